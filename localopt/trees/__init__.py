@@ -1,0 +1,1 @@
+"""The maths on one matrix. Depends on NumPy and Numba only."""

@@ -1,0 +1,91 @@
+"""Hill climbing: give each word its best head outside its own subtree, until nothing changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from localopt.errors import InputError
+from localopt.trees.compiled import inner, kernel
+from localopt.trees.heads import as_tree, fill_bottom_up
+from localopt.trees.matrix import as_matrix
+from localopt.trees.ranking import Ranking, rank
+
+
+class ClimbScratch(NamedTuple):
+    words: np.ndarray
+    children_left: np.ndarray
+    seen_below: np.ndarray
+    """For each vertex, the word in whose subtree it was last found during this pass."""
+
+
+def hill_climb(scores: ArrayLike, start: ArrayLike, single_root: bool = False) -> np.ndarray:
+    """The local optimum that bottom-up passes reach from the tree `start`, which must use allowed arcs."""
+    ranking = rank(as_matrix(scores), single_root)
+    tree = as_tree(start, ranking.n_words, single_root)
+    for word in _words_on_forbidden_arcs(ranking, tree)[:1]:
+        raise InputError(f"word {word} starts with head {tree[word]}, but that arc is forbidden")
+    return climbed(ranking.order, tree, ranking.single_root)
+
+
+def is_local_optimum(scores: ArrayLike, heads: ArrayLike, single_root: bool = False) -> bool:
+    """Whether every word has its best head outside its own subtree, a tie going to the lower head.
+
+    A tree that uses a forbidden arc is no optimum. An array that is no tree raises ValueError.
+    """
+    ranking = rank(as_matrix(scores), single_root)
+    return is_optimum(ranking, as_tree(heads, ranking.n_words, single_root))
+
+
+def is_optimum(ranking: Ranking, tree: np.ndarray) -> bool:
+    """`is_local_optimum` for a checked tree, which may have several root children in either root mode."""
+    if len(_words_on_forbidden_arcs(ranking, tree)) or (ranking.single_root and (tree == 0).sum() > 1):
+        return False
+    return np.array_equal(climbed(ranking.order, tree, ranking.single_root), tree)
+
+
+def _words_on_forbidden_arcs(ranking: Ranking, tree: np.ndarray) -> np.ndarray:
+    allowed = np.where(tree == 0, ranking.root_allowed, (ranking.order == tree[:, None]).any(axis=1))
+    return np.flatnonzero(~allowed[1:]) + 1
+
+
+@kernel
+def new_scratch(size: int) -> ClimbScratch:
+    return ClimbScratch(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64))
+
+
+@kernel
+def climbed(order: np.ndarray, start: np.ndarray, single_root: bool) -> np.ndarray:
+    heads = start.copy()
+    climb(order, heads, single_root, new_scratch(len(heads)))
+    return heads
+
+
+@inner
+def climb(order: np.ndarray, heads: np.ndarray, single_root: bool, scratch: ClimbScratch) -> None:
+    """Climb in place. Every move betters one word's rank and worsens none, so it ends."""
+    changed = True
+    while changed:
+        changed = False
+        fill_bottom_up(heads, scratch.words, scratch.children_left)
+        for word in range(len(heads)):
+            scratch.seen_below[word] = 0
+        for step in range(len(heads) - 1):
+            word = scratch.words[step]
+            if single_root and heads[word] == 0:
+                continue
+            place = 0
+            while order[word, place] != heads[word] and _is_below(heads, order[word, place], word, scratch):
+                place += 1
+            changed |= order[word, place] != heads[word]
+            heads[word] = order[word, place]
+
+
+@inner
+def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
+    """Whether `vertex` is in the subtree of `word`. A word's search ends at the first that is not."""
+    scratch.seen_below[word] = word
+    while vertex != 0 and scratch.seen_below[vertex] != word:
+        scratch.seen_below[vertex] = word
+        vertex = heads[vertex]
+    return vertex != 0

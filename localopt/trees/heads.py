@@ -1,0 +1,73 @@
+"""Trees as arrays: `heads[m]` is the head of word m, and `heads[0]` is -1. Also Lemma 1."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from localopt.errors import InputError
+from localopt.trees.branches import lowest_cycle
+from localopt.trees.compiled import inner, kernel
+
+
+def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = False) -> np.ndarray:
+    """A checked copy of a tree, which must have `n_words` words if that is given."""
+    array = np.asarray(heads)
+    if array.ndim != 1 or len(array) < 2:
+        raise InputError(f"a tree lists -1 for the root and a head for each word, not shape {array.shape}")
+    if array.dtype.kind not in "iu":
+        raise InputError(f"a tree's heads must be integers, not {array.dtype}")
+    tree = array.tolist()
+    found = len(tree) - 1
+    if n_words is not None and found != n_words:
+        fault = f"word {found + 1} has no head" if found < n_words else f"there is no word {n_words + 1}"
+        raise InputError(f"the tree has length {len(tree)}, but {n_words} words need {n_words + 1}: {fault}")
+    if tree[0] != -1:
+        raise InputError(f"heads[0] stands for the root (word 0) and must be -1, not {tree[0]}")
+    for word in range(1, found + 1):
+        if not 0 <= tree[word] <= found:
+            raise InputError(f"word {word} has head {tree[word]}, which is out of the range 0 to {found}")
+    if cycle := lowest_cycle(tree):
+        raise InputError(f"word {cycle[0]} is on a cycle of heads (words {', '.join(map(str, cycle))})")
+    if single_root and tree.count(0) > 1:
+        first, second = np.flatnonzero(array == 0)[:2]
+        raise InputError(f"word {first} and word {second} both hang from the root, which may have one child")
+    return array.astype(np.int64)
+
+
+def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
+    """Lemma 1: n + 1 trees that lead from `start` to `goal`.
+
+    Step i gives the i-th word of `start`, bottom-up, its head in `goal`, which may be the head it has.
+    The root may have several children on the way, even if it has one at both ends.
+    """
+    tree = as_tree(start)
+    target = as_tree(goal, len(tree) - 1)
+    path = [tree]
+    for word in _bottom_up(tree):
+        path.append(path[-1].copy())
+        path[-1][word] = target[word]
+    return path
+
+
+@kernel
+def _bottom_up(heads: np.ndarray) -> np.ndarray:
+    words = np.empty(len(heads), np.int64)
+    fill_bottom_up(heads, words, np.empty(len(heads), np.int64))
+    return words[:-1]
+
+
+@inner
+def fill_bottom_up(heads: np.ndarray, words: np.ndarray, children_left: np.ndarray) -> None:
+    """List all vertices in `words`, each after its children, so the root comes last."""
+    for word in range(len(heads)):
+        children_left[word] = 0
+    for word in range(1, len(heads)):
+        children_left[heads[word]] += 1
+    listed = 0
+    for word in range(1, len(heads)):
+        words[listed] = word
+        listed += children_left[word] == 0
+    for place in range(len(heads) - 1):
+        head = heads[words[place]]
+        children_left[head] -= 1
+        words[listed] = head
+        listed += children_left[head] == 0

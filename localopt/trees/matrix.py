@@ -1,0 +1,61 @@
+"""What a score matrix is: `scores[h, m]` scores the arc from head h to word m, and 0 is the root."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from localopt.errors import InputError
+
+MAX_WORDS = 1000
+EXACT_FLOAT_LIMIT = 2**53
+"""A float64 holds every integer below this."""
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Check an integer argument."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return operator.index(value)
+
+
+def check_length(n_words: int) -> None:
+    if n_words < 1:
+        raise InputError("the sentence has no words")
+    if n_words > MAX_WORDS:
+        raise InputError(f"the sentence has {n_words:,} words, and the limit is {MAX_WORDS:,}")
+
+
+def as_floats(values: ArrayLike) -> np.ndarray:
+    """A new float array in which no two different values became equal: float64 wherever that will do."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"the scores are not a matrix of numbers: {error}") from None
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"the scores must be integers or floats, not {array.dtype}")
+    wide = array.dtype.itemsize > 8
+    if array.dtype.kind != "f" and array.size:
+        wide = max(int(array.max()), -int(array.min())) > EXACT_FLOAT_LIMIT
+        if wide and np.finfo(np.longdouble).nmant < 63:
+            raise InputError("integer scores beyond 2^53 cannot be ranked exactly on this platform")
+    with np.errstate(invalid="ignore"):  # A signalling NaN is a NaN like any other.
+        floats = array.astype(np.longdouble if wide else np.float64, order="C")
+    if isinstance(values, np.ma.MaskedArray):
+        floats[np.ma.getmaskarray(values)] = -np.inf
+    return floats
+
+
+def as_matrix(scores: ArrayLike) -> np.ndarray:
+    """A checked copy of `scores`, with -inf for NaN, on the diagonal and in the root's column."""
+    matrix = as_floats(scores)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"the matrix is not square: its shape is {matrix.shape}")
+    check_length(len(matrix) - 1)
+    matrix[:, 0] = matrix.ravel()[:: len(matrix) + 1] = -np.inf
+    if not matrix.max() < np.inf:
+        matrix[np.isnan(matrix)] = -np.inf
+        for head, word in np.argwhere(matrix == np.inf)[:1]:
+            raise InputError(f"the arc from head {head} to word {word} has the score +inf")
+    return matrix

@@ -1,0 +1,70 @@
+"""Each word's order of its heads, which is all that local optima depend on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.trees.compiled import inner, kernel
+from localopt.trees.streams import new_stream
+
+NO_HEAD = -1
+
+
+class Ranking(NamedTuple):
+    order: np.ndarray
+    """`order[word]` lists the word's allowed heads, best first, then NO_HEAD. Ties go to the lower head.
+
+    With a single root, the root is in no list: its one child is chosen apart, and can never move.
+    """
+    root_allowed: np.ndarray
+    """Whether each word may hang from the root."""
+    has_ties: bool
+    single_root: bool
+
+    @property
+    def n_words(self) -> int:
+        return len(self.order) - 1
+
+    def stream(self, *purpose: object) -> np.ndarray:
+        """Random numbers that depend on this ranking, and not on where or when it is met."""
+        return new_stream(*purpose, content=self.order.astype("<i2").tobytes())
+
+
+def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
+    """Rank the heads of a matrix that `as_matrix` has checked."""
+    if matrix.dtype != np.float64:
+        places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
+        matrix = np.where(matrix > -np.inf, places, -np.inf)
+    order, has_ties = _sort_heads(matrix, int(single_root))
+    return Ranking(order, matrix[0] > -np.inf, has_ties, bool(single_root))
+
+
+@kernel
+def _sort_heads(matrix: np.ndarray, first_head: int) -> tuple[np.ndarray, bool]:
+    size = len(matrix)
+    order = np.full((size, size), NO_HEAD, np.int16)
+    column = np.full(size, -np.inf)
+    has_ties = False
+    for word in range(1, size):
+        for head in range(first_head, size):
+            column[head] = matrix[head, word]
+        for head in range(first_head, size):
+            if column[head] == -np.inf:
+                continue
+            place = 0
+            for other in range(size):
+                place += column[other] > column[head]
+            while order[word, place] != NO_HEAD:
+                has_ties = True
+                place += 1
+            order[word, place] = head
+    return order, has_ties
+
+
+@inner
+def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
+    """The best head of `word` outside its group, or NO_HEAD."""
+    place = 0
+    while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:
+        place += 1
+    return order[word, place]

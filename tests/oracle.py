@@ -1,0 +1,100 @@
+"""Brute force from the definitions. It shares no code with the package."""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+
+
+def is_tree(heads):
+    for word in range(1, len(heads)):
+        vertex = word
+        for _ in heads:
+            vertex = heads[vertex] if vertex else 0
+        if vertex:
+            return False
+    return True
+
+
+@functools.cache
+def _every_tree(n, single_root):
+    trees = ((-1, *heads) for heads in itertools.product(range(n + 1), repeat=n))
+    return frozenset(tree for tree in trees if is_tree(tree) and (not single_root or tree.count(0) == 1))
+
+
+def trees(scores, single_root=False):
+    rows, n = np.asarray(scores).tolist(), len(scores) - 1
+    every = _every_tree(n, single_root)
+    return {tree for tree in every if all(rows[tree[m]][m] > -math.inf for m in range(1, n + 1))}
+
+
+def optima(scores, single_root=False):
+    """The trees in which no word can move to a better head, or to an equal and lower one."""
+    rows, n = np.asarray(scores).tolist(), len(scores) - 1
+    allowed = trees(scores, single_root)
+
+    def improvable(tree):
+        return any(
+            (rows[h][m], -h) > (rows[tree[m]][m], -tree[m]) and (*tree[:m], h, *tree[m + 1 :]) in allowed
+            for m in range(1, n + 1)
+            for h in range(n + 1)
+        )
+
+    return {tree for tree in allowed if not improvable(tree)}
+
+
+def branch_counts(scores, single_root=False):
+    n, found = len(scores) - 1, optima(scores, single_root)
+    if single_root:
+        children = [r for r in range(1, n + 1) if scores[0][r] > -math.inf]
+        return {r: sum(tree[r] == 0 for tree in found) for r in children} or {0: 0}
+    best = {}
+    for m in range(1, n + 1):
+        heads = [h for h in range(n + 1) if h != m and scores[h][m] > -math.inf]
+        best[m] = max(heads, key=lambda h: (scores[h][m], -h), default=0)
+    for m in range(1, n + 1):
+        path = [m]
+        while len(path) <= n and path[-1]:
+            path.append(best[path[-1]])
+        if m in path[1:]:
+            return {word: sum(tree[word] not in path for tree in found) for word in set(path)}
+    return {0: len(found)}
+
+
+def score(scores, tree):
+    return math.fsum(scores[tree[m]][m] for m in range(1, len(tree)))
+
+
+def small_graphs(count, seed, most_words=6):
+    """Seeded graphs that mix distinct scores, ties, weak root arcs and forbidden arcs."""
+    random = np.random.default_rng(seed)
+    for _ in range(count):
+        size = random.integers(2, most_words + 2)
+        scores = random.normal(size=(size, size))
+        scores[0] -= random.choice([0, 2])
+        if random.random() < 0.5:
+            scores = scores.round()
+        scores[random.random((size, size)) < random.choice([0, 0, 0.2, 0.5])] = -np.inf
+        scores[:, 0] = -np.inf
+        np.fill_diagonal(scores, -np.inf)
+        yield scores
+
+
+def random_scores(n, seed, root_bias=0.0):
+    scores = np.random.default_rng(seed).normal(size=(n + 1, n + 1))
+    scores[0] += root_bias
+    scores[:, 0] = -np.inf
+    np.fill_diagonal(scores, -np.inf)
+    return scores
+
+
+def side_by_side(blocks):
+    """One sentence made of several with no arc between them. Its count is the product of theirs."""
+    size = 1 + sum(len(block) - 1 for block in blocks)
+    scores, start = np.full((size, size), -np.inf), 1
+    for block in blocks:
+        words = slice(start, start + len(block) - 1)
+        scores[0, words], scores[words, words] = block[0, 1:], block[1:, 1:]
+        start = words.stop
+    return scores

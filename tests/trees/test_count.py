@@ -1,0 +1,87 @@
+import math
+
+import numpy as np
+import pytest
+
+import localopt
+from localopt.trees.figure1 import count_by_figure1
+from tests import oracle
+
+
+@pytest.mark.parametrize("single_root", [False, True])
+def test_sentence_and_branch_counts_equal_brute_force(single_root):
+    totals = []
+    for scores in oracle.small_graphs(250, seed=1):
+        expected = oracle.branch_counts(scores, single_root)
+        result = localopt.count_optima(scores, single_root=single_root)
+        assert {word: count.exact for word, count in result.branches.items()} == expected
+        assert result.exact == result.value == result.low == result.high == sum(expected.values())
+        assert result.exact <= localopt.bound(len(scores) - 1, single_root)
+        totals.append(result.exact)
+    assert min(totals) == 0 and max(totals) > 10
+
+
+def test_figure1_equals_brute_force():
+    for scores in oracle.small_graphs(120, seed=2, most_words=5):
+        assert count_by_figure1(scores) == len(oracle.optima(scores))
+
+
+def test_the_counter_equals_figure1_on_longer_sentences():
+    for scores in oracle.small_graphs(150, seed=3, most_words=14):
+        assert localopt.count_optima(scores).exact == count_by_figure1(scores)
+
+
+@pytest.mark.parametrize("n", [*range(1, 71), 300])
+def test_the_tight_graph_meets_the_bound(n):
+    assert localopt.count_optima(localopt.tight_scores(n)).exact == 2 ** (n - 1) == localopt.bound(n)
+
+
+def test_large_counts_keep_every_digit():
+    blocks = [oracle.random_scores(6, seed, root_bias=-1) for seed in range(60)]
+    expected = math.prod(count_by_figure1(block) for block in blocks)
+    assert expected > 2**150 and expected != int(float(expected))
+    assert localopt.count_optima(oracle.side_by_side(blocks)).exact == expected
+
+
+def test_the_single_root_bound():
+    assert [localopt.bound(n, single_root=True) for n in range(1, 6)] == [1, 2, 6, 16, 40]
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.longdouble])
+def test_heads_are_ranked_in_the_precision_of_the_input(dtype):
+    if np.finfo(np.longdouble).nmant < 63:
+        pytest.skip("this platform has no extended precision")
+    scores = np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]], dtype) + dtype(2**60)
+    assert localopt.count_optima(scores).exact == 2
+    assert localopt.count_optima(scores.astype(float)).exact == 1
+
+
+def test_scores_are_not_modified_and_nan_or_a_mask_forbids_an_arc():
+    scores = np.array([[5, 0, 0], [5, 5, np.nan], [5, 1, 5]])
+    before = scores.copy()
+    assert localopt.count_optima(scores).exact == 1
+    np.testing.assert_array_equal(scores, before)
+    assert localopt.count_optima(np.ma.masked_equal(np.nan_to_num(scores, nan=9), 9)).exact == 1
+
+
+@pytest.mark.parametrize(
+    ("scores", "cause"),
+    [
+        (np.zeros((2, 3)), "not square"),
+        (np.zeros(4), "not square"),
+        ([[0, np.inf], [0, 0]], r"head 0 to word 1 has the score \+inf"),
+        (np.zeros((1, 1)), "no words"),
+        (np.zeros((1002, 1002)), "1,001 words"),
+        ([[0, 1], [0]], "not a matrix"),
+        ([["a", "b"], ["c", "d"]], "integers or floats"),
+    ],
+)
+def test_bad_scores_are_refused(scores, cause):
+    with pytest.raises(ValueError, match=cause):
+        localopt.count_optima(scores)
+
+
+@pytest.mark.parametrize("argument", [{"max_states": 0}, {"max_states": 1.5}, {"seed": -1}, {"precision": 0}])
+def test_bad_arguments_are_named(argument):
+    with pytest.raises(ValueError, match=next(iter(argument))):
+        localopt.count_optima(localopt.tight_scores(2), **argument)
