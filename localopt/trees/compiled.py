@@ -1,6 +1,7 @@
 """How functions are compiled with Numba."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,6 +22,12 @@ def _compile(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No cache folder is writable, as with a read-only install and home.
         return cast(Function, numba.njit(**options)(function))
+
+
+def has_cached_kernels() -> bool:
+    """Whether some process has compiled the counter from this source."""
+    cache = cast(Any, kernel(lambda: None)).stats.cache_path
+    return bool(cache) and any(Path(cache).glob(f"layered.*{source_digest(*_PACKAGES_WITH_KERNELS)}*.nbi"))
 
 
 def kernel(function: Function) -> Function:

@@ -34,8 +34,6 @@ def contract(scores: np.ndarray, cycle: list[int], entry_word: int) -> np.ndarra
     outside = [vertex for vertex in range(len(scores)) if vertex not in cycle]
     contracted = np.full((len(outside) + 1, len(outside) + 1), -np.inf)  # Line 5.
     contracted[-1, :-1] = scores[np.ix_(cycle, outside)].max(axis=0)  # Line 6.
-    contracted[:-1, -1] = scores[
-        outside, entry_word
-    ]  # Line 8. Unlike Chu-Liu-Edmonds, nothing is subtracted.
+    contracted[:-1, -1] = scores[outside, entry_word]  # Line 8. Chu-Liu-Edmonds would subtract here.
     contracted[:-1, :-1] = scores[np.ix_(outside, outside)]  # Lines 9 and 10.
     return contracted

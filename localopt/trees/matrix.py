@@ -20,11 +20,16 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return operator.index(value)
 
 
-def check_length(n_words: int) -> None:
-    if n_words < 1:
-        raise InputError("the sentence has no words")
+def length_fault(n_words: int) -> str | None:
+    """Why a sentence of this length cannot be counted, if it cannot."""
     if n_words > MAX_WORDS:
-        raise InputError(f"the sentence has {n_words:,} words, and the limit is {MAX_WORDS:,}")
+        return f"the sentence has {n_words:,} words, and the limit is {MAX_WORDS:,}"
+    return "the sentence has no words" if n_words < 1 else None
+
+
+def check_length(n_words: int) -> None:
+    if fault := length_fault(n_words):
+        raise InputError(fault)
 
 
 def as_floats(values: ArrayLike) -> np.ndarray:

@@ -127,10 +127,11 @@ def _lemma_1() -> Cases:
         for start, goal in itertools.product(trees, repeat=2):
             path = np.array(reachability_path(start, goal))
             steps = list(map(tuple, path.tolist()))
-            holds = (steps[0], steps[-1], len(steps)) == (start, goal, n_words + 1) and set(steps) <= set(
-                trees
+            holds = (
+                (steps[0], steps[-1], len(steps)) == (start, goal, n_words + 1)
+                and set(steps).issubset(trees)
+                and (path[1:] != path[:-1]).sum(axis=1).max() <= 1
             )
-            holds = holds and (path[1:] != path[:-1]).sum(axis=1).max() <= 1
             yield None if holds else f"the path from {start} to {goal} is {steps}"
 
 

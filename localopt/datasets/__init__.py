@@ -1,0 +1,1 @@
+"""Each kind of input, as a stream of sentences. `kinds.py` lists the kinds."""

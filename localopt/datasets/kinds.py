@@ -1,0 +1,11 @@
+"""The kinds of dataset. A new kind is one module and one line here."""
+
+from localopt.datasets import random, scores, tight, treebank
+from localopt.datasets.base import DatasetSettings
+
+KINDS: dict[str, type[DatasetSettings]] = {
+    "scores": scores.ScoresSettings,
+    "tight": tight.TightSettings,
+    "random": random.RandomSettings,
+    "treebank": treebank.TreebankSettings,
+}

@@ -1,0 +1,1 @@
+"""A first-order arc scorer: a linear model over hashed features."""
