@@ -1,0 +1,32 @@
+"""Branch rows: what workers return, what a run stores as it goes, and what the tables are made from."""
+
+import pyarrow as pa
+
+RESULT_SCHEMA = pa.schema(
+    {
+        "position": pa.int64(),
+        "sentence_id": pa.string(),
+        "n_words": pa.int64(),
+        "n_branches": pa.int32(),
+        "has_ties": pa.bool_(),
+        "entry_word": pa.int32(),
+        "status": pa.string(),
+        "optima": pa.float64(),
+        "optima_exact": pa.string(),
+        "optima_low": pa.float64(),
+        "optima_high": pa.float64(),
+        "error": pa.string(),
+        "text": pa.string(),
+        "climb_success_rate": pa.float64(),
+        "uas": pa.float64(),
+        "gold_is_optimum": pa.bool_(),
+    }
+)
+
+_REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
+RECEIPT_SCHEMA = pa.schema(
+    {"task": _REPEATED_TEXT, "worker": _REPEATED_TEXT, "started": pa.float64(), "seconds": pa.float64()}
+)
+"""Which task gave a row. Null for a sentence that failed without one."""
+
+STORED_SCHEMA = pa.unify_schemas([RESULT_SCHEMA, RECEIPT_SCHEMA])

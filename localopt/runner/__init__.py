@@ -1,0 +1,1 @@
+"""From a config to a run folder. `experiment.py` joins the steps."""
