@@ -23,6 +23,9 @@ RESULT_SCHEMA = pa.schema(
     }
 )
 
+WITH_FIRST_BRANCH = ("text", "climb_success_rate", "uas", "gold_is_optimum")
+"""What concerns the whole sentence and is costly to repeat. Null in its other rows."""
+
 _REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 RECEIPT_SCHEMA = pa.schema(
     {"task": _REPEATED_TEXT, "worker": _REPEATED_TEXT, "started": pa.float64(), "seconds": pa.float64()}

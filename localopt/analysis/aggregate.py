@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from localopt.analysis.schemas import PERCENTILES
+from localopt.rows import WITH_FIRST_BRANCH
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS
 from localopt.trees.tally import Count, total
 from localopt.trees.theorem import bound
@@ -15,16 +17,15 @@ SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
 
 _NUMBERS = ["optima", "optima_low", "optima_high"]
-_SAME_OR_FIRST = ["sentence_id", "n_words", "n_branches", "has_ties", "error"]
-_OF_THE_FIRST_BRANCH = ["text", "climb_success_rate", "uas", "gold_is_optimum"]
+_WITH_EVERY_BRANCH = ["sentence_id", "n_words", "n_branches", "has_ties"]
 
 
 def branch_frame(rows: pa.Table) -> pd.DataFrame:
     """`rows` are in order of position and entry word."""
-    branches = rows.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    branches = rows.to_pandas(split_blocks=True, types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
     is_first = ~branches.position.duplicated()
     ids = branches.sentence_id[is_first]
-    if not ids.is_unique:
+    if pc.count_distinct(pa.array(ids)).as_py() < len(ids):
         branches["sentence_id"] = np.array(_distinct(ids.tolist()), object)[is_first.cumsum() - 1]
     return _with_logarithm(branches)
 
@@ -52,7 +53,7 @@ def sentence_frame(branches: pd.DataFrame, single_root: bool) -> pd.DataFrame:
     flags = {name: branches.status == name for name in ("estimated", "failed")}
     groups = branches.assign(**flags).groupby("position", sort=False)
     first = branches.loc[
-        ~branches.position.duplicated(), ["position", *_SAME_OR_FIRST, *_OF_THE_FIRST_BRANCH]
+        ~branches.position.duplicated(), ["position", *_WITH_EVERY_BRANCH, *WITH_FIRST_BRANCH]
     ]
     sentences = first.set_index("position").join(groups[_NUMBERS].sum()).assign(rows=groups.size())
     estimated, failed = groups.estimated.any(), groups.failed.any()

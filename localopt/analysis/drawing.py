@@ -74,8 +74,9 @@ def mark_estimates(axes: Axes, x: Any, y: Any, estimated: Any, color: str, marke
 
 def render(figure: Figure) -> dict[str, bytes]:
     files = {"png": io.BytesIO(), "pdf": io.BytesIO()}
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")  # Laying out takes longer than drawing, so it is done once.
+    if engine := figure.get_layout_engine():  # Laying out takes longer than drawing, so it is done once.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     figure.savefig(files["png"], format="png", dpi=160, metadata={"Software": None})
     figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None, "Creator": None})
     return {suffix: file.getvalue() for suffix, file in files.items()}

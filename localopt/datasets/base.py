@@ -1,7 +1,7 @@
 """What every kind of dataset provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -41,8 +41,10 @@ FilePath = Annotated[str, Field(min_length=1)]
 
 Scored = tuple[np.ndarray, np.ndarray | None]
 """A matrix as `as_matrix` returns it, and the gold tree if there is one."""
-Recipe = Callable[[int, int], Scored]
-"""Makes a synthetic sentence from its position and its length, so that no matrix need travel."""
+Stack = tuple[np.ndarray, np.ndarray | None]
+"""The same for several sentences of one length, along a first axis."""
+Recipe = Callable[[Sequence[int], int], Stack]
+"""Makes synthetic sentences from their positions and their length, so that no matrix need travel."""
 Model = dict[str, np.ndarray]
 
 
@@ -57,7 +59,24 @@ class Sentence(NamedTuple):
 
     def scored(self) -> Scored:
         assert self.source is not None and self.n_words is not None
-        return self.source(self.position, self.n_words) if callable(self.source) else self.source
+        if not callable(self.source):
+            return self.source
+        matrices, golds = self.source([self.position], self.n_words)
+        return matrices[0], None if golds is None else golds[0]
+
+    @property
+    def stack_key(self) -> tuple[int | None, Recipe | bool]:
+        """Equal for sentences that can be stacked."""
+        assert self.source is not None
+        return self.n_words, self.source if callable(self.source) else self.source[1] is None
+
+
+def stacked(sentences: Sequence[Sentence]) -> Stack:
+    first = sentences[0]
+    if callable(first.source):
+        return first.source([sentence.position for sentence in sentences], first.n_words or 0)
+    matrices, golds = zip(*(sentence.scored() for sentence in sentences), strict=True)
+    return np.array(matrices), None if golds[0] is None else np.array(golds)
 
 
 class Training(NamedTuple):

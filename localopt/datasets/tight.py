@@ -1,8 +1,11 @@
 """`kind = "tight"`: the graph of Theorem 1(b), once per length."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from localopt.datasets.base import Dataset, DatasetSettings, Lengths, Scored
+import numpy as np
+
+from localopt.datasets.base import Dataset, DatasetSettings, Lengths, Stack
 from localopt.datasets.synthetic import SyntheticDataset
 from localopt.trees.theorem import tight_scores
 
@@ -15,9 +18,9 @@ class TightSettings(DatasetSettings):
             n_sentences=len(self.lengths),
             identity=self.model_dump(),
             lengths=self.lengths,
-            recipe_for_seed=lambda seed: _tight_sentence,
+            recipe_for_seed=lambda seed: _tight_stack,
         )
 
 
-def _tight_sentence(position: int, n_words: int) -> Scored:
-    return tight_scores(n_words), None
+def _tight_stack(positions: Sequence[int], n_words: int) -> Stack:
+    return np.array([tight_scores(n_words) for _ in positions]), None

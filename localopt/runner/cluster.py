@@ -120,9 +120,7 @@ def connect(
             client = _open_client(stack, jobs.cluster, settings)
         elif settings.kind == "local":
             if not has_cached_kernels():
-                say(
-                    "The workers compile the counter first. That takes about 20 seconds, and is kept for next time"
-                )
+                say("Compiling the counter, which takes up to a minute and is kept for later runs")
             client = _open_client(stack, _start_local(stack, settings.workers or cpu_count()), settings)
         else:
             client = _open_client(stack, settings.address, settings)

@@ -1,20 +1,21 @@
 """What a worker does with a batch of units. The results depend on nothing but the arguments."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.base import Sentence
-from localopt.rows import RESULT_SCHEMA
-from localopt.trees.best import best_optimum, summable
+from localopt.datasets.base import Sentence, stacked
+from localopt.rows import RESULT_SCHEMA, WITH_FIRST_BRANCH
+from localopt.trees.best import accuracy, best_optimum, summable
 from localopt.trees.branches import NO_CYCLE, top_level_branches
 from localopt.trees.climb import is_optimum
 from localopt.trees.count import count_branch, count_optima
 from localopt.trees.ranking import Ranking, rank
 from localopt.trees.search import success_rate
+from localopt.trees.stacks import MOST_STACKED_WORDS, count_stack
 from localopt.trees.theorem import tight_scores
 
 
@@ -34,9 +35,26 @@ class Unit(NamedTuple):
     """None stands for all of the sentence's branches."""
 
 
+class Units:
+    """Some units, held by column. A task has thousands, and plain tuples pickle many times faster."""
+
+    def __init__(self, units: Sequence[Unit]) -> None:
+        sentences, self._entry_words = zip(*units, strict=True)
+        self._columns = list(zip(*sentences, strict=True))
+
+    def __len__(self) -> int:
+        return len(self._entry_words)
+
+    def __iter__(self) -> Iterator[Unit]:
+        return map(Unit, map(Sentence, *self._columns), self._entry_words)
+
+
 Row = tuple[Any, ...]
 """In the order of `RESULT_SCHEMA`."""
 _NOT_JUDGED = (None, None, None)
+_NO_GOLDS = np.empty((0, 0), np.int64)
+_LEAST_STACKED = 200
+"""Fewer sentences gain too little to pay for compiling or loading more kernels."""
 
 
 @functools.cache
@@ -44,22 +62,63 @@ def load_kernels() -> None:
     count_optima(tight_scores(3))
 
 
-def count_units(units: Sequence[Unit], counting: Counting) -> pa.Table:
-    """A row per branch."""
-    rows: list[Row] = []
+def count_units(units: Iterable[Unit], counting: Counting) -> pa.Table:
+    """A row per branch, in no particular order."""
+    stacks: dict[object, list[Unit]] = {}
+    singles, rows, tables = [], [], []
     for unit in units:
         if unit.sentence.error:
             rows.append(_failed_row(unit, unit.sentence.error))
-            continue
-        try:
-            rows += _count_unit(unit, counting)
-        except MemoryError:
-            rows.append(_failed_row(unit, "out of memory. Lower count.max_states"))
-    return _as_table(rows)
+        elif unit.entry_word is None and not counting.restarts:
+            stacks.setdefault(unit.sentence.stack_key, []).append(unit)
+        else:
+            singles.append(unit)
+    for stack in stacks.values():
+        if (table := _count_stack([unit.sentence for unit in stack], counting)) is None:
+            singles += stack
+        else:
+            tables.append(table)
+    for unit in singles:
+        rows += _count_unit(unit, counting)
+    return pa.concat_tables([*tables, _as_table(rows)] if rows else tables)
 
 
-def failed_units(units: Sequence[Unit], error: str) -> pa.Table:
+def failed_units(units: Iterable[Unit], error: str) -> pa.Table:
     return _as_table([_failed_row(unit, error) for unit in units])
+
+
+def _count_stack(sentences: list[Sentence], counting: Counting) -> pa.Table | None:
+    """The rows that `_count_unit` would give, or None if some sentence is not the plain case."""
+    if len(sentences) < _LEAST_STACKED or (sentences[0].n_words or 0) > MOST_STACKED_WORDS:
+        return None
+    matrices, golds = stacked(sentences)
+    if summable(matrices) is not matrices:
+        return None
+    found = count_stack(
+        matrices, _NO_GOLDS if golds is None else golds, counting.single_root, counting.max_states
+    )
+    if np.isnan(found.counts).any():
+        return None
+    of_sentence: dict[str, Any] = dict(zip(Sentence._fields, zip(*sentences, strict=True), strict=True))
+    del of_sentence["source"]
+    of_sentence |= {"n_branches": np.bincount(found.sentences), "has_ties": found.has_ties}
+    if golds is not None:
+        of_sentence |= {"uas": found.accuracies, "gold_is_optimum": found.gold_is_optimum}
+    first_only = pa.array(found.sentences, mask=np.diff(found.sentences, prepend=-1) == 0)
+    columns = {
+        name: pa.array(values, RESULT_SCHEMA.field(name).type, from_pandas=True).take(
+            first_only if name in WITH_FIRST_BRANCH else found.sentences
+        )
+        for name, values in of_sentence.items()
+    }
+    columns |= dict.fromkeys(("optima", "optima_low", "optima_high"), found.counts)
+    columns |= {
+        "entry_word": found.entry_words,
+        "status": pa.repeat("exact", len(found.counts)),
+        "optima_exact": pa.array(found.counts.astype(np.int64)).cast(pa.string()),
+    }
+    nulls = {field.name: pa.nulls(len(found.counts), field.type) for field in RESULT_SCHEMA}
+    return pa.table(nulls | columns, schema=RESULT_SCHEMA)
 
 
 def _count_unit(unit: Unit, counting: Counting) -> list[Row]:
@@ -90,13 +149,13 @@ def _judge(
     if gold is None and not counting.restarts:
         return _NOT_JUDGED
     values = summable(matrix)
-    best = best_optimum(values, ranking)
-    rate = accuracy = None
-    if best is not None and counting.restarts:
-        rate = success_rate(values, ranking, best, counting.restarts, counting.seed)
-    if best is not None and gold is not None:
-        accuracy = (np.count_nonzero(best == gold) - 1) / ranking.n_words
-    return rate, accuracy, None if gold is None else is_optimum(ranking, gold)
+    best = best_optimum(values, ranking.order, ranking.single_root)
+    searched = len(best) and counting.restarts
+    rate = success_rate(values, ranking, best, counting.restarts, counting.seed) if searched else None
+    if gold is None:
+        return rate, None, None
+    gold_is_optimum = is_optimum(ranking.order, ranking.root_allowed, gold, ranking.single_root)
+    return rate, accuracy(best, gold) if len(best) else None, gold_is_optimum
 
 
 def _failed_row(unit: Unit, error: str) -> Row:

@@ -149,11 +149,13 @@ def _compute(
 
 def _stored_rows(experiment: Experiment) -> Iterator[TrialRows]:
     for trial in experiment.trials:
-        parts = Parts(experiment.folder, trial.record.key)
-        parts.compact()
         training = trial.dataset.training(trial.counting.seed)
         model = load_model(model_path(experiment.folder, training)) if training else None
-        yield TrialRows(trial.record, parts.rows(), model[1]._asdict() if model else None)
+        yield TrialRows(
+            trial.record,
+            Parts(experiment.folder, trial.record.key).gather(),
+            model[1]._asdict() if model else None,
+        )
 
 
 def _record_stop(folder: Path, manifest: Manifest, journal: Journal, error: BaseException) -> None:

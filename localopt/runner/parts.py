@@ -20,7 +20,9 @@ from localopt.datasets.files import reading
 from localopt.rows import STORED_SCHEMA
 from localopt.trees.matrix import MAX_WORDS
 
-_MOST_PARTS = 16
+_MOST_PARTS = 32
+_ROWS_WORTH_MERGING = 500_000
+_REPETITIVE = ["status", "task", "worker"]
 _GOOD, _FAILED = "rows", "failed"
 
 
@@ -75,20 +77,17 @@ class Parts:
             if len(chosen):
                 self._write(kind, chosen)
                 if len(paths := self._paths(kind)) > _MOST_PARTS:
-                    self._merge(
-                        kind, sorted(paths, key=lambda path: path.stat().st_size)[: _MOST_PARTS * 3 // 4]
-                    )
+                    smallest = sorted(paths, key=lambda path: path.stat().st_size)[: _MOST_PARTS * 3 // 4]
+                    self._replace(kind, smallest, self._load_all(smallest))
         self._waiting = []
 
-    def compact(self) -> None:
-        if len(paths := self._paths(_GOOD)) > 1:
-            self._merge(_GOOD, paths)
-
-    def rows(self) -> pa.Table:
-        """Every sound row, by sentence and entry word."""
-        return _distinct(
-            pa.concat_tables(self._load(p) for p in [*self._paths(_GOOD), *self._paths(_FAILED)])
-        )
+    def gather(self) -> pa.Table:
+        """Every sound row, by sentence and entry word. Small parts are merged on the way."""
+        paths = self._paths(_GOOD)
+        rows = _distinct(self._load_all(paths))
+        if len(paths) > 1 and len(rows) < _ROWS_WORTH_MERGING:
+            self._replace(_GOOD, paths, rows)
+        return _distinct(pa.concat_tables([rows, self._load_all(self._paths(_FAILED))]))
 
     def _paths(self, kind: str) -> list[Path]:
         with reading(self._folder):
@@ -105,6 +104,9 @@ class Parts:
                 on_damage(path)
         return _distinct(pa.concat_tables([STORED_SCHEMA.empty_table().select(columns), *tables]))
 
+    def _load_all(self, paths: list[Path]) -> pa.Table:
+        return pa.concat_tables([STORED_SCHEMA.empty_table(), *map(self._load, paths)])
+
     def _load(self, path: Path, columns: list[str] = STORED_SCHEMA.names) -> pa.Table:
         """Empty if the part is damaged or gone."""
         with reading(path), contextlib.suppress(FileNotFoundError):
@@ -115,15 +117,14 @@ class Parts:
 
     def _write(self, kind: str, rows: pa.Table) -> Path:
         buffer = pa.BufferOutputStream()
-        pq.write_table(rows.combine_chunks(), buffer, compression="zstd", compression_level=1)
+        pq.write_table(rows, buffer, compression="zstd", use_dictionary=_REPETITIVE, write_statistics=False)
         content = buffer.getvalue().to_pybytes()
         path = self._folder / f"{kind}-{_digest(content)}.parquet"
         write_file(path, content)
         return path
 
-    def _merge(self, kind: str, paths: list[Path]) -> None:
+    def _replace(self, kind: str, paths: list[Path], rows: pa.Table) -> None:
         """A crash between the two steps leaves rows twice, and reading drops the repeats."""
-        rows = _distinct(pa.concat_tables(map(self._load, paths)))
         merged = self._write(kind, rows) if len(rows) else None
         self._remove([path for path in paths if path != merged])
 
@@ -140,4 +141,8 @@ def _digest(content: bytes) -> str:
 def _distinct(rows: pa.Table) -> pa.Table:
     """The first row of each unit, in order."""
     units = rows["position"].to_numpy() * (MAX_WORDS + 1) + rows["entry_word"].to_numpy()
-    return rows if (np.diff(units) > 0).all() else rows.take(np.unique(units, return_index=True)[1])
+    if (np.diff(units) > 0).all():
+        return rows
+    chosen, schema, columns = np.unique(units, return_index=True)[1], rows.schema, rows.columns
+    del rows  # Each column is freed once it is reordered, which halves the peak of memory.
+    return pa.table([columns.pop(0).take(chosen) for _ in schema], schema=schema)

@@ -1,5 +1,6 @@
 """Dividing sentences into tasks. Costs are rough guesses in seconds, and no result depends on them."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -60,6 +61,7 @@ class Planner:
             yield Batch(units, min(cost, _COSTLY_BRANCH))
 
 
+@functools.cache
 def _branch_cost(unsettled: int) -> float:
     """Fitted to real parsers' scores: exponential, until the budget of states caps it."""
     return 3e-5 + min(5e-5 * 1.42 ** (unsettled - 17), unsettled / 200)

@@ -34,6 +34,8 @@ def remote_entry() -> Callable[[str, bytes], Any]:
         result: bytes | str
         try:
             result = pickle.dumps(work(), pickle.HIGHEST_PROTOCOL)
+        except MemoryError:
+            result = "the worker ran out of memory. Lower count.max_states"
         except Exception as error:
             result = f"{type(error).__name__}: {error}"
         return get_worker().address, started, time.perf_counter() - clock, result

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from localopt.datasets.base import Sentence
 from localopt.rows import RECEIPT_SCHEMA
 from localopt.runner.cluster import Connection
-from localopt.runner.compute import Unit, count_units, failed_units
+from localopt.runner.compute import Unit, Units, count_units, failed_units
 from localopt.runner.dispatch import Dispatcher, Receipt, Task
 from localopt.runner.journal import Journal
 from localopt.runner.models import load_model, model_path, save_model
@@ -72,7 +72,7 @@ class Work:
         for batch in self._planner.batches(self._sentences_left(item), item.trial.counting, item.done.partly):
             if batch.siblings:
                 item.branches_left.setdefault(batch.units[0].sentence.position, batch.siblings)
-            yield self._task(item, batch.units, batch.cost)
+            yield self._task(item, Units(batch.units), batch.cost)
 
     def _sentences_left(self, item: Pending) -> Iterator[Sentence]:
         dataset, seed = item.trial.dataset, item.trial.counting.seed
@@ -82,15 +82,15 @@ class Work:
             if item.done.wholly[sentence.position]:
                 continue
             if sentence.error:
-                self._fail(item, [Unit(sentence)], sentence.error)
+                self._fail(item, Units([Unit(sentence)]), sentence.error)
             else:
                 yield sentence
 
-    def _task(self, item: Pending, units: list[Unit], cost: float) -> Task:
+    def _task(self, item: Pending, units: Units, cost: float) -> Task:
         def divide() -> list[Task]:
-            step = -(-len(units) // _PIECES)
+            step, listed = -(-len(units) // _PIECES), list(units)
             starts = range(0, len(units), step) if len(units) > 1 else ()
-            return [self._task(item, units[start : start + step], cost) for start in starts]
+            return [self._task(item, Units(listed[start : start + step]), cost) for start in starts]
 
         return Task(
             work=functools.partial(count_units, units, item.trial.counting),
@@ -100,16 +100,16 @@ class Work:
             divide=divide,
         )
 
-    def _fail(self, item: Pending, units: list[Unit], error: str) -> None:
+    def _fail(self, item: Pending, units: Units, error: str) -> None:
         self._store(item, units, failed_units(units, error), None)
 
-    def _store(self, item: Pending, units: list[Unit], rows: pa.Table, receipt: Receipt | None) -> None:
+    def _store(self, item: Pending, units: Units, rows: pa.Table, receipt: Receipt | None) -> None:
         for place, column in enumerate(RECEIPT_SCHEMA):
             value = pa.array([receipt[place] if receipt else None], column.type)
             rows = rows.append_column(column, value.take(np.zeros(len(rows), np.int32)))
         item.parts.add(rows)
         self._unflushed.add(item.parts)
-        position = units[0].sentence.position
+        position = rows["position"][0].as_py()
         if item.branches_left[position] > 1:
             item.branches_left[position] -= 1
         else:

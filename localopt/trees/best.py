@@ -1,13 +1,14 @@
 """The tree with the highest score, by Chu-Liu-Edmonds in Tarjan's O(n^2) form."""
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
 from localopt.trees.climb import climbed
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.matrix import as_matrix
-from localopt.trees.ranking import Ranking, rank
+from localopt.trees.ranking import rank
 
 _LARGEST_SUMMAND = 1e300
 
@@ -18,8 +19,8 @@ def best_tree(scores: ArrayLike, single_root: bool = False) -> np.ndarray:
     Raises ValueError if the allowed arcs hold no tree.
     """
     matrix = as_matrix(scores)
-    tree = best_optimum(summable(matrix), rank(matrix, single_root))
-    if tree is None:
+    tree = best_optimum(summable(matrix), rank(matrix, single_root).order, bool(single_root))
+    if not len(tree):
         raise InputError(f"the allowed arcs hold no tree{' with a single root' if single_root else ''}")
     return tree
 
@@ -32,10 +33,20 @@ def summable(matrix: np.ndarray) -> np.ndarray:
     return matrix.astype(np.float64, copy=False)
 
 
-def best_optimum(values: np.ndarray, ranking: Ranking) -> np.ndarray | None:
-    """Among the best trees, one that is also an optimum under the tie rule. None if there is no tree."""
-    tree = maximum_tree(values, ranking.single_root)
-    return climbed(ranking.order, tree, ranking.single_root) if len(tree) else None
+@register_jitable
+def best_optimum(values: np.ndarray, order: np.ndarray, single_root: bool) -> np.ndarray:
+    """Among the best trees, one that is also an optimum under the tie rule. Empty if there is no tree."""
+    tree = maximum_tree(values, single_root)
+    return climbed(order, tree, single_root) if len(tree) else tree
+
+
+@register_jitable
+def accuracy(tree: np.ndarray, gold: np.ndarray) -> float:
+    """The share of words that have their gold head. NaN for the empty array that stands for no tree."""
+    correct = 0
+    for word in range(1, len(tree)):
+        correct += tree[word] == gold[word]
+    return correct / (len(gold) - 1) if len(tree) else np.nan
 
 
 @kernel

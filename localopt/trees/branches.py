@@ -4,9 +4,11 @@ A state is an array `groups`. It gives each word the entry word of the contracte
 or SETTLED once the word hangs from the root.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from localopt.trees.compiled import kernel
 from localopt.trees.ranking import NO_HEAD, Ranking
@@ -22,40 +24,56 @@ class Branch(NamedTuple):
     bound: int
 
 
-def lowest_cycle(heads: list[int]) -> list[int]:
+@register_jitable
+def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
     """The words, in order, of the cycle that holds the lowest word; empty if there is no cycle."""
-    reached_from = [0] * len(heads)
-    cycles = []
-    for start in range(1, len(heads)):
+    size = len(heads)
+    reached_from, cycle_of = [0] * size, [0] * size
+    for start in range(1, size):
         word = start
         while word > 0 and not reached_from[word]:
             reached_from[word] = start
             word = heads[word]
-        if word > 0 and reached_from[word] == start:
-            cycle = [word]
-            while heads[cycle[-1]] != word:
-                cycle.append(heads[cycle[-1]])
-            cycles.append(sorted(cycle))
-    return min(cycles, default=[])
+        while word > 0 and reached_from[word] == start and not cycle_of[word]:
+            cycle_of[word] = start
+            word = heads[word]
+    lowest = 0
+    for word in range(1, size):
+        lowest = lowest or cycle_of[word]
+    return [word for word in range(1, size) if lowest and cycle_of[word] == lowest]
 
 
 def top_level_branches(ranking: Ranking) -> list[Branch]:
     """The branches, by entry word. Their counts add up to the sentence's, and there is at least one."""
-    n_words = ranking.n_words
-    uncontracted = np.arange(n_words + 1, dtype=np.int16)
-    branches = []
-    if ranking.single_root:
-        for child in np.flatnonzero(ranking.root_allowed).tolist():
-            groups = uncontracted.copy()
-            groups[child] = SETTLED
-            branches.append(Branch(child, groups, 2 ** max(n_words - 2, 0)))
-    else:
-        cycle = lowest_cycle(ranking.order[:, 0].tolist())
-        for entry_word in cycle:
-            groups = uncontracted.copy()
-            groups.put(cycle, entry_word)
-            branches.append(Branch(entry_word, groups, 2 ** (n_words - len(cycle))))
-    return branches or [Branch(NO_CYCLE, uncontracted, 1)]
+    entry_words, states = start_states(ranking.order, ranking.root_allowed, ranking.single_root)
+    if entry_words[0] == NO_CYCLE:
+        return [Branch(NO_CYCLE, states[0], 1)]
+    bound = 2 ** max(ranking.n_words - (2 if ranking.single_root else len(entry_words)), 0)
+    return [Branch(word, states[place], bound) for place, word in enumerate(entry_words.tolist())]
+
+
+@kernel
+def start_states(
+    order: np.ndarray, root_allowed: np.ndarray, single_root: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each branch's entry word and state. With a single root, the entry word is the root's child."""
+    size = len(order)
+    words = (
+        [word for word in range(1, size) if root_allowed[word]] if single_root else lowest_cycle(order[:, 0])
+    )
+    entry_words = np.full(max(len(words), 1), NO_CYCLE)
+    states = np.empty((len(entry_words), size), np.int16)
+    for branch in range(len(states)):
+        for word in range(size):
+            states[branch, word] = word
+    for branch, entry_word in enumerate(words):
+        entry_words[branch] = entry_word
+        if single_root:
+            states[branch, entry_word] = SETTLED
+        else:
+            for word in words:
+                states[branch, word] = entry_word
+    return entry_words, states
 
 
 @kernel

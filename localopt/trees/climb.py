@@ -9,7 +9,7 @@ from localopt.errors import InputError
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.heads import as_tree, fill_bottom_up
 from localopt.trees.matrix import as_matrix
-from localopt.trees.ranking import Ranking, rank
+from localopt.trees.ranking import NO_HEAD, rank
 
 
 class ClimbScratch(NamedTuple):
@@ -23,7 +23,7 @@ def hill_climb(scores: ArrayLike, start: ArrayLike, single_root: bool = False) -
     """The local optimum that bottom-up passes reach from the tree `start`, which must use allowed arcs."""
     ranking = rank(as_matrix(scores), single_root)
     tree = as_tree(start, ranking.n_words, single_root)
-    for word in _words_on_forbidden_arcs(ranking, tree)[:1]:
+    if word := _word_on_forbidden_arc(ranking.order, ranking.root_allowed, tree):
         raise InputError(f"word {word} starts with head {tree[word]}, but that arc is forbidden")
     return climbed(ranking.order, tree, ranking.single_root)
 
@@ -34,19 +34,33 @@ def is_local_optimum(scores: ArrayLike, heads: ArrayLike, single_root: bool = Fa
     A tree that uses a forbidden arc is no optimum. An array that is no tree raises ValueError.
     """
     ranking = rank(as_matrix(scores), single_root)
-    return is_optimum(ranking, as_tree(heads, ranking.n_words, single_root))
+    tree = as_tree(heads, ranking.n_words, single_root)
+    return is_optimum(ranking.order, ranking.root_allowed, tree, ranking.single_root)
 
 
-def is_optimum(ranking: Ranking, tree: np.ndarray) -> bool:
+@kernel
+def is_optimum(order: np.ndarray, root_allowed: np.ndarray, tree: np.ndarray, single_root: bool) -> bool:
     """`is_local_optimum` for a checked tree, which may have several root children in either root mode."""
-    if len(_words_on_forbidden_arcs(ranking, tree)) or (ranking.single_root and (tree == 0).sum() > 1):
+    if _word_on_forbidden_arc(order, root_allowed, tree):
         return False
-    return np.array_equal(climbed(ranking.order, tree, ranking.single_root), tree)
+    reached, root_children = climbed(order, tree, single_root), 0
+    for word in range(1, len(tree)):
+        root_children += tree[word] == 0
+        if reached[word] != tree[word]:
+            return False
+    return root_children == 1 or not single_root
 
 
-def _words_on_forbidden_arcs(ranking: Ranking, tree: np.ndarray) -> np.ndarray:
-    allowed = np.where(tree == 0, ranking.root_allowed, (ranking.order == tree[:, None]).any(axis=1))
-    return np.flatnonzero(~allowed[1:]) + 1
+@kernel
+def _word_on_forbidden_arc(order: np.ndarray, root_allowed: np.ndarray, tree: np.ndarray) -> int:
+    """The first such word, or 0."""
+    for word in range(1, len(tree)):
+        place = 0
+        while order[word, place] != NO_HEAD and order[word, place] != tree[word]:
+            place += 1
+        if not (root_allowed[word] if tree[word] == 0 else order[word, place] != NO_HEAD):
+            return word
+    return 0
 
 
 @kernel

@@ -5,27 +5,34 @@ import math
 import numpy as np
 
 from localopt.trees.compiled import inner, kernel
-from localopt.trees.streams import below, uniform
+from localopt.trees.streams import below, mix, uniform
 
 
 @kernel
 def noisy_scores(
-    n_words: int, root_bias: float, signal: float, stream: np.ndarray
+    n_words: int, root_bias: float, signal: float, seed: np.uint64, indices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Standard normal scores, and the hidden tree whose arcs got `signal` added."""
-    scores = np.empty((n_words + 1, n_words + 1))
-    for head in range(n_words + 1):
-        for word in range(0, n_words + 1, 2):
-            first, second = _normal_pair(stream)
-            scores[head, min(word + 1, n_words)] = second
-            scores[head, word] = first
+    """For each index, standard normal scores and the hidden tree whose arcs got `signal` added."""
+    matrices = np.empty((len(indices), n_words + 1, n_words + 1))
+    hidden = np.full((len(indices), n_words + 1), -1)
+    stream = np.empty(1, np.uint64)
+    for place, index in enumerate(indices):
+        stream[0] = mix(seed + mix(np.uint64(index)))
+        _fill_with_noise(matrices[place], stream)
+        _draw_single_root_tree(hidden[place], stream)
+        for word in range(1, n_words + 1):
+            matrices[place, 0, word] += root_bias
+            matrices[place, hidden[place, word], word] += signal
+    return matrices, hidden
+
+
+@inner
+def _fill_with_noise(scores: np.ndarray, stream: np.ndarray) -> None:
+    last = len(scores) - 1
+    for head in range(last + 1):
+        for word in range(1, last + 1, 2):
+            scores[head, min(word + 1, last)], scores[head, word] = _normal_pair(stream)
         scores[head, 0] = scores[head, head] = -np.inf
-    hidden = np.full(n_words + 1, -1)
-    _draw_single_root_tree(hidden, stream)
-    for word in range(1, n_words + 1):
-        scores[0, word] += root_bias
-        scores[hidden[word], word] += signal
-    return scores, hidden
 
 
 @inner

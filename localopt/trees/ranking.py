@@ -35,12 +35,12 @@ def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
     if matrix.dtype != np.float64:
         places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
         matrix = np.where(matrix > -np.inf, places, -np.inf)
-    order, has_ties = _sort_heads(matrix, int(single_root))
+    order, has_ties = sort_heads(matrix, int(single_root))
     return Ranking(order, matrix[0] > -np.inf, has_ties, bool(single_root))
 
 
 @kernel
-def _sort_heads(matrix: np.ndarray, first_head: int) -> tuple[np.ndarray, bool]:
+def sort_heads(matrix: np.ndarray, first_head: int) -> tuple[np.ndarray, bool]:
     size = len(matrix)
     order = np.full((size, size), NO_HEAD, np.int16)
     column = np.full(size, -np.inf)
