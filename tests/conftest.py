@@ -25,3 +25,27 @@ def known_counts(data):
         return [
             (archive[row["sentence_id"]], int(row["exact"])) for row in csv.DictReader(file) if row["exact"]
         ]
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster of two worker processes, which tests share to save its start."""
+    from distributed import Client, LocalCluster
+
+    dashboards = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **dashboards) as cluster,
+        Client(cluster, set_as_default=False) as shared,
+    ):
+        yield shared
+
+
+@pytest.fixture
+def run_here(client, tmp_path):
+    """Run a config, given as keywords, on the shared cluster."""
+    import localopt
+
+    def run(out="out", **config):
+        return localopt.run({"paths_from": tmp_path, **config}, tmp_path / out, client)
+
+    return run

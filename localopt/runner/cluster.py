@@ -57,6 +57,8 @@ class Connection:
         if not now and time.monotonic() - self._checked_at < _CHECK_SECONDS:
             return
         with self.guarded():
+            while self.client.status == "connecting":  # It reconnects, or closes at its own timeout.
+                time.sleep(0.1)
             if self.client.status != "running":
                 raise OSError("the connection is closed")
             workers = self.client.nthreads(callback_timeout=min(self._timeout, _TIMEOUT))

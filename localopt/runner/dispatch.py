@@ -5,7 +5,6 @@ import queue
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ _WINDOW_BYTES = 128 * 2**20
 _DEATHS_TO_SUSPECT = 2
 """One death is most often a walltime. A task that meets a second is divided, or then run alone."""
 _DEATHS_TO_BLAME = _DEATHS_TO_SUSPECT + 2
+_MOST_LOSSES = 5
 _POLL_SECONDS = 0.25
 _FETCH_SECONDS = 60
 
@@ -42,6 +42,7 @@ class Task:
     divide: Callable[[], list["Task"]] = field(default=list)
     """Smaller tasks that do the same, or none."""
     deaths: int = 0
+    losses: int = 0
 
 
 class Dispatcher:
@@ -107,24 +108,27 @@ class Dispatcher:
             return
         future, task, _ = self._running.pop(key)
         try:
-            worker, started, seconds, result = unwrap(future.result(timeout=_FETCH_SECONDS))
+            answer = future.result(timeout=_FETCH_SECONDS)
         except KilledWorker as error:
             self._after_death(task, error.last_worker.address)
-        except (CancelledError, OSError):  # The scheduler restarted or went away, or the result was lost.
-            self._connect().check(now=True)
-            self._retries.append(task)
-        except RunError:
-            raise
         except Exception as error:
-            self._connect().check(now=True)
-            raise RunError(f"a task could not run: {error!r}") from error
+            self._after_loss(task, error, raised_by_task=future.status == "error")
         else:
+            worker, started, seconds, result = unwrap(answer)
             if isinstance(result, str):
                 self._after_error(task, result)
             else:
                 task.on_result(pickle.loads(result), Receipt(key, worker, started, seconds))
         finally:
             future.release()
+
+    def _after_loss(self, task: Task, error: Exception, raised_by_task: bool) -> None:
+        """The scheduler restarted or went away, the result's worker left, or the worker is broken."""
+        self._connect().check(now=True)
+        task.losses += 1
+        if raised_by_task or task.losses > _MOST_LOSSES:
+            raise RunError(f"the cluster could not complete a task: {error!r}")
+        self._retries.append(task)
 
     def _after_death(self, task: Task, worker: str) -> None:
         """Dask blames every task that it had given to the dead worker."""

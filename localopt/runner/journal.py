@@ -84,7 +84,9 @@ class Journal:
         handler = _QuietFileHandler(self._path, encoding="utf-8", delay=True)
         handler.setFormatter(logging.Formatter("  %(name)s: %(message)s"))
         handler.setLevel(logging.WARNING)
-        loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio", "dask_jobqueue")]
+        own_handlers = [name for name in logging.root.manager.loggerDict if name.startswith("distributed.")]
+        names = ("distributed", "tornado", "asyncio", "dask_jobqueue", *own_handlers)
+        loggers = [logging.getLogger(name) for name in names]
         before = [(logger.handlers, logger.propagate) for logger in loggers]
         for logger in loggers:
             logger.handlers, logger.propagate = [handler], False

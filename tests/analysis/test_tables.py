@@ -1,0 +1,63 @@
+import duckdb
+import numpy as np
+import pandas as pd
+import polars
+import pytest
+
+from localopt.analysis.aggregate import summary_row
+from tests.helpers import noise
+
+
+def test_every_reader_gets_every_digit_and_every_swept_column(run_here):
+    datasets = {"tight": {"kind": "tight", "lengths": [1, 64, 65, 300]}, "n": noise()}
+    grid = {"datasets.n.sentences": [2, 3], "datasets.n.lengths": [[2, 3]], "count.single_root": [False]}
+    run = run_here(datasets=datasets, sweep={"grid": grid})
+    for name in ("sentences", "branches", "summary", "tasks"):
+        path = run.folder / f"{name}.parquet"
+        assert (
+            pd.read_parquet(path).shape
+            == polars.read_parquet(path).shape
+            == duckdb.read_parquet(str(path)).shape
+        )
+    path, expected = run.folder / "sentences.parquet", [str(2**power) for power in (0, 63, 64, 299)]
+    assert pd.read_parquet(path).optima_exact[:4].tolist() == expected
+    assert polars.read_parquet(path)["optima_exact"][:4].to_list() == expected
+    assert [row[0] for row in duckdb.sql(f"SELECT optima_exact FROM '{path}' LIMIT 4").fetchall()] == expected
+    assert run.sentences.fraction_of_bound[:4].eq(1).all() and run.sentences.log2_bound[3] == 299
+    assert run.summary.sentences.tolist() == [4, 4, 6] and run.summary.sentences_setting[1:].tolist() == [
+        2,
+        3,
+    ]
+    assert run.summary.lengths[1] == "[2, 3]" and run.summary.growth_per_word[0] == pytest.approx(2)
+
+
+def test_the_summary_follows_from_the_sentences(run_here):
+    run = run_here(datasets={"n": noise(20, [4, 15, 16], signal=1.5)}, search={"restarts": 2})
+    summary, sentences = run.summary.iloc[0], run.sentences
+    ordered = sorted(sentences.optima)
+    assert [summary[f"optima_{p}"] for p in ("p50", "p70", "p90", "p99", "max")] == [
+        ordered[place] for place in (29, 41, 53, 59, 59)
+    ]
+    assert summary.mean_words == pytest.approx(35 / 3)
+    assert summary.uas == pytest.approx((sentences.uas * sentences.n_words).sum() / sentences.n_words.sum())
+    assert summary.found_global_up_to_15 == sentences.found_global[:40].mean()
+    assert summary.found_global_over_15 == sentences.found_global[40:].mean() < 1
+
+
+def test_a_percentile_that_an_estimate_could_move_is_marked_and_a_violation_is_seen():
+    rows = [
+        ("exact", 10, 10, 10, "10", 5),
+        ("exact", 100, 100, 100, "100", 10),
+        ("estimated", 105, 95, 115, None, 10),
+        ("exact", 2.0**69, 2.0**69, 2.0**69, str(2**69 + 1), 70),
+    ]
+    sentences = pd.DataFrame(
+        rows, columns=["status", "optima", "optima_low", "optima_high", "optima_exact", "n_words"]
+    )
+    unused = dict.fromkeys(["uas", "gold_is_optimum", "climb_success_rate", "found_global"], np.nan)
+    sentences = sentences.assign(
+        bound=2.0 ** (sentences.n_words - 1), log2_optima=1, fraction_of_bound=1, **unused
+    )
+    row = summary_row(sentences, single_root=False)
+    assert [row[f"optima_{name}_estimated"] for name in ("p50", "p70", "max")] == [True, True, False]
+    assert (row["optima_p50"], row["bound_violations"]) == (100, 1)

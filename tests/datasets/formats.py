@@ -1,0 +1,88 @@
+"""Writers of every score format, which share no code with the readers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import save_file
+
+from localopt.datasets.kinds import KINDS
+
+
+def open_scores(path, **settings):
+    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Path())
+
+
+def read(path, **settings):
+    return list(open_scores(path, **settings).sentences(0, None))
+
+
+def root_diagonal(matrix):
+    square = matrix[1:, 1:].copy()
+    np.fill_diagonal(square, matrix[0, 1:])
+    return square
+
+
+def unmasked(matrix):
+    return np.where(np.isfinite(matrix), matrix, np.random.default_rng(0).normal(size=matrix.shape))
+
+
+# Each layout: how it stores a [head, dependent] matrix, and the settings that it needs.
+LAYOUTS = {
+    "head-dependent": (lambda m: m, {}),
+    "dependent-head": (lambda m: m.T, {}),
+    "nan": (lambda m: np.where(np.isfinite(m), m, np.nan), {}),
+    "finite-mask": (lambda m: np.where(np.isfinite(m), m, -1e8).T, {}),
+    "unmasked": (lambda m: unmasked(m).T, {"layout": "dependent-head"}),
+    "root-diagonal": (root_diagonal, {"layout": "root-diagonal"}),
+    "no-root-row": (lambda m: m.T[1:], {}),
+    "probability": (lambda m: np.exp(m.astype(float) / 8).T[1:], {"values": "probability"}),
+}
+
+
+def padded(arrays, lengths):
+    shape = np.max([array.shape for array in arrays], axis=0) + 1
+    batch = np.full((len(arrays), *shape), 7.0)
+    for slot, array in zip(batch, arrays, strict=True):
+        slot[: array.shape[0], : array.shape[1]] = array
+    return {"scores": batch, "lengths": np.array(lengths)}
+
+
+def long_table(matrices):
+    arcs = [(key, *np.nonzero(np.isfinite(matrix)), matrix) for key, matrix in matrices.items()]
+    return pd.concat(
+        pd.DataFrame({"sentence_id": key, "head": h, "dependent": m, "score": matrix[h, m].astype(float)})
+        for key, h, m, matrix in arcs
+    )
+
+
+def write(folder, form, arrays, lengths):
+    """Returns the path to read."""
+    path = folder / f"scores.{form.split('-')[0]}"
+    if form.endswith("-batch"):
+        arrays = padded(list(arrays.values()), lengths)
+    if form.startswith("npz"):
+        np.savez(path, **arrays)
+    elif form.startswith("safetensors"):
+        save_file({key: np.ascontiguousarray(array) for key, array in arrays.items()}, path)
+    elif form == "jsonl":
+        path.write_text(
+            "".join(json.dumps({"id": k, "scores": a.tolist()}) + "\n" for k, a in arrays.items())
+        )
+    elif form == "parquet-long":
+        long_table(arrays).to_parquet(path, index=False)
+    elif form.endswith("-long"):
+        long_table(arrays).to_csv(path, sep="," if form == "csv-long" else "\t", index=False)
+    else:
+        path.mkdir()
+        for key, array in arrays.items():
+            if form == "npy":
+                np.save(path / key, array)
+            else:
+                np.savetxt(path / f"{key}.{form}", array, delimiter="," if form == "csv" else " ")
+    return path
+
+
+MATRIX_FORMATS = ["npz", "npz-batch", "safetensors", "safetensors-batch", "jsonl", "npy", "csv", "txt"]
+LONG_FORMATS = ["parquet-long", "csv-long", "tsv-long"]

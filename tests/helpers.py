@@ -1,0 +1,82 @@
+"""What the tests of whole runs share."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import tomli_w
+from click.testing import CliRunner
+
+from localopt.cli import main
+from tests.oracle import random_scores
+
+COMMAND = [sys.executable, "-m", "localopt"]
+
+
+def cli(*arguments):
+    """The command line, in this process. An exception that escapes it fails the test."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def noise(sentences=6, lengths=(3, 7), **settings):
+    return {"kind": "random", "lengths": list(lengths), "sentences": sentences, **settings}
+
+
+def write_config(path, **table):
+    path.write_text(tomli_w.dumps(table), encoding="utf-8")
+    return path
+
+
+def write_scores(path, lengths=(4, 6, 9, 5), seed=0):
+    matrices = {f"s{index}": random_scores(n, seed + index, -1) for index, n in enumerate(lengths)}
+    np.savez(path, **matrices)
+    return matrices
+
+
+def assert_same_tables(first, second):
+    for name in ("sentences", "branches", "summary"):
+        tables = (pd.read_parquet(folder / f"{name}.parquet") for folder in (first, second))
+        pd.testing.assert_frame_equal(*tables, check_exact=True)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result
+
+
+def session_members(leader):
+    members = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(process.pid) == leader.pid and process.status() != psutil.STATUS_ZOMBIE:
+                members.append(process)
+    return members
+
+
+@contextlib.contextmanager
+def started(command, log, env=(), **options):
+    """A process in a session of its own, all of which ends with the block."""
+    with open(log, "w") as output:
+        process = subprocess.Popen(
+            list(map(str, command)),
+            stdout=output,
+            stderr=output,
+            env=os.environ | dict(env),
+            start_new_session=True,
+            **options,
+        )
+    try:
+        yield process
+    finally:
+        for member in session_members(process):
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        process.wait()

@@ -1,0 +1,191 @@
+"""Schedulers, workers and queues that the tests start themselves, on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Security
+
+import localopt
+from tests.helpers import (
+    COMMAND,
+    assert_same_tables,
+    cli,
+    noise,
+    session_members,
+    started,
+    wait_for,
+    write_config,
+    write_scores,
+)
+
+DASK = [sys.executable, "-m", "dask"]
+LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
+
+# Every job of this stand-in queue really runs its script. The first ends early, as at a walltime.
+SBATCH = """#!/bin/sh
+cd "$(dirname "$0")"
+cp "$1" "job-$$.sh"
+if mkdir first 2>/dev/null; then
+    export DASK_DISTRIBUTED__WORKER__PRELOAD="['$PWD/walltime.py']"
+fi
+sh -c "exec $(tail -n 1 "$1")" >"job-$$.log" 2>&1 &
+echo "Submitted batch job $!"
+"""
+WALLTIME = """
+import os, signal
+from localopt.runner import compute
+
+def expire(unit, counting):
+    os.kill(os.getppid(), signal.SIGKILL)
+    os._exit(1)
+
+compute._count_unit = expire
+"""
+
+
+@contextlib.contextmanager
+def scheduler(folder, env=(), protocol="tcp"):
+    file = folder / "scheduler.json"
+    command = [*DASK, "scheduler", *LOOPBACK, "--port", 0, "--protocol", protocol, "--scheduler-file", file]
+    with started(command, folder / "scheduler.log", env) as process:
+        wait_for(lambda: file.exists() and file.read_text().strip().endswith("}"))
+        yield json.loads(file.read_text())["address"], process
+
+
+def worker(address, log, env=(), **options):
+    return started([*DASK, "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny"], log, env, **options)
+
+
+def tls_settings(folder):
+    keys, env = Security.temporary(), {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
+    (folder / "cert.pem").write_text(keys.tls_ca_file)
+    (folder / "key.pem").write_text(keys.tls_client_key)
+    env["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(folder / "cert.pem")
+    for role in ("CLIENT", "SCHEDULER", "WORKER"):
+        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT"] = str(folder / "cert.pem")
+        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY"] = str(folder / "key.pem")
+    return env
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "tls"])
+def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run_here, protocol):
+    write_scores(tmp_path / "private.npz", lengths=range(3, 25))
+    datasets = {"parser": {"kind": "scores", "path": "private.npz"}}
+    config = write_config(tmp_path / "c.toml", datasets=datasets, cluster={"split": "always"})
+    env = tls_settings(tmp_path) if protocol == "tls" else {}
+    (tmp_path / "blind.py").write_text(
+        "import sys\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'open' and 'private.npz' in str(arguments[0]):\n"
+        "        raise FileNotFoundError(arguments[0])\n"
+        "sys.addaudithook(refuse)\n"
+    )
+    blind = env | {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(tmp_path / "blind.py")])}
+    with (
+        scheduler(tmp_path, env, protocol) as (address, _),
+        worker(address, tmp_path / "a.log", blind, cwd="/"),
+        worker(address, tmp_path / "b.log", blind, cwd="/"),
+    ):
+        wait_for(lambda: (tmp_path / "scheduler.log").read_text().count("Register worker") == 2)
+        command = [*COMMAND, "run", config, "--out", tmp_path / "out", "--scheduler", address]
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
+    workers = set(localopt.load_run(tmp_path / "out").tasks.worker)
+    assert len(workers) == 2 and all(name.startswith(f"{protocol}://") for name in workers)
+    assert_same_tables(tmp_path / "out", run_here("expected", datasets=datasets).folder)
+
+
+def test_absent_and_unfit_workers_and_a_lost_scheduler(tmp_path):
+    with scheduler(tmp_path) as (address, process):
+        arguments = ["run", "--out", tmp_path / "out", "--scheduler", address]
+        result = cli(*arguments, "--set", "cluster.timeout=1")
+        assert result.exit_code == 2 and "no workers joined" in result.stderr
+
+        other, broken = tmp_path / "other", tmp_path / "broken"
+        shutil.copytree(Path(localopt.__file__).parent, other / "localopt", ignore=lambda *_: ["__pycache__"])
+        (other / "localopt/extra.py").write_text("CHANGED = True\n")
+        broken.mkdir()
+        (broken / "localopt.py").write_text("raise ModuleNotFoundError(\"No module named 'localopt'\")\n")
+        for folder, message in ((other, "another version of localopt"), (broken, "No module named")):
+            with worker(address, tmp_path / "worker.log", cwd=folder):  # It joins after the run has begun.
+                result = cli(*arguments)
+            assert result.exit_code == 2 and message in result.stderr
+
+        with started([*COMMAND, *arguments, "--set", "cluster.timeout=5"], tmp_path / "log") as run:
+            wait_for(lambda: "Waiting" in (tmp_path / "log").read_text())
+            process.kill()
+            assert run.wait(90) == 2
+    log = (tmp_path / "log").read_text()
+    assert "lost the scheduler" in log and "Traceback" not in log
+
+
+def queue_config(folder, kind, **options):
+    cluster = {"kind": kind, "workers": 1, "options": {"cores": 1, "memory": "2GB", **options}}
+    return write_config(folder / "queue.toml", datasets={"noise": noise()}, cluster=cluster)
+
+
+@pytest.mark.parametrize(
+    ("kind", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$"), ("lsf", "#BSUB")]
+)
+def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, directive):
+    config = queue_config(tmp_path, kind, log_directory=str(tmp_path / "logs"))
+    result = cli("run", config, "--dry-run", "--out", tmp_path / "out")
+    assert result.exit_code == 0 and directive in result.stdout and str(tmp_path / "logs") in result.stdout
+    assert list(tmp_path.iterdir()) == [config]
+
+
+def test_bad_queue_options_and_a_missing_or_refusing_queue(tmp_path, monkeypatch):
+    result = cli("run", queue_config(tmp_path, "slurm", walltim="1:00"), "--dry-run")
+    assert result.exit_code == 2 and "walltim" in result.stderr
+    monkeypatch.setenv("PATH", str(tmp_path))
+    arguments = "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"
+    assert "no `sbatch` command" in cli(*arguments).stderr
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    result = cli(*arguments)
+    assert result.exit_code == 2 and "invalid partition" in result.stderr
+
+
+def test_a_queue_job_that_ends_is_replaced(tmp_path, run_here):
+    for name, text in {
+        "sbatch": SBATCH,
+        "scancel": '#!/bin/sh\nkill "$1"\n',
+        "walltime.py": WALLTIME,
+    }.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    command = [*COMMAND, "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"]
+    with started(command, tmp_path / "log", {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as process:
+        assert process.wait(180) == 0, (tmp_path / "log").read_text()
+        wait_for(lambda: not session_members(process), 30)
+    assert len(list(tmp_path.glob("job-*.sh"))) == 2
+    assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)
+
+
+def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_path, run_here):
+    config = {"datasets": {"noise": noise(60, [20])}, "cluster": {"split": "always"}}
+    (tmp_path / "script.py").write_text(
+        "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        f"import localopt\nlocalopt.run({config}, 'out')\n"
+    )
+    hosts = set()
+    with started([sys.executable, "script.py"], tmp_path / "log", cwd=tmp_path) as process:
+
+        def watch():
+            for member in session_members(process):
+                with contextlib.suppress(psutil.Error):
+                    hosts.update(c.laddr.ip for c in member.net_connections() if c.status == "LISTEN")
+            return process.poll() is not None
+
+        wait_for(watch)
+    assert process.returncode == 0 and hosts == {"127.0.0.1"}
+    assert localopt.load_run(tmp_path / "out").tasks.worker.nunique() == 1
+    two_workers = run_here("expected", datasets=config["datasets"])
+    assert_same_tables(tmp_path / "out", two_workers.folder)

@@ -1,0 +1,183 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import localopt
+from localopt.runner import compute, experiment
+from localopt.runner.one_file import count_file
+from tests import oracle
+from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
+
+PARSER = {"parser": {"kind": "scores", "path": "x.npz"}}
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
+
+
+@pytest.fixture
+def no_cluster(monkeypatch):
+    """Call it, and any use of a cluster fails the test."""
+    return lambda: monkeypatch.setattr(experiment, "connect", lambda *_: pytest.fail("a cluster was used"))
+
+
+@pytest.mark.parametrize("single_root", [False, True])
+def test_the_tables_equal_brute_force(tmp_path, run_here, single_root):
+    graphs = list(oracle.small_graphs(60, seed=5, most_words=5))
+    np.savez(tmp_path / "x.npz", *graphs)
+    run = run_here(datasets=PARSER, count={"single_root": single_root}, search={"restarts": 20})
+    for row, graph in zip(run.sentences.itertuples(), graphs, strict=True):
+        expected = oracle.branch_counts(graph, single_root)
+        own = run.branches[run.branches.sentence_id == row.sentence_id]
+        assert dict(zip(own.entry_word, map(int, own.optima_exact), strict=True)) == expected
+        assert (int(row.optima_exact), row.n_branches) == (sum(expected.values()), len(expected))
+        assert row.optima == row.optima_low == row.optima_high == int(row.optima_exact)
+        assert row.bound == localopt.bound(row.n_words, single_root) >= row.optima
+        assert row.optima != 1 or (row.climb_success_rate == 1 and row.found_global)
+    assert run.summary.no_tree[0] == (run.sentences.optima == 0).sum() > 0
+
+
+@pytest.mark.parametrize("single_root", [False, True])
+def test_stacked_sentences_give_the_rows_of_single_ones(tmp_path, monkeypatch, single_root):
+    np.savez(tmp_path / "x.npz", *oracle.small_graphs(300, seed=6))
+    config = {"paths_from": tmp_path, "datasets": PARSER | {"noise": noise(30, [1, 9], signal=1.0)}}
+    for trial in experiment.prepare(
+        config | {"count": {"single_root": single_root}}, tmp_path / "out"
+    ).trials:
+        units, tables = [compute.Unit(sentence) for sentence in trial.dataset.sentences(0, None)], []
+        for least in (1, 10**9):
+            monkeypatch.setattr(compute, "_LEAST_STACKED", least)
+            rows = compute.count_units(units, trial.counting)
+            tables.append(rows.sort_by([("position", "ascending"), ("entry_word", "ascending")]))
+        assert tables[0].equals(tables[1])
+
+
+def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_here):
+    matrices = write_scores(tmp_path / "x.npz", lengths=range(2, 26))
+    settings = {"datasets": PARSER, "count": {"max_states": 40}, "search": {"restarts": 30}, "seed": 3}
+    batched, split = run_here(**settings), run_here("split", cluster={"split": "always"}, **settings)
+    assert_same_tables(batched.folder, split.folder)
+    assert len(split.tasks) == len(split.branches) > len(batched.tasks)
+    assert split.tasks.worker.nunique() == 2 and batched.tasks.n_branches.sum() == len(batched.branches)
+    assert batched.summary.estimated[0] > 5
+    for row, matrix in zip(batched.sentences.itertuples(), matrices.values(), strict=True):
+        count = localopt.count_optima(matrix, max_states=40, seed=3)
+        assert (row.optima, row.optima_low, row.optima_high) == (count.value, count.low, count.high)
+        assert pd.isna(row.optima_exact) == (count.exact is None) == (row.status == "estimated")
+    alone = count_file(str(tmp_path / "x.npz"), {}, {"max_states": 40}, 3)
+    assert alone.optima.equals(batched.sentences.optima)
+
+
+def test_real_scores_agree_with_the_reference_counts(data, run_here):
+    run = run_here(datasets={"en": {"kind": "scores", "path": data / "scores/rbg_en.npz"}})
+    with open(data / "scores/rbg_en.counts.csv") as file:
+        for row, known in zip(run.sentences.itertuples(), csv.DictReader(file), strict=True):
+            if row.status == "exact" and known["exact"]:
+                assert row.optima_exact == known["exact"]
+            assert row.optima == pytest.approx(float(known["exact"] or known["estimate"]), rel=0.05)
+    assert run.summary.exact[0] >= 0.975 * run.summary.sentences[0]
+
+
+def test_a_finished_run_is_not_computed_again(tmp_path, client, no_cluster):
+    (first := tmp_path / "first").mkdir()
+    write_scores(first / "x.npz")
+    config = write_config(first / "c.toml", datasets=PARSER, sweep={"grid": {"seed": [0, 1]}})
+    run = localopt.run(config, first / "out", client)
+    localopt.run(first / "out/config.toml", tmp_path / "copy", client)
+    assert_same_tables(run.folder, tmp_path / "copy")
+    assert json.loads((run.folder / "manifest.json").read_text())["inputs"][0]["sha256"]
+
+    no_cluster()
+    moved = first.rename(tmp_path / "moved")
+    (moved / "c.toml").write_text("# A comment.\n" + (moved / "c.toml").read_text())
+    assert cli("run", moved / "c.toml", "--out", moved / "out", "--workers", 7).exit_code == 0
+    assert localopt.load_run(moved / "out").tasks.equals(run.tasks) and not (moved / "out/history").exists()
+    assert_same_tables(moved / "out", tmp_path / "copy")
+
+
+def test_a_longer_grid_computes_only_the_new_trial_and_keeps_the_old_tables(tmp_path, run_here, no_cluster):
+    def config(*biases):
+        return {"datasets": {"n": noise()}, "sweep": {"grid": {"datasets.n.root_bias": list(biases)}}}
+
+    first = run_here(**config(0, -1))
+    plan = cli(
+        "run", write_config(tmp_path / "c.toml", **config(0, -1, -2)), "--out", first.folder, "--dry-run"
+    )
+    assert [line.split()[-1] for line in plan.stdout.splitlines() if "bias" in line] == ["done", "done", "do"]
+    longer = run_here(**config(0, -1, -2))
+    assert set(longer.tasks.trial[~longer.tasks.task.isin(first.tasks.task)]) == {"n (root_bias=-2.0)"}
+    assert longer.summary.root_bias.tolist() == [0, -1, -2]
+    assert localopt.load_run(first.folder / "history/001").sentences.equals(first.sentences)
+    no_cluster()
+    assert run_here(**config(0, -1)).sentences.equals(first.sentences)
+
+
+def test_a_changed_input_is_recomputed(tmp_path, run_here):
+    write_scores(tmp_path / "x.npz", seed=0)
+    before = run_here(datasets=PARSER).sentences.optima.tolist()
+    matrices = write_scores(tmp_path / "x.npz", seed=9)
+    expected = [localopt.count_optima(matrix).exact for matrix in matrices.values()]
+    assert run_here(datasets=PARSER).sentences.optima.tolist() == expected != before
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[: len(b) // 2], lambda b: b[:99] + bytes([b[99] ^ 1]) + b[100:]]
+)
+def test_a_damaged_part_is_recomputed(run_here, damage):
+    datasets = {"a": noise(), "b": noise(signal=1.0)}
+    folder = run_here(datasets=datasets).folder
+    shutil.copytree(folder, folder.with_name("expected"))
+    part = min(folder.glob("parts/*/*.parquet"))
+    part.write_bytes(damage(part.read_bytes()))
+    assert "damaged or missing" in cli("status", folder).stdout
+    run_here(datasets=datasets)
+    assert_same_tables(folder, folder.with_name("expected"))
+    assert "is damaged" in (folder / "run.log").read_text()
+
+
+def test_a_bad_matrix_fails_alone_and_the_run_exits_1(tmp_path, client):
+    np.savez(tmp_path / "x.npz", bad=np.zeros((2, 5)), good=localopt.tight_scores(4))
+    config = write_config(tmp_path / "c.toml", datasets=PARSER | {"t": {"kind": "tight", "lengths": [1001]}})
+    arguments = "run", config, "--out", tmp_path / "out", "--scheduler", client.scheduler.address
+    stopped = cli(*arguments, "--fail-fast")
+    assert stopped.exit_code == 1 and "limit is" not in stopped.stderr
+    assert "fail-fast" in cli("status", tmp_path / "out").stdout
+    result = cli(*arguments)
+    assert result.exit_code == 1 and "sentence bad: the matrix is not square" in result.stderr
+    run = localopt.load_run(tmp_path / "out")
+    assert run.sentences.status.tolist() == ["failed", "exact", "failed"]
+    assert "limit is 1,000" in run.sentences.error[2] and run.summary.failed.tolist() == [1, 1]
+    assert "with failures" in cli("status", tmp_path / "out").stdout
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_a_folder_that_is_no_run_is_left_alone(tmp_path, name):
+    (tmp_path / name).write_text('{"format_version": 1}')
+    result = cli("run", "--out", tmp_path)
+    assert result.exit_code == 2 and "left alone" in result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_format_1_folder_opens_and_resumes(tmp_path, client):
+    folder = Path(shutil.copytree(FORMAT_1, tmp_path / "fixture")) / "run"
+    stored = localopt.load_run(folder)
+    assert stored.sentences.optima_exact[stored.sentences.dataset == "tight"].tolist() == ["4", str(2**69)]
+    assert cli("report", folder).exit_code == 0
+    resumed = localopt.run(folder / "config.toml", folder, client)
+    assert resumed.tasks.equals(stored.tasks)
+    assert_same_tables(folder, FORMAT_1 / "run")
+
+    # The stored model is reused, and today's code still gives the stored numbers.
+    shutil.rmtree(folder / "parts")
+    recounted = localopt.run(folder / "config.toml", folder, client)
+    assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
+    pd.testing.assert_frame_equal(recounted.sentences, stored.sentences, rtol=1e-9)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(ValueError, match="format version 2, which is newer"):
+        localopt.load_run(tmp_path)
+    assert "newer" in cli("run", "--out", tmp_path).stderr

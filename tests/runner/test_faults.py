@@ -1,0 +1,142 @@
+"""Real processes, really killed. Each disturbed run must end in the tables of an undisturbed one."""
+
+import contextlib
+import os
+import resource
+import signal
+import socket
+import subprocess
+
+import pandas as pd
+import psutil
+import pytest
+
+import localopt
+from tests.helpers import (
+    COMMAND,
+    assert_same_tables,
+    cli,
+    noise,
+    session_members,
+    started,
+    wait_for,
+    write_config,
+)
+
+# Every branch has a task of its own, and their number keeps the run going for some seconds.
+SLOW = {"datasets": {"noise": noise(80, [12, 30])}, "cluster": {"workers": 2, "split": "always"}}
+
+# Workers load this, and then treat sentence 3 in the way that the test asks for.
+SABOTAGE = """
+import os
+from localopt.runner import compute
+
+honest = vars(compute).setdefault("honest", compute._count_unit)  # Dask loads this file twice.
+
+def sabotaged(unit, counting):
+    if unit.sentence.position == 3:
+        {action}
+    return honest(unit, counting)
+
+compute._count_unit = sabotaged
+"""
+
+
+@pytest.fixture(scope="module")
+def slow(tmp_path_factory, client):
+    """The config, and the folder of its undisturbed run."""
+    folder = tmp_path_factory.mktemp("slow")
+    localopt.run({"datasets": SLOW["datasets"]}, folder / "expected", client)
+    return write_config(folder / "slow.toml", **SLOW), folder / "expected"
+
+
+@contextlib.contextmanager
+def under_way(config, tmp_path):
+    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log") as process:
+        wait_for(lambda: any(tmp_path.glob("out/parts/*/rows-*")) or process.poll() is not None)
+        yield process
+        wait_for(lambda: not session_members(process), 30)
+
+
+def stored_tasks(folder):
+    return {task for part in folder.glob("parts/*/rows-*") for task in pd.read_parquet(part).task}
+
+
+def test_a_killed_worker_loses_nothing(slow, tmp_path):
+    with under_way(slow[0], tmp_path) as process:
+        next(p for p in psutil.Process(process.pid).children() if "spawn_main" in str(p.cmdline())).kill()
+        assert process.wait(120) == 0
+    assert_same_tables(tmp_path / "out", slow[1])
+    assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, client):
+    out = tmp_path / "out"
+    with under_way(slow[0], tmp_path) as process:
+        process.send_signal(signal.SIGSTOP)
+        assert "is live" in cli("status", out).stdout
+        second = cli("run", slow[0], "--out", out)
+        assert second.exit_code == 2 and "another run is live" in second.stderr
+        process.kill()
+    assert "crashed or was killed" in cli("status", out).stdout
+    with pytest.raises(ValueError, match="has not finished"):
+        localopt.load_run(out)
+    before = stored_tasks(out)
+    assert set(localopt.run(slow[0], out, client).tasks.task) > before > set()
+    assert_same_tables(out, slow[1])
+    assert "is complete" in cli("status", out).stdout
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop):
+    with under_way(slow[0], tmp_path) as process:
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+        assert process.wait(60) == 130
+    log = (tmp_path / "log").read_text()
+    assert "again to resume" in log and "Traceback" not in log
+    assert "is interrupted" in cli("status", tmp_path / "out").stdout
+    before = stored_tasks(tmp_path / "out")
+    assert set(localopt.run(slow[0], tmp_path / "out", client).tasks.task) > before > set()
+    assert_same_tables(tmp_path / "out", slow[1])
+
+
+@pytest.mark.parametrize(
+    ("action", "reason"), [("os._exit(1)", "keeps killing"), ("raise MemoryError", "out of memory")]
+)
+def test_a_bad_unit_fails_alone_and_is_retried_on_resume(tmp_path, client, run_here, action, reason):
+    config = write_config(tmp_path / "c.toml", datasets={"noise": noise(4)}, cluster={"workers": 2})
+    (tmp_path / "sabotage.py").write_text(SABOTAGE.format(action=action))
+    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(tmp_path / "sabotage.py")])}
+    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log", env) as process:
+        assert process.wait(240) == 1
+        wait_for(lambda: not session_members(process), 30)
+    sentences = localopt.load_run(tmp_path / "out").sentences
+    assert sentences.status.tolist() == ["exact"] * 3 + ["failed"] + ["exact"] * 4
+    assert reason in sentences.error[3]
+    assert reason in (tmp_path / "log").read_text() and reason in (tmp_path / "out/run.log").read_text()
+    localopt.run(config, tmp_path / "out", client)
+    assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise(4)}).folder)
+
+
+def test_a_full_disk_ends_in_a_message_and_resumes(tmp_path, client, run_here):
+    datasets = {"noise": noise(400)}
+    expected = run_here("expected", datasets=datasets)
+    config = write_config(tmp_path / "c.toml", datasets=datasets)
+    done = subprocess.run(
+        [*COMMAND, "run", config, "--out", tmp_path / "out", "--scheduler", client.scheduler.address],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 2 and "cannot be written" in done.stderr and "Traceback" not in done.stderr
+    localopt.run(config, tmp_path / "out", client)
+    assert_same_tables(tmp_path / "out", expected.folder)
+
+
+def test_an_unreachable_scheduler_ends_in_a_message(tmp_path):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        result = cli("run", "--out", tmp_path / "out", "--scheduler", address, "--set", "cluster.timeout=1")
+    assert result.exit_code == 2 and f"cannot reach the scheduler {address}" in result.stderr

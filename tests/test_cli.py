@@ -1,0 +1,82 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+
+import localopt
+from localopt.trees import verify
+from tests.helpers import COMMAND, cli, write_scores
+
+
+def modules_after(code):
+    script = f"{code}\nimport sys\nprint(*sys.modules)"
+    return set(
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        ).stdout.split()
+    )
+
+
+def test_help_and_counting_one_matrix_load_little():
+    assert not {"numpy", "dask"} & modules_after("import localopt.cli")
+    counting = modules_after("import localopt; localopt.count_optima(localopt.tight_scores(3))")
+    assert "numba" in counting and not {"dask", "distributed", "pandas"} & counting
+
+
+def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
+    env = os.environ | {"PYTHONIOENCODING": "ascii"}
+    for expected in ("309/309", "already done"):
+        done = subprocess.run([*COMMAND, "run"], cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0 and expected in done.stderr and "results/demo" in done.stdout
+    sentences = localopt.load_run(tmp_path / "results/demo").sentences
+    shares = sentences.groupby("dataset").fraction_of_bound.mean()
+    assert shares["tight"] == 1 and shares["random"] < 0.2
+    assert (tmp_path / "results/demo/report.html").exists()
+
+
+def test_count_in_each_format(tmp_path):
+    matrices = write_scores(tmp_path / "x.npz") | {
+        "none": np.full((3, 3), -np.inf),
+        "t": localopt.tight_scores(80),
+    }
+    np.savez(tmp_path / "x.npz", **matrices)
+    expected = [str(localopt.count_optima(matrix).exact) for matrix in matrices.values()]
+    printed = {
+        form: cli("count", tmp_path / "x.npz", "--format", form).stdout for form in ("table", "csv", "json")
+    }
+    assert [row["optima_exact"] for row in json.loads(printed["json"])] == expected
+    assert pd.read_csv(io.StringIO(printed["csv"]), dtype=str).optima_exact.tolist() == expected
+    assert str(2**79) in printed["table"]
+
+
+def test_count_exit_statuses(tmp_path):
+    np.savez(tmp_path / "x.npz", good=localopt.tight_scores(2), bad=np.zeros((2, 5)))
+    result = cli("count", tmp_path / "x.npz")
+    assert result.exit_code == 1 and "not square" in result.stdout
+    assert cli("count", tmp_path / "x.npz", "--layout", "sideways").exit_code == 2
+    assert cli("count", tmp_path / "gone.npz").exit_code == 2
+
+
+def test_init_writes_a_config_that_runs_and_never_overwrites(tmp_path):
+    assert cli("init", tmp_path / "c.toml").exit_code == 0
+    assert "noise" in cli("run", tmp_path / "c.toml", "--dry-run").stdout
+    (tmp_path / "c.toml").write_text("mine")
+    assert cli("init", tmp_path / "c.toml").exit_code == 2 and (tmp_path / "c.toml").read_text() == "mine"
+
+
+def test_status_and_report_refuse_other_folders(tmp_path):
+    for command in ("status", "report"):
+        result = cli(command, tmp_path)
+        assert result.exit_code == 2 and "not a run folder" in result.stderr
+
+
+def test_verify_passes_and_would_fail(monkeypatch):
+    result = cli("verify")
+    assert result.exit_code == 0 and [line[:2] for line in result.stdout.splitlines()] == ["ok"] * 7
+    monkeypatch.setattr(verify, "verify", lambda: [verify.Verdict("Lemma 1", "a claim", 3, "this graph")])
+    result = cli("verify")
+    assert result.exit_code == 1 and "Counterexample: this graph" in result.stdout
