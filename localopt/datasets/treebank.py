@@ -75,9 +75,8 @@ class _Treebank(Dataset):
 
     def training(self, seed: int) -> Training:
         def job() -> functools.partial[Model]:
-            sentences = _training_sentences(self.files[0], self.settings.train_sentences)
-            examples = [Example(encode(s.words), np.array([-1, *s.heads])) for s in sentences]
-            return functools.partial(_fit, examples, self.settings.epochs, seed)
+            sentences = list(_training_sentences(self.files[0], self.settings.train_sentences))
+            return functools.partial(_fit, sentences, self.settings.epochs, seed)
 
         return Training({**self.identity["scorer"], "seed": seed}, job)
 
@@ -94,5 +93,6 @@ class _Treebank(Dataset):
             yield Sentence(position, sentence.sent_id or str(position), n_words, source, sentence.text, error)
 
 
-def _fit(examples: list[Example], epochs: int, seed: int) -> Model:
+def _fit(sentences: list[Annotated], epochs: int, seed: int) -> Model:
+    examples = [Example(encode(sentence.words), np.array([-1, *sentence.heads])) for sentence in sentences]
     return {"weights": train(examples, epochs, seed)}

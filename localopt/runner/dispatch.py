@@ -3,6 +3,7 @@
 import pickle
 import queue
 import uuid
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -92,7 +93,9 @@ class Dispatcher:
         # Bytes pass through a scheduler that lacks this package, and a fresh key meets no stale result.
         payload, key = pickle.dumps(task.work, pickle.HIGHEST_PROTOCOL), f"localopt-{uuid.uuid4().hex}"
         connection = self._connect()
-        with connection.guarded():
+        with connection.guarded(), warnings.catch_warnings():
+            # A large treebank must travel whole, and scattering it would lose it with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
             future = connection.client.submit(
                 remote_entry(), build_id(), payload, key=key, priority=task.cost, fifo_timeout="1h"
             )

@@ -166,6 +166,13 @@ def test_tables_as_people_save_them(tmp_path, saving):
     assert_reads_as(read(path), {"0": MATRICES["s2"]})
 
 
+@pytest.mark.parametrize("text", ["nan,1,2,\nnan,nan,3,\nnan,4,nan,\n", ",1,2\n,,\n,,3\n,4,\n,,\n"])
+def test_a_matrix_with_spare_separators(tmp_path, text):
+    (tmp_path / "x.csv").write_text(text)
+    none = -np.inf
+    assert_reads_as(read(tmp_path / "x.csv"), {"0": [[none, 1, 2], [none, none, 3], [none, 4, none]]})
+
+
 def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "CHUNK_ROWS", 7)
     table = long_table(MATRICES).sample(frac=1, random_state=0)
@@ -180,6 +187,7 @@ def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypat
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,high\n", "line 2: 'high' is not a number"),
         ("x.csv", "sentence_id,head,dependent,score\na,-1,1,1\n", "line 2: the head is -1"),
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,1,5\n", "line 2: 5 cells"),
+        ("x.csv", "sentence_id,head,dependent,score\na,0,1,1\nA,1,2,1\n", "line 3.*two spellings"),
         ("x.csv", "sentence_id,head,dep,score\n", "'dependent' is missing"),
         ("x.csv", "-inf;1.234,5\n-inf;-inf\n", "line 1"),
         ("x.csv", "-inf;1.234\n2,5;-inf\n", "points and commas"),

@@ -138,6 +138,9 @@ def _without_labels(path: Path, values: np.ndarray) -> np.ndarray:
             np.array_equal(cells, np.arange(len(cells)) + first) for first in (0, 1)
         )
 
+    filled = values[~np.isnan(values).all(axis=1)]
+    if len(filled) == values.shape[1]:  # Spreadsheets write a blank row as its separators.
+        values = filled
     rows, columns = values.shape
     if np.isnan(values[0, 0]) and counts_up(values[0, 1:]) and counts_up(values[1:, 0]):
         return values[1:, 1:]  # As pandas writes a data frame.
@@ -146,5 +149,7 @@ def _without_labels(path: Path, values: np.ndarray) -> np.ndarray:
     ):
         raise InputError(f"{path}: the first row or column counts up, like labels. Save the scores alone")
     if columns == rows + 1 > 2 and np.isnan(values[:, -1]).all():
+        if not (np.isfinite(values[0]).any() and np.isfinite(values[:, 0]).any()):
+            return values[:, :-1]  # Read as n x (n+1), it would have no tree.
         raise InputError(f"{path}: the last column is empty. Does every line end with a separator?")
     return values

@@ -1,5 +1,7 @@
 """Long tables, with a row per arc. An arc that has no row is forbidden."""
 
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +51,8 @@ def assemble(path: Path, row_name: str, read_chunks: Callable[[], Chunks]) -> It
     """
     last_chunk = {key: n for n, (ids, _) in enumerate(read_chunks()) for key in ids.unique().to_pylist()}
     under_way: dict[str, list[Arcs]] = {}
+    spellings = Counter(map(_plain, last_chunk))
+    lookalikes: dict[str, dict[str, set[tuple[float, float]]]] = defaultdict(dict)
     for number, (ids, decode) in enumerate(read_chunks()):
         arcs = decode()
         for name, indices in (("head", arcs.heads), ("dependent", arcs.dependents)):
@@ -67,7 +71,26 @@ def assemble(path: Path, row_name: str, read_chunks: Callable[[], Chunks]) -> It
             if last_chunk.get(key, 0) > number:
                 break
             whole = Arcs(*map(np.concatenate, zip(*under_way.pop(key), strict=True)))
+            if spellings[plain := _plain(key)] > 1:
+                _check_not_divided(f"{path}, {row_name} {whole.rows[0]}", key, whole, lookalikes[plain])
             yield _matrix(path, row_name, key, whole)
+
+
+def _plain(key: str) -> str:
+    return unicodedata.normalize("NFKC", key).casefold().strip(" .")
+
+
+def _check_not_divided(
+    place: str, key: str, arcs: Arcs, lookalikes: dict[str, set[tuple[float, float]]]
+) -> None:
+    """Two sentences share some arc. Two spellings of one sentence's id do not."""
+    own = set(zip(arcs.heads.tolist(), arcs.dependents.tolist(), strict=True))
+    for other, others in lookalikes.items():
+        if own.isdisjoint(others):
+            raise InputError(
+                f"{place}: the ids {other!a} and {key!a} look like two spellings for one sentence"
+            )
+    lookalikes[key] = own
 
 
 def _matrix(path: Path, row_name: str, key: str, arcs: Arcs) -> Stored:

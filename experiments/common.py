@@ -1,0 +1,67 @@
+"""The real data, and ways to measure."""
+
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+Result = TypeVar("Result")
+
+TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
+SCORE_SETS = {"rbg_en": "en", "rbg_tr": "tr", "biaffine_en": "en", "biaffine_en_untrained": "en"}
+
+
+def data_folder() -> Path:
+    if not (folder := os.environ.get("LOCALOPT_TEST_DATA")):
+        sys.exit("Set LOCALOPT_TEST_DATA to the folder of score sets and treebanks: see docs/findings.md")
+    return Path(folder).resolve()
+
+
+def treebank(language: str, part: str) -> Path:
+    return data_folder() / f"ud/{TREEBANKS[language]}-ud-{part}.conllu"
+
+
+def score_dataset(name: str) -> dict[str, Any]:
+    return {"kind": "scores", "path": data_folder() / f"scores/{name}.npz"}
+
+
+def matrices(name: str) -> dict[str, np.ndarray]:
+    with np.load(score_dataset(name)["path"]) as archive:
+        return dict(archive)
+
+
+def reference(name: str) -> pd.DataFrame:
+    """By sentence id. `exact` holds digits, and `best` the count or else the estimate."""
+    table = pd.read_csv(data_folder() / f"scores/{name}.counts.csv", dtype={"exact": str}, index_col=0)
+    return table.assign(best=table.exact.astype(float).fillna(table.estimate))
+
+
+def timed(function: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
+    """The least time of the repeats."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def peak_megabytes() -> float:
+    """Of this process. Linux's own counter is reset by exec, which that of `getrusage` is not."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
