@@ -1,6 +1,9 @@
 """Branch rows: what workers return, what a run stores as it goes, and what the tables are made from."""
 
+import numpy as np
 import pyarrow as pa
+
+from localopt.trees.matrix import MAX_WORDS
 
 RESULT_SCHEMA = pa.schema(
     {
@@ -33,3 +36,13 @@ RECEIPT_SCHEMA = pa.schema(
 """Which task gave a row. Null for a sentence that failed without one."""
 
 STORED_SCHEMA = pa.unify_schemas([RESULT_SCHEMA, RECEIPT_SCHEMA])
+
+
+def in_order(rows: pa.Table) -> pa.Table:
+    """By sentence and entry word, with each branch once."""
+    units = rows["position"].to_numpy() * (MAX_WORDS + 1) + rows["entry_word"].to_numpy()
+    if (np.diff(units) > 0).all():
+        return rows
+    chosen, schema, columns = np.unique(units, return_index=True)[1], rows.schema, rows.columns
+    del rows  # Each column is freed once it is reordered, which halves the peak of memory.
+    return pa.table([columns.pop(0).take(chosen) for _ in schema], schema=schema)

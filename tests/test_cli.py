@@ -57,6 +57,7 @@ def test_count_exit_statuses(tmp_path):
     np.savez(tmp_path / "x.npz", good=localopt.tight_scores(2), bad=np.zeros((2, 5)))
     result = cli("count", tmp_path / "x.npz")
     assert result.exit_code == 1 and "not square" in result.stdout
+    assert result.stdout.index("good") < result.stdout.index("bad")
     assert cli("count", tmp_path / "x.npz", "--layout", "sideways").exit_code == 2
     assert cli("count", tmp_path / "gone.npz").exit_code == 2
 

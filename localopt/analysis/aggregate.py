@@ -21,7 +21,7 @@ _WITH_EVERY_BRANCH = ["sentence_id", "n_words", "n_branches", "has_ties"]
 
 
 def branch_frame(rows: pa.Table) -> pd.DataFrame:
-    """`rows` are in order of position and entry word."""
+    """`rows` are `in_order`."""
     branches = rows.to_pandas(split_blocks=True, types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
     is_first = ~branches.position.duplicated()
     ids = branches.sentence_id[is_first]

@@ -1,6 +1,5 @@
 """Several runs, side by side."""
 
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import pandas as pd
 
 from localopt.analysis.run import Run
 from localopt.analysis.sheets import Sheet, paper_sheet, sheet_of
-from localopt.analysis.wording import NOTHING, count_text, plural
+from localopt.analysis.wording import NOTHING, count_text, plural, setting_text
 
 _EXAMPLES = 10
 
@@ -50,8 +49,7 @@ def _settings(run: Run) -> dict[str, str]:
             values.setdefault(key if is_global else f"datasets.{trial['dataset']}.{key}", []).append(value)
     values["input hashes"] = sorted(file["sha256"][:8] for file in run.manifest["inputs"])
     texts = {
-        key: [*dict.fromkeys(v if isinstance(v, str) else json.dumps(v) for v in own if v is not None)]
-        for key, own in values.items()
+        key: [*dict.fromkeys(setting_text(v) for v in own if v is not None)] for key, own in values.items()
     }
     return {key: ", ".join(own) for key, own in texts.items() if own}
 

@@ -10,26 +10,25 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from localopt.analysis.drawing import (
     COLORS,
     INK,
-    WIDTH,
     count_axis,
     exponent,
     limits_from_one,
     mark_estimates,
     new_figure,
 )
+from localopt.analysis.line_figures import LEAST_PER_BIN, by_setting, search_success
 from localopt.analysis.run import Run
 from localopt.analysis.wording import bound_formula, shortened
 from localopt.trees.theorem import bound
 
-MOST_TRIALS = 60
+_MOST_TRIALS = 60
 _MOST_POINTS = 4000
 _MOST_INTERVALS = 400
-_LEAST_PER_BIN = 5
 
 
 class Drawn(NamedTuple):
@@ -46,9 +45,9 @@ def draw_all(run: Run) -> Iterator[Drawn]:
     if counted.empty:
         return
     trials = dict(list(counted.groupby("trial", sort=False)))
-    shown = dict(list(trials.items())[:MOST_TRIALS])
+    shown = dict(list(trials.items())[:_MOST_TRIALS])
     cut = (
-        f" Only the first {MOST_TRIALS} of {len(trials):,} trials are drawn."
+        f" Only the first {_MOST_TRIALS} of {len(trials):,} trials are drawn."
         if len(trials) > len(shown)
         else ""
     )
@@ -68,14 +67,19 @@ def draw_all(run: Run) -> Iterator[Drawn]:
         _distribution(shown, run.summary.set_index("trial").loc[list(shown)]),
     )
     for setting in dict.fromkeys(name for trial in run.manifest["trials"] for name in trial["swept"]):
-        caption = "Each line holds the other settings fixed. A hollow marker rests on an estimate."
-        yield Drawn(f"sweep_{setting}", f"Optima against {setting}", caption, _by_setting(run, setting))
+        caption = (
+            f"Each line holds the other settings fixed, and more than {len(COLORS)} lines go unnamed. "
+            "A hollow marker rests on an estimate."
+        )
+        yield Drawn(f"sweep_{setting}", f"Optima against {setting}", caption, by_setting(run, setting))
     if "climb_success_rate" in counted and len(searched := counted.dropna(subset="climb_success_rate")):
         caption = (
             "Sentences are grouped by their number of optima. A hollow marker stands for fewer than "
-            f"{_LEAST_PER_BIN} sentences."
+            f"{LEAST_PER_BIN} sentences."
         )
-        yield Drawn("search", "Search success against the number of optima", caption, _search(searched))
+        yield Drawn(
+            "search", "Search success against the number of optima", caption, search_success(searched)
+        )
 
 
 def _by_length(trials: dict[str, pd.DataFrame], single_root: dict[str, bool]) -> Figure:
@@ -163,96 +167,3 @@ def _distribution(trials: dict[str, pd.DataFrame], summary: pd.DataFrame) -> Fig
     growth.tick_params(left=False)
     figure.legend(legend.values(), legend, loc="outside upper right", ncols=len(legend))
     return figure
-
-
-def _by_setting(run: Run, setting: str) -> Figure:
-    swept = {trial["name"]: trial["swept"] for trial in run.manifest["trials"] if setting in trial["swept"]}
-    summary = run.summary[run.summary.trial.isin(swept)]
-    values = summary[setting]
-    is_number = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
-    codes, names = pd.factorize(values)
-    summary = summary.assign(x=values.astype(float) if is_number else codes).sort_values("x", kind="stable")
-    # Settings that move in step with this one, as zipped ones do, would leave a point per line.
-    others = [name for name in dict.fromkeys(n for own in swept.values() for n in own) if name != setting]
-    others = [name for name in others if (summary.groupby(["dataset", "x"])[name].nunique() > 1).any()]
-    labels = [
-        ", ".join(
-            [
-                row.dataset,
-                *(f"{name}={swept[row.trial][name]}" for name in others if name in swept[row.trial]),
-            ]
-        )
-        for row in summary.itertuples()
-    ]
-    lines = dict(list(summary.groupby(np.array(labels), sort=False)))
-    panels = {"optima_p50": "Median optima", "optima_p90": "Optima at the 90th percentile"}
-    panels |= {"uas": "UAS"} if "uas" in summary and summary.uas.notna().any() else {}
-    figure, (row,) = new_figure(1, len(panels), 2.9 + _legend_height(len(lines)))
-    for axes, (column, title) in zip(row, panels.items(), strict=True):
-        for place, line in enumerate(lines.values()):
-            color = COLORS[place] if len(lines) <= len(COLORS) else COLORS[0]
-            y = line.uas if column == "uas" else exponent(line[column])
-            axes.plot(line.x, y, color=color, lw=1.2)
-            mark_estimates(axes, line.x, y, line.get(f"{column}_estimated", line.x * 0).fillna(False), color)
-        if column == "uas":
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
-        else:
-            axes.set_ylim(limits_from_one(np.nanmax([0, *exponent(summary.optima_p90)])))
-            count_axis(axes.yaxis)
-        axes.set_xlabel(setting)
-        axes.set_title(title, loc="left")
-        _setting_axis(axes, summary.x, None if is_number else [shortened(str(name), 22) for name in names])
-    _line_legend(figure, list(lines))
-    return figure
-
-
-def _setting_axis(axes: Axes, x: pd.Series, names: list[str] | None) -> None:
-    if names:
-        every = math.ceil(len(names) / 12)
-        axes.set_xticks(range(0, len(names), every), names[::every], rotation=30, ha="right")
-        return
-    if x.min() > 0 and x.max() >= 50 * x.min():
-        axes.set_xscale("log")
-        axes.minorticks_off()
-        axes.xaxis.set_major_formatter("{x:g}")
-    elif (x % 1 == 0).all():
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-
-
-def _search(sentences: pd.DataFrame) -> Figure:
-    by = "trial" if sentences.trial.nunique() <= len(COLORS) else "dataset"
-    powers = exponent(sentences.optima)
-    step = max(0.5, math.ceil(powers.max() / 14))
-    shares = sentences[["climb_success_rate", "found_global"]].astype(float).assign(power=powers)
-    lines = dict(list(shares.groupby(sentences[by], sort=False)))
-    figure, (row,) = new_figure(1, 2, 3.0 + _legend_height(len(lines)), WIDTH, sharey=True)
-    titles = {
-        "climb_success_rate": "Climbs that reach the best score",
-        "found_global": "Sentences where some climb does",
-    }
-    for axes, (column, title) in zip(row, titles.items(), strict=True):
-        for place, line in enumerate(lines.values()):
-            color = COLORS[place] if len(lines) <= len(COLORS) else COLORS[0]
-            bins = line.groupby(np.ceil(line.power / step))
-            means = bins.mean()
-            axes.plot(means.power, means[column], color=color, lw=1.2)
-            mark_estimates(axes, means.power, means[column], bins.size() < _LEAST_PER_BIN, color)
-        axes.set(xlabel="Local optima", xlim=limits_from_one(powers.max()), ylim=(-0.04, 1.04))
-        axes.set_title(title, loc="left")
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-        count_axis(axes.xaxis, 7)
-    _line_legend(figure, [name if by == "trial" else f"{name}, all trials" for name in lines])
-    return figure
-
-
-def _legend_height(n_lines: int) -> float:
-    return 0.2 * math.ceil(n_lines / 2) if n_lines <= len(COLORS) else 0.0
-
-
-def _line_legend(figure: Figure, labels: list[str]) -> None:
-    """More lines than colours share one colour, and need none."""
-    if len(labels) <= len(COLORS):
-        handles = [Line2D([], [], color=color, marker="o", ms=4) for color in COLORS[: len(labels)]]
-        # Matplotlib would hide a label that starts with an underscore.
-        texts = [f" {shortened(label, 60)}" for label in labels]
-        figure.legend(handles, texts, loc="outside lower center", ncols=2)

@@ -1,7 +1,9 @@
 """Numbers and findings in words, the same for the terminal, the report and the exports."""
 
+import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
@@ -45,6 +47,11 @@ def share_text(share: Any) -> str:
     return f"{math.floor(share * 1000) / 10 if 0.999 < share < 1 else share * 100:.1f}%"
 
 
+def setting_text(value: object) -> str:
+    """As a config would spell it, but with no quotes."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -57,35 +64,29 @@ def findings(run: Run) -> list[str]:
     """What a reader wants to know first."""
     summary = run.summary
     totals = summary[["sentences", "exact", "estimated", "failed", "bound_violations", "no_tree"]].sum()
-    counted = totals.exact + totals.estimated
-    if not counted:
+    if totals.failed == totals.sentences:
         return [f"No sentence could be counted: {totals.failed:,} failed."]
     modes = sorted({trial["settings"]["count.single_root"] for trial in run.manifest["trials"]})
     bound = "the bound " + " or, with a single root, ".join(map(bound_formula, modes))
     broke = plural(totals.bound_violations, "sentence") if totals.bound_violations else "No sentence"
-    lines = [
-        f"{broke} broke {bound}. {_distance(summary.dropna(subset='median_fraction_of_bound'))}",
-        f"Of {plural(counted, 'count')}, {totals.exact:,} {'is' if totals.exact == 1 else 'are'} exact and "
-        f"{totals.estimated:,} estimated.",
-    ]
-    if (growth := summary.growth_per_word.dropna()).size:
-        span = " to ".join(dict.fromkeys(number_text(value, 2) for value in (growth.min(), growth.max())))
-        lines.insert(1, f"Each added word multiplies the count by {span}, against a factor of 2 for 2^(n-1).")
+    shares, growth = summary.median_fraction_of_bound.dropna(), summary.growth_per_word.dropna()
+    reach = _span(map(share_text, (shares.min(), shares.max())))
+    lines = [f"{broke} broke {bound}. The median sentence reaches {reach} of it."]
+    if shares.nunique() > 1:
+        lowest, highest = (shortened(summary.trial[row], 70) for row in (shares.idxmin(), shares.idxmax()))
+        lines.append(f"That share is lowest in {lowest}, and highest in {highest}.")
+    if len(growth):
+        factor = _span(number_text(value, 2) for value in (growth.min(), growth.max()))
+        lines.append(f"Each added word multiplies the count by {factor}, against a factor of 2 for 2^(n-1).")
+    lines.append(f"Exact counts: {totals.exact:,}. Estimates: {totals.estimated:,}.")
     if totals.no_tree:
         lines.append(
             f"In {plural(totals.no_tree, 'sentence')} the allowed arcs hold no tree, so the count is 0."
         )
     if totals.failed:
-        lines.append(f"{plural(totals.failed, 'sentence')} failed, and no figure includes them.")
+        lines.append(f"{plural(totals.failed, 'sentence')} failed. The figures leave failures out.")
     return lines
 
 
-def _distance(summary: pd.DataFrame) -> str:
-    shares = summary.median_fraction_of_bound
-    if shares.nunique() == 1:
-        return f"The median sentence reaches {share_text(shares.min())} of it."
-    low, high = (
-        f"{share_text(shares[row])} of it in {shortened(summary.trial[row], 70)}"
-        for row in (shares.idxmin(), shares.idxmax())
-    )
-    return f"The median sentence reaches between {low} and {high}."
+def _span(ends: Iterable[str]) -> str:
+    return " to ".join(dict.fromkeys(ends))

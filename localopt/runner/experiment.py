@@ -183,15 +183,15 @@ def _as_toml(config: Config) -> bytes:
 
 @contextlib.contextmanager
 def _terminate_as_interrupt() -> Iterator[None]:
-    """A queue, or a login node, sends SIGTERM before it kills."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
-    ):
-        yield
-        return
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """A queue sends SIGTERM before it kills, and a closed terminal sends SIGHUP."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    unhandled = [
+        n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL
+    ]
+    for number in unhandled:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for number in unhandled:
+            signal.signal(number, signal.SIG_DFL)

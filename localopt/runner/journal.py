@@ -21,7 +21,7 @@ _PLAIN_PROGRESS_SECONDS = 30
 class Journal:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
         self._warned: set[str] = set()
         self._failures = 0
         self._bar: progress.Progress | None = None

@@ -17,8 +17,7 @@ import pyarrow.parquet as pq
 
 from localopt.atomic import write_file, writing
 from localopt.datasets.files import reading
-from localopt.rows import STORED_SCHEMA
-from localopt.trees.matrix import MAX_WORDS
+from localopt.rows import STORED_SCHEMA, in_order
 
 _MOST_PARTS = 32
 _ROWS_WORTH_MERGING = 500_000
@@ -84,10 +83,10 @@ class Parts:
     def gather(self) -> pa.Table:
         """Every sound row, by sentence and entry word. Small parts are merged on the way."""
         paths = self._paths(_GOOD)
-        rows = _distinct(self._load_all(paths))
+        rows = in_order(self._load_all(paths))
         if len(paths) > 1 and len(rows) < _ROWS_WORTH_MERGING:
             self._replace(_GOOD, paths, rows)
-        return _distinct(pa.concat_tables([rows, self._load_all(self._paths(_FAILED))]))
+        return in_order(pa.concat_tables([rows, self._load_all(self._paths(_FAILED))]))
 
     def _paths(self, kind: str) -> list[Path]:
         with reading(self._folder):
@@ -102,7 +101,7 @@ class Parts:
         for path, table in zip(paths, tables, strict=True):
             if not len(table):
                 on_damage(path)
-        return _distinct(pa.concat_tables([STORED_SCHEMA.empty_table().select(columns), *tables]))
+        return in_order(pa.concat_tables([STORED_SCHEMA.empty_table().select(columns), *tables]))
 
     def _load_all(self, paths: list[Path]) -> pa.Table:
         return pa.concat_tables([STORED_SCHEMA.empty_table(), *map(self._load, paths)])
@@ -136,13 +135,3 @@ class Parts:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:20]
-
-
-def _distinct(rows: pa.Table) -> pa.Table:
-    """The first row of each unit, in order."""
-    units = rows["position"].to_numpy() * (MAX_WORDS + 1) + rows["entry_word"].to_numpy()
-    if (np.diff(units) > 0).all():
-        return rows
-    chosen, schema, columns = np.unique(units, return_index=True)[1], rows.schema, rows.columns
-    del rows  # Each column is freed once it is reordered, which halves the peak of memory.
-    return pa.table([columns.pop(0).take(chosen) for _ in schema], schema=schema)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from localopt.analysis.manifest import TrialRecord
 from localopt.analysis.schemas import column_for_setting
+from localopt.analysis.wording import setting_text
 from localopt.datasets.base import Dataset
 from localopt.errors import InputError
 from localopt.runner.compute import Counting
@@ -102,7 +103,7 @@ def open_trials(variants: list[Variant]) -> Iterator[Trial]:
         swept = {
             key_parts(k)[-1]: flat[key_parts(k)[-1] if k.startswith("datasets.") else k] for k in swept_keys
         }
-        shown = ", ".join(f"{key}={_show(value)}" for key, value in swept.items())
+        shown = ", ".join(f"{key}={setting_text(value)}" for key, value in swept.items())
         record = TrialRecord(
             name=f"{name} ({shown})" if swept else name,
             dataset=name,
@@ -115,7 +116,3 @@ def open_trials(variants: list[Variant]) -> Iterator[Trial]:
             warnings=dataset.warnings,
         )
         yield Trial(record, dataset, counting)
-
-
-def _show(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)

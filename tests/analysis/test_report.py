@@ -24,7 +24,7 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     settings = {"count": {"max_states": 30}, "search": {"restarts": 5}, "sweep": {"grid": grid}}
     run = run_here(datasets={"n": noise(10, [4, 8, 16])}, **settings)
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    assert f"{run.summary.exact.sum()} are exact and {run.summary.estimated.sum()} estimated" in page
+    assert f"Exact counts: {run.summary.exact.sum()}. Estimates: {run.summary.estimated.sum()}." in page
     assert "No sentence broke the bound" in page and run.summary.optima_p90_estimated.all()
     for row in run.summary.itertuples():
         start = [row.trial, "30", f"{row.mean_words:.1f}", f"{row.optima_p50:,.0f}"]
