@@ -43,6 +43,4 @@ def in_order(rows: pa.Table) -> pa.Table:
     units = rows["position"].to_numpy() * (MAX_WORDS + 1) + rows["entry_word"].to_numpy()
     if (np.diff(units) > 0).all():
         return rows
-    chosen, schema, columns = np.unique(units, return_index=True)[1], rows.schema, rows.columns
-    del rows  # Each column is freed once it is reordered, which halves the peak of memory.
-    return pa.table([columns.pop(0).take(chosen) for _ in schema], schema=schema)
+    return rows.take(np.unique(units, return_index=True)[1])

@@ -1,5 +1,6 @@
 """From one trial's branch rows to its sentences, its summary and its tasks."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,31 @@ from localopt.trees.theorem import bound
 SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
 
+_OF_A_TASK = ["worker", "started", "seconds"]
 _NUMBERS = ["optima", "optima_low", "optima_high"]
 _WITH_EVERY_BRANCH = ["sentence_id", "n_words", "n_branches", "has_ties"]
 
 
-def branch_frame(rows: pa.Table) -> pd.DataFrame:
-    """`rows` are `in_order`."""
-    branches = rows.to_pandas(split_blocks=True, types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
-    is_first = ~branches.position.duplicated()
-    ids = branches.sentence_id[is_first]
-    if pc.count_distinct(pa.array(ids)).as_py() < len(ids):
-        branches["sentence_id"] = np.array(_distinct(ids.tolist()), object)[is_first.cumsum() - 1]
+def renamed_sentences(chunks: Iterable[pa.Table]) -> pd.Series:
+    """By position, a new id for each sentence whose own has come before."""
+    ids = pa.chunked_array(
+        [
+            rows["sentence_id"].filter(np.diff(rows["position"], prepend=-1) > 0).combine_chunks()
+            for rows in chunks
+        ],
+        pa.string(),
+    )
+    if pc.count_distinct(ids).as_py() == len(ids):
+        return pd.Series([], dtype="str")
+    distinct = pd.Series(_distinct(ids.to_pylist()))
+    return distinct[distinct != ids.to_pandas()]
+
+
+def branch_frame(rows: pa.Table, renamed: pd.Series) -> pd.DataFrame:
+    """`rows` are whole sentences, `in_order`."""
+    branches = rows.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    if len(renamed):
+        branches["sentence_id"] = branches.position.map(renamed).astype("str").fillna(branches.sentence_id)
     return _with_logarithm(branches)
 
 
@@ -138,15 +153,19 @@ def _growth(sentences: pd.DataFrame) -> float:
     return float(2 ** ((lengths * sentences.log2_optima).sum() / (lengths * lengths).sum()))
 
 
-def task_frame(branches: pd.DataFrame, training: dict[str, Any] | None) -> pd.DataFrame:
-    tasks = branches.groupby("task", observed=True).agg(
-        worker=("worker", "first"),
-        started=("started", "first"),
-        seconds=("seconds", "first"),
+def task_shares(branches: pd.DataFrame) -> pd.DataFrame:
+    """What each task did for these sentences."""
+    shares = branches.groupby("task", observed=True).agg(
+        **{name: (name, "first") for name in _OF_A_TASK},
         n_sentences=("position", "nunique"),
         n_branches=("position", "size"),
     )
-    tasks = tasks.reset_index().astype({"task": "str", "worker": "str"}).assign(kind="count")
+    return shares.reset_index().astype({"task": "str", "worker": "str"})
+
+
+def task_frame(shares: list[pd.DataFrame], training: dict[str, Any] | None) -> pd.DataFrame:
+    sums = dict.fromkeys(_OF_A_TASK, "first") | {"n_sentences": "sum", "n_branches": "sum"}
+    tasks = pd.concat(shares).groupby("task", as_index=False).agg(sums).assign(kind="count")
     if training:
         tasks = pd.concat(
             [pd.DataFrame([training | {"kind": "train", "n_sentences": 0, "n_branches": 0}]), tasks]

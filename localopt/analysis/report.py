@@ -9,7 +9,7 @@ import pandas as pd
 from localopt.analysis.drawing import render, styled
 from localopt.analysis.exports import as_csv, as_latex, as_markdown
 from localopt.analysis.figures import draw_all
-from localopt.analysis.run import CONFIG, EXPORTS, REPORT, Run
+from localopt.analysis.run import CONFIG, EXPORTS, REPORT, Run, StoredTable
 from localopt.analysis.sheets import Sheet, counts_sheet, interval_text, paper_sheet, sheet_of
 from localopt.analysis.wording import count_text, findings, plural, printable, share_text, shortened
 from localopt.atomic import write_file
@@ -63,7 +63,7 @@ def _hardest(run: Run) -> list[dict[str, Any]]:
     most = run.sentences.optima.dropna().sort_values(ascending=False, kind="stable").index
     chosen = run.sentences.trial[most].to_frame().groupby("trial").head(per_trial).index[:_HARDEST]
     sentences = run.sentences.loc[chosen]
-    branches = run.branches[run.branches.position.isin(sentences.position)]
+    branches = StoredTable(run.folder, "branches").frame([("position", "in", [-1, *sentences.position])])
     entries = []
     for row in sentences.itertuples():
         own = branches[

@@ -1,7 +1,9 @@
 """A finished run, read from its folder."""
 
+import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,29 @@ TABLES = ("sentences", "branches", "summary", "tasks")
 CONFIG, LOG, REPORT, EXPORTS = "config.toml", "run.log", "report.html", "exports"
 
 
+class StoredTable:
+    """A table's bytes, held compressed until they are needed."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._path = folder / f"{name}.parquet"
+        with self._checked():
+            self._content = self._path.read_bytes()
+            pq.read_schema(pa.BufferReader(self._content))
+
+    def frame(self, filters: Any = None) -> pd.DataFrame:
+        with self._checked():
+            source = pa.BufferReader(self._content)
+            return as_frame(pq.read_table(source, filters=filters, page_checksum_verification=True))
+
+    @contextlib.contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            cause = getattr(error, "strerror", None) or "it is damaged"
+            raise InputError(f"{self._path}: {cause}. Run the config again to rebuild the tables") from None
+
+
 class Run:
     """A run's tables, as pandas DataFrames. They stay as they were loaded, whatever happens to the folder."""
 
@@ -29,49 +54,26 @@ class Run:
                 "`localopt status` shows how far it is, and running its config again resumes it"
             )
         self.manifest: dict[str, Any] = manifest.model_dump()
-        # Held compressed until first use: a million sentences have some millions of branches.
-        self._files = {name: self._open(name) for name in TABLES}
+        self._tables = {name: StoredTable(self.folder, name) for name in TABLES}
 
     @functools.cached_property
     def sentences(self) -> pd.DataFrame:
-        return self._frame("sentences")
+        return self._tables["sentences"].frame()
 
     @functools.cached_property
     def branches(self) -> pd.DataFrame:
-        return self._frame("branches")
+        return self._tables["branches"].frame()
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
-        return self._frame("summary")
+        return self._tables["summary"].frame()
 
     @functools.cached_property
     def tasks(self) -> pd.DataFrame:
-        return self._frame("tasks")
+        return self._tables["tasks"].frame()
 
     def __repr__(self) -> str:
         return f"<localopt.Run {self.manifest['name']!r} in {self.folder}>"
-
-    def _open(self, name: str) -> bytes:
-        try:
-            content = (self.folder / f"{name}.parquet").read_bytes()
-            pq.read_schema(pa.BufferReader(content))
-        except (OSError, pa.ArrowException) as error:
-            raise self._unreadable(name, error) from None
-        return content
-
-    def _frame(self, name: str) -> pd.DataFrame:
-        try:
-            return as_frame(
-                pq.read_table(pa.BufferReader(self._files[name]), page_checksum_verification=True)
-            )
-        except (OSError, pa.ArrowException) as error:
-            raise self._unreadable(name, error) from None
-
-    def _unreadable(self, name: str, error: Exception) -> InputError:
-        cause = getattr(error, "strerror", None) or "it is damaged"
-        return InputError(
-            f"{self.folder / name}.parquet: {cause}. Run the config again to rebuild the tables"
-        )
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:

@@ -1,7 +1,7 @@
-"""Writing the four tables, one trial at a time."""
+"""Writing the four tables, a chunk of one trial at a time."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,23 +9,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from localopt.analysis.aggregate import branch_frame, sentence_frame, summary_row, task_frame
+from localopt.analysis import aggregate
 from localopt.analysis.manifest import TrialRecord
 from localopt.analysis.schemas import TASKS, as_table, schema_of
 from localopt.atomic import replacing
 from localopt.errors import RunError
+from localopt.rows import STORED_SCHEMA
 
 
 class TrialRows(NamedTuple):
     trial: TrialRecord
-    rows: pa.Table
+    chunks: Callable[[list[str]], Iterator[pa.Table]]
+    """Reads some columns of the trial's rows, as whole sentences in order."""
     training: dict[str, Any] | None
     """The receipt of the task that trained the trial's model."""
 
 
 def sentence_table(trial: TrialRecord, rows: pa.Table) -> pa.Table:
+    branches = aggregate.branch_frame(rows, aggregate.renamed_sentences([rows]))
     return as_table(
-        sentence_frame(branch_frame(rows), trial.single_root), trial, schema_of("sentences", [trial])
+        aggregate.sentence_frame(branches, trial.single_root), trial, schema_of("sentences", [trial])
     )
 
 
@@ -40,22 +43,24 @@ def write_tables(folder: Path, trials: Sequence[TrialRecord], stored: Iterable[T
             file = stack.enter_context(replacing(folder / f"{name}.parquet"))
             writers[name] = stack.enter_context(pq.ParquetWriter(file, schema, write_page_checksum=True))
         for item in stored:
-            frames = _frames(folder, item)
-            frames["tasks"] = frames["tasks"][~frames["tasks"].task.isin(seen_tasks)]
-            seen_tasks.update(frames["tasks"].task)
-            for name, frame in frames.items():
+            for name, frame in _frames(folder, item):
+                if name == "tasks":  # Trials may share a model, or all their work.
+                    frame = frame[~frame.task.isin(seen_tasks)]
+                    seen_tasks.update(frame.task)
                 writers[name].write_table(as_table(frame, item.trial, schemas[name]))
 
 
-def _frames(folder: Path, item: TrialRows) -> dict[str, pd.DataFrame]:
-    trial, branches = item.trial, branch_frame(item.rows)
-    sentences = sentence_frame(branches, trial.single_root)
-    # A sum over too few branches would be a wrong number that looks right.
-    if len(sentences) != trial.sentences or not sentences.whole.all():
-        raise RunError(f"{folder}: stored rows of {trial.name} were damaged or removed during the run")
-    return {
-        "sentences": sentences,
-        "branches": branches,
-        "summary": pd.DataFrame([summary_row(sentences, trial.single_root)]),
-        "tasks": task_frame(branches, item.training),
-    }
+def _frames(folder: Path, item: TrialRows) -> Iterator[tuple[str, pd.DataFrame]]:
+    renamed = aggregate.renamed_sentences(item.chunks(["position", "entry_word", "sentence_id"]))
+    kept, shares = [], []
+    for rows in item.chunks(STORED_SCHEMA.names):
+        branches = aggregate.branch_frame(rows, renamed)
+        sentences = aggregate.sentence_frame(branches, item.trial.single_root)
+        yield from (("branches", branches), ("sentences", sentences))
+        kept.append(sentences[sentences.whole].drop(columns=["sentence_id", "text", "error"]))
+        shares.append(aggregate.task_shares(branches))
+    # A sum over too few branches would be a wrong number that looks right. No table is kept after an error.
+    if sum(map(len, kept)) != item.trial.sentences:
+        raise RunError(f"{folder}: stored rows of {item.trial.name} were damaged or removed during the run")
+    summary = aggregate.summary_row(pd.concat(kept, ignore_index=True), item.trial.single_root)
+    yield from (("summary", pd.DataFrame([summary])), ("tasks", aggregate.task_frame(shares, item.training)))

@@ -64,20 +64,6 @@ class Sentence(NamedTuple):
         matrices, golds = self.source([self.position], self.n_words)
         return matrices[0], None if golds is None else golds[0]
 
-    @property
-    def stack_key(self) -> tuple[int | None, Recipe | bool]:
-        """Equal for sentences that can be stacked."""
-        assert self.source is not None
-        return self.n_words, self.source if callable(self.source) else self.source[1] is None
-
-
-def stacked(sentences: Sequence[Sentence]) -> Stack:
-    first = sentences[0]
-    if callable(first.source):
-        return first.source([sentence.position for sentence in sentences], first.n_words or 0)
-    matrices, golds = zip(*(sentence.scored() for sentence in sentences), strict=True)
-    return np.array(matrices), None if golds[0] is None else np.array(golds)
-
 
 class Training(NamedTuple):
     """A model that a dataset needs before it has scores."""

@@ -1,14 +1,16 @@
 """What a worker does with a batch of units. The results depend on nothing but the arguments."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.base import Sentence, stacked
+from localopt.datasets.base import Sentence
 from localopt.rows import RESULT_SCHEMA, WITH_FIRST_BRANCH
+from localopt.runner.units import Unit, Units
 from localopt.trees.best import accuracy, best_optimum, summable
 from localopt.trees.branches import NO_CYCLE, top_level_branches
 from localopt.trees.climb import is_optimum
@@ -29,26 +31,6 @@ class Counting(NamedTuple):
     restarts: int
 
 
-class Unit(NamedTuple):
-    sentence: Sentence
-    entry_word: int | None = None
-    """None stands for all of the sentence's branches."""
-
-
-class Units:
-    """Some units, held by column. A task has thousands, and plain tuples pickle many times faster."""
-
-    def __init__(self, units: Sequence[Unit]) -> None:
-        sentences, self._entry_words = zip(*units, strict=True)
-        self._columns = list(zip(*sentences, strict=True))
-
-    def __len__(self) -> int:
-        return len(self._entry_words)
-
-    def __iter__(self) -> Iterator[Unit]:
-        return map(Unit, map(Sentence, *self._columns), self._entry_words)
-
-
 Row = tuple[Any, ...]
 """In the order of `RESULT_SCHEMA`."""
 _NOT_JUDGED = (None, None, None)
@@ -64,17 +46,17 @@ def load_kernels() -> None:
 
 def count_units(units: Iterable[Unit], counting: Counting) -> pa.Table:
     """A row per branch, in no particular order."""
-    stacks: dict[object, list[Unit]] = {}
+    stacks: dict[object, Units] = defaultdict(Units)
     singles, rows, tables = [], [], []
     for unit in units:
         if unit.sentence.error:
             rows.append(_failed_row(unit, unit.sentence.error))
         elif unit.entry_word is None and not counting.restarts:
-            stacks.setdefault(unit.sentence.stack_key, []).append(unit)
+            stacks[unit.stack_key].add(*unit)
         else:
             singles.append(unit)
     for stack in stacks.values():
-        if (table := _count_stack([unit.sentence for unit in stack], counting)) is None:
+        if (table := _count_stack(stack, counting)) is None:
             singles += stack
         else:
             tables.append(table)
@@ -87,11 +69,11 @@ def failed_units(units: Iterable[Unit], error: str) -> pa.Table:
     return _as_table([_failed_row(unit, error) for unit in units])
 
 
-def _count_stack(sentences: list[Sentence], counting: Counting) -> pa.Table | None:
+def _count_stack(units: Units, counting: Counting) -> pa.Table | None:
     """The rows that `_count_unit` would give, or None if some sentence is not the plain case."""
-    if len(sentences) < _LEAST_STACKED or (sentences[0].n_words or 0) > MOST_STACKED_WORDS:
+    if len(units) < _LEAST_STACKED or units.column("n_words")[0] > MOST_STACKED_WORDS:
         return None
-    matrices, golds = stacked(sentences)
+    matrices, golds = units.stacked()
     if summable(matrices) is not matrices:
         return None
     found = count_stack(
@@ -99,8 +81,7 @@ def _count_stack(sentences: list[Sentence], counting: Counting) -> pa.Table | No
     )
     if np.isnan(found.counts).any():
         return None
-    of_sentence: dict[str, Any] = dict(zip(Sentence._fields, zip(*sentences, strict=True), strict=True))
-    del of_sentence["source"]
+    of_sentence: dict[str, Any] = {name: units.column(name) for name in Sentence._fields if name != "source"}
     of_sentence |= {"n_branches": np.bincount(found.sentences), "has_ties": found.has_ties}
     if golds is not None:
         of_sentence |= {"uas": found.accuracies, "gold_is_optimum": found.gold_is_optimum}

@@ -151,11 +151,10 @@ def _stored_rows(experiment: Experiment) -> Iterator[TrialRows]:
     for trial in experiment.trials:
         training = trial.dataset.training(trial.counting.seed)
         model = load_model(model_path(experiment.folder, training)) if training else None
-        yield TrialRows(
-            trial.record,
-            Parts(experiment.folder, trial.record.key).gather(),
-            model[1]._asdict() if model else None,
-        )
+        parts = Parts(experiment.folder, trial.record.key)
+        parts.compact()
+        chunks = functools.partial(parts.chunks, trial.record.sentences)
+        yield TrialRows(trial.record, chunks, model[1]._asdict() if model else None)
 
 
 def _record_stop(folder: Path, manifest: Manifest, journal: Journal, error: BaseException) -> None:

@@ -12,10 +12,11 @@ from localopt.analysis.schemas import as_frame
 from localopt.analysis.tables import sentence_table
 from localopt.errors import InputError
 from localopt.rows import in_order
-from localopt.runner.compute import Unit, count_units
+from localopt.runner.compute import count_units
 from localopt.runner.journal import Journal
 from localopt.runner.loading import load_config
 from localopt.runner.trials import Trial, Variant, open_trials
+from localopt.runner.units import Unit
 
 _BATCH = 16
 

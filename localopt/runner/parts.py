@@ -6,7 +6,7 @@ own, which the next run drops in order to try again.
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +19,9 @@ from localopt.atomic import write_file, writing
 from localopt.datasets.files import reading
 from localopt.rows import STORED_SCHEMA, in_order
 
-_MOST_PARTS = 32
-_ROWS_WORTH_MERGING = 500_000
-_REPETITIVE = ["status", "task", "worker"]
+_MOST_SMALL_PARTS = 8
+_SMALL_PART_BYTES = 2**20
+_CHUNK_ROWS = 400_000
 _GOOD, _FAILED = "rows", "failed"
 
 
@@ -75,22 +75,43 @@ class Parts:
         for kind, chosen in ((_GOOD, rows.filter(pc.invert(failed))), (_FAILED, rows.filter(failed))):
             if len(chosen):
                 self._write(kind, chosen)
-                if len(paths := self._paths(kind)) > _MOST_PARTS:
-                    smallest = sorted(paths, key=lambda path: path.stat().st_size)[: _MOST_PARTS * 3 // 4]
-                    self._replace(kind, smallest, self._load_all(smallest))
+                if len(small := self._small_paths(kind)) >= _MOST_SMALL_PARTS:
+                    self._merge(kind, small)
         self._waiting = []
 
-    def gather(self) -> pa.Table:
-        """Every sound row, by sentence and entry word. Small parts are merged on the way."""
-        paths = self._paths(_GOOD)
-        rows = in_order(self._load_all(paths))
-        if len(paths) > 1 and len(rows) < _ROWS_WORTH_MERGING:
-            self._replace(_GOOD, paths, rows)
-        return in_order(pa.concat_tables([rows, self._load_all(self._paths(_FAILED))]))
+    def compact(self) -> None:
+        if len(small := self._small_paths(_GOOD)) > 1:
+            self._merge(_GOOD, small)
+
+    def chunks(self, n_sentences: int, columns: list[str]) -> Iterator[pa.Table]:
+        """Every sound row, `in_order`, some whole sentences at a time. Only the compressed bytes are held."""
+        files = [
+            file for kind in (_GOOD, _FAILED) for path in self._paths(kind) if (file := self._open(path))
+        ]
+        groups = [
+            (file, index, file.metadata.row_group(index).column(0).statistics)
+            for file in files
+            for index in range(file.num_row_groups)
+        ]
+        step = max(1, n_sentences * _CHUNK_ROWS // max(1, sum(file.metadata.num_rows for file in files)))
+        for start in range(0, n_sentences, step):
+            within = (pc.field("position") >= start) & (pc.field("position") < start + step)
+            tables = [
+                file.read_row_group(index, columns).filter(within)
+                for file, index, positions in groups
+                if positions.max >= start and positions.min < start + step
+            ]
+            if rows := [table for table in tables if len(table)]:
+                yield in_order(pa.concat_tables(rows))
 
     def _paths(self, kind: str) -> list[Path]:
         with reading(self._folder):
             return sorted(self._folder.glob(f"{kind}-*.parquet"))
+
+    def _small_paths(self, kind: str) -> list[Path]:
+        """Only these are merged, so that merging needs little memory."""
+        with reading(self._folder):
+            return [path for path in self._paths(kind) if path.stat().st_size < _SMALL_PART_BYTES]
 
     def _read(self, kind: str, columns: list[str], on_damage: Callable[[Path], None]) -> pa.Table:
         while True:
@@ -103,27 +124,36 @@ class Parts:
                 on_damage(path)
         return in_order(pa.concat_tables([STORED_SCHEMA.empty_table().select(columns), *tables]))
 
-    def _load_all(self, paths: list[Path]) -> pa.Table:
-        return pa.concat_tables([STORED_SCHEMA.empty_table(), *map(self._load, paths)])
-
-    def _load(self, path: Path, columns: list[str] = STORED_SCHEMA.names) -> pa.Table:
-        """Empty if the part is damaged or gone."""
+    def _open(self, path: Path) -> pq.ParquetFile | None:
+        """None if the part is damaged or gone."""
         with reading(path), contextlib.suppress(FileNotFoundError):
             content = path.read_bytes()
             if path.stem.endswith(f"-{_digest(content)}"):
-                return pq.ParquetFile(pa.BufferReader(content)).read(columns)
-        return STORED_SCHEMA.empty_table().select(columns)
+                return pq.ParquetFile(pa.BufferReader(content))
+        return None
+
+    def _load(self, path: Path, columns: list[str] = STORED_SCHEMA.names) -> pa.Table:
+        file = self._open(path)
+        return file.read(columns) if file else STORED_SCHEMA.empty_table().select(columns)
 
     def _write(self, kind: str, rows: pa.Table) -> Path:
         buffer = pa.BufferOutputStream()
-        pq.write_table(rows, buffer, compression="zstd", use_dictionary=_REPETITIVE, write_statistics=False)
+        pq.write_table(
+            rows,
+            buffer,
+            row_group_size=_CHUNK_ROWS // 8,
+            compression="zstd",
+            use_dictionary=["status", "task", "worker"],
+            write_statistics=["position"],
+        )
         content = buffer.getvalue().to_pybytes()
         path = self._folder / f"{kind}-{_digest(content)}.parquet"
         write_file(path, content)
         return path
 
-    def _replace(self, kind: str, paths: list[Path], rows: pa.Table) -> None:
+    def _merge(self, kind: str, paths: list[Path]) -> None:
         """A crash between the two steps leaves rows twice, and reading drops the repeats."""
+        rows = in_order(pa.concat_tables(map(self._load, paths)))
         merged = self._write(kind, rows) if len(rows) else None
         self._remove([path for path in paths if path != merged])
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.datasets.base import Sentence
-from localopt.runner.compute import Counting, Unit
+from localopt.runner.compute import Counting
+from localopt.runner.units import Unit, Units
 from localopt.trees.branches import top_level_branches
 from localopt.trees.ranking import rank
 
@@ -21,7 +22,7 @@ _TASK_CELLS = 400_000
 
 
 class Batch(NamedTuple):
-    units: list[Unit]
+    units: Units
     cost: float
     siblings: int = 0
     """For one branch, how many tasks its sentence has in all."""
@@ -36,8 +37,7 @@ class Planner:
         self, sentences: Iterable[Sentence], counting: Counting, partly_done: Mapping[int, set[int]]
     ) -> Iterator[Batch]:
         """The work that is left. Cheap sentences share a task, and each costly branch gets its own."""
-        units: list[Unit] = []
-        cost, cells = 0.0, 0
+        units, cost, cells = Units(), 0.0, 0
         for sentence in sentences:
             n_words = sentence.n_words or 0
             unsettled = n_words
@@ -48,14 +48,16 @@ class Planner:
             stored = partly_done.get(sentence.position, ())
             if self._always_split or stored or branch_cost > _COSTLY_BRANCH:
                 branches = _branch_units(sentence, counting, stored)
-                yield from (Batch([unit], branch_cost + search_cost, len(branches)) for unit in branches)
+                yield from (
+                    Batch(Units([unit]), branch_cost + search_cost, len(branches)) for unit in branches
+                )
                 continue
-            units.append(Unit(sentence))
+            units.add(sentence)
             cost += branch_cost * (n_words if counting.single_root else 2.5) + search_cost
             cells += 0 if callable(sentence.source) else n_words**2
             if cost >= self._target or cells >= _TASK_CELLS:
                 yield Batch(units, min(cost, _COSTLY_BRANCH))
-                units, cost, cells = [], 0.0, 0
+                units, cost, cells = Units(), 0.0, 0
                 self._target = min(2 * self._target, _TASK_COST)
         if units:
             yield Batch(units, min(cost, _COSTLY_BRANCH))

@@ -14,13 +14,14 @@ import pyarrow.compute as pc
 from localopt.datasets.base import Sentence
 from localopt.rows import RECEIPT_SCHEMA
 from localopt.runner.cluster import Connection
-from localopt.runner.compute import Unit, Units, count_units, failed_units
+from localopt.runner.compute import count_units, failed_units
 from localopt.runner.dispatch import Dispatcher, Receipt, Task
 from localopt.runner.journal import Journal
 from localopt.runner.models import load_model, model_path, save_model
 from localopt.runner.parts import Done, Parts
 from localopt.runner.planning import Planner
 from localopt.runner.trials import Trial
+from localopt.runner.units import Unit, Units
 
 _FLUSH_SECONDS = 1.0
 _PIECES = 8
@@ -71,8 +72,8 @@ class Work:
     def _counting_tasks(self, item: Pending) -> Iterator[Task]:
         for batch in self._planner.batches(self._sentences_left(item), item.trial.counting, item.done.partly):
             if batch.siblings:
-                item.branches_left.setdefault(batch.units[0].sentence.position, batch.siblings)
-            yield self._task(item, Units(batch.units), batch.cost)
+                item.branches_left.setdefault(batch.units.column("position")[0], batch.siblings)
+            yield self._task(item, batch.units, batch.cost)
 
     def _sentences_left(self, item: Pending) -> Iterator[Sentence]:
         dataset, seed = item.trial.dataset, item.trial.counting.seed
@@ -109,7 +110,7 @@ class Work:
             rows = rows.append_column(column, value.take(np.zeros(len(rows), np.int32)))
         item.parts.add(rows)
         self._unflushed.add(item.parts)
-        position = rows["position"][0].as_py()
+        position = units.column("position")[0]
         if item.branches_left[position] > 1:
             item.branches_left[position] -= 1
         else:

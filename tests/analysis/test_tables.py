@@ -1,3 +1,5 @@
+import json
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -5,7 +7,9 @@ import polars
 import pytest
 
 from localopt.analysis.aggregate import summary_row
-from tests.helpers import noise
+from localopt.runner import parts
+from tests.helpers import assert_same_tables, noise
+from tests.oracle import random_scores
 
 
 def test_every_reader_gets_every_digit_and_every_swept_column(run_here):
@@ -29,6 +33,20 @@ def test_every_reader_gets_every_digit_and_every_swept_column(run_here):
         3,
     ]
     assert run.summary.lengths[1] == "[2, 3]" and run.summary.growth_per_word[0] == pytest.approx(2)
+
+
+def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here, monkeypatch):
+    ids = ["a", "b", "a", "a#2", "bad", "b", "c", "a"]
+    scores = [[[0]] if key == "bad" else random_scores(5, n, -2).tolist() for n, key in enumerate(ids)]
+    lines = (json.dumps({"id": key, "scores": matrix}) for key, matrix in zip(ids, scores, strict=True))
+    (tmp_path / "x.jsonl").write_text("\n".join(lines))
+    datasets = {"x": {"kind": "scores", "path": "x.jsonl"}, "n": noise(20)}
+    whole = run_here("whole", datasets=datasets)
+    assert whole.sentences.sentence_id[:8].tolist() == ["a", "b", "a#3", "a#2", "bad", "b#2", "c", "a#4"]
+    monkeypatch.setattr(parts, "_CHUNK_ROWS", 8)
+    chunked = run_here("chunked", datasets=datasets)
+    assert_same_tables(whole.folder, chunked.folder)
+    assert chunked.tasks.task.is_unique and chunked.tasks.n_sentences.sum() == 47
 
 
 def test_the_summary_follows_from_the_sentences(run_here):

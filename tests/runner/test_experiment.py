@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import localopt
-from localopt.runner import compute, experiment
+from localopt.runner import compute, experiment, parts
 from localopt.runner.one_file import count_file
+from localopt.runner.units import Unit
 from tests import oracle
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 
@@ -46,7 +47,7 @@ def test_stacked_sentences_give_the_rows_of_single_ones(tmp_path, monkeypatch, s
     for trial in experiment.prepare(
         config | {"count": {"single_root": single_root}}, tmp_path / "out"
     ).trials:
-        units, tables = [compute.Unit(sentence) for sentence in trial.dataset.sentences(0, None)], []
+        units, tables = [Unit(sentence) for sentence in trial.dataset.sentences(0, None)], []
         for least in (1, 10**9):
             monkeypatch.setattr(compute, "_LEAST_STACKED", least)
             rows = compute.count_units(units, trial.counting)
@@ -135,6 +136,14 @@ def test_a_damaged_part_is_recomputed(run_here, damage):
     run_here(datasets=datasets)
     assert_same_tables(folder, folder.with_name("expected"))
     assert "is damaged" in (folder / "run.log").read_text()
+
+
+def test_rows_that_vanish_under_a_run_give_no_table(run_here, monkeypatch, tmp_path):
+    whole = parts.Parts.chunks
+    monkeypatch.setattr(parts.Parts, "chunks", lambda *arguments: (rows[:-1] for rows in whole(*arguments)))
+    with pytest.raises(localopt.RunError, match="damaged or removed"):
+        run_here(datasets={"t": {"kind": "tight", "lengths": [4]}})
+    assert not list(tmp_path.glob("out/*.parquet"))
 
 
 def test_a_bad_matrix_fails_alone_and_the_run_exits_1(tmp_path, client):
