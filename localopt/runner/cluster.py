@@ -34,7 +34,10 @@ _OWN_CLUSTER = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
-    # Sampling stacks a hundred times a second would take the time from counting.
+    # Dask's watch on itself, many times a second in every process, would take the time from counting.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
 }

@@ -1,7 +1,7 @@
 """Dividing sentences into tasks. Costs are rough guesses in seconds, and no result depends on them."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,13 @@ import numpy as np
 from localopt.datasets.base import Sentence
 from localopt.runner.compute import Counting
 from localopt.runner.units import Unit, Units
-from localopt.trees.branches import top_level_branches
-from localopt.trees.ranking import rank
+from localopt.trees.branches import entry_words_of
 
 _TASK_COST = 0.25
 _FIRST_TASK_COST = 0.002
 """Batches start small and double, so that a small run still reaches every worker."""
-_COSTLY_BRANCH = 0.04
+_COSTLY_BRANCH = 0.1
+"""A task costs about 0.01 in overhead."""
 _ALWAYS_CHEAP_WORDS = 25
 _TASK_CELLS = 400_000
 """Keeps a batch well under the size at which Dask warns."""
@@ -47,7 +47,8 @@ class Planner:
             search_cost = 1e-8 * counting.restarts * n_words**2
             stored = partly_done.get(sentence.position, ())
             if self._always_split or stored or branch_cost > _COSTLY_BRANCH:
-                branches = _branch_units(sentence, counting, stored)
+                words = entry_words_of(sentence.scored()[0], counting.single_root)
+                branches = [Unit(sentence, word) for word in words if word not in stored]
                 yield from (
                     Batch(Units([unit]), branch_cost + search_cost, len(branches)) for unit in branches
                 )
@@ -66,7 +67,7 @@ class Planner:
 @functools.cache
 def _branch_cost(unsettled: int) -> float:
     """Fitted to real parsers' scores: exponential, until the budget of states caps it."""
-    return 3e-5 + min(5e-5 * 1.42 ** (unsettled - 17), unsettled / 200)
+    return 3e-5 + min(5e-5 * 1.36 ** (unsettled - 17), unsettled / 200)
 
 
 def _unsettled_words(matrix: np.ndarray) -> int:
@@ -75,8 +76,3 @@ def _unsettled_words(matrix: np.ndarray) -> int:
     for _ in range(len(matrix).bit_length()):
         ancestors = ancestors[ancestors]
     return int(np.count_nonzero(ancestors))
-
-
-def _branch_units(sentence: Sentence, counting: Counting, stored: Collection[int]) -> list[Unit]:
-    branches = top_level_branches(rank(sentence.scored()[0], counting.single_root))
-    return [Unit(sentence, branch.entry_word) for branch in branches if branch.entry_word not in stored]

@@ -43,6 +43,17 @@ def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
     return [word for word in range(1, size) if lowest and cycle_of[word] == lowest]
 
 
+def best_heads(matrix: np.ndarray) -> list[int]:
+    """Each vertex's best head in a checked matrix, or NO_HEAD."""
+    return np.where(matrix.max(axis=0) > -np.inf, matrix.argmax(axis=0), NO_HEAD).tolist()
+
+
+def entry_words_of(matrix: np.ndarray, single_root: bool) -> list[int]:
+    """Those of `top_level_branches`, found without ranking every head or loading a kernel."""
+    words = np.flatnonzero(matrix[0] > -np.inf).tolist() if single_root else lowest_cycle(best_heads(matrix))
+    return words or [NO_CYCLE]
+
+
 def top_level_branches(ranking: Ranking) -> list[Branch]:
     """The branches, by entry word. Their counts add up to the sentence's, and there is at least one."""
     entry_words, states = start_states(ranking.order, ranking.root_allowed, ranking.single_root)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.trees.branches import lowest_cycle
+from localopt.trees.branches import best_heads, lowest_cycle
 from localopt.trees.count import count_optima
 from localopt.trees.enumeration import enumerate_optima
 from localopt.trees.figure1 import break_ties, contract, count_by_figure1
@@ -113,10 +113,6 @@ def _graphs() -> Iterator[np.ndarray]:
             yield scores
 
 
-def _best_heads(scores: np.ndarray) -> list[int]:
-    return np.where(scores.max(axis=0) > -np.inf, scores.argmax(axis=0), -1).tolist()
-
-
 def _unless(holds: bool, scores: np.ndarray, finding: str) -> str | None:
     return None if holds else f"{finding}, for the [head, dependent] scores\n{scores}"
 
@@ -137,7 +133,7 @@ def _lemma_1() -> Cases:
 
 def _lemma_2() -> Cases:
     for scores in _graphs():
-        best, optima = _best_heads(scores), _search(scores)
+        best, optima = best_heads(scores), _search(scores)
         if cycle := lowest_cycle(best):
             holds = all(sum(tree[word] != best[word] for word in cycle) == 1 for tree in optima)
         else:
@@ -147,7 +143,7 @@ def _lemma_2() -> Cases:
 
 def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: int) -> Tree:
     vertices = [vertex for vertex in range(len(scores)) if vertex not in cycle] + [entry_word]
-    heads = _best_heads(scores)
+    heads = best_heads(scores)
     for word, head in zip(vertices[1:], tree[1:], strict=True):
         heads[word] = cycle[scores[cycle, word].argmax()] if vertices[head] == entry_word else vertices[head]
     return tuple(heads)
@@ -157,7 +153,7 @@ def _lemma_3() -> Cases:
     for scores in _graphs():
         optima, ranked = sorted(_search(scores)), break_ties(scores)
         found = [sorted(tuple(tree.tolist()) for tree in enumerate_optima(scores))]
-        if cycle := lowest_cycle(_best_heads(ranked)):
+        if cycle := lowest_cycle(best_heads(ranked)):
             pairs = [(tree, word) for word in cycle for tree in _search(contract(ranked, cycle, word))]
             found.append(sorted(_uncontract(tree, ranked, cycle, word) for tree, word in pairs))
         holds = all(trees == optima for trees in found)
@@ -166,7 +162,7 @@ def _lemma_3() -> Cases:
 
 def _corollary_1(counter: Counter) -> Cases:
     for scores in _graphs():
-        best, ranked = _best_heads(scores), break_ties(scores)
+        best, ranked = best_heads(scores), break_ties(scores)
         expected = int(-1 not in best[1:])
         if cycle := lowest_cycle(best):
             expected = sum(counter(contract(ranked, cycle, word)) or 0 for word in cycle)

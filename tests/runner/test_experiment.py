@@ -24,11 +24,14 @@ def no_cluster(monkeypatch):
     return lambda: monkeypatch.setattr(experiment, "connect", lambda *_: pytest.fail("a cluster was used"))
 
 
+@pytest.mark.parametrize("split", ["auto", "always"])
 @pytest.mark.parametrize("single_root", [False, True])
-def test_the_tables_equal_brute_force(tmp_path, run_here, single_root):
+def test_the_tables_equal_brute_force(tmp_path, run_here, single_root, split):
     graphs = list(oracle.small_graphs(60, seed=5, most_words=5))
     np.savez(tmp_path / "x.npz", *graphs)
-    run = run_here(datasets=PARSER, count={"single_root": single_root}, search={"restarts": 20})
+    run = run_here(
+        datasets=PARSER, count={"single_root": single_root}, search={"restarts": 20}, cluster={"split": split}
+    )
     for row, graph in zip(run.sentences.itertuples(), graphs, strict=True):
         expected = oracle.branch_counts(graph, single_root)
         own = run.branches[run.branches.sentence_id == row.sentence_id]

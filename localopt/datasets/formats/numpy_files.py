@@ -1,6 +1,8 @@
 """.npy and .npz files. Their headers are checked against the file's size before anything is allocated."""
 
 import contextlib
+import functools
+import io
 import math
 import tokenize
 import warnings
@@ -16,6 +18,7 @@ from localopt.datasets.formats.archive import ArrayEntry, read_archive
 from localopt.datasets.formats.stored import Stored, from_array, refuse_shape
 from localopt.errors import InputError
 
+_MAX_HEADER = 2**16
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
@@ -75,9 +78,8 @@ def _entry(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Arr
 
 def _read_header(file: IO[bytes], size: int) -> _Header:
     major, _ = np.lib.format.read_magic(file)
-    read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-    with warnings.catch_warnings(action="ignore"):
-        header = _Header(*read(file))
+    length = file.read(2 if major == 1 else 4)
+    header = _parse_header(major, length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
     if header.dtype.hasobject:
         raise ValueError(
             "it holds pickled Python objects, which are never loaded. "
@@ -87,6 +89,14 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
     if claimed != held or min(header.shape, default=0) < 0:
         raise ValueError(f"its header claims shape {header.shape} in {claimed:,} bytes, but {held:,} follow")
     return header
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_header(major: int, text: bytes) -> _Header:
+    """Parsing takes longer than reading a small matrix, and equally long sentences share their header."""
+    read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    with warnings.catch_warnings(action="ignore"):
+        return _Header(*read(io.BytesIO(text)))
 
 
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:
