@@ -20,7 +20,8 @@ def against_reference(name: str, **count: Any) -> pd.DataFrame:
         f"{name} {count or ''}: {(table.status == 'exact').mean():.2%} exact, "
         f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
         f"{len(both):,} disagree; {len(estimates)} estimates, "
-        f"at most {max(estimates.error.abs(), default=0):.2%} off"
+        f"at most {max(estimates.error.abs(), default=0):.2%} off; "
+        f"largest exact count {table.optima[table.status == 'exact'].max():.1e}"
     )
     return estimates
 

@@ -116,7 +116,8 @@ def _begin(experiment: Experiment, journal: Journal, has_work: bool) -> Manifest
         if not same_trials and (folder / "summary.parquet").exists():
             kept = run_folder.archive(folder)
         write_manifest(folder, manifest)
-        run_folder.remove_products(folder)
+        if not same_trials:
+            run_folder.remove_products(folder)
     write_file(folder / CONFIG, _as_toml(experiment.config))
     journal.log(f"localopt {build_id()} runs {experiment.config.name}")
     if kept:

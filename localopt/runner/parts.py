@@ -47,16 +47,13 @@ class Parts:
         """What is stored. Writes nothing, and is safe beside a live run."""
         damaged: list[Path] = []
         columns = ["position", "entry_word", "n_branches"]
-        positions, entry_words, n_branches = (
-            c.to_numpy() for c in self._read(_GOOD, columns, damaged.append).columns
-        )
+        good = self._read(_GOOD, columns, damaged.append)
+        positions, entry_words, n_branches = (column.to_numpy() for column in good.columns)
         is_whole = np.bincount(positions)[positions] == n_branches
         wholly = np.zeros(n_sentences, bool)
         wholly[positions[is_whole]] = True
         partly: dict[int, set[int]] = {}
-        for position, entry_word in zip(
-            positions[~is_whole].tolist(), entry_words[~is_whole].tolist(), strict=True
-        ):
+        for position, entry_word in np.column_stack([positions[~is_whole], entry_words[~is_whole]]).tolist():
             partly.setdefault(position, set()).add(entry_word)
         failed = np.unique(self._read(_FAILED, columns, lambda path: None)["position"].to_numpy())
         return Done(wholly, partly, int(np.count_nonzero(~wholly[failed])), damaged)

@@ -191,6 +191,7 @@ def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypat
         ("x.csv", "sentence_id,head,dep,score\n", "'dependent' is missing"),
         ("x.csv", "-inf;1.234,5\n-inf;-inf\n", "line 1"),
         ("x.csv", "-inf;1.234\n2,5;-inf\n", "points and commas"),
+        ("x.tsv", "-inf\t1,234\t5\n-inf\t-inf\t2\n-inf\t999\t-inf\n", "line 1: the mark in '1,234'"),
         ("x.csv", "0,-inf,1,2\n1,-inf,-inf,3\n2,-inf,4,-inf\n", "like labels"),
         ("x.csv", "5,1,2,\n3,4,3,\n1,4,9,\n", "end with a separator"),
         ("x.jsonl", '{"scores": [[0, 1], [0, 0]]}\n{"scores": [[0,', "line 2: not valid JSON"),

@@ -3,36 +3,32 @@
 import csv
 import functools
 import itertools
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from localopt.datasets.formats.long_table import CHUNK_ROWS, COLUMNS, Arcs, Chunks, assemble, find_columns
-from localopt.datasets.formats.stored import Stored, exact_floats, from_rows, refuse_shape
+from localopt.datasets.formats.numerals import Numerals
+from localopt.datasets.formats.stored import Stored, from_rows, refuse_shape
 from localopt.datasets.text import read_lines
 from localopt.errors import InputError
-from localopt.trees.matrix import MAX_WORDS
-
-_MISSING = {"", "na", "n/a", "null", "none"}
-_NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)")
-_PLAIN_CELLS = re.compile(r"[-+0-9eE.,infa\n]*")
+from localopt.trees.matrix import MAX_WORDS, length_fault
 
 
 class _Table:
-    """The rows of one file, and its way of writing numbers."""
+    """The rows of one file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.start, first = next(((n, line) for n, line in read_lines(path) if _has_content(line)), (0, ""))
-        if declared := re.fullmatch(r'"?sep=(.)"?', first):  # Excel's own hint.
+        if declared := re.fullmatch(r'"?sep=([\t;,|])"?', first):  # Excel's own hint.
             self.start, self.separator = self.start + 1, declared[1]
         else:
             self.separator = next((mark for mark in "\t;,|" if mark in first.strip(" ")), " ")
-        self.decimal_marks: set[str] = set()
+        self.numerals = Numerals(path, self.separator)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         lines = (
@@ -48,33 +44,6 @@ class _Table:
         except csv.Error as error:
             raise InputError(f"{self.path}, line {self.start - 1 + reader.line_num}: {error}") from None
 
-    def numbers(self, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
-        joined = "\n".join(cells)
-        self.decimal_marks.update(mark for mark in ".," if mark in joined)
-        if len(self.decimal_marks) == 1 and _PLAIN_CELLS.fullmatch(joined):
-            try:
-                floats = np.array([float(cell.replace(",", ".")) for cell in cells])
-                if not (np.abs(floats[np.isfinite(floats)]) >= 2**53).any():
-                    return floats
-            except ValueError:
-                pass  # The slow way finds the cell.
-        numbers = exact_floats([self._number(cell, line) for cell, line in zip(cells, lines, strict=True)])
-        if len(self.decimal_marks) > 1:
-            line = next((n for cell, n in zip(cells, lines, strict=True) if "," in cell), lines[0])
-            raise InputError(
-                f"{self.path}, line {line}: the file's numbers have both points and commas, so one of them "
-                "may group thousands. Write the numbers with one decimal mark and no grouping"
-            )
-        return numbers
-
-    def _number(self, cell: str, line: int) -> int | float:
-        text = cell.strip().lower().replace("−", "-").replace("∞", "inf")
-        if text in _MISSING:
-            return math.nan
-        if not _NUMBER.fullmatch(text):
-            raise InputError(f"{self.path}, line {line}: {cell[:40]!r} is not a number")
-        return int(text) if len(text) < 22 and text.lstrip("+-").isdigit() else float(text.replace(",", "."))
-
 
 def _has_content(line: str) -> bool:
     return bool(line.strip()) and not line.lstrip().startswith("#")
@@ -87,6 +56,7 @@ def read_delimited(path: Path, root_diagonal: bool) -> Iterator[Stored]:
             yield from assemble(path, "line", functools.partial(_chunks, table))
         else:
             yield _read_matrix(table)._replace(whole_file=True)
+    table.numerals.check_not_grouped()
 
 
 def _chunks(table: _Table) -> Chunks:
@@ -106,8 +76,13 @@ def _chunks(table: _Table) -> Chunks:
 
 def _decode(table: _Table, chunk: list[tuple[int, list[str]]], places: list[int]) -> Arcs:
     lines = [line for line, _ in chunk]
+    heads, dependents, scores = ([cells[place] for _, cells in chunk] for place in places)
+    numbers = table.numerals.numbers
     return Arcs(
-        np.array(lines), *(table.numbers([cells[place] for _, cells in chunk], lines) for place in places)
+        np.array(lines),
+        numbers(heads, lines),
+        numbers(dependents, lines),
+        table.numerals.scores(scores, lines),
     )
 
 
@@ -117,14 +92,14 @@ def _read_matrix(table: _Table) -> Stored:
         if cells[0].lstrip().startswith("#") and len(cells) != len(rows[0] if rows else ()):
             continue
         if len(cells) > MAX_WORDS + 2:
-            return refuse_shape(None, (len(cells), len(cells))) or Stored(None, None)
+            return Stored(None, None, length_fault(len(cells) - 1), len(cells) - 1)
         if len(rows) == MAX_WORDS + 2:
             raise InputError(
                 f"{table.path}, line {line}: too many rows for one matrix. A long table needs the header "
                 + ", ".join(COLUMNS)
             )
-        rows.append(table.numbers(cells, [line] * len(cells)))
-    if len({len(row) for row in rows}) > 1:
+        rows.append(table.numerals.scores(cells, [line] * len(cells)))
+    if len({len(row) for row in rows}) != 1:
         return from_rows(None, [row.tolist() for row in rows])
     values = _without_labels(table.path, np.array(rows))
     return refuse_shape(None, values.shape) or Stored(None, values)
