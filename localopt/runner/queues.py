@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import queue
 import shlex
 import shutil
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.config
-from distributed import Security
+from distributed import Scheduler, SchedulerPlugin, Security
 
 from localopt.errors import InputError, RunError
 from localopt.runner.config import ClusterSettings
@@ -18,6 +19,20 @@ LOOPBACK = "127.0.0.1"
 
 _GRACE_SECONDS = 10.0
 """How long a job may take to restart its workers before it counts as ended."""
+
+# Dask cancels a lost worker's job by name after this time. By then the name belongs to the replacement,
+# which may still wait in the queue.
+_NO_LATE_CANCEL = {"distributed.deploy.lost-worker-timeout": "1000d"}
+
+
+class _Arrivals(SchedulerPlugin):
+    """The name of every worker that joins, as one may come and go between two looks at the cluster."""
+
+    def __init__(self) -> None:
+        self.names: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.names.put(str(scheduler.workers[worker].name))
 
 
 class QueueJobs:
@@ -33,6 +48,7 @@ class QueueJobs:
         self._kind, self._workers = settings.kind, settings.workers
         self._class = getattr(dask_jobqueue, f"{settings.kind.upper()}Cluster")
         self._last_seen: dict[str, float] = {}
+        self._arrivals = _Arrivals()
         self.cluster: Any = None
         try:
             self._options = self._with_defaults(settings.options)
@@ -95,8 +111,10 @@ class QueueJobs:
         except (RuntimeError, OSError, ValueError, TypeError) as error:
             raise RunError(f"the {self._kind} cluster did not start: {error}") from None
         try:
-            self._scale()
-            yield self
+            self.cluster.scheduler.add_plugin(self._arrivals, name="localopt-arrivals")
+            with dask.config.set(_NO_LATE_CANCEL):
+                self._scale()
+                yield self
         finally:
             with contextlib.suppress(AssertionError):  # Dask asserts that even a refused job was closed.
                 self.cluster.close()
@@ -105,8 +123,10 @@ class QueueJobs:
         """Submit a new job for each whose workers came and went, as they do at the walltime."""
         now = time.monotonic()
         names = {str(worker["name"]) for worker in list(self.cluster.scheduler_info["workers"].values())}
-        alive = (names | {name.rpartition("-")[0] for name in names}) & set(self.cluster.worker_spec)
-        self._last_seen |= dict.fromkeys(alive, now)
+        while not self._arrivals.names.empty():
+            names.add(self._arrivals.names.get())
+        jobs = (names | {name.rpartition("-")[0] for name in names}) & set(self.cluster.worker_spec)
+        self._last_seen |= dict.fromkeys(jobs, now)
         if ended := [job for job, seen in self._last_seen.items() if now - seen > _GRACE_SECONDS]:
             for job in ended:
                 del self._last_seen[job]

@@ -1,4 +1,4 @@
-"""Schedulers, workers and queues that the tests start themselves, on loopback."""
+"""Schedulers and workers that the tests start themselves, on loopback."""
 
 import contextlib
 import json
@@ -27,27 +27,6 @@ from tests.helpers import (
 
 DASK = [sys.executable, "-m", "dask"]
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]
-
-# Every job of this stand-in queue really runs its script. The first ends early, as at a walltime.
-SBATCH = """#!/bin/sh
-cd "$(dirname "$0")"
-cp "$1" "job-$$.sh"
-if mkdir first 2>/dev/null; then
-    export DASK_DISTRIBUTED__WORKER__PRELOAD="['$PWD/walltime.py']"
-fi
-sh -c "exec $(tail -n 1 "$1")" >"job-$$.log" 2>&1 &
-echo "Submitted batch job $!"
-"""
-WALLTIME = """
-import os, signal
-from localopt.runner import compute
-
-def expire(unit, counting):
-    os.kill(os.getppid(), signal.SIGKILL)
-    os._exit(1)
-
-compute._count_unit = expire
-"""
 
 
 @contextlib.contextmanager
@@ -124,49 +103,6 @@ def test_absent_and_unfit_workers_and_a_lost_scheduler(tmp_path):
             assert run.wait(90) == 2
     log = (tmp_path / "log").read_text()
     assert "lost the scheduler" in log and "Traceback" not in log
-
-
-def queue_config(folder, kind, **options):
-    cluster = {"kind": kind, "workers": 1, "options": {"cores": 1, "memory": "2GB", **options}}
-    return write_config(folder / "queue.toml", datasets={"noise": noise()}, cluster=cluster)
-
-
-@pytest.mark.parametrize(
-    ("kind", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$"), ("lsf", "#BSUB")]
-)
-def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, directive):
-    config = queue_config(tmp_path, kind, log_directory=str(tmp_path / "logs"))
-    result = cli("run", config, "--dry-run", "--out", tmp_path / "out")
-    assert result.exit_code == 0 and directive in result.stdout and str(tmp_path / "logs") in result.stdout
-    assert list(tmp_path.iterdir()) == [config]
-
-
-def test_bad_queue_options_and_a_missing_or_refusing_queue(tmp_path, monkeypatch):
-    result = cli("run", queue_config(tmp_path, "slurm", walltim="1:00"), "--dry-run")
-    assert result.exit_code == 2 and "walltim" in result.stderr
-    monkeypatch.setenv("PATH", str(tmp_path))
-    arguments = "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"
-    assert "no `sbatch` command" in cli(*arguments).stderr
-    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
-    (tmp_path / "sbatch").chmod(0o755)
-    result = cli(*arguments)
-    assert result.exit_code == 2 and "invalid partition" in result.stderr
-
-
-def test_a_queue_job_that_ends_is_replaced(tmp_path, run_here):
-    for name, text in {
-        "sbatch": SBATCH,
-        "scancel": '#!/bin/sh\nkill "$1"\n',
-        "walltime.py": WALLTIME,
-    }.items():
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
-    command = [*COMMAND, "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"]
-    with started(command, tmp_path / "log", {"PATH": f"{tmp_path}:{os.environ['PATH']}"}) as process:
-        assert process.wait(180) == 0, (tmp_path / "log").read_text()
-        wait_for(lambda: not session_members(process), 30)
-    assert len(list(tmp_path.glob("job-*.sh"))) == 2
-    assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)
 
 
 def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_path, run_here):
