@@ -11,6 +11,7 @@ import pandas as pd
 import psutil
 import tomli_w
 from click.testing import CliRunner
+from distributed import Security
 
 from localopt.cli import main
 from tests.oracle import random_scores
@@ -59,6 +60,31 @@ def session_members(leader):
             if os.getsid(process.pid) == leader.pid and process.status() != psutil.STATUS_ZOMBIE:
                 members.append(process)
     return members
+
+
+def hosts_listened_on(leader):
+    """By any process of a session, until its leader ends."""
+    hosts = set()
+
+    def watch():
+        for member in session_members(leader):
+            with contextlib.suppress(psutil.Error):
+                hosts.update(c.laddr.ip for c in member.net_connections() if c.status == "LISTEN")
+        return leader.poll() is not None
+
+    wait_for(watch)
+    return hosts
+
+
+def tls_settings(folder):
+    keys, env = Security.temporary(), {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
+    (folder / "cert.pem").write_text(keys.tls_ca_file)
+    (folder / "key.pem").write_text(keys.tls_client_key)
+    env["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(folder / "cert.pem")
+    for role in ("CLIENT", "SCHEDULER", "WORKER"):
+        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT"] = str(folder / "cert.pem")
+        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY"] = str(folder / "key.pem")
+    return env
 
 
 @contextlib.contextmanager

@@ -17,6 +17,8 @@ from localopt.runner.config import ClusterSettings
 
 LOOPBACK = "127.0.0.1"
 
+_ADDRESS_FLAGS = ("--host", "--interface", "--listen-address")
+
 _GRACE_SECONDS = 10.0
 """How long a job may take to restart its workers before it counts as ended."""
 
@@ -72,17 +74,18 @@ class QueueJobs:
         for key in given.keys() & {"n_workers", "asynchronous"}:
             raise ValueError(f"`{key}` cannot be set here. The number of workers is cluster.workers")
         scheduler = {"dashboard_address": f"{LOOPBACK}:0", **(setting("scheduler_options") or {})}
-        self.on_loopback = not (setting("interface") or scheduler.keys() & {"host", "interface"})
+        has_interface = setting("interface") or "interface" in scheduler
+        self.on_loopback = not has_interface and scheduler.get("host", LOOPBACK) in (LOOPBACK, "localhost")
+        extra = setting("worker_extra_args") or []
+        listening = ["--dashboard-address", f"{LOOPBACK}:0"]
         if self.on_loopback:
             scheduler["host"] = LOOPBACK
+            if not any(str(argument).startswith(_ADDRESS_FLAGS) for argument in extra):
+                listening += ["--host", LOOPBACK]  # Under TLS, a worker would listen on every interface.
         options = given | {
             "processes": setting("processes") or setting("cores"),
             "scheduler_options": scheduler,
-            "worker_extra_args": [
-                "--dashboard-address",
-                f"{LOOPBACK}:0",
-                *(setting("worker_extra_args") or []),
-            ],
+            "worker_extra_args": [*listening, *extra],
         }
         if (security := Security()).require_encryption:
             options = {"security": security, "protocol": "tls://"} | options

@@ -8,18 +8,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-from distributed import Security
 
 import localopt
 from tests.helpers import (
     COMMAND,
     assert_same_tables,
     cli,
+    hosts_listened_on,
     noise,
-    session_members,
     started,
+    tls_settings,
     wait_for,
     write_config,
     write_scores,
@@ -40,17 +39,6 @@ def scheduler(folder, env=(), protocol="tcp"):
 
 def worker(address, log, env=(), **options):
     return started([*DASK, "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny"], log, env, **options)
-
-
-def tls_settings(folder):
-    keys, env = Security.temporary(), {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
-    (folder / "cert.pem").write_text(keys.tls_ca_file)
-    (folder / "key.pem").write_text(keys.tls_client_key)
-    env["DASK_DISTRIBUTED__COMM__TLS__CA_FILE"] = str(folder / "cert.pem")
-    for role in ("CLIENT", "SCHEDULER", "WORKER"):
-        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__CERT"] = str(folder / "cert.pem")
-        env[f"DASK_DISTRIBUTED__COMM__TLS__{role}__KEY"] = str(folder / "key.pem")
-    return env
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "tls"])
@@ -111,16 +99,8 @@ def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_p
         "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
         f"import localopt\nlocalopt.run({config}, 'out')\n"
     )
-    hosts = set()
     with started([sys.executable, "script.py"], tmp_path / "log", cwd=tmp_path) as process:
-
-        def watch():
-            for member in session_members(process):
-                with contextlib.suppress(psutil.Error):
-                    hosts.update(c.laddr.ip for c in member.net_connections() if c.status == "LISTEN")
-            return process.poll() is not None
-
-        wait_for(watch)
+        hosts = hosts_listened_on(process)
     assert process.returncode == 0 and hosts == {"127.0.0.1"}
     assert localopt.load_run(tmp_path / "out").tasks.worker.nunique() == 1
     two_workers = run_here("expected", datasets=config["datasets"])

@@ -7,15 +7,18 @@ import dask.config
 import psutil
 import pytest
 
+import localopt
 from localopt.runner import queues
 from localopt.runner.loading import load_config
 from tests.helpers import (
     COMMAND,
     assert_same_tables,
     cli,
+    hosts_listened_on,
     noise,
     session_members,
     started,
+    tls_settings,
     wait_for,
     write_config,
 )
@@ -58,6 +61,21 @@ def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, direc
     assert list(tmp_path.iterdir()) == [config]
 
 
+@pytest.mark.parametrize(
+    ("options", "on_loopback"),
+    [
+        ({}, True),
+        ({"scheduler_options": {"host": "localhost"}}, True),
+        ({"scheduler_options": {"host": "10.9.0.1"}}, False),
+        ({"interface": "ib0"}, False),
+        ({"worker_extra_args": ["--interface", "ib0"]}, False),
+    ],
+)
+def test_workers_leave_loopback_only_when_asked(tmp_path, options, on_loopback):
+    result = cli("run", queue_config(tmp_path, "slurm", **options), "--dry-run")
+    assert result.exit_code == 0 and ("--host 127.0.0.1" in result.stdout) == on_loopback
+
+
 def test_bad_queue_options_and_a_missing_or_refusing_queue(tmp_path, monkeypatch):
     result = cli("run", queue_config(tmp_path, "slurm", walltim="1:00"), "--dry-run")
     assert result.exit_code == 2 and "walltim" in result.stderr
@@ -81,11 +99,14 @@ def queue(tmp_path, monkeypatch):
     return queue_config(tmp_path, "slurm")
 
 
-def test_a_queue_job_that_ends_is_replaced(tmp_path, run_here, queue):
-    with started([*COMMAND, "run", queue, "--out", tmp_path / "out"], tmp_path / "log") as process:
-        assert process.wait(180) == 0, (tmp_path / "log").read_text()
+def test_a_job_that_ends_is_replaced_under_tls_and_on_loopback(tmp_path, run_here, queue):
+    command = [*COMMAND, "run", queue, "--out", tmp_path / "out"]
+    with started(command, tmp_path / "log", tls_settings(tmp_path)) as process:
+        assert hosts_listened_on(process) == {"127.0.0.1"}
+        assert process.returncode == 0, (tmp_path / "log").read_text()
         wait_for(lambda: not session_members(process), 30)
     assert len(list(tmp_path.glob("job-*.sh"))) == 2
+    assert all(name.startswith("tls://") for name in localopt.load_run(tmp_path / "out").tasks.worker)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)
 
 
