@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-WIDTH = 9.0
+_WIDTH = 9.0
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#000000"]
 """Okabe and Ito's, which stay apart for colour-blind readers."""
 INK = "#222222"
@@ -40,10 +40,8 @@ def styled() -> Iterator[None]:
         yield
 
 
-def new_figure(
-    rows: int, columns: int, height: float, width: float = WIDTH, **shared: Any
-) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
+def new_figure(rows: int, columns: int, height: float, **shared: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(_WIDTH, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from localopt.analysis.sheets import Sheet
-from localopt.analysis.wording import ESTIMATE_MARK, printable
+from localopt.analysis.wording import ESTIMATE_MARK, one_line, printable
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -55,7 +55,7 @@ def as_markdown(sheet: Sheet) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    text = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", _one_line(text))
+    text = re.sub(r"([\\`*_\[\]|~$])", r"\\\1", one_line(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -80,7 +80,7 @@ def as_latex(sheet: Sheet) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(map(_latex_character, unicodedata.normalize("NFC", _one_line(text)))).replace("--", "-{}-")
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", one_line(text)))).replace("--", "-{}-")
 
 
 def _latex_character(char: str) -> str:
@@ -94,7 +94,3 @@ def _latex_character(char: str) -> str:
 def _latex_number(text: str) -> str:
     text = re.sub(r"([0-9.]+)e([0-9]+)", r"$\1\\times10^{\2}$", text.replace("%", r"\%"))
     return text.replace(ESTIMATE_MARK, r"$\approx$")
-
-
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from localopt.analysis.drawing import (
     COLORS,
-    WIDTH,
     count_axis,
     exponent,
     limits_from_one,
@@ -52,8 +51,7 @@ def by_setting(run: Run, setting: str) -> Figure:
     panels |= {"uas": "UAS"} if "uas" in summary and summary.uas.notna().any() else {}
     figure, (row,) = new_figure(1, len(panels), 2.9 + _legend_height(len(lines)))
     for axes, (column, title) in zip(row, panels.items(), strict=True):
-        for place, line in enumerate(lines.values()):
-            color = COLORS[place] if len(lines) <= len(COLORS) else COLORS[0]
+        for line, color in zip(lines.values(), _line_colors(len(lines)), strict=True):
             y = line.uas if column == "uas" else exponent(line[column])
             axes.plot(line.x, y, color=color, lw=1.2)
             mark_estimates(axes, line.x, y, line.get(f"{column}_estimated", line.x * 0).fillna(False), color)
@@ -96,14 +94,13 @@ def search_success(sentences: pd.DataFrame) -> Figure:
     step = max(0.5, math.ceil(powers.max() / 14))
     shares = sentences[["climb_success_rate", "found_global"]].astype(float).assign(power=powers)
     lines = dict(list(shares.groupby(sentences[by], sort=False)))
-    figure, (row,) = new_figure(1, 2, 3.0 + _legend_height(len(lines)), WIDTH, sharey=True)
+    figure, (row,) = new_figure(1, 2, 3.0 + _legend_height(len(lines)), sharey=True)
     titles = {
         "climb_success_rate": "Climbs that reach the best score",
         "found_global": "Sentences where some climb does",
     }
     for axes, (column, title) in zip(row, titles.items(), strict=True):
-        for place, line in enumerate(lines.values()):
-            color = COLORS[place] if len(lines) <= len(COLORS) else COLORS[0]
+        for line, color in zip(lines.values(), _line_colors(len(lines)), strict=True):
             bins = line.groupby(np.ceil(line.power / step))
             means = bins.mean()
             axes.plot(means.power, means[column], color=color, lw=1.2)
@@ -116,6 +113,10 @@ def search_success(sentences: pd.DataFrame) -> Figure:
     return figure
 
 
+def _line_colors(n_lines: int) -> list[str]:
+    return COLORS[:n_lines] if n_lines <= len(COLORS) else [COLORS[0]] * n_lines
+
+
 def _legend_height(n_lines: int) -> float:
     return 0.2 * math.ceil(n_lines / 2) if n_lines <= len(COLORS) else 0.0
 
@@ -123,7 +124,7 @@ def _legend_height(n_lines: int) -> float:
 def _line_legend(figure: Figure, labels: list[str]) -> None:
     """More lines than colours share one colour, and need none."""
     if len(labels) <= len(COLORS):
-        handles = [Line2D([], [], color=color, marker="o", ms=4) for color in COLORS[: len(labels)]]
+        handles = [Line2D([], [], color=color, marker="o", ms=4) for color in _line_colors(len(labels))]
         # Matplotlib would hide a label that starts with an underscore.
         texts = [f" {shortened(label, 60)}" for label in labels]
         figure.legend(handles, texts, loc="outside lower center", ncols=2)

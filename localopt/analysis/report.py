@@ -16,6 +16,7 @@ from localopt.atomic import write_file
 
 _HARDEST = 10
 _BRANCHES_NAMED = 5
+_INPUTS_NAMED = 10
 _MOST_ROWS = 50
 
 
@@ -144,6 +145,6 @@ def _provenance(run: Run) -> list[tuple[str, str]]:
         "Config's commit": manifest["git_commit"],
     }
     inputs = [("Input", f"{file['path']}, SHA-256 {file['sha256'][:16]}…") for file in manifest["inputs"]]
-    if len(inputs) > _HARDEST:
-        inputs[_HARDEST:] = [("Input", f"{len(inputs) - _HARDEST:,} more, in manifest.json")]
+    if len(inputs) > _INPUTS_NAMED:
+        inputs[_INPUTS_NAMED:] = [("Input", f"{len(inputs) - _INPUTS_NAMED:,} more, in manifest.json")]
     return [(name, fact) for name, fact in facts.items() if fact] + inputs

@@ -21,9 +21,13 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
 def shortened(text: str, limit: int) -> str:
     """On one line, keeping both ends, where trials' names differ."""
-    text = " ".join(printable(text).split())
+    text = one_line(text)
     return text if len(text) <= limit else f"{text[: limit // 3]}…{text[-(limit - limit // 3 - 1) :]}"
 
 

@@ -24,7 +24,7 @@ from localopt.runner.cluster import connect
 from localopt.runner.config import Config
 from localopt.runner.journal import Journal
 from localopt.runner.loading import ConfigSource, describe_source, load_config
-from localopt.runner.models import load_model, model_path
+from localopt.runner.models import model_of
 from localopt.runner.parts import Parts
 from localopt.runner.provenance import new_manifest, now
 from localopt.runner.queues import QueueJobs
@@ -150,12 +150,11 @@ def _compute(
 
 def _stored_rows(experiment: Experiment) -> Iterator[TrialRows]:
     for trial in experiment.trials:
-        training = trial.dataset.training(trial.counting.seed)
-        model = load_model(model_path(experiment.folder, training)) if training else None
+        _, receipt = model_of(experiment.folder, trial)
         parts = Parts(experiment.folder, trial.record.key)
         parts.compact()
         chunks = functools.partial(parts.chunks, trial.record.sentences)
-        yield TrialRows(trial.record, chunks, model[1]._asdict() if model else None)
+        yield TrialRows(trial.record, chunks, receipt._asdict() if receipt else None)
 
 
 def _record_stop(folder: Path, manifest: Manifest, journal: Journal, error: BaseException) -> None:

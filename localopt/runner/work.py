@@ -17,7 +17,7 @@ from localopt.runner.cluster import Connection
 from localopt.runner.compute import count_units, failed_units
 from localopt.runner.dispatch import Dispatcher, Receipt, Task
 from localopt.runner.journal import Journal
-from localopt.runner.models import load_model, model_path, save_model
+from localopt.runner.models import load_model, model_of, model_path, save_model
 from localopt.runner.parts import Done, Parts
 from localopt.runner.planning import Planner
 from localopt.runner.trials import Trial
@@ -76,10 +76,8 @@ class Work:
             yield self._task(item, batch.units, batch.cost)
 
     def _sentences_left(self, item: Pending) -> Iterator[Sentence]:
-        dataset, seed = item.trial.dataset, item.trial.counting.seed
-        training = dataset.training(seed)
-        stored = load_model(model_path(self._folder, training)) if training else None
-        for sentence in dataset.sentences(seed, stored[0] if stored else None):
+        model, _ = model_of(self._folder, item.trial)
+        for sentence in item.trial.dataset.sentences(item.trial.counting.seed, model):
             if item.done.wholly[sentence.position]:
                 continue
             if sentence.error:
