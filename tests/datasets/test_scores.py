@@ -114,6 +114,16 @@ def test_huge_claims_allocate_nothing(tmp_path):
     assert "1,000,000,000 words" in huge.error and small.error is None
 
 
+def test_an_array_that_ends_early_is_refused_with_a_cause(tmp_path):
+    np.savez(tmp_path / "x.npz", a=np.zeros((30, 30)))
+    content = bytearray((tmp_path / "x.npz").read_bytes())
+    del content[300:3300]
+    content[-6:-2] = content.rindex(b"PK\1\2").to_bytes(4, "little")  # Where the zip's directory now starts.
+    (tmp_path / "x.npz").write_bytes(content)
+    with pytest.raises(ValueError, match=r"x\.npz: array 'a' cannot be read: \w"):
+        read(tmp_path / "x.npz")
+
+
 @pytest.mark.parametrize("name", ["x.pt", "x.pkl", "disguised.npy"])
 def test_a_pickle_is_refused_with_the_way_to_export(tmp_path, name):
     (tmp_path / name).write_bytes(pickle.dumps(MATRICES))

@@ -113,4 +113,4 @@ def _decoding(place: str) -> Iterator[None]:
     except InputError:
         raise
     except _DAMAGE as error:
-        raise InputError(f"{place}: {error or 'it ends early'}") from None
+        raise InputError(f"{place}: {str(error) or 'it ends early'}") from None
