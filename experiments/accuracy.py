@@ -3,10 +3,11 @@
 import tempfile
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import localopt
-from experiments.common import SCORE_SETS, reference, score_dataset
+from experiments.common import SCORE_SETS, matrices, reference, root_last, score_dataset
 
 
 def against_reference(name: str, **count: Any) -> pd.DataFrame:
@@ -16,19 +17,36 @@ def against_reference(name: str, **count: Any) -> pd.DataFrame:
     both = table.dropna(subset=["exact", "optima_exact"])
     estimates = table[table.status == "estimated"]
     estimates = estimates.assign(error=estimates.optima / estimates.best - 1)
+    doubtful = (estimates.optima_ceiling > 2 * estimates.optima_high).sum()
     print(
         f"{name} {count or ''}: {(table.status == 'exact').mean():.2%} exact, "
         f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
         f"{len(both):,} disagree; {len(estimates)} estimates, "
         f"at most {max(estimates.error.abs(), default=0):.2%} off; "
+        f"ceiling at most {max(estimates.optima_ceiling / estimates.optima, default=1):.4g} times, {doubtful} doubtful; "
         f"largest exact count {table.optima[table.status == 'exact'].max():.1e}"
     )
     return estimates
 
 
+def with_a_single_root(name: str) -> None:
+    """The references apply where no optimum can have two root children: with the root ranked last by all."""
+    scores, config = matrices(name), {"datasets": {name: score_dataset(name)}, "count": {"single_root": True}}
+    with tempfile.TemporaryDirectory() as folder:
+        table = localopt.run(config, folder).sentences.join(reference(name).exact, on="sentence_id")
+    applies = [np.array_equal(*(np.argsort(-m, axis=0, kind="stable") for m in (s, root_last(s)))) for s in scores.values()]
+    both = table[applies].dropna(subset=["exact", "optima_exact"])
+    print(
+        f"{name}, single root: {(table.status == 'exact').mean():.2%} exact, {(table.status == 'failed').sum()} failed, "
+        f"{(both.exact != both.optima_exact).sum()} of {len(both):,} disagree; the median has "
+        f"{table.fraction_of_bound.median():.0%} of the bound, and the most {table.fraction_of_bound.max():.0%}"
+    )
+
+
 def main() -> None:
     for name in SCORE_SETS:
         against_reference(name)
+        with_a_single_root(name)
     against_reference("rbg_en", max_states=3_000_000)
     forced = pd.concat(against_reference(name, max_states=1000) for name in SCORE_SETS).dropna(subset="exact")
     held = forced.best.between(forced.optima_low, forced.optima_high)

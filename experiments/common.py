@@ -38,6 +38,12 @@ def matrices(name: str) -> dict[str, np.ndarray]:
         return dict(archive)
 
 
+def root_last(scores: np.ndarray) -> np.ndarray:
+    lowered = scores.astype(float)
+    lowered[0] -= 1e6
+    return lowered
+
+
 def reference(name: str) -> pd.DataFrame:
     """By sentence id. `exact` holds digits, and `best` the count or else the estimate."""
     table = pd.read_csv(data_folder() / f"scores/{name}.counts.csv", dtype={"exact": str}, index_col=0)

@@ -3,18 +3,22 @@
 import math
 
 import numpy as np
+from localopt.trees.branches import top_level_branches
+from localopt.trees.count import count_branch
+from localopt.trees.layered import UNLIMITED, layered_count
+from localopt.trees.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION
 
 import localopt
 from experiments.common import in_new_process, matrices, peak_megabytes, reference, timed
 from experiments.compiled_figure1 import count_by_compiled_figure1
-from localopt.trees.best import best_optimum, summable
-from localopt.trees.branches import top_level_branches
-from localopt.trees.count import count_branch
-from localopt.trees.layered import UNLIMITED, layered_count
+from localopt.datasets.sentence import Sentence
+from localopt.measures.search import Search
+from localopt.trees.counting.branches import top_level_branches
+from localopt.trees.counting.count import Budget, count_branch
+from localopt.trees.counting.stepping import count_in_steps
+from localopt.trees.counting.tally import DEFAULT_MAX_STATES
 from localopt.trees.matrix import as_matrix
 from localopt.trees.ranking import rank
-from localopt.trees.search import success_rate
-from localopt.trees.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION
 
 
 def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
@@ -27,17 +31,19 @@ def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
 
 def states_met(sentences: list[np.ndarray]) -> int:
     rankings = [rank(as_matrix(scores), False) for scores in sentences]
-    arguments = DEFAULT_MAX_STATES, math.inf, UNLIMITED, np.zeros(1, np.uint64)
-    return sum(
-        layered_count(r.order, b.groups, *arguments)[1] for r in rankings for b in top_level_branches(r)
-    )
+    return sum(count_in_steps(r, b.groups, DEFAULT_MAX_STATES).states for r in rankings for b in top_level_branches(r))
 
 
 def search(sentences: list[np.ndarray]) -> None:
-    for scores in sentences:
-        matrix = as_matrix(scores)
-        values, ranking = summable(matrix), rank(matrix, False)
-        success_rate(values, ranking, best_optimum(values, ranking.order, False), 300, 0)
+    setup = {"count.single_root": False, "search.restarts": 300, "seed": 0}
+    Search().compute([Sentence(0, "", len(scores) - 1, as_matrix(scores)) for scores in sentences], setup)
+
+
+def against_a_loop(sentences: list[np.ndarray], size: int) -> None:
+    batches = [[scores.T for scores in sentences[start : start + size]] for start in range(0, len(sentences), size)]
+    batched, _ = timed(lambda: [localopt.count_batch(batch) for batch in batches], 5)
+    loop, _ = timed(lambda: [localopt.count_optima(scores) for scores in sentences], 5)
+    print(f"count_batch, {size:,} at a time: {batched:.3f} s, a loop {loop:.3f} s, ratio {batched / loop:.2f}")
 
 
 def branch_megabytes(root_bias: float) -> float:
@@ -47,7 +53,7 @@ def branch_megabytes(root_bias: float) -> float:
     scores = np.random.default_rng(0).normal(size=(101, 101))
     scores[0] += root_bias
     ranking = rank(as_matrix(scores), False)
-    count_branch(ranking, top_level_branches(ranking)[0], DEFAULT_MAX_STATES, DEFAULT_PRECISION, 0)
+    count_branch(ranking, top_level_branches(ranking)[0], Budget())
     return peak_megabytes() - before
 
 
@@ -64,6 +70,8 @@ def main() -> None:
     counting, _ = timed(lambda: [localopt.count_optima(scores) for scores in sentences])
     searching, _ = timed(lambda: search(sentences))
     print(f"Counting {counting:.1f} s, 300 restarts {searching:.1f} s, ratio {searching / counting:.2f}")
+    for size in (32, 256, 2077):
+        against_a_loop(list(matrices("biaffine_en").values()), size)
     print(f"A branch of 100 words: {max(in_new_process(branch_megabytes, b) for b in (0, -10)):.0f} MB")
 
 

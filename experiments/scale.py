@@ -1,37 +1,103 @@
-"""Whole runs of 100,000 and 1,000,000 random sentences of 12 words, against a plain loop."""
+"""Who does the work: CPU seconds of the client and of its workers, beyond those of a run of one sentence."""
 
+import contextlib
+import io
+import resource
+import sys
 import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import localopt
-from experiments.common import in_new_process, peak_megabytes, timed
+from experiments.common import in_new_process, matrices, peak_megabytes, score_dataset, treebank
+
+_SENTENCES = 100_000
 
 
-def whole_run(sentences: int) -> tuple[float, float, float]:
-    """Seconds, from the imports to the report; the client's megabytes; and those of the report."""
-    datasets = {"noise": {"kind": "random", "lengths": [12], "sentences": sentences}}
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, run = timed(lambda: localopt.run({"datasets": datasets, "cluster": {"workers": 2}}, folder))
-        return seconds, peak_megabytes(), (run.folder / "report.html").stat().st_size / 1e6
+class Cost(NamedTuple):
+    client: float
+    workers: float
+    wall: float
+    megabytes: float
+
+    def beyond(self, fixed: "Cost") -> "Cost":
+        return Cost(self.client - fixed.client, self.workers - fixed.workers, self.wall - fixed.wall, self.megabytes)
 
 
-def plain_loop(sentences: int) -> None:
-    random = np.random.default_rng(0)
-    for _ in range(sentences):
-        localopt.count_optima(random.normal(size=(13, 13)))
+def _run(config: dict[str, Any], out: Path) -> Cost:
+    start = time.perf_counter()
+    with contextlib.redirect_stderr(io.StringIO()):
+        localopt.run({"cluster": {"workers": 2}} | config, out)
+    own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return Cost(own.ru_utime + own.ru_stime, children.ru_utime + children.ru_stime, time.perf_counter() - start, peak_megabytes())
 
 
-def main() -> None:
-    in_new_process(whole_run, 10_000)  # Compiles the kernels.
-    small, _, _ = in_new_process(whole_run, 100_000)
-    large, memory, report = in_new_process(whole_run, 1_000_000)
-    plain_loop(1)
-    loop, _ = timed(lambda: plain_loop(1_000_000))
-    print(f"100,000: {small:.1f} s. 1,000,000: {large:.1f} s, {large / small:.1f} times as long")
-    print(f"Client {memory:,.0f} MB, report {report:.2f} MB")
-    print(f"Plain loop {loop:.1f} s, so the run is {loop / large:.2f} times as fast")
+def cost(config: dict[str, Any], repeats: int = 1) -> tuple[Cost, Cost]:
+    """Of a first run and of a rerun, each in a new process. The least of the repeats."""
+    costs = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as folder:
+            costs.append([in_new_process(_run, config, Path(folder)) for _ in range(2)])
+    first, again = np.min(costs, axis=0)
+    return Cost(*first), Cost(*again)
+
+
+def plain_loop(folder: Path) -> float:
+    localopt.count_optima(localopt.tight_scores(3))
+    start = time.process_time()
+    for path in sorted(folder.iterdir()):
+        with np.load(path) as archive:
+            for key in archive:
+                localopt.count_optima(archive[key])
+    return time.process_time() - start
+
+
+def real_sentences(folder: Path) -> None:
+    random, real = np.random.default_rng(0), list(matrices("biaffine_en").values())
+    (files := folder / "scores").mkdir()
+    for start in range(0, _SENTENCES, 10_000):
+        own = {f"s{index}": real[index % len(real)] for index in range(start, start + 10_000)}
+        np.savez(files / f"{start}.npz", **{k: m + random.normal(0, 0.01, m.shape).astype("f4") for k, m in own.items()})
+    np.savez(folder / "one.npz", real[1])
+    fixed, whole = (cost({"datasets": {"p": {"kind": "scores", "path": path}}}, 3) for path in (folder / "one.npz", files))
+    first, again = (own.beyond(base) for own, base in zip(whole, fixed, strict=True))
+    loop = min(in_new_process(plain_loop, files) for _ in range(3))
+    print(f"One sentence: {fixed[0]}, again {fixed[1]}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s")
+    print(
+        f"Of the loop's time: client {first.client / loop:.2f}, all {(first.client + first.workers) / loop:.2f}, "
+        f"a rerun {(again.client + again.workers) / loop:.3f}. Workers per client: {first.workers / first.client:.1f}"
+    )
+
+
+def small_trials(folder: Path) -> None:
+    noise = {"kind": "random", "lengths": [8]}
+    one, _ = cost({"datasets": {"n": noise | {"sentences": 20_000}}})
+    many, again = cost({"datasets": {"n": noise | {"sentences": 10}}, "sweep": {"grid": {"seed": range(2000)}}})
+    print(f"One trial of 20,000: {one}\n2,000 of 10: {many}, again {again}")
+    print(f"Ratio, fixed costs included: {(many.client + many.workers) / (one.client + one.workers):.2f}")
+
+
+def treebank_sweep(folder: Path) -> None:
+    fixed, _ = cost({"datasets": {"n": {"kind": "tight", "lengths": [3]}}})
+    files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
+    sweep = cost({"datasets": {"t": files}, "sweep": {"grid": {"datasets.t.epochs": [1, 2, 5, 10]}}})[0].beyond(fixed)
+    print(f"A treebank sweep: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
+
+
+def a_million(folder: Path) -> None:
+    print("1,000,000 random sentences:", cost({"datasets": {"n": {"kind": "random", "lengths": [12], "sentences": 10**6}}})[0])
+
+
+def two_workers(folder: Path) -> None:
+    walls = [cost({"datasets": {"p": score_dataset("rbg_en")}, "cluster": {"workers": n}}, 2)[0].wall for n in (1, 2)]
+    print(f"rbg_en: one worker {walls[0]:.1f} s, two {walls[1]:.1f} s, {walls[0] / walls[1]:.2f} times faster")
 
 
 if __name__ == "__main__":
-    main()
+    for benchmark in (real_sentences, small_trials, treebank_sweep, a_million, two_workers):
+        if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as scratch:
+                benchmark(Path(scratch))

@@ -1,27 +1,19 @@
 """The built-in scorer, trained on each treebank's dev file and scored on its test file, with gold tags."""
 
-from pathlib import Path
+import tempfile
 
 import localopt
-from experiments.common import TREEBANKS, in_new_process, peak_megabytes, timed, treebank
-from localopt.datasets.treebank import TreebankSettings
+from experiments.common import TREEBANKS, treebank
 
 
 def measure(language: str) -> str:
-    files = {"train": str(treebank(language, "dev")), "path": str(treebank(language, "test"))}
-    dataset = TreebankSettings.model_validate({"kind": "treebank", **files}).open(Path())
-    training = dataset.training(0)
-    assert training is not None
-    seconds, model = timed(training.job())
-    memory, correct, words = peak_megabytes(), 0, 0
-    for sentence in dataset.sentences(0, model):
-        scores, gold = sentence.scored()
-        correct += int((localopt.best_tree(scores) == gold)[1:].sum())
-        words += len(scores) - 1
-    return f"UAS {correct / words:.2%}, training {seconds:.1f} s and {memory:.0f} MB"
+    files = {"kind": "treebank", "train": treebank(language, "dev"), "path": treebank(language, "test")}
+    with tempfile.TemporaryDirectory() as folder:
+        run = localopt.run({"datasets": {language: files}}, folder)
+    return f"UAS {run.summary.uas[0]:.2%}, training {run.tasks.seconds[run.tasks.kind == 'train'].sum():.1f} s"
 
 
 if __name__ == "__main__":
-    in_new_process(measure, "tr")  # Compiles the kernels.
+    measure("tr")  # Compiles the kernels.
     for name in TREEBANKS:
-        print(f"{TREEBANKS[name]}: {in_new_process(measure, name)}")
+        print(f"{TREEBANKS[name]}: {measure(name)}")

@@ -10,29 +10,39 @@ import typing as _typing
 from localopt.version import __version__
 
 if _typing.TYPE_CHECKING:
-    from localopt.analysis.run import Run, load_run
+    from localopt.analysis.comparison import compare
     from localopt.errors import InputError, RunError
+    from localopt.report.landscape import landscape
+    from localopt.runner.batch import count_batch
     from localopt.runner.experiment import run
+    from localopt.runner.reopened import Run, load_run
     from localopt.trees.best import best_tree
-    from localopt.trees.climb import hill_climb, is_local_optimum
-    from localopt.trees.count import count_optima
-    from localopt.trees.enumeration import enumerate_optima
+    from localopt.trees.counting.count import count_optima
     from localopt.trees.heads import reachability_path
+    from localopt.trees.optima.enumeration import enumerate_optima
+    from localopt.trees.optima.ranked import best_optima
+    from localopt.trees.optima.sampling import sample_optima
+    from localopt.trees.search.climb import hill_climb, is_local_optimum
     from localopt.trees.theorem import bound, tight_scores
 
 _MODULES = {
     "InputError": "errors",
-    "Run": "analysis.run",
+    "Run": "runner.reopened",
     "RunError": "errors",
+    "best_optima": "trees.optima.ranked",
     "best_tree": "trees.best",
     "bound": "trees.theorem",
-    "count_optima": "trees.count",
-    "enumerate_optima": "trees.enumeration",
-    "hill_climb": "trees.climb",
-    "is_local_optimum": "trees.climb",
-    "load_run": "analysis.run",
+    "compare": "analysis.comparison",
+    "count_batch": "runner.batch",
+    "count_optima": "trees.counting.count",
+    "enumerate_optima": "trees.optima.enumeration",
+    "hill_climb": "trees.search.climb",
+    "is_local_optimum": "trees.search.climb",
+    "landscape": "report.landscape",
+    "load_run": "runner.reopened",
     "reachability_path": "trees.heads",
     "run": "runner.experiment",
+    "sample_optima": "trees.optima.sampling",
     "tight_scores": "trees.theorem",
 }
 
@@ -41,15 +51,20 @@ __all__ = [
     "Run",
     "RunError",
     "__version__",
+    "best_optima",
     "best_tree",
     "bound",
+    "compare",
+    "count_batch",
     "count_optima",
     "enumerate_optima",
     "hill_climb",
     "is_local_optimum",
+    "landscape",
     "load_run",
     "reachability_path",
     "run",
+    "sample_optima",
     "tight_scores",
 ]
 

@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
 import io
-import signal
 import sys
 from importlib import resources
 from pathlib import Path
@@ -9,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from localopt.errors import InputError, RunError
+from localopt.errors import FailedFast, InputError, RunError
+from localopt.signals import termination_as_interrupt
 from localopt.version import __version__
+from localopt.wording import printable
 
 if TYPE_CHECKING:
     from localopt.runner.experiment import Experiment
@@ -19,15 +20,33 @@ _FAILED, _REFUSED, _INTERRUPTED = 1, 2, 130
 _RESUME = "Finished work is saved. Run the same command again to resume."
 
 _PATH = click.Path(path_type=Path)
+_MOST_ROWS = 40
+
+_FILE_OPTIONS = [
+    click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal."),
+    click.option("--values", metavar="V", help="log or probability."),
+    click.option("--forbidden-below", type=float, help="Forbid the arcs that score less."),
+    click.option("--gold", metavar="FILE", help="A treebank of the same sentences."),
+    click.option("--max-states", type=int, help="The budget for an exact count, per branch."),
+    click.option("--precision", type=float, help="The relative half-width that an estimate aims at."),
+    click.option("--single-root", is_flag=True, help="Allow the root only one child."),
+    click.option("--seed", type=int, default=0, help="Exact counts do not depend on it."),
+]
+
+
+def _file_options(command: Any) -> Any:
+    """What a config would say about a score file."""
+    for option in reversed(_FILE_OPTIONS):
+        command = option(command)
+    return command
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with termination_as_interrupt():
+                return super().invoke(ctx)
         except (InputError, RunError) as error:
-            from localopt.analysis.wording import printable
-
             click.echo(f"Error: {printable(str(error))}", err=True)
             sys.exit(_REFUSED)
         except KeyboardInterrupt:
@@ -55,6 +74,9 @@ def main() -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running.")
 @click.option("--dry-run", is_flag=True, help="Check every trial and list it, but write nothing.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first sentence that fails.")
+@click.option(
+    "--reuse", type=_PATH, multiple=True, metavar="RUN", help="Take matching work from this run folder."
+)
 def run(
     config: Path | None,
     out: Path | None,
@@ -63,11 +85,11 @@ def run(
     scheduler: str | None,
     dry_run: bool,
     fail_fast: bool,
+    reuse: tuple[Path, ...],
 ) -> None:
     """Run or resume an experiment. With no CONFIG, run the built-in demo."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from localopt.config.loading import parse_override
     from localopt.runner.experiment import prepare
-    from localopt.runner.loading import parse_override
 
     overrides = [parse_override(setting) for setting in settings]
     overrides += [("cluster.workers", workers)] if workers else []
@@ -76,7 +98,7 @@ def run(
     )
     if config is None:
         config, overrides = _built_in("demo.toml"), [("paths_from", str(Path.cwd())), *overrides]
-    experiment = prepare(config, out, overrides)
+    experiment = prepare(config, out, overrides, reuse=reuse)
     if dry_run:
         _show_plan(experiment)
     else:
@@ -88,64 +110,94 @@ def _built_in(name: str) -> Path:
 
 
 def _show_plan(experiment: "Experiment") -> None:
-    from localopt.analysis.sheets import sheet_of
-    from localopt.runner.journal import Journal
-    from localopt.runner.status import trial_status
-    from localopt.terminal import show
+    from localopt.report.sheets import sheet_of
+    from localopt.report.terminal import show
+    from localopt.runner.rehearsal import rehearse
 
-    records = [trial.record for trial in experiment.trials]
-    Journal().warn_of_inputs(records)
+    trials = rehearse(experiment)
     show(f"The run would go to {experiment.folder}")
-    show(sheet_of(dict(trial_status(experiment.folder, records).items())))
+    show(sheet_of(dict(trials.items())))
     if experiment.job_script:
         show(f"Each job would run this script:\n\n{experiment.job_script}")
 
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool) -> None:
-    from localopt.analysis.run import REPORT
-    from localopt.analysis.sheets import counts_sheet
-    from localopt.analysis.wording import findings
+    from localopt.report.findings import findings
+    from localopt.report.sheets import counts_sheet
+    from localopt.report.terminal import show
     from localopt.runner.experiment import execute
-    from localopt.runner.work import FailedFast
-    from localopt.terminal import show
+    from localopt.store.folder import REPORT
 
     try:
-        finished = execute(experiment, fail_fast=fail_fast)
+        results = execute(experiment, fail_fast=fail_fast)
     except FailedFast:
         click.echo(f"Stopped at the first failure. {_RESUME}", err=True)
         sys.exit(_FAILED)
     except RunError as error:
         raise RunError(f"{error}\n{_RESUME}") from None
-    show(counts_sheet(finished))
-    show("\n".join(findings(finished)))
-    show(f"\nResults: {finished.folder}\nReport:  {finished.folder / REPORT}")
-    sys.exit(_FAILED if finished.summary.failed.any() else 0)
+    show(counts_sheet(results).cut_to(_MOST_ROWS, "summary.parquet"))
+    show("\n".join(findings(results)))
+    show(f"\nResults: {experiment.folder}\nReport:  {experiment.folder / REPORT}")
+    sys.exit(_FAILED if results.summary.failed.any() else 0)
 
 
 @main.command()
 @click.argument("file")
-@click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal.")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
-@click.option("--values", metavar="V", help="log or probability.")
-@click.option("--forbidden-below", type=float, help="Forbid the arcs that score less.")
-@click.option("--max-states", type=int, help="The budget for an exact count, per branch.")
-@click.option("--precision", type=float, help="The relative half-width that an estimate aims at.")
-@click.option("--single-root", is_flag=True, help="Allow the root only one child.")
-@click.option("--seed", type=int, default=0, help="Only estimates depend on it.")
-def count(file: str, form: str, seed: int, **settings: Any) -> None:
+@_file_options
+def count(file: str, form: str, **settings: Any) -> None:
     """Count one score file, with no config and no cluster."""
-    from localopt.analysis.exports import as_csv, as_json
-    from localopt.analysis.sheets import sentences_sheet
-    from localopt.runner.one_file import count_file
-    from localopt.terminal import show
+    from localopt.report.exports import as_csv, as_json
+    from localopt.report.sheets import sentences_sheet
+    from localopt.report.terminal import show
+    from localopt.runner.in_process import count_file
 
-    dataset = {key: settings.pop(key) for key in ("layout", "values", "forbidden_below")}
-    sentences = count_file(file, dataset, settings, seed)
+    sentences = count_file(file, **settings)
     if form == "table":
         show(sentences_sheet(sentences))
     else:
         click.echo((as_csv if form == "csv" else as_json)(sentences), nl=False)
     sys.exit(_FAILED if (sentences.status == "failed").any() else 0)
+
+
+@main.command("show")
+@click.argument("source")
+@click.argument("sentence_id")
+@click.option("--trial", metavar="NAME", help="Which trial of a run, if several hold the sentence.")
+@click.option("--top", type=click.IntRange(min=1), default=10, metavar="K", help="How many optima to list.")
+@click.option("--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), default="table")
+@_file_options
+def show_sentence(
+    source: str, sentence_id: str, trial: str | None, top: int, form: str, **settings: Any
+) -> None:
+    """Show one sentence's optima, and where they disagree.
+
+    SOURCE is a run folder, or a score file, to which the options from --layout on apply.
+    """
+    from localopt.report.terminal import show
+    from localopt.runner.in_process import landscape_in_file
+    from localopt.runner.reopened import load_run
+    from localopt.store.manifest import MANIFEST
+
+    is_run = (Path(source).expanduser() / MANIFEST).exists()
+    if stray := [name for name, value in (settings if is_run else {"trial": trial}).items() if value]:
+        raise click.UsageError(
+            f"--{stray[0].replace('_', '-')} does not apply to a {'run folder' if is_run else 'score file'}"
+        )
+    view = (
+        load_run(source).landscape(sentence_id, trial, top)
+        if is_run
+        else landscape_in_file(source, sentence_id, top, **settings)
+    )
+    if form != "table":
+        click.echo(getattr(view, f"to_{form}")().encode(errors="backslashreplace"), nl=False)
+        return
+    show(
+        "\n".join([view.sentence.annotated.text, *view.lines()] if view.sentence.annotated else view.lines())
+    )
+    for title, sheet in view.sheets().items():
+        show(f"\n{title}")
+        show(sheet)
 
 
 @main.command()
@@ -166,30 +218,77 @@ def init(path: Path) -> None:
 @click.argument("folder", metavar="RUN", type=_PATH)
 def status(folder: Path) -> None:
     """Show what is done, failed and left, and whether the run is live."""
-    from localopt.analysis.sheets import sheet_of
+    from localopt.report.sheets import sheet_of
+    from localopt.report.terminal import show
     from localopt.runner.status import run_status
-    from localopt.terminal import show
 
-    state, trials = run_status(folder)
-    show(f"{state}.")
+    lines, trials = run_status(folder)
+    show("\n".join(f"{line}." for line in lines))
     show(sheet_of(dict(trials.items())))
 
 
 @main.command()
 @click.argument("folders", metavar="RUN...", type=_PATH, nargs=-1, required=True)
-def report(folders: tuple[Path, ...]) -> None:
-    """Rebuild a run's report from its tables. Given several runs, compare them."""
-    from localopt.analysis.compare import compare
-    from localopt.analysis.report import write_report
-    from localopt.analysis.run import REPORT, load_run
-    from localopt.analysis.wording import findings
-    from localopt.terminal import show
+@click.option("--partial", is_flag=True, help="Report what a live or stopped run has so far.")
+def report(folders: tuple[Path, ...], partial: bool) -> None:
+    """Rebuild a run's report from its tables. Given several runs, list them side by side."""
+    from localopt.report.findings import PARTIAL, findings
+    from localopt.report.page import write_report
+    from localopt.report.results import Results
+    from localopt.report.side_by_side import side_by_side
+    from localopt.report.terminal import show
+    from localopt.runner.reopened import open_tables
 
-    runs = [load_run(folder) for folder in folders]
-    if len(runs) == 1:
-        write_report(runs[0])
-    for item in compare(runs) if len(runs) > 1 else [*findings(runs[0]), f"Report: {folders[0] / REPORT}"]:
+    runs = [open_tables(folder.expanduser(), partial) for folder in folders]
+    if len(runs) > 1:
+        items = [*[PARTIAL] * any(run.partial for run in runs), *side_by_side(runs)]
+    else:
+        results = Results(runs[0])
+        items = [*findings(results), f"Report: {write_report(results)[0]}"]
+    for item in items:
         show(item)
+
+
+@main.command()
+@click.argument("a", type=_PATH)
+@click.argument("b", type=_PATH, required=False)
+@click.option("--out", type=_PATH, metavar="DIR", help="Also write a page with figures, and exports, here.")
+@click.option("--trials", nargs=2, metavar="NAME NAME", help="Compare just these: one of A, and one of B.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the bootstrap.")
+def compare(a: Path, b: Path | None, out: Path | None, trials: tuple[str, str] | None, seed: int) -> None:
+    """Compare two runs, or the trials of one, on the sentences that they share."""
+    from localopt.analysis.comparison import compare_in_full
+    from localopt.report.comparison import shown_sheets, verdicts, write_comparison
+    from localopt.report.terminal import show
+    from localopt.runner.journal import Journal
+    from localopt.store.tables import Tables
+
+    first, second = Tables.open(a), Tables.open(b) if b else None
+    with Journal().phase("Comparing"):
+        comparison = compare_in_full(first, second, trials, seed)
+    show("\n".join(verdicts(comparison)))
+    for title, sheet in shown_sheets(comparison, _MOST_ROWS).items():
+        show(f"\n{title}")
+        show(sheet)
+    if out:
+        title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
+        show(f"\nPage: {write_comparison(comparison, title, out.expanduser())}")
+
+
+@main.command()
+@click.argument("folder", metavar="RUN", type=_PATH)
+@click.option("--dry-run", is_flag=True, help="Say how much would go, but remove nothing.")
+def clean(folder: Path, dry_run: bool) -> None:
+    """Remove the stored work that the run's current config does not use."""
+    from dask.utils import format_bytes
+
+    from localopt.store.reuse import clean as remove_unused
+
+    before, after = remove_unused(folder.expanduser(), dry_run)
+    verb = "Would remove" if dry_run else "Removed"
+    click.echo(
+        f"{verb} {format_bytes(max(before - after, 0))} of unused work. {format_bytes(after)} is in use."
+    )
 
 
 @main.command()

@@ -49,3 +49,11 @@ def run_here(client, tmp_path):
         return localopt.run({"paths_from": tmp_path, **config}, tmp_path / out, client)
 
     return run
+
+
+@pytest.fixture
+def no_cluster(monkeypatch):
+    """Call it, and any use of a cluster fails the test."""
+    from localopt.runner import work
+
+    return lambda: monkeypatch.setattr(work, "connect", lambda *_: pytest.fail("a cluster was used"))

@@ -39,8 +39,19 @@ def write_scores(path, lengths=(4, 6, 9, 5), seed=0):
     return matrices
 
 
+def conllu(*sentences):
+    """Each sentence is its id and its heads."""
+    rows = (
+        f"# sent_id = {name}\n"
+        + "".join(f"{i}\tw{i}\t_\tX\t_\t_\t{h}\t_\t_\t_\n" for i, h in enumerate(heads, 1))
+        for name, heads in sentences
+    )
+    return "\n".join(rows)
+
+
 def assert_same_tables(first, second):
-    for name in ("sentences", "branches", "summary"):
+    names = {path.stem for folder in (first, second) for path in folder.glob("*.parquet")}
+    for name in names - {"tasks"} | {"sentences", "branches", "summary"}:
         tables = (pd.read_parquet(folder / f"{name}.parquet") for folder in (first, second))
         pd.testing.assert_frame_equal(*tables, check_exact=True)
 

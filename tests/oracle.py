@@ -98,3 +98,22 @@ def side_by_side(blocks):
         scores[0, words], scores[words, words] = block[0, 1:], block[1:, 1:]
         start = words.stop
     return scores
+
+
+def rare_path(chain, crowd, future, seed):
+    """A graph in which one light path later multiplies by 2^future, and that least number of optima.
+
+    A group grows along a chain and then through a crowd of shuffled words, which makes many heavy
+    rows. Only the path on which word 1 stays the entry word throughout goes on into the last words.
+    """
+    random, size = np.random.default_rng(seed), 1 + chain + crowd + future
+    first, middle, last = (list(part) for part in np.split(np.arange(1, size), [chain, chain + crowd]))
+    orders = {word: [*first, *middle] for word in first} | {word: [1, *last] for word in last}
+    orders |= {word: [first[-1], *random.permutation(middle)] for word in middle}
+    orders |= {word: [*first, *random.permutation(middle)] for word in first[1:]}
+    orders[1] += last
+    scores = np.full((size, size), -np.inf)
+    for word, heads in orders.items():
+        heads = [head for head in [*heads, 0] if head != word]
+        scores[heads, word] = -np.arange(len(heads))
+    return scores, 2**future

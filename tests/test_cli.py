@@ -77,7 +77,7 @@ def test_status_and_report_refuse_other_folders(tmp_path):
 
 def test_verify_passes_and_would_fail(monkeypatch):
     result = cli("verify")
-    assert result.exit_code == 0 and [line[:2] for line in result.stdout.splitlines()] == ["ok"] * 7
+    assert result.exit_code == 0 and [line[:2] for line in result.stdout.splitlines()] == ["ok"] * 8
     monkeypatch.setattr(verify, "verify", lambda: [verify.Verdict("Lemma 1", "a claim", 3, "this graph")])
     result = cli("verify")
     assert result.exit_code == 1 and "Counterexample: this graph" in result.stdout

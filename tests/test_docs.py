@@ -8,13 +8,13 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
+from localopt.analysis.manifest import TrialRecord
+from localopt.runner.loading import dotted, load_config
 
 import localopt
-from localopt.analysis.manifest import TrialRecord
 from localopt.analysis.schemas import TASKS, schema_of
 from localopt.cli import main
 from localopt.datasets.kinds import KINDS
-from localopt.runner.loading import dotted, load_config
 from localopt.runner.trials import expand
 from tests.datasets.formats import read
 from tests.helpers import cli, noise

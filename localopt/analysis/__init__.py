@@ -1,1 +1,1 @@
-"""Tables, and all that is read from them. Nothing here counts, or starts a cluster."""
+"""Tables from stored rows, and groups and comparisons from tables. Nothing here starts a cluster."""

@@ -1,99 +1,85 @@
-"""The columns of the four tables."""
+"""The columns of the tables."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
-from localopt.analysis.manifest import TrialRecord
+from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, as_array
+from localopt.measures.registry import MEASURES
+from localopt.store.manifest import TrialRecord
+from localopt.wording import setting_text
 
-PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
-
-_TEXT, _WHOLE, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-_NAMES = {"dataset": _TEXT, "trial": _TEXT}
-_SENTENCE = {"sentence_id": _TEXT, "position": _WHOLE, "n_words": _WHOLE}
-_COUNT = {
-    "status": _TEXT,
-    "optima": _REAL,
-    "log2_optima": _REAL,
-    "optima_exact": _TEXT,
-    "optima_low": _REAL,
-    "optima_high": _REAL,
+SENTENCE = {"sentence_id": TEXT, "position": WHOLE, "n_words": WHOLE}
+GROUP = {
+    "metric": TEXT,
+    "replicates": WHOLE,
+    **dict.fromkeys(("mean", "sd", "low", "high"), REAL),
+    "estimated": FLAG,
 }
-
-_ALWAYS = {
-    "branches": _SENTENCE | {"entry_word": _WHOLE} | _COUNT,
-    "sentences": _SENTENCE
-    | _COUNT
-    | {"n_branches": _WHOLE, "bound": _REAL, "log2_bound": _REAL, "fraction_of_bound": _REAL}
-    | {"has_ties": _FLAG, "error": _TEXT},
-    "summary": dict.fromkeys(("sentences", "exact", "estimated", "failed"), _WHOLE)
-    | dict.fromkeys(("mean_words", *PERCENTILES), _REAL)
-    | {"bound_violations": _WHOLE, "no_tree": _WHOLE}
-    | {"median_fraction_of_bound": _REAL, "growth_per_word": _REAL}
-    | {f"{name}_estimated": _FLAG for name in PERCENTILES},
-}
-_OPTIONAL = {
-    "has_text": {"sentences": {"text": _TEXT}},
-    "has_search": {
-        "sentences": {"climb_success_rate": _REAL, "found_global": _FLAG},
-        "summary": dict.fromkeys(
-            ("climb_success_rate", "found_global_up_to_15", "found_global_over_15"), _REAL
-        ),
-    },
-    "has_gold": {
-        "sentences": {"uas": _REAL, "gold_is_optimum": _FLAG},
-        "summary": {"uas": _REAL, "gold_is_optimum": _REAL},
-    },
-}
-
-TASKS = pa.schema(
-    _NAMES
-    | {"task": _TEXT, "kind": _TEXT, "worker": _TEXT, "started": pa.timestamp("us", "UTC"), "seconds": _REAL}
-    | {"n_sentences": _WHOLE, "n_branches": _WHOLE}
-)
+TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
+TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
 
 
-def column_for_setting(name: str) -> str:
-    """The setting `sentences`, for one, would collide with the summary's own column."""
-    return f"{name}_setting" if any(name in columns for columns in _ALWAYS.values()) else name
+def own_columns(
+    measures: Sequence[Measure], has_text: bool, has_gold: bool
+) -> dict[str, dict[str, pa.DataType]]:
+    """By table, the columns that follow the trial's."""
+    tables = {"sentences": dict(SENTENCE), "summary": {}}
+    for measure in measures:
+        tables["sentences"] |= {**measure.columns, **(measure.gold_columns if has_gold else {})}
+        tables["summary"] |= {
+            n: t for n, t in measure.summary_columns.items() if has_gold or n not in measure.gold_columns
+        }
+        if measure.table:
+            tables[measure.table.name] = {**SENTENCE, **measure.table.columns}
+    if not has_text:
+        tables["sentences"].pop("text", None)
+    return tables
 
 
-def schema_of(table: str, trials: Sequence[TrialRecord]) -> pa.Schema:
-    swept = {name: _type_of(value) for trial in trials for name, value in trial.swept.items()}
-    columns = _NAMES | swept | _ALWAYS[table]
-    for feature, extra in _OPTIONAL.items():
-        if any(getattr(trial, feature) for trial in trials):
-            columns |= extra.get(table, {})
-    return pa.schema(columns)
+def taken_names() -> set[str]:
+    """What a swept setting or a label cannot be called."""
+    return {"dataset", "trial", *GROUP}.union(*own_columns(MEASURES, True, True).values())
 
 
-def _type_of(value: Any) -> pa.DataType:
-    return {bool: _FLAG, int: _WHOLE, float: _REAL}.get(type(value), _TEXT)
-
-
-def as_table(frame: pd.DataFrame, trial: TrialRecord, schema: pa.Schema) -> pa.Table:
-    """One trial's rows, with its names and swept values. A column that it lacks is null."""
-    swept = {
-        name: json.dumps(value) if isinstance(value, list) else value for name, value in trial.swept.items()
+def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
+    """A row per trial: its names, and its swept values and labels, which are null where it has none."""
+    columns = {
+        "dataset": pa.array([t.dataset for t in trials], TEXT),
+        "trial": pa.array([t.name for t in trials], TEXT),
     }
-    constants = swept | {"dataset": trial.dataset, "trial": trial.name}
-    columns = [
-        pa.array(frame[field.name], from_pandas=True).cast(field.type)
-        if field.name in frame
-        else pa.repeat(pa.scalar(constants.get(field.name), field.type), len(frame))
-        for field in schema
+    for name in dict.fromkeys(name for trial in trials for name in trial.swept):
+        columns[name] = _column([trial.swept.get(name) for trial in trials])
+    return pa.table(columns)
+
+
+def _column(values: list[Any]) -> pa.Array:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {int, float}:
+        return pa.array([value if value is None else float(value) for value in values], REAL)
+    if kinds in ({bool}, {int}, {float}):
+        return pa.array(values)
+    return pa.array(
+        [json.dumps(v) if isinstance(v, list) else v if v is None else setting_text(v) for v in values], TEXT
+    )
+
+
+def as_table(
+    trials: pa.Table, which: np.ndarray, columns: Columns, types: dict[str, pa.DataType]
+) -> pa.Table:
+    """`which` has each row's place in `trials`. A column that is not given is null."""
+    own = [
+        as_array(columns[name], kind) if name in columns else pa.nulls(len(which), kind)
+        for name, kind in types.items()
     ]
-    return pa.table(columns, schema=schema)
+    return pa.table([*trials.take(which).columns, *own], names=[*trials.column_names, *types])
 
 
-def as_frame(table: pa.Table) -> pd.DataFrame:
-    """Plain NumPy types, but for whole numbers and flags that have nulls, which would turn into others."""
-    frame = table.to_pandas()
-    nullable = {_WHOLE: pd.Int64Dtype(), _FLAG: pd.BooleanDtype()}
-    for field in table.schema:
-        if field.type in nullable and table[field.name].null_count:
-            frame[field.name] = table[field.name].to_pandas(types_mapper=nullable.get)
-    return frame
+def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
+    """For a run that lacks the table."""
+    types = own_columns(MEASURES, True, True).get(name, GROUP)
+    first = trial_columns(trials)
+    return as_table(first.drop_columns(["trial"]) if name == "groups" else first, np.empty(0, int), {}, types)

@@ -1,1 +1,1 @@
-"""Each kind of input, as a stream of sentences. `kinds.py` lists the kinds."""
+"""Each kind of input, as chunks that a worker turns into sentences. `kinds.py` lists the kinds."""

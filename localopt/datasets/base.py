@@ -1,68 +1,48 @@
-"""What every kind of dataset provides."""
+"""What every kind of dataset provides.
+
+The client opens a dataset, which takes only its files' digests. If there is work to do, it lists the
+sentences and cuts them into chunks. A worker decodes a chunk, and so needs no access to the files.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from localopt.datasets.files import InputFile
-from localopt.trees.matrix import MAX_WORDS
+from localopt.config.settings import DatasetSettings
+from localopt.datasets.sentence import Sentence
+from localopt.files import InputFile, fingerprint
 
-
-class Settings(BaseModel):
-    """A table of the config."""
-
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
-
-
-def _without_repeats(lengths: list[int]) -> list[int]:
-    if len(set(lengths)) < len(lengths):
-        raise ValueError("each length may be listed only once")
-    return lengths
-
-
-def _int_if_whole(value: Any) -> Any:
-    """People write a budget as 3e6."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_int_if_whole)]
-Positive = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_int_if_whole)]
-Lengths = Annotated[
-    list[Annotated[int, Field(ge=1, le=100 * MAX_WORDS)]],
-    Field(min_length=1),
-    AfterValidator(_without_repeats),
-]
-FilePath = Annotated[str, Field(min_length=1)]
-
-Scored = tuple[np.ndarray, np.ndarray | None]
-"""A matrix as `as_matrix` returns it, and the gold tree if there is one."""
-Stack = tuple[np.ndarray, np.ndarray | None]
-"""The same for several sentences of one length, along a first axis."""
-Recipe = Callable[[Sequence[int], int], Stack]
-"""Makes synthetic sentences from their positions and their length, so that no matrix need travel."""
 Model = dict[str, np.ndarray]
+Result = TypeVar("Result")
+
+_CHUNK_BYTES = 4 * 2**20
+"""Keeps a task well under the size at which Dask warns."""
 
 
-class Sentence(NamedTuple):
-    position: int
-    sentence_id: str
-    n_words: int | None
-    source: Scored | Recipe | None
-    """None if the sentence cannot be counted, and then `error` says why."""
-    text: str | None = None
-    error: str | None = None
+@dataclass(frozen=True)
+class Chunk:
+    """Some sentences, not yet decoded."""
 
-    def scored(self) -> Scored:
-        assert self.source is not None and self.n_words is not None
-        if not callable(self.source):
-            return self.source
-        matrices, golds = self.source([self.position], self.n_words)
-        return matrices[0], None if golds is None else golds[0]
+    positions: np.ndarray
+    records: list[Any]
+    """One for each position, or none at all if the positions say everything."""
+    decode: Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
+    weight: int
+    """Roughly the bytes of a decoded sentence."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, places: Sequence[int]) -> "Chunk":
+        records = [self.records[place] for place in places] if self.records else []
+        return replace(self, positions=self.positions[places], records=records)
+
+    def sentences(self, model: Model | None = None) -> list[Sentence]:
+        return self.decode(self.positions, self.records, model)
 
 
 class Training(NamedTuple):
@@ -70,35 +50,105 @@ class Training(NamedTuple):
 
     identity: dict[str, Any]
     """Everything that the model depends on."""
-    job: Callable[[], Callable[[], Model]]
-    """Reads the training data, and returns what a worker must call, since workers cannot see the files."""
+    fit: Callable[[], Model]
+    """For a worker to call. It carries the training data."""
+    check: Callable[[], object]
+    """Raises what `fit` would raise for a fault in that data."""
 
 
-@dataclass(kw_only=True)
+class Inputs:
+    """The folder that paths start from, and what a run's trials have read so far, so that they share it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._known: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
+
+    def file(self, path: Path) -> InputFile:
+        return self.once(path, lambda: fingerprint(path))
+
+
 class Dataset(ABC):
-    """An input that has been read through once and found sound."""
+    """Identities are made of contents and settings, never of names or paths. They leave out defaults."""
 
-    n_sentences: int
-    identity: dict[str, Any]
-    """Everything that the sentences depend on, but for the seed. Contents, never names or paths."""
-    files: list[InputFile] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    has_text: bool = False
-    has_gold: bool = False
+    files: Sequence[InputFile] = ()
+    has_text = has_gold = False
+    gold_identity: object = None
+    """What the gold trees and words depend on, beyond the matrices."""
+
+    @property
+    @abstractmethod
+    def reading_identity(self) -> object:
+        """What the sentences' ids, lengths, text and faults depend on."""
+
+    @abstractmethod
+    def matrix_identity(self, seed: int) -> object:
+        """What the matrices depend on."""
+
+    @abstractmethod
+    def ids(self) -> Sequence[str]:
+        """Each sentence's id. The first call lists the input, and makes the checks that are cheap."""
+
+    @abstractmethod
+    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
+        """The sentences at whose positions `wanted` is true. `size` says how many the next chunk may hold."""
+
+    def conclude(self, findings: np.ndarray) -> list[str]:
+        """The warnings, given a row for each sentence that has findings. A fault of a file raises
+        InputError."""
+        return []
 
     def training(self, seed: int) -> Training | None:
         return None
 
     @abstractmethod
-    def sentences(self, seed: int, model: Model | None) -> Iterator[Sentence]:
-        """The sentences in order. `model` is what `training` gave, or None if that failed."""
+    def format_1_identity(self) -> object:
+        """What format 1 called these matrices, or None if it read others from this input."""
 
 
-class DatasetSettings(Settings, ABC):
-    """One `[datasets.NAME]` table."""
-
-    kind: str
+class Kind(DatasetSettings, ABC):
+    """The settings of one kind of dataset."""
 
     @abstractmethod
-    def open(self, folder: Path) -> Dataset:
-        """Check the input, whose relative paths start from `folder`."""
+    def open(self, inputs: Inputs) -> Dataset:
+        """Take the digests of the files, and decode nothing."""
+
+
+def in_chunks(
+    records: Iterable[tuple[int, Any, int]],
+    decode: Callable[[np.ndarray, list[Any], Model | None], list[Sentence]],
+    size: Callable[[], int],
+) -> Iterator[Chunk]:
+    """Gather records, each given with its position and its size in bytes."""
+    positions, gathered, n_bytes, most = [], [], 0, size()
+    for position, record, weight in records:
+        positions.append(position)
+        gathered.append(record)
+        n_bytes += weight
+        if len(gathered) >= most or n_bytes >= _CHUNK_BYTES:
+            yield Chunk(np.array(positions), gathered, decode, n_bytes // len(gathered))
+            positions, gathered, n_bytes, most = [], [], 0, size()
+    if gathered:
+        yield Chunk(np.array(positions), gathered, decode, n_bytes // len(gathered))
+
+
+def distinct_ids(ids: list[str]) -> list[str]:
+    """A repeated id gets #2, #3 and so on, so that the tables can be joined on it."""
+    taken = set(ids)
+    if len(taken) == len(ids):
+        return ids
+    last_number: dict[str, int] = {}
+    result = []
+    for original in ids:
+        name, number = original, last_number.get(original, 0) + 1
+        if number > 1:
+            while (name := f"{original}#{number}") in taken:
+                number += 1
+            taken.add(name)
+        last_number[original] = number
+        result.append(name)
+    return result

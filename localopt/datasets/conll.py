@@ -1,6 +1,8 @@
-"""Treebanks in CoNLL-U or CoNLL-X."""
+"""Treebanks in CoNLL-U, CoNLL-U Plus or CoNLL-X. The client cuts them into blocks, and workers
+parse those."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,18 +10,37 @@ import numpy as np
 from conllu.exceptions import ParseException
 from conllu.parser import parse_comment_line, parse_id_value, parse_int_value
 
-from localopt.datasets.text import read_lines
 from localopt.errors import InputError
 from localopt.scorer.features import Word
-from localopt.trees.branches import lowest_cycle
+from localopt.text import read_lines
+from localopt.trees.heads import lowest_cycle
 
-_COLUMNS = 10
+STANDARD_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_SHORT_CONLL_X = 8
+_BLOCK = re.compile(r"(?:[^\S\n]*\S.*\n)+")
+_WORD_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)
+_SETTING = re.compile(r"^[^\S\n]*#[^\S\n]*(sent_id|global\.columns)[^\S\n]*=(.*)", re.MULTILINE)
+
+
+class Block(NamedTuple):
+    """One sentence's lines."""
+
+    path: str
+    line: int
+    text: str
+    columns: tuple[str, ...]
+    sent_id: str | None
+
+    @property
+    def first_word_line(self) -> int:
+        found = _WORD_LINE.search(self.text)
+        return self.line + self.text.count("\n", 0, found.start() if found else 0)
 
 
 class Annotated(NamedTuple):
     """A sentence's syntactic words: no multiword ranges, and no empty nodes."""
 
-    sent_id: str | None
+    block: Block
     text: str
     words: list[Word]
     heads: list[int | None]
@@ -31,78 +52,74 @@ class Annotated(NamedTuple):
         return None if None in self.heads else np.array([-1, *self.heads], np.int64)
 
 
-def read_treebank(path: Path, need_heads: bool = False) -> Iterator[Annotated]:
-    found = False
-    for block in _blocks(path):
-        sentence = _parse(path, block)
-        if sentence is None:
-            continue
-        if need_heads and None in sentence.heads:
-            line = sentence.lines[sentence.heads.index(None)]
-            raise InputError(f"{path}, line {line}: HEAD is missing, and training needs gold trees")
-        found = True
-        yield sentence
-    if not found:
+def cut_treebank(path: Path) -> list[Block]:
+    text = "".join([line + "\n" for _, line in read_lines(path)])
+    blocks: list[Block] = []
+    columns: tuple[str, ...] = ()
+    line, start = 1, 0
+    for match in _BLOCK.finditer(text):
+        line, start = line + text.count("\n", start, match.start()), match.start()
+        settings = {key: value.strip() for key, value in _SETTING.findall(match[0])}
+        if "global.columns" in settings:
+            columns = tuple(settings["global.columns"].upper().split())
+            if missing := {"ID", "FORM"}.difference(columns):
+                raise InputError(f"{path}, line {line}: global.columns lacks {' and '.join(sorted(missing))}")
+        if word_line := _WORD_LINE.search(match[0]):
+            is_short = word_line[0].count("\t") + 1 == _SHORT_CONLL_X
+            columns = columns or STANDARD_COLUMNS[: _SHORT_CONLL_X if is_short else None]
+            blocks.append(Block(str(path), line, match[0], columns, settings.get("sent_id") or None))
+    if not blocks:
         raise InputError(f"{path}: no sentences")
+    return blocks
 
 
-def _blocks(path: Path) -> Iterator[list[tuple[int, str]]]:
-    block: list[tuple[int, str]] = []
-    for number, line in read_lines(path):
-        if line.strip():
-            block.append((number, line))
-        elif block:
-            yield block
-            block = []
-    if block:
-        yield block
-
-
-def _parse(path: Path, block: list[tuple[int, str]]) -> Annotated | None:
-    """None for a block of comments alone."""
-    comments: dict[str, str | None] = {}
+def parse_block(block: Block, need_heads: bool = False) -> Annotated:
+    text = None
     words: list[Word] = []
     heads, lines = [], []
-    for number, line in block:
+    for number, line in enumerate(block.text.split("\n")[:-1], block.line):
         try:
             if line.lstrip().startswith("#"):
-                comments.update(parse_comment_line(line))
-            elif parsed := _parse_word(line, len(words) + 1):
+                text = dict(parse_comment_line(line)).get("text", text)
+            elif parsed := _parse_word(cells_of(line, block.columns), len(words) + 1):
                 words.append(parsed[0])
                 heads.append(parsed[1])
                 lines.append(number)
         except (ParseException, ValueError) as error:
-            raise InputError(f"{path}, line {number}: {error}") from None
+            raise InputError(f"{block.path}, line {number}: {error}") from None
     if not words:
-        if any(not line.lstrip().startswith("#") for _, line in block):
-            raise InputError(f"{path}, line {block[0][0]}: the sentence has no syntactic words")
-        return None
-    _check_heads(path, heads, lines)
-    text = comments.get("text") or " ".join(word.form for word in words)
-    return Annotated(comments.get("sent_id") or None, text, words, heads, lines)
+        raise InputError(f"{block.path}, line {block.line}: the sentence has no syntactic words")
+    _check_heads(block.path, heads, lines)
+    if need_heads and None in heads:
+        raise InputError(
+            f"{block.path}, line {lines[heads.index(None)]}: HEAD is missing, and training needs gold trees"
+        )
+    return Annotated(block, text or " ".join(word.form for word in words), words, heads, lines)
 
 
-def _parse_word(line: str, expected_id: int) -> tuple[Word, int | None] | None:
+def cells_of(line: str, columns: Sequence[str]) -> dict[str, str]:
     # The library's own splitting would also cut at two spaces, and lets a row have any length.
     cells = line.split("\t")
-    if len(cells) > _COLUMNS and not "".join(cells[_COLUMNS:]).strip():
-        cells = cells[:_COLUMNS]
-    if len(cells) != _COLUMNS:
-        raise ValueError(f"wrong number of tab-separated columns ({len(cells)}, not {_COLUMNS})")
-    word_id = parse_id_value(cells[0].strip())
+    if len(cells) < len(columns) or "".join(cells[len(columns) :]).strip():
+        raise ValueError(f"wrong number of tab-separated columns ({len(cells)}, not {len(columns)})")
+    return dict(zip(columns, cells, strict=False))
+
+
+def _parse_word(cells: dict[str, str], expected_id: int) -> tuple[Word, int | None] | None:
+    word_id = parse_id_value(cells["ID"].strip())
     if isinstance(word_id, tuple):
         return None
     if word_id != expected_id:
         hint = ". Is the blank line between two sentences missing?" if word_id == 1 else ""
-        raise ValueError(f"ID is {cells[0]!r}, where word {expected_id} should come{hint}")
+        raise ValueError(f"ID is {cells['ID']!r}, where word {expected_id} should come{hint}")
     try:
-        head = parse_int_value(cells[6].strip())
+        head = parse_int_value(cells.get("HEAD", "_").strip())
     except ParseException:
-        raise ValueError(f"HEAD is {cells[6]!r}, which is neither a word's number nor _") from None
-    return Word(*cells[1:6]), head
+        raise ValueError(f"HEAD is {cells['HEAD']!r}, which is neither a word's number nor _") from None
+    return Word(*(cells.get(column, "_") for column in STANDARD_COLUMNS[1:6])), head
 
 
-def _check_heads(path: Path, heads: list[int | None], lines: list[int]) -> None:
+def _check_heads(path: str, heads: list[int | None], lines: list[int]) -> None:
     for head, line in zip(heads, lines, strict=True):
         if head is not None and not 0 <= head <= len(heads):
             raise InputError(
@@ -112,3 +129,43 @@ def _check_heads(path: Path, heads: list[int | None], lines: list[int]) -> None:
         *others, last = map(str, cycle)
         listed = f"words {', '.join(others)} and {last}" if others else f"word {last} is its own head"
         raise InputError(f"{path}, line {lines[cycle[0] - 1]}: heads form a cycle ({listed})")
+
+
+def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
+    """For a sentence that comes from no file."""
+    lines = (
+        "\t".join([str(number), " ".join(form.split()) or "_", *"_" * 8])
+        for number, form in enumerate(forms, 1)
+    )
+    block = Block("", 1, "".join(f"{line}\n" for line in lines), STANDARD_COLUMNS, None)
+    heads = [None] * len(forms) if tree is None else tree[1:].tolist()
+    return Annotated(
+        block, " ".join(forms), [Word(form, *"____") for form in forms], heads, list(range(1, len(forms) + 1))
+    )
+
+
+def with_heads(sentence: Annotated, tree: np.ndarray, sent_id: str, comments: dict[str, object]) -> str:
+    """The sentence in CoNLL-U with other heads. Columns beyond the standard ones make it CoNLL-U Plus."""
+    block, heads = sentence.block, dict(zip(sentence.lines, tree[1:].tolist(), strict=True))
+    columns = list(dict.fromkeys([*STANDARD_COLUMNS, *block.columns]))
+    noted = {"global.columns": " ".join(columns)} if len(columns) > len(STANDARD_COLUMNS) else {}
+    lines = [
+        f"# {key} = {' '.join(str(value).split())}"
+        for key, value in (noted | {"sent_id": sent_id, "text": sentence.text} | comments).items()
+    ]
+    for number, line in enumerate(block.text.split("\n")[:-1], block.line):
+        if not line.lstrip().startswith("#"):
+            cells = cells_of(line, block.columns) | ({"HEAD": str(heads[number])} if number in heads else {})
+            lines.append("\t".join(cells.get(column, "_") for column in columns))
+    return "\n".join(lines) + "\n\n"
+
+
+def missing_heads(path: Path, has_tree: np.ndarray) -> Iterator[str]:
+    """The warning for a treebank in which not every sentence has a gold tree."""
+    if lacking := int(np.count_nonzero(has_tree == 0)):
+        which = (
+            "no sentence has"
+            if lacking == len(has_tree)
+            else f"{lacking:,} of {len(has_tree):,} sentences lack"
+        )
+        yield f"in {path.name}, {which} a gold HEAD for every word, so their accuracy is null"

@@ -1,31 +1,40 @@
 """Which way round a file's matrices are. A transposed matrix gives plausible counts, so we never guess."""
 
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from localopt.errors import InputError
+from localopt.trees.compiled import inner, kernel
 
 Layout = Literal["auto", "head-dependent", "dependent-head", "root-diagonal"]
 
-FINITE_MASK = -1e4
-"""A score this low is taken for a mask, when it fills the root's row or column."""
+FINITE_MASK = -9984.0
+"""A score this low is taken for a mask. It is -1e4 as bfloat16 rounds it."""
 
-_CHOICES = """
+CHOICES = """
   "head-dependent"  scores[head, dependent], the root at index 0: the paper, SynJax, spanningtrees
   "dependent-head"  scores[dependent, head], the root at index 0: SuPar, Stanza, hopsparser, AllenNLP
   "root-diagonal"   scores[head, dependent], n x n, the root's arcs on the diagonal: torch-struct"""
 
-_COLUMN, _ROW, _NO_ROOT_ROW = (
-    "its first column is masked",
-    "its first row is masked",
-    "its shape is n x (n+1)",
-)
-_OPEN, _DEAD = "neither its first row nor its first column is masked", "its first row and column are masked"
-_WORD_ONE = "its first row or column is masked, but not its diagonal"
-_DIAGONAL = "its diagonal is masked"
+# What one matrix shows of its layout.
+NO_SIGN, _DEAD, _OPEN, _WORD_ONE, _DIAGONAL, _NO_ROOT_ROW, _COLUMN, _ROW = range(8)
+_IN_WORDS = {
+    _COLUMN: "its first column is masked",
+    _ROW: "its first row is masked",
+    _NO_ROOT_ROW: "its shape is n x (n+1)",
+    _OPEN: "neither its first row nor its first column is masked",
+    _WORD_ONE: "its first row or column is masked, but not its diagonal",
+    _DIAGONAL: "its diagonal is masked",
+}
+_AGAINST = {
+    "head-dependent": [_ROW],
+    "dependent-head": [_COLUMN],
+    "root-diagonal": [_DIAGONAL, _COLUMN, _ROW],
+}
+_SIGNS_TO_GO_BY = 5
 
 
 class Reading(NamedTuple):
@@ -49,89 +58,86 @@ class Reading(NamedTuple):
         return values.T if self.layout == "dependent-head" else values
 
 
-class Evidence:
-    """What the matrices of one file show of their layout."""
+def is_enough(signs: Sequence[int]) -> bool:
+    """Whether the signs of a file's first matrices will do to start reading it by."""
+    return signs[-1] >= _COLUMN or sum(sign > _DEAD for sign in signs[-100:]) >= _SIGNS_TO_GO_BY
 
-    def __init__(self, path: Path, root_diagonal: bool) -> None:
-        self._path, self._root_diagonal = path, root_diagonal
-        self._seen: Counter[str] = Counter()
-        self._first: dict[str, str] = {}
 
-    def add(self, sentence_id: str, values: np.ndarray) -> None:
-        """`values` has -inf or NaN for every arc that the settings forbid."""
-        if sign := _sign(values, self._root_diagonal):
-            self._seen[sign] += 1
-            self._first.setdefault(sign, sentence_id)
+def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: Sequence[str]) -> Reading:
+    """The reading that the signs of a file's matrices call for. `ids` names the matrices in messages."""
+    seen = np.bincount(signs, minlength=_ROW + 1).tolist()
 
-    def conclude(self, stated: Layout) -> Reading:
-        seen = self._seen
-        if not seen[_COLUMN] + seen[_ROW] and 2 * seen[_NO_ROOT_ROW] > seen.total():
-            if stated not in ("auto", "dependent-head"):
-                raise self._contradiction(stated, _NO_ROOT_ROW)
-            return Reading("dependent-head", no_root_row=True)
-        if stated == "auto":
-            return Reading(self._detect())
-        against = {
-            "head-dependent": [_ROW],
-            "dependent-head": [_COLUMN],
-            "root-diagonal": [_DIAGONAL, _COLUMN, _ROW],
-        }
-        # Where most matrices mask nothing, the odd masked row is a sentence that has no tree.
-        for sign in against[stated]:
-            if seen[sign] and seen[sign] >= seen[_OPEN] + seen[_WORD_ONE]:
-                raise self._contradiction(stated, sign)
-        return Reading(stated)
+    def shown(sign: int) -> str:
+        return f"in sentence {ids[list(signs).index(sign)]!r}, {_IN_WORDS[sign]}"
 
-    def _detect(self) -> Layout:
-        doubts = [sign for sign in (_OPEN, _WORD_ONE) if self._seen[sign]][:1]
-        if not doubts and self._seen[_COLUMN] and self._seen[_ROW]:
-            doubts = [_COLUMN, _ROW]
-        if doubts:
-            shown = ", but ".join(map(self._show, doubts))
-            raise InputError(
-                f"{self._path}: the data does not settle the layout: {shown}. "
-                f"Set `layout` (or --layout) to one of{_CHOICES}\n"
-                'If the file holds probabilities, with 0 for a forbidden arc, set values = "probability"'
-            )
-        return "dependent-head" if self._seen[_ROW] else "head-dependent"
-
-    def _contradiction(self, stated: Layout, sign: str) -> InputError:
+    def contradiction(sign: int) -> InputError:
         return InputError(
-            f'{self._path}: the data contradicts layout = "{stated}": {self._show(sign)}. '
-            f"The layouts are{_CHOICES}"
+            f'{path}: the data contradicts layout = "{stated}": {shown(sign)}. The layouts are{CHOICES}'
         )
 
-    def _show(self, sign: str) -> str:
-        return f"in sentence {self._first[sign]!r}, {sign}"
+    if not seen[_COLUMN] + seen[_ROW] and 2 * seen[_NO_ROOT_ROW] > sum(seen) - seen[NO_SIGN]:
+        if stated not in ("auto", "dependent-head"):
+            raise contradiction(_NO_ROOT_ROW)
+        return Reading("dependent-head", no_root_row=True)
+    if stated != "auto":
+        # Where most matrices mask nothing, the odd masked row is a sentence that has no tree.
+        for sign in _AGAINST[stated]:
+            if seen[sign] and seen[sign] >= seen[_OPEN] + seen[_WORD_ONE]:
+                raise contradiction(sign)
+        return Reading(stated)
+    doubts = [sign for sign in (_OPEN, _WORD_ONE) if seen[sign]][:1]
+    if doubts or (seen[_COLUMN] and seen[_ROW]):
+        raise InputError(
+            f"{path}: the data does not settle the layout: "
+            f"{', but '.join(map(shown, doubts or [_COLUMN, _ROW]))}. "
+            f"Set `layout` (or --layout) to one of{CHOICES}\n"
+            'If the file holds probabilities, with 0 for a forbidden arc, set values = "probability"'
+        )
+    return Reading("dependent-head" if seen[_ROW] else "head-dependent")
 
 
-def _sign(values: np.ndarray, root_diagonal: bool) -> str | None:
-    """None for a matrix that shows nothing because it will fail, or has no tree, under any layout."""
+@kernel
+def sign_of(values: np.ndarray, root_diagonal: bool) -> int:
+    """`values` has -inf or NaN for every forbidden arc. A matrix that fails under any layout
+    gives NO_SIGN."""
     rows, columns = values.shape
     if columns == rows + 1 > 1:
         # With a masked first row or column, it is more likely a square matrix that lost its last row.
-        return _DEAD if _forbidden(values[:, 0]) or _forbidden(values[0]) else _NO_ROOT_ROW
-    if rows != columns or rows < 2 or (values[~np.eye(rows, dtype=bool)] == np.inf).any():
-        return None
-    if root_diagonal and _masked(values.diagonal(), values):
+        is_dead = _is_masked(values, 0, columns, rows, False) or _is_masked(values, 0, 1, columns, False)
+        return _DEAD if is_dead else _NO_ROOT_ROW
+    if rows != columns or rows < 2:
+        return NO_SIGN
+    has_scores = False
+    for head in range(rows):
+        for word in range(rows):
+            has_scores |= values[head, word] > FINITE_MASK
+            if values[head, word] == np.inf and head != word:
+                return NO_SIGN
+    if root_diagonal and _is_masked(values, 0, rows + 1, rows, has_scores):
         return _DIAGONAL
-    column, row = _forbidden(values[1:, 0]), _forbidden(values[0, 1:])
-    if not column and not row:
-        column, row = _masked(values[1:, 0], values), _masked(values[0, 1:], values)
+    column = row = False
+    for finitely in (False, has_scores):
+        if not column and not row:
+            column, row = (
+                _is_masked(values, rows, rows, rows - 1, finitely),
+                _is_masked(values, 1, 1, rows - 1, finitely),
+            )
     if not column and not row:
         return _OPEN
-    if values[0, 0] > FINITE_MASK and not _masked(values.diagonal()[1:], values):
+    if values[0, 0] > FINITE_MASK and not _is_masked(values, rows + 1, rows + 1, rows - 1, has_scores):
         return _WORD_ONE
     return _DEAD if column and row else _COLUMN if column else _ROW
 
 
-def _forbidden(cells: np.ndarray) -> bool:
-    return not (cells > -np.inf).any()
-
-
-def _masked(cells: np.ndarray, values: np.ndarray) -> bool:
-    """Whether the cells are forbidden, or hold one very low number in a matrix that has higher ones."""
-    allowed = cells[cells > -np.inf]
-    return not len(allowed) or bool(
-        allowed[0] <= FINITE_MASK and (allowed == allowed[0]).all() and (values > FINITE_MASK).any()
-    )
+@inner
+def _is_masked(values: np.ndarray, first: int, step: int, n_cells: int, finitely: bool) -> bool:
+    """Whether some cells of the flattened matrix are forbidden or, if `finitely`, hold one very
+    low number."""
+    mask = -np.inf
+    for cell in range(first, first + step * n_cells, step):
+        value = values[cell // values.shape[1], cell % values.shape[1]]
+        if value > -np.inf:
+            if not finitely or value > FINITE_MASK or value != mask > -np.inf:
+                return False
+            mask = value
+    return True

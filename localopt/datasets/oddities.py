@@ -1,65 +1,85 @@
-"""Signs that a file's scores do not mean what the settings say. Each becomes one warning."""
+"""Signs that scores do not mean what the settings say. Workers count them, and each sum becomes
+one warning."""
 
-from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
 from localopt.datasets.layout import FINITE_MASK
+from localopt.trees.compiled import kernel
 
-_TINY = np.finfo(np.float32).tiny
+# The places in a sentence's findings. Its dataset fills the first four.
+POSITION, SIGN, HAS_TREE, ARCS_TO_ROOT = range(4)
+_NAN, _MASKED, _HIGHEST_MASK, _ZERO, _AT_FLOOR, _LIKE_PROBABILITIES, _DEGENERATE, N_FINDINGS = range(4, 12)
+_YES, _NO = 1, -1
+
+_TINY = float(np.finfo(np.float32).tiny)
+_MOSTLY_TIED = 0.7
+_FEW_TIED = 0.1
+_MANY_SENTENCES = 0.25
 
 
-class Oddities:
-    def __init__(self, probabilities: bool) -> None:
-        self._probabilities = probabilities
-        self._arcs: Counter[str] = Counter()
-        self._highest_mask = -np.inf
-        self._all_sum_to_one = True
-
-    def add(self, values: np.ndarray) -> None:
-        """Look at a `[head, dependent]` matrix of the file's own values, after `forbidden_below`."""
-        is_arc = ~np.eye(len(values), dtype=bool)
-        is_arc[:, 0] = False
-        arcs = values[is_arc]
-        self._arcs["nan"] += int(np.isnan(arcs).sum())
-        arcs = arcs[np.isfinite(arcs)]
-        if not len(arcs):
-            return
-        if self._probabilities:
-            self._arcs["zero"] += int((arcs == 0).sum())
-            self._arcs["tied"] += _tied(arcs[(arcs > 0) & (arcs < _TINY)])
-            return
-        lowest, highest = arcs.min(), arcs.max()
-        if lowest <= FINITE_MASK < highest and np.abs(arcs[arcs > FINITE_MASK]).max() < -FINITE_MASK / 10:
-            self._arcs["masked"] += int((arcs <= FINITE_MASK).sum())
-            self._highest_mask = max(self._highest_mask, float(arcs[arcs <= FINITE_MASK].max()))
-        elif (at_floor := int((arcs == lowest).sum())) > 2 and len(np.unique(arcs)) > 0.9 * (
-            len(arcs) - at_floor
-        ):
-            # Where scores tie everywhere, they are merely coarse.
-            self._arcs["tied"] += at_floor if (arcs != np.floor(arcs)).any() else 0
-        if self._all_sum_to_one and len(values) > 2:
-            self._all_sum_to_one = bool(
-                lowest >= 0 and highest <= 1 and 0.5 < arcs.sum() / (len(values) - 1) < 1.01
+@kernel
+def find_oddities(values: np.ndarray, probabilities: bool, findings: np.ndarray) -> None:
+    """Look at a `[head, dependent]` matrix of the file's own values, after `forbidden_below`."""
+    n_arcs = n_masked = at_floor = n_pairs = n_tied = 0
+    lowest, highest, highest_mask, largest, total, is_whole = np.inf, -np.inf, -np.inf, 0.0, 0.0, True
+    for word in range(1, len(values)):
+        before = np.nan
+        for head in range(len(values)):
+            score = values[head, word]
+            if head == word or not np.isfinite(score) or (probabilities and score == 0):
+                findings[_NAN] += head != word and np.isnan(score)
+                findings[_ZERO] += head != word and score == 0
+                continue
+            at_floor = 1 if score < lowest else at_floor + (score == lowest)
+            n_arcs, total, lowest, highest = (
+                n_arcs + 1,
+                total + score,
+                min(lowest, score),
+                max(highest, score),
             )
-            self._arcs["probability"] += len(arcs)
+            if score <= FINITE_MASK:
+                n_masked, highest_mask = n_masked + 1, max(highest_mask, score)
+            else:
+                largest, is_whole = max(largest, abs(score)), is_whole and score == np.floor(score)
+            n_pairs, n_tied, before = n_pairs + (not np.isnan(before)), n_tied + (score == before), score
+    if probabilities:
+        findings[_AT_FLOOR] = at_floor if at_floor > 1 and lowest < _TINY else 0
+    elif 0 < n_masked < n_arcs and largest < -FINITE_MASK / 10:
+        findings[_MASKED], findings[_HIGHEST_MASK] = n_masked, highest_mask
+    elif at_floor > 2 and not is_whole and n_tied - at_floor < _FEW_TIED * (n_arcs - at_floor):
+        findings[_AT_FLOOR] = at_floor  # Where scores tie everywhere, they are merely coarse.
+    if len(values) > 2 and n_arcs and not probabilities:
+        sums_to_one = lowest >= 0 and highest <= 1 and 0.5 < total / (len(values) - 1) < 1.01
+        findings[_LIKE_PROBABILITIES] = _YES if sums_to_one else _NO
+    if len(values) > 3 and n_pairs and not findings[_MASKED]:
+        findings[_DEGENERATE] = _YES if n_tied >= _MOSTLY_TIED * n_pairs else _NO
 
-    def warnings(self) -> list[str]:
-        arcs = self._arcs
-        messages = {
-            "nan": "arcs are NaN, outside the diagonal and the root's column, and count as forbidden",
-            "masked": f"arcs score {self._highest_mask:g} or less, which looks like a mask, but they count "
-            f"as allowed. To forbid them, set forbidden_below = {self._highest_mask / 2:g}",
-            "zero": "arcs have probability 0, and count as forbidden. If that is underflow, export logits",
-            "tied": "arcs tie at the very bottom of the scale, which looks like underflow or clipping. "
-            "Ties go to the lower head, so export unclipped log scores if you can",
-        }
-        found = [f"{arcs[name]:,} {message}" for name, message in messages.items() if arcs[name]]
-        if self._all_sum_to_one and arcs["probability"]:
-            found.append('the scores look like probabilities. If they are, set values = "probability"')
-        return found
 
-
-def _tied(values: np.ndarray) -> int:
-    times = np.unique(values, return_counts=True)[1]
-    return int(times[times > 1].sum())
+def warnings_of(findings: np.ndarray) -> Iterator[str]:
+    """`findings` has a row per sentence."""
+    mask = findings[findings[:, _MASKED] > 0, _HIGHEST_MASK].max(initial=-np.inf)
+    rounded = " (bfloat16 rounds -1e4 to that)" if mask == FINITE_MASK else ""
+    messages = {
+        ARCS_TO_ROOT: "rows have dependent 0 and are ignored, since 0 is the root. If your words count "
+        "from 0, the counts are wrong: add 1 to each head and dependent, and give the root's arcs the head 0",
+        _NAN: "arcs are NaN, outside the diagonal and the root's column, and count as forbidden",
+        _MASKED: f"arcs score {mask:g} or less{rounded}, which looks like a mask, but they count as allowed. "
+        f"To forbid them, set forbidden_below = {mask / 2:g}",
+        _ZERO: "arcs have probability 0, and count as forbidden. If that is underflow, export logits",
+        _AT_FLOOR: "arcs tie at the very bottom of the scale, which looks like underflow or clipping. "
+        "Ties go to the lower head, so export unclipped log scores if you can",
+    }
+    for place, message in messages.items():
+        if number := int(findings[:, place].sum()):
+            yield f"{number:,} {message}"
+    like_probabilities, degenerate = findings[:, _LIKE_PROBABILITIES], findings[:, _DEGENERATE]
+    if like_probabilities.any() and not (like_probabilities == _NO).any():
+        yield 'the scores look like probabilities. If they are, set values = "probability"'
+    if (tied := int((degenerate == _YES).sum())) > _MANY_SENTENCES * np.count_nonzero(degenerate):
+        yield (
+            f"in {tied:,} sentences nearly all arcs tie, as a collapsed or untrained checkpoint's do. "
+            "Ties go to the "
+            "lower head, so their counts show the tie rule, and not an easy landscape"
+        )

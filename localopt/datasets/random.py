@@ -1,37 +1,81 @@
 """`kind = "random"`: standard normal scores, with a bias on the root's arcs and a hidden gold tree."""
 
 import functools
-from collections.abc import Sequence
-from pathlib import Path
+import math
 
 import numpy as np
 from pydantic import Field
 
-from localopt.datasets.base import Dataset, DatasetSettings, Lengths, Positive, Stack
-from localopt.datasets.synthetic import SyntheticDataset
-from localopt.trees.noise import noisy_scores
-from localopt.trees.streams import new_stream
-
-_LARGEST_SHIFT = 1e9
-"""Adding more would round the noise into ties."""
+from localopt.config.settings import Lengths, Positive, Shift
+from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.synthetic import Stack, SyntheticDataset
+from localopt.trees.compiled import inner, kernel
+from localopt.trees.streams import below, mix, new_stream, uniform
 
 
-class RandomSettings(DatasetSettings):
+class RandomSettings(Kind):
     lengths: Lengths
     sentences: Positive = Field(100, le=100_000_000)
-    root_bias: float = Field(0.0, ge=-_LARGEST_SHIFT, le=_LARGEST_SHIFT)
-    signal: float = Field(0.0, ge=-_LARGEST_SHIFT, le=_LARGEST_SHIFT)
+    root_bias: Shift = 0.0
+    signal: Shift = 0.0
 
-    def open(self, folder: Path) -> Dataset:
-        return SyntheticDataset(
-            n_sentences=len(self.lengths) * self.sentences,
-            identity=self.model_dump(),
-            has_gold=True,
-            lengths=self.lengths,
-            recipe_for_seed=lambda seed: functools.partial(self._stack, seed),
-        )
+    def open(self, inputs: Inputs) -> Dataset:
+        recipe = functools.partial(_stack, self)
+        return SyntheticDataset(self, self.lengths, self.sentences, recipe, is_seeded=True, has_gold=True)
 
-    def _stack(self, seed: int, positions: Sequence[int], n_words: int) -> Stack:
-        """The noise stays the same under any bias and signal, and beside any other lengths."""
-        start, indices = new_stream("random", seed, n_words)[0], np.array(positions) % self.sentences
-        return noisy_scores(n_words, self.root_bias, self.signal, start, indices)
+
+def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:
+    """The noise stays the same under any bias and signal, and beside any other lengths."""
+    start, indices = new_stream("random", seed, n_words)[0], positions % settings.sentences
+    return noisy_scores(n_words, settings.root_bias, settings.signal, start, indices)
+
+
+@kernel
+def noisy_scores(
+    n_words: int, root_bias: float, signal: float, seed: np.uint64, indices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each index, standard normal scores and the hidden tree whose arcs got `signal` added."""
+    matrices = np.empty((len(indices), n_words + 1, n_words + 1))
+    hidden = np.full((len(indices), n_words + 1), -1)
+    stream = np.empty(1, np.uint64)
+    for place, index in enumerate(indices):
+        stream[0] = mix(seed + mix(np.uint64(index)))
+        _fill_with_noise(matrices[place], stream)
+        _draw_single_root_tree(hidden[place], stream)
+        for word in range(1, n_words + 1):
+            matrices[place, 0, word] += root_bias
+            matrices[place, hidden[place, word], word] += signal
+    return matrices, hidden
+
+
+@inner
+def _fill_with_noise(scores: np.ndarray, stream: np.ndarray) -> None:
+    last = len(scores) - 1
+    for head in range(last + 1):
+        for word in range(1, last + 1, 2):
+            scores[head, min(word + 1, last)], scores[head, word] = _normal_pair(stream)
+        scores[head, 0] = scores[head, head] = -np.inf
+
+
+@inner
+def _normal_pair(stream: np.ndarray) -> tuple[float, float]:
+    """Marsaglia's polar method."""
+    while True:
+        x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
+        square = x * x + y * y
+        if 0 < square < 1:
+            scale = math.sqrt(-2 * math.log(square) / square)
+            return x * scale, y * scale
+
+
+@inner
+def _draw_single_root_tree(heads: np.ndarray, stream: np.ndarray) -> None:
+    """Uniformly, by Aldous and Broder: in a random walk, a word's head is where it was first entered from."""
+    n_words = len(heads) - 1
+    previous = entered = 0
+    while entered < n_words:
+        word = 1 + below(stream, n_words)
+        if heads[word] < 0:
+            heads[word] = previous
+            entered += 1
+        previous = word

@@ -1,164 +1,209 @@
 """`kind = "scores"`: the arc scores that a parser exported."""
 
+import contextlib
+import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from localopt.datasets.base import Dataset, DatasetSettings, FilePath, Model, Sentence
-from localopt.datasets.conll import read_treebank
-from localopt.datasets.files import InputFile, find_files, fingerprint, locate, suffix_of
-from localopt.datasets.formats.readers import PICKLES, READERS, read_stored
-from localopt.datasets.layout import Evidence, Layout, Reading
-from localopt.datasets.oddities import Oddities
+from localopt.config.settings import FileDatasetSettings, FilePath
+from localopt.datasets import oddities
+from localopt.datasets.base import Chunk, Dataset, Inputs, Kind, distinct_ids, in_chunks
+from localopt.datasets.conll import missing_heads
+from localopt.datasets.decoding import Decoding, Source, Values
+from localopt.datasets.formats.listing import Listing
+from localopt.datasets.formats.readers import SUFFIXES, list_files
+from localopt.datasets.gold import Match, match_gold
+from localopt.datasets.layout import CHOICES, Layout, Reading, is_enough, settle
+from localopt.datasets.treebank import blocks_of
 from localopt.errors import InputError
-from localopt.trees.matrix import as_matrix
+from localopt.files import find_files, locate, suffix_of
 
 
-class ScoresSettings(DatasetSettings):
-    path: FilePath
+class ScoresSettings(FileDatasetSettings, Kind):
     layout: Layout = "auto"
-    values: Literal["log", "probability"] = "log"
+    values: Values = "log"
     forbidden_below: float | None = None
     gold: FilePath | None = None
 
-    def open(self, folder: Path) -> Dataset:
-        paths, others = find_files(folder, self.path, [*READERS, *PICKLES])
-        files = [fingerprint(path) for path in paths]
-        readings = [self._settle_layout(path) for path in paths]
-        # In a folder or a glob, a file of one matrix lends its name to the sentence.
-        named = paths != [locate(folder, self.path)]
-        gold = [fingerprint(locate(folder, self.gold))] if self.gold else []
-        identity = self.model_dump(include={"kind", "values", "forbidden_below"}) | {
-            "files": [
-                [f.sha256, f.path.name if named else "", *r] for f, r in zip(files, readings, strict=True)
-            ],
-            "gold": [file.sha256 for file in gold],
-        }
-        dataset = _Scores(
-            n_sentences=0,
-            identity=identity,
-            files=files + gold,
-            settings=self,
-            readings=readings,
-            named=named,
-        )
-        if others:
-            dataset.warnings.append(
-                f"{len(others):,} entries are not score files and are skipped, such as {others[0].name}"
-            )
-        dataset.inspect()
-        return dataset
-
-    def _settle_layout(self, path: Path) -> Reading:
-        evidence, layout = Evidence(path, self.layout == "root-diagonal"), self.layout
-        for position, stored in enumerate(read_stored(path, self.layout == "root-diagonal")):
-            if stored.named_axes:
-                if layout not in ("auto", "head-dependent"):
-                    raise InputError(
-                        f'{path}: a long table names its heads, which contradicts layout = "{layout}"'
-                    )
-                layout = "head-dependent"
-            if stored.values is None:
-                continue
-            key, values = stored.key or str(position), self.without_forbidden(stored.values)
-            if self.values == "probability":
-                for value in values[(values < 0) & (values > -np.inf)][:1]:
-                    raise InputError(
-                        f"{path}: sentence {key!r} has the score {value:g}, which contradicts "
-                        'values = "probability". If that is a mask, set forbidden_below = 0'
-                    )
-                values = np.where(values == 0, -np.inf, values)
-            evidence.add(key, values)
-        return evidence.conclude(layout)
-
-    def without_forbidden(self, values: np.ndarray) -> np.ndarray:
-        if self.forbidden_below is None:
-            return values
-        return np.where(values < self.forbidden_below, -np.inf, values)
+    def open(self, inputs: Inputs) -> Dataset:
+        return _Scores(self, inputs)
 
 
-@dataclass(kw_only=True)
+class _Contents(NamedTuple):
+    """What the client learns of the files without decoding them through."""
+
+    listings: list[Listing]
+    sources: list[Source]
+    spans: list[slice]
+    """Each listing's positions."""
+    ids: list[str]
+    gold: Match | None
+
+
 class _Scores(Dataset):
-    settings: ScoresSettings
-    readings: list[Reading]
-    named: bool
+    def __init__(self, settings: ScoresSettings, inputs: Inputs) -> None:
+        self._settings, self._inputs = settings, inputs
+        self._paths, self._others = inputs.once(
+            ("found", settings.path), lambda: find_files(inputs.folder, settings.path, SUFFIXES)
+        )
+        self._scores = [inputs.file(path) for path in self._paths]
+        self._gold = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
+        self.files = [*self._scores, *filter(None, [self._gold])]
+        self.has_text = self.has_gold = self._gold is not None
+        self.gold_identity = self._gold and self._gold.sha256
+        # In a folder or a glob, a file of one matrix lends its name to the sentence.
+        self._named = self._paths != [locate(inputs.folder, settings.path)]
+        self._decoding = Decoding(settings.layout, settings.values, settings.forbidden_below)
 
-    def inspect(self) -> None:
-        """Go through the sentences once, to count them, check them against `gold`, and warn."""
-        oddities = Oddities(self.settings.values == "probability")
-        for sentence in self._with_gold(self._read(oddities)):
-            self.n_sentences += 1
-            self.has_text |= sentence.text is not None
-            self.has_gold |= sentence.source is not None and sentence.scored()[1] is not None
-        self.warnings += oddities.warnings()
+    @functools.cached_property
+    def _numbers_identity(self) -> object:
+        def name(path: Path) -> list[str]:
+            return [part for part in path.parts[:-1] if "=" in part] + [path.name] * self._named
 
-    def sentences(self, seed: int, model: Model | None) -> Iterator[Sentence]:
-        return self._with_gold(self._read(None))
+        meaning = self._settings.model_dump(
+            include={"layout", "values", "forbidden_below"}, exclude_defaults=True
+        )
+        return "scores", [(file.sha256, name(file.path)) for file in self._scores], meaning
 
-    def _read(self, oddities: Oddities | None) -> Iterator[Sentence]:
-        positions = itertools.count()
-        for file, reading in zip(self.files, self.readings, strict=False):
-            for stored in read_stored(file.path, reading.layout == "root-diagonal"):
-                file.check_unchanged()
-                position = next(positions)
-                key = _stem(file) if stored.whole_file and self.named else stored.key
-                n_words, fault, source = stored.n_words, stored.fault, None
-                if stored.values is not None:
-                    try:
-                        values = reading.orient(self.settings.without_forbidden(stored.values))
-                        n_words = max(len(values) - 1, 0)
-                        source = self._log_scores(values), None
-                    except InputError as error:
-                        fault = str(error)
-                    if oddities and source:
-                        oddities.add(values)
-                if fault and self.named and not stored.whole_file:
-                    fault = f"{file.path.name}: {fault}"
-                yield Sentence(position, key or str(position), n_words, source, None, fault)
+    @property
+    def reading_identity(self) -> object:
+        return self._numbers_identity, self.gold_identity
 
-    def _log_scores(self, values: np.ndarray) -> np.ndarray:
-        matrix = as_matrix(values)
-        if self.settings.values == "log":
-            return matrix
-        matrix = np.maximum(matrix, 0)
-        with np.errstate(divide="ignore"):
-            logs = np.log(matrix)
-            # Two close probabilities can share a rounded logarithm, and a false tie could change the count.
-            if len(np.unique(logs)) < len(np.unique(matrix)):
-                logs = np.log(matrix.astype(np.longdouble))
-        return logs
+    def matrix_identity(self, seed: int) -> object:
+        return self._numbers_identity, self._settings.model_dump(include={"root_bias"}, exclude_defaults=True)
 
-    def _with_gold(self, sentences: Iterator[Sentence]) -> Iterator[Sentence]:
-        if not self.settings.gold:
-            yield from sentences
-            return
-        file, scores = self.files[-1], self.settings.path
-        for count, (sentence, gold) in enumerate(itertools.zip_longest(sentences, read_treebank(file.path))):
-            file.check_unchanged()
-            if gold is None:
+    def ids(self) -> Sequence[str]:
+        return self._contents.ids
+
+    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
+        gold = self._contents.gold
+        decoding = self._decoding._replace(
+            root_bias=self._settings.root_bias, gold_by_position=bool(gold and gold.by_position)
+        )
+        for chunk in in_chunks(self._records(wanted), decoding.sentences, size):
+            self._check_unchanged(chunk.positions)
+            yield chunk
+
+    def _records(self, wanted: np.ndarray) -> Iterator[tuple[int, Any, int]]:
+        listings, sources, spans, ids, gold = self._contents
+        for listing, source, span in zip(listings, sources, spans, strict=True):
+            if not wanted[span].any():
+                continue
+            self._check_unchanged([span.start])
+            for index, record, weight in listing.records(wanted[span].tolist()):
+                block = gold.blocks[span.start + index] if gold else None
+                yield span.start + index, (ids[span.start + index], source, record, block), weight
+
+    def _check_unchanged(self, positions: Sequence[int] | np.ndarray) -> None:
+        for place in np.unique(np.searchsorted(self._ends, positions, side="right")).tolist():
+            for path in self._contents.listings[place].paths:
+                self._inputs.file(path).check_unchanged()
+
+    @functools.cached_property
+    def _ends(self) -> np.ndarray:
+        return np.array([span.stop for span in self._contents.spans])
+
+    @functools.cached_property
+    def _contents(self) -> _Contents:
+        return self._inputs.once((self._settings.path, self._settings.gold, self._decoding), self._list)
+
+    def _list(self) -> _Contents:
+        listings = list_files(self._paths, self._settings.layout == "root-diagonal")
+        keys = [
+            _stem(listing.paths[0]) if listing.whole_file and self._named else key
+            for listing in listings
+            for key in listing.keys
+        ]
+        gold = (
+            match_gold(keys, blocks_of(self._gold, self._inputs), self._settings.path) if self._gold else None
+        )
+        if gold:
+            keys = [block.sent_id or key for block, key in zip(gold.blocks, keys, strict=True)]
+        ids = distinct_ids([key or str(position) for position, key in enumerate(keys)])
+        ends = list(itertools.accumulate(len(listing.keys) for listing in listings))
+        spans = list(map(slice, [0, *ends], ends))
+        sources = [
+            self._source(listing, ids[span], span.start == 0)
+            for listing, span in zip(listings, spans, strict=True)
+        ]
+        return _Contents(listings, sources, spans, ids, gold)
+
+    def _source(self, listing: Listing, ids: list[str], always_look: bool) -> Source:
+        """The file's first matrices tell how to read it. `conclude` later holds that against all of them."""
+        path, layout = listing.paths[0], self._settings.layout
+        prefix = f"{path.name}: " if self._named and not (listing.whole_file or listing.named_axes) else ""
+        source = Source(path, listing.decode, None, listing.named_axes, prefix)
+        if listing.named_axes:
+            if layout not in ("auto", "head-dependent"):
                 raise InputError(
-                    f"{file.path}: ends after {count:,} sentences, "
-                    f"but {scores} goes on with {sentence.sentence_id!r}"
+                    f'{path}: a long table names its heads, which contradicts layout = "{layout}"'
                 )
-            place = f"{file.path}, line {gold.lines[0]}: sentence {gold.sent_id or str(count)!r}"
-            if sentence is None:
-                raise InputError(f"{place} has no scores: {scores} ends after {count:,} sentences")
-            if sentence.n_words not in (None, len(gold.words)):
+            return source._replace(reading=Reading("head-dependent"))
+        if len(ids) == 1 and not always_look:
+            return source
+        signs: list[int] = []
+        for index, record, _ in listing.records([True] * len(ids)):
+            signs.append(self._decoding.sign_of_record(source, ids[index], record))
+            # With a stated layout, only all of the file can tell that a contradiction is no exception.
+            if is_enough(signs) and (
+                layout == "auto" or (len(signs) < 100 and _settles(path, layout, signs, ids))
+            ):
+                break
+        return source._replace(reading=settle(path, layout, signs, ids))
+
+    def conclude(self, findings: np.ndarray) -> list[str]:
+        listings, sources, spans, ids, gold = self._contents
+        signs = np.zeros(len(ids), np.int8)
+        signs[findings[:, oddities.POSITION].astype(np.int64)] = findings[:, oddities.SIGN]
+        for source, span in zip(sources, spans, strict=True):
+            if source.reading is None or not signs[span].any():
+                continue
+            stated = "head-dependent" if source.named_axes else self._settings.layout
+            if settle(source.path, stated, signs[span], ids[span]) != source.reading:
                 raise InputError(
-                    f"{place} has {len(gold.words)} words, but its scores in {scores} "
-                    f"({sentence.sentence_id!r}) are for {sentence.n_words}"
+                    f"{source.path}: its first matrices are laid out otherwise than most. "
+                    "Give all one shape, "
+                    f"in one of the layouts{CHOICES}"
                 )
-            yield sentence._replace(
-                sentence_id=gold.sent_id or sentence.sentence_id,
-                source=sentence.source and (sentence.scored()[0], gold.tree()),
-                text=gold.text,
+        warnings = [note for listing in listings for note in listing.notes]
+        if not self._gold:
+            warnings += [listing.doubt for listing in listings if listing.doubt]
+        if self._others:
+            warnings.append(
+                f"{len(self._others):,} entries are not score files and are skipped, "
+                f"such as {self._others[0].name}"
             )
+        if gold and self._gold:
+            warnings += [*gold.warnings, *missing_heads(self._gold.path, findings[:, oddities.HAS_TREE])]
+        return list(dict.fromkeys([*warnings, *oddities.warnings_of(findings)]))
+
+    def format_1_identity(self) -> object:
+        """Format 1 took each part of a table for a table of its own, and so miscounted a divided sentence."""
+        listings, _, spans, ids, _ = self._contents
+        if self._settings.root_bias or any(listing.spans_files for listing in listings):
+            return None
+        readings = {
+            path: self._source(listing, ids[span], always_look=True).reading or ()
+            for listing, span in zip(listings, spans, strict=True)
+            for path in listing.paths
+        }
+        files = [
+            [f.sha256, f.path.name if self._named else "", *readings.get(f.path, ())] for f in self._scores
+        ]
+        settings = self._settings.model_dump(include={"kind", "values", "forbidden_below"})
+        return settings | {"files": files, "gold": [self._gold.sha256] if self._gold else []}
 
 
-def _stem(file: InputFile) -> str:
-    name = file.path.name.encode(errors="backslashreplace").decode()
-    return name[: name.lower().rindex(suffix_of(file.path))]
+def _settles(path: Path, layout: Layout, signs: list[int], ids: list[str]) -> bool:
+    with contextlib.suppress(InputError):
+        return bool(settle(path, layout, signs, ids))
+    return False
+
+
+def _stem(path: Path) -> str:
+    name = path.name.encode(errors="backslashreplace").decode()
+    return name[: name.lower().rindex(suffix_of(path))]

@@ -1,21 +1,72 @@
 """Datasets whose matrices are made on the workers."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from localopt.datasets.base import Dataset, Model, Recipe, Sentence
+import numpy as np
+
+from localopt.datasets.base import Chunk, Dataset, Kind, Model
+from localopt.datasets.sentence import Sentence
 from localopt.trees.matrix import length_fault
 
+Stack = tuple[np.ndarray, np.ndarray | None]
+"""The matrices of several sentences of one length, along a first axis, and their gold trees if any."""
+Recipe = Callable[[int, np.ndarray, int], Stack]
+"""Makes them from the seed, their positions and their length."""
 
-@dataclass(kw_only=True)
+
+class _Numbers(Sequence[str]):
+    """Positions as ids, of which there may be too many to spell out."""
+
+    def __init__(self, size: int) -> None:
+        self._positions = range(size)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, position: Any) -> Any:
+        return str(self._positions[position])
+
+
+@dataclass
 class SyntheticDataset(Dataset):
+    settings: Kind
     lengths: list[int]
-    recipe_for_seed: Callable[[int], Recipe]
+    per_length: int
+    recipe: Recipe
+    is_seeded: bool = False
+    has_gold: bool = False
 
-    def sentences(self, seed: int, model: Model | None) -> Iterator[Sentence]:
-        per_length = self.n_sentences // len(self.lengths)
+    @property
+    def reading_identity(self) -> object:
+        return self.lengths, self.per_length
+
+    def matrix_identity(self, seed: int) -> object:
+        return self.settings.model_dump(exclude={"labels"}, exclude_defaults=True), seed * self.is_seeded
+
+    def format_1_identity(self) -> object:
+        return self.settings.model_dump(exclude={"labels"})
+
+    def ids(self) -> Sequence[str]:
+        return _Numbers(len(self.lengths) * self.per_length)
+
+    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
         for place, n_words in enumerate(self.lengths):
-            error = length_fault(n_words)
-            recipe = None if error else self.recipe_for_seed(seed)
-            for position in range(place * per_length, (place + 1) * per_length):
-                yield Sentence(position, str(position), n_words, recipe, None, error)
+            first = place * self.per_length
+            left = first + np.flatnonzero(wanted[first : first + self.per_length])
+            decode = functools.partial(_generate, self.recipe, seed, n_words)
+            while len(left):
+                positions, left = np.split(left, [size()])
+                yield Chunk(positions, [], decode, 8 * n_words**2)
+
+
+def _generate(
+    recipe: Recipe, seed: int, n_words: int, positions: np.ndarray, records: list[Any], model: Model | None
+) -> list[Sentence]:
+    if fault := length_fault(n_words):
+        return [Sentence(position, str(position), n_words, error=fault) for position in positions.tolist()]
+    matrices, golds = recipe(seed, positions, n_words)
+    made = zip(positions.tolist(), matrices, [None] * len(positions) if golds is None else golds, strict=True)
+    return [Sentence(position, str(position), n_words, matrix, gold) for position, matrix, gold in made]

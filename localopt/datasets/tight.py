@@ -1,26 +1,19 @@
 """`kind = "tight"`: the graph of Theorem 1(b), once per length."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import numpy as np
 
-from localopt.datasets.base import Dataset, DatasetSettings, Lengths, Stack
-from localopt.datasets.synthetic import SyntheticDataset
+from localopt.config.settings import Lengths
+from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.synthetic import Stack, SyntheticDataset
 from localopt.trees.theorem import tight_scores
 
 
-class TightSettings(DatasetSettings):
+class TightSettings(Kind):
     lengths: Lengths
 
-    def open(self, folder: Path) -> Dataset:
-        return SyntheticDataset(
-            n_sentences=len(self.lengths),
-            identity=self.model_dump(),
-            lengths=self.lengths,
-            recipe_for_seed=lambda seed: _tight_stack,
-        )
+    def open(self, inputs: Inputs) -> Dataset:
+        return SyntheticDataset(self, self.lengths, 1, _stack)
 
 
-def _tight_stack(positions: Sequence[int], n_words: int) -> Stack:
+def _stack(seed: int, positions: np.ndarray, n_words: int) -> Stack:
     return np.array([tight_scores(n_words) for _ in positions]), None

@@ -1,98 +1,131 @@
 """`kind = "treebank"`: train a first-order scorer on one treebank, and score another."""
 
 import functools
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from localopt.datasets.base import (
-    Dataset,
-    DatasetSettings,
-    FilePath,
-    Model,
-    Positive,
-    Sentence,
-    Training,
-    Whole,
-)
-from localopt.datasets.conll import Annotated, read_treebank
-from localopt.datasets.files import InputFile, fingerprint, locate
+from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Whole
+from localopt.datasets.base import Chunk, Dataset, Inputs, Kind, Model, Training, distinct_ids, in_chunks
+from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
+from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
+from localopt.files import InputFile, locate
 from localopt.scorer.features import arc_scores, encode
 from localopt.scorer.training import SCORER_VERSION, Example, train
 from localopt.trees.matrix import length_fault
 
 
-class TreebankSettings(DatasetSettings):
+class TreebankSettings(FileDatasetSettings, Kind):
     train: FilePath
-    path: FilePath
     epochs: Whole = Field(10, le=10_000)
     train_sentences: Positive | None = None
 
-    def open(self, folder: Path) -> Dataset:
-        train_file, file = fingerprint(locate(folder, self.train)), fingerprint(locate(folder, self.path))
-        n_training = 0
-        for sentence in _training_sentences(train_file, self.train_sentences):
-            n_training += 1
-            if fault := length_fault(len(sentence.words)):
-                raise InputError(f"{train_file.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
-        warnings = []
-        if n_training < (self.train_sentences or 0):
-            warnings.append(
-                f"train_sentences is {self.train_sentences:,}, but {train_file.path.name} has only "
-                f"{n_training:,} sentences, so the scorer trains on those"
-            )
-        complete = [None not in sentence.heads for sentence in read_treebank(file.path)]
-        scorer = {
-            "version": SCORER_VERSION,
-            "train": train_file.sha256,
-            "size": n_training,
-            "epochs": self.epochs,
-        }
-        return _Treebank(
-            n_sentences=len(complete),
-            identity={"kind": self.kind, "scorer": scorer, "path": file.sha256},
-            files=[train_file, file],
-            warnings=warnings,
-            has_text=True,
-            has_gold=any(complete),
-            settings=self,
-        )
+    def open(self, inputs: Inputs) -> Dataset:
+        return _Treebank(self, inputs)
 
 
-def _training_sentences(file: InputFile, limit: int | None) -> Iterator[Annotated]:
-    yield from itertools.islice(read_treebank(file.path, need_heads=True), limit)
-    file.check_unchanged()
+def blocks_of(file: InputFile, inputs: Inputs) -> list[Block]:
+    def cut() -> list[Block]:
+        blocks = cut_treebank(file.path)
+        file.check_unchanged()
+        return blocks
+
+    return inputs.once(("blocks", file), cut)
 
 
-@dataclass(kw_only=True)
 class _Treebank(Dataset):
-    settings: TreebankSettings
+    has_text = has_gold = True
+
+    def __init__(self, settings: TreebankSettings, inputs: Inputs) -> None:
+        self._settings, self._inputs = settings, inputs
+        self._train, self._test = (
+            inputs.file(locate(inputs.folder, p)) for p in (settings.train, settings.path)
+        )
+        self.files = [self._train, self._test]
+
+    @property
+    def reading_identity(self) -> object:
+        return "treebank", self._test.sha256
+
+    def matrix_identity(self, seed: int) -> object:
+        own = self._settings.model_dump(
+            include={"epochs", "train_sentences", "root_bias"}, exclude_defaults=True
+        )
+        return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, own, seed
+
+    def format_1_identity(self) -> object:
+        identity = {"kind": "treebank", "scorer": self._scorer(), "path": self._test.sha256}
+        return None if self._settings.root_bias else identity
+
+    def ids(self) -> Sequence[str]:
+        blocks = blocks_of(self._test, self._inputs)
+
+        def listed() -> list[str]:
+            parse_block(blocks[0])
+            return distinct_ids([block.sent_id or str(position) for position, block in enumerate(blocks)])
+
+        return self._inputs.once(("ids", self._test), listed)
+
+    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
+        ids, blocks = self.ids(), blocks_of(self._test, self._inputs)
+        records = ((p, (ids[p], blocks[p]), len(blocks[p].text)) for p in np.flatnonzero(wanted).tolist())
+        return in_chunks(records, functools.partial(_score, self._settings.root_bias), size)
 
     def training(self, seed: int) -> Training:
-        def job() -> functools.partial[Model]:
-            sentences = list(_training_sentences(self.files[0], self.settings.train_sentences))
-            return functools.partial(_fit, sentences, self.settings.epochs, seed)
+        fit = functools.partial(_fit, self._training_blocks(), self._settings.epochs, seed)
+        return Training(
+            self._scorer() | {"seed": seed},
+            fit,
+            functools.partial(_read_for_training, self._training_blocks()),
+        )
 
-        return Training({**self.identity["scorer"], "seed": seed}, job)
+    def conclude(self, findings: np.ndarray) -> list[str]:
+        warnings = list(missing_heads(self._test.path, findings))
+        if (size := len(self._training_blocks())) < (self._settings.train_sentences or 0):
+            warnings.append(
+                f"train_sentences is {self._settings.train_sentences:,}, "
+                f"but {self._train.path.name} has only "
+                f"{size:,} sentences, so the scorer trains on those"
+            )
+        if not self._settings.epochs:
+            warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
+        return warnings
 
-    def sentences(self, seed: int, model: Model | None) -> Iterator[Sentence]:
-        file = self.files[1]
-        for position, sentence in enumerate(read_treebank(file.path)):
-            file.check_unchanged()
-            n_words = len(sentence.words)
-            error, source = length_fault(n_words), None
-            if model is None:
-                error = "the scorer could not be trained: see run.log"
-            elif not error:
-                source = arc_scores(model["weights"], encode(sentence.words)), sentence.tree()
-            yield Sentence(position, sentence.sent_id or str(position), n_words, source, sentence.text, error)
+    def _training_blocks(self) -> list[Block]:
+        return blocks_of(self._train, self._inputs)[: self._settings.train_sentences]
+
+    def _scorer(self) -> dict[str, Any]:
+        size, epochs = len(self._training_blocks()), self._settings.epochs
+        return {"version": SCORER_VERSION, "train": self._train.sha256, "size": size, "epochs": epochs}
 
 
-def _fit(sentences: list[Annotated], epochs: int, seed: int) -> Model:
-    examples = [Example(encode(sentence.words), np.array([-1, *sentence.heads])) for sentence in sentences]
+def _score(
+    root_bias: float, positions: np.ndarray, records: list[Any], model: Model | None
+) -> list[Sentence]:
+    """With no model, the sentences are only read."""
+    sentences = []
+    for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
+        annotated = parse_block(block)
+        n_words, gold, matrix = len(annotated.words), annotated.tree(), None
+        if not (fault := length_fault(n_words)) and model is not None:
+            matrix = arc_scores(model["weights"], encode(annotated.words))
+            matrix[0] += root_bias
+        findings = np.array([gold is not None], float)
+        sentences.append(Sentence(position, sentence_id, n_words, matrix, gold, annotated, fault, findings))
+    return sentences
+
+
+def _read_for_training(blocks: list[Block]) -> list[Annotated]:
+    sentences = [parse_block(block, need_heads=True) for block in blocks]
+    for sentence in sentences:
+        if fault := length_fault(len(sentence.words)):
+            raise InputError(f"{sentence.block.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
+    return sentences
+
+
+def _fit(blocks: list[Block], epochs: int, seed: int) -> Model:
+    examples = [Example(encode(own.words), np.array([-1, *own.heads])) for own in _read_for_training(blocks)]
     return {"weights": train(examples, epochs, seed)}

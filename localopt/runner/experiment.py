@@ -1,165 +1,258 @@
 """One run, from its config to its report."""
 
 import contextlib
-import functools
 import os
-import signal
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import tomli_w
-from distributed import Client
+import numpy as np
 
-from localopt.analysis.manifest import Manifest, State, write_manifest
-from localopt.analysis.report import write_report
-from localopt.analysis.run import CONFIG, LOG, Run, load_run
-from localopt.analysis.tables import TrialRows, write_tables
-from localopt.atomic import write_file
-from localopt.errors import InputError, RunError
-from localopt.runner import folder as run_folder
-from localopt.runner.cluster import connect
-from localopt.runner.config import Config
+from localopt.analysis.tables import write_tables
+from localopt.atomic import replacing, write_file
+from localopt.config.loading import ConfigSource, as_toml, describe_source
+from localopt.config.schema import Config
+from localopt.config.sweeps import expand
+from localopt.errors import FailedFast, InputError, RunError, naming
+from localopt.report.results import Results
+from localopt.runner.hardest import write_hardest
 from localopt.runner.journal import Journal
-from localopt.runner.loading import ConfigSource, describe_source, load_config
-from localopt.runner.models import model_of
-from localopt.runner.parts import Parts
-from localopt.runner.provenance import new_manifest, now
-from localopt.runner.queues import QueueJobs
-from localopt.runner.trials import Trial, expand, open_trials
-from localopt.runner.work import FailedFast, Pending, Work
+from localopt.runner.provenance import input_records, new_manifest, now
+from localopt.runner.reopened import Run
+from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, replicate_columns, schema
+from localopt.runner.verdicts import conclude, forgetting_refused
+from localopt.signals import termination_as_interrupt
+from localopt.store import folder as run_folder
+from localopt.store.format_1 import Migration
+from localopt.store.ledger import Ledger
+from localopt.store.manifest import FORMAT_VERSION, MANIFEST, Manifest, State, read_manifest, write_manifest
+from localopt.store.reuse import take_models, take_work
+from localopt.store.tables import Tables
 from localopt.version import build_id
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def run(config: ConfigSource, out: str | os.PathLike[str] | None = None, client: Client | None = None) -> Run:
-    """Run or resume an experiment, into `results/NAME` by default, and return its tables.
+Folder = str | os.PathLike[str]
 
-    `config` is the path of a TOML file, or a dict of the same shape. A given Dask `client` takes the place
-    of the config's cluster, and stays open. A sentence that fails has its reason in `sentences.error`.
+
+def run(
+    config: ConfigSource,
+    out: Folder | None = None,
+    client: "Client | None" = None,
+    *,
+    reuse: Sequence[Folder] = (),
+) -> Run:
+    """Run or resume an experiment. Only what is not stored yet is computed.
+
+    Args:
+        config: The path of a TOML file, or a dict of the same shape.
+        out: The run folder. By default, `results/NAME`.
+        client: A Dask client, which takes the place of the config's cluster and stays open.
+        reuse: Other run folders to take matching work from. They are not changed.
+
+    Returns:
+        The run's tables. A sentence that fails raises nothing, and has its reason in `sentences.error`.
+
+    Raises:
+        InputError: For a bad config or input.
+        RunError: When the cluster or the disk gives out. Finished work is kept.
     """
-    if client is not None and (not isinstance(client, Client) or client.asynchronous):
-        raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
-    return execute(prepare(config, out, own_cluster=client is None), client)
+    if client is not None:
+        from distributed import Client
+
+        if not isinstance(client, Client) or client.asynchronous:
+            raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
+    others = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
+    return Run(execute(prepare(config, out, own_cluster=client is None, reuse=others), client).tables.folder)
 
 
 @dataclass(frozen=True)
 class Experiment:
     """A config whose every trial has been validated."""
 
+    source: str
     config: Config
     trials: list[Trial]
+    replicates: list[str]
     folder: Path
+    reuse: list[Path]
     job_script: str | None
+
+    def list_inputs(self) -> None:
+        with Journal().phase("Listing the inputs"), naming(self.source):
+            list_inputs(self.trials)
+
+    def gather(self, ledger: Ledger) -> None:
+        """Take in the work of other folders, and that of format 1."""
+        for other in self.reuse:
+            take_work([trial.record for trial in self.trials], Ledger(other), ledger)
+        for folder in (self.folder, *self.reuse):
+            migration = Migration(folder)
+            for trial in self.trials:
+                migration.adopt(trial.record, trial.dataset, ledger)
+            ledger.refresh()
+
+    def is_like(self, manifest: Manifest | None) -> bool:
+        """Whether the manifest is that of these very trials."""
+        return (
+            manifest is not None
+            and (manifest.format_version, manifest.replicates) == (FORMAT_VERSION, self.replicates)
+            and [trial.definition for trial in manifest.trials]
+            == [trial.record.definition for trial in self.trials]
+        )
 
 
 def prepare(
     source: ConfigSource,
-    out: str | os.PathLike[str] | None,
+    out: Folder | None,
     overrides: Sequence[tuple[str, Any]] = (),
     own_cluster: bool = True,
+    reuse: Sequence[Folder] = (),
 ) -> Experiment:
-    """Check all that can be checked, and write nothing."""
-    config = load_config(source, overrides)
+    """Check the config and take the inputs' digests. Nothing is decoded or written."""
+    config, script = load_config(source, overrides), None
     folder = Path(os.path.expanduser(out)) if out is not None else Path("results", config.name)
     run_folder.inspect_folder(folder)
-    try:
-        variants = expand(config)
-        script = QueueJobs(config.cluster).job_script() if own_cluster and config.cluster.is_queue else None
-        _as_toml(config)
-        return Experiment(config, list(open_trials(variants)), folder, script)
-    except InputError as error:
-        raise InputError(f"{describe_source(source)}: {error}") from None
+    others = [Path(os.path.expanduser(other)) for other in reuse]
+    for other in others:
+        read_manifest(other)
+    with Journal().phase("Taking the inputs' digests"), naming(describe_source(source)):
+        variants = expand(config, schema())
+        if own_cluster and config.cluster.is_queue:
+            from localopt.cluster.queues import QueueJobs
+
+            script = QueueJobs(config.cluster, folder / run_folder.JOBS).job_script()
+        as_toml(config)
+        trials = open_trials(variants, config.folder)
+        return Experiment(
+            describe_source(source), config, trials, replicate_columns(config, trials), folder, others, script
+        )
 
 
-def execute(experiment: Experiment, client: Client | None = None, fail_fast: bool = False) -> Run:
+def execute(experiment: Experiment, client: "Client | None" = None, fail_fast: bool = False) -> Results:
     folder = experiment.folder
-    with _terminate_as_interrupt(), run_folder.locked(folder):
-        journal = Journal(folder / LOG)
-        pending = _pending(experiment)
-        manifest = _begin(experiment, journal, has_work=bool(pending))
-        try:
-            _compute(experiment, pending, client, journal, fail_fast)
-            write_tables(folder, manifest.trials, _stored_rows(experiment))
-        except BaseException as error:
-            _record_stop(folder, manifest, journal, error)
-            raise
-        manifest.state, manifest.finished = "complete", manifest.finished or now()
-        write_manifest(folder, manifest)
-        finished = load_run(folder)
-        write_report(finished)
-        journal.log(f"Finished, with {finished.summary['failed'].sum():,} sentences failed")
-        return finished
+    with termination_as_interrupt():
+        if not folder.exists():  # An input that is refused at once then leaves no folder.
+            experiment.list_inputs()
+        with run_folder.locked(folder):
+            journal, earlier = Journal(folder / run_folder.LOG), run_folder.inspect_folder(folder)
+            if (
+                earlier
+                and experiment.is_like(earlier)
+                and earlier.state == "complete"
+                and run_folder.are_sound(folder, earlier.work)
+            ):
+                manifest = _confirm(experiment, earlier, journal)
+            else:
+                manifest = _complete(experiment, earlier, client, journal, fail_fast)
+            results = Results(Tables(folder, manifest))
+            for row in results.failures.itertuples():  # Those that earlier runs met are told too.
+                journal.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
+            if not run_folder.are_sound(folder, manifest.report):
+                _report(results, journal)
+            return results
 
 
-def _pending(experiment: Experiment) -> list[Pending]:
-    """Trials that differ in name alone share their work."""
-    pending = []
-    for key, trial in {trial.record.key: trial for trial in reversed(experiment.trials)}.items():
-        parts = Parts(experiment.folder, key)
-        done = parts.survey(trial.record.sentences)
-        if done.sentences < trial.record.sentences or done.damaged:
-            pending.append(Pending(trial, parts, done))
-    return pending[::-1]
-
-
-def _begin(experiment: Experiment, journal: Journal, has_work: bool) -> Manifest:
-    """Claim the folder for this config."""
-    folder, kept = experiment.folder, None
-    earlier, manifest = run_folder.inspect_folder(folder), new_manifest(experiment.config, experiment.trials)
-    same_trials = earlier is not None and earlier.trials == manifest.trials
-    if earlier and same_trials and earlier.state == "complete" and not has_work:
-        # Nothing is computed, so the record of how it was computed still holds.
-        manifest = earlier.model_copy(update={"name": manifest.name, "inputs": manifest.inputs})
-    else:
-        if not same_trials and (folder / "summary.parquet").exists():
-            kept = run_folder.archive(folder)
-        write_manifest(folder, manifest)
-        if not same_trials:
-            run_folder.remove_products(folder)
-    write_file(folder / CONFIG, _as_toml(experiment.config))
-    journal.log(f"localopt {build_id()} runs {experiment.config.name}")
-    if kept:
-        journal.say(f"The settings or inputs changed. The earlier tables are kept in {kept}")
+def _confirm(experiment: Experiment, earlier: Manifest, journal: Journal) -> Manifest:
+    """All is done already. The record of how it was computed still holds, but the inputs may have moved."""
+    manifest = earlier.model_copy(
+        update={"name": experiment.config.name, "inputs": input_records(experiment.trials)}
+    )
+    if manifest.name != earlier.name:
+        manifest.report = {}
+    if manifest != earlier:
+        write_manifest(experiment.folder, manifest)
+    _save_config(experiment)
     journal.warn_of_inputs(manifest.trials)
+    total = sum({trial.key: trial.sentences for trial in manifest.trials}.values())
+    journal.say(f"{total:,} of {total:,} sentences are already done")
     return manifest
 
 
-def _compute(
-    experiment: Experiment, pending: list[Pending], client: Client | None, journal: Journal, fail_fast: bool
-) -> None:
-    total = sum({trial.record.key: trial.record.sentences for trial in experiment.trials}.values())
-    left = sum(item.trial.record.sentences - item.done.sentences for item in pending)
-    for item in pending:
-        for path in item.done.damaged:
-            journal.warn(f"{path} is damaged, so its rows are recomputed")
-        item.parts.drop_unsound(item.done)
-    if left < total:
-        journal.say(f"{total - left:,} of {total:,} sentences are already done")
-    if not left:
-        return
-    settings = experiment.config.cluster
-    with contextlib.ExitStack() as stack:
-        if client is None:
-            stack.enter_context(journal.capturing_dask())
-        stack.enter_context(journal.progress(total - left, total))
-        connection = functools.cache(lambda: stack.enter_context(connect(settings, client, journal.say)))
-        Work(experiment.folder, journal, settings.split == "always", fail_fast).run(pending, connection)
+def _complete(
+    experiment: Experiment,
+    earlier: Manifest | None,
+    client: "Client | None",
+    journal: Journal,
+    fail_fast: bool,
+) -> Manifest:
+    from localopt.runner.work import compute  # A run with nothing to do need not load Dask.
+
+    folder, trials = experiment.folder, experiment.trials
+    experiment.list_inputs()
+    manifest = new_manifest(experiment.config, trials, experiment.replicates)
+    with journal.phase("Reading the stored work"):
+        ledger = Ledger(folder, writable=True)
+        if not (folder / MANIFEST).exists():  # Until it has a manifest, the folder is not known for a run's.
+            write_manifest(folder, manifest)
+        for other in experiment.reuse:
+            take_models(manifest.trials, other, folder)
+        experiment.gather(ledger)
+    _begin(experiment, earlier, manifest, journal)
+    try:
+        for shelf in ledger.shelves:
+            for path in shelf.damaged:
+                journal.warn(f"{path} is damaged, so its rows are recomputed")
+            shelf.drop_damaged()
+        ledger.failures.keep(np.empty(0, np.int64))
+        with naming(experiment.source), forgetting_refused(trials, ledger):
+            compute(trials, ledger, experiment.config.cluster, client, journal, fail_fast)
+            conclude(trials, ledger)
+        journal.warn_of_inputs(manifest.trials)
+        with journal.phase("Writing the tables"):
+            manifest.tables = write_tables(
+                ledger, manifest, lambda name: replacing(folder / f"{name}.parquet")
+            )
+            finished = manifest.model_copy(update={"state": "complete", "finished": now()})
+            write_hardest(folder, trials, tables := Tables(folder, finished))
+    except BaseException as error:
+        _record_stop(folder, manifest, journal, error)
+        raise
+    write_manifest(folder, finished)
+    finished.work = {} if len(ledger.failures) else run_folder.stored_work(folder)
+    journal.log(f"Finished, with {tables.summary['failed'].sum():,} sentences failed")
+    return finished
 
 
-def _stored_rows(experiment: Experiment) -> Iterator[TrialRows]:
-    for trial in experiment.trials:
-        _, receipt = model_of(experiment.folder, trial)
-        parts = Parts(experiment.folder, trial.record.key)
-        parts.compact()
-        chunks = functools.partial(parts.chunks, trial.record.sentences)
-        yield TrialRows(trial.record, chunks, receipt._asdict() if receipt else None)
+def _begin(experiment: Experiment, earlier: Manifest | None, manifest: Manifest, journal: Journal) -> None:
+    """Claim the folder for this config."""
+    folder, kept = experiment.folder, None
+    if not experiment.is_like(earlier):
+        kept = run_folder.archive(folder) if (folder / "summary.parquet").exists() else None
+        stale = run_folder.products(folder)
+        write_manifest(folder, manifest)
+        run_folder.remove(stale)
+    else:
+        write_manifest(folder, manifest)
+    _save_config(experiment)
+    journal.log(f"localopt {build_id()} runs {experiment.config.name}")
+    if kept:
+        is_older = earlier is not None and earlier.format_version < FORMAT_VERSION
+        journal.say(
+            f"{'The folder gets the new format' if is_older else 'The settings or inputs changed'}. "
+            f"The earlier tables are kept in {kept}"
+        )
+
+
+def _save_config(experiment: Experiment) -> None:
+    path, content = experiment.folder / run_folder.CONFIG, as_toml(experiment.config)
+    if not path.is_file() or path.read_bytes() != content:
+        write_file(path, content)
+
+
+def _report(results: Results, journal: Journal) -> None:
+    from localopt.report.page import write_report  # Nor need it load Matplotlib.
+
+    folder, manifest = results.tables.folder, results.manifest
+    with journal.phase("Drawing the report"):
+        manifest.report = run_folder.digests(folder, write_report(results))
+    run_folder.remove([folder / run_folder.PARTIAL_REPORT])
+    write_manifest(folder, manifest)
 
 
 def _record_stop(folder: Path, manifest: Manifest, journal: Journal, error: BaseException) -> None:
-    if manifest.state == "complete":
-        return
     state: State = "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped"
     manifest.state = state
     manifest.error = (
@@ -168,29 +261,3 @@ def _record_stop(folder: Path, manifest: Manifest, journal: Journal, error: Base
     with contextlib.suppress(RunError):  # The disk may be the cause.
         write_manifest(folder, manifest)
         journal.log(f"{state.capitalize()}: {manifest.error or 'by a signal'}")
-
-
-def _as_toml(config: Config) -> bytes:
-    table = config.as_table()
-    table["sweep"] = {kind: keys for kind, keys in table["sweep"].items() if keys}
-    table["cluster"] = {key: value for key, value in table["cluster"].items() if value != {}}
-    try:
-        return tomli_w.dumps({key: value for key, value in table.items() if value != {}}).encode()
-    except (TypeError, UnicodeError) as error:
-        raise InputError(f"a setting cannot be saved as TOML: {error}") from None
-
-
-@contextlib.contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """A queue sends SIGTERM before it kills, and a closed terminal sends SIGHUP."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    unhandled = [
-        n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL
-    ]
-    for number in unhandled:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in unhandled:
-            signal.signal(number, signal.SIG_DFL)

@@ -2,30 +2,28 @@
 
 import contextlib
 import logging
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rich import progress
 from rich.console import Console
 
-from localopt.analysis.manifest import TrialRecord
-from localopt.analysis.wording import printable
 from localopt.atomic import writing
+from localopt.store.manifest import TrialRecord
+from localopt.wording import printable
 
 _FAILURES_SHOWN = 20
-_PLAIN_PROGRESS_SECONDS = 30
+_QUIET_SECONDS, _REMINDER_SECONDS = 3.0, 15.0
 
 
 class Journal:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
+        self.console = Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
         self._warned: set[str] = set()
-        self._failures = 0
-        self._bar: progress.Progress | None = None
-        self._reported_at = time.monotonic()
+        self._failures: set[str] = set()
 
     def log(self, message: str) -> None:
         if self._path:
@@ -33,7 +31,7 @@ class Journal:
                 file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {printable(message)}\n")
 
     def say(self, message: str, style: str | None = None) -> None:
-        self._console.print(printable(message), style=style, soft_wrap=True)
+        self.console.print(printable(message), style=style, soft_wrap=True)
         self.log(message)
 
     def warn(self, message: str) -> None:
@@ -47,35 +45,31 @@ class Journal:
                 self.warn(f"{trial.dataset}: {warning}")
 
     def fail(self, message: str) -> None:
-        self._failures += 1
-        if self._failures > _FAILURES_SHOWN and self._path:
+        if message in self._failures:
+            return
+        self._failures.add(message)
+        if len(self._failures) > _FAILURES_SHOWN and self._path:
             self.warn("further failures go to run.log alone")
             self.log(f"Failed: {message}")
         else:
             self.say(f"Failed: {message}", "red")
 
     @contextlib.contextmanager
-    def progress(self, done: int, total: int) -> Iterator[None]:
-        columns = (
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            "sentences",
-            progress.TimeElapsedColumn(),
-        )
-        self._bar = progress.Progress("Counting", *columns, console=self._console, refresh_per_second=4)
-        self._bar.add_task("", total=total, completed=done)
-        with self._bar:
-            yield
+    def phase(self, name: str) -> Iterator[None]:
+        """A step that turns out to be slow says so, and again now and then."""
 
-    def advance(self, sentences: int) -> None:
-        """A batch job's output has no moving bar, so it gets a line now and then."""
-        assert self._bar
-        task = self._bar.tasks[0]
-        self._bar.advance(task.id, sentences)
-        if time.monotonic() - self._reported_at > _PLAIN_PROGRESS_SECONDS:
-            self._reported_at = time.monotonic()
-            tell = self.log if self._console.is_terminal else self.say
-            tell(f"Counted {task.completed:,.0f} of {task.total:,.0f} sentences")
+        def tell() -> None:
+            pause = _QUIET_SECONDS
+            while not is_over.wait(pause):
+                self.console.print(f"{name} ({time.monotonic() - started:.0f} s so far)", soft_wrap=True)
+                pause = _REMINDER_SECONDS
+
+        is_over, started = threading.Event(), time.monotonic()
+        threading.Thread(target=tell, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
 
     @contextlib.contextmanager
     def capturing_dask(self) -> Iterator[None]:

@@ -1,78 +1,131 @@
-"""Dividing sentences into tasks. Costs are rough guesses in seconds, and no result depends on them."""
+"""What is left to compute, and how it is cut into tasks. No result depends on the cut."""
 
-import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from localopt.datasets.base import Sentence
-from localopt.runner.compute import Counting
-from localopt.runner.units import Unit, Units
-from localopt.trees.branches import entry_words_of
+from localopt.measures.registry import READING
+from localopt.runner.jobs import Job, Request
+from localopt.runner.trials import Trial
+from localopt.store.ledger import Ledger, request_key
 
-_TASK_COST = 0.25
-_FIRST_TASK_COST = 0.002
-"""Batches start small and double, so that a small run still reaches every worker."""
-_COSTLY_BRANCH = 0.1
-"""A task costs about 0.01 in overhead."""
-_ALWAYS_CHEAP_WORDS = 25
-_TASK_CELLS = 400_000
-"""Keeps a batch well under the size at which Dask warns."""
+READ_FIRST, LEADING, REST = range(3)
+"""The rounds of a run.
+
+READ_FIRST reads the inputs that need a model or a selection by length. LEADING does one trial's work for each
+key of stored work. REST is what the other trials need beyond that, such as estimates under their own seeds.
+"""
+
+_TASK_SECONDS = 0.5
+_FIRST_GUESS = 0.005
+"""The seconds of a sentence, until some have been timed."""
+_SMALLEST, _LARGEST = 8, 10_000
+_TASKS_BEFORE_SHARING = 16
+"""A run of few trials gives each its own tasks."""
+_SENTENCES_PER_JOB = 8
+"""What a job costs beyond its sentences, in sentences."""
+_TASK_BYTES = 4 * 2**20
 
 
-class Batch(NamedTuple):
-    units: Units
-    cost: float
-    siblings: int = 0
-    """For one branch, how many tasks its sentence has in all."""
+class Need(NamedTuple):
+    """What is wanted of one input, which is decoded once for all of it."""
+
+    trial: Trial
+    """The first that needs it."""
+    requests: list[Request]
+    owners: list[Trial]
+    """For each request, the first trial that made it."""
+
+    @property
+    def wanted(self) -> np.ndarray:
+        return np.logical_or.reduce([request.wanted for request in self.requests])
+
+    @property
+    def model(self) -> str | None:
+        return (
+            self.trial.record.model
+            if any(request.measure is not READING for request in self.requests)
+            else None
+        )
 
 
-class Planner:
-    def __init__(self, always_split: bool) -> None:
-        self._always_split = always_split
-        self._target = _FIRST_TASK_COST
-
-    def batches(
-        self, sentences: Iterable[Sentence], counting: Counting, partly_done: Mapping[int, set[int]]
-    ) -> Iterator[Batch]:
-        """The work that is left. Cheap sentences share a task, and each costly branch gets its own."""
-        units, cost, cells = Units(), 0.0, 0
-        for sentence in sentences:
-            n_words = sentence.n_words or 0
-            unsettled = n_words
-            if n_words > _ALWAYS_CHEAP_WORDS and not counting.single_root:
-                unsettled = _unsettled_words(sentence.scored()[0])
-            branch_cost = _branch_cost(unsettled)
-            search_cost = 1e-8 * counting.restarts * n_words**2
-            stored = partly_done.get(sentence.position, ())
-            if self._always_split or stored or branch_cost > _COSTLY_BRANCH:
-                words = entry_words_of(sentence.scored()[0], counting.single_root)
-                branches = [Unit(sentence, word) for word in words if word not in stored]
-                yield from (
-                    Batch(Units([unit]), branch_cost + search_cost, len(branches)) for unit in branches
-                )
+def plan(trials: Sequence[Trial], ledger: Ledger, stage: int) -> list[Need]:
+    needs: dict[object, Need] = {}
+    requests: dict[str, Request] = {}
+    led: set[str] = set()
+    # An exact count under a large budget may serve a small one, and never the other way round.
+    for trial in sorted(
+        trials, key=lambda trial: -trial.record.settings["count.max_states"] * (stage == LEADING)
+    ):
+        record = trial.record
+        if stage == READ_FIRST and not (record.model or record.settings.get("max_words")):
+            continue
+        for measure, wanted in ledger.missing(record).items():
+            key, own_key = record.keys[measure.name], request_key(record, measure)
+            if stage == READ_FIRST and measure is not READING:
                 continue
-            units.add(sentence)
-            cost += branch_cost * (n_words if counting.single_root else 2.5) + search_cost
-            cells += 0 if callable(sentence.source) else n_words**2
-            if cost >= self._target or cells >= _TASK_CELLS:
-                yield Batch(units, min(cost, _COSTLY_BRANCH))
-                units, cost, cells = Units(), 0.0, 0
-                self._target = min(2 * self._target, _TASK_COST)
-        if units:
-            yield Batch(units, min(cost, _COSTLY_BRANCH))
+            if own_key in requests:
+                requests[own_key].wanted[wanted] = True
+            elif stage != LEADING or key not in led:
+                led.add(key)
+                requests[own_key] = Request(measure, key, record.settings, wanted)
+                need = needs.setdefault((record.keys[READING.name], record.keys["root"]), Need(trial, [], []))
+                need.requests.append(requests[own_key])
+                need.owners.append(trial)
+    return list(needs.values())
 
 
-@functools.cache
-def _branch_cost(unsettled: int) -> float:
-    """Fitted to real parsers' scores: exponential, until the budget of states caps it."""
-    return 3e-5 + min(5e-5 * 1.36 ** (unsettled - 17), unsettled / 200)
+class Planned(NamedTuple):
+    job: Job
+    need: Need
+
+    def owner(self, request: Request) -> Trial:
+        same = (own.key == request.key and own.setup is request.setup for own in self.need.requests)
+        return next(trial for trial, is_same in zip(self.need.owners, same, strict=True) if is_same)
 
 
-def _unsettled_words(matrix: np.ndarray) -> int:
-    """The words whose best heads do not lead to the root. Only they take part in the count."""
-    ancestors = matrix.argmax(axis=0)
-    for _ in range(len(matrix).bit_length()):
-        ancestors = ancestors[ancestors]
-    return int(np.count_nonzero(ancestors))
+class Cutter:
+    """Aims at tasks of half a second, going by how long the latest ones took."""
+
+    def __init__(self) -> None:
+        self._seconds, self._sentences = _FIRST_GUESS, 1.0
+        self._tasks = 0
+
+    def learn(self, seconds: float, sentences: int) -> None:
+        self._seconds, self._sentences = self._seconds / 2 + seconds, self._sentences / 2 + sentences
+
+    def batches(self, needs: Sequence[Need], workers: int) -> Iterator[list[Planned]]:
+        """The jobs of each task. Even a small run reaches all of `workers`."""
+        fair_share = sum(int(need.wanted.sum()) + _SENTENCES_PER_JOB for need in needs) // (2 * workers)
+
+        def size() -> int:
+            return max(
+                min(int(_TASK_SECONDS * self._sentences / self._seconds), fair_share, _LARGEST), _SMALLEST
+            )
+
+        batch: list[Planned] = []
+        held = n_bytes = 0
+        for need in needs:
+            for chunk in need.trial.dataset.chunks(need.wanted, need.trial.seed, size):
+                requests = (
+                    request._replace(wanted=request.wanted[chunk.positions]) for request in need.requests
+                )
+                own_bytes = chunk.weight * len(chunk.records)
+                if batch and not (
+                    self._may_join(batch[0].need, need)
+                    and held + len(chunk) <= size()
+                    and n_bytes + own_bytes <= _TASK_BYTES
+                ):
+                    self._tasks += 1
+                    yield batch
+                    batch, held, n_bytes = [], 0, 0
+                batch.append(
+                    Planned(Job(chunk, [request for request in requests if request.wanted.any()]), need)
+                )
+                held, n_bytes = held + len(chunk) + _SENTENCES_PER_JOB, n_bytes + own_bytes
+        if batch:
+            yield batch
+
+    def _may_join(self, first: Need, other: Need) -> bool:
+        return first is other or (self._tasks >= _TASKS_BEFORE_SHARING and first.model == other.model)

@@ -8,27 +8,34 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from localopt.analysis.manifest import InputRecord, Manifest
-from localopt.runner.config import Config
-from localopt.runner.trials import METHOD_VERSION, Trial
+from localopt.config.schema import Config
+from localopt.measures.registry import COUNTING
+from localopt.runner.trials import Trial
+from localopt.store.manifest import InputRecord, Manifest
 from localopt.version import __version__, build_id
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow")
 
 
-def new_manifest(config: Config, trials: list[Trial]) -> Manifest:
-    files = {file.path: file for trial in trials for file in trial.dataset.files}
+def input_records(trials: list[Trial]) -> list[InputRecord]:
+    datasets = {id(trial.dataset): trial.dataset for trial in trials}.values()
+    files = {file.path: file for dataset in datasets for file in dataset.files}
+    return [InputRecord(path=str(file.path), sha256=file.sha256, bytes=file.size) for file in files.values()]
+
+
+def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> Manifest:
     return Manifest(
         name=config.name,
         state="running",
         started=now(),
-        method_version=METHOD_VERSION,
+        method_version=COUNTING.version,
         versions={"localopt": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},
         build=build_id(),
         git_commit=_commit_of(config.folder),
         localopt_commit=_own_commit(),
-        inputs=[InputRecord(path=str(f.path), sha256=f.sha256, bytes=f.size) for f in files.values()],
+        inputs=input_records(trials),
+        replicates=replicates,
         trials=[trial.record for trial in trials],
     )
 

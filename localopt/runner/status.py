@@ -1,39 +1,47 @@
 """How far a run has come, from what is on the disk."""
 
+import contextlib
+import json
+import time
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.manifest import TrialRecord, read_manifest
-from localopt.analysis.run import load_run
-from localopt.runner.folder import is_live
-from localopt.runner.parts import Parts
+from localopt.store import format_1
+from localopt.store.folder import PROGRESS, is_live
+from localopt.store.ledger import PARTS, Ledger
+from localopt.store.manifest import TrialRecord, read_manifest
+from localopt.store.tables import Tables
+
+_STALE_SECONDS = 30
 
 
-def trial_status(folder: Path, trials: Iterable[TrialRecord]) -> pd.DataFrame:
+def trial_status(ledger: Ledger, trials: Iterable[TrialRecord]) -> pd.DataFrame:
     """A row per trial, in sentences."""
-    surveys = ((trial, Parts(folder, trial.key).survey(trial.sentences)) for trial in trials)
-    return _table((trial.name, trial.sentences, done.sentences, done.failed) for trial, done in surveys)
+    return _table((trial.name, *(int(mask.sum()) for mask in ledger.progress(trial))) for trial in trials)
 
 
-def _table(trials: Iterable[tuple[str, int, int, int]]) -> pd.DataFrame:
+def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     rows = []
     for name, sentences, done, failed in trials:
         left = sentences - done - failed
-        state = "to do" if left == sentences else "begun" if left else "failures" if failed else "done"
+        state = ("begun" if left < sentences else "to do") if left else "failures" if failed else "done"
         rows.append((name, sentences, done, failed, left, state))
     return pd.DataFrame(rows, columns=["trial", "sentences", "done", "failed", "left", "state"])
 
 
-def run_status(folder: Path) -> tuple[str, pd.DataFrame]:
+def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     """The state in words, and the trials. A killed run's manifest says "running", so the lock decides."""
     live, manifest = is_live(folder), read_manifest(folder)
-    if manifest.state == "complete" and not (folder / "parts").exists():  # As in history/.
-        summary = load_run(folder).summary.itertuples()
+    if manifest.state == "complete" and not (folder / PARTS).exists():  # As in history/.
+        summary = Tables(folder, manifest).summary.itertuples()
         trials = _table((row.trial, row.sentences, row.exact + row.estimated, row.failed) for row in summary)
+    elif manifest.format_version == 1:
+        trials = _table((t.name, t.sentences, *format_1.progress(folder, t)) for t in manifest.trials)
     else:
-        trials = trial_status(folder, manifest.trials)
+        trials = trial_status(Ledger(folder), manifest.trials)
     resume = "Run the same command again to resume"
     if live:
         state = "live: a process is running it"
@@ -47,4 +55,12 @@ def run_status(folder: Path) -> tuple[str, pd.DataFrame]:
         state = f"interrupted: its process crashed or was killed. {resume}"
     else:
         state = f"{manifest.state}{f': {manifest.error}' if manifest.error else ''}. {resume}"
-    return f"{manifest.name} is {state}", trials
+    return [f"{manifest.name} is {state}", *(_live_lines(folder) if live is not False else [])], trials
+
+
+def _live_lines(folder: Path) -> list[str]:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        noted = json.loads((folder / PROGRESS).read_bytes())
+        age = time.time() - noted["time"]
+        return [*map(str, noted["lines"]), *([f"That was {age:,.0f} s ago"] if age > _STALE_SECONDS else [])]
+    return []

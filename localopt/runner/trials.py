@@ -1,118 +1,173 @@
-"""Trials: one dataset under one setting of the swept keys."""
+"""Trials: one dataset under one setting of the swept keys, with the keys of the work that it needs."""
 
-import hashlib
-import itertools
-import json
-import math
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
-from localopt.analysis.manifest import TrialRecord
-from localopt.analysis.schemas import column_for_setting
-from localopt.analysis.wording import setting_text
-from localopt.datasets.base import Dataset
+from localopt.analysis.groups import is_path, named, told_apart
+from localopt.analysis.schemas import taken_names
+from localopt.config import loading
+from localopt.config.schema import Config, Schema, nearest
+from localopt.config.settings import Settings
+from localopt.config.sweeps import Variant
+from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.kinds import KINDS
 from localopt.errors import InputError
-from localopt.runner.compute import Counting
-from localopt.runner.config import Config, SweepSettings, validate
-from localopt.runner.loading import dotted, key_parts, set_key
+from localopt.files import digest
+from localopt.measures.base import Measure
+from localopt.measures.registry import MEASURES, READING
+from localopt.store.manifest import TrialRecord
 
-METHOD_VERSION = 1
-"""Part of every trial's key. Raise it when a change alters any stored result, estimates included."""
-MAX_TRIALS = 10_000
-
-
-class Variant(NamedTuple):
-    """A trial whose input has not been opened."""
-
-    dataset: str
-    config: Config
-    """With this one dataset, and the swept values in place."""
-    swept: list[str]
+_SELECTING = ("max_words", "limit")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     record: TrialRecord
     dataset: Dataset
-    counting: Counting
+
+    @property
+    def seed(self) -> int:
+        return int(self.record.settings["seed"])
 
 
-def digest(identity: object) -> str:
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
+def schema() -> Schema:
+    return _schema(tuple((measure.name, measure.settings) for measure in MEASURES if measure.settings))
 
 
-def expand(config: Config) -> list[Variant]:
-    """Validate every setting of the swept keys."""
-    grid, zipped = config.sweep.grid, config.sweep.zip
-    for key in grid.keys() & zipped.keys():
-        raise InputError(f"sweep: {key!r} is in both grid and zip")
-    if len({len(values) for values in zipped.values()}) > 1:
-        sizes = ", ".join(f"{key} has {len(values)}" for key, values in zipped.items())
-        raise InputError(f"sweep.zip: the lists must be equally long, but {sizes}")
-    for key, values in grid.items():
-        if any(value in values[:place] for place, value in enumerate(values[:MAX_TRIALS])):
-            raise InputError(f"sweep.grid: {key!r} lists a value twice")
-    axes = {name: _axes(config.sweep, name) for name in config.datasets}
-    if (n_trials := sum(math.prod(map(len, own)) for own in axes.values())) > MAX_TRIALS:
-        raise InputError(f"sweep: it makes {n_trials:,} trials, and the limit is {MAX_TRIALS:,}")
-    return [
-        _variant(config, name, {key: value for point in points for key, value in point.items()})
-        for name, own in axes.items()
-        for points in itertools.product(*own)
-    ]
+@functools.cache
+def _schema(tables: tuple[tuple[str, type[Settings]], ...]) -> Schema:
+    return Schema(KINDS, dict(tables))
 
 
-def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
-    """A key under `datasets.X` multiplies only X. The zipped keys make one axis."""
-
-    def own(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        return {k: v for k, v in lists.items() if key_parts(k)[0] != "datasets" or key_parts(k)[1] == dataset}
-
-    axes = [[{key: value} for value in values] for key, values in own(sweep.grid).items()]
-    if zipped := own(sweep.zip):
-        points = [dict(zip(zipped, values, strict=True)) for values in zip(*zipped.values(), strict=True)]
-        axes.append([point for place, point in enumerate(points) if point not in points[:place]])
-    return axes
+def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any]] = ()) -> Config:
+    return loading.load_config(source, schema(), overrides)
 
 
-def _variant(config: Config, dataset: str, values: dict[str, Any]) -> Variant:
-    table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "datasets"})
-    table["datasets"] = {dataset: config.datasets[dataset].model_dump(exclude_none=True)}
-    try:
-        for key, value in values.items():
-            set_key(table, key, value)
-        return Variant(dataset, validate(table), list(values))
-    except InputError as error:
-        raise InputError(f"sweep: {error}") from None
+@functools.cache
+def default_setup(keys: Schema) -> dict[str, Any]:
+    return dict(
+        loading.dotted({"seed": 0} | {name: table().model_dump() for name, table in keys.tables.items()})
+    )
 
 
-def open_trials(variants: list[Variant]) -> Iterator[Trial]:
-    """Read each distinct input through once."""
-    opened: dict[str, Dataset] = {}
-    for name, config, swept_keys in variants:
-        settings = config.datasets[name]
-        if (text := repr(settings)) not in opened:
-            try:
-                opened[text] = settings.open(config.folder)
-            except InputError as error:
-                raise InputError(f"datasets.{name}: {error}") from None
-        dataset = opened[text]
-        counting = Counting(seed=config.seed, restarts=config.search.restarts, **config.count.model_dump())
-        flat = dict(dotted(config.model_dump(include={"seed", "count", "search"}))) | settings.model_dump()
-        swept = {
-            key_parts(k)[-1]: flat[key_parts(k)[-1] if k.startswith("datasets.") else k] for k in swept_keys
-        }
-        shown = ", ".join(f"{key}={setting_text(value)}" for key, value in swept.items())
-        record = TrialRecord(
-            name=f"{name} ({shown})" if swept else name,
-            dataset=name,
-            key=digest([METHOD_VERSION, dataset.identity, counting._asdict()]),
-            sentences=dataset.n_sentences,
-            settings=flat,
-            swept={column_for_setting(key): value for key, value in swept.items()},
-            has_text=dataset.has_text,
-            has_gold=dataset.has_gold,
-            warnings=dataset.warnings,
+def open_trials(variants: Sequence[Variant], folder: Path) -> list[Trial]:
+    """Take the digests of the inputs, whose paths start from `folder`, and decode nothing."""
+    inputs, taken = Inputs(folder), taken_names()
+    trials = []
+    for variant in variants:
+        try:
+            trials.append(_open(variant, inputs, taken))
+        except InputError as error:
+            raise InputError(f"datasets.{variant.dataset}: {error}") from None
+    _name(trials)
+    return trials
+
+
+def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
+    name, config, swept_keys = variant
+    settings = config.datasets[name]
+    assert isinstance(settings, Kind)
+    own = settings.model_dump(exclude={"labels"})
+    dataset = inputs.once(
+        repr([item for item in own.items() if item[0] not in _SELECTING]), lambda: settings.open(inputs)
+    )
+    flat = dict(loading.dotted(config.model_dump(include={"seed", *schema().tables}))) | own
+    swept = {}
+    for key, parts in ((key, loading.key_parts(key)) for key in swept_keys):
+        if parts[0] != "datasets" or len(parts) == 3:
+            # The setting `sentences`, for one, would collide with the summary's own column.
+            swept[parts[-1] + "_setting" * (parts[-1] in taken)] = flat[
+                parts[-1] if parts[0] == "datasets" else key
+            ]
+    if clashes := sorted(settings.labels.keys() & (taken | swept.keys())):
+        raise InputError(f"labels.{clashes[0]}: a column has that name already. Choose another")
+    keys = dict(_keys(dataset, flat, inputs))
+    variants = [measure.variant(flat) for measure in MEASURES if measure.name in keys]
+    record = TrialRecord(
+        name=name,
+        dataset=name,
+        key=digest([keys, variants, [flat.get(key) for key in _SELECTING]]),
+        sentences=0,
+        settings=flat,
+        swept=swept | settings.labels,
+        labels=list(settings.labels),
+        has_text=dataset.has_text,
+        has_gold=dataset.has_gold,
+        warnings=[],
+        keys=keys,
+    )
+    return Trial(record, dataset)
+
+
+def _keys(dataset: Dataset, setup: dict[str, Any], inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """Settings at their defaults are left out, so that a new setting orphans no stored work."""
+    defaults = default_setup(schema())
+    matrices = inputs.once(
+        (id(dataset), setup["seed"]), lambda: digest(dataset.matrix_identity(setup["seed"]))
+    )
+
+    def identity(measure: Measure) -> object:
+        if measure is READING:
+            return inputs.once(id(dataset), lambda: digest(dataset.reading_identity))
+        own = {key: setup[key] for key in measure.depends_on if setup[key] != defaults[key]}
+        return matrices, own, dataset.gold_identity if measure.uses_gold else None
+
+    for measure in MEASURES:
+        if measure.applies(setup, dataset.has_gold):
+            yield measure.name, digest([measure.name, measure.version, identity(measure)])
+
+
+def _name(trials: list[Trial]) -> None:
+    """Where labels tell a dataset's trials apart, their names do without its paths."""
+    by_dataset: dict[str, list[TrialRecord]] = {}
+    for trial in trials:
+        by_dataset.setdefault(trial.record.dataset, []).append(trial.record)
+    for dataset, records in by_dataset.items():
+        hides_paths = bool(records[0].labels) and told_apart(records)
+        for record in records:
+            shown = {
+                name: value
+                for name, value in record.swept.items()
+                if not (hides_paths and is_path(record, name))
+            }
+            record.name = named(dataset, {_setting_of(record, name): value for name, value in shown.items()})
+    names = [trial.record.name for trial in trials]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"sweep: two trials would both be named {next(n for n in names if names.count(n) > 1)!r}"
         )
-        yield Trial(record, dataset, counting)
+
+
+def _setting_of(record: TrialRecord, column: str) -> str:
+    return column if column in record.labels else column.removesuffix("_setting")
+
+
+def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
+    """`sweep.replicates` may name a column, or the key that makes it. A key that is not swept is harmless."""
+    columns = {_setting_of(trial.record, column): column for trial in trials for column in trial.record.swept}
+    known = {key.rpartition(".")[2]: key for trial in trials for key in trial.record.settings} | columns
+    chosen = []
+    for given in config.sweep.replicates:
+        name = given if given in columns else given.rpartition(".")[2].removesuffix("_setting")
+        if name not in known:
+            raise InputError(
+                f"sweep.replicates: {given!r} is no swept setting or label{nearest(name, known)}"
+            )
+        chosen.append(columns.get(name, name))
+    return chosen
+
+
+def list_inputs(trials: Sequence[Trial]) -> None:
+    """Make the cheap checks of every input, and note in the records what they show."""
+    for trial in trials:
+        record = trial.record
+        try:
+            record.listed = len(trial.dataset.ids())
+            training = trial.dataset.training(trial.seed)
+        except InputError as error:
+            raise InputError(f"datasets.{record.dataset}: {error}") from None
+        record.sentences = min(record.listed, record.settings.get("limit") or record.listed)
+        record.model = digest(training.identity) if training else None

@@ -1,134 +1,290 @@
 """Getting every trial's missing rows computed and stored."""
 
+import contextlib
 import functools
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from distributed import Client
 
-from localopt.datasets.base import Sentence
-from localopt.rows import RECEIPT_SCHEMA
-from localopt.runner.cluster import Connection
-from localopt.runner.compute import count_units, failed_units
-from localopt.runner.dispatch import Dispatcher, Receipt, Task
+from localopt.cluster.connection import Connection, connect
+from localopt.cluster.dispatch import Dispatcher, Receipt, Task
+from localopt.config.schema import ClusterSettings
+from localopt.errors import FailedFast
+from localopt.measures.base import Divided, Piece
+from localopt.measures.registry import COUNTING, READING
+from localopt.runner import jobs
+from localopt.runner.jobs import Job, Outcome, Request
 from localopt.runner.journal import Journal
-from localopt.runner.models import load_model, model_of, model_path, save_model
-from localopt.runner.parts import Done, Parts
-from localopt.runner.planning import Planner
+from localopt.runner.planning import LEADING, READ_FIRST, REST, Cutter, Need, Planned, plan
+from localopt.runner.progress import Progress
 from localopt.runner.trials import Trial
-from localopt.runner.units import Unit, Units
+from localopt.store.folder import JOBS
+from localopt.store.ledger import PIECES_PER_POSITION, Ledger, request_key
+from localopt.store.models import is_sound, model_path, save_model
+from localopt.trees.compiled import needs_compiling
+from localopt.trees.counting.quick import count_joined
+from localopt.wording import plural
 
 _FLUSH_SECONDS = 1.0
 _PIECES = 8
 
 
-class FailedFast(Exception):
-    """The first failure, when the user asked to stop at it."""
+def compute(
+    trials: Sequence[Trial],
+    ledger: Ledger,
+    cluster: ClusterSettings,
+    client: Client | None,
+    journal: Journal,
+    fail_fast: bool,
+) -> None:
+    """A cluster starts only if there is something to do."""
+    progress = Progress(ledger, [trial.record for trial in trials], journal)
+    if progress.done:
+        journal.say(f"{progress.done:,.0f} of {progress.total:,} sentences are already done")
+    if not any(ledger.missing(trial.record) for trial in trials):
+        return
+    if client is None and cluster.kind == "local" and needs_compiling(count_joined):
+        journal.say("Compiling the counter, which takes about a minute and is kept for later runs")
+    with contextlib.ExitStack() as stack:
+        if client is None:
+            stack.enter_context(journal.capturing_dask())
+        stack.enter_context(progress.shown())
+        connection = stack.enter_context(connect(cluster, client, ledger.folder / JOBS, journal.say))
+        Work(ledger, journal, progress, cluster.split == "always", fail_fast).run(
+            trials, connection, cluster.workers or 1
+        )
 
 
 @dataclass
-class Pending:
-    """A trial that has work left."""
+class _UnderWay:
+    """A divided sentence whose branches are being counted."""
 
     trial: Trial
-    parts: Parts
-    done: Done
-    branches_left: Counter[int] = field(default_factory=Counter)
-    """For each divided sentence, how many of its tasks are still out."""
+    request: Request
+    divided: Divided
+    results: dict[int, str] = field(default_factory=dict)
+    has_failed: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"sentence {self.trial.dataset.ids()[self.divided.position]}"
 
 
 class Work:
-    def __init__(self, folder: Path, journal: Journal, always_split: bool, fail_fast: bool) -> None:
-        self._folder, self._journal, self._fail_fast = folder, journal, fail_fast
-        self._planner = Planner(always_split)
-        self._unflushed: set[Parts] = set()
+    def __init__(
+        self, ledger: Ledger, journal: Journal, progress: Progress, always_divide: bool, fail_fast: bool
+    ) -> None:
+        self._ledger, self._journal, self._progress = ledger, journal, progress
+        self._always_divide, self._fail_fast = always_divide, fail_fast
+        self._cutter = Cutter()
+        self._receipts: list[dict[str, object]] = []
+        self._untrained: set[str] = set()
         self._flushed_at = time.monotonic()
 
-    def run(self, pending: list[Pending], connect: Callable[[], Connection]) -> None:
-        dispatcher = Dispatcher(connect, self._flush_now_and_then, self._journal.warn)
+    def run(self, trials: Sequence[Trial], connection: Connection, workers: int) -> None:
+        """`workers` is how many there may come to be."""
+        self._dispatcher = Dispatcher(connection, jobs.prepare_worker, self)
         try:
-            dispatcher.run(self._training_tasks([item.trial for item in pending]))
-            dispatcher.run(task for item in pending for task in self._counting_tasks(item))
+            for stage in (READ_FIRST, LEADING, REST):
+                needs = plan(trials, self._ledger, stage)
+                trainings = self._trainings(trials) if stage == READ_FIRST else []
+                if not needs and not trainings:
+                    continue
+                self._progress.begin_round(
+                    0 if stage == READ_FIRST else sum(int(need.wanted.sum()) for need in needs)
+                )
+                # Workers are given back only if no other trial waits for this round's counts.
+                shared_keys = len({t.record.keys[COUNTING.name] for t in trials}) < len(
+                    {request_key(t.record, COUNTING) for t in trials}
+                )
+                is_last = stage == REST or (stage == LEADING and not shared_keys)
+                self._dispatcher.run(self._tasks(trainings, needs, max(workers, connection.threads)), is_last)
+                self._flush()
+                self._ledger.refresh()
+                self._progress.recount()
         finally:
             self._flush()
 
-    def _training_tasks(self, trials: list[Trial]) -> Iterator[Task]:
-        seen = set()
-        for trial in trials:
-            training = trial.dataset.training(trial.counting.seed)
-            if training is None or (path := model_path(self._folder, training)) in seen:
-                continue
-            seen.add(path)
-            if load_model(path) is None:
-                self._journal.say(f"Training a scorer for {trial.record.name}")
-                on_failure = functools.partial(self._report, f"{trial.record.name}, training")
-                yield Task(training.job(), functools.partial(save_model, path), on_failure, cost=0)
+    def tick(self, workers: int, waiting_for: str | None) -> None:
+        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
+            self._flush()
+        self._progress.show(workers, waiting_for)
 
-    def _counting_tasks(self, item: Pending) -> Iterator[Task]:
-        for batch in self._planner.batches(self._sentences_left(item), item.trial.counting, item.done.partly):
-            if batch.siblings:
-                item.branches_left.setdefault(batch.units.column("position")[0], batch.siblings)
-            yield self._task(item, batch.units, batch.cost)
+    def warn(self, message: str) -> None:
+        self._journal.warn(message)
 
-    def _sentences_left(self, item: Pending) -> Iterator[Sentence]:
-        model, _ = model_of(self._folder, item.trial)
-        for sentence in item.trial.dataset.sentences(item.trial.counting.seed, model):
-            if item.done.wholly[sentence.position]:
-                continue
-            if sentence.error:
-                self._fail(item, Units([Unit(sentence)]), sentence.error)
-            else:
-                yield sentence
+    def _flush(self) -> None:
+        self._ledger.add_receipts(self._receipts)
+        self._receipts = []
+        self._ledger.flush()
+        self._flushed_at = time.monotonic()
 
-    def _task(self, item: Pending, units: Units, cost: float) -> Task:
-        def divide() -> list[Task]:
-            step, listed = -(-len(units) // _PIECES), list(units)
-            starts = range(0, len(units), step) if len(units) > 1 else ()
-            return [self._task(item, Units(listed[start : start + step]), cost) for start in starts]
+    def _trainings(self, trials: Sequence[Trial]) -> list[Task]:
+        lacking = {
+            t.record.model: t for t in reversed(trials) if t.record.model and self._ledger.missing(t.record)
+        }
+        return [
+            self._training(key, trial)
+            for key, trial in lacking.items()
+            if not is_sound(model_path(self._ledger.folder, key))
+        ][::-1]
 
+    def _training(self, key: str, trial: Trial) -> Task:
+        def on_result(content: bytes, receipt: Receipt) -> None:
+            save_model(model_path(self._ledger.folder, key), content, receipt._asdict())
+
+        def on_failure(error: str) -> None:
+            self._untrained.add(key)
+            self._report(f"{trial.record.name}, training", error)
+
+        self._journal.say(f"Training a scorer for {trial.record.name}")
+        training = trial.dataset.training(trial.seed)
+        assert training
         return Task(
-            work=functools.partial(count_units, units, item.trial.counting),
-            on_result=functools.partial(self._store, item, units),
-            on_failure=functools.partial(self._fail, item, units),
-            cost=cost,
-            divide=divide,
+            functools.partial(jobs.train, training),
+            on_result,
+            on_failure,
+            f"the training for {trial.record.name}",
         )
 
-    def _fail(self, item: Pending, units: Units, error: str) -> None:
-        self._store(item, units, failed_units(units, error), None)
+    def _tasks(self, trainings: list[Task], needs: list[Need], workers: int) -> Iterator[Task]:
+        yield from trainings
+        for batch in self._cutter.batches(needs, workers):
+            if batch[0].need.model in self._untrained:
+                self._fail_all(batch, "the scorer could not be trained: see run.log")
+            else:
+                yield self._task(batch)
 
-    def _store(self, item: Pending, units: Units, rows: pa.Table, receipt: Receipt | None) -> None:
-        for place, column in enumerate(RECEIPT_SCHEMA):
-            value = pa.array([receipt[place] if receipt else None], column.type)
-            rows = rows.append_column(column, value.take(np.zeros(len(rows), np.int32)))
-        item.parts.add(rows)
-        self._unflushed.add(item.parts)
-        position = units.column("position")[0]
-        if item.branches_left[position] > 1:
-            item.branches_left[position] -= 1
-        else:
-            item.branches_left.pop(position, None)
-            self._journal.advance(len(units))
-        for row in rows.filter(pc.is_valid(rows["error"])).to_pylist():
-            branch = f", entry word {row['entry_word']}" if row["entry_word"] else ""
-            self._report(f"{item.trial.record.name}, sentence {row['sentence_id']}{branch}", row["error"])
+    def _task(self, batch: list[Planned]) -> Task:
+        (chunk, _), need = batch[0]
+        model = need.model
+        return Task(
+            work=functools.partial(jobs.do_jobs, [planned.job for planned in batch], self._always_divide),
+            on_result=functools.partial(self._store, batch),
+            on_failure=functools.partial(self._fail_all, batch),
+            about=(
+                f"{plural(len(chunk), 'sentence')} of {need.trial.record.name} from position "
+                f"{chunk.positions[0]:,}"
+            ),
+            divide=lambda: [self._task(piece) for piece in _divide(batch)],
+            shared=(model, model_path(self._ledger.folder, model).read_bytes) if model else None,
+        )
+
+    def _store(self, batch: list[Planned], outcome: Outcome, receipt: Receipt) -> None:
+        self._receipts.append(receipt._asdict() | jobs.receipt_facts(outcome))
+        for name, rows in outcome.rows.items():
+            self._ledger.rows[name].add(rows, task=receipt.task)
+        self._cutter.learn(receipt.seconds, sum(outcome.done))
+        self._progress.advance(sum(outcome.done) - len(outcome.divided))
+        for number, index, divided in outcome.divided:
+            request = batch[number].job.requests[index]
+            self._begin(_UnderWay(batch[number].owner(request), request, divided))
+        rest = [
+            Planned(job.take(range(done, len(job.chunk))), need)
+            for (job, need), done in zip(batch, outcome.done, strict=True)
+            if done < len(job.chunk)
+        ]
+        if rest:
+            self._dispatcher.add([self._task(piece) for piece in _divide(rest, by_request=False) or [rest]])
+        for number, index, position, error in outcome.failed:
+            request = batch[number].job.requests[index]
+            self._fail(batch[number].owner(request), request, [position], error)
+        if (read := outcome.rows.get(READING.name)) is not None and pc.any(read["refused"]).as_py():
+            records = {need.trial.record.keys[READING.name]: need.trial.record for _, need in batch}
+            for row in read.filter(read["refused"]).select(["key", "sentence_id", "error"]).to_pylist():
+                if not (record := records[row["key"]]).selects:  # Else the sentence may not even be wanted.
+                    self._report(f"{record.name}, sentence {row['sentence_id']}", row["error"])
+
+    def _begin(self, sentence: _UnderWay) -> None:
+        stored, first = (
+            self._ledger.stored_pieces(sentence.trial.record),
+            sentence.divided.position * PIECES_PER_POSITION,
+        )
+        if known := {
+            word: stored[first + word] for word in sentence.divided.pieces if first + word in stored
+        }:
+            results = self._ledger.pieces.fetch(np.array(list(known.values())), ["result"])[
+                "result"
+            ].to_pylist()
+            sentence.results = dict(zip(known, results, strict=True))
+        self._dispatcher.add(
+            [
+                Task(
+                    work,
+                    functools.partial(self._store_piece, sentence, word),
+                    functools.partial(self._fail_piece, sentence, word),
+                    f"branch {word} of {sentence.name} in {sentence.trial.record.name}",
+                )
+                for word, work in sentence.divided.pieces.items()
+                if word not in known
+            ]
+        )
+        self._join_if_whole(sentence)
+
+    def _store_piece(self, sentence: _UnderWay, entry_word: int, piece: Piece, receipt: Receipt) -> None:
+        self._receipts.append(receipt._asdict() | {"kind": COUNTING.name, "n_sentences": 1, "n_branches": 1})
+        self._ledger.add_piece(
+            sentence.request.key, sentence.divided.position, entry_word, piece, receipt.task
+        )
+        sentence.results[entry_word] = piece.result
+        self._join_if_whole(sentence)
+
+    def _join_if_whole(self, sentence: _UnderWay) -> None:
+        done, pieces = len(sentence.results), len(sentence.divided.pieces)
+        is_open = done < pieces and not sentence.has_failed
+        self._progress.note_branches(
+            id(sentence), f"{sentence.name}: {done} of {pieces} branches" if is_open else None
+        )
+        if done == pieces:
+            rows = sentence.divided.join(sentence.results)
+            self._ledger.rows[sentence.request.measure.name].add(rows, key=sentence.request.key, task=None)
+            self._progress.advance(1)
+
+    def _fail_piece(self, sentence: _UnderWay, entry_word: int, error: str) -> None:
+        if not sentence.has_failed:
+            sentence.has_failed = True
+            self._join_if_whole(sentence)
+            self._fail(sentence.trial, sentence.request, [sentence.divided.position], error)
+
+    def _fail_all(self, batch: list[Planned], error: str) -> None:
+        for planned in batch:
+            for request in planned.job.requests:
+                self._fail(
+                    planned.owner(request),
+                    request,
+                    planned.job.chunk.positions[request.wanted].tolist(),
+                    error,
+                )
+
+    def _fail(self, trial: Trial, request: Request, positions: list[int], error: str) -> None:
+        ids = [trial.dataset.ids()[position] for position in positions]
+        rows = pa.table({"position": positions, "sentence_id": ids, "error": [error] * len(ids)})
+        self._ledger.failures.add(rows, key=request_key(trial.record, request.measure), task=None)
+        for sentence_id in ids:
+            self._report(f"{trial.record.name}, sentence {sentence_id}", error)
 
     def _report(self, place: str, error: str) -> None:
         self._journal.fail(f"{place}: {error}")
         if self._fail_fast:
             raise FailedFast
 
-    def _flush_now_and_then(self) -> None:
-        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
-            self._flush()
 
-    def _flush(self) -> None:
-        for parts in self._unflushed:
-            parts.flush()
-        self._unflushed.clear()
-        self._flushed_at = time.monotonic()
+def _divide(batch: list[Planned], by_request: bool = True) -> list[list[Planned]]:
+    """By job, then by sentence, and last by setting, so that a trial fails only for what it asks itself."""
+    if len(batch) > 1:
+        step = -(-len(batch) // _PIECES)
+        return [batch[start : start + step] for start in range(0, len(batch), step)]
+    job, need = batch[0]
+    if len(job.chunk) > 1:
+        parts = np.array_split(np.arange(len(job.chunk)), min(_PIECES, len(job.chunk)))
+        return [[Planned(job.take(part.tolist()), need)] for part in parts]
+    return (
+        [[Planned(Job(job.chunk, [request]), need)] for request in job.requests]
+        if by_request and len(job.requests) > 1
+        else []
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from localopt.scorer.features import N_WEIGHTS, Encoded, arc_scores, list_features, new_feature_list
 from localopt.trees.best import maximum_tree
 from localopt.trees.compiled import kernel
+from localopt.trees.digits import split_scores
 from localopt.trees.streams import below, new_stream
 
 SCORER_VERSION = 1
@@ -55,7 +56,7 @@ def _learn(learner: _Learner, sentence: Encoded, gold: np.ndarray, time: int) ->
     scores = arc_scores(learner.weights, sentence)
     for word in range(1, len(gold)):  # A tree must lose by one for each wrong head.
         scores[gold[word], word] -= 1
-    predicted = maximum_tree(scores, False)
+    predicted = maximum_tree(split_scores(scores), False)
     features = new_feature_list(sentence)
     touched = np.empty(2 * len(gold) * len(features.places), np.int64)
     n_touched, loss = 0, 0.0

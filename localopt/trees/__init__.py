@@ -1,1 +1,1 @@
-"""The maths on one matrix. Depends on NumPy and Numba only."""
+"""The maths on one matrix. It knows nothing of files, configs or clusters."""

@@ -1,85 +1,91 @@
-"""The tree with the highest score, by Chu-Liu-Edmonds in Tarjan's O(n^2) form."""
+"""The tree with the highest score, by Chu-Liu-Edmonds in Tarjan's O(n^2) form and in exact arithmetic."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
-from localopt.trees.climb import climbed
 from localopt.trees.compiled import inner, kernel
+from localopt.trees.digits import Arcs, exact_arcs, exceeds
 from localopt.trees.matrix import as_matrix
-from localopt.trees.ranking import rank
+from localopt.trees.ranking import Ranking, rank
+from localopt.trees.search.climb import climbed
 
-_LARGEST_SUMMAND = 1e300
+_NO_ARC = 0
+
+
+class _Groups(NamedTuple):
+    """Groups 1 to n are the words, and each contracted cycle takes the next number."""
+
+    gain: np.ndarray
+    """`gain[g, h]` has the digits of what the best arc from vertex h into group g adds."""
+    entered: np.ndarray
+    """`entered[g, h]` is the word that this arc leads to, or `_NO_ARC`."""
+    group_of: np.ndarray
+    merged_into: np.ndarray
+    chosen: np.ndarray
 
 
 def best_tree(scores: ArrayLike, single_root: bool = False) -> np.ndarray:
-    """The heads of a tree with the highest sum of `[head, dependent]` scores. It is a local optimum.
+    """A tree with the highest sum of scores, which is also a local optimum. Sums are compared exactly.
 
-    Raises ValueError if the allowed arcs hold no tree.
+    Args:
+        scores: `[head, dependent]` scores of shape (n + 1, n + 1), with the root at 0.
+        single_root: Whether the root may have only one child.
+
+    Returns:
+        The heads, of shape (n + 1,): -1, and then each word's head.
+
+    Raises:
+        InputError: If the allowed arcs hold no tree.
     """
     matrix = as_matrix(scores)
-    tree = best_optimum(summable(matrix), rank(matrix, single_root).order, bool(single_root))
+    tree = best_optimum(exact_arcs(matrix), rank(matrix, single_root))
     if not len(tree):
-        raise InputError(f"the allowed arcs hold no tree{' with a single root' if single_root else ''}")
+        raise no_tree(single_root)
     return tree
 
 
-def summable(matrix: np.ndarray) -> np.ndarray:
-    """The scores as float64, scaled by a power of two if sums of them could overflow."""
-    largest = np.abs(matrix).max(where=matrix > -np.inf, initial=0.0)
-    if largest > _LARGEST_SUMMAND:
-        matrix = np.ldexp(matrix, int(np.log2(_LARGEST_SUMMAND) - np.log2(largest)))
-    return matrix.astype(np.float64, copy=False)
+def no_tree(single_root: bool) -> InputError:
+    return InputError(f"the allowed arcs hold no tree{' with a single root' if single_root else ''}")
 
 
-@register_jitable
-def best_optimum(values: np.ndarray, order: np.ndarray, single_root: bool) -> np.ndarray:
+def best_optimum(arcs: Arcs, ranking: Ranking) -> np.ndarray:
     """Among the best trees, one that is also an optimum under the tie rule. Empty if there is no tree."""
-    tree = maximum_tree(values, single_root)
-    return climbed(order, tree, single_root) if len(tree) else tree
-
-
-@register_jitable
-def accuracy(tree: np.ndarray, gold: np.ndarray) -> float:
-    """The share of words that have their gold head. NaN for the empty array that stands for no tree."""
-    correct = 0
-    for word in range(1, len(tree)):
-        correct += tree[word] == gold[word]
-    return correct / (len(gold) - 1) if len(tree) else np.nan
+    tree = maximum_tree(arcs, ranking.single_root)
+    return climbed(ranking.order, tree, ranking.single_root) if len(tree) else tree
 
 
 @kernel
-def maximum_tree(scores: np.ndarray, single_root: bool) -> np.ndarray:
-    """The heads of a best tree, or an empty array if there is no tree.
-
-    Groups 1 to n are the words, and each contracted cycle takes the next number. `gain[g, h]` is what
-    the best arc from vertex h into group g adds, and `entered[g, h]` is the word that it leads to.
-    """
-    size = len(scores)
-    gain = np.empty((2 * size, size))
-    entered = np.empty((2 * size, size), np.int16)
+def maximum_tree(arcs: Arcs, single_root: bool) -> np.ndarray:
+    """The heads of a best tree, or an empty array if there is no tree."""
+    size, _, n_digits = arcs.digits.shape
+    groups = _Groups(
+        np.empty((2 * size + 1, size, n_digits), np.int64),
+        np.zeros((2 * size, size), np.int16),
+        np.arange(size),
+        np.zeros(2 * size, np.int64),
+        np.full(2 * size, -1),
+    )
     for word in range(1, size):
         for head in range(size):
-            gain[word, head] = scores[head, word]
-            entered[word, head] = word
-    group_of = np.arange(size)
-    merged_into = np.zeros(2 * size, np.int64)
-    chosen = np.full(2 * size, -1)
-    n_groups = size
-    group = 1
+            groups.entered[word, head] = word if arcs.allowed[word, head] else _NO_ARC
+            for place in range(n_digits):
+                groups.gain[word, head, place] = arcs.digits[word, head, place]
+    n_groups, group = size, 1
     while group < n_groups:
-        chosen[group] = _best_head(gain, group_of, group, single_root)
-        if chosen[group] < 0:
+        groups.chosen[group] = _best_head(groups, group, single_root)
+        if groups.chosen[group] < 0:
             return np.empty(0, np.int64)
-        end = group_of[chosen[group]]
-        while end != group and chosen[end] >= 0:
-            end = group_of[chosen[end]]
+        end = groups.group_of[groups.chosen[group]]
+        while end != group and groups.chosen[end] >= 0:
+            end = groups.group_of[groups.chosen[end]]
         if end == group:
-            _contract(gain, entered, group_of, merged_into, chosen, group, n_groups)
+            _contract(groups, group, n_groups)
             n_groups += 1
         group += 1
-    heads = _uncontract(entered, merged_into, chosen, n_groups)
+    heads = _uncontract(groups.entered, groups.merged_into, groups.chosen, n_groups)
     root_children = 0
     for head in heads:
         root_children += head == 0
@@ -87,41 +93,37 @@ def maximum_tree(scores: np.ndarray, single_root: bool) -> np.ndarray:
 
 
 @inner
-def _best_head(gain: np.ndarray, group_of: np.ndarray, group: int, single_root: bool) -> int:
+def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
     """With a single root, the root is the last resort: that gives it as few children as possible."""
-    best, best_gain = -1, -np.inf
-    for head in range(1, len(group_of)):
-        if group_of[head] != group and gain[group, head] > best_gain:
-            best, best_gain = head, gain[group, head]
-    if gain[group, 0] > -np.inf and (best < 0 or (not single_root and gain[group, 0] >= best_gain)):
-        return 0
-    return best
+    best = -1
+    for head in range(1, len(groups.group_of)):
+        is_open = groups.group_of[head] != group and groups.entered[group, head] != _NO_ARC
+        if is_open and (best < 0 or exceeds(groups.gain, group, head, group, best)):
+            best = head
+    if groups.entered[group, 0] == _NO_ARC:
+        return best
+    return best if best > 0 and (single_root or exceeds(groups.gain, group, best, group, 0)) else 0
 
 
 @inner
-def _contract(
-    gain: np.ndarray,
-    entered: np.ndarray,
-    group_of: np.ndarray,
-    merged_into: np.ndarray,
-    chosen: np.ndarray,
-    member: int,
-    merged: int,
-) -> None:
+def _contract(groups: _Groups, member: int, merged: int) -> None:
     """Merge the cycle through `member`. An arc into it gains its score less that of the arc it displaces."""
-    for head in range(len(group_of)):
-        gain[merged, head] = -np.inf
-    while merged_into[member] != merged:
-        merged_into[member] = merged
-        for head in range(len(group_of)):
-            change = gain[member, head] - gain[member, chosen[member]]
-            if change > gain[merged, head]:
-                gain[merged, head] = change
-                entered[merged, head] = entered[member, head]
-        member = group_of[chosen[member]]
-    for word in range(1, len(group_of)):
-        if merged_into[group_of[word]] == merged:
-            group_of[word] = merged
+    gain, spare = groups.gain, len(groups.gain) - 1
+    while groups.merged_into[member] != merged:
+        groups.merged_into[member] = merged
+        for head in range(len(groups.group_of)):
+            if groups.entered[member, head] == _NO_ARC:
+                continue
+            for place in range(gain.shape[2]):
+                gain[spare, 0, place] = gain[member, head, place] - gain[member, groups.chosen[member], place]
+            if groups.entered[merged, head] == _NO_ARC or exceeds(gain, spare, 0, merged, head):
+                groups.entered[merged, head] = groups.entered[member, head]
+                for place in range(gain.shape[2]):
+                    gain[merged, head, place] = gain[spare, 0, place]
+        member = groups.group_of[groups.chosen[member]]
+    for word in range(1, len(groups.group_of)):
+        if groups.merged_into[groups.group_of[word]] == merged:
+            groups.group_of[word] = merged
 
 
 @kernel

@@ -1,43 +1,45 @@
-"""How functions are compiled with Numba."""
+"""How functions are compiled with Numba. With NUMBA_DISABLE_JIT=1 they all run as plain Python."""
 
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import register_jitable
 
-from localopt.version import source_digest
+from localopt.trees.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGES_WITH_KERNELS = ("trees", "scorer")
-
-
-def _compile(function: Function, **options: Any) -> Function:
-    # Numba names a cache file after the function, and misses edits to callees in other files.
-    function.__qualname__ += "_" + source_digest(*_PACKAGES_WITH_KERNELS)
-    # A task that held the GIL would stop its worker's heartbeats.
-    options.update(nogil=True, error_model="numpy")
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No cache folder is writable, as with a read-only install and home.
-        return cast(Function, numba.njit(**options)(function))
-
-
-def has_cached_kernels() -> bool:
-    """Whether some process has compiled the counter from this source."""
-    cache = cast(Any, kernel(lambda: None)).stats.cache_path
-    return bool(cache) and any(Path(cache).glob(f"layered.*{source_digest(*_PACKAGES_WITH_KERNELS)}*.nbi"))
-
 
 def kernel(function: Function) -> Function:
-    """Compile a function. It must not recurse: a cached recursive function can crash Numba."""
-    return _compile(function)
+    """Compile a function, and keep the result for later processes.
+
+    It may call compiled functions of its own package and of `trees`. It must not recurse, since a cached
+    recursive function can crash Numba.
+    """
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # Hashes wrap around on purpose.
+    # A task that held the GIL would stop its worker's heartbeats.
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, as with a read-only install and home.
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
-    """Compile a hot helper that only kernels call, and that neither creates nor returns an array.
+    """Compile a hot helper into the kernels that call it. Called from Python, it runs as plain Python.
 
-    It counts no references, which would otherwise cost more than the work of a small helper.
+    It counts no references, which would cost more than its work, so it must not create or return an array.
     """
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+
+
+def needs_compiling(function: Callable[..., Any]) -> bool:
+    """Whether no process has yet compiled this kernel, from this source and for this kind of CPU."""
+    if numba.config.DISABLE_JIT:
+        return False
+    cache = cast(Any, function)._cache
+    return not isinstance(cache, KernelCache) or not any(Path(cache.cache_path).glob(f"{cache.stem}.*.nbc"))

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localopt.trees.branches import lowest_cycle
+from localopt.trees.heads import lowest_cycle
 from localopt.trees.matrix import as_matrix
 
 

@@ -1,11 +1,47 @@
 """Trees as arrays: `heads[m]` is the head of word m, and `heads[0]` is -1. Also Lemma 1."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
-from localopt.trees.branches import lowest_cycle
 from localopt.trees.compiled import inner, kernel
+from localopt.trees.ranking import NO_HEAD
+
+
+@register_jitable
+def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
+    """The words, in order, of the cycle that holds the lowest word; empty if there is no cycle."""
+    size = len(heads)
+    reached_from, cycle_of = [0] * size, [0] * size
+    for start in range(1, size):
+        word = start
+        while word > 0 and not reached_from[word]:
+            reached_from[word] = start
+            word = heads[word]
+        while word > 0 and reached_from[word] == start and not cycle_of[word]:
+            cycle_of[word] = start
+            word = heads[word]
+    lowest = 0
+    for word in range(1, size):
+        lowest = lowest or cycle_of[word]
+    return [word for word in range(1, size) if lowest and cycle_of[word] == lowest]
+
+
+def best_heads(matrix: np.ndarray) -> list[int]:
+    """Each vertex's best head in a checked matrix, or NO_HEAD."""
+    return np.where(matrix.max(axis=0) > -np.inf, matrix.argmax(axis=0), NO_HEAD).tolist()
+
+
+def all_cycles(heads: Sequence[int]) -> list[list[int]]:
+    """Every cycle of the heads, by its lowest word."""
+    left, cycles = list(heads), []
+    while cycle := lowest_cycle(left):
+        cycles.append(cycle)
+        left[cycle[0]] = 0
+    return cycles
 
 
 def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = False) -> np.ndarray:
@@ -38,6 +74,12 @@ def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
 
     Step i gives the i-th word of `start`, bottom-up, its head in `goal`, which may be the head it has.
     The root may have several children on the way, even if it has one at both ends.
+
+    Args:
+        start, goal: Trees of one sentence, each of shape (n + 1,): -1, and then each word's head.
+
+    Returns:
+        The trees on the way, from `start` to `goal`. Neighbours differ in at most one head.
     """
     tree = as_tree(start)
     target = as_tree(goal, len(tree) - 1)

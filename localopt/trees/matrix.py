@@ -38,6 +38,8 @@ def as_floats(values: ArrayLike) -> np.ndarray:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"the scores are not a matrix of numbers: {error}") from None
+    if array.dtype.type.__module__ == "ml_dtypes":  # Such as bfloat16, which float32 holds exactly.
+        array = array.astype(np.float32)
     if array.dtype.kind not in "iuf":
         raise InputError(f"the scores must be integers or floats, not {array.dtype}")
     wide = array.dtype.itemsize > 8
@@ -54,13 +56,18 @@ def as_floats(values: ArrayLike) -> np.ndarray:
 
 def as_matrix(scores: ArrayLike) -> np.ndarray:
     """A checked copy of `scores`, with -inf for NaN, on the diagonal and in the root's column."""
-    matrix = as_floats(scores)
+    return tidied(as_floats(scores))
+
+
+def tidied(matrix: np.ndarray) -> np.ndarray:
+    """`as_matrix` in place, for a C-ordered array that `as_floats` has made."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix is not square: its shape is {matrix.shape}")
     check_length(len(matrix) - 1)
     matrix[:, 0] = matrix.ravel()[:: len(matrix) + 1] = -np.inf
     if not matrix.max() < np.inf:
         matrix[np.isnan(matrix)] = -np.inf
-        for head, word in np.argwhere(matrix == np.inf)[:1]:
+        if (matrix == np.inf).any():
+            head, word = np.argwhere(matrix == np.inf)[0]
             raise InputError(f"the arc from head {head} to word {word} has the score +inf")
     return matrix

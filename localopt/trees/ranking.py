@@ -14,7 +14,7 @@ class Ranking(NamedTuple):
     order: np.ndarray
     """`order[word]` lists the word's allowed heads, best first, then NO_HEAD. Ties go to the lower head.
 
-    With a single root, the root is in no list: its one child is chosen apart, and can never move.
+    With a single root, the root is in no list: it is the last resort of the one word that has no other.
     """
     root_allowed: np.ndarray
     """Whether each word may hang from the root."""
@@ -32,16 +32,23 @@ class Ranking(NamedTuple):
 
 def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
     """Rank the heads of a matrix that `as_matrix` has checked."""
-    if matrix.dtype != np.float64:
-        places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
-        matrix = np.where(matrix > -np.inf, places, -np.inf)
-    order, has_ties = sort_heads(matrix, int(single_root))
-    return Ranking(order, matrix[0] > -np.inf, has_ties, bool(single_root))
+    return sort_heads(comparable(matrix), bool(single_root))
+
+
+def comparable(matrix: np.ndarray) -> np.ndarray:
+    """Scores in float64, which kernels take, that rank every word's heads as `matrix` does."""
+    if matrix.dtype == np.float64:
+        return matrix
+    places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
+    return np.where(matrix > -np.inf, places, -np.inf)
 
 
 @kernel
-def sort_heads(matrix: np.ndarray, first_head: int) -> tuple[np.ndarray, bool]:
-    size = len(matrix)
+def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
+    size, first_head = len(matrix), int(single_root)
+    root_allowed = np.empty(size, np.bool_)
+    for word in range(size):
+        root_allowed[word] = matrix[0, word] > -np.inf
     order = np.full((size, size), NO_HEAD, np.int16)
     column = np.full(size, -np.inf)
     has_ties = False
@@ -58,7 +65,7 @@ def sort_heads(matrix: np.ndarray, first_head: int) -> tuple[np.ndarray, bool]:
                 has_ties = True
                 place += 1
             order[word, place] = head
-    return order, has_ties
+    return Ranking(order, root_allowed, has_ties, single_root)
 
 
 @inner
@@ -67,4 +74,16 @@ def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
     place = 0
     while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:
         place += 1
-    return order[word, place]
+    return int(order[word, place])
+
+
+@kernel
+def prefers_root(matrix: np.ndarray) -> bool:
+    """Whether some word ranks the root first. A tie goes to the root, as the lowest head."""
+    for word in range(1, len(matrix)):
+        head = 1
+        while head < len(matrix) and matrix[head, word] <= matrix[0, word]:
+            head += 1
+        if head == len(matrix) and matrix[0, word] > -np.inf:
+            return True
+    return False

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.trees.branches import best_heads, lowest_cycle
-from localopt.trees.count import count_optima
-from localopt.trees.enumeration import enumerate_optima
+from localopt.trees.counting.count import count_optima
 from localopt.trees.figure1 import break_ties, contract, count_by_figure1
-from localopt.trees.heads import reachability_path
+from localopt.trees.heads import best_heads, lowest_cycle, reachability_path
+from localopt.trees.optima.enumeration import enumerate_optima
 from localopt.trees.theorem import bound, tight_scores
 
 Tree = tuple[int, ...]
-Counter = Callable[[np.ndarray], int | None]
+Counter = Callable[..., int | None]
+"""Takes the scores, and optionally `single_root`."""
 Cases = Iterator[str | None]
 """For each case, None if the statement holds, or else the counterexample."""
 
@@ -33,8 +33,8 @@ class Verdict(NamedTuple):
     counterexample: str | None
 
 
-def _compiled_counter(scores: np.ndarray) -> int | None:
-    return count_optima(scores).exact
+def _compiled_counter(scores: np.ndarray, single_root: bool = False) -> int | None:
+    return count_optima(scores, single_root=single_root).exact
 
 
 def verify(counter: Counter = _compiled_counter) -> Iterator[Verdict]:
@@ -52,6 +52,7 @@ def verify(counter: Counter = _compiled_counter) -> Iterator[Verdict]:
             f"the tight graph has 2^(n-1) optima, up to n = {_TIGHT_WORDS}",
             _theorem_1b(counter),
         ),
+        ("Single root", "the bound is 2^(n-1) here too, and the tight graph meets it", _single_root(counter)),
     ]
     for name, claim, cases in checks:
         checked, counterexample = 0, None
@@ -77,9 +78,13 @@ def _all_trees(n_words: int) -> tuple[np.ndarray, np.ndarray]:
     return heads[is_tree], below[is_tree]
 
 
-def _search(scores: np.ndarray) -> set[Tree]:
+def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
     """The optima, straight from the definition."""
     trees, below = _all_trees(len(scores) - 1)
+    if single_root:
+        chosen = (trees == 0).sum(axis=1) == 1
+        trees, below = trees[chosen], below[chosen]
+        below[:, 0] = trees != 0  # No other word may move to the root.
     choices = np.where(below, -np.inf, scores)[:, :, 1:]
     keeps_heads = (choices.argmax(axis=1) == trees[:, 1:]) & (choices.max(axis=1) > -np.inf)
     return set(map(tuple, trees[keeps_heads.all(axis=1)].tolist()))
@@ -193,3 +198,19 @@ def _theorem_1b(counter: Counter) -> Cases:
         scores = tight_scores(n_words)
         found = {counter(scores), len(_search(scores)) if n_words <= _SEARCHED_WORDS else bound(n_words)}
         yield _unless(found == {bound(n_words)}, scores, f"{n_words} words give the counts {found}")
+
+
+def _single_root(counter: Counter) -> Cases:
+    """With a single root, only the order of the other heads matters, so rankings with the root
+    last are all."""
+    root_last = (
+        scores for scores in _rankings(_EXHAUSTIVE_WORDS) if (scores[0, 1:] == 1 - _EXHAUSTIVE_WORDS).all()
+    )
+    for scores in itertools.chain(_graphs(), root_last):
+        found, expected = counter(scores, single_root=True), len(_search(scores, single_root=True))
+        holds = found == expected <= bound(len(scores) - 1, single_root=True)
+        yield _unless(holds, scores, f"the counter gives {found}, and search finds {expected}")
+    for n_words in range(1, _TIGHT_WORDS + 1):
+        found = counter(tight_scores(n_words), single_root=True)
+        holds = found == bound(n_words, single_root=True)
+        yield _unless(holds, tight_scores(n_words), f"{n_words} words give the count {found}")

@@ -4,10 +4,12 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars
+import pyarrow as pa
 import pytest
 
-from localopt.analysis.aggregate import summary_row
-from localopt.runner import parts
+from localopt.analysis import tables
+from localopt.measures.registry import COUNTING
+from localopt.store import shelf
 from tests.helpers import assert_same_tables, noise
 from tests.oracle import random_scores
 
@@ -43,7 +45,8 @@ def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here,
     datasets = {"x": {"kind": "scores", "path": "x.jsonl"}, "n": noise(20)}
     whole = run_here("whole", datasets=datasets)
     assert whole.sentences.sentence_id[:8].tolist() == ["a", "b", "a#3", "a#2", "bad", "b#2", "c", "a#4"]
-    monkeypatch.setattr(parts, "_CHUNK_ROWS", 8)
+    monkeypatch.setattr(shelf, "_GROUP_ROWS", 5)
+    monkeypatch.setattr(tables, "SLAB_SENTENCES", 7)
     chunked = run_here("chunked", datasets=datasets)
     assert_same_tables(whole.folder, chunked.folder)
     assert chunked.tasks.task.is_unique and chunked.tasks.n_sentences.sum() == 47
@@ -63,19 +66,14 @@ def test_the_summary_follows_from_the_sentences(run_here):
 
 
 def test_a_percentile_that_an_estimate_could_move_is_marked_and_a_violation_is_seen():
-    rows = [
-        ("exact", 10, 10, 10, "10", 5),
-        ("exact", 100, 100, 100, "100", 10),
-        ("estimated", 105, 95, 115, None, 10),
-        ("exact", 2.0**69, 2.0**69, 2.0**69, str(2**69 + 1), 70),
+    counts = [
+        {"optima": 10},
+        {"optima": 100},
+        {"optima": 105, "optima_low": 95, "optima_high": 115, "optima_ceiling": 231},
+        {"optima": 2.0**69, "optima_exact": str(2**69 + 1)},
     ]
-    sentences = pd.DataFrame(
-        rows, columns=["status", "optima", "optima_low", "optima_high", "optima_exact", "n_words"]
-    )
-    unused = dict.fromkeys(["uas", "gold_is_optimum", "climb_success_rate", "found_global"], np.nan)
-    sentences = sentences.assign(
-        bound=2.0 ** (sentences.n_words - 1), log2_optima=1, fraction_of_bound=1, **unused
-    )
-    row = summary_row(sentences, single_root=False)
+    n_words = np.array([5.0, 10, 10, 70])
+    columns = COUNTING.finish(pa.Table.from_pylist(counts, pa.schema(COUNTING.stored)), n_words)
+    row = COUNTING.summarise({name: columns[name] for name in COUNTING.summarised} | {"n_words": n_words})
     assert [row[f"optima_{name}_estimated"] for name in ("p50", "p70", "max")] == [True, True, False]
-    assert (row["optima_p50"], row["bound_violations"]) == (100, 1)
+    assert (row["optima_p50"], row["bound_violations"], row["doubtful"]) == (100, 1, 1)

@@ -7,15 +7,33 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
+from localopt.datasets.base import Inputs
+from localopt.datasets.conll import cut_treebank, parse_block
 from localopt.datasets.kinds import KINDS
 
 
 def open_scores(path, **settings):
-    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Path())
+    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Inputs(Path()))
+
+
+def read_with_warnings(path, **settings):
+    """In small chunks, so that every file is cut several times."""
+    dataset = open_scores(path, **settings)
+    chunks = dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 3)
+    sentences = sorted((s for chunk in chunks for s in chunk.sentences()), key=lambda s: s.position)
+    return sentences, dataset.conclude(np.array([sentence.findings for sentence in sentences]))
 
 
 def read(path, **settings):
-    return list(open_scores(path, **settings).sentences(0, None))
+    return read_with_warnings(path, **settings)[0]
+
+
+def warnings_of(path, **settings):
+    return " ".join(read_with_warnings(path, **settings)[1])
+
+
+def read_treebank(path, need_heads=False):
+    return [parse_block(block, need_heads) for block in cut_treebank(path)]
 
 
 def root_diagonal(matrix):

@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from localopt import InputError
-from localopt.datasets.conll import read_treebank
-from localopt.runner.loading import load_config
-from localopt.runner.trials import expand
-from tests.datasets.formats import LONG_FORMATS, MATRIX_FORMATS, read, write
+from localopt.config.sweeps import expand
+from localopt.runner.trials import load_config, schema
+from tests.datasets.formats import LONG_FORMATS, MATRIX_FORMATS, read, read_treebank, write
 from tests.oracle import random_scores
 
 ROOT = Path(__file__).parents[2]
@@ -61,4 +60,4 @@ def test_treebanks(tmp_path, pack):
 def test_configs(tmp_path):
     lines = (ROOT / "configs/random.toml").read_text().splitlines(keepends=True)
     (tmp_path / "x.toml").write_text("".join(line for line in lines if not line.startswith("#")))
-    check_damage(tmp_path / "x.toml", lambda path: expand(load_config(path)))
+    check_damage(tmp_path / "x.toml", lambda path: expand(load_config(path), schema()))

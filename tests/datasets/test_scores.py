@@ -18,6 +18,7 @@ from tests.datasets.formats import (
     padded,
     read,
     unmasked,
+    warnings_of,
     write,
 )
 from tests.oracle import random_scores
@@ -36,7 +37,7 @@ def rewritten(folder, matrices, form, layout):
 def assert_reads_as(sentences, matrices):
     assert [sentence.error for sentence in sentences] == [None] * len(matrices)
     for sentence, matrix in zip(sentences, matrices.values(), strict=True):
-        np.testing.assert_array_equal(sentence.scored()[0], matrix)
+        np.testing.assert_array_equal(sentence.matrix, matrix)
 
 
 @pytest.mark.parametrize(("form", "layout"), EVERY_WAY)
@@ -45,7 +46,7 @@ def test_every_format_and_layout_gives_the_matrices_in_order(tmp_path, form, lay
     ids = map(str, range(len(MATRICES))) if "batch" in form else MATRICES
     assert [sentence.sentence_id for sentence in sentences] == list(ids)
     for sentence, matrix in zip(sentences, MATRICES.values(), strict=True):
-        np.testing.assert_allclose(sentence.scored()[0] * (8 if layout == "probability" else 1), matrix)
+        np.testing.assert_allclose(sentence.matrix * (8 if layout == "probability" else 1), matrix)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_real_scores_rewritten_rank_their_heads_alike(tmp_path, data, form, layo
     with np.load(data / "scores/rbg_tr.npz") as archive:
         matrices = dict(archive)
     for sentence, matrix in zip(rewritten(tmp_path, matrices, form, layout), matrices.values(), strict=True):
-        orders = (np.argsort(-m, axis=0, kind="stable") for m in (sentence.scored()[0], matrix))
+        orders = (np.argsort(-m, axis=0, kind="stable") for m in (sentence.matrix, matrix))
         np.testing.assert_array_equal(*orders)
 
 
@@ -137,7 +138,7 @@ def test_integers_beyond_a_float_stay_apart(tmp_path, form):
     path = tmp_path / "x.csv" if form == "csv" else write(tmp_path, form, {"a": matrix}, [2])
     if form == "csv":
         np.savetxt(path, matrix, "%d", ",")
-    assert localopt.count_optima(read(path, layout="head-dependent")[0].scored()[0]).exact == 2
+    assert localopt.count_optima(read(path, layout="head-dependent")[0].matrix).exact == 2
 
 
 @pytest.mark.parametrize(
@@ -184,7 +185,7 @@ def test_a_matrix_with_spare_separators(tmp_path, text):
 
 
 def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_ROWS", 7)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
     table = long_table(MATRICES).sample(frac=1, random_state=0)
     table.to_csv(tmp_path / "x.csv", index=False)
     assert_reads_as(read(tmp_path / "x.csv"), {key: MATRICES[key] for key in table.sentence_id.unique()})
@@ -197,7 +198,6 @@ def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypat
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,high\n", "line 2: 'high' is not a number"),
         ("x.csv", "sentence_id,head,dependent,score\na,-1,1,1\n", "line 2: the head is -1"),
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,1,5\n", "line 2: 5 cells"),
-        ("x.csv", "sentence_id,head,dependent,score\na,0,1,1\nA,1,2,1\n", "line 3.*two spellings"),
         ("x.csv", "sentence_id,head,dep,score\n", "'dependent' is missing"),
         ("x.csv", "-inf;1.234,5\n-inf;-inf\n", "line 1"),
         ("x.csv", "-inf;1.234\n2,5;-inf\n", "points and commas"),
@@ -220,7 +220,7 @@ def test_a_glob_and_a_folder(tmp_path):
     folder = write(tmp_path, "npy", MATRICES, [])
     (folder / "notes.md").write_text("not scores")
     assert [sentence.sentence_id for sentence in read(folder / "s1*.npy")] == ["s1", "s10"]
-    assert "notes.md" in open_scores(folder).warnings[0]
+    assert "notes.md" in warnings_of(folder)
     with pytest.raises(ValueError, match="no file matches"):
         read(folder / "*.npz")
 
@@ -228,7 +228,7 @@ def test_a_glob_and_a_folder(tmp_path):
 def test_warnings(tmp_path):
     def warnings(change, **settings):
         np.save(tmp_path / "x.npy", change(random_scores(8, 0)))
-        return " ".join(open_scores(tmp_path / "x.npy", **settings).warnings)
+        return warnings_of(tmp_path / "x.npy", **settings)
 
     def with_arcs(value):
         return lambda m: np.where(np.isin(m, m[1, 2:5]), value, m)
@@ -248,6 +248,7 @@ def test_warnings(tmp_path):
 def test_a_file_that_changes_under_a_run_is_noticed(tmp_path):
     np.savez(tmp_path / "x.npz", **MATRICES)
     dataset = open_scores(tmp_path / "x.npz")
+    wanted = np.ones(len(dataset.ids()), bool)
     np.savez(tmp_path / "x.npz", a=MATRICES["s0"])
     with pytest.raises(ValueError, match="changed during the run"):
-        next(dataset.sentences(0, None))
+        next(dataset.chunks(wanted, 0, lambda: 3))

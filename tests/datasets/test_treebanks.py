@@ -6,23 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from localopt.datasets.conll import read_treebank
-from tests.datasets.formats import read
-from tests.helpers import assert_same_tables
+from tests.datasets.formats import read, read_treebank
+from tests.helpers import assert_same_tables, conllu
 from tests.oracle import random_scores
 
 EXAMPLE = Path(__file__).parents[2] / "configs/example"
 TREEBANK = {"kind": "treebank", "train": EXAMPLE / "train.conllu", "path": EXAMPLE / "test.conllu"}
-
-
-def conllu(*sentences):
-    """Each sentence is its id and its heads."""
-    rows = (
-        f"# sent_id = {name}\n"
-        + "".join(f"{i}\tw{i}\t_\tX\t_\t_\t{h}\t_\t_\t_\n" for i, h in enumerate(heads, 1))
-        for name, heads in sentences
-    )
-    return "\n".join(rows)
 
 
 def test_the_shared_cases(data):
@@ -55,7 +44,8 @@ def test_gzip_and_utf_16(tmp_path):
     (tmp_path / "x.conllu.gz").write_bytes(
         gzip.compress(TREEBANK["path"].read_text("utf-8").encode("utf-16"))
     )
-    assert list(read_treebank(tmp_path / "x.conllu.gz")) == list(read_treebank(TREEBANK["path"]))
+    packed, plain = (read_treebank(path) for path in (tmp_path / "x.conllu.gz", TREEBANK["path"]))
+    assert [sentence[1:] for sentence in packed] == [sentence[1:] for sentence in plain]
 
 
 def test_gold_gives_ids_text_and_accuracy(tmp_path, run_here):

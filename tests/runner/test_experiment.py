@@ -1,27 +1,18 @@
 import csv
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import localopt
-from localopt.runner import compute, experiment, parts
-from localopt.runner.one_file import count_file
-from localopt.runner.units import Unit
+from localopt.runner.in_process import count_file
+from localopt.store.shelf import Shelf
 from tests import oracle
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 
 PARSER = {"parser": {"kind": "scores", "path": "x.npz"}}
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/format-1"
-
-
-@pytest.fixture
-def no_cluster(monkeypatch):
-    """Call it, and any use of a cluster fails the test."""
-    return lambda: monkeypatch.setattr(experiment, "connect", lambda *_: pytest.fail("a cluster was used"))
 
 
 @pytest.mark.parametrize("split", ["auto", "always"])
@@ -43,35 +34,21 @@ def test_the_tables_equal_brute_force(tmp_path, run_here, single_root, split):
     assert run.summary.no_tree[0] == (run.sentences.optima == 0).sum() > 0
 
 
-@pytest.mark.parametrize("single_root", [False, True])
-def test_stacked_sentences_give_the_rows_of_single_ones(tmp_path, monkeypatch, single_root):
-    np.savez(tmp_path / "x.npz", *oracle.small_graphs(300, seed=6))
-    config = {"paths_from": tmp_path, "datasets": PARSER | {"noise": noise(30, [1, 9], signal=1.0)}}
-    for trial in experiment.prepare(
-        config | {"count": {"single_root": single_root}}, tmp_path / "out"
-    ).trials:
-        units, tables = [Unit(sentence) for sentence in trial.dataset.sentences(0, None)], []
-        for least in (1, 10**9):
-            monkeypatch.setattr(compute, "_LEAST_STACKED", least)
-            rows = compute.count_units(units, trial.counting)
-            tables.append(rows.sort_by([("position", "ascending"), ("entry_word", "ascending")]))
-        assert tables[0].equals(tables[1])
-
-
 def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_here):
     matrices = write_scores(tmp_path / "x.npz", lengths=range(2, 26))
     settings = {"datasets": PARSER, "count": {"max_states": 40}, "search": {"restarts": 30}, "seed": 3}
     batched, split = run_here(**settings), run_here("split", cluster={"split": "always"}, **settings)
     assert_same_tables(batched.folder, split.folder)
-    assert len(split.tasks) == len(split.branches) > len(batched.tasks)
+    assert (split.tasks.kind == "count").sum() == len(split.branches) > len(batched.tasks)
     assert split.tasks.worker.nunique() == 2 and batched.tasks.n_branches.sum() == len(batched.branches)
     assert batched.summary.estimated[0] > 5
     for row, matrix in zip(batched.sentences.itertuples(), matrices.values(), strict=True):
         count = localopt.count_optima(matrix, max_states=40, seed=3)
         assert (row.optima, row.optima_low, row.optima_high) == (count.value, count.low, count.high)
+        assert row.optima_ceiling == count.ceiling
         assert pd.isna(row.optima_exact) == (count.exact is None) == (row.status == "estimated")
-    alone = count_file(str(tmp_path / "x.npz"), {}, {"max_states": 40}, 3)
-    assert alone.optima.equals(batched.sentences.optima)
+    alone = count_file(str(tmp_path / "x.npz"), max_states=40, seed=3)
+    assert alone.iloc[:, 2:].equals(batched.sentences[alone.columns[2:]])
 
 
 def test_real_scores_agree_with_the_reference_counts(data, run_here):
@@ -142,8 +119,8 @@ def test_a_damaged_part_is_recomputed(run_here, damage):
 
 
 def test_rows_that_vanish_under_a_run_give_no_table(run_here, monkeypatch, tmp_path):
-    whole = parts.Parts.chunks
-    monkeypatch.setattr(parts.Parts, "chunks", lambda *arguments: (rows[:-1] for rows in whole(*arguments)))
+    whole = Shelf.add
+    monkeypatch.setattr(Shelf, "add", lambda shelf, rows, **constants: whole(shelf, rows[:-1], **constants))
     with pytest.raises(localopt.RunError, match="damaged or removed"):
         run_here(datasets={"t": {"kind": "tight", "lengths": [4]}})
     assert not list(tmp_path.glob("out/*.parquet"))
@@ -170,26 +147,3 @@ def test_a_folder_that_is_no_run_is_left_alone(tmp_path, name):
     result = cli("run", "--out", tmp_path)
     assert result.exit_code == 2 and "left alone" in result.stderr
     assert [path.name for path in tmp_path.iterdir()] == [name]
-
-
-def test_a_format_1_folder_opens_and_resumes(tmp_path, client):
-    folder = Path(shutil.copytree(FORMAT_1, tmp_path / "fixture")) / "run"
-    stored = localopt.load_run(folder)
-    assert stored.sentences.optima_exact[stored.sentences.dataset == "tight"].tolist() == ["4", str(2**69)]
-    assert cli("report", folder).exit_code == 0
-    resumed = localopt.run(folder / "config.toml", folder, client)
-    assert resumed.tasks.equals(stored.tasks)
-    assert_same_tables(folder, FORMAT_1 / "run")
-
-    # The stored model is reused, and today's code still gives the stored numbers.
-    shutil.rmtree(folder / "parts")
-    recounted = localopt.run(folder / "config.toml", folder, client)
-    assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
-    pd.testing.assert_frame_equal(recounted.sentences, stored.sentences, rtol=1e-9)
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format_version": 2}')
-    with pytest.raises(ValueError, match="format version 2, which is newer"):
-        localopt.load_run(tmp_path)
-    assert "newer" in cli("run", "--out", tmp_path).stderr

@@ -29,16 +29,16 @@ SLOW = {"datasets": {"noise": noise(80, [12, 30])}, "cluster": {"workers": 2, "s
 # Workers load this, and then treat sentence 3 in the way that the test asks for.
 SABOTAGE = """
 import os
-from localopt.runner import compute
+from localopt.measures import count
 
-honest = vars(compute).setdefault("honest", compute._count_unit)  # Dask loads this file twice.
+honest = vars(count).setdefault("honest", count.Counting.run)  # Dask loads this file twice.
 
-def sabotaged(unit, counting):
-    if unit.sentence.position == 3:
+def sabotaged(measure, sentences, *settings):
+    if any(sentence.position == 3 for sentence in sentences):
         {action}
-    return honest(unit, counting)
+    return honest(measure, sentences, *settings)
 
-compute._count_unit = sabotaged
+count.Counting.run = sabotaged
 """
 
 
@@ -53,13 +53,13 @@ def slow(tmp_path_factory, client):
 @contextlib.contextmanager
 def under_way(config, tmp_path):
     with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log") as process:
-        wait_for(lambda: any(tmp_path.glob("out/parts/*/rows-*")) or process.poll() is not None)
+        wait_for(lambda: any(tmp_path.glob("out/parts/count/rows-*")) or process.poll() is not None)
         yield process
         wait_for(lambda: not session_members(process), 30)
 
 
 def stored_tasks(folder):
-    return {task for part in folder.glob("parts/*/rows-*") for task in pd.read_parquet(part).task}
+    return {task for part in folder.glob("parts/pieces/rows-*") for task in pd.read_parquet(part).task}
 
 
 def test_a_killed_worker_loses_nothing(slow, tmp_path):
@@ -75,8 +75,11 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     with under_way(slow[0], tmp_path) as process:
         process.send_signal(signal.SIGSTOP)
         assert "is live" in cli("status", out).stdout
-        second = cli("run", slow[0], "--out", out)
-        assert second.exit_code == 2 and "another run is live" in second.stderr
+        for command in (["run", slow[0], "--out"], ["clean"], ["clean", "--dry-run"]):
+            second = cli(*command, out)
+            assert second.exit_code == 2 and "another run is live" in second.stderr
+        partial = localopt.load_run(out, partial=True)
+        assert "Partial" in cli("report", "--partial", out).stdout and "worker" in cli("status", out).stdout
         process.kill()
     assert "crashed or was killed" in cli("status", out).stdout
     with pytest.raises(ValueError, match="has not finished"):
@@ -84,6 +87,10 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     before = stored_tasks(out)
     assert set(localopt.run(slow[0], out, client).tasks.task) > before > set()
     assert_same_tables(out, slow[1])
+    assert partial.partial and 0 < len(partial.sentences) < 160 and not (out / "report.partial.html").exists()
+    for name in ("sentences", "branches"):
+        early, final = partial.table(name), localopt.load_run(out).table(name)
+        pd.testing.assert_frame_equal(early, final[final.position.isin(early.position)].reset_index(drop=True))
     assert "is complete" in cli("status", out).stdout
 
 

@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 
 import localopt
+from localopt.trees.counting import stepping
+from localopt.trees.counting.count import Budget, count_branches
+from localopt.trees.counting.quick import count_quickly
+from localopt.trees.counting.tally import joined
 from localopt.trees.figure1 import count_by_figure1
+from localopt.trees.ranking import rank
 from tests import oracle
 
 
@@ -43,8 +48,37 @@ def test_large_counts_keep_every_digit():
     assert localopt.count_optima(oracle.side_by_side(blocks)).exact == expected
 
 
-def test_the_single_root_bound():
-    assert [localopt.bound(n, single_root=True) for n in range(1, 6)] == [1, 2, 6, 16, 40]
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 40, 120])
+def test_a_single_root_has_the_same_bound_and_meets_it(n):
+    count = localopt.count_optima(localopt.tight_scores(n), single_root=True)
+    assert count.exact == localopt.bound(n, single_root=True) == 2 ** (n - 1)
+    assert sum(branch.exact for branch in count.branches.values()) == count.exact
+
+
+def with_root_child(scores, child):
+    """The ordinary graph whose optima are the single-root optima that have this root child."""
+    others = [child, *(word for word in range(1, len(scores)) if word != child)]
+    ranks = np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0)  # These keep the tie rule.
+    return np.where(np.isfinite(scores), -ranks, -np.inf)[np.ix_(others, others)]
+
+
+def test_each_root_childs_count_equals_a_count_of_its_own():
+    for scores in oracle.small_graphs(120, seed=9, most_words=16):
+        if len(scores) > 2:
+            for child, branch in localopt.count_optima(scores, single_root=True).branches.items():
+                assert branch.exact == (child and localopt.count_optima(with_root_child(scores, child)).exact)
+
+
+@pytest.mark.parametrize("single_root", [False, True])
+def test_a_count_in_steps_equals_the_quick_one(single_root, monkeypatch):
+    monkeypatch.setattr(stepping, "_CELLS_PER_STEP", 20)
+    for scores in oracle.small_graphs(150, seed=10, most_words=14):
+        branches = count_branches(rank(scores, single_root), Budget())
+        assert joined(branches, len(scores) - 1, single_root) == localopt.count_optima(
+            scores, single_root=single_root
+        )
+        quick = count_quickly([scores], single_root, 10**6)
+        assert quick.states[0] == max(branch.states for branch in branches.values())
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.longdouble])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.trees.branches import top_level_branches
-from localopt.trees.count import count_branch
+from localopt.trees.counting.branches import top_level_branches
+from localopt.trees.counting.count import Budget, count_branch
 from localopt.trees.ranking import rank
 from tests import oracle
 
@@ -46,8 +46,8 @@ def test_an_estimate_never_passes_the_bound(n):
 def test_the_interval_is_wider_than_asked_when_the_effort_runs_out():
     ranking = rank(oracle.random_scores(44, seed=1, root_bias=-3), single_root=False)
     branch = top_level_branches(ranking)[0]
-    truth = count_branch(ranking, branch, max_states=10**9, precision=0.02, seed=0).exact
-    result = count_branch(ranking, branch, max_states=10, precision=1e-9, seed=0)
+    truth = count_branch(ranking, branch, Budget(max_states=10**9)).total.exact
+    result = count_branch(ranking, branch, Budget(max_states=10, precision=1e-9)).total
     assert 1e-5 < result.high / result.value - 1 < 0.02
     assert result.low <= truth <= result.high
 
@@ -56,3 +56,38 @@ def test_a_graph_with_no_tree_is_exactly_zero_on_any_budget():
     scores = oracle.random_scores(60, seed=0)
     scores[0] = -np.inf
     assert localopt.count_optima(scores, max_states=1).exact == 0
+
+
+@pytest.mark.parametrize("mask", [0, 0.6])
+def test_root_childrens_intervals_hold_their_counts(mask):
+    held = []
+    for seed in range(12):
+        scores = oracle.random_scores(26, seed)
+        scores[np.random.default_rng(seed).random(scores.shape) < mask] = -np.inf
+        truth, estimate = (localopt.count_optima(scores, budget, single_root=True) for budget in (10**8, 5))
+        assert estimate.branches.keys() == truth.branches.keys()
+        for word, branch in estimate.branches.items():
+            assert truth.branches[word].exact <= branch.ceiling <= 2**24
+            held.append(branch.low <= truth.branches[word].exact <= branch.high)
+    assert np.mean(held) >= 0.93
+
+
+def test_the_ceiling_holds_where_a_light_path_has_a_large_future():
+    scores, truth = oracle.rare_path(chain=16, crowd=16, future=40, seed=0)
+    counts = [localopt.count_optima(scores, max_states=200, seed=seed) for seed in range(10)]
+    assert localopt.count_optima(scores, max_states=10**7).exact >= truth
+    assert all(
+        count.exact is None and truth <= count.ceiling <= localopt.bound(len(scores) - 1) for count in counts
+    )
+
+
+def test_the_hard_cases(data):
+    with np.load(data / "hard-cases/rare_path.npz") as archive:
+        counts = [localopt.count_optima(archive["s"], seed=seed) for seed in range(3)]
+    assert all(
+        count.ceiling >= 36_893_565_018_664_556_329 and count.ceiling > 2 * count.high for count in counts
+    )
+    with np.load(data / "hard-cases/s0629_top8.npz") as archive:
+        counts = [localopt.count_optima(archive["s"], max_states=500, seed=seed) for seed in range(30)]
+    assert all(count.ceiling >= 840 for count in counts)
+    assert np.mean([count.low <= 840 <= count.high for count in counts]) >= 0.9

@@ -7,8 +7,8 @@ from scipy import stats
 
 import localopt
 from localopt.trees.ranking import rank
-from localopt.trees.sampling import draw_tree, new_sampler
-from localopt.trees.search import success_rate
+from localopt.trees.search.restarts import climb_repeatedly, success_rate
+from localopt.trees.search.starts import draw_tree, new_sampler
 from localopt.trees.streams import new_stream
 from tests import oracle
 
@@ -23,7 +23,8 @@ def draw_trees(sampler, stream, trees):
 
 def rate(scores, single_root=False, restarts=4000):
     best = localopt.best_tree(scores, single_root)
-    return success_rate(scores, rank(scores, single_root), best, restarts, seed=0)
+    climbs = climb_repeatedly(rank(scores, single_root), restarts, seed=0)
+    return climbs and success_rate(scores, best, climbs)
 
 
 @both_root_modes

@@ -1,4 +1,1 @@
-"""Readers of score files. Each yields matrices as they are stored, and leaves their layout to others.
-
-A file that cannot be read raises InputError. A single bad matrix is yielded with its fault instead.
-"""
+"""Readers of score files. Each lists a file's sentences, and leaves their layout to others."""

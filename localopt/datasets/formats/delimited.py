@@ -1,130 +1,130 @@
-"""CSV, TSV and plain text: a long table if the first line names its columns, and else one matrix."""
+"""CSV, TSV and plain text: a long table if an early line names its columns, and else one matrix."""
 
 import csv
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from localopt.datasets.formats.long_table import CHUNK_ROWS, COLUMNS, Arcs, Chunks, assemble, find_columns
+from localopt.datasets.formats.grid import read_grid
+from localopt.datasets.formats.listing import Listing, Records
+from localopt.datasets.formats.long_table import (
+    COLUMNS,
+    Arcs,
+    Part,
+    find_columns,
+    partition_columns,
+    plain_name,
+)
 from localopt.datasets.formats.numerals import Numerals
-from localopt.datasets.formats.stored import Stored, from_rows, refuse_shape
-from localopt.datasets.text import read_lines
 from localopt.errors import InputError
-from localopt.trees.matrix import MAX_WORDS, length_fault
+from localopt.text import open_encoded, read_lines
+from localopt.trees.matrix import MAX_WORDS
+
+BLOCK_BYTES = 2**21
+_LINES_TO_HEADER = 50
 
 
-class _Table:
-    """The rows of one file."""
+def list_delimited(path: Path, root_diagonal: bool) -> Listing | Part:
+    filled = (line for line in read_lines(path) if line[1].strip())
+    lines = list(itertools.islice(filled, _LINES_TO_HEADER))
+    named = [len({*COLUMNS} & {*map(plain_name, re.split(r"[\t;,| ]", text[:10_000]))}) for _, text in lines]
+    if lines and max(named) > 1:
+        return _long_table(path, lines[named.index(max(named)) :])
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.start, first = next(((n, line) for n, line in read_lines(path) if _has_content(line)), (0, ""))
-        if declared := re.fullmatch(r'"?sep=([\t;,|])"?', first):  # Excel's own hint.
-            self.start, self.separator = self.start + 1, declared[1]
-        else:
-            self.separator = next((mark for mark in "\t;,|" if mark in first.strip(" ")), " ")
-        self.numerals = Numerals(path, self.separator)
+    def records(wanted: Sequence[bool]) -> Records:
+        rows = list(itertools.islice((line for line in read_lines(path) if line[1].strip()), 2 * MAX_WORDS))
+        yield 0, rows, sum(len(text) for _, text in rows)
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        lines = (
-            line + "\n" for _, line in itertools.islice(read_lines(self.path), max(self.start - 1, 0), None)
-        )
-        if self.separator == " ":
-            lines = (line.strip() + "\n" for line in lines)
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                if len(cells) > 1 or "".join(cells).strip():
-                    yield self.start - 1 + reader.line_num, cells
-        except csv.Error as error:
-            raise InputError(f"{self.path}, line {self.start - 1 + reader.line_num}: {error}") from None
-
-
-def _has_content(line: str) -> bool:
-    return bool(line.strip()) and not line.lstrip().startswith("#")
-
-
-def read_delimited(path: Path, root_diagonal: bool) -> Iterator[Stored]:
-    table = _Table(path)
-    for _, cells in itertools.islice(table.rows(), 1 if table.start else 0):
-        if any(cell.strip().lower() in COLUMNS for cell in cells):
-            yield from assemble(path, "line", functools.partial(_chunks, table))
-        else:
-            yield _read_matrix(table)._replace(whole_file=True)
-    table.numerals.check_not_grouped()
-
-
-def _chunks(table: _Table) -> Chunks:
-    rows = table.rows()
-    line, header = next(rows)
-    places = find_columns(f"{table.path}, line {line}", header)
-    filled = (row for row in rows if any(row[1]))  # Spreadsheets write a blank row as its separators.
-    while chunk := list(itertools.islice(filled, CHUNK_ROWS)):
-        for line, cells in chunk:
-            if len(cells) != len(header) and (len(cells) < len(header) or any(cells[len(header) :])):
-                raise InputError(
-                    f"{table.path}, line {line}: {len(cells)} cells, but the header has {len(header)}"
-                )
-        ids = pa.array([cells[places[0]].strip() for _, cells in chunk], pa.string())
-        yield ids, functools.partial(_decode, table, chunk, places[1:])
-
-
-def _decode(table: _Table, chunk: list[tuple[int, list[str]]], places: list[int]) -> Arcs:
-    lines = [line for line, _ in chunk]
-    heads, dependents, scores = ([cells[place] for _, cells in chunk] for place in places)
-    numbers = table.numerals.numbers
-    return Arcs(
-        np.array(lines),
-        numbers(heads, lines),
-        numbers(dependents, lines),
-        table.numerals.scores(scores, lines),
+    return Listing(
+        [path], [None] if lines else [], records, functools.partial(read_grid, path), whole_file=True
     )
 
 
-def _read_matrix(table: _Table) -> Stored:
-    rows: list[np.ndarray] = []
-    for line, cells in table.rows():
-        if cells[0].lstrip().startswith("#") and len(cells) != len(rows[0] if rows else ()):
-            continue
-        if len(cells) > MAX_WORDS + 2:
-            return Stored(None, None, length_fault(len(cells) - 1), len(cells) - 1)
-        if len(rows) == MAX_WORDS + 2:
+def _long_table(path: Path, lines: list[tuple[int, str]]) -> Part:
+    start, header = lines[0][0], lines[0][1].lstrip("# ")
+    separator = next((mark for mark in "\t;,|" if mark in header), " ")
+    names, *rows = csv.reader(
+        [header, *(text for _, text in lines[1:2])], delimiter=separator, skipinitialspace=True
+    )
+    # A separator at the end of every row, or of the header alone, makes no column.
+    while not names[-1].strip() and rows and len(names) > len(rows[0]):
+        names.pop()
+    if rows and not "".join(rows[0][len(names) :]).strip():
+        names += [""] * (len(rows[0]) - len(names))
+    constants = partition_columns(path, names)
+    places = find_columns(f"{path}, line {start}", [*names, *constants])
+    numbered = list(map(str, range(len(names))))
+
+    def batches() -> Iterator[tuple[pa.Array, Callable[[], Arcs]]]:
+        numerals, skipped, faults, done = Numerals(path, separator), [], [], 0
+
+        def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
+            if row.text.strip(f" \t{separator}"):
+                faults.append(
+                    f"line {row.number}: {row.actual_columns} cells, but the header has {len(names)}"
+                )
+            skipped.append(row.number)
+            return "error" if faults else "skip"
+
+        try:
+            with open_encoded(path) as (binary, encoding):
+                for batch in pyarrow.csv.open_csv(
+                    binary,
+                    pyarrow.csv.ReadOptions(
+                        use_threads=False,
+                        block_size=BLOCK_BYTES,
+                        skip_rows=start,
+                        column_names=numbered,
+                        encoding=encoding,
+                    ),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=on_bad_row,
+                    ),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
+                ):
+                    numbers, done = start + done + 1 + np.arange(len(batch)), done + len(batch)
+                    for number in sorted(skipped):
+                        numbers[numbers >= number] += 1
+                    cells = [*batch.columns, *(pa.repeat(text, len(batch)) for text in constants.values())]
+                    is_arc = _is_arc([cells[place] for place in places if place < len(names)])
+                    ids, *others = (cells[place].filter(is_arc) for place in places)
+                    if len(ids):
+                        yield (
+                            pc.utf8_trim_whitespace(ids),
+                            functools.partial(_arcs, numerals, numbers[is_arc], others),
+                        )
+        except (pa.ArrowException, UnicodeError) as error:
+            for _ in read_lines(path):  # If the fault is in the encoding, this names its line.
+                pass
             raise InputError(
-                f"{table.path}, line {line}: too many rows for one matrix. A long table needs the header "
-                + ", ".join(COLUMNS)
-            )
-        rows.append(table.numerals.scores(cells, [line] * len(cells)))
-    if len({len(row) for row in rows}) != 1:
-        return from_rows(None, [row.tolist() for row in rows])
-    values = _without_labels(table.path, np.array(rows))
-    return refuse_shape(None, values.shape) or Stored(None, values)
+                f"{path}, {faults[0]}" if faults else f"{path}: not a sound table: {error}"
+            ) from None
+        numerals.check_not_grouped()
+
+    return Part(path, "line", batches if rows else lambda: iter(()))
 
 
-def _without_labels(path: Path, values: np.ndarray) -> np.ndarray:
-    """Labels that count up, and a separator at each line's end, would pass for scores."""
+def _is_arc(columns: list[pa.Array]) -> np.ndarray:
+    """Spreadsheets write a blank row as its separators, and joining files repeats the header."""
+    blank = functools.reduce(pc.and_, (pc.equal(pc.utf8_trim_whitespace(column), "") for column in columns))
+    return pc.invert(pc.or_(blank, pc.equal(columns[-1], "score"))).to_numpy(zero_copy_only=False)
 
-    def counts_up(cells: np.ndarray) -> bool:
-        return len(cells) > 1 and any(
-            np.array_equal(cells, np.arange(len(cells)) + first) for first in (0, 1)
-        )
 
-    filled = values[~np.isnan(values).all(axis=1)]
-    if len(filled) == values.shape[1]:  # Spreadsheets write a blank row as its separators.
-        values = filled
-    rows, columns = values.shape
-    if np.isnan(values[0, 0]) and counts_up(values[0, 1:]) and counts_up(values[1:, 0]):
-        return values[1:, 1:]  # As pandas writes a data frame.
-    if (rows != columns and counts_up(values[:, 0])) or (
-        columns > 2 and rows != columns and counts_up(values[0])
-    ):
-        raise InputError(f"{path}: the first row or column counts up, like labels. Save the scores alone")
-    if columns == rows + 1 > 2 and np.isnan(values[:, -1]).all():
-        if not (np.isfinite(values[0]).any() and np.isfinite(values[:, 0]).any()):
-            return values[:, :-1]  # Read as n x (n+1), it would have no tree.
-        raise InputError(f"{path}: the last column is empty. Does every line end with a separator?")
-    return values
+def _arcs(numerals: Numerals, lines: np.ndarray, cells: list[pa.Array]) -> Arcs:
+    heads, dependents, scores = cells
+    return Arcs(
+        lines,
+        numerals.numbers(heads, lines),
+        numerals.numbers(dependents, lines),
+        numerals.scores(scores, lines),
+    )

@@ -1,24 +1,25 @@
-"""Long tables, with a row per arc. An arc that has no row is forbidden."""
+"""Long tables, with a row per arc, in one file or in many. An arc that has no row is forbidden."""
 
+import functools
+import itertools
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.dataset as ds
 
-from localopt.datasets.formats.stored import Stored
+from localopt.datasets.formats.listing import Listing, Records, check_words
 from localopt.errors import InputError
-from localopt.trees.matrix import length_fault
 
 COLUMNS = ("sentence_id", "head", "dependent", "score")
-CHUNK_ROWS = 65_536
 
 
 class Arcs(NamedTuple):
-    """Some rows of a table."""
+    """Some rows of one file."""
 
     rows: np.ndarray
     """Their numbers, for messages."""
@@ -27,14 +28,33 @@ class Arcs(NamedTuple):
     """Like `heads`, as floats: an index of any size must be seen before it is refused."""
     scores: np.ndarray
 
+    @property
+    def cells(self) -> np.ndarray:
+        return self.heads * 2.0**26 + self.dependents
 
-Chunks = Iterator[tuple[pa.Array, Callable[[], Arcs]]]
-"""The sentence ids of some rows, with a way to decode the rest of them."""
+
+class Part(NamedTuple):
+    """One file of a table."""
+
+    path: Path
+    row_name: str
+    batches: Callable[[], Iterator[tuple[pa.Array, Callable[[], Arcs]]]]
+    """The sentence ids of some rows at a time, with a way to decode the rest of them."""
+
+
+Piece = tuple[int, str]
+"""The rows that one part, by its number, has under one id."""
+Record = tuple[str, list[tuple[str, Arcs]]]
+"""A sentence's id and its pieces, each with the start of a message about one of its rows."""
+
+
+def plain_name(name: str) -> str:
+    return name.strip('#\ufeff" \t').lower().replace(" ", "_")
 
 
 def find_columns(place: str, names: Sequence[str]) -> list[int]:
     """Where each of `COLUMNS` is, whatever its case."""
-    plain = [name.strip().lower().replace(" ", "_") for name in names]
+    plain = list(map(plain_name, names))
     for column in COLUMNS:
         if plain.count(column) != 1:
             raise InputError(
@@ -44,68 +64,149 @@ def find_columns(place: str, names: Sequence[str]) -> list[int]:
     return [plain.index(column) for column in COLUMNS]
 
 
-def assemble(path: Path, row_name: str, read_chunks: Callable[[], Chunks]) -> Iterator[Stored]:
-    """Sentences in the order of their first rows, which may be mixed with other sentences' rows.
-
-    A first pass finds where each sentence ends, so only sentences that are under way are held.
-    """
-    last_chunk = {key: n for n, (ids, _) in enumerate(read_chunks()) for key in ids.unique().to_pylist()}
-    under_way: dict[str, list[Arcs]] = {}
-    spellings = Counter(map(_plain, last_chunk))
-    lookalikes: dict[str, dict[str, set[tuple[float, float]]]] = defaultdict(dict)
-    for number, (ids, decode) in enumerate(read_chunks()):
-        arcs = decode()
-        for name, indices in (("head", arcs.heads), ("dependent", arcs.dependents)):
-            sound = np.isfinite(indices) & (indices >= 0) & (indices == np.floor(indices))
-            for row, index in zip(arcs.rows[~sound][:1], indices[~sound], strict=False):
-                found = "empty" if np.isnan(index) else f"{index:g}"
-                raise InputError(f"{path}, {row_name} {row}: the {name} is {found}, not a word's number or 0")
-        encoded = ids.dictionary_encode()
-        codes = encoded.indices.to_numpy()
-        groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        for key, group in zip(encoded.dictionary.to_pylist(), groups, strict=True):
-            if not key:
-                raise InputError(f"{path}, {row_name} {arcs.rows[group[0]]}: the sentence_id is empty")
-            under_way.setdefault(key, []).append(Arcs(*(column[group] for column in arcs)))
-        for key in list(under_way):
-            if last_chunk.get(key, 0) > number:
-                break
-            whole = Arcs(*map(np.concatenate, zip(*under_way.pop(key), strict=True)))
-            if spellings[plain := _plain(key)] > 1:
-                _check_not_divided(f"{path}, {row_name} {whole.rows[0]}", key, whole, lookalikes[plain])
-            yield _matrix(path, row_name, key, whole)
+def partition_columns(path: Path, names: Sequence[str]) -> dict[str, str]:
+    """The columns that a file lacks, and that folders such as `sentence_id=s1` give instead."""
+    lacking = set(COLUMNS).difference(map(plain_name, names))
+    keys = {key for folder in path.parts[:-1] if plain_name(key := folder.partition("=")[0]) in lacking}
+    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
+    return ds.get_partition_keys(partitioning.parse(path.as_posix())) if keys else {}
 
 
-def _plain(key: str) -> str:
-    return unicodedata.normalize("NFKC", key).casefold().strip(" .")
+def list_table(parts: list[Part]) -> Listing:
+    """Sentences come in the order of their first rows, which may be mixed with other sentences' rows."""
+    last_batch = {
+        (number, key): batch
+        for number, part in enumerate(parts)
+        for batch, (ids, _) in enumerate(part.batches())
+        for key in ids.unique().to_pylist()
+    }
+    sentences, notes = _sentences(parts, last_batch)
+    index_of = {piece: index for index, pieces in enumerate(sentences) for piece in pieces}
 
+    def records(wanted: Sequence[bool]) -> Records:
+        under_way: dict[int, list[tuple[str, Arcs]]] = {}
+        for (number, key), arcs in _pieces(
+            parts, {p: b for p, b in last_batch.items() if wanted[index_of[p]]}
+        ):
+            index = index_of[number, key]
+            under_way.setdefault(index, []).append((f"{parts[number].path}, {parts[number].row_name}", arcs))
+            if len(under_way[index]) == len(sentences[index]):
+                pieces = under_way.pop(index)
+                yield index, (key, pieces), 32 * sum(len(arcs.rows) for _, arcs in pieces)
 
-def _check_not_divided(
-    place: str, key: str, arcs: Arcs, lookalikes: dict[str, set[tuple[float, float]]]
-) -> None:
-    """Two sentences share some arc. Two spellings of one sentence's id do not."""
-    own = set(zip(arcs.heads.tolist(), arcs.dependents.tolist(), strict=True))
-    for other, others in lookalikes.items():
-        if own.isdisjoint(others):
-            raise InputError(
-                f"{place}: the ids {other!a} and {key!a} look like two spellings for one sentence"
+    keys = [pieces[0][1] for pieces in sentences]
+    spellings: dict[str, str] = {}
+    for key in keys:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", key).casefold().strip(" ."), key)
+        if other != key and len(notes) < 3:
+            notes.append(
+                f"the ids {other!a} and {key!a} are read as two sentences. If they are one, spell them alike"
             )
-    lookalikes[key] = own
+    spans_files = len(sentences) < len(last_batch)
+    return Listing(
+        [part.path for part in parts], keys, records, _matrix, notes, named_axes=True, spans_files=spans_files
+    )
 
 
-def _matrix(path: Path, row_name: str, key: str, arcs: Arcs) -> Stored:
-    n_words = int(max(arcs.heads.max(), arcs.dependents.max()))
-    if fault := length_fault(n_words):
-        return Stored(key, None, fault, n_words if n_words < 2**53 else None)
-    cells = (arcs.heads * (n_words + 1) + arcs.dependents).astype(np.int64)
-    order = np.argsort(cells, kind="stable")
-    for repeat in np.flatnonzero(np.diff(cells[order]) == 0)[:1]:
-        first, second = order[repeat : repeat + 2]
-        raise InputError(
-            f"{path}, {row_name} {arcs.rows[second]}: sentence {key!r} already has an arc from head "
-            f"{arcs.heads[first]:g} to word {arcs.dependents[first]:g}, in {row_name} {arcs.rows[first]}. "
-            "Each sentence needs its own id"
+def _sentences(parts: list[Part], last_batch: dict[Piece, int]) -> tuple[list[list[Piece]], list[str]]:
+    """Pieces under one id are one sentence, until one comes that has an arc which the others have too."""
+    times = Counter(key for _, key in last_batch)
+    first_of = {piece: piece for piece in last_batch}
+    so_far: dict[str, tuple[Piece, Arcs]] = {}
+    notes = []
+    for (number, key), arcs in _pieces(parts, {p: b for p, b in last_batch.items() if times[p[1]] > 1}):
+        first, before = so_far.get(key, ((number, key), Arcs(*(column[:0] for column in arcs))))
+        _, here, there = np.intersect1d(arcs.cells, before.cells, return_indices=True)
+        if not len(here):
+            first_of[number, key], so_far[key] = first, (first, _joined([before, arcs]))
+            if (
+                _looks_whole(before)
+                and _looks_whole(arcs)
+                and len(before.rows) + len(arcs.rows) < before.dependents.max() ** 2 / 2
+            ):
+                notes = [
+                    (
+                        f"several files have rows for {key!r} but no arc in common, "
+                        "so they are read as one sentence"
+                    )
+                ]
+            continue
+        is_copy = (
+            np.array_equal(arcs.scores[here], before.scores[there]) and len(np.unique(arcs.scores[here])) > 1
         )
-    values = np.full((n_words + 1, n_words + 1), -np.inf, arcs.scores.dtype)
-    values.put(cells, arcs.scores)
-    return Stored(key, values, named_axes=True)
+        if (
+            is_copy
+            and len(here) < max(len(arcs.rows), len(before.rows))
+            and not (_looks_whole(arcs) and _looks_whole(before))
+        ):
+            raise InputError(
+                f"{parts[number].path}, {parts[number].row_name} {arcs.rows[here[0]]}: "
+                f"sentence {key!r} has this arc "
+                f"in {parts[first[0]].path.name} or a later file too. Drop the repeated rows"
+            )
+        so_far[key] = (number, key), arcs
+    sentences: dict[Piece, list[Piece]] = {}
+    for piece, first in first_of.items():
+        sentences.setdefault(first, []).append(piece)
+    return list(sentences.values()), notes
+
+
+def _looks_whole(arcs: Arcs) -> bool:
+    """Whether the root has a child, and every word a head."""
+    words = np.unique(arcs.dependents[arcs.dependents > 0])
+    return bool((arcs.heads == 0).any() and len(words) == max(arcs.heads.max(), arcs.dependents.max()))
+
+
+def _pieces(parts: list[Part], last_batch: dict[Piece, int]) -> Iterator[tuple[Piece, Arcs]]:
+    """Each of these pieces as soon as its last row is read, so that only those under way are held."""
+    for number in sorted({number for number, _ in last_batch}):
+        under_way: dict[str, list[Arcs]] = {}
+        for batch, (ids, decode) in enumerate(parts[number].batches()):
+            encoded, arcs = ids.dictionary_encode(), decode()
+            codes = encoded.indices.to_numpy()
+            _check_indices(f"{parts[number].path}, {parts[number].row_name}", arcs, ids)
+            order = np.argsort(codes, kind="stable")
+            arcs, ends = Arcs(*(column[order] for column in arcs)), np.cumsum(np.bincount(codes)).tolist()
+            for key, (start, end) in zip(
+                encoded.dictionary.to_pylist(), itertools.pairwise([0, *ends]), strict=True
+            ):
+                if (number, key) in last_batch:
+                    under_way.setdefault(key, []).append(Arcs(*(column[start:end] for column in arcs)))
+                    if last_batch[number, key] == batch:
+                        yield (number, key), _joined(under_way.pop(key))
+
+
+def _joined(pieces: list[Arcs]) -> Arcs:
+    return Arcs(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _check_indices(place: str, arcs: Arcs, ids: pa.Array) -> None:
+    for name, indices in (("head", arcs.heads), ("dependent", arcs.dependents)):
+        if len(bad := np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))):
+            found = "empty" if np.isnan(indices[bad[0]]) else f"{indices[bad[0]]:g}"
+            raise InputError(f"{place} {arcs.rows[bad[0]]}: the {name} is {found}, not a word's number or 0")
+    if (empty := ids.index("").as_py()) >= 0:
+        raise InputError(f"{place} {arcs.rows[empty]}: the sentence_id is empty")
+
+
+def _matrix(record: Record) -> np.ndarray:
+    key, pieces = record
+    n_words = int(max(max(arcs.heads.max(), arcs.dependents.max()) for _, arcs in pieces))
+    check_words(n_words)
+    values = np.full(
+        (n_words + 1, n_words + 1),
+        -np.inf,
+        functools.reduce(np.promote_types, (a.scores.dtype for _, a in pieces)),
+    )
+    for place, arcs in pieces:
+        order = np.argsort(cells := arcs.cells, kind="stable")
+        if len(repeats := np.flatnonzero(np.diff(cells[order]) == 0)):
+            first, second = order[repeats[0] : repeats[0] + 2]
+            raise InputError(
+                f"{place} {arcs.rows[second]}: "
+                f"sentence {key!r} already has an arc from head {arcs.heads[first]:g} to "
+                f"word {arcs.dependents[first]:g}, in {place.split()[-1]} {arcs.rows[first]}. "
+                "Each sentence needs its own id"
+            )
+        values[arcs.heads.astype(np.int64), arcs.dependents.astype(np.int64)] = arcs.scores
+    return values

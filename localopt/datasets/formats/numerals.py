@@ -1,76 +1,65 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
-import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from localopt.datasets.formats.stored import exact_floats
+from localopt.datasets.formats.listing import would_round
 from localopt.errors import InputError
-from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
-_MISSING = {"", "na", "n/a", "null", "none"}
-_NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)")
-_PLAIN_CELLS = re.compile(r"[-+0-9eE.,infa\n]*")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_BARE = re.compile(r"[+-]?[1-9][0-9]{0,2}")
+CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|∞|nan)|na|n/a|null|none|)\s*"
+"""A number, or a way to say that there is none."""
+_MISSING = pa.array(["", "na", "n/a", "null", "none"])
 _ADVICE = "Write the numbers with one decimal mark and no grouping"
 
 
 class Numerals:
-    """One file's way of writing numbers."""
+    """One file's numbers. Where a mark may group thousands, they are refused."""
 
     def __init__(self, path: Path, separator: str) -> None:
-        self._path = path
-        self._marks: set[str] = set()
-        self._may_group = ".," if separator == ";" else ","
-        self._first_grouped: tuple[int, str] | None = None
-        self._has_bare = self._has_decimals = False
+        self._path, self._marks = path, set[str]()
+        self._grouped = rf"^\s*[-+]?[1-9][0-9]{{0,2}}[{'.,' if separator == ';' else ','}][0-9]{{3}}\s*$"
+        self._has_decimals = self._has_bare = False
+        self._first_grouped = ""
 
-    def scores(self, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
-        for cell, line in zip(map(str.strip, cells), lines, strict=True):
-            if self._has_decimals:
-                break
-            if _GROUPED.fullmatch(cell) and cell[-4] in self._may_group:
-                self._first_grouped = self._first_grouped or (line, cell)
-            else:
-                self._has_decimals = "." in cell or "," in cell
-                self._has_bare |= bool(_BARE.fullmatch(cell))
-        return self.numbers(cells, lines)
+    def numbers(self, cells: pa.Array, lines: Sequence[int] | np.ndarray) -> np.ndarray:
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+        for old, new in (("−", "-"), ("∞", "inf"), (",", ".")):
+            text = pc.replace_substring(text, old, new)
+        text = pc.if_else(pc.is_in(text, _MISSING), "nan", text)
+        try:
+            floats = text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        except pa.ArrowInvalid:
+            bad = pc.index(pc.match_substring_regex(cells, f"^{CELL}$", ignore_case=True), False).as_py()
+            raise InputError(
+                f"{self._path}, line {lines[bad]}: {cells[bad].as_py()[:40]!r} is not a number"
+            ) from None
+        return np.array(text.to_pylist(), np.longdouble) if would_round(floats) else floats
+
+    def scores(self, cells: pa.Array, lines: Sequence[int] | np.ndarray) -> np.ndarray:
+        numbers = self.numbers(cells, lines)
+        for mark in {".", ","} - self._marks:
+            if (first := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
+                self._marks.add(mark)
+                if len(self._marks) > 1:
+                    raise InputError(
+                        f"{self._path}, line {lines[first]}: the file's numbers have both points and commas, "
+                        f"so one of them may group thousands. {_ADVICE}"
+                    )
+        if not self._has_decimals:
+            grouped = pc.match_substring_regex(cells, self._grouped)
+            self._has_decimals = pc.any(pc.and_not(pc.match_substring_regex(cells, "[.,]"), grouped)).as_py()
+            self._has_bare |= bool(
+                pc.any(pc.match_substring_regex(cells, r"^\s*[-+]?[1-9][0-9]{0,2}\s*$")).as_py()
+            )
+            if not self._first_grouped and (first := pc.index(grouped, True).as_py()) >= 0:
+                self._first_grouped = f"line {lines[first]}: the mark in {cells[first].as_py()!r}"
+        return numbers
 
     def check_not_grouped(self) -> None:
         """Beside 999, the score 1,234 may well be the larger."""
         if self._first_grouped and self._has_bare and not self._has_decimals:
-            line, cell = self._first_grouped
-            raise InputError(
-                f"{self._path}, line {line}: the mark in {cell!r} may group thousands. {_ADVICE}"
-            )
-
-    def numbers(self, cells: Sequence[str], lines: Sequence[int]) -> np.ndarray:
-        joined = "\n".join(cells)
-        self._marks.update(mark for mark in ".," if mark in joined)
-        if len(self._marks) == 1 and _PLAIN_CELLS.fullmatch(joined):
-            try:
-                floats = np.array([float(cell.replace(",", ".")) for cell in cells])
-                if not (np.abs(floats[np.isfinite(floats)]) >= EXACT_FLOAT_LIMIT).any():
-                    return floats
-            except ValueError:
-                pass  # The slow way finds the cell.
-        numbers = exact_floats([self._number(cell, line) for cell, line in zip(cells, lines, strict=True)])
-        if len(self._marks) > 1:
-            line = next((n for cell, n in zip(cells, lines, strict=True) if "," in cell), lines[0])
-            raise InputError(
-                f"{self._path}, line {line}: the file's numbers have both points and commas, so one of them "
-                f"may group thousands. {_ADVICE}"
-            )
-        return numbers
-
-    def _number(self, cell: str, line: int) -> int | float:
-        text = cell.strip().lower().replace("−", "-").replace("∞", "inf")
-        if text in _MISSING:
-            return math.nan
-        if not _NUMBER.fullmatch(text):
-            raise InputError(f"{self._path}, line {line}: {cell[:40]!r} is not a number")
-        return int(text) if len(text) < 22 and text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+            raise InputError(f"{self._path}, {self._first_grouped} may group thousands. {_ADVICE}")

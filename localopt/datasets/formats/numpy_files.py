@@ -1,4 +1,4 @@
-""".npy and .npz files. Their headers are checked against the file's size before anything is allocated."""
+""".npy and .npz files. A header is checked against the size of its data before anything is allocated."""
 
 import contextlib
 import functools
@@ -8,17 +8,21 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from localopt.datasets.formats.archive import ArrayEntry, read_archive
-from localopt.datasets.formats.stored import Stored, from_array, refuse_shape
+from localopt.datasets.formats import batches
+from localopt.datasets.formats.listing import Listing, Records, check_shape, from_array
 from localopt.errors import InputError
+from localopt.files import reading
+from localopt.trees.matrix import MAX_WORDS
 
 _MAX_HEADER = 2**16
+_MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
+"""Of a larger array only the header travels, which is enough to say why it fails."""
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
@@ -32,59 +36,117 @@ class _Header(NamedTuple):
     dtype: np.dtype
 
 
-def read_npy(path: Path, root_diagonal: bool) -> Iterator[Stored]:
-    with _decoding(f"{path}: not a sound .npy file"), open(path, "rb") as file:
-        header = _read_header(file, path.stat().st_size)
+def list_npy(path: Path, root_diagonal: bool) -> Listing:
+    def records(wanted: Sequence[bool]) -> Records:
+        with reading(path), open(path, "rb") as file:
+            size = path.stat().st_size
+            yield 0, (file.read(_worth_sending(size, size)), size), size
+
+    return Listing([path], [None], records, functools.partial(_decode_npy, path), whole_file=True)
+
+
+def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
+    with _decoding(f"{path}: not a sound .npy file"):
+        header = _read_header(file := io.BytesIO(record[0]), record[1])
         if len(header.shape) == 3:
             raise InputError(
                 f"{path}: an array of shape {header.shape} is a padded batch, which needs its lengths. "
-                "Save it with np.savez(path, scores=scores, lengths=lengths)"
+                "Save it with np.savez(path, scores=scores, mask=mask)"
             )
-        stored = refuse_shape(None, header.shape) or from_array(None, _read_array(file, header))
-    yield stored._replace(whole_file=True)
+        return _matrix(file, header)
 
 
-def read_npz(path: Path, root_diagonal: bool) -> Iterator[Stored]:
+def list_npz(path: Path, root_diagonal: bool) -> Listing:
     with _decoding(f"{path}: not a sound .npz file"), zipfile.ZipFile(path) as archive:
-        members = (member for member in archive.infolist() if not member.is_dir())
-        yield from read_archive(path, [_entry(path, archive, member) for member in members], root_diagonal)
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+    keys = [member.filename.removesuffix(".npy") for member in members]
+    is_small = len(keys) <= batches.FEW_ARRAYS
+    telling = {
+        key: member for key, member in zip(keys, members, strict=True) if is_small or key in batches.NAMES
+    }
+    if telling and (batch := _list_batch(path, telling, root_diagonal)):
+        return batch
+    names = [member.filename for member in members]
+    places = np.array(
+        [(m.header_offset, m.compress_size, m.file_size, m.CRC, m.compress_type) for m in members]
+    )
+
+    def records(wanted: Sequence[bool]) -> Records:
+        with (
+            _decoding(f"{path}: not a sound .npz file"),
+            reading(path),
+            open(path, "rb", buffering=2**18) as file,
+        ):
+            for index in np.flatnonzero(wanted).tolist():
+                offset, stored, size, checksum, method = places[index].tolist()
+                file.seek(offset)
+                local = file.read(30)  # It ends with the lengths of the two fields that come before the data.
+                file.seek(int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little"), 1)
+                yield (
+                    index,
+                    (names[index], file.read(_worth_sending(stored, size)), size, checksum, method),
+                    stored,
+                )
+
+    return Listing([path], keys, records, functools.partial(_decode_member, path))
 
 
-def _entry(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> ArrayEntry:
-    key = member.filename.removesuffix(".npy")
+def _worth_sending(stored: int, size: int) -> int:
+    return min(stored, 2 * _MAX_MATRIX_BYTES if size <= _MAX_MATRIX_BYTES else _MAX_HEADER)
 
+
+def _decode_member(path: Path, record: Any) -> np.ndarray:
+    member = zipfile.ZipInfo()
+    member.filename, data, member.file_size, member.CRC, member.compress_type = record
+    member.compress_size = len(data)
+    try:
+        with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
+            file = io.BytesIO(
+                packed.read(member.file_size if member.file_size <= _MAX_MATRIX_BYTES else _MAX_HEADER // 2)
+            )
+        return _matrix(file, _read_header(file, member.file_size))
+    except (*_DAMAGE, OSError) as error:
+        key = member.filename.removesuffix(".npy")
+        raise InputError(f"{path}: array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
+
+
+def _list_batch(path: Path, members: dict[str, zipfile.ZipInfo], root_diagonal: bool) -> Listing | None:
     @contextlib.contextmanager
-    def opened() -> Iterator[tuple[IO[bytes], _Header]]:
-        with _decoding(f"{path}: array {key!r} cannot be read"), archive.open(member) as file:
-            yield file, _read_header(file, member.file_size)
+    def opened(key: str) -> Iterator[tuple[IO[bytes], _Header]]:
+        place = f"{path}: array {key!r} cannot be read"
+        with (
+            _decoding(place),
+            reading(path),
+            zipfile.ZipFile(path) as archive,
+            archive.open(members[key]) as file,
+        ):
+            yield file, _read_header(file, members[key].file_size)
 
-    def read() -> np.ndarray:
-        with opened() as (file, header):
+    def shape(key: str) -> tuple[int, ...]:
+        with opened(key) as (_, header):
+            return header.shape
+
+    def read(key: str) -> np.ndarray:
+        with opened(key) as (file, header):
             return _read_array(file, header)
 
-    def slices() -> Iterator[np.ndarray]:
-        with opened() as (file, header):
+    def slices(key: str) -> Iterator[np.ndarray]:
+        with opened(key) as (file, header):
             if not header.column_major:
                 one_slice = header._replace(shape=header.shape[1:])
                 yield from (_read_array(file, one_slice) for _ in range(header.shape[0]))
-            elif member.file_size > _MAX_COLUMN_MAJOR_BYTES:
+            elif members[key].file_size > _MAX_COLUMN_MAJOR_BYTES:
                 raise ValueError("over 1 GB in Fortran order. Save np.ascontiguousarray(scores) instead")
             else:
                 yield from _read_array(file, header)
 
-    with opened() as (_, header):
-        return ArrayEntry(key, header.shape, read, slices)
+    return batches.list_batch(path, {key: shape(key) for key in members}, read, slices, root_diagonal)
 
 
 def _read_header(file: IO[bytes], size: int) -> _Header:
-    major, _ = np.lib.format.read_magic(file)
-    length = file.read(2 if major == 1 else 4)
-    header = _parse_header(major, length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
-    if header.dtype.hasobject:
-        raise ValueError(
-            "it holds pickled Python objects, which are never loaded. "
-            "Save one numeric array per sentence, with np.savez(path, **{id: matrix})"
-        )
+    start = file.read(8)
+    length = file.read(2 if start[6:7] == b"\1" else 4)
+    header = _parse_header(start + length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
     claimed, held = math.prod(header.shape) * header.dtype.itemsize, size - file.tell()
     if claimed != held or min(header.shape, default=0) < 0:
         raise ValueError(f"its header claims shape {header.shape} in {claimed:,} bytes, but {held:,} follow")
@@ -92,18 +154,37 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse_header(major: int, text: bytes) -> _Header:
+def _parse_header(text: bytes) -> _Header:
     """Parsing takes longer than reading a small matrix, and equally long sentences share their header."""
+    major, _ = np.lib.format.read_magic(file := io.BytesIO(text))
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
-        return _Header(*read(io.BytesIO(text)))
+        header = _Header(*read(file))
+    if header.dtype.hasobject:
+        raise ValueError(
+            "it holds pickled Python objects, which are never loaded. "
+            "Save one numeric array per sentence, with "
+            "np.savez(path, **{id: matrix}), and a batch's ids as np.array(ids, dtype=str)"
+        )
+    if header.dtype == "V2":
+        raise ValueError(
+            "NumPy stored it as raw bytes (|V2), as it does with bfloat16. "
+            "Cast it before saving, with np.asarray(scores, dtype=np.float32)"
+        )
+    return header
+
+
+def _matrix(file: IO[bytes], header: _Header) -> np.ndarray:
+    check_shape(header.shape)
+    # Any other type will be refused, and its items may be of any size.
+    return from_array(
+        _read_array(file, header) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype)
+    )
 
 
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:
-    if header.dtype.kind not in "iuf":  # It will be refused for its type, whose items may be of any size.
-        return np.empty((0, 0), header.dtype)
     data = file.read(math.prod(header.shape) * header.dtype.itemsize)
-    return np.frombuffer(data, header.dtype).reshape(header.shape, order="F" if header.column_major else "C")
+    return np.ndarray(header.shape, header.dtype, data, order="F" if header.column_major else "C")
 
 
 @contextlib.contextmanager

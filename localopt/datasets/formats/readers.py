@@ -1,33 +1,51 @@
 """Which reader takes which file."""
 
 import contextlib
+import itertools
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from localopt.datasets.files import reading, suffix_of
-from localopt.datasets.formats.delimited import read_delimited
-from localopt.datasets.formats.json_lines import read_json_lines
-from localopt.datasets.formats.numpy_files import read_npy, read_npz
-from localopt.datasets.formats.parquet_file import read_parquet
-from localopt.datasets.formats.safetensors_file import read_safetensors
-from localopt.datasets.formats.stored import Stored
+from localopt.datasets.formats.delimited import list_delimited
+from localopt.datasets.formats.json_files import list_json
+from localopt.datasets.formats.listing import Listing
+from localopt.datasets.formats.long_table import Part, list_table
+from localopt.datasets.formats.numpy_files import list_npy, list_npz
+from localopt.datasets.formats.parquet import list_parquet
+from localopt.datasets.formats.tensor_files import list_safetensors
 from localopt.errors import InputError
+from localopt.files import reading, suffix_of
 
-READERS: dict[str, Callable[[Path, bool], Iterator[Stored]]] = {
-    ".npz": read_npz,
-    ".npy": read_npy,
-    ".safetensors": read_safetensors,
-    ".parquet": read_parquet,
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json_lines),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
+READERS: dict[str, Callable[[Path, bool], Listing | Part]] = {
+    ".npz": list_npz,
+    ".npy": list_npy,
+    ".safetensors": list_safetensors,
+    ".parquet": list_parquet,
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), list_json),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), list_delimited),
 }
-PICKLES = (".pt", ".pth", ".pkl", ".pickle")
+"""Each is told whether the layout is root-diagonal, since cutting a padded batch to size depends on that."""
+_PICKLES = (".pt", ".pth", ".pkl", ".pickle")
+SUFFIXES = [*READERS, *_PICKLES]
 
 
-def read_stored(path: Path, root_diagonal: bool) -> Iterator[Stored]:
-    """A file's matrices. Cutting a padded batch to size is the one step that depends on the layout."""
-    found = False
+def list_files(paths: list[Path], root_diagonal: bool) -> list[Listing]:
+    """Long tables that follow each other are the parts of one table."""
+    listings = []
+    for is_part, group in itertools.groupby(
+        (_list(p, root_diagonal) for p in paths), lambda f: isinstance(f, Part)
+    ):
+        found = list(group)
+        listings += [list_table([f for f in found if isinstance(f, Part)])] if is_part else []
+        listings += [listing for listing in found if isinstance(listing, Listing)]
+    empty = [listing for listing in listings if not listing.keys]
+    # A tool that writes a table in parts may leave some of them with no bytes at all.
+    if refused := [e for e in empty if len(empty) == len(listings) or e.paths[0].stat().st_size]:
+        raise InputError(f"{refused[0].paths[0]}: no sentences")
+    return [listing for listing in listings if listing.keys]
+
+
+def _list(path: Path, root_diagonal: bool) -> Listing | Part:
     with reading(path):
         if _is_pickle(path):
             raise InputError(
@@ -39,18 +57,15 @@ def read_stored(path: Path, root_diagonal: bool) -> Iterator[Stored]:
         if suffix_of(path) not in READERS:
             hint = '. A treebank needs kind = "treebank"' if "conll" in suffix_of(path) else ""
             raise InputError(f"{path}: a score file's name must end in one of {', '.join(READERS)}{hint}")
-        for stored in READERS[suffix_of(path)](path, root_diagonal):
-            found = True
-            yield stored
-    if not found:
-        raise InputError(f"{path}: no sentences")
+        return READERS[suffix_of(path)](path, root_diagonal)
 
 
 def _is_pickle(path: Path) -> bool:
+    """This only chooses the message: no reader would load a pickle."""
     with open(path, "rb") as file:
         start = file.read(64)
     # A safetensors file opens with a length, whose bytes may be anything, and then a brace.
-    if suffix_of(path) in PICKLES or (
+    if suffix_of(path) in _PICKLES or (
         start[:1] == b"\x80" and b"\2" <= start[1:2] <= b"\5" and start[8:9] != b"{"
     ):
         return True

@@ -1,0 +1,178 @@
+"""Paired comparisons of trials, on the sentences that they share."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from localopt.analysis.lengths import length_bands
+from localopt.analysis.pairing import Pair, listed, pairs_across, pairs_within, shared_sentences, trial_named
+from localopt.errors import InputError
+from localopt.store.tables import Tables
+from localopt.trees.matrix import whole_number
+
+_RESAMPLES = 2000
+_CELLS_PER_BATCH = 2_000_000
+_EXAMPLES = 10
+_READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
+_READ += ["text", "uas", "climb_success_rate"]
+
+DIFFERENCES = {"uas": "uas_difference", "climb_success_rate": "success_difference"}
+
+
+class Comparison(NamedTuple):
+    pairs: pd.DataFrame
+    by_length: pd.DataFrame
+    examples: pd.DataFrame
+    """The sentences that differ most, for each pair."""
+
+
+def compare(a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed: int = 0) -> pd.DataFrame:
+    """Compare two runs, or the trials of one, on the sentences that they share.
+
+    Args:
+        a, b: Runs, or their folders. Trials of two runs pair by their dataset, swept values and labels.
+            With no `b`, the trials of `a` pair where they differ in one thing.
+        trials: The names of two trials, the first of `a` and the second of `b`, to compare just these.
+        seed: For the bootstrap.
+
+    Returns:
+        A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
+        `equal` or `more` optima, or overlapping intervals leave it `undecided`; and `log2_ratio`, the mean of
+        log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
+        Each of the last three has a 95% paired bootstrap interval, in columns that end in `_low` and `_high`.
+
+    Raises:
+        InputError: If no trials pair. The message says why.
+    """
+    first, second = _tables_of(a), None if b is None else _tables_of(b)
+    paired = paired_sentences(first, second, trials)
+    seed = whole_number("seed", seed, least=0)
+    return pd.DataFrame([_names(pair) | _statistics(both, seed) for pair, both in paired.items()])
+
+
+def compare_in_full(a: Tables, b: Tables | None, trials: Sequence[str] | None, seed: int) -> Comparison:
+    pairs, by_length, examples = [], [], []
+    for pair, both in paired_sentences(a, b, trials).items():
+        pairs.append(_names(pair) | _statistics(both, seed))
+        for band, own in both.groupby(length_bands(both.n_words), observed=True):
+            by_length.append(_names(pair) | {"words": band} | _statistics(own, seed))
+        gaps = _log2_ratios(both).abs().mask((both.optima_a == 0) != (both.optima_b == 0), np.inf)
+        most = both.loc[gaps[_order(both).abs() == 1].nlargest(_EXAMPLES).index]
+        shown = [
+            f"{name}_{side}"
+            for name in ("optima", "status", "uas")
+            for side in "ab"
+            if f"{name}_{side}" in most
+        ]
+        text = (
+            {"text": most.filter(regex="^text").bfill(axis=1).iloc[:, 0]}
+            if "text" in most or "text_a" in most
+            else {}
+        )
+        own = most[["sentence_id", "n_words", *shown]].assign(log2_ratio=_log2_ratios(most), **text)
+        examples.append(pd.concat([pd.DataFrame(_names(pair), index=own.index), own], axis=1))
+    return Comparison(pd.DataFrame(pairs), pd.DataFrame(by_length), pd.concat(examples, ignore_index=True))
+
+
+def _tables_of(run: Any) -> Tables:
+    if isinstance(run, str | os.PathLike):
+        return Tables.open(run)
+    if not isinstance(tables := getattr(run, "_tables", None), Tables):
+        raise InputError(f"compare takes runs or their folders, not {type(run).__name__}")
+    return tables
+
+
+def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) -> dict[Pair, pd.DataFrame]:
+    """Only pairs that share some sentence."""
+    other = b or a
+    if trials is not None:
+        if isinstance(trials, str) or len(trials) != 2:
+            raise InputError(f"trials must be the names of two trials, not {trials!r}")
+        pairs = [(trial_named(a, trials[0]).name, trial_named(other, trials[1]).name)]
+    else:
+        pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
+    ours, theirs = (
+        dict(list(run.frame("sentences", _READ).groupby("trial", observed=True))) for run in (a, other)
+    )
+    paired = {(x, y): shared_sentences(ours[x], theirs[y]) for x, y in pairs if x in ours and y in theirs}
+    if found := {pair: both for pair, both in paired.items() if len(both)}:
+        return found
+    names = [listed([trial.name for trial in run.record.trials]) for run in (a, other)]
+    if pairs:
+        cause = f"{pairs[0][0]} and {pairs[0][1]} share no counted sentence, going by ids and lengths"
+    elif b:
+        cause = (
+            f"no trial of {a.folder} ({names[0]}) has the dataset, "
+            f"swept values and labels of one of {b.folder} ({names[1]})"
+        )
+    else:
+        cause = f"{a.folder} has only one trial, so give a second run"
+    raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
+
+
+def _names(pair: Pair) -> dict[str, str]:
+    return {"trial_a": pair[0], "trial_b": pair[1]}
+
+
+def _order(both: pd.DataFrame) -> pd.Series:
+    """-1, 0 or 1 as b has fewer, equally many or more optima, and NaN where intervals overlap."""
+    order = pd.Series(np.nan, both.index).mask(both.optima_high_b < both.optima_low_a, -1)
+    order = order.mask(both.optima_low_b > both.optima_high_a, 1)
+    # Exact counts that round to one float may still differ.
+    level = both[order.isna() & (both.status_a == "exact") & (both.status_b == "exact")]
+    digits = zip(map(int, level.optima_exact_a), map(int, level.optima_exact_b), strict=True)
+    order[level.index] = [float((y > x) - (y < x)) for x, y in digits]
+    return order
+
+
+def _log2_ratios(both: pd.DataFrame) -> pd.Series:
+    """NaN where either has no tree."""
+    return np.log2(both.optima_b.where(both.optima_b > 0)) - np.log2(both.optima_a.where(both.optima_a > 0))
+
+
+def _statistics(both: pd.DataFrame, seed: int) -> dict[str, Any]:
+    order = _order(both)
+    row: dict[str, Any] = {"sentences": len(both)}
+    row |= {name: int((order == sign).sum()) for name, sign in (("fewer", -1), ("equal", 0), ("more", 1))}
+    row["undecided"] = int(order.isna().sum())
+    differences = {"log2_ratio": _log2_ratios(both)}
+    for column, name in DIFFERENCES.items():
+        if f"{column}_a" in both:
+            differences[name] = both[f"{column}_b"] - both[f"{column}_a"]
+    for name, values in differences.items():
+        weights = both.n_words if name == DIFFERENCES["uas"] else pd.Series(1, both.index)
+        ends = paired_interval(values.dropna().to_numpy(), weights[values.notna()].to_numpy(float), seed)
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+    return row
+
+
+def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> tuple[float, float, float]:
+    """The weighted mean of per-sentence differences, with its 95% bootstrap interval."""
+    size = len(differences)
+    if size < 2:
+        return (float(differences[0]) if size else math.nan), math.nan, math.nan
+    if (differences == differences[0]).all():
+        return (float(differences[0]),) * 3
+
+    def weighted_mean(places: np.ndarray, axis: int = -1) -> np.ndarray:
+        return weighted[places].sum(axis) / (size if is_plain else weights[places].sum(axis))
+
+    weighted, is_plain = differences * weights, (weights == 1).all()
+    # Plain percentiles are too narrow for few sentences, so they are widened as Student's t widens the
+    # normal.
+    reach = math.sqrt(size / (size - 1)) * stats.t.ppf(0.975, size - 1)
+    interval = stats.bootstrap(
+        (np.arange(size),),
+        weighted_mean,
+        n_resamples=_RESAMPLES,
+        batch=max(_CELLS_PER_BATCH // size, 1),
+        confidence_level=min(1 - 2 * stats.norm.sf(reach), 0.9999),
+        method="percentile",
+        rng=np.random.default_rng(seed),
+    ).confidence_interval
+    return float(weighted_mean(np.arange(size))), float(interval.low), float(interval.high)

@@ -1,0 +1,122 @@
+"""Groups of replicates: the trials that repeat one experiment, with their mean, spread and interval."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import special
+
+from localopt.analysis.schemas import GROUP, as_table, trial_columns
+from localopt.config.settings import PATH_KEYS
+from localopt.measures.count_summary import PERCENTILES
+from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.tables import as_frame
+from localopt.wording import setting_text
+
+
+def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
+    """For each trial, the swept values and labels that tell its experiment from others.
+
+    A replicate is none of them. Nor is a file's path, where the other values tell the trials apart without
+    it.
+    """
+    needs_paths = {
+        dataset: not told_apart([t for t in manifest.trials if t.dataset == dataset])
+        for dataset in {t.dataset for t in manifest.trials}
+    }
+    return [
+        {
+            name: value
+            for name, value in trial.swept.items()
+            if name not in manifest.replicates and (needs_paths[trial.dataset] or not is_path(trial, name))
+        }
+        for trial in manifest.trials
+    ]
+
+
+def is_path(trial: TrialRecord, name: str) -> bool:
+    return name in PATH_KEYS and name not in trial.labels
+
+
+def told_apart(trials: list[TrialRecord]) -> bool:
+    """Whether one dataset's trials differ in more than their paths."""
+    others = {repr([item for item in trial.swept.items() if not is_path(trial, item[0])]) for trial in trials}
+    return len(others) == len(trials)
+
+
+def named(dataset: str, values: dict[str, Any]) -> str:
+    shown = ", ".join(f"{name}={setting_text(value)}" for name, value in values.items())
+    return f"{dataset} ({shown})" if values else dataset
+
+
+def group_numbers(manifest: Manifest) -> np.ndarray:
+    """Each trial's group. They are numbered in order of appearance."""
+    keys = [
+        repr((trial.dataset, axes)) for trial, axes in zip(manifest.trials, axes_of(manifest), strict=True)
+    ]
+    return pd.factorize(np.array(keys, object))[0]
+
+
+def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
+    """The mean of `value` in each group, with Student's 95% interval, which is honest for a few
+    replicates."""
+    stats = values.groupby(by, sort=False).agg(
+        replicates=("value", "count"),
+        mean=("value", "mean"),
+        sd=("value", "std"),
+        estimated=("estimated", "any"),
+    )
+    margin = special.stdtrit(stats.replicates - 1, 0.975) * stats.sd / np.sqrt(stats.replicates)
+    return stats.assign(low=stats["mean"] - margin, high=stats["mean"] + margin).reset_index()
+
+
+def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
+    """A row per trial, by its `place`, and `metric`. Counts become logarithms, of which that of 0 is null."""
+    parts = []
+    for name in summary.columns[leading:]:
+        if name.endswith("_estimated"):
+            continue
+        value, estimated = summary[name].to_numpy(float, na_value=np.nan), False
+        if name in PERCENTILES:
+            value, estimated = (
+                np.log2(np.where(value > 0, value, np.nan)),
+                summary[f"{name}_estimated"].to_numpy(bool, na_value=False),
+            )
+        metric = f"log2_{name}" if name in PERCENTILES else name
+        parts.append(
+            pd.DataFrame(
+                {"place": np.arange(len(summary)), "metric": metric, "value": value, "estimated": estimated}
+            )
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def group_statistics(manifest: Manifest, summary: pd.DataFrame) -> pd.DataFrame:
+    """A row per `group`, by its number, and `metric`."""
+    values = metric_values(summary, trial_columns(manifest.trials).num_columns)
+    values["group"] = group_numbers(manifest)[values.place]
+    return with_intervals(values, ["group", "metric"]).sort_values("group", kind="stable", ignore_index=True)
+
+
+def groups_table(manifest: Manifest, summary: pa.Table) -> pa.Table:
+    numbers, stats = group_numbers(manifest), group_statistics(manifest, as_frame(summary))
+    members: dict[int, list[TrialRecord]] = {}
+    for number, trial in zip(numbers.tolist(), manifest.trials, strict=True):
+        members.setdefault(number, []).append(trial)
+    # A path that differs between a group's replicates is null.
+    first = [
+        own[0].model_copy(
+            update={
+                "swept": {
+                    name: value if all(other.swept[name] == value for other in own) else None
+                    for name, value in own[0].swept.items()
+                    if name not in manifest.replicates
+                }
+            }
+        )
+        for own in members.values()
+    ]
+    return as_table(
+        trial_columns(first).drop_columns(["trial"]), stats.group.to_numpy(), dict(stats.items()), GROUP
+    )

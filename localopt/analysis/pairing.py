@@ -1,0 +1,128 @@
+"""Which trials to compare with which, and on which sentences."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from localopt.analysis.groups import axes_of, is_path
+from localopt.config.schema import nearest
+from localopt.errors import InputError
+from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.tables import Tables
+
+Pair = tuple[str, str]
+
+_MOST_PAIRS = 100
+_MISMATCHES = 0.1
+"""Where more of the shared ids differ in length, the others agree by chance."""
+
+
+def trial_named(run: Tables, name: str | None) -> TrialRecord:
+    """With no name, the run's only trial."""
+    trials = {trial.name: trial for trial in run.record.trials}
+    if name in trials or (name is None and len(trials) == 1):
+        return trials[name or next(iter(trials))]
+    cause = "name one of its trials" if name is None else f"no trial is named {name!r}{nearest(name, trials)}"
+    raise InputError(f"{run.folder}: {cause}. It has {listed(list(trials))}")
+
+
+def listed(names: Sequence[str]) -> str:
+    return "; ".join(names[:8]) + (f"; and {len(names) - 8:,} more" if len(names) > 8 else "")
+
+
+def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
+    """Trials of one dataset whose swept values and labels do not conflict. Paths only settle what those leave
+    open."""
+    if len(a.trials) == len(b.trials) == 1:
+        return [(a.trials[0].name, b.trials[0].name)]
+    is_renamed = all(len({trial.dataset for trial in run.trials}) == 1 for run in (a, b))
+    # A value that all trials of each run share, such as the parser's name, is what the two runs differ in.
+    telling = {name for run in (a, b) for name in _varying(run.trials)}
+    ours, theirs = ([(trial, _identity(trial, telling)) for trial in run.trials] for run in (a, b))
+    pairs = []
+    for dataset in dict.fromkeys(trial.dataset for trial in a.trials):
+        own, others = (
+            [item for item in side if is_renamed or item[0].dataset == dataset] for side in (ours, theirs)
+        )
+        shared = sorted(set(own[0][1]).intersection(*(values for _, values in others[:1])))
+        matches: dict[str, tuple[list[TrialRecord], list[TrialRecord]]] = defaultdict(lambda: ([], []))
+        for side, items in enumerate((own, others)):
+            for trial, values in items:
+                matches[repr([values[name] for name in shared])][side].append(trial)
+        for first, second in matches.values():
+            pairs += _settled_by_paths(first, second)
+    return pairs
+
+
+def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
+    own = {name: value for name, value in trial.swept.items() if name in telling and not is_path(trial, name)}
+    return {name: float(value) if type(value) is int else value for name, value in own.items()}
+
+
+def _varying(trials: Sequence[TrialRecord]) -> set[str]:
+    values = defaultdict(set)
+    for trial in trials:
+        for name, value in trial.swept.items():
+            values[trial.dataset, name].add(repr(value))
+    return {name for (_, name), seen in values.items() if len(seen) > 1}
+
+
+def _settled_by_paths(first: list[TrialRecord], second: list[TrialRecord]) -> list[Pair]:
+    if len(first) <= 1 or len(second) <= 1:
+        return [(one.name, other.name) for one in first for other in second]
+    by_values = {repr(other.swept): other for other in second}
+    if same := [(one.name, by_values[repr(one.swept)].name) for one in first if repr(one.swept) in by_values]:
+        return same
+    return (
+        [(one.name, other.name) for one, other in zip(first, second, strict=True)]
+        if len(first) == len(second)
+        else []
+    )
+
+
+def pairs_within(manifest: Manifest) -> list[Pair]:
+    """Trials that differ in their dataset or in one axis, and in nothing else. Failing that, replicates."""
+    varying = _varying(manifest.trials)
+    points = [
+        {
+            name: value
+            for name, value in trial.swept.items()
+            if name in varying and (name in axes or name in manifest.replicates)
+        }
+        for trial, axes in zip(manifest.trials, axes_of(manifest), strict=True)
+    ]
+    lines: dict[Any, list[str]] = defaultdict(list)
+    for trial, point in zip(manifest.trials, points, strict=True):
+        lines["dataset", repr(point)].append(trial.name)
+        for axis in point.keys() - set(manifest.replicates):
+            lines[axis, trial.dataset, repr([item for item in point.items() if item[0] != axis])].append(
+                trial.name
+            )
+    chosen = [line for line in lines.values() if len(line) > 1] or [[trial.name for trial in manifest.trials]]
+    order = {trial.name: place for place, trial in enumerate(manifest.trials)}
+    if sum(len(line) * (len(line) - 1) // 2 for line in chosen) > _MOST_PAIRS:
+        pairs = [(line[0], other) for line in chosen for other in line[1:]]
+    else:
+        pairs = [pair for line in chosen for pair in itertools.combinations(line, 2)]
+    return sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]]))
+
+
+def shared_sentences(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
+    """The sentences of two trials that are the same, with the suffixes _a and _b. Failures are left out."""
+    suffixes = "_a", "_b"
+    both = a.merge(b, on="sentence_id", suffixes=suffixes)
+    same_lengths = len(a) == len(b) and a.n_words.nunique() > 2 and a.n_words.tolist() == b.n_words.tolist()
+    if both.empty and same_lengths:  # One of them has the treebank's ids, and the other its own.
+        both = a.merge(b.assign(sentence_id=a.sentence_id.to_numpy()), on="sentence_id", suffixes=suffixes)
+    both = both[(both.status_a != "failed") & (both.status_b != "failed")]
+    differs = (both.n_words_a != both.n_words_b).to_numpy(bool)
+    if "text_a" in both and "text_b" in both:
+        texts = [both[name].fillna("").str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b")]
+        differs = differs | (
+            (texts[0] != texts[1]) & (texts[0] != "") & (texts[1] != "") & (differs.any())
+        ).to_numpy(bool)
+    keep = ~differs if differs.sum() <= max(_MISMATCHES * len(both), 1) else differs & False
+    return both[keep].assign(n_words=both.n_words_a[keep].astype(int))

@@ -1,0 +1,1 @@
+"""Dask and batch queues: connect, dispatch and survive. Nothing here knows of sentences."""

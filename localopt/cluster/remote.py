@@ -1,0 +1,58 @@
+"""The function that every task starts in. It must run on a worker that lacks this package."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from localopt.errors import RunError
+
+DONE, FAILED, REFUSED = "done", "failed", "refused"
+"""How a task ended: with a result, with an error of its own, or with a fault of the input."""
+
+
+@functools.cache
+def remote_entry() -> Callable[..., Any]:
+    """A nested function is sent by value, so calling it imports nothing of ours."""
+
+    def run_task(build: str, payload: bytes, *shared: bytes) -> Any:
+        """A string if the worker is unfit. Else the worker, the start, the seconds, the outcome and its
+        content."""
+        import pickle
+        import time
+
+        from distributed import get_worker
+
+        try:
+            from localopt.errors import InputError, NotEnoughMemory
+            from localopt.version import build_id
+
+            if build_id() != build:
+                return f"has another version of localopt: {build_id()}, where this is {build}"
+            if not payload:
+                return None
+            prepare, work = pickle.loads(payload)
+        except ImportError as error:
+            return f"does not have this version of localopt installed ({error})"
+        worker = get_worker()
+        prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
+        started, clock = time.time(), time.perf_counter()
+        outcome: tuple[str, bytes | str]
+        try:
+            outcome = DONE, pickle.dumps(work(*shared), pickle.HIGHEST_PROTOCOL)
+        except InputError as error:
+            outcome = REFUSED, str(error)
+        except NotEnoughMemory as error:
+            outcome = FAILED, str(error)
+        except MemoryError:
+            outcome = FAILED, "the worker ran out of memory. Lower count.max_states"
+        except Exception as error:
+            outcome = FAILED, f"{type(error).__name__}: {error}"
+        return worker.address, started, time.perf_counter() - clock, *outcome
+
+    return run_task
+
+
+def unwrap(answer: Any, worker: str = "that joined") -> Any:
+    if isinstance(answer, str):
+        raise RunError(f"the worker {worker} {answer}. Install the same version on every worker")
+    return answer

@@ -1,0 +1,24 @@
+"""How Dask is set up on the clusters that localopt starts itself."""
+
+import importlib.util
+
+LOOPBACK = "127.0.0.1"
+
+DASK_SETTINGS = {
+    # The dispatcher retries, since it can divide a task and Dask cannot.
+    "distributed.scheduler.allowed-failures": 0,
+    # A count's memory cannot be spilled, so a worker that paused for it would never go on.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.target": False,
+    # Dask's watch on itself, many times a second in every process, would take the time from counting.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
+
+def has_dashboard() -> bool:
+    return importlib.util.find_spec("bokeh") is not None

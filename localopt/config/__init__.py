@@ -1,0 +1,1 @@
+"""A config: its keys, how it is read, and the trials that its sweep makes."""

@@ -1,0 +1,147 @@
+"""The config's keys, and the messages for getting them wrong."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    create_model,
+    field_validator,
+    model_validator,
+)
+
+from localopt.config.settings import DatasetSettings, FilePath, Positive, Settings, Whole
+from localopt.errors import InputError
+
+Table = TypeVar("Table", bound=Settings)
+
+
+class SweepSettings(Settings):
+    grid: dict[str, list[Any]] = Field(default_factory=dict)
+    zip: dict[str, list[Any]] = Field(default_factory=dict)
+    replicates: list[str] = Field(default_factory=lambda: ["seed"])
+
+
+class ClusterSettings(Settings):
+    kind: Literal["local", "scheduler", "slurm", "pbs", "sge", "lsf"] = "local"
+    workers: Positive | None = None
+    split: Literal["auto", "always"] = "auto"
+    address: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    timeout: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> "ClusterSettings":
+        if self.kind == "scheduler" and not self.address:
+            raise ValueError('kind = "scheduler" needs an `address`, such as "tcp://127.0.0.1:8786"')
+        # A stated kind may override a config that was written for another.
+        if "kind" not in self.model_fields_set and (self.address or self.options):
+            raise ValueError("`address` and `options` need a `kind` other than the default, which is local")
+        return self
+
+    @property
+    def is_queue(self) -> bool:
+        return self.kind not in ("local", "scheduler")
+
+
+class Config(Settings):
+    """The keys that every config has. `Schema` adds a table for each measure that has settings."""
+
+    name: str
+    seed: Whole = 0
+    paths_from: FilePath
+    """The folder that relative paths start from."""
+    datasets: dict[str, SerializeAsAny[DatasetSettings]] = Field(min_length=1)
+    sweep: SweepSettings = SweepSettings()
+    cluster: ClusterSettings = ClusterSettings()
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str) -> str:
+        if not name.strip(". ") or set(name) & set("/\\\0") or len(name.encode(errors="replace")) > 200:
+            raise ValueError("it names the run's folder, so it must be a plain name, with no slash")
+        return name
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.paths_from)
+
+
+class Schema:
+    """A config's keys, given the kinds of dataset and the measures' tables."""
+
+    def __init__(
+        self, kinds: Mapping[str, type[DatasetSettings]], tables: Mapping[str, type[Settings]]
+    ) -> None:
+        self._kinds, self.tables = kinds, tables
+        fields: dict[str, Any] = {name: (table, table()) for name, table in tables.items()}
+        self._model: type[Config] = create_model("Config", __base__=Config, **fields)
+
+    def validate(self, table: dict[str, Any]) -> Config:
+        datasets = table.get("datasets")
+        if isinstance(datasets, dict):
+            table = table | {"datasets": {name: self._dataset(name, own) for name, own in datasets.items()}}
+        return self._checked(self._model, table)
+
+    def _dataset(self, name: str, settings: Any) -> DatasetSettings:
+        if not isinstance(settings, dict) or not name.strip():
+            raise InputError(
+                f"datasets.{name}: each dataset needs a table of its own, such as [datasets.parser]"
+            )
+        kind = settings.get("kind")
+        if not isinstance(kind, str) or kind not in self._kinds:
+            cause = "missing" if kind is None else f"{kind!r} is unknown{nearest(str(kind), self._kinds)}"
+            misspelt = difflib.get_close_matches("kind", settings, 1) if kind is None else []
+            found = f" (found {misspelt[0]!r})" if misspelt else ""
+            raise InputError(f"datasets.{name}.kind: {cause}{found}. The kinds are {', '.join(self._kinds)}")
+        return self._checked(self._kinds[kind], settings, "datasets", name)
+
+    def _checked(self, model: type[Table], table: dict[str, Any], *place: str) -> Table:
+        try:
+            return model.model_validate(table)
+        except ValidationError as error:
+            # A misspelt key explains a missing one, so it goes first.
+            faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            lines = (
+                f"{'.'.join(map(str, (*place, *f['loc'])))}: {self._cause(model, dict(f))}"
+                for f in faults[:10]
+            )
+            raise InputError("\n".join(lines)) from None
+
+    def _cause(self, model: type[BaseModel], fault: dict[str, Any]) -> str:
+        if fault["type"] == "extra_forbidden":
+            *tables, key = fault["loc"]
+            for table in tables:
+                model = type(model.model_fields[table].default)
+            if hint := nearest(key, model.model_fields) or self._home_of(key):
+                return f"unknown key{hint}"
+            return f"unknown key. The keys here are {', '.join(model.model_fields)}"
+        if fault["type"] == "missing":
+            return "missing"
+        if fault["type"] == "value_error":
+            return str(fault["ctx"]["error"])
+        cause = "should be a table" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
+        cause = (
+            cause.removeprefix("Input ").replace(" after validation, not 0", "").replace("Dictionary", "It")
+        )
+        return f"{cause}, not {repr(fault['input'])[:80]}"
+
+    def _home_of(self, key: str) -> str:
+        """For a key that stands in the wrong table."""
+        for name, field in self._model.model_fields.items():
+            if name == key:
+                return " (it belongs at the top, above the first table)"
+            if isinstance(field.default, Settings) and key in type(field.default).model_fields:
+                return f" (did you mean '{name}.{key}'?)"
+        return ""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    return "".join(
+        f" (did you mean {match!r}?)" for match in difflib.get_close_matches(word.lower(), choices, 1)
+    )

@@ -1,0 +1,124 @@
+"""From a score file's record to a checked `[head, dependent]` matrix. This runs on the workers."""
+
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from localopt.datasets import oddities
+from localopt.datasets.base import Model
+from localopt.datasets.conll import Block, parse_block
+from localopt.datasets.formats.listing import BadMatrix, Decoder
+from localopt.datasets.gold import SORTING_HINT
+from localopt.datasets.layout import NO_SIGN, Layout, Reading, settle, sign_of
+from localopt.datasets.sentence import Sentence
+from localopt.errors import InputError
+from localopt.trees.matrix import tidied
+
+Values = Literal["log", "probability"]
+
+
+class Source(NamedTuple):
+    """How to read the records of one file."""
+
+    path: Path
+    decode: Decoder
+    reading: Reading | None
+    """None for a file of one matrix, which settles its own layout."""
+    named_axes: bool
+    prefix: str
+    """For faults, where the dataset has several files."""
+
+
+class Decoding(NamedTuple):
+    """The settings that give a file's numbers their meaning."""
+
+    layout: Layout
+    values: Values = "log"
+    forbidden_below: float | None = None
+    root_bias: float = 0.0
+    gold_by_position: bool = False
+
+    def sentences(self, positions: np.ndarray, records: list[Any], model: Model | None) -> list[Sentence]:
+        return [self._sentence(p, *record) for p, record in zip(positions.tolist(), records, strict=True)]
+
+    def _sentence(
+        self, position: int, name: str, source: Source, record: Any, gold: Block | None
+    ) -> Sentence:
+        findings = np.zeros(oddities.N_FINDINGS)
+        findings[oddities.POSITION] = position
+        sentence = Sentence(position, name, None, findings=findings)
+        try:
+            values = source.decode(record)
+        except BadMatrix as fault:
+            sentence.n_words, sentence.error = fault.n_words, source.prefix + str(fault)
+        else:
+            values = self.without_forbidden(values)
+            findings[oddities.SIGN] = sign = self.sign(source.path, name, values)
+            if source.named_axes:
+                findings[oddities.ARCS_TO_ROOT] = np.count_nonzero(values[:, 0] > -np.inf)
+            reading = source.reading or settle(source.path, self.layout, [sign], [name])
+            try:
+                values = np.ascontiguousarray(reading.orient(values))
+                sentence.n_words = max(len(values) - 1, 0)
+                sentence.matrix = self.log_scores(values, findings)
+            except InputError as error:
+                sentence.error = source.prefix + str(error)
+        if gold:
+            self._attach(sentence, gold, source.path)
+            findings[oddities.HAS_TREE] = sentence.gold is not None
+        return sentence
+
+    def sign_of_record(self, source: Source, name: str, record: Any) -> int:
+        try:
+            return self.sign(source.path, name, self.without_forbidden(source.decode(record)))
+        except BadMatrix:
+            return NO_SIGN
+
+    def without_forbidden(self, values: np.ndarray) -> np.ndarray:
+        return (
+            values
+            if self.forbidden_below is None
+            else np.where(values < self.forbidden_below, -np.inf, values)
+        )
+
+    def sign(self, place: object, name: str, values: np.ndarray) -> int:
+        if self.values == "probability":
+            if len(negative := values[(values < 0) & (values > -np.inf)]):
+                raise InputError(
+                    f"{place}: sentence {name!r} has the score {negative[0]:g}, which contradicts "
+                    'values = "probability". If that is a mask, set forbidden_below = 0'
+                )
+            values = np.where(values == 0, -np.inf, values)
+        return sign_of(np.ascontiguousarray(values, np.float64), self.layout == "root-diagonal")
+
+    def log_scores(self, values: np.ndarray, findings: np.ndarray) -> np.ndarray:
+        """`values` is a C-ordered `[head, dependent]` array, and is used up."""
+        oddities.find_oddities(np.asarray(values, np.float64), self.values == "probability", findings)
+        matrix = tidied(values)
+        if self.values == "probability":
+            matrix = np.maximum(matrix, 0)
+            with np.errstate(divide="ignore"):
+                logs = np.log(matrix)
+                # Two close probabilities can share a rounded logarithm, and a false tie could change the
+                # count.
+                is_rounded = len(np.unique(logs)) < len(np.unique(matrix))
+                matrix = np.log(matrix.astype(np.longdouble)) if is_rounded else logs
+        if self.root_bias:
+            matrix[0] += self.root_bias
+        return matrix
+
+    def _attach(self, sentence: Sentence, gold: Block, scores: Path) -> None:
+        sentence.annotated = annotated = parse_block(gold)
+        sentence.gold, n_words = annotated.tree(), len(annotated.words)
+        if sentence.n_words in (None, n_words):
+            return
+        hints = [SORTING_HINT] if self.gold_by_position else []
+        if sentence.n_words == n_words + 1:
+            hints.append("If a batch's `lengths` count the root, subtract 1, or save `mask` in their place")
+        raise InputError(
+            f"{gold.path}, line {annotated.lines[0]}: "
+            f"sentence {sentence.sentence_id!r} has {n_words} words, but its "
+            f"scores in {scores} (at position {sentence.position}) are for {sentence.n_words}"
+            + "".join(f". {hint}" for hint in hints)
+        )

@@ -1,0 +1,104 @@
+"""One matrix as a grid of text, perhaps under a title and with labels beside it."""
+
+import csv
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from localopt.datasets.formats.listing import check_shape, check_words, shape_of_rows
+from localopt.datasets.formats.long_table import COLUMNS
+from localopt.datasets.formats.numerals import CELL, Numerals
+from localopt.errors import InputError
+from localopt.trees.matrix import MAX_WORDS
+
+_CELL = re.compile(CELL, re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(\s|$|[a-z])")
+"""A spreadsheet's error, such as #DIV/0! or #N/A, is a cell and no comment."""
+
+Row = tuple[int, list[str]]
+
+
+def read_grid(path: Path, lines: list[tuple[int, str]]) -> np.ndarray:
+    lines = [(number, text.strip(" ")) for number, text in lines if not _COMMENT.match(text)]
+    last = lines[-1][1] if lines else ""
+    separator = next((mark for mark in "\t;,|" if mark in last), " ")
+    try:
+        cells = csv.reader(
+            (text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        rows = _without_labels([(lines[cells.line_num - 1][0], row) for row in cells])
+    except csv.Error as error:
+        raise InputError(f"{path}, line {lines[cells.line_num - 1][0]}: {error}") from None
+    if not rows:
+        raise InputError(f"{path}: no sentences, since no line holds scores")
+    check_words(max(len(rows[0][1]) - 2, 1))
+    if len(rows) > MAX_WORDS + 2:
+        raise InputError(
+            f"{path}, line {rows[MAX_WORDS + 2][0]}: too many rows for one matrix. "
+            "A long table needs the header " + ", ".join(COLUMNS)
+        )
+    numerals = Numerals(path, separator)
+    flat = pa.array([cell for _, row in rows for cell in row], pa.string())
+    numbers = numerals.scores(flat, [number for number, row in rows for _ in row])
+    numerals.check_not_grouped()
+    values = _without_spare_cells(path, numbers.reshape(shape_of_rows([row for _, row in rows])))
+    check_shape(values.shape)
+    return values
+
+
+def _without_labels(rows: list[Row]) -> list[Row]:
+    """Drop titles, a row of labels and, if its corner is empty or missing, the column of labels
+    below that."""
+
+    def is_text(cell: str) -> bool:
+        return not _CELL.fullmatch(cell) and not cell.lstrip().startswith("#")
+
+    def is_heading(row: Row) -> bool:
+        filled = [cell for cell in row[1] if cell.strip()]
+        return bool(filled) and (
+            all(map(is_text, filled)) or (len(row[1]) != len(rows[-1][1]) and is_text(filled[0]))
+        )
+
+    def has_row_labels(header: list[str], body: list[Row]) -> bool:
+        is_named = all(is_text(row[0]) for _, row in body) or _counts_up([row[0] for _, row in body])
+        return is_named and (len(header) < len(body[0][1]) or not header[0].strip() or is_text(body[0][1][0]))
+
+    # Blank rows may stand between titles, and the last title may be the row of labels.
+    top = list(itertools.takewhile(lambda row: is_heading(row) or not "".join(row[1]).strip(), rows))
+    n_headings = max((place + 1 for place, row in enumerate(top) if is_heading(row)), default=0)
+    header, body = rows[n_headings - 1][1] if n_headings else None, rows[n_headings:]
+    filled = [row for row in body if "".join(row[1]).strip()]
+    if len(filled) > 1:
+        first, others = filled[0][1], filled[1:]
+        if (
+            not first[0].strip() and _counts_up(first[1:]) and has_row_labels(first, others)
+        ):  # As pandas writes.
+            return [(number, row[1:]) for number, row in others]
+        if len(others) == len(first) and _counts_up(first):  # No layout has more rows than columns.
+            return others
+    if header and filled and has_row_labels(header, filled):
+        return [(number, row[1:]) for number, row in filled]
+    return filled if filled and len(filled) == len(filled[0][1]) else body
+
+
+def _counts_up(cells: Sequence[str]) -> bool:
+    labels = [cell.strip() for cell in cells]
+    return len(labels) > 1 and any(labels == [str(first + n) for n in range(len(labels))] for first in (0, 1))
+
+
+def _without_spare_cells(path: Path, values: np.ndarray) -> np.ndarray:
+    """Labels that count up, and a separator at each line's end, would pass for scores of shape n x (n+1)."""
+    rows, columns = values.shape
+    if rows != columns and rows > 2 and _counts_up([f"{cell:g}" for cell in values[:, 0]]):
+        raise InputError(
+            f"{path}: the first column counts up, like labels. Save the scores alone, or with a header"
+        )
+    if columns == rows + 1 > 2 and np.isnan(values[:, -1]).all():
+        if np.isfinite(values[0]).any() and np.isfinite(values[:, 0]).any():
+            raise InputError(f"{path}: the last column is empty. Does every line end with a separator?")
+        return values[:, :-1].copy()  # Read as n x (n+1), it would have no tree.
+    return values

@@ -1,0 +1,79 @@
+"""What a reader gives: a file's sentences as records, which a worker decodes into matrices as they are
+stored."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localopt.errors import InputError
+from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, as_floats, length_fault
+
+Decoder = Callable[[Any], np.ndarray]
+"""Gives a new two-dimensional array of floats. Raises BadMatrix, or InputError for a fault of the whole file.
+"""
+Records = Iterator[tuple[int, Any, int]]
+"""Each wanted sentence's index in the listing, its record, and that record's size in bytes."""
+
+
+class Listing(NamedTuple):
+    paths: list[Path]
+    keys: Sequence[str | None]
+    """Each sentence's id, where the file gives one."""
+    records: Callable[[Sequence[bool]], Records]
+    decode: Decoder
+    notes: Sequence[str] = ()
+    doubt: str | None = None
+    """A warning that gold trees make needless."""
+    named_axes: bool = False
+    """Whether the file itself says that rows are heads."""
+    whole_file: bool = False
+    spans_files: bool = False
+
+
+class BadMatrix(Exception):
+    """One sentence cannot be counted, but the rest of its file can."""
+
+    def __init__(self, fault: str, n_words: int | None = None) -> None:
+        super().__init__(fault)
+        self.n_words = n_words
+
+
+def check_words(n_words: int) -> None:
+    if fault := length_fault(n_words):
+        raise BadMatrix(fault, n_words if n_words < EXACT_FLOAT_LIMIT else None)
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse a shape that no layout could use. Readers ask before they allocate."""
+    if len(shape) != 2 or (max(shape) > MAX_WORDS + 1 and shape[1] - shape[0] not in (0, 1)):
+        raise BadMatrix(f"the matrix is not square: its shape is {shape}")
+    if max(shape) > MAX_WORDS + 1:
+        check_words(shape[1] - 1)
+
+
+def from_array(array: np.ndarray | int) -> np.ndarray:
+    """A reader that already knows a sentence to be too long or empty gives its number of words instead."""
+    if isinstance(array, int):
+        check_words(array)
+    assert isinstance(array, np.ndarray)
+    check_shape(array.shape)
+    try:
+        return as_floats(array)
+    except InputError as error:
+        raise BadMatrix(str(error)) from None
+
+
+def shape_of_rows(rows: Sequence[Sequence[object]]) -> tuple[int, int]:
+    for number, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]):
+            raise BadMatrix(
+                f"the matrix is not square: row 1 has {len(rows[0])} cells, and row {number} has {len(row)}"
+            )
+    return len(rows), len(rows[0]) if rows else 0
+
+
+def would_round(floats: np.ndarray) -> bool:
+    """Whether these may be integers that float64 has rounded into ties, so that they need a wider type."""
+    return bool(((np.abs(floats) >= EXACT_FLOAT_LIMIT) & (np.abs(floats) <= 2.0**64)).any())

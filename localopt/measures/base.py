@@ -1,0 +1,142 @@
+"""What a measure provides: its settings, its columns, its computation and its summary."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from localopt.config.settings import Settings
+from localopt.datasets.sentence import Sentence
+
+TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+Setup = Mapping[str, Any]
+"""A trial's settings by dotted key, such as "seed" and "count.single_root"."""
+Columns = Mapping[str, Any]
+"""By name, a list or an array with a value for each row. None and NaN are null."""
+Types = Mapping[str, pa.DataType]
+
+
+class ExtraTable(NamedTuple):
+    """A table with several rows per sentence. The measure gives them as lists of dicts, under the table's
+    name."""
+
+    name: str
+    columns: Types
+
+
+class Piece(NamedTuple):
+    """The result of one task of a divided sentence. The last two fields are for `Measure.serves`."""
+
+    result: str
+    states: int
+    variant: int
+
+
+class Divided(NamedTuple):
+    """A sentence that is too costly for one task."""
+
+    position: int
+    pieces: dict[int, Callable[[], Piece]]
+    """By entry word."""
+    join: Callable[[dict[int, str]], pa.Table]
+    """Makes the sentence's row from the pieces' results."""
+
+
+class Measured(NamedTuple):
+    rows: pa.Table
+    divided: Sequence[Divided] = ()
+    failed: Sequence[tuple[int, str]] = ()
+    """Positions, each with the reason."""
+
+
+class Measure(ABC):
+    name: str
+    """Names its table in the config, its stored work and its tasks."""
+    version = 1
+    """Raise it when a change alters any stored result."""
+    settings: type[Settings] | None = None
+    depends_on: tuple[str, ...] = ()
+    """The dotted keys that its results depend on. Stored work is keyed by these and the matrices alone."""
+    uses_gold = False
+    """Whether it also looks at gold trees or words."""
+
+    columns: ClassVar[Types] = {}
+    """What it adds to the sentence table."""
+    gold_columns: ClassVar[Types] = {}
+    """What it adds where there are gold trees."""
+    table: ExtraTable | None = None
+    summary_columns: ClassVar[Types] = {}
+
+    def applies(self, setup: Setup, has_gold: bool) -> bool:
+        return True
+
+    @abstractmethod
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        """Runs on a worker, for sentences that have a matrix. The result must depend on nothing else."""
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """One trial's summary columns, from `n_words` and the columns in `summarised`, failures left out."""
+        return {}
+
+    # The rest has defaults that suit most measures.
+
+    index_columns: tuple[str, ...] = ()
+    """The stored columns that `serves` needs."""
+    blank: ClassVar[Columns] = {}
+    """What stands for the stored row of a sentence that failed."""
+
+    @property
+    def summarised(self) -> Sequence[str]:
+        """The columns that `summarise` needs. They come as floats, with NaN for null."""
+        return [name for name, kind in {**self.columns, **self.gold_columns}.items() if kind != TEXT]
+
+    @property
+    def stored(self) -> Types:
+        """What `compute` gives."""
+        extra = {self.table.name: pa.list_(pa.struct(self.table.columns))} if self.table else {}
+        return {**self.columns, **self.gold_columns, **extra}
+
+    def run(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool | None) -> Measured:
+        """`always_divide` is None where there are no other workers to hand a sentence to."""
+        return Measured(
+            self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
+        )
+
+    def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
+        arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
+        return pa.table({"position": as_array(positions, WHOLE), **arrays})
+
+    def variant(self, setup: Setup) -> int:
+        """Stands for further settings, on which only some of the results depend."""
+        return 0
+
+    def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:
+        """Which of the stored rows under the right key are what these settings would give."""
+        return slice(None)
+
+    def finish(self, rows: pa.Table, n_words: np.ndarray) -> Columns:
+        """From stored rows to the sentence table's columns."""
+        return dict(zip(rows.column_names, rows.columns, strict=True))
+
+    def finish_table(self, rows: pa.Table) -> Columns:
+        """The same for the extra table."""
+        return dict(zip(rows.column_names, rows.columns, strict=True))
+
+
+def as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values if values.type == kind else values.cast(kind)
+    return pa.array(values, kind, from_pandas=True)
+
+
+def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Of the values that are not NaN."""
+    known = ~np.isnan(values)
+    return (
+        float(np.average(values[known], weights=None if weights is None else weights[known]))
+        if known.any()
+        else np.nan
+    )

@@ -1,0 +1,44 @@
+"""What decoding and checking a sentence found. It is stored, so that no input is checked twice."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from localopt.datasets.sentence import Sentence
+from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, Setup, Types
+
+
+class Reading(Measure):
+    """Unlike the others, it is keyed by the input as it is read, and also gets the sentences that are
+    refused."""
+
+    name = "reading"
+    columns: ClassVar[Types] = {"error": TEXT, "text": TEXT}
+    index_columns = ("n_words", "refused")
+
+    @property
+    def stored(self) -> Types:
+        return {
+            "sentence_id": TEXT,
+            "n_words": WHOLE,
+            "refused": FLAG,
+            **self.columns,
+            "findings": pa.list_(REAL),
+        }
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        return {
+            "sentence_id": [sentence.sentence_id for sentence in sentences],
+            "n_words": [sentence.n_words for sentence in sentences],
+            "refused": [sentence.error is not None for sentence in sentences],
+            "error": [sentence.error for sentence in sentences],
+            "text": [sentence.annotated and sentence.annotated.text for sentence in sentences],
+            "findings": pa.array([sentence.findings for sentence in sentences], pa.list_(REAL)),
+        }
+
+
+def findings_of(rows: pa.Table) -> np.ndarray:
+    """For `Dataset.conclude`."""
+    return rows["findings"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)

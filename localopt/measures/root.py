@@ -1,0 +1,22 @@
+"""Whether some word ranks the root first, which does most to tell easy sentences from hard ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from localopt.datasets.sentence import Sentence
+from localopt.measures.base import FLAG, REAL, Columns, Measure, Setup, Types, mean
+from localopt.trees.ranking import comparable, prefers_root
+
+
+class Root(Measure):
+    name = "root"
+    columns: ClassVar[Types] = {"root_is_best_head": FLAG}
+    summary_columns: ClassVar[Types] = {"root_is_best_head": REAL}
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        return {"root_is_best_head": [prefers_root(comparable(sentence.scores)) for sentence in sentences]}
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {"root_is_best_head": mean(sentences["root_is_best_head"])}

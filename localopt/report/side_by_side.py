@@ -1,0 +1,89 @@
+"""Several runs, side by side: their settings, their summaries, and whether their exact counts agree."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from localopt.analysis.comparison import paired_sentences
+from localopt.errors import InputError
+from localopt.report.sheets import Sheet, sheet_of, trials_sheet
+from localopt.store.tables import Tables
+from localopt.wording import NOTHING, count_text, plural, setting_text
+
+_EXAMPLES = 10
+
+
+def side_by_side(runs: Sequence[Tables]) -> Iterator[Sheet | str]:
+    """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
+    labels = [f"{place}: {run.folder}" for place, run in enumerate(runs, 1)]
+    settings = [_settings(run) for run in runs]
+    keys = [
+        key
+        for key in dict.fromkeys(k for own in settings for k in own)
+        if len({s.get(key) for s in settings}) > 1
+    ]
+    yield "Settings that differ" if keys else "No setting that affects results differs."
+    if keys:
+        values = {
+            label: [own.get(key, NOTHING) for key in keys]
+            for label, own in zip(labels, settings, strict=True)
+        }
+        yield sheet_of({"setting": keys, **values}, text_columns=len(runs) + 1)
+
+    summaries = pd.concat([run.summary.assign(run=label) for run, label in zip(runs, labels, strict=True)])
+    summaries["restarts"] = [trial.settings["search.restarts"] for run in runs for trial in run.record.trials]
+    summaries = summaries.iloc[pd.factorize(summaries.trial)[0].argsort(kind="stable")]
+    paper = trials_sheet(summaries, summaries.restarts.tolist())
+    yield "Summaries"
+    rows = [[label, *row] for label, row in zip(summaries.run, paper.rows, strict=True)]
+    yield Sheet(["Run", *paper.headers], rows, 2, paper.note)
+
+    for run, label in zip(runs[1:], labels[1:], strict=True):
+        yield from _agreement(runs[0], run, f"Exact counts in {labels[0]} and {label}")
+
+
+def _settings(run: Tables) -> dict[str, str]:
+    """Each key with all the values that it takes in the run's trials."""
+    values: dict[str, list[Any]] = {"localopt": [run.record.build]}
+    for trial in run.record.trials:
+        for key, value in trial.settings.items():
+            is_global = key == "seed" or "." in key
+            values.setdefault(key if is_global else f"datasets.{trial.dataset}.{key}", []).append(value)
+    values["input hashes"] = sorted(file.sha256[:8] for file in run.record.inputs)
+    texts = {
+        key: [*dict.fromkeys(setting_text(v) for v in own if v is not None)] for key, own in values.items()
+    }
+    return {key: ", ".join(own) for key, own in texts.items() if own}
+
+
+def _agreement(first: Tables, second: Tables, title: str) -> Iterator[Sheet | str]:
+    try:
+        paired = paired_sentences(first, second, None)
+    except InputError as error:
+        yield f"{title}: {str(error).replace('with --trials', 'with `localopt compare` and --trials')}."
+        return
+    rows, examples, compared, differing = [], [], 0, 0
+    for (one, other), both in paired.items():
+        exact = both.dropna(subset=["optima_exact_a", "optima_exact_b"])
+        differ = exact[exact.optima_exact_a != exact.optima_exact_b]
+        name = one if one == other else f"{one} / {other}"
+        rows.append([name, *map(count_text, (len(both), len(exact), len(exact) - len(differ), len(differ)))])
+        shown = differ.head(_EXAMPLES).itertuples()
+        examples += [[name, row.sentence_id, row.optima_exact_a, row.optima_exact_b] for row in shown]
+        compared, differing = compared + len(exact), differing + len(differ)
+    if not compared:
+        yield f"{title}: the sentences that they share are estimates."
+        return
+    verdict = (
+        f"{differing:,} of {compared:,} differ"
+        if differing
+        else f"all agree, over {plural(compared, 'sentence')}"
+    )
+    yield f"{title}: {verdict}."
+    yield Sheet(
+        ["trial", "in both", "exact in both", "equal", *(["different"] if differing else [])],
+        [row[: 5 if differing else 4] for row in rows],
+    )
+    if examples:
+        yield Sheet(["trial", "sentence", "first run", "other run"], examples[:_EXAMPLES], 2)

@@ -1,0 +1,50 @@
+"""The verdict on each input, once workers have read all of it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from localopt.errors import InputError, naming
+from localopt.measures.reading import findings_of
+from localopt.measures.registry import READING
+from localopt.runner.trials import Trial
+from localopt.store.ledger import ABSENT, Ledger
+
+
+@contextlib.contextmanager
+def forgetting_refused(trials: Sequence[Trial], ledger: Ledger) -> Iterator[None]:
+    """A fault in a file may show only after some of it is counted. Then nothing that came from it is kept."""
+    try:
+        yield
+    except InputError as error:
+        named = [
+            trial for trial in trials if any(str(file.path) in str(error) for file in trial.dataset.files)
+        ]
+        ledger.refresh()
+        ledger.forget([trial.record for trial in named if not _is_sound(trial, ledger)])
+        if not named or str(error).startswith("datasets."):
+            raise
+        raise InputError(f"datasets.{named[0].record.dataset}: {error}") from None
+
+
+def _is_sound(trial: Trial, ledger: Ledger) -> bool:
+    """Whether all of its input has been read, and found in order."""
+    with contextlib.suppress(InputError):
+        conclude([trial], ledger)
+        return bool((ledger.stored(trial.record, READING) != ABSENT).all())
+    return False
+
+
+def conclude(trials: Sequence[Trial], ledger: Ledger) -> None:
+    """Hold each input against what reading all of it found, and note its warnings."""
+    warnings: dict[int, list[str]] = {}
+    for trial in trials:
+        record = trial.record
+        if trial.dataset.files and id(trial.dataset) not in warnings:
+            rows = ledger.stored(record, READING)
+            read = ledger.rows[READING.name].fetch(rows[rows != ABSENT], ["findings"])
+            with naming(f"datasets.{record.dataset}"):
+                warnings[id(trial.dataset)] = trial.dataset.conclude(findings_of(read)) if len(read) else []
+        record.sentences = int(ledger.progress(record).selected.sum())
+        record.warnings = warnings.get(id(trial.dataset), []) + ["max_words leaves no sentence"] * (
+            not record.sentences
+        )

@@ -1,0 +1,115 @@
+"""manifest.json: a run folder's format, state and provenance."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from localopt.atomic import write_file
+from localopt.errors import InputError
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 2
+"""Raise it only together with a migration: every earlier folder must still open."""
+
+CORE_TABLES = ("sentences", "branches", "summary", "tasks")
+"""Those that every format has."""
+
+State = Literal["running", "complete", "interrupted", "stopped"]
+
+
+class DamagedManifest(InputError):
+    """The manifest is missing, unreadable, or another program's."""
+
+
+class TrialRecord(BaseModel):
+    """Fields with a default are those that format 1 lacks."""
+
+    name: str
+    dataset: str
+    key: str
+    """A digest of all that the trial's rows depend on."""
+    sentences: int
+    settings: dict[str, Any]
+    swept: dict[str, Any]
+    """By column name, the labels included."""
+    has_text: bool
+    has_gold: bool
+    warnings: list[str]
+    labels: list[str] = []
+    """Which of `swept` are labels."""
+    listed: int = 0
+    """The sentences of its input, before `max_words` and `limit`."""
+    keys: dict[str, str] = {}
+    """The key of each measure's stored rows."""
+    model: str | None = None
+
+    @property
+    def single_root(self) -> bool:
+        return bool(self.settings["count.single_root"])
+
+    @property
+    def selects(self) -> bool:
+        return bool(self.settings.get("max_words") or self.settings.get("limit"))
+
+    @property
+    def definition(self) -> tuple[Any, ...]:
+        """What is known of it before its input is read."""
+        return self.name, self.dataset, self.key, self.settings, self.swept
+
+
+class InputRecord(BaseModel):
+    path: str
+    sha256: str
+    bytes: int
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    name: str
+    state: State
+    error: str | None = None
+    started: str
+    finished: str | None = None
+    method_version: int
+    versions: dict[str, str]
+    build: str
+    git_commit: str | None
+    """Of the repository that holds the config."""
+    localopt_commit: str | None
+    inputs: list[InputRecord]
+    trials: list[TrialRecord]
+    replicates: list[str] = ["seed"]
+    tables: list[str] = []
+    work: dict[str, str] = {}
+    """Once the run is complete and has nothing to try again: the digest of each part and table, by its path.
+    """
+    report: dict[str, str] = {}
+    """The same for the report and its exports."""
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{folder}: the run has format version {version}, which is newer than this localopt reads "
+                f"({FORMAT_VERSION}). Upgrade localopt"
+            )
+        return Manifest.model_validate(content)
+    except InputError:
+        raise
+    except (FileNotFoundError, NotADirectoryError):
+        cause = f"not a run folder: it has no {MANIFEST}" if folder.exists() else "no such folder"
+        raise DamagedManifest(f"{folder}: {cause}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedManifest(f"{path}: damaged, or not the manifest of a localopt run folder") from None
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_file(folder / MANIFEST, json.dumps(manifest.model_dump(), indent=2) + "\n")

@@ -1,0 +1,53 @@
+"""Text files as people save them: gzipped or not, in UTF-8, UTF-16 or UTF-32, with any line ends."""
+
+import contextlib
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from localopt.errors import InputError
+from localopt.files import reading
+
+MAX_LINE = 64 * 2**20
+"""In characters. The longest sentence, as one line of JSON, takes about a third of this."""
+
+
+@contextlib.contextmanager
+def open_encoded(path: Path) -> Iterator[tuple[IO[bytes], str]]:
+    """A text file's bytes and their encoding."""
+    with reading(path), open(path, "rb") as stored:
+        try:
+            binary = cast(
+                IO[bytes], gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+            )
+            encoding = json.detect_encoding(binary.read(4))
+            binary.seek(0)
+            yield binary, encoding
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path}: the gzip data is damaged: {error}") from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Each line with its number. Its end is cut off, and so is a byte order mark, which `cat` can move."""
+    number = 0
+    with open_encoded(path) as (binary, encoding):
+        text = io.TextIOWrapper(binary, encoding)
+        try:
+            while line := text.readline(MAX_LINE):
+                number += 1
+                if "\0" in line:
+                    raise InputError(f"{path}, line {number}: holds a NUL byte, so this is not a text file")
+                if len(line) == MAX_LINE:
+                    raise InputError(
+                        f"{path}, line {number}: longer than the limit of {MAX_LINE:,} characters"
+                    )
+                yield number, line.rstrip("\n").lstrip("\ufeff")
+        except UnicodeDecodeError as error:
+            number += 1 + error.object.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{path}, line {number}: not valid {error.encoding.upper()} text. Save it as UTF-8"
+            ) from None

@@ -1,0 +1,1 @@
+"""How many optima a matrix has. `count.py` joins the steps, and `layered.py` is the method."""

@@ -1,0 +1,1 @@
+"""Randomized hill climbing: uniform starts, one climb, and many restarts."""

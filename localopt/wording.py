@@ -1,0 +1,61 @@
+"""Numbers and users' text, put the same way for the terminal, the report and the exports."""
+
+import json
+import math
+import numbers
+import re
+from typing import Any
+
+ESTIMATE_MARK = "≈"
+NOTHING = "-"
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def shortened(text: str, limit: int) -> str:
+    """On one line, keeping both ends, where trials' names differ."""
+    text = one_line(text)
+    return text if len(text) <= limit else f"{text[: limit // 3]}…{text[-(limit - limit // 3 - 1) :]}"
+
+
+def _is_missing(value: Any) -> bool:
+    """None, NaN, or pandas' NA."""
+    return not isinstance(value, numbers.Real) or math.isnan(value)
+
+
+def count_text(value: Any, estimated: Any = False) -> str:
+    if _is_missing(value):
+        return NOTHING
+    text = f"{value:,.0f}" if value < 1e6 else f"{value:.2e}".replace("e+0", "e").replace("e+", "e")
+    return ESTIMATE_MARK + text if estimated else text
+
+
+def number_text(value: Any, digits: int) -> str:
+    return NOTHING if _is_missing(value) else f"{value:.{digits}f}"
+
+
+def share_text(share: Any) -> str:
+    """Never rounded to all or to nothing."""
+    if _is_missing(share):
+        return NOTHING
+    if 0 < share < 0.001:
+        return f"1/{count_text(1 / share)}"
+    return f"{math.floor(share * 1000) / 10 if 0.999 < share < 1 else share * 100:.1f}%"
+
+
+def setting_text(value: object) -> str:
+    """As a config would spell it, but with no quotes."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

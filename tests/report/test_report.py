@@ -1,0 +1,103 @@
+import html
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import localopt
+from localopt.wording import share_text
+from tests.helpers import cli, noise, write_config, write_scores
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "[red]x[/red]", "50% & _", r"$\frac$ | 文 ğ", "\x1b[2J"]
+
+
+def table_rows(page):
+    rows = re.findall(r"<tr>(.*?)</tr>", page)
+    return [[html.unescape(cell) for cell in re.findall(r"<td[^>]*>(.*?)</td>", row)] for row in rows]
+
+
+def test_the_report_has_the_numbers_of_the_tables(run_here):
+    grid = {"datasets.n.root_bias": [0.0, -2.0]}
+    settings = {"count": {"max_states": 30}, "search": {"restarts": 5}, "sweep": {"grid": grid}}
+    run = run_here(datasets={"n": noise(10, [4, 8, 16])}, **settings)
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert f"Exact counts: {run.summary.exact.sum()}. Estimates: {run.summary.estimated.sum()}." in page
+    assert "No sentence broke the bound" in page and run.summary.optima_p90_estimated.all()
+    for row in run.summary.itertuples():
+        start = [row.trial, "30", f"{row.mean_words:.1f}", f"{row.optima_p50:,.0f}"]
+        (cells,) = [cells for cells in table_rows(page) if cells[:4] == start]
+        assert cells[5:7] == [f"≈{row.optima_p90:,.0f}", f"{row.found_global_up_to_15:.1%}"]
+    assert f"≈{run.sentences.optima.max():,.0f} optima" in page
+    assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
+    for name in ("optima_by_length", "distribution", "sweep_root_bias", "search"):
+        assert (run.folder / f"exports/{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert (run.folder / f"exports/{name}.png").read_bytes().startswith(b"\x89PNG")
+    exported = pd.read_csv(run.folder / "exports/summary.csv")
+    assert exported.optima_p90.tolist() == pytest.approx(run.summary.optima_p90.tolist(), rel=1e-15)
+
+    (run.folder / "report.html").unlink()
+    assert cli("report", run.folder).exit_code == 0
+    assert (run.folder / "report.html").read_text(encoding="utf-8") == page
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory, client):
+    """A run whose dataset names, sentence ids and text all look like markup, and what it printed."""
+    folder = tmp_path_factory.mktemp("hostile")
+    np.savez(folder / "x.npz", localopt.tight_scores(1))
+    datasets = {}
+    for index, text in enumerate(HOSTILE):
+        (folder / f"{index}.conllu").write_text(
+            f"# sent_id = {text}\n# text = {text} here\n1\tw\t_\tX\t_\t_\t0\t_\t_\t_\n", encoding="utf-8"
+        )
+        datasets[text] = {"kind": "scores", "path": "x.npz", "gold": f"{index}.conllu"}
+    config = write_config(folder / "c.toml", datasets=datasets, search={"restarts": 1})
+    result = cli("run", config, "--out", folder / "out", "--scheduler", client.scheduler.address)
+    assert result.exit_code == 0
+    return folder / "out", result.stdout
+
+
+def test_users_text_stays_text(hostile):
+    folder, printed = hostile
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert localopt.load_run(folder).sentences.sentence_id.tolist() == HOSTILE
+    assert "<script" not in page and "\x1b" not in page + printed
+    for text in HOSTILE[:-1]:
+        assert f"{text} here" in html.unescape(page) and text in printed
+    assert pd.read_csv(folder / "exports/summary.csv").trial[1] == "'=1+1"
+    markdown = (folder / "exports/summary.md").read_text(encoding="utf-8")
+    assert "<script" not in markdown and r"\[red\]" in markdown and r"\$ \| 文" in markdown
+    assert r"50\% \& \_" in (folder / "exports/summary.tex").read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_export_compiles(hostile, tmp_path):
+    table = (hostile[0] / "exports/summary.tex").read_text(encoding="utf-8")
+    document = r"\documentclass{article}\begin{document}" + table + r"\end{document}"
+    (tmp_path / "x.tex").write_text(document, encoding="utf-8")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "x.tex"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_comparing_runs(tmp_path, run_here):
+    write_scores(tmp_path / "x.npz")
+    datasets = {"p": {"kind": "scores", "path": "x.npz"}}
+    first, reseeded = run_here("a", datasets=datasets), run_here("b", datasets=datasets, seed=5)
+    printed = cli("report", first.folder, reseeded.folder).stdout
+    assert re.search(r"seed +0 +5", printed) and "all agree, over 4 sentences" in printed
+    single = run_here("c", datasets=datasets, count={"single_root": True})
+    differing = (first.sentences.optima != single.sentences.optima).sum()
+    assert f"{differing} of 4 differ" in cli("report", first.folder, single.folder).stdout
+
+
+def test_a_share_is_never_rounded_to_all_or_nothing():
+    assert list(map(share_text, [0, 1e-9, 0.5, 0.99999, 1])) == [
+        "0.0%",
+        "1/1.00e9",
+        "50.0%",
+        "99.9%",
+        "100.0%",
+    ]

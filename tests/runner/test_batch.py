@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import localopt
+from tests.datasets.formats import LAYOUTS
+from tests.helpers import conllu
+from tests.oracle import random_scores
+
+LENGTHS = np.array([3, 9, 1, 24, 6])
+MATRICES = [
+    random_scores(n, seed, -1).astype(ml_dtypes.bfloat16).astype(np.float32) for seed, n in enumerate(LENGTHS)
+]
+MASK = np.arange(27) <= LENGTHS[:, None]
+
+
+def batch_in(layout):
+    size = 26 if layout == "root-diagonal" else 27
+    batch = np.random.default_rng(0).normal(size=(len(MATRICES), size, size)).astype(np.float32)
+    for slot, matrix in zip(batch, map(LAYOUTS[layout][0], MATRICES), strict=True):
+        slot[: len(matrix), : len(matrix)] = matrix
+    return batch
+
+
+def as_torch(array, dtype):
+    torch = pytest.importorskip("torch")
+    return torch.tensor(array, requires_grad=True).to(getattr(torch, dtype))
+
+
+TENSORS = {
+    "numpy": lambda array: array,
+    "numpy bfloat16": lambda array: array.astype(ml_dtypes.bfloat16),
+    "torch": lambda array: as_torch(array, "float32"),
+    "torch bfloat16": lambda array: as_torch(array, "bfloat16"),
+    "jax bfloat16": lambda array: pytest.importorskip("jax.numpy").asarray(array, "bfloat16"),
+}
+
+
+@pytest.mark.parametrize("tensor", TENSORS)
+@pytest.mark.parametrize("layout", ["dependent-head", "head-dependent", "root-diagonal"])
+def test_a_batch_equals_count_optima(layout, tensor):
+    batch, settings = (
+        TENSORS[tensor](batch_in(layout)),
+        {"max_states": 50, "seed": 2, "single_root": layout[0] == "d"},
+    )
+    counts = [localopt.count_optima(matrix, **settings) for matrix in MATRICES]
+    listed = [TENSORS[tensor](LAYOUTS[layout][0](matrix)) for matrix in MATRICES]
+    for scores, sizes in (
+        (batch, {"mask": MASK[:, -batch.shape[1] :]}),
+        (batch, {"lengths": LENGTHS}),
+        (listed, {}),
+    ):
+        frame = localopt.count_batch(scores, layout=layout, **sizes, **settings)
+        assert frame.n_words.tolist() == LENGTHS.tolist() and "estimated" in set(frame.status)
+        assert frame[["optima", "optima_ceiling"]].values.tolist() == [
+            [count.value, count.ceiling] for count in counts
+        ]
+
+
+def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
+    golds = [localopt.best_tree(random_scores(n, 9)) for n in LENGTHS]
+    ids, padded = list("abcde"), np.zeros(MASK.shape, int)
+    padded[MASK] = np.concatenate(golds)
+    (tmp_path / "g.conllu").write_text(
+        conllu(*((name, gold[1:]) for name, gold in zip(ids, golds, strict=True)))
+    )
+    np.savez(tmp_path / "x.npz", *MATRICES)
+    expected = run_here(
+        datasets={"batch": {"kind": "scores", "path": "x.npz", "gold": "g.conllu"}}
+    ).sentences.drop(columns="text")
+    for gold in (golds, padded, padded[:, 1:], [gold[1:].tolist() for gold in golds]):
+        assert localopt.count_batch(batch_in("dependent-head"), mask=MASK, gold=gold, ids=ids).equals(
+            expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"mask": MASK, "layout": "head-dependent"}, "contradicts"),
+        ({"mask": MASK, "layout": "auto"}, "layout must be one of"),
+        ({"lengths": LENGTHS + 3}, "do not count the root"),
+        ({"mask": MASK[:, :9]}, "`mask` has shape"),
+        ({"mask": MASK, "gold": np.ones(MASK.shape, int)}, "gold, sentence 0: word 1 is on a cycle"),
+    ],
+)
+def test_a_doubtful_batch_is_refused(arguments, message):
+    with pytest.raises(localopt.InputError, match=message):
+        localopt.count_batch(batch_in("dependent-head"), **arguments)
+
+
+def test_a_batch_loads_no_framework_and_no_dask():
+    code = "import sys, localopt; localopt.count_batch([localopt.tight_scores(3).T]); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"torch", "jax", "distributed", "matplotlib"} & set(loaded)

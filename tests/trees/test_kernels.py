@@ -1,0 +1,110 @@
+"""Long counts stay under control, and compiled code is safe to work on."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import localopt
+from localopt.trees.counting import stepping
+from localopt.trees.ranking import best_outside, rank
+from tests import oracle
+from tests.helpers import cli, started, wait_for, write_scores
+
+HARD = oracle.random_scores(70, seed=0, root_bias=-9)
+
+
+def python(code, **env):
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", code], env=os.environ | env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_ctrl_c_stops_a_count_that_would_never_end(tmp_path):
+    np.save(tmp_path / "x.npy", HARD)
+    code = (
+        "import numpy, localopt\nlocalopt.count_optima(localopt.tight_scores(60))\nprint('ready', "
+        "flush=True)\n"
+        "localopt.count_optima(numpy.load('x.npy'), max_states=10**15)"
+    )
+    with started([sys.executable, "-c", code], tmp_path / "log", cwd=tmp_path) as process:
+        wait_for(lambda: "ready" in (tmp_path / "log").read_text())
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(1)
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+    assert (tmp_path / "log").read_text().endswith("KeyboardInterrupt\n")
+
+
+@pytest.fixture
+def little_memory():
+    token = stepping.memory_share.set(50 * 10**6)
+    yield
+    stepping.memory_share.reset(token)
+
+
+def test_a_count_that_does_not_fit_fails_alone_and_names_a_budget_that_does(tmp_path, little_memory):
+    with pytest.raises(localopt.RunError, match=r"max_states = [\d_]+ would fit") as caught:
+        localopt.count_optima(HARD, max_states=10**9)
+    budget = int(re.search(r"max_states = ([\d_]+)", str(caught.value))[1])
+    assert localopt.count_optima(HARD, max_states=budget, precision=0.5).exact is None
+    np.savez(tmp_path / "x.npz", hard=HARD, easy=localopt.tight_scores(5))
+    result = cli("count", tmp_path / "x.npz", "--max-states", 10**9, "--format", "json")
+    assert result.exit_code == 1 and "would fit" in result.stderr
+    assert [row["status"] for row in json.loads(result.stdout)] == ["failed", "exact"]
+
+
+def test_an_inner_function_can_be_called_from_python():
+    assert best_outside(rank(localopt.tight_scores(3), False).order, np.arange(4), 3) == 2
+
+
+def test_the_product_runs_with_compilation_off(tmp_path):
+    write_scores(tmp_path / "x.npz", lengths=[3, 8])
+    train = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/few.conllu")
+    config = {
+        "datasets": {
+            "file": {"kind": "scores", "path": str(tmp_path / "x.npz")},
+            "noise": {"kind": "random", "lengths": [6], "sentences": 2},
+            "treebank": {"kind": "treebank", "train": train, "path": train, "epochs": 1},
+        },
+        "count": {"max_states": 9, "precision": 0.5},
+        "search": {"restarts": 3},
+        "landscape": {"samples": 3},
+        "cluster": {"workers": 1},
+    }
+    code = (
+        f"import localopt, tempfile\nprint(localopt.run({config}, "
+        f"{str(tmp_path)!r} + '/OUT').sentences.to_csv())"
+    )
+    compiled, plain = (python(code.replace("OUT", flag), NUMBA_DISABLE_JIT=flag) for flag in "01")
+    assert plain == compiled and "estimated" in plain
+
+
+CACHED = """
+import numpy
+from localopt.trees.ranking import prefers_root
+assert prefers_root(numpy.zeros((2, 2)))
+print(sum(prefers_root.stats.cache_hits.values()))
+"""
+
+
+def test_a_damaged_cache_is_compiled_again_and_cpus_keep_apart(tmp_path):
+    def hits(**env):
+        return int(python(CACHED, NUMBA_CACHE_DIR=str(tmp_path), **env))
+
+    assert [hits(), hits()] == [0, 1]
+    for pattern, damage in (
+        ("*.nbi", lambda b: b""),
+        ("*.nbc", lambda b: b[:999] + bytes([b[999] ^ 1]) + b[1000:]),
+    ):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(damage(path.read_bytes()))
+        assert [hits(), hits()] == [0, 1]
+    assert [hits(NUMBA_CPU_NAME="generic"), hits()] == [0, 1] and len(list(tmp_path.rglob("*.nbi"))) == 2
