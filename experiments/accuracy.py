@@ -23,7 +23,8 @@ def against_reference(name: str, **count: Any) -> pd.DataFrame:
         f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
         f"{len(both):,} disagree; {len(estimates)} estimates, "
         f"at most {max(estimates.error.abs(), default=0):.2%} off; "
-        f"ceiling at most {max(estimates.optima_ceiling / estimates.optima, default=1):.4g} times, {doubtful} doubtful; "
+        f"ceiling at most {max(estimates.optima_ceiling / estimates.optima, default=1):.4g} times, "
+        f"{doubtful} doubtful; "
         f"largest exact count {table.optima[table.status == 'exact'].max():.1e}"
     )
     return estimates
@@ -34,12 +35,17 @@ def with_a_single_root(name: str) -> None:
     scores, config = matrices(name), {"datasets": {name: score_dataset(name)}, "count": {"single_root": True}}
     with tempfile.TemporaryDirectory() as folder:
         table = localopt.run(config, folder).sentences.join(reference(name).exact, on="sentence_id")
-    applies = [np.array_equal(*(np.argsort(-m, axis=0, kind="stable") for m in (s, root_last(s)))) for s in scores.values()]
+    applies = [
+        np.array_equal(*(np.argsort(-m, axis=0, kind="stable") for m in (s, root_last(s))))
+        for s in scores.values()
+    ]
     both = table[applies].dropna(subset=["exact", "optima_exact"])
     print(
-        f"{name}, single root: {(table.status == 'exact').mean():.2%} exact, {(table.status == 'failed').sum()} failed, "
+        f"{name}, single root: {(table.status == 'exact').mean():.2%} exact, "
+        f"{(table.status == 'failed').sum()} failed, "
         f"{(both.exact != both.optima_exact).sum()} of {len(both):,} disagree; the median has "
-        f"{table.fraction_of_bound.median():.0%} of the bound, and the most {table.fraction_of_bound.max():.0%}"
+        f"{table.fraction_of_bound.median():.0%} of the bound, "
+        f"and the most {table.fraction_of_bound.max():.0%}"
     )
 
 

@@ -1,12 +1,6 @@
 """On one core: the counter against compiled Figure 1, its cost per state, its memory, and search."""
 
-import math
-
 import numpy as np
-from localopt.trees.branches import top_level_branches
-from localopt.trees.count import count_branch
-from localopt.trees.layered import UNLIMITED, layered_count
-from localopt.trees.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION
 
 import localopt
 from experiments.common import in_new_process, matrices, peak_megabytes, reference, timed
@@ -31,7 +25,11 @@ def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
 
 def states_met(sentences: list[np.ndarray]) -> int:
     rankings = [rank(as_matrix(scores), False) for scores in sentences]
-    return sum(count_in_steps(r, b.groups, DEFAULT_MAX_STATES).states for r in rankings for b in top_level_branches(r))
+    return sum(
+        count_in_steps(r, b.groups, DEFAULT_MAX_STATES).states
+        for r in rankings
+        for b in top_level_branches(r)
+    )
 
 
 def search(sentences: list[np.ndarray]) -> None:
@@ -40,10 +38,14 @@ def search(sentences: list[np.ndarray]) -> None:
 
 
 def against_a_loop(sentences: list[np.ndarray], size: int) -> None:
-    batches = [[scores.T for scores in sentences[start : start + size]] for start in range(0, len(sentences), size)]
+    batches = [
+        [scores.T for scores in sentences[start : start + size]] for start in range(0, len(sentences), size)
+    ]
     batched, _ = timed(lambda: [localopt.count_batch(batch) for batch in batches], 5)
     loop, _ = timed(lambda: [localopt.count_optima(scores) for scores in sentences], 5)
-    print(f"count_batch, {size:,} at a time: {batched:.3f} s, a loop {loop:.3f} s, ratio {batched / loop:.2f}")
+    print(
+        f"count_batch, {size:,} at a time: {batched:.3f} s, a loop {loop:.3f} s, ratio {batched / loop:.2f}"
+    )
 
 
 def branch_megabytes(root_bias: float) -> float:

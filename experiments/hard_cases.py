@@ -13,24 +13,46 @@ Case = tuple[np.ndarray, int, int]
 
 def coverage(label: str, cases: list[Case], max_states: int) -> None:
     counts = [(localopt.count_optima(scores, max_states, seed=seed), truth) for scores, truth, seed in cases]
-    held = [(c.low <= truth <= c.high, truth <= c.ceiling, c.ceiling > 2 * c.high) for c, truth in counts if c.exact is None]
+    held = [
+        (c.low <= truth <= c.high, truth <= c.ceiling, c.ceiling > 2 * c.high)
+        for c, truth in counts
+        if c.exact is None
+    ]
     interval, ceiling, warned = np.mean(held, axis=0)
     silent = sum(not inside and not is_warned for inside, _, is_warned in held) / len(held)
-    print(f"{label}: of {len(held)} estimates, the interval holds {interval:.1%} and the ceiling {ceiling:.1%}; {warned:.1%} are warned of, and {silent:.1%} miss unwarned")
+    print(
+        f"{label}: of {len(held)} estimates, the interval holds {interval:.1%} and the ceiling "
+        f"{ceiling:.1%}; {warned:.1%} are warned of, and {silent:.1%} miss unwarned"
+    )
 
 
 def counted(graphs: list[np.ndarray], seeds: int) -> list[Case]:
     truths = (localopt.count_optima(scores, 10**7, precision=0.9).exact for scores in graphs)
-    return [(scores, truth, seed) for scores, truth in zip(graphs, truths, strict=True) if truth for seed in range(seeds)]
+    return [
+        (scores, truth, seed)
+        for scores, truth in zip(graphs, truths, strict=True)
+        if truth
+        for seed in range(seeds)
+    ]
 
 
 def main() -> None:
-    for name, truth, max_states in (("rare_path", 36_893_565_018_664_556_329, 200_000), ("s0629_top8", 840, 500)):
+    for name, truth, max_states in (
+        ("rare_path", 36_893_565_018_664_556_329, 200_000),
+        ("s0629_top8", 840, 500),
+    ):
         with np.load(data_folder() / f"hard-cases/{name}.npz") as archive:
             coverage(name, [(archive["s"], truth, seed) for seed in range(100)], max_states)
-    built = [rare_path(chain, crowd, 50, seed)[0] for seed, chain in enumerate((10, 20, 30)) for crowd in (18, 22)]
+    built = [
+        rare_path(chain, crowd, 50, seed)[0] for seed, chain in enumerate((10, 20, 30)) for crowd in (18, 22)
+    ]
     coverage("Six more rare paths", counted(built, 10), 2000)
-    real = [pruned(scores, heads) for scores in matrices("rbg_en").values() if 35 < len(scores) < 60 for heads in (5, 8)]
+    real = [
+        pruned(scores, heads)
+        for scores in matrices("rbg_en").values()
+        if 35 < len(scores) < 60
+        for heads in (5, 8)
+    ]
     coverage("rbg_en, pruned to 5 and 8 heads", counted(real, 3), 500)
 
 

@@ -20,31 +20,41 @@ localopt.count_optima(localopt.tight_scores(60), max_states=3)
 start = time.process_time()
 counts = [localopt.count_optima(scores, single_root=single_root) for scores in sentences]
 seconds = time.process_time() - start
-print(json.dumps([seconds, [c.exact is not None and [(w, b.exact) for w, b in c.branches.items()] for c in counts]]))
+print(json.dumps([seconds, [c.exact is not None and [(w, b.exact) for w, b in c.branches.items()] for c
+in counts]]))
 """
 
 
 def count_with(package: Path, name: str, mode: str) -> tuple[float, list[object]]:
     command = [sys.executable, "-c", _COUNT, str(data_folder() / f"scores/{name}.npz"), mode]
-    done = subprocess.run(command, cwd=package, env=os.environ | {"PYTHONPATH": str(package)}, capture_output=True, check=True)
+    done = subprocess.run(
+        command, cwd=package, env=os.environ | {"PYTHONPATH": str(package)}, capture_output=True, check=True
+    )
     return json.loads(done.stdout)
 
 
 def main() -> None:
     here = Path(__file__).parents[1]
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", RELEASE, "localopt"], cwd=here, capture_output=True, check=True)
+        archive = subprocess.run(
+            ["git", "archive", RELEASE, "localopt"], cwd=here, capture_output=True, check=True
+        )
         subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
         for name in SCORE_SETS:
             for mode in ("several", "single"):
                 repeats = 3 if (name, mode) == ("rbg_en", "several") else 1
-                runs = [[count_with(package, name, mode) for package in (Path(folder), here)] for _ in range(repeats)]
+                runs = [
+                    [count_with(package, name, mode) for package in (Path(folder), here)]
+                    for _ in range(repeats)
+                ]
                 then, now = (min(run[side][0] for run in runs) for side in (0, 1))
                 old, new = (counts for _, counts in runs[0])
                 both = [one == other for one, other in zip(old, new, strict=True) if one and other]
                 print(
-                    f"{name}, {mode}: {both.count(False)} of {len(both):,} exact sentences differ in a branch, "
-                    f"{sum(map(bool, old)) - len(both)} are no longer exact; {then:.1f} s then, {now:.1f} s now, ratio {now / then:.2f}",
+                    f"{name}, {mode}: {both.count(False)} of {len(both):,} exact sentences differ in a "
+                    "branch, "
+                    f"{sum(map(bool, old)) - len(both)} are no longer exact; {then:.1f} s then, "
+                    f"{now:.1f} s now, ratio {now / then:.2f}",
                     flush=True,
                 )
 

@@ -24,7 +24,9 @@ class Cost(NamedTuple):
     megabytes: float
 
     def beyond(self, fixed: "Cost") -> "Cost":
-        return Cost(self.client - fixed.client, self.workers - fixed.workers, self.wall - fixed.wall, self.megabytes)
+        return Cost(
+            self.client - fixed.client, self.workers - fixed.workers, self.wall - fixed.wall, self.megabytes
+        )
 
 
 def _run(config: dict[str, Any], out: Path) -> Cost:
@@ -32,7 +34,12 @@ def _run(config: dict[str, Any], out: Path) -> Cost:
     with contextlib.redirect_stderr(io.StringIO()):
         localopt.run({"cluster": {"workers": 2}} | config, out)
     own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return Cost(own.ru_utime + own.ru_stime, children.ru_utime + children.ru_stime, time.perf_counter() - start, peak_megabytes())
+    return Cost(
+        own.ru_utime + own.ru_stime,
+        children.ru_utime + children.ru_stime,
+        time.perf_counter() - start,
+        peak_megabytes(),
+    )
 
 
 def cost(config: dict[str, Any], repeats: int = 1) -> tuple[Cost, Cost]:
@@ -60,22 +67,33 @@ def real_sentences(folder: Path) -> None:
     (files := folder / "scores").mkdir()
     for start in range(0, _SENTENCES, 10_000):
         own = {f"s{index}": real[index % len(real)] for index in range(start, start + 10_000)}
-        np.savez(files / f"{start}.npz", **{k: m + random.normal(0, 0.01, m.shape).astype("f4") for k, m in own.items()})
+        np.savez(
+            files / f"{start}.npz",
+            **{k: m + random.normal(0, 0.01, m.shape).astype("f4") for k, m in own.items()},
+        )
     np.savez(folder / "one.npz", real[1])
-    fixed, whole = (cost({"datasets": {"p": {"kind": "scores", "path": path}}}, 3) for path in (folder / "one.npz", files))
+    fixed, whole = (
+        cost({"datasets": {"p": {"kind": "scores", "path": path}}}, 3) for path in (folder / "one.npz", files)
+    )
     first, again = (own.beyond(base) for own, base in zip(whole, fixed, strict=True))
     loop = min(in_new_process(plain_loop, files) for _ in range(3))
-    print(f"One sentence: {fixed[0]}, again {fixed[1]}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s")
     print(
-        f"Of the loop's time: client {first.client / loop:.2f}, all {(first.client + first.workers) / loop:.2f}, "
-        f"a rerun {(again.client + again.workers) / loop:.3f}. Workers per client: {first.workers / first.client:.1f}"
+        f"One sentence: {fixed[0]}, again {fixed[1]}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s"
+    )
+    print(
+        f"Of the loop's time: client {first.client / loop:.2f}, "
+        f"all {(first.client + first.workers) / loop:.2f}, "
+        f"a rerun {(again.client + again.workers) / loop:.3f}. Workers per client: "
+        f"{first.workers / first.client:.1f}"
     )
 
 
 def small_trials(folder: Path) -> None:
     noise = {"kind": "random", "lengths": [8]}
     one, _ = cost({"datasets": {"n": noise | {"sentences": 20_000}}})
-    many, again = cost({"datasets": {"n": noise | {"sentences": 10}}, "sweep": {"grid": {"seed": range(2000)}}})
+    many, again = cost(
+        {"datasets": {"n": noise | {"sentences": 10}}, "sweep": {"grid": {"seed": range(2000)}}}
+    )
     print(f"One trial of 20,000: {one}\n2,000 of 10: {many}, again {again}")
     print(f"Ratio, fixed costs included: {(many.client + many.workers) / (one.client + one.workers):.2f}")
 
@@ -83,17 +101,27 @@ def small_trials(folder: Path) -> None:
 def treebank_sweep(folder: Path) -> None:
     fixed, _ = cost({"datasets": {"n": {"kind": "tight", "lengths": [3]}}})
     files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
-    sweep = cost({"datasets": {"t": files}, "sweep": {"grid": {"datasets.t.epochs": [1, 2, 5, 10]}}})[0].beyond(fixed)
+    sweep = cost({"datasets": {"t": files}, "sweep": {"grid": {"datasets.t.epochs": [1, 2, 5, 10]}}})[
+        0
+    ].beyond(fixed)
     print(f"A treebank sweep: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
 
 
 def a_million(folder: Path) -> None:
-    print("1,000,000 random sentences:", cost({"datasets": {"n": {"kind": "random", "lengths": [12], "sentences": 10**6}}})[0])
+    print(
+        "1,000,000 random sentences:",
+        cost({"datasets": {"n": {"kind": "random", "lengths": [12], "sentences": 10**6}}})[0],
+    )
 
 
 def two_workers(folder: Path) -> None:
-    walls = [cost({"datasets": {"p": score_dataset("rbg_en")}, "cluster": {"workers": n}}, 2)[0].wall for n in (1, 2)]
-    print(f"rbg_en: one worker {walls[0]:.1f} s, two {walls[1]:.1f} s, {walls[0] / walls[1]:.2f} times faster")
+    walls = [
+        cost({"datasets": {"p": score_dataset("rbg_en")}, "cluster": {"workers": n}}, 2)[0].wall
+        for n in (1, 2)
+    ]
+    print(
+        f"rbg_en: one worker {walls[0]:.1f} s, two {walls[1]:.1f} s, {walls[0] / walls[1]:.2f} times faster"
+    )
 
 
 if __name__ == "__main__":

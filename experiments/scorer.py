@@ -10,7 +10,9 @@ def measure(language: str) -> str:
     files = {"kind": "treebank", "train": treebank(language, "dev"), "path": treebank(language, "test")}
     with tempfile.TemporaryDirectory() as folder:
         run = localopt.run({"datasets": {language: files}}, folder)
-    return f"UAS {run.summary.uas[0]:.2%}, training {run.tasks.seconds[run.tasks.kind == 'train'].sum():.1f} s"
+    return (
+        f"UAS {run.summary.uas[0]:.2%}, training {run.tasks.seconds[run.tasks.kind == 'train'].sum():.1f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ def pruned(scores: np.ndarray, heads: int = 8) -> np.ndarray:
 
 def against_root_last(label: str, sentences: list[np.ndarray]) -> None:
     lowered = list(map(root_last, sentences))
-    single, ours = timed(lambda: [localopt.count_optima(scores, single_root=True).exact for scores in sentences])
+    single, ours = timed(
+        lambda: [localopt.count_optima(scores, single_root=True).exact for scores in sentences]
+    )
     plain, theirs = timed(lambda: [localopt.count_optima(scores).exact for scores in lowered])
     shares = (np.mean([count is not None for count in counts]) for counts in (ours, theirs))
     differing = sum(one != other for one, other in zip(ours, theirs, strict=True) if None not in (one, other))
@@ -29,7 +31,10 @@ def main() -> None:
     print("With forbidden arcs the counts differ, since the root ranked last may still have several children")
     against_root_last("rbg_en, 8 best heads", list(map(pruned, matrices("rbg_en").values())))
     seconds, count = timed(lambda: localopt.count_optima(localopt.tight_scores(1000), single_root=True))
-    print(f"The tight graph of 1,000 words: {seconds:.0f} s, {count.value / localopt.bound(1000):.6f} of the bound")
+    print(
+        f"The tight graph of 1,000 words: {seconds:.0f} s, "
+        f"{count.value / localopt.bound(1000):.6f} of the bound"
+    )
 
 
 if __name__ == "__main__":

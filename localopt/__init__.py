@@ -13,7 +13,7 @@ if _typing.TYPE_CHECKING:
     from localopt.analysis.comparison import compare
     from localopt.errors import InputError, RunError
     from localopt.report.landscape import landscape
-    from localopt.runner.batch import count_batch
+    from localopt.runner.count_batch import count_batch
     from localopt.runner.experiment import run
     from localopt.runner.reopened import Run, load_run
     from localopt.trees.best import best_tree
@@ -33,7 +33,7 @@ _MODULES = {
     "best_tree": "trees.best",
     "bound": "trees.theorem",
     "compare": "analysis.comparison",
-    "count_batch": "runner.batch",
+    "count_batch": "runner.count_batch",
     "count_optima": "trees.counting.count",
     "enumerate_optima": "trees.optima.enumeration",
     "hill_climb": "trees.search.climb",

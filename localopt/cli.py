@@ -112,7 +112,7 @@ def _built_in(name: str) -> Path:
 def _show_plan(experiment: "Experiment") -> None:
     from localopt.report.sheets import sheet_of
     from localopt.report.terminal import show
-    from localopt.runner.rehearsal import rehearse
+    from localopt.runner.experiment import rehearse
 
     trials = rehearse(experiment)
     show(f"The run would go to {experiment.folder}")

@@ -1,22 +1,76 @@
-"""Ending in good order when told to."""
+"""Ending in good order when told to.
 
+Numba runs a little Python to hand an array back from compiled code. A signal that came during the
+compiled call is handled there, and an exception raised there crashes the process. So our handler puts it off
+for a moment.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
 import contextlib
+import functools
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_RETRY_SECONDS = 0.001
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    while frame and frame.f_code.co_name != "_numba_unpickle":
+        frame = frame.f_back
+    if frame is None:
+        raise KeyboardInterrupt
+    threading.Timer(_RETRY_SECONDS, signal.pthread_kill, (threading.get_ident(), number)).start()
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a public function that calls kernels, so that Ctrl-C raises KeyboardInterrupt in it."""
+
+    @functools.wraps(function)
+    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        if _signal.getsignal(_signal.SIGINT) is not signal.default_int_handler or not _in_main_thread():
+            return function(*arguments, **keywords)
+        try:
+            _signal.signal(_signal.SIGINT, _interrupt)
+            return function(*arguments, **keywords)
+        finally:
+            _signal.signal(_signal.SIGINT, signal.default_int_handler)
+
+    return guarded
+
+
+def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
+    """The same for each step of a generator."""
+    step = interruptible(items.__next__)
+    with contextlib.suppress(StopIteration):
+        while True:
+            yield step()
 
 
 @contextlib.contextmanager
 def termination_as_interrupt() -> Iterator[None]:
     """Treat as Ctrl-C the SIGTERM that a queue sends before it kills, and a closed terminal's SIGHUP."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
+    usual = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGTERM: signal.SIG_DFL,
+        signal.SIGHUP: signal.SIG_DFL,
+    }
     unhandled = [
-        n for n in (signal.SIGTERM, signal.SIGHUP) if in_main_thread and signal.getsignal(n) == signal.SIG_DFL
+        number for number in usual if _in_main_thread() and signal.getsignal(number) == usual[number]
     ]
     for number in unhandled:
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt)
     try:
         yield
     finally:
         for number in unhandled:
-            signal.signal(number, signal.SIG_DFL)
+            signal.signal(number, usual[number])  # type: ignore[arg-type]

@@ -54,6 +54,6 @@ def run_here(client, tmp_path):
 @pytest.fixture
 def no_cluster(monkeypatch):
     """Call it, and any use of a cluster fails the test."""
-    from localopt.runner import work
+    from localopt.runner import client_side
 
-    return lambda: monkeypatch.setattr(work, "connect", lambda *_: pytest.fail("a cluster was used"))
+    return lambda: monkeypatch.setattr(client_side, "connect", lambda *_: pytest.fail("a cluster was used"))

@@ -163,8 +163,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         return weighted[places].sum(axis) / (size if is_plain else weights[places].sum(axis))
 
     weighted, is_plain = differences * weights, (weights == 1).all()
-    # Plain percentiles are too narrow for few sentences, so they are widened as Student's t widens the
-    # normal.
+    # Plain percentiles are too narrow for few sentences, so they are widened by Student's t.
     reach = math.sqrt(size / (size - 1)) * stats.t.ppf(0.975, size - 1)
     interval = stats.bootstrap(
         (np.arange(size),),

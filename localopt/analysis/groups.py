@@ -9,7 +9,7 @@ from scipy import special
 
 from localopt.analysis.schemas import GROUP, as_table, trial_columns
 from localopt.config.settings import PATH_KEYS
-from localopt.measures.count_summary import PERCENTILES
+from localopt.measures.count import PERCENTILES
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.tables import as_frame
 from localopt.wording import setting_text
@@ -59,8 +59,7 @@ def group_numbers(manifest: Manifest) -> np.ndarray:
 
 
 def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
-    """The mean of `value` in each group, with Student's 95% interval, which is honest for a few
-    replicates."""
+    """The mean of `value` in each group, with Student's 95% interval, which suits a few replicates."""
     stats = values.groupby(by, sort=False).agg(
         replicates=("value", "count"),
         mean=("value", "mean"),

@@ -37,8 +37,7 @@ class Inside:
     single_root: bool
     count: SentenceCount
     optima: pd.DataFrame
-    """The best ones: `rank`, `score`, `gap`, `changed_heads` (a dict by word), `uas`, `climb_share` and
-    `heads`."""
+    """The best ones. `report.landscape.Landscape` describes the columns."""
     words: pd.DataFrame
     """As in a run's words table, and `optimum_heads` and `climb_heads`: dicts from each head to its share."""
     sampling: str

@@ -34,8 +34,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
-    """Trials of one dataset whose swept values and labels do not conflict. Paths only settle what those leave
-    open."""
+    """Trials of one dataset whose swept values and labels do not conflict. Paths only break ties."""
     if len(a.trials) == len(b.trials) == 1:
         return [(a.trials[0].name, b.trials[0].name)]
     is_renamed = all(len({trial.dataset for trial in run.trials}) == 1 for run in (a, b))

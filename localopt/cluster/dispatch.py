@@ -1,5 +1,4 @@
-"""Keeping a bounded window of tasks on the cluster, moving them off stuck workers, and finding those that
-kill."""
+"""A bounded window of tasks: moving them off stuck workers, and finding those that kill workers."""
 
 import pickle
 import queue
@@ -209,8 +208,7 @@ class Dispatcher:
         return f"Nothing has finished for {now - self._finished_at:,.0f} s. Waiting for {what}. {states}"
 
     def _after_loss(self, task: Task, error: Exception, raised_by_task: bool) -> None:
-        """The scheduler restarted or went away, the result's worker left or froze, or the worker
-        is broken."""
+        """The scheduler restarted or went away, or the result's worker left, froze or is broken."""
         self._connection.check(now=True)
         self._rescue()
         task.losses += 1

@@ -25,8 +25,7 @@ LOOPBACK_ADVICE = (
 
 
 class Deaths:
-    """A job that can write to the run folder leaves its exit status there. About the others, the queue is
-    asked."""
+    """A job leaves its exit status in the run folder if it can. About the others, the queue is asked."""
 
     def __init__(
         self, kind: str, submit_command: str, logs: Path, queue_logs: Path, on_loopback: bool

@@ -19,8 +19,7 @@ _SHORTEST_MANAGED_WALLTIME = 60
 
 class JobOptions:
     def __init__(self, kind: str, given: dict[str, Any], logs: Path) -> None:
-        """Raises ValueError for options that cannot work. `logs` is where a job leaves its output,
-        if it can."""
+        """Raises ValueError for options that cannot work. A job leaves its output in `logs`."""
         self._given, self._profile = given, given.get("config_name", kind)
         if dask.config.get(f"jobqueue.{self._profile}", None) is None:
             raise ValueError(f"config_name: Dask's configuration has no profile jobqueue.{self._profile}")
@@ -120,8 +119,7 @@ class JobOptions:
 
 
 def _prologue(logs: Path) -> list[str]:
-    """The client's Dask settings do not reach a job. Nor would its errors reach the client,
-    without a copy."""
+    """Carries our Dask settings to a job, and a copy of its errors back to the client."""
     names = {
         "DASK_" + key.upper().replace(".", "__").replace("-", "_"): value
         for key, value in DASK_SETTINGS.items()

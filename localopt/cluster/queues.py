@@ -1,5 +1,4 @@
-"""Workers as jobs of SLURM, PBS, SGE or LSF, which dask-jobqueue submits and its adaptive scaling
-keeps up."""
+"""Workers as jobs of SLURM, PBS, SGE or LSF, kept up by dask-jobqueue's adaptive scaling."""
 
 import contextlib
 import inspect
@@ -158,10 +157,8 @@ class QueueJobs:
         if ended := [job for job, seen in self._last_seen.items() if now - seen > _GRACE_SECONDS]:
             self._change(lambda: self.cluster.scale_down(ended))
             self._last_seen = {job: seen for job, seen in self._last_seen.items() if job not in ended}
-        if (
-            self._adaptive.wanted < self._most_workers and workers
-        ):  # Jobs that still wait are being cancelled.
-            return
+        if self._adaptive.wanted < self._most_workers and workers:
+            return  # Jobs that still wait are being cancelled.
         accounts = self._deaths.look(self._waiting())
         # Such a job is not submitted again, since its script would most likely fail again.
         if (

@@ -15,8 +15,7 @@ def remote_entry() -> Callable[..., Any]:
     """A nested function is sent by value, so calling it imports nothing of ours."""
 
     def run_task(build: str, payload: bytes, *shared: bytes) -> Any:
-        """A string if the worker is unfit. Else the worker, the start, the seconds, the outcome and its
-        content."""
+        """A string if the worker is unfit. Else its address, start, seconds, outcome and content."""
         import pickle
         import time
 

@@ -98,8 +98,7 @@ class Dataset(ABC):
         """The sentences at whose positions `wanted` is true. `size` says how many the next chunk may hold."""
 
     def conclude(self, findings: np.ndarray) -> list[str]:
-        """The warnings, given a row for each sentence that has findings. A fault of a file raises
-        InputError."""
+        """The warnings, given a row of findings per sentence. A fault of a file raises InputError."""
         return []
 
     def training(self, seed: int) -> Training | None:

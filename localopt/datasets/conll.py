@@ -1,5 +1,4 @@
-"""Treebanks in CoNLL-U, CoNLL-U Plus or CoNLL-X. The client cuts them into blocks, and workers
-parse those."""
+"""CoNLL-U, CoNLL-U Plus and CoNLL-X. The client cuts a treebank into blocks, which workers parse."""
 
 import re
 from collections.abc import Iterator, Sequence

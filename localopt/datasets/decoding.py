@@ -100,8 +100,7 @@ class Decoding(NamedTuple):
             matrix = np.maximum(matrix, 0)
             with np.errstate(divide="ignore"):
                 logs = np.log(matrix)
-                # Two close probabilities can share a rounded logarithm, and a false tie could change the
-                # count.
+                # Close probabilities can share a rounded logarithm, and a false tie could change the count.
                 is_rounded = len(np.unique(logs)) < len(np.unique(matrix))
                 matrix = np.log(matrix.astype(np.longdouble)) if is_rounded else logs
         if self.root_bias:

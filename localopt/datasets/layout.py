@@ -98,8 +98,7 @@ def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: S
 
 @kernel
 def sign_of(values: np.ndarray, root_diagonal: bool) -> int:
-    """`values` has -inf or NaN for every forbidden arc. A matrix that fails under any layout
-    gives NO_SIGN."""
+    """`values` has -inf or NaN for each forbidden arc. A matrix that no layout can use gives NO_SIGN."""
     rows, columns = values.shape
     if columns == rows + 1 > 1:
         # With a masked first row or column, it is more likely a square matrix that lost its last row.
@@ -131,8 +130,7 @@ def sign_of(values: np.ndarray, root_diagonal: bool) -> int:
 
 @inner
 def _is_masked(values: np.ndarray, first: int, step: int, n_cells: int, finitely: bool) -> bool:
-    """Whether some cells of the flattened matrix are forbidden or, if `finitely`, hold one very
-    low number."""
+    """Whether some cells of the flattened matrix are forbidden or, if `finitely`, hold one low number."""
     mask = -np.inf
     for cell in range(first, first + step * n_cells, step):
         value = values[cell // values.shape[1], cell % values.shape[1]]

@@ -1,5 +1,4 @@
-"""Signs that scores do not mean what the settings say. Workers count them, and each sum becomes
-one warning."""
+"""Signs that scores do not mean what the settings say. Workers count them, and the client warns."""
 
 from collections.abc import Iterator
 

@@ -20,8 +20,7 @@ Types = Mapping[str, pa.DataType]
 
 
 class ExtraTable(NamedTuple):
-    """A table with several rows per sentence. The measure gives them as lists of dicts, under the table's
-    name."""
+    """A table with several rows per sentence, which the measure gives as lists of dicts under its name."""
 
     name: str
     columns: Types

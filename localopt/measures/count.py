@@ -16,7 +16,6 @@ from localopt.config.settings import Positive, Settings
 from localopt.datasets.sentence import Sentence
 from localopt.errors import NotEnoughMemory
 from localopt.files import digest
-from localopt.measures import count_summary
 from localopt.measures.base import (
     FLAG,
     REAL,
@@ -34,7 +33,14 @@ from localopt.measures.base import (
 from localopt.trees.counting.branches import Branch, top_level_branches
 from localopt.trees.counting.count import Budget, count_branch, count_branches
 from localopt.trees.counting.quick import QuickCounts, count_quickly
-from localopt.trees.counting.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION, BranchCount, Count, joined
+from localopt.trees.counting.tally import (
+    DEFAULT_MAX_STATES,
+    DEFAULT_PRECISION,
+    DOUBT,
+    BranchCount,
+    Count,
+    joined,
+)
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS
 from localopt.trees.optima.descent import top
 from localopt.trees.ranking import Ranking
@@ -49,6 +55,16 @@ _NUMBERS = {"optima": REAL, "optima_exact": TEXT, **dict.fromkeys(_INTERVAL, REA
 _COUNT = {"status": TEXT, "optima": REAL, "log2_optima": REAL} | _NUMBERS
 _BRANCH = pa.struct({"entry_word": WHOLE, **_NUMBERS})
 _STATUSES = pa.array(["exact", "estimated", "failed"])
+
+PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
+
+_SUMMARY = (
+    dict.fromkeys(("sentences", "exact", "estimated", "failed"), WHOLE)
+    | dict.fromkeys(("mean_words", *PERCENTILES), REAL)
+    | {"bound_violations": WHOLE, "no_tree": WHOLE, "median_fraction_of_bound": REAL, "growth_per_word": REAL}
+    | {f"{name}_estimated": FLAG for name in PERCENTILES}
+    | {"doubtful": WHOLE}
+)
 
 _COSTLY_WORDS = 40
 """With so many unsettled words, a branch that is not quick takes a tenth of a second or more."""
@@ -75,7 +91,7 @@ class Counting(Measure):
         "has_ties": FLAG,
     }
     table = ExtraTable("branches", {"entry_word": WHOLE} | _COUNT)
-    summary_columns = count_summary.COLUMNS
+    summary_columns = _SUMMARY
     index_columns = ("states", "variant")
     blank: ClassVar[Columns] = {"branches": [{"entry_word": 0}]}
 
@@ -197,7 +213,7 @@ class Counting(Measure):
             }
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        return count_summary.summarise(sentences)
+        return _summarise(sentences)
 
 
 def _budget(setup: Setup) -> Budget:
@@ -252,3 +268,42 @@ def _from_json(text: str) -> BranchCount:
     return BranchCount(
         Count(*total), {int(word): Count(*count) for word, count in by_root_child.items()}, states
     )
+
+
+def _summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """All columns but `sentences` and `failed`, which count what is left out here."""
+    optima, n_words, is_estimate = sentences["optima"], sentences["n_words"], sentences["is_estimate"] > 0
+    row: dict[str, Any] = {
+        "exact": int((~is_estimate).sum()),
+        "estimated": int(is_estimate.sum()),
+        "bound_violations": int(sentences["breaks_bound"].sum()),
+        "no_tree": int((optima == 0).sum()),
+        "doubtful": int((sentences["optima_ceiling"] > DOUBT * sentences["optima_high"]).sum()),
+    }
+    if not len(optima):
+        return row
+    ends = (
+        _percentiles(sentences[name], *PERCENTILES.values())
+        for name in ("optima", "optima_low", "optima_high")
+    )
+    for name, value, low, high in zip(PERCENTILES, *ends, strict=True):
+        # An exact value still rests on an estimate whose interval could move it to another rank.
+        row |= {name: value, f"{name}_estimated": bool(low != high or is_estimate[optima == value].all())}
+    return row | {
+        "mean_words": n_words.mean(),
+        "median_fraction_of_bound": _percentiles(optima / np.exp2(n_words - 1), 50)[0],
+        "growth_per_word": _growth(n_words[optima > 0], np.log2(optima[optima > 0])),
+    }
+
+
+def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
+    return np.percentile(values, percents, method="inverted_cdf").tolist()
+
+
+def _growth(n_words: np.ndarray, logarithms: np.ndarray) -> float:
+    """The factor per added word, from a least-squares line through the logarithms."""
+    if not len(n_words) or n_words.min() == n_words.max():
+        return np.nan
+    # Plain sums, since BLAS may round differently from one machine or thread count to the next.
+    lengths = n_words - n_words.mean()
+    return float(2 ** ((lengths * logarithms).sum() / (lengths * lengths).sum()))

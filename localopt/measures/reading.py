@@ -11,8 +11,7 @@ from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, Se
 
 
 class Reading(Measure):
-    """Unlike the others, it is keyed by the input as it is read, and also gets the sentences that are
-    refused."""
+    """Unlike the others, it is keyed by the input as it is read, and also gets refused sentences."""
 
     name = "reading"
     columns: ClassVar[Types] = {"error": TEXT, "text": TEXT}

@@ -68,8 +68,7 @@ def _axis(results: Results, name: str) -> Axis | None:
 
 
 def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[float]]:
-    """Paths lose what they all share. If only a number is left, as of a checkpoint, the axis is
-    that number."""
+    """Paths lose what they share. If only a number is left, as of a checkpoint, that is the axis."""
     if all(type(value) in (int, float) for value in values):
         return name, None, values
     texts, title = list(map(setting_text, values)), name

@@ -81,9 +81,8 @@ def _sweeps(results: Results) -> Iterator[Drawn]:
         caption += "A hollow marker rests on an estimate." + _cut(
             len(axis.lines), sweep_figures.MOST_LINES, "lines"
         )
-        name = (
-            "sweep_" + re.sub(r"[^\w-]", "_", axis.name)[:60]
-        )  # A label's name must not lead out of the folder.
+        # A label's name must not lead out of the folder.
+        name = "sweep_" + re.sub(r"[^\w-]", "_", axis.name)[:60]
         name += f"_{len(names)}" * (name in names)
         if figure := sweep_figures.by_setting(results, axis):
             names.add(name)

@@ -20,6 +20,7 @@ from localopt.report.findings import doubt_text
 from localopt.report.hardest import branches_text, word_name
 from localopt.report.pages import render
 from localopt.report.sheets import Sheet, interval_text, sheet_of
+from localopt.signals import interruptible
 from localopt.trees.counting.count import Budget, checked_budget
 from localopt.trees.counting.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION, DOUBT
 from localopt.trees.heads import as_tree
@@ -168,10 +169,8 @@ class Landscape(Inside):
             "uniform": "a uniform sample of",
             "approximate": "an approximately uniform sample of",
         }[self.sampling]
-        note = (
-            "Heads by number, 0 being the root, "
-            f"among {seen} {self.samples:,} optima and {plural(self.restarts, 'climb')}."
-        )
+        among = f"{seen} {self.samples:,} optima" if self.count.value > 1 else "the one optimum"
+        note = f"Heads by number, 0 being the root, among {among} and {plural(self.restarts, 'climb')}."
         return {"The best optima": sheet_of(best, 2), "Each word's heads": sheet_of(each, len(each), note)}
 
     @property
@@ -242,6 +241,7 @@ def landscape(
     )
 
 
+@interruptible
 def landscape_of(
     sentence: Sentence, single_root: bool, budget: Budget, top: int, samples: int, restarts: int
 ) -> Landscape:

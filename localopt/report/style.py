@@ -56,8 +56,7 @@ class Embedded(NamedTuple):
 
 
 def export_figures(figures: Iterable[Drawn], folder: Path | None) -> tuple[list[Embedded], list[Path]]:
-    """Draw the figures, which must be made lazily, for a page. With a folder, also write each as
-    PNG and PDF."""
+    """Draw the figures, which must be made lazily, for a page. A folder gets each as PNG and PDF."""
     embedded, paths = [], []
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

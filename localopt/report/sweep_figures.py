@@ -75,8 +75,7 @@ def by_setting(results: Results, axis: Axis) -> Figure | None:
 
 
 def _line(axes: Axes, x: pd.Series, values: pd.DataFrame, color: str, is_numeric: bool) -> None:
-    """Values that are no numbers have nothing between them, and so get bars in place of a line with
-    its band."""
+    """Values that are no numbers have nothing between them, and so get bars and no line."""
     if is_numeric:
         axes.fill_between(x, values.low, values.high, color=color, alpha=0.15, lw=0)
         axes.plot(x, values["mean"], color=color, lw=1.2)

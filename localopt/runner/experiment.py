@@ -8,18 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from localopt.analysis.tables import write_tables
+from localopt.analysis.aggregation import write_tables
 from localopt.atomic import replacing, write_file
 from localopt.config.loading import ConfigSource, as_toml, describe_source
 from localopt.config.schema import Config
 from localopt.config.sweeps import expand
 from localopt.errors import FailedFast, InputError, RunError, naming
+from localopt.measures.registry import READING
 from localopt.report.results import Results
-from localopt.runner.hardest import write_hardest
+from localopt.runner import in_process
+from localopt.runner.drawings import write_hardest
 from localopt.runner.journal import Journal
 from localopt.runner.provenance import input_records, new_manifest, now
 from localopt.runner.reopened import Run
+from localopt.runner.status import trial_status
 from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, replicate_columns, schema
 from localopt.runner.verdicts import conclude, forgetting_refused
 from localopt.signals import termination_as_interrupt
@@ -131,6 +135,26 @@ def prepare(
         )
 
 
+def rehearse(experiment: Experiment) -> pd.DataFrame:
+    """Check every input through in this process, and write nothing. Returns how far each trial is."""
+    experiment.list_inputs()
+    journal, ledger, checked = Journal(), Ledger(experiment.folder), set()
+    with journal.phase("Checking the inputs"), naming(experiment.source):
+        experiment.gather(ledger)
+        for trial in experiment.trials:
+            if (
+                trial.dataset.files
+                and (which := (trial.record.keys[READING.name], trial.record.model)) not in checked
+            ):
+                checked.add(which)
+                with naming(f"datasets.{trial.record.dataset}"):
+                    ledger.rows[READING.name].add(in_process.check(trial), key=which[0], task=None)
+        ledger.refresh()
+        conclude(experiment.trials, ledger)
+    journal.warn_of_inputs(trial.record for trial in experiment.trials)
+    return trial_status(ledger, [trial.record for trial in experiment.trials])
+
+
 def execute(experiment: Experiment, client: "Client | None" = None, fail_fast: bool = False) -> Results:
     folder = experiment.folder
     with termination_as_interrupt():
@@ -178,7 +202,7 @@ def _complete(
     journal: Journal,
     fail_fast: bool,
 ) -> Manifest:
-    from localopt.runner.work import compute  # A run with nothing to do need not load Dask.
+    from localopt.runner.client_side import compute  # A run with nothing to do need not load Dask.
 
     folder, trials = experiment.folder, experiment.trials
     experiment.list_inputs()

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from localopt.analysis.aggregation import aligned, assemble
 from localopt.analysis.schemas import as_table, own_columns
-from localopt.analysis.tables import aligned, assemble
 from localopt.config.sweeps import Variant
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError

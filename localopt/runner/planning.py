@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.measures.registry import READING
-from localopt.runner.jobs import Job, Request
 from localopt.runner.trials import Trial
+from localopt.runner.worker_side import Job, Request
 from localopt.store.ledger import Ledger, request_key
 
 READ_FIRST, LEADING, REST = range(3)

@@ -1,5 +1,4 @@
-"""How far a live run is: as a bar in the terminal, as lines in a batch job's output, and in a file for
-`status`."""
+"""How far a live run is: as a bar, as lines in a batch job's output, and in a file for `status`."""
 
 import contextlib
 import json

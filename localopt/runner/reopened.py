@@ -11,16 +11,17 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from localopt.analysis.aggregation import write_tables
 from localopt.analysis.inside import DEFAULT_RESTARTS, DEFAULT_SAMPLES, DEFAULT_TOP
 from localopt.analysis.pairing import trial_named
 from localopt.analysis.schemas import empty_table
-from localopt.analysis.tables import write_tables
 from localopt.config.sweeps import expand
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.files import reading
 from localopt.report.landscape import Landscape, landscape_of
 from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, schema
+from localopt.signals import interruptible
 from localopt.store.folder import CONFIG
 from localopt.store.ledger import Ledger
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest
@@ -171,6 +172,7 @@ def _reopen(folder: Path, manifest: Manifest, record: TrialRecord) -> Trial:
     return trial
 
 
+@interruptible
 def decode_sentences(trial: Trial, positions: Sequence[int], folder: Path) -> list[Sentence]:
     """In this process. A trained scorer comes from the run folder."""
     model = None

@@ -83,8 +83,7 @@ class Manifest(BaseModel):
     replicates: list[str] = ["seed"]
     tables: list[str] = []
     work: dict[str, str] = {}
-    """Once the run is complete and has nothing to try again: the digest of each part and table, by its path.
-    """
+    """Once the run is complete and has nothing to try again: each part's and table's digest, by path."""
     report: dict[str, str] = {}
     """The same for the report and its exports."""
 

@@ -1,5 +1,4 @@
-"""Trained models, stored in the run folder as plain arrays, with the receipt of the task that
-trained them."""
+"""Trained models, stored as plain arrays with the receipt of the task that trained them."""
 
 import io
 import zipfile

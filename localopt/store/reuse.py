@@ -44,8 +44,7 @@ def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> Non
 
 
 def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
-    """Remove the stored work that the folder's current config does not use. Returns the bytes before and
-    after."""
+    """Remove the stored work that the current config does not use. Returns the bytes before and after."""
     read_manifest(folder)
     if dry_run:
         if is_live(folder):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
+from localopt.signals import interruptible
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.digits import Arcs, exact_arcs, exceeds
 from localopt.trees.matrix import as_matrix
@@ -27,6 +28,7 @@ class _Groups(NamedTuple):
     chosen: np.ndarray
 
 
+@interruptible
 def best_tree(scores: ArrayLike, single_root: bool = False) -> np.ndarray:
     """A tree with the highest sum of scores, which is also a local optimum. Sums are compared exactly.
 

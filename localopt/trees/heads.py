@@ -7,6 +7,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
+from localopt.signals import interruptible
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.ranking import NO_HEAD
 
@@ -69,6 +70,7 @@ def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = Fa
     return array.astype(np.int64)
 
 
+@interruptible
 def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
     """Lemma 1: n + 1 trees that lead from `start` to `goal`.
 

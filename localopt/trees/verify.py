@@ -201,8 +201,7 @@ def _theorem_1b(counter: Counter) -> Cases:
 
 
 def _single_root(counter: Counter) -> Cases:
-    """With a single root, only the order of the other heads matters, so rankings with the root
-    last are all."""
+    """Only the order of the other heads matters here, so the rankings with the root last cover all."""
     root_last = (
         scores for scores in _rankings(_EXHAUSTIVE_WORDS) if (scores[0, 1:] == 1 - _EXHAUSTIVE_WORDS).all()
     )

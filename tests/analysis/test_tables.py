@@ -7,7 +7,7 @@ import polars
 import pyarrow as pa
 import pytest
 
-from localopt.analysis import tables
+from localopt.analysis import aggregation
 from localopt.measures.registry import COUNTING
 from localopt.store import shelf
 from tests.helpers import assert_same_tables, noise
@@ -46,7 +46,7 @@ def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here,
     whole = run_here("whole", datasets=datasets)
     assert whole.sentences.sentence_id[:8].tolist() == ["a", "b", "a#3", "a#2", "bad", "b#2", "c", "a#4"]
     monkeypatch.setattr(shelf, "_GROUP_ROWS", 5)
-    monkeypatch.setattr(tables, "SLAB_SENTENCES", 7)
+    monkeypatch.setattr(aggregation, "SLAB_SENTENCES", 7)
     chunked = run_here("chunked", datasets=datasets)
     assert_same_tables(whole.folder, chunked.folder)
     assert chunked.tasks.task.is_unique and chunked.tasks.n_sentences.sum() == 47

@@ -20,11 +20,20 @@ bash -c "while [ -e busy ]; do sleep 0.1; done; $(cat "$1")" >>jobs.log 2>&1 &
 cp "$1" "job-$!.sh"
 echo "Submitted batch job $!"
 """
-SCANCEL = '#!/bin/bash\necho "$1" >>"$(dirname "$0")/cancelled"\nkill -KILL -- "-$1"\n'
+SCANCEL = """#!/bin/bash
+cd "$(dirname "$0")"
+echo "$1" >>cancelled
+[ -e "job-$1.sh" ] && kill -KILL -- "-$1"
+"""
 
 
 def queue_config(folder, kind="slurm", workers=1, datasets=None, cluster=(), **options):
-    own = {"kind": kind, "workers": workers, "options": {"cores": 1, "memory": "2GB", **options}, **dict(cluster)}
+    own = {
+        "kind": kind,
+        "workers": workers,
+        "options": {"cores": 1, "memory": "2GB", **options},
+        **dict(cluster),
+    }
     return write_config(folder / "queue.toml", datasets=datasets or {"noise": noise()}, cluster=own)
 
 

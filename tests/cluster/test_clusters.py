@@ -1,7 +1,5 @@
 """Schedulers and workers that the tests start themselves, on loopback."""
 
-import contextlib
-import json
 import os
 import shutil
 import subprocess

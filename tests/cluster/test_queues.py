@@ -1,6 +1,5 @@
 """Job scripts, and a stand-in for SLURM on loopback."""
 
-import os
 import re
 import time
 
@@ -22,19 +21,18 @@ from tests.helpers import (
     started,
     tls_settings,
     wait_for,
-    write_config,
 )
 
 # A job that loads this ends early, as at a walltime.
 WALLTIME = """
-import os, signal
-from localopt.runner import jobs
+import multiprocessing, os, signal
+from localopt.runner import worker_side
 
 def expire(*arguments):
-    os.kill(os.getppid(), signal.SIGKILL)
+    os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)
     os._exit(1)
 
-jobs._load_counter = expire
+worker_side._load_counter = expire
 """
 
 
@@ -133,7 +131,12 @@ def script_of(folder, kind, **options):
     ("kind", "options", "present", "absent"),
     [
         ("sge", {"cores": 4, "memory": "8GiB"}, ["#$ -pe smp 4", "#$ -l mem_free=2048M"], "refused"),
-        ("sge", {"cores": 4, "resource_spec": "h_vmem=2G", "job_extra_directives": ["-pe mp 4"]}, ["h_vmem"], "smp|mem_free"),
+        (
+            "sge",
+            {"cores": 4, "resource_spec": "h_vmem=2G", "job_extra_directives": ["-pe mp 4"]},
+            ["h_vmem"],
+            "smp|mem_free",
+        ),
         ("slurm", {"security": True}, ["--tls-key", "--protocol tls://"], "refused"),
         ("slurm", {"security": False}, ["#SBATCH"], "tls"),
         ("slurm", {"memory": "8000"}, ["refused", "8,000 bytes", 'memory = "8GB"'], "#SBATCH"),
@@ -141,7 +144,12 @@ def script_of(folder, kind, **options):
         ("slurm", {"memory": 8 * 2**30}, ["--mem=8G"], "refused"),
         ("slurm", {"config_name": "nowhere"}, ["refused", "no profile"], "#SBATCH"),
         ("slurm", {"walltime": "1-00:00:00"}, ["--lifetime 86280s"], "refused"),
-        ("slurm", {"job_script_prologue": ["module load x"]}, ["MEMORY__PAUSE=False", "module load x"], "refused"),
+        (
+            "slurm",
+            {"job_script_prologue": ["module load x"]},
+            ["MEMORY__PAUSE=False", "module load x"],
+            "refused",
+        ),
         ("lsf", {"walltime": "02:30:10"}, ["#BSUB -W 02:31\n"], "refused"),
         ("lsf", {"walltime": "02:30"}, ["#BSUB -W 02:30\n", "--lifetime 8880s"], "refused"),
     ],
@@ -157,13 +165,17 @@ def test_a_site_profile_with_an_interface(tmp_path):
     assert "--interface ib0" in script and "--host" not in script
 
 
-@pytest.mark.parametrize(("said", "is_loopback"), [("No module named x", False), ("Connection refused", True)])
+@pytest.mark.parametrize(
+    ("said", "is_loopback"), [("No module named x", False), ("Connection refused", True)]
+)
 def test_a_job_that_dies_before_its_workers_join_shows_its_log(tmp_path, slurm, said, is_loopback):
     config = queue_config(tmp_path, job_script_prologue=[f"echo {said} >&2", "exit 1"])
     result = cli("run", config, "--out", tmp_path / "out")
     cause = result.stderr.partition("Error:")[2]
     assert result.exit_code == 2 and "ended before its workers joined" in cause and f"    {said}" in cause
-    assert ("cluster.options.interface" in cause) == is_loopback and said in (tmp_path / "jobs.log").read_text()
+    assert ("cluster.options.interface" in cause) == is_loopback and said in (
+        tmp_path / "jobs.log"
+    ).read_text()
 
 
 def test_a_job_that_the_queue_has_dropped_is_noticed(tmp_path, slurm, monkeypatch):

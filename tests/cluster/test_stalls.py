@@ -17,9 +17,9 @@ TIMEOUT = {"timeout": 10, "split": "always"}
 TROUBLE = """
 import os, pathlib, signal, time
 from distributed import Status, get_worker
-from localopt.runner import jobs
+from localopt.runner import worker_side
 
-honest = vars(jobs).setdefault("honest", jobs._load_counter)  # Dask loads this file twice.
+honest = vars(worker_side).setdefault("honest", worker_side._load_counter)  # Dask loads this file twice.
 folder = pathlib.Path({folder!r})
 
 def freeze():
@@ -38,7 +38,7 @@ def troubled():
         return
     {trouble}()
 
-jobs._load_counter = troubled
+worker_side._load_counter = troubled
 """
 
 
@@ -59,13 +59,18 @@ def cluster(kind, folder, env, workers):
             for number in range(workers):
                 stack.enter_context(worker(address, folder / f"{number}.log", env))
             wait_for(lambda: (folder / "scheduler.log").read_text().count("Register worker") == workers)
-            yield write_config(folder / "c.toml", datasets=DATASETS, cluster=TIMEOUT | {"kind": kind, "address": address})
+            yield write_config(
+                folder / "c.toml", datasets=DATASETS, cluster=TIMEOUT | {"kind": kind, "address": address}
+            )
 
 
 def run_with(trouble, kind, workers, folder):
     (folder / "trouble.py").write_text(TROUBLE.format(folder=str(folder), trouble=trouble))
     env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(folder / "trouble.py")])}
-    with cluster(kind, folder, env, workers) as config, started([*COMMAND, "run", config, "--out", folder / "out"], folder / "log", env) as run:
+    with (
+        cluster(kind, folder, env, workers) as config,
+        started([*COMMAND, "run", config, "--out", folder / "out"], folder / "log", env) as run,
+    ):
         status = run.wait(150)
     log = (folder / "log").read_text()
     assert (folder / "troubled").exists() and "Traceback" not in log
@@ -90,10 +95,23 @@ def test_the_only_worker_pauses_for_memory_and_the_run_says_so_until_it_gives_up
     monkeypatch.setattr(dispatch, "_STALL_SECONDS", 1)
     out = tmp_path / "out"
     small = ["--nthreads", 4, "--memory-limit", "100MB"]
-    with scheduler(tmp_path) as (address, _), worker(address, tmp_path / "worker.log", arguments=small), ThreadPoolExecutor() as pool:
+    with (
+        scheduler(tmp_path) as (address, _),
+        worker(address, tmp_path / "worker.log", arguments=small),
+        ThreadPoolExecutor() as pool,
+    ):
         wait_for(lambda: "Register worker" in (tmp_path / "scheduler.log").read_text())
-        running = pool.submit(localopt.run, {"datasets": DATASETS, "cluster": TIMEOUT | {"kind": "scheduler", "address": address}}, out)
-        wait_for(lambda: running.done() or ((out / "progress.json").exists() and "paused" in (out / "progress.json").read_text()))
+        running = pool.submit(
+            localopt.run,
+            {"datasets": DATASETS, "cluster": TIMEOUT | {"kind": "scheduler", "address": address}},
+            out,
+        )
+        wait_for(
+            lambda: (
+                running.done()
+                or ((out / "progress.json").exists() and "paused" in (out / "progress.json").read_text())
+            )
+        )
         assert "Waiting for" in cli("status", out).stdout
         with pytest.raises(localopt.RunError, match="paused by Dask, near a memory limit of 100 MB"):
             running.result(60)

@@ -1,5 +1,6 @@
 import html
 import json
+import re
 from pathlib import Path
 
 import conllu as conllu_library
@@ -109,10 +110,11 @@ def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_he
             view.count.value == row.optima and view.words.climb_share.tolist() == words.climb_share.tolist()
         )
     page = (run.folder / "report.html").read_text()
-    assert page.count("<svg") == page.count('class="sentence"') > 5 and page.count(", sentence s2.") == 1
+    named = re.findall(r"(\w+) \(seed=\d\), sentence (\S+)", page)
+    assert page.count("<svg") == page.count('class="sentence"') == len(set(named)) > 5
     assert (run.folder / "exports/agreement.pdf").exists()
     assert "name one of its trials" in cli("show", run.folder, "s2").stderr
-    assert "local optima" in cli("show", run.folder, "s2", "--trial", "file (seed=1)").stdout
+    assert "9 words: 1 local optimum" in cli("show", run.folder, "s2", "--trial", "file (seed=1)").stdout
 
     write_scores(tmp_path / "x.npz", seed=5)
     for opened in (run, localopt.load_run(run.folder)):

@@ -131,7 +131,7 @@ def test_a_bad_matrix_fails_alone_and_the_run_exits_1(tmp_path, client):
     config = write_config(tmp_path / "c.toml", datasets=PARSER | {"t": {"kind": "tight", "lengths": [1001]}})
     arguments = "run", config, "--out", tmp_path / "out", "--scheduler", client.scheduler.address
     stopped = cli(*arguments, "--fail-fast")
-    assert stopped.exit_code == 1 and "limit is" not in stopped.stderr
+    assert stopped.exit_code == 1 and stopped.stderr.count("Failed: ") == 1
     assert "fail-fast" in cli("status", tmp_path / "out").stdout
     result = cli(*arguments)
     assert result.exit_code == 1 and "sentence bad: the matrix is not square" in result.stderr

@@ -90,7 +90,9 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     assert partial.partial and 0 < len(partial.sentences) < 160 and not (out / "report.partial.html").exists()
     for name in ("sentences", "branches"):
         early, final = partial.table(name), localopt.load_run(out).table(name)
-        pd.testing.assert_frame_equal(early, final[final.position.isin(early.position)].reset_index(drop=True))
+        pd.testing.assert_frame_equal(
+            early, final[final.position.isin(early.position)].reset_index(drop=True)
+        )
     assert "is complete" in cli("status", out).stdout
 
 

@@ -55,7 +55,8 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, nam
 def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     folder = copied(tmp_path, "format-1", "files")
     printed = cli("report", folder).stdout
-    assert "which is too high" in printed and "to 100.0% of its bound" in printed
+    assert "which is too high" in printed and "reaches 100.0% of its bound" in printed
+    assert localopt.load_run(folder).summary.median_fraction_of_bound.min() == 48 / 224
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 
 

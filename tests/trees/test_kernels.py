@@ -30,7 +30,8 @@ def python(code, **env):
 def test_ctrl_c_stops_a_count_that_would_never_end(tmp_path):
     np.save(tmp_path / "x.npy", HARD)
     code = (
-        "import numpy, localopt\nlocalopt.count_optima(localopt.tight_scores(60))\nprint('ready', "
+        "import numpy, localopt, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "localopt.count_optima(localopt.tight_scores(60))\nprint('ready', "
         "flush=True)\n"
         "localopt.count_optima(numpy.load('x.npy'), max_states=10**15)"
     )
@@ -41,6 +42,27 @@ def test_ctrl_c_stops_a_count_that_would_never_end(tmp_path):
         process.send_signal(signal.SIGINT)
         process.wait(60)
     assert (tmp_path / "log").read_text().endswith("KeyboardInterrupt\n")
+
+
+INTERRUPTED = """
+import itertools, os, signal, threading, localopt
+signal.signal(signal.SIGINT, signal.default_int_handler)
+scores = localopt.tight_scores(50)
+calls = localopt.count_optima, localopt.best_tree, lambda scores: next(localopt.best_optima(scores))
+for call in calls:
+    call(scores)
+for call, delay in itertools.product(calls, range(1, 15)):
+    try:
+        threading.Timer(delay / 700, os.kill, (os.getpid(), signal.SIGINT)).start()
+        while True:
+            call(scores)
+    except KeyboardInterrupt:
+        print(end=".")
+"""
+
+
+def test_ctrl_c_during_a_compiled_call_raises_and_does_not_crash():
+    assert python(INTERRUPTED) == "." * 42
 
 
 @pytest.fixture

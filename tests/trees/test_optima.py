@@ -11,7 +11,6 @@ from scipy import stats
 import localopt
 from localopt.trees.optima import sampling
 from localopt.trees.ranking import rank
-from localopt.trees.streams import new_stream
 from tests import oracle
 
 both_root_modes = pytest.mark.parametrize("single_root", [False, True])
@@ -69,7 +68,7 @@ def test_the_best_tree_is_right_at_any_scale(scale, single_root):
 
 METHODS = {
     "rejection": lambda sampler, size: sampler.by_rejection(size),
-    "stored count": lambda sampler, size: sampler.from_count(sampler.count(10**5), size, new_stream(size)),
+    "stored count": lambda sampler, size: sampler.from_count(sampler.count(10**5), size, sampler._stream),
     "whichever": lambda sampler, size: sampler.draw(size).trees,
 }
 

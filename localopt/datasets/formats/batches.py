@@ -31,8 +31,7 @@ def list_batch(
     slices: Callable[[str], Iterator[np.ndarray]],
     root_diagonal: bool,
 ) -> Listing | None:
-    """None if the arrays are no batch. `slices` goes along an array's first axis without holding
-    all of it."""
+    """None if the arrays are no batch. `slices` streams an array along its first axis."""
     names = {key.lower(): key for key in shapes if key.lower() in NAMES}
     batches = [key for key, shape in shapes.items() if len(shape) == 3]
     has_sizes = bool(names.keys() & {"mask", "lengths"})
@@ -106,8 +105,7 @@ class Padding:
         self._room = columns - self._root_columns
         if mask is not None:
             self.lengths = self._from_mask(mask, n_sentences)
-            # Either way of counting is fine beside a mask, but anything else means that the two do not
-            # belong.
+            # Beside a mask, lengths may count the root or not. Any others belong to another batch.
             if lengths is not None and not any(
                 np.array_equal(lengths, self.lengths + root) for root in (0, 1)
             ):
@@ -126,8 +124,7 @@ class Padding:
         )
 
     def doubt(self, slices: Iterator[np.ndarray]) -> str | None:
-        """Lengths that count the root add a phantom word. Refuses them if that shows, and warns if
-        it cannot."""
+        """Lengths that count the root add a word. Refuses them if that shows, and warns if it cannot."""
         is_phantom = False
         for n_words, padded in zip(self.lengths.tolist(), slices, strict=False):
             if n_words > 2 and padded.dtype.kind not in "USbc":
@@ -151,7 +148,7 @@ class Padding:
                 "as most parsers' "
                 "do, every sentence has gained a word. Save `mask` in their place"
             )
-            if self.lengths.max(initial=self._room) < self._room
+            if 0 < self.lengths.max(initial=0) < self._room
             else None
         )
 

@@ -51,8 +51,7 @@ def read_grid(path: Path, lines: list[tuple[int, str]]) -> np.ndarray:
 
 
 def _without_labels(rows: list[Row]) -> list[Row]:
-    """Drop titles, a row of labels and, if its corner is empty or missing, the column of labels
-    below that."""
+    """Drop titles, a row of labels and, if its corner is empty or missing, a column of labels."""
 
     def is_text(cell: str) -> bool:
         return not _CELL.fullmatch(cell) and not cell.lstrip().startswith("#")
@@ -74,10 +73,8 @@ def _without_labels(rows: list[Row]) -> list[Row]:
     filled = [row for row in body if "".join(row[1]).strip()]
     if len(filled) > 1:
         first, others = filled[0][1], filled[1:]
-        if (
-            not first[0].strip() and _counts_up(first[1:]) and has_row_labels(first, others)
-        ):  # As pandas writes.
-            return [(number, row[1:]) for number, row in others]
+        if not first[0].strip() and _counts_up(first[1:]) and has_row_labels(first, others):
+            return [(number, row[1:]) for number, row in others]  # As pandas writes.
         if len(others) == len(first) and _counts_up(first):  # No layout has more rows than columns.
             return others
     if header and filled and has_row_labels(header, filled):

@@ -1,5 +1,4 @@
-"""What a reader gives: a file's sentences as records, which a worker decodes into matrices as they are
-stored."""
+"""What a reader gives: a file's sentences as records, which a worker decodes into matrices."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -11,8 +10,7 @@ from localopt.errors import InputError
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, as_floats, length_fault
 
 Decoder = Callable[[Any], np.ndarray]
-"""Gives a new two-dimensional array of floats. Raises BadMatrix, or InputError for a fault of the whole file.
-"""
+"""Gives a new matrix of floats. Raises BadMatrix, or InputError for a fault of the whole file."""
 Records = Iterator[tuple[int, Any, int]]
 """Each wanted sentence's index in the listing, its record, and that record's size in bytes."""
 

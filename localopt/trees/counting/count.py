@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
+from localopt.signals import interruptible
 from localopt.trees.counting.branches import Branch, has_tree, possible_root_children, top_level_branches
 from localopt.trees.counting.estimate import estimate_branch
 from localopt.trees.counting.layered import UNLIMITED
@@ -40,6 +41,7 @@ def checked_budget(max_states: int, precision: float, seed: int) -> Budget:
     return Budget(max_states, precision, seed)
 
 
+@interruptible
 def count_optima(
     scores: ArrayLike,
     max_states: int = DEFAULT_MAX_STATES,
@@ -109,9 +111,8 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
     the size of the count.
     """
     largest = float(rounded.max())
-    if (
-        largest < EXACT_FLOAT_LIMIT
-    ):  # Every number that went into a sum is at most the sum, so none was rounded.
+    # Every number that went into a sum is at most the sum, so below the limit none was rounded.
+    if largest < EXACT_FLOAT_LIMIT:
         return [int(count) for count in rounded.tolist()]
     counts, product, modulus = [0] * len(rounded), 1, EXACT_FLOAT_LIMIT // 2
     while product < 2 * largest:

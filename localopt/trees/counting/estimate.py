@@ -93,8 +93,7 @@ def estimate_branch(
 
 
 def _choose_effort(pilot: _Sample, precision: float, effort: int, widest: int) -> tuple[int, int]:
-    """The width and the number of repeats. Variance and allowance fall, and cost rises, with
-    their product."""
+    """The width and the repeats. Variance and allowance fall, and cost rises, with their product."""
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
     for_interval = _SAFETY * pilot.width * ratio * ratio
@@ -102,7 +101,9 @@ def _choose_effort(pilot: _Sample, precision: float, effort: int, widest: int) -
         min(pilot.product_for(times * precision), states * per_state)
         for times, states in _EFFORT_FOR_RARE_ROWS.items()
     )
-    product = min(max(for_interval, for_ceiling, _LEAST_WIDTH * _REPEATS), effort * per_state)
+    product = min(
+        max(for_interval, for_ceiling, max(pilot.width, _LEAST_WIDTH) * _REPEATS), effort * per_state
+    )
     width = max(1, min(int(product / _REPEATS), widest))
     return width, max(_REPEATS, int(product / width))
 
@@ -120,8 +121,7 @@ def _whole(sample: _Sample, bound: float) -> Count:
 
 
 def _share(sample: _Sample, word: int, whole: Count) -> Count:
-    """One root child's part. A rare one is seen in few repeats, so its margin allows for rows of
-    any child."""
+    """One root child's part. A rare one is seen in few repeats, so its margin allows for any row."""
     shares = sample.by_root_child[:, word] / whole.value
     margin = _T_QUANTILE * float(shares.std(ddof=1)) / math.sqrt(len(shares)) + _least_margin(sample)
     mean = float(shares.mean())

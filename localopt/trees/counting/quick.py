@@ -29,8 +29,7 @@ class QuickCounts(NamedTuple):
     states: np.ndarray
     """The least `max_states` under which the count is exact."""
     starts: np.ndarray
-    """The arrays above are by sentence. Those below are by row of the branch table, and a sentence's begin
-    here."""
+    """Where each sentence's rows of the branch table begin in the two arrays below."""
     entry_words: np.ndarray
     counts: np.ndarray
 
@@ -87,8 +86,7 @@ def _count_branches(
     thinning: Thinning,
     by_word: np.ndarray,
 ) -> int:
-    """Add the optima to `by_word`, by entry word or root child. Returns the most states that a
-    branch took."""
+    """Add the optima to `by_word`, by entry word or root child. Returns the most states of a branch."""
     most_states = 0
     for branch, entry_word in enumerate(entry_words):
         if not has_tree(ranking, starting[branch]):

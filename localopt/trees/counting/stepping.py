@@ -15,8 +15,7 @@ from localopt.trees.counting.thinning import Thinning
 from localopt.trees.ranking import Ranking
 
 memory_share: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_share", default=None)
-"""The bytes that one count may take, where several share a machine. Otherwise it may take half of what is
-free."""
+"""The bytes that one count may take, where several share a machine. By default, half of what is free."""
 
 _CELLS_PER_STEP = 4_000_000
 _SMALL_TABLE = 2**25
@@ -74,9 +73,8 @@ def _room(held: int, is_large: bool) -> int:
     """The bytes that a count may take, the `held` that it has already included."""
     process, free = psutil.Process().memory_info(), psutil.virtual_memory().available
     if is_large:
-        from distributed.system import (
-            memory_limit,  # It knows a batch job's limit, but takes a second to load.
-        )
+        # This knows a batch job's limit, but takes a second to load.
+        from distributed.system import memory_limit
 
         free = min(free, memory_limit() - process.rss)
     if (address_space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:

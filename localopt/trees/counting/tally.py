@@ -39,8 +39,7 @@ class SentenceCount(Count):
     """A sentence's number of local optima, and how they divide."""
 
     branches: dict[int, Count]
-    """By entry word, or with a single root by the root's child. A sentence that does not divide has one, 0.
-    """
+    """By entry word, or with a single root by the root's child. A sentence that does not divide has 0."""
 
 
 class BranchCount(NamedTuple):

@@ -17,8 +17,7 @@ class Thinning(NamedTuple):
     """Whether half of the width goes to light rows, whose future may be large."""
     stream: np.ndarray
     stake: np.ndarray
-    """One number: the most optima that any row could stand for, had it survived a draw. 0 if none was drawn.
-    """
+    """One number: the most optima that a row could stand for, had it survived a draw. 0 with no draw."""
 
 
 @kernel

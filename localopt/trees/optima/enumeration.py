@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from localopt.signals import interruptible, interruptibly
 from localopt.trees.compiled import kernel
 from localopt.trees.counting.branches import SETTLED, has_tree, start_states
 from localopt.trees.heads import lowest_cycle
@@ -12,6 +13,7 @@ from localopt.trees.matrix import as_matrix
 from localopt.trees.ranking import NO_HEAD, Ranking, best_outside, rank
 
 
+@interruptible
 def enumerate_optima(scores: ArrayLike, single_root: bool = False) -> Iterator[np.ndarray]:
     """Every local optimum once, lazily and in no useful order. `best_optima` gives them by falling score.
 
@@ -22,7 +24,7 @@ def enumerate_optima(scores: ArrayLike, single_root: bool = False) -> Iterator[n
     Yields:
         The heads, of shape (n + 1,): -1, and then each word's head.
     """
-    return _optima(rank(as_matrix(scores), single_root))
+    return interruptibly(_optima(rank(as_matrix(scores), single_root)))
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:

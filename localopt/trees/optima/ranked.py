@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from localopt.signals import interruptible, interruptibly
 from localopt.trees.best import best_optimum
 from localopt.trees.compiled import kernel
 from localopt.trees.digits import Arcs, exact_arcs, merit
@@ -19,6 +20,7 @@ from localopt.trees.optima.descent import Descent, at, copy_into, merge, next_cy
 from localopt.trees.ranking import Ranking, rank
 
 
+@interruptible
 def best_optima(scores: ArrayLike, single_root: bool = False) -> Iterator[np.ndarray]:
     """Every local optimum once, by falling score. Each takes O(n^3) at most, however many there are.
 
@@ -31,7 +33,7 @@ def best_optima(scores: ArrayLike, single_root: bool = False) -> Iterator[np.nda
         is none if the allowed arcs hold no tree.
     """
     matrix = as_matrix(scores)
-    return by_falling_score(exact_arcs(matrix), rank(matrix, single_root))
+    return interruptibly(by_falling_score(exact_arcs(matrix), rank(matrix, single_root)))
 
 
 def by_falling_score(arcs: Arcs, ranking: Ranking) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from localopt.signals import interruptible
 from localopt.trees.best import no_tree
 from localopt.trees.counting.branches import has_tree
 from localopt.trees.counting.tally import DEFAULT_MAX_STATES
@@ -38,6 +39,7 @@ class Sample:
     """False if no exact method fitted the budget, so that some optima may be drawn too often."""
 
 
+@interruptible
 def sample_optima(
     scores: ArrayLike,
     size: int,

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
+from localopt.signals import interruptible
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.heads import as_tree, fill_bottom_up
 from localopt.trees.matrix import as_matrix
@@ -19,6 +20,7 @@ class ClimbScratch(NamedTuple):
     """For each vertex, the word in whose subtree it was last found during this pass."""
 
 
+@interruptible
 def hill_climb(scores: ArrayLike, start: ArrayLike, single_root: bool = False) -> np.ndarray:
     """Climb from a tree to a local optimum, in bottom-up passes that give each word its best valid head.
 
@@ -37,6 +39,7 @@ def hill_climb(scores: ArrayLike, start: ArrayLike, single_root: bool = False) -
     return climbed(ranking.order, tree, ranking.single_root)
 
 
+@interruptible
 def is_local_optimum(scores: ArrayLike, heads: ArrayLike, single_root: bool = False) -> bool:
     """Whether every word has its best head outside its own subtree, a tie going to the lower head.
 

@@ -17,12 +17,12 @@ from localopt.config.schema import ClusterSettings
 from localopt.errors import FailedFast
 from localopt.measures.base import Divided, Piece
 from localopt.measures.registry import COUNTING, READING
-from localopt.runner import jobs
-from localopt.runner.jobs import Job, Outcome, Request
+from localopt.runner import worker_side
 from localopt.runner.journal import Journal
 from localopt.runner.planning import LEADING, READ_FIRST, REST, Cutter, Need, Planned, plan
 from localopt.runner.progress import Progress
 from localopt.runner.trials import Trial
+from localopt.runner.worker_side import Job, Outcome, Request
 from localopt.store.folder import JOBS
 from localopt.store.ledger import PIECES_PER_POSITION, Ledger, request_key
 from localopt.store.models import is_sound, model_path, save_model
@@ -88,7 +88,7 @@ class Work:
 
     def run(self, trials: Sequence[Trial], connection: Connection, workers: int) -> None:
         """`workers` is how many there may come to be."""
-        self._dispatcher = Dispatcher(connection, jobs.prepare_worker, self)
+        self._dispatcher = Dispatcher(connection, worker_side.prepare_worker, self)
         try:
             for stage in (READ_FIRST, LEADING, REST):
                 needs = plan(trials, self._ledger, stage)
@@ -125,14 +125,12 @@ class Work:
         self._flushed_at = time.monotonic()
 
     def _trainings(self, trials: Sequence[Trial]) -> list[Task]:
-        lacking = {
-            t.record.model: t for t in reversed(trials) if t.record.model and self._ledger.missing(t.record)
-        }
+        lacking = {t.record.model: t for t in trials if t.record.model and self._ledger.missing(t.record)}
         return [
             self._training(key, trial)
             for key, trial in lacking.items()
             if not is_sound(model_path(self._ledger.folder, key))
-        ][::-1]
+        ]
 
     def _training(self, key: str, trial: Trial) -> Task:
         def on_result(content: bytes, receipt: Receipt) -> None:
@@ -146,7 +144,7 @@ class Work:
         training = trial.dataset.training(trial.seed)
         assert training
         return Task(
-            functools.partial(jobs.train, training),
+            functools.partial(worker_side.train, training),
             on_result,
             on_failure,
             f"the training for {trial.record.name}",
@@ -162,9 +160,9 @@ class Work:
 
     def _task(self, batch: list[Planned]) -> Task:
         (chunk, _), need = batch[0]
-        model = need.model
+        model, jobs = need.model, [planned.job for planned in batch]
         return Task(
-            work=functools.partial(jobs.do_jobs, [planned.job for planned in batch], self._always_divide),
+            work=functools.partial(worker_side.do_jobs, jobs, self._always_divide),
             on_result=functools.partial(self._store, batch),
             on_failure=functools.partial(self._fail_all, batch),
             about=(
@@ -176,7 +174,7 @@ class Work:
         )
 
     def _store(self, batch: list[Planned], outcome: Outcome, receipt: Receipt) -> None:
-        self._receipts.append(receipt._asdict() | jobs.receipt_facts(outcome))
+        self._receipts.append(receipt._asdict() | worker_side.receipt_facts(outcome))
         for name, rows in outcome.rows.items():
             self._ledger.rows[name].add(rows, task=receipt.task)
         self._cutter.learn(receipt.seconds, sum(outcome.done))

@@ -1,5 +1,4 @@
-"""What a worker does with some chunks: decode, check, score and measure. The results depend on
-nothing else."""
+"""What a worker does with some chunks: decode, check, score and measure."""
 
 import functools
 import time

@@ -18,14 +18,18 @@ from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.runner.in_process import sentence_table
 from localopt.runner.trials import default_setup, schema
+from localopt.signals import interruptible
 from localopt.store.tables import as_frame
 from localopt.trees.counting.count import checked_budget
 from localopt.trees.counting.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION
 from localopt.trees.heads import as_tree
 
 _SOURCE = Path("scores")
+_CALLER = 4
+"""A warning's stack level: past a helper, `count_batch` and its decorator."""
 
 
+@interruptible
 def count_batch(
     scores: Any,
     lengths: Any = None,
@@ -109,7 +113,7 @@ def _cut(scores: Any, lengths: np.ndarray | None, mask: np.ndarray | None, root_
         )
     padding = Padding(batch.shape, lengths, mask, root_diagonal)
     if lengths is not None and mask is None and (doubt := padding.doubt(iter(batch))):
-        warnings.warn(doubt, stacklevel=3)
+        warnings.warn(doubt, stacklevel=_CALLER)
     return [padding.cut(index, padded) for index, padded in enumerate(batch)]
 
 
@@ -126,7 +130,7 @@ def _decode(matrices: list[Any], ids: list[str], decoding: Decoding) -> list[Sen
         findings = np.array([sentence.findings for sentence in sentences])
         settle(_SOURCE, decoding.layout, findings[:, SIGN].astype(int), ids)
         for message in warnings_of(findings):
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=_CALLER)
     return sentences
 
 

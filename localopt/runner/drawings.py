@@ -1,5 +1,4 @@
-"""The hardest sentences, looked into once while the inputs are at hand, so that the report needs only the
-folder."""
+"""Sampling the hardest sentences while the inputs are at hand, so that the report needs only the folder."""
 
 import json
 from collections.abc import Sequence
