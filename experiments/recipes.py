@@ -1,0 +1,95 @@
+"""Train small parsers, export each by its recipe in docs/parsers.md, and compare our UAS with its own.
+
+It needs torch and the parsers that are named as arguments: supar, stanza or hopsparser.
+"""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import conllu
+import numpy as np
+
+import localopt
+from experiments.common import treebank
+
+Trained = tuple[dict[str, Any], list[list[int]]]
+"""The names that a recipe starts from, and the heads that the parser itself gives test.conllu."""
+
+_PAGE = Path(__file__).parents[1] / "docs/parsers.md"
+
+
+def supar() -> Trained:
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # SuPar pickles its own checkpoint, made just below.
+    from supar import BiaffineDependencyParser, Parser
+
+    files = {"path": "model", "train": "train.conllu", "dev": "few.conllu", "test": "few.conllu"}
+    sizes = {"n_embed": 50, "n_feat_embed": 50, "n_lstm_hidden": 100, "n_lstm_layers": 2, "n_arc_mlp": 100}
+    steps = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
+    inputs = {"encoder": "lstm", "feat": ["tag"], "embed": None, "n_pretrained": 50}
+    settings = files | sizes | steps | inputs | {"decay_steps": 5000, "checkpoint": False}
+    BiaffineDependencyParser.build(build=True, **settings).train(**settings, batch_size=500, epochs=6)
+    parser = Parser.load("model")
+    return {"parser": parser}, [list(map(int, heads)) for heads in parser.predict("test.conllu").arcs]
+
+
+def stanza() -> Trained:
+    from stanza import Pipeline
+    from stanza.models import parser
+    from stanza.utils.conll import CoNLL
+
+    files = "--train_file train.conllu --eval_file few.conllu --save_dir . --save_name model.pt"
+    sizes = "--no_pretrain --no_char --hidden_dim 100 --deep_biaff_hidden_dim 100 --num_layers 2"
+    steps = "--batch_size 500 --max_steps 300 --eval_interval 100 --no_second_optim"
+    parser.main(f"--lang en --shorthand en_small {files} {sizes} {steps}".split())
+    Path("resources.json").write_text(json.dumps({"en": {"lang_name": "English"}}))
+    own = {"model_path": "model.pt", "pretagged": True, "resolve_head_constraints": False}
+    options = {f"depparse_{name}": value for name, value in own.items()}
+    nlp = Pipeline("en", ".", processors="depparse", download_method=None, **options)
+    parsed = nlp(CoNLL.conll2doc("test.conllu"))
+    return {"nlp": nlp}, [[word.head for word in sentence.words] for sentence in parsed.sentences]
+
+
+def hopsparser() -> Trained:
+    from hopsparser.parser import BiAffineParser, train
+
+    sizes = dict.fromkeys(("mlp_input", "mlp_tag_hidden", "mlp_arc_hidden", "mlp_lab_hidden"), 64)
+    steps = {"batch_size": 16, "epochs": 4, "lr": {"base": 3e-3}, "encoder_dropout": 0.2, "mlp_dropout": 0.2}
+    lexer = {"name": "words", "type": "words", "embedding_size": 50, "word_dropout": 0.2}
+    Path("config.yaml").write_text(json.dumps(sizes | steps | {"lexers": [lexer]}))
+    train(config_file=Path("config.yaml"), model_path=Path("model"), train_file=Path("train.conllu"))
+    parser = BiAffineParser.load("model")
+    with open("test.conllu", encoding="utf-8") as file:
+        return {"parser": parser}, [tree.heads[1:] for tree in parser.parse(file)]
+
+
+def check(name: str) -> str:
+    shutil.copy(treebank("en", "dev"), "train.conllu")
+    shutil.copy(treebank("en", "test"), "test.conllu")
+    blocks = Path("train.conllu").read_text(encoding="utf-8").split("\n\n")
+    Path("few.conllu").write_text("\n\n".join([*blocks[:50], ""]), encoding="utf-8")
+    names, theirs = {"supar": supar, "stanza": stanza, "hopsparser": hopsparser}[name]()
+    page = _PAGE.read_text(encoding="utf-8")
+    exec(re.findall(rf"(?is)## {name}\n.*?```python\n(.*?)```", page)[0], names)
+    dataset = {"kind": "scores", "path": "scores.npz", "layout": "dependent-head", "gold": "test.conllu"}
+    run = localopt.run({"datasets": {name: dataset}, "count": {"single_root": True}})
+    sentences = conllu.parse(Path("test.conllu").read_text(encoding="utf-8"))
+    gold = [word["head"] for sentence in sentences for word in sentence if isinstance(word["id"], int)]
+    ours = (localopt.best_tree(run.scores(own), single_root=True)[1:] for own in run.sentences.sentence_id)
+    differing = sum(one.tolist() != list(other) for one, other in zip(ours, theirs, strict=True))
+    return (
+        f"{name}: its own UAS is {np.mean(np.concatenate(theirs) == gold):.4%}, and ours "
+        f"{run.summary.uas[0]:.4%}. {differing} of {len(theirs):,} trees differ"
+    )
+
+
+if __name__ == "__main__":
+    for parser_name in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            print(check(parser_name))
