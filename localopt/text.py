@@ -17,8 +17,7 @@ MAX_LINE = 64 * 2**20
 
 
 @contextlib.contextmanager
-def open_encoded(path: Path) -> Iterator[tuple[IO[bytes], str]]:
-    """A text file's bytes and their encoding."""
+def _opened(path: Path) -> Iterator[IO[str]]:
     with reading(path), open(path, "rb") as stored:
         try:
             binary = cast(
@@ -26,7 +25,7 @@ def open_encoded(path: Path) -> Iterator[tuple[IO[bytes], str]]:
             )
             encoding = json.detect_encoding(binary.read(4))
             binary.seek(0)
-            yield binary, encoding
+            yield io.TextIOWrapper(binary, encoding)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{path}: the gzip data is damaged: {error}") from None
 
@@ -34,8 +33,7 @@ def open_encoded(path: Path) -> Iterator[tuple[IO[bytes], str]]:
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Each line with its number. Its end is cut off, and so is a byte order mark, which `cat` can move."""
     number = 0
-    with open_encoded(path) as (binary, encoding):
-        text = io.TextIOWrapper(binary, encoding)
+    with _opened(path) as text:
         try:
             while line := text.readline(MAX_LINE):
                 number += 1
@@ -51,3 +49,17 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             raise InputError(
                 f"{path}, line {number}: not valid {error.encoding.upper()} text. Save it as UTF-8"
             ) from None
+
+
+def read_blocks(path: Path, skip_lines: int, size: int) -> Iterator[str]:
+    """Whole lines, about `size` characters at a time."""
+    with _opened(path) as text:
+        try:
+            for _ in range(skip_lines):
+                text.readline(MAX_LINE)
+            while block := text.read(size) + text.readline(MAX_LINE):
+                yield block
+        except UnicodeDecodeError:
+            for _ in read_lines(path):  # This names the line.
+                pass
+            raise

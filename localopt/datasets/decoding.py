@@ -57,6 +57,9 @@ class Decoding(NamedTuple):
             findings[oddities.SIGN] = sign = self.sign(source.path, name, values)
             if source.named_axes:
                 findings[oddities.ARCS_TO_ROOT] = np.count_nonzero(values[:, 0] > -np.inf)
+                findings[oddities.WORDS_WITHOUT_ROW] = np.count_nonzero(
+                    ~(values[:, 1:] > -np.inf).any(axis=0)
+                )
             reading = source.reading or settle(source.path, self.layout, [sign], [name])
             try:
                 values = np.ascontiguousarray(reading.orient(values))

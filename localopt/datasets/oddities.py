@@ -1,15 +1,15 @@
 """Signs that scores do not mean what the settings say. Workers count them, and the client warns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from localopt.datasets.layout import FINITE_MASK
 from localopt.trees.compiled import kernel
 
-# The places in a sentence's findings. Its dataset fills the first four.
-POSITION, SIGN, HAS_TREE, ARCS_TO_ROOT = range(4)
-_NAN, _MASKED, _HIGHEST_MASK, _ZERO, _AT_FLOOR, _LIKE_PROBABILITIES, _DEGENERATE, N_FINDINGS = range(4, 12)
+# The places in a sentence's findings. Its dataset fills the first five.
+POSITION, SIGN, HAS_TREE, ARCS_TO_ROOT, WORDS_WITHOUT_ROW = range(5)
+_NAN, _MASKED, _HIGHEST_MASK, _ZERO, _AT_FLOOR, _LIKE_PROBABILITIES, _DEGENERATE, N_FINDINGS = range(5, 13)
 _YES, _NO = 1, -1
 
 _TINY = float(np.finfo(np.float32).tiny)
@@ -54,6 +54,15 @@ def find_oddities(values: np.ndarray, probabilities: bool, findings: np.ndarray)
         findings[_LIKE_PROBABILITIES] = _YES if sums_to_one else _NO
     if len(values) > 3 and n_pairs and not findings[_MASKED]:
         findings[_DEGENERATE] = _YES if n_tied >= _MOSTLY_TIED * n_pairs else _NO
+
+
+def missing_rows(findings: np.ndarray, ids: Sequence[str]) -> Iterator[str]:
+    """A warning for long tables. `ids` has an id per position."""
+    if len(holed := findings[findings[:, WORDS_WITHOUT_ROW] > 0]):
+        yield (
+            f"sentence {ids[int(holed[0, POSITION])]!r} has words with no allowed head, and so no tree "
+            f"({len(holed):,} such in all). A row of totals, a misspelt id or a missing part does that"
+        )
 
 
 def warnings_of(findings: np.ndarray) -> Iterator[str]:

@@ -179,7 +179,8 @@ class _Scores(Dataset):
             )
         if gold and self._gold:
             warnings += [*gold.warnings, *missing_heads(self._gold.path, findings[:, oddities.HAS_TREE])]
-        return list(dict.fromkeys([*warnings, *oddities.warnings_of(findings)]))
+        warnings += [*oddities.missing_rows(findings, ids), *oddities.warnings_of(findings)]
+        return list(dict.fromkeys(warnings))
 
     def format_1_identity(self) -> object:
         """Format 1 took each part of a table for a table of its own, and so miscounted a divided sentence."""

@@ -274,3 +274,11 @@ def test_conllu_plus_and_eight_columns(tmp_path, text):
     (tmp_path / "x.conll").write_text(text)
     (sentence,) = read_treebank(tmp_path / "x.conll")
     assert (sentence.text, sentence.heads) == ("Owls hoot", [2, 0])
+
+
+def test_a_row_of_totals_is_not_taken_for_a_sentence_in_silence(tmp_path):
+    long_table(MATRICES).to_csv(path := tmp_path / "arcs.csv", index=False)
+    assert not warnings_of(path)
+    path.write_text(path.read_text() + "Total,195,241,-79.2\n")
+    warning = warnings_of(path)
+    assert "'Total' has words with no allowed head" in warning and "row of totals" in warning

@@ -24,7 +24,7 @@ from localopt.datasets.formats.long_table import (
 )
 from localopt.datasets.formats.numerals import Numerals
 from localopt.errors import InputError
-from localopt.text import open_encoded, read_lines
+from localopt.text import read_blocks, read_lines
 from localopt.trees.matrix import MAX_WORDS
 
 BLOCK_BYTES = 2**21
@@ -63,27 +63,22 @@ def _long_table(path: Path, lines: list[tuple[int, str]]) -> Part:
     numbered = list(map(str, range(len(names))))
 
     def batches() -> Iterator[tuple[pa.Array, Callable[[], Arcs]]]:
-        numerals, skipped, faults, done = Numerals(path, separator), [], [], 0
+        numerals, skipped, faults, done = Numerals(path, separator), [], [], start
 
         def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
             if row.text.strip(f" \t{separator}"):
                 faults.append(
-                    f"line {row.number}: {row.actual_columns} cells, but the header has {len(names)}"
+                    f"line {done + row.number}: {row.actual_columns} cells, but the header has {len(names)}"
                 )
-            skipped.append(row.number)
+            skipped.append(row.number - 1)
             return "error" if faults else "skip"
 
-        try:
-            with open_encoded(path) as (binary, encoding):
-                for batch in pyarrow.csv.open_csv(
-                    binary,
-                    pyarrow.csv.ReadOptions(
-                        use_threads=False,
-                        block_size=BLOCK_BYTES,
-                        skip_rows=start,
-                        column_names=numbered,
-                        encoding=encoding,
-                    ),
+        for block in _blocks(path, start):
+            skipped.clear()
+            try:
+                table = pyarrow.csv.read_csv(
+                    block,
+                    pyarrow.csv.ReadOptions(use_threads=False, block_size=2**30, column_names=numbered),
                     pyarrow.csv.ParseOptions(
                         delimiter=separator,
                         newlines_in_values=True,
@@ -91,27 +86,40 @@ def _long_table(path: Path, lines: list[tuple[int, str]]) -> Part:
                         invalid_row_handler=on_bad_row,
                     ),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
-                ):
-                    numbers, done = start + done + 1 + np.arange(len(batch)), done + len(batch)
-                    for number in sorted(skipped):
-                        numbers[numbers >= number] += 1
-                    cells = [*batch.columns, *(pa.repeat(text, len(batch)) for text in constants.values())]
-                    is_arc = _is_arc([cells[place] for place in places if place < len(names)])
-                    ids, *others = (cells[place].filter(is_arc) for place in places)
-                    if len(ids):
-                        yield (
-                            pc.utf8_trim_whitespace(ids),
-                            functools.partial(_arcs, numerals, numbers[is_arc], others),
-                        )
-        except (pa.ArrowException, UnicodeError) as error:
-            for _ in read_lines(path):  # If the fault is in the encoding, this names its line.
-                pass
-            raise InputError(
-                f"{path}, {faults[0]}" if faults else f"{path}: not a sound table: {error}"
-            ) from None
+                )
+            except pa.ArrowException as error:
+                raise InputError(
+                    f"{path}, {faults[0]}" if faults else f"{path}: not a sound table: {error}"
+                ) from None
+            rows_here = len(table) + len(skipped)
+            numbers, done = np.delete(done + 1 + np.arange(rows_here), skipped), done + rows_here
+            cells = [column.combine_chunks() for column in table.columns]
+            cells += [pa.repeat(text, len(table)) for text in constants.values()]
+            is_arc = _is_arc([cells[place] for place in places if place < len(names)])
+            ids, *others = (cells[place].filter(is_arc) for place in places)
+            if len(ids):
+                yield (
+                    pc.utf8_trim_whitespace(ids),
+                    functools.partial(_arcs, numerals, numbers[is_arc], others),
+                )
         numerals.check_not_grouped()
 
     return Part(path, "line", batches if rows else lambda: iter(()))
+
+
+def _blocks(path: Path, skip_lines: int) -> Iterator[pa.Buffer]:
+    """Whole rows at a time, in Arrow's own memory.
+
+    Arrow's streaming reader is not used: its threads would hold our file, and abort Python at its exit.
+    """
+    block, quotes = pa.BufferOutputStream(), 0
+    for text in read_blocks(path, skip_lines, BLOCK_BYTES):
+        block.write(text.encode())
+        if (quotes := quotes + text.count('"')) % 2 == 0:
+            yield block.getvalue()
+            block = pa.BufferOutputStream()
+    if block.tell():
+        yield block.getvalue()
 
 
 def _is_arc(columns: list[pa.Array]) -> np.ndarray:
