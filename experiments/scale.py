@@ -23,6 +23,9 @@ class Cost(NamedTuple):
     wall: float
     megabytes: float
 
+    def __str__(self) -> str:
+        return "client {:.1f} s, workers {:.1f} s, wall {:.1f} s, client's peak {:.0f} MB".format(*self)
+
     def beyond(self, fixed: "Cost") -> "Cost":
         return Cost(
             self.client - fixed.client, self.workers - fixed.workers, self.wall - fixed.wall, self.megabytes
@@ -99,12 +102,14 @@ def small_trials(folder: Path) -> None:
 
 
 def treebank_sweep(folder: Path) -> None:
-    fixed, _ = cost({"datasets": {"n": {"kind": "tight", "lengths": [3]}}})
+    fixed, _ = cost({"datasets": {"n": {"kind": "tight", "lengths": [3]}}}, 2)
     files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
-    sweep = cost({"datasets": {"t": files}, "sweep": {"grid": {"datasets.t.epochs": [1, 2, 5, 10]}}})[
-        0
-    ].beyond(fixed)
-    print(f"A treebank sweep: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
+    for grid in (
+        {"datasets.t.train_sentences": [200, 700, 2001], "seed": [0, 1, 2]},
+        {"datasets.t.epochs": [1, 2, 5, 10]},
+    ):
+        sweep = cost({"datasets": {"t": files}, "sweep": {"grid": grid}})[0].beyond(fixed)
+        print(f"A treebank over {grid}: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
 
 
 def a_million(folder: Path) -> None:

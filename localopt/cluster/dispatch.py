@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from distributed import Future, KilledWorker
 
 from localopt.cluster.connection import Connection
@@ -125,11 +126,9 @@ class Dispatcher:
         return len(self._running) >= _SPARE_TASKS + _TASKS_PER_THREAD * max(self._connection.threads, 1)
 
     def _submit(self, task: Task) -> None:
-        # Bytes pass through a scheduler that lacks this package, and a fresh key meets no stale result.
-        payload, key = (
-            pickle.dumps((self._prepare, task.work), pickle.HIGHEST_PROTOCOL),
-            f"localopt-{uuid.uuid4().hex}",
-        )
+        # Bytes pass through a scheduler that lacks this package, and as an array Dask does not copy them.
+        payload = np.frombuffer(pickle.dumps((self._prepare, task.work), pickle.HIGHEST_PROTOCOL), np.uint8)
+        key = f"localopt-{uuid.uuid4().hex}"  # A fresh key meets no stale result.
         connection = self._connection
         health = connection.health
         where = (

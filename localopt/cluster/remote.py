@@ -14,7 +14,7 @@ DONE, FAILED, REFUSED = "done", "failed", "refused"
 def remote_entry() -> Callable[..., Any]:
     """A nested function is sent by value, so calling it imports nothing of ours."""
 
-    def run_task(build: str, payload: bytes, *shared: bytes) -> Any:
+    def run_task(build: str, payload: Any, *shared: bytes) -> Any:
         """A string if the worker is unfit. Else its address, start, seconds, outcome and content."""
         import pickle
         import time
@@ -27,7 +27,7 @@ def remote_entry() -> Callable[..., Any]:
 
             if build_id() != build:
                 return f"has another version of localopt: {build_id()}, where this is {build}"
-            if not payload:
+            if not len(payload):
                 return None
             prepare, work = pickle.loads(payload)
         except ImportError as error:

@@ -1,8 +1,9 @@
 """One run, from its config to its report."""
 
 import contextlib
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -155,9 +156,20 @@ def rehearse(experiment: Experiment) -> pd.DataFrame:
     return trial_status(ledger, [trial.record for trial in experiment.trials])
 
 
+@contextlib.contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """Listing makes a few objects per sentence, and Python would search them for garbage again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 50_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def execute(experiment: Experiment, client: "Client | None" = None, fail_fast: bool = False) -> Results:
     folder = experiment.folder
-    with termination_as_interrupt():
+    with termination_as_interrupt(), _fewer_collections():
         if not folder.exists():  # An input that is refused at once then leaves no folder.
             experiment.list_inputs()
         with run_folder.locked(folder):

@@ -18,14 +18,13 @@ from localopt.analysis.schemas import empty_table
 from localopt.config.sweeps import expand
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
-from localopt.files import reading
 from localopt.report.landscape import Landscape, landscape_of
 from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, schema
 from localopt.signals import interruptible
 from localopt.store.folder import CONFIG
 from localopt.store.ledger import Ledger
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest
-from localopt.store.models import is_sound, model_path, unpacked
+from localopt.store.models import load_model, model_path
 from localopt.store.tables import Tables, as_frame
 from localopt.trees.counting.count import Budget
 
@@ -180,10 +179,8 @@ def decode_sentences(trial: Trial, positions: Sequence[int], folder: Path) -> li
         path = model_path(
             folder.parents[1] if folder.parent.name == "history" else folder, trial.record.model
         )
-        if not is_sound(path):
+        if not (model := load_model(path)):
             raise InputError(f"{path}: the trained scorer is missing or damaged. Run the config again")
-        with reading(path):
-            model = unpacked(path.read_bytes())
     wanted = np.zeros(trial.record.listed, bool)
     wanted[list(positions)] = True
     return [

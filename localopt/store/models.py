@@ -40,6 +40,14 @@ def save_model(path: Path, content: bytes, receipt: Mapping[str, Any]) -> None:
     write_file(path, file.getvalue())
 
 
+def load_model(path: Path) -> Model | None:
+    """None if it is missing or damaged."""
+    try:
+        return unpacked(path.read_bytes())
+    except _DAMAGE:
+        return None
+
+
 def is_sound(path: Path) -> bool:
     """False if the model is missing or damaged, which the archive's checksums show."""
     try:

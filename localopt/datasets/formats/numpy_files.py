@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import math
+import operator
 import tokenize
 import warnings
 import zipfile
@@ -23,6 +24,8 @@ from localopt.trees.matrix import MAX_WORDS
 _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
+_MAX_MEMBER_HEADER = 30 + 2 * 2**16
+_SPAN_BYTES = 2**16
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
@@ -66,38 +69,43 @@ def list_npz(path: Path, root_diagonal: bool) -> Listing:
     }
     if telling and (batch := _list_batch(path, telling, root_diagonal)):
         return batch
-    names = [member.filename for member in members]
-    places = np.array(
-        [(m.header_offset, m.compress_size, m.file_size, m.CRC, m.compress_type) for m in members]
-    )
+    places = _places(members)
 
     def records(wanted: Sequence[bool]) -> Records:
-        with (
-            _decoding(f"{path}: not a sound .npz file"),
-            reading(path),
-            open(path, "rb", buffering=2**18) as file,
-        ):
-            for index in np.flatnonzero(wanted).tolist():
-                offset, stored, size, checksum, method = places[index].tolist()
-                file.seek(offset)
-                local = file.read(30)  # It ends with the lengths of the two fields that come before the data.
-                file.seek(int.from_bytes(local[26:28], "little") + int.from_bytes(local[28:], "little"), 1)
-                yield (
-                    index,
-                    (names[index], file.read(_worth_sending(stored, size)), size, checksum, method),
-                    stored,
-                )
+        """Neighbours share the bytes of one read, and those travel once."""
+        span, first = b"", 0
+        chosen = np.flatnonzero(wanted)
+        is_dense = 2 * len(chosen) > len(wanted)
+        with _decoding(f"{path}: not a sound .npz file"), reading(path), open(path, "rb") as file:
+            for index, (start, end, *facts) in zip(chosen.tolist(), places[chosen].tolist(), strict=True):
+                if start < first or end > first + len(span):
+                    first, span = file.seek(start), file.read(max(end - start, _SPAN_BYTES * is_dense))
+                yield index, (keys[index], span, start - first, *facts), end - start
 
     return Listing([path], keys, records, functools.partial(_decode_member, path))
 
 
-def _worth_sending(stored: int, size: int) -> int:
-    return min(stored, 2 * _MAX_MATRIX_BYTES if size <= _MAX_MATRIX_BYTES else _MAX_HEADER)
+def _places(members: list[zipfile.ZipInfo]) -> np.ndarray:
+    """A row per member: the start and end of the bytes to send, and what it takes to unpack them."""
+    facts = operator.attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type")
+    table = np.array(list(map(facts, members)), np.float64).reshape(-1, 5).clip(-1, 2**53).astype(np.int64)
+    starts, stored, sizes = table.T[:3]
+    ordered = np.append(np.sort(starts), 2**62)
+    following = ordered[np.searchsorted(ordered, starts, side="right")]
+    ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes))
+    return np.column_stack([starts, ends, table[:, 1:]])
+
+
+def _worth_sending(stored: Any, size: Any) -> Any:
+    return np.minimum(stored, np.where(size <= _MAX_MATRIX_BYTES, 2 * _MAX_MATRIX_BYTES, _MAX_HEADER))
 
 
 def _decode_member(path: Path, record: Any) -> np.ndarray:
     member = zipfile.ZipInfo()
-    member.filename, data, member.file_size, member.CRC, member.compress_type = record
+    key, span, start, stored, member.file_size, member.CRC, member.compress_type = record
+    # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
+    start += 30 + sum(int.from_bytes(span[start + at : start + at + 2], "little") for at in (26, 28))
+    member.filename, data = key, span[start : start + stored]
     member.compress_size = len(data)
     try:
         with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
@@ -106,7 +114,6 @@ def _decode_member(path: Path, record: Any) -> np.ndarray:
             )
         return _matrix(file, _read_header(file, member.file_size))
     except (*_DAMAGE, OSError) as error:
-        key = member.filename.removesuffix(".npy")
         raise InputError(f"{path}: array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
 
 
