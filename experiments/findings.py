@@ -2,34 +2,101 @@
 
 import shutil
 
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
 import localopt
-from experiments.common import SCORE_SETS, score_dataset, treebank
+from experiments.common import SCORE_SETS, matrices, score_dataset, treebank
 
 _SHOWN = [
     "trial",
     "estimated",
+    "optima_max",
     "median_fraction_of_bound",
     "growth_per_word",
     "climb_success_rate",
     "gold_is_optimum",
+    "optima_mean_uas",
 ]
+_LONG = 10
+_SEARCH = {"restarts": 300}
 
 
-def main() -> None:
-    search = {"restarts": 300}
-    sets = {name: score_dataset(name) | {"gold": treebank(lang, "test")} for name, lang in SCORE_SETS.items()}
-    parsers = localopt.run({"name": "parsers", "datasets": sets, "search": search})
-    files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
-    sweep = {"grid": {"datasets.ewt.train_sentences": [20, 200, 2001]}}
-    learning = localopt.run(
-        {"name": "learning", "datasets": {"ewt": files}, "search": search, "sweep": sweep}
+def with_gold(name: str) -> dict[str, object]:
+    return score_dataset(name) | {"gold": treebank(SCORE_SETS[name], "test")}
+
+
+def show(run: localopt.Run) -> None:
+    print((run.folder / "exports/summary.md").read_text(encoding="utf-8"))
+    print(run.summary.filter(_SHOWN).to_string(index=False))
+
+
+def softmax_margins(scores: np.ndarray, heads: np.ndarray) -> np.ndarray:
+    """For each word, the probability of its head in the best tree, less that of its likeliest other head."""
+    masked = np.where(np.eye(len(scores), dtype=bool), -np.inf, scores.astype(float))
+    shares, words = special.softmax(masked[:, 1:], axis=0), np.arange(len(heads))
+    own = shares[heads, words]
+    shares[heads, words] = 0
+    return own - shares.max(axis=0)
+
+
+def area_under_curve(confidence: pd.Series, is_right: pd.Series) -> float:
+    """The chance that a word with the right head has more of it than a wrong one. Ties count half."""
+    right, wrong = confidence[is_right], confidence[~is_right]
+    return stats.mannwhitneyu(right, wrong).statistic / len(right) / len(wrong)
+
+
+def predicting_errors(run: localopt.Run) -> pd.DataFrame:
+    rows = {}
+    for name, words in run.words.groupby("dataset", observed=True):
+        trees = (own.best_head.to_numpy(int) for _, own in words.groupby("position"))
+        margins = [softmax_margins(*pair) for pair in zip(matrices(name).values(), trees, strict=True)]
+        words = words.assign(margin=np.concatenate(margins), is_right=words.best_head == words.gold_head)
+        is_right, is_disputed = words.is_right.astype(bool), words.optimum_share < 1
+        rows[name] = {
+            signal: area_under_curve(words[signal], is_right)
+            for signal in ("optimum_share", "climb_share", "margin")
+        } | {
+            "disputed": is_disputed.mean(),
+            "wrong_if_disputed": 1 - is_right[is_disputed].mean(),
+            "wrong_if_not": 1 - is_right[~is_disputed].mean(),
+        }
+    return pd.DataFrame(rows).T.round(3)
+
+
+def parsers() -> None:
+    datasets = {name: with_gold(name) for name in SCORE_SETS}
+    run = localopt.run(
+        {"name": "parsers", "datasets": datasets, "search": _SEARCH, "landscape": {"samples": 200}}
     )
-    for run in (parsers, learning):
-        print((run.folder / "exports/summary.md").read_text(encoding="utf-8"))
-        print(run.summary[_SHOWN].to_string(index=False))
-    shutil.copy(parsers.folder / "exports/optima_by_length.png", "docs/optima_by_length.png")
-    shutil.copy(parsers.folder / "exports/search.png", "docs/search.png")
+    show(run)
+    long = run.sentences[run.sentences.n_words >= _LONG]
+    columns = ["optima", "fraction_of_bound"]
+    groups = long.groupby(["dataset", "root_is_best_head"], observed=True)
+    print(groups[columns].quantile(0.5, interpolation="lower").assign(sentences=groups.size()))
+    print(pd.read_csv(run.folder / "exports/correlations.csv").round(2), predicting_errors(run), sep="\n")
+    for figure in ("optima_by_length", "search", "agreement"):
+        shutil.copy(run.folder / f"exports/{figure}.png", f"docs/{figure}.png")
+
+
+def the_root() -> None:
+    biases = {"datasets.rbg_en.root_bias": [-1.0, -0.5, 0.0, 0.5, 1.0]}
+    datasets = {"rbg_en": with_gold("rbg_en")}
+    show(localopt.run({"name": "root-bias", "datasets": datasets, "sweep": {"grid": biases}}))
+    datasets |= {"biaffine_en": with_gold("biaffine_en")}
+    show(localopt.run({"name": "single-root", "datasets": datasets, "count": {"single_root": True}}))
+
+
+def more_training_data() -> None:
+    files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
+    sweep = {"grid": {"datasets.ewt.train_sentences": [20, 200, 2001], "seed": [0, 1, 2]}}
+    run = localopt.run({"name": "learning", "datasets": {"ewt": files}, "search": _SEARCH, "sweep": sweep})
+    show(run)
+    shutil.copy(run.folder / "exports/sweep_train_sentences.png", "docs/study.png")
 
 
 if __name__ == "__main__":
-    main()
+    parsers()
+    the_root()
+    more_training_data()

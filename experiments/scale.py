@@ -65,29 +65,30 @@ def plain_loop(folder: Path) -> float:
     return time.process_time() - start
 
 
-def real_sentences(folder: Path) -> None:
+def write_real(folder: Path, sentences: int) -> dict[str, Any]:
+    """The config of so many distinct sentences: `biaffine_en` again and again, with a little noise."""
     random, real = np.random.default_rng(0), list(matrices("biaffine_en").values())
-    (files := folder / "scores").mkdir()
-    for start in range(0, _SENTENCES, 10_000):
-        own = {f"s{index}": real[index % len(real)] for index in range(start, start + 10_000)}
-        np.savez(
-            files / f"{start}.npz",
-            **{k: m + random.normal(0, 0.01, m.shape).astype("f4") for k, m in own.items()},
-        )
-    np.savez(folder / "one.npz", real[1])
-    fixed, whole = (
-        cost({"datasets": {"p": {"kind": "scores", "path": path}}}, 3) for path in (folder / "one.npz", files)
-    )
-    first, again = (own.beyond(base) for own, base in zip(whole, fixed, strict=True))
-    loop = min(in_new_process(plain_loop, files) for _ in range(3))
-    print(
-        f"One sentence: {fixed[0]}, again {fixed[1]}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s"
-    )
+    folder.mkdir()
+    for start in range(0, sentences, 10_000):
+        own = {f"s{i}": real[i % len(real)] for i in range(start, min(start + 10_000, sentences))}
+        noisy = {key: m + 0.01 * random.standard_normal(m.shape, "f4") for key, m in own.items()}
+        np.savez(folder / f"{start}.npz", **noisy)
+    return {"datasets": {"p": {"kind": "scores", "path": folder}}}
+
+
+def real_sentences(folder: Path) -> None:
+    """The three take turns, since a machine's speed drifts. Each figure is the median of five rounds."""
+    one, many = write_real(folder / "one", 1), write_real(folder / "many", _SENTENCES)
+    cost(one)  # Compiles the kernels.
+    rounds = [(cost(one), cost(many), in_new_process(plain_loop, folder / "many")) for _ in range(5)]
+    fixed, whole, loop = (np.median(own, axis=0) for own in zip(*rounds, strict=True))
+    first, again = (Cost(*own).beyond(Cost(*base)) for own, base in zip(whole, fixed, strict=True))
+    print(f"One sentence: {Cost(*fixed[0])}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s")
     print(
         f"Of the loop's time: client {first.client / loop:.2f}, "
         f"all {(first.client + first.workers) / loop:.2f}, "
-        f"a rerun {(again.client + again.workers) / loop:.3f}. Workers per client: "
-        f"{first.workers / first.client:.1f}"
+        f"a rerun {(again.client + again.workers) / loop:.3f}. "
+        f"Workers per client: {first.workers / first.client:.1f}"
     )
 
 
@@ -113,10 +114,9 @@ def treebank_sweep(folder: Path) -> None:
 
 
 def a_million(folder: Path) -> None:
-    print(
-        "1,000,000 random sentences:",
-        cost({"datasets": {"n": {"kind": "random", "lengths": [12], "sentences": 10**6}}})[0],
-    )
+    noise = {"kind": "random", "lengths": [12], "sentences": 10**6}
+    print(f"1,000,000 random sentences: {cost({'datasets': {'n': noise}})[0]}")
+    print(f"1,000,000 real sentences: {cost(write_real(folder / 'many', 10**6))[0]}")
 
 
 def two_workers(folder: Path) -> None:

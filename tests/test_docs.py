@@ -8,73 +8,105 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
-from localopt.analysis.manifest import TrialRecord
-from localopt.runner.loading import dotted, load_config
 
 import localopt
-from localopt.analysis.schemas import TASKS, schema_of
+from localopt.analysis.schemas import GROUP, TASK, own_columns
 from localopt.cli import main
+from localopt.config.loading import dotted
+from localopt.config.sweeps import expand
 from localopt.datasets.kinds import KINDS
-from localopt.runner.trials import expand
+from localopt.measures.registry import MEASURES
+from localopt.runner.trials import load_config, schema
 from tests.datasets.formats import read
 from tests.helpers import cli, noise
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
+STUDY, PARSERS = ROOT / "docs/study.md", ROOT / "docs/parsers.md"
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def commands(page):
+    lines = re.findall(r"^localopt ([^>\n]*)", "".join(blocks(page, "sh")), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    monkeypatch.chdir(tmp_path)
 
 
 class Tensor(np.ndarray):
-    """As much of a PyTorch tensor as the export recipes call."""
+    """As much of a PyTorch tensor as the general recipe calls."""
 
     detach = float = cpu = lambda self: self
     numpy = np.ndarray.__array__
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_page(page, tmp_path, monkeypatch, client):
-    for target in re.findall(r"\]\(([^)#]*)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists()
+def test_a_page(page, clone, monkeypatch, client):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
     for block in blocks(page, "toml"):
-        assert expand(load_config({"datasets": {"noise": noise()}} | tomllib.loads(block)))
-    for line in re.findall(r"^localopt (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
-        name, *arguments = shlex.split(line, comments=True)
+        assert expand(load_config({"datasets": {"noise": noise()}} | tomllib.loads(block)), schema())
+    for name, *arguments in commands(page):
         assert main.commands[name].make_context(name, arguments)
-    if page.name != "inputs.md":
-        (tmp_path / "configs").symlink_to(ROOT / "configs")
-        monkeypatch.chdir(tmp_path)
+    if page not in (STUDY, PARSERS):
         monkeypatch.setattr(localopt, "run", lambda config, run=localopt.run: run(config, client=client))
-        exec("\n".join(blocks(page, "python")), {})
+        exec("\n".join(blocks(page, "python")), {"__name__": __name__})
         assert all(duckdb.sql(query).fetchall() for query in blocks(page, "sql"))
 
 
-def test_the_export_recipes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    scores = np.random.default_rng(0).normal(size=(2, 5, 5)).view(Tensor)
-    names = {"np": np, "arc_scores": scores, "lengths": np.array([4, 4]).view(Tensor)}
-    names |= {"probs": np.exp(scores[:, 1:]), "matrices": scores.transpose(0, 2, 1)}
-    exec("\n".join(blocks(ROOT / "docs/inputs.md", "python")), names)
-    batch = read("batch0.npz", layout="dependent-head")
-    for other in (read("probs.npz", values="probability"), read("scores.npz", layout="head-dependent")):
-        np.testing.assert_allclose([s.scored()[0] for s in other], [s.scored()[0] for s in batch])
-
-
-def test_every_key_and_column_is_described():
-    config = load_config({"datasets": {"noise": noise()}}).model_dump(exclude={"datasets", "sweep"})
-    keys = [*dict(dotted(config)), *(key for kind in KINDS.values() for key in kind.model_fields)]
-    page = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-    assert [key for key in keys if f"`{key}`" not in page] == []
-    trial = TrialRecord.model_construct(
-        swept={}, has_text=True, has_gold=True, settings={"search.restarts": 1}
+def test_the_study(clone):
+    assert tomllib.loads(blocks(STUDY, "toml")[0]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
+    printed = [cli(*command) for command in commands(STUDY)]
+    assert [result.exit_code for result in printed] == [0, 0]
+    assert "as train_sentences goes from 3 to 30" in printed[0].stdout
+    exec("\n".join(blocks(STUDY, "python")), {})
+    exports = Path("results/study/exports")
+    assert all(
+        (exports / name).exists() for name in re.findall(r"`(\w+\.(?:pdf|tex|md|csv))`", text_of(STUDY))
     )
-    columns = TASKS.names + [
-        c for t in ("sentences", "branches", "summary") for c in schema_of(t, [trial]).names
-    ]
-    page = (ROOT / "docs/tables.md").read_text(encoding="utf-8")
+    assert (
+        sum(r"$\pm$" in line and "&" in line for line in text_of(exports / "summary.tex").splitlines()) == 3
+    )
+    assert Path("results/study-compared/comparison.html").exists()
+
+
+def test_the_recipes_that_need_no_parser(clone):
+    """experiments/recipes.py runs the others."""
+    scores = np.random.default_rng(0).normal(size=(2, 5, 5))
+    mask = (np.arange(5) <= np.array([[4], [2]])).view(Tensor)
+    names = {"model": lambda inputs: inputs, "batches": [(scores.view(Tensor), ["b", "a"], mask)]}
+    exec("\n".join(blocks(PARSERS, "python")[-2:]), names)
+    first, second = read("scores", layout="dependent-head")
+    assert (first.sentence_id, first.n_words, second.sentence_id, second.n_words) == ("b", 4, "a", 2)
+    assert second.matrix[0, 1:].tolist() == scores[1, 1:3, 0].tolist()
+
+
+def test_every_command_key_and_column_is_described():
+    config = load_config({"datasets": {"noise": noise()}}).model_dump(exclude={"datasets"})
+    keys = [*dict(dotted(config)), *(key for kind in KINDS.values() for key in kind.model_fields)]
+    page = text_of(ROOT / "docs/config.md")
+    assert [key for key in keys if f"`{key}`" not in page] == []
+    assert [name for name in main.commands if f"`localopt {name}" not in page] == []
+    columns = [*TASK, *GROUP, *(name for own in own_columns(MEASURES, True, True).values() for name in own)]
+    page = text_of(ROOT / "docs/tables.md")
     assert [c for c in columns if f"`{c}`" not in page and not c.endswith("_estimated")] == []
 
 

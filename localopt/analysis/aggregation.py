@@ -17,9 +17,11 @@ from localopt.measures.base import REAL, Columns, Measure
 from localopt.measures.registry import MEASURES, READING
 from localopt.store.ledger import ABSENT, RECEIPT, Ledger, measures_of
 from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.memory import release_memory
 from localopt.store.models import model_path, receipt_of
 
-SLAB_SENTENCES = 50_000
+SLAB_SENTENCES = 25_000
+_MANY_SLABS = 10
 
 Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 """Opens the file of a table, given its name."""
@@ -116,19 +118,20 @@ def _slabs(
             raise RunError(
                 f"{ledger.folder}: stored rows of {trial.name} were damaged or removed during the run"
             )
-        positions, own = np.flatnonzero(done | failed), measures_of(trial)
-        absent = np.full(len(positions), ABSENT)
-        whole = {"trial": np.full(len(positions), number), "position": positions, "failure": absent}
-        for measure in measures:
-            rows = ledger.stored(trial, measure)[positions] if measure in own else absent
-            whole[measure.name] = rows if measure is READING else np.where(failed[positions], ABSENT, rows)
-            if measure in own and len(ledger.failures):
-                whole["failure"] = np.maximum(
-                    whole["failure"],
-                    np.where(rows == ABSENT, ledger.failed(trial, measure)[positions], ABSENT),
-                )
-        for start in range(0, len(positions), SLAB_SENTENCES):
-            waiting.append({name: column[start : start + SLAB_SENTENCES] for name, column in whole.items()})
+        chosen, own = np.flatnonzero(done | failed), measures_of(trial)
+        stored = {measure: ledger.stored(trial, measure) for measure in own}
+        failures = {measure: ledger.failed(trial, measure) for measure in own if len(ledger.failures)}
+        for start in range(0, len(chosen), SLAB_SENTENCES):
+            positions = chosen[start : start + SLAB_SENTENCES]
+            absent = np.full(len(positions), ABSENT)
+            slab = {"trial": np.full(len(positions), number), "position": positions, "failure": absent}
+            for measure in measures:
+                rows = stored[measure][positions] if measure in own else absent
+                slab[measure.name] = rows if measure is READING else np.where(failed[positions], ABSENT, rows)
+                if measure in failures:
+                    failure = np.where(rows == ABSENT, failures[measure][positions], ABSENT)
+                    slab["failure"] = np.maximum(slab["failure"], failure)
+            waiting.append(slab)
             if len(waiting) * len(waiting[-1]["trial"]) >= SLAB_SENTENCES or len(waiting) >= 500:
                 yield _joined(waiting)
                 waiting = []
@@ -191,9 +194,11 @@ class _Summary:
         measures = measures_of(self._trials[self._number])
         is_counted = ~np.isnan(np.concatenate([[], *(part["optima"] for part in self._held)]))
         names = {"n_words", *(name for measure in measures for name in measure.summarised)}
-        counted = {
-            name: np.concatenate([[], *(part.pop(name) for part in self._held)])[is_counted] for name in names
-        }
+        counted, chosen = {}, slice(None) if is_counted.all() else is_counted
+        for name in names:
+            counted[name] = np.concatenate([[], *(part.pop(name) for part in self._held)])[chosen]
+            if len(self._held) > _MANY_SLABS:
+                release_memory()
         row = {"sentences": len(is_counted), "failed": int((~is_counted).sum())}
         for measure in measures:
             row |= measure.summarise(counted)

@@ -15,7 +15,7 @@ def correlations(sentences: pd.DataFrame) -> pd.DataFrame:
 
     For the second, sentences are ranked only among those of their own length.
     """
-    judged = sentences.dropna(subset=["uas", "optima"])
+    judged = sentences[["trial", "n_words", "optima", "uas"]].dropna()
     columns = {"sentences": judged.groupby("trial", observed=True).size()}
     for name, strata in (("overall", ["trial"]), ("length_fixed", ["trial", "n_words"])):
         groups = judged.groupby(strata, observed=True)

@@ -45,7 +45,7 @@ class Connection:
     ) -> None:
         self.client, self.health = client, Health(timeout)
         self._timeout, self._say, self._jobs = timeout, say, jobs
-        self._address = client.scheduler.address if client.scheduler else "that the client had"
+        self._address = client.scheduler_info().get("address", "that the client had")
         self._next_check, self._is_waiting = 0.0, False
         self._vetted: set[str] = set()
         self.check()
@@ -136,7 +136,7 @@ class Connection:
             answers = self.client.run(
                 remote_entry(),
                 build_id(),
-                b"",
+                [],
                 workers=list(workers),
                 on_error="ignore",
                 callback_timeout=_VETTING_SECONDS,
@@ -151,33 +151,38 @@ def connect(
 ) -> Iterator[Connection]:
     """Whatever this starts, it stops. A user's own client stays open."""
     with contextlib.ExitStack() as stack:
-        jobs = None
+        jobs = cluster = None
         if client is not None:
             queued = client.cluster is not None and not isinstance(client.cluster, LocalCluster)
         elif queued := settings.is_queue:
             stack.enter_context(dask.config.set(DASK_SETTINGS))
             jobs = stack.enter_context(QueueJobs(settings, job_logs).submitted(say))
-            client = _open_client(stack, jobs.cluster, settings)
+            client = _open_client(stack, _address_in_process(cluster := jobs.cluster), settings)
         elif settings.kind == "local":
-            client = _open_client(stack, _start_local(stack, settings.workers or cpu_count()), settings)
+            cluster = _start_local(stack, settings.workers or cpu_count())
+            client = _open_client(stack, _address_in_process(cluster), settings)
         else:
             client = _open_client(stack, settings.address, settings)
         if "dashboard" in client.scheduler_info().get("services", ()) and (
             has_dashboard() or settings.kind == "scheduler"
         ):
-            say(f"Dask's dashboard: {client.dashboard_link}")
+            say(f"Dask's dashboard: {(cluster or client).dashboard_link}")
         yield Connection(client, settings.timeout or (_QUEUE_TIMEOUT if queued else _TIMEOUT), say, jobs)
 
 
-def _open_client(stack: contextlib.ExitStack, target: object, settings: ClusterSettings) -> Client:
+def _address_in_process(cluster: Any) -> str:
+    """Our own scheduler runs in this process, so tasks need not be copied to it through a socket."""
+    cluster.sync(cluster.scheduler.listen, "inproc://")
+    return str(cluster.scheduler.listeners[-1].contact_address)
+
+
+def _open_client(stack: contextlib.ExitStack, target: str | None, settings: ClusterSettings) -> Client:
     timeout = min(settings.timeout or _CONNECT_SECONDS, _TIMEOUT)
     try:
         client = Client(target, timeout=timeout, set_as_default=False)
     except Exception as error:  # Dask raises anything from TypeError to OSError for a bad address or TLS.
         cause = f"{error} ({error.__cause__})" if error.__cause__ else str(error) or "it does not answer"
-        raise RunError(
-            f"cannot reach the scheduler {getattr(target, 'scheduler_address', target)}: {cause}"
-        ) from None
+        raise RunError(f"cannot reach the scheduler {target}: {cause}") from None
     stack.callback(_close, client)
     return client
 

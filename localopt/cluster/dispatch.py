@@ -10,11 +10,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 from distributed import Future, KilledWorker
 
 from localopt.cluster.connection import Connection
-from localopt.cluster.remote import FAILED, REFUSED, remote_entry, unwrap
+from localopt.cluster.remote import FAILED, REFUSED, packed, remote_entry, unwrap
 from localopt.errors import InputError, RunError
 from localopt.version import build_id
 from localopt.wording import plural
@@ -126,8 +125,7 @@ class Dispatcher:
         return len(self._running) >= _SPARE_TASKS + _TASKS_PER_THREAD * max(self._connection.threads, 1)
 
     def _submit(self, task: Task) -> None:
-        # Bytes pass through a scheduler that lacks this package, and as an array Dask does not copy them.
-        payload = np.frombuffer(pickle.dumps((self._prepare, task.work), pickle.HIGHEST_PROTOCOL), np.uint8)
+        payload = packed((self._prepare, task.work))
         key = f"localopt-{uuid.uuid4().hex}"  # A fresh key meets no stale result.
         connection = self._connection
         health = connection.health

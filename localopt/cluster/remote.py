@@ -1,8 +1,11 @@
 """The function that every task starts in. It must run on a worker that lacks this package."""
 
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from localopt.errors import RunError
 
@@ -10,13 +13,31 @@ DONE, FAILED, REFUSED = "done", "failed", "refused"
 """How a task ended: with a result, with an error of its own, or with a fault of the input."""
 
 
+_LARGE_BUFFER = 2**16
+
+
+def packed(work: object) -> list[np.ndarray]:
+    """A pickle, which can pass through a scheduler that lacks this package, and then its large arrays.
+
+    As arrays of bytes, they reach the socket without being copied.
+    """
+    large: list[memoryview] = []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        is_small = buffer.raw().nbytes < _LARGE_BUFFER
+        large.extend([] if is_small else [buffer.raw()])
+        return is_small
+
+    content = pickle.dumps(work, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside)
+    return [np.frombuffer(part, np.uint8) for part in (memoryview(content), *large)]
+
+
 @functools.cache
 def remote_entry() -> Callable[..., Any]:
     """A nested function is sent by value, so calling it imports nothing of ours."""
 
-    def run_task(build: str, payload: Any, *shared: bytes) -> Any:
+    def run_task(build: str, payload: list[Any], *shared: bytes) -> Any:
         """A string if the worker is unfit. Else its address, start, seconds, outcome and content."""
-        import pickle
         import time
 
         from distributed import get_worker
@@ -27,9 +48,10 @@ def remote_entry() -> Callable[..., Any]:
 
             if build_id() != build:
                 return f"has another version of localopt: {build_id()}, where this is {build}"
-            if not len(payload):
+            if not payload:
                 return None
-            prepare, work = pickle.loads(payload)
+            # A copy is aligned and writable, as a kernel expects.
+            prepare, work = pickle.loads(payload[0], buffers=[part.copy() for part in payload[1:]])
         except ImportError as error:
             return f"does not have this version of localopt installed ({error})"
         worker = get_worker()

@@ -11,6 +11,8 @@ DASK_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
+    # Dask would keep its last thousand messages for debugging, and with them our tasks' scores.
+    "distributed.admin.low-level-log-length": 0,
     # Dask's watch on itself, many times a second in every process, would take the time from counting.
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",

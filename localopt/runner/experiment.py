@@ -32,6 +32,7 @@ from localopt.store import folder as run_folder
 from localopt.store.format_1 import Migration
 from localopt.store.ledger import Ledger
 from localopt.store.manifest import FORMAT_VERSION, MANIFEST, Manifest, State, read_manifest, write_manifest
+from localopt.store.memory import release_memory
 from localopt.store.reuse import take_models, take_work
 from localopt.store.tables import Tables
 from localopt.version import build_id
@@ -236,18 +237,21 @@ def _complete(
         with naming(experiment.source), forgetting_refused(trials, ledger):
             compute(trials, ledger, experiment.config.cluster, client, journal, fail_fast)
             conclude(trials, ledger)
+        release_memory()
         journal.warn_of_inputs(manifest.trials)
         with journal.phase("Writing the tables"):
             manifest.tables = write_tables(
                 ledger, manifest, lambda name: replacing(folder / f"{name}.parquet")
             )
+            has_failures = len(ledger.failures) > 0
+            ledger.close()
             finished = manifest.model_copy(update={"state": "complete", "finished": now()})
             write_hardest(folder, trials, tables := Tables(folder, finished))
     except BaseException as error:
         _record_stop(folder, manifest, journal, error)
         raise
     write_manifest(folder, finished)
-    finished.work = {} if len(ledger.failures) else run_folder.stored_work(folder)
+    finished.work = {} if has_failures else run_folder.stored_work(folder)
     journal.log(f"Finished, with {tables.summary['failed'].sum():,} sentences failed")
     return finished
 

@@ -3,6 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from localopt.analysis.aggregation import SLAB_SENTENCES
 from localopt.errors import InputError, naming
 from localopt.measures.reading import findings_of
 from localopt.measures.registry import READING
@@ -41,10 +44,22 @@ def conclude(trials: Sequence[Trial], ledger: Ledger) -> None:
         record = trial.record
         if trial.dataset.files and id(trial.dataset) not in warnings:
             rows = ledger.stored(record, READING)
-            read = ledger.rows[READING.name].fetch(rows[rows != ABSENT], ["findings"])
+            rows = rows[rows != ABSENT]
             with naming(f"datasets.{record.dataset}"):
-                warnings[id(trial.dataset)] = trial.dataset.conclude(findings_of(read)) if len(read) else []
+                warnings[id(trial.dataset)] = (
+                    trial.dataset.conclude(_findings(ledger, rows)) if len(rows) else []
+                )
         record.sentences = int(ledger.progress(record).selected.sum())
         record.warnings = warnings.get(id(trial.dataset), []) + ["max_words leaves no sentence"] * (
             not record.sentences
         )
+
+
+def _findings(ledger: Ledger, rows: np.ndarray) -> np.ndarray:
+    """Most columns hold only zeros, and take no memory as long as nothing is written to them."""
+    findings = np.zeros((0, 0))
+    for start in range(0, len(rows), SLAB_SENTENCES):
+        own = findings_of(ledger.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["findings"]))
+        findings = findings if start else np.zeros((len(rows), own.shape[1]), order="F")
+        np.copyto(findings[start : start + len(own)], own, where=own != 0)
+    return findings

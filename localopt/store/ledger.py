@@ -11,10 +11,11 @@ from localopt.files import digest
 from localopt.measures.base import REAL, TEXT, WHOLE, Measure, Piece
 from localopt.measures.registry import COUNTING, MEASURES, READING
 from localopt.store.manifest import TrialRecord
+from localopt.store.memory import release_memory
 from localopt.store.shelf import Shelf
 
 PARTS = "parts"
-ABSENT = -1
+ABSENT = np.int32(-1)
 PIECES_PER_POSITION = 1024
 """A piece is stored at its sentence's position times this, plus its entry word."""
 
@@ -82,6 +83,12 @@ class Ledger:
     def refresh(self) -> None:
         for shelf in self.shelves:
             shelf.refresh()
+        release_memory()
+
+    def close(self) -> None:
+        """Give back the memory of the sentences' rows, which the report needs."""
+        self.rows.clear()
+        release_memory()
 
     def add_receipts(self, receipts: Iterable[Mapping[str, Any]]) -> None:
         schema = pa.schema({"position": WHOLE, **RECEIPT, "task": TEXT})

@@ -20,7 +20,7 @@ from localopt.files import reading
 
 _MOST_SMALL_PARTS = 8
 _SMALL_PART_BYTES = 2**16
-_GROUP_ROWS = 50_000
+_GROUP_ROWS = 25_000
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -76,10 +76,10 @@ class Shelf:
         index = pa.concat_tables([self.schema.empty_table().select(columns), *tables]).unify_dictionaries()
         keys = index["key"].combine_chunks()
         codes = keys.indices.to_numpy()
-        self._order = np.argsort(codes, kind="stable")
+        self._order = _narrowed(np.argsort(codes, kind="stable"))
         ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary))).tolist()
         self._spans = dict(zip(keys.dictionary.to_pylist(), map(slice, [0, *ends], ends), strict=False))
-        self._index = {name: index[name].to_numpy()[self._order] for name in self._index_columns}
+        self._index = {name: _narrowed(index[name].to_numpy())[self._order] for name in self._index_columns}
 
     def _read(self, place: int, columns: list[str]) -> pa.Table:
         file, group = self._groups[place]
@@ -89,7 +89,9 @@ class Shelf:
 
     def find(self, key: str) -> Found:
         span = self._spans.get(key, slice(0))
-        return Found(self._order[span], {name: column[span] for name, column in self._index.items()})
+        return Found(
+            self._order[span].astype(np.int64), {name: column[span] for name, column in self._index.items()}
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -161,6 +163,11 @@ class Shelf:
             if self._writable:
                 with writing(self._folder / name):
                     (self._folder / name).unlink(missing_ok=True)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """An index has a row per sentence, and is most of the client's memory. Its numbers are never negative."""
+    return values.astype(np.min_scalar_type(values.max(initial=0))) if values.dtype.kind == "i" else values
 
 
 def part_name(content: bytes) -> str:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from localopt.errors import InputError
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
+from localopt.store.memory import release_memory
 
 
 class Tables:
@@ -51,7 +52,9 @@ class Tables:
         with self._checked(name):
             source = pa.BufferReader(self._contents[name])
             options = {"read_dictionary": repeated, "page_checksum_verification": True, "use_threads": False}
-            return as_frame(pq.read_table(source, columns=chosen, filters=filters, **options))
+            frame = as_frame(pq.read_table(source, columns=chosen, filters=filters, **options))
+        release_memory()
+        return frame
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:

@@ -25,7 +25,7 @@ _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
 _MAX_MEMBER_HEADER = 30 + 2 * 2**16
-_SPAN_BYTES = 2**16
+_SPAN_BYTES = 2**18
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
@@ -37,6 +37,14 @@ class _Header(NamedTuple):
     shape: tuple[int, ...]
     column_major: bool
     dtype: np.dtype
+
+
+class _Span(NamedTuple):
+    """Members that follow each other in an archive. They are read, and sent, as one."""
+
+    content: np.ndarray
+    keys: list[str]
+    places: np.ndarray
 
 
 def list_npy(path: Path, root_diagonal: bool) -> Listing:
@@ -72,15 +80,17 @@ def list_npz(path: Path, root_diagonal: bool) -> Listing:
     places = _places(members)
 
     def records(wanted: Sequence[bool]) -> Records:
-        """Neighbours share the bytes of one read, and those travel once."""
-        span, first = b"", 0
         chosen = np.flatnonzero(wanted)
-        is_dense = 2 * len(chosen) > len(wanted)
+        starts, ends = places[chosen, :2].T.astype(np.int64)
+        cuts = np.flatnonzero((starts[1:] != ends[:-1]) | (np.diff(starts // _SPAN_BYTES) > 0)) + 1
         with _decoding(f"{path}: not a sound .npz file"), reading(path), open(path, "rb") as file:
-            for index, (start, end, *facts) in zip(chosen.tolist(), places[chosen].tolist(), strict=True):
-                if start < first or end > first + len(span):
-                    first, span = file.seek(start), file.read(max(end - start, _SPAN_BYTES * is_dense))
-                yield index, (keys[index], span, start - first, *facts), end - start
+            for own in np.split(chosen, cuts) if len(chosen) else ():
+                indices, size = own.tolist(), int(places[own[-1], 1]) - file.seek(places[own[0], 0])
+                content = np.frombuffer(file.read(size), np.uint8)
+                span = _Span(content, [keys[index] for index in indices], places[own])
+                yield from zip(
+                    indices, enumerate([span] * len(own)), [size // len(own)] * len(own), strict=True
+                )
 
     return Listing([path], keys, records, functools.partial(_decode_member, path))
 
@@ -93,19 +103,21 @@ def _places(members: list[zipfile.ZipInfo]) -> np.ndarray:
     ordered = np.append(np.sort(starts), 2**62)
     following = ordered[np.searchsorted(ordered, starts, side="right")]
     ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes))
-    return np.column_stack([starts, ends, table[:, 1:]])
+    places = np.column_stack([starts, ends, table[:, 1:]])
+    return places.astype(np.uint32) if ((places >= 0) & (places < 2**32)).all() else places
 
 
 def _worth_sending(stored: Any, size: Any) -> Any:
     return np.minimum(stored, np.where(size <= _MAX_MATRIX_BYTES, 2 * _MAX_MATRIX_BYTES, _MAX_HEADER))
 
 
-def _decode_member(path: Path, record: Any) -> np.ndarray:
-    member = zipfile.ZipInfo()
-    key, span, start, stored, member.file_size, member.CRC, member.compress_type = record
+def _decode_member(path: Path, record: tuple[int, _Span]) -> np.ndarray:
+    (number, span), member = record, zipfile.ZipInfo()
+    start, _, stored, member.file_size, member.CRC, member.compress_type = span.places[number].tolist()
+    content, key = span.content.data[start - int(span.places[0, 0]) :], span.keys[number]
     # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
-    start += 30 + sum(int.from_bytes(span[start + at : start + at + 2], "little") for at in (26, 28))
-    member.filename, data = key, span[start : start + stored]
+    start = 30 + int.from_bytes(content[26:28], "little") + int.from_bytes(content[28:30], "little")
+    member.filename, data = key, content[start : start + stored]
     member.compress_size = len(data)
     try:
         with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
