@@ -75,7 +75,11 @@ def parsers() -> None:
     columns = ["optima", "fraction_of_bound"]
     groups = long.groupby(["dataset", "root_is_best_head"], observed=True)
     print(groups[columns].quantile(0.5, interpolation="lower").assign(sentences=groups.size()))
-    print(pd.read_csv(run.folder / "exports/correlations.csv").round(2), predicting_errors(run), sep="\n")
+    print(
+        pd.read_csv(run.folder / "exports/correlations.csv").round(2),
+        predicting_errors(run).to_string(),
+        sep="\n",
+    )
     for figure in ("optima_by_length", "search", "agreement"):
         shutil.copy(run.folder / f"exports/{figure}.png", f"docs/{figure}.png")
 
@@ -96,7 +100,15 @@ def more_training_data() -> None:
     shutil.copy(run.folder / "exports/sweep_train_sentences.png", "docs/study.png")
 
 
+def one_sentence() -> None:
+    run = localopt.run("configs/treebank.toml")
+    view = run.landscape("test-7", "treebank (epochs=10)")
+    print(*view.lines(), sep="\n")
+    view.save("docs/sentence.svg")
+
+
 if __name__ == "__main__":
     parsers()
     the_root()
     more_training_data()
+    one_sentence()

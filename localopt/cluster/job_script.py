@@ -90,7 +90,7 @@ class JobOptions:
             self.arguments = secure | {"protocol": "tls://"} | self.arguments
 
     def _set_walltime(self, kind: str) -> None:
-        """Workers retire shortly before it, and Dask then moves their tasks without blaming them."""
+        """Workers retire shortly before it, so that no result is cut off on its way."""
         walltime = str(self._setting("walltime"))
         form = r"(?:(\d+)-)?(\d+):(\d\d)(?::(\d\d))?" if kind == "lsf" else r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
         if not (match := re.fullmatch(form, walltime)):

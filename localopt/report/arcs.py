@@ -11,6 +11,9 @@ from localopt.report.pages import render
 from localopt.wording import share_text, shortened
 
 _PAGE_WIDTH = 940.0
+_LEAST_ZOOM = 0.8
+"""A drawing shrinks this far to fit the page, before its words are set upright."""
+_MOST_SPARE = 40.0
 _CHARACTER_WIDTH = 7.4
 _WORD_GAP = 14.0
 _LEAST_STEP = 11.5
@@ -37,8 +40,9 @@ def draw_arcs(
     """An SVG element. Each argument has an item per word, and `shares` has the commonest head first."""
     labels = [shortened(form, 24) if form else "" for form in forms]
     widths = [max(_width(label) + _WORD_GAP, 30.0) for label in labels]
-    is_upright = sum(widths) > _PAGE_WIDTH
-    steps = [max(_PAGE_WIDTH / len(labels), _LEAST_STEP)] * len(labels) if is_upright else widths
+    is_upright = sum(widths) > _PAGE_WIDTH / _LEAST_ZOOM
+    spare = min(max(_PAGE_WIDTH - sum(widths), 0) / len(labels), _MOST_SPARE)
+    steps = [max(_PAGE_WIDTH / len(labels), _LEAST_STEP) if is_upright else own + spare for own in widths]
     width = sum(steps)
     xs = [sum(steps[:place]) + step / 2 for place, step in enumerate(steps)]
     if _runs_right_to_left("".join(labels)):
@@ -80,6 +84,7 @@ def draw_arcs(
             arcs=arcs,
             words=words,
             upright=is_upright,
+            zoom=1 if is_upright else min(_PAGE_WIDTH / width, 1),
         )
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from localopt.report import count_figures, quality_figures, sweep_figures
 from localopt.report.curves import axes_to_draw
 from localopt.report.results import Results
-from localopt.report.style import COLORS, Drawn
+from localopt.report.style import MOST_NAMED, Drawn
 
 _MOST_AXES = 6
 
@@ -72,7 +72,9 @@ def _sweeps(results: Results) -> Iterator[Drawn]:
     names: set[str] = set()
     for axis in axes_to_draw(results)[:_MOST_AXES]:
         caption = "Each line holds the other settings fixed. " * (len(axis.lines) > 1)
-        caption += f"More than {len(COLORS)} lines go unnamed. " * (len(axis.lines) > len(COLORS))
+        caption += f"The legend names {MOST_NAMED} lines, and the others lie between them in colour. " * (
+            len(axis.lines) > MOST_NAMED
+        )
         if results.has_replicates:
             caption += (
                 "A marker is the mean over replicates, geometric for counts, "

@@ -67,6 +67,10 @@ def _typical(results: Results, percentile: str, group: int) -> str:
     return count_text(from_log2(stats["mean"][group]), stats.estimated[group])
 
 
+def _move(first: str, last: str) -> str:
+    return f"starts and ends at {first}" if first == last else f"goes from {first} to {last}"
+
+
 def _result(results: Results) -> Iterator[str]:
     axis, uas = next(iter(axes_to_draw(results)), None), results.metric("uas")
     lines = {name: x for name, x in axis.lines.items() if len(x) > 1} if axis else {}
@@ -75,14 +79,14 @@ def _result(results: Results) -> Iterator[str]:
         name, x = list(lines.items())[place]
         ends = x.index[0], x.index[-1]
         moves = [
-            f"{title} from {' to '.join(_typical(results, percentile, end) for end in ends)}"
+            f"{title} {_move(*(_typical(results, percentile, end) for end in ends))}"
             for title, percentile in (
-                ("the median count of optima goes", "p50"),
+                ("the median count of optima", "p50"),
                 ("the 90th percentile", "p90"),
             )
         ]
         if uas is not None and uas["mean"][list(ends)].notna().all():
-            moves.append(f"UAS from {' to '.join(share_text(uas['mean'][end]) for end in ends)}")
+            moves.append(f"UAS {_move(*(share_text(uas['mean'][end]) for end in ends))}")
         change = f"from {shortened(axis.shown(x.iloc[0]), 40)} to {shortened(axis.shown(x.iloc[-1]), 40)}"
         yield (
             f"{shortened(name, 70)}: as {axis.title} goes {change}, {', '.join(moves[:-1])} and {moves[-1]}."

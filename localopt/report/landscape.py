@@ -253,7 +253,8 @@ def landscape_of(
 
 
 def _some(items: list[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    """A word may be a comma."""
+    return "; ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def _shares_text(shares: Any) -> str:

@@ -43,8 +43,9 @@ def percentile_columns(summary: pd.DataFrame, names: Sequence[str]) -> dict[str,
     return {name: map(count_text, summary[f"optima_{name}"], flags[name]) for name in names}
 
 
-def estimate_note(summary: pd.DataFrame) -> str:
-    return ESTIMATE_NOTE if summary.estimated.any() else ""
+def _noting_estimates(sheet: Sheet) -> Sheet:
+    is_marked = any(ESTIMATE_MARK in cell for row in sheet.rows for cell in row[sheet.text_columns :])
+    return sheet._replace(note=f"{sheet.note} {ESTIMATE_NOTE * is_marked}".strip())
 
 
 def counts_sheet(results: Results) -> Sheet:
@@ -56,7 +57,7 @@ def counts_sheet(results: Results) -> Sheet:
     columns |= percentile_columns(summary, ["p50", "p90", "max"])
     columns["its bound"] = map(count_text, np.exp2(hardest.n_words.reindex(summary.index).astype(float) - 1))
     columns["per word"] = (number_text(value, 2) for value in summary.growth_per_word)
-    return sheet_of(columns, note=estimate_note(summary))
+    return _noting_estimates(sheet_of(columns))
 
 
 def _shares(restarts: Sequence[int]) -> dict[str, str]:
@@ -83,7 +84,7 @@ def trials_sheet(summary: pd.DataFrame, restarts: Sequence[int]) -> Sheet:
     columns |= {
         title: map(share_text, summary[name]) for name, title in _shares(distinct).items() if name in summary
     }
-    return sheet_of(columns, note=estimate_note(summary))
+    return _noting_estimates(sheet_of(columns))
 
 
 def paper_sheet(results: Results) -> Sheet:
@@ -135,8 +136,7 @@ def _replicates_sheet(results: Results) -> Sheet:
         for name, title in _shares(results.restarts()).items()
         if name in results.summary
     }
-    is_marked = any(ESTIMATE_MARK in cell for column in columns.values() for cell in map(str, column))
-    return sheet_of(columns, note=f"Mean ± sd over the runs. {ESTIMATE_NOTE * is_marked}".strip())
+    return _noting_estimates(sheet_of(columns, note="Mean ± sd over the runs."))
 
 
 def correlations_sheet(results: Results) -> Sheet:

@@ -12,11 +12,13 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from localopt.atomic import write_file
+from localopt.report.results import spread_out
 from localopt.wording import shortened
 
 _WIDTH = 9.0
@@ -25,6 +27,7 @@ PAPER_WIDTH = 7.0
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#000000"]
 """Okabe and Ito's, which stay apart for colour-blind readers."""
 INK = "#222222"
+MOST_NAMED = 12
 
 _STYLE = {
     "text.parse_math": False,  # A trial's name may hold a dollar sign.
@@ -125,19 +128,22 @@ def mark_estimates(axes: Axes, x: Any, y: Any, estimated: Any, color: str, marke
 
 
 def line_colors(n_lines: int) -> list[str]:
-    return COLORS[:n_lines] if n_lines <= len(COLORS) else [COLORS[0]] * n_lines
+    """More lines than colours run from dark to light, in their order."""
+    if n_lines <= len(COLORS):
+        return COLORS[:n_lines]
+    return [to_hex(color) for color in matplotlib.colormaps["viridis"](np.linspace(0, 0.92, n_lines))]
 
 
 def legend_height(n_lines: int) -> float:
-    return 0.2 * math.ceil(n_lines / 2) if n_lines <= len(COLORS) else 0.0
+    return 0.2 * math.ceil(min(n_lines, MOST_NAMED) / 2)
 
 
 def line_legend(figure: Figure, labels: list[str], columns: int | None = None) -> None:
-    """More lines than colours share one colour, and need none."""
-    if 0 < len(labels) <= len(COLORS):
-        handles = [Line2D([], [], color=color, marker="o", ms=4) for color in line_colors(len(labels))]
+    if labels:
+        colors, named = line_colors(len(labels)), spread_out(len(labels), MOST_NAMED)
+        handles = [Line2D([], [], color=colors[place], marker="o", ms=4) for place in named]
         # Matplotlib would hide a label that starts with an underscore.
-        texts = [f" {shortened(label, 95 if columns == 1 else 50)}" for label in labels]
+        texts = [f" {shortened(labels[place], 95 if columns == 1 else 50)}" for place in named]
         figure.legend(
             handles,
             texts,

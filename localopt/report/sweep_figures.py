@@ -50,7 +50,8 @@ def by_setting(results: Results, axis: Axis) -> Figure | None:
         values = stats[["mean", "low", "high"]] * (_DECADES_PER_BIT if is_count else 1)
         for place, (x, color) in enumerate(zip(lines.values(), line_colors(len(lines)), strict=True)):
             shifted = x + (place - (len(lines) - 1) / 2) * 0.3 / len(lines) * bool(axis.ticks)
-            _line(axes, shifted, values.loc[x.index].assign(estimated=stats.estimated), color, not axis.ticks)
+            own = values.loc[x.index].assign(estimated=stats.estimated)
+            _line(axes, shifted, own, color, not axis.ticks, len(x) * len(lines) > 2 * _MOST_MARKERS)
             if results.has_replicates and len(x) * len(lines) <= _MOST_MARKERS:
                 points = [
                     (at, each[trial])
@@ -74,15 +75,17 @@ def by_setting(results: Results, axis: Axis) -> Figure | None:
     return figure
 
 
-def _line(axes: Axes, x: pd.Series, values: pd.DataFrame, color: str, is_numeric: bool) -> None:
+def _line(
+    axes: Axes, x: pd.Series, values: pd.DataFrame, color: str, is_numeric: bool, is_crowded: bool
+) -> None:
     """Values that are no numbers have nothing between them, and so get bars and no line."""
     if is_numeric:
         axes.fill_between(x, values.low, values.high, color=color, alpha=0.15, lw=0)
         axes.plot(x, values["mean"], color=color, lw=1.2)
     if not is_numeric or len(x) == 1:
         axes.vlines(x, values.low, values.high, color=color, lw=4, alpha=0.25)
-    if len(x) <= _MOST_MARKERS or not is_numeric:
-        mark_estimates(axes, x, values["mean"], values.estimated, color)
+    marked = values.estimated.to_numpy(bool) | (not (is_crowded and is_numeric and len(x) > 1))
+    mark_estimates(axes, x[marked], values["mean"][marked], values.estimated[marked], color)
 
 
 def _setting_axis(axes: Axes, x: np.ndarray, names: list[str] | None) -> None:
