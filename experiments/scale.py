@@ -103,13 +103,14 @@ def small_trials(folder: Path) -> None:
 
 
 def treebank_sweep(folder: Path) -> None:
-    fixed, _ = cost({"datasets": {"n": {"kind": "tight", "lengths": [3]}}}, 2)
+    one = {"datasets": {"n": {"kind": "tight", "lengths": [3]}}}
     files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
-    for grid in (
-        {"datasets.t.train_sentences": [200, 700, 2001], "seed": [0, 1, 2]},
-        {"datasets.t.epochs": [1, 2, 5, 10]},
+    for grid, rounds in (
+        ({"datasets.t.train_sentences": [200, 700, 2001], "seed": [0, 1, 2]}, 1),
+        ({"datasets.t.epochs": [1, 2, 5, 10]}, 3),
     ):
-        sweep = cost({"datasets": {"t": files}, "sweep": {"grid": grid}})[0].beyond(fixed)
+        config = {"datasets": {"t": files}, "sweep": {"grid": grid}}
+        sweep = Cost(*np.median([cost(config)[0].beyond(cost(one)[0]) for _ in range(rounds)], axis=0))
         print(f"A treebank over {grid}: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
 
 

@@ -68,7 +68,7 @@ _SUMMARY = (
 
 _COSTLY_WORDS = 40
 """With so many unsettled words, a branch that is not quick takes a tenth of a second or more."""
-_PATIENCE = 0.5
+_PATIENCE = 1.5
 """After these seconds, a worker hands back whatever is not quick. No result depends on that."""
 
 
