@@ -20,8 +20,8 @@ localopt.count_optima(localopt.tight_scores(60), max_states=3)
 start = time.process_time()
 counts = [localopt.count_optima(scores, single_root=single_root) for scores in sentences]
 seconds = time.process_time() - start
-print(json.dumps([seconds, [c.exact is not None and [(w, b.exact) for w, b in c.branches.items()] for c
-in counts]]))
+rows = [c.exact is not None and [(w, b.exact) for w, b in c.branches.items()] for c in counts]
+print(json.dumps([seconds, rows]))
 """
 
 

@@ -18,8 +18,7 @@ from localopt.wording import setting_text
 def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
     """For each trial, the swept values and labels that tell its experiment from others.
 
-    A replicate is none of them. Nor is a file's path, where the other values tell the trials apart without
-    it.
+    A replicate is none of them. Nor is a file's path, where the other values tell the trials apart.
     """
     needs_paths = {
         dataset: not told_apart([t for t in manifest.trials if t.dataset == dataset])

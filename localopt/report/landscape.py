@@ -36,8 +36,7 @@ class Landscape(Inside):
     Attributes:
         count: As from `count_optima`.
         optima: The best optima, a row each: `rank`, `score`, `gap` to the best, `changed_heads` (by word,
-            where they differ from the best tree's), `uas`, the `climb_share` that ends there, and all
-            `heads`.
+            where they differ from the best tree's), `uas`, the `climb_share` that ends there, and `heads`.
         words: A row per word, as in a run's words table, with `optimum_heads` and `climb_heads`: dicts from
             each head that it gets to that head's share.
         sampling: Whether the shares are of "all" optima, or of a "uniform" or "approximate" sample.

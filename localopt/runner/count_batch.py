@@ -52,8 +52,7 @@ def count_batch(
     Args:
         scores: A padded array of shape (sentences, size, size), or a list of matrices.
         lengths: Of shape (sentences,), in words. The root is not counted.
-        mask: Instead of `lengths`: of shape (sentences, size), true for real words. The root's place is
-            ignored.
+        mask: Instead of `lengths`: of shape (sentences, size), true for words. The root's place is ignored.
         layout: "dependent-head" for `scores[sentence, dependent, head]`, as biaffine parsers have it;
             "head-dependent"; or "root-diagonal" for torch-struct's.
         values: "log", or "probability", where 0 forbids an arc.

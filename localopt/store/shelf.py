@@ -1,8 +1,7 @@
 """Stored rows of one kind, for all trials together.
 
 A part is a Parquet file named by the digest of its bytes, so damage shows. Each row has a `key`, which stands
-for all that it depends on, and a `position`. Parts are only ever added, or replaced by others with their
-rows.
+for all that it depends on, and a `position`. Parts are only added, or replaced with their rows kept.
 """
 
 import contextlib
