@@ -198,6 +198,12 @@ WORDS = ["ROOT", "Owls", "hoot", "softly"]
         TABLE.replace("\n", ",\n"),
         TABLE.replace("\nA,0,1", "\n  \n,,,\nsentence_id,head,dependent,score\nA,0,1"),
         long_table({"a": ONE, "A": ONE}).to_csv(quoting=1),
+        long_table({"a": ONE, "A": ONE}).to_csv(quoting=2).replace(",", ", "),
+        long_table({"a": ONE, "A": ONE}).to_string(index=False),
+        TABLE.replace("\nA,0,1", "\n\ufeffA,0,1"),
+        TABLE.replace("\nA", ",,\nA"),
+        "#Made by hand\n## v2\n# head, dependent: word numbers\n" + TABLE,
+        pytest.param("# a setting\n" * 200 + TABLE, id="many comments"),
     ],
 )
 def test_long_tables(tmp_path, text):
@@ -217,11 +223,21 @@ def test_long_tables(tmp_path, text):
         pd.DataFrame(ONE, columns=["V1", "V2", "V3", "V4"]).to_csv(index=False),
         pd.DataFrame(ONE, WORDS, WORDS).to_csv(),
         pd.DataFrame(ONE).to_csv(index=False),
+        pd.DataFrame(ONE, np.arange(4.0), np.arange(4.0)).to_csv(),
+        "#Made by hand\n## v2\n# rows: head, columns: dependent\n" + GRID,
     ],
 )
 def test_grids(tmp_path, text):
     (tmp_path / "x.csv").write_text(text)
     assert_reads(tmp_path / "x.csv", {"0": ONE})
+
+
+def test_a_row_of_empty_cells_is_a_word_that_heads_none(tmp_path):
+    matrix = ONE.copy()
+    matrix[2] = -np.inf
+    text = pd.DataFrame(matrix).to_csv(sep="\t", index=False, header=False).replace("-inf", "")
+    (tmp_path / "x.tsv").write_text(text)
+    assert_reads(tmp_path / "x.tsv", {"0": matrix})
 
 
 def test_a_first_row_that_counts_up_is_scores(tmp_path):
@@ -235,6 +251,7 @@ def test_a_first_row_that_counts_up_is_scores(tmp_path):
     [
         (GRID.replace("-inf", "#DIV/0!", 1), "line 1: '#DIV/0!' is not a number"),
         ("#N/A,#N/A,#N/A,#N/A\n" + GRID.partition("\n")[2], "line 1: '#N/A' is not a number"),
+        (GRID.replace("-inf", "#NV", 1), "line 1: '#NV' is not a number"),
         (TABLE + "Total,,,3\n", "line 20: the head is empty"),
         (TABLE + "\n \nb,0,1,#REF!\n", "line 22: '#REF!'"),
         (TABLE + "b,0,1\n", "line 20: 3 cells"),

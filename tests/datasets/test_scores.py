@@ -185,23 +185,23 @@ def test_a_matrix_with_spare_separators(tmp_path, text):
 
 
 def test_a_shuffled_long_table_keeps_the_order_of_first_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 16)
     table = long_table(MATRICES).sample(frac=1, random_state=0)
     table.to_csv(tmp_path / "x.csv", index=False)
     assert_reads_as(read(tmp_path / "x.csv"), {key: MATRICES[key] for key in table.sentence_id.unique()})
 
 
 @pytest.mark.parametrize(("row", "cause"), [("z,0,1,high", "'high' is not"), ("z,0,1", "3 cells")])
-def test_a_fault_is_placed_in_a_table_of_many_blocks(tmp_path, monkeypatch, row, cause):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+def test_a_fault_is_placed_in_a_table_of_many_batches(tmp_path, monkeypatch, row, cause):
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 4)
     text = "A title\n" + long_table(MATRICES).to_csv(index=False).replace("\ns1,", "\n \n\ns1,")
     (tmp_path / "x.csv").write_text(f"{text}{row}\n")
     with pytest.raises(ValueError, match=f"line {text.count(chr(10)) + 1}: {cause}"):
         read(tmp_path / "x.csv")
 
 
-def test_a_block_never_ends_inside_quotation_marks(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+def test_a_cell_may_hold_line_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BATCH_ROWS", 4)
     long_table(MATRICES).assign(text='two\n"lines"').to_csv(tmp_path / "x.csv", index=False)
     assert_reads_as(read(tmp_path / "x.csv"), MATRICES)
 

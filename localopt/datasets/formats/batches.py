@@ -66,12 +66,8 @@ def list_batch(
                 matrix = padding.cut(index, padded)
                 yield (index, matrix, 8) if isinstance(matrix, int) else (index, matrix.copy(), matrix.nbytes)
 
-    ignored = [key for key in shapes if key not in (scores, *names.values())]
-    notes = (
-        [f"a batch has {', '.join(NAMES)}, so these arrays are ignored: {', '.join(ignored)}"]
-        if ignored
-        else []
-    )
+    ignored = ", ".join(key for key in shapes if key not in (scores, *names.values()))
+    notes = [f"a batch has {', '.join(NAMES)}, so these arrays are ignored: {ignored}"] if ignored else []
     return Listing([path], keys, records, from_array, notes, doubt)
 
 
@@ -140,16 +136,11 @@ class Padding:
                     break
         if is_phantom:
             raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")
-        if self.lengths.min(initial=2) < 2:
+        if self.lengths.min(initial=2) < 2 or not 0 < self.lengths.max(initial=0) < self._room:
             return None
         return (
-            (
-                "the padding holds scores too, so `lengths` cannot be checked. If they count the root, "
-                "as most parsers' "
-                "do, every sentence has gained a word. Save `mask` in their place"
-            )
-            if 0 < self.lengths.max(initial=0) < self._room
-            else None
+            "the padding holds scores too, so `lengths` cannot be checked. If they count the root, "
+            "as most parsers' do, every sentence has gained a word. Save `mask` in their place"
         )
 
     def _checked(self, lengths: np.ndarray, n_sentences: int) -> np.ndarray:
@@ -164,8 +155,7 @@ class Padding:
         if len(bad := np.flatnonzero(lengths.astype(np.float64) > self._room)):
             raise InputError(
                 f"lengths[{bad[0]}] is {lengths[bad[0]]}, but `scores` has room for {self._room} words. "
-                f"{_MASK_HINT}. "
-                'If the root\'s arcs lie on the diagonal, set layout = "root-diagonal"'
+                f'{_MASK_HINT}. If the root\'s arcs lie on the diagonal, set layout = "root-diagonal"'
             )
         return lengths.astype(np.int64)
 
@@ -180,8 +170,7 @@ class Padding:
         if len(bad := np.flatnonzero((words[:, 1:] > words[:, :-1]).any(axis=1))):
             raise InputError(
                 f"mask[{bad[0]}] is true after a false place. It must be true for all real words, "
-                "punctuation "
-                "included, and they must come first. If it marks the padding, invert it"
+                "punctuation included, and they must come first. If it marks the padding, invert it"
             )
         return words.sum(axis=1)
 

@@ -1,138 +1,83 @@
 """CSV, TSV and plain text: a long table if an early line names its columns, and else one matrix."""
 
-import csv
 import functools
 import itertools
-import re
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
+from localopt.datasets.formats.cells import Numerals, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
 from localopt.datasets.formats.listing import Listing, Records
-from localopt.datasets.formats.long_table import (
-    COLUMNS,
-    Arcs,
-    Part,
-    find_columns,
-    partition_columns,
-    plain_name,
-)
-from localopt.datasets.formats.numerals import Numerals
+from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns, plain_name
 from localopt.errors import InputError
-from localopt.text import read_blocks, read_lines
+from localopt.text import read_lines
 from localopt.trees.matrix import MAX_WORDS
 
-BLOCK_BYTES = 2**21
-_LINES_TO_HEADER = 50
+BATCH_ROWS = 2**15
+_LINES_TO_HEADER = 1000
 
 
 def list_delimited(path: Path, root_diagonal: bool) -> Listing | Part:
-    filled = (line for line in read_lines(path) if line[1].strip())
-    lines = list(itertools.islice(filled, _LINES_TO_HEADER))
-    named = [len({*COLUMNS} & {*map(plain_name, re.split(r"[\t;,| ]", text[:10_000]))}) for _, text in lines]
-    if lines and max(named) > 1:
-        return _long_table(path, lines[named.index(max(named)) :])
+    top = [line for line in itertools.islice(read_lines(path), _LINES_TO_HEADER) if line[1].strip()]
+    if headers := [line for line in top if _columns_named(line[1])]:
+        header = max(headers, key=lambda line: (_columns_named(line[1]), not line[1].startswith("#")))
+        return Part(path, "line", functools.partial(_batches, path, *header))
 
     def records(wanted: Sequence[bool]) -> Records:
-        rows = list(itertools.islice((line for line in read_lines(path) if line[1].strip()), 2 * MAX_WORDS))
-        yield 0, rows, sum(len(text) for _, text in rows)
+        lines = [text for _, text in itertools.islice(read_lines(path), 10 * MAX_WORDS)]
+        yield 0, lines, sum(map(len, lines))
 
     return Listing(
-        [path], [None] if lines else [], records, functools.partial(read_grid, path), whole_file=True
+        [path], [None] if top else [], records, functools.partial(read_grid, path), whole_file=True
     )
 
 
-def _long_table(path: Path, lines: list[tuple[int, str]]) -> Part:
-    start, header = lines[0][0], lines[0][1].lstrip("# ")
-    separator = next((mark for mark in "\t;,|" if mark in header), " ")
-    names, *rows = csv.reader(
-        [header, *(text for _, text in lines[1:2])], delimiter=separator, skipinitialspace=True
+def _columns_named(line: str) -> int:
+    """0 for a line that is no header. A title such as "Score by head and dependent" is none."""
+    separator = separator_of(line)
+    cells = line[:10_000].lstrip("# ").split(separator.strip(" ") or None)
+    named = len({*COLUMNS}.intersection(map(plain_name, cells))) if "e" in line.lower() else 0
+    return (
+        named
+        if named > 1 and (separator != " " or named in (len(COLUMNS), len(cells) - 1, len(cells)))
+        else 0
     )
-    # A separator at the end of every row, or of the header alone, makes no column.
-    while not names[-1].strip() and rows and len(names) > len(rows[0]):
-        names.pop()
-    if rows and not "".join(rows[0][len(names) :]).strip():
-        names += [""] * (len(rows[0]) - len(names))
-    constants = partition_columns(path, names)
-    places = find_columns(f"{path}, line {start}", [*names, *constants])
-    numbered = list(map(str, range(len(names))))
-
-    def batches() -> Iterator[tuple[pa.Array, Callable[[], Arcs]]]:
-        numerals, skipped, faults, done = Numerals(path, separator), [], [], start
-
-        def on_bad_row(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.strip(f" \t{separator}"):
-                faults.append(
-                    f"line {done + row.number}: {row.actual_columns} cells, but the header has {len(names)}"
-                )
-            skipped.append(row.number - 1)
-            return "error" if faults else "skip"
-
-        for block in _blocks(path, start):
-            skipped.clear()
-            try:
-                table = pyarrow.csv.read_csv(
-                    block,
-                    pyarrow.csv.ReadOptions(use_threads=False, block_size=2**30, column_names=numbered),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_bad_row,
-                    ),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
-                )
-            except pa.ArrowException as error:
-                raise InputError(
-                    f"{path}, {faults[0]}" if faults else f"{path}: not a sound table: {error}"
-                ) from None
-            rows_here = len(table) + len(skipped)
-            numbers, done = np.delete(done + 1 + np.arange(rows_here), skipped), done + rows_here
-            cells = [column.combine_chunks() for column in table.columns]
-            cells += [pa.repeat(text, len(table)) for text in constants.values()]
-            is_arc = _is_arc([cells[place] for place in places if place < len(names)])
-            ids, *others = (cells[place].filter(is_arc) for place in places)
-            if len(ids):
-                yield (
-                    pc.utf8_trim_whitespace(ids),
-                    functools.partial(_arcs, numerals, numbers[is_arc], others),
-                )
-        numerals.check_not_grouped()
-
-    return Part(path, "line", batches if rows else lambda: iter(()))
 
 
-def _blocks(path: Path, skip_lines: int) -> Iterator[pa.Buffer]:
-    """Whole rows at a time, in Arrow's own memory.
+def _batches(path: Path, start: int, header: str) -> Iterator[Batch]:
+    separator, below = separator_of(header), itertools.islice(read_lines(path), start, None)
+    lines = itertools.chain([header.lstrip("# ")], map(operator.itemgetter(1), below))
+    rows, numerals = split_rows(path, lines, start, separator), Numerals(path, separator)
+    _, names = next(rows)
+    places, constants = find_columns(path, f", line {start}", names)
+    pick, width = operator.itemgetter(*places), len(names)
+    # Separators at the end of the header or of a row make no cells.
+    least = max(place + 1 for place, name in enumerate(names) if name.strip())
+    while True:
+        numbers, flat = list[int](), list[str]()
+        for number, cells in rows:
+            # Spreadsheets write a blank row as its separators, and joining files repeats the header.
+            if cells == names or not (cells[0].strip() or "".join(cells).strip()):
+                continue
+            if len(cells) != width:
+                if len(cells) < least or "".join(cells[width:]).strip():
+                    raise InputError(f"{path}, line {number}: {len(cells)} cells, but the header has {width}")
+                cells = (cells + [""] * width)[:width]
+            numbers.append(number)
+            flat += pick(cells + constants if constants else cells)
+            if len(numbers) == BATCH_ROWS:
+                break
+        if not numbers:
+            return numerals.check_not_grouped()
+        yield pc.utf8_trim_whitespace(flat[::4]), functools.partial(_arcs, numerals, numbers, flat)
 
-    Arrow's streaming reader is not used: its threads would hold our file, and abort Python at its exit.
-    """
-    block, quotes = pa.BufferOutputStream(), 0
-    for text in read_blocks(path, skip_lines, BLOCK_BYTES):
-        block.write(text.encode())
-        if (quotes := quotes + text.count('"')) % 2 == 0:
-            yield block.getvalue()
-            block = pa.BufferOutputStream()
-    if block.tell():
-        yield block.getvalue()
 
-
-def _is_arc(columns: list[pa.Array]) -> np.ndarray:
-    """Spreadsheets write a blank row as its separators, and joining files repeats the header."""
-    blank = functools.reduce(pc.and_, (pc.equal(pc.utf8_trim_whitespace(column), "") for column in columns))
-    return pc.invert(pc.or_(blank, pc.equal(columns[-1], "score"))).to_numpy(zero_copy_only=False)
-
-
-def _arcs(numerals: Numerals, lines: np.ndarray, cells: list[pa.Array]) -> Arcs:
-    heads, dependents, scores = cells
-    return Arcs(
-        lines,
-        numerals.numbers(heads, lines),
-        numerals.numbers(dependents, lines),
-        numerals.scores(scores, lines),
-    )
+def _arcs(numerals: Numerals, lines: list[int], flat: list[str]) -> Arcs:
+    heads, dependents, scores = (pa.array(flat[place::4], pa.string()) for place in (1, 2, 3))
+    head, dependent = numerals.numbers(heads, lines), numerals.numbers(dependents, lines)
+    return Arcs(np.array(lines), head, dependent, numerals.scores(scores, lines))

@@ -1,6 +1,5 @@
 """One matrix as a grid of text, perhaps under a title and with labels beside it."""
 
-import csv
 import itertools
 import re
 from collections.abc import Sequence
@@ -9,30 +8,21 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from localopt.datasets.formats.cells import CELL, Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.listing import check_shape, check_words, shape_of_rows
 from localopt.datasets.formats.long_table import COLUMNS
-from localopt.datasets.formats.numerals import CELL, Numerals
 from localopt.errors import InputError
 from localopt.trees.matrix import MAX_WORDS
 
 _CELL = re.compile(CELL, re.IGNORECASE)
-_COMMENT = re.compile(r"\s*#(\s|$|[a-z])")
-"""A spreadsheet's error, such as #DIV/0! or #N/A, is a cell and no comment."""
-
-Row = tuple[int, list[str]]
+_COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:inf|na|nu|none)|$))")
+"""A spreadsheet's error in any language, such as #DIV/0! or #NV, starts no comment if a score follows it."""
 
 
-def read_grid(path: Path, lines: list[tuple[int, str]]) -> np.ndarray:
-    lines = [(number, text.strip(" ")) for number, text in lines if not _COMMENT.match(text)]
-    last = lines[-1][1] if lines else ""
-    separator = next((mark for mark in "\t;,|" if mark in last), " ")
-    try:
-        cells = csv.reader(
-            (text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True
-        )
-        rows = _without_labels([(lines[cells.line_num - 1][0], row) for row in cells])
-    except csv.Error as error:
-        raise InputError(f"{path}, line {lines[cells.line_num - 1][0]}: {error}") from None
+def read_grid(path: Path, lines: list[str]) -> np.ndarray:
+    lines = ["" if _COMMENT.match(line) else line for line in lines]
+    separator = separator_of(next((line for line in reversed(lines) if line.strip()), ""))
+    rows = _without_labels(list(split_rows(path, lines, 1, separator)))
     if not rows:
         raise InputError(f"{path}: no sentences, since no line holds scores")
     check_words(max(len(rows[0][1]) - 2, 1))
@@ -83,7 +73,7 @@ def _without_labels(rows: list[Row]) -> list[Row]:
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
-    labels = [cell.strip() for cell in cells]
+    labels = [re.sub(r"^\+|[.,]0*$", "", cell.strip()) for cell in cells]
     return len(labels) > 1 and any(labels == [str(first + n) for n in range(len(labels))] for first in (0, 1))
 
 

@@ -1,5 +1,6 @@
 """What a reader gives: a file's sentences as records, which a worker decodes into matrices."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,6 +37,17 @@ class BadMatrix(Exception):
     def __init__(self, fault: str, n_words: int | None = None) -> None:
         super().__init__(fault)
         self.n_words = n_words
+
+
+@contextlib.contextmanager
+def refusing(place: str, *faults: type[Exception]) -> Iterator[None]:
+    """Give a library's errors the place that they lack."""
+    try:
+        yield
+    except InputError:
+        raise
+    except faults as error:
+        raise InputError(f"{place}: {str(error) or 'it ends early'}") from None
 
 
 def check_words(n_words: int) -> None:

@@ -1,6 +1,5 @@
 """Long tables, with a row per arc, in one file or in many. An arc that has no row is forbidden."""
 
-import functools
 import itertools
 import unicodedata
 from collections import Counter
@@ -33,13 +32,20 @@ class Arcs(NamedTuple):
         return self.heads * 2.0**26 + self.dependents
 
 
+Batch = tuple[pa.Array, Callable[[], Arcs]]
+"""The sentence ids of some rows, with a way to decode the rest of them."""
+
+
 class Part(NamedTuple):
     """One file of a table."""
 
     path: Path
     row_name: str
-    batches: Callable[[], Iterator[tuple[pa.Array, Callable[[], Arcs]]]]
-    """The sentence ids of some rows at a time, with a way to decode the rest of them."""
+    batches: Callable[[], Iterator[Batch]]
+
+    def __str__(self) -> str:
+        """The start of a message about a row, whose number follows."""
+        return f"{self.path}, {self.row_name}"
 
 
 Piece = tuple[int, str]
@@ -52,24 +58,20 @@ def plain_name(name: str) -> str:
     return name.strip('#\ufeff" \t').lower().replace(" ", "_")
 
 
-def find_columns(place: str, names: Sequence[str]) -> list[int]:
-    """Where each of `COLUMNS` is, whatever its case."""
-    plain = list(map(plain_name, names))
-    for column in COLUMNS:
-        if plain.count(column) != 1:
-            raise InputError(
-                f"{place}: the column {column!r} is {'repeated' if column in plain else 'missing'}. "
-                f"A long table has the columns {', '.join(COLUMNS)}; this one has " + ", ".join(names)[:200]
-            )
-    return [plain.index(column) for column in COLUMNS]
-
-
-def partition_columns(path: Path, names: Sequence[str]) -> dict[str, str]:
-    """The columns that a file lacks, and that folders such as `sentence_id=s1` give instead."""
+def find_columns(path: Path, line: str, names: Sequence[str]) -> tuple[list[int], list[str]]:
+    """Where each of `COLUMNS` is in a row, and the cells that folders like `head=0` add to its end."""
     lacking = set(COLUMNS).difference(map(plain_name, names))
     keys = {key for folder in path.parts[:-1] if plain_name(key := folder.partition("=")[0]) in lacking}
     partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
-    return ds.get_partition_keys(partitioning.parse(path.as_posix())) if keys else {}
+    added = ds.get_partition_keys(partitioning.parse(path.as_posix())) if keys else {}
+    plain = list(map(plain_name, [*names, *added]))
+    for column in COLUMNS:
+        if plain.count(column) != 1:
+            raise InputError(
+                f"{path}{line}: the column {column!r} is {'repeated' if column in plain else 'missing'}. "
+                f"A long table has the columns {', '.join(COLUMNS)}; this one has " + ", ".join(names)[:200]
+            )
+    return [plain.index(column) for column in COLUMNS], [cell or "" for cell in added.values()]
 
 
 def list_table(parts: list[Part]) -> Listing:
@@ -89,7 +91,7 @@ def list_table(parts: list[Part]) -> Listing:
             parts, {p: b for p, b in last_batch.items() if wanted[index_of[p]]}
         ):
             index = index_of[number, key]
-            under_way.setdefault(index, []).append((f"{parts[number].path}, {parts[number].row_name}", arcs))
+            under_way.setdefault(index, []).append((str(parts[number]), arcs))
             if len(under_way[index]) == len(sentences[index]):
                 pieces = under_way.pop(index)
                 yield index, (key, pieces), 32 * sum(len(arcs.rows) for _, arcs in pieces)
@@ -117,31 +119,19 @@ def _sentences(parts: list[Part], last_batch: dict[Piece, int]) -> tuple[list[li
     for (number, key), arcs in _pieces(parts, {p: b for p, b in last_batch.items() if times[p[1]] > 1}):
         first, before = so_far.get(key, ((number, key), Arcs(*(column[:0] for column in arcs))))
         _, here, there = np.intersect1d(arcs.cells, before.cells, return_indices=True)
+        both_whole = _looks_whole(before) and _looks_whole(arcs)
         if not len(here):
             first_of[number, key], so_far[key] = first, (first, _joined([before, arcs]))
-            if (
-                _looks_whole(before)
-                and _looks_whole(arcs)
-                and len(before.rows) + len(arcs.rows) < before.dependents.max() ** 2 / 2
-            ):
+            if both_whole and len(before.rows) + len(arcs.rows) < before.dependents.max() ** 2 / 2:
                 notes = [
-                    (
-                        f"several files have rows for {key!r} but no arc in common, "
-                        "so they are read as one sentence"
-                    )
+                    f"several files have rows for {key!r} but no arc in common, so they are one sentence"
                 ]
             continue
-        is_copy = (
-            np.array_equal(arcs.scores[here], before.scores[there]) and len(np.unique(arcs.scores[here])) > 1
-        )
-        if (
-            is_copy
-            and len(here) < max(len(arcs.rows), len(before.rows))
-            and not (_looks_whole(arcs) and _looks_whole(before))
-        ):
+        shared = arcs.scores[here]
+        is_copy = np.array_equal(shared, before.scores[there]) and len(np.unique(shared)) > 1
+        if is_copy and len(here) < max(len(arcs.rows), len(before.rows)) and not both_whole:
             raise InputError(
-                f"{parts[number].path}, {parts[number].row_name} {arcs.rows[here[0]]}: "
-                f"sentence {key!r} has this arc "
+                f"{parts[number]} {arcs.rows[here[0]]}: sentence {key!r} has this arc "
                 f"in {parts[first[0]].path.name} or a later file too. Drop the repeated rows"
             )
         so_far[key] = (number, key), arcs
@@ -164,7 +154,7 @@ def _pieces(parts: list[Part], last_batch: dict[Piece, int]) -> Iterator[tuple[P
         for batch, (ids, decode) in enumerate(parts[number].batches()):
             encoded, arcs = ids.dictionary_encode(), decode()
             codes = encoded.indices.to_numpy()
-            _check_indices(f"{parts[number].path}, {parts[number].row_name}", arcs, ids)
+            _check_indices(parts[number], arcs, ids)
             order = np.argsort(codes, kind="stable")
             arcs, ends = Arcs(*(column[order] for column in arcs)), np.cumsum(np.bincount(codes)).tolist()
             for key, (start, end) in zip(
@@ -180,7 +170,7 @@ def _joined(pieces: list[Arcs]) -> Arcs:
     return Arcs(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _check_indices(place: str, arcs: Arcs, ids: pa.Array) -> None:
+def _check_indices(place: Part, arcs: Arcs, ids: pa.Array) -> None:
     for name, indices in (("head", arcs.heads), ("dependent", arcs.dependents)):
         if len(bad := np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))):
             found = "empty" if np.isnan(indices[bad[0]]) else f"{indices[bad[0]]:g}"
@@ -194,9 +184,7 @@ def _matrix(record: Record) -> np.ndarray:
     n_words = int(max(max(arcs.heads.max(), arcs.dependents.max()) for _, arcs in pieces))
     check_words(n_words)
     values = np.full(
-        (n_words + 1, n_words + 1),
-        -np.inf,
-        functools.reduce(np.promote_types, (a.scores.dtype for _, a in pieces)),
+        (n_words + 1, n_words + 1), -np.inf, np.result_type(*{a.scores.dtype for _, a in pieces})
     )
     for place, arcs in pieces:
         order = np.argsort(cells := arcs.cells, kind="stable")

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from localopt.datasets.formats import batches
-from localopt.datasets.formats.listing import Listing, Records, check_shape, from_array
+from localopt.datasets.formats.listing import Listing, Records, check_shape, from_array, refusing
 from localopt.errors import InputError
 from localopt.files import reading
 from localopt.trees.matrix import MAX_WORDS
@@ -57,7 +57,7 @@ def list_npy(path: Path, root_diagonal: bool) -> Listing:
 
 
 def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
-    with _decoding(f"{path}: not a sound .npy file"):
+    with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
         header = _read_header(file := io.BytesIO(record[0]), record[1])
         if len(header.shape) == 3:
             raise InputError(
@@ -68,7 +68,7 @@ def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
 
 
 def list_npz(path: Path, root_diagonal: bool) -> Listing:
-    with _decoding(f"{path}: not a sound .npz file"), zipfile.ZipFile(path) as archive:
+    with refusing(f"{path}: not a sound .npz file", *_DAMAGE), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     keys = [member.filename.removesuffix(".npy") for member in members]
     is_small = len(keys) <= batches.FEW_ARRAYS
@@ -83,7 +83,7 @@ def list_npz(path: Path, root_diagonal: bool) -> Listing:
         chosen = np.flatnonzero(wanted)
         starts, ends = places[chosen, :2].T.astype(np.int64)
         cuts = np.flatnonzero((starts[1:] != ends[:-1]) | (np.diff(starts // _SPAN_BYTES) > 0)) + 1
-        with _decoding(f"{path}: not a sound .npz file"), reading(path), open(path, "rb") as file:
+        with refusing(f"{path}: not a sound .npz file", *_DAMAGE), reading(path), open(path, "rb") as file:
             for own in np.split(chosen, cuts) if len(chosen) else ():
                 indices, size = own.tolist(), int(places[own[-1], 1]) - file.seek(places[own[0], 0])
                 content = np.frombuffer(file.read(size), np.uint8)
@@ -134,7 +134,7 @@ def _list_batch(path: Path, members: dict[str, zipfile.ZipInfo], root_diagonal: 
     def opened(key: str) -> Iterator[tuple[IO[bytes], _Header]]:
         place = f"{path}: array {key!r} cannot be read"
         with (
-            _decoding(place),
+            refusing(place, *_DAMAGE),
             reading(path),
             zipfile.ZipFile(path) as archive,
             archive.open(members[key]) as file,
@@ -204,13 +204,3 @@ def _matrix(file: IO[bytes], header: _Header) -> np.ndarray:
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:
     data = file.read(math.prod(header.shape) * header.dtype.itemsize)
     return np.ndarray(header.shape, header.dtype, data, order="F" if header.column_major else "C")
-
-
-@contextlib.contextmanager
-def _decoding(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(f"{place}: {str(error) or 'it ends early'}") from None

@@ -1,15 +1,15 @@
 """A long table in Parquet."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from localopt.datasets.formats.long_table import Arcs, Part, find_columns, partition_columns
+from localopt.datasets.formats.listing import refusing
+from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns
 from localopt.errors import InputError
 from localopt.trees.matrix import as_floats
 
@@ -17,51 +17,31 @@ _FORMAT = ds.ParquetFileFormat(default_fragment_scan_options={"page_checksum_ver
 
 
 def list_parquet(path: Path, root_diagonal: bool) -> Part:
-    def batches() -> Iterator[tuple[pa.Array, Callable[[], Arcs]]]:
-        with _decoding(path):
-            table = ds.dataset([str(path)], format=_FORMAT)
-            if not table.count_rows():  # An empty part may not even have the columns' types.
-                return
-            columns = {name: ds.field(name) for name in table.schema.names}
-            columns |= {
-                name: ds.scalar(text) for name, text in partition_columns(path, list(columns)).items()
-            }
-            names = [list(columns)[place] for place in find_columns(str(path), list(columns))]
-            for name in set(names[1:]).difference(table.schema.names):
-                columns[name] = columns[name].cast(pa.float64())
-            first_row = 1
-            for batch in table.to_batches({name: columns[name] for name in names}, batch_readahead=1):
-                if len(batch):
-                    yield (
-                        batch[0].cast(pa.string()).fill_null(""),
-                        functools.partial(_arcs, path, batch, first_row),
-                    )
-                first_row += len(batch)
+    return Part(path, "row", functools.partial(_batches, path))
 
-    return Part(path, "row", batches)
+
+def _batches(path: Path) -> Iterator[Batch]:
+    with refusing(f"{path}: not a sound Parquet table", pa.ArrowException, UnicodeError, OSError):
+        table, first_row = ds.dataset([str(path)], format=_FORMAT), 1
+        if not table.count_rows():  # An empty part may not even have the columns' types.
+            return
+        places, constants = find_columns(path, "", table.schema.names)
+        fields = [*map(ds.field, table.schema.names), *map(ds.scalar, constants)]
+        columns = {name: fields[place] for name, place in zip(COLUMNS, places, strict=True)}
+        for batch in filter(len, table.to_batches(columns, batch_readahead=1)):
+            yield batch[0].cast(pa.string()).fill_null(""), functools.partial(_arcs, path, batch, first_row)
+            first_row += len(batch)
 
 
 def _arcs(path: Path, batch: pa.RecordBatch, first_row: int) -> Arcs:
-    with _decoding(path):
-        columns = [_numbers(path, name, batch[name]) for name in batch.schema.names[1:]]
-    return Arcs(np.arange(first_row, first_row + len(batch)), *columns)
+    return Arcs(first_row + np.arange(len(batch)), *(_numbers(path, n, batch[n]) for n in COLUMNS[1:]))
 
 
 def _numbers(path: Path, name: str, column: pa.Array) -> np.ndarray:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_decimal(column.type) or pa.types.is_floating(column.type):
-        column = column.cast(pa.float64())
-    elif not pa.types.is_integer(column.type):
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_boolean(column.type):
         raise InputError(f"{path}: the column {name!r} must hold numbers, not {column.type}")
-    numbers = as_floats(column.fill_null(0).to_numpy())
-    numbers[column.is_null().to_numpy(zero_copy_only=False)] = np.nan
-    return numbers
-
-
-@contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, UnicodeError, OSError) as error:
-        raise InputError(f"{path}: not a sound Parquet table: {error}") from None
+    with refusing(f"{path}: the column {name!r} must hold numbers", pa.ArrowException):
+        column = column if pa.types.is_integer(column.type) else column.cast(pa.float64())
+    is_null = column.is_null().to_numpy(zero_copy_only=False)
+    return np.where(is_null, np.nan, as_floats(column.fill_null(0).to_numpy()))

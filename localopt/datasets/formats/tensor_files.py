@@ -11,8 +11,7 @@ import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
 from localopt.datasets.formats.batches import list_batch
-from localopt.datasets.formats.listing import Listing, Records, from_array
-from localopt.errors import InputError
+from localopt.datasets.formats.listing import Listing, Records, from_array, refusing
 from localopt.files import natural_order, reading
 
 _BYTE_FLOATS = {"F8_E5M2": ml_dtypes.float8_e5m2, "F8_E4M3": ml_dtypes.float8_e4m3fn}
@@ -54,15 +53,15 @@ def list_safetensors(path: Path, root_diagonal: bool) -> Listing:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with reading(path), safe_open(path, "numpy") as file:
-            yield file
-    except (SafetensorError, json.JSONDecodeError) as error:
-        raise InputError(f"{path}: not a sound .safetensors file: {error}") from None
-    except (TypeError, AttributeError) as error:
-        raise InputError(
-            f"{path}: a tensor has a type that NumPy lacks ({error}). Save it as float32"
-        ) from None
+    with (
+        refusing(f"{path}: not a sound .safetensors file", SafetensorError, json.JSONDecodeError),
+        refusing(
+            f"{path}: a tensor has a type that NumPy lacks. Save it as float32", TypeError, AttributeError
+        ),
+        reading(path),
+        safe_open(path, "numpy") as file,
+    ):
+        yield file
 
 
 def _in_order(types: dict[str, str]) -> list[str]:

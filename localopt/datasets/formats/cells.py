@@ -1,6 +1,7 @@
-"""Numbers written as text, with a decimal point or a decimal comma."""
+"""The cells of a text table, and their numbers, with a decimal point or a decimal comma."""
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,26 @@ CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity
 _MISSING = pa.array(["", "na", "n/a", "null", "none"])
 _ADVICE = "Write the numbers with one decimal mark and no grouping"
 
+Row = tuple[int, list[str]]
+"""A line's number and its cells."""
+
+
+def separator_of(line: str) -> str:
+    return next((mark for mark in "\t;,|" if mark in line), " ")
+
+
+def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str) -> Iterator[Row]:
+    """Blank lines give no row. Arrow's reader will not do: it takes no aligned columns, nor spare cells."""
+    reader = csv.reader(
+        (line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    try:
+        for cells in reader:
+            if len(cells) > 1 or "".join(cells).strip():
+                yield first_line - 1 + reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {first_line - 1 + reader.line_num}: {error}") from None
+
 
 class Numerals:
     """One file's numbers. Where a mark may group thousands, they are refused."""
@@ -25,7 +46,7 @@ class Numerals:
         self._has_decimals = self._has_bare = False
         self._first_grouped = ""
 
-    def numbers(self, cells: pa.Array, lines: Sequence[int] | np.ndarray) -> np.ndarray:
+    def numbers(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
         for old, new in (("−", "-"), ("∞", "inf"), (",", ".")):
             text = pc.replace_substring(text, old, new)
@@ -39,7 +60,7 @@ class Numerals:
             ) from None
         return np.array(text.to_pylist(), np.longdouble) if would_round(floats) else floats
 
-    def scores(self, cells: pa.Array, lines: Sequence[int] | np.ndarray) -> np.ndarray:
+    def scores(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
         numbers = self.numbers(cells, lines)
         for mark in {".", ","} - self._marks:
             if (first := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
