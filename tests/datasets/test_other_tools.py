@@ -252,6 +252,7 @@ def test_a_first_row_that_counts_up_is_scores(tmp_path):
         (GRID.replace("-inf", "#DIV/0!", 1), "line 1: '#DIV/0!' is not a number"),
         ("#N/A,#N/A,#N/A,#N/A\n" + GRID.partition("\n")[2], "line 1: '#N/A' is not a number"),
         (GRID.replace("-inf", "#NV", 1), "line 1: '#NV' is not a number"),
+        (GRID + "Made today\n", "line 5: 'Made today' is no row of scores"),
         (TABLE + "Total,,,3\n", "line 20: the head is empty"),
         (TABLE + "\n \nb,0,1,#REF!\n", "line 22: '#REF!'"),
         (TABLE + "b,0,1\n", "line 20: 3 cells"),

@@ -21,10 +21,14 @@ _COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:in
 
 def read_grid(path: Path, lines: list[str]) -> np.ndarray:
     lines = ["" if _COMMENT.match(line) else line for line in lines]
-    separator = separator_of(next((line for line in reversed(lines) if line.strip()), ""))
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    if not filled:
+        raise InputError(f"{path}: no sentences, since no line holds scores")
+    end, last = filled[-1]
+    separator = separator_of(last)
     rows = _without_labels(list(split_rows(path, lines, 1, separator)))
     if not rows:
-        raise InputError(f"{path}: no sentences, since no line holds scores")
+        raise InputError(f"{path}, line {end}: {last[:40]!r} is no row of scores. A matrix must end its file")
     check_words(max(len(rows[0][1]) - 2, 1))
     if len(rows) > MAX_WORDS + 2:
         raise InputError(
