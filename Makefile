@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint kernels
 
 demo: .venv/installed
 	$(BIN)/localopt run
 
-test: .venv/installed-test
-	$(BIN)/pytest -n 2
+test: kernels
+	$(BIN)/pytest -n 2 --dist worksteal
+
+kernels: .venv/installed-test
+	rm -rf .venv/kernels-run
+	$(BIN)/localopt run tests/kernels.toml --out .venv/kernels-run
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -4,12 +4,14 @@ import os
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
+from safetensors.numpy import save_file
 
 import localopt
 from localopt.trees import verify
-from tests.helpers import COMMAND, cli, write_scores
+from tests.helpers import COMMAND, cli, write_config, write_scores
 
 
 def modules_after(code):
@@ -25,6 +27,16 @@ def test_help_and_counting_one_matrix_load_little():
     assert not {"numpy", "dask"} & modules_after("import localopt.cli")
     counting = modules_after("import localopt; localopt.count_optima(localopt.tight_scores(3))")
     assert "numba" in counting and not {"dask", "distributed", "pandas"} & counting
+    assert "ml_dtypes" not in modules_after("import localopt.runner.experiment")
+
+
+def test_bfloat16_reaches_workers_that_have_not_loaded_it(tmp_path):
+    scores = localopt.tight_scores(5).astype(ml_dtypes.bfloat16)
+    save_file({"a": scores}, tmp_path / "x.safetensors")
+    dataset = {"kind": "scores", "path": "x.safetensors", "layout": "head-dependent"}
+    write_config(tmp_path / "x.toml", datasets={"x": dataset}, cluster={"workers": 1})
+    subprocess.run([*COMMAND, "run", "x.toml"], cwd=tmp_path, check=True)
+    assert localopt.load_run(tmp_path / "results/x").sentences.optima.tolist() == [16]
 
 
 def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
@@ -14,20 +13,21 @@ from localopt.datasets.formats.batches import list_batch
 from localopt.datasets.formats.listing import Listing, Records, from_array, refusing
 from localopt.files import natural_order, reading
 
-_BYTE_FLOATS = {"F8_E5M2": ml_dtypes.float8_e5m2, "F8_E4M3": ml_dtypes.float8_e4m3fn}
-
 
 def list_safetensors(path: Path, root_diagonal: bool) -> Listing:
+    import ml_dtypes  # It also teaches NumPy bfloat16. Loading it is too slow for every worker's start.
+
+    byte_floats = {"F8_E5M2": ml_dtypes.float8_e5m2, "F8_E4M3": ml_dtypes.float8_e4m3fn}
     with _opened(path) as file:
         stored, noted = file.offset_keys(), (file.metadata() or {}).get("ids")
         shapes = {key: tuple(file.get_slice(key).get_shape()) for key in stored}
         types = {key: file.get_slice(key).get_dtype() for key in stored}
         # The format has no strings, so a batch's ids may stand in its metadata.
         held = {"ids": np.array(json.loads(noted))} if noted and len(shapes.get("scores", ())) == 3 else {}
-        if _BYTE_FLOATS.keys() & types.values():  # The library gives these to NumPy only as bytes.
+        if byte_floats.keys() & types.values():  # The library gives these to NumPy only as bytes.
             for key, tensor in deserialize(path.read_bytes()):
-                if types[key] in _BYTE_FLOATS:
-                    held[key] = np.frombuffer(tensor["data"], _BYTE_FLOATS[types[key]]).reshape(shapes[key])
+                if types[key] in byte_floats:
+                    held[key] = np.frombuffer(tensor["data"], byte_floats[types[key]]).reshape(shapes[key])
 
     def read(key: str) -> np.ndarray:
         with _opened(path) as file:
