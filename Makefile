@@ -10,6 +10,7 @@ test: kernels
 	$(BIN)/pytest -n 2 --dist worksteal
 
 kernels: .venv/installed-test
+	$(BIN)/python -m compileall -q localopt
 	rm -rf .venv/kernels-run
 	$(BIN)/localopt run tests/kernels.toml --out .venv/kernels-run
 

@@ -9,6 +9,14 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# With Dask's defaults, an idle cluster spends a sixth of a core on watching itself.
+QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "5s",
+}
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -30,13 +38,13 @@ def known_counts(data):
 @pytest.fixture(scope="session")
 def client():
     """A real cluster of two worker processes, which tests share to save its start."""
+    import dask
     from distributed import Client, LocalCluster
 
     dashboards = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **dashboards) as cluster,
-        Client(cluster, set_as_default=False) as shared,
-    ):
+    with dask.config.set(QUIET):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **dashboards)
+    with cluster, Client(cluster, set_as_default=False) as shared:
         yield shared
 
 
@@ -57,3 +65,11 @@ def no_cluster(monkeypatch):
     from localopt.runner import client_side
 
     return lambda: monkeypatch.setattr(client_side, "connect", lambda *_: pytest.fail("a cluster was used"))
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """For tests that open no figure. Figures are still built, but not rendered, which is slow."""
+    from localopt.report import style
+
+    monkeypatch.setattr(style, "_render", lambda figure: {"png": b"", "pdf": b""})

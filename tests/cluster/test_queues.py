@@ -23,6 +23,8 @@ from tests.helpers import (
     wait_for,
 )
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 # A job that loads this ends early, as at a walltime.
 WALLTIME = """
 import multiprocessing, os, signal

@@ -10,6 +10,8 @@ from localopt.cluster import dispatch
 from tests.cluster.stand_ins import queue_config, scheduler, worker
 from tests.helpers import COMMAND, assert_same_tables, cli, noise, started, wait_for, write_config
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 DATASETS = {"noise": noise(40, [12])}
 TIMEOUT = {"timeout": 10, "split": "always"}
 

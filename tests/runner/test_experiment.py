@@ -12,6 +12,8 @@ from localopt.store.shelf import Shelf
 from tests import oracle
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 PARSER = {"parser": {"kind": "scores", "path": "x.npz"}}
 
 

@@ -23,6 +23,8 @@ from tests.helpers import (
     write_config,
 )
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 # Every branch has a task of its own, and their number keeps the run going for some seconds.
 SLOW = {"datasets": {"noise": noise(80, [12, 30])}, "cluster": {"workers": 2, "split": "always"}}
 

@@ -11,6 +11,8 @@ from localopt.datasets import scores
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 from tests.oracle import random_scores
 
+pytestmark = pytest.mark.usefixtures("unrendered")
+
 PARSER = {"kind": "scores", "path": "x.npz"}
 BASE = {"datasets": {"p": PARSER}, "count": {"max_states": 60, "precision": 0.2}}
 
