@@ -31,6 +31,7 @@ def checkpoints(folder, prefix="a"):
     return {"datasets": {"p": {"kind": "scores"}}, "sweep": {"zip": zipped}}
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_groups_equal_plain_pandas(tmp_path, run_here):
     run = run_here(**checkpoints(tmp_path), search={"restarts": 4})
     assert run.summary.trial[4] == "p (epoch=5, seed=1)" and set(run.branches.epoch) == {1, 5}
@@ -78,6 +79,7 @@ def test_both_kinds_of_interval_hold_the_truth_about_95_times_in_100():
         assert 0.92 <= ((ends[:, 1] <= 1) & (ends[:, 2] >= 1)).mean() <= 0.98
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_comparison_equals_plain_pandas(tmp_path, run_here):
     datasets = {"a": noise(15, [4, 12, 24]), "b": noise(15, [4, 12, 24], signal=1.0)}
     run = run_here(datasets=datasets, search={"restarts": 9}, count={"max_states": 100, "precision": 0.2})
@@ -99,6 +101,7 @@ def test_a_comparison_equals_plain_pandas(tmp_path, run_here):
     assert (tmp_path / "page/comparison.html").read_text().count("<img") == 2
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_trials_pair_by_their_labels_or_in_order_when_only_paths_differ(tmp_path, run_here):
     first, second = (run_here(prefix, **checkpoints(tmp_path, prefix)) for prefix in "ab")
     pairs = localopt.compare(first, second)

@@ -36,6 +36,7 @@ def test_a_folder_opens_whole(tmp_path, version):
 
 
 @pytest.mark.parametrize("name", ["run", "files"])
+@pytest.mark.usefixtures("unrendered")
 def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, name):
     folder = copied(tmp_path, "format-1", name)
     stored = localopt.load_run(folder)
@@ -60,6 +61,7 @@ def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path, client):
     folder = copied(tmp_path, "format-2")
     stored = localopt.load_run(folder)
