@@ -6,16 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from localopt.cluster.tuning import QUIET_SETTINGS
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-# With Dask's defaults, an idle cluster spends a sixth of a core on watching itself.
-QUIET = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.worker.memory.monitor-interval": "1s",
-    "distributed.admin.tick.interval": "500ms",
-    "distributed.admin.system-monitor.interval": "5s",
-}
 
 
 @pytest.fixture(scope="session")
@@ -42,7 +36,7 @@ def client():
     from distributed import Client, LocalCluster
 
     dashboards = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
-    with dask.config.set(QUIET):
+    with dask.config.set(QUIET_SETTINGS):
         cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **dashboards)
     with cluster, Client(cluster, set_as_default=False) as shared:
         yield shared

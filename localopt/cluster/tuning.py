@@ -4,6 +4,15 @@ import importlib.util
 
 LOOPBACK = "127.0.0.1"
 
+# Dask's watch on itself, many times a second in every process, would take the time from counting.
+QUIET_SETTINGS = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+
 DASK_SETTINGS = {
     # The dispatcher retries, since it can divide a task and Dask cannot.
     "distributed.scheduler.allowed-failures": 0,
@@ -13,12 +22,7 @@ DASK_SETTINGS = {
     "distributed.worker.memory.target": False,
     # Dask would keep its last thousand messages for debugging, and with them our tasks' scores.
     "distributed.admin.low-level-log-length": 0,
-    # Dask's watch on itself, many times a second in every process, would take the time from counting.
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.system-monitor.interval": "5s",
-    "distributed.worker.memory.monitor-interval": "1s",
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
+    **QUIET_SETTINGS,
 }
 
 
