@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import localopt
+from localopt.runner.status import run_status
 from tests.helpers import (
     COMMAND,
     assert_same_tables,
@@ -25,8 +26,27 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.usefixtures("unrendered")
 
-# Every branch has a task of its own, and their number keeps the run going for some seconds.
+# Every branch has a task of its own.
 SLOW = {"datasets": {"noise": noise(80, [12, 30])}, "cluster": {"workers": 2, "split": "always"}}
+
+# Workers load this. One branch is held back, so that no run ends before it is disturbed.
+HOLD = """
+import contextlib, functools, pathlib, time
+from localopt.measures import count
+
+honest = vars(count).setdefault("honest", count._count_piece)  # Dask loads this file twice.
+folder = pathlib.Path({folder!r})
+
+@functools.wraps(honest)
+def held(*arguments):
+    with contextlib.suppress(FileExistsError):
+        (folder / "held").mkdir()
+        while not (folder / "released").exists():
+            time.sleep(0.05)
+    return honest(*arguments)
+
+count._count_piece = held
+"""
 
 # Workers load this, and then treat sentence 3 in the way that the test asks for.
 SABOTAGE = """
@@ -54,8 +74,19 @@ def slow(tmp_path_factory, client):
 
 @contextlib.contextmanager
 def under_way(config, tmp_path):
-    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log") as process:
-        wait_for(lambda: any(tmp_path.glob("out/parts/count/rows-*")) or process.poll() is not None)
+    """A run that has stored a branch and a whole sentence, and cannot end until `released` exists."""
+    out, hold = tmp_path / "out", tmp_path / "hold.py"
+    hold.write_text(HOLD.format(folder=str(tmp_path)))
+    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(hold)])}
+
+    def has_stored_work():
+        assert process.poll() is None, (tmp_path / "log").read_text()
+        # Each measure has parts of its own, so a stored count is not yet a whole sentence.
+        return any(out.glob("parts/pieces/rows-*")) and run_status(out)[1].done.any()
+
+    with started([*COMMAND, "run", config, "--out", out], tmp_path / "log", env) as process:
+        wait_for(has_stored_work)
+        assert (tmp_path / "held").exists()
         yield process
         wait_for(lambda: not session_members(process), 30)
 
@@ -67,6 +98,7 @@ def stored_tasks(folder):
 def test_a_killed_worker_loses_nothing(slow, tmp_path):
     with under_way(slow[0], tmp_path) as process:
         next(p for p in psutil.Process(process.pid).children() if "spawn_main" in str(p.cmdline())).kill()
+        (tmp_path / "released").touch()
         assert process.wait(120) == 0
     assert_same_tables(tmp_path / "out", slow[1])
     assert "Traceback" not in (tmp_path / "log").read_text()

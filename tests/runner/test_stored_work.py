@@ -1,5 +1,6 @@
 """Each change of settings computes only what it must, and gives the tables of a fresh run."""
 
+import json
 import os
 import shutil
 
@@ -120,6 +121,17 @@ def test_a_fault_deep_in_a_file_ends_the_run_and_nothing_of_that_file_is_kept(tm
             and "arr_300" in result.stderr
         )
     assert localopt.load_run(tmp_path / "out", partial=True).summary.sentences.tolist() == [12, 0]
+
+
+@pytest.mark.parametrize("unwritten", ["count", "reading", "root"])
+def test_a_run_stopped_between_two_parts_shows_no_half_sentence(run_here, unwritten):
+    whole = run_here(datasets={"n": noise()})
+    expected, manifest = whole.sentences, whole.folder / "manifest.json"
+    shutil.rmtree(whole.folder / "parts" / unwritten)
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"state": "running"}))
+    partial = localopt.load_run(whole.folder, partial=True)
+    assert partial.partial and partial.sentences.empty and partial.branches.empty
+    assert run_here(datasets={"n": noise()}).sentences.equals(expected)
 
 
 def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here, no_cluster):
