@@ -8,6 +8,7 @@ for a moment.
 import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
 import contextlib
 import functools
+import itertools
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -49,11 +50,11 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
 
 
 def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
-    """The same for each step of a generator."""
-    step = interruptible(items.__next__)
-    with contextlib.suppress(StopIteration):
-        while True:
-            yield step()
+    """The same for each step of a generator.
+
+    Discarding it must run no Python, such as the end of a `with`, since an interrupt raised there is ignored.
+    """
+    yield from itertools.starmap(interruptible(items.__next__), itertools.repeat(()))
 
 
 @contextlib.contextmanager

@@ -21,7 +21,11 @@ HARD = oracle.random_scores(70, seed=0, root_bias=-9)
 
 def python(code, **env):
     done = subprocess.run(
-        [sys.executable, "-W", "error", "-c", code], env=os.environ | env, capture_output=True, text=True
+        [sys.executable, "-W", "error", "-c", code],
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -45,7 +49,7 @@ def test_ctrl_c_stops_a_count_that_would_never_end(tmp_path):
 
 
 INTERRUPTED = """
-import itertools, os, signal, threading, localopt
+import _thread, itertools, os, signal, time, localopt
 signal.signal(signal.SIGINT, signal.default_int_handler)
 scores = localopt.tight_scores(50)
 calls = localopt.count_optima, localopt.best_tree, lambda scores: next(localopt.best_optima(scores))
@@ -53,7 +57,8 @@ for call in calls:
     call(scores)
 for call, delay in itertools.product(calls, range(1, 15)):
     try:
-        threading.Timer(delay / 700, os.kill, (os.getpid(), signal.SIGINT)).start()
+        # Unlike this, `threading.Timer.start` is not safe to interrupt.
+        _thread.start_new_thread(lambda: (time.sleep(delay / 700), os.kill(os.getpid(), signal.SIGINT)), ())
         while True:
             call(scores)
     except KeyboardInterrupt:
@@ -63,6 +68,23 @@ for call, delay in itertools.product(calls, range(1, 15)):
 
 def test_ctrl_c_during_a_compiled_call_raises_and_does_not_crash():
     assert python(INTERRUPTED) == "." * 42
+
+
+DISCARDED = """
+import _thread, operator, signal, localopt
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for optima in localopt.best_optima, localopt.enumerate_optima:
+    held = [optima(localopt.tight_scores(5))]
+    next(held[0])
+    try:
+        list(map(operator.call, [_thread.interrupt_main, held.clear]))  # No Python runs between the two.
+    except KeyboardInterrupt:
+        print(end=".")
+"""
+
+
+def test_ctrl_c_is_not_lost_while_unread_optima_are_discarded():
+    assert python(DISCARDED) == ".."
 
 
 @pytest.fixture
