@@ -20,7 +20,7 @@ from distributed.system import MEMORY_LIMIT
 from localopt.cluster.health import Health
 from localopt.cluster.queues import QueueJobs
 from localopt.cluster.remote import remote_entry, unwrap
-from localopt.cluster.tuning import DASK_SETTINGS, LOOPBACK, has_dashboard
+from localopt.cluster.tuning import CLIENT_SETTINGS, LOOPBACK, has_dashboard
 from localopt.config.schema import ClusterSettings
 from localopt.errors import RunError
 from localopt.version import build_id
@@ -155,7 +155,7 @@ def connect(
         if client is not None:
             queued = client.cluster is not None and not isinstance(client.cluster, LocalCluster)
         elif queued := settings.is_queue:
-            stack.enter_context(dask.config.set(DASK_SETTINGS))
+            stack.enter_context(dask.config.set(CLIENT_SETTINGS))
             jobs = stack.enter_context(QueueJobs(settings, job_logs).submitted(say))
             client = _open_client(stack, _address_in_process(cluster := jobs.cluster), settings)
         elif settings.kind == "local":
@@ -193,7 +193,7 @@ def _close(client: Client) -> None:
 
 
 def _start_local(stack: contextlib.ExitStack, workers: int) -> LocalCluster:
-    stack.enter_context(dask.config.set(DASK_SETTINGS))
+    stack.enter_context(dask.config.set(CLIENT_SETTINGS))
     stack.enter_context(_main_script_hidden())
     security = Security()
     try:

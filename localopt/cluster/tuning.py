@@ -25,6 +25,13 @@ DASK_SETTINGS = {
     **QUIET_SETTINGS,
 }
 
+CLIENT_SETTINGS = {
+    **DASK_SETTINGS,
+    # 15 s after a worker's death, Dask would give it up for good if it happened to be restarting just then.
+    # Queue jobs that have really ended are dealt with by `QueueJobs.check`.
+    "distributed.deploy.lost-worker-timeout": "365d",
+}
+
 
 def has_dashboard() -> bool:
     return importlib.util.find_spec("bokeh") is not None

@@ -6,12 +6,16 @@ import resource
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
+import dask.config
 import pandas as pd
 import psutil
 import pytest
 
 import localopt
+from localopt.cluster.connection import connect
+from localopt.config.schema import ClusterSettings
 from localopt.runner.status import run_status
 from tests.helpers import (
     COMMAND,
@@ -159,6 +163,17 @@ def test_a_bad_unit_fails_alone_and_is_retried_on_resume(tmp_path, client, run_h
     assert reason in (tmp_path / "log").read_text() and reason in (tmp_path / "out/run.log").read_text()
     localopt.run(config, tmp_path / "out", client)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise(4)}).folder)
+
+
+def test_a_local_worker_that_is_slow_to_restart_is_not_given_up():
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),
+        connect(ClusterSettings(workers=1), None, Path(), print) as connection,
+    ):
+        ((address, pid),) = connection.client.run(os.getpid).items()
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: connection.check() and connection.health.fit.keys() - {address})
+        assert connection.client.submit(os.getpid).result(60) != pid
 
 
 def test_a_full_disk_ends_in_a_message_and_resumes(tmp_path, client, run_here):
