@@ -87,6 +87,12 @@ def hosts_listened_on(leader):
     return hosts
 
 
+def preloading(path, code):
+    """The environment in which workers first run the code."""
+    path.write_text(code)
+    return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(path)])}
+
+
 def tls_settings(folder):
     keys, env = Security.temporary(), {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
     (folder / "cert.pem").write_text(keys.tls_ca_file)

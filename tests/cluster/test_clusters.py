@@ -16,6 +16,7 @@ from tests.helpers import (
     cli,
     hosts_listened_on,
     noise,
+    preloading,
     started,
     tls_settings,
     wait_for,
@@ -30,14 +31,14 @@ def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run
     datasets = {"parser": {"kind": "scores", "path": "private.npz"}}
     config = write_config(tmp_path / "c.toml", datasets=datasets, cluster={"split": "always"})
     env = tls_settings(tmp_path) if protocol == "tls" else {}
-    (tmp_path / "blind.py").write_text(
+    blind = env | preloading(
+        tmp_path / "blind.py",
         "import sys\n"
         "def refuse(event, arguments):\n"
         "    if event == 'open' and 'private.npz' in str(arguments[0]):\n"
         "        raise FileNotFoundError(arguments[0])\n"
-        "sys.addaudithook(refuse)\n"
+        "sys.addaudithook(refuse)\n",
     )
-    blind = env | {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(tmp_path / "blind.py")])}
     with (
         scheduler(tmp_path, env, protocol) as (address, _),
         worker(address, tmp_path / "a.log", blind, cwd="/"),

@@ -8,7 +8,7 @@ import pytest
 import localopt
 from localopt.cluster import dispatch
 from tests.cluster.stand_ins import queue_config, scheduler, worker
-from tests.helpers import COMMAND, assert_same_tables, cli, noise, started, wait_for, write_config
+from tests.helpers import COMMAND, assert_same_tables, cli, noise, preloading, started, wait_for, write_config
 
 pytestmark = pytest.mark.usefixtures("unrendered")
 
@@ -67,8 +67,7 @@ def cluster(kind, folder, env, workers):
 
 
 def run_with(trouble, kind, workers, folder):
-    (folder / "trouble.py").write_text(TROUBLE.format(folder=str(folder), trouble=trouble))
-    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(folder / "trouble.py")])}
+    env = preloading(folder / "trouble.py", TROUBLE.format(folder=str(folder), trouble=trouble))
     with (
         cluster(kind, folder, env, workers) as config,
         started([*COMMAND, "run", config, "--out", folder / "out"], folder / "log", env) as run,

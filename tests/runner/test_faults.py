@@ -22,6 +22,7 @@ from tests.helpers import (
     assert_same_tables,
     cli,
     noise,
+    preloading,
     session_members,
     started,
     wait_for,
@@ -79,9 +80,8 @@ def slow(tmp_path_factory, client):
 @contextlib.contextmanager
 def under_way(config, tmp_path):
     """A run that has stored a branch and a whole sentence, and cannot end until `released` exists."""
-    out, hold = tmp_path / "out", tmp_path / "hold.py"
-    hold.write_text(HOLD.format(folder=str(tmp_path)))
-    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(hold)])}
+    out = tmp_path / "out"
+    env = preloading(tmp_path / "hold.py", HOLD.format(folder=str(tmp_path)))
 
     def has_stored_work():
         assert process.poll() is None, (tmp_path / "log").read_text()
@@ -152,8 +152,7 @@ def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop)
 )
 def test_a_bad_unit_fails_alone_and_is_retried_on_resume(tmp_path, client, run_here, action, reason):
     config = write_config(tmp_path / "c.toml", datasets={"noise": noise(4)}, cluster={"workers": 2})
-    (tmp_path / "sabotage.py").write_text(SABOTAGE.format(action=action))
-    env = {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(tmp_path / "sabotage.py")])}
+    env = preloading(tmp_path / "sabotage.py", SABOTAGE.format(action=action))
     with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log", env) as process:
         assert process.wait(240) == 1
         wait_for(lambda: not session_members(process), 30)
