@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import contextlib
 import io
 import sys
 from importlib import resources
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _FAILED, _REFUSED, _INTERRUPTED = 1, 2, 130
 _RESUME = "Finished work is saved. Run the same command again to resume."
 
-_PATH = click.Path(path_type=Path)
+_PATH = click.Path(path_type=Path, readable=False)
 _MOST_ROWS = 40
 
 _FILE_OPTIONS = [
@@ -42,6 +43,22 @@ def _file_options(command: Any) -> Any:
 
 
 class _Commands(click.Group):
+    """Turns every fault that a user can mend into one message and an exit status."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            try:
+                return super().main(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                place = error.filename or "the output cannot be written"
+                with contextlib.suppress(OSError):
+                    click.echo(f"Error: {printable(str(place))}: {error.strerror or error}", err=True)
+            sys.stdout = io.StringIO()  # Python would try the unwritten text again as it exits.
+            sys.exit(_REFUSED)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with termination_as_interrupt():
@@ -190,7 +207,7 @@ def show_sentence(
         else landscape_in_file(source, sentence_id, top, **settings)
     )
     if form != "table":
-        click.echo(getattr(view, f"to_{form}")().encode(errors="backslashreplace"), nl=False)
+        click.echo(printable(getattr(view, f"to_{form}")()).encode(), nl=False)
         return
     show(
         "\n".join([view.sentence.annotated.text, *view.lines()] if view.sentence.annotated else view.lines())

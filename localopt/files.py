@@ -1,40 +1,106 @@
 """Input files: finding them, knowing their content, and naming them in errors."""
 
 import contextlib
+import errno
 import glob
 import hashlib
+import io
 import json
 import os
 import re
+import stat
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO
 
 from localopt.errors import InputError
 
+BLOCK_BYTES = 2**18
+_BLOCK_DIGEST_BYTES = 8
 
-class InputFile(NamedTuple):
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file with the digest of its content.
+
+    Results are stored under that digest, so none may come from other content. Whatever is read through
+    `open` is therefore checked, a block at a time. A file's size and time are never trusted.
+    """
+
     path: Path
     sha256: str
     size: int
-    modified: int
+    block_digests: bytes = field(repr=False, compare=False)
 
-    def check_unchanged(self) -> None:
-        """Results are stored under the digest, so none may come from other content."""
-        with reading(self.path):
-            status = os.stat(self.path)
-        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
-            raise InputError(f"{self.path}: the file changed during the run. Run again to read it afresh")
+    @contextlib.contextmanager
+    def open(self) -> Iterator[io.BufferedReader]:
+        """The file's bytes. Reading raises InputError if they are not those that were digested."""
+        with reading(self.path), open(self.path, "rb") as stored:
+            yield io.BufferedReader(_CheckedBytes(self, stored))
+
+    def read(self, start: int, size: int) -> bytes:
+        with self.open() as content:
+            content.seek(start)
+            return content.read(size)
+
+
+class _CheckedBytes(io.RawIOBase):
+    def __init__(self, file: InputFile, stored: BinaryIO) -> None:
+        self._file, self._stored = file, stored
+        self._offset = 0
+        self._block_number, self._block = -1, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._file.size}
+        if origins[whence] + offset < 0:
+            raise OSError(errno.EINVAL, "an offset in it lies before its start")
+        self._offset = origins[whence] + offset
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        if self._offset >= self._file.size:
+            return 0
+        number, start = divmod(self._offset, BLOCK_BYTES)
+        if number != self._block_number:
+            self._block_number, self._block = number, self._checked_block(number)
+        content = memoryview(self._block)[start : start + len(buffer)]
+        buffer[: len(content)] = content
+        self._offset += len(content)
+        return len(content)
+
+    def _checked_block(self, number: int) -> bytes:
+        self._stored.seek(number * BLOCK_BYTES)
+        block = self._stored.read(BLOCK_BYTES)
+        if not self._file.block_digests.startswith(_block_digest(block), number * _BLOCK_DIGEST_BYTES):
+            raise InputError(
+                f"{self._file.path}: the file changed during the run. Run again to read it afresh"
+            )
+        return block
+
+
+def _block_digest(block: bytes) -> bytes:
+    return hashlib.sha256(block).digest()[:_BLOCK_DIGEST_BYTES]
 
 
 def fingerprint(path: Path) -> InputFile:
+    """Read a file through, and take its digests."""
+    whole, block_digests, size = hashlib.sha256(), [], 0
     with reading(path):
-        status = path.stat()
-        if not path.is_file():  # Opening a pipe would hang, and it could not be read twice.
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would hang, and it cannot be read twice.
             raise InputError(f"{path}: not a regular file")
         with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return InputFile(path, digest, status.st_size, status.st_mtime_ns)
+            while block := file.read(BLOCK_BYTES):
+                whole.update(block)
+                block_digests.append(_block_digest(block))
+                size += len(block)
+    return InputFile(path, whole.hexdigest(), size, b"".join(block_digests))
 
 
 def digest(identity: object) -> str:

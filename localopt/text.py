@@ -5,20 +5,19 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from localopt.errors import InputError
-from localopt.files import reading
+from localopt.files import InputFile
 
 MAX_LINE = 64 * 2**20
 """In characters. The longest sentence, as one line of JSON, takes about a third of this."""
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(file: InputFile) -> Iterator[tuple[int, str]]:
     """Each line with its number. Its end is cut off, and so is a byte order mark, which `cat` can move."""
-    number = 0
-    with reading(path), open(path, "rb") as stored:
+    path, number = file.path, 0
+    with file.open() as stored:
         try:
             binary: Any = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
             text = io.TextIOWrapper(binary, json.detect_encoding(binary.peek(4)[:4]))

@@ -123,3 +123,8 @@ def started(command, log, env=(), **options):
             with contextlib.suppress(psutil.Error):
                 member.kill()
         process.wait()
+
+
+def new_tasks(run, earlier):
+    """The task records that a run has beyond those of an earlier one, and so all that it computed."""
+    return run.tasks[~run.tasks.task.isin(earlier.tasks.task)]

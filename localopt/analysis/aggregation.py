@@ -112,6 +112,8 @@ def _slabs(
 ) -> Iterator[Slab]:
     waiting: list[Slab] = []
     for number, trial in enumerate(trials):
+        if trial.is_refused:
+            continue
         selected, done, failed = ledger.progress(trial)
         # A table that lacked sentences would give wrong numbers that look right.
         if not partial and (selected != (done | failed)).any():

@@ -1,25 +1,30 @@
 """Paired comparisons of trials, on the sentences that they share."""
 
-import math
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from localopt.analysis.intervals import paired_interval
 from localopt.analysis.lengths import length_bands
-from localopt.analysis.pairing import Pair, listed, pairs_across, pairs_within, shared_sentences, trial_named
+from localopt.analysis.pairing import (
+    Pair,
+    identified,
+    listed,
+    pairs_across,
+    pairs_within,
+    shared_sentences,
+    trial_named,
+)
 from localopt.errors import InputError
 from localopt.store.tables import Tables
 from localopt.trees.matrix import whole_number
 
-_RESAMPLES = 2000
-_CELLS_PER_BATCH = 2_000_000
 _EXAMPLES = 10
 _READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
-_READ += ["text", "uas", "climb_success_rate"]
+_READ += ["position", "text", "uas", "climb_success_rate"]
 
 DIFFERENCES = {"uas": "uas_difference", "climb_success_rate": "success_difference"}
 
@@ -44,7 +49,8 @@ def compare(a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed:
         A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
         `equal` or `more` optima, or overlapping intervals leave it `undecided`; and `log2_ratio`, the mean of
         log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
-        Each of the last three has a 95% paired bootstrap interval, in columns that end in `_low` and `_high`.
+        Each of the last three has a 95% interval, in columns that end in `_low` and `_high`. Where the
+        data cannot carry one, they are NaN, and `no_interval` says why.
 
     Raises:
         InputError: If no trials pair. The message says why.
@@ -96,9 +102,8 @@ def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) 
         pairs = [(trial_named(a, trials[0]).name, trial_named(other, trials[1]).name)]
     else:
         pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
-    ours, theirs = (
-        dict(list(run.frame("sentences", _READ).groupby("trial", observed=True))) for run in (a, other)
-    )
+    ours = _sentences_by_trial(a)
+    theirs = _sentences_by_trial(b) if b else ours
     paired = {(x, y): shared_sentences(ours[x], theirs[y]) for x, y in pairs if x in ours and y in theirs}
     if found := {pair: both for pair, both in paired.items() if len(both)}:
         return found
@@ -113,6 +118,12 @@ def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) 
     else:
         cause = f"{a.folder} has only one trial, so give a second run"
     raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
+
+
+def _sentences_by_trial(run: Tables) -> dict[str, pd.DataFrame]:
+    records = {trial.name: trial for trial in run.record.trials}
+    by_trial = run.frame("sentences", _READ).groupby("trial", observed=True)
+    return {name: identified(records[name], sentences) for name, sentences in by_trial}
 
 
 def _names(pair: Pair) -> dict[str, str]:
@@ -144,34 +155,14 @@ def _statistics(both: pd.DataFrame, seed: int) -> dict[str, Any]:
     for column, name in DIFFERENCES.items():
         if f"{column}_a" in both:
             differences[name] = both[f"{column}_b"] - both[f"{column}_a"]
+    reasons: dict[str, list[str]] = {}
     for name, values in differences.items():
         weights = both.n_words if name == DIFFERENCES["uas"] else pd.Series(1, both.index)
-        ends = paired_interval(values.dropna().to_numpy(), weights[values.notna()].to_numpy(float), seed)
-        row |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+        interval = paired_interval(values.dropna().to_numpy(), weights[values.notna()].to_numpy(float), seed)
+        limit = np.inf if name == "log2_ratio" else 1.0  # The others are differences of two shares.
+        row[name] = interval.mean
+        row[f"{name}_low"], row[f"{name}_high"] = np.clip([interval.low, interval.high], -limit, limit)
+        if interval.missing_because:
+            reasons.setdefault(interval.missing_because, []).append(name)
+    row["no_interval"] = "; ".join(f"{', '.join(names)}: {reason}" for reason, names in reasons.items())
     return row
-
-
-def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> tuple[float, float, float]:
-    """The weighted mean of per-sentence differences, with its 95% bootstrap interval."""
-    size = len(differences)
-    if size < 2:
-        return (float(differences[0]) if size else math.nan), math.nan, math.nan
-    if (differences == differences[0]).all():
-        return (float(differences[0]),) * 3
-
-    def weighted_mean(places: np.ndarray, axis: int = -1) -> np.ndarray:
-        return weighted[places].sum(axis) / (size if is_plain else weights[places].sum(axis))
-
-    weighted, is_plain = differences * weights, (weights == 1).all()
-    # Plain percentiles are too narrow for few sentences, so they are widened by Student's t.
-    reach = math.sqrt(size / (size - 1)) * stats.t.ppf(0.975, size - 1)
-    interval = stats.bootstrap(
-        (np.arange(size),),
-        weighted_mean,
-        n_resamples=_RESAMPLES,
-        batch=max(_CELLS_PER_BATCH // size, 1),
-        confidence_level=min(1 - 2 * stats.norm.sf(reach), 0.9999),
-        method="percentile",
-        rng=np.random.default_rng(seed),
-    ).confidence_interval
-    return float(weighted_mean(np.arange(size))), float(interval.low), float(interval.high)

@@ -10,6 +10,7 @@ from scipy import special
 from localopt.analysis.schemas import GROUP, as_table, trial_columns
 from localopt.config.settings import PATH_KEYS
 from localopt.measures.count import PERCENTILES
+from localopt.measures.registry import MEASURES
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.tables import as_frame
 from localopt.wording import setting_text
@@ -94,7 +95,10 @@ def group_statistics(manifest: Manifest, summary: pd.DataFrame) -> pd.DataFrame:
     """A row per `group`, by its number, and `metric`."""
     values = metric_values(summary, trial_columns(manifest.trials).num_columns)
     values["group"] = group_numbers(manifest)[values.place]
-    return with_intervals(values, ["group", "metric"]).sort_values("group", kind="stable", ignore_index=True)
+    stats = with_intervals(values, ["group", "metric"])
+    is_share = stats.metric.isin([name for measure in MEASURES for name in measure.shares])
+    stats.loc[is_share, ["low", "high"]] = stats.loc[is_share, ["low", "high"]].clip(0, 1)
+    return stats.sort_values("group", kind="stable", ignore_index=True)
 
 
 def groups_table(manifest: Manifest, summary: pa.Table) -> pa.Table:

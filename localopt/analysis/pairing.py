@@ -109,19 +109,40 @@ def pairs_within(manifest: Manifest) -> list[Pair]:
     return sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]]))
 
 
+def identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
+    """A trial's sentences with the column `identity`, which is equal where two trials mean one sentence.
+
+    The id of a generated sentence is only its position, which moves with `lengths` and `sentences`. It is
+    identified by its length, and by its number among the sentences of that length.
+    """
+    if "lengths" not in trial.settings:
+        return sentences.assign(identity=sentences.sentence_id, is_generated=False)
+    numbers = sentences.position % trial.settings.get("sentences", 1)
+    identity = f"{trial.settings['kind']}\n" + sentences.n_words.astype("str") + "\n" + numbers.astype("str")
+    return sentences.assign(identity=identity, is_generated=True)
+
+
 def shared_sentences(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    """The sentences of two trials that are the same, with the suffixes _a and _b. Failures are left out."""
+    """The sentences that two `identified` trials share and counted, with the suffixes _a and _b."""
     suffixes = "_a", "_b"
-    both = a.merge(b, on="sentence_id", suffixes=suffixes)
-    same_lengths = len(a) == len(b) and a.n_words.nunique() > 2 and a.n_words.tolist() == b.n_words.tolist()
-    if both.empty and same_lengths:  # One of them has the treebank's ids, and the other its own.
-        both = a.merge(b.assign(sentence_id=a.sentence_id.to_numpy()), on="sentence_id", suffixes=suffixes)
+    b = b.drop(columns="sentence_id")
+    both = a.merge(b, on="identity", suffixes=suffixes)
+    if both.empty and _have_the_same_lengths(a, b):  # One has the treebank's ids, and the other its own.
+        both = a.merge(b.assign(identity=a.identity.to_numpy()), on="identity", suffixes=suffixes)
     both = both[(both.status_a != "failed") & (both.status_b != "failed")]
     differs = (both.n_words_a != both.n_words_b).to_numpy(bool)
-    if "text_a" in both and "text_b" in both:
-        texts = [both[name].fillna("").str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b")]
-        differs = differs | (
-            (texts[0] != texts[1]) & (texts[0] != "") & (texts[1] != "") & (differs.any())
-        ).to_numpy(bool)
-    keep = ~differs if differs.sum() <= max(_MISMATCHES * len(both), 1) else differs & False
-    return both[keep].assign(n_words=both.n_words_a[keep].astype(int))
+    if differs.any() and "text_a" in both and "text_b" in both:
+        first, second = (
+            both[name].fillna("").str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b")
+        )
+        differs = differs | ((first != second) & (first != "") & (second != "")).to_numpy(bool)
+    agree_by_chance = differs.sum() > max(_MISMATCHES * len(both), 1)
+    both = both.head(0) if agree_by_chance else both[~differs]
+    return both.assign(n_words=both.n_words_a.astype(int))
+
+
+def _have_the_same_lengths(a: pd.DataFrame, b: pd.DataFrame) -> bool:
+    """Whether the lengths alone show that two files hold the same sentences, in the same order."""
+    if a.is_generated.any() or b.is_generated.any():
+        return False
+    return a.n_words.nunique() > 2 and a.n_words.tolist() == b.n_words.tolist()

@@ -13,27 +13,30 @@ import tomli_w
 from localopt.config.schema import Config, Schema
 from localopt.config.settings import PATH_KEYS
 from localopt.errors import InputError
-from localopt.files import locate
+from localopt.files import fingerprint, locate
 from localopt.text import read_lines
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 _TEXT_KEYS = {"name", "address", "paths_from", *PATH_KEYS}
 _SWEEPS = ("grid", "zip")
+MAX_DEPTH = 50
+"""Of tables and lists within each other, and so of the parts of a dotted key."""
 
 
 def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[str, Any]] = ()) -> Config:
     if isinstance(source, Mapping):
+        _check_depth(source, "config")
         table, folder, name = _plain(source), Path.cwd(), "run"
     elif isinstance(source, str | os.PathLike):
         path = locate(Path(), os.fspath(source))
         table, folder, name = _read(path), path.absolute().parent, path.stem
     else:
         raise InputError(f"a config is a path or a dict, not {type(source).__name__}")
+    _check_depth(table, describe_source(source))
     try:
         sweeps = _flatten_sweeps(table)
-        for key, value in overrides:
-            _override(table, sweeps, key, value)
+        _apply_overrides(table, sweeps, overrides)
         for key, values in (item for sweep in sweeps.values() for item in sweep.items()):
             if not isinstance(values, list) or not values:
                 raise InputError(f"sweep: {key!r} needs a list of at least one value, not {values!r}")
@@ -81,6 +84,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 def key_parts(key: str) -> list[str]:
     """A dataset's name may itself hold dots."""
     parts = key.replace('"', "").split(".")
+    if len(parts) > MAX_DEPTH:
+        raise InputError(f"the key {key[:40]}… has {len(parts):,} parts, and the limit is {MAX_DEPTH}")
     own = 2 if len(parts) > 3 and parts[-2] == "labels" else 1
     is_nested = parts[0] == "datasets" and len(parts) > 2
     return [parts[0], ".".join(parts[1:-own]), *parts[-own:]] if is_nested else parts
@@ -108,7 +113,7 @@ def _read(path: Path) -> dict[str, Any]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: not a file. A config is a TOML file")
     try:
-        return tomllib.loads("".join(line + "\n" for _, line in read_lines(path)))
+        return tomllib.loads("".join(line + "\n" for _, line in read_lines(fingerprint(path))))
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
@@ -135,16 +140,54 @@ def _flatten_sweeps(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {kind: sweep[kind] for kind in _SWEEPS}
 
 
-def _override(table: dict[str, Any], sweeps: dict[str, dict[str, Any]], key: str, value: Any) -> None:
-    parts = key_parts(key)
-    if parts[0] == "sweep" and parts != ["sweep", "replicates"]:
-        if len(parts) < 3 or parts[1] not in _SWEEPS:
-            raise InputError(f"{key}: set one swept key at a time, as in sweep.grid.seed=[0,1]")
-        sweeps[parts[1]][".".join(parts[2:])] = value
+def _check_depth(table: Mapping[str, Any], source: str) -> None:
+    """Deeper nesting would exhaust Python's stack in the steps that follow."""
+    level: list[Any] = [table]
+    for _ in range(MAX_DEPTH):
+        containers = [value.values() if isinstance(value, Mapping) else value for value in level]
+        level = [item for items in containers for item in items if isinstance(item, Mapping | list | tuple)]
+    if level:
+        raise InputError(f"{source}: a key has more than {MAX_DEPTH} parts or levels, which is the limit")
+
+
+def _apply_overrides(
+    table: dict[str, Any], sweeps: dict[str, dict[str, Any]], overrides: Sequence[tuple[str, Any]]
+) -> None:
+    """Setting a swept key pins it to that value."""
+    pinned_in_zip = {}
+    for key, value in overrides:
+        _check_depth({key: value}, "--set")
+        parts = key_parts(key)
+        if parts[0] == "sweep" and parts != ["sweep", "replicates"]:
+            if len(parts) < 3 or parts[1] not in _SWEEPS:
+                raise InputError(f"{key}: set one swept key at a time, as in sweep.grid.seed=[0,1]")
+            sweeps[parts[1]][".".join(parts[2:])] = value
+            continue
+        plain_key = ".".join(parts)
+        sweeps["grid"].pop(plain_key, None)
+        if plain_key in sweeps["zip"]:
+            pinned_in_zip[plain_key] = value
+        set_key(table, key, value)
+    if pinned_in_zip:
+        _keep_matching_rows(sweeps["zip"], pinned_in_zip)
+
+
+def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
+    """The zipped lists belong together, so a value for one of them chooses the others' values too."""
+    lists = {key: zipped.pop(key) for key in pinned}
+    if not zipped:
         return
-    for sweep in sweeps.values():  # Setting a swept key pins it.
-        sweep.pop(".".join(parts), None)
-    set_key(table, key, value)
+    everything = [*lists.values(), *zipped.values()]
+    if not all(isinstance(values, list) and len(values) == len(everything[0]) for values in everything):
+        raise InputError("sweep.zip: each key needs a list, and the lists must be equally long")
+    rows = [row for row in range(len(everything[0])) if all(lists[key][row] == pinned[key] for key in pinned)]
+    if not rows:
+        asked = " and ".join(f"{key} = {value!r}" for key, value in pinned.items())
+        raise InputError(
+            f"sweep.zip: no row has {asked}, so the values of {', '.join(zipped)} that belong to it are not "
+            "known. Choose a listed value, or set those keys too"
+        )
+    zipped.update({key: [values[row] for row in rows] for key, values in zipped.items()})
 
 
 def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:

@@ -20,6 +20,8 @@ from localopt.errors import InputError
 
 Table = TypeVar("Table", bound=Settings)
 
+MAX_WORKERS = 100_000
+
 
 class SweepSettings(Settings):
     grid: dict[str, list[Any]] = Field(default_factory=dict)
@@ -29,7 +31,7 @@ class SweepSettings(Settings):
 
 class ClusterSettings(Settings):
     kind: Literal["local", "scheduler", "slurm", "pbs", "sge", "lsf"] = "local"
-    workers: Positive | None = None
+    workers: Positive | None = Field(default=None, le=MAX_WORKERS)
     split: Literal["auto", "always"] = "auto"
     address: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)

@@ -5,7 +5,7 @@ sentences and cuts them into chunks. A worker decodes a chunk, and so needs no a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +15,7 @@ import numpy as np
 from localopt.config.settings import DatasetSettings
 from localopt.datasets.sentence import Sentence
 from localopt.files import InputFile, fingerprint
+from localopt.wording import plural
 
 Model = dict[str, np.ndarray]
 Result = TypeVar("Result")
@@ -104,6 +105,14 @@ class Dataset(ABC):
     def training(self, seed: int) -> Training | None:
         return None
 
+    def as_release_2_named_it(self, former_paths: Mapping[str, Path]) -> Iterator["Dataset"]:
+        """This dataset under any other identity that format 2 may have stored its work by.
+
+        Args:
+            former_paths: Where an earlier run found its inputs, by their digests.
+        """
+        return iter(())
+
     @abstractmethod
     def format_1_identity(self) -> object:
         """What format 1 called these matrices, or None if it read others from this input."""
@@ -151,3 +160,15 @@ def distinct_ids(ids: list[str]) -> list[str]:
         last_number[original] = number
         result.append(name)
     return result
+
+
+def repeated_ids(given: Sequence[str], distinct: Sequence[str]) -> Iterator[str]:
+    """The warning for ids that `distinct_ids` had to change."""
+    changed = [(old, new) for old, new in zip(given, distinct, strict=True) if old != new]
+    if changed:
+        old, new = changed[0]
+        yield (
+            f"{plural(len(changed), 'id')} came more than once, such as {old!r}, whose repeat is counted as "
+            f"{new!r}. A sampler for several GPUs repeats sentences to fill its last batch: "
+            "if that is the cause, drop the repeats, or they weigh twice in every figure"
+        )

@@ -10,6 +10,7 @@ from conllu.exceptions import ParseException
 from conllu.parser import parse_comment_line, parse_id_value, parse_int_value
 
 from localopt.errors import InputError
+from localopt.files import InputFile
 from localopt.scorer.features import Word
 from localopt.text import read_lines
 from localopt.trees.heads import lowest_cycle
@@ -51,8 +52,9 @@ class Annotated(NamedTuple):
         return None if None in self.heads else np.array([-1, *self.heads], np.int64)
 
 
-def cut_treebank(path: Path) -> list[Block]:
-    text = "".join([line + "\n" for _, line in read_lines(path)])
+def cut_treebank(file: InputFile) -> list[Block]:
+    path = file.path
+    text = "".join([line + "\n" for _, line in read_lines(file)])
     blocks: list[Block] = []
     columns: tuple[str, ...] = ()
     line, start = 1, 0

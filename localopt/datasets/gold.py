@@ -1,5 +1,6 @@
 """Which gold tree belongs to which matrix. A wrong match gives a plausible, wrong accuracy."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -26,11 +27,12 @@ def match_gold(keys: Sequence[str | None], blocks: list[Block], scores: str) -> 
     """`keys` has the ids that the score file gives, and `scores` names that file in messages."""
     path, sent_ids = blocks[0].path, [block.sent_id for block in blocks]
     known = set(sent_ids) - {None}
+    keys = [key if key in known else _as_whole_number(key) for key in keys]
     if all(key in known for key in keys):
         return _by_id(keys, blocks, scores)
     numbers = _numbering(keys) if len(keys) == len(blocks) else None
-    pairs = enumerate(zip(keys, [*sent_ids, *[None] * len(keys)], strict=False))
-    moved = next((key for _, (key, sent_id) in pairs if key in known and key != sent_id), None)
+    pairs = itertools.zip_longest(keys, sent_ids)
+    moved = next((key for key, sent_id in pairs if key in known and key != sent_id), None)
     # Ids that count from 0 beside a treebank's that count from 1 are the one harmless way to overlap.
     if moved is not None and not (numbers is not None and _numbering(sent_ids) == sorted(numbers)):
         stranger = next(key for key in keys if key not in known)
@@ -62,6 +64,11 @@ def match_gold(keys: Sequence[str | None], blocks: list[Block], scores: str) -> 
             f"{scores} ends after {len(keys):,} sentences"
         )
     return Match(blocks, True, [])
+
+
+def _as_whole_number(key: str | None) -> str | None:
+    """pandas writes the id 1 as 1.0 once its column has been a column of floats."""
+    return key and re.sub(r"^([0-9]+)[.,]0+$", r"\1", key)
 
 
 def _by_id(keys: Sequence[str | None], blocks: list[Block], scores: str) -> Match:

@@ -4,7 +4,7 @@ import functools
 import math
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from localopt.config.settings import Lengths, Positive, Shift
 from localopt.datasets.base import Dataset, Inputs, Kind
@@ -12,12 +12,21 @@ from localopt.datasets.synthetic import Stack, SyntheticDataset
 from localopt.trees.compiled import inner, kernel
 from localopt.trees.streams import below, mix, new_stream, uniform
 
+MAX_SENTENCES = 100_000_000
+
 
 class RandomSettings(Kind):
     lengths: Lengths
-    sentences: Positive = Field(100, le=100_000_000)
+    sentences: Positive = Field(100, le=MAX_SENTENCES)
     root_bias: Shift = 0.0
     signal: Shift = 0.0
+
+    @model_validator(mode="after")
+    def _check_size(self) -> "RandomSettings":
+        total = self.sentences * len(self.lengths)
+        if total > MAX_SENTENCES:
+            raise ValueError(f"sentences times lengths is {total:,}, and the limit is {MAX_SENTENCES:,}")
+        return self
 
     def open(self, inputs: Inputs) -> Dataset:
         recipe = functools.partial(_stack, self)

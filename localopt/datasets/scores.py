@@ -1,9 +1,11 @@
 """`kind = "scores"`: the arc scores that a parser exported."""
 
 import contextlib
+import copy
 import functools
+import glob
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +13,12 @@ import numpy as np
 
 from localopt.config.settings import FileDatasetSettings, FilePath
 from localopt.datasets import oddities
-from localopt.datasets.base import Chunk, Dataset, Inputs, Kind, distinct_ids, in_chunks
+from localopt.datasets.base import Chunk, Dataset, Inputs, Kind, distinct_ids, in_chunks, repeated_ids
 from localopt.datasets.conll import missing_heads
 from localopt.datasets.decoding import Decoding, Source, Values
-from localopt.datasets.formats.listing import Listing
-from localopt.datasets.formats.readers import SUFFIXES, list_files
+from localopt.datasets.formats.listing import Listing, ReadingHints
+from localopt.datasets.formats.long_table import COLUMNS, plain_name
+from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES, list_files
 from localopt.datasets.gold import Match, match_gold
 from localopt.datasets.layout import CHOICES, Layout, Reading, is_enough, settle
 from localopt.datasets.treebank import blocks_of
@@ -42,6 +45,7 @@ class _Contents(NamedTuple):
     """Each listing's positions."""
     ids: list[str]
     gold: Match | None
+    warnings: list[str]
 
 
 class _Scores(Dataset):
@@ -59,15 +63,47 @@ class _Scores(Dataset):
         self._named = self._paths != [locate(inputs.folder, settings.path)]
         self._decoding = Decoding(settings.layout, settings.values, settings.forbidden_below)
 
+    def _partitions(self, path: Path) -> list[str]:
+        """The folders named like `key=value` that are part of the data, and not just of where it lies.
+
+        Those are the ones that the dataset's folder or glob leads into and, for a table, those in the
+        dataset's `path` that are named after a column.
+        """
+        written = Path(self._settings.path).parts
+        literal = list(itertools.takewhile(lambda part: glob.escape(part) == part, written))
+        if not self._named or locate(self._inputs.folder, self._settings.path).is_dir():
+            literal = list(written)
+        inside = path.parts[len(locate(self._inputs.folder, str(Path(*literal))).parts) : -1]
+        columns = [part for part in literal if plain_name(part.partition("=")[0]) in COLUMNS]
+        is_table = suffix_of(path) in TABLE_SUFFIXES
+        return [
+            part for part in (*(columns if is_table else ()), *inside) if "=" in part and part != path.name
+        ]
+
     @functools.cached_property
     def _numbers_identity(self) -> object:
-        def name(path: Path) -> list[str]:
-            return [part for part in path.parts[:-1] if "=" in part] + [path.name] * self._named
+        return self._identity_under([self._partitions(path) for path in self._paths])
 
+    def _identity_under(self, partitions: list[list[str]]) -> object:
         meaning = self._settings.model_dump(
             include={"layout", "values", "forbidden_below"}, exclude_defaults=True
         )
-        return "scores", [(file.sha256, name(file.path)) for file in self._scores], meaning
+        files = [
+            (file.sha256, [*folders, file.path.name] if self._named else folders)
+            for file, folders in zip(self._scores, partitions, strict=True)
+        ]
+        return "scores", files, meaning
+
+    def as_release_2_named_it(self, former_paths: Mapping[str, Path]) -> Iterator[Dataset]:
+        """localopt 0.2 took every folder with `=` in its name for a partition, wherever it lay."""
+        for paths in (self._paths, [former_paths.get(file.sha256, file.path) for file in self._scores]):
+            identity = self._identity_under(
+                [[part for part in path.parts[:-1] if "=" in part] for path in paths]
+            )
+            if identity != self._numbers_identity:
+                former = copy.copy(self)
+                former._numbers_identity = identity
+                yield former
 
     @property
     def reading_identity(self) -> object:
@@ -84,35 +120,26 @@ class _Scores(Dataset):
         decoding = self._decoding._replace(
             root_bias=self._settings.root_bias, gold_by_position=bool(gold and gold.by_position)
         )
-        for chunk in in_chunks(self._records(wanted), decoding.sentences, size):
-            self._check_unchanged(chunk.positions)
-            yield chunk
+        return in_chunks(self._records(wanted), decoding.sentences, size)
 
     def _records(self, wanted: np.ndarray) -> Iterator[tuple[int, Any, int]]:
-        listings, sources, spans, ids, gold = self._contents
+        listings, sources, spans, ids, gold, _ = self._contents
         for listing, source, span in zip(listings, sources, spans, strict=True):
             if not wanted[span].any():
                 continue
-            self._check_unchanged([span.start])
             for index, record, weight in listing.records(wanted[span].tolist()):
                 block = gold.blocks[span.start + index] if gold else None
                 yield span.start + index, (ids[span.start + index], source, record, block), weight
-
-    def _check_unchanged(self, positions: Sequence[int] | np.ndarray) -> None:
-        for place in np.unique(np.searchsorted(self._ends, positions, side="right")).tolist():
-            for path in self._contents.listings[place].paths:
-                self._inputs.file(path).check_unchanged()
-
-    @functools.cached_property
-    def _ends(self) -> np.ndarray:
-        return np.array([span.stop for span in self._contents.spans])
 
     @functools.cached_property
     def _contents(self) -> _Contents:
         return self._inputs.once((self._settings.path, self._settings.gold, self._decoding), self._list)
 
     def _list(self) -> _Contents:
-        listings = list_files(self._paths, self._settings.layout == "root-diagonal")
+        root_diagonal = self._settings.layout == "root-diagonal"
+        listings = list_files(
+            [(file, ReadingHints(root_diagonal, self._partitions(file.path))) for file in self._scores]
+        )
         keys = [
             _stem(listing.paths[0]) if listing.whole_file and self._named else key
             for listing in listings
@@ -123,14 +150,15 @@ class _Scores(Dataset):
         )
         if gold:
             keys = [block.sent_id or key for block, key in zip(gold.blocks, keys, strict=True)]
-        ids = distinct_ids([key or str(position) for position, key in enumerate(keys)])
+        given = [key or str(position) for position, key in enumerate(keys)]
+        ids = distinct_ids(given)
         ends = list(itertools.accumulate(len(listing.keys) for listing in listings))
         spans = list(map(slice, [0, *ends], ends))
         sources = [
             self._source(listing, ids[span], span.start == 0)
             for listing, span in zip(listings, spans, strict=True)
         ]
-        return _Contents(listings, sources, spans, ids, gold)
+        return _Contents(listings, sources, spans, ids, gold, list(repeated_ids(given, ids)))
 
     def _source(self, listing: Listing, ids: list[str], always_look: bool) -> Source:
         """The file's first matrices tell how to read it. `conclude` later holds that against all of them."""
@@ -156,7 +184,7 @@ class _Scores(Dataset):
         return source._replace(reading=settle(path, layout, signs, ids))
 
     def conclude(self, findings: np.ndarray) -> list[str]:
-        listings, sources, spans, ids, gold = self._contents
+        listings, sources, spans, ids, gold, _ = self._contents
         signs = np.zeros(len(ids), np.int8)
         signs[findings[:, oddities.POSITION].astype(np.int64)] = findings[:, oddities.SIGN]
         for source, span in zip(sources, spans, strict=True):
@@ -171,6 +199,7 @@ class _Scores(Dataset):
                 )
         warnings = [note for listing in listings for note in listing.notes]
         if not self._gold:
+            warnings += self._contents.warnings
             warnings += [listing.doubt for listing in listings if listing.doubt]
         if self._others:
             warnings.append(
@@ -184,7 +213,7 @@ class _Scores(Dataset):
 
     def format_1_identity(self) -> object:
         """Format 1 took each part of a table for a table of its own, and so miscounted a divided sentence."""
-        listings, _, spans, ids, _ = self._contents
+        listings, _, spans, ids, _, _ = self._contents
         if self._settings.root_bias or any(listing.spans_files for listing in listings):
             return None
         readings = {

@@ -28,12 +28,7 @@ class TreebankSettings(FileDatasetSettings, Kind):
 
 
 def blocks_of(file: InputFile, inputs: Inputs) -> list[Block]:
-    def cut() -> list[Block]:
-        blocks = cut_treebank(file.path)
-        file.check_unchanged()
-        return blocks
-
-    return inputs.once(("blocks", file), cut)
+    return inputs.once(("blocks", file), lambda: cut_treebank(file))
 
 
 class _Treebank(Dataset):

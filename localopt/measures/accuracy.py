@@ -16,6 +16,7 @@ class Accuracy(Measure):
     uses_gold = True
     columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": FLAG}
     summary_columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": REAL}
+    shares = ("uas", "gold_is_optimum")
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return has_gold

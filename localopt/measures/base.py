@@ -68,6 +68,8 @@ class Measure(ABC):
     """What it adds where there are gold trees."""
     table: ExtraTable | None = None
     summary_columns: ClassVar[Types] = {}
+    shares: tuple[str, ...] = ()
+    """The summary columns that are shares, whose intervals stay within 0 and 1."""
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return True

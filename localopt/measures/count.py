@@ -92,6 +92,7 @@ class Counting(Measure):
     }
     table = ExtraTable("branches", {"entry_word": WHOLE} | _COUNT)
     summary_columns = _SUMMARY
+    shares = ("median_fraction_of_bound",)
     index_columns = ("states", "variant")
     blank: ClassVar[Columns] = {"branches": [{"entry_word": 0}]}
 

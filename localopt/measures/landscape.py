@@ -35,6 +35,7 @@ class Landscape(Measure):
     gold_columns: ClassVar[Types] = {"optima_mean_uas": REAL}
     table = WORDS
     summary_columns: ClassVar[Types] = {"disputed_words": REAL, "optima_mean_uas": REAL}
+    shares = ("optima_mean_uas",)
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return bool(setup.get("landscape.samples"))

@@ -14,6 +14,7 @@ class Root(Measure):
     name = "root"
     columns: ClassVar[Types] = {"root_is_best_head": FLAG}
     summary_columns: ClassVar[Types] = {"root_is_best_head": REAL}
+    shares = ("root_is_best_head",)
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
         return {"root_is_best_head": [prefers_root(comparable(sentence.scores)) for sentence in sentences]}

@@ -4,18 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from localopt.config.settings import Settings, Whole
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean
-from localopt.trees.search.restarts import success_rate
+from localopt.trees.search.restarts import MAX_RESTARTS, success_rate
 
 SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
 
 
 class SearchSettings(Settings):
-    restarts: Whole = 0
+    restarts: Whole = Field(0, le=MAX_RESTARTS)
 
 
 class Search(Measure):
@@ -26,6 +27,7 @@ class Search(Measure):
     summary_columns = dict.fromkeys(
         ("climb_success_rate", "found_global_up_to_15", "found_global_over_15", "optima_found"), REAL
     )
+    shares = ("climb_success_rate", "found_global_up_to_15", "found_global_over_15")
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return bool(setup["search.restarts"])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from localopt.analysis.comparison import Comparison
+from localopt.analysis.intervals import LEAST_DIFFERING, LEAST_SENTENCES
 from localopt.atomic import write_file
 from localopt.report.exports import as_csv, as_latex, as_markdown
 from localopt.report.pages import render
@@ -25,7 +26,11 @@ MEASURED = {
 
 _MOST_LINES = 6
 _MOST_ROWS = 60
-_NOTE = "B against A. Brackets hold 95% paired bootstrap intervals."
+_NOTE = "B against A. Brackets hold 95% intervals."
+_NO_INTERVAL = (
+    f"An interval needs {LEAST_SENTENCES} sentences, "
+    f"of which {LEAST_DIFFERING} differ by another amount than most."
+)
 
 
 def verdicts(comparison: Comparison) -> list[str]:
@@ -44,6 +49,8 @@ def verdicts(comparison: Comparison) -> list[str]:
                 f". On geometric average, {_factor(middle)} times "
                 f"{'fewer' if row.log2_ratio < 0 else 'more'} ({_factor(low)} to {_factor(high)})"
             )
+        elif pd.notna(row.log2_ratio):
+            line += ". That is too little variation, or too few sentences, for an interval of the mean"
         lines.append(f"{line}.")
     return lines + [f"The tables have {len(comparison.pairs) - _MOST_LINES:,} more pairs."] * (
         len(comparison.pairs) > _MOST_LINES
@@ -115,7 +122,8 @@ def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]]) -> Sheet:
                 else f"{mean:+.2f}" + ("" if np.isnan(low) else f" [{low:+.2f}, {high:+.2f}]")
                 for mean, low, high in ends
             ]
-    return sheet_of(columns, len(names), _NOTE)
+    note = f"{_NOTE} {_NO_INTERVAL}" if table.no_interval.any() else _NOTE
+    return sheet_of(columns, len(names), note)
 
 
 def write_comparison(comparison: Comparison, title: str, folder: Path) -> Path:

@@ -35,15 +35,16 @@ _LATEX_ANY_CHARACTER = r"\providecommand{\localoptchar}[2]{\ifdefined\Umathchar#
 def as_csv(frame: pd.DataFrame) -> str:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe in front."""
     texts = {
-        name: frame[name].astype("str").map(_csv_text, na_action="ignore")
-        for name in frame.select_dtypes(["str", "category"])
+        name: column.astype(object).map(_csv_text, na_action="ignore")
+        for name, column in frame.items()
+        if not pd.api.types.is_numeric_dtype(column)
     }
     safe = pd.DataFrame({_csv_text(name): texts.get(name, column) for name, column in frame.items()})
     return str(safe.to_csv(index=False, lineterminator="\n"))
 
 
-def _csv_text(text: str) -> str:
-    return re.sub(r"^(\s*[=+@-])", r"'\1", printable(text))
+def _csv_text(cell: object) -> object:
+    return re.sub(r"^(\s*[=+@-])", r"'\1", printable(cell)) if isinstance(cell, str) else cell
 
 
 def as_json(frame: pd.DataFrame) -> str:

@@ -27,7 +27,7 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
     )
     distinct = counts.loc[top].drop_duplicates(["dataset", "position"])
     positions = distinct.groupby("dataset", observed=True).head(_HARDEST).position
-    rows = tables.frame("sentences", filters=[("position", "in", [-1, *positions])]).dropna(subset="optima")
+    rows = tables.frame("sentences", where=("position", positions.tolist())).dropna(subset="optima")
     rows = rows.sort_values("optima", ascending=False, kind="stable")
     # Datasets hold the same sentence if its text shows that, or else an id that is more than a position.
     text = rows.get("text", pd.Series(None, rows.index, "str"))
@@ -38,7 +38,7 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
 
 def hardest_entries(tables: Tables) -> list[dict[str, Any]]:
     sentences, drawings = hardest_sentences(tables), _drawings(tables)
-    branches = tables.frame("branches", filters=[("position", "in", [-1, *sentences.position])])
+    branches = tables.frame("branches", where=("position", sentences.position.tolist()))
     entries = []
     for row in sentences.itertuples():
         own = branches[

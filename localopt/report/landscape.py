@@ -25,8 +25,11 @@ from localopt.trees.counting.count import Budget, checked_budget
 from localopt.trees.counting.tally import DEFAULT_MAX_STATES, DEFAULT_PRECISION, DOUBT
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_matrix, whole_number
+from localopt.trees.optima.sampling import MAX_SAMPLES
+from localopt.trees.search.restarts import MAX_RESTARTS
 from localopt.wording import NOTHING, count_text, plural, share_text
 
+MAX_TOP = 1_000_000_000
 _MOST_NAMED = 4
 
 
@@ -245,8 +248,12 @@ def landscape_of(
     sentence: Sentence, single_root: bool, budget: Budget, top: int, samples: int, restarts: int
 ) -> Landscape:
     sizes = (
-        whole_number(name, size, least=1)
-        for name, size in (("top", top), ("samples", samples), ("restarts", restarts))
+        whole_number(name, size, least=1, most=most)
+        for name, size, most in (
+            ("top", top, MAX_TOP),
+            ("samples", samples, MAX_SAMPLES),
+            ("restarts", restarts, MAX_RESTARTS),
+        )
     )
     return Landscape(**look_inside(sentence, single_root, budget, *sizes))
 

@@ -40,7 +40,7 @@ class Results:
         columns = ["trial", "sentence_id", "error"]
         if not self.summary.failed.any():
             return pd.DataFrame(columns=columns)
-        return self.tables.frame("sentences", columns, [("status", "==", "failed")])
+        return self.tables.frame("sentences", columns, ("status", ["failed"]))
 
     @functools.cached_property
     def groups(self) -> list[Group]:

@@ -25,7 +25,7 @@ from localopt.runner.trials import Trial
 from localopt.runner.worker_side import Job, Outcome, Request
 from localopt.store.folder import JOBS
 from localopt.store.ledger import PIECES_PER_POSITION, Ledger, request_key
-from localopt.store.models import is_sound, model_path, save_model
+from localopt.store.models import model_path, read_model, save_model
 from localopt.trees.compiled import needs_compiling
 from localopt.trees.counting.quick import count_joined
 from localopt.wording import plural
@@ -46,7 +46,10 @@ def compute(
     progress = Progress(ledger, [trial.record for trial in trials], journal)
     if progress.done:
         journal.say(f"{progress.done:,.0f} of {progress.total:,} sentences are already done")
-    if not any(ledger.missing(trial.record) for trial in trials):
+    models = {trial.record.model for trial in trials if trial.record.model}
+    if not any(ledger.missing(trial.record) for trial in trials) and all(
+        read_model(ledger.folder, key) for key in models
+    ):
         return
     if client is None and cluster.kind == "local" and needs_compiling(count_joined):
         journal.say("Compiling the counter, which takes about a minute and is kept for later runs")
@@ -125,16 +128,16 @@ class Work:
         self._flushed_at = time.monotonic()
 
     def _trainings(self, trials: Sequence[Trial]) -> list[Task]:
-        lacking = {t.record.model: t for t in trials if t.record.model and self._ledger.missing(t.record)}
+        lacking = {t.record.model: t for t in trials if t.record.model}
         return [
             self._training(key, trial)
             for key, trial in lacking.items()
-            if not is_sound(model_path(self._ledger.folder, key))
+            if not read_model(self._ledger.folder, key)
         ]
 
     def _training(self, key: str, trial: Trial) -> Task:
         def on_result(content: bytes, receipt: Receipt) -> None:
-            save_model(model_path(self._ledger.folder, key), content, receipt._asdict())
+            save_model(self._ledger.folder, key, content, receipt._asdict())
 
         def on_failure(error: str) -> None:
             self._untrained.add(key)

@@ -25,15 +25,24 @@ from localopt.runner.journal import Journal
 from localopt.runner.provenance import input_records, new_manifest, now
 from localopt.runner.reopened import Run
 from localopt.runner.status import trial_status
-from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, replicate_columns, schema
-from localopt.runner.verdicts import conclude, forgetting_refused
+from localopt.runner.trials import (
+    Trial,
+    former_keys,
+    list_inputs,
+    load_config,
+    open_trials,
+    replicate_columns,
+    schema,
+)
+from localopt.runner.verdicts import conclude, marking_refused
 from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store.format_1 import Migration
 from localopt.store.ledger import Ledger
 from localopt.store.manifest import FORMAT_VERSION, MANIFEST, Manifest, State, read_manifest, write_manifest
 from localopt.store.memory import release_memory
-from localopt.store.reuse import take_models, take_work
+from localopt.store.models import read_model
+from localopt.store.reuse import take_models, take_renamed_work, take_work
 from localopt.store.tables import Tables
 from localopt.version import build_id
 
@@ -95,6 +104,11 @@ class Experiment:
         for other in self.reuse:
             take_work([trial.record for trial in self.trials], Ledger(other), ledger)
         for folder in (self.folder, *self.reuse):
+            manifest = run_folder.inspect_folder(folder)
+            renamed = [(trial.record, keys) for trial in self.trials for keys in former_keys(trial, manifest)]
+            source = Ledger(folder) if renamed and folder != self.folder else ledger
+            for record, keys in renamed:
+                take_renamed_work(record, keys, source, ledger)
             migration = Migration(folder)
             for trial in self.trials:
                 migration.adopt(trial.record, trial.dataset, ledger)
@@ -180,6 +194,7 @@ def execute(experiment: Experiment, client: "Client | None" = None, fail_fast: b
                 and experiment.is_like(earlier)
                 and earlier.state == "complete"
                 and run_folder.are_sound(folder, earlier.work)
+                and all(read_model(folder, key) for key in {t.model for t in earlier.trials if t.model})
             ):
                 manifest = _confirm(experiment, earlier, journal)
             else:
@@ -195,7 +210,11 @@ def execute(experiment: Experiment, client: "Client | None" = None, fail_fast: b
 def _confirm(experiment: Experiment, earlier: Manifest, journal: Journal) -> Manifest:
     """All is done already. The record of how it was computed still holds, but the inputs may have moved."""
     manifest = earlier.model_copy(
-        update={"name": experiment.config.name, "inputs": input_records(experiment.trials)}
+        update={
+            "name": experiment.config.name,
+            "inputs": input_records(experiment.trials),
+            "config": as_toml(experiment.config).decode(),
+        }
     )
     if manifest.name != earlier.name:
         manifest.report = {}
@@ -234,7 +253,7 @@ def _complete(
                 journal.warn(f"{path} is damaged, so its rows are recomputed")
             shelf.drop_damaged()
         ledger.failures.keep(np.empty(0, np.int64))
-        with naming(experiment.source), forgetting_refused(trials, ledger):
+        with naming(experiment.source), marking_refused(trials, ledger):
             compute(trials, ledger, experiment.config.cluster, client, journal, fail_fast)
             conclude(trials, ledger)
         release_memory()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
+from localopt.config.loading import as_toml
 from localopt.config.schema import Config
 from localopt.measures.registry import COUNTING
 from localopt.runner.trials import Trial
@@ -36,6 +37,7 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
         localopt_commit=_own_commit(),
         inputs=input_records(trials),
         replicates=replicates,
+        config=as_toml(config).decode(),
         trials=[trial.record for trial in trials],
     )
 

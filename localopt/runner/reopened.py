@@ -16,15 +16,16 @@ from localopt.analysis.inside import DEFAULT_RESTARTS, DEFAULT_SAMPLES, DEFAULT_
 from localopt.analysis.pairing import trial_named
 from localopt.analysis.schemas import empty_table
 from localopt.config.sweeps import expand
+from localopt.datasets.base import Model
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.report.landscape import Landscape, landscape_of
-from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, schema
+from localopt.runner.trials import Trial, former_keys, list_inputs, load_config, open_trials, schema
 from localopt.signals import interruptible
-from localopt.store.folder import CONFIG
+from localopt.store.folder import CONFIG, HISTORY
 from localopt.store.ledger import Ledger
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest
-from localopt.store.models import load_model, model_path
+from localopt.store.models import model_path, read_model, unpacked
 from localopt.store.tables import Tables, as_frame
 from localopt.trees.counting.count import Budget
 
@@ -86,7 +87,9 @@ class Run:
 
     def _sentence(self, sentence_id: str, name: str | None) -> tuple[TrialRecord, Sentence]:
         rows = self._tables.frame(
-            "sentences", ["trial", "position", "n_words", "error"], [("sentence_id", "==", str(sentence_id))]
+            "sentences",
+            ["trial", "position", "n_words", "error"],
+            ("sentence_id", [str(sentence_id).encode(errors="replace").decode()]),
         )
         record = (
             trial_named(self._tables, rows.trial[0] if name is None and len(rows) == 1 else name)
@@ -160,9 +163,11 @@ def _reopen(folder: Path, manifest: Manifest, record: TrialRecord) -> Trial:
         raise InputError(f"{folder}: an input has moved since the run: {error}. {advice}") from None
     known = {file.sha256 for file in manifest.inputs}
     changed = [str(file.path) for file in trial.dataset.files if file.sha256 not in known]
-    if changed or (
-        record.keys and any(trial.record.keys.get(name, key) != key for name, key in record.keys.items())
-    ):
+    is_same = any(
+        all(keys.get(name, key) == key for name, key in record.keys.items())
+        for keys in (trial.record.keys, *former_keys(trial, manifest))
+    )
+    if changed or not is_same:
         raise InputError(
             f"{folder}: the input {changed[0] if changed else f'of {record.name}'} has changed since the "
             f"run. {advice}"
@@ -174,13 +179,7 @@ def _reopen(folder: Path, manifest: Manifest, record: TrialRecord) -> Trial:
 @interruptible
 def decode_sentences(trial: Trial, positions: Sequence[int], folder: Path) -> list[Sentence]:
     """In this process. A trained scorer comes from the run folder."""
-    model = None
-    if trial.record.model:
-        path = model_path(
-            folder.parents[1] if folder.parent.name == "history" else folder, trial.record.model
-        )
-        if not (model := load_model(path)):
-            raise InputError(f"{path}: the trained scorer is missing or damaged. Run the config again")
+    model = _stored_model(folder, trial.record.model) if trial.record.model else None
     wanted = np.zeros(trial.record.listed, bool)
     wanted[list(positions)] = True
     return [
@@ -188,6 +187,19 @@ def decode_sentences(trial: Trial, positions: Sequence[int], folder: Path) -> li
         for chunk in trial.dataset.chunks(wanted, trial.seed, lambda: len(positions))
         for s in chunk.sentences(model)
     ]
+
+
+def _stored_model(folder: Path, key: str) -> Model:
+    """A folder in history/ has no models of its own, and uses those of its run."""
+    content = read_model(folder, key)
+    if content is None and folder.resolve().parent.name == HISTORY:
+        content = read_model(folder.resolve().parents[1], key)
+    if content is None:
+        raise InputError(
+            f"{model_path(folder, key)}: the trained scorer is missing, damaged or another run's. "
+            "Run the config again"
+        )
+    return unpacked(content)
 
 
 def landscape_under(record: TrialRecord, sentence: Sentence, top: int) -> Landscape:

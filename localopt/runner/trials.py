@@ -18,8 +18,9 @@ from localopt.errors import InputError
 from localopt.files import digest
 from localopt.measures.base import Measure
 from localopt.measures.registry import MEASURES, READING
-from localopt.store.manifest import TrialRecord
+from localopt.store.manifest import Manifest, TrialRecord
 
+MAX_SENTENCES_IN_A_RUN = 1_000_000_000
 _SELECTING = ("max_words", "limit")
 
 
@@ -171,3 +172,15 @@ def list_inputs(trials: Sequence[Trial]) -> None:
             raise InputError(f"datasets.{record.dataset}: {error}") from None
         record.sentences = min(record.listed, record.settings.get("limit") or record.listed)
         record.model = digest(training.identity) if training else None
+    total = sum(trial.record.listed for trial in trials)
+    if total > MAX_SENTENCES_IN_A_RUN:
+        raise InputError(
+            f"sweep: its trials hold {total:,} sentences, and the limit is {MAX_SENTENCES_IN_A_RUN:,}"
+        )
+
+
+def former_keys(trial: Trial, manifest: Manifest | None) -> Iterator[dict[str, str]]:
+    """Any other keys, by measure, under which a released version may have stored this trial's work."""
+    paths = {file.sha256: Path(file.path) for file in manifest.inputs} if manifest else {}
+    for dataset in trial.dataset.as_release_2_named_it(paths):
+        yield dict(_keys(dataset, trial.record.settings, Inputs(Path())))

@@ -14,8 +14,11 @@ from localopt.store.ledger import ABSENT, Ledger
 
 
 @contextlib.contextmanager
-def forgetting_refused(trials: Sequence[Trial], ledger: Ledger) -> Iterator[None]:
-    """A fault in a file may show only after some of it is counted. Then nothing that came from it is kept."""
+def marking_refused(trials: Sequence[Trial], ledger: Ledger) -> Iterator[None]:
+    """A fault in a file may show only after some of it is counted. Then its trials are marked as refused.
+
+    Their rows stay stored. Every later run of that input meets the same fault, so no table gets them.
+    """
     try:
         yield
     except InputError as error:
@@ -23,7 +26,8 @@ def forgetting_refused(trials: Sequence[Trial], ledger: Ledger) -> Iterator[None
             trial for trial in trials if any(str(file.path) in str(error) for file in trial.dataset.files)
         ]
         ledger.refresh()
-        ledger.forget([trial.record for trial in named if not _is_sound(trial, ledger)])
+        for trial in named:
+            trial.record.is_refused = not _is_sound(trial, ledger)
         if not named or str(error).startswith("datasets."):
             raise
         raise InputError(f"datasets.{named[0].record.dataset}: {error}") from None

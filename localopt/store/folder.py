@@ -1,19 +1,22 @@
 """The run folder: whose it is, who may write to it, and what becomes of earlier tables."""
 
 import contextlib
+import html
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from localopt.atomic import UNFINISHED, writing
+from localopt.atomic import UNFINISHED, write_file, writing
 from localopt.errors import InputError
 from localopt.files import fingerprint, reading
 from localopt.store.manifest import CORE_TABLES, MANIFEST, DamagedManifest, Manifest, read_manifest
 
 CONFIG, LOG, PROGRESS, JOBS = "config.toml", "run.log", "progress.json", "jobs"
 HARDEST, REPORT, PARTIAL_REPORT, EXPORTS = "hardest.json", "report.html", "report.partial.html", "exports"
+HISTORY = "history"
 
 _LOCK = ".localopt.lock"
 _LOCK_SECONDS = 1.0
@@ -83,7 +86,7 @@ def is_live(folder: Path) -> bool | None:
 
 def archive(folder: Path) -> Path:
     """Copy the tables, with the config and manifest that explain them, to a run folder in history/."""
-    history = folder / "history"
+    history = folder / HISTORY
     with writing(history):
         numbers = (int(entry.name) for entry in history.glob("[0-9]*") if entry.name.isdecimal())
         target, draft = history / f"{max(numbers, default=0) + 1:03}", history / UNFINISHED
@@ -92,7 +95,24 @@ def archive(folder: Path) -> Path:
         for path in (*products(folder), folder / CONFIG, folder / MANIFEST):
             if path.exists():
                 (shutil.copytree if path.is_dir() else shutil.copy2)(path, draft / path.name)
+        config = _config_that_ran(folder)
+        if config:
+            write_file(draft / CONFIG, config)
         return draft.rename(target)
+
+
+def _config_that_ran(folder: Path) -> str | None:
+    """The config that made the tables, since a user may have edited config.toml to run it again.
+
+    The released versions kept no copy in the manifest, but their report ends with one.
+    """
+    with contextlib.suppress(InputError, OSError):
+        manifest = read_manifest(folder)
+        if manifest.config:
+            return manifest.config
+        shown = re.findall(r"<pre>(.*?)</pre>", (folder / REPORT).read_text("utf-8", "replace"), re.DOTALL)
+        return html.unescape(shown[-1]) if shown else None
+    return None
 
 
 def remove(paths: Iterable[Path]) -> None:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from localopt.datasets.base import Dataset
 from localopt.errors import InputError
 from localopt.files import digest, reading
 from localopt.measures.count import as_piece
 from localopt.measures.registry import COUNTING
+from localopt.parquet_files import read_parquet
 from localopt.store.ledger import ABSENT, PARTS, PIECES_PER_POSITION, Ledger
 from localopt.store.manifest import TrialRecord, read_manifest
 from localopt.store.shelf import part_name
@@ -43,7 +43,7 @@ def stored_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
     ]
     if not sound:
         return pd.DataFrame(columns=["position", "entry_word", "n_branches", "status"], dtype=int)
-    rows = pa.concat_tables(pq.read_table(pa.BufferReader(content)) for content in sound).to_pandas()
+    rows = pa.concat_tables(map(read_parquet, sound)).to_pandas()
     return rows.drop_duplicates(["position", "entry_word"]).sort_values(["position", "entry_word"])
 
 

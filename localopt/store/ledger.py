@@ -142,14 +142,6 @@ class Ledger:
         }
         return {measure: wanted for measure, wanted in missing.items() if wanted.any()}
 
-    def forget(self, trials: Iterable[TrialRecord]) -> None:
-        """Remove all that is stored under the trials' keys."""
-        keys = {key for trial in trials for key in trial.keys.values()}
-        self.refresh()
-        for shelf in (*self.rows.values(), self.pieces):
-            unwanted = np.concatenate([np.empty(0, np.int64), *(shelf.find(key).rows for key in keys)])
-            shelf.keep(np.delete(np.arange(len(shelf)), unwanted))
-
 
 def _by_position(trial: TrialRecord, positions: np.ndarray, values: np.ndarray, fill: Any) -> np.ndarray:
     spread = np.full(trial.listed, fill)

@@ -44,6 +44,8 @@ class TrialRecord(BaseModel):
     keys: dict[str, str] = {}
     """The key of each measure's stored rows."""
     model: str | None = None
+    is_refused: bool = False
+    """Whether its input turned out to be faulty. Its stored rows then stay out of a partial run's tables."""
 
     @property
     def single_root(self) -> bool:
@@ -81,6 +83,8 @@ class Manifest(BaseModel):
     inputs: list[InputRecord]
     trials: list[TrialRecord]
     replicates: list[str] = ["seed"]
+    config: str | None = None
+    """The text of config.toml as the run wrote it. A user may have edited that file since."""
     tables: list[str] = []
     work: dict[str, str] = {}
     """Once the run is complete and has nothing to try again: each part's and table's digest, by path."""

@@ -1,5 +1,6 @@
-"""Trained models, stored as plain arrays with the receipt of the task that trained them."""
+"""Trained models, stored as plain arrays with their key and the record of the task that trained them."""
 
+import contextlib
 import io
 import zipfile
 import zlib
@@ -11,10 +12,15 @@ import numpy as np
 
 from localopt.atomic import write_file
 from localopt.datasets.base import Model
+from localopt.errors import InputError
+from localopt.parquet_files import read_parquet
+from localopt.store.folder import HISTORY
+from localopt.store.manifest import read_manifest
 
 MODELS = "models"
-_RECEIPT = "receipt_"
-_RECEIPT_FIELDS = ("task", "worker", "started", "seconds")
+_KEY = "model_key"
+_RECORD_PREFIX = "receipt_"
+_RECORD_FIELDS = ("task", "worker", "started", "seconds")
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -23,7 +29,8 @@ def model_path(run_folder: Path, key: str) -> Path:
 
 
 def packed(model: Model) -> bytes:
-    np.savez_compressed(file := io.BytesIO(), **model)  # type: ignore[arg-type]
+    file = io.BytesIO()
+    np.savez_compressed(file, **model)  # type: ignore[arg-type]
     return file.getvalue()
 
 
@@ -32,35 +39,51 @@ def unpacked(content: bytes) -> Model:
         return dict(archive)
 
 
-def save_model(path: Path, content: bytes, receipt: Mapping[str, Any]) -> None:
-    with zipfile.ZipFile(file := io.BytesIO(content), "a") as archive:
-        for name in _RECEIPT_FIELDS:
-            with archive.open(f"{_RECEIPT}{name}.npy", "w") as member:
-                np.save(member, np.array(receipt[name]))
-    write_file(path, file.getvalue())
+def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, Any]) -> None:
+    """Store a packed model, together with its key and the record of its training."""
+    facts = {_KEY: key} | {_RECORD_PREFIX + name: task[name] for name in _RECORD_FIELDS}
+    file = io.BytesIO(content)
+    with zipfile.ZipFile(file, "a") as archive:
+        for name, value in facts.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, np.array(value))
+    write_file(model_path(run_folder, key), file.getvalue())
 
 
-def load_model(path: Path) -> Model | None:
-    """None if it is missing or damaged."""
-    try:
-        return unpacked(path.read_bytes())
-    except _DAMAGE:
-        return None
+def read_model(run_folder: Path, key: str) -> bytes | None:
+    """The packed model, or None if it is missing, damaged or another model than the key names."""
+    with contextlib.suppress(*_DAMAGE):
+        content = model_path(run_folder, key).read_bytes()
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            task = archive[_RECORD_PREFIX + "task"].item()
+            is_right = (
+                archive[_KEY].item() == key if _KEY in archive else _may_have_made(run_folder, task, key)
+            )
+            if is_right and archive.zip.testzip() is None:
+                return content
+    return None
 
 
-def is_sound(path: Path) -> bool:
-    """False if the model is missing or damaged, which the archive's checksums show."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None and receipt_of(path) is not None
-    except _DAMAGE:
-        return False
+def _may_have_made(run_folder: Path, task: str, key: str) -> bool:
+    """The released versions stored no key in a model, but their task tables say which training was whose."""
+    key_of_task: dict[str, str | None] = {}
+    for folder in (run_folder, *run_folder.glob(f"{HISTORY}/[0-9]*")):
+        with contextlib.suppress(InputError, *_DAMAGE):
+            keys = {trial.name: trial.model for trial in read_manifest(folder).trials}  # None in format 1.
+            tasks = read_parquet((folder / "tasks.parquet").read_bytes()).select(["task", "kind", "trial"])
+            key_of_task |= {
+                row["task"]: keys[row["trial"]] for row in tasks.to_pylist() if row["kind"] == "train"
+            }
+    if task in key_of_task:
+        return key_of_task[task] in (key, None)
+    return not {key, None} & set(key_of_task.values())
 
 
 def receipt_of(path: Path) -> dict[str, Any] | None:
+    """The record of the task that trained a model, as a row of the task table."""
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-            receipt = {name: archive[_RECEIPT + name].item() for name in _RECEIPT_FIELDS}
+            record = {name: archive[_RECORD_PREFIX + name].item() for name in _RECORD_FIELDS}
     except _DAMAGE:
         return None
-    return receipt | {"kind": "train", "n_sentences": 0, "n_branches": 0}
+    return record | {"kind": "train", "n_sentences": 0, "n_branches": 0}

@@ -14,7 +14,7 @@ from localopt.store import format_1
 from localopt.store.folder import is_live, locked, remove, stored_work
 from localopt.store.ledger import ABSENT, PARTS, Ledger, measures_of
 from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
-from localopt.store.models import MODELS, is_sound, model_path
+from localopt.store.models import MODELS, model_path, read_model
 
 
 def take_work(trials: Sequence[TrialRecord], other: Ledger, ledger: Ledger) -> None:
@@ -36,11 +36,27 @@ def take_work(trials: Sequence[TrialRecord], other: Ledger, ledger: Ledger) -> N
     ledger.refresh()
 
 
+def take_renamed_work(trial: TrialRecord, former_keys: dict[str, str], other: Ledger, ledger: Ledger) -> None:
+    """Copy the rows that `other` has under a trial's former keys to its present ones."""
+    former = trial.model_copy(update={"keys": former_keys})
+    for measure in measures_of(trial):
+        lacking = _union([other.stored(former, measure)[ledger.stored(trial, measure) == ABSENT]])
+        rows = other.rows[measure.name].fetch(lacking)
+        ledger.rows[measure.name].add(rows.drop_columns(["key"]), key=trial.keys[measure.name])
+        if other is not ledger:
+            ledger.receipts.add(other.receipts.fetch(_receipts_of(other, [rows])))
+    own = ledger.stored_pieces(trial)
+    pieces = [row for position, row in other.stored_pieces(former).items() if position not in own]
+    ledger.pieces.add(other.pieces.fetch(_union([pieces])).drop_columns(["key"]), key=trial.keys["count"])
+    ledger.refresh()
+
+
 def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> None:
+    """Copy the models that these trials need and that `folder` lacks."""
     for key in {trial.model for trial in trials if trial.model}:
-        if not is_sound(model_path(folder, key)) and is_sound(source := model_path(other, key)):
-            with reading(source):
-                write_file(model_path(folder, key), source.read_bytes())
+        content = None if read_model(folder, key) else read_model(other, key)
+        if content:
+            write_file(model_path(folder, key), content)
 
 
 def clean(folder: Path, dry_run: bool) -> tuple[int, int]:

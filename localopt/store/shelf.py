@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from localopt.atomic import write_file, writing
 from localopt.files import reading
+from localopt.parquet_files import open_parquet, read_parquet
 
 _MOST_SMALL_PARTS = 8
 _SMALL_PART_BYTES = 2**16
@@ -65,7 +66,7 @@ class Shelf:
         if self._indexed == list(self._parts):
             return
         self._indexed = list(self._parts)
-        files = [pq.ParquetFile(pa.BufferReader(content)) for content in self._parts.values()]
+        files = [open_parquet(content) for content in self._parts.values()]
         self._groups = [(file, group) for file in files for group in range(file.num_row_groups)]
         self._starts = np.cumsum(
             [0, *(file.metadata.row_group(group).num_rows for file, group in self._groups)]
@@ -121,7 +122,7 @@ class Shelf:
         self._waiting = []
         small = [name for name, content in self._parts.items() if len(content) < _SMALL_PART_BYTES]
         if len(small) >= _MOST_SMALL_PARTS and self._writable:
-            tables = (pq.read_table(pa.BufferReader(self._parts[name])).cast(self.schema) for name in small)
+            tables = (read_parquet(self._parts[name]).cast(self.schema) for name in small)
             # A crash between the two steps leaves rows twice, which does no harm.
             self._remove(set(small) - {self._write(pa.concat_tables(tables))})
 
@@ -131,7 +132,7 @@ class Shelf:
         is_kept[rows] = True
         first = 0
         for name in list(self._indexed or ()):
-            size = pq.ParquetFile(pa.BufferReader(self._parts[name])).metadata.num_rows
+            size = open_parquet(self._parts[name]).metadata.num_rows
             own, first = first + np.flatnonzero(is_kept[first : first + size]), first + size
             if len(own) < size:
                 if len(own):

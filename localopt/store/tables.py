@@ -9,9 +9,11 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.errors import InputError
+from localopt.parquet_files import open_parquet
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
 from localopt.store.memory import release_memory
 
@@ -43,16 +45,28 @@ class Tables:
         return name in self._contents
 
     def columns(self, name: str) -> list[str]:
-        return list(pq.read_schema(pa.BufferReader(self._contents[name])).names) if name in self else []
+        return list(open_parquet(self._contents[name]).schema_arrow.names) if name in self else []
 
-    def frame(self, name: str, columns: Sequence[str] | None = None, filters: Any = None) -> pd.DataFrame:
-        """Given `columns`, those of them that the table has, with its text as categories to save memory."""
-        chosen = columns and [column for column in columns if column in self.columns(name)]
-        repeated = [column for column in chosen or () if column in ("dataset", "trial", "status")]
+    def frame(
+        self, name: str, columns: Sequence[str] | None = None, where: tuple[str, Sequence[Any]] | None = None
+    ) -> pd.DataFrame:
+        """One table, or a part of it.
+
+        Args:
+            name: The table's name, such as "sentences".
+            columns: Only those of these that the table has. Repeated text then comes as categories.
+            where: A column and some values. Only the rows that have one of them are kept.
+        """
+        present = self.columns(name)
+        chosen = [column for column in columns or present if column in present]
         with self._checked(name):
-            source = pa.BufferReader(self._contents[name])
-            options = {"read_dictionary": repeated, "page_checksum_verification": True, "use_threads": False}
-            frame = as_frame(pq.read_table(source, columns=chosen, filters=filters, **options))
+            file = open_parquet(self._contents[name])
+            slabs = [file.schema_arrow.empty_table().select(chosen)]
+            for group in range(file.num_row_groups):
+                slabs += _matching_rows(file, group, chosen, where)
+            if columns:
+                slabs = list(map(_with_categories, slabs))
+            frame = as_frame(pa.concat_tables(slabs))
         release_memory()
         return frame
 
@@ -69,6 +83,27 @@ class Tables:
             raise InputError(
                 f"{self.folder / name}.parquet: {cause}. Run the config again to rebuild the tables"
             ) from None
+
+
+def _matching_rows(
+    file: pq.ParquetFile, group: int, columns: list[str], where: tuple[str, Sequence[Any]] | None
+) -> Iterator[pa.Table]:
+    """Those of one row group, which is read whole only if it has any."""
+    if where is None:
+        yield file.read_row_group(group, columns, use_threads=False)
+        return
+    name, values = where
+    column = file.read_row_group(group, [name], use_threads=False)[name]
+    matches = pc.is_in(column, pa.array(values, column.type))
+    if pc.any(matches).as_py():
+        yield file.read_row_group(group, columns, use_threads=False).filter(matches)
+
+
+def _with_categories(table: pa.Table) -> pa.Table:
+    for place, name in enumerate(table.column_names):
+        if name in ("dataset", "trial", "status"):
+            table = table.set_column(place, name, table[name].dictionary_encode())
+    return table
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:

@@ -13,10 +13,12 @@ EXACT_FLOAT_LIMIT = 2**53
 """A float64 holds every integer below this."""
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
     """Check an integer argument."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if most is not None and value > most:
+        raise InputError(f"{name} is {value:,}, and the limit is {most:,}")
     return operator.index(value)
 
 

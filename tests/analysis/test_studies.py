@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import localopt
-from localopt.analysis.comparison import paired_interval
 from localopt.analysis.groups import with_intervals
+from localopt.analysis.intervals import paired_interval
 from localopt.analysis.lengths import correlations
 from tests.helpers import cli, noise, write_config, write_scores
 
@@ -42,6 +42,7 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
             run.groups[run.groups.metric == metric],
         )
         ends = stats.t.interval(0.95, 2, expected["mean"], expected["sem"])
+        ends = np.clip(ends, 0, 1) if metric == "climb_success_rate" else ends
         np.testing.assert_allclose(
             found[["mean", "sd", "low", "high"]].T, [expected["mean"], expected["std"], *ends]
         )
@@ -74,7 +75,7 @@ def test_both_kinds_of_interval_hold_the_truth_about_95_times_in_100():
     assert 0.935 < ((groups.low <= 7) & (groups.high >= 7)).mean() < 0.965
     for size in (15, 100):
         ends = np.array(
-            [paired_interval(random.normal(1, 3, size), np.ones(size), seed) for seed in range(300)]
+            [paired_interval(random.normal(1, 3, size), np.ones(size), seed)[:3] for seed in range(300)]
         )
         assert 0.92 <= ((ends[:, 1] <= 1) & (ends[:, 2] >= 1)).mean() <= 0.98
 

@@ -10,10 +10,11 @@ from safetensors.numpy import save_file
 from localopt.datasets.base import Inputs
 from localopt.datasets.conll import cut_treebank, parse_block
 from localopt.datasets.kinds import KINDS
+from localopt.files import fingerprint
 
 
-def open_scores(path, **settings):
-    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Inputs(Path()))
+def open_scores(path, folder=".", **settings):
+    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Inputs(Path(folder)))
 
 
 def read_with_warnings(path, **settings):
@@ -33,7 +34,7 @@ def warnings_of(path, **settings):
 
 
 def read_treebank(path, need_heads=False):
-    return [parse_block(block, need_heads) for block in cut_treebank(path)]
+    return [parse_block(block, need_heads) for block in cut_treebank(fingerprint(path))]
 
 
 def root_diagonal(matrix):

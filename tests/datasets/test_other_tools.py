@@ -46,11 +46,17 @@ def test_the_shared_cases(data):
         assert case.get("says", "") in result.stderr and case.get("never_says", "\0") not in result.stderr, (
             name
         )
+        if "counts_or_error" in case:
+            counts, refusal = case["counts_or_error"]
+            assert result.exit_code == 0 or refusal in result.stderr, name
+            case |= {"counts": counts} if result.exit_code == 0 else {}
         for field, column in (("counts", "optima"), ("uas", "uas")):
             if field in case:
-                assert {row["sentence_id"]: row[column] for row in json.loads(result.stdout)} == case[
-                    field
-                ], name
+                found = {row["sentence_id"]: row[column] for row in json.loads(result.stdout)}
+                assert found == case[field], name
+        if "uas_in_order_of_id" in case:
+            rows = sorted(json.loads(result.stdout), key=lambda row: row["sentence_id"])
+            assert [round(row["uas"], 3) for row in rows] == case["uas_in_order_of_id"], name
         if "heads" in case:
             assert (
                 result.exit_code == 0

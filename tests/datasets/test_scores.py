@@ -266,4 +266,4 @@ def test_a_file_that_changes_under_a_run_is_noticed(tmp_path):
     wanted = np.ones(len(dataset.ids()), bool)
     np.savez(tmp_path / "x.npz", a=MATRICES["s0"])
     with pytest.raises(ValueError, match="changed during the run"):
-        next(dataset.chunks(wanted, 0, lambda: 3))
+        next(dataset.chunks(wanted, 0, lambda: 3)).sentences()

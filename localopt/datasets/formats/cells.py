@@ -15,6 +15,7 @@ CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity
 """A number, or a way to say that there is none."""
 _MISSING = pa.array(["", "na", "n/a", "null", "none"])
 _ADVICE = "Write the numbers with one decimal mark and no grouping"
+_QUOTING_ADVICE = 'Write a word that is a quotation mark as """", or leave the column of words out'
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -29,12 +30,31 @@ def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str
     reader = csv.reader(
         (line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
     )
+    last_line = first_line - 1
     try:
         for cells in reader:
+            start, last_line = last_line + 1, first_line - 1 + reader.line_num
+            if last_line > start and _holds_rows(cells, separator):
+                raise InputError(
+                    f"{path}, line {start}: a quotation mark opens a cell that runs on to line {last_line}, "
+                    f"over what look like rows. {_QUOTING_ADVICE}"
+                )
             if len(cells) > 1 or "".join(cells).strip():
-                yield first_line - 1 + reader.line_num, cells
+                yield last_line, cells
     except csv.Error as error:
-        raise InputError(f"{path}, line {first_line - 1 + reader.line_num}: {error}") from None
+        raise InputError(
+            f"{path}, line {last_line + 1}: a quotation mark opens a cell that does not end properly "
+            f"({error}). {_QUOTING_ADVICE}"
+        ) from None
+
+
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell of several lines has swallowed rows, as one does that starts with a bare quotation mark.
+
+    Put together again, its first and last lines are then each as wide as the row.
+    """
+    lines = separator.join(cells).split("\n")
+    return all(line.count(separator) >= len(cells) - 1 for line in (lines[0], lines[-1]))
 
 
 class Numerals:

@@ -4,32 +4,35 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.datasets.formats.cells import Numerals, separator_of, split_rows
+from localopt.datasets.formats.cells import Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
-from localopt.datasets.formats.listing import Listing, Records
+from localopt.datasets.formats.listing import Listing, ReadingHints, Records
 from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns, plain_name
 from localopt.errors import InputError
+from localopt.files import InputFile
 from localopt.text import read_lines
 from localopt.trees.matrix import MAX_WORDS
 
 BATCH_ROWS = 2**15
 _LINES_TO_HEADER = 1000
+_ROWS_TO_TELL_NAMES = 8
 
 
-def list_delimited(path: Path, root_diagonal: bool) -> Listing | Part:
-    top = [line for line in itertools.islice(read_lines(path), _LINES_TO_HEADER) if line[1].strip()]
-    if headers := [line for line in top if _columns_named(line[1])]:
+def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
+    path = file.path
+    top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
+    headers = [line for line in top if _columns_named(line[1])]
+    if headers:
         header = max(headers, key=lambda line: (_columns_named(line[1]), not line[1].startswith("#")))
-        return Part(path, "line", functools.partial(_batches, path, *header))
+        return Part(path, "line", functools.partial(_batches, file, hints.partitions, *header))
 
     def records(wanted: Sequence[bool]) -> Records:
-        lines = [text for _, text in itertools.islice(read_lines(path), 10 * MAX_WORDS)]
+        lines = [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
         yield 0, lines, sum(map(len, lines))
 
     return Listing(
@@ -49,12 +52,14 @@ def _columns_named(line: str) -> int:
     )
 
 
-def _batches(path: Path, start: int, header: str) -> Iterator[Batch]:
-    separator, below = separator_of(header), itertools.islice(read_lines(path), start, None)
-    lines = itertools.chain([header.lstrip("# ")], map(operator.itemgetter(1), below))
-    rows, numerals = split_rows(path, lines, start, separator), Numerals(path, separator)
+def _batches(file: InputFile, partitions: Sequence[str], start: int, header: str) -> Iterator[Batch]:
+    path, separator = file.path, separator_of(header)
+    below = (line for _, line in itertools.islice(read_lines(file), start, None))
+    rows = split_rows(path, itertools.chain([header.lstrip("# ")], below), start, separator)
+    numerals = Numerals(path, separator)
     _, names = next(rows)
-    places, constants = find_columns(path, f", line {start}", names)
+    places, constants = find_columns(f"{path}, line {start}", names, partitions)
+    rows = _without_row_names(rows, names)
     pick, width = operator.itemgetter(*places), len(names)
     # Separators at the end of the header or of a row make no cells.
     least = max(place + 1 for place, name in enumerate(names) if name.strip())
@@ -75,6 +80,21 @@ def _batches(path: Path, start: int, header: str) -> Iterator[Batch]:
         if not numbers:
             return numerals.check_not_grouped()
         yield pc.utf8_trim_whitespace(flat[::4]), functools.partial(_arcs, numerals, numbers, flat)
+
+
+def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
+    """R's write.table starts each row with a name of its own, over which the header has no cell."""
+    first = list(itertools.islice(rows, _ROWS_TO_TELL_NAMES))
+    is_longer = all(len(cells) == len(names) + 1 for _, cells in first)
+    has_last_cells = any(cells[-1].strip() for _, cells in first)
+    # A decimal comma in the last column also adds a cell, but then the first cells repeat their ids.
+    are_distinct = len({cells[0] for _, cells in first}) == len(first) > 1
+    if not (is_longer and has_last_cells and are_distinct):
+        return itertools.chain(first, rows)
+    return (
+        (number, cells if cells == names else cells[1:] or [""])
+        for number, cells in itertools.chain(first, rows)
+    )
 
 
 def _arcs(numerals: Numerals, lines: list[int], flat: list[str]) -> Arcs:

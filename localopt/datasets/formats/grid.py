@@ -14,19 +14,21 @@ from localopt.datasets.formats.long_table import COLUMNS
 from localopt.errors import InputError
 from localopt.trees.matrix import MAX_WORDS
 
+_MOST_TITLES = 20
 _CELL = re.compile(CELL, re.IGNORECASE)
 _COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:inf|na|nu|none)|$))")
 """A spreadsheet's error in any language, such as #DIV/0! or #NV, starts no comment if a score follows it."""
 
 
 def read_grid(path: Path, lines: list[str]) -> np.ndarray:
-    lines = ["" if _COMMENT.match(line) else line for line in lines]
+    lines = _without_comments(lines)
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
         raise InputError(f"{path}: no sentences, since no line holds scores")
     end, last = filled[-1]
     separator = separator_of(last)
-    rows = _without_labels(list(split_rows(path, lines, 1, separator)))
+    rows = list(split_rows(path, lines, 1, separator))
+    rows = _under_mirrored_labels(rows) or _without_labels(rows)
     if not rows:
         raise InputError(f"{path}, line {end}: {last[:40]!r} is no row of scores. A matrix must end its file")
     check_words(max(len(rows[0][1]) - 2, 1))
@@ -42,6 +44,29 @@ def read_grid(path: Path, lines: list[str]) -> np.ndarray:
     values = _without_spare_cells(path, numbers.reshape(shape_of_rows([row for _, row in rows])))
     check_shape(values.shape)
     return values
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    """Comments become blank lines. A row of scores whose label is a word such as #nlp is no comment."""
+
+    def is_labelled_row(line: str) -> bool:
+        label, *scores = line.strip().split(separator_of(line).strip(" ") or None)
+        is_a_column_too = any(label in other for other in lines if other is not line)
+        return is_a_column_too and len(scores) > 1 and all(map(_CELL.fullmatch, scores))
+
+    return ["" if _COMMENT.match(line) and not is_labelled_row(line) else line for line in lines]
+
+
+def _under_mirrored_labels(rows: list[Row]) -> list[Row] | None:
+    """The scores of a grid whose rows are labelled as its columns are, whatever those words look like."""
+    filled = [row for row in rows if "".join(row[1]).strip()]
+    for place, (_, header) in enumerate(filled[:_MOST_TITLES]):
+        body = filled[place + 1 :]
+        labels = [cells[0].strip() for _, cells in body]
+        has_a_word = not all(map(_CELL.fullmatch, labels))
+        if has_a_word and [cell.strip() for cell in header[-len(labels) :]] == labels:
+            return [(number, cells[1:]) for number, cells in body]
+    return None
 
 
 def _without_labels(rows: list[Row]) -> list[Row]:

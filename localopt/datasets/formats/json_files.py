@@ -14,12 +14,14 @@ import numpy as np
 from localopt.datasets.formats.listing import (
     BadMatrix,
     Listing,
+    ReadingHints,
     Records,
     check_shape,
     shape_of_rows,
     would_round,
 )
 from localopt.errors import InputError
+from localopt.files import InputFile
 from localopt.text import read_lines
 
 _EXPECTED = 'Each line, or each item of one array, should be like {"id": "s1", "scores": [[...], ...]}'
@@ -32,21 +34,25 @@ Record = tuple[str, str]
 """An object's place, for messages, and its text."""
 
 
-def list_json(path: Path, root_diagonal: bool) -> Listing:
+def list_json(file: InputFile, hints: ReadingHints) -> Listing:
+    path = file.path
+
     def records(wanted: Sequence[bool]) -> Records:
         return (
-            (index, record, len(record[1])) for index, record in enumerate(_objects(path)) if wanted[index]
+            (index, record, len(record[1])) for index, record in enumerate(_objects(file)) if wanted[index]
         )
 
-    keys = [_key(path, place, text) for place, text in _objects(path)]
+    keys = [_key(path, place, text) for place, text in _objects(file)]
     return Listing([path], keys, records, functools.partial(_decode, path))
 
 
-def _objects(path: Path) -> Iterator[Record]:
-    lines = itertools.dropwhile(lambda line: not line[1].strip(), read_lines(path))
+def _objects(file: InputFile) -> Iterator[Record]:
+    lines = itertools.dropwhile(lambda line: not line[1].strip(), read_lines(file))
     number, first = next(lines, (0, ""))
     if first.lstrip().startswith("[") or first.strip() == "{":
-        document = _parse(f"{path}", "\n" * (number - 1) + "\n".join([first, *(line for _, line in lines)]))
+        document = _parse(
+            f"{file.path}", "\n" * (number - 1) + "\n".join([first, *(line for _, line in lines)])
+        )
         items = document if isinstance(document, list) else [document]
         yield from ((f"item {place}", json.dumps(item)) for place, item in enumerate(items, 1))
     else:

@@ -16,6 +16,15 @@ Records = Iterator[tuple[int, Any, int]]
 """Each wanted sentence's index in the listing, its record, and that record's size in bytes."""
 
 
+class ReadingHints(NamedTuple):
+    """What a reader must know beside the file's content."""
+
+    root_diagonal: bool = False
+    """Whether the layout is root-diagonal, since cutting a padded batch to size depends on that."""
+    partitions: Sequence[str] = ()
+    """The folders above the file, named like `head=0`, that may give a long table a column."""
+
+
 class Listing(NamedTuple):
     paths: list[Path]
     keys: Sequence[str | None]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from localopt.datasets.formats.listing import Listing, Records, check_words
 from localopt.errors import InputError
@@ -58,20 +57,28 @@ def plain_name(name: str) -> str:
     return name.strip('#\ufeff" \t').lower().replace(" ", "_")
 
 
-def find_columns(path: Path, line: str, names: Sequence[str]) -> tuple[list[int], list[str]]:
+def find_columns(place: str, names: Sequence[str], partitions: Sequence[str]) -> tuple[list[int], list[str]]:
     """Where each of `COLUMNS` is in a row, and the cells that folders like `head=0` add to its end."""
     lacking = set(COLUMNS).difference(map(plain_name, names))
-    keys = {key for folder in path.parts[:-1] if plain_name(key := folder.partition("=")[0]) in lacking}
-    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
-    added = ds.get_partition_keys(partitioning.parse(path.as_posix())) if keys else {}
+    keys = {folder.partition("=")[0] for folder in partitions}
+    added = _partition_values(partitions, {key for key in keys if plain_name(key) in lacking})
     plain = list(map(plain_name, [*names, *added]))
     for column in COLUMNS:
         if plain.count(column) != 1:
             raise InputError(
-                f"{path}{line}: the column {column!r} is {'repeated' if column in plain else 'missing'}. "
+                f"{place}: the column {column!r} is {'repeated' if column in plain else 'missing'}. "
                 f"A long table has the columns {', '.join(COLUMNS)}; this one has " + ", ".join(names)[:200]
             )
     return [plain.index(column) for column in COLUMNS], [cell or "" for cell in added.values()]
+
+
+def _partition_values(partitions: Sequence[str], keys: set[str]) -> dict[str, str | None]:
+    if not keys:
+        return {}
+    import pyarrow.dataset as ds  # It is slow to load, and few tables are partitioned.
+
+    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(keys, pa.string())))
+    return dict(ds.get_partition_keys(partitioning.parse("/".join([*partitions, "part"]))))
 
 
 def list_table(parts: list[Part]) -> Listing:

@@ -16,9 +16,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from localopt.datasets.formats import batches
-from localopt.datasets.formats.listing import Listing, Records, check_shape, from_array, refusing
+from localopt.datasets.formats.listing import (
+    Listing,
+    ReadingHints,
+    Records,
+    check_shape,
+    from_array,
+    refusing,
+)
 from localopt.errors import InputError
-from localopt.files import reading
+from localopt.files import InputFile
 from localopt.trees.matrix import MAX_WORDS
 
 _MAX_HEADER = 2**16
@@ -27,6 +34,10 @@ _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
 _MAX_MEMBER_HEADER = 30 + 2 * 2**16
 _SPAN_BYTES = 2**18
 _MAX_COLUMN_MAJOR_BYTES = 2**30
+_ONE_ARRAY = (
+    "A .npy file holds one array. If np.save wrote several into it, "
+    "save them together with np.savez(path, **{id: matrix})"
+)
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
@@ -47,13 +58,11 @@ class _Span(NamedTuple):
     places: np.ndarray
 
 
-def list_npy(path: Path, root_diagonal: bool) -> Listing:
+def list_npy(file: InputFile, hints: ReadingHints) -> Listing:
     def records(wanted: Sequence[bool]) -> Records:
-        with reading(path), open(path, "rb") as file:
-            size = path.stat().st_size
-            yield 0, (file.read(_worth_sending(size, size)), size), size
+        yield 0, (file.read(0, _worth_sending(file.size, file.size)), file.size), file.size
 
-    return Listing([path], [None], records, functools.partial(_decode_npy, path), whole_file=True)
+    return Listing([file.path], [None], records, functools.partial(_decode_npy, file.path), whole_file=True)
 
 
 def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
@@ -67,15 +76,20 @@ def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
         return _matrix(file, header)
 
 
-def list_npz(path: Path, root_diagonal: bool) -> Listing:
-    with refusing(f"{path}: not a sound .npz file", *_DAMAGE), zipfile.ZipFile(path) as archive:
+def list_npz(source: InputFile, hints: ReadingHints) -> Listing:
+    path = source.path
+    with (
+        refusing(f"{path}: not a sound .npz file", *_DAMAGE),
+        source.open() as file,
+        zipfile.ZipFile(file) as archive,
+    ):
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     keys = [member.filename.removesuffix(".npy") for member in members]
     is_small = len(keys) <= batches.FEW_ARRAYS
     telling = {
         key: member for key, member in zip(keys, members, strict=True) if is_small or key in batches.NAMES
     }
-    if telling and (batch := _list_batch(path, telling, root_diagonal)):
+    if telling and (batch := _list_batch(source, telling, hints.root_diagonal)):
         return batch
     places = _places(members)
 
@@ -83,7 +97,7 @@ def list_npz(path: Path, root_diagonal: bool) -> Listing:
         chosen = np.flatnonzero(wanted)
         starts, ends = places[chosen, :2].T.astype(np.int64)
         cuts = np.flatnonzero((starts[1:] != ends[:-1]) | (np.diff(starts // _SPAN_BYTES) > 0)) + 1
-        with refusing(f"{path}: not a sound .npz file", *_DAMAGE), reading(path), open(path, "rb") as file:
+        with refusing(f"{path}: not a sound .npz file", *_DAMAGE), source.open() as file:
             for own in np.split(chosen, cuts) if len(chosen) else ():
                 indices, size = own.tolist(), int(places[own[-1], 1]) - file.seek(places[own[0], 0])
                 content = np.frombuffer(file.read(size), np.uint8)
@@ -129,14 +143,18 @@ def _decode_member(path: Path, record: tuple[int, _Span]) -> np.ndarray:
         raise InputError(f"{path}: array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
 
 
-def _list_batch(path: Path, members: dict[str, zipfile.ZipInfo], root_diagonal: bool) -> Listing | None:
+def _list_batch(
+    source: InputFile, members: dict[str, zipfile.ZipInfo], root_diagonal: bool
+) -> Listing | None:
+    path = source.path
+
     @contextlib.contextmanager
     def opened(key: str) -> Iterator[tuple[IO[bytes], _Header]]:
         place = f"{path}: array {key!r} cannot be read"
         with (
             refusing(place, *_DAMAGE),
-            reading(path),
-            zipfile.ZipFile(path) as archive,
+            source.open() as content,
+            zipfile.ZipFile(content) as archive,
             archive.open(members[key]) as file,
         ):
             yield file, _read_header(file, members[key].file_size)
@@ -168,7 +186,8 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
     header = _parse_header(start + length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
     claimed, held = math.prod(header.shape) * header.dtype.itemsize, size - file.tell()
     if claimed != held or min(header.shape, default=0) < 0:
-        raise ValueError(f"its header claims shape {header.shape} in {claimed:,} bytes, but {held:,} follow")
+        fault = f"its header claims shape {header.shape} in {claimed:,} bytes, but {held:,} follow"
+        raise ValueError(f"{fault}. {_ONE_ARRAY}" if held > claimed else fault)
     return header
 
 

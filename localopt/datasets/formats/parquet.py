@@ -1,34 +1,44 @@
 """A long table in Parquet."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.dataset as ds
 
-from localopt.datasets.formats.listing import refusing
+from localopt.datasets.formats.listing import ReadingHints, refusing
 from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns
 from localopt.errors import InputError
+from localopt.files import InputFile
+from localopt.parquet_files import open_parquet
 from localopt.trees.matrix import as_floats
 
-_FORMAT = ds.ParquetFileFormat(default_fragment_scan_options={"page_checksum_verification": True})
+
+def list_parquet(file: InputFile, hints: ReadingHints) -> Part:
+    return Part(file.path, "row", functools.partial(_batches, file, hints.partitions))
 
 
-def list_parquet(path: Path, root_diagonal: bool) -> Part:
-    return Part(path, "row", functools.partial(_batches, path))
-
-
-def _batches(path: Path) -> Iterator[Batch]:
-    with refusing(f"{path}: not a sound Parquet table", pa.ArrowException, UnicodeError, OSError):
-        table, first_row = ds.dataset([str(path)], format=_FORMAT), 1
-        if not table.count_rows():  # An empty part may not even have the columns' types.
+def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
+    path, first_row = file.path, 1
+    with (
+        file.open() as content,
+        refusing(f"{path}: not a sound Parquet table", pa.ArrowException, UnicodeError, OSError),
+    ):
+        table = open_parquet(content)
+        if not table.metadata.num_rows:  # An empty part may not even have the columns' types.
             return
-        places, constants = find_columns(path, "", table.schema.names)
-        fields = [*map(ds.field, table.schema.names), *map(ds.scalar, constants)]
-        columns = {name: fields[place] for name, place in zip(COLUMNS, places, strict=True)}
-        for batch in filter(len, table.to_batches(columns, batch_readahead=1)):
+        names = table.schema_arrow.names
+        places, constants = find_columns(str(path), names, partitions)
+        stored = [names[place] for place in places if place < len(names)]
+        for rows in filter(len, table.iter_batches(columns=stored, use_threads=False)):
+            columns = [
+                rows[names[place]]
+                if place < len(names)
+                else pa.repeat(constants[place - len(names)], len(rows))
+                for place in places
+            ]
+            batch = pa.record_batch(columns, names=COLUMNS)
             yield batch[0].cast(pa.string()).fill_null(""), functools.partial(_arcs, path, batch, first_row)
             first_row += len(batch)
 

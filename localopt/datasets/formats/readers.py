@@ -8,15 +8,15 @@ from pathlib import Path
 
 from localopt.datasets.formats.delimited import list_delimited
 from localopt.datasets.formats.json_files import list_json
-from localopt.datasets.formats.listing import Listing
+from localopt.datasets.formats.listing import Listing, ReadingHints
 from localopt.datasets.formats.long_table import Part, list_table
 from localopt.datasets.formats.numpy_files import list_npy, list_npz
 from localopt.datasets.formats.parquet import list_parquet
 from localopt.datasets.formats.tensor_files import list_safetensors
 from localopt.errors import InputError
-from localopt.files import reading, suffix_of
+from localopt.files import InputFile, reading, suffix_of
 
-READERS: dict[str, Callable[[Path, bool], Listing | Part]] = {
+READERS: dict[str, Callable[[InputFile, ReadingHints], Listing | Part]] = {
     ".npz": list_npz,
     ".npy": list_npy,
     ".safetensors": list_safetensors,
@@ -24,17 +24,16 @@ READERS: dict[str, Callable[[Path, bool], Listing | Part]] = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), list_json),
     **dict.fromkeys((".csv", ".tsv", ".txt"), list_delimited),
 }
-"""Each is told whether the layout is root-diagonal, since cutting a padded batch to size depends on that."""
+TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".txt")
+"""Those of the files that may hold a long table."""
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 SUFFIXES = [*READERS, *_PICKLES]
 
 
-def list_files(paths: list[Path], root_diagonal: bool) -> list[Listing]:
+def list_files(files: list[tuple[InputFile, ReadingHints]]) -> list[Listing]:
     """Long tables that follow each other are the parts of one table."""
     listings = []
-    for is_part, group in itertools.groupby(
-        (_list(p, root_diagonal) for p in paths), lambda f: isinstance(f, Part)
-    ):
+    for is_part, group in itertools.groupby(itertools.starmap(_list, files), lambda f: isinstance(f, Part)):
         found = list(group)
         listings += [list_table([f for f in found if isinstance(f, Part)])] if is_part else []
         listings += [listing for listing in found if isinstance(listing, Listing)]
@@ -45,7 +44,8 @@ def list_files(paths: list[Path], root_diagonal: bool) -> list[Listing]:
     return [listing for listing in listings if listing.keys]
 
 
-def _list(path: Path, root_diagonal: bool) -> Listing | Part:
+def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
+    path = file.path
     with reading(path):
         if _is_pickle(path):
             raise InputError(
@@ -57,7 +57,7 @@ def _list(path: Path, root_diagonal: bool) -> Listing | Part:
         if suffix_of(path) not in READERS:
             hint = '. A treebank needs kind = "treebank"' if "conll" in suffix_of(path) else ""
             raise InputError(f"{path}: a score file's name must end in one of {', '.join(READERS)}{hint}")
-        return READERS[suffix_of(path)](path, root_diagonal)
+        return READERS[suffix_of(path)](file, hints)
 
 
 def _is_pickle(path: Path) -> bool:

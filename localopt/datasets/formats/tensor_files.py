@@ -1,67 +1,90 @@
 """.safetensors files."""
 
-import contextlib
 import json
+import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, deserialize, safe_open
+from safetensors import SafetensorError, safe_open
 
 from localopt.datasets.formats.batches import list_batch
-from localopt.datasets.formats.listing import Listing, Records, from_array, refusing
-from localopt.files import natural_order, reading
+from localopt.datasets.formats.listing import Listing, ReadingHints, Records, from_array, refusing
+from localopt.errors import InputError
+from localopt.files import InputFile, natural_order, reading
+
+_TYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3": "float8_e4m3fn",
+    "C64": "complex64",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+"""NumPy's name for each of the format's types."""
 
 
-def list_safetensors(path: Path, root_diagonal: bool) -> Listing:
-    import ml_dtypes  # It also teaches NumPy bfloat16. Loading it is too slow for every worker's start.
+class _Tensors:
+    """The tensors of one file. The library would read them from the path, where we cannot check the bytes."""
 
-    byte_floats = {"F8_E5M2": ml_dtypes.float8_e5m2, "F8_E4M3": ml_dtypes.float8_e4m3fn}
-    with _opened(path) as file:
-        stored, noted = file.offset_keys(), (file.metadata() or {}).get("ids")
-        shapes = {key: tuple(file.get_slice(key).get_shape()) for key in stored}
-        types = {key: file.get_slice(key).get_dtype() for key in stored}
-        # The format has no strings, so a batch's ids may stand in its metadata.
-        held = {"ids": np.array(json.loads(noted))} if noted and len(shapes.get("scores", ())) == 3 else {}
-        if byte_floats.keys() & types.values():  # The library gives these to NumPy only as bytes.
-            for key, tensor in deserialize(path.read_bytes()):
-                if types[key] in byte_floats:
-                    held[key] = np.frombuffer(tensor["data"], byte_floats[types[key]]).reshape(shapes[key])
+    def __init__(self, file: InputFile) -> None:
+        import ml_dtypes  # noqa: F401  # It teaches NumPy bfloat16, and is too slow to load at every start.
 
-    def read(key: str) -> np.ndarray:
-        with _opened(path) as file:
-            return held[key] if key in held else file.get_tensor(key)
+        self._file = file
+        with refusing(f"{file.path}: not a sound .safetensors file", SafetensorError, ValueError):
+            with reading(file.path), safe_open(file.path, "numpy"):  # This validates the header.
+                header_bytes = int.from_bytes(file.read(0, 8), "little")
+            header = json.loads(file.read(8, header_bytes))
+            noted_ids = (header.pop("__metadata__", None) or {}).get("ids")
+            self.entries: dict[str, Any] = dict(
+                sorted(header.items(), key=lambda item: item[1]["data_offsets"])
+            )
+            self.shapes = {key: tuple(entry["shape"]) for key, entry in self.entries.items()}
+            # The format has no strings, so a batch's ids may stand in its metadata.
+            self._noted = {}
+            if noted_ids and len(self.shapes.get("scores", ())) == 3:
+                self._noted["ids"] = np.array(json.loads(noted_ids))
+                self.shapes["ids"] = self._noted["ids"].shape
+        self._data_start = 8 + header_bytes
 
-    def slices(key: str) -> Iterator[np.ndarray]:
-        with _opened(path) as file:
-            tensor = held[key] if key in held else file.get_slice(key)
-            yield from (tensor[index] for index in range(shapes[key][0]))
+    def read(self, key: str) -> np.ndarray:
+        return self._noted[key] if key in self._noted else next(self.arrays([key]))
 
-    if batch := list_batch(path, shapes | {k: a.shape for k, a in held.items()}, read, slices, root_diagonal):
+    def arrays(self, keys: Sequence[str]) -> Iterator[np.ndarray]:
+        with self._file.open() as content:
+            for key in keys:
+                content.seek(self._data_start + self.entries[key]["data_offsets"][0])
+                yield self._next_array(content, key, self.shapes[key])
+
+    def slices(self, key: str) -> Iterator[np.ndarray]:
+        """A tensor along its first axis, so that a batch is never held whole."""
+        with self._file.open() as content:
+            content.seek(self._data_start + self.entries[key]["data_offsets"][0])
+            for _ in range(self.shapes[key][0]):
+                yield self._next_array(content, key, self.shapes[key][1:])
+
+    def _next_array(self, content: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
+        if self.entries[key]["dtype"] not in _TYPES:
+            raise InputError(f"{self._file.path}: a tensor has a type that NumPy lacks. Save it as float32")
+        dtype = np.dtype(_TYPES[self.entries[key]["dtype"]])
+        return np.frombuffer(content.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+
+
+def list_safetensors(file: InputFile, hints: ReadingHints) -> Listing:
+    tensors = _Tensors(file)
+    batch = list_batch(file.path, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
+    if batch:
         return batch
-    keys = _in_order(types)
+    keys = _in_order({key: entry["dtype"] for key, entry in tensors.entries.items()})
 
     def records(wanted: Sequence[bool]) -> Records:
-        with _opened(path) as file:
-            for index in np.flatnonzero(wanted).tolist():
-                array = held[keys[index]] if keys[index] in held else file.get_tensor(keys[index])
-                yield index, array, array.nbytes
+        indices = np.flatnonzero(wanted).tolist()
+        for index, array in zip(indices, tensors.arrays([keys[index] for index in indices]), strict=True):
+            yield index, array, array.nbytes
 
-    return Listing([path], keys, records, from_array)
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with (
-        refusing(f"{path}: not a sound .safetensors file", SafetensorError, json.JSONDecodeError),
-        refusing(
-            f"{path}: a tensor has a type that NumPy lacks. Save it as float32", TypeError, AttributeError
-        ),
-        reading(path),
-        safe_open(path, "numpy") as file,
-    ):
-        yield file
+    return Listing([file.path], keys, records, from_array)
 
 
 def _in_order(types: dict[str, str]) -> list[str]:

@@ -15,6 +15,7 @@ from localopt.trees.optima.stored_count import TOO_MANY, StoredCount, draw_from_
 from localopt.trees.optima.walks import accept_walks, uniforms, weighted_walks
 from localopt.trees.ranking import Ranking, rank
 
+MAX_SAMPLES = 100_000_000
 _PILOT_WALKS = 200
 _COMMON = 4
 """With so many of the pilot's walks accepted, walks are cheaper than a large count."""
@@ -63,7 +64,7 @@ def sample_optima(
     Raises:
         InputError: If the allowed arcs hold no tree.
     """
-    size, seed = whole_number("size", size, least=0), whole_number("seed", seed, least=0)
+    size, seed = whole_number("size", size, least=0, most=MAX_SAMPLES), whole_number("seed", seed, least=0)
     sampler = Sampler(
         rank(as_matrix(scores), single_root), seed, whole_number("max_states", max_states, least=1)
     )

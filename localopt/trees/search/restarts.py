@@ -11,6 +11,7 @@ from localopt.trees.ranking import Ranking
 from localopt.trees.search.climb import climb, new_scratch
 from localopt.trees.search.starts import TreeSampler, draw_tree, new_sampler
 
+MAX_RESTARTS = 1_000_000_000
 _BLOCK = 1024
 _ROUNDING = 2.0**-52
 _HUGE = 2.0**40

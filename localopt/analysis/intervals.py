@@ -1,0 +1,86 @@
+"""95% intervals for the mean of per-sentence differences, which hold for few and for skewed differences."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+LEAST_SENTENCES = 10
+"""With fewer, the data cannot show how skewed the differences are."""
+LEAST_DIFFERING = 6
+"""If fewer sentences stand apart from the commonest difference, their spread says too little."""
+
+_RESAMPLES = 2000
+_CELLS_PER_BATCH = 2_000_000
+_LEVEL = 0.95
+_SKEW_ALLOWANCE = 1.2
+"""A sample understates its source's skew, so the bootstrap's reach beyond Student's grows by this share."""
+_MANY_SENTENCES = 100
+"""From about so many sentences on, that allowance fades."""
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+    missing_because: str | None = None
+    """Why there is no interval, if there is none."""
+
+
+def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
+    """The weighted mean of some differences, with its 95% interval.
+
+    The interval covers both Student's and the studentised bootstrap's, which reaches further on the side of
+    a long tail.
+
+    Args:
+        differences: One for each sentence, with no NaN.
+        weights: Of the same shape, such as each sentence's number of words.
+        seed: For the bootstrap.
+    """
+    from scipy import stats
+
+    size = len(differences)
+    if not size:
+        return Interval(math.nan)
+    mean, error = map(float, mean_and_error(differences, weights))
+    obstacle = obstacle_to_interval(differences)
+    if obstacle:
+        return Interval(mean, missing_because=obstacle)
+
+    def studentised(places: np.ndarray, axis: int = -1) -> np.ndarray:
+        means, errors = mean_and_error(differences[places], weights[places])
+        # A resample of one repeated value has no spread of its own.
+        return (means - mean) / np.maximum(errors, error / size)
+
+    pivots = stats.bootstrap(
+        (np.arange(size),),
+        studentised,
+        n_resamples=_RESAMPLES,
+        batch=max(_CELLS_PER_BATCH // size, 1),
+        confidence_level=_LEVEL,
+        method="percentile",
+        rng=np.random.default_rng(seed),
+    ).confidence_interval
+    student = stats.t.ppf((1 + _LEVEL) / 2, size - 1)
+    stretch = 1 + _SKEW_ALLOWANCE * _MANY_SENTENCES / (_MANY_SENTENCES + size)
+    below, above = (student + stretch * max(reach - student, 0) for reach in (pivots.high, -pivots.low))
+    return Interval(mean, mean - below * error, mean + above * error)
+
+
+def obstacle_to_interval(differences: np.ndarray) -> str | None:
+    """Why these differences cannot carry an interval, if they cannot."""
+    if len(differences) < LEAST_SENTENCES:
+        return f"fewer than {LEAST_SENTENCES} sentences"
+    _, times = np.unique(differences.round(12), return_counts=True)
+    if len(differences) - times.max() < LEAST_DIFFERING:
+        return f"the difference is the same in all but fewer than {LEAST_DIFFERING} sentences"
+    return None
+
+
+def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean along the last axis, and its standard error as a ratio of two sums."""
+    size, total = values.shape[-1], weights.sum(axis=-1)
+    mean = (values * weights).sum(axis=-1) / total
+    residuals = (values - mean[..., None]) * weights
+    return mean, np.sqrt((residuals**2).sum(axis=-1) * size / max(size - 1, 1)) / total

@@ -1,0 +1,59 @@
+"""Comparisons claim only what their data can carry, and only about sentences that are the same."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import localopt
+from localopt.analysis.intervals import paired_interval
+from localopt.report.exports import as_csv
+from tests.helpers import cli, noise
+
+pytestmark = pytest.mark.usefixtures("unrendered")
+
+# How to draw some differences, and their true mean.
+DIFFERENCES = {
+    "normal": (lambda random, size: random.normal(size=size), 0.0),
+    "exponential": (lambda random, size: random.exponential(size=size), 1.0),
+    "log-normal": (lambda random, size: random.lognormal(size=size), np.exp(0.5)),
+    "mostly zero": (lambda random, size: (random.random(size) < 0.1) * random.normal(1, 1, size), 0.1),
+}
+
+
+@pytest.mark.parametrize("kind", DIFFERENCES)
+@pytest.mark.parametrize("size", [2, 3, 5, 10, 20, 50])
+def test_at_most_7_in_100_intervals_miss(kind, size):
+    (draw, truth), random = DIFFERENCES[kind], np.random.default_rng(size)
+    intervals = [paired_interval(draw(random, size), np.ones(size), seed) for seed in range(300)]
+    assert np.mean([interval.low > truth or interval.high < truth for interval in intervals]) <= 0.07
+    assert all(np.isnan(interval.low) == bool(interval.missing_because) for interval in intervals)
+    if kind == "normal" and size >= 10:
+        assert not any(interval.missing_because for interval in intervals)
+
+
+def test_two_sentences_get_no_interval_and_the_reason(run_here):
+    run = run_here(datasets={"a": noise(2, [9]), "b": noise(2, [9], root_bias=-3.0)})
+    (pair,) = localopt.compare(run).itertuples()
+    assert np.isnan(pair.log2_ratio_low) and "fewer than 10 sentences" in pair.no_interval
+    printed = cli("compare", run.folder).stdout
+    assert "too few sentences" in printed and "times" not in printed
+
+
+def test_the_interval_of_a_share_stays_within_0_and_1(run_here):
+    run = run_here(datasets={"n": noise(2, [3])}, search={"restarts": 3}, sweep={"grid": {"seed": [0, 1]}})
+    shares = run.groups[run.groups.metric.isin(["uas", "climb_success_rate", "root_is_best_head"])]
+    assert shares.low.min() == 0 and shares.high.max() == 1
+
+
+def test_random_runs_of_other_sizes_pair_the_same_matrices(run_here):
+    first = run_here("a", datasets={"n": noise(100, [8, 12])})
+    second = run_here("b", datasets={"n": noise(105, [8, 12])})
+    reordered = run_here("c", datasets={"n": noise(100, [12, 5])})
+    assert localopt.compare(first, second)[["sentences", "equal"]].values.tolist() == [[200, 200]]
+    assert localopt.compare(first, reordered)[["sentences", "equal"]].values.tolist() == [[100, 100]]
+
+
+def test_a_formula_stays_text_in_a_column_of_any_type():
+    assert as_csv(pd.DataFrame({"text": pd.Series(["=1+1", None], dtype=object), "n": [-1, 2]})).startswith(
+        "text,n\n'=1+1,-1\n"
+    )
