@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint kernels
+.PHONY: demo test test-quick lint kernels
 
 demo: .venv/installed
 	$(BIN)/localopt run
@@ -9,10 +9,13 @@ demo: .venv/installed
 test: kernels
 	$(BIN)/pytest -n 2 --dist worksteal
 
+test-quick: kernels
+	$(BIN)/pytest -n 2 --dist worksteal -m "not processes and not queues and not real_data"
+
 kernels: .venv/installed-test
 	$(BIN)/python -m compileall -q localopt
 	rm -rf .venv/kernels-run
-	$(BIN)/localopt run tests/kernels.toml --out .venv/kernels-run
+	$(BIN)/localopt run tests/kernels.toml --out .venv/kernels-run --no-report
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from localopt.trees.figure1 import break_ties
+from localopt.trees.first_order.figure1 import break_ties
 
 
 def count_by_compiled_figure1(scores: np.ndarray) -> int:

@@ -7,12 +7,12 @@ from experiments.common import in_new_process, matrices, peak_megabytes, referen
 from experiments.compiled_figure1 import count_by_compiled_figure1
 from localopt.datasets.sentence import Sentence
 from localopt.measures.search import Search
-from localopt.trees.counting.branches import top_level_branches
-from localopt.trees.counting.count import Budget, count_branch
-from localopt.trees.counting.stepping import count_in_steps
-from localopt.trees.counting.tally import DEFAULT_MAX_STATES
+from localopt.trees.counts import DEFAULT_MAX_STATES
+from localopt.trees.first_order.counting.branches import top_level_branches
+from localopt.trees.first_order.counting.count import Budget, count_branch
+from localopt.trees.first_order.counting.stepping import count_in_steps
+from localopt.trees.first_order.ranking import rank
 from localopt.trees.matrix import as_matrix
-from localopt.trees.ranking import rank
 
 
 def against_figure1(label: str, sentences: list[np.ndarray]) -> None:

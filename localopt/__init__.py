@@ -10,40 +10,43 @@ import typing as _typing
 from localopt.version import __version__
 
 if _typing.TYPE_CHECKING:
-    from localopt.analysis.comparison import compare
+    from localopt.api.batch import count_batch
+    from localopt.api.comparing import compare
+    from localopt.api.landscape import landscape
+    from localopt.api.runs import Run, load_run, run
+    from localopt.api.sentence import (
+        best_optima,
+        best_tree,
+        bound,
+        count_optima,
+        enumerate_optima,
+        hill_climb,
+        is_local_optimum,
+        reachability_path,
+        sample_optima,
+        tight_scores,
+    )
     from localopt.errors import InputError, RunError
-    from localopt.report.landscape import landscape
-    from localopt.runner.count_batch import count_batch
-    from localopt.runner.experiment import run
-    from localopt.runner.reopened import Run, load_run
-    from localopt.trees.best import best_tree
-    from localopt.trees.counting.count import count_optima
-    from localopt.trees.heads import reachability_path
-    from localopt.trees.optima.enumeration import enumerate_optima
-    from localopt.trees.optima.ranked import best_optima
-    from localopt.trees.optima.sampling import sample_optima
-    from localopt.trees.search.climb import hill_climb, is_local_optimum
-    from localopt.trees.theorem import bound, tight_scores
 
 _MODULES = {
     "InputError": "errors",
-    "Run": "runner.reopened",
+    "Run": "api.runs",
     "RunError": "errors",
-    "best_optima": "trees.optima.ranked",
-    "best_tree": "trees.best",
-    "bound": "trees.theorem",
-    "compare": "analysis.comparison",
-    "count_batch": "runner.count_batch",
-    "count_optima": "trees.counting.count",
-    "enumerate_optima": "trees.optima.enumeration",
-    "hill_climb": "trees.search.climb",
-    "is_local_optimum": "trees.search.climb",
-    "landscape": "report.landscape",
-    "load_run": "runner.reopened",
-    "reachability_path": "trees.heads",
-    "run": "runner.experiment",
-    "sample_optima": "trees.optima.sampling",
-    "tight_scores": "trees.theorem",
+    "best_optima": "api.sentence",
+    "best_tree": "api.sentence",
+    "bound": "api.sentence",
+    "compare": "api.comparing",
+    "count_batch": "api.batch",
+    "count_optima": "api.sentence",
+    "enumerate_optima": "api.sentence",
+    "hill_climb": "api.sentence",
+    "is_local_optimum": "api.sentence",
+    "landscape": "api.landscape",
+    "load_run": "api.runs",
+    "reachability_path": "api.sentence",
+    "run": "api.runs",
+    "sample_optima": "api.sentence",
+    "tight_scores": "api.sentence",
 }
 
 __all__ = [

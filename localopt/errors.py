@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A bad config, file, matrix, tree or run folder. The message names the place and the cause."""
 
 
+class UnseenInput(InputError):
+    """This process cannot read an input as it was digested. On a worker, that only calls for its bytes."""
+
+
 class RunError(RuntimeError):
     """A run could not go on: the cluster or the disk gave out. Finished work is kept."""
 

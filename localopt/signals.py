@@ -8,7 +8,6 @@ for a moment.
 import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
 import contextlib
 import functools
-import itertools
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -50,11 +49,16 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
 
 
 def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
-    """The same for each step of a generator.
+    """The same for each step of a generator that never yields None.
 
     Discarding it must run no Python, such as the end of a `with`, since an interrupt raised there is ignored.
     """
-    yield from itertools.starmap(interruptible(items.__next__), itertools.repeat(()))
+    step: Callable[[Iterator[Result], None], Result | None] = interruptible(next)
+    while True:
+        item = step(items, None)
+        if item is None:
+            return
+        yield item
 
 
 @contextlib.contextmanager

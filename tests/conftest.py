@@ -6,10 +6,20 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from localopt.cluster.tuning import QUIET_SETTINGS
+from localopt.executors.dask.tuning import QUIET_SETTINGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+MARK_OF_FIXTURE = {"client": "processes", "slurm": "queues", "data": "real_data"}
+
+
+def pytest_itemcollected(item):
+    """A test that uses one of these fixtures belongs to the slow tier without saying so."""
+    for fixture, mark in MARK_OF_FIXTURE.items():
+        if fixture in item.fixturenames:
+            item.add_marker(mark)
 
 
 @pytest.fixture(scope="session")
@@ -43,27 +53,27 @@ def client():
 
 
 @pytest.fixture
-def run_here(client, tmp_path):
-    """Run a config, given as keywords, on the shared cluster."""
+def run_here(tmp_path):
+    """Run a config, given as keywords. It runs in this process and makes no report, unless told otherwise."""
     import localopt
 
-    def run(out="out", **config):
-        return localopt.run({"paths_from": tmp_path, **config}, tmp_path / out, client)
+    def run(out="out", client=None, with_report=False, **config):
+        return localopt.run({"paths_from": tmp_path, **config}, tmp_path / out, client, report=with_report)
 
     return run
 
 
 @pytest.fixture
-def no_cluster(monkeypatch):
-    """Call it, and any use of a cluster fails the test."""
-    from localopt.runner import client_side
-
-    return lambda: monkeypatch.setattr(client_side, "connect", lambda *_: pytest.fail("a cluster was used"))
-
-
-@pytest.fixture
 def unrendered(monkeypatch):
     """For tests that open no figure. Figures are still built, but not rendered, which is slow."""
-    from localopt.report import style
+    from localopt.report.figures import style
 
     monkeypatch.setattr(style, "_render", lambda figure: {"png": b"", "pdf": b""})
+
+
+@pytest.fixture(params=["in process", pytest.param("on Dask", marks=pytest.mark.processes)])
+def executor_flags(request):
+    """The flags of `localopt run` that choose each executor in turn."""
+    if request.param == "in process":
+        return []
+    return ["--scheduler", request.getfixturevalue("client").scheduler.address]

@@ -7,10 +7,11 @@ import sys
 import ml_dtypes
 import numpy as np
 import pandas as pd
+import pytest
 from safetensors.numpy import save_file
 
 import localopt
-from localopt.trees import verify
+from localopt.trees.first_order import verify
 from tests.helpers import COMMAND, cli, write_config, write_scores
 
 
@@ -23,22 +24,25 @@ def modules_after(code):
     )
 
 
+@pytest.mark.processes
 def test_help_and_counting_one_matrix_load_little():
     assert not {"numpy", "dask"} & modules_after("import localopt.cli")
     counting = modules_after("import localopt; localopt.count_optima(localopt.tight_scores(3))")
     assert "numba" in counting and not {"dask", "distributed", "pandas"} & counting
-    assert "ml_dtypes" not in modules_after("import localopt.runner.experiment")
+    assert "ml_dtypes" not in modules_after("import localopt.runner.folder_run")
 
 
+@pytest.mark.processes
 def test_bfloat16_reaches_workers_that_have_not_loaded_it(tmp_path):
     scores = localopt.tight_scores(5).astype(ml_dtypes.bfloat16)
     save_file({"a": scores}, tmp_path / "x.safetensors")
     dataset = {"kind": "scores", "path": "x.safetensors", "layout": "head-dependent"}
     write_config(tmp_path / "x.toml", datasets={"x": dataset}, cluster={"workers": 1})
-    subprocess.run([*COMMAND, "run", "x.toml"], cwd=tmp_path, check=True)
+    subprocess.run([*COMMAND, "run", "x.toml", "--no-report"], cwd=tmp_path, check=True)
     assert localopt.load_run(tmp_path / "results/x").sentences.optima.tolist() == [16]
 
 
+@pytest.mark.processes
 def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     for expected in ("309/309", "already done"):
@@ -48,6 +52,7 @@ def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
     shares = sentences.groupby("dataset").fraction_of_bound.mean()
     assert shares["tight"] == 1 and shares["random"] < 0.2
     assert (tmp_path / "results/demo/report.html").exists()
+    assert localopt.load_run(tmp_path / "results/demo").tasks.worker.str.startswith("tcp://").all()
 
 
 def test_count_in_each_format(tmp_path):
@@ -90,6 +95,25 @@ def test_status_and_report_refuse_other_folders(tmp_path):
 def test_verify_passes_and_would_fail(monkeypatch):
     result = cli("verify")
     assert result.exit_code == 0 and [line[:2] for line in result.stdout.splitlines()] == ["ok"] * 8
-    monkeypatch.setattr(verify, "verify", lambda: [verify.Verdict("Lemma 1", "a claim", 3, "this graph")])
+    monkeypatch.setattr(verify, "verify", lambda: [verify.Check("Lemma 1", "a claim", 3, "this graph")])
     result = cli("verify")
     assert result.exit_code == 1 and "Counterexample: this graph" in result.stdout
+
+
+@pytest.mark.processes
+def test_a_small_run_with_no_report_loads_no_dask_and_no_matplotlib(tmp_path):
+    config = {"datasets": {"t": {"kind": "tight", "lengths": [3]}}}
+    loaded = modules_after(
+        f"import localopt; localopt.run({config}, {str(tmp_path / 'out')!r}, report=False)"
+    )
+    assert not {"dask", "distributed", "matplotlib", "scipy.stats", "scipy.special"} & loaded
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_the_report_can_be_made_later(tmp_path):
+    write_scores(tmp_path / "x.npz")
+    config = write_config(tmp_path / "c.toml", datasets={"p": {"kind": "scores", "path": "x.npz"}})
+    assert cli("run", config, "--out", tmp_path / "out", "--no-report").exit_code == 0
+    assert not {"report.html", "exports", "hardest.json"} & {path.name for path in tmp_path.glob("out/*")}
+    assert cli("report", tmp_path / "out").exit_code == 0
+    assert (tmp_path / "out/report.html").read_text().count("<svg") == 4

@@ -58,7 +58,7 @@ class Tensor(np.ndarray):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_a_page(page, clone, monkeypatch, client):
+def test_a_page(page, clone, monkeypatch):
     for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
@@ -67,7 +67,7 @@ def test_a_page(page, clone, monkeypatch, client):
     for name, *arguments in commands(page):
         assert main.commands[name].make_context(name, arguments)
     if page not in (STUDY, PARSERS):
-        monkeypatch.setattr(localopt, "run", lambda config, run=localopt.run: run(config, client=client))
+        monkeypatch.setattr(localopt, "run", lambda config, run=localopt.run: run(config, report=False))
         exec("\n".join(blocks(page, "python")), {"__name__": __name__})
         assert all(duckdb.sql(query).fetchall() for query in blocks(page, "sql"))
 
@@ -111,11 +111,11 @@ def test_every_command_key_and_column_is_described():
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)
-def test_a_shipped_config_runs_or_says_what_it_needs(config, tmp_path, monkeypatch, client):
+def test_a_shipped_config_runs_or_says_what_it_needs(config, tmp_path, monkeypatch):
     if config.read_text(encoding="utf-8").startswith("# Needs"):
         monkeypatch.setenv("PATH", str(tmp_path))
         result = cli("run", config, "--out", tmp_path / "out")
         assert result.exit_code == 2 and re.search("no such file|no `sbatch`", result.stderr)
     else:
-        summary = localopt.run(config, tmp_path / "out", client).summary
+        summary = localopt.run(config, tmp_path / "out", report=False).summary
         assert summary.failed.sum() == summary.bound_violations.sum() == 0

@@ -64,6 +64,7 @@ def test_an_unreadable_folder(tmp_path, monkeypatch, command):
     assert_refused(cli(*command, folder, *(["s0"] if command == ["show"] else [])), "Permission denied")
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("form", ["table", "json"])
 def test_output_to_a_full_device(tmp_path, form):
     np.savez(tmp_path / "x.npz", a=localopt.tight_scores(3))
@@ -97,7 +98,7 @@ def test_a_words_escape_characters_do_not_reach_the_terminal(tmp_path):
 
 
 def test_no_table_is_read_on_arrows_own_threads(run_here, monkeypatch):
-    """Such a thread can abort the process as it exits: see `localopt.parquet_files`."""
+    """Such a thread can abort the process as it exits: see `localopt.files.parquet`."""
     folder = run_here(datasets={"n": noise()}).folder
     monkeypatch.setattr("pyarrow.parquet.read_table", lambda *_, **__: pytest.fail("a scan was started"))
     assert cli("show", folder, "1").exit_code == 0

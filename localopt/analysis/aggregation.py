@@ -2,163 +2,182 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.analysis.groups import groups_table
 from localopt.analysis.schemas import SENTENCE, TASK, as_table, own_columns, trial_columns
+from localopt.analysis.summary import SummaryBuilder
+from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
-from localopt.measures.base import REAL, Columns, Measure
+from localopt.measures.base import Columns, Measure
 from localopt.measures.registry import MEASURES, READING
-from localopt.store.ledger import ABSENT, RECEIPT, Ledger, measures_of
 from localopt.store.manifest import Manifest, TrialRecord
-from localopt.store.memory import release_memory
-from localopt.store.models import model_path, receipt_of
+from localopt.store.results import ABSENT, ResultStore, measures_of
+from localopt.trees.problems import PROBLEMS
 
 SLAB_SENTENCES = 25_000
-_MANY_SLABS = 10
+_MOST_TRIALS_IN_A_SLAB = 500
 
 Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 """Opens the file of a table, given its name."""
-Slab = dict[str, np.ndarray]
-"""For some sentences: their `trial`, `position` and `failure`, and under each measure's name their row."""
 
 
-def assemble(
-    positions: np.ndarray, rows: Mapping[Measure, pa.Table], extra_tables: bool = True
-) -> tuple[dict[str, Any], dict[str, Columns]]:
-    """The sentence table's columns, from each measure's stored row for each sentence.
+class _Slab(NamedTuple):
+    """Some sentences of trials with one kind of problem. Each array has a value for each sentence."""
 
-    Also each extra table's columns, among which `sentence` gives the place of a row's sentence.
-    """
-    read = rows[READING]
-    sentences = {"position": positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
-    n_words, extras = read["n_words"].to_numpy().astype(float), dict[str, Columns]()
-    for measure, own in rows.items():
-        sentences = {**measure.finish(own, n_words), **sentences}
-        if measure.table and extra_tables:
-            lists = own[measure.table.name].combine_chunks()
-            parents = pc.list_parent_indices(lists).to_numpy()
-            names = {name: sentences[name].take(parents) for name in SENTENCE}
-            extras[measure.table.name] = {
-                **measure.finish_table(pa.Table.from_struct_array(lists.flatten())),
-                **names,
-                "sentence": parents,
-            }
-    return sentences, extras
+    problem: str
+    trials: np.ndarray
+    positions: np.ndarray
+    failures: np.ndarray
+    """The sentence's row among the stored failures, or ABSENT."""
+    rows: dict[str, np.ndarray]
+    """By measure, the sentence's stored row, or ABSENT."""
 
 
-def aligned(measure: Measure, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
-    """A row for each sentence, given those of the sentences that have one."""
-    if is_present.all():
-        return rows
-    padded = pa.concat_tables([rows, pa.Table.from_pylist([dict(measure.blank)], rows.schema)])
-    return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
+class _Shape:
+    """The measures and columns that some trials' tables have."""
+
+    def __init__(self, trials: Sequence[TrialRecord]) -> None:
+        self.measures = [
+            measure for measure in MEASURES if any(measure.name in trial.keys for trial in trials)
+        ]
+        has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
+        self.types = own_columns(self.measures, has_text, has_gold)
+        self.first_columns = trial_columns(trials)
+
+    def table(self, name: str, trials: np.ndarray, columns: Columns) -> pa.Table:
+        """`trials` has the number of each row's trial."""
+        return as_table(self.first_columns, trials, columns, self.types[name])
+
+    def empty(self, name: str) -> pa.Table:
+        return self.table(name, np.empty(0, int), {})
 
 
-def write_tables(ledger: Ledger, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
-    """Returns the tables' names. If `partial`, sentences that are not finished are left out."""
-    trials, first_columns = manifest.trials, trial_columns(manifest.trials)
-    measures = [measure for measure in MEASURES if any(measure.name in trial.keys for trial in trials)]
-    types = own_columns(measures, any(t.has_text for t in trials), any(t.has_gold for t in trials))
-    summary, tasks = _Summary(trials), _Tasks(ledger, trials)
+def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
+    """Write every table of a run, and return their names. If `partial`, unfinished sentences are left out."""
+    trials, shape = manifest.trials, _Shape(manifest.trials)
+    summary, tasks = SummaryBuilder(trials), TaskTableBuilder(store, trials)
     with contextlib.ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
 
         def write(name: str, table: pa.Table) -> None:
             if name not in writers:
-                repeated = [*first_columns.column_names, "status", "sampling", "form", "upos"]
-                options = {
-                    "use_dictionary": repeated,
-                    "write_statistics": ["trial", "position"],
-                    "write_page_checksum": True,
-                }
-                writers[name] = stack.enter_context(
-                    pq.ParquetWriter(stack.enter_context(sink(name)), table.schema, **options)
+                writer = pq.ParquetWriter(
+                    stack.enter_context(sink(name)),
+                    table.schema,
+                    use_dictionary=[*shape.first_columns.column_names, "status", "sampling", "form", "upos"],
+                    write_statistics=["trial", "position"],
+                    write_page_checksum=True,
                 )
+                writers[name] = stack.enter_context(writer)
             writers[name].write_table(table)
 
-        for name, own in types.items():
-            write(name, as_table(first_columns, np.empty(0, int), {}, own))
-        for slab in _slabs(ledger, trials, measures, partial):
-            sentences, extras = assemble(slab["position"], _fetch(ledger, slab, measures, tasks))
-            write("sentences", as_table(first_columns, slab["trial"], sentences, types["sentences"]))
-            for name, columns in extras.items():
-                write(name, as_table(first_columns, slab["trial"][columns["sentence"]], columns, types[name]))
-            summary.add(slab["trial"], sentences)
-        summarised = as_table(first_columns, np.arange(len(trials)), summary.columns(), types["summary"])
-        write("summary", summarised)
-        write("groups", groups_table(manifest, summarised))
-        receipts = tasks.frame()
-        write(
-            "tasks",
-            as_table(
-                first_columns.select(["dataset", "trial"]),
-                receipts.trial.to_numpy(),
-                dict(receipts.items()),
-                TASK,
-            ),
-        )
+        for name in shape.types:
+            write(name, shape.empty(name))
+        for slab in _slabs(store, trials, shape.measures, partial):
+            rows = _fetch(store, slab, shape.measures, tasks)
+            sentences = _sentence_columns(slab, rows)
+            write("sentences", shape.table("sentences", slab.trials, sentences))
+            for name, parents, columns in _extra_tables(rows, sentences):
+                write(name, shape.table(name, slab.trials[parents], columns))
+            summary.add(slab.trials, sentences)
+        summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
+        write("summary", summary_table)
+        write("groups", groups_table(manifest, summary_table))
+        records = tasks.frame()
+        names = shape.first_columns.select(["dataset", "trial"])
+        write("tasks", as_table(names, records.trial.to_numpy(), dict(records.items()), TASK))
     return list(writers)
 
 
+def sentence_table(store: ResultStore, trial: TrialRecord) -> pa.Table:
+    """Only the sentence table of one finished trial."""
+    shape = _Shape([trial])
+    tables = [
+        shape.table(
+            "sentences", slab.trials, _sentence_columns(slab, _fetch(store, slab, shape.measures, None))
+        )
+        for slab in _slabs(store, [trial], shape.measures, partial=False)
+    ]
+    return pa.concat_tables(tables) if tables else shape.empty("sentences")
+
+
 def _slabs(
-    ledger: Ledger, trials: Sequence[TrialRecord], measures: Sequence[Measure], partial: bool
-) -> Iterator[Slab]:
-    waiting: list[Slab] = []
+    store: ResultStore, trials: Sequence[TrialRecord], measures: Sequence[Measure], partial: bool
+) -> Iterator[_Slab]:
+    waiting: list[_Slab] = []
+    n_waiting = 0
     for number, trial in enumerate(trials):
-        if trial.is_refused:
-            continue
-        selected, done, failed = ledger.progress(trial)
-        # A table that lacked sentences would give wrong numbers that look right.
-        if not partial and (selected != (done | failed)).any():
-            raise RunError(
-                f"{ledger.folder}: stored rows of {trial.name} were damaged or removed during the run"
-            )
-        chosen, own = np.flatnonzero(done | failed), measures_of(trial)
-        stored = {measure: ledger.stored(trial, measure) for measure in own}
-        failures = {measure: ledger.failed(trial, measure) for measure in own if len(ledger.failures)}
-        for start in range(0, len(chosen), SLAB_SENTENCES):
-            positions = chosen[start : start + SLAB_SENTENCES]
-            absent = np.full(len(positions), ABSENT)
-            slab = {"trial": np.full(len(positions), number), "position": positions, "failure": absent}
-            for measure in measures:
-                rows = stored[measure][positions] if measure in own else absent
-                slab[measure.name] = rows if measure is READING else np.where(failed[positions], ABSENT, rows)
-                if measure in failures:
-                    failure = np.where(rows == ABSENT, failures[measure][positions], ABSENT)
-                    slab["failure"] = np.maximum(slab["failure"], failure)
-            waiting.append(slab)
-            if len(waiting) * len(waiting[-1]["trial"]) >= SLAB_SENTENCES or len(waiting) >= 500:
+        for slab in _slabs_of_trial(store, number, trial, measures, partial):
+            is_full = n_waiting + len(slab.trials) > SLAB_SENTENCES or len(waiting) >= _MOST_TRIALS_IN_A_SLAB
+            if waiting and (is_full or slab.problem != waiting[0].problem):
                 yield _joined(waiting)
-                waiting = []
+                waiting, n_waiting = [], 0
+            waiting.append(slab)
+            n_waiting += len(slab.trials)
     if waiting:
         yield _joined(waiting)
 
 
-def _joined(slabs: list[Slab]) -> Slab:
-    return {name: np.concatenate([slab[name] for slab in slabs]) for name in slabs[0]}
+def _slabs_of_trial(
+    store: ResultStore, number: int, trial: TrialRecord, measures: Sequence[Measure], partial: bool
+) -> Iterator[_Slab]:
+    if trial.is_refused:
+        return
+    selected, done, failed = store.state(trial)
+    # A table that lacked sentences would give wrong numbers that look right.
+    if not partial and (selected != (done | failed)).any():
+        raise RunError(f"{store.folder}: stored rows of {trial.name} were damaged or removed during the run")
+    stored = {measure: store.stored(trial, measure) for measure in measures_of(trial)}
+    failure_rows = np.full(trial.listed, ABSENT)
+    for measure, own in stored.items():
+        if len(store.failures):
+            failure_rows = np.maximum(
+                failure_rows, np.where(own == ABSENT, store.failed(trial, measure), ABSENT)
+            )
+        if measure is not READING:
+            own[failed] = ABSENT  # A sentence that failed in one measure shows none.
+    chosen = np.flatnonzero(done | failed)
+    for start in range(0, len(chosen), SLAB_SENTENCES):
+        positions = chosen[start : start + SLAB_SENTENCES]
+        absent = np.full(len(positions), ABSENT)
+        rows = {
+            measure.name: stored[measure][positions] if measure in stored else absent for measure in measures
+        }
+        yield _Slab(trial.problem, np.full(len(positions), number), positions, failure_rows[positions], rows)
+
+
+def _joined(slabs: list[_Slab]) -> _Slab:
+    return _Slab(
+        slabs[0].problem,
+        np.concatenate([slab.trials for slab in slabs]),
+        np.concatenate([slab.positions for slab in slabs]),
+        np.concatenate([slab.failures for slab in slabs]),
+        {name: np.concatenate([slab.rows[name] for slab in slabs]) for name in slabs[0].rows},
+    )
 
 
 def _fetch(
-    ledger: Ledger, slab: Slab, measures: Sequence[Measure], tasks: "_Tasks"
+    store: ResultStore, slab: _Slab, measures: Sequence[Measure], tasks: TaskTableBuilder | None
 ) -> dict[Measure, pa.Table]:
+    """By measure, a stored row for each sentence of the slab. A failure's id and reason join the reading."""
     rows = {}
     for measure in measures:
-        is_present = slab[measure.name] != ABSENT
-        own = ledger.rows[measure.name].fetch(
-            slab[measure.name][is_present], [*measure.stored.keys() - {"findings"}, "task"]
-        )
-        tasks.add(slab["trial"][is_present], own["task"])
-        rows[measure] = aligned(measure, own.drop_columns(["task"]), is_present)
-    if (has_failed := slab["failure"] != ABSENT).any():
-        failures = aligned(
-            READING, ledger.failures.fetch(slab["failure"][has_failed], ["sentence_id", "error"]), has_failed
+        is_present = slab.rows[measure.name] != ABSENT
+        columns = [name for name in measure.stored if name != "findings"]
+        own = store.rows[measure.name].fetch(slab.rows[measure.name][is_present], [*columns, "task"])
+        if tasks:
+            tasks.add(slab.trials[is_present], own["task"])
+        rows[measure] = _aligned(measure, own.select(columns), is_present)
+    has_failed = slab.failures != ABSENT
+    if has_failed.any():
+        failures = _aligned(
+            READING, store.failures.fetch(slab.failures[has_failed], ["sentence_id", "error"]), has_failed
         )
         for name in failures.column_names:
             read = rows[READING]
@@ -168,87 +187,31 @@ def _fetch(
     return rows
 
 
-class _Summary:
-    """Holds the numbers of one trial at a time."""
-
-    def __init__(self, trials: Sequence[TrialRecord]) -> None:
-        self._trials = trials
-        self._rows: dict[int, dict[str, Any]] = {}
-        self._number, self._held = 0, list[dict[str, np.ndarray]]()
-
-    def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        names = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}.intersection(
-            sentences
-        )
-        numbers = {
-            n: sentences[n] if isinstance(sentences[n], np.ndarray) else sentences[n].cast(REAL).to_numpy()
-            for n in names
-        }
-        starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
-        for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
-            if trials[start] != self._number:
-                self._close()
-            self._number = int(trials[start])
-            self._held.append({name: column[start:end] for name, column in numbers.items()})
-
-    def _close(self) -> None:
-        """Failed sentences count under `sentences` and `failed`, and nowhere else."""
-        measures = measures_of(self._trials[self._number])
-        is_counted = ~np.isnan(np.concatenate([[], *(part["optima"] for part in self._held)]))
-        names = {"n_words", *(name for measure in measures for name in measure.summarised)}
-        counted, chosen = {}, slice(None) if is_counted.all() else is_counted
-        for name in names:
-            counted[name] = np.concatenate([[], *(part.pop(name) for part in self._held)])[chosen]
-            if len(self._held) > _MANY_SLABS:
-                release_memory()
-        row = {"sentences": len(is_counted), "failed": int((~is_counted).sum())}
-        for measure in measures:
-            row |= measure.summarise(counted)
-        self._rows[self._number], self._held = row, []
-
-    def columns(self) -> Columns:
-        self._close()
-        for number in set(range(len(self._trials))) - self._rows.keys():
-            self._number = number
-            self._close()
-        rows = [self._rows[number] for number in range(len(self._trials))]
-        return {name: [row.get(name) for row in rows] for name in {name for row in rows for name in row}}
+def _aligned(measure: Measure, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
+    """A row for each sentence, given those of the sentences that have one."""
+    if is_present.all():
+        return rows
+    padded = pa.concat_tables([rows, pa.Table.from_pylist([dict(measure.blank)], rows.schema)])
+    return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
 
-class _Tasks:
-    """The tasks that gave the trials' rows, each under the first trial that it served."""
+def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str, Any]:
+    read = rows[READING]
+    n_words = read["n_words"].to_numpy().astype(float)
+    columns = {"position": slab.positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
+    for measure, own in rows.items():
+        columns = {**measure.finish(own, n_words, PROBLEMS[slab.problem]), **columns}
+    return columns
 
-    def __init__(self, ledger: Ledger, trials: Sequence[TrialRecord]) -> None:
-        self._ledger, self._trials = ledger, trials
-        self._first: dict[str, int] = {}
 
-    def add(self, trials: np.ndarray, tasks: pa.ChunkedArray) -> None:
-        if not len(trials):
-            return
-        encoded = tasks.unify_dictionaries().combine_chunks()
-        codes, places = np.unique(encoded.indices.fill_null(-1).to_numpy(), return_index=True)
-        names = encoded.dictionary.take(codes[codes >= 0]).to_pylist()
-        for name, trial in zip(names, trials[places[codes >= 0]].tolist(), strict=True):
-            self._first[name] = min(self._first.get(name, trial), trial)
-
-    def frame(self) -> pd.DataFrame:
-        ledger, trainings = self._ledger, {}
-        pieces = [
-            (n, row) for n, trial in enumerate(self._trials) for row in ledger.stored_pieces(trial).values()
-        ]
-        numbers, rows = np.array(pieces, np.int64).reshape(-1, 2).T
-        self.add(numbers, ledger.pieces.fetch(rows, ["task"])["task"])
-        for number, trial in enumerate(self._trials):
-            if (
-                trial.model
-                and trial.model not in trainings
-                and (receipt := receipt_of(model_path(ledger.folder, trial.model)))
-            ):
-                trainings[trial.model], self._first[receipt["task"]] = receipt, number
-        stored = ledger.receipts.fetch(np.arange(len(ledger.receipts)), [*RECEIPT, "task"]).to_pylist()
-        tasks = pd.DataFrame([*trainings.values(), *stored], columns=[*RECEIPT, "task"]).drop_duplicates(
-            "task"
-        )
-        tasks = tasks.assign(trial=tasks.task.map(self._first)).dropna(subset="trial").astype({"trial": int})
-        started = pd.to_datetime((tasks.started * 1e6).astype("int64"), unit="us", utc=True)
-        return tasks.assign(started=started).sort_values(["trial", "started", "task"])
+def _extra_tables(
+    rows: Mapping[Measure, pa.Table], sentences: Columns
+) -> Iterator[tuple[str, np.ndarray, Columns]]:
+    """Each table that has several rows per sentence: its name, the sentence of each row, and its columns."""
+    for measure, own in rows.items():
+        if measure.table:
+            lists = own[measure.table.name].combine_chunks()
+            parents = pc.list_parent_indices(lists).to_numpy()
+            columns = measure.finish_table(pa.Table.from_struct_array(lists.flatten()))
+            names = {name: sentences[name].take(parents) for name in SENTENCE}
+            yield measure.table.name, parents, {**columns, **names}

@@ -1,6 +1,5 @@
 """Paired comparisons of trials, on the sentences that they share."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +19,6 @@ from localopt.analysis.pairing import (
 )
 from localopt.errors import InputError
 from localopt.store.tables import Tables
-from localopt.trees.matrix import whole_number
 
 _EXAMPLES = 10
 _READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
@@ -36,28 +34,9 @@ class Comparison(NamedTuple):
     """The sentences that differ most, for each pair."""
 
 
-def compare(a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed: int = 0) -> pd.DataFrame:
-    """Compare two runs, or the trials of one, on the sentences that they share.
-
-    Args:
-        a, b: Runs, or their folders. Trials of two runs pair by their dataset, swept values and labels.
-            With no `b`, the trials of `a` pair where they differ in one thing.
-        trials: The names of two trials, the first of `a` and the second of `b`, to compare just these.
-        seed: For the bootstrap.
-
-    Returns:
-        A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
-        `equal` or `more` optima, or overlapping intervals leave it `undecided`; and `log2_ratio`, the mean of
-        log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
-        Each of the last three has a 95% interval, in columns that end in `_low` and `_high`. Where the
-        data cannot carry one, they are NaN, and `no_interval` says why.
-
-    Raises:
-        InputError: If no trials pair. The message says why.
-    """
-    first, second = _tables_of(a), None if b is None else _tables_of(b)
-    paired = paired_sentences(first, second, trials)
-    seed = whole_number("seed", seed, least=0)
+def compare_pairs(a: Tables, b: Tables | None, trials: Sequence[str] | None, seed: int) -> pd.DataFrame:
+    """A row for each pair of trials."""
+    paired = paired_sentences(a, b, trials)
     return pd.DataFrame([_names(pair) | _statistics(both, seed) for pair, both in paired.items()])
 
 
@@ -83,14 +62,6 @@ def compare_in_full(a: Tables, b: Tables | None, trials: Sequence[str] | None, s
         own = most[["sentence_id", "n_words", *shown]].assign(log2_ratio=_log2_ratios(most), **text)
         examples.append(pd.concat([pd.DataFrame(_names(pair), index=own.index), own], axis=1))
     return Comparison(pd.DataFrame(pairs), pd.DataFrame(by_length), pd.concat(examples, ignore_index=True))
-
-
-def _tables_of(run: Any) -> Tables:
-    if isinstance(run, str | os.PathLike):
-        return Tables.open(run)
-    if not isinstance(tables := getattr(run, "_tables", None), Tables):
-        raise InputError(f"compare takes runs or their folders, not {type(run).__name__}")
-    return tables
 
 
 def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) -> dict[Pair, pd.DataFrame]:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import special
 
 from localopt.analysis.schemas import GROUP, as_table, trial_columns
 from localopt.config.settings import PATH_KEYS
-from localopt.measures.count import PERCENTILES
+from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.registry import MEASURES
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.tables import as_frame
@@ -66,7 +65,11 @@ def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
         sd=("value", "std"),
         estimated=("estimated", "any"),
     )
-    margin = special.stdtrit(stats.replicates - 1, 0.975) * stats.sd / np.sqrt(stats.replicates)
+    margin = stats.sd  # It is NaN for a single replicate, which spares most runs the time to load SciPy.
+    if (stats.replicates > 1).any():
+        from scipy import special
+
+        margin = special.stdtrit(stats.replicates - 1, 0.975) * stats.sd / np.sqrt(stats.replicates)
     return stats.assign(low=stats["mean"] - margin, high=stats["mean"] + margin).reset_index()
 
 

@@ -13,6 +13,8 @@ LEAST_DIFFERING = 6
 _RESAMPLES = 2000
 _CELLS_PER_BATCH = 2_000_000
 _LEVEL = 0.95
+_SMALL_SAMPLE_ALLOWANCE = 0.15
+"""Over the number of sentences, this raises the nominal level, which few skewed differences fall short of."""
 _SKEW_ALLOWANCE = 1.2
 """A sample understates its source's skew, so the bootstrap's reach beyond Student's grows by this share."""
 _MANY_SENTENCES = 100
@@ -53,16 +55,17 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         # A resample of one repeated value has no spread of its own.
         return (means - mean) / np.maximum(errors, error / size)
 
+    level = _LEVEL + _SMALL_SAMPLE_ALLOWANCE / size
     pivots = stats.bootstrap(
         (np.arange(size),),
         studentised,
         n_resamples=_RESAMPLES,
         batch=max(_CELLS_PER_BATCH // size, 1),
-        confidence_level=_LEVEL,
+        confidence_level=level,
         method="percentile",
         rng=np.random.default_rng(seed),
     ).confidence_interval
-    student = stats.t.ppf((1 + _LEVEL) / 2, size - 1)
+    student = stats.t.ppf((1 + level) / 2, size - 1)
     stretch = 1 + _SKEW_ALLOWANCE * _MANY_SENTENCES / (_MANY_SENTENCES + size)
     below, above = (student + stretch * max(reach - student, 0) for reach in (pivots.high, -pivots.low))
     return Interval(mean, mean - below * error, mean + above * error)

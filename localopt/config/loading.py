@@ -13,8 +13,8 @@ import tomli_w
 from localopt.config.schema import Config, Schema
 from localopt.config.settings import PATH_KEYS
 from localopt.errors import InputError
-from localopt.files import fingerprint, locate
-from localopt.text import read_lines
+from localopt.files.inputs import fingerprint, locate
+from localopt.files.text import read_lines
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -43,7 +43,8 @@ def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[
             _check_sweepable(table, key, schema)
             set_key(table, key, values[0], replace=False)
         table.setdefault("name", name)
-        if isinstance(start := table.get("paths_from", "."), str):
+        start = table.get("paths_from", ".")
+        if isinstance(start, str):
             table["paths_from"] = str(locate(folder, start).resolve())
         return schema.validate(table)
     except InputError as error:
@@ -58,7 +59,10 @@ def as_toml(config: Config) -> bytes:
 
     table = config.model_dump(exclude_none=True)
     table["datasets"] = {name: filled(own) for name, own in table["datasets"].items()}
-    table |= {name: filled(table.pop(name)) for name in ("sweep", "cluster")}
+    table["sweep"] = filled(table.pop("sweep"))
+    del table["cluster"]
+    if config.names_a_cluster:  # The table's mere presence changes how the run starts.
+        table["cluster"] = {"kind": config.cluster.kind} | config.cluster.model_dump(exclude_defaults=True)
     try:
         return tomli_w.dumps(filled(table)).encode()
     except (TypeError, UnicodeError) as error:

@@ -29,6 +29,25 @@ class SweepSettings(Settings):
     replicates: list[str] = Field(default_factory=lambda: ["seed"])
 
 
+class Timeouts(Settings):
+    """How many seconds a run waits before it acts on a fault of the cluster."""
+
+    silent: float = Field(default=30.0, gt=0)
+    """Until a worker that sends no heartbeat counts as frozen."""
+    paused: float = Field(default=3.0, gt=0)
+    """Until tasks are moved off a worker that Dask has paused."""
+    stall: float = Field(default=20.0, gt=0)
+    """Until the run says what it is waiting for, when nothing finishes."""
+    restart: float = Field(default=10.0, gt=0)
+    """For a queue's job to restart its workers, before it counts as ended."""
+    idle: float = Field(default=10.0, gt=0)
+    """Until a job that is no longer needed is given back."""
+    poll: float = Field(default=20.0, gt=0)
+    """Between two questions to the queue about the jobs that wait."""
+    refusal: float = Field(default=30.0, gt=0)
+    """Until a job that the queue refused is submitted again."""
+
+
 class ClusterSettings(Settings):
     kind: Literal["local", "scheduler", "slurm", "pbs", "sge", "lsf"] = "local"
     workers: Positive | None = Field(default=None, le=MAX_WORKERS)
@@ -36,6 +55,7 @@ class ClusterSettings(Settings):
     address: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     timeout: float | None = Field(default=None, gt=0)
+    timeouts: Timeouts = Timeouts()
 
     @model_validator(mode="after")
     def _check_kind(self) -> "ClusterSettings":
@@ -68,6 +88,11 @@ class Config(Settings):
         if not name.strip(". ") or set(name) & set("/\\\0") or len(name.encode(errors="replace")) > 200:
             raise ValueError("it names the run's folder, so it must be a plain name, with no slash")
         return name
+
+    @property
+    def names_a_cluster(self) -> bool:
+        """Whether the user asked for a cluster, so that the run uses Dask from the start."""
+        return "cluster" in self.model_fields_set
 
     @property
     def folder(self) -> Path:
@@ -120,7 +145,8 @@ class Schema:
             *tables, key = fault["loc"]
             for table in tables:
                 model = type(model.model_fields[table].default)
-            if hint := nearest(key, model.model_fields) or self._home_of(key):
+            hint = nearest(key, model.model_fields) or self._home_of(key)
+            if hint:
                 return f"unknown key{hint}"
             return f"unknown key. The keys here are {', '.join(model.model_fields)}"
         if fault["type"] == "missing":

@@ -23,7 +23,8 @@ class Variant(NamedTuple):
 def expand(config: Config, schema: Schema) -> list[Variant]:
     """Validate every setting of the swept keys."""
     grid, zipped = config.sweep.grid, config.sweep.zip
-    if shared := sorted(grid.keys() & zipped.keys()):
+    shared = sorted(grid.keys() & zipped.keys())
+    if shared:
         raise InputError(f"sweep: {shared[0]!r} is in both grid and zip")
     if len({len(values) for values in zipped.values()}) > 1:
         sizes = ", ".join(f"{key} has {len(values)}" for key, values in zipped.items())
@@ -32,7 +33,8 @@ def expand(config: Config, schema: Schema) -> list[Variant]:
         if len(_distinct(values)) < len(values):
             raise InputError(f"sweep.grid: {key!r} lists a value twice")
     axes = {name: _axes(config.sweep, name) for name in config.datasets}
-    if (n_trials := sum(math.prod(map(len, own)) for own in axes.values())) > MAX_TRIALS:
+    n_trials = sum(math.prod(map(len, own)) for own in axes.values())
+    if n_trials > MAX_TRIALS:
         raise InputError(f"sweep: it makes {n_trials:,} trials, and the limit is {MAX_TRIALS:,}")
     return [
         _variant(config, schema, name, {key: value for point in points for key, value in point.items()})
@@ -57,7 +59,8 @@ def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
         return {k: v for k, v in lists.items() if key_parts(k)[0] != "datasets" or key_parts(k)[1] == dataset}
 
     axes = [[{key: value} for value in values] for key, values in own(sweep.grid).items()]
-    if zipped := own(sweep.zip):
+    zipped = own(sweep.zip)
+    if zipped:
         axes.append(
             _distinct([dict(zip(zipped, point, strict=True)) for point in zip(*zipped.values(), strict=True)])
         )

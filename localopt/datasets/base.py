@@ -1,44 +1,64 @@
 """What every kind of dataset provides.
 
-The client opens a dataset, which takes only its files' digests. If there is work to do, it lists the
-sentences and cuts them into chunks. A worker decodes a chunk, and so needs no access to the files.
+A dataset is opened with the digests of its files. If there is work to do, it lists its sentences, and cuts
+them into chunks. A worker turns a chunk into sentences.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from localopt.config.settings import DatasetSettings
+from localopt.datasets.inputs import FileWork, Inputs
 from localopt.datasets.sentence import Sentence
-from localopt.files import InputFile, fingerprint
+from localopt.files.inputs import InputFile
+from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.problem import Problem
 from localopt.wording import plural
 
 Model = dict[str, np.ndarray]
-Result = TypeVar("Result")
+Decode = Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
 
-_CHUNK_BYTES = 4 * 2**20
-"""Keeps a task well under the size at which Dask warns."""
+CHUNK_BYTES = 4 * 2**20
+"""Keeps a task that carries its bytes well under the size at which Dask warns."""
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Chunk(ABC):
     """Some sentences, not yet decoded."""
 
     positions: np.ndarray
-    records: list[Any]
-    """One for each position, or none at all if the positions say everything."""
-    decode: Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
     weight: int
-    """Roughly the bytes of a decoded sentence."""
+    """Roughly the bytes of one sentence."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
+    @abstractmethod
     def take(self, places: Sequence[int]) -> "Chunk":
+        """A chunk of some of these sentences."""
+
+    @abstractmethod
+    def sentences(self, model: Model | None = None) -> list[Sentence]: ...
+
+    def with_bytes(self) -> "Chunk":
+        """The chunk with all that it needs from files. Raises UnseenInput where they cannot be seen."""
+        return self
+
+
+@dataclass(frozen=True)
+class HeldChunk(Chunk):
+    """A chunk that needs no file."""
+
+    records: list[Any]
+    """One for each position, or none at all if the positions say everything."""
+    decode: Decode
+
+    def take(self, places: Sequence[int]) -> Chunk:
         records = [self.records[place] for place in places] if self.records else []
         return replace(self, positions=self.positions[places], records=records)
 
@@ -55,29 +75,21 @@ class Training(NamedTuple):
     """For a worker to call. It carries the training data."""
     check: Callable[[], object]
     """Raises what `fit` would raise for a fault in that data."""
-
-
-class Inputs:
-    """The folder that paths start from, and what a run's trials have read so far, so that they share it."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._known: dict[Hashable, Any] = {}
-
-    def once(self, key: Hashable, make: Callable[[], Result]) -> Result:
-        if key not in self._known:
-            self._known[key] = make()
-        return self._known[key]
-
-    def file(self, path: Path) -> InputFile:
-        return self.once(path, lambda: fingerprint(path))
+    seconds: float
+    """Roughly how long `fit` takes."""
 
 
 class Dataset(ABC):
-    """Identities are made of contents and settings, never of names or paths. They leave out defaults."""
+    """One input of a run.
+
+    Its identities are made of contents and settings, never of names or paths. They leave out defaults.
+    """
 
     files: Sequence[InputFile] = ()
     has_text = has_gold = False
+    has_checks = False
+    """Whether its sentences have findings, for `conclude`."""
+    problem_class: type[Problem] = FirstOrderProblem
     gold_identity: object = None
     """What the gold trees and words depend on, beyond the matrices."""
 
@@ -89,6 +101,10 @@ class Dataset(ABC):
     @abstractmethod
     def matrix_identity(self, seed: int) -> object:
         """What the matrices depend on."""
+
+    def listing_work(self) -> Sequence[FileWork]:
+        """The work on files that `ids` needs, so that it can be done ahead and side by side."""
+        return ()
 
     @abstractmethod
     def ids(self) -> Sequence[str]:
@@ -113,13 +129,17 @@ class Dataset(ABC):
         """
         return iter(())
 
-    @abstractmethod
     def format_1_identity(self) -> object:
-        """What format 1 called these matrices, or None if it read others from this input."""
+        """What format 1 called these matrices, or None if it did not know them."""
+        return None
 
 
 class Kind(DatasetSettings, ABC):
     """The settings of one kind of dataset."""
+
+    def paths(self, inputs: Inputs) -> list[Path]:
+        """The files that `open` needs the digests of."""
+        return []
 
     @abstractmethod
     def open(self, inputs: Inputs) -> Dataset:
@@ -127,9 +147,7 @@ class Kind(DatasetSettings, ABC):
 
 
 def in_chunks(
-    records: Iterable[tuple[int, Any, int]],
-    decode: Callable[[np.ndarray, list[Any], Model | None], list[Sentence]],
-    size: Callable[[], int],
+    records: Iterable[tuple[int, Any, int]], decode: Decode, size: Callable[[], int]
 ) -> Iterator[Chunk]:
     """Gather records, each given with its position and its size in bytes."""
     positions, gathered, n_bytes, most = [], [], 0, size()
@@ -137,11 +155,11 @@ def in_chunks(
         positions.append(position)
         gathered.append(record)
         n_bytes += weight
-        if len(gathered) >= most or n_bytes >= _CHUNK_BYTES:
-            yield Chunk(np.array(positions), gathered, decode, n_bytes // len(gathered))
+        if len(gathered) >= most or n_bytes >= CHUNK_BYTES:
+            yield HeldChunk(np.array(positions), n_bytes // len(gathered), gathered, decode)
             positions, gathered, n_bytes, most = [], [], 0, size()
     if gathered:
-        yield Chunk(np.array(positions), gathered, decode, n_bytes // len(gathered))
+        yield HeldChunk(np.array(positions), n_bytes // len(gathered), gathered, decode)
 
 
 def distinct_ids(ids: list[str]) -> list[str]:
@@ -154,8 +172,9 @@ def distinct_ids(ids: list[str]) -> list[str]:
     for original in ids:
         name, number = original, last_number.get(original, 0) + 1
         if number > 1:
-            while (name := f"{original}#{number}") in taken:
+            while f"{original}#{number}" in taken:
                 number += 1
+            name = f"{original}#{number}"
             taken.add(name)
         last_number[original] = number
         result.append(name)

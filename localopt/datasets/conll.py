@@ -10,9 +10,9 @@ from conllu.exceptions import ParseException
 from conllu.parser import parse_comment_line, parse_id_value, parse_int_value
 
 from localopt.errors import InputError
-from localopt.files import InputFile
+from localopt.files.inputs import InputFile
+from localopt.files.text import read_lines
 from localopt.scorer.features import Word
-from localopt.text import read_lines
 from localopt.trees.heads import lowest_cycle
 
 STANDARD_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")

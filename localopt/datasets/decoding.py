@@ -5,12 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from localopt.datasets import oddities
-from localopt.datasets.base import Model
+from localopt.datasets import score_warnings
 from localopt.datasets.conll import Block, parse_block
-from localopt.datasets.formats.listing import BadMatrix, Decoder
+from localopt.datasets.formats.listing import BadMatrix, Decoder, Stored
 from localopt.datasets.gold import SORTING_HINT
-from localopt.datasets.layout import NO_SIGN, Layout, Reading, settle, sign_of
+from localopt.datasets.layout import NO_SIGN, Layout, Orientation, sign_of
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.trees.matrix import tidied
@@ -23,8 +22,8 @@ class Source(NamedTuple):
 
     path: Path
     decode: Decoder
-    reading: Reading | None
-    """None for a file of one matrix, which settles its own layout."""
+    orientation: Orientation | None
+    """None until the file's layout is settled."""
     named_axes: bool
     prefix: str
     """For faults, where the dataset has several files."""
@@ -39,14 +38,10 @@ class Decoding(NamedTuple):
     root_bias: float = 0.0
     gold_by_position: bool = False
 
-    def sentences(self, positions: np.ndarray, records: list[Any], model: Model | None) -> list[Sentence]:
-        return [self._sentence(p, *record) for p, record in zip(positions.tolist(), records, strict=True)]
-
-    def _sentence(
-        self, position: int, name: str, source: Source, record: Any, gold: Block | None
-    ) -> Sentence:
-        findings = np.zeros(oddities.N_FINDINGS)
-        findings[oddities.POSITION] = position
+    def sentence(self, position: int, name: str, source: Source, record: Any, gold: Block | None) -> Sentence:
+        """A fault of the matrix becomes the sentence's `error`, and a fault of the file raises InputError."""
+        findings = np.zeros(score_warnings.N_FINDINGS)
+        findings[score_warnings.POSITION] = position
         sentence = Sentence(position, name, None, findings=findings)
         try:
             values = source.decode(record)
@@ -54,27 +49,27 @@ class Decoding(NamedTuple):
             sentence.n_words, sentence.error = fault.n_words, source.prefix + str(fault)
         else:
             values = self.without_forbidden(values)
-            findings[oddities.SIGN] = sign = self.sign(source.path, name, values)
+            findings[score_warnings.SIGN] = self.sign(source.path, name, values)
             if source.named_axes:
-                findings[oddities.ARCS_TO_ROOT] = np.count_nonzero(values[:, 0] > -np.inf)
-                findings[oddities.WORDS_WITHOUT_ROW] = np.count_nonzero(
+                findings[score_warnings.ARCS_TO_ROOT] = np.count_nonzero(values[:, 0] > -np.inf)
+                findings[score_warnings.WORDS_WITHOUT_ROW] = np.count_nonzero(
                     ~(values[:, 1:] > -np.inf).any(axis=0)
                 )
-            reading = source.reading or settle(source.path, self.layout, [sign], [name])
+            assert source.orientation
             try:
-                values = np.ascontiguousarray(reading.orient(values))
+                values = np.ascontiguousarray(source.orientation.orient(values))
                 sentence.n_words = max(len(values) - 1, 0)
                 sentence.matrix = self.log_scores(values, findings)
             except InputError as error:
                 sentence.error = source.prefix + str(error)
         if gold:
             self._attach(sentence, gold, source.path)
-            findings[oddities.HAS_TREE] = sentence.gold is not None
+            findings[score_warnings.HAS_TREE] = sentence.gold is not None
         return sentence
 
-    def sign_of_record(self, source: Source, name: str, record: Any) -> int:
+    def sign_of_record(self, source: Source, record: Stored) -> int:
         try:
-            return self.sign(source.path, name, self.without_forbidden(source.decode(record)))
+            return self.sign(source.path, record.name, self.without_forbidden(source.decode(record)))
         except BadMatrix:
             return NO_SIGN
 
@@ -87,7 +82,8 @@ class Decoding(NamedTuple):
 
     def sign(self, place: object, name: str, values: np.ndarray) -> int:
         if self.values == "probability":
-            if len(negative := values[(values < 0) & (values > -np.inf)]):
+            negative = values[(values < 0) & (values > -np.inf)]
+            if len(negative):
                 raise InputError(
                     f"{place}: sentence {name!r} has the score {negative[0]:g}, which contradicts "
                     'values = "probability". If that is a mask, set forbidden_below = 0'
@@ -97,7 +93,9 @@ class Decoding(NamedTuple):
 
     def log_scores(self, values: np.ndarray, findings: np.ndarray) -> np.ndarray:
         """`values` is a C-ordered `[head, dependent]` array, and is used up."""
-        oddities.find_oddities(np.asarray(values, np.float64), self.values == "probability", findings)
+        score_warnings.find_warning_signs(
+            np.asarray(values, np.float64), self.values == "probability", findings
+        )
         matrix = tidied(values)
         if self.values == "probability":
             matrix = np.maximum(matrix, 0)

@@ -7,17 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from localopt.errors import InputError
-from localopt.trees.compiled import inner, kernel
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.layouts import CHOICES, head_first
 
 Layout = Literal["auto", "head-dependent", "dependent-head", "root-diagonal"]
 
 FINITE_MASK = -9984.0
 """A score this low is taken for a mask. It is -1e4 as bfloat16 rounds it."""
-
-CHOICES = """
-  "head-dependent"  scores[head, dependent], the root at index 0: the paper, SynJax, spanningtrees
-  "dependent-head"  scores[dependent, head], the root at index 0: SuPar, Stanza, hopsparser, AllenNLP
-  "root-diagonal"   scores[head, dependent], n x n, the root's arcs on the diagonal: torch-struct"""
 
 # What one matrix shows of its layout.
 NO_SIGN, _DEAD, _OPEN, _WORD_ONE, _DIAGONAL, _NO_ROOT_ROW, _COLUMN, _ROW = range(8)
@@ -37,7 +33,7 @@ _AGAINST = {
 _SIGNS_TO_GO_BY = 5
 
 
-class Reading(NamedTuple):
+class Orientation(NamedTuple):
     """How to turn one file's arrays into `[head, dependent]` matrices."""
 
     layout: Layout
@@ -45,17 +41,11 @@ class Reading(NamedTuple):
 
     def orient(self, values: np.ndarray) -> np.ndarray:
         rows, columns = values.shape
-        if self.no_root_row:
-            if columns != rows + 1:
-                raise InputError(f"the matrix has shape {values.shape}, and the file's others are n x (n+1)")
-            return np.vstack([np.full(columns, -np.inf), values]).T
-        if rows != columns:
+        if self.no_root_row and columns != rows + 1:
+            raise InputError(f"the matrix has shape {values.shape}, and the file's others are n x (n+1)")
+        if not self.no_root_row and rows != columns:
             raise InputError(f"the matrix is not square: its shape is {values.shape}")
-        if self.layout == "root-diagonal":
-            matrix = np.full((rows + 1, rows + 1), -np.inf, values.dtype)
-            matrix[1:, 1:], matrix[0, 1:] = values, values.diagonal()
-            return matrix
-        return values.T if self.layout == "dependent-head" else values
+        return head_first(values, self.layout)
 
 
 def is_enough(signs: Sequence[int]) -> bool:
@@ -63,7 +53,7 @@ def is_enough(signs: Sequence[int]) -> bool:
     return signs[-1] >= _COLUMN or sum(sign > _DEAD for sign in signs[-100:]) >= _SIGNS_TO_GO_BY
 
 
-def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: Sequence[str]) -> Reading:
+def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: Sequence[str]) -> Orientation:
     """The reading that the signs of a file's matrices call for. `ids` names the matrices in messages."""
     seen = np.bincount(signs, minlength=_ROW + 1).tolist()
 
@@ -78,13 +68,13 @@ def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: S
     if not seen[_COLUMN] + seen[_ROW] and 2 * seen[_NO_ROOT_ROW] > sum(seen) - seen[NO_SIGN]:
         if stated not in ("auto", "dependent-head"):
             raise contradiction(_NO_ROOT_ROW)
-        return Reading("dependent-head", no_root_row=True)
+        return Orientation("dependent-head", no_root_row=True)
     if stated != "auto":
         # Where most matrices mask nothing, the odd masked row is a sentence that has no tree.
         for sign in _AGAINST[stated]:
             if seen[sign] and seen[sign] >= seen[_OPEN] + seen[_WORD_ONE]:
                 raise contradiction(sign)
-        return Reading(stated)
+        return Orientation(stated)
     doubts = [sign for sign in (_OPEN, _WORD_ONE) if seen[sign]][:1]
     if doubts or (seen[_COLUMN] and seen[_ROW]):
         raise InputError(
@@ -93,7 +83,7 @@ def settle(path: Path, stated: Layout, signs: Sequence[int] | np.ndarray, ids: S
             f"Set `layout` (or --layout) to one of{CHOICES}\n"
             'If the file holds probabilities, with 0 for a forbidden arc, set values = "probability"'
         )
-    return Reading("dependent-head" if seen[_ROW] else "head-dependent")
+    return Orientation("dependent-head" if seen[_ROW] else "head-dependent")
 
 
 @kernel

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import Lengths, Positive, Shift
-from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.base import Dataset, Kind
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.synthetic import Stack, SyntheticDataset
-from localopt.trees.compiled import inner, kernel
-from localopt.trees.streams import below, mix, new_stream, uniform
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.random_numbers import below, mix, new_stream, uniform
 
 MAX_SENTENCES = 100_000_000
 

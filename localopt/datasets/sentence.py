@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.conll import Annotated
-from localopt.trees.best import best_optimum
-from localopt.trees.digits import exact_arcs
-from localopt.trees.ranking import Ranking, rank
-from localopt.trees.search.restarts import Climbs, climb_repeatedly
+from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.problem import Problem, Rules
 
 
 @dataclass(slots=True)
@@ -18,36 +16,28 @@ class Sentence:
     sentence_id: str
     n_words: int | None
     matrix: np.ndarray | None = None
-    """As `as_matrix` returns it. None if the sentence cannot be counted, and then `error` says why."""
+    """Its arcs, as `as_matrix` returns them. None if it cannot be counted, and then `error` says why."""
     gold: np.ndarray | None = None
     annotated: Annotated | None = None
     error: str | None = None
     findings: np.ndarray | None = None
     """What checking it found, as numbers that only its dataset understands."""
-    _worked_out: dict[Any, Any] = field(default_factory=dict)
+    parts: Any = None
+    """Any scores beyond its arcs, in the form that `problem_class` takes."""
+    problem_class: type[Problem] = FirstOrderProblem
+    _problems: dict[Rules, Problem] = field(default_factory=dict)
 
     @property
     def scores(self) -> np.ndarray:
         assert self.matrix is not None
         return self.matrix
 
-    def ranking(self, single_root: bool) -> Ranking:
-        """Like the methods below, this works once however many measures ask."""
-        if single_root not in self._worked_out:
-            self._worked_out[single_root] = rank(self.scores, single_root)
-        return self._worked_out[single_root]
+    def problem(self, rules: Rules) -> Problem:
+        """The sentence under a trial's rules. Measures share it, and so whatever it has worked out."""
+        if rules not in self._problems:
+            self._problems[rules] = self.problem_class(self.scores, rules, self.parts)
+        return self._problems[rules]
 
-    def best_tree(self, single_root: bool) -> np.ndarray | None:
-        if (key := ("best", single_root)) not in self._worked_out:
-            tree = best_optimum(exact_arcs(self.scores), self.ranking(single_root))
-            self._worked_out[key] = tree if len(tree) else None
-        return self._worked_out[key]
-
-    def climbs(self, single_root: bool, restarts: int, seed: int) -> Climbs | None:
-        """None if there is no tree, or none could be drawn."""
-        if (key := (single_root, restarts, seed)) not in self._worked_out:
-            has_tree = self.best_tree(single_root) is not None
-            self._worked_out[key] = (
-                climb_repeatedly(self.ranking(single_root), restarts, seed) if has_tree else None
-            )
-        return self._worked_out[key]
+    def best_tree(self, one_root_child: bool) -> np.ndarray | None:
+        """For measures that were written against localopt 0.2. New ones ask `problem`."""
+        return self.problem(Rules(one_root_child)).best_tree

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.base import Chunk, Dataset, Kind, Model
+from localopt.datasets.base import Chunk, Dataset, HeldChunk, Kind, Model
 from localopt.datasets.sentence import Sentence
 from localopt.trees.matrix import length_fault
 
@@ -30,7 +30,7 @@ class _Numbers(Sequence[str]):
         return str(self._positions[position])
 
 
-@dataclass
+@dataclass(eq=False)
 class SyntheticDataset(Dataset):
     settings: Kind
     lengths: list[int]
@@ -44,7 +44,9 @@ class SyntheticDataset(Dataset):
         return self.lengths, self.per_length
 
     def matrix_identity(self, seed: int) -> object:
-        return self.settings.model_dump(exclude={"labels"}, exclude_defaults=True), seed * self.is_seeded
+        return self.settings.model_dump(
+            exclude={"labels"}, exclude_defaults=True
+        ), seed if self.is_seeded else 0
 
     def format_1_identity(self) -> object:
         return self.settings.model_dump(exclude={"labels"})
@@ -59,13 +61,14 @@ class SyntheticDataset(Dataset):
             decode = functools.partial(_generate, self.recipe, seed, n_words)
             while len(left):
                 positions, left = np.split(left, [size()])
-                yield Chunk(positions, [], decode, 8 * n_words**2)
+                yield HeldChunk(positions, 8 * n_words**2, [], decode)
 
 
 def _generate(
     recipe: Recipe, seed: int, n_words: int, positions: np.ndarray, records: list[Any], model: Model | None
 ) -> list[Sentence]:
-    if fault := length_fault(n_words):
+    fault = length_fault(n_words)
+    if fault:
         return [Sentence(position, str(position), n_words, error=fault) for position in positions.tolist()]
     matrices, golds = recipe(seed, positions, n_words)
     made = zip(positions.tolist(), matrices, [None] * len(positions) if golds is None else golds, strict=True)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from localopt.config.settings import Lengths
-from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.base import Dataset, Kind
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.synthetic import Stack, SyntheticDataset
-from localopt.trees.theorem import tight_scores
+from localopt.trees.first_order.theorem import tight_scores
 
 
 class TightSettings(Kind):

@@ -2,26 +2,34 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Whole
-from localopt.datasets.base import Chunk, Dataset, Inputs, Kind, Model, Training, distinct_ids, in_chunks
+from localopt.datasets.base import Chunk, Dataset, Kind, Model, Training, distinct_ids, in_chunks
 from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
-from localopt.files import InputFile, locate
+from localopt.files.inputs import InputFile, locate
 from localopt.scorer.features import arc_scores, encode
 from localopt.scorer.training import SCORER_VERSION, Example, train
 from localopt.trees.matrix import length_fault
+
+_SECONDS_PER_STEP = 0.0006
+"""Roughly what training takes for one sentence in one epoch."""
 
 
 class TreebankSettings(FileDatasetSettings, Kind):
     train: FilePath
     epochs: Whole = Field(10, le=10_000)
     train_sentences: Positive | None = None
+
+    def paths(self, inputs: Inputs) -> list[Path]:
+        return [locate(inputs.folder, path) for path in (self.train, self.path)]
 
     def open(self, inputs: Inputs) -> Dataset:
         return _Treebank(self, inputs)
@@ -32,13 +40,11 @@ def blocks_of(file: InputFile, inputs: Inputs) -> list[Block]:
 
 
 class _Treebank(Dataset):
-    has_text = has_gold = True
+    has_text = has_gold = has_checks = True
 
     def __init__(self, settings: TreebankSettings, inputs: Inputs) -> None:
         self._settings, self._inputs = settings, inputs
-        self._train, self._test = (
-            inputs.file(locate(inputs.folder, p)) for p in (settings.train, settings.path)
-        )
+        self._train, self._test = map(inputs.file, settings.paths(inputs))
         self.files = [self._train, self._test]
 
     @property
@@ -75,11 +81,13 @@ class _Treebank(Dataset):
             self._scorer() | {"seed": seed},
             fit,
             functools.partial(_read_for_training, self._training_blocks()),
+            _SECONDS_PER_STEP * len(self._training_blocks()) * self._settings.epochs,
         )
 
     def conclude(self, findings: np.ndarray) -> list[str]:
         warnings = list(missing_heads(self._test.path, findings))
-        if (size := len(self._training_blocks())) < (self._settings.train_sentences or 0):
+        size = len(self._training_blocks())
+        if size < (self._settings.train_sentences or 0):
             warnings.append(
                 f"train_sentences is {self._settings.train_sentences:,}, "
                 f"but {self._train.path.name} has only "
@@ -105,7 +113,8 @@ def _score(
     for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
         annotated = parse_block(block)
         n_words, gold, matrix = len(annotated.words), annotated.tree(), None
-        if not (fault := length_fault(n_words)) and model is not None:
+        fault = length_fault(n_words)
+        if not fault and model is not None:
             matrix = arc_scores(model["weights"], encode(annotated.words))
             matrix[0] += root_bias
         findings = np.array([gold is not None], float)
@@ -116,7 +125,8 @@ def _score(
 def _read_for_training(blocks: list[Block]) -> list[Annotated]:
     sentences = [parse_block(block, need_heads=True) for block in blocks]
     for sentence in sentences:
-        if fault := length_fault(len(sentence.words)):
+        fault = length_fault(len(sentence.words))
+        if fault:
             raise InputError(f"{sentence.block.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
     return sentences
 

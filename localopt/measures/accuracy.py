@@ -5,14 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from localopt.config.counting import TREE_KEYS
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, Columns, Measure, Setup, Types, mean
-from localopt.trees.search.climb import is_optimum
+from localopt.measures.base import FLAG, REAL, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.trees.problem import Problem
 
 
 class Accuracy(Measure):
     name = "accuracy"
-    depends_on = ("count.single_root",)
+    depends_on = TREE_KEYS
     uses_gold = True
     columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": FLAG}
     summary_columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": REAL}
@@ -22,7 +23,8 @@ class Accuracy(Measure):
         return has_gold
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        rows = [_judge(sentence, setup["count.single_root"]) for sentence in sentences]
+        golds = [sentence.gold for sentence in sentences]
+        rows = list(map(_judge, problems_of(sentences, setup), golds))
         return {"uas": [row[0] for row in rows], "gold_is_optimum": [row[1] for row in rows]}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -32,9 +34,10 @@ class Accuracy(Measure):
         }
 
 
-def _judge(sentence: Sentence, single_root: bool) -> tuple[float | None, bool | None]:
-    if sentence.gold is None:
+def _judge(problem: Problem, gold: np.ndarray | None) -> tuple[float | None, bool | None]:
+    """The best tree's accuracy, and whether the gold tree is a local optimum."""
+    if gold is None:
         return None, None
-    best, n_words = sentence.best_tree(single_root), len(sentence.gold) - 1
-    uas = None if best is None else (n_words - np.count_nonzero(best != sentence.gold)) / n_words
-    return uas, bool(is_optimum(sentence.ranking(single_root), sentence.gold))
+    best = problem.best_tree
+    uas = None if best is None else (problem.n_words - np.count_nonzero(best != gold)) / problem.n_words
+    return uas, problem.is_optimum(gold)

@@ -1,14 +1,15 @@
 """What a measure provides: its settings, its columns, its computation and its summary."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from localopt.config.counting import rules_of
 from localopt.config.settings import Settings
 from localopt.datasets.sentence import Sentence
+from localopt.trees.problem import Problem
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -26,8 +27,8 @@ class ExtraTable(NamedTuple):
     columns: Types
 
 
-class Piece(NamedTuple):
-    """The result of one task of a divided sentence. The last two fields are for `Measure.serves`."""
+class BranchResult(NamedTuple):
+    """What the task of one top-level branch gave. The last two fields are for `Measure.serves`."""
 
     result: str
     states: int
@@ -38,10 +39,11 @@ class Divided(NamedTuple):
     """A sentence that is too costly for one task."""
 
     position: int
-    pieces: dict[int, Callable[[], Piece]]
-    """By entry word."""
+    n_words: int
+    branches: dict[int, Callable[[], BranchResult]]
+    """The work of each branch's task, by the branch's number."""
     join: Callable[[dict[int, str]], pa.Table]
-    """Makes the sentence's row from the pieces' results."""
+    """Makes the sentence's row from the branches' results."""
 
 
 class Measured(NamedTuple):
@@ -51,7 +53,9 @@ class Measured(NamedTuple):
     """Positions, each with the reason."""
 
 
-class Measure(ABC):
+class Measure:
+    """Something that is worked out for each sentence, stored, and summarised for each trial."""
+
     name: str
     """Names its table in the config, its stored work and its tasks."""
     version = 1
@@ -59,6 +63,8 @@ class Measure(ABC):
     settings: type[Settings] | None = None
     depends_on: tuple[str, ...] = ()
     """The dotted keys that its results depend on. Stored work is keyed by these and the matrices alone."""
+    uses_best_tree = True
+    """If so, it also depends on whatever the problem's best tree does."""
     uses_gold = False
     """Whether it also looks at gold trees or words."""
 
@@ -74,9 +80,9 @@ class Measure(ABC):
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return True
 
-    @abstractmethod
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        """Runs on a worker, for sentences that have a matrix. The result must depend on nothing else."""
+        """The stored columns for some sentences that have scores. They must depend on nothing else."""
+        raise NotImplementedError(f"the measure {self.name!r} needs `compute`, or a `run` of its own")
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """One trial's summary columns, from `n_words` and the columns in `summarised`, failures left out."""
@@ -100,8 +106,8 @@ class Measure(ABC):
         extra = {self.table.name: pa.list_(pa.struct(self.table.columns))} if self.table else {}
         return {**self.columns, **self.gold_columns, **extra}
 
-    def run(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool | None) -> Measured:
-        """`always_divide` is None where there are no other workers to hand a sentence to."""
+    def run(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool) -> Measured:
+        """The sentences' stored rows. Only a measure that divides its sentences needs its own version."""
         return Measured(
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
@@ -118,13 +124,19 @@ class Measure(ABC):
         """Which of the stored rows under the right key are what these settings would give."""
         return slice(None)
 
-    def finish(self, rows: pa.Table, n_words: np.ndarray) -> Columns:
+    def finish(self, rows: pa.Table, n_words: np.ndarray, problem: type[Problem]) -> Columns:
         """From stored rows to the sentence table's columns."""
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
     def finish_table(self, rows: pa.Table) -> Columns:
         """The same for the extra table."""
         return dict(zip(rows.column_names, rows.columns, strict=True))
+
+
+def problems_of(sentences: Sequence[Sentence], setup: Setup) -> list[Problem]:
+    """Each sentence under the trial's rules."""
+    rules = rules_of(setup)
+    return [sentence.problem(rules) for sentence in sentences]
 
 
 def as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
@@ -136,8 +148,6 @@ def as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
 def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Of the values that are not NaN."""
     known = ~np.isnan(values)
-    return (
-        float(np.average(values[known], weights=None if weights is None else weights[known]))
-        if known.any()
-        else np.nan
-    )
+    if not known.any():
+        return np.nan
+    return float(np.average(values[known], weights=None if weights is None else weights[known]))

@@ -7,13 +7,22 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from localopt.config.counting import TREE_KEYS
 from localopt.config.settings import Settings, Whole
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import REAL, TEXT, WHOLE, Columns, ExtraTable, Measure, Setup, Types, mean
-from localopt.trees.counting.tally import DEFAULT_MAX_STATES
-from localopt.trees.digits import exact_arcs, score_gap
-from localopt.trees.optima.ranked import by_falling_score
-from localopt.trees.optima.sampling import Sampler
+from localopt.measures.base import (
+    REAL,
+    TEXT,
+    WHOLE,
+    Columns,
+    ExtraTable,
+    Measure,
+    Setup,
+    Types,
+    mean,
+    problems_of,
+)
+from localopt.trees.problem import Problem
 
 WORDS = ExtraTable(
     "words",
@@ -26,10 +35,10 @@ class LandscapeSettings(Settings):
     samples: Whole = Field(0, le=1_000_000)
 
 
-class Landscape(Measure):
+class LandscapeMeasure(Measure):
     name = "landscape"
     settings = LandscapeSettings
-    depends_on = ("count.single_root", "landscape.samples", "search.restarts", "seed")
+    depends_on = (*TREE_KEYS, "landscape.samples", "search.restarts", "seed")
     uses_gold = True
     columns: ClassVar[Types] = {"second_best_gap": REAL, "disputed_words": WHOLE, "sampling": TEXT}
     gold_columns: ClassVar[Types] = {"optima_mean_uas": REAL}
@@ -41,7 +50,10 @@ class Landscape(Measure):
         return bool(setup.get("landscape.samples"))
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        rows = [_survey(sentence, *(setup[key] for key in self.depends_on)) for sentence in sentences]
+        samples = setup["landscape.samples"]
+        restarts = setup["search.restarts"] or samples
+        pairs = zip(sentences, problems_of(sentences, setup), strict=True)
+        rows = [_survey(sentence, problem, samples, restarts) for sentence, problem in pairs]
         return {name: [row.get(name) for row in rows] for name in self.stored}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -49,17 +61,6 @@ class Landscape(Measure):
             "disputed_words": mean(sentences["disputed_words"]),
             "optima_mean_uas": mean(sentences["optima_mean_uas"], sentences["n_words"]),
         }
-
-
-def optima_seen(
-    sentence: Sentence, single_root: bool, samples: int, seed: int, max_states: int = DEFAULT_MAX_STATES
-) -> tuple[np.ndarray, str]:
-    """All optima of a sentence that has a tree, or else a sample. The second result says which."""
-    sampler = Sampler(sentence.ranking(single_root), seed, max_states)
-    if (trees := sampler.all_up_to(samples)) is not None:
-        return trees, "all"
-    sample = sampler.draw(samples)
-    return sample.trees, "uniform" if sample.uniform else "approximate"
 
 
 def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
@@ -74,21 +75,23 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
     return rows
 
 
-def _survey(sentence: Sentence, single_root: bool, samples: int, restarts: int, seed: int) -> dict[str, Any]:
-    words, best = word_rows(sentence), sentence.best_tree(single_root)
+def _survey(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
+    """One sentence's stored row."""
+    words, best = word_rows(sentence), problem.best_tree
     if best is None:
         return {"sampling": "all", "disputed_words": 0, "words": words}
-    trees, sampling = optima_seen(sentence, single_root, samples, seed)
+    trees, sampling = problem.optima_seen(samples)
     shares = {"best_head": best[1:], "optimum_share": (trees == best)[:, 1:].mean(axis=0)}
-    if climbs := sentence.climbs(single_root, restarts or samples, seed):
+    climbs = problem.climbs(restarts)
+    if climbs:
         shares["climb_share"] = climbs.times @ (climbs.ends == best)[:, 1:] / climbs.times.sum()
     for name, values in shares.items():
         for word, value in zip(words, values.tolist(), strict=True):
             word[name] = value
     row = {"sampling": sampling, "disputed_words": int((shares["optimum_share"] < 1).sum()), "words": words}
-    if len(trees) > 1 or sampling != "all":
-        ranked = by_falling_score(exact_arcs(sentence.scores), sentence.ranking(single_root))
-        row["second_best_gap"] = score_gap(sentence.scores, *itertools.islice(ranked, 2))
+    has_several_optima = len(trees) > 1 or sampling != "all"
+    if has_several_optima and problem.best_is_certain:
+        row["second_best_gap"] = problem.gap(*itertools.islice(problem.ranked_optima(), 2))
     if sentence.gold is not None:
         row["optima_mean_uas"] = float((trees == sentence.gold)[:, 1:].mean())
     return row

@@ -10,7 +10,7 @@ from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, Setup, Types
 
 
-class Reading(Measure):
+class ReadingMeasure(Measure):
     """Unlike the others, it is keyed by the input as it is read, and also gets refused sentences."""
 
     name = "reading"

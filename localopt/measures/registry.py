@@ -3,18 +3,18 @@
 from localopt.measures.accuracy import Accuracy
 from localopt.measures.base import Measure
 from localopt.measures.count import Counting
-from localopt.measures.landscape import Landscape
-from localopt.measures.reading import Reading
+from localopt.measures.landscape import LandscapeMeasure
+from localopt.measures.reading import ReadingMeasure
 from localopt.measures.root import Root
 from localopt.measures.search import Search
 
-READING, COUNTING = Reading(), Counting()
+READING, COUNTING, ROOT = ReadingMeasure(), Counting(), Root()
 
 MEASURES: list[Measure] = [
     COUNTING,
     READING,
     Search(),
     Accuracy(),
-    Root(),
-    Landscape(),
+    ROOT,
+    LandscapeMeasure(),
 ]

@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from localopt.config.counting import TREE_KEYS
 from localopt.config.settings import Settings, Whole
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean
-from localopt.trees.search.restarts import MAX_RESTARTS, success_rate
+from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.trees.climbs import MAX_RESTARTS
+from localopt.trees.problem import Problem
 
 SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
@@ -22,7 +24,7 @@ class SearchSettings(Settings):
 class Search(Measure):
     name = "search"
     settings = SearchSettings
-    depends_on = ("count.single_root", "search.restarts", "seed")
+    depends_on = (*TREE_KEYS, "search.restarts", "seed")
     columns: ClassVar[Types] = {"climb_success_rate": REAL, "found_global": FLAG, "optima_found": WHOLE}
     summary_columns = dict.fromkeys(
         ("climb_success_rate", "found_global_up_to_15", "found_global_over_15", "optima_found"), REAL
@@ -33,7 +35,7 @@ class Search(Measure):
         return bool(setup["search.restarts"])
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        rows = [_search(sentence, *(setup[key] for key in self.depends_on)) for sentence in sentences]
+        rows = [_search(problem, setup["search.restarts"]) for problem in problems_of(sentences, setup)]
         return {name: [row[place] for row in rows] for place, name in enumerate(self.columns)}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -46,9 +48,10 @@ class Search(Measure):
         }
 
 
-def _search(sentence: Sentence, single_root: bool, restarts: int, seed: int) -> tuple[Any, ...]:
-    best, climbs = sentence.best_tree(single_root), sentence.climbs(single_root, restarts, seed)
+def _search(problem: Problem, restarts: int) -> tuple[Any, ...]:
+    """A value for each of the measure's columns."""
+    best, climbs = problem.best_tree, problem.climbs(restarts)
     if best is None or climbs is None:
         return None, None, None
-    rate = success_rate(sentence.scores, best, climbs)
+    rate = problem.success_rate(best, climbs)
     return rate, rate > 0, len(climbs.ends)

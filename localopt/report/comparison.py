@@ -9,10 +9,10 @@ import pandas as pd
 
 from localopt.analysis.comparison import Comparison
 from localopt.analysis.intervals import LEAST_DIFFERING, LEAST_SENTENCES
-from localopt.atomic import write_file
+from localopt.files.outputs import write_file
 from localopt.report.exports import as_csv, as_latex, as_markdown
 from localopt.report.pages import render
-from localopt.report.sheets import Sheet, sheet_of
+from localopt.report.text_tables import TextTable, text_table
 from localopt.store.folder import EXPORTS
 from localopt.wording import NOTHING, count_text, plural, shortened
 
@@ -67,7 +67,7 @@ def _factor(value: float) -> str:
     return f"{value:.3g}" if value < 100 else count_text(value)
 
 
-def sheets(comparison: Comparison) -> dict[str, Sheet]:
+def tables(comparison: Comparison) -> dict[str, TextTable]:
     """By the name of its export."""
     examples = comparison.examples
     columns: dict[str, Iterable[Any]] = _pair_columns(examples, len(comparison.pairs)) | {
@@ -89,20 +89,20 @@ def sheets(comparison: Comparison) -> dict[str, Sheet]:
             comparison.pairs, {"A": comparison.pairs.trial_a, "B": comparison.pairs.trial_b}
         ),
         "by_length": _differences(comparison.by_length, lengths),
-        "examples": sheet_of(columns, text_columns),
+        "examples": text_table(columns, text_columns),
     }
 
 
-def shown_sheets(comparison: Comparison, most: int = _MOST_ROWS) -> dict[str, Sheet]:
+def shown_tables(comparison: Comparison, most: int = _MOST_ROWS) -> dict[str, TextTable]:
     titles = {
         "pairs": "Pairs of trials",
         "by_length": "By sentence length",
         "examples": "The sentences that differ most",
     }
     return {
-        titles[name]: sheet.cut_to(most, f"{name}.csv, which --out writes")
-        for name, sheet in sheets(comparison).items()
-        if sheet.rows
+        titles[name]: table.cut_to(most, f"{name}.csv, which --out writes")
+        for name, table in tables(comparison).items()
+        if table.rows
     }
 
 
@@ -110,7 +110,7 @@ def _pair_columns(table: pd.DataFrame, n_pairs: int) -> dict[str, Iterable[Any]]
     return {"A": table.trial_a, "B": table.trial_b} if n_pairs > 1 else {}
 
 
-def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]]) -> Sheet:
+def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]]) -> TextTable:
     counted = ["sentences", "fewer", "equal", "more", *["undecided"] * bool(table.undecided.any())]
     columns = names | {name.capitalize(): table[name] for name in counted}
     for name, (title, scale) in MEASURED.items():
@@ -123,14 +123,14 @@ def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]]) -> Sheet:
                 for mean, low, high in ends
             ]
     note = f"{_NOTE} {_NO_INTERVAL}" if table.no_interval.any() else _NOTE
-    return sheet_of(columns, len(names), note)
+    return text_table(columns, len(names), note)
 
 
 def write_comparison(comparison: Comparison, title: str, folder: Path) -> Path:
-    from localopt.report.comparison_figures import draw_comparison  # Only a page needs Matplotlib.
-    from localopt.report.style import export_figures
+    from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
+    from localopt.report.figures.style import export_figures
 
-    exports, paper = folder / EXPORTS, sheets(comparison)["pairs"]
+    exports, paper = folder / EXPORTS, tables(comparison)["pairs"]
     for name, table in comparison._asdict().items():
         write_file(exports / f"{name}.csv", as_csv(table))
     write_file(exports / "pairs.md", as_markdown(paper))
@@ -141,7 +141,7 @@ def write_comparison(comparison: Comparison, title: str, folder: Path) -> Path:
         title=title,
         lines=verdicts(comparison),
         figures=figures,
-        sheets=shown_sheets(comparison),
+        tables=shown_tables(comparison),
     )
     write_file(folder / PAGE, page)
     return folder / PAGE

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from localopt.report.sheets import Sheet
+from localopt.report.text_tables import TextTable
 from localopt.wording import ESTIMATE_MARK, one_line, printable
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
@@ -54,13 +54,13 @@ def as_json(frame: pd.DataFrame) -> str:
     return "[\n" + ",\n".join(json.dumps(record, allow_nan=False) for record in records) + "\n]\n"
 
 
-def as_markdown(sheet: Sheet) -> str:
+def as_markdown(table: TextTable) -> str:
     def line(cells: list[str]) -> str:
         return "| " + " | ".join(map(_markdown_text, cells)) + " |\n"
 
-    rule = "".join("|:--" if place < sheet.text_columns else "|--:" for place in range(len(sheet.headers)))
-    note = f"\n{_markdown_text(sheet.note)}\n" if sheet.note else ""
-    return line(sheet.headers) + rule + "|\n" + "".join(map(line, sheet.rows)) + note
+    rule = "".join("|:--" if place < table.text_columns else "|--:" for place in range(len(table.headers)))
+    note = f"\n{_markdown_text(table.note)}\n" if table.note else ""
+    return line(table.headers) + rule + "|\n" + "".join(map(line, table.rows)) + note
 
 
 def _markdown_text(text: str) -> str:
@@ -68,23 +68,23 @@ def _markdown_text(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def as_latex(sheet: Sheet) -> str:
+def as_latex(table: TextTable) -> str:
     """A `tabular` that needs no package."""
 
     def line(cells: list[str], as_number: Callable[[str], str]) -> str:
         texts, numbers = (
-            map(_latex_text, cells[: sheet.text_columns]),
-            map(as_number, cells[sheet.text_columns :]),
+            map(_latex_text, cells[: table.text_columns]),
+            map(as_number, cells[table.text_columns :]),
         )
         return " & ".join([*texts, *numbers]) + r" \\"
 
-    width = len(sheet.headers)
+    width = len(table.headers)
     lines = [
-        r"\begin{tabular}{" + "l" * sheet.text_columns + "r" * (width - sheet.text_columns) + "}",
-        *(r"\hline", line(sheet.headers, _latex_header), r"\hline"),
-        *(line(row, _latex_number) for row in sheet.rows),
+        r"\begin{tabular}{" + "l" * table.text_columns + "r" * (width - table.text_columns) + "}",
+        *(r"\hline", line(table.headers, _latex_header), r"\hline"),
+        *(line(row, _latex_number) for row in table.rows),
         r"\hline",
-        *([rf"\multicolumn{{{width}}}{{l}}{{{_latex_number(sheet.note)}}} \\"] if sheet.note else []),
+        *([rf"\multicolumn{{{width}}}{{l}}{{{_latex_number(table.note)}}} \\"] if table.note else []),
         r"\end{tabular}",
     ]
     preamble = [_LATEX_ANY_CHARACTER] if any(r"\localoptchar{" in text for text in lines) else []

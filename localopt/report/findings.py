@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from localopt.config.counting import has_one_root_child
 from localopt.report.curves import axes_to_draw, from_log2
 from localopt.report.results import Results, spread_out
 from localopt.wording import count_text, number_text, plural, share_text, shortened
@@ -120,8 +121,8 @@ def _against_the_bound(results: Results) -> Iterator[str]:
 
 
 def _causes(results: Results) -> Iterator[str]:
-    sentences, single_root = results.sentences, [trial.single_root for trial in results.manifest.trials]
-    if any(single_root):
+    sentences = results.sentences
+    if any(has_one_root_child(trial.settings) for trial in results.manifest.trials):
         yield (
             "With a single root, a parser's count lies near the bound, "
             "and so mostly measures sentence length."

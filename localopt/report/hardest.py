@@ -4,40 +4,22 @@ import contextlib
 import json
 from typing import Any
 
-import pandas as pd
-
-from localopt.report.arcs import draw_arcs
-from localopt.report.sheets import interval_text
+from localopt.analysis.hardest import hardest_sentences
+from localopt.report.results import bounds_of
+from localopt.report.sentence.svg import draw_arcs
+from localopt.report.text_tables import interval_text
 from localopt.store.folder import HARDEST
 from localopt.store.tables import Tables
-from localopt.trees.counting.tally import DOUBT
+from localopt.trees.counts import is_doubtful
 from localopt.wording import count_text, share_text, shortened
 
-_HARDEST = 10
-_CANDIDATES = 2000
 _BRANCHES_NAMED = 5
 _BRANCHES_DRAWN = 50
 
 
-def hardest_sentences(tables: Tables) -> pd.DataFrame:
-    """Each sentence once, under the trial where it has the most optima. No dataset takes all the places."""
-    counts = tables.frame("sentences", ["dataset", "position", "optima"]).dropna()
-    top = (
-        counts.optima.groupby(counts.dataset, observed=True).nlargest(_CANDIDATES).index.get_level_values(-1)
-    )
-    distinct = counts.loc[top].drop_duplicates(["dataset", "position"])
-    positions = distinct.groupby("dataset", observed=True).head(_HARDEST).position
-    rows = tables.frame("sentences", where=("position", positions.tolist())).dropna(subset="optima")
-    rows = rows.sort_values("optima", ascending=False, kind="stable")
-    # Datasets hold the same sentence if its text shows that, or else an id that is more than a position.
-    text = rows.get("text", pd.Series(None, rows.index, "str"))
-    same = text.fillna(rows.sentence_id + " " + rows.dataset.where(rows.sentence_id.str.isdecimal(), ""))
-    rows = rows[~pd.DataFrame({"same": same, "n_words": rows.n_words}).duplicated()]
-    return rows.groupby("dataset").head(-(-_HARDEST // max(rows.dataset.nunique(), 1))).head(_HARDEST)
-
-
 def hardest_entries(tables: Tables) -> list[dict[str, Any]]:
     sentences, drawings = hardest_sentences(tables), _drawings(tables)
+    sentences["bound"] = bounds_of(tables, sentences)
     branches = tables.frame("branches", where=("position", sentences.position.tolist()))
     entries = []
     for row in sentences.itertuples():
@@ -54,8 +36,8 @@ def hardest_entries(tables: Tables) -> list[dict[str, Any]]:
                 "words": row.n_words,
                 "optima": count_text(row.optima, is_estimate),
                 "interval": interval_text(row.optima_low, row.optima_high) if is_estimate else "",
-                "ceiling": count_text(ceiling) if ceiling > DOUBT * row.optima_high else "",
-                "bound": count_text(2.0 ** (row.n_words - 1)),
+                "ceiling": count_text(ceiling) if is_doubtful(row.optima_high, ceiling) else "",
+                "bound": count_text(row.bound),
                 "text": shortened(text, 1500) if isinstance(text, str) else "",
                 "shares": shares.head(_BRANCHES_DRAWN).tolist(),
                 "branches": branches_text(shares.to_dict(), drawing["forms"] if drawing else []),

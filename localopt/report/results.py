@@ -8,7 +8,9 @@ import pandas as pd
 
 from localopt.analysis.groups import axes_of, group_numbers, group_statistics, named
 from localopt.analysis.lengths import correlations
+from localopt.config.counting import has_one_root_child
 from localopt.store.tables import Tables
+from localopt.trees.problems import PROBLEMS
 
 _NUMBERS = ["trial", "n_words", "status", "optima", "optima_low", "optima_high"]
 _OPTIONAL = ["root_is_best_head", "uas", "climb_success_rate"]
@@ -77,14 +79,16 @@ class Results:
     @property
     def has_old_bound(self) -> bool:
         """Format 1 stored a bound for a single root that is n/2 times too high."""
-        return self.manifest.format_version == 1 and any(trial.single_root for trial in self.manifest.trials)
+        return self.manifest.format_version == 1 and any(
+            has_one_root_child(trial.settings) for trial in self.manifest.trials
+        )
 
     @functools.cached_property
     def median_shares(self) -> pd.Series:
         """Of the bound, by trial."""
         if not self.has_old_bound:
             return self.summary.median_fraction_of_bound.dropna()
-        shares = self.sentences.optima / np.exp2(self.sentences.n_words - 1.0)
+        shares = self.sentences.optima / bounds_of(self.tables, self.sentences)
         return shares.groupby(self.sentences.place).quantile(0.5, interpolation="lower")
 
     def restarts(self) -> list[int]:
@@ -94,3 +98,10 @@ class Results:
 def spread_out(total: int, most: int) -> list[int]:
     """Up to `most` places, evenly from the first to the last."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int)).tolist()
+
+
+def bounds_of(tables: Tables, sentences: pd.DataFrame) -> list[float]:
+    """Each sentence's bound, from its `trial` and `n_words`. Format 1 stored some that are too high."""
+    problems = {trial.name: PROBLEMS[trial.problem] for trial in tables.record.trials}
+    rows = zip(sentences.trial, sentences.n_words, strict=True)
+    return [float(np.exp2(problems[trial].log2_bounds(np.array(n_words, float)))) for trial, n_words in rows]

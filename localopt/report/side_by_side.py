@@ -7,14 +7,14 @@ import pandas as pd
 
 from localopt.analysis.comparison import paired_sentences
 from localopt.errors import InputError
-from localopt.report.sheets import Sheet, sheet_of, trials_sheet
+from localopt.report.text_tables import TextTable, text_table, trials_table
 from localopt.store.tables import Tables
 from localopt.wording import NOTHING, count_text, plural, setting_text
 
 _EXAMPLES = 10
 
 
-def side_by_side(runs: Sequence[Tables]) -> Iterator[Sheet | str]:
+def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
     """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
     labels = [f"{place}: {run.folder}" for place, run in enumerate(runs, 1)]
     settings = [_settings(run) for run in runs]
@@ -29,15 +29,15 @@ def side_by_side(runs: Sequence[Tables]) -> Iterator[Sheet | str]:
             label: [own.get(key, NOTHING) for key in keys]
             for label, own in zip(labels, settings, strict=True)
         }
-        yield sheet_of({"setting": keys, **values}, text_columns=len(runs) + 1)
+        yield text_table({"setting": keys, **values}, text_columns=len(runs) + 1)
 
     summaries = pd.concat([run.summary.assign(run=label) for run, label in zip(runs, labels, strict=True)])
     summaries["restarts"] = [trial.settings["search.restarts"] for run in runs for trial in run.record.trials]
     summaries = summaries.iloc[pd.factorize(summaries.trial)[0].argsort(kind="stable")]
-    paper = trials_sheet(summaries, summaries.restarts.tolist())
+    paper = trials_table(summaries, summaries.restarts.tolist())
     yield "Summaries"
     rows = [[label, *row] for label, row in zip(summaries.run, paper.rows, strict=True)]
-    yield Sheet(["Run", *paper.headers], rows, 2, paper.note)
+    yield TextTable(["Run", *paper.headers], rows, 2, paper.note)
 
     for run, label in zip(runs[1:], labels[1:], strict=True):
         yield from _agreement(runs[0], run, f"Exact counts in {labels[0]} and {label}")
@@ -57,7 +57,7 @@ def _settings(run: Tables) -> dict[str, str]:
     return {key: ", ".join(own) for key, own in texts.items() if own}
 
 
-def _agreement(first: Tables, second: Tables, title: str) -> Iterator[Sheet | str]:
+def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable | str]:
     try:
         paired = paired_sentences(first, second, None)
     except InputError as error:
@@ -81,9 +81,9 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[Sheet | st
         else f"all agree, over {plural(compared, 'sentence')}"
     )
     yield f"{title}: {verdict}."
-    yield Sheet(
+    yield TextTable(
         ["trial", "in both", "exact in both", "equal", *(["different"] if differing else [])],
         [row[: 5 if differing else 4] for row in rows],
     )
     if examples:
-        yield Sheet(["trial", "sentence", "first run", "other run"], examples[:_EXAMPLES], 2)
+        yield TextTable(["trial", "sentence", "first run", "other run"], examples[:_EXAMPLES], 2)

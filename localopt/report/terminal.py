@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from localopt.report.sheets import Sheet
+from localopt.report.text_tables import TextTable
 from localopt.wording import printable
 
 _PIPE_WIDTH = 100_000
 
 
-def show(item: Sheet | str) -> None:
+def show(item: TextTable | str) -> None:
     """Text is never read as markup, and a number is never cut short."""
     if isinstance(item, str):
         print(printable(item))

@@ -1,1 +1,1 @@
-"""From a config to a run folder. `experiment.py` joins the steps."""
+"""One run: its trials, its plan, a worker's job, and its progress. Start at `folder_run.py`."""

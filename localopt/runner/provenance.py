@@ -12,7 +12,7 @@ from localopt.config.loading import as_toml
 from localopt.config.schema import Config
 from localopt.measures.registry import COUNTING
 from localopt.runner.trials import Trial
-from localopt.store.manifest import InputRecord, Manifest
+from localopt.store.manifest import COLUMNS_VERSION, InputRecord, Manifest
 from localopt.version import __version__, build_id
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow")
@@ -29,6 +29,7 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
         name=config.name,
         state="running",
         started=now(),
+        columns_version=COLUMNS_VERSION,
         method_version=COUNTING.version,
         versions={"localopt": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},

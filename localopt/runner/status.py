@@ -10,24 +10,30 @@ from typing import Any
 import pandas as pd
 
 from localopt.store import format_1
-from localopt.store.folder import PROGRESS, is_live
-from localopt.store.ledger import PARTS, Ledger
+from localopt.store.folder import PROGRESS
+from localopt.store.lock import is_live
 from localopt.store.manifest import TrialRecord, read_manifest
+from localopt.store.results import PARTS, ResultStore
 from localopt.store.tables import Tables
 
 _STALE_SECONDS = 30
 
 
-def trial_status(ledger: Ledger, trials: Iterable[TrialRecord]) -> pd.DataFrame:
+def trial_status(store: ResultStore, trials: Iterable[TrialRecord]) -> pd.DataFrame:
     """A row per trial, in sentences."""
-    return _table((trial.name, *(int(mask.sum()) for mask in ledger.progress(trial))) for trial in trials)
+    return _table((trial.name, *(int(mask.sum()) for mask in store.state(trial))) for trial in trials)
 
 
 def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     rows = []
     for name, sentences, done, failed in trials:
         left = sentences - done - failed
-        state = ("begun" if left < sentences else "to do") if left else "failures" if failed else "done"
+        if not left:
+            state = "failures" if failed else "done"
+        elif left < sentences:
+            state = "begun"
+        else:
+            state = "to do"
         rows.append((name, sentences, done, failed, left, state))
     return pd.DataFrame(rows, columns=["trial", "sentences", "done", "failed", "left", "state"])
 
@@ -37,11 +43,11 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     live, manifest = is_live(folder), read_manifest(folder)
     if manifest.state == "complete" and not (folder / PARTS).exists():  # As in history/.
         summary = Tables(folder, manifest).summary.itertuples()
-        trials = _table((row.trial, row.sentences, row.exact + row.estimated, row.failed) for row in summary)
+        trials = _table((row.trial, row.sentences, row.sentences - row.failed, row.failed) for row in summary)
     elif manifest.format_version == 1:
         trials = _table((t.name, t.sentences, *format_1.progress(folder, t)) for t in manifest.trials)
     else:
-        trials = trial_status(Ledger(folder), manifest.trials)
+        trials = trial_status(ResultStore(folder), manifest.trials)
     resume = "Run the same command again to resume"
     if live:
         state = "live: a process is running it"

@@ -12,10 +12,11 @@ from localopt.config import loading
 from localopt.config.schema import Config, Schema, nearest
 from localopt.config.settings import Settings
 from localopt.config.sweeps import Variant
-from localopt.datasets.base import Dataset, Inputs, Kind
+from localopt.datasets.base import Dataset, Kind
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
-from localopt.errors import InputError
-from localopt.files import digest
+from localopt.errors import InputError, naming
+from localopt.files.inputs import digest, status_of
 from localopt.measures.base import Measure
 from localopt.measures.registry import MEASURES, READING
 from localopt.store.manifest import Manifest, TrialRecord
@@ -28,6 +29,8 @@ _SELECTING = ("max_words", "limit")
 class Trial:
     record: TrialRecord
     dataset: Dataset
+    matrices: str
+    """A digest of all that its scores depend on. Trials that share it decode their input once."""
 
     @property
     def seed(self) -> int:
@@ -54,71 +57,107 @@ def default_setup(keys: Schema) -> dict[str, Any]:
     )
 
 
-def open_trials(variants: Sequence[Variant], folder: Path) -> list[Trial]:
-    """Take the digests of the inputs, whose paths start from `folder`, and decode nothing."""
-    inputs, taken = Inputs(folder), taken_names()
-    trials = []
+def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
+    """Take the digests of the inputs, and decode nothing."""
+    inputs.digest_ahead(input_paths(variants, inputs))
+    taken, trials = taken_names(), []
     for variant in variants:
-        try:
+        with naming(f"datasets.{variant.dataset}"):
             trials.append(_open(variant, inputs, taken))
-        except InputError as error:
-            raise InputError(f"datasets.{variant.dataset}: {error}") from None
     _name(trials)
     return trials
 
 
-def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
-    name, config, swept_keys = variant
-    settings = config.datasets[name]
+def input_paths(variants: Sequence[Variant], inputs: Inputs) -> list[Path]:
+    """Every file that the trials read. Raises InputError for one that is not there."""
+    paths: dict[Path, None] = {}
+    for variant in variants:
+        with naming(f"datasets.{variant.dataset}"):
+            for path in _settings_of(variant).paths(inputs):
+                if path not in paths:
+                    status_of(path)
+                    paths[path] = None
+    return list(paths)
+
+
+def _settings_of(variant: Variant) -> Kind:
+    settings = variant.config.datasets[variant.dataset]
     assert isinstance(settings, Kind)
+    return settings
+
+
+def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
+    settings = _settings_of(variant)
     own = settings.model_dump(exclude={"labels"})
-    dataset = inputs.once(
-        repr([item for item in own.items() if item[0] not in _SELECTING]), lambda: settings.open(inputs)
-    )
-    flat = dict(loading.dotted(config.model_dump(include={"seed", *schema().tables}))) | own
-    swept = {}
-    for key, parts in ((key, loading.key_parts(key)) for key in swept_keys):
-        if parts[0] != "datasets" or len(parts) == 3:
-            # The setting `sentences`, for one, would collide with the summary's own column.
-            swept[parts[-1] + "_setting" * (parts[-1] in taken)] = flat[
-                parts[-1] if parts[0] == "datasets" else key
-            ]
-    if clashes := sorted(settings.labels.keys() & (taken | swept.keys())):
+    # Trials that differ only in which sentences they select share one dataset.
+    unselected = {key: value for key, value in own.items() if key not in _SELECTING}
+    dataset = inputs.once(repr(unselected), lambda: settings.open(inputs))
+    setup = dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | own
+    swept = _swept_columns(variant.swept, setup, taken)
+    clashes = sorted(settings.labels.keys() & (taken | swept.keys()))
+    if clashes:
         raise InputError(f"labels.{clashes[0]}: a column has that name already. Choose another")
-    keys = dict(_keys(dataset, flat, inputs))
-    variants = [measure.variant(flat) for measure in MEASURES if measure.name in keys]
+    trial = new_trial(variant.dataset, dataset, setup, inputs)
+    trial.record.swept, trial.record.labels = swept | settings.labels, list(settings.labels)
+    return trial
+
+
+def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
+    """A trial's swept settings, each under the name of its column. Labels are not among them."""
+    columns = {}
+    for key in keys:
+        parts = loading.key_parts(key)
+        is_of_dataset, name = parts[0] == "datasets", parts[-1]
+        if is_of_dataset and len(parts) > 3:
+            continue
+        # The setting `sentences`, for one, would collide with the summary's own column.
+        column = f"{name}_setting" if name in taken else name
+        columns[column] = setup[name if is_of_dataset else key]
+    return columns
+
+
+def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs) -> Trial:
+    """A trial with nothing swept. `setup` has every setting, by dotted key."""
+    matrices = inputs.once((dataset, setup["seed"]), lambda: digest(dataset.matrix_identity(setup["seed"])))
+    reading = inputs.once(dataset, lambda: digest(dataset.reading_identity))
+    keys = _keys(dataset, setup, matrices, reading)
+    variants = [measure.variant(setup) for measure in MEASURES if measure.name in keys]
     record = TrialRecord(
         name=name,
         dataset=name,
-        key=digest([keys, variants, [flat.get(key) for key in _SELECTING]]),
+        key=digest([keys, variants, [setup.get(key) for key in _SELECTING]]),
         sentences=0,
-        settings=flat,
-        swept=swept | settings.labels,
-        labels=list(settings.labels),
+        settings=setup,
+        swept={},
         has_text=dataset.has_text,
         has_gold=dataset.has_gold,
         warnings=[],
         keys=keys,
+        problem=dataset.problem_class.name,
     )
-    return Trial(record, dataset)
+    return Trial(record, dataset, matrices)
 
 
-def _keys(dataset: Dataset, setup: dict[str, Any], inputs: Inputs) -> Iterator[tuple[str, str]]:
-    """Settings at their defaults are left out, so that a new setting orphans no stored work."""
+def _keys(dataset: Dataset, setup: dict[str, Any], matrices: str, reading: str) -> dict[str, str]:
+    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work."""
     defaults = default_setup(schema())
-    matrices = inputs.once(
-        (id(dataset), setup["seed"]), lambda: digest(dataset.matrix_identity(setup["seed"]))
-    )
 
     def identity(measure: Measure) -> object:
         if measure is READING:
-            return inputs.once(id(dataset), lambda: digest(dataset.reading_identity))
-        own = {key: setup[key] for key in measure.depends_on if setup[key] != defaults[key]}
+            return reading
+        through_best_tree = dataset.problem_class.best_depends_on if measure.uses_best_tree else ()
+        own = {
+            key: setup[key]
+            for key in (*measure.depends_on, *through_best_tree)
+            if setup[key] != defaults[key]
+        }
         return matrices, own, dataset.gold_identity if measure.uses_gold else None
 
-    for measure in MEASURES:
-        if measure.applies(setup, dataset.has_gold):
-            yield measure.name, digest([measure.name, measure.version, identity(measure)])
+    return {
+        measure.name: digest([measure.name, measure.version, identity(measure)])
+        for measure in MEASURES
+        if measure.applies(setup, dataset.has_gold)
+    }
 
 
 def _name(trials: list[Trial]) -> None:
@@ -161,15 +200,15 @@ def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
     return chosen
 
 
-def list_inputs(trials: Sequence[Trial]) -> None:
+def list_inputs(trials: Sequence[Trial], inputs: Inputs) -> None:
     """Make the cheap checks of every input, and note in the records what they show."""
+    datasets = dict.fromkeys(trial.dataset for trial in trials)
+    inputs.do_ahead(work for dataset in datasets for work in dataset.listing_work())
     for trial in trials:
         record = trial.record
-        try:
+        with naming(f"datasets.{record.dataset}"):
             record.listed = len(trial.dataset.ids())
             training = trial.dataset.training(trial.seed)
-        except InputError as error:
-            raise InputError(f"datasets.{record.dataset}: {error}") from None
         record.sentences = min(record.listed, record.settings.get("limit") or record.listed)
         record.model = digest(training.identity) if training else None
     total = sum(trial.record.listed for trial in trials)
@@ -183,4 +222,4 @@ def former_keys(trial: Trial, manifest: Manifest | None) -> Iterator[dict[str, s
     """Any other keys, by measure, under which a released version may have stored this trial's work."""
     paths = {file.sha256: Path(file.path) for file in manifest.inputs} if manifest else {}
     for dataset in trial.dataset.as_release_2_named_it(paths):
-        yield dict(_keys(dataset, trial.record.settings, Inputs(Path())))
+        yield new_trial(trial.record.name, dataset, trial.record.settings, Inputs(Path())).record.keys

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.trees.compiled import inner, kernel
-from localopt.trees.streams import mix
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.random_numbers import mix
 
 
 class Word(NamedTuple):

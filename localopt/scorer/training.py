@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localopt.jit.decorators import kernel
 from localopt.scorer.features import N_WEIGHTS, Encoded, arc_scores, list_features, new_feature_list
-from localopt.trees.best import maximum_tree
-from localopt.trees.compiled import kernel
-from localopt.trees.digits import split_scores
-from localopt.trees.streams import below, new_stream
+from localopt.trees.exact_sums import split_scores
+from localopt.trees.first_order.best import maximum_tree
+from localopt.trees.random_numbers import below, new_stream
 
 SCORER_VERSION = 1
 """Part of every stored model's key. Raise it when a change here or to the features alters the weights."""

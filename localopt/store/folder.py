@@ -1,26 +1,23 @@
-"""The run folder: whose it is, who may write to it, and what becomes of earlier tables."""
+"""The run folder: whose it is, and what becomes of earlier tables."""
 
 import contextlib
+import hashlib
 import html
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from localopt.atomic import UNFINISHED, write_file, writing
 from localopt.errors import InputError
-from localopt.files import fingerprint, reading
+from localopt.files.inputs import reading
+from localopt.files.outputs import UNFINISHED, write_file, writing
 from localopt.store.manifest import CORE_TABLES, MANIFEST, DamagedManifest, Manifest, read_manifest
 
 CONFIG, LOG, PROGRESS, JOBS = "config.toml", "run.log", "progress.json", "jobs"
 HARDEST, REPORT, PARTIAL_REPORT, EXPORTS = "hardest.json", "report.html", "report.partial.html", "exports"
-HISTORY = "history"
+HISTORY, SCRATCH = "history", "scratch"
 
-_LOCK = ".localopt.lock"
-_LOCK_SECONDS = 1.0
-"""`status` takes the lock for a moment, which must not turn a run away."""
+LOCK = ".localopt.lock"
 
 
 def inspect_folder(folder: Path) -> Manifest | None:
@@ -33,7 +30,8 @@ def inspect_folder(folder: Path) -> Manifest | None:
         names = {
             e.name for e in folder.iterdir() if not e.name.endswith(UNFINISHED) and not _holds_nothing(e)
         }
-    if names <= {_LOCK}:
+    # A run that was killed while it listed its inputs has no manifest yet.
+    if not names or (LOCK in names and names <= {LOCK, LOG, PROGRESS, JOBS, SCRATCH}):
         return None
     try:
         return read_manifest(folder)
@@ -50,40 +48,6 @@ def _holds_nothing(entry: Path) -> bool:
     return entry.is_dir() and not entry.is_symlink() and all(map(_holds_nothing, entry.iterdir()))
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The operating system holds the lock, and so frees it when a run is killed."""
-    lock = FileLock(folder / _LOCK)
-    try:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire(timeout=_LOCK_SECONDS)
-            except Timeout:
-                raise InputError(
-                    f"{folder}: another run is live in this folder, and holds its lock"
-                ) from None
-            for place in ("", "parts/*/", "models/", f"{EXPORTS}/"):
-                for leftover in folder.glob(f"{place}.*{UNFINISHED}"):
-                    leftover.unlink()
-        yield
-    finally:
-        lock.release()
-
-
-def is_live(folder: Path) -> bool | None:
-    """None if the lock cannot be tried, as in another user's folder."""
-    if not (folder / _LOCK).exists():
-        return False
-    try:
-        with FileLock(folder / _LOCK, timeout=0.1):
-            return False
-    except Timeout:
-        return True
-    except OSError:
-        return None
-
-
 def archive(folder: Path) -> Path:
     """Copy the tables, with the config and manifest that explain them, to a run folder in history/."""
     history = folder / HISTORY
@@ -94,7 +58,8 @@ def archive(folder: Path) -> Path:
         draft.mkdir(parents=True)
         for path in (*products(folder), folder / CONFIG, folder / MANIFEST):
             if path.exists():
-                (shutil.copytree if path.is_dir() else shutil.copy2)(path, draft / path.name)
+                copy = shutil.copytree if path.is_dir() else shutil.copy2
+                copy(path, draft / path.name)
         config = _config_that_ran(folder)
         if config:
             write_file(draft / CONFIG, config)
@@ -118,7 +83,10 @@ def _config_that_ran(folder: Path) -> str | None:
 def remove(paths: Iterable[Path]) -> None:
     for path in paths:
         with writing(path):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
 
 
 def _tables(folder: Path) -> list[Path]:
@@ -127,20 +95,27 @@ def _tables(folder: Path) -> list[Path]:
         names = read_manifest(folder).tables
     except DamagedManifest:
         names = []
-    return [*(folder / f"{name}.parquet" for name in dict.fromkeys([*CORE_TABLES, *names])), folder / HARDEST]
+    return [folder / f"{name}.parquet" for name in dict.fromkeys([*CORE_TABLES, *names])]
 
 
 def products(folder: Path) -> list[Path]:
     """What must never stand beside a config that did not make it."""
-    return [*_tables(folder), *(folder / name for name in (REPORT, PARTIAL_REPORT, EXPORTS))]
+    return [*_tables(folder), *(folder / name for name in (HARDEST, REPORT, PARTIAL_REPORT, EXPORTS))]
 
 
-def stored_work(folder: Path) -> dict[str, str]:
-    return digests(folder, [*folder.glob("parts/*/rows-*.parquet"), *_tables(folder)])
+def stored_work(folder: Path, tables: Iterable[str]) -> dict[str, str]:
+    """The digest of each part and table, by its path in the folder."""
+    paths = [*folder.glob("parts/*/rows-*.parquet"), *(folder / f"{name}.parquet" for name in tables)]
+    return digests(folder, paths)
 
 
 def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
-    return {path.relative_to(folder).as_posix(): fingerprint(path).sha256 for path in sorted(paths)}
+    return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
+
+
+def _sha256(path: Path) -> str:
+    with reading(path), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def are_sound(folder: Path, known: Mapping[str, str]) -> bool:

@@ -5,6 +5,8 @@ and models need no migration.
 """
 
 import contextlib
+import itertools
+import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,20 +15,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from localopt.config.counting import TREE_KEYS, has_one_root_child, rules_of
 from localopt.datasets.base import Dataset
 from localopt.errors import InputError
-from localopt.files import digest, reading
-from localopt.measures.count import as_piece
+from localopt.files.inputs import digest, reading
+from localopt.files.parquet import read_parquet
+from localopt.measures import count_rows
 from localopt.measures.registry import COUNTING
-from localopt.parquet_files import read_parquet
-from localopt.store.ledger import ABSENT, PARTS, PIECES_PER_POSITION, Ledger
 from localopt.store.manifest import TrialRecord, read_manifest
-from localopt.store.shelf import part_name
-from localopt.trees.counting.quick import QuickCounts
-from localopt.trees.counting.tally import BranchCount, exact_count
-from localopt.trees.matrix import EXACT_FLOAT_LIMIT
+from localopt.store.parts import part_name
+from localopt.store.results import ABSENT, BRANCHES_PER_POSITION, PARTS, ResultStore
+from localopt.trees.counts import BranchCount, exact_count
+from localopt.trees.problem import add_branches
 
-_KEYED_BY = ("count.max_states", "count.precision", "count.single_root", "seed", "search.restarts")
+_KEYED_BY = ("count.max_states", "count.precision", *TREE_KEYS, "seed", "search.restarts")
 
 
 def trial_folders(folder: Path) -> list[Path]:
@@ -64,70 +66,72 @@ class Migration:
                     tuple(t.settings[key] for key in _KEYED_BY) for t in read_manifest(place).trials
                 }
 
-    def adopt(self, trial: TrialRecord, dataset: Dataset, ledger: Ledger) -> None:
-        """Add the exact counts that the ledger lacks for this trial."""
-        if not self._keys or not (lacking := ledger.stored(trial, COUNTING) == ABSENT).any():
+    def adopt(self, trial: TrialRecord, dataset: Dataset, store: ResultStore) -> None:
+        """Add the exact counts that the store lacks for this trial."""
+        if not self._keys:
+            return
+        lacking = store.stored(trial, COUNTING) == ABSENT
+        if not lacking.any():
             return
         for key, max_states in self._matching(trial, dataset):
             rows = stored_rows(self._folder / PARTS / key)
             rows = rows[(rows.status == "exact") & rows.position.isin(np.flatnonzero(lacking))]
             if len(rows):
                 # How many states a count took is not known, only that they were within the budget.
-                _add(ledger, trial, rows, max_states)
+                _add(store, trial, rows, max_states)
                 lacking[rows.position[_is_whole(rows)]] = False
 
     def _matching(self, trial: TrialRecord, dataset: Dataset) -> Iterator[tuple[str, int]]:
+        """The keys of the format-1 trials whose exact counts serve this one, each with its budget."""
         identity, own = dataset.format_1_identity(), tuple(trial.settings[key] for key in _KEYED_BY)
-        for values in sorted(self._known | {own}) if identity else ():
-            settings = {key.split(".")[-1]: value for key, value in zip(_KEYED_BY, values, strict=True)}
-            key = digest([1, identity, settings])
+        if not identity:
+            return
+        for values in sorted(self._known | {own}):
+            setup = dict(zip(_KEYED_BY, values, strict=True))
+            key = digest([1, identity, {name.split(".")[-1]: value for name, value in setup.items()}])
             if (
                 key in self._keys
-                and settings["single_root"] == trial.single_root
-                and settings["max_states"] <= trial.settings["count.max_states"]
-                and dataset.matrix_identity(settings["seed"])
-                == dataset.matrix_identity(trial.settings["seed"])
+                and all(setup[name] == trial.settings[name] for name in TREE_KEYS)
+                and setup["count.max_states"] <= trial.settings["count.max_states"]
+                and dataset.matrix_identity(setup["seed"]) == dataset.matrix_identity(trial.settings["seed"])
             ):
-                yield key, settings["max_states"]
+                yield key, setup["count.max_states"]
 
 
 def _is_whole(rows: pd.DataFrame) -> pd.Series:
     return rows.groupby("position").position.transform("size") == rows.n_branches
 
 
-def _add(ledger: Ledger, trial: TrialRecord, rows: pd.DataFrame, states: int) -> None:
+def _add(store: ResultStore, trial: TrialRecord, rows: pd.DataFrame, states: int) -> None:
     key, is_whole = trial.keys[COUNTING.name], _is_whole(rows)
     tasks = rows.astype({"task": "str", "worker": "str"}).groupby("task", as_index=False)
     facts = {name: (name, "first") for name in ("worker", "started", "seconds")}
-    receipts = tasks.agg(**facts, n_sentences=("position", "nunique"), n_branches=("position", "size"))
-    ledger.add_receipts(receipts.assign(kind="count").to_dict("records"))
-    if not trial.single_root:  # With a single root, format 1 had other branches.
-        stored = ledger.stored_pieces(trial)
-        for row in rows[~is_whole].itertuples():
-            if row.position * PIECES_PER_POSITION + row.entry_word not in stored:
-                piece = as_piece(BranchCount(exact_count(int(row.optima_exact)), {}, states))
-                ledger.add_piece(key, row.position, row.entry_word, piece, row.task)
-    rows = rows[is_whole]
-    sentences = rows.groupby("position").agg(size=("position", "size"), total=("optima", "sum"))
-    first, starts = rows.drop_duplicates("position"), np.cumsum([0, *sentences["size"]])
-    quick = QuickCounts(
-        first.has_ties.to_numpy(bool),
-        sentences.total.to_numpy(),
-        np.full(len(first), states),
-        starts,
-        rows.entry_word.to_numpy(np.int64),
-        rows.optima.to_numpy(),
-    )
-    large = {}
-    for place in np.flatnonzero(quick.totals >= EXACT_FLOAT_LIMIT).tolist():
-        own = rows.iloc[starts[place] : starts[place + 1]]
-        counts = {row.entry_word: exact_count(int(row.optima_exact)) for row in own.itertuples()}
-        branches = {word: BranchCount(count, {}, states) for word, count in counts.items()}
-        large[place] = branches, int(own.n_words.iloc[0])
-    # The rows are final, and so are added up as plain branches in either root mode.
-    table = COUNTING.rows_of(
-        first.position.to_numpy(), quick, large, trial.settings | {"count.single_root": False}
-    )
-    ledger.rows[COUNTING.name].add(
-        table.append_column("task", pa.array(first.task.astype("str"), pa.string())), key=key
-    )
+    records = tasks.agg(**facts, n_sentences=("position", "nunique"), n_branches=("position", "size"))
+    store.add_task_records(records.assign(kind="count").to_dict("records"))
+    budget = rules_of(trial.settings).budget
+    if not has_one_root_child(trial.settings):  # With a single root, format 1 had other branches.
+        stored = store.stored_branches(trial)
+        store.add_branches(
+            (
+                key,
+                row.position,
+                row.entry_word,
+                count_rows.packed_branch(_branch(row, states), budget),
+                row.task,
+            )
+            for row in rows[~is_whole].itertuples()
+            if row.position * BRANCHES_PER_POSITION + row.entry_word not in stored
+        )
+    sentences, tasks_of_sentences = [], []
+    for position, group in itertools.groupby(rows[is_whole].itertuples(), operator.attrgetter("position")):
+        own = list(group)
+        branches = {row.entry_word: _branch(row, states) for row in own}
+        # The rows are final, and so are added up as plain branches in either root mode.
+        sentences.append(count_rows.row_of(position, own[0].has_ties, add_branches, branches, budget))
+        tasks_of_sentences.append(str(own[0].task))
+    table = count_rows.as_table(sentences).append_column("task", pa.array(tasks_of_sentences, pa.string()))
+    store.rows[COUNTING.name].add(table, key=key)
+
+
+def _branch(row: Any, states: int) -> BranchCount:
+    return BranchCount(exact_count(int(row.optima_exact)), {}, states)

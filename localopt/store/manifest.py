@@ -6,12 +6,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from localopt.atomic import write_file
 from localopt.errors import InputError
+from localopt.files.outputs import write_file
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 2
 """Raise it only together with a migration: every earlier folder must still open."""
+
+COLUMNS_VERSION = 2
+"""Raise it when the tables gain a column. A finished run that is run again then writes them anew."""
 
 CORE_TABLES = ("sentences", "branches", "summary", "tasks")
 """Those that every format has."""
@@ -44,21 +47,22 @@ class TrialRecord(BaseModel):
     keys: dict[str, str] = {}
     """The key of each measure's stored rows."""
     model: str | None = None
+    problem: str = "first_order"
+    """The name of its kind of problem."""
     is_refused: bool = False
     """Whether its input turned out to be faulty. Its stored rows then stay out of a partial run's tables."""
-
-    @property
-    def single_root(self) -> bool:
-        return bool(self.settings["count.single_root"])
 
     @property
     def selects(self) -> bool:
         return bool(self.settings.get("max_words") or self.settings.get("limit"))
 
-    @property
-    def definition(self) -> tuple[Any, ...]:
-        """What is known of it before its input is read."""
-        return self.name, self.dataset, self.key, self.settings, self.swept
+    def is_like(self, earlier: "TrialRecord") -> bool:
+        """Whether an earlier run's trial is this one. Its version may have had fewer settings or measures."""
+        return (
+            (self.name, self.dataset, self.swept) == (earlier.name, earlier.dataset, earlier.swept)
+            and earlier.settings.items() <= self.settings.items()
+            and earlier.keys.items() <= self.keys.items()
+        )
 
 
 class InputRecord(BaseModel):
@@ -86,6 +90,7 @@ class Manifest(BaseModel):
     config: str | None = None
     """The text of config.toml as the run wrote it. A user may have edited that file since."""
     tables: list[str] = []
+    columns_version: int = 1
     work: dict[str, str] = {}
     """Once the run is complete and has nothing to try again: each part's and table's digest, by path."""
     report: dict[str, str] = {}

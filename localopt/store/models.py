@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from localopt.atomic import write_file
 from localopt.datasets.base import Model
 from localopt.errors import InputError
-from localopt.parquet_files import read_parquet
+from localopt.files.outputs import write_file
+from localopt.files.parquet import read_parquet
 from localopt.store.folder import HISTORY
 from localopt.store.manifest import read_manifest
 
@@ -79,7 +79,7 @@ def _may_have_made(run_folder: Path, task: str, key: str) -> bool:
     return not {key, None} & set(key_of_task.values())
 
 
-def receipt_of(path: Path) -> dict[str, Any] | None:
+def training_record(path: Path) -> dict[str, Any] | None:
     """The record of the task that trained a model, as a row of the task table."""
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:

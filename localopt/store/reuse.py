@@ -7,48 +7,53 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.atomic import write_file
 from localopt.errors import InputError
-from localopt.files import reading
+from localopt.files.inputs import reading
+from localopt.files.outputs import write_file
 from localopt.store import format_1
-from localopt.store.folder import is_live, locked, remove, stored_work
-from localopt.store.ledger import ABSENT, PARTS, Ledger, measures_of
+from localopt.store.folder import remove, stored_work
+from localopt.store.lock import is_live, locked
 from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
+from localopt.store.results import ABSENT, PARTS, ResultStore, measures_of
 
 
-def take_work(trials: Sequence[TrialRecord], other: Ledger, ledger: Ledger) -> None:
-    """Copy the rows that serve these trials and that `ledger` lacks."""
+def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultStore) -> None:
+    """Copy the rows that serve these trials and that `store` lacks."""
     wanted: dict[str, list[np.ndarray]] = {}
-    pieces: set[int] = set()
+    branches: set[int] = set()
     for trial in trials:
         for measure in measures_of(trial):
             theirs = other.stored(trial, measure)
-            wanted.setdefault(measure.name, []).append(theirs[ledger.stored(trial, measure) == ABSENT])
-        own = ledger.stored_pieces(trial)
-        pieces.update(row for position, row in other.stored_pieces(trial).items() if position not in own)
-    shelves = [(other.rows[name], ledger.rows[name], _union(rows)) for name, rows in wanted.items()]
-    shelves.append((other.pieces, ledger.pieces, _union([list(pieces)])))
-    tasks = [source.fetch(rows, ["task"]) for source, _, rows in shelves]
-    ledger.receipts.add(other.receipts.fetch(_receipts_of(other, tasks)))
-    for source, target, rows in shelves:
+            wanted.setdefault(measure.name, []).append(theirs[store.stored(trial, measure) == ABSENT])
+        own = store.stored_branches(trial)
+        branches.update(row for position, row in other.stored_branches(trial).items() if position not in own)
+    copies = [(other.rows[name], store.rows[name], _union(rows)) for name, rows in wanted.items()]
+    copies.append((other.branches, store.branches, _union([list(branches)])))
+    tasks = [source.fetch(rows, ["task"]) for source, _, rows in copies]
+    store.tasks.add(other.tasks.fetch(_task_records_of(other, tasks)))
+    for source, target, rows in copies:
         target.add(source.fetch(rows))
-    ledger.refresh()
+    store.refresh()
 
 
-def take_renamed_work(trial: TrialRecord, former_keys: dict[str, str], other: Ledger, ledger: Ledger) -> None:
+def take_renamed_work(
+    trial: TrialRecord, former_keys: dict[str, str], other: ResultStore, store: ResultStore
+) -> None:
     """Copy the rows that `other` has under a trial's former keys to its present ones."""
     former = trial.model_copy(update={"keys": former_keys})
     for measure in measures_of(trial):
-        lacking = _union([other.stored(former, measure)[ledger.stored(trial, measure) == ABSENT]])
+        lacking = _union([other.stored(former, measure)[store.stored(trial, measure) == ABSENT]])
         rows = other.rows[measure.name].fetch(lacking)
-        ledger.rows[measure.name].add(rows.drop_columns(["key"]), key=trial.keys[measure.name])
-        if other is not ledger:
-            ledger.receipts.add(other.receipts.fetch(_receipts_of(other, [rows])))
-    own = ledger.stored_pieces(trial)
-    pieces = [row for position, row in other.stored_pieces(former).items() if position not in own]
-    ledger.pieces.add(other.pieces.fetch(_union([pieces])).drop_columns(["key"]), key=trial.keys["count"])
-    ledger.refresh()
+        store.rows[measure.name].add(rows.drop_columns(["key"]), key=trial.keys[measure.name])
+        if other is not store:
+            store.tasks.add(other.tasks.fetch(_task_records_of(other, [rows])))
+    own = store.stored_branches(trial)
+    branches = [row for position, row in other.stored_branches(former).items() if position not in own]
+    store.branches.add(
+        other.branches.fetch(_union([branches])).drop_columns(["key"]), key=trial.keys["count"]
+    )
+    store.refresh()
 
 
 def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> None:
@@ -71,7 +76,7 @@ def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
 
 
 def _clean(folder: Path, writable: bool) -> tuple[int, int]:
-    manifest, ledger = read_manifest(folder), Ledger(folder, writable)
+    manifest, store = read_manifest(folder), ResultStore(folder, writable)
     with reading(folder):
         before = sum(_size(folder / name) for name in (PARTS, MODELS))
         unused = [
@@ -82,32 +87,32 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
         if manifest.format_version > 1:  # Format 1 does not say which models its trials use.
             used = {model_path(folder, trial.model) for trial in manifest.trials if trial.model}
             unused += [path for path in folder.glob(f"{MODELS}/*.npz") if path not in used]
-        after = before - sum(map(_size, unused)) - sum(shelf.size for shelf in ledger.shelves)
+        after = before - sum(map(_size, unused)) - sum(parts.size for parts in store.part_stores)
     if manifest.format_version > 1:
-        _keep_used(ledger, manifest.trials)
+        _keep_used(store, manifest.trials)
     if writable:
         remove(unused)
-        if manifest.work and not any(shelf.damaged for shelf in ledger.shelves):
-            manifest.work = stored_work(folder)
+        if manifest.work and not any(parts.damaged for parts in store.part_stores):
+            manifest.work = stored_work(folder, manifest.tables)
             write_manifest(folder, manifest)
-    return before, after + sum(shelf.size for shelf in ledger.shelves)
+    return before, after + sum(parts.size for parts in store.part_stores)
 
 
-def _keep_used(ledger: Ledger, trials: Sequence[TrialRecord]) -> None:
-    used: dict[str, list[np.ndarray]] = {name: [] for name in ledger.rows}
+def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
+    used: dict[str, list[np.ndarray]] = {name: [] for name in store.rows}
     for trial in trials:
         for measure in measures_of(trial):
-            used[measure.name].append(ledger.stored(trial, measure))
-    ledger.pieces.keep(_union(list(ledger.stored_pieces(trial).values()) for trial in trials))
+            used[measure.name].append(store.stored(trial, measure))
+    store.branches.keep(_union(list(store.stored_branches(trial).values()) for trial in trials))
     for name, rows in used.items():
-        ledger.rows[name].keep(_union(rows))
-    tasks = [shelf.fetch(np.arange(len(shelf)), ["task"]) for shelf in (ledger.pieces, *ledger.rows.values())]
-    ledger.receipts.keep(_receipts_of(ledger, tasks))
+        store.rows[name].keep(_union(rows))
+    tasks = [parts.fetch(np.arange(len(parts)), ["task"]) for parts in (store.branches, *store.rows.values())]
+    store.tasks.keep(_task_records_of(store, tasks))
 
 
-def _receipts_of(ledger: Ledger, rows: Iterable[pa.Table]) -> np.ndarray:
+def _task_records_of(store: ResultStore, rows: Iterable[pa.Table]) -> np.ndarray:
     tasks = pc.unique(pa.concat_tables(rows)["task"]).cast(pa.string())
-    known = ledger.receipts.fetch(np.arange(len(ledger.receipts)), ["task"])["task"].cast(pa.string())
+    known = store.tasks.fetch(np.arange(len(store.tasks)), ["task"])["task"].cast(pa.string())
     return np.flatnonzero(pc.is_in(known, tasks).to_numpy())
 
 

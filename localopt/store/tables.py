@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.errors import InputError
-from localopt.parquet_files import open_parquet
+from localopt.files.parquet import open_parquet
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
 from localopt.store.memory import release_memory
 
@@ -69,6 +69,13 @@ class Tables:
             frame = as_frame(pa.concat_tables(slabs))
         release_memory()
         return frame
+
+    def slabs(self, name: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """Some columns of a table, a few thousand rows at a time, so that a large one is never held whole."""
+        with self._checked(name):
+            file = open_parquet(self._contents[name])
+            for group in range(file.num_row_groups):
+                yield as_frame(_with_categories(file.read_row_group(group, list(columns), use_threads=False)))
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:

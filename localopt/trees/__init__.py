@@ -1,1 +1,1 @@
-"""The maths on one matrix. It knows nothing of files, configs or clusters."""
+"""The maths on one sentence's scores. It knows nothing of files or clusters. Start at `problem.py`."""

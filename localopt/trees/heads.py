@@ -7,9 +7,9 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
-from localopt.signals import interruptible
-from localopt.trees.compiled import inner, kernel
-from localopt.trees.ranking import NO_HEAD
+from localopt.jit.decorators import inner, kernel
+
+NO_HEAD = -1
 
 
 @register_jitable
@@ -39,9 +39,11 @@ def best_heads(matrix: np.ndarray) -> list[int]:
 def all_cycles(heads: Sequence[int]) -> list[list[int]]:
     """Every cycle of the heads, by its lowest word."""
     left, cycles = list(heads), []
-    while cycle := lowest_cycle(left):
+    cycle = lowest_cycle(left)
+    while cycle:
         cycles.append(cycle)
         left[cycle[0]] = 0
+        cycle = lowest_cycle(left)
     return cycles
 
 
@@ -70,21 +72,8 @@ def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = Fa
     return array.astype(np.int64)
 
 
-@interruptible
-def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
-    """Lemma 1: n + 1 trees that lead from `start` to `goal`.
-
-    Step i gives the i-th word of `start`, bottom-up, its head in `goal`, which may be the head it has.
-    The root may have several children on the way, even if it has one at both ends.
-
-    Args:
-        start, goal: Trees of one sentence, each of shape (n + 1,): -1, and then each word's head.
-
-    Returns:
-        The trees on the way, from `start` to `goal`. Neighbours differ in at most one head.
-    """
-    tree = as_tree(start)
-    target = as_tree(goal, len(tree) - 1)
+def path_between(tree: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
+    """Lemma 1: step i gives the i-th word of `tree`, bottom-up, its head in `target`."""
     path = [tree]
     for word in _bottom_up(tree):
         path.append(path[-1].copy())

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
+from localopt.trees.layouts import check_layout, head_first
 
 MAX_WORDS = 1000
 EXACT_FLOAT_LIMIT = 2**53
@@ -56,9 +57,10 @@ def as_floats(values: ArrayLike) -> np.ndarray:
     return floats
 
 
-def as_matrix(scores: ArrayLike) -> np.ndarray:
-    """A checked copy of `scores`, with -inf for NaN, on the diagonal and in the root's column."""
-    return tidied(as_floats(scores))
+def as_matrix(scores: ArrayLike, layout: str = "head-dependent") -> np.ndarray:
+    """A checked `[head, dependent]` copy, with -inf for NaN, on the diagonal and in the root's column."""
+    check_layout(layout)
+    return tidied(np.ascontiguousarray(head_first(as_floats(scores), layout)))
 
 
 def tidied(matrix: np.ndarray) -> np.ndarray:

@@ -9,8 +9,6 @@ from localopt.analysis.intervals import paired_interval
 from localopt.report.exports import as_csv
 from tests.helpers import cli, noise
 
-pytestmark = pytest.mark.usefixtures("unrendered")
-
 # How to draw some differences, and their true mean.
 DIFFERENCES = {
     "normal": (lambda random, size: random.normal(size=size), 0.0),

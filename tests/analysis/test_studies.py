@@ -33,7 +33,7 @@ def checkpoints(folder, prefix="a"):
 
 @pytest.mark.usefixtures("unrendered")
 def test_groups_equal_plain_pandas(tmp_path, run_here):
-    run = run_here(**checkpoints(tmp_path), search={"restarts": 4})
+    run = run_here(**checkpoints(tmp_path), search={"restarts": 4}, with_report=True)
     assert run.summary.trial[4] == "p (epoch=5, seed=1)" and set(run.branches.epoch) == {1, 5}
     summary = run.summary.assign(log2_optima_p90=np.log2(run.summary.optima_p90))
     for metric in ("log2_optima_p90", "climb_success_rate"):
@@ -134,12 +134,12 @@ def test_the_correlation_holds_length_fixed():
     assert row.overall < -0.9 and abs(row.length_fixed) < 0.05
 
 
-def test_text_in_a_label_stays_text(tmp_path, client):
+def test_text_in_a_label_stays_text(tmp_path):
     name, texts = "=<i>&_$/%", ["=1+1 <script>", "[red]50% & $x$ \x1b[2J"]
     grid = {f"datasets.n.labels.{name}": texts, "seed": [0, 1]}
     config = write_config(tmp_path / "c.toml", datasets={"n": noise()}, sweep={"grid": grid})
     out = tmp_path / "out"
-    printed = cli("run", config, "--out", out, "--scheduler", client.scheduler.address).stdout
+    printed = cli("run", config, "--out", out).stdout
     printed += cli("compare", out, "--out", out / "compared").stdout
     pages = (out / "report.html").read_text() + (out / "compared/comparison.html").read_text()
     assert "<script" not in pages and "<i>" not in pages and "\x1b" not in pages + printed

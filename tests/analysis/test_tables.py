@@ -9,7 +9,8 @@ import pytest
 
 from localopt.analysis import aggregation
 from localopt.measures.registry import COUNTING
-from localopt.store import shelf
+from localopt.store import parts
+from localopt.trees.first_order.problem import FirstOrderProblem
 from tests.helpers import assert_same_tables, noise
 from tests.oracle import random_scores
 
@@ -45,7 +46,7 @@ def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here,
     datasets = {"x": {"kind": "scores", "path": "x.jsonl"}, "n": noise(20)}
     whole = run_here("whole", datasets=datasets)
     assert whole.sentences.sentence_id[:8].tolist() == ["a", "b", "a#3", "a#2", "bad", "b#2", "c", "a#4"]
-    monkeypatch.setattr(shelf, "_GROUP_ROWS", 5)
+    monkeypatch.setattr(parts, "_GROUP_ROWS", 5)
     monkeypatch.setattr(aggregation, "SLAB_SENTENCES", 7)
     chunked = run_here("chunked", datasets=datasets)
     assert_same_tables(whole.folder, chunked.folder)
@@ -73,7 +74,9 @@ def test_a_percentile_that_an_estimate_could_move_is_marked_and_a_violation_is_s
         {"optima": 2.0**69, "optima_exact": str(2**69 + 1)},
     ]
     n_words = np.array([5.0, 10, 10, 70])
-    columns = COUNTING.finish(pa.Table.from_pylist(counts, pa.schema(COUNTING.stored)), n_words)
+    columns = COUNTING.finish(
+        pa.Table.from_pylist(counts, pa.schema(COUNTING.stored)), n_words, FirstOrderProblem
+    )
     row = COUNTING.summarise({name: columns[name] for name in COUNTING.summarised} | {"n_words": n_words})
     assert [row[f"optima_{name}_estimated"] for name in ("p50", "p70", "max")] == [True, True, False]
     assert (row["optima_p50"], row["bound_violations"], row["doubtful"]) == (100, 1, 1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from localopt.config.loading import parse_override
+from localopt.datasets.inputs import Inputs
 from localopt.runner.experiment import prepare
 from localopt.runner.trials import load_config
 from tests.helpers import cli, noise, write_config
@@ -73,9 +74,8 @@ def test_a_dataset_key_multiplies_that_dataset_alone(tmp_path):
     config = write_config(tmp_path / "c.toml", datasets={"a": noise(), "b": noise()}, sweep=sweep)
 
     def names(*overrides):
-        return [
-            trial.record.name for trial in prepare(config, None, list(map(parse_override, overrides))).trials
-        ]
+        trials, _ = prepare(config, None, list(map(parse_override, overrides))).open(Inputs(tmp_path))
+        return [trial.record.name for trial in trials]
 
     pairs = ["signal=1.0, sentences=5", "signal=2.0, sentences=6"]
     assert names() == [f"a (seed={s}, {p})" for s in (0, 1) for p in pairs] + ["b (seed=0)", "b (seed=1)"]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
-from localopt.datasets.base import Inputs
 from localopt.datasets.conll import cut_treebank, parse_block
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
-from localopt.files import fingerprint
+from localopt.files.inputs import fingerprint
 
 
 def open_scores(path, folder=".", **settings):

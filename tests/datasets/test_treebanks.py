@@ -10,8 +10,6 @@ from tests.datasets.formats import read, read_treebank
 from tests.helpers import assert_same_tables, conllu
 from tests.oracle import random_scores
 
-pytestmark = pytest.mark.usefixtures("unrendered")
-
 EXAMPLE = Path(__file__).parents[2] / "configs/example"
 TREEBANK = {"kind": "treebank", "train": EXAMPLE / "train.conllu", "path": EXAMPLE / "test.conllu"}
 

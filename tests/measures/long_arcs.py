@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from localopt.config.counting import TREE_KEYS
 from localopt.config.settings import Settings, Whole
-from localopt.measures.base import REAL, WHOLE, ExtraTable, Measure, Types, mean
+from localopt.measures.base import REAL, WHOLE, ExtraTable, Measure, Types, mean, problems_of
 
 
 class LongArcsSettings(Settings):
@@ -13,7 +14,7 @@ class LongArcsSettings(Settings):
 class LongArcs(Measure):
     name = "long_arcs"
     settings = LongArcsSettings
-    depends_on = ("count.single_root", "long_arcs.over")
+    depends_on = (*TREE_KEYS, "long_arcs.over")
     columns: ClassVar[Types] = {"n_long_arcs": WHOLE}
     summary_columns: ClassVar[Types] = {"n_long_arcs": REAL}
     table = ExtraTable("arcs", {"word": WHOLE, "head": WHOLE})
@@ -22,7 +23,7 @@ class LongArcs(Measure):
         return setup["long_arcs.over"] > 0
 
     def compute(self, sentences, setup):
-        trees = [sentence.best_tree(setup["count.single_root"]) for sentence in sentences]
+        trees = [problem.best_tree for problem in problems_of(sentences, setup)]
         arcs = [self.long(tree, setup["long_arcs.over"]) for tree in trees]
         return {"n_long_arcs": list(map(len, arcs)), "arcs": arcs}
 

@@ -9,8 +9,6 @@ from tests import oracle
 from tests.helpers import conllu, noise
 from tests.measures.long_arcs import LongArcs
 
-pytestmark = pytest.mark.usefixtures("unrendered")
-
 
 def test_a_measure_is_one_module_and_one_line(run_here, request):
     module = Path(__file__).with_name("long_arcs.py").read_text()

@@ -48,11 +48,14 @@ def test_markup_in_a_word_stays_text(tmp_path):
     assert [word["form"] for word in conllu_library.parse((tmp_path / "x.conllu").read_text())[0]] == MARKUP
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_sentence_with_a_cycle_and_no_tree(tmp_path, run_here):
     scores = SCORES.copy()
     scores[0] = -np.inf
     np.savez(tmp_path / "x.npz", a=scores)
-    run = run_here(datasets={"p": {"kind": "scores", "path": "x.npz", "layout": "head-dependent"}})
+    run = run_here(
+        datasets={"p": {"kind": "scores", "path": "x.npz", "layout": "head-dependent"}}, with_report=True
+    )
     for page in (run.landscape("a").to_html(), (run.folder / "report.html").read_text()):
         assert "the allowed arcs hold no tree" in page and "have no cycle" not in page
 
@@ -89,6 +92,7 @@ def test_show_writes_conllu_with_the_other_columns_kept(tmp_path):
     assert "no sentence has the id 'x'" in cli("show", tmp_path / "x.npz", "x").stderr
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_here):
     write_scores(tmp_path / "x.npz")
     datasets = {
@@ -102,7 +106,9 @@ def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_he
             "limit": 4,
         },
     }
-    run = run_here(datasets=datasets, sweep={"grid": {"seed": [0, 1]}}, landscape={"samples": 20})
+    run = run_here(
+        datasets=datasets, sweep={"grid": {"seed": [0, 1]}}, landscape={"samples": 20}, with_report=True
+    )
     for row in run.sentences.itertuples():
         view = run.landscape(row.sentence_id, row.trial)
         words = run.words[(run.words.trial == row.trial) & (run.words.position == row.position)]

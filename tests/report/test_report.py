@@ -22,7 +22,7 @@ def table_rows(page):
 def test_the_report_has_the_numbers_of_the_tables(run_here):
     grid = {"datasets.n.root_bias": [0.0, -2.0]}
     settings = {"count": {"max_states": 30}, "search": {"restarts": 5}, "sweep": {"grid": grid}}
-    run = run_here(datasets={"n": noise(10, [4, 8, 16])}, **settings)
+    run = run_here(datasets={"n": noise(10, [4, 8, 16])}, with_report=True, **settings)
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert f"Exact counts: {run.summary.exact.sum()}. Estimates: {run.summary.estimated.sum()}." in page
     assert "No sentence broke the bound" in page and run.summary.optima_p90_estimated.all()
@@ -44,7 +44,7 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
 
 
 @pytest.fixture(scope="module")
-def hostile(tmp_path_factory, client):
+def hostile(tmp_path_factory):
     """A run whose dataset names, sentence ids and text all look like markup, and what it printed."""
     folder = tmp_path_factory.mktemp("hostile")
     np.savez(folder / "x.npz", localopt.tight_scores(1))
@@ -55,7 +55,7 @@ def hostile(tmp_path_factory, client):
         )
         datasets[text] = {"kind": "scores", "path": "x.npz", "gold": f"{index}.conllu"}
     config = write_config(folder / "c.toml", datasets=datasets, search={"restarts": 1})
-    result = cli("run", config, "--out", folder / "out", "--scheduler", client.scheduler.address)
+    result = cli("run", config, "--out", folder / "out")
     assert result.exit_code == 0
     return folder / "out", result.stdout
 

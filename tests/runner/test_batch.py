@@ -72,9 +72,9 @@ def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
         datasets={"batch": {"kind": "scores", "path": "x.npz", "gold": "g.conllu"}}
     ).sentences.drop(columns="text")
     for gold in (golds, padded, padded[:, 1:], [gold[1:].tolist() for gold in golds]):
-        assert localopt.count_batch(batch_in("dependent-head"), mask=MASK, gold=gold, ids=ids).equals(
-            expected
-        )
+        assert localopt.count_batch(
+            batch_in("dependent-head"), mask=MASK, layout="dependent-head", gold=gold, ids=ids
+        ).equals(expected)
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,26 @@ def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
 )
 def test_a_doubtful_batch_is_refused(arguments, message):
     with pytest.raises(localopt.InputError, match=message):
-        localopt.count_batch(batch_in("dependent-head"), **arguments)
+        localopt.count_batch(batch_in("dependent-head"), **{"layout": "dependent-head"} | arguments)
 
 
+@pytest.mark.processes
 def test_a_batch_loads_no_framework_and_no_dask():
     code = "import sys, localopt; localopt.count_batch([localopt.tight_scores(3).T]); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"torch", "jax", "distributed", "matplotlib"} & set(loaded)
+
+
+def test_a_batch_with_no_layout_says_what_it_assumes():
+    scores = np.where(np.isfinite(MATRICES[1]), MATRICES[1], 0)
+    with pytest.warns(UserWarning, match='assumes layout="dependent-head"') as caught:
+        frame = localopt.count_batch([scores])
+    assert caught[0].filename == __file__
+    assert frame.optima[0] == localopt.count_optima(scores, layout="dependent-head").exact
+    assert frame.optima[0] != localopt.count_optima(scores).exact
+
+
+def test_an_empty_batch_gives_an_empty_table():
+    assert localopt.count_batch([], layout="head-dependent").optima.empty

@@ -7,24 +7,21 @@ import pandas as pd
 import pytest
 
 import localopt
-from localopt.runner.in_process import count_file
-from localopt.store.shelf import Shelf
+from localopt.api.files import count_file
+from localopt.store.parts import PartStore
 from tests import oracle
-from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
-
-pytestmark = pytest.mark.usefixtures("unrendered")
+from tests.helpers import assert_same_tables, cli, new_tasks, noise, write_config, write_scores
 
 PARSER = {"parser": {"kind": "scores", "path": "x.npz"}}
 
 
-@pytest.mark.parametrize("split", ["auto", "always"])
+@pytest.mark.parametrize("split", [None, pytest.param("always", marks=pytest.mark.processes)])
 @pytest.mark.parametrize("single_root", [False, True])
-def test_the_tables_equal_brute_force(tmp_path, run_here, single_root, split):
+def test_the_tables_equal_brute_force(tmp_path, run_here, request, single_root, split):
     graphs = list(oracle.small_graphs(60, seed=5, most_words=5))
     np.savez(tmp_path / "x.npz", *graphs)
-    run = run_here(
-        datasets=PARSER, count={"single_root": single_root}, search={"restarts": 20}, cluster={"split": split}
-    )
+    on_dask = {"cluster": {"split": split}, "client": request.getfixturevalue("client")} if split else {}
+    run = run_here(datasets=PARSER, count={"single_root": single_root}, search={"restarts": 20}, **on_dask)
     for row, graph in zip(run.sentences.itertuples(), graphs, strict=True):
         expected = oracle.branch_counts(graph, single_root)
         own = run.branches[run.branches.sentence_id == row.sentence_id]
@@ -36,10 +33,10 @@ def test_the_tables_equal_brute_force(tmp_path, run_here, single_root, split):
     assert run.summary.no_tree[0] == (run.sentences.optima == 0).sum() > 0
 
 
-def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_here):
+def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_here, client):
     matrices = write_scores(tmp_path / "x.npz", lengths=range(2, 26))
     settings = {"datasets": PARSER, "count": {"max_states": 40}, "search": {"restarts": 30}, "seed": 3}
-    batched, split = run_here(**settings), run_here("split", cluster={"split": "always"}, **settings)
+    batched, split = run_here(**settings), run_here("split", client, cluster={"split": "always"}, **settings)
     assert_same_tables(batched.folder, split.folder)
     assert (split.tasks.kind == "count").sum() == len(split.branches) > len(batched.tasks)
     assert split.tasks.worker.nunique() == 2 and batched.tasks.n_branches.sum() == len(batched.branches)
@@ -53,8 +50,8 @@ def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_
     assert alone.iloc[:, 2:].equals(batched.sentences[alone.columns[2:]])
 
 
-def test_real_scores_agree_with_the_reference_counts(data, run_here):
-    run = run_here(datasets={"en": {"kind": "scores", "path": data / "scores/rbg_en.npz"}})
+def test_real_scores_agree_with_the_reference_counts(data, run_here, client):
+    run = run_here(client=client, datasets={"en": {"kind": "scores", "path": data / "scores/rbg_en.npz"}})
     with open(data / "scores/rbg_en.counts.csv") as file:
         for row, known in zip(run.sentences.itertuples(), csv.DictReader(file), strict=True):
             if row.status == "exact" and known["exact"]:
@@ -63,24 +60,23 @@ def test_real_scores_agree_with_the_reference_counts(data, run_here):
     assert run.summary.exact[0] >= 0.975 * run.summary.sentences[0]
 
 
-def test_a_finished_run_is_not_computed_again(tmp_path, client, no_cluster):
+def test_a_finished_run_is_not_computed_again(tmp_path):
     (first := tmp_path / "first").mkdir()
     write_scores(first / "x.npz")
     config = write_config(first / "c.toml", datasets=PARSER, sweep={"grid": {"seed": [0, 1]}})
-    run = localopt.run(config, first / "out", client)
-    localopt.run(first / "out/config.toml", tmp_path / "copy", client)
+    run = localopt.run(config, first / "out", report=False)
+    localopt.run(first / "out/config.toml", tmp_path / "copy", report=False)
     assert_same_tables(run.folder, tmp_path / "copy")
     assert json.loads((run.folder / "manifest.json").read_text())["inputs"][0]["sha256"]
 
-    no_cluster()
     moved = first.rename(tmp_path / "moved")
     (moved / "c.toml").write_text("# A comment.\n" + (moved / "c.toml").read_text())
-    assert cli("run", moved / "c.toml", "--out", moved / "out", "--workers", 7).exit_code == 0
+    assert cli("run", moved / "c.toml", "--out", moved / "out", "--workers", 7, "--no-report").exit_code == 0
     assert localopt.load_run(moved / "out").tasks.equals(run.tasks) and not (moved / "out/history").exists()
     assert_same_tables(moved / "out", tmp_path / "copy")
 
 
-def test_a_longer_grid_computes_only_the_new_trial_and_keeps_the_old_tables(tmp_path, run_here, no_cluster):
+def test_a_longer_grid_computes_only_the_new_trial_and_keeps_the_old_tables(tmp_path, run_here):
     def config(*biases):
         return {"datasets": {"n": noise()}, "sweep": {"grid": {"datasets.n.root_bias": list(biases)}}}
 
@@ -93,8 +89,8 @@ def test_a_longer_grid_computes_only_the_new_trial_and_keeps_the_old_tables(tmp_
     assert set(longer.tasks.trial[~longer.tasks.task.isin(first.tasks.task)]) == {"n (root_bias=-2.0)"}
     assert longer.summary.root_bias.tolist() == [0, -1, -2]
     assert localopt.load_run(first.folder / "history/001").sentences.equals(first.sentences)
-    no_cluster()
-    assert run_here(**config(0, -1)).sentences.equals(first.sentences)
+    shorter = run_here(**config(0, -1))
+    assert shorter.sentences.equals(first.sentences) and new_tasks(shorter, first).empty
 
 
 def test_a_changed_input_is_recomputed(tmp_path, run_here):
@@ -121,17 +117,19 @@ def test_a_damaged_part_is_recomputed(run_here, damage):
 
 
 def test_rows_that_vanish_under_a_run_give_no_table(run_here, monkeypatch, tmp_path):
-    whole = Shelf.add
-    monkeypatch.setattr(Shelf, "add", lambda shelf, rows, **constants: whole(shelf, rows[:-1], **constants))
+    whole = PartStore.add
+    monkeypatch.setattr(
+        PartStore, "add", lambda parts, rows, **constants: whole(parts, rows[:-1], **constants)
+    )
     with pytest.raises(localopt.RunError, match="damaged or removed"):
         run_here(datasets={"t": {"kind": "tight", "lengths": [4]}})
     assert not list(tmp_path.glob("out/*.parquet"))
 
 
-def test_a_bad_matrix_fails_alone_and_the_run_exits_1(tmp_path, client):
+def test_a_bad_matrix_fails_alone_and_the_run_exits_1(tmp_path, executor_flags):
     np.savez(tmp_path / "x.npz", bad=np.zeros((2, 5)), good=localopt.tight_scores(4))
     config = write_config(tmp_path / "c.toml", datasets=PARSER | {"t": {"kind": "tight", "lengths": [1001]}})
-    arguments = "run", config, "--out", tmp_path / "out", "--scheduler", client.scheduler.address
+    arguments = "run", config, "--out", tmp_path / "out", "--no-report", *executor_flags
     stopped = cli(*arguments, "--fail-fast")
     assert stopped.exit_code == 1 and stopped.stderr.count("Failed: ") == 1
     assert "fail-fast" in cli("status", tmp_path / "out").stdout

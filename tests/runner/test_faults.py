@@ -10,12 +10,11 @@ from pathlib import Path
 
 import dask.config
 import pandas as pd
-import psutil
 import pytest
 
 import localopt
-from localopt.cluster.connection import connect
 from localopt.config.schema import ClusterSettings
+from localopt.executors.dask.connection import connect
 from localopt.runner.status import run_status
 from tests.helpers import (
     COMMAND,
@@ -29,28 +28,29 @@ from tests.helpers import (
     write_config,
 )
 
-pytestmark = pytest.mark.usefixtures("unrendered")
+pytestmark = pytest.mark.processes
 
 # Every branch has a task of its own.
-SLOW = {"datasets": {"noise": noise(80, [12, 30])}, "cluster": {"workers": 2, "split": "always"}}
+SLOW = {"datasets": {"noise": noise(20, [12, 18])}, "cluster": {"workers": 2, "split": "always"}}
 
 # Workers load this. One branch is held back, so that no run ends before it is disturbed.
 HOLD = """
-import contextlib, functools, pathlib, time
+import contextlib, functools, os, pathlib, time
 from localopt.measures import count
 
-honest = vars(count).setdefault("honest", count._count_piece)  # Dask loads this file twice.
+honest = vars(count).setdefault("honest", count.count_one_branch)  # Dask loads this file twice.
 folder = pathlib.Path({folder!r})
 
 @functools.wraps(honest)
 def held(*arguments):
     with contextlib.suppress(FileExistsError):
         (folder / "held").mkdir()
+        (folder / "held/pid").write_text(str(os.getpid()))
         while not (folder / "released").exists():
             time.sleep(0.05)
     return honest(*arguments)
 
-count._count_piece = held
+count.count_one_branch = held
 """
 
 # Workers load this, and then treat sentence 3 in the way that the test asks for.
@@ -70,10 +70,10 @@ count.Counting.run = sabotaged
 
 
 @pytest.fixture(scope="module")
-def slow(tmp_path_factory, client):
+def slow(tmp_path_factory):
     """The config, and the folder of its undisturbed run."""
     folder = tmp_path_factory.mktemp("slow")
-    localopt.run({"datasets": SLOW["datasets"]}, folder / "expected", client)
+    localopt.run({"datasets": SLOW["datasets"]}, folder / "expected", report=False)
     return write_config(folder / "slow.toml", **SLOW), folder / "expected"
 
 
@@ -88,7 +88,7 @@ def under_way(config, tmp_path):
         # Each measure has parts of its own, so a stored count is not yet a whole sentence.
         return any(out.glob("parts/pieces/rows-*")) and run_status(out)[1].done.any()
 
-    with started([*COMMAND, "run", config, "--out", out], tmp_path / "log", env) as process:
+    with started([*COMMAND, "run", config, "--out", out, "--no-report"], tmp_path / "log", env) as process:
         wait_for(has_stored_work)
         assert (tmp_path / "held").exists()
         yield process
@@ -101,13 +101,15 @@ def stored_tasks(folder):
 
 def test_a_killed_worker_loses_nothing(slow, tmp_path):
     with under_way(slow[0], tmp_path) as process:
-        next(p for p in psutil.Process(process.pid).children() if "spawn_main" in str(p.cmdline())).kill()
-        (tmp_path / "released").touch()
+        # The held branch is never released, so the run can end only if that task is run again.
+        os.kill(int((tmp_path / "held/pid").read_text()), signal.SIGKILL)
         assert process.wait(120) == 0
     assert_same_tables(tmp_path / "out", slow[1])
-    assert "Traceback" not in (tmp_path / "log").read_text()
+    log = (tmp_path / "log").read_text()
+    assert "its work is retried" in log and "Traceback" not in log
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, client):
     out = tmp_path / "out"
     with under_way(slow[0], tmp_path) as process:
@@ -123,15 +125,17 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     with pytest.raises(ValueError, match="has not finished"):
         localopt.load_run(out)
     before = stored_tasks(out)
-    assert set(localopt.run(slow[0], out, client).tasks.task) > before > set()
+    assert set(localopt.run(slow[0], out, client, report=False).tasks.task) > before > set()
     assert_same_tables(out, slow[1])
-    assert partial.partial and 0 < len(partial.sentences) < 160 and not (out / "report.partial.html").exists()
+    assert partial.partial and 0 < len(partial.sentences) < 40
     for name in ("sentences", "branches"):
         early, final = partial.table(name), localopt.load_run(out).table(name)
         pd.testing.assert_frame_equal(
             early, final[final.position.isin(early.position)].reset_index(drop=True)
         )
     assert "is complete" in cli("status", out).stdout
+    localopt.run(slow[0], out, client)
+    assert not (out / "report.partial.html").exists()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
@@ -143,7 +147,7 @@ def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop)
     assert "again to resume" in log and "Traceback" not in log
     assert "is interrupted" in cli("status", tmp_path / "out").stdout
     before = stored_tasks(tmp_path / "out")
-    assert set(localopt.run(slow[0], tmp_path / "out", client).tasks.task) > before > set()
+    assert set(localopt.run(slow[0], tmp_path / "out", client, report=False).tasks.task) > before > set()
     assert_same_tables(tmp_path / "out", slow[1])
 
 
@@ -153,14 +157,16 @@ def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop)
 def test_a_bad_unit_fails_alone_and_is_retried_on_resume(tmp_path, client, run_here, action, reason):
     config = write_config(tmp_path / "c.toml", datasets={"noise": noise(4)}, cluster={"workers": 2})
     env = preloading(tmp_path / "sabotage.py", SABOTAGE.format(action=action))
-    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log", env) as process:
+    with started(
+        [*COMMAND, "run", config, "--out", tmp_path / "out", "--no-report"], tmp_path / "log", env
+    ) as process:
         assert process.wait(240) == 1
         wait_for(lambda: not session_members(process), 30)
     sentences = localopt.load_run(tmp_path / "out").sentences
     assert sentences.status.tolist() == ["exact"] * 3 + ["failed"] + ["exact"] * 4
     assert reason in sentences.error[3]
     assert reason in (tmp_path / "log").read_text() and reason in (tmp_path / "out/run.log").read_text()
-    localopt.run(config, tmp_path / "out", client)
+    localopt.run(config, tmp_path / "out", client, report=False)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise(4)}).folder)
 
 
@@ -187,7 +193,7 @@ def test_a_full_disk_ends_in_a_message_and_resumes(tmp_path, client, run_here):
         timeout=120,
     )
     assert done.returncode == 2 and "cannot be written" in done.stderr and "Traceback" not in done.stderr
-    localopt.run(config, tmp_path / "out", client)
+    localopt.run(config, tmp_path / "out", client, report=False)
     assert_same_tables(tmp_path / "out", expected.folder)
 
 

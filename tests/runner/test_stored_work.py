@@ -5,14 +5,13 @@ import os
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import localopt
-from localopt.datasets import scores
+from localopt.datasets import splitting
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 from tests.oracle import random_scores
-
-pytestmark = pytest.mark.usefixtures("unrendered")
 
 PARSER = {"kind": "scores", "path": "x.npz"}
 BASE = {"datasets": {"p": PARSER}, "count": {"max_states": 60, "precision": 0.2}}
@@ -96,23 +95,24 @@ def snapshot(folder):
     }
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_rerun_decodes_nothing_and_leaves_sound_files_alone(tmp_path, run_here, monkeypatch):
     write_scores(tmp_path / "x.npz")
-    folder = run_here(**BASE).folder
+    folder = run_here(with_report=True, **BASE).folder
     before = snapshot(folder)
-    monkeypatch.setattr(scores, "list_files", lambda *_: pytest.fail("the input was opened"))
-    run_here(**BASE)
+    monkeypatch.setattr(splitting, "list_files", lambda *_: pytest.fail("the input was opened"))
+    run_here(with_report=True, **BASE)
     assert snapshot(folder) == before
     (folder / "report.html").write_text("damaged")
-    run_here(**BASE)
+    run_here(with_report=True, **BASE)
     assert (folder / "report.html").read_bytes() == before[folder / "report.html"][1]
     assert snapshot(folder)[folder / "sentences.parquet"] == before[folder / "sentences.parquet"]
 
 
-def test_a_fault_deep_in_a_file_ends_the_run_and_nothing_of_that_file_is_kept(tmp_path, client):
+def test_a_fault_deep_in_a_file_ends_the_run_and_its_rows_are_kept_but_not_shown(tmp_path, executor_flags):
     np.savez(tmp_path / "x.npz", *[random_scores(4, seed) for seed in range(300)], random_scores(4, 0).T)
     config = write_config(tmp_path / "c.toml", datasets={"n": noise(), "p": PARSER})
-    arguments = "run", config, "--out", tmp_path / "out", "--scheduler", client.scheduler.address
+    arguments = "run", config, "--out", tmp_path / "out", *executor_flags
     for extra in (["--dry-run"], []):
         result = cli(*arguments, *extra)
         assert (
@@ -121,6 +121,7 @@ def test_a_fault_deep_in_a_file_ends_the_run_and_nothing_of_that_file_is_kept(tm
             and "arr_300" in result.stderr
         )
     assert localopt.load_run(tmp_path / "out", partial=True).summary.sentences.tolist() == [12, 0]
+    assert sum(len(pd.read_parquet(part)) for part in tmp_path.glob("out/parts/count/*")) == 12 + 301
 
 
 @pytest.mark.parametrize("unwritten", ["count", "reading", "root"])
@@ -134,7 +135,7 @@ def test_a_run_stopped_between_two_parts_shows_no_half_sentence(run_here, unwrit
     assert run_here(datasets={"n": noise()}).sentences.equals(expected)
 
 
-def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here, no_cluster):
+def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
     few = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/few.conllu")
     datasets = {"n": noise(3, [5, 44], root_bias=-9.0), "t": {"kind": "treebank", "train": few, "path": few}}
 
@@ -150,7 +151,6 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here, no_cluste
         run_here("whole", **config(0, 1)),
     )
     before = list(map(snapshot, halves))
-    no_cluster()
     arguments = [
         "run",
         write_config(tmp_path / "c.toml", **config(0, 1)),
@@ -160,8 +160,11 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here, no_cluste
         halves[0],
         "--reuse",
         halves[1],
+        "--no-report",
     ]
-    assert "to do" not in cli(*arguments, "--dry-run").stdout and not (tmp_path / "out").exists()
+    plan = cli(*arguments, "--dry-run")
+    states = [line.split()[-1] for line in plan.stdout.splitlines() if "seed=" in line]
+    assert plan.exit_code == 0 and states == ["done"] * 4 and not (tmp_path / "out").exists()
     assert cli(*arguments).exit_code == 0 and list(map(snapshot, halves)) == before
     assert_same_tables(tmp_path / "out", whole.folder)
     assert set(localopt.load_run(tmp_path / "out").tasks.task) <= {
@@ -169,7 +172,7 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here, no_cluste
     }
 
 
-def test_clean_removes_only_unused_work(tmp_path, run_here, no_cluster):
+def test_clean_removes_only_unused_work(tmp_path, run_here):
     run_here(datasets={"n": noise(200)}, search={"restarts": 2})
     run = run_here(datasets={"n": noise(5)})
     before = snapshot(run.folder)
@@ -180,7 +183,6 @@ def test_clean_removes_only_unused_work(tmp_path, run_here, no_cluster):
     assert not list(run.folder.glob("parts/search/*")) and cli("clean", run.folder).stdout.startswith(
         "Removed 0 B"
     )
-    no_cluster()
     (run.folder / "sentences.parquet").unlink()
     again = run_here(datasets={"n": noise(5)})
     assert again.sentences.equals(run.sentences) and again.tasks.equals(run.tasks)
@@ -189,6 +191,6 @@ def test_clean_removes_only_unused_work(tmp_path, run_here, no_cluster):
 def test_empty_folders_are_accepted_and_unfinished_files_removed(tmp_path, run_here):
     (tmp_path / "out/exports/more").mkdir(parents=True)
     run_here(datasets={"n": noise()})
-    shutil.copy(tmp_path / "out/report.html", leftover := tmp_path / "out/exports/.0f.unfinished")
+    shutil.copy(tmp_path / "out/config.toml", leftover := tmp_path / "out/exports/.0f.unfinished")
     run_here(datasets={"n": noise()})
     assert not leftover.exists()

@@ -18,6 +18,7 @@ def copied(tmp_path, fixture, run="run"):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.usefixtures("unrendered")
 def test_a_folder_opens_whole(tmp_path, version):
     folder = copied(tmp_path, f"format-{version}")
     run = localopt.load_run(folder)
@@ -36,11 +37,10 @@ def test_a_folder_opens_whole(tmp_path, version):
 
 
 @pytest.mark.parametrize("name", ["run", "files"])
-@pytest.mark.usefixtures("unrendered")
-def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, name):
+def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, name):
     folder = copied(tmp_path, "format-1", name)
     stored = localopt.load_run(folder)
-    resumed = localopt.run(folder / "config.toml", folder, client)
+    resumed = localopt.run(folder / "config.toml", folder, report=False)
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     exact = stored.sentences.status == "exact"
     assert "train" not in set(new.kind) and (new.kind == "count").any() == (not exact.all())
@@ -50,9 +50,10 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, nam
         resumed.sentences.loc[exact, unchanged], stored.sentences.loc[exact, unchanged]
     )
     assert localopt.load_run(folder / "history/001").sentences.equals(stored.sentences)
-    assert_same_tables(folder, localopt.run(folder / "config.toml", tmp_path / "fresh", client).folder)
+    assert_same_tables(folder, localopt.run(folder / "config.toml", tmp_path / "fresh", report=False).folder)
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     folder = copied(tmp_path, "format-1", "files")
     printed = cli("report", folder).stdout
@@ -61,14 +62,13 @@ def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 
 
-@pytest.mark.usefixtures("unrendered")
-def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path, client):
+def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path):
     folder = copied(tmp_path, "format-2")
     stored = localopt.load_run(folder)
-    assert localopt.run(folder / "config.toml", folder, client).tasks.equals(stored.tasks)
+    assert localopt.run(folder / "config.toml", folder, report=False).tasks.equals(stored.tasks)
     assert_same_tables(folder, FIXTURES / "format-2/run")
     shutil.rmtree(folder / "parts")
-    recounted = localopt.run(folder / "config.toml", folder, client)
+    recounted = localopt.run(folder / "config.toml", folder, report=False)
     assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
     pd.testing.assert_frame_equal(recounted.sentences, stored.sentences, rtol=1e-9)
 

@@ -16,8 +16,6 @@ FEW = str(FIXTURES / "format-1/few.conllu")
 TREEBANK = {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 2}
 PARSER = {"kind": "scores", "path": "x.npz"}
 
-pytestmark = pytest.mark.usefixtures("unrendered")
-
 
 def test_a_refused_gold_file_deletes_no_count(tmp_path, run_here):
     write_scores(tmp_path / "x.npz", lengths=[2, 3, 4])
@@ -68,7 +66,9 @@ def test_a_missing_model_is_trained_again(run_here, change):
 def test_renaming_the_projects_folder_counts_nothing(tmp_path, absolute):
     def run_in(project):
         dataset = PARSER | ({"path": project / "x.npz"} if absolute else {})
-        return localopt.run({"paths_from": project, "datasets": {"p": dataset}}, project / "out")
+        return localopt.run(
+            {"paths_from": project, "datasets": {"p": dataset}}, project / "out", report=False
+        )
 
     (tmp_path / "project").mkdir()
     write_scores(tmp_path / "project/x.npz")
@@ -80,7 +80,7 @@ def test_renaming_the_projects_folder_counts_nothing(tmp_path, absolute):
 def test_the_keys_that_0_2_made_from_a_projects_folder_are_found(tmp_path, later_name):
     project = Path(shutil.copytree(FIXTURES / "format-2/lr=0.1", tmp_path / later_name))
     stored = localopt.load_run(project / "run")
-    resumed = localopt.run(project / "config.toml", project / "run")
+    resumed = localopt.run(project / "config.toml", project / "run", report=False)
     assert "count" not in set(new_tasks(resumed, stored).kind)
     assert resumed.sentences.optima.equals(stored.sentences.optima)
 
@@ -95,7 +95,7 @@ def test_history_keeps_the_config_that_made_its_tables(run_here):
     config = first.folder / "config.toml"
     original = config.read_text()
     config.write_text(original.replace("seed = 0", "seed = 7"))
-    assert cli("run", config, "--out", first.folder).exit_code == 0
+    assert cli("run", config, "--out", first.folder, "--no-report").exit_code == 0
     assert (first.folder / "history/001/config.toml").read_text() == original
 
 
@@ -104,5 +104,5 @@ def test_history_of_a_released_folder_keeps_its_config_too(tmp_path):
     config = project / "run/config.toml"
     original = config.read_text()
     write_config(config, datasets={"n": noise()})
-    assert cli("run", config, "--out", project / "run").exit_code == 0
+    assert cli("run", config, "--out", project / "run", "--no-report").exit_code == 0
     assert (project / "run/history/001/config.toml").read_text() == original

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.trees.counting import stepping
-from localopt.trees.counting.count import Budget, count_branches
-from localopt.trees.counting.quick import count_quickly
-from localopt.trees.counting.tally import joined
-from localopt.trees.figure1 import count_by_figure1
-from localopt.trees.ranking import rank
+from localopt.trees.first_order.counting import stepping
+from localopt.trees.first_order.counting.count import Budget, count_branches, joined
+from localopt.trees.first_order.counting.quick import count_quickly
+from localopt.trees.first_order.figure1 import count_by_figure1
+from localopt.trees.first_order.ranking import rank
 from tests import oracle
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.trees.counting.branches import top_level_branches
-from localopt.trees.counting.count import Budget, count_branch
-from localopt.trees.ranking import rank
+from localopt.trees.first_order.counting.branches import top_level_branches
+from localopt.trees.first_order.counting.count import Budget, count_branch
+from localopt.trees.first_order.ranking import rank
 from tests import oracle
 
 

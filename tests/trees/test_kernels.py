@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.trees.counting import stepping
-from localopt.trees.ranking import best_outside, rank
+from localopt.trees.first_order.counting import stepping
+from localopt.trees.first_order.ranking import best_outside, rank
 from tests import oracle
 from tests.helpers import cli, started, wait_for, write_scores
 
@@ -31,6 +31,7 @@ def python(code, **env):
     return done.stdout
 
 
+@pytest.mark.processes
 def test_ctrl_c_stops_a_count_that_would_never_end(tmp_path):
     np.save(tmp_path / "x.npy", HARD)
     code = (
@@ -66,6 +67,7 @@ for call, delay in itertools.product(calls, range(1, 15)):
 """
 
 
+@pytest.mark.processes
 def test_ctrl_c_during_a_compiled_call_raises_and_does_not_crash():
     assert python(INTERRUPTED) == "." * 42
 
@@ -83,6 +85,7 @@ for optima in localopt.best_optima, localopt.enumerate_optima:
 """
 
 
+@pytest.mark.processes
 def test_ctrl_c_is_not_lost_while_unread_optima_are_discarded():
     assert python(DISCARDED) == ".."
 
@@ -109,6 +112,7 @@ def test_an_inner_function_can_be_called_from_python():
     assert best_outside(rank(localopt.tight_scores(3), False).order, np.arange(4), 3) == 2
 
 
+@pytest.mark.processes
 def test_the_product_runs_with_compilation_off(tmp_path):
     write_scores(tmp_path / "x.npz", lengths=[3, 8])
     train = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/few.conllu")
@@ -121,11 +125,10 @@ def test_the_product_runs_with_compilation_off(tmp_path):
         "count": {"max_states": 9, "precision": 0.5},
         "search": {"restarts": 3},
         "landscape": {"samples": 3},
-        "cluster": {"workers": 1},
     }
     code = (
         f"import localopt, tempfile\nprint(localopt.run({config}, "
-        f"{str(tmp_path)!r} + '/OUT').sentences.to_csv())"
+        f"{str(tmp_path)!r} + '/OUT', report=False).sentences.to_csv())"
     )
     compiled, plain = (python(code.replace("OUT", flag), NUMBA_DISABLE_JIT=flag) for flag in "01")
     assert plain == compiled and "estimated" in plain
@@ -133,12 +136,13 @@ def test_the_product_runs_with_compilation_off(tmp_path):
 
 CACHED = """
 import numpy
-from localopt.trees.ranking import prefers_root
+from localopt.trees.first_order.ranking import prefers_root
 assert prefers_root(numpy.zeros((2, 2)))
 print(sum(prefers_root.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.processes
 def test_a_damaged_cache_is_compiled_again_and_cpus_keep_apart(tmp_path):
     def hits(**env):
         return int(python(CACHED, NUMBA_CACHE_DIR=str(tmp_path), **env))

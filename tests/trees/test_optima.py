@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 import localopt
-from localopt.trees.optima import sampling
-from localopt.trees.ranking import rank
+from localopt.trees.first_order.optima import sampling
+from localopt.trees.first_order.ranking import rank
 from tests import oracle
 
 both_root_modes = pytest.mark.parametrize("single_root", [False, True])

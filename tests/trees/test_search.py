@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 
 import localopt
-from localopt.trees.ranking import rank
-from localopt.trees.search.restarts import climb_repeatedly, success_rate
-from localopt.trees.search.starts import draw_tree, new_sampler
-from localopt.trees.streams import new_stream
+from localopt.trees.first_order.ranking import rank
+from localopt.trees.first_order.search.restarts import climb_repeatedly, success_rate
+from localopt.trees.first_order.search.starts import draw_tree, new_sampler
+from localopt.trees.random_numbers import new_stream
 from tests import oracle
 
 both_root_modes = pytest.mark.parametrize("single_root", [False, True])

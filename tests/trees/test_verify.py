@@ -1,7 +1,7 @@
 import pytest
 
 import localopt
-from localopt.trees.verify import verify
+from localopt.trees.first_order.verify import verify
 
 
 @pytest.mark.parametrize("wrong", [lambda count: count + 1, lambda count: min(count, 3)])

@@ -1,12 +1,12 @@
 """Padded batches: an array `scores` with its `mask` or `lengths`, and perhaps its `ids`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from localopt.datasets.formats.listing import Listing, Records, from_array
 from localopt.errors import InputError
+from localopt.files.inputs import InputFile
 from localopt.trees.matrix import as_floats, length_fault
 
 MAX_PADDED_SIZE = 4096
@@ -25,13 +25,14 @@ _MASK_HINT = "Lengths do not count the root. With `mask` in their place, that do
 
 
 def list_batch(
-    path: Path,
+    file: InputFile,
     shapes: Mapping[str, Shape],
     read: Callable[[str], np.ndarray],
     slices: Callable[[str], Iterator[np.ndarray]],
     root_diagonal: bool,
 ) -> Listing | None:
     """None if the arrays are no batch. `slices` streams an array along its first axis."""
+    path = file.path
     names = {key.lower(): key for key in shapes if key.lower() in NAMES}
     batches = [key for key, shape in shapes.items() if len(shape) == 3]
     has_sizes = bool(names.keys() & {"mask", "lengths"})
@@ -58,17 +59,17 @@ def list_batch(
         )
         doubt = None if "mask" in given else padding.doubt(slices(scores))
     except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        if str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from None
 
-    def records(wanted: Sequence[bool]) -> Records:
+    def records() -> Records:
         for index, padded in enumerate(slices(scores)):
-            if wanted[index]:
-                matrix = padding.cut(index, padded)
-                yield (index, matrix, 8) if isinstance(matrix, int) else (index, matrix.copy(), matrix.nbytes)
+            yield index, padding.cut(index, padded)
 
     ignored = ", ".join(key for key in shapes if key not in (scores, *names.values()))
     notes = [f"a batch has {', '.join(NAMES)}, so these arrays are ignored: {ignored}"] if ignored else []
-    return Listing([path], keys, records, from_array, notes, doubt)
+    return Listing([file], keys, records, from_array, notes, doubt)
 
 
 def checked_ids(ids: np.ndarray, n_sentences: int) -> list[str | None]:
@@ -150,9 +151,11 @@ class Padding:
             )
         if lengths.dtype.kind not in "iuf":
             raise InputError(f"`lengths` must hold whole numbers, not {lengths.dtype}")
-        if len(bad := np.flatnonzero(~np.isfinite(lengths) | (lengths != np.floor(lengths)) | (lengths < 0))):
+        bad = np.flatnonzero(~np.isfinite(lengths) | (lengths != np.floor(lengths)) | (lengths < 0))
+        if len(bad):
             raise InputError(f"lengths[{bad[0]}] is {lengths[bad[0]]}, which is not a number of words")
-        if len(bad := np.flatnonzero(lengths.astype(np.float64) > self._room)):
+        bad = np.flatnonzero(lengths.astype(np.float64) > self._room)
+        if len(bad):
             raise InputError(
                 f"lengths[{bad[0]}] is {lengths[bad[0]]}, but `scores` has room for {self._room} words. "
                 f'{_MASK_HINT}. If the root\'s arcs lie on the diagonal, set layout = "root-diagonal"'
@@ -167,7 +170,8 @@ class Padding:
         if mask.dtype.kind not in "biuf" or not ((mask == 0) | (mask == 1)).all():
             raise InputError("`mask` must hold true for real words and false for padding, or 1 and 0")
         words = mask[:, mask.shape[1] - self._room :].astype(bool)
-        if len(bad := np.flatnonzero((words[:, 1:] > words[:, :-1]).any(axis=1))):
+        bad = np.flatnonzero((words[:, 1:] > words[:, :-1]).any(axis=1))
+        if len(bad):
             raise InputError(
                 f"mask[{bad[0]}] is true after a false place. It must be true for all real words, "
                 "punctuation included, and they must come first. If it marks the padding, invert it"

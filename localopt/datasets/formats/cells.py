@@ -83,7 +83,8 @@ class Numerals:
     def scores(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
         numbers = self.numbers(cells, lines)
         for mark in {".", ","} - self._marks:
-            if (first := pc.index(pc.match_substring(cells, mark), True).as_py()) >= 0:
+            first = pc.index(pc.match_substring(cells, mark), True).as_py()
+            if first >= 0:
                 self._marks.add(mark)
                 if len(self._marks) > 1:
                     raise InputError(
@@ -96,7 +97,8 @@ class Numerals:
             self._has_bare |= bool(
                 pc.any(pc.match_substring_regex(cells, r"^\s*[-+]?[1-9][0-9]{0,2}\s*$")).as_py()
             )
-            if not self._first_grouped and (first := pc.index(grouped, True).as_py()) >= 0:
+            first = pc.index(grouped, True).as_py()
+            if first >= 0 and not self._first_grouped:
                 self._first_grouped = f"line {lines[first]}: the mark in {cells[first].as_py()!r}"
         return numbers
 

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from localopt.datasets.formats.cells import Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
 from localopt.datasets.formats.listing import Listing, ReadingHints, Records
-from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns, plain_name
+from localopt.datasets.formats.long_table import COLUMNS, ArcRows, Batch, Part, find_columns, plain_name
 from localopt.errors import InputError
-from localopt.files import InputFile
-from localopt.text import read_lines
+from localopt.files.inputs import InputFile
+from localopt.files.text import read_lines
 from localopt.trees.matrix import MAX_WORDS
 
 BATCH_ROWS = 2**15
@@ -29,14 +29,13 @@ def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
     headers = [line for line in top if _columns_named(line[1])]
     if headers:
         header = max(headers, key=lambda line: (_columns_named(line[1]), not line[1].startswith("#")))
-        return Part(path, "line", functools.partial(_batches, file, hints.partitions, *header))
+        return Part(file, "line", functools.partial(_batches, file, hints.partitions, *header))
 
-    def records(wanted: Sequence[bool]) -> Records:
-        lines = [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
-        yield 0, lines, sum(map(len, lines))
+    def records() -> Records:
+        yield 0, [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
 
     return Listing(
-        [path], [None] if top else [], records, functools.partial(read_grid, path), whole_file=True
+        [file], [None] if top else [], records, functools.partial(read_grid, path), whole_file=True
     )
 
 
@@ -45,11 +44,9 @@ def _columns_named(line: str) -> int:
     separator = separator_of(line)
     cells = line[:10_000].lstrip("# ").split(separator.strip(" ") or None)
     named = len({*COLUMNS}.intersection(map(plain_name, cells))) if "e" in line.lower() else 0
-    return (
-        named
-        if named > 1 and (separator != " " or named in (len(COLUMNS), len(cells) - 1, len(cells)))
-        else 0
-    )
+    is_mostly_names = named in (len(COLUMNS), len(cells) - 1, len(cells))
+    is_header = named > 1 and (separator != " " or is_mostly_names)
+    return named if is_header else 0
 
 
 def _batches(file: InputFile, partitions: Sequence[str], start: int, header: str) -> Iterator[Batch]:
@@ -97,7 +94,7 @@ def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
     )
 
 
-def _arcs(numerals: Numerals, lines: list[int], flat: list[str]) -> Arcs:
+def _arcs(numerals: Numerals, lines: list[int], flat: list[str]) -> ArcRows:
     heads, dependents, scores = (pa.array(flat[place::4], pa.string()) for place in (1, 2, 3))
     head, dependent = numerals.numbers(heads, lines), numerals.numbers(dependents, lines)
-    return Arcs(np.array(lines), head, dependent, numerals.scores(scores, lines))
+    return ArcRows(np.array(lines), head, dependent, numerals.scores(scores, lines))

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,13 @@ from localopt.datasets.formats.listing import (
     BadMatrix,
     Listing,
     ReadingHints,
-    Records,
     check_shape,
     shape_of_rows,
     would_round,
 )
 from localopt.errors import InputError
-from localopt.files import InputFile
-from localopt.text import read_lines
+from localopt.files.inputs import InputFile
+from localopt.files.text import read_lines
 
 _EXPECTED = 'Each line, or each item of one array, should be like {"id": "s1", "scores": [[...], ...]}'
 _SPELLED = {"-inf", "-infinity", "nan", "inf", "infinity", "+inf", "na"}
@@ -35,15 +34,8 @@ Record = tuple[str, str]
 
 
 def list_json(file: InputFile, hints: ReadingHints) -> Listing:
-    path = file.path
-
-    def records(wanted: Sequence[bool]) -> Records:
-        return (
-            (index, record, len(record[1])) for index, record in enumerate(_objects(file)) if wanted[index]
-        )
-
-    keys = [_key(path, place, text) for place, text in _objects(file)]
-    return Listing([path], keys, records, functools.partial(_decode, path))
+    keys = [_key(file.path, place, text) for place, text in _objects(file)]
+    return Listing([file], keys, lambda: enumerate(_objects(file)), functools.partial(_decode, file.path))
 
 
 def _objects(file: InputFile) -> Iterator[Record]:

@@ -2,18 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from localopt.errors import InputError
+from localopt.files.inputs import InputFile
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, as_floats, length_fault
 
 Decoder = Callable[[Any], np.ndarray]
 """Gives a new matrix of floats. Raises BadMatrix, or InputError for a fault of the whole file."""
-Records = Iterator[tuple[int, Any, int]]
-"""Each wanted sentence's index in the listing, its record, and that record's size in bytes."""
+Records = Iterator[tuple[int, Any]]
+"""Each sentence's index in the listing, with its record. They may come in any order."""
 
 
 class ReadingHints(NamedTuple):
@@ -25,11 +25,22 @@ class ReadingHints(NamedTuple):
     """The folders above the file, named like `head=0`, that may give a long table a column."""
 
 
+class Stored(NamedTuple):
+    """The record of a sentence that can be read from its place in a file."""
+
+    name: str
+    content: memoryview
+    facts: list[int]
+    """The three numbers that follow its start and its end in its row of `Listing.records`."""
+
+
 class Listing(NamedTuple):
-    paths: list[Path]
+    files: list[InputFile]
     keys: Sequence[str | None]
     """Each sentence's id, where the file gives one."""
-    records: Callable[[Sequence[bool]], Records]
+    records: Callable[[], Records] | np.ndarray
+    """A way to go through the records. Or, if they can be read in place, their places: a row for each, of
+    its start, its end and three facts. `decode` then takes a `Stored`."""
     decode: Decoder
     notes: Sequence[str] = ()
     doubt: str | None = None
@@ -60,7 +71,8 @@ def refusing(place: str, *faults: type[Exception]) -> Iterator[None]:
 
 
 def check_words(n_words: int) -> None:
-    if fault := length_fault(n_words):
+    fault = length_fault(n_words)
+    if fault:
         raise BadMatrix(fault, n_words if n_words < EXACT_FLOAT_LIMIT else None)
 
 

@@ -4,19 +4,20 @@ import itertools
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.formats.listing import Listing, Records, check_words
+from localopt.datasets.formats.listing import Listing, Records, from_array
 from localopt.errors import InputError
+from localopt.files.inputs import InputFile
+from localopt.trees.matrix import length_fault
 
 COLUMNS = ("sentence_id", "head", "dependent", "score")
 
 
-class Arcs(NamedTuple):
+class ArcRows(NamedTuple):
     """Some rows of one file."""
 
     rows: np.ndarray
@@ -31,26 +32,24 @@ class Arcs(NamedTuple):
         return self.heads * 2.0**26 + self.dependents
 
 
-Batch = tuple[pa.Array, Callable[[], Arcs]]
+Batch = tuple[pa.Array, Callable[[], ArcRows]]
 """The sentence ids of some rows, with a way to decode the rest of them."""
 
 
 class Part(NamedTuple):
     """One file of a table."""
 
-    path: Path
+    file: InputFile
     row_name: str
     batches: Callable[[], Iterator[Batch]]
 
     def __str__(self) -> str:
         """The start of a message about a row, whose number follows."""
-        return f"{self.path}, {self.row_name}"
+        return f"{self.file.path}, {self.row_name}"
 
 
-Piece = tuple[int, str]
+RowGroup = tuple[int, str]
 """The rows that one part, by its number, has under one id."""
-Record = tuple[str, list[tuple[str, Arcs]]]
-"""A sentence's id and its pieces, each with the start of a message about one of its rows."""
 
 
 def plain_name(name: str) -> str:
@@ -92,16 +91,13 @@ def list_table(parts: list[Part]) -> Listing:
     sentences, notes = _sentences(parts, last_batch)
     index_of = {piece: index for index, pieces in enumerate(sentences) for piece in pieces}
 
-    def records(wanted: Sequence[bool]) -> Records:
-        under_way: dict[int, list[tuple[str, Arcs]]] = {}
-        for (number, key), arcs in _pieces(
-            parts, {p: b for p, b in last_batch.items() if wanted[index_of[p]]}
-        ):
+    def records() -> Records:
+        under_way: dict[int, list[tuple[str, ArcRows]]] = {}
+        for (number, key), arcs in _pieces(parts, last_batch):
             index = index_of[number, key]
             under_way.setdefault(index, []).append((str(parts[number]), arcs))
             if len(under_way[index]) == len(sentences[index]):
-                pieces = under_way.pop(index)
-                yield index, (key, pieces), 32 * sum(len(arcs.rows) for _, arcs in pieces)
+                yield index, _matrix(key, under_way.pop(index))
 
     keys = [pieces[0][1] for pieces in sentences]
     spellings: dict[str, str] = {}
@@ -113,18 +109,24 @@ def list_table(parts: list[Part]) -> Listing:
             )
     spans_files = len(sentences) < len(last_batch)
     return Listing(
-        [part.path for part in parts], keys, records, _matrix, notes, named_axes=True, spans_files=spans_files
+        [part.file for part in parts],
+        keys,
+        records,
+        from_array,
+        notes,
+        named_axes=True,
+        spans_files=spans_files,
     )
 
 
-def _sentences(parts: list[Part], last_batch: dict[Piece, int]) -> tuple[list[list[Piece]], list[str]]:
+def _sentences(parts: list[Part], last_batch: dict[RowGroup, int]) -> tuple[list[list[RowGroup]], list[str]]:
     """Pieces under one id are one sentence, until one comes that has an arc which the others have too."""
     times = Counter(key for _, key in last_batch)
     first_of = {piece: piece for piece in last_batch}
-    so_far: dict[str, tuple[Piece, Arcs]] = {}
+    so_far: dict[str, tuple[RowGroup, ArcRows]] = {}
     notes = []
     for (number, key), arcs in _pieces(parts, {p: b for p, b in last_batch.items() if times[p[1]] > 1}):
-        first, before = so_far.get(key, ((number, key), Arcs(*(column[:0] for column in arcs))))
+        first, before = so_far.get(key, ((number, key), ArcRows(*(column[:0] for column in arcs))))
         _, here, there = np.intersect1d(arcs.cells, before.cells, return_indices=True)
         both_whole = _looks_whole(before) and _looks_whole(arcs)
         if not len(here):
@@ -139,63 +141,68 @@ def _sentences(parts: list[Part], last_batch: dict[Piece, int]) -> tuple[list[li
         if is_copy and len(here) < max(len(arcs.rows), len(before.rows)) and not both_whole:
             raise InputError(
                 f"{parts[number]} {arcs.rows[here[0]]}: sentence {key!r} has this arc "
-                f"in {parts[first[0]].path.name} or a later file too. Drop the repeated rows"
+                f"in {parts[first[0]].file.path.name} or a later file too. Drop the repeated rows"
             )
         so_far[key] = (number, key), arcs
-    sentences: dict[Piece, list[Piece]] = {}
+    sentences: dict[RowGroup, list[RowGroup]] = {}
     for piece, first in first_of.items():
         sentences.setdefault(first, []).append(piece)
     return list(sentences.values()), notes
 
 
-def _looks_whole(arcs: Arcs) -> bool:
+def _looks_whole(arcs: ArcRows) -> bool:
     """Whether the root has a child, and every word a head."""
     words = np.unique(arcs.dependents[arcs.dependents > 0])
     return bool((arcs.heads == 0).any() and len(words) == max(arcs.heads.max(), arcs.dependents.max()))
 
 
-def _pieces(parts: list[Part], last_batch: dict[Piece, int]) -> Iterator[tuple[Piece, Arcs]]:
+def _pieces(parts: list[Part], last_batch: dict[RowGroup, int]) -> Iterator[tuple[RowGroup, ArcRows]]:
     """Each of these pieces as soon as its last row is read, so that only those under way are held."""
     for number in sorted({number for number, _ in last_batch}):
-        under_way: dict[str, list[Arcs]] = {}
+        under_way: dict[str, list[ArcRows]] = {}
         for batch, (ids, decode) in enumerate(parts[number].batches()):
             encoded, arcs = ids.dictionary_encode(), decode()
             codes = encoded.indices.to_numpy()
             _check_indices(parts[number], arcs, ids)
             order = np.argsort(codes, kind="stable")
-            arcs, ends = Arcs(*(column[order] for column in arcs)), np.cumsum(np.bincount(codes)).tolist()
+            arcs, ends = ArcRows(*(column[order] for column in arcs)), np.cumsum(np.bincount(codes)).tolist()
             for key, (start, end) in zip(
                 encoded.dictionary.to_pylist(), itertools.pairwise([0, *ends]), strict=True
             ):
                 if (number, key) in last_batch:
-                    under_way.setdefault(key, []).append(Arcs(*(column[start:end] for column in arcs)))
+                    under_way.setdefault(key, []).append(ArcRows(*(column[start:end] for column in arcs)))
                     if last_batch[number, key] == batch:
                         yield (number, key), _joined(under_way.pop(key))
 
 
-def _joined(pieces: list[Arcs]) -> Arcs:
-    return Arcs(*map(np.concatenate, zip(*pieces, strict=True)))
+def _joined(pieces: list[ArcRows]) -> ArcRows:
+    return ArcRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _check_indices(place: Part, arcs: Arcs, ids: pa.Array) -> None:
+def _check_indices(place: Part, arcs: ArcRows, ids: pa.Array) -> None:
     for name, indices in (("head", arcs.heads), ("dependent", arcs.dependents)):
-        if len(bad := np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))):
+        bad = np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))
+        if len(bad):
             found = "empty" if np.isnan(indices[bad[0]]) else f"{indices[bad[0]]:g}"
             raise InputError(f"{place} {arcs.rows[bad[0]]}: the {name} is {found}, not a word's number or 0")
-    if (empty := ids.index("").as_py()) >= 0:
+    empty = ids.index("").as_py()
+    if empty >= 0:
         raise InputError(f"{place} {arcs.rows[empty]}: the sentence_id is empty")
 
 
-def _matrix(record: Record) -> np.ndarray:
-    key, pieces = record
+def _matrix(key: str, pieces: list[tuple[str, ArcRows]]) -> np.ndarray | int:
+    """A sentence's matrix, or its length if that is past the limit. Each piece comes with its place."""
     n_words = int(max(max(arcs.heads.max(), arcs.dependents.max()) for _, arcs in pieces))
-    check_words(n_words)
+    if length_fault(n_words):
+        return n_words
     values = np.full(
         (n_words + 1, n_words + 1), -np.inf, np.result_type(*{a.scores.dtype for _, a in pieces})
     )
     for place, arcs in pieces:
-        order = np.argsort(cells := arcs.cells, kind="stable")
-        if len(repeats := np.flatnonzero(np.diff(cells[order]) == 0)):
+        cells = arcs.cells
+        order = np.argsort(cells, kind="stable")
+        repeats = np.flatnonzero(np.diff(cells[order]) == 0)
+        if len(repeats):
             first, second = order[repeats[0] : repeats[0] + 2]
             raise InputError(
                 f"{place} {arcs.rows[second]}: "

@@ -9,7 +9,7 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -19,20 +19,19 @@ from localopt.datasets.formats import batches
 from localopt.datasets.formats.listing import (
     Listing,
     ReadingHints,
-    Records,
+    Stored,
     check_shape,
     from_array,
     refusing,
 )
 from localopt.errors import InputError
-from localopt.files import InputFile
+from localopt.files.inputs import InputFile
 from localopt.trees.matrix import MAX_WORDS
 
 _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
 _MAX_MEMBER_HEADER = 30 + 2 * 2**16
-_SPAN_BYTES = 2**18
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _ONE_ARRAY = (
     "A .npy file holds one array. If np.save wrote several into it, "
@@ -50,24 +49,15 @@ class _Header(NamedTuple):
     dtype: np.dtype
 
 
-class _Span(NamedTuple):
-    """Members that follow each other in an archive. They are read, and sent, as one."""
-
-    content: np.ndarray
-    keys: list[str]
-    places: np.ndarray
-
-
 def list_npy(file: InputFile, hints: ReadingHints) -> Listing:
-    def records(wanted: Sequence[bool]) -> Records:
-        yield 0, (file.read(0, _worth_sending(file.size, file.size)), file.size), file.size
-
-    return Listing([file.path], [None], records, functools.partial(_decode_npy, file.path), whole_file=True)
+    places = np.array([[0, _worth_sending(file.size, file.size), file.size, 0, 0]])
+    return Listing([file], [None], places, functools.partial(_decode_npy, file.path), whole_file=True)
 
 
-def _decode_npy(path: Path, record: tuple[bytes, int]) -> np.ndarray:
+def _decode_npy(path: Path, record: Stored) -> np.ndarray:
     with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
-        header = _read_header(file := io.BytesIO(record[0]), record[1])
+        file = io.BytesIO(record.content)
+        header = _read_header(file, size=record.facts[0])
         if len(header.shape) == 3:
             raise InputError(
                 f"{path}: an array of shape {header.shape} is a padded batch, which needs its lengths. "
@@ -89,46 +79,33 @@ def list_npz(source: InputFile, hints: ReadingHints) -> Listing:
     telling = {
         key: member for key, member in zip(keys, members, strict=True) if is_small or key in batches.NAMES
     }
-    if telling and (batch := _list_batch(source, telling, hints.root_diagonal)):
-        return batch
-    places = _places(members)
-
-    def records(wanted: Sequence[bool]) -> Records:
-        chosen = np.flatnonzero(wanted)
-        starts, ends = places[chosen, :2].T.astype(np.int64)
-        cuts = np.flatnonzero((starts[1:] != ends[:-1]) | (np.diff(starts // _SPAN_BYTES) > 0)) + 1
-        with refusing(f"{path}: not a sound .npz file", *_DAMAGE), source.open() as file:
-            for own in np.split(chosen, cuts) if len(chosen) else ():
-                indices, size = own.tolist(), int(places[own[-1], 1]) - file.seek(places[own[0], 0])
-                content = np.frombuffer(file.read(size), np.uint8)
-                span = _Span(content, [keys[index] for index in indices], places[own])
-                yield from zip(
-                    indices, enumerate([span] * len(own)), [size // len(own)] * len(own), strict=True
-                )
-
-    return Listing([path], keys, records, functools.partial(_decode_member, path))
+    batch = _list_batch(source, telling, hints.root_diagonal) if telling else None
+    return batch or Listing(
+        [source], keys, _places(members, source.size), functools.partial(_decode_member, path)
+    )
 
 
-def _places(members: list[zipfile.ZipInfo]) -> np.ndarray:
-    """A row per member: the start and end of the bytes to send, and what it takes to unpack them."""
+def _places(members: list[zipfile.ZipInfo], file_size: int) -> np.ndarray:
+    """A row per member: the start and end of its bytes, and what it takes to unpack them."""
     facts = operator.attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type")
-    table = np.array(list(map(facts, members)), np.float64).reshape(-1, 5).clip(-1, 2**53).astype(np.int64)
-    starts, stored, sizes = table.T[:3]
-    ordered = np.append(np.sort(starts), 2**62)
-    following = ordered[np.searchsorted(ordered, starts, side="right")]
+    table = np.array(list(map(facts, members)), np.float64).reshape(-1, 5).clip(0, 2**53).astype(np.int64)
+    starts, stored, sizes = table[:, 0].clip(max=file_size), table[:, 1], table[:, 2]
+    ordered = np.append(np.sort(starts), file_size)
+    following = ordered[np.searchsorted(ordered, starts, side="right").clip(max=len(members))]
     ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes))
-    places = np.column_stack([starts, ends, table[:, 1:]])
-    return places.astype(np.uint32) if ((places >= 0) & (places < 2**32)).all() else places
+    # A checksum takes 32 bits, so one number holds both it and the method of compression.
+    return np.column_stack([starts, ends, stored, sizes, table[:, 3] + (table[:, 4] << 32)])
 
 
 def _worth_sending(stored: Any, size: Any) -> Any:
     return np.minimum(stored, np.where(size <= _MAX_MATRIX_BYTES, 2 * _MAX_MATRIX_BYTES, _MAX_HEADER))
 
 
-def _decode_member(path: Path, record: tuple[int, _Span]) -> np.ndarray:
-    (number, span), member = record, zipfile.ZipInfo()
-    start, _, stored, member.file_size, member.CRC, member.compress_type = span.places[number].tolist()
-    content, key = span.content.data[start - int(span.places[0, 0]) :], span.keys[number]
+def _decode_member(path: Path, record: Stored) -> np.ndarray:
+    key, content, (stored, size, method_and_checksum) = record
+    member = zipfile.ZipInfo()
+    member.file_size = size
+    member.compress_type, member.CRC = divmod(method_and_checksum, 2**32)
     # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
     start = 30 + int.from_bytes(content[26:28], "little") + int.from_bytes(content[28:30], "little")
     member.filename, data = key, content[start : start + stored]
@@ -177,7 +154,7 @@ def _list_batch(
             else:
                 yield from _read_array(file, header)
 
-    return batches.list_batch(path, {key: shape(key) for key in members}, read, slices, root_diagonal)
+    return batches.list_batch(source, {key: shape(key) for key in members}, read, slices, root_diagonal)
 
 
 def _read_header(file: IO[bytes], size: int) -> _Header:
@@ -194,7 +171,8 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
 @functools.lru_cache(maxsize=1024)
 def _parse_header(text: bytes) -> _Header:
     """Parsing takes longer than reading a small matrix, and equally long sentences share their header."""
-    major, _ = np.lib.format.read_magic(file := io.BytesIO(text))
+    file = io.BytesIO(text)
+    major, _ = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
         header = _Header(*read(file))

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from localopt.datasets.formats.listing import ReadingHints, refusing
-from localopt.datasets.formats.long_table import COLUMNS, Arcs, Batch, Part, find_columns
+from localopt.datasets.formats.long_table import COLUMNS, ArcRows, Batch, Part, find_columns
 from localopt.errors import InputError
-from localopt.files import InputFile
-from localopt.parquet_files import open_parquet
+from localopt.files.inputs import InputFile
+from localopt.files.parquet import open_parquet
 from localopt.trees.matrix import as_floats
 
 
 def list_parquet(file: InputFile, hints: ReadingHints) -> Part:
-    return Part(file.path, "row", functools.partial(_batches, file, hints.partitions))
+    return Part(file, "row", functools.partial(_batches, file, hints.partitions))
 
 
 def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
@@ -43,8 +43,8 @@ def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
             first_row += len(batch)
 
 
-def _arcs(path: Path, batch: pa.RecordBatch, first_row: int) -> Arcs:
-    return Arcs(first_row + np.arange(len(batch)), *(_numbers(path, n, batch[n]) for n in COLUMNS[1:]))
+def _arcs(path: Path, batch: pa.RecordBatch, first_row: int) -> ArcRows:
+    return ArcRows(first_row + np.arange(len(batch)), *(_numbers(path, n, batch[n]) for n in COLUMNS[1:]))
 
 
 def _numbers(path: Path, name: str, column: pa.Array) -> np.ndarray:

@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import zipfile
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from localopt.datasets.formats.delimited import list_delimited
 from localopt.datasets.formats.json_files import list_json
@@ -14,7 +14,7 @@ from localopt.datasets.formats.numpy_files import list_npy, list_npz
 from localopt.datasets.formats.parquet import list_parquet
 from localopt.datasets.formats.tensor_files import list_safetensors
 from localopt.errors import InputError
-from localopt.files import InputFile, reading, suffix_of
+from localopt.files.inputs import InputFile, reading, suffix_of
 
 READERS: dict[str, Callable[[InputFile, ReadingHints], Listing | Part]] = {
     ".npz": list_npz,
@@ -30,24 +30,21 @@ _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 SUFFIXES = [*READERS, *_PICKLES]
 
 
-def list_files(files: list[tuple[InputFile, ReadingHints]]) -> list[Listing]:
-    """Long tables that follow each other are the parts of one table."""
-    listings = []
-    for is_part, group in itertools.groupby(itertools.starmap(_list, files), lambda f: isinstance(f, Part)):
-        found = list(group)
-        listings += [list_table([f for f in found if isinstance(f, Part)])] if is_part else []
-        listings += [listing for listing in found if isinstance(listing, Listing)]
-    empty = [listing for listing in listings if not listing.keys]
-    # A tool that writes a table in parts may leave some of them with no bytes at all.
-    if refused := [e for e in empty if len(empty) == len(listings) or e.paths[0].stat().st_size]:
-        raise InputError(f"{refused[0].paths[0]}: no sentences")
-    return [listing for listing in listings if listing.keys]
+def list_files(files: Sequence[tuple[InputFile, ReadingHints]]) -> list[Listing]:
+    """List some files. Long tables that follow each other are the parts of one table."""
+    listings: list[Listing] = []
+    for is_part, group in itertools.groupby(
+        itertools.starmap(_list, files), lambda found: isinstance(found, Part)
+    ):
+        neighbours: list[Any] = list(group)
+        listings += [list_table(neighbours)] if is_part else neighbours
+    return listings
 
 
 def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
     path = file.path
     with reading(path):
-        if _is_pickle(path):
+        if _is_pickle(file):
             raise InputError(
                 f"{path}: a pickle or PyTorch file can run code when it is opened, so it is never loaded. "
                 "Export it from your own program instead:\n"
@@ -60,16 +57,18 @@ def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
         return READERS[suffix_of(path)](file, hints)
 
 
-def _is_pickle(path: Path) -> bool:
+def _is_pickle(file: InputFile) -> bool:
     """This only chooses the message: no reader would load a pickle."""
-    with open(path, "rb") as file:
-        start = file.read(64)
+    start = file.read(0, 64)
+    has_protocol = start[:1] == b"\x80" and b"\2" <= start[1:2] <= b"\5"
     # A safetensors file opens with a length, whose bytes may be anything, and then a brace.
-    if suffix_of(path) in _PICKLES or (
-        start[:1] == b"\x80" and b"\2" <= start[1:2] <= b"\5" and start[8:9] != b"{"
-    ):
+    if suffix_of(file.path) in _PICKLES or (has_protocol and start[8:9] != b"{"):
         return True
     if b".pkl" in start:
-        with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        with (
+            contextlib.suppress(zipfile.BadZipFile),
+            file.open() as content,
+            zipfile.ZipFile(content) as archive,
+        ):
             return any(name.endswith("/data.pkl") for name in archive.namelist())
     return False

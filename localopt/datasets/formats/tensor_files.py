@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from localopt.datasets.formats.batches import list_batch
-from localopt.datasets.formats.listing import Listing, ReadingHints, Records, from_array, refusing
+from localopt.datasets.formats.listing import Listing, ReadingHints, from_array, refusing
 from localopt.errors import InputError
-from localopt.files import InputFile, natural_order, reading
+from localopt.files.inputs import InputFile, natural_order, reading
 
 _TYPES = {
     "BOOL": "bool",
@@ -34,8 +34,8 @@ class _Tensors:
 
         self._file = file
         with refusing(f"{file.path}: not a sound .safetensors file", SafetensorError, ValueError):
-            with reading(file.path), safe_open(file.path, "numpy"):  # This validates the header.
-                header_bytes = int.from_bytes(file.read(0, 8), "little")
+            header_bytes = int.from_bytes(file.read(0, 8), "little")
+            _validate(file)
             header = json.loads(file.read(8, header_bytes))
             noted_ids = (header.pop("__metadata__", None) or {}).get("ids")
             self.entries: dict[str, Any] = dict(
@@ -72,19 +72,23 @@ class _Tensors:
         return np.frombuffer(content.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
 
+def _validate(file: InputFile) -> None:
+    """The library holds the header against the size of the data."""
+    if file.content is not None:
+        deserialize(file.content)
+        return
+    with reading(file.path), safe_open(file.path, "numpy"):
+        pass
+
+
 def list_safetensors(file: InputFile, hints: ReadingHints) -> Listing:
     tensors = _Tensors(file)
-    batch = list_batch(file.path, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
+    batch = list_batch(file, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
     if batch:
         return batch
     keys = _in_order({key: entry["dtype"] for key, entry in tensors.entries.items()})
 
-    def records(wanted: Sequence[bool]) -> Records:
-        indices = np.flatnonzero(wanted).tolist()
-        for index, array in zip(indices, tensors.arrays([keys[index] for index in indices]), strict=True):
-            yield index, array, array.nbytes
-
-    return Listing([file.path], keys, records, from_array)
+    return Listing([file], keys, lambda: enumerate(tensors.arrays(keys)), from_array)
 
 
 def _in_order(types: dict[str, str]) -> list[str]:

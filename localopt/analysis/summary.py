@@ -1,0 +1,78 @@
+"""The summary table, built up as the sentences pass by."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from localopt.measures.base import REAL, Columns
+from localopt.measures.registry import MEASURES
+from localopt.store.manifest import TrialRecord
+from localopt.store.results import measures_of
+
+
+class SummaryBuilder:
+    """It holds the numbers of one trial at a time, so sentences must come in the order of their trials."""
+
+    def __init__(self, trials: Sequence[TrialRecord]) -> None:
+        self._trials = trials
+        self._rows: dict[int, dict[str, Any]] = {}
+        self._number = 0
+        self._held: list[dict[str, np.ndarray]] = []
+
+    def add(self, trials: np.ndarray, sentences: Columns) -> None:
+        """Take in some sentences, given the number of each one's trial."""
+        needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
+        numbers = {name: _compact(sentences[name]) for name in needed.intersection(sentences)}
+        starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
+        for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
+            if trials[start] != self._number:
+                self._close_trial()
+            self._number = int(trials[start])
+            self._held.append({name: column[start:end] for name, column in numbers.items()})
+
+    def columns(self) -> Columns:
+        """The summary's columns, with a value for every trial."""
+        self._close_trial()
+        for number in set(range(len(self._trials))) - self._rows.keys():
+            self._number = number
+            self._close_trial()
+        rows = [self._rows[number] for number in range(len(self._trials))]
+        return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
+
+    def _close_trial(self) -> None:
+        sentences = _CountedSentences(self._held)
+        row = {"sentences": len(sentences.is_counted), "failed": int((~sentences.is_counted).sum())}
+        for measure in measures_of(self._trials[self._number]):
+            row |= measure.summarise(sentences)
+        self._rows[self._number], self._held = row, []
+
+
+class _CountedSentences(Mapping[str, np.ndarray]):
+    """A trial's columns as floats, without the failed sentences. Each is joined only when it is asked for."""
+
+    def __init__(self, slabs: list[dict[str, np.ndarray]]) -> None:
+        self._slabs = slabs
+        self.is_counted = ~np.isnan(self._joined("optima"))
+
+    def _joined(self, name: str) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(slab[name] for slab in self._slabs)])
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._joined(name) if self.is_counted.all() else self._joined(name)[self.is_counted]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._slabs[0] if self._slabs else ())
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+
+def _compact(column: Any) -> np.ndarray:
+    """A column in the smallest type of float that loses nothing, since a trial may have millions of rows."""
+    values = column if isinstance(column, np.ndarray) else column.cast(REAL).to_numpy()
+    if values.dtype == bool:
+        return values
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values

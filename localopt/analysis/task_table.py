@@ -1,0 +1,64 @@
+"""The table of the tasks that gave a run's rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from localopt.store.manifest import TrialRecord
+from localopt.store.models import model_path, training_record
+from localopt.store.results import TASK_RECORD, ResultStore
+
+_COLUMNS = [*TASK_RECORD, "task"]
+
+
+class TaskTableBuilder:
+    """Each task is listed under the first trial that it served."""
+
+    def __init__(self, store: ResultStore, trials: Sequence[TrialRecord]) -> None:
+        self._store, self._trials = store, trials
+        self._first_trial: dict[str, int] = {}
+
+    def add(self, trials: np.ndarray, tasks: pa.ChunkedArray) -> None:
+        """Take in some rows, given each one's task and the number of its trial, which must not fall."""
+        if not len(trials):
+            return
+        encoded = tasks.unify_dictionaries().combine_chunks()
+        codes, first_rows = np.unique(encoded.indices.fill_null(-1).to_numpy(), return_index=True)
+        has_task = codes >= 0
+        names = encoded.dictionary.take(codes[has_task]).to_pylist()
+        for name, trial in zip(names, trials[first_rows[has_task]].tolist(), strict=True):
+            self._first_trial[name] = min(self._first_trial.get(name, trial), trial)
+
+    def frame(self) -> pd.DataFrame:
+        """The tasks of the rows that were added, of the trials' branches and of their models."""
+        self._add_branch_tasks()
+        stored = self._store.tasks.fetch(np.arange(len(self._store.tasks)), _COLUMNS).to_pylist()
+        tasks = pd.DataFrame([*self._trainings(), *stored], columns=_COLUMNS).drop_duplicates("task")
+        tasks = (
+            tasks.assign(trial=tasks.task.map(self._first_trial))
+            .dropna(subset="trial")
+            .astype({"trial": int})
+        )
+        started = pd.to_datetime((tasks.started * 1e6).astype("int64"), unit="us", utc=True)
+        return tasks.assign(started=started).sort_values(["trial", "started", "task"])
+
+    def _add_branch_tasks(self) -> None:
+        numbers, rows = [], []
+        for number, trial in enumerate(self._trials):
+            own = list(self._store.stored_branches(trial).values())
+            numbers += [number] * len(own)
+            rows += own
+        self.add(np.array(numbers), self._store.branches.fetch(np.array(rows, np.int64), ["task"])["task"])
+
+    def _trainings(self) -> list[dict[str, Any]]:
+        records: dict[str, dict[str, Any]] = {}
+        for number, trial in enumerate(self._trials):
+            if self._store.folder and trial.model and trial.model not in records:
+                record = training_record(model_path(self._store.folder, trial.model))
+                if record:
+                    records[trial.model] = record
+                    self._first_trial[record["task"]] = number
+        return list(records.values())

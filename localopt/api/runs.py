@@ -1,0 +1,145 @@
+"""The public functions on a run folder: making one, and opening one."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from localopt.analysis.lookup import find_sentence
+from localopt.analysis.schemas import empty_table
+from localopt.analysis.sentence import DEFAULT_TOP
+from localopt.config.loading import ConfigSource
+from localopt.errors import InputError
+from localopt.report.sentence.view import Landscape
+from localopt.runner.experiment import Folder, prepare
+from localopt.runner.folder_run import RunOptions, execute
+from localopt.runner.reopening import RunInputs, look_inside_under, open_tables
+from localopt.store.tables import as_frame
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Run:
+    """A run's tables, as pandas DataFrames. They stay as they were loaded, whatever happens to the folder.
+
+    Attributes:
+        sentences, branches, summary, groups, words, tasks: The tables. One that the run lacks is empty.
+        folder, manifest: Where the run is, and what its manifest.json says.
+        partial: Whether it was opened before it had finished, so that sentences are missing.
+    """
+
+    def __init__(self, folder: Folder, partial: bool = False) -> None:
+        self.folder = Path(os.path.expanduser(folder))
+        self._tables = open_tables(self.folder, partial)
+        self._inputs = RunInputs(self.folder, self._tables.record)
+        self.partial = self._tables.partial
+
+    @functools.cached_property
+    def manifest(self) -> dict[str, Any]:
+        return self._tables.record.model_dump()
+
+    sentences = functools.cached_property(lambda self: self.table("sentences"))
+    branches = functools.cached_property(lambda self: self.table("branches"))
+    summary = functools.cached_property(lambda self: self.table("summary"))
+    groups = functools.cached_property(lambda self: self.table("groups"))
+    words = functools.cached_property(lambda self: self.table("words"))
+    tasks = functools.cached_property(lambda self: self.table("tasks"))
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Give a new copy of any table, such as "sentences", or one that a measure of your own adds."""
+        if name in self._tables:
+            frame = self._tables.frame(name)
+        else:
+            frame = as_frame(empty_table(self._tables.record.trials, name))
+        if self.partial:
+            frame.attrs["partial"] = True
+        return frame
+
+    def scores(self, sentence_id: str, trial: str | None = None) -> np.ndarray:
+        """Give the scores that were counted, read again from the run's inputs.
+
+        Args:
+            sentence_id: As in the tables.
+            trial: The trial's name, which is needed if several hold the sentence.
+
+        Returns:
+            `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs.
+
+        Raises:
+            InputError: If an input has moved or changed since the run.
+        """
+        return self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial)).scores
+
+    def landscape(self, sentence_id: str, trial: str | None = None, top: int = DEFAULT_TOP) -> Landscape:
+        """Give `localopt.landscape` of a sentence, with its words and gold tree, under its trial's settings.
+
+        Args:
+            sentence_id, trial: As for `scores`.
+            top: How many of the best optima to list.
+        """
+        record, position = find_sentence(self._tables, str(sentence_id), trial)
+        return Landscape.of(look_inside_under(record, self._inputs.sentence(record, position), top))
+
+    def __repr__(self) -> str:
+        state = ", partial" if self.partial else ""
+        return f"<localopt.Run {self._tables.record.name!r} in {self.folder}{state}>"
+
+
+def run(
+    config: ConfigSource,
+    out: Folder | None = None,
+    client: "Client | None" = None,
+    *,
+    reuse: Sequence[Folder] = (),
+    report: bool = True,
+) -> Run:
+    """Run or resume an experiment. Only what is not stored yet is computed.
+
+    With no client and no `cluster` table in the config, it starts in this process, and takes on local Dask
+    workers once they would pay.
+
+    Args:
+        config: The path of a TOML file, or a dict of the same shape.
+        out: The run folder. By default, `results/NAME`.
+        client: A Dask client, which takes the place of the config's cluster and stays open.
+        reuse: Other run folders to take matching work from. They are not changed.
+        report: False writes the tables alone. `localopt report` makes the rest later.
+
+    Returns:
+        The run's tables. A sentence that fails raises nothing, and has its reason in `sentences.error`.
+
+    Raises:
+        InputError: For a bad config or input.
+        RunError: When the cluster or the disk gives out. Finished work is kept.
+    """
+    if client is not None:
+        from distributed import Client
+
+        if not isinstance(client, Client) or client.asynchronous:
+            raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
+    others = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
+    experiment = prepare(config, out, own_cluster=client is None, reuse=others)
+    execute(experiment, RunOptions(client, report=report))
+    return Run(experiment.folder)
+
+
+def load_run(folder: Folder, partial: bool = False) -> Run:
+    """Open a run folder of any format up to this version's.
+
+    Args:
+        folder: The run folder, or one in its history/.
+        partial: Also open a live or stopped run, with the sentences that are finished so far. They are no
+            fair sample, since quick and costly sentences finish at different times. This takes no lock.
+
+    Returns:
+        The run's tables.
+
+    Raises:
+        InputError: For any other folder, for an unfinished run without `partial`, and for a newer format.
+    """
+    return Run(folder, partial)

@@ -1,0 +1,62 @@
+"""The commands on a run folder."""
+
+from pathlib import Path
+
+import click
+
+from localopt.cli.common import PATH
+
+
+@click.command()
+@click.argument("folder", metavar="RUN", type=PATH)
+def status(folder: Path) -> None:
+    """Show what is done, failed and left, and whether the run is live."""
+    from localopt.report.terminal import show
+    from localopt.report.text_tables import text_table
+    from localopt.runner.status import run_status
+
+    lines, trials = run_status(folder)
+    show("\n".join(f"{line}." for line in lines))
+    show(text_table(dict(trials.items())))
+
+
+@click.command()
+@click.argument("folders", metavar="RUN...", type=PATH, nargs=-1, required=True)
+@click.option("--partial", is_flag=True, help="Report what a live or stopped run has so far.")
+def report(folders: tuple[Path, ...], partial: bool) -> None:
+    """Rebuild a run's report from its tables. Given several runs, list them side by side."""
+    from localopt.report.findings import PARTIAL, findings
+    from localopt.report.results import Results
+    from localopt.report.run_report import write_report
+    from localopt.report.side_by_side import side_by_side
+    from localopt.report.terminal import show
+    from localopt.runner.reopening import add_missing_drawings, open_tables
+    from localopt.runner.run_log import RunLog
+
+    runs = [open_tables(folder.expanduser(), partial) for folder in folders]
+    if len(runs) > 1:
+        items = list(side_by_side(runs))
+        if any(run.partial for run in runs):
+            items.insert(0, PARTIAL)
+    else:
+        add_missing_drawings(runs[0], RunLog())
+        results = Results(runs[0])
+        items = [*findings(results), f"Report: {write_report(results)[0]}"]
+    for item in items:
+        show(item)
+
+
+@click.command()
+@click.argument("folder", metavar="RUN", type=PATH)
+@click.option("--dry-run", is_flag=True, help="Say how much would go, but remove nothing.")
+def clean(folder: Path, dry_run: bool) -> None:
+    """Remove the stored work that the run's current config does not use."""
+    from dask.utils import format_bytes
+
+    from localopt.store.reuse import clean as remove_unused
+
+    before, after = remove_unused(folder.expanduser(), dry_run)
+    verb = "Would remove" if dry_run else "Removed"
+    click.echo(
+        f"{verb} {format_bytes(max(before - after, 0))} of unused work. {format_bytes(after)} is in use."
+    )

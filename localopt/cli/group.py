@@ -1,0 +1,70 @@
+"""The `localopt` command, and how it ends."""
+
+import contextlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from localopt.cli import comparing, folders, running, sentences
+from localopt.cli.common import INTERRUPTED, REFUSED, RESUME
+from localopt.errors import InputError, RunError
+from localopt.signals import termination_as_interrupt
+from localopt.version import __version__
+from localopt.wording import printable
+
+
+class _Commands(click.Group):
+    """Turns every fault that a user can mend into one message and an exit status."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            try:
+                return super().main(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                place = error.filename or "the output cannot be written"
+                with contextlib.suppress(OSError):
+                    click.echo(f"Error: {printable(str(place))}: {error.strerror or error}", err=True)
+            sys.stdout = io.StringIO()  # Python would try the unwritten text again as it exits.
+            sys.exit(REFUSED)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with termination_as_interrupt():
+                return super().invoke(ctx)
+        except (InputError, RunError) as error:
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            sys.exit(REFUSED)
+        except KeyboardInterrupt:
+            click.echo(f"Interrupted. {RESUME if ctx.invoked_subcommand == 'run' else ''}", err=True)
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="localopt")
+def main() -> None:
+    """Count the local optima of first-order dependency parsers, against the bound 2^(n-1).
+
+    Exit status: 0 done; 1 a sentence or a check failed; 2 bad config, input or usage, or the cluster or
+    disk gave out; 130 interrupted.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+for command in (
+    running.run,
+    running.init,
+    running.verify,
+    sentences.count,
+    sentences.show_sentence,
+    comparing.compare,
+    folders.status,
+    folders.report,
+    folders.clean,
+):
+    main.add_command(command)

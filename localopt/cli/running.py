@@ -1,0 +1,121 @@
+"""The commands that run an experiment, write a config, and check the proof."""
+
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from localopt.cli.common import FAILED, MOST_ROWS, PATH, RESUME
+from localopt.errors import FailedFast, InputError, RunError
+
+if TYPE_CHECKING:
+    from localopt.runner.experiment import Experiment
+
+
+@click.command()
+@click.argument("config", type=PATH, required=False)
+@click.option("--out", type=PATH, metavar="DIR", help="The run folder.  [default: results/NAME]")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a dotted config key.")
+@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many workers to start.")
+@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running.")
+@click.option("--dry-run", is_flag=True, help="Check every trial and list it, but write nothing.")
+@click.option("--no-report", is_flag=True, help="Write the tables alone. `localopt report` makes the rest.")
+@click.option("--fail-fast", is_flag=True, help="Stop at the first sentence that fails.")
+@click.option(
+    "--reuse", type=PATH, multiple=True, metavar="RUN", help="Take matching work from this run folder."
+)
+def run(
+    config: Path | None,
+    out: Path | None,
+    settings: tuple[str, ...],
+    workers: int | None,
+    scheduler: str | None,
+    dry_run: bool,
+    no_report: bool,
+    fail_fast: bool,
+    reuse: tuple[Path, ...],
+) -> None:
+    """Run or resume an experiment. With no CONFIG, run the built-in demo."""
+    from localopt.config.loading import parse_override
+    from localopt.runner.experiment import prepare
+
+    overrides = [parse_override(setting) for setting in settings]
+    if workers:
+        overrides.append(("cluster.workers", workers))
+    if scheduler is not None:
+        overrides += [("cluster.kind", "scheduler"), ("cluster.address", scheduler)]
+    if config is None:
+        config, overrides = _built_in("demo.toml"), [("paths_from", str(Path.cwd())), *overrides]
+    experiment = prepare(config, out, overrides, reuse=reuse)
+    if dry_run:
+        _show_plan(experiment)
+    else:
+        _run_and_show(experiment, fail_fast, report=not no_report)
+
+
+def _built_in(name: str) -> Path:
+    return Path(str(resources.files("localopt") / "templates" / name))
+
+
+def _show_plan(experiment: "Experiment") -> None:
+    from localopt.report.terminal import show
+    from localopt.report.text_tables import text_table
+    from localopt.runner.memory_run import dry_run
+
+    trials = dry_run(experiment)
+    show(f"The run would go to {experiment.folder}")
+    show(text_table(dict(trials.items())))
+    if experiment.job_script:
+        show(f"Each job would run this script:\n\n{experiment.job_script}")
+
+
+def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
+    from localopt.report.findings import findings
+    from localopt.report.terminal import show
+    from localopt.report.text_tables import counts_table
+    from localopt.runner.folder_run import RunOptions, execute
+    from localopt.store.folder import REPORT
+
+    try:
+        results = execute(experiment, RunOptions(fail_fast=fail_fast, report=report))
+    except FailedFast:
+        click.echo(f"Stopped at the first failure. {RESUME}", err=True)
+        sys.exit(FAILED)
+    except RunError as error:
+        raise RunError(f"{error}\n{RESUME}") from None
+    show(counts_table(results).cut_to(MOST_ROWS, "summary.parquet"))
+    show("\n".join(findings(results)))
+    show(f"\nResults: {experiment.folder}")
+    if report:
+        show(f"Report:  {experiment.folder / REPORT}")
+    sys.exit(FAILED if results.summary.failed.any() else 0)
+
+
+@click.command()
+@click.argument("path", type=PATH, default="localopt.toml")
+def init(path: Path) -> None:
+    """Write a commented config to start from, by default localopt.toml."""
+    from localopt.files.outputs import write_file, writing
+
+    with writing(path):
+        path = path / "localopt.toml" if path.is_dir() else path
+        if path.exists():
+            raise InputError(f"{path}: already exists, and is left as it is")
+    write_file(path, _built_in("starter.toml").read_bytes())
+    click.echo(f"Wrote {path}. Edit it, then pass it to `localopt run`.")
+
+
+@click.command()
+def verify() -> None:
+    """Check the lemmas and the theorem by exhaustive search on small graphs."""
+    from localopt.trees.first_order.verify import verify as checks
+
+    failed = False
+    for name, claim, cases, counterexample in checks():
+        click.echo(f"{'FAILED' if counterexample else 'ok':<7}{name:<13}{cases:>8,} cases  {claim}")
+        if counterexample:
+            failed = True
+            click.echo(f"Counterexample: {counterexample}")
+    sys.exit(FAILED if failed else 0)

@@ -1,1 +1,0 @@
-"""Dask and batch queues: connect, dispatch and survive. Nothing here knows of sentences."""

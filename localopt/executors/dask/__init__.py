@@ -1,0 +1,1 @@
+"""Tasks on a Dask cluster: connecting, dispatching, and surviving its faults."""

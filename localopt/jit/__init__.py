@@ -1,0 +1,1 @@
+"""Compiling functions with Numba: the decorators, and the cache of compiled code."""

@@ -1,0 +1,1 @@
+"""One sentence and its optima, as words, tables and drawings."""

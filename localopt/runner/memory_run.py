@@ -1,0 +1,99 @@
+"""Runs that write nothing: the dry run, `count`, and `count_batch`.
+
+They make the same plan as a run into a folder, carry it out in this process, and keep its rows in memory.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from localopt.analysis.aggregation import sentence_table
+from localopt.config.counting import CountSettings
+from localopt.config.sweeps import Variant
+from localopt.datasets.inputs import Inputs
+from localopt.errors import InputError, naming
+from localopt.executors.executor import Executor
+from localopt.runner.experiment import Experiment
+from localopt.runner.input_checks import conclude, marking_refused
+from localopt.runner.plan import Plan, PlanOptions
+from localopt.runner.progress import ProgressDisplay
+from localopt.runner.run_log import RunLog, SilentLog
+from localopt.runner.status import trial_status
+from localopt.runner.trials import Trial, list_inputs, load_config, open_trials
+from localopt.store.results import ResultStore
+from localopt.store.tables import as_frame
+
+
+def carry_out(trials: Sequence[Trial], store: ResultStore, only_reading: bool = False) -> None:
+    """Compute what the store lacks, and check each input as a whole. Failures are left to the tables."""
+    log = SilentLog()
+    with marking_refused(trials, store):
+        Plan(trials, store, Executor(log), log, ProgressDisplay(log), PlanOptions(only_reading)).carry_out()
+        conclude(trials, store)
+
+
+def sentences_of(trial: Trial, store: ResultStore) -> pd.DataFrame:
+    """Compute the sentence table of one trial."""
+    carry_out([trial], store)
+    return as_frame(sentence_table(store, trial.record))
+
+
+def dry_run(experiment: Experiment) -> pd.DataFrame:
+    """Check every input through. Returns how far each trial is."""
+    log, inputs, store = RunLog(), Inputs(experiment.config.folder), ResultStore(experiment.folder)
+    with log.announcing_compilation(), log.phase("Checking the inputs"):
+        trials, _ = experiment.open(inputs)
+        with naming(experiment.source):
+            list_inputs(trials, inputs)
+            experiment.gather(trials, store)
+            _check_training_data(trials)
+            carry_out([trial for trial in trials if trial.dataset.has_checks], store, only_reading=True)
+    log.warn_of_inputs(trial.record for trial in trials)
+    return trial_status(store, [trial.record for trial in trials])
+
+
+def _check_training_data(trials: Sequence[Trial]) -> None:
+    for trial in {trial.record.model: trial for trial in trials}.values():
+        training = trial.dataset.training(trial.seed)
+        if training:
+            with naming(f"datasets.{trial.record.dataset}"):
+                training.check()
+
+
+class ScoreFileRun:
+    """A score file as a trial. All of the file is checked at once, since counting it may take long."""
+
+    def __init__(self, path: str, options: Mapping[str, Any], log: RunLog) -> None:
+        """`options` has `seed`, `restarts`, and any keys of a dataset or of `[count]`. None is a default."""
+        own = {key: value for key, value in options.items() if value is not None}
+        tables = {
+            "seed": own.pop("seed", 0),
+            "search": {"restarts": own.pop("restarts", 0)},
+            "count": {key: own.pop(key) for key in CountSettings.model_fields if key in own},
+        }
+        self._name = name = Path(path).stem.encode(errors="replace").decode().strip() or "scores"
+        self.store = ResultStore(None)
+        self._inputs = Inputs(Path())  # From here, so that messages name the file as it was typed.
+        with self._without_config_keys():
+            config = load_config(tables | {"datasets": {name: {"kind": "scores", "path": path} | own}})
+            (self.trial,) = open_trials([Variant(name, config, [])], self._inputs)
+            list_inputs([self.trial], self._inputs)
+            carry_out([self.trial], self.store, only_reading=True)
+        log.warn_of_inputs([self.trial.record])
+
+    def sentences(self) -> pd.DataFrame:
+        with self._without_config_keys():
+            return sentences_of(self.trial, self.store)
+
+    @contextlib.contextmanager
+    def _without_config_keys(self) -> Iterator[None]:
+        """There is no config for a message to point into."""
+        try:
+            yield
+        except InputError as error:
+            message = str(error).removeprefix("config: ").removeprefix(f"datasets.{self._name}")
+            raise InputError(re.sub(r"^(: |\.)", "", message)) from None

@@ -1,0 +1,146 @@
+"""Opening a run again: its tables, and through its inputs the sentences that were counted."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from localopt.analysis.aggregation import write_tables
+from localopt.analysis.hardest import hardest_sentences
+from localopt.analysis.sentence import DEFAULT_RESTARTS, DEFAULT_SAMPLES, Effort, Inside, look_inside
+from localopt.config.counting import rules_of
+from localopt.config.sweeps import expand
+from localopt.datasets.base import Model
+from localopt.datasets.inputs import Inputs
+from localopt.datasets.sentence import Sentence
+from localopt.errors import InputError, RunError
+from localopt.executors.executor import Executor
+from localopt.runner.drawings import write_drawings
+from localopt.runner.progress import ProgressDisplay
+from localopt.runner.run_log import RunLog
+from localopt.runner.trials import Trial, former_keys, list_inputs, load_config, open_trials, schema
+from localopt.signals import interruptible
+from localopt.store.folder import CONFIG, HARDEST, HISTORY
+from localopt.store.manifest import Manifest, TrialRecord, read_manifest
+from localopt.store.models import model_path, read_model, unpacked
+from localopt.store.results import ResultStore
+from localopt.store.tables import Tables
+
+_ADVICE = "Put it back, or run the config again"
+
+
+def open_tables(folder: Path, partial: bool = False) -> Tables:
+    """With `partial`, those of an unfinished run are made in memory, from the rows that it has stored."""
+    manifest = read_manifest(folder)
+    if not partial or manifest.state == "complete":
+        return Tables(folder, manifest)
+    if manifest.format_version == 1:
+        raise InputError(
+            f"{folder}: an earlier localopt left this run unfinished. Resume it, which keeps its exact counts"
+        )
+    contents = {}
+
+    @contextlib.contextmanager
+    def in_memory(name: str) -> Iterator[IO[bytes]]:
+        file = io.BytesIO()
+        yield file
+        contents[name] = file.getvalue()
+
+    write_tables(ResultStore(folder), manifest, in_memory, partial=True)
+    return Tables(folder, manifest, contents)
+
+
+class RunInputs:
+    """The inputs of a run that has been opened again. Each is opened when it is first needed."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._inputs: Inputs | None = None
+        self._trials: dict[str, Trial] = {}
+
+    def trial(self, record: TrialRecord) -> Trial:
+        """Raises InputError if its input has moved or changed since the run."""
+        if record.name not in self._trials:
+            self._trials[record.name] = self._reopen(record)
+        return self._trials[record.name]
+
+    def sentence(self, record: TrialRecord, position: int) -> Sentence:
+        trial = self.trial(record)
+        model = _stored_model(self._folder, trial.record.model) if trial.record.model else None
+        sentence = decode_sentence(trial, position, model)
+        if sentence.error:
+            raise InputError(
+                f"{self._folder}: sentence {sentence.sentence_id!r} has no matrix: {sentence.error}"
+            )
+        return sentence
+
+    def _reopen(self, record: TrialRecord) -> Trial:
+        folder, manifest = self._folder, self._manifest
+        config = load_config(folder / CONFIG)
+        variants, place = expand(config, schema()), manifest.trials.index(record)
+        self._inputs = self._inputs or Inputs(config.folder)
+        try:
+            (trial,) = open_trials(variants[place : place + 1], self._inputs)
+        except ValueError as error:
+            raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
+        known = {file.sha256 for file in manifest.inputs}
+        changed = [str(file.path) for file in trial.dataset.files if file.sha256 not in known]
+        has_the_same_keys = any(
+            all(keys.get(name, key) == key for name, key in record.keys.items())
+            for keys in (trial.record.keys, *former_keys(trial, manifest))
+        )
+        if changed or not has_the_same_keys:
+            which = changed[0] if changed else f"of {record.name}"
+            raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
+        list_inputs([trial], self._inputs)
+        if trial.record.listed != (record.listed or record.sentences):
+            raise InputError(
+                f"{folder}: this version reads the input otherwise than the run did. Run its config again"
+            )
+        trial.record.name = record.name
+        return trial
+
+
+def add_missing_drawings(tables: Tables, log: RunLog) -> None:
+    """A run with no report has not sampled its hardest sentences. That needs its inputs."""
+    if tables.partial or tables.record.format_version == 1 or (tables.folder / HARDEST).exists():
+        return
+    inputs, names = RunInputs(tables.folder, tables.record), set(hardest_sentences(tables).trial)
+    try:
+        trials = [inputs.trial(record) for record in tables.record.trials if record.name in names]
+        with log.announcing_compilation():
+            write_drawings(tables, trials, Executor(log), ProgressDisplay(log))
+    except (InputError, RunError) as error:
+        log.warn(f"the hardest sentences are listed, but not drawn: {error}")
+
+
+@interruptible
+def decode_sentence(trial: Trial, position: int, model: Model | None = None) -> Sentence:
+    """One sentence of a trial, in this process."""
+    (chunk,) = trial.dataset.chunks(np.arange(trial.record.listed) == position, trial.seed, lambda: 1)
+    return chunk.sentences(model)[0]
+
+
+def _stored_model(folder: Path, key: str) -> Model:
+    """A folder in history/ has no models of its own, and uses those of its run."""
+    content = read_model(folder, key)
+    if content is None and folder.resolve().parent.name == HISTORY:
+        content = read_model(folder.resolve().parents[1], key)
+    if content is None:
+        raise InputError(
+            f"{model_path(folder, key)}: the trained scorer is missing, damaged or another run's. "
+            "Run the config again"
+        )
+    return unpacked(content)
+
+
+@interruptible
+def look_inside_under(record: TrialRecord, sentence: Sentence, top: int) -> Inside:
+    """With the trial's own rules, samples and climbs, so that the shares are those of its table of words."""
+    samples = record.settings.get("landscape.samples")
+    restarts = record.settings["search.restarts"] or samples or DEFAULT_RESTARTS
+    problem = sentence.problem(rules_of(record.settings))
+    return look_inside(sentence, problem, Effort(top, samples or DEFAULT_SAMPLES, restarts))

@@ -1,0 +1,119 @@
+"""Telling the user what happens: on standard error, and in run.log."""
+
+import contextlib
+import functools
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rich.console import Console
+
+from localopt.files.outputs import writing
+from localopt.jit.activity import announcing_compilation, is_compiling
+from localopt.store.manifest import TrialRecord
+from localopt.wording import COMPILING, printable
+
+_FAILURES_SHOWN = 20
+_QUIET_SECONDS, _REMINDER_SECONDS = 3.0, 15.0
+
+
+class RunLog:
+    def __init__(self, path: Path | None = None) -> None:
+        """With no path, messages go to standard error alone."""
+        self._path = path
+        self._said: set[str] = set()
+        self._failures: set[str] = set()
+
+    @functools.cached_property
+    def console(self) -> Console:
+        return Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
+
+    def log(self, message: str) -> None:
+        if self._path:
+            with writing(self._path), open(self._path, "a", encoding="utf-8") as file:
+                file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {printable(message)}\n")
+
+    def say(self, message: str, style: str | None = None) -> None:
+        self.console.print(printable(message), style=style, soft_wrap=True)
+        self.log(message)
+
+    def say_once(self, message: str, style: str | None = None) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self.say(message, style)
+
+    def warn(self, message: str) -> None:
+        self.say_once(f"Warning: {message}", "yellow")
+
+    def announcing_compilation(self) -> contextlib.AbstractContextManager[None]:
+        """Within the block, say so if this process has to compile."""
+        return announcing_compilation(lambda: self.say_once(COMPILING))
+
+    def warn_of_inputs(self, trials: Iterable[TrialRecord]) -> None:
+        for trial in trials:
+            for warning in trial.warnings:
+                self.warn(f"{trial.dataset}: {warning}")
+
+    def fail(self, message: str) -> None:
+        if message in self._failures:
+            return
+        self._failures.add(message)
+        if len(self._failures) > _FAILURES_SHOWN and self._path:
+            self.warn("further failures go to run.log alone")
+            self.log(f"Failed: {message}")
+        else:
+            self.say(f"Failed: {message}", "red")
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """A step that turns out to be slow says so, and again now and then."""
+
+        def tell() -> None:
+            pause = _QUIET_SECONDS
+            while not is_over.wait(pause):
+                if not is_compiling():
+                    self.console.print(f"{name} ({time.monotonic() - started:.0f} s so far)", soft_wrap=True)
+                pause = _REMINDER_SECONDS
+
+        is_over, started = threading.Event(), time.monotonic()
+        threading.Thread(target=tell, daemon=True).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+
+    @contextlib.contextmanager
+    def capturing_dask(self) -> Iterator[None]:
+        """Dask logs a traceback for each fault that the run itself handles and explains."""
+        assert self._path
+        handler = _QuietFileHandler(self._path, encoding="utf-8", delay=True)
+        handler.setFormatter(logging.Formatter("  %(name)s: %(message)s"))
+        handler.setLevel(logging.WARNING)
+        own_handlers = [name for name in logging.root.manager.loggerDict if name.startswith("distributed.")]
+        names = ("distributed", "tornado", "asyncio", "dask_jobqueue", *own_handlers)
+        loggers = [logging.getLogger(name) for name in names]
+        before = [(logger.handlers, logger.propagate) for logger in loggers]
+        for logger in loggers:
+            logger.handlers, logger.propagate = [handler], False
+        try:
+            yield
+        finally:
+            for logger, (handlers, propagate) in zip(loggers, before, strict=True):
+                logger.handlers, logger.propagate = handlers, propagate
+            with contextlib.suppress(OSError):
+                handler.close()
+
+
+class SilentLog(RunLog):
+    """For callers that get the failures in a table, and report them in their own way."""
+
+    def say(self, message: str, style: str | None = None) -> None:
+        pass
+
+
+class _QuietFileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported once, by the next write of the run's own."""

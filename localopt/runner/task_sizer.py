@@ -1,0 +1,102 @@
+"""Cutting needs into tasks of a good size. No result depends on the cut."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.datasets.base import CHUNK_BYTES
+from localopt.runner.jobs import Job
+from localopt.runner.needs import Need
+
+_TASK_SECONDS = 0.5
+_FIRST_TASK = 100
+"""In sentences, until some have been timed."""
+_SMALLEST, _LARGEST = 8, 10_000
+_TASKS_BEFORE_SHARING = 16
+"""A run of few trials gives each its own tasks."""
+_SENTENCES_PER_JOB = 8
+"""What a job costs beyond its sentences, in sentences."""
+_SMALLER_TASKS = 8
+
+
+class PlannedJob(NamedTuple):
+    job: Job
+    need: Need
+    worth: float
+    """How far each of its sentences moves the progress bar."""
+
+
+class TaskSizer:
+    """Aims at tasks of half a second, going by how long the latest ones took."""
+
+    def __init__(self, threads: Callable[[], int]) -> None:
+        """`threads` says how many tasks can run at once."""
+        self._threads = threads
+        self._recent_seconds = self._recent_sentences = 0.0
+        self._n_tasks = 0
+
+    def learn(self, seconds: float, sentences: int) -> None:
+        """Older tasks weigh less and less, at a pace that lets every worker's last task count."""
+        decay = 1 - 1 / (1 + self._threads())
+        self._recent_seconds = decay * self._recent_seconds + seconds
+        self._recent_sentences = decay * self._recent_sentences + sentences
+
+    def batches(self, needs: Sequence[Need]) -> Iterator[list[PlannedJob]]:
+        """The jobs of each task. Small trials share a task, and even a small run reaches every worker."""
+        n_sentences = sum(int(need.wanted.sum()) + _SENTENCES_PER_JOB for need in needs)
+
+        def size() -> int:
+            threads = self._threads()
+            fair_share = n_sentences // (2 * threads) if threads > 1 else _LARGEST
+            return max(min(self._sentences_per_task(), fair_share, _LARGEST), _SMALLEST)
+
+        batch: list[PlannedJob] = []
+        held = n_bytes = 0
+        for planned in (planned for need in needs for planned in _jobs(need, size)):
+            chunk = planned.job.chunk
+            fits = held + len(chunk) <= size() and n_bytes + chunk.weight * len(chunk) <= CHUNK_BYTES
+            if batch and not (fits and self._may_share(batch[0].need, planned.need)):
+                self._n_tasks += 1
+                yield batch
+                batch, held, n_bytes = [], 0, 0
+            batch.append(planned)
+            held += len(chunk) + _SENTENCES_PER_JOB
+            n_bytes += chunk.weight * len(chunk)
+        if batch:
+            yield batch
+
+    def _sentences_per_task(self) -> int:
+        if not self._recent_seconds:
+            return _FIRST_TASK
+        return int(_TASK_SECONDS * self._recent_sentences / self._recent_seconds)
+
+    def _may_share(self, first: Need, other: Need) -> bool:
+        return first is other or (self._n_tasks >= _TASKS_BEFORE_SHARING and first.model == other.model)
+
+
+def _jobs(need: Need, size: Callable[[], int]) -> Iterator[PlannedJob]:
+    wanted = need.wanted
+    worth = need.sentences_finished / int(wanted.sum())
+    for chunk in need.trial.dataset.chunks(wanted, need.trial.seed, size):
+        requests = (request._replace(wanted=request.wanted[chunk.positions]) for request in need.requests)
+        yield PlannedJob(Job(chunk, [request for request in requests if request.wanted.any()]), need, worth)
+
+
+def divide(batch: list[PlannedJob], by_request: bool = True) -> list[list[PlannedJob]]:
+    """Smaller batches that do the same, or none if this one is as small as can be.
+
+    It is cut by job, then by sentence, and last by request, so that a trial fails only for what it asks.
+    """
+    if len(batch) > 1:
+        step = -(-len(batch) // _SMALLER_TASKS)
+        return [batch[start : start + step] for start in range(0, len(batch), step)]
+    (planned,) = batch
+    job = planned.job
+    if len(job.chunk) > 1:
+        shares = np.array_split(np.arange(len(job.chunk)), min(_SMALLER_TASKS, len(job.chunk)))
+        return [[planned._replace(job=job.take(share.tolist()))] for share in shares]
+    if by_request and len(job.requests) > 1:
+        worth = planned.worth / len(job.requests)
+        return [[PlannedJob(Job(job.chunk, [request]), planned.need, worth)] for request in job.requests]
+    return []

@@ -1,0 +1,49 @@
+"""Compiling kernels side by side, the first time that a job needs them.
+
+While the job itself compiles what it calls first, helper processes call what it will need later, on a tiny
+sentence. The results meet in the kernel cache. No result of the job depends on the helpers.
+"""
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from localopt.jit.decorators import needs_compiling
+from localopt.trees.first_order.best import maximum_tree
+from localopt.trees.first_order.counting.layered import advance
+from localopt.trees.first_order.optima.stored_count import draw_from_count
+from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.first_order.search.restarts import climb_all
+from localopt.trees.first_order.theorem import tight_scores
+from localopt.trees.problem import Problem, Rules
+
+COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
+
+_STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
+    COUNT: (advance, lambda problem: [count() for count in problem.branches().values()]),
+    BEST_TREE: (maximum_tree, lambda problem: problem.best_tree),
+    CLIMBS: (climb_all, lambda problem: problem.climbs(1)),
+    SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (100, 1)]),
+}
+"""For each step, one of its kernels, and a call that compiles them all."""
+
+
+@contextlib.contextmanager
+def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
+    """Have helpers compile the steps that are not in the cache. They end with the block."""
+    lacking = [step for step in steps if needs_compiling(_STEPS[step][0])]
+    n_helpers = min(spare_cores, len(lacking))
+    with contextlib.ExitStack() as stack:
+        for number in range(n_helpers):
+            command = [sys.executable, "-m", __name__, *lacking[number::n_helpers]]
+            with contextlib.suppress(OSError):  # The job then compiles everything itself.
+                helper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                stack.callback(helper.wait)
+                stack.callback(helper.kill)
+        yield
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        _STEPS[name][1](FirstOrderProblem(tight_scores(4), Rules()))

@@ -1,0 +1,272 @@
+"""Stored rows of one kind, for all trials together.
+
+A part is a Parquet file that is named by the digest of its bytes, so damage shows. Each row has a `key`,
+which stands for all that it depends on, and a `position`. Parts are only added, or replaced with their rows
+kept. The client holds an index of the rows, and reads the rest from the disk when it is asked for.
+"""
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from localopt.errors import RunError
+from localopt.files.inputs import reading
+from localopt.files.outputs import write_file, writing
+from localopt.files.parquet import open_parquet
+
+REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+_MOST_SMALL_PARTS = 8
+_SMALL_PART_ROWS = 2000
+_GROUP_ROWS = 25_000
+
+
+class FinishedPart(NamedTuple):
+    """Rows that are ready for the disk."""
+
+    name: str
+    content: bytes
+
+
+class Found(NamedTuple):
+    """The rows under one key. A position may come more than once."""
+
+    rows: np.ndarray
+    """For `PartStore.fetch`, until the next `refresh`."""
+    columns: Mapping[str, np.ndarray]
+    """Their `position` and the store's index columns."""
+
+
+@dataclass(eq=False)
+class _Part:
+    n_rows: int
+    n_bytes: int
+    by_key: dict[str, Found]
+    """With the rows numbered within the part."""
+    held: bytes | pa.Table | None
+    """None if it is on the disk alone. A small part is held, since a live run may merge it away."""
+
+
+def part_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
+    return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
+
+
+def finish_part(rows: pa.Table) -> FinishedPart:
+    """Encode rows that have a part's schema."""
+    buffer = pa.BufferOutputStream()
+    options = {"compression": "zstd", "use_dictionary": ["key", "task"], "write_statistics": False}
+    pq.write_table(rows.unify_dictionaries().combine_chunks(), buffer, _GROUP_ROWS, **options)
+    content = buffer.getvalue().to_pybytes()
+    return FinishedPart(part_name(content), content)
+
+
+def part_name(content: bytes) -> str:
+    return f"rows-{hashlib.sha256(content).hexdigest()[:20]}.parquet"
+
+
+def repeated(text: str | None, times: int) -> pa.Array:
+    if text is None:
+        return pa.nulls(times, REPEATED_TEXT)
+    return pa.DictionaryArray.from_arrays(np.zeros(times, np.int32), pa.array([text]))
+
+
+class PartStore:
+    def __init__(self, folder: Path | None, schema: pa.Schema, index: Sequence[str], writable: bool) -> None:
+        """What is added to a store that is not writable stays in memory. With no folder, it starts empty."""
+        self.schema = schema
+        self.damaged: list[Path] = []
+        self._folder, self._index_columns, self._writable = folder, ["position", *index], writable
+        self._parts: dict[str, _Part] = {}
+        self._waiting: list[pa.Table] = []
+        self._names: list[str] = []
+        """The parts as of the last refresh, in the order of their rows' numbers."""
+        self._starts = np.zeros(1, np.int64)
+        self._by_key: dict[str, list[tuple[int, Found]]] = {}
+        if folder:
+            self._load(folder)
+            self.refresh()
+
+    def _load(self, folder: Path) -> None:
+        """This is safe beside a live run. If that merges parts meanwhile, the folder is listed again."""
+        while True:
+            self._parts, self.damaged = {}, []
+            with reading(folder), contextlib.suppress(FileNotFoundError):
+                for path in sorted(folder.glob("rows-*.parquet")):
+                    content = path.read_bytes()
+                    if path.name == part_name(content):
+                        self._register(path.name, content, hold_if_small=True)
+                    else:
+                        self.damaged.append(path)
+                return
+
+    # Finding rows.
+
+    def refresh(self) -> None:
+        """Make what was added since the last call findable."""
+        self.flush()
+        if self._names == list(self._parts):
+            return
+        self._names = list(self._parts)
+        self._starts = np.cumsum([0, *(part.n_rows for part in self._parts.values())])
+        self._by_key = defaultdict(list)
+        for start, part in zip(self._starts.tolist(), self._parts.values(), strict=False):
+            for key, found in part.by_key.items():
+                self._by_key[key].append((start, found))
+
+    def find(self, key: str) -> Found:
+        shares = self._by_key.get(key)
+        if not shares:
+            return Found(np.empty(0, np.int64), dict.fromkeys(self._index_columns, np.empty(0, np.uint8)))
+        rows = np.concatenate([found.rows.astype(np.int64) + start for start, found in shares])
+        return Found(
+            rows,
+            {
+                name: np.concatenate([found.columns[name] for _, found in shares])
+                for name in self._index_columns
+            },
+        )
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def fetch(self, rows: np.ndarray, columns: Iterable[str] | None = None) -> pa.Table:
+        """These rows, in this order."""
+        names = list(self.schema.names if columns is None else columns)
+        if not len(rows):
+            return self.schema.empty_table().select(names)
+        order = np.argsort(rows, kind="stable")
+        ordered = rows[order]
+        bounds = np.searchsorted(ordered, self._starts)
+        tables = []
+        for number in np.flatnonzero(np.diff(bounds)).tolist():
+            whole = self._read(self._names[number], names)
+            own = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
+            is_a_range = (np.diff(own) == 1).all()
+            tables.append(whole.slice(own[0], len(own)) if is_a_range else whole.take(own))
+        table = pa.concat_tables(tables)
+        return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
+
+    def _read(self, name: str, columns: list[str]) -> pa.Table:
+        held = self._parts[name].held
+        if held is None:
+            assert self._folder
+            with contextlib.suppress(OSError):
+                held = (self._folder / name).read_bytes()
+            if held is None or part_name(held) != name:
+                raise RunError(f"{self._folder / name}: this stored part was damaged or removed while in use")
+        return self._decode(held, columns)
+
+    def _decode(self, content: bytes | pa.Table, columns: list[str]) -> pa.Table:
+        """A column that an earlier version did not store is null."""
+        if isinstance(content, pa.Table):
+            return content.select(columns)
+        stored = open_parquet(content).read(columns, use_threads=False)
+        fields = [self.schema.field(name) for name in columns]
+        arrays = [
+            stored[field.name] if field.name in stored.column_names else pa.nulls(len(stored), field.type)
+            for field in fields
+        ]
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+    # Adding and removing rows.
+
+    def add(self, rows: pa.Table, **constants: str | None) -> None:
+        """`constants` gives the `key` or the `task` of rows that lack them."""
+        for name, text in constants.items():
+            rows = rows.append_column(name, repeated(text, len(rows)))
+        if len(rows):
+            self._waiting.append(
+                rows if rows.schema == self.schema else rows.select(self.schema.names).cast(self.schema)
+            )
+
+    def add_finished(self, part: FinishedPart) -> None:
+        """Store at once a part that a worker has encoded."""
+        if part.name != part_name(part.content):
+            raise RunError("a worker's rows do not match their checksum. They were damaged on their way")
+        self._save(part, hold_if_small=False)
+
+    def flush(self) -> None:
+        """Store the rows that wait, and merge the small parts once there are several."""
+        if not self._waiting:
+            return
+        self._write(pa.concat_tables(self._waiting))
+        self._waiting = []
+        small = [name for name, part in self._parts.items() if part.held is not None]
+        if self._writable and len(small) >= _MOST_SMALL_PARTS:
+            merged = self._write(pa.concat_tables(self._read(name, self.schema.names) for name in small))
+            # A crash between the two steps leaves rows twice, which does no harm.
+            self._remove(set(small) - {merged})
+
+    def keep(self, rows: np.ndarray | list[int]) -> None:
+        """Remove every other row. Parts that lose none stay as they are."""
+        is_kept = np.zeros(len(self), bool)
+        is_kept[rows] = True
+        for number, name in enumerate(self._names):
+            start, end = self._starts[number : number + 2]
+            own = start + np.flatnonzero(is_kept[start:end])
+            if len(own) < end - start:
+                if len(own):
+                    self._write(self.fetch(own))
+                self._remove([name])
+        self.refresh()
+
+    def drop_damaged(self) -> None:
+        self._remove(path.name for path in self.damaged)
+
+    @property
+    def size(self) -> int:
+        """The bytes of all its parts."""
+        return sum(part.n_bytes for part in self._parts.values())
+
+    def _write(self, rows: pa.Table) -> str:
+        if self._folder is None:  # Such rows will never reach a disk, so they need no encoding.
+            name = str(len(self._parts))
+            self._register(name, rows, hold_if_small=True)
+            return name
+        part = finish_part(rows)
+        self._save(part, hold_if_small=True)
+        return part.name
+
+    def _save(self, part: FinishedPart, hold_if_small: bool) -> None:
+        if self._writable and self._folder:
+            write_file(self._folder / part.name, part.content)
+        self._register(part.name, part.content, hold_if_small)
+        if not self._writable:
+            self._parts[part.name].held = part.content
+
+    def _register(self, name: str, content: bytes | pa.Table, hold_if_small: bool) -> None:
+        index = self._decode(content, ["key", *self._index_columns])
+        keys = index["key"].unify_dictionaries().combine_chunks()
+        codes = keys.indices.to_numpy()
+        order = _narrowed(np.argsort(codes, kind="stable"))
+        columns = {name: _narrowed(index[name].to_numpy())[order] for name in self._index_columns}
+        ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary))).tolist()
+        by_key = {
+            key: Found(order[start:end], {name: column[start:end] for name, column in columns.items()})
+            for key, start, end in zip(keys.dictionary.to_pylist(), [0, *ends], ends, strict=False)
+        }
+        is_held = isinstance(content, pa.Table) or (hold_if_small and len(index) < _SMALL_PART_ROWS)
+        n_bytes = len(content) if isinstance(content, bytes) else 0
+        self._parts[name] = _Part(len(index), n_bytes, by_key, content if is_held else None)
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._parts.pop(name, None)
+            if self._writable and self._folder:
+                with writing(self._folder / name):
+                    (self._folder / name).unlink(missing_ok=True)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """The index has a row per sentence, so its numbers, which are never negative, take the least room."""
+    if values.dtype.kind != "i" or values.max(initial=0) >= 2**32:
+        return values
+    return values.astype(np.min_scalar_type(values.max(initial=0)))

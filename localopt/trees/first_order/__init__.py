@@ -1,0 +1,1 @@
+"""Scores of single arcs, which the theorem covers. Read `figure1.py` first, and then `counting/`."""

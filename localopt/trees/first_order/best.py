@@ -1,0 +1,116 @@
+"""The tree with the highest score, by Chu-Liu-Edmonds in Tarjan's O(n^2) form and in exact arithmetic."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.exact_sums import ExactArcs, exceeds
+from localopt.trees.first_order.ranking import Ranking
+from localopt.trees.first_order.search.climb import climbed
+
+_NO_ARC = 0
+
+
+class _Groups(NamedTuple):
+    """Groups 1 to n are the words, and each contracted cycle takes the next number."""
+
+    gain: np.ndarray
+    """`gain[g, h]` has the digits of what the best arc from vertex h into group g adds."""
+    entered: np.ndarray
+    """`entered[g, h]` is the word that this arc leads to, or `_NO_ARC`."""
+    group_of: np.ndarray
+    merged_into: np.ndarray
+    chosen: np.ndarray
+
+
+def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
+    """Among the best trees, one that is also an optimum under the tie rule. Empty if there is no tree."""
+    tree = maximum_tree(arcs, ranking.single_root)
+    return climbed(ranking.order, tree, ranking.single_root) if len(tree) else tree
+
+
+@kernel
+def maximum_tree(arcs: ExactArcs, single_root: bool) -> np.ndarray:
+    """The heads of a best tree, or an empty array if there is no tree."""
+    size, _, n_digits = arcs.digits.shape
+    groups = _Groups(
+        np.empty((2 * size + 1, size, n_digits), np.int64),
+        np.zeros((2 * size, size), np.int16),
+        np.arange(size),
+        np.zeros(2 * size, np.int64),
+        np.full(2 * size, -1),
+    )
+    for word in range(1, size):
+        for head in range(size):
+            groups.entered[word, head] = word if arcs.allowed[word, head] else _NO_ARC
+            for place in range(n_digits):
+                groups.gain[word, head, place] = arcs.digits[word, head, place]
+    n_groups, group = size, 1
+    while group < n_groups:
+        groups.chosen[group] = _best_head(groups, group, single_root)
+        if groups.chosen[group] < 0:
+            return np.empty(0, np.int64)
+        end = groups.group_of[groups.chosen[group]]
+        while end != group and groups.chosen[end] >= 0:
+            end = groups.group_of[groups.chosen[end]]
+        if end == group:
+            _contract(groups, group, n_groups)
+            n_groups += 1
+        group += 1
+    heads = _uncontract(groups.entered, groups.merged_into, groups.chosen, n_groups)
+    root_children = 0
+    for head in heads:
+        root_children += head == 0
+    return np.empty(0, np.int64) if single_root and root_children > 1 else heads
+
+
+@inner
+def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
+    """With a single root, the root is the last resort: that gives it as few children as possible."""
+    best = -1
+    for head in range(1, len(groups.group_of)):
+        is_open = groups.group_of[head] != group and groups.entered[group, head] != _NO_ARC
+        if is_open and (best < 0 or exceeds(groups.gain, group, head, group, best)):
+            best = head
+    if groups.entered[group, 0] == _NO_ARC:
+        return best
+    return best if best > 0 and (single_root or exceeds(groups.gain, group, best, group, 0)) else 0
+
+
+@inner
+def _contract(groups: _Groups, member: int, merged: int) -> None:
+    """Merge the cycle through `member`. An arc into it gains its score less that of the arc it displaces."""
+    gain, spare = groups.gain, len(groups.gain) - 1
+    while groups.merged_into[member] != merged:
+        groups.merged_into[member] = merged
+        for head in range(len(groups.group_of)):
+            if groups.entered[member, head] == _NO_ARC:
+                continue
+            for place in range(gain.shape[2]):
+                gain[spare, 0, place] = gain[member, head, place] - gain[member, groups.chosen[member], place]
+            if groups.entered[merged, head] == _NO_ARC or exceeds(gain, spare, 0, merged, head):
+                groups.entered[merged, head] = groups.entered[member, head]
+                for place in range(gain.shape[2]):
+                    gain[merged, head, place] = gain[spare, 0, place]
+        member = groups.group_of[groups.chosen[member]]
+    for word in range(1, len(groups.group_of)):
+        if groups.merged_into[groups.group_of[word]] == merged:
+            groups.group_of[word] = merged
+
+
+@kernel
+def _uncontract(
+    entered: np.ndarray, merged_into: np.ndarray, chosen: np.ndarray, n_groups: int
+) -> np.ndarray:
+    """From the outermost group inward, each arc displaces those of the groups that hold its word."""
+    heads = np.full(entered.shape[1], -1)
+    displaced = np.zeros(n_groups, np.bool_)
+    for group in range(n_groups - 1, 0, -1):
+        if not displaced[group]:
+            member = np.int64(entered[group, chosen[group]])
+            heads[member] = chosen[group]
+            while member != group:
+                displaced[member] = True
+                member = merged_into[member]
+    return heads

@@ -1,0 +1,122 @@
+"""An exact count that keeps every state with its number of optima, so that optima can be drawn from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.first_order.counting.branches import has_tree
+from localopt.trees.first_order.optima.descent import (
+    DEAD_END,
+    TREE,
+    Descent,
+    copy_into,
+    merge,
+    next_cycle,
+    restart,
+)
+from localopt.trees.first_order.ranking import Ranking
+from localopt.trees.random_numbers import mix, uniform
+
+# The first two states stand for every dead end and for every finished tree.
+_DEAD, _LEAF = range(2)
+TOO_MANY = -1
+
+
+class StoredCount(NamedTuple):
+    optima: np.ndarray
+    """By state."""
+    first_child: np.ndarray
+    children: np.ndarray
+    """From `first_child[state]` on, the state that each entry word of its cycle leads to."""
+    top: np.int64
+    """The first state, or TOO_MANY if the budget was too small."""
+
+
+@kernel
+def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: bool) -> StoredCount:
+    """Count depth first, from the state of `descent`, which is used up."""
+    size, capacity = len(descent.groups), max_states + 2
+    keys, optima = np.empty((capacity, size), np.int16), np.empty(capacity)
+    first_child, children = np.empty(capacity, np.int64), np.empty(4 * capacity + size, np.int32)
+    buckets = np.zeros(2 * capacity, np.int32)
+    path, cycles = np.empty(size, np.int64), np.empty((size, size), np.int64)
+    lengths, places = np.empty(size, np.int64), np.empty(size, np.int64)
+    optima[_DEAD], optima[_LEAF] = 0.0, 1.0
+    n_states, n_children, depth = 2, 0, -1
+    while True:
+        length = next_cycle(ranking, descent)
+        state = _LEAF if length == TREE else _DEAD
+        if length not in (TREE, DEAD_END):
+            bucket = _bucket_of(keys, buckets, descent.groups)
+            state = int(buckets[bucket])
+            # Without this test, forbidden arcs could fill the budget with states that lead nowhere.
+            if state == _DEAD and (not dead_ends or has_tree(ranking, descent.groups)):
+                if n_states == capacity or n_children + length > len(children):
+                    return StoredCount(optima, first_child, children, np.int64(TOO_MANY))
+                depth += 1
+                buckets[bucket] = path[depth] = n_states
+                copy_into(keys[n_states], descent.groups)
+                copy_into(cycles[depth], descent.cycle)
+                optima[n_states], first_child[n_states] = 0.0, n_children
+                lengths[depth], places[depth] = length, 0
+                n_states, n_children, state = n_states + 1, n_children + length, -1
+        while state >= 0:  # Hand a finished state's count to its parent, which may be finished by that.
+            if depth < 0:
+                return StoredCount(optima, first_child, children, np.int64(state))
+            parent = path[depth]
+            children[first_child[parent] + places[depth]] = state
+            optima[parent] += optima[state]
+            places[depth] += 1
+            state = parent if places[depth] == lengths[depth] else -1
+            depth -= state >= 0
+        copy_into(descent.groups, keys[path[depth]])
+        copy_into(descent.cycle, cycles[depth])
+        merge(descent, lengths[depth], descent.cycle[places[depth]])
+
+
+@inner
+def _bucket_of(keys: np.ndarray, buckets: np.ndarray, groups: np.ndarray) -> int:
+    """The bucket that holds this state, or else the empty one where it belongs."""
+    key_hash = np.uint64(0)
+    for group in groups:
+        key_hash = key_hash * np.uint64(0x1_0000_01B3) + np.uint64(group)
+    bucket = int(np.int64(mix(key_hash) % np.uint64(len(buckets))))
+    while buckets[bucket]:
+        differences = 0
+        for word in range(len(groups)):
+            differences += keys[buckets[bucket], word] != groups[word]
+        if not differences:
+            break
+        bucket = (bucket + 1) % len(buckets)
+    return bucket
+
+
+@kernel
+def draw_from_count(
+    ranking: Ranking,
+    stored: StoredCount,
+    start: Descent,
+    descent: Descent,
+    stream: np.ndarray,
+    trees: np.ndarray,
+) -> None:
+    """Fill `trees` with uniform optima. Given an empty stream, fill them with all the optima in order."""
+    for index in range(len(trees)):
+        restart(descent, start)
+        state, number = int(stored.top), float(index)
+        length = next_cycle(ranking, descent)
+        while length != TREE:
+            if len(stream):
+                number = uniform(stream) * stored.optima[state]
+            first, chosen = stored.first_child[state], 0
+            for place in range(length):
+                optima = stored.optima[stored.children[first + place]]
+                chosen = place if optima > 0 else chosen  # Rounding must not lead into a dead end.
+                if number < optima:
+                    break
+                number -= optima
+            state = int(stored.children[first + chosen])
+            merge(descent, length, descent.cycle[chosen])
+            length = next_cycle(ranking, descent)
+        copy_into(trees[index], descent.heads)

@@ -1,0 +1,88 @@
+"""Each word's order of its heads, which is all that local optima depend on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.heads import NO_HEAD
+from localopt.trees.random_numbers import new_stream
+
+
+class Ranking(NamedTuple):
+    order: np.ndarray
+    """`order[word]` lists the word's allowed heads, best first, then NO_HEAD. Ties go to the lower head.
+
+    With a single root, the root is in no list: it is the last resort of the one word that has no other.
+    """
+    root_allowed: np.ndarray
+    """Whether each word may hang from the root."""
+    has_ties: bool
+    single_root: bool
+
+    @property
+    def n_words(self) -> int:
+        return len(self.order) - 1
+
+    def stream(self, *purpose: object) -> np.ndarray:
+        """Random numbers that depend on this ranking, and not on where or when it is met."""
+        return new_stream(*purpose, content=self.order.astype("<i2").tobytes())
+
+
+def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
+    """Rank the heads of a matrix that `as_matrix` has checked."""
+    return sort_heads(comparable(matrix), bool(single_root))
+
+
+def comparable(matrix: np.ndarray) -> np.ndarray:
+    """Scores in float64, which kernels take, that rank every word's heads as `matrix` does."""
+    if matrix.dtype == np.float64:
+        return matrix
+    places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
+    return np.where(matrix > -np.inf, places, -np.inf)
+
+
+@kernel
+def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
+    size, first_head = len(matrix), int(single_root)
+    root_allowed = np.empty(size, np.bool_)
+    for word in range(size):
+        root_allowed[word] = matrix[0, word] > -np.inf
+    order = np.full((size, size), NO_HEAD, np.int16)
+    column = np.full(size, -np.inf)
+    has_ties = False
+    for word in range(1, size):
+        for head in range(first_head, size):
+            column[head] = matrix[head, word]
+        for head in range(first_head, size):
+            if column[head] == -np.inf:
+                continue
+            place = 0
+            for other in range(size):
+                place += column[other] > column[head]
+            while order[word, place] != NO_HEAD:
+                has_ties = True
+                place += 1
+            order[word, place] = head
+    return Ranking(order, root_allowed, has_ties, single_root)
+
+
+@inner
+def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
+    """The best head of `word` outside its group, or NO_HEAD."""
+    place = 0
+    while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:
+        place += 1
+    return int(order[word, place])
+
+
+@kernel
+def prefers_root(matrix: np.ndarray) -> bool:
+    """Whether some word ranks the root first. A tie goes to the root, as the lowest head."""
+    for word in range(1, len(matrix)):
+        head = 1
+        while head < len(matrix) and matrix[head, word] <= matrix[0, word]:
+            head += 1
+        if head == len(matrix) and matrix[0, word] > -np.inf:
+            return True
+    return False

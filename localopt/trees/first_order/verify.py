@@ -1,0 +1,220 @@
+"""Checks of the proof's every statement, by exhaustive search on small graphs."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.trees.first_order.figure1 import break_ties, contract, count_by_figure1
+from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.first_order.theorem import bound, tight_scores
+from localopt.trees.heads import best_heads, lowest_cycle, path_between
+from localopt.trees.matrix import as_matrix
+from localopt.trees.problem import Rules
+
+Tree = tuple[int, ...]
+Counter = Callable[..., int | None]
+"""Takes the scores, and optionally `single_root`."""
+Cases = Iterator[str | None]
+"""For each case, None if the statement holds, or else the counterexample."""
+
+_EXHAUSTIVE_WORDS = 4
+_SEARCHED_WORDS = 6
+_RANDOM_GRAPHS_PER_LENGTH = 60
+_TIGHT_WORDS = 70
+
+
+class Check(NamedTuple):
+    name: str
+    claim: str
+    cases: int
+    counterexample: str | None
+
+
+def _compiled_counter(scores: np.ndarray, single_root: bool = False) -> int | None:
+    return FirstOrderProblem(as_matrix(scores), Rules(single_root)).count().exact
+
+
+def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
+    """Check each statement in turn, with `counter` in the place of F(G)."""
+    every_ranking = f"every ranking of heads for up to {_EXHAUSTIVE_WORDS} words"
+    checks = [
+        ("Lemma 1", "any tree reaches any other, one head at a time", _lemma_1()),
+        ("Lemma 2", "an optimum keeps all arcs of a cycle but one", _lemma_2()),
+        ("Lemma 3", "the optima are those of the contractions, uncontracted", _lemma_3()),
+        ("Corollary 1", "the count is 1, or the sum over a cycle's contractions", _corollary_1(counter)),
+        ("Corollary 2", "Figure 1 and the counter equal exhaustive search", _corollary_2(counter)),
+        ("Theorem 1(a)", f"over {every_ranking}, the largest count is 2^(n-1)", _theorem_1a(counter)),
+        (
+            "Theorem 1(b)",
+            f"the tight graph has 2^(n-1) optima, up to n = {_TIGHT_WORDS}",
+            _theorem_1b(counter),
+        ),
+        ("Single root", "the bound is 2^(n-1) here too, and the tight graph meets it", _single_root(counter)),
+    ]
+    for name, claim, cases in checks:
+        checked, counterexample = 0, None
+        for counterexample in cases:
+            checked += 1
+            if counterexample:
+                break
+        yield Check(name, claim, checked, counterexample)
+
+
+@functools.cache
+def _all_trees(n_words: int) -> tuple[np.ndarray, np.ndarray]:
+    """Every tree, and for each `below[tree, vertex, word]`: whether the vertex is in the word's subtree."""
+    vertices = np.arange(n_words + 1)
+    heads = np.array(list(itertools.product([0], *[vertices] * n_words)))
+    below = np.zeros((len(heads), n_words + 1, n_words + 1), bool)
+    ancestors = np.broadcast_to(vertices, heads.shape)
+    for _ in vertices:
+        below |= ancestors[:, :, None] == vertices
+        ancestors = np.take_along_axis(heads, ancestors, axis=1)
+    is_tree = (ancestors == 0).all(axis=1)
+    heads[:, 0] = -1
+    return heads[is_tree], below[is_tree]
+
+
+def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
+    """The optima, straight from the definition."""
+    trees, below = _all_trees(len(scores) - 1)
+    if single_root:
+        chosen = (trees == 0).sum(axis=1) == 1
+        trees, below = trees[chosen], below[chosen]
+        below[:, 0] = trees != 0  # No other word may move to the root.
+    choices = np.where(below, -np.inf, scores)[:, :, 1:]
+    keeps_heads = (choices.argmax(axis=1) == trees[:, 1:]) & (choices.max(axis=1) > -np.inf)
+    return set(map(tuple, trees[keeps_heads.all(axis=1)].tolist()))
+
+
+def _rankings(n_words: int) -> Iterator[np.ndarray]:
+    """Scores for every way to order each word's heads down to the root, after which nothing matters."""
+    columns = []
+    for word in range(1, n_words + 1):
+        others = [head for head in range(1, n_words + 1) if head != word]
+        orders = [[*above, 0] for size in range(n_words) for above in itertools.permutations(others, size)]
+        columns.append([[-o.index(h) if h in o else -n_words for h in range(n_words + 1)] for o in orders])
+    for choice in itertools.product([[-np.inf] * (n_words + 1)], *columns):
+        scores = np.array(choice).T
+        np.fill_diagonal(scores, -np.inf)
+        yield scores
+
+
+def _graphs() -> Iterator[np.ndarray]:
+    """Every ranking for up to 3 words, then random graphs with ties and forbidden arcs."""
+    for n_words in range(1, _EXHAUSTIVE_WORDS):
+        yield from _rankings(n_words)
+    random = np.random.default_rng(0)
+    for n_words in range(_EXHAUSTIVE_WORDS, _SEARCHED_WORDS + 1):
+        for index in range(_RANDOM_GRAPHS_PER_LENGTH):
+            scores = random.integers(1, 4 if index % 2 else 100, (n_words + 1, n_words + 1)).astype(float)
+            scores[0] -= index % 3
+            scores[random.random(scores.shape) < index % 5 / 10] = -np.inf
+            scores[:, 0] = -np.inf
+            np.fill_diagonal(scores, -np.inf)
+            yield scores
+
+
+def _unless(holds: bool, scores: np.ndarray, finding: str) -> str | None:
+    return None if holds else f"{finding}, for the [head, dependent] scores\n{scores}"
+
+
+def _lemma_1() -> Cases:
+    for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
+        trees = list(map(tuple, _all_trees(n_words)[0].tolist()))
+        for start, goal in itertools.product(trees, repeat=2):
+            path = np.array(path_between(np.array(start), np.array(goal)))
+            steps = list(map(tuple, path.tolist()))
+            holds = (
+                (steps[0], steps[-1], len(steps)) == (start, goal, n_words + 1)
+                and set(steps).issubset(trees)
+                and (path[1:] != path[:-1]).sum(axis=1).max() <= 1
+            )
+            yield None if holds else f"the path from {start} to {goal} is {steps}"
+
+
+def _lemma_2() -> Cases:
+    for scores in _graphs():
+        best, optima = best_heads(scores), _search(scores)
+        if cycle := lowest_cycle(best):
+            holds = all(sum(tree[word] != best[word] for word in cycle) == 1 for tree in optima)
+        else:
+            holds = optima == (set() if -1 in best[1:] else {tuple(best)})
+        yield _unless(holds, scores, f"the best heads are {best}, but the optima are {optima}")
+
+
+def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: int) -> Tree:
+    vertices = [vertex for vertex in range(len(scores)) if vertex not in cycle] + [entry_word]
+    heads = best_heads(scores)
+    for word, head in zip(vertices[1:], tree[1:], strict=True):
+        heads[word] = cycle[scores[cycle, word].argmax()] if vertices[head] == entry_word else vertices[head]
+    return tuple(heads)
+
+
+def _lemma_3() -> Cases:
+    for scores in _graphs():
+        optima, ranked = sorted(_search(scores)), break_ties(scores)
+        found = [
+            sorted(
+                tuple(tree.tolist()) for tree in FirstOrderProblem(as_matrix(scores), Rules()).all_optima()
+            )
+        ]
+        if cycle := lowest_cycle(best_heads(ranked)):
+            pairs = [(tree, word) for word in cycle for tree in _search(contract(ranked, cycle, word))]
+            found.append(sorted(_uncontract(tree, ranked, cycle, word) for tree, word in pairs))
+        holds = all(trees == optima for trees in found)
+        yield _unless(holds, scores, f"uncontracting gives {found}, but the optima are {optima}")
+
+
+def _corollary_1(counter: Counter) -> Cases:
+    for scores in _graphs():
+        best, ranked = best_heads(scores), break_ties(scores)
+        expected = int(-1 not in best[1:])
+        if cycle := lowest_cycle(best):
+            expected = sum(counter(contract(ranked, cycle, word)) or 0 for word in cycle)
+        found = counter(scores)
+        yield _unless(found == expected, scores, f"the count is {found}, but its parts give {expected}")
+
+
+def _corollary_2(counter: Counter) -> Cases:
+    for scores in _graphs():
+        found, reference, expected = counter(scores), count_by_figure1(scores), len(_search(scores))
+        finding = f"the counter gives {found}, Figure 1 gives {reference}, and search finds {expected}"
+        yield _unless(found == reference == expected, scores, finding)
+
+
+def _theorem_1a(counter: Counter) -> Cases:
+    for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
+        largest = 0.0
+        for scores in _rankings(n_words):
+            found = counter(scores)
+            largest = max(largest, math.inf if found is None else found)
+            yield _unless(largest <= bound(n_words), scores, f"the count {found} breaks the bound")
+        if largest < bound(n_words):
+            yield f"no ranking of {n_words} words has more than {largest} optima"
+
+
+def _theorem_1b(counter: Counter) -> Cases:
+    for n_words in range(1, _TIGHT_WORDS + 1):
+        scores = tight_scores(n_words)
+        found = {counter(scores), len(_search(scores)) if n_words <= _SEARCHED_WORDS else bound(n_words)}
+        yield _unless(found == {bound(n_words)}, scores, f"{n_words} words give the counts {found}")
+
+
+def _single_root(counter: Counter) -> Cases:
+    """Only the order of the other heads matters here, so the rankings with the root last cover all."""
+    root_last = (
+        scores for scores in _rankings(_EXHAUSTIVE_WORDS) if (scores[0, 1:] == 1 - _EXHAUSTIVE_WORDS).all()
+    )
+    for scores in itertools.chain(_graphs(), root_last):
+        found, expected = counter(scores, single_root=True), len(_search(scores, single_root=True))
+        holds = found == expected <= bound(len(scores) - 1)
+        yield _unless(holds, scores, f"the counter gives {found}, and search finds {expected}")
+    for n_words in range(1, _TIGHT_WORDS + 1):
+        found = counter(tight_scores(n_words), single_root=True)
+        holds = found == bound(n_words)
+        yield _unless(holds, tight_scores(n_words), f"{n_words} words give the count {found}")

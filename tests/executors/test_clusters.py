@@ -1,0 +1,93 @@
+"""Schedulers and workers that the tests start themselves, on loopback."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import localopt
+from tests.executors.stand_ins import scheduler, worker
+from tests.helpers import (
+    COMMAND,
+    assert_same_tables,
+    cli,
+    hosts_listened_on,
+    noise,
+    preloading,
+    started,
+    tls_settings,
+    wait_for,
+    write_config,
+    write_scores,
+)
+
+pytestmark = pytest.mark.processes
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "tls"])
+def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run_here, protocol):
+    write_scores(tmp_path / "private.npz", lengths=range(3, 25))
+    datasets = {"parser": {"kind": "scores", "path": "private.npz"}}
+    config = write_config(tmp_path / "c.toml", datasets=datasets, cluster={"split": "always"})
+    env = tls_settings(tmp_path) if protocol == "tls" else {}
+    blind = env | preloading(
+        tmp_path / "blind.py",
+        "import sys\n"
+        "def refuse(event, arguments):\n"
+        "    if event == 'open' and 'private.npz' in str(arguments[0]):\n"
+        "        raise FileNotFoundError(arguments[0])\n"
+        "sys.addaudithook(refuse)\n",
+    )
+    with (
+        scheduler(tmp_path, env, protocol) as (address, _),
+        worker(address, tmp_path / "a.log", blind, cwd="/"),
+        worker(address, tmp_path / "b.log", blind, cwd="/"),
+    ):
+        wait_for(lambda: (tmp_path / "scheduler.log").read_text().count("Register worker") == 2)
+        command = [*COMMAND, "run", config, "--out", tmp_path / "out", "--scheduler", address, "--no-report"]
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
+    workers = set(localopt.load_run(tmp_path / "out").tasks.worker)
+    assert len(workers) == 2 and all(name.startswith(f"{protocol}://") for name in workers)
+    assert_same_tables(tmp_path / "out", run_here("expected", datasets=datasets).folder)
+
+
+def test_absent_and_unfit_workers_and_a_lost_scheduler(tmp_path):
+    with scheduler(tmp_path) as (address, process):
+        arguments = ["run", "--out", tmp_path / "out", "--scheduler", address]
+        result = cli(*arguments, "--set", "cluster.timeout=1")
+        assert result.exit_code == 2 and "no workers joined" in result.stderr
+
+        other, broken = tmp_path / "other", tmp_path / "broken"
+        shutil.copytree(Path(localopt.__file__).parent, other / "localopt", ignore=lambda *_: ["__pycache__"])
+        (other / "localopt/extra.py").write_text("CHANGED = True\n")
+        broken.mkdir()
+        (broken / "localopt.py").write_text("raise ModuleNotFoundError(\"No module named 'localopt'\")\n")
+        for folder, message in ((other, "another version of localopt"), (broken, "No module named")):
+            with worker(address, tmp_path / "worker.log", cwd=folder):  # It joins after the run has begun.
+                result = cli(*arguments)
+            assert result.exit_code == 2 and message in result.stderr
+
+        with started([*COMMAND, *arguments, "--set", "cluster.timeout=2"], tmp_path / "log") as run:
+            wait_for(lambda: "Waiting" in (tmp_path / "log").read_text())
+            process.kill()
+            assert run.wait(90) == 2
+    log = (tmp_path / "log").read_text()
+    assert "lost the scheduler" in log and "Traceback" not in log
+
+
+def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_path, run_here):
+    config = {"datasets": {"noise": noise(20, [20])}, "cluster": {"split": "always"}}
+    (tmp_path / "script.py").write_text(
+        "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        f"import localopt\nlocalopt.run({config}, 'out', report=False)\n"
+    )
+    with started([sys.executable, "script.py"], tmp_path / "log", cwd=tmp_path) as process:
+        hosts = hosts_listened_on(process)
+    assert process.returncode == 0 and hosts == {"127.0.0.1"}
+    assert localopt.load_run(tmp_path / "out").tasks.worker.nunique() == 1
+    two_workers = run_here("expected", datasets=config["datasets"])
+    assert_same_tables(tmp_path / "out", two_workers.folder)

@@ -1,0 +1,196 @@
+"""Job scripts, and a stand-in for SLURM on loopback."""
+
+import re
+import time
+
+import dask.config
+import psutil
+import pytest
+
+import localopt
+from localopt.executors.queues import jobs as queues
+from localopt.runner.trials import load_config
+from tests.executors.stand_ins import queue_config
+from tests.helpers import (
+    COMMAND,
+    assert_same_tables,
+    cli,
+    hosts_listened_on,
+    noise,
+    session_members,
+    started,
+    tls_settings,
+    wait_for,
+)
+
+# A job that loads this ends early, as at a walltime.
+WALLTIME = """
+import multiprocessing, os, signal
+from localopt.runner import jobs
+
+def expire(*arguments):
+    os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)
+    os._exit(1)
+
+jobs._Measurer.measure = expire
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS"), ("sge", "#$"), ("lsf", "#BSUB")]
+)
+def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, directive):
+    config = queue_config(tmp_path, kind, log_directory=str(tmp_path / "logs"))
+    result = cli("run", config, "--dry-run", "--out", tmp_path / "out")
+    assert result.exit_code == 0 and directive in result.stdout and str(tmp_path / "logs") in result.stdout
+    assert list(tmp_path.iterdir()) == [config]
+
+
+@pytest.mark.parametrize(
+    ("options", "on_loopback"),
+    [
+        ({}, True),
+        ({"scheduler_options": {"host": "localhost"}}, True),
+        ({"scheduler_options": {"host": "10.9.0.1"}}, False),
+        ({"interface": "ib0"}, False),
+        ({"worker_extra_args": ["--interface", "ib0"]}, False),
+    ],
+)
+def test_workers_leave_loopback_only_when_asked(tmp_path, options, on_loopback):
+    result = cli("run", queue_config(tmp_path, "slurm", **options), "--dry-run")
+    assert result.exit_code == 0 and ("--host 127.0.0.1" in result.stdout) == on_loopback
+
+
+def test_bad_queue_options_and_a_missing_or_refusing_queue(tmp_path, monkeypatch):
+    result = cli("run", queue_config(tmp_path, "slurm", walltim="1:00"), "--dry-run")
+    assert result.exit_code == 2 and "walltim" in result.stderr
+    monkeypatch.setenv("PATH", str(tmp_path))
+    arguments = "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"
+    assert "no `sbatch` command" in cli(*arguments).stderr
+    (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
+    (tmp_path / "sbatch").chmod(0o755)
+    result = cli(*arguments)
+    assert result.exit_code == 2 and "invalid partition" in result.stderr
+
+
+@pytest.fixture
+def queue(tmp_path, slurm):
+    """The config of a run on the stand-in queue, whose first job ends early."""
+    (tmp_path / "first.py").write_text(WALLTIME)
+    return queue_config(tmp_path, "slurm")
+
+
+def test_a_job_that_ends_is_replaced_under_tls_and_on_loopback(tmp_path, run_here, queue):
+    command = [*COMMAND, "run", queue, "--out", tmp_path / "out", "--no-report"]
+    with started(command, tmp_path / "log", tls_settings(tmp_path)) as process:
+        assert hosts_listened_on(process) == {"127.0.0.1"}
+        assert process.returncode == 0, (tmp_path / "log").read_text()
+        wait_for(lambda: not session_members(process), 30)
+    assert len(list(tmp_path.glob("job-*.sh"))) == 2
+    assert all(name.startswith("tls://") for name in localopt.load_run(tmp_path / "out").tasks.worker)
+    assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)
+
+
+@pytest.mark.parametrize("seen_alive", [False, True])
+def test_a_replacement_is_submitted_and_may_wait_in_the_queue(tmp_path, queue, seen_alive):
+    def check():
+        jobs.check({worker["name"] for worker in list(jobs.cluster.scheduler_info["workers"].values())})
+
+    def scripts():
+        check()
+        return list(tmp_path.glob("job-*.sh"))
+
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}),
+        queues.QueueJobs(load_config(queue).cluster, tmp_path / "jobs").submitted(print) as jobs,
+    ):
+        wait_for(lambda: jobs.cluster.scheduler_info["workers"], 60)
+        if seen_alive:
+            check()
+        (tmp_path / "busy").touch()
+        (first,) = tmp_path.glob("job-*.sh")
+        job = psutil.Process(int(first.stem.removeprefix("job-")))
+        for process in (job, *job.children(recursive=True)):
+            process.kill()
+        wait_for(lambda: not jobs.cluster.scheduler_info["workers"], 30)
+        wait_for(lambda: len(scripts()) == 2, 30)
+        time.sleep(1.5)  # Past the time at which Dask would cancel a job of the lost one's name.
+        (tmp_path / "busy").unlink()
+        wait_for(lambda: jobs.cluster.scheduler_info["workers"], 60)
+        assert len(scripts()) == 2
+
+
+def script_of(folder, kind, **options):
+    result = cli("run", queue_config(folder, kind, **options), "--dry-run", "--out", folder / "out")
+    return result.stdout if result.exit_code == 0 else f"refused: {result.stderr}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "present", "absent"),
+    [
+        ("sge", {"cores": 4, "memory": "8GiB"}, ["#$ -pe smp 4", "#$ -l mem_free=2048M"], "refused"),
+        (
+            "sge",
+            {"cores": 4, "resource_spec": "h_vmem=2G", "job_extra_directives": ["-pe mp 4"]},
+            ["h_vmem"],
+            "smp|mem_free",
+        ),
+        ("slurm", {"security": True}, ["--tls-key", "--protocol tls://"], "refused"),
+        ("slurm", {"security": False}, ["#SBATCH"], "tls"),
+        ("slurm", {"memory": "8000"}, ["refused", "8,000 bytes", 'memory = "8GB"'], "#SBATCH"),
+        ("slurm", {"memory": 8}, ["refused", 'memory = "8GB"'], "#SBATCH"),
+        ("slurm", {"memory": 8 * 2**30}, ["--mem=8G"], "refused"),
+        ("slurm", {"config_name": "nowhere"}, ["refused", "no profile"], "#SBATCH"),
+        ("slurm", {"walltime": "1-00:00:00"}, ["--lifetime 86280s"], "refused"),
+        (
+            "slurm",
+            {"job_script_prologue": ["module load x"]},
+            ["MEMORY__PAUSE=False", "module load x"],
+            "refused",
+        ),
+        ("lsf", {"walltime": "02:30:10"}, ["#BSUB -W 02:31\n"], "refused"),
+        ("lsf", {"walltime": "02:30"}, ["#BSUB -W 02:30\n", "--lifetime 8880s"], "refused"),
+    ],
+)
+def test_a_job_script_asks_for_what_the_config_says(tmp_path, kind, options, present, absent):
+    script = script_of(tmp_path, kind, **options)
+    assert all(text in script for text in present) and not re.search(absent, script), script
+
+
+def test_a_site_profile_with_an_interface(tmp_path):
+    with dask.config.set({"jobqueue.site": dask.config.get("jobqueue.slurm") | {"interface": "ib0"}}):
+        script = script_of(tmp_path, "slurm", config_name="site")
+    assert "--interface ib0" in script and "--host" not in script
+
+
+@pytest.mark.parametrize(
+    ("said", "is_loopback"), [("No module named x", False), ("Connection refused", True)]
+)
+def test_a_job_that_dies_before_its_workers_join_shows_its_log(tmp_path, slurm, said, is_loopback):
+    config = queue_config(tmp_path, job_script_prologue=[f"echo {said} >&2", "exit 1"])
+    result = cli("run", config, "--out", tmp_path / "out")
+    cause = result.stderr.partition("Error:")[2]
+    assert result.exit_code == 2 and "ended before its workers joined" in cause and f"    {said}" in cause
+    assert ("cluster.options.interface" in cause) == is_loopback and said in (
+        tmp_path / "jobs.log"
+    ).read_text()
+
+
+def test_a_job_that_the_queue_has_dropped_is_noticed(tmp_path, slurm):
+    (tmp_path / "busy").touch()
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho Invalid job id specified >&2\nexit 1\n")
+    (tmp_path / "squeue").chmod(0o755)
+    result = cli("run", queue_config(tmp_path), "--out", tmp_path / "out")
+    assert result.exit_code == 2 and "ended before its workers joined" in result.stderr
+
+
+def test_idle_jobs_are_given_back_under_temporary_certificates(tmp_path, slurm, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = load_config(queue_config(tmp_path, workers=4, cores=2, security=True)).cluster
+    with queues.QueueJobs(settings, tmp_path / "jobs").submitted(print) as jobs:
+        workers = jobs.cluster.scheduler.workers
+        wait_for(lambda: len(workers) == 4, 90)
+        jobs.need(1)
+        wait_for(lambda: len(workers) == 2 and (tmp_path / "cancelled").exists(), 60)
+        assert len({queues.job_of(worker) for worker in workers.values()}) == 1
+        assert all(address.startswith("tls://") for address in workers)

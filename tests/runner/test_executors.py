@@ -1,0 +1,107 @@
+"""This process and Dask carry out the same plan, and a run may change from one to the other."""
+
+import itertools
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+import localopt
+from localopt.executors import executor
+from localopt.executors.dask import connection
+from localopt.executors.in_process import THIS_PROCESS
+from localopt.measures.count import Counting
+from localopt.runner import recorder
+from tests.datasets.formats import write
+from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, write_config, write_scores
+
+FEW = str(Path(__file__).parents[1] / "fixtures/format-1/few.conllu")
+LENGTHS = [4, 9, 44, 6, 17] * 6
+DATASETS = {
+    "npz": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "root_bias": -5.0},
+    "long table": {"kind": "scores", "path": "scores.csv", "max_words": 20},
+    "random": noise(3, [5, 12, 20], root_bias=-2.0),
+    "tight": {"kind": "tight", "lengths": [3, 60, 1001]},
+    "treebank": {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 1},
+}
+EVERY_MEASURE = {
+    "count": {"max_states": 50, "precision": 0.5},
+    "search": {"restarts": 5},
+    "landscape": {"samples": 3},
+    "sweep": {"grid": {"count.single_root": [False, True]}},
+}
+
+
+def hand_over_after(n_tasks, monkeypatch, client):
+    """The shared cluster stands in for the local one that the run would start."""
+    asked, connect = itertools.count(), connection.connect
+    monkeypatch.setattr(executor, "would_workers_pay", lambda *_: next(asked) >= n_tasks)
+    monkeypatch.setattr(connection, "connect", lambda settings, _, *rest: connect(settings, client, *rest))
+
+
+@pytest.mark.parametrize("kind", DATASETS)
+def test_both_executors_and_a_change_midway_give_equal_tables(tmp_path, run_here, client, monkeypatch, kind):
+    matrices = write_scores(tmp_path / "x.npz", LENGTHS[:10])
+    write(tmp_path, "csv-long", matrices, LENGTHS)
+    (tmp_path / "g.conllu").write_text(conllu(*((name, range(len(m) - 1)) for name, m in matrices.items())))
+    config = EVERY_MEASURE | {"datasets": {"d": DATASETS[kind]}}
+    monkeypatch.setattr(executor, "would_workers_pay", lambda *_: False)
+    alone, on_dask = run_here("alone", **config), run_here("dask", client, **config)
+    hand_over_after(1, monkeypatch, client)
+    monkeypatch.setattr("localopt.runner.task_sizer._LARGEST", 1)
+    monkeypatch.setattr("localopt.runner.task_sizer._SMALLEST", 1)
+    changed = run_here("changed", **config)
+    assert_same_tables(alone.folder, on_dask.folder)
+    assert_same_tables(alone.folder, changed.folder)
+    assert set(alone.tasks.worker) == {THIS_PROCESS} and THIS_PROCESS not in set(on_dask.tasks.worker)
+    assert {THIS_PROCESS} < set(changed.tasks.worker)
+
+
+def test_workers_start_only_where_they_would_pay(monkeypatch):
+    monkeypatch.setattr(executor, "usable_cores", lambda: 8)
+    assert [executor.would_workers_pay(left, 0) for left in (0, 2, 60)] == [False, False, True]
+    monkeypatch.setattr(executor, "usable_cores", lambda: 1)
+    assert not executor.would_workers_pay(3600, 60)
+
+
+def sabotage(monkeypatch, action):
+    """The count then does this when it meets sentence 3."""
+    honest = Counting.run
+
+    def sabotaged(measure, sentences, *settings):
+        if any(sentence.position == 3 for sentence in sentences):
+            action()
+        return honest(measure, sentences, *settings)
+
+    monkeypatch.setattr(Counting, "run", sabotaged)
+
+
+def test_in_this_process_a_bad_sentence_fails_alone_and_is_tried_again(run_here, monkeypatch):
+    with monkeypatch.context() as patch:
+        sabotage(patch, lambda: 1 / 0)
+        first = run_here(datasets={"n": noise(4)})
+    assert first.sentences.status.tolist() == ["exact"] * 3 + ["failed"] + ["exact"] * 4
+    assert "ZeroDivisionError" in first.sentences.error[3]
+    resumed = run_here(datasets={"n": noise(4)})
+    assert new_tasks(resumed, first).query("kind == 'count'").n_sentences.sum() == 1
+    assert_same_tables(resumed.folder, run_here("fresh", datasets={"n": noise(4)}).folder)
+
+
+def test_in_this_process_ctrl_c_saves_and_the_run_resumes(tmp_path, run_here, monkeypatch):
+    datasets = {"n": noise(3, [4, 5, 6])}
+    config = write_config(tmp_path / "c.toml", datasets=datasets)
+    with monkeypatch.context() as patch:
+        patch.setattr("localopt.runner.task_sizer._FIRST_TASK", 3)
+        patch.setattr(recorder, "_FLUSH_SECONDS", 3600)
+        sabotage(patch, lambda: os.kill(os.getpid(), signal.SIGINT))
+        assert cli("run", config, "--out", tmp_path / "out").exit_code == 130
+    stopped = localopt.load_run(tmp_path / "out", partial=True)
+    assert len(stopped.sentences) == 3
+    resumed = run_here(datasets=datasets)
+    assert new_tasks(resumed, stopped).n_sentences.sum() == 6
+    assert_same_tables(resumed.folder, run_here("fresh", datasets=datasets).folder)
+
+
+def test_a_saved_config_names_a_cluster_only_if_the_user_did(run_here):
+    assert "[cluster]" not in (run_here(datasets={"n": noise()}).folder / "config.toml").read_text()
