@@ -14,6 +14,7 @@ from typing import IO, Any
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _LONGEST_WAIT = 30.0
@@ -34,6 +35,18 @@ class KernelCache(FunctionCache):
         module = function.__module__.removeprefix("localopt.")
         self.stem = f"{self._impl.filename_base}.{_source_digest(module)}.{_cpu()}"
         self._cache_file = _CheckedFiles(self.cache_path, self.stem, source_stamp=None)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Numba would first load all that it needs for compiling, SciPy included, which takes half a second.
+
+        Code that is already compiled needs only the runtime that manages its arrays.
+        """
+        if self.is_empty():
+            return None
+        rtsys.initialize(target_context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, target_context)
+        return None
 
     def is_empty(self) -> bool:
         return not Path(self.cache_path, f"{self.stem}.nbi").exists()

@@ -13,7 +13,7 @@ from localopt.jit.cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, counts_references: bool = True) -> Function:
     """Compile a function, and keep the result for later processes.
 
     It may call the compiled functions that its module imports with `from localopt.… import`. It must not
@@ -22,11 +22,18 @@ def kernel(function: Function) -> Function:
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)  # Hashes wrap around on purpose.
     # A task that held the GIL would stop its worker's heartbeats.
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=counts_references)(
+        function
+    )
     with contextlib.suppress(RuntimeError):  # No folder is writable, as with a read-only install and home.
         compiled._cache = cache = KernelCache(function)
         compiled.compile = cache.taking_turns(compiled.compile)
     return cast(Function, compiled)
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that counts no references, as `inner` does. So it must not create or return an array."""
+    return kernel(function, counts_references=False)
 
 
 def inner(function: Function) -> Function:
@@ -43,3 +50,8 @@ def needs_compiling(function: Callable[..., Any]) -> bool:
         return False
     cache = cast(Any, function)._cache
     return isinstance(cache, KernelCache) and cache.is_empty()
+
+
+def uncompiled(function: Function) -> Function:
+    """A kernel as plain Python. The kernels that it calls are still compiled."""
+    return cast(Function, getattr(function, "py_func", function))

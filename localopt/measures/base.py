@@ -14,7 +14,7 @@ from localopt.trees.problem import Problem
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 Setup = Mapping[str, Any]
-"""A trial's settings by dotted key, such as "seed" and "count.single_root"."""
+"""A trial's settings by dotted key, such as "seed" and "search.restarts"."""
 Columns = Mapping[str, Any]
 """By name, a list or an array with a value for each row. None and NaN are null."""
 Types = Mapping[str, pa.DataType]

@@ -5,26 +5,38 @@ sentence. The results meet in the kernel cache. No result of the job depends on 
 """
 
 import contextlib
+import math
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from localopt.jit.decorators import needs_compiling
+import numpy as np
+
+from localopt.jit.decorators import needs_compiling, uncompiled
 from localopt.trees.first_order.best import maximum_tree
-from localopt.trees.first_order.counting.layered import advance
+from localopt.trees.first_order.counting.layered import UNLIMITED, advance, begin
 from localopt.trees.first_order.optima.stored_count import draw_from_count
 from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.first_order.ranking import sort_heads
 from localopt.trees.first_order.search.restarts import climb_all
 from localopt.trees.first_order.theorem import tight_scores
 from localopt.trees.problem import Problem, Rules
 
 COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
 
+
+def _advance_a_count(problem: Problem) -> None:
+    """Compile only the counter's main loop. Its set-up runs as plain Python, since the job compiles that."""
+    ranking = uncompiled(sort_heads)(problem.arcs, False)
+    table, state = uncompiled(begin)(ranking, np.arange(problem.n_words + 1, dtype=np.int16), math.inf)
+    advance(table, state, UNLIMITED, UNLIMITED, UNLIMITED)
+
+
 _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
-    COUNT: (advance, lambda problem: [count() for count in problem.branches().values()]),
+    COUNT: (advance, _advance_a_count),
     BEST_TREE: (maximum_tree, lambda problem: problem.best_tree),
     CLIMBS: (climb_all, lambda problem: problem.climbs(1)),
-    SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (100, 1)]),
+    SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
 """For each step, one of its kernels, and a call that compiles them all."""
 

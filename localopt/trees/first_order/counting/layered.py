@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.jit.decorators import inner, kernel
+from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.first_order.counting.branches import SETTLED
 from localopt.trees.first_order.counting.state_table import (
     NO_ROW,
@@ -102,7 +102,7 @@ def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTa
     return table, work
 
 
-@kernel
+@hot_kernel
 def advance(table: StateTable, work: CountState, max_states: int, most_rows: int, width: int) -> int:
     """Go on with a count for up to `most_rows` rows, and say why it stopped. It can always be resumed.
 
@@ -111,28 +111,22 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
     """
     while True:
         layer = work.counters[LAYER]
-        if layer < len(work.order):
-            most_rows = _expand_layer(table, work, layer, max_states, most_rows)
+        while layer < len(work.order) and table.first_in_layer[layer] != NO_ROW:
+            if work.counters[STATES] > max_states:
+                return OVER_BUDGET
+            if not most_rows:
+                return PAUSED
+            if free_rows(table) < len(work.order):  # A row has at most one child per entry word.
+                return TABLE_FULL
+            _expand_row(table, work, layer)
+            most_rows -= 1
         if work.counters[STATES] > max_states:
             return OVER_BUDGET
-        if layer < len(work.order) and table.first_in_layer[layer] != NO_ROW:
-            return TABLE_FULL if most_rows else PAUSED
         if layer == 1:
             return FINISHED
         work.counters[LAYER] = layer - 1
         if len(table.hashes) - free_rows(table) > width:
             return MAY_BE_TOO_WIDE
-
-
-@inner
-def _expand_layer(table: StateTable, work: CountState, layer: int, max_states: int, most_rows: int) -> int:
-    """Expand rows until the layer, the budget or the table ends. Returns what is left of `most_rows`."""
-    while table.first_in_layer[layer] != NO_ROW and work.counters[STATES] <= max_states and most_rows:
-        if free_rows(table) < len(work.order):  # A row has at most one child per entry word.
-            break
-        _expand_row(table, work, layer)
-        most_rows -= 1
-    return most_rows
 
 
 @inner
