@@ -1,11 +1,14 @@
 """The real data, and ways to measure."""
 
+import contextlib
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +18,7 @@ import pandas as pd
 
 Result = TypeVar("Result")
 
+CHECKOUT = Path(__file__).parents[1]
 TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
 SCORE_SETS = {"rbg_en": "en", "rbg_tr": "tr", "biaffine_en": "en", "biaffine_en_untrained": "en"}
 
@@ -36,6 +40,19 @@ def score_dataset(name: str) -> dict[str, Any]:
 def matrices(name: str) -> dict[str, np.ndarray]:
     with np.load(score_dataset(name)["path"]) as archive:
         return dict(archive)
+
+
+def long_table(name: str) -> pd.DataFrame:
+    """A score set with a row for each arc."""
+    rows = []
+    for key, scores in matrices(name).items():
+        heads, words = np.nonzero(np.isfinite(scores))
+        rows.append(
+            pd.DataFrame(
+                {"sentence_id": key, "head": heads, "dependent": words, "score": scores[heads, words]}
+            )
+        )
+    return pd.concat(rows)
 
 
 def root_last(scores: np.ndarray) -> np.ndarray:
@@ -71,3 +88,21 @@ def peak_megabytes() -> float:
 def in_new_process(function: Callable[..., Result], *arguments: Any) -> Result:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+@contextlib.contextmanager
+def release(commit: str) -> Iterator[Path]:
+    """A folder that holds the package as it was at a commit."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(
+            ["git", "archive", commit, "localopt"], cwd=CHECKOUT, capture_output=True, check=True
+        )
+        subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
+        yield Path(folder)
+
+
+def run_command(package: Path, *arguments: object, **env: str) -> float:
+    """Run the command line of the package in this folder. Returns the wall time."""
+    command = [sys.executable, "-m", "localopt", *map(str, arguments)]
+    env = os.environ | {"PYTHONPATH": str(package), "PYTHONDONTWRITEBYTECODE": ""} | env
+    return timed(lambda: subprocess.run(command, cwd=package, env=env, capture_output=True, check=True))[0]

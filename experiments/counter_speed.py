@@ -5,6 +5,7 @@ import numpy as np
 import localopt
 from experiments.common import in_new_process, matrices, peak_megabytes, reference, timed
 from experiments.compiled_figure1 import count_by_compiled_figure1
+from localopt.config.counting import setup_of
 from localopt.datasets.sentence import Sentence
 from localopt.measures.search import Search
 from localopt.trees.counts import DEFAULT_MAX_STATES
@@ -13,6 +14,7 @@ from localopt.trees.first_order.counting.count import Budget, count_branch
 from localopt.trees.first_order.counting.stepping import count_in_steps
 from localopt.trees.first_order.ranking import rank
 from localopt.trees.matrix import as_matrix
+from localopt.trees.problem import Rules
 
 
 def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
@@ -33,7 +35,7 @@ def states_met(sentences: list[np.ndarray]) -> int:
 
 
 def search(sentences: list[np.ndarray]) -> None:
-    setup = {"count.single_root": False, "search.restarts": 300, "seed": 0}
+    setup = setup_of(Rules()) | {"search.restarts": 300}
     Search().compute([Sentence(0, "", len(scores) - 1, as_matrix(scores)) for scores in sentences], setup)
 
 
@@ -41,7 +43,7 @@ def against_a_loop(sentences: list[np.ndarray], size: int) -> None:
     batches = [
         [scores.T for scores in sentences[start : start + size]] for start in range(0, len(sentences), size)
     ]
-    batched, _ = timed(lambda: [localopt.count_batch(batch) for batch in batches], 5)
+    batched, _ = timed(lambda: [localopt.count_batch(batch, layout="dependent-head") for batch in batches], 5)
     loop, _ = timed(lambda: [localopt.count_optima(scores) for scores in sentences], 5)
     print(
         f"count_batch, {size:,} at a time: {batched:.3f} s, a loop {loop:.3f} s, ratio {batched / loop:.2f}"

@@ -1,63 +1,62 @@
-"""This checkout against the first release: the same exact counts, and the time that counting takes."""
+"""This checkout against both releases: equal tables on the four score sets, and no count repeated."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from experiments.common import SCORE_SETS, data_folder
+import pandas as pd
+import tomli_w
 
-RELEASE = "71c1bb2"
+import localopt
+from experiments.common import SCORE_SETS, reference, release, run_command, score_dataset, treebank
 
-# A single root took the release minutes, so it is compared on the sentences of up to 30 words.
-_COUNT = """
-import json, sys, time, numpy, localopt
-single_root = sys.argv[2] == "single"
-sentences = [m for m in dict(numpy.load(sys.argv[1])).values() if not single_root or len(m) <= 31]
-localopt.count_optima(localopt.tight_scores(60), max_states=3)
-start = time.process_time()
-counts = [localopt.count_optima(scores, single_root=single_root) for scores in sentences]
-seconds = time.process_time() - start
-rows = [c.exact is not None and [(w, b.exact) for w, b in c.branches.items()] for c in counts]
-print(json.dumps([seconds, rows]))
-"""
+RELEASES = {"0.1": "71c1bb2", "0.2": "f40b528"}
 
 
-def count_with(package: Path, name: str, mode: str) -> tuple[float, list[object]]:
-    command = [sys.executable, "-c", _COUNT, str(data_folder() / f"scores/{name}.npz"), mode]
-    done = subprocess.run(
-        command, cwd=package, env=os.environ | {"PYTHONPATH": str(package)}, capture_output=True, check=True
+def write_config(path: Path, names: list[str]) -> Path:
+    datasets = {
+        name: {
+            "kind": "scores",
+            "path": str(score_dataset(name)["path"]),
+            "gold": str(treebank(SCORE_SETS[name], "test")),
+        }
+        for name in names
+    }
+    path.write_text(tomli_w.dumps({"datasets": datasets, "search": {"restarts": 10}}))
+    return path
+
+
+def resume(config: Path, version: str) -> localopt.Run:
+    """Run a config with a release, and resume it with this checkout. Returns the release's tables."""
+    out = config.with_name(version)
+    with release(RELEASES[version]) as package:
+        run_command(package, "run", config, "--out", out)
+    stored, resumed = localopt.load_run(out), localopt.run(config, out, report=False)
+    new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
+    print(
+        f"Resuming {version}: {new.n_branches.sum()} branches were counted again, "
+        f"where {(stored.sentences.status == 'estimated').sum()} sentences are estimates"
     )
-    return json.loads(done.stdout)
+    return stored
 
 
-def main() -> None:
-    here = Path(__file__).parents[1]
-    with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(
-            ["git", "archive", RELEASE, "localopt"], cwd=here, capture_output=True, check=True
+def main(folder: Path) -> None:
+    config = write_config(folder / "all.toml", list(SCORE_SETS))
+    fresh, released = localopt.run(config, folder / "fresh", report=False), resume(config, "0.2")
+    for name in ("sentences", "branches", "summary"):
+        pd.testing.assert_frame_equal(
+            fresh.table(name)[released.table(name).columns], released.table(name), check_exact=True
         )
-        subprocess.run(["tar", "x"], input=archive.stdout, cwd=folder, check=True)
-        for name in SCORE_SETS:
-            for mode in ("several", "single"):
-                repeats = 3 if (name, mode) == ("rbg_en", "several") else 1
-                runs = [
-                    [count_with(package, name, mode) for package in (Path(folder), here)]
-                    for _ in range(repeats)
-                ]
-                then, now = (min(run[side][0] for run in runs) for side in (0, 1))
-                old, new = (counts for _, counts in runs[0])
-                both = [one == other for one, other in zip(old, new, strict=True) if one and other]
-                print(
-                    f"{name}, {mode}: {both.count(False)} of {len(both):,} exact sentences differ in a "
-                    "branch, "
-                    f"{sum(map(bool, old)) - len(both)} are no longer exact; {then:.1f} s then, "
-                    f"{now:.1f} s now, ratio {now / then:.2f}",
-                    flush=True,
-                )
+        print(f"{name}: all {len(fresh.table(name)):,} rows equal those of 0.2, in all of its columns")
+    for name, sentences in fresh.sentences.groupby("dataset"):
+        both = pd.DataFrame(
+            {"ours": sentences.optima_exact.to_numpy(), "theirs": reference(name).exact.to_numpy()}
+        ).dropna()
+        differing = (both.ours != both.theirs).sum()
+        print(f"{name}: {differing} of {len(both):,} exact counts differ from the reference")
+    # Format 1 stored no ceilings, so its estimates are drawn again. This score set has none.
+    resume(write_config(folder / "exact.toml", ["biaffine_en"]), "0.1")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

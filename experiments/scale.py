@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import localopt
-from experiments.common import in_new_process, matrices, peak_megabytes, score_dataset, treebank
+from experiments.common import in_new_process, long_table, matrices, peak_megabytes
 
 _SENTENCES = 100_000
 
@@ -35,7 +35,7 @@ class Cost(NamedTuple):
 def _run(config: dict[str, Any], out: Path) -> Cost:
     start = time.perf_counter()
     with contextlib.redirect_stderr(io.StringIO()):
-        localopt.run({"cluster": {"workers": 2}} | config, out)
+        localopt.run({"cluster": {"workers": 2}} | config, out, report=False)
     own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return Cost(
         own.ru_utime + own.ru_stime,
@@ -77,15 +77,15 @@ def write_real(folder: Path, sentences: int) -> dict[str, Any]:
 
 
 def real_sentences(folder: Path) -> None:
-    """The three take turns, since a machine's speed drifts. Each figure is the median of five rounds."""
+    """The three take turns, since a machine's speed drifts. Each figure is the median of three rounds."""
     one, many = write_real(folder / "one", 1), write_real(folder / "many", _SENTENCES)
     cost(one)  # Compiles the kernels.
-    rounds = [(cost(one), cost(many), in_new_process(plain_loop, folder / "many")) for _ in range(5)]
+    rounds = [(cost(one), cost(many), in_new_process(plain_loop, folder / "many")) for _ in range(3)]
     fixed, whole, loop = (np.median(own, axis=0) for own in zip(*rounds, strict=True))
     first, again = (Cost(*own).beyond(Cost(*base)) for own, base in zip(whole, fixed, strict=True))
     print(f"One sentence: {Cost(*fixed[0])}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s")
     print(
-        f"Of the loop's time: client {first.client / loop:.2f}, "
+        f"Of the loop's time: client {first.client / loop:.3f}, "
         f"all {(first.client + first.workers) / loop:.2f}, "
         f"a rerun {(again.client + again.workers) / loop:.3f}. "
         f"Workers per client: {first.workers / first.client:.1f}"
@@ -102,36 +102,33 @@ def small_trials(folder: Path) -> None:
     print(f"Ratio, fixed costs included: {(many.client + many.workers) / (one.client + one.workers):.2f}")
 
 
-def treebank_sweep(folder: Path) -> None:
-    one = {"datasets": {"n": {"kind": "tight", "lengths": [3]}}}
-    files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
-    for grid, rounds in (
-        ({"datasets.t.train_sentences": [200, 700, 2001], "seed": [0, 1, 2]}, 1),
-        ({"datasets.t.epochs": [1, 2, 5, 10]}, 3),
-    ):
-        config = {"datasets": {"t": files}, "sweep": {"grid": grid}}
-        sweep = Cost(*np.median([cost(config)[0].beyond(cost(one)[0]) for _ in range(rounds)], axis=0))
-        print(f"A treebank over {grid}: {sweep}. Client per workers: {sweep.client / sweep.workers:.3f}")
+def long_tables(folder: Path) -> None:
+    """`biaffine_en` again and again, a part file each time. The slower format gets fewer sentences."""
+    fixed, _ = cost(write_real(folder / "one", 1), 2)
+    table = long_table("biaffine_en")
+    for form, n_parts in (("parquet", 48), ("csv", 10)):
+        (folder / form).mkdir()
+        for part in range(n_parts):
+            own = table.assign(sentence_id=f"{part}-" + table.sentence_id)
+            getattr(own, f"to_{form}")(folder / form / f"{part}.{form}", index=False)
+        first = cost({"datasets": {"p": {"kind": "scores", "path": folder / form}}})[0].beyond(fixed)
+        print(
+            f"{n_parts * table.sentence_id.nunique():,} sentences in {form}: {first}. "
+            f"Client per workers: {first.client / first.workers:.3f}"
+        )
 
 
 def a_million(folder: Path) -> None:
-    noise = {"kind": "random", "lengths": [12], "sentences": 10**6}
-    print(f"1,000,000 random sentences: {cost({'datasets': {'n': noise}})[0]}")
-    print(f"1,000,000 real sentences: {cost(write_real(folder / 'many', 10**6))[0]}")
-
-
-def two_workers(folder: Path) -> None:
-    walls = [
-        cost({"datasets": {"p": score_dataset("rbg_en")}, "cluster": {"workers": n}}, 2)[0].wall
-        for n in (1, 2)
-    ]
-    print(
-        f"rbg_en: one worker {walls[0]:.1f} s, two {walls[1]:.1f} s, {walls[0] / walls[1]:.2f} times faster"
-    )
+    peaks = []
+    for sentences in (_SENTENCES, 10 * _SENTENCES):
+        first, _ = cost(write_real(folder / str(sentences), sentences))
+        peaks.append(first.megabytes)
+        print(f"{sentences:,} real sentences: {first}")
+    print(f"The client's peak memory grows by {peaks[1] - peaks[0]:.0f} MB")
 
 
 if __name__ == "__main__":
-    for benchmark in (real_sentences, small_trials, treebank_sweep, a_million, two_workers):
+    for benchmark in (real_sentences, small_trials, long_tables, a_million):
         if benchmark.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 benchmark(Path(scratch))

@@ -67,8 +67,8 @@ def _show_plan(experiment: "Experiment") -> None:
     trials = dry_run(experiment)
     show(f"The run would go to {experiment.folder}")
     show(text_table(dict(trials.items())))
-    if experiment.job_script:
-        show(f"Each job would run this script:\n\n{experiment.job_script}")
+    if experiment.job_description:
+        show(experiment.job_description)
 
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:

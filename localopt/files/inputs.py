@@ -9,15 +9,19 @@ import json
 import os
 import re
 import stat
-from collections.abc import Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 from localopt.errors import InputError, UnseenInput
 
 BLOCK_BYTES = 2**18
 _BLOCK_DIGEST_BYTES = 8
+_STALE_PAUSES = (0.02, 0.1, 0.5)
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,18 @@ def reading(path: Path, fault: type[InputError] = InputError) -> Iterator[None]:
         raise fault(f"{path}: no such file") from None
     except OSError as error:
         raise fault(f"{path}: cannot be read: {error.strerror or error}") from None
+
+
+def despite_stale_handles(read: Callable[[], Result]) -> Result:
+    """Try a read again if it met a file that another machine was replacing, as happens over NFS."""
+    for pause in _STALE_PAUSES:
+        try:
+            return read()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            time.sleep(pause)
+    return read()
 
 
 def locate(folder: Path, path: str) -> Path:

@@ -37,7 +37,7 @@ class Experiment:
     variants: list[Variant]
     folder: Path
     reuse: list[Path]
-    job_script: str | None
+    job_description: str | None
 
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
         """Take the inputs' digests. Returns the trials, and the columns that tell their replicates apart."""
@@ -75,7 +75,7 @@ def prepare(
         own_cluster: False if the user brings a client, which takes the place of the config's cluster.
         reuse: Other run folders to take work from.
     """
-    config, name, job_script = load_config(source, overrides), describe_source(source), None
+    config, name, job_description = load_config(source, overrides), describe_source(source), None
     folder = Path(os.path.expanduser(out)) if out is not None else Path("results", config.name)
     run_folder.inspect_folder(folder)
     others = [Path(os.path.expanduser(other)) for other in reuse]
@@ -86,7 +86,7 @@ def prepare(
         if own_cluster and config.cluster.is_queue:
             from localopt.executors.queues.jobs import QueueJobs
 
-            job_script = QueueJobs(config.cluster, folder / run_folder.JOBS).job_script()
+            job_description = QueueJobs(config.cluster, folder / run_folder.JOBS).job_description()
         as_toml(config)
         input_paths(variants, Inputs(config.folder))
-    return Experiment(name, config, variants, folder, others, job_script)
+    return Experiment(name, config, variants, folder, others, job_description)

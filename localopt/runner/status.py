@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from localopt.files.inputs import despite_stale_handles
 from localopt.store import format_1
 from localopt.store.folder import PROGRESS
 from localopt.store.lock import is_live
@@ -56,7 +57,7 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     elif manifest.state == "complete":
         state = f"complete, with failures. {resume}" if trials.failed.any() else "complete"
     elif manifest.state == "running" and live is None:
-        state = "unfinished. Its lock cannot be tried without the right to write there"
+        state = "unfinished. Whether a process is still running it cannot be told from this machine"
     elif manifest.state == "running":
         state = f"interrupted: its process crashed or was killed. {resume}"
     else:
@@ -66,7 +67,7 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
 
 def _live_lines(folder: Path) -> list[str]:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        noted = json.loads((folder / PROGRESS).read_bytes())
+        noted = json.loads(despite_stale_handles((folder / PROGRESS).read_bytes))
         age = time.time() - noted["time"]
         return [*map(str, noted["lines"]), *([f"That was {age:,.0f} s ago"] if age > _STALE_SECONDS else [])]
     return []

@@ -17,7 +17,7 @@ CONFIG, LOG, PROGRESS, JOBS = "config.toml", "run.log", "progress.json", "jobs"
 HARDEST, REPORT, PARTIAL_REPORT, EXPORTS = "hardest.json", "report.html", "report.partial.html", "exports"
 HISTORY, SCRATCH = "history", "scratch"
 
-LOCK = ".localopt.lock"
+LOCK, OWNER = ".localopt.lock", ".localopt.owner"
 
 
 def inspect_folder(folder: Path) -> Manifest | None:
@@ -31,7 +31,7 @@ def inspect_folder(folder: Path) -> Manifest | None:
             e.name for e in folder.iterdir() if not e.name.endswith(UNFINISHED) and not _holds_nothing(e)
         }
     # A run that was killed while it listed its inputs has no manifest yet.
-    if not names or (LOCK in names and names <= {LOCK, LOG, PROGRESS, JOBS, SCRATCH}):
+    if not names or (LOCK in names and names <= {LOCK, OWNER, LOG, PROGRESS, JOBS, SCRATCH}):
         return None
     try:
         return read_manifest(folder)

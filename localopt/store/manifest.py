@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from localopt.errors import InputError
+from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import write_file
 
 MANIFEST = "manifest.json"
@@ -100,7 +101,7 @@ class Manifest(BaseModel):
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(despite_stale_handles(path.read_bytes))
         version = content["format_version"]
         if version > FORMAT_VERSION:
             raise InputError(

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from localopt.errors import RunError
-from localopt.files.inputs import reading
+from localopt.files.inputs import despite_stale_handles, reading
 from localopt.files.outputs import write_file, writing
 from localopt.files.parquet import open_parquet
 
@@ -99,8 +99,8 @@ class PartStore:
         while True:
             self._parts, self.damaged = {}, []
             with reading(folder), contextlib.suppress(FileNotFoundError):
-                for path in sorted(folder.glob("rows-*.parquet")):
-                    content = path.read_bytes()
+                for path in despite_stale_handles(lambda: sorted(folder.glob("rows-*.parquet"))):
+                    content = despite_stale_handles(path.read_bytes)
                     if path.name == part_name(content):
                         self._register(path.name, content, hold_if_small=True)
                     else:
@@ -159,7 +159,7 @@ class PartStore:
         if held is None:
             assert self._folder
             with contextlib.suppress(OSError):
-                held = (self._folder / name).read_bytes()
+                held = despite_stale_handles((self._folder / name).read_bytes)
             if held is None or part_name(held) != name:
                 raise RunError(f"{self._folder / name}: this stored part was damaged or removed while in use")
         return self._decode(held, columns)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.errors import InputError
+from localopt.files.inputs import despite_stale_handles
 from localopt.files.parquet import open_parquet
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
 from localopt.store.memory import release_memory
@@ -33,7 +34,7 @@ class Tables:
             )
         for name in () if self.partial else manifest.tables or CORE_TABLES:
             with self._checked(name):
-                self._contents[name] = (folder / f"{name}.parquet").read_bytes()
+                self._contents[name] = despite_stale_handles((folder / f"{name}.parquet").read_bytes)
                 self.columns(name)
 
     @classmethod

@@ -4,11 +4,14 @@ import re
 import time
 
 import dask.config
+import dask_jobqueue  # noqa: F401  # It adds the queues to Dask's configuration.
 import psutil
 import pytest
 
 import localopt
 from localopt.executors.queues import jobs as queues
+from localopt.executors.queues.job_script import JobOptions
+from localopt.executors.queues.walltime import walltime_seconds
 from localopt.runner.trials import load_config
 from tests.executors.stand_ins import queue_config
 from tests.helpers import (
@@ -17,6 +20,7 @@ from tests.helpers import (
     cli,
     hosts_listened_on,
     noise,
+    preloading,
     session_members,
     started,
     tls_settings,
@@ -91,33 +95,20 @@ def test_a_job_that_ends_is_replaced_under_tls_and_on_loopback(tmp_path, run_her
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)
 
 
-@pytest.mark.parametrize("seen_alive", [False, True])
-def test_a_replacement_is_submitted_and_may_wait_in_the_queue(tmp_path, queue, seen_alive):
-    def check():
-        jobs.check({worker["name"] for worker in list(jobs.cluster.scheduler_info["workers"].values())})
-
-    def scripts():
-        check()
-        return list(tmp_path.glob("job-*.sh"))
-
-    with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}),
-        queues.QueueJobs(load_config(queue).cluster, tmp_path / "jobs").submitted(print) as jobs,
-    ):
-        wait_for(lambda: jobs.cluster.scheduler_info["workers"], 60)
-        if seen_alive:
-            check()
+def test_a_replacement_is_submitted_and_may_wait_in_the_queue(tmp_path, queue):
+    with queues.QueueJobs(load_config(queue).cluster, tmp_path / "jobs").submitted(print) as jobs:
+        workers = jobs.cluster.scheduler.workers
+        wait_for(lambda: workers, 60)
         (tmp_path / "busy").touch()
         (first,) = tmp_path.glob("job-*.sh")
         job = psutil.Process(int(first.stem.removeprefix("job-")))
         for process in (job, *job.children(recursive=True)):
             process.kill()
-        wait_for(lambda: not jobs.cluster.scheduler_info["workers"], 30)
-        wait_for(lambda: len(scripts()) == 2, 30)
-        time.sleep(1.5)  # Past the time at which Dask would cancel a job of the lost one's name.
+        wait_for(lambda: not workers and len(list(tmp_path.glob("job-*.sh"))) == 2, 30)
+        time.sleep(1)  # Past the time at which a job that has had workers counts as ended.
         (tmp_path / "busy").unlink()
-        wait_for(lambda: jobs.cluster.scheduler_info["workers"], 60)
-        assert len(scripts()) == 2
+        wait_for(lambda: workers, 60)
+        assert len(list(tmp_path.glob("job-*.sh"))) == 2
 
 
 def script_of(folder, kind, **options):
@@ -149,6 +140,25 @@ def script_of(folder, kind, **options):
             "refused",
         ),
         ("lsf", {"walltime": "02:30:10"}, ["#BSUB -W 02:31\n"], "refused"),
+        (
+            "slurm",
+            {"job_extra_directives": ["--time=24:00:00"]},
+            ["--lifetime 86280s", "is 1 day, 0:00:00"],
+            "-t |00:30",
+        ),
+        ("slurm", {"job_extra_directives": ["-t 90", "--time-min=5"]}, ["--lifetime 5280s"], "00:30"),
+        (
+            "pbs",
+            {"resource_spec": "select=1,walltime=04:00:00"},
+            ["select=1,walltime", "--lifetime 14280s"],
+            "00:30",
+        ),
+        ("sge", {"resource_spec": "h_rt=7200"}, ["-l h_rt=7200", "--lifetime 7080s"], "00:30"),
+        ("lsf", {"job_extra_directives": ["-W 4:00"]}, ["--lifetime 14280s"], "00:30"),
+        ("slurm", {"walltime": "UNLIMITED"}, ["No walltime is known"], "--lifetime"),
+        ("slurm", {"worker_extra_args": ["--lifetime-stagger", "1m"]}, ["--lifetime 1620s"], "refused"),
+        ("slurm", {"worker_extra_args": ["--lifetime=10m"]}, ["a worker has 0:10:00"], "--lifetime "),
+        ("sge", {"job_extra_directives": ["-q himem.q"]}, ["mem_free="], "refused"),
         ("lsf", {"walltime": "02:30"}, ["#BSUB -W 02:30\n", "--lifetime 8880s"], "refused"),
     ],
 )
@@ -192,5 +202,69 @@ def test_idle_jobs_are_given_back_under_temporary_certificates(tmp_path, slurm, 
         wait_for(lambda: len(workers) == 4, 90)
         jobs.need(1)
         wait_for(lambda: len(workers) == 2 and (tmp_path / "cancelled").exists(), 60)
-        assert len({queues.job_of(worker) for worker in workers.values()}) == 1
+        assert len({queues.job_of(worker.name) for worker in workers.values()}) == 1
         assert all(address.startswith("tls://") for address in workers)
+
+
+@pytest.mark.parametrize(
+    ("kind", "forms"),
+    [
+        (
+            "slurm",
+            {"120": 7200, "90:00": 5400, "1:02:03": 3723, "2-12": 216_000, "2-12:30": 217_800, "0": None},
+        ),
+        ("pbs", {"3600": 3600, "90:00": 5400, "100:00:00": 360_000}),
+        ("sge", {"3600": 3600, "2::": 7200, "0:30:00": 1800, "1:30": None}),
+        ("lsf", {"120": 7200, "2:30": 9000, "2:30/hostA": 9000}),
+    ],
+)
+def test_every_form_of_a_walltime(kind, forms):
+    assert {text: walltime_seconds(kind, text) for text in forms} == forms
+
+
+def test_partial_profiles_and_their_addresses(tmp_path):
+    profiles = {
+        "jobqueue.partial": {"queue": "short", "worker-extra-args": ["--interface ib0"]},
+        "jobqueue.both": {"interface": "ib0", "worker-extra-args": ["--host", "10.9.0.2"]},
+    }
+    with dask.config.set(profiles):
+        assert "#SBATCH -p short" in script_of(tmp_path, "slurm", config_name="partial")
+        script = script_of(tmp_path, "slurm", config_name="both")
+        assert "--host 10.9.0.2" in script and "--interface" not in script
+        for name in ("partial", "both"):
+            options = JobOptions("slurm", {"config_name": name, "cores": 1, "memory": "1GB"}, tmp_path)
+            assert options.arguments["scheduler_options"]["interface"] == "ib0" and not options.on_loopback
+
+
+# Workers load this. One branch never ends.
+ENDLESS = """
+import functools, time
+from localopt.measures import count
+
+honest = vars(count).setdefault("honest", count.count_one_branch)  # Dask loads this file twice.
+
+@functools.wraps(honest)
+def endless(count_branch, budget):
+    if count_branch.args[1].entry_word == 5:
+        time.sleep(3600)
+    return honest(count_branch, budget)
+
+count.count_one_branch = endless
+"""
+
+
+def test_a_task_longer_than_the_walltime_fails_and_the_rest_finishes(tmp_path, slurm):
+    config = queue_config(
+        tmp_path,
+        datasets={"t": {"kind": "tight", "lengths": [3, 5, 4]}},
+        cluster={"split": "always"},
+        worker_extra_args=["--lifetime", "5s"],
+    )
+    env = preloading(tmp_path / "endless.py", ENDLESS)
+    with started(
+        [*COMMAND, "run", config, "--out", tmp_path / "out", "--no-report"], tmp_path / "log", env
+    ) as run:
+        assert run.wait(150) == 1, (tmp_path / "log").read_text()
+    sentences = localopt.load_run(tmp_path / "out").sentences
+    assert sentences.status.tolist() == ["exact", "failed", "exact"] and "walltime" in sentences.error[1]
+    assert "lost the worker" not in (tmp_path / "log").read_text()

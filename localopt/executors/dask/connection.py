@@ -78,7 +78,7 @@ class Connection:
                 self._vet(newcomers)
         self._next_check = time.monotonic() + max(_CHECK_SECONDS, len(workers) / _WORKERS_PER_CHECK_SECOND)
         if self._jobs:
-            self._jobs.check({str(worker["name"]) for worker in workers.values()})
+            self._jobs.check()
         if self.health.fit:
             self._is_waiting = False
         elif time.monotonic() - self.health.fit_at > self._timeout:
@@ -194,10 +194,10 @@ def connect(
             stack.enter_context(dask.config.set(CLIENT_SETTINGS))
             jobs = stack.enter_context(QueueJobs(settings, job_logs).submitted(say))
             cluster = jobs.cluster
-            client = _open_client(stack, _address_in_process(cluster), settings)
+            client = _open_client(stack, address_in_process(cluster), settings)
         elif settings.kind == "local":
             cluster = _start_local(stack, settings.workers or cpu_count())
-            client = _open_client(stack, _address_in_process(cluster), settings)
+            client = _open_client(stack, address_in_process(cluster), settings)
         else:
             client = _open_client(stack, settings.address, settings)
         if "dashboard" in client.scheduler_info().get("services", ()) and (
@@ -209,7 +209,7 @@ def connect(
         )
 
 
-def _address_in_process(cluster: Any) -> str:
+def address_in_process(cluster: Any) -> str:
     """Our own scheduler runs in this process, so tasks need not be copied to it through a socket."""
     cluster.sync(cluster.scheduler.listen, "inproc://")
     return str(cluster.scheduler.listeners[-1].contact_address)

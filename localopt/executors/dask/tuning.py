@@ -28,7 +28,6 @@ DASK_SETTINGS = {
 CLIENT_SETTINGS = {
     **DASK_SETTINGS,
     # 15 s after a worker's death, Dask would give it up for good if it happened to be restarting just then.
-    # Queue jobs that have really ended are dealt with by `QueueJobs.check`.
     "distributed.deploy.lost-worker-timeout": "365d",
 }
 

@@ -7,23 +7,40 @@ from pathlib import Path
 from typing import Any
 
 import dask.config
-from dask.utils import parse_bytes
+from dask.utils import parse_bytes, parse_timedelta
 from distributed import Security
 
 from localopt.executors.dask.tuning import DASK_SETTINGS, LOOPBACK, has_dashboard
+from localopt.executors.queues.walltime import for_lsf, walltime_in, walltime_seconds
+
+JOB_NAME = "JOB-NAME"
+"""Stands for each job's own name in the script."""
 
 _ADDRESS_FLAGS = ("--host", "--interface", "--listen-address")
 _LEAST_MEMORY = 100 * 10**6
 _SHORTEST_MANAGED_WALLTIME = 60
+_LONGEST_MARGIN = 120
+_NO_WALLTIME = "WALLTIME-STATED-ELSEWHERE"
+_SGE_MEMORY = re.compile(r"(?:^|[\s,])\w*(?:mem|h_rss|h_data|virtual_free)\w*=\d")
 
 
 class JobOptions:
+    """The arguments of a dask-jobqueue cluster, and what they mean for the run.
+
+    Attributes:
+        arguments: For the cluster's class.
+        processes: The workers of one job.
+        on_loopback: Whether the scheduler listens on loopback alone.
+        walltime: A job's time limit in seconds, if it has one.
+        lifetime: The seconds after which a worker retires or is ended, if there is such a limit.
+    """
+
     def __init__(self, kind: str, given: dict[str, Any], logs: Path) -> None:
-        """Raises ValueError for options that cannot work. A job leaves its output in `logs`."""
+        """Raises ValueError for options that cannot work. A job leaves its errors in `logs`."""
         self._given, self._profile = given, given.get("config_name", kind)
-        if dask.config.get(f"jobqueue.{self._profile}", None) is None:
-            raise ValueError(f"config_name: Dask's configuration has no profile jobqueue.{self._profile}")
-        if forbidden := sorted(given.keys() & {"n_workers", "asynchronous"}):
+        _complete_profile(self._profile, kind)
+        forbidden = sorted(given.keys() & {"n_workers", "asynchronous"})
+        if forbidden:
             raise ValueError(f"`{forbidden[0]}` cannot be set here. The number of workers is cluster.workers")
         cores, memory = self._setting("cores"), self._setting("memory")
         if not isinstance(cores, int) or cores < 1 or not memory:
@@ -35,42 +52,53 @@ class JobOptions:
                 f"memory = {memory!r} is {parse_bytes(memory):,} bytes for the whole job. "
                 'Give it with a unit, such as memory = "8GB", and allow about 1GB for each worker'
             )
+        self.directives = self._list("job_extra_directives", "job_extra")
         self.arguments: dict[str, Any] = given | {
             "processes": self.processes,
-            "worker_extra_args": self._list("worker_extra_args"),
+            "worker_extra_args": self._list("worker_extra_args", "extra"),
+            "job_script_prologue": [*_prologue(logs), *self._list("job_script_prologue", "env_extra")],
         }
         self._set_addresses()
         self._set_security()
         self._set_walltime(kind)
+        self._set_lifetime()
         if kind == "sge":
             self._request_from_sge(cores, parse_bytes(memory))
-        self.arguments["job_script_prologue"] = [
-            *_prologue(logs),
-            *self._list("job_script_prologue", "env_extra"),
-        ]
 
     def _setting(self, name: str) -> Any:
         return self._given.get(name, dask.config.get(f"jobqueue.{self._profile}.{name}", None))
 
-    def _list(self, name: str, former_name: str = "extra") -> list[str]:
+    def _list(self, name: str, former_name: str) -> list[str]:
         value = self._setting(name) or self._setting(former_name) or []
         if not isinstance(value, list):
             raise ValueError(f"{name} should be a list, such as [{value!r}]")
         return list(map(str, value))
 
-    def _has_flag(self, *flags: str) -> bool:
-        return any(argument.startswith(flags) for argument in self.arguments["worker_extra_args"])
+    def _flag(self, flag: str) -> str | None:
+        """The value that the workers' own arguments give a flag, as `--flag value` or as `--flag=value`."""
+        found = re.findall(
+            rf"(?:^|\s){flag}[=\s]+('[^']*'|\"[^\"]*\"|\S+)", " ".join(self.arguments["worker_extra_args"])
+        )
+        return found[-1].strip("'\"") if found else None
 
     def _set_addresses(self) -> None:
         scheduler = {"dashboard_address": f"{LOOPBACK}:0", "dashboard": has_dashboard()}
         scheduler |= self._setting("scheduler_options") or {}
-        has_interface = self._setting("interface") or "interface" in scheduler
-        self.on_loopback = not has_interface and scheduler.get("host", LOOPBACK) in (LOOPBACK, "localhost")
+        interface = self._setting("interface") or self._flag("--interface")
+        if interface and not scheduler.keys() & {"host", "interface"}:
+            scheduler["interface"] = interface
+        self.on_loopback = (
+            not interface
+            and "interface" not in scheduler
+            and scheduler.get("host", LOOPBACK) in (LOOPBACK, "localhost")
+        )
         listening = ["--dashboard-address", f"{LOOPBACK}:0"]
+        if any(map(self._flag, _ADDRESS_FLAGS)):
+            self.arguments["interface"] = ""  # A worker takes only one of these flags, so none is added.
+        elif self.on_loopback:
+            listening += ["--host", LOOPBACK]  # Under TLS, a worker would listen on every interface.
         if self.on_loopback:
             scheduler["host"] = LOOPBACK
-            if not self._has_flag(*_ADDRESS_FLAGS):
-                listening += ["--host", LOOPBACK]  # Under TLS, a worker would listen on every interface.
         self.arguments["worker_extra_args"][:0] = listening
         self.arguments["scheduler_options"] = scheduler
 
@@ -90,32 +118,49 @@ class JobOptions:
             self.arguments = secure | {"protocol": "tls://"} | self.arguments
 
     def _set_walltime(self, kind: str) -> None:
-        """Workers retire shortly before it, so that no result is cut off on its way."""
-        walltime = str(self._setting("walltime"))
-        form = r"(?:(\d+)-)?(\d+):(\d\d)(?::(\d\d))?" if kind == "lsf" else r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)"
-        if not (match := re.fullmatch(form, walltime)):
-            return
-        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-        seconds += 60 * (minutes + 60 * (hours + 24 * days))
-        if kind == "lsf":  # It has no seconds.
-            self.arguments["walltime"] = "{:02}:{:02}".format(*divmod(math.ceil(seconds / 60), 60))
-        if seconds >= _SHORTEST_MANAGED_WALLTIME and not self._has_flag("--lifetime"):
-            self.arguments["worker_extra_args"] += ["--lifetime", f"{seconds - min(seconds // 4, 120)}s"]
+        stated_elsewhere = walltime_in(kind, [self._setting("resource_spec") or "", *self.directives])
+        self.walltime = walltime_seconds(kind, stated_elsewhere or str(self._setting("walltime")))
+        if stated_elsewhere:  # dask-jobqueue would add a second directive, with its default of 30 minutes.
+            self.arguments["walltime"] = _NO_WALLTIME
+            self.arguments["job_directives_skip"] = [
+                *self._list("job_directives_skip", "header_skip"),
+                _NO_WALLTIME,
+            ]
+        elif kind == "lsf" and self.walltime:
+            self.arguments["walltime"] = for_lsf(self.walltime)
+
+    def _set_lifetime(self) -> None:
+        """Workers retire shortly before the walltime, so that no result is cut off on its way."""
+        stated = self._flag("--lifetime")
+        stagger = int(parse_timedelta(self._flag("--lifetime-stagger") or 0))
+        self.lifetime: float | None = self.walltime
+        if stated:
+            self.lifetime = min(parse_timedelta(stated), self.walltime or math.inf)
+        elif self.walltime and self.walltime >= _SHORTEST_MANAGED_WALLTIME:
+            self.lifetime = self.walltime - min(self.walltime // 4, _LONGEST_MARGIN) - stagger
+            if self.lifetime <= stagger:
+                raise ValueError(f"--lifetime-stagger is {stagger} s, which is too long for the walltime")
+            self.arguments["worker_extra_args"] += ["--lifetime", f"{self.lifetime}s"]
 
     def _request_from_sge(self, cores: int, memory: int) -> None:
         """dask-jobqueue asks SGE for nothing by itself. A site's own names for these take their place."""
-        resources, directives = (
-            self._setting("resource_spec") or "",
-            self._list("job_extra_directives", "job_extra"),
-        )
+        resources, directives = self._setting("resource_spec") or "", list(self.directives)
         stated = " ".join([resources, *directives])
         if cores > 1 and not re.search(r"-pe\s|num_proc", stated):
             directives.append(f"-pe smp {cores}")
-        if not re.search(r"mem|h_rss|h_data|virtual_free", stated):
+        if not _SGE_MEMORY.search(stated):
             resources = f"{resources},mem_free={math.ceil(memory / cores / 2**20)}M".lstrip(",")  # Per slot.
         if "-S " not in stated:
             directives.append("-S /bin/bash")  # SGE may otherwise ignore the first line, and use csh.
         self.arguments |= {"resource_spec": resources or None, "job_extra_directives": directives}
+
+
+def _complete_profile(name: str, kind: str) -> None:
+    """dask-jobqueue expects every key in a site's profile. Those that it lacks get the queue's defaults."""
+    profile = dask.config.get(f"jobqueue.{name}", None)
+    if not isinstance(profile, dict):
+        raise ValueError(f"config_name: Dask's configuration has no profile jobqueue.{name}")
+    dask.config.set({f"jobqueue.{name}": dask.config.merge(dask.config.get(f"jobqueue.{kind}"), profile)})
 
 
 def _prologue(logs: Path) -> list[str]:
@@ -128,7 +173,7 @@ def _prologue(logs: Path) -> list[str]:
     return [
         *(f"export {name}={value}" for name, value in names.items() if "SCHEDULER" not in name),
         f"if [ -w {folder} ]; then",
-        f'    localopt_log={folder}/"$(uname -n)-$$"',
+        f"    localopt_log={folder}/{JOB_NAME}",
         '    exec 9>&2 2>"$localopt_log.log"',
         """    trap 'echo $? >"$localopt_log.exit"; cat "$localopt_log.log" >&9' EXIT""",
         "fi",

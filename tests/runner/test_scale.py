@@ -1,0 +1,56 @@
+"""What lets one client keep many workers busy."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from localopt.executors.tasks import Task, TaskQueue
+from localopt.runner import file_tasks
+from localopt.store import parts
+from tests.datasets.formats import write
+from tests.helpers import assert_same_tables, noise
+from tests.oracle import random_scores
+
+FEW = str(Path(__file__).parents[1] / "fixtures/format-1/few.conllu")
+
+
+@pytest.mark.parametrize("form", ["npz", "npz-batch", "jsonl", "parquet-long", "csv-long"])
+def test_workers_digest_list_split_and_read_the_inputs(tmp_path, run_here, client, monkeypatch, form):
+    matrices = {f"s{index}": random_scores(4, index) for index in range(40)}
+    datasets = {"p": {"kind": "scores", "path": write(tmp_path, form, matrices, [4] * 40)}}
+    expected = run_here("expected", datasets=datasets)
+    monkeypatch.setattr(file_tasks, "_SECONDS_WORTH_A_CLUSTER", 0)
+    monkeypatch.setattr("localopt.datasets.catalog.LARGE_INPUT", 0)
+    for reader in ("localopt.datasets.inputs.fingerprint", "localopt.datasets.splitting.list_files"):
+        monkeypatch.setattr(reader, lambda *_: pytest.fail("the client read an input"))
+    run = run_here(client=client, datasets=datasets)
+    assert_same_tables(run.folder, expected.folder)
+    assert not (run.folder / "scratch").exists()
+
+
+def test_workers_return_finished_parts(run_here, client, monkeypatch):
+    monkeypatch.setattr("localopt.runner.task_sizer._FIRST_TASK", 1000)
+    encoded, finish = [], parts.finish_part
+    monkeypatch.setattr(parts, "finish_part", lambda rows: encoded.append(rows.column_names) or finish(rows))
+    run = run_here(client=client, datasets={"n": noise(4000, [3])})
+    assert len(run.sentences) == 4000 and encoded and not any("optima" in names for names in encoded)
+
+
+def test_a_task_waits_only_for_its_own_model(run_here, client):
+    slow = {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 2000}
+    tasks = run_here(client=client, datasets={"slow": slow, "n": noise()}).tasks
+    (training,) = tasks[tasks.kind == "train"].itertuples()
+    trained = training.started + pd.Timedelta(seconds=training.seconds)
+    counting = tasks[tasks.kind == "count"]
+    assert (
+        counting.started[counting.dataset == "n"].min()
+        < trained
+        < counting.started[counting.dataset == "slow"].min()
+    )
+
+
+def test_the_longest_waiting_task_goes_first():
+    queue = TaskQueue()
+    queue.add(Task(print, print, print, about, seconds) for about, seconds in [("a", 1), ("b", 9), ("c", 1)])
+    assert [queue.pop().about for _ in range(3)] == ["b", "a", "c"] and queue.pop() is None

@@ -1,0 +1,58 @@
+"""Run folders on file systems that have no locks, or whose files go stale."""
+
+import errno
+import fcntl
+import json
+import os
+import pathlib
+import socket
+import subprocess
+
+import pytest
+
+import localopt
+from localopt.store.folder import OWNER
+from localopt.store.lock import is_live, locked
+from tests.helpers import cli, noise
+
+
+@pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)
+def no_locks(request, monkeypatch):
+    def refuse(*_):
+        raise OSError(request.param, os.strerror(request.param))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+
+
+def test_a_run_works_and_keeps_a_second_one_out(run_here, no_locks):
+    folder = run_here(datasets={"n": noise()}).folder
+    assert "is complete" in cli("status", folder).stdout
+    with locked(folder):
+        assert is_live(folder)
+        with pytest.raises(localopt.InputError, match="another run is live"):
+            run_here(datasets={"n": noise()})
+    assert not is_live(folder)
+
+
+def test_what_a_killed_run_left_is_cleared_or_explained(run_here, no_locks):
+    folder = run_here(datasets={"n": noise()}).folder
+    with subprocess.Popen(["true"]) as ended:
+        pass
+    (folder / OWNER).write_text(json.dumps({"host": socket.gethostname(), "pid": ended.pid}))
+    run_here(datasets={"n": noise()})
+    (folder / OWNER).write_text(json.dumps({"host": "node17", "pid": 1}))
+    with pytest.raises(localopt.InputError, match=rf"on node17.*remove .*{OWNER}"):
+        run_here(datasets={"n": noise()})
+
+
+def test_status_outlasts_a_stale_handle_on_each_file(run_here, monkeypatch):
+    folder, read, met = run_here(datasets={"n": noise()}).folder, pathlib.Path.read_bytes, set()
+
+    def stale_once(path):
+        if path not in met:
+            met.add(path)
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return read(path)
+
+    monkeypatch.setattr(pathlib.Path, "read_bytes", stale_once)
+    assert "is complete." in cli("status", folder).stdout and len(met) > 3
