@@ -52,6 +52,12 @@ def client():
         yield shared
 
 
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """A run that names no cluster stays in this process, since the other cores are running other tests."""
+    monkeypatch.setattr("localopt.executors.executor.usable_cores", lambda: 1)
+
+
 @pytest.fixture
 def run_here(tmp_path):
     """Run a config, given as keywords. It runs in this process and makes no report, unless told otherwise."""

@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from localopt.datasets.inputs import Inputs
+from localopt.datasets.kinds import KINDS
+from localopt.trees.problem import Rules
 from tests.datasets.formats import read, read_treebank
 from tests.helpers import assert_same_tables, conllu
 from tests.oracle import random_scores
@@ -89,11 +92,12 @@ def test_a_scorer_trains_once_per_setting_and_is_reused(run_here):
 
 
 @pytest.mark.parametrize(("name", "least"), [("English-EWT/en_ewt", 0.80), ("Turkish-BOUN/tr_boun", 0.64)])
-def test_accuracy_on_real_treebanks(data, run_here, name, least):
-    files = {
-        key: data / f"ud/UD_{name}-ud-{part}.conllu" for key, part in (("train", "dev"), ("path", "test"))
-    }
-    run = run_here(
-        datasets={"t": {"kind": "treebank", **files}}, count={"max_states": 2000, "precision": 0.5}
-    )
-    assert run.summary.uas[0] >= least
+def test_accuracy_on_real_treebanks(data, name, least):
+    """The best trees alone, since counting these sentences would take longer than the training."""
+    files = {key: f"ud/UD_{name}-ud-{part}.conllu" for key, part in (("train", "dev"), ("path", "test"))}
+    dataset = KINDS["treebank"](kind="treebank", **files).open(Inputs(data))
+    model = dataset.training(0).fit()
+    chunks = dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 100)
+    sentences = [sentence for chunk in chunks for sentence in chunk.sentences(model)]
+    is_right = [(sentence.problem(Rules()).best_tree == sentence.gold)[1:] for sentence in sentences]
+    assert np.concatenate(is_right).mean() >= least

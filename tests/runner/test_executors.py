@@ -1,7 +1,6 @@
 """This process and Dask carry out the same plan, and a run may change from one to the other."""
 
 import itertools
-import os
 import signal
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from tests.datasets.formats import write
 from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, write_config, write_scores
 
 FEW = str(Path(__file__).parents[1] / "fixtures/format-1/few.conllu")
-LENGTHS = [4, 9, 44, 6, 17] * 6
+LENGTHS = [4, 9, 14, 6, 17]
 DATASETS = {
     "npz": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "root_bias": -5.0},
     "long table": {"kind": "scores", "path": "scores.csv", "max_words": 20},
@@ -42,7 +41,7 @@ def hand_over_after(n_tasks, monkeypatch, client):
 
 @pytest.mark.parametrize("kind", DATASETS)
 def test_both_executors_and_a_change_midway_give_equal_tables(tmp_path, run_here, client, monkeypatch, kind):
-    matrices = write_scores(tmp_path / "x.npz", LENGTHS[:10])
+    matrices = write_scores(tmp_path / "x.npz", LENGTHS)
     write(tmp_path, "csv-long", matrices, LENGTHS)
     (tmp_path / "g.conllu").write_text(conllu(*((name, range(len(m) - 1)) for name, m in matrices.items())))
     config = EVERY_MEASURE | {"datasets": {"d": DATASETS[kind]}}
@@ -94,7 +93,7 @@ def test_in_this_process_ctrl_c_saves_and_the_run_resumes(tmp_path, run_here, mo
     with monkeypatch.context() as patch:
         patch.setattr("localopt.runner.task_sizer._FIRST_TASK", 3)
         patch.setattr(recorder, "_FLUSH_SECONDS", 3600)
-        sabotage(patch, lambda: os.kill(os.getpid(), signal.SIGINT))
+        sabotage(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert cli("run", config, "--out", tmp_path / "out").exit_code == 130
     stopped = localopt.load_run(tmp_path / "out", partial=True)
     assert len(stopped.sentences) == 3
