@@ -4,9 +4,11 @@ import json
 import math
 import numbers
 import re
+from collections.abc import Sequence
 from typing import Any
 
 ESTIMATE_MARK = "≈"
+AT_LEAST_MARK = "≥"
 NOTHING = "-"
 COMPILING = "Compiling the kernels that this job needs. They are kept, so later runs start at once"
 
@@ -33,11 +35,28 @@ def _is_missing(value: Any) -> bool:
     return not isinstance(value, numbers.Real) or math.isnan(value)
 
 
-def count_text(value: Any, estimated: Any = False) -> str:
+def mark_of(estimated: Any = False, at_least: Any = False) -> str:
+    """What stands before a figure that is not certain."""
+    if at_least:
+        return AT_LEAST_MARK
+    return ESTIMATE_MARK if estimated else ""
+
+
+def count_text(value: Any, estimated: Any = False, at_least: Any = False) -> str:
     if _is_missing(value):
         return NOTHING
     text = f"{value:,.0f}" if value < 1e6 else f"{value:.2e}".replace("e+0", "e").replace("e+", "e")
-    return ESTIMATE_MARK + text if estimated else text
+    return mark_of(estimated, at_least) + text
+
+
+def count_with_status(value: Any, status: str) -> str:
+    return count_text(value, status == "estimated", status == "at_least")
+
+
+def listing(items: Sequence[str], most: int = 4, between: str = ", ") -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else list(items)
+    return f"{between.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
 
 
 def number_text(value: Any, digits: int) -> str:

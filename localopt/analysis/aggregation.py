@@ -1,7 +1,9 @@
 """From stored rows to the tables, a slab of sentences at a time. Small trials share a slab."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from localopt.measures.base import Columns, Measure
 from localopt.measures.registry import MEASURES, READING
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.results import ABSENT, ResultStore, measures_of
+from localopt.store.tables import Tables
 from localopt.trees.problems import PROBLEMS
 
 SLAB_SENTENCES = 25_000
@@ -43,10 +46,11 @@ class _Shape:
     """The measures and columns that some trials' tables have."""
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
-        self.measures = [
-            measure for measure in MEASURES if any(measure.name in trial.keys for trial in trials)
-        ]
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
+        computed = {name for trial in trials for name in trial.keys}
+        self.measures = [
+            measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)
+        ]
         self.types = own_columns(self.measures, has_text, has_gold)
         self.first_columns = trial_columns(trials)
 
@@ -93,6 +97,20 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
         names = shape.first_columns.select(["dataset", "trial"])
         write("tasks", as_table(names, records.trial.to_numpy(), dict(records.items()), TASK))
     return list(writers)
+
+
+def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Tables:
+    """Make the tables, and write no file. Messages about them name `source`."""
+    contents = {}
+
+    @contextlib.contextmanager
+    def in_memory(name: str) -> Iterator[IO[bytes]]:
+        file = io.BytesIO()
+        yield file
+        contents[name] = file.getvalue()
+
+    write_tables(store, manifest, in_memory, partial=manifest.state != "complete")
+    return Tables(source, manifest, contents)
 
 
 def sentence_table(store: ResultStore, trial: TrialRecord) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Paired comparisons of trials, on the sentences that they share."""
+"""Paired comparisons of trials, on the sentences that they share, and of groups, over their replicates."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,47 +6,93 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.intervals import paired_interval
-from localopt.analysis.lengths import length_bands
-from localopt.analysis.pairing import (
-    Pair,
-    identified,
-    listed,
-    pairs_across,
-    pairs_within,
-    shared_sentences,
-    trial_named,
-)
-from localopt.errors import InputError
+from localopt.analysis.groups import Group, groups_of
+from localopt.analysis.intervals import pooled_interval
+from localopt.analysis.lengths import BANDS, length_bands
+from localopt.analysis.pairing import Pair, paired_sentences
 from localopt.store.tables import Tables
+from localopt.trees.counts import AT_LEAST, EXACT
 
 _EXAMPLES = 10
-_READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
-_READ += ["position", "text", "uas", "climb_success_rate"]
+_DIFFERENCES = {"uas": "uas_difference", "climb_success_rate": "success_difference"}
 
-DIFFERENCES = {"uas": "uas_difference", "climb_success_rate": "success_difference"}
+
+class Contrast(NamedTuple):
+    """Two groups, or two single trials, with the sentences that each pair of their replicates shares."""
+
+    names: Pair
+    sides: tuple[Group, Group]
+    replicates: list[pd.DataFrame]
 
 
 class Comparison(NamedTuple):
     pairs: pd.DataFrame
+    """A row for each contrast."""
     by_length: pd.DataFrame
-    examples: pd.DataFrame
-    """The sentences that differ most, for each pair."""
+    """A row for each contrast and band of lengths. Its index is the contrast's row in `pairs`."""
+    sides: list[tuple[Group, Group]]
 
 
-def compare_pairs(a: Tables, b: Tables | None, trials: Sequence[str] | None, seed: int) -> pd.DataFrame:
-    """A row for each pair of trials."""
-    paired = paired_sentences(a, b, trials)
-    return pd.DataFrame([_names(pair) | _statistics(both, seed) for pair, both in paired.items()])
+def contrasts(
+    a: Tables, b: Tables | None, trials: Sequence[str] | None
+) -> tuple[list[Contrast], list[Contrast]]:
+    """The single pairs of trials, and the same pooled into pairs of groups."""
+    (single_a, group_a), (single_b, group_b) = _sides(a), _sides(b or a)
+    singles, pooled = [], dict[Any, list[Contrast]]()
+    for names, both in paired_sentences(a, b, trials).items():
+        singles.append(Contrast(names, (single_a[names[0]], single_b[names[1]]), [both]))
+        groups = group_a[names[0]].name, group_b[names[1]].name
+        are_replicates_of_one = b is None and groups[0] == groups[1]
+        pooled.setdefault(names if are_replicates_of_one else groups, []).append(singles[-1])
+    result = []
+    for names, members in pooled.items():
+        first = members[0].names
+        sides = group_a[first[0]], group_b[first[1]]
+        replicates = [member.replicates[0] for member in members]
+        result.append(Contrast(names, sides, replicates) if len(members) > 1 else members[0])
+    return singles, result
 
 
-def compare_in_full(a: Tables, b: Tables | None, trials: Sequence[str] | None, seed: int) -> Comparison:
-    pairs, by_length, examples = [], [], []
-    for pair, both in paired_sentences(a, b, trials).items():
-        pairs.append(_names(pair) | _statistics(both, seed))
-        for band, own in both.groupby(length_bands(both.n_words), observed=True):
-            by_length.append(_names(pair) | {"words": band} | _statistics(own, seed))
-        gaps = _log2_ratios(both).abs().mask((both.optima_a == 0) != (both.optima_b == 0), np.inf)
+def _sides(run: Tables) -> tuple[dict[str, Group], dict[str, Group]]:
+    """By a trial's name: the trial as a group of its own, and the group of its replicates."""
+    singles, groups, manifest = {}, {}, run.record
+    for group in groups_of(manifest):
+        for place in group.places:
+            trial = manifest.trials[place]
+            own = {name: value for name, value in trial.swept.items() if name in manifest.replicates}
+            singles[trial.name] = group._replace(axes=group.axes | own, places=[place])
+            groups[trial.name] = group
+    return singles, groups
+
+
+def statistics(chosen: Sequence[Contrast], seed: int) -> pd.DataFrame:
+    """A row for each contrast."""
+    return pd.DataFrame([_names(own) | _statistics(own.replicates, seed) for own in chosen])
+
+
+def compare_in_full(chosen: Sequence[Contrast], seed: int) -> Comparison:
+    rows, places = [], []
+    for place, contrast in enumerate(chosen):
+        bands = [length_bands(both.n_words) for both in contrast.replicates]
+        for band in BANDS:
+            within = [both[own == band] for both, own in zip(contrast.replicates, bands, strict=True)]
+            if any(map(len, within)):
+                rows.append(_names(contrast) | {"words": band} | _statistics(within, seed))
+                places.append(place)
+    return Comparison(statistics(chosen, seed), pd.DataFrame(rows, places), [own.sides for own in chosen])
+
+
+def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
+    """For each pair of trials, the sentences that differ most. The index is the pair's place."""
+    tables = []
+    for place, contrast in enumerate(singles):
+        (both,) = contrast.replicates
+        has_tree_once = (both.optima_a == 0) != (both.optima_b == 0)
+        gaps = (
+            (np.log2(both.optima_b.clip(1)) - np.log2(both.optima_a.clip(1)))
+            .abs()
+            .mask(has_tree_once, np.inf)
+        )
         most = both.loc[gaps[_order(both).abs() == 1].nlargest(_EXAMPLES).index]
         shown = [
             f"{name}_{side}"
@@ -54,86 +100,67 @@ def compare_in_full(a: Tables, b: Tables | None, trials: Sequence[str] | None, s
             for side in "ab"
             if f"{name}_{side}" in most
         ]
-        text = (
-            {"text": most.filter(regex="^text").bfill(axis=1).iloc[:, 0]}
-            if "text" in most or "text_a" in most
-            else {}
-        )
-        own = most[["sentence_id", "n_words", *shown]].assign(log2_ratio=_log2_ratios(most), **text)
-        examples.append(pd.concat([pd.DataFrame(_names(pair), index=own.index), own], axis=1))
-    return Comparison(pd.DataFrame(pairs), pd.DataFrame(by_length), pd.concat(examples, ignore_index=True))
+        table = most[["sentence_id", "n_words", *shown]].assign(log2_ratio=_log2_ratios(most))
+        texts = most.filter(regex="^text")
+        if len(texts.columns):
+            table["text"] = texts.iloc[:, 0].fillna(texts.iloc[:, -1])
+        table = pd.concat([pd.DataFrame(_names(contrast), index=table.index), table], axis=1)
+        tables.append(table.set_axis([place] * len(table)))
+    return pd.concat(tables)
 
 
-def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) -> dict[Pair, pd.DataFrame]:
-    """Only pairs that share some sentence."""
-    other = b or a
-    if trials is not None:
-        if isinstance(trials, str) or len(trials) != 2:
-            raise InputError(f"trials must be the names of two trials, not {trials!r}")
-        pairs = [(trial_named(a, trials[0]).name, trial_named(other, trials[1]).name)]
-    else:
-        pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
-    ours = _sentences_by_trial(a)
-    theirs = _sentences_by_trial(b) if b else ours
-    paired = {(x, y): shared_sentences(ours[x], theirs[y]) for x, y in pairs if x in ours and y in theirs}
-    if found := {pair: both for pair, both in paired.items() if len(both)}:
-        return found
-    names = [listed([trial.name for trial in run.record.trials]) for run in (a, other)]
-    if pairs:
-        cause = f"{pairs[0][0]} and {pairs[0][1]} share no counted sentence, going by ids and lengths"
-    elif b:
-        cause = (
-            f"no trial of {a.folder} ({names[0]}) has the dataset, "
-            f"swept values and labels of one of {b.folder} ({names[1]})"
-        )
-    else:
-        cause = f"{a.folder} has only one trial, so give a second run"
-    raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
-
-
-def _sentences_by_trial(run: Tables) -> dict[str, pd.DataFrame]:
-    records = {trial.name: trial for trial in run.record.trials}
-    by_trial = run.frame("sentences", _READ).groupby("trial", observed=True)
-    return {name: identified(records[name], sentences) for name, sentences in by_trial}
-
-
-def _names(pair: Pair) -> dict[str, str]:
-    return {"trial_a": pair[0], "trial_b": pair[1]}
+def _names(contrast: Contrast) -> dict[str, str]:
+    return {"trial_a": contrast.names[0], "trial_b": contrast.names[1]}
 
 
 def _order(both: pd.DataFrame) -> pd.Series:
-    """-1, 0 or 1 as b has fewer, equally many or more optima, and NaN where intervals overlap."""
+    """-1, 0 or 1 as b has fewer, equally many or more optima, and NaN where that is not certain."""
     order = pd.Series(np.nan, both.index).mask(both.optima_high_b < both.optima_low_a, -1)
     order = order.mask(both.optima_low_b > both.optima_high_a, 1)
     # Exact counts that round to one float may still differ.
-    level = both[order.isna() & (both.status_a == "exact") & (both.status_b == "exact")]
+    level = both[order.isna() & (both.status_a == EXACT) & (both.status_b == EXACT)]
     digits = zip(map(int, level.optima_exact_a), map(int, level.optima_exact_b), strict=True)
-    order[level.index] = [float((y > x) - (y < x)) for x, y in digits]
+    order[level.index] = [float((b > a) - (b < a)) for a, b in digits]
     return order
 
 
 def _log2_ratios(both: pd.DataFrame) -> pd.Series:
-    """NaN where either has no tree."""
-    return np.log2(both.optima_b.where(both.optima_b > 0)) - np.log2(both.optima_a.where(both.optima_a > 0))
+    """NaN where either side has no tree, or only a lower bound."""
+    a, b = (
+        both[f"optima_{side}"].where((both[f"optima_{side}"] > 0) & (both[f"status_{side}"] != AT_LEAST))
+        for side in "ab"
+    )
+    return np.log2(b) - np.log2(a)
 
 
-def _statistics(both: pd.DataFrame, seed: int) -> dict[str, Any]:
-    order = _order(both)
-    row: dict[str, Any] = {"sentences": len(both)}
-    row |= {name: int((order == sign).sum()) for name, sign in (("fewer", -1), ("equal", 0), ("more", 1))}
-    row["undecided"] = int(order.isna().sum())
+def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
+    """One row. With several replicates, the numbers of sentences that differ are means over them."""
+    both = pd.concat(replicates, keys=range(len(replicates)), names=["replicate", None]).reset_index(level=0)
+    both = both.reset_index(drop=True)
+    order, sentence_numbers = _order(both), pd.factorize(both.identity)[0]
+    tallies = {"fewer": order == -1, "equal": order == 0, "more": order == 1, "undecided": order.isna()}
+    row: dict[str, Any] = {"sentences": int(sentence_numbers.max()) + 1}
+    for name, is_so in tallies.items():
+        row[name] = int(is_so.sum()) if len(replicates) == 1 else is_so.sum() / len(replicates)
     differences = {"log2_ratio": _log2_ratios(both)}
-    for column, name in DIFFERENCES.items():
+    for column, name in _DIFFERENCES.items():
         if f"{column}_a" in both:
             differences[name] = both[f"{column}_b"] - both[f"{column}_a"]
+    n_words = np.ones(row["sentences"])
+    n_words[sentence_numbers] = both.n_words
     reasons: dict[str, list[str]] = {}
     for name, values in differences.items():
-        weights = both.n_words if name == DIFFERENCES["uas"] else pd.Series(1, both.index)
-        interval = paired_interval(values.dropna().to_numpy(), weights[values.notna()].to_numpy(float), seed)
+        grid = np.full((len(replicates), row["sentences"]), np.nan)
+        grid[both.replicate, sentence_numbers] = values
+        interval = pooled_interval(grid, n_words if name == "uas_difference" else np.ones(len(n_words)), seed)
         limit = np.inf if name == "log2_ratio" else 1.0  # The others are differences of two shares.
         row[name] = interval.mean
         row[f"{name}_low"], row[f"{name}_high"] = np.clip([interval.low, interval.high], -limit, limit)
         if interval.missing_because:
             reasons.setdefault(interval.missing_because, []).append(name)
-    row["no_interval"] = "; ".join(f"{', '.join(names)}: {reason}" for reason, names in reasons.items())
-    return row
+    has_lower_bound = (both.status_a == AT_LEAST) | (both.status_b == AT_LEAST)
+    return row | {
+        "replicates": len(replicates),
+        "lower_bounds": len(set(sentence_numbers[has_lower_bound.to_numpy(bool)])),
+        "no_interval": "; ".join(f"{', '.join(names)}: {reason}" for reason, names in reasons.items()),
+    }

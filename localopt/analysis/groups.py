@@ -1,12 +1,12 @@
 """Groups of replicates: the trials that repeat one experiment, with their mean, spread and interval."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from localopt.analysis.schemas import GROUP, as_table, trial_columns
+from localopt.analysis.schemas import GROUP, as_table, is_flag_of_another, trial_columns
 from localopt.config.settings import PATH_KEYS
 from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.registry import MEASURES
@@ -45,8 +45,33 @@ def told_apart(trials: list[TrialRecord]) -> bool:
 
 
 def named(dataset: str, values: dict[str, Any]) -> str:
+    """The name of a trial or of a group, as the tables have it."""
     shown = ", ".join(f"{name}={setting_text(value)}" for name, value in values.items())
     return f"{dataset} ({shown})" if values else dataset
+
+
+class Group(NamedTuple):
+    """The trials that repeat one experiment."""
+
+    dataset: str
+    title: str
+    """The dataset's title, or else its key."""
+    axes: dict[str, Any]
+    places: list[int]
+    """Of its trials, in the manifest and in the summary."""
+
+    @property
+    def name(self) -> str:
+        return named(self.dataset, self.axes)
+
+
+def groups_of(manifest: Manifest) -> list[Group]:
+    groups: dict[int, Group] = {}
+    numbered = zip(group_numbers(manifest).tolist(), manifest.trials, axes_of(manifest), strict=True)
+    for place, (number, trial, axes) in enumerate(numbered):
+        group = groups.setdefault(number, Group(trial.dataset, trial.title or trial.dataset, axes, []))
+        group.places.append(place)
+    return list(groups.values())
 
 
 def group_numbers(manifest: Manifest) -> np.ndarray:
@@ -59,36 +84,43 @@ def group_numbers(manifest: Manifest) -> np.ndarray:
 
 def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
     """The mean of `value` in each group, with Student's 95% interval, which suits a few replicates."""
-    stats = values.groupby(by, sort=False).agg(
-        replicates=("value", "count"),
-        mean=("value", "mean"),
-        sd=("value", "std"),
-        estimated=("estimated", "any"),
+    stats = (
+        values.assign(at_least=values.get("at_least", False))
+        .groupby(by, sort=False)
+        .agg(
+            replicates=("value", "count"),
+            mean=("value", "mean"),
+            sd=("value", "std"),
+            estimated=("estimated", "any"),
+            at_least=("at_least", "any"),
+        )
     )
     margin = stats.sd  # It is NaN for a single replicate, which spares most runs the time to load SciPy.
     if (stats.replicates > 1).any():
         from scipy import special
 
         margin = special.stdtrit(stats.replicates - 1, 0.975) * stats.sd / np.sqrt(stats.replicates)
-    return stats.assign(low=stats["mean"] - margin, high=stats["mean"] + margin).reset_index()
+    high = (stats["mean"] + margin).mask(stats.at_least & margin.notna(), np.inf)  # A lower bound has no top.
+    return stats.assign(low=stats["mean"] - margin, high=high).reset_index()
 
 
 def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
     """A row per trial, by its `place`, and `metric`. Counts become logarithms, of which that of 0 is null."""
+
+    def flags(name: str) -> np.ndarray | bool:
+        return summary[name].to_numpy(bool, na_value=False) if name in summary else False
+
     parts = []
     for name in summary.columns[leading:]:
-        if name.endswith("_estimated"):
+        if is_flag_of_another(name):
             continue
-        value, estimated = summary[name].to_numpy(float, na_value=np.nan), False
+        metric, value = name, summary[name].to_numpy(float, na_value=np.nan)
         if name in PERCENTILES:
-            value, estimated = (
-                np.log2(np.where(value > 0, value, np.nan)),
-                summary[f"{name}_estimated"].to_numpy(bool, na_value=False),
-            )
-        metric = f"log2_{name}" if name in PERCENTILES else name
+            metric, value = f"log2_{name}", np.log2(np.where(value > 0, value, np.nan))
+        columns = {"place": np.arange(len(summary)), "metric": metric, "value": value}
         parts.append(
             pd.DataFrame(
-                {"place": np.arange(len(summary)), "metric": metric, "value": value, "estimated": estimated}
+                columns | {"estimated": flags(f"{name}_estimated"), "at_least": flags(f"{name}_at_least")}
             )
         )
     return pd.concat(parts, ignore_index=True)
@@ -109,19 +141,17 @@ def groups_table(manifest: Manifest, summary: pa.Table) -> pa.Table:
     members: dict[int, list[TrialRecord]] = {}
     for number, trial in zip(numbers.tolist(), manifest.trials, strict=True):
         members.setdefault(number, []).append(trial)
-    # A path that differs between a group's replicates is null.
-    first = [
-        own[0].model_copy(
-            update={
-                "swept": {
-                    name: value if all(other.swept[name] == value for other in own) else None
-                    for name, value in own[0].swept.items()
-                    if name not in manifest.replicates
-                }
-            }
-        )
-        for own in members.values()
-    ]
+    first = [_shared_by(own, manifest.replicates) for own in members.values()]
     return as_table(
         trial_columns(first).drop_columns(["trial"]), stats.group.to_numpy(), dict(stats.items()), GROUP
     )
+
+
+def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
+    """A record that stands for a group. A path that differs between its replicates is null."""
+    swept = {
+        name: value if all(other.swept[name] == value for other in trials) else None
+        for name, value in trials[0].swept.items()
+        if name not in replicates
+    }
+    return trials[0].model_copy(update={"swept": swept})

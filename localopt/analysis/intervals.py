@@ -71,6 +71,46 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
     return Interval(mean, mean - below * error, mean + above * error)
 
 
+def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
+    """The mean difference over replicates, with a 95% interval that allows for both them and the sentences.
+
+    Student's margin over the replicates' means and the margin over the sentences' means add in quadrature.
+    Noise that is peculiar to one sentence in one replicate is in both, so the interval errs on the wide side.
+
+    Args:
+        differences: Of shape (replicates, sentences), with NaN where a replicate lacks a sentence.
+        weights: One for each sentence.
+        seed: For the bootstrap.
+    """
+    is_known = ~np.isnan(differences)
+    replicates, sentences = is_known.any(axis=1), is_known.any(axis=0)
+    differences, weights = differences[replicates][:, sentences], weights[sentences]
+    if not differences.size:
+        return Interval(math.nan)
+    over_sentences = paired_interval(np.nanmean(differences, axis=0), weights, seed)
+    if len(differences) == 1 or over_sentences.missing_because:
+        return over_sentences
+    means = np.nansum(differences * weights, axis=1) / (~np.isnan(differences) * weights).sum(axis=1)
+    return widened(over_sentences, replicate_margin(means))
+
+
+def replicate_margin(values: np.ndarray) -> float:
+    """Half of Student's 95% interval for the mean of some replicates, or 0 for a single one."""
+    if len(values) < 2:
+        return 0.0
+    from scipy import special
+
+    return float(
+        special.stdtrit(len(values) - 1, (1 + _LEVEL) / 2) * values.std(ddof=1) / math.sqrt(len(values))
+    )
+
+
+def widened(interval: Interval, margin: float) -> Interval:
+    """The interval with an independent margin added to each side."""
+    mean, low, high, _ = interval
+    return Interval(mean, mean - math.hypot(mean - low, margin), mean + math.hypot(high - mean, margin))
+
+
 def obstacle_to_interval(differences: np.ndarray) -> str | None:
     """Why these differences cannot carry an interval, if they cannot."""
     if len(differences) < LEAST_SENTENCES:

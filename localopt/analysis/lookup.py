@@ -1,16 +1,24 @@
-"""Finding a sentence in a run's tables."""
+"""Finding a sentence: by its id, by a part of its id, or as the hardest one."""
+
+import difflib
+from collections.abc import Sequence
+
+import pandas as pd
 
 from localopt.analysis.pairing import listed, trial_named
 from localopt.errors import InputError
 from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
+from localopt.wording import listing
+
+_MOST_IDS_COMPARED = 20_000
+"""Looking for near ids among more would take seconds."""
 
 
 def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
     """A sentence's trial and position. The trial's name is needed only if several hold the sentence."""
-    rows = tables.frame(
-        "sentences", ["trial", "position"], ("sentence_id", [sentence_id.encode(errors="replace").decode()])
-    )
+    stored_id = sentence_id.encode(errors="replace").decode()
+    rows = tables.frame("sentences", ["trial", "position"], ("sentence_id", [stored_id]))
     positions = dict(zip(rows.trial, rows.position.tolist(), strict=True))
     if trial is None and len(positions) > 1:
         raise InputError(
@@ -19,5 +27,63 @@ def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[
         )
     name = trial_named(tables, trial).name if trial is not None else next(iter(positions), None)
     if name not in positions:
-        raise InputError(f"{tables.folder}: {trial or 'the run'} has no sentence {sentence_id!r}")
+        advice = (
+            f"These trials hold it: {listed(list(positions))}"
+            if positions
+            else _advice(ids_in(tables), sentence_id)
+        )
+        raise InputError(f"{tables.folder}: {trial or 'the run'} has no sentence {sentence_id!r}. {advice}")
     return trial_named(tables, name), positions[name]
+
+
+def ids_in(tables: Tables, trials: Sequence[str] = ()) -> list[str]:
+    """The distinct ids in some trials, or in all."""
+    names = [trial_named(tables, trial).name for trial in trials]
+    rows = tables.frame("sentences", ["sentence_id"], ("trial", names) if names else None)
+    return list(rows.sentence_id.dropna().unique())
+
+
+def whole_id(ids: Sequence[str], part: str) -> str:
+    """The id that equals `part`, or else the only one that contains it."""
+    if part in ids:
+        return part
+    matches = [own for own in ids if part in own]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches):,} ids contain {part!r}: {_quoted(matches)}. Give more of the id")
+    if not matches:
+        raise InputError(f"no sentence has the id {part!r}. {_advice(ids, part)}")
+    return matches[0]
+
+
+def _advice(ids: Sequence[str], wanted: str) -> str:
+    near = [own for own in ids if wanted.casefold() in own.casefold()]
+    near = near or difflib.get_close_matches(wanted, ids[:_MOST_IDS_COMPARED])
+    return f"The nearest ids are {_quoted(near)}" if near else f"The ids are {_quoted(ids)}"
+
+
+def _quoted(ids: Sequence[str]) -> str:
+    return listing([repr(own) for own in ids], most=5)
+
+
+def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
+    """The row with the most optima, among those of up to `max_words` words. A tie goes to the first."""
+    counted = sentences.dropna(subset="optima")
+    eligible = counted[counted.n_words <= max_words] if max_words else counted
+    if eligible.empty:
+        shortest = f" The shortest has {int(counted.n_words.min()):,}" if len(counted) else ""
+        which = f" of up to {max_words:,} words" if max_words else ""
+        raise InputError(f"no sentence{which} was counted.{shortest}".removesuffix("."))
+    return eligible.loc[eligible.optima.idxmax()]
+
+
+def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None) -> tuple[str, str]:
+    """The id of the hardest sentence that all these trials hold, and the trial where it is hardest."""
+    names = [trial_named(tables, trial).name for trial in trials]
+    columns = ["trial", "sentence_id", "n_words", "optima"]
+    rows = tables.frame("sentences", columns, ("trial", names) if names else None).dropna(subset="optima")
+    if len(set(names)) > 1:
+        rows = rows[rows.groupby("sentence_id").trial.transform("nunique") == len(set(names))]
+        if rows.empty:
+            raise InputError(f"the trials {listed(names)} share no counted sentence")
+    row = hardest_row(rows, max_words)
+    return row.sentence_id, row.trial

@@ -15,6 +15,8 @@ from localopt.store.tables import Tables
 
 Pair = tuple[str, str]
 
+_READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
+_READ += ["position", "text", "uas", "climb_success_rate"]
 _MOST_PAIRS = 100
 _MISMATCHES = 0.1
 """Where more of the shared ids differ in length, the others agree by chance."""
@@ -73,13 +75,10 @@ def _settled_by_paths(first: list[TrialRecord], second: list[TrialRecord]) -> li
     if len(first) <= 1 or len(second) <= 1:
         return [(one.name, other.name) for one in first for other in second]
     by_values = {repr(other.swept): other for other in second}
-    if same := [(one.name, by_values[repr(one.swept)].name) for one in first if repr(one.swept) in by_values]:
+    same = [(one.name, by_values[repr(one.swept)].name) for one in first if repr(one.swept) in by_values]
+    if same or len(first) != len(second):
         return same
-    return (
-        [(one.name, other.name) for one, other in zip(first, second, strict=True)]
-        if len(first) == len(second)
-        else []
-    )
+    return [(one.name, other.name) for one, other in zip(first, second, strict=True)]
 
 
 def pairs_within(manifest: Manifest) -> list[Pair]:
@@ -146,3 +145,37 @@ def _have_the_same_lengths(a: pd.DataFrame, b: pd.DataFrame) -> bool:
     if a.is_generated.any() or b.is_generated.any():
         return False
     return a.n_words.nunique() > 2 and a.n_words.tolist() == b.n_words.tolist()
+
+
+def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) -> dict[Pair, pd.DataFrame]:
+    """The shared sentences of each pair of trials that has any. Raises InputError if none has."""
+    other = b or a
+    if trials is not None:
+        if isinstance(trials, str) or len(trials) != 2:
+            raise InputError(f"trials must be the names of two trials, not {trials!r}")
+        pairs = [(trial_named(a, trials[0]).name, trial_named(other, trials[1]).name)]
+    else:
+        pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
+    ours = _sentences_by_trial(a)
+    theirs = _sentences_by_trial(b) if b else ours
+    paired = {(x, y): shared_sentences(ours[x], theirs[y]) for x, y in pairs if x in ours and y in theirs}
+    found = {pair: both for pair, both in paired.items() if len(both)}
+    if found:
+        return found
+    names = [listed([trial.name for trial in run.record.trials]) for run in (a, other)]
+    if pairs:
+        cause = f"{pairs[0][0]} and {pairs[0][1]} share no counted sentence, going by ids and lengths"
+    elif b:
+        cause = (
+            f"no trial of {a.folder} ({names[0]}) has the dataset, "
+            f"swept values and labels of one of {b.folder} ({names[1]})"
+        )
+    else:
+        cause = f"{a.folder} has only one trial, so give a second run"
+    raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
+
+
+def _sentences_by_trial(run: Tables) -> dict[str, pd.DataFrame]:
+    records = {trial.name: trial for trial in run.record.trials}
+    by_trial = run.frame("sentences", _READ).groupby("trial", observed=True)
+    return {name: identified(records[name], sentences) for name, sentences in by_trial}

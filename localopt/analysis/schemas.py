@@ -1,12 +1,13 @@
 """The columns of the tables."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from localopt.config.schema import nearest
+from localopt.errors import InputError
 from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, as_array
 from localopt.measures.registry import MEASURES
 from localopt.store.manifest import TrialRecord
@@ -18,9 +19,20 @@ GROUP = {
     "replicates": WHOLE,
     **dict.fromkeys(("mean", "sd", "low", "high"), REAL),
     "estimated": FLAG,
+    "at_least": FLAG,
 }
 TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
 TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
+
+LATER_COLUMNS = {
+    "order",
+    "best_is_certain",
+    "at_least",
+    "above_bound",
+    "multiple_optima",
+    "uas_without_punctuation",
+}
+"""The released versions let a label have one of these names. Such a label takes our column's place."""
 
 
 def own_columns(
@@ -45,6 +57,19 @@ def taken_names() -> set[str]:
     return {"dataset", "trial", *GROUP}.union(*own_columns(MEASURES, True, True).values())
 
 
+def check_summary_columns(names: Sequence[str]) -> None:
+    """Refuse a `report.columns` that no run could have."""
+    known = [name for name in own_columns(MEASURES, True, True)["summary"] if not is_flag_of_another(name)]
+    for name in names:
+        if name not in known:
+            raise InputError(f"report.columns: the summary has no column {name!r}{nearest(name, known)}")
+
+
+def is_flag_of_another(name: str) -> bool:
+    """Whether a column of the summary only says how certain another one is."""
+    return name.endswith(("_estimated", "_at_least"))
+
+
 def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
     """A row per trial: its names, and its swept values and labels, which are null where it has none."""
     columns = {
@@ -62,15 +87,14 @@ def _column(values: list[Any]) -> pa.Array:
         return pa.array([value if value is None else float(value) for value in values], REAL)
     if kinds in ({bool}, {int}, {float}):
         return pa.array(values)
-    return pa.array(
-        [json.dumps(v) if isinstance(v, list) else v if v is None else setting_text(v) for v in values], TEXT
-    )
+    return pa.array([value if value is None else setting_text(value) for value in values], TEXT)
 
 
 def as_table(
     trials: pa.Table, which: np.ndarray, columns: Columns, types: dict[str, pa.DataType]
 ) -> pa.Table:
     """`which` has each row's place in `trials`. A column that is not given is null."""
+    types = {name: kind for name, kind in types.items() if name not in trials.column_names}
     own = [
         as_array(columns[name], kind) if name in columns else pa.nulls(len(which), kind)
         for name, kind in types.items()

@@ -57,6 +57,21 @@ class Inside:
     cycles: list[list[int]]
     prefer_root: list[int]
 
+    @property
+    def forms(self) -> list[str | None]:
+        return [form if isinstance(form, str) else None for form in self.words.form]
+
+    @property
+    def disputed(self) -> pd.DataFrame:
+        """The rows of `words` whose head in the best tree some optimum lacks, the most disputed first."""
+        return self.words[self.words.optimum_share < 1].sort_values("optimum_share", kind="stable")
+
+    @property
+    def wrong_words(self) -> list[int]:
+        """The words whose head in the best tree is not the gold one."""
+        is_wrong = (self.words.best_head != self.words.gold_head).fillna(False)
+        return [int(word) for word in self.words.word[is_wrong]]
+
 
 def look_inside(sentence: Sentence, problem: Problem, effort: Effort) -> Inside:
     """Count, rank, sample and climb."""

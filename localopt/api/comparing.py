@@ -1,44 +1,76 @@
 """The public function that compares trials."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.comparison import compare_pairs
+from localopt.analysis.comparison import contrasts, statistics
+from localopt.api.files import count_file, is_run_folder
 from localopt.errors import InputError
 from localopt.store.tables import Tables
 from localopt.trees.matrix import whole_number
 
 
-def compare(a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed: int = 0) -> pd.DataFrame:
+def compare(
+    a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed: int = 0, pool: bool = False
+) -> pd.DataFrame:
     """Compare two runs, or the trials of one, on the sentences that they share.
 
     Args:
-        a, b: Runs, or their folders. Trials of two runs pair by their dataset, swept values and labels.
-            With no `b`, the trials of `a` pair where they differ in one thing.
+        a, b: Runs, or their folders, or two score files. Trials of two runs pair by their dataset, swept
+            values and labels. With no `b`, the trials of `a` pair where they differ in one thing.
         trials: The names of two trials, the first of `a` and the second of `b`, to compare just these.
         seed: For the bootstrap.
+        pool: Give a row for each pair of groups, over all their replicates, and not for each pair of trials.
+            Its intervals allow for both the replicates and the sentences.
 
     Returns:
         A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
         `equal` or `more` optima, or overlapping intervals leave it `undecided`; and `log2_ratio`, the mean of
         log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
         Each of the last three has a 95% interval, in columns that end in `_low` and `_high`. Where the
-        data cannot carry one, they are NaN, and `no_interval` says why.
+        data cannot carry one, they are NaN, and `no_interval` says why. `replicates` is the number of pairs
+        that were pooled, and `lower_bounds` that of the sentences which the ratio leaves out.
 
     Raises:
         InputError: If no trials pair. The message says why.
     """
-    first, second = _tables_of(a), None if b is None else _tables_of(b)
-    return compare_pairs(first, second, trials, whole_number("seed", seed, least=0))
+    seed = whole_number("seed", seed, least=0)
+    singles, pooled = contrasts(*both_sides(a, b, {}), trials)
+    return statistics(pooled if pool else singles, seed)
 
 
-def _tables_of(run: Any) -> Tables:
+def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables, Tables | None]:
+    """The tables of one run, or of two runs or score files. The options apply to each score file."""
+    if b is None:
+        if is_score_file(a) and os.path.isfile(os.path.expanduser(a)):
+            raise InputError(f"{a}: not a run folder. To compare score files, give two")
+        return _tables_of_run(a), None
+    first, second = (
+        _tables_of_file(side, file_options) if is_score_file(side) else _tables_of_run(side)
+        for side in (a, b)
+    )
+    return first, second
+
+
+def is_score_file(source: Any) -> bool:
+    is_path = isinstance(source, str | os.PathLike)
+    return is_path and os.path.exists(os.path.expanduser(source)) and not is_run_folder(source)
+
+
+def _tables_of_file(path: Any, options: Mapping[str, Any]) -> Tables:
+    tables = count_file(os.fspath(path), **options)
+    # Two files may have one name, in different folders.
+    tables.record.name = tables.record.trials[0].title = os.fspath(path).encode(errors="replace").decode()
+    return tables
+
+
+def _tables_of_run(run: Any) -> Tables:
     if isinstance(run, str | os.PathLike):
         return Tables.open(run)
     tables = getattr(run, "_tables", None)
     if not isinstance(tables, Tables):
-        raise InputError(f"compare takes runs or their folders, not {type(run).__name__}")
+        raise InputError(f"compare takes runs, their folders or score files, not {type(run).__name__}")
     return tables

@@ -1,10 +1,13 @@
-"""What the command line does with one score file and no config."""
+"""What the command line does with a score file and no config."""
 
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from localopt.errors import InputError
+from localopt.analysis.lookup import hardest_row, whole_id
+from localopt.errors import InputError, naming
 from localopt.executors.executor import usable_cores
 from localopt.report.findings import doubt_text
 from localopt.report.sentence.view import Landscape
@@ -12,33 +15,57 @@ from localopt.runner import warm_up
 from localopt.runner.memory_run import ScoreFileRun
 from localopt.runner.reopening import decode_sentence, look_inside_under
 from localopt.runner.run_log import RunLog
-from localopt.trees.counts import is_doubtful
+from localopt.store.folder import CONFIG
+from localopt.store.manifest import MANIFEST
+from localopt.store.tables import Tables
 
 
-def count_file(path: str, **options: Any) -> pd.DataFrame:
-    """The sentence table of a score file. Warnings and failures are told on standard error."""
-    log = RunLog()
-    steps = [warm_up.COUNT, warm_up.BEST_TREE] if options.get("gold") else [warm_up.COUNT]
+def is_run_folder(source: str | os.PathLike[str]) -> bool:
+    """Any other folder is taken for one of score files."""
+    folder = Path(os.path.expanduser(source))
+    return os.path.exists(folder / MANIFEST) or os.path.exists(folder / CONFIG)
+
+
+@contextlib.contextmanager
+def _compiling(options: Mapping[str, Any], log: RunLog) -> Iterator[None]:
+    steps = [warm_up.COUNT]
+    if options.get("gold") or options.get("restarts"):
+        steps.append(warm_up.BEST_TREE)
+    if options.get("restarts"):
+        steps.append(warm_up.CLIMBS)
     with warm_up.compiling_ahead(steps, usable_cores() - 1), log.announcing_compilation():
-        sentences = ScoreFileRun(path, options, log).sentences()
-    for row in sentences[sentences.status == "failed"].itertuples():
+        yield
+
+
+def count_file(path: str, **options: Any) -> Tables:
+    """The tables of a score file. Warnings and failures are told on standard error."""
+    log = RunLog()
+    with _compiling(options, log):
+        tables = ScoreFileRun(path, options, log).tables()
+    for row in tables.frame("sentences", ["sentence_id", "error"], ("status", ["failed"])).itertuples():
         log.fail(f"{path}, sentence {row.sentence_id}: {row.error}")
-    doubtful = int(is_doubtful(sentences.optima_high, sentences.optima_ceiling).sum())
+    doubtful = int(tables.summary.doubtful.sum())
     if doubtful:
         log.warn(doubt_text(doubtful, "--max-states"))
-    return sentences
+    return tables
 
 
-def landscape_in_file(path: str, sentence_id: str, top: int, **options: Any) -> Landscape:
+def landscape_in_file(
+    path: str, part_of_id: str | None, max_words: int | None, top: int, **options: Any
+) -> Landscape:
+    """One sentence of a score file. With no id, it is the hardest of up to `max_words` words."""
     log = RunLog()
-    with log.announcing_compilation():
-        trial = ScoreFileRun(path, options, log).trial
-        ids = list(trial.dataset.ids())
-        if sentence_id not in ids:
-            raise InputError(
-                f"{path}: no sentence has the id {sentence_id!r}. Its ids start with {', '.join(ids[:5])}"
-            )
-        sentence = decode_sentence(trial, ids.index(sentence_id))
+    with _compiling(options, log):
+        run = ScoreFileRun(path, options | {"max_words": max_words}, log)
+        if part_of_id is None:
+            counted = run.tables().frame("sentences", ["position", "n_words", "optima"])
+            with naming(path):
+                position = int(hardest_row(counted, max_words).position)
+        else:
+            ids = list(run.trial.dataset.ids())
+            with naming(path):
+                position = ids.index(whole_id(ids, part_of_id))
+        sentence = decode_sentence(run.trial, position)
         if sentence.error:
-            raise InputError(f"{path}, sentence {sentence_id}: {sentence.error}")
-        return Landscape.of(look_inside_under(trial.record, sentence, top))
+            raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
+        return Landscape.of(look_inside_under(run.trial.record, sentence, top))

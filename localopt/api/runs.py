@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.lookup import find_sentence
+from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, whole_id
 from localopt.analysis.schemas import empty_table
 from localopt.analysis.sentence import DEFAULT_TOP
 from localopt.config.loading import ConfigSource
-from localopt.errors import InputError
+from localopt.errors import InputError, naming
+from localopt.report.sentence.saving import View
+from localopt.report.sentence.two_trials import TwoTrials
 from localopt.report.sentence.view import Landscape
 from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
@@ -83,11 +85,34 @@ class Run:
             top: How many of the best optima to list.
         """
         record, position = find_sentence(self._tables, str(sentence_id), trial)
-        return Landscape.of(look_inside_under(record, self._inputs.sentence(record, position), top))
+        inside = look_inside_under(record, self._inputs.sentence(record, position), top)
+        view = Landscape.of(inside, self._tables.record.report_settings.width)
+        if len(self._tables.record.trials) > 1:
+            view.trial = record.name
+        return view
 
     def __repr__(self) -> str:
         state = ", partial" if self.partial else ""
         return f"<localopt.Run {self._tables.record.name!r} in {self.folder}{state}>"
+
+
+def view_in_run(
+    folder: Folder, part_of_id: str | None, trials: Sequence[str], max_words: int | None, top: int
+) -> View:
+    """What `show` shows: a sentence under one trial or two. With no id, it is the hardest one."""
+    opened = Run(folder)
+    tables = opened._tables
+    if part_of_id is None:
+        sentence_id, hardest_trial = hardest_in_run(tables, trials, max_words)
+        trials = trials or [hardest_trial]
+    else:
+        all_ids = ids_in(tables)
+        candidates = ids_in(tables, trials) if trials and part_of_id not in all_ids else all_ids
+        with naming(str(opened.folder)):
+            sentence_id = whole_id(candidates, part_of_id)
+    if len(trials) == 2:
+        return TwoTrials((trials[0], trials[1]), *(opened.landscape(sentence_id, own, top) for own in trials))
+    return opened.landscape(sentence_id, trials[0] if trials else None, top)
 
 
 def run(

@@ -1,5 +1,6 @@
 """What the commands share: exit statuses, and the options of a score file."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ PATH = click.Path(path_type=Path, readable=False)
 MOST_ROWS = 40
 """Of a table in the terminal."""
 
+Decorator = Callable[[Any], Any]
+
 _FILE_OPTIONS = [
     click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal."),
     click.option("--values", metavar="V", help="log or probability."),
@@ -20,12 +23,48 @@ _FILE_OPTIONS = [
     click.option("--max-states", type=int, help="The budget for an exact count, per branch."),
     click.option("--precision", type=float, help="The relative half-width that an estimate aims at."),
     click.option("--single-root", is_flag=True, help="Allow the root only one child."),
-    click.option("--seed", type=int, default=0, help="Exact counts do not depend on it."),
+]
+_SECOND_ORDER_OPTIONS = [
+    click.option(
+        "--siblings", metavar="FILE", help="Second-order scores of siblings, for the same sentences."
+    ),
+    click.option("--grandparents", metavar="FILE", help="Second-order scores of grandparents."),
+    click.option("--sibling-layout", metavar="L", help="head-left-right or dependent-head-inner."),
+]
+_COUNTING_OPTIONS = [
+    click.option(
+        "--limit", type=click.IntRange(min=1), metavar="N", help="Count only the first N sentences."
+    ),
+    click.option(
+        "--restarts", type=click.IntRange(min=0), metavar="N", help="Also climb N times in each sentence."
+    ),
 ]
 
+seed_option = click.option("--seed", type=int, default=0, help="Exact counts do not depend on it.")
+width_option = click.option(
+    "--width",
+    type=click.Choice(["column", "page"]),
+    help="Of what --out writes for a paper: 7.7 cm, or 16 cm.",
+)
 
-def file_options(command: Any) -> Any:
-    """What a config would say about a score file."""
-    for option in reversed(_FILE_OPTIONS):
-        command = option(command)
-    return command
+
+def _all_of(options: Sequence[Decorator]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+file_options = _all_of(_FILE_OPTIONS)
+"""What a config would say about a score file."""
+second_order_options = _all_of(_SECOND_ORDER_OPTIONS)
+counting_options = _all_of(_COUNTING_OPTIONS)
+
+
+def refuse_stray(options: Mapping[str, Any], source: str) -> None:
+    """Refuse any of these options that was given, since it would be ignored."""
+    for name, value in options.items():
+        if value:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not apply to a {source}")

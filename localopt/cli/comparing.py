@@ -1,10 +1,11 @@
 """The command that compares trials."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from localopt.cli.common import MOST_ROWS, PATH
+from localopt.cli.common import MOST_ROWS, PATH, counting_options, file_options, refuse_stray, width_option
 
 
 @click.command()
@@ -12,22 +13,43 @@ from localopt.cli.common import MOST_ROWS, PATH
 @click.argument("b", type=PATH, required=False)
 @click.option("--out", type=PATH, metavar="DIR", help="Also write a page with figures, and exports, here.")
 @click.option("--trials", nargs=2, metavar="NAME NAME", help="Compare just these: one of A, and one of B.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the bootstrap.")
-def compare(a: Path, b: Path | None, out: Path | None, trials: tuple[str, str] | None, seed: int) -> None:
-    """Compare two runs, or the trials of one, on the sentences that they share."""
-    from localopt.analysis.comparison import compare_in_full
-    from localopt.report.comparison import shown_tables, verdicts, write_comparison
+@click.option(
+    "--no-pool", is_flag=True, help="Print a row for each pair of trials, with no pooling of seeds."
+)
+@width_option
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the bootstrap, and for score files.")
+@file_options
+@counting_options
+def compare(
+    a: Path,
+    b: Path | None,
+    out: Path | None,
+    trials: tuple[str, str] | None,
+    no_pool: bool,
+    width: str | None,
+    seed: int,
+    **settings: Any,
+) -> None:
+    """Compare two runs, two score files, or the trials of one run, on the sentences that they share.
+
+    The options from --layout on apply to score files.
+    """
+    from localopt.analysis.comparison import contrasts
+    from localopt.api.comparing import both_sides, is_score_file
+    from localopt.report.comparison import ComparisonReport
     from localopt.report.terminal import show
     from localopt.runner.run_log import RunLog
-    from localopt.store.tables import Tables
 
-    first, second = Tables.open(a), Tables.open(b) if b else None
+    if not (is_score_file(a) or is_score_file(b)):
+        refuse_stray(settings, "run folder")
+    first, second = both_sides(a, b, settings | {"seed": seed})
     with RunLog().phase("Comparing"):
-        comparison = compare_in_full(first, second, trials, seed)
-    show("\n".join(verdicts(comparison)))
-    for title, table in shown_tables(comparison, MOST_ROWS).items():
-        show(f"\n{title}")
+        report = ComparisonReport(*contrasts(first, second, trials), pool=not no_pool, seed=seed)
+    show("\n".join(report.lines()))
+    for heading, table in report.tables(MOST_ROWS).items():
+        show(f"\n{heading}")
         show(table)
     if out:
         title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
-        show(f"\nPage: {write_comparison(comparison, title, out.expanduser())}")
+        page = report.write(title, out.expanduser(), width or first.record.report_settings.width)
+        show(f"\nPage: {page}")

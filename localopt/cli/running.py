@@ -1,5 +1,6 @@
 """The commands that run an experiment, write a config, and check the proof."""
 
+import shlex
 import sys
 from importlib import resources
 from pathlib import Path
@@ -73,8 +74,8 @@ def _show_plan(experiment: "Experiment") -> None:
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
     from localopt.report.findings import findings
+    from localopt.report.summary_tables import counts_table
     from localopt.report.terminal import show
-    from localopt.report.text_tables import counts_table
     from localopt.runner.folder_run import RunOptions, execute
     from localopt.store.folder import REPORT
 
@@ -90,6 +91,10 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")
+    if results.total("failed") < results.total("sentences"):
+        folder = str(experiment.folder)
+        argument = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
+        show(f"To see the hardest sentence: localopt show {argument} --hardest")
     sys.exit(FAILED if results.summary.failed.any() else 0)
 
 

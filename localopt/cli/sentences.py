@@ -6,24 +6,39 @@ from typing import Any
 
 import click
 
-from localopt.cli.common import FAILED, file_options
+from localopt.cli.common import (
+    FAILED,
+    PATH,
+    counting_options,
+    file_options,
+    refuse_stray,
+    second_order_options,
+    seed_option,
+    width_option,
+)
 from localopt.wording import printable
 
 
 @click.command()
 @click.argument("file")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+@counting_options
 @file_options
+@second_order_options
+@seed_option
 def count(file: str, form: str, **settings: Any) -> None:
     """Count one score file, with no config and no cluster."""
     from localopt.api.files import count_file
     from localopt.report.exports import as_csv, as_json
+    from localopt.report.file_tables import sentences_table, summary_lines
+    from localopt.report.results import Results
     from localopt.report.terminal import show
-    from localopt.report.text_tables import sentences_table
 
-    sentences = count_file(file, **settings)
+    tables = count_file(file, **settings)
+    sentences = tables.frame("sentences")
     if form == "table":
         show(sentences_table(sentences))
+        show("\n".join(summary_lines(Results(tables))))
     else:
         click.echo((as_csv if form == "csv" else as_json)(sentences), nl=False)
     sys.exit(FAILED if (sentences.status == "failed").any() else 0)
@@ -31,40 +46,74 @@ def count(file: str, form: str, **settings: Any) -> None:
 
 @click.command("show")
 @click.argument("source")
-@click.argument("sentence_id")
-@click.option("--trial", metavar="NAME", help="Which trial of a run, if several hold the sentence.")
+@click.argument("sentence_id", metavar="[ID]", required=False)
+@click.option("--hardest", is_flag=True, help="Show the sentence with the most optima, in place of an ID.")
+@click.option(
+    "--max-words", type=click.IntRange(min=1), metavar="N", help="With --hardest: of up to N words."
+)
+@click.option(
+    "--trial", "trials", multiple=True, metavar="NAME", help="A run's trial. Give two to compare them."
+)
 @click.option("--top", type=click.IntRange(min=1), default=10, metavar="K", help="How many optima to list.")
-@click.option("--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), default="table")
+@click.option(
+    "--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), help="What to print."
+)
+@click.option(
+    "--out", type=PATH, metavar="FILE", help="Write .html, .json, .conllu, .svg, .pdf, .png or .tex."
+)
+@width_option
 @file_options
+@second_order_options
+@seed_option
 def show_sentence(
-    source: str, sentence_id: str, trial: str | None, top: int, form: str, **settings: Any
+    source: str,
+    sentence_id: str | None,
+    hardest: bool,
+    max_words: int | None,
+    trials: tuple[str, ...],
+    top: int,
+    form: str | None,
+    out: Path | None,
+    width: str | None,
+    **settings: Any,
 ) -> None:
     """Show one sentence's optima, and where they disagree.
 
-    SOURCE is a run folder, or a score file, to which the options from --layout on apply.
+    SOURCE is a run folder, or a score file, to which the options from --layout on apply. ID is a sentence's
+    id, or any part of it that only one sentence has.
     """
-    from localopt.api.files import landscape_in_file
-    from localopt.api.runs import load_run
-    from localopt.report.terminal import show
-    from localopt.store.manifest import MANIFEST
+    from localopt.api.files import is_run_folder, landscape_in_file
+    from localopt.api.runs import view_in_run
+    from localopt.report.sentence.saving import checked_suffix
+    from localopt.report.terminal import show, show_explained
 
-    is_run = (Path(source).expanduser() / MANIFEST).exists()
-    stray = [name for name, value in (settings if is_run else {"trial": trial}).items() if value]
-    if stray:
-        raise click.UsageError(
-            f"--{stray[0].replace('_', '-')} does not apply to a {'run folder' if is_run else 'score file'}"
-        )
-    view = (
-        load_run(source).landscape(sentence_id, trial, top)
-        if is_run
-        else landscape_in_file(source, sentence_id, top, **settings)
-    )
-    if form != "table":
+    _check_choice(sentence_id, hardest, max_words, trials)
+    if out and form:
+        raise click.UsageError("--out takes the format from the file's suffix, so leave --format out")
+    if out:
+        checked_suffix(out)
+    if is_run_folder(source):
+        refuse_stray(settings, "run folder")
+        view = view_in_run(source, sentence_id, trials, max_words, top)
+    else:
+        refuse_stray({"trial": trials}, "score file")
+        view = landscape_in_file(source, sentence_id, max_words, top, **settings)
+    if out:
+        view.save(out, width)
+        show(f"{view.title} is in {out}")
+    elif form in (None, "table"):
+        heading = f"{view.title}: {view.text}" if view.text else view.title
+        show_explained([heading, *view.lines()], view.tables())
+    else:
         click.echo(printable(getattr(view, f"to_{form}")()).encode(), nl=False)
-        return
-    show(
-        "\n".join([view.sentence.annotated.text, *view.lines()] if view.sentence.annotated else view.lines())
-    )
-    for title, table in view.tables().items():
-        show(f"\n{title}")
-        show(table)
+
+
+def _check_choice(
+    sentence_id: str | None, hardest: bool, max_words: int | None, trials: tuple[str, ...]
+) -> None:
+    if hardest == (sentence_id is not None):
+        raise click.UsageError("give either a sentence's ID or --hardest")
+    if max_words and not hardest:
+        raise click.UsageError("--max-words goes with --hardest")
+    if len(trials) > 2:
+        raise click.UsageError("give --trial once, or twice to compare two trials")

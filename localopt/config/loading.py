@@ -18,7 +18,7 @@ from localopt.files.text import read_lines
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_TEXT_KEYS = {"name", "address", "paths_from", *PATH_KEYS}
+_TEXT_KEYS = {"name", "title", "address", "paths_from", *PATH_KEYS}
 _SWEEPS = ("grid", "zip")
 MAX_DEPTH = 50
 """Of tables and lists within each other, and so of the parts of a dotted key."""
@@ -200,7 +200,7 @@ def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:
         datasets = table.get("datasets")
         if isinstance(datasets, dict) and parts[1] not in datasets:
             raise InputError(f"sweep: {key!r} names no dataset. The datasets are {', '.join(datasets)}")
-    elif parts[0] in ("name", "paths_from", "cluster", "sweep"):
+    elif parts[0] in ("name", "paths_from", "cluster", "sweep", "report"):
         raise InputError(f"sweep: {key!r} does not affect results, so it cannot be swept")
     elif (len(parts) == 1 and parts[0] in schema.tables) or parts[0] == "datasets":
         raise InputError(f"sweep: {key!r} is not one setting, like 'datasets.NAME.path' or 'count.precision'")

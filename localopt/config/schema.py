@@ -71,6 +71,16 @@ class ClusterSettings(Settings):
         return self.kind not in ("local", "scheduler")
 
 
+Width = Literal["column", "page"]
+
+
+class ReportSettings(Settings):
+    width: Width = "page"
+    """What the exported figures and tables have to fit."""
+    columns: list[str] | None = Field(default=None, min_length=1)
+    """The summary's columns in the LaTeX and Markdown tables."""
+
+
 class Config(Settings):
     """The keys that every config has. `Schema` adds a table for each measure that has settings."""
 
@@ -81,6 +91,7 @@ class Config(Settings):
     datasets: dict[str, SerializeAsAny[DatasetSettings]] = Field(min_length=1)
     sweep: SweepSettings = SweepSettings()
     cluster: ClusterSettings = ClusterSettings()
+    report: ReportSettings = ReportSettings()
 
     @field_validator("name")
     @classmethod

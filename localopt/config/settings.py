@@ -51,10 +51,16 @@ PATH_KEYS = ("path", "train", "gold")
 """The keys of a dataset that name files."""
 
 
+PRESENTATION_KEYS = {"labels", "title"}
+"""The keys of a dataset that change no result."""
+
+
 class DatasetSettings(Settings):
     """One `[datasets.NAME]` table. Each kind of dataset adds its own keys."""
 
     kind: str
+    title: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """Its name in figures and tables."""
     labels: Annotated[dict[str, Any], AfterValidator(_plain_labels)] = Field(default_factory=dict)
 
 

@@ -68,7 +68,7 @@ def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
 
 
 def _variant(config: Config, schema: Schema, dataset: str, values: dict[str, Any]) -> Variant:
-    table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "datasets"})
+    table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "report", "datasets"})
     table["datasets"] = {dataset: config.datasets[dataset].model_dump(exclude_none=True)}
     try:
         for key, value in values.items():

@@ -134,31 +134,15 @@ def _check_heads(path: str, heads: list[int | None], lines: list[int]) -> None:
 
 def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
     """For a sentence that comes from no file."""
+    blanks = ["_"] * (len(STANDARD_COLUMNS) - 2)
     lines = (
-        "\t".join([str(number), " ".join(form.split()) or "_", *"_" * 8])
+        "\t".join([str(number), " ".join(form.split()) or "_", *blanks])
         for number, form in enumerate(forms, 1)
     )
     block = Block("", 1, "".join(f"{line}\n" for line in lines), STANDARD_COLUMNS, None)
     heads = [None] * len(forms) if tree is None else tree[1:].tolist()
-    return Annotated(
-        block, " ".join(forms), [Word(form, *"____") for form in forms], heads, list(range(1, len(forms) + 1))
-    )
-
-
-def with_heads(sentence: Annotated, tree: np.ndarray, sent_id: str, comments: dict[str, object]) -> str:
-    """The sentence in CoNLL-U with other heads. Columns beyond the standard ones make it CoNLL-U Plus."""
-    block, heads = sentence.block, dict(zip(sentence.lines, tree[1:].tolist(), strict=True))
-    columns = list(dict.fromkeys([*STANDARD_COLUMNS, *block.columns]))
-    noted = {"global.columns": " ".join(columns)} if len(columns) > len(STANDARD_COLUMNS) else {}
-    lines = [
-        f"# {key} = {' '.join(str(value).split())}"
-        for key, value in (noted | {"sent_id": sent_id, "text": sentence.text} | comments).items()
-    ]
-    for number, line in enumerate(block.text.split("\n")[:-1], block.line):
-        if not line.lstrip().startswith("#"):
-            cells = cells_of(line, block.columns) | ({"HEAD": str(heads[number])} if number in heads else {})
-            lines.append("\t".join(cells.get(column, "_") for column in columns))
-    return "\n".join(lines) + "\n\n"
+    words = [Word(form, "_", "_", "_", "_") for form in forms]
+    return Annotated(block, " ".join(forms), words, heads, list(range(1, len(forms) + 1)))
 
 
 def missing_heads(path: Path, has_tree: np.ndarray) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localopt.config.settings import PRESENTATION_KEYS
 from localopt.datasets.base import Chunk, Dataset, HeldChunk, Kind, Model
 from localopt.datasets.sentence import Sentence
 from localopt.trees.matrix import length_fault
@@ -45,11 +46,11 @@ class SyntheticDataset(Dataset):
 
     def matrix_identity(self, seed: int) -> object:
         return self.settings.model_dump(
-            exclude={"labels"}, exclude_defaults=True
+            exclude=PRESENTATION_KEYS, exclude_defaults=True
         ), seed if self.is_seeded else 0
 
     def format_1_identity(self) -> object:
-        return self.settings.model_dump(exclude={"labels"})
+        return self.settings.model_dump(exclude=PRESENTATION_KEYS)
 
     def ids(self) -> Sequence[str]:
         return _Numbers(len(self.lengths) * self.per_length)

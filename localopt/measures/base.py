@@ -67,6 +67,8 @@ class Measure:
     """If so, it also depends on whatever the problem's best tree does."""
     uses_gold = False
     """Whether it also looks at gold trees or words."""
+    needs_text = False
+    """If so, it is not computed for a dataset that has no words, and its columns are null there."""
 
     columns: ClassVar[Types] = {}
     """What it adds to the sentence table."""

@@ -47,10 +47,12 @@ class Counting(Measure):
         "log2_bound": REAL,
         "fraction_of_bound": REAL,
         "has_ties": FLAG,
+        "order": WHOLE,
+        "best_is_certain": FLAG,
     }
     table = ExtraTable("branches", {"entry_word": WHOLE} | count_rows.SHOWN)
     summary_columns = count_summary.COLUMNS
-    shares = ("median_fraction_of_bound",)
+    shares = ("median_fraction_of_bound", "multiple_optima")
     index_columns = ("states", "variant")
     blank: ClassVar[Columns] = {"branches": [{"entry_word": 0}]}
 
@@ -117,6 +119,8 @@ class Counting(Measure):
             "log2_bound": log2_bounds,
             "fraction_of_bound": optima / bounds,
             "has_ties": rows["has_ties"],
+            "order": np.full(len(optima), problem.order),
+            "best_is_certain": pa.array(~has_status[AT_LEAST], mask=np.isnan(optima)),
             "is_estimate": has_status[ESTIMATED],
             "is_lower_bound": has_status[AT_LEAST],
             "breaks_bound": is_above_bound & problem.bound_is_proved,

@@ -15,10 +15,11 @@ COLUMNS = (
     | dict.fromkeys(("mean_words", *PERCENTILES), REAL)
     | {"bound_violations": WHOLE, "no_tree": WHOLE, "median_fraction_of_bound": REAL, "growth_per_word": REAL}
     | {f"{name}_estimated": FLAG for name in PERCENTILES}
-    | {"doubtful": WHOLE}
+    | {"doubtful": WHOLE, "multiple_optima": REAL, "order": WHOLE, "at_least": WHOLE, "above_bound": WHOLE}
+    | {f"{name}_at_least": FLAG for name in (*PERCENTILES, "multiple_optima")}
 )
 NEEDED = (
-    *("optima", "optima_low", "optima_high", "optima_ceiling", "fraction_of_bound"),
+    *("optima", "optima_low", "optima_high", "optima_ceiling", "bound", "order"),
     *("is_estimate", "is_lower_bound", "breaks_bound", "is_above_line"),
 )
 """The columns of the sentences that the summary is made from."""
@@ -26,30 +27,57 @@ NEEDED = (
 
 def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """All of `COLUMNS` but `sentences` and `failed`, given the sentences that did not fail."""
-    optima, n_words, is_estimate = sentences["optima"], sentences["n_words"], sentences["is_estimate"] > 0
+    optima, n_words = sentences["optima"], sentences["n_words"]
+    is_estimate, is_lower_bound = sentences["is_estimate"] > 0, sentences["is_lower_bound"] > 0
     row: dict[str, Any] = {
-        "exact": int((~is_estimate).sum()),
+        "exact": int((~is_estimate & ~is_lower_bound).sum()),
         "estimated": int(is_estimate.sum()),
+        "at_least": int(is_lower_bound.sum()),
         "bound_violations": int(sentences["breaks_bound"].sum()),
-        "no_tree": int((optima == 0).sum()),
+        "above_bound": int(sentences["is_above_line"].sum()),
+        "no_tree": int(((optima == 0) & ~is_lower_bound).sum()),
         "doubtful": int(is_doubtful(sentences["optima_high"], sentences["optima_ceiling"]).sum()),
     }
     if not len(optima):
         return row
-    values, lows, highs = (
-        _percentiles(sentences[name], *PERCENTILES.values())
-        for name in ("optima", "optima_low", "optima_high")
+    # Lower bounds would flatten the line, and the exact counts beside them are the easy ones of their length.
+    is_on_line = (optima > 0) & (n_words < n_words[is_lower_bound].min(initial=np.inf))
+    return (
+        row
+        | _percentile_columns(sentences, is_estimate, is_lower_bound)
+        | {
+            "order": int(sentences["order"][0]),
+            "mean_words": n_words.mean(),
+            "multiple_optima": (optima > 1).mean(),
+            "multiple_optima_at_least": bool((is_lower_bound & (optima <= 1)).any()),
+            "median_fraction_of_bound": _certain_median(optima / sentences["bound"], is_lower_bound),
+            "growth_per_word": _growth(n_words[is_on_line], np.log2(optima[is_on_line])),
+        }
     )
+
+
+def _percentile_columns(
+    sentences: Mapping[str, np.ndarray], is_estimate: np.ndarray, is_lower_bound: np.ndarray
+) -> dict[str, Any]:
+    optima, percents, columns = sentences["optima"], list(PERCENTILES.values()), dict[str, Any]()
+    values = lows = highs = _percentiles(optima, *percents)
+    if is_estimate.any() or is_lower_bound.any():
+        lows, highs = (_percentiles(sentences[name], *percents) for name in ("optima_low", "optima_high"))
     for name, value, low, high in zip(PERCENTILES, values, lows, highs, strict=True):
-        # An exact value still rests on an estimate whose interval could move it to another rank.
-        row[name] = value
-        row[f"{name}_estimated"] = bool(low != high or is_estimate[optima == value].all())
-    has_tree = optima > 0
-    return row | {
-        "mean_words": n_words.mean(),
-        "median_fraction_of_bound": _percentiles(sentences["fraction_of_bound"], 50)[0],
-        "growth_per_word": _growth(n_words[has_tree], np.log2(optima[has_tree])),
-    }
+        # An exact value still rests on a sentence whose uncertainty could move it to another rank.
+        is_uncertain = bool(low != high or is_estimate[optima == value].all())
+        columns[name] = value
+        columns[f"{name}_estimated"] = is_uncertain and not is_lower_bound.any()
+        columns[f"{name}_at_least"] = is_uncertain and bool(is_lower_bound.any())
+    return columns
+
+
+def _certain_median(values: np.ndarray, is_lower_bound: np.ndarray) -> float:
+    """NaN if the lower bounds among the values leave it open."""
+    (median,) = _percentiles(values, 50)
+    if is_lower_bound.any() and _percentiles(np.where(is_lower_bound, np.inf, values), 50) != [median]:
+        return np.nan
+    return median
 
 
 def _percentiles(values: np.ndarray, *percents: int) -> list[float]:

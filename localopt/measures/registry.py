@@ -4,6 +4,7 @@ from localopt.measures.accuracy import Accuracy
 from localopt.measures.base import Measure
 from localopt.measures.count import Counting
 from localopt.measures.landscape import LandscapeMeasure
+from localopt.measures.punctuation import AccuracyWithoutPunctuation
 from localopt.measures.reading import ReadingMeasure
 from localopt.measures.root import Root
 from localopt.measures.search import Search
@@ -15,6 +16,7 @@ MEASURES: list[Measure] = [
     READING,
     Search(),
     Accuracy(),
+    AccuracyWithoutPunctuation(),
     ROOT,
     LandscapeMeasure(),
 ]

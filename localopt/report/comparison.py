@@ -1,147 +1,94 @@
-"""A paired comparison in words and tables, and as a page with figures and exports."""
+"""The report of a paired comparison: what the terminal shows, and a page with figures and exports."""
 
-from collections.abc import Iterable
+import functools
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from localopt.analysis.comparison import Comparison
-from localopt.analysis.intervals import LEAST_DIFFERING, LEAST_SENTENCES
+from localopt.analysis.comparison import Comparison, Contrast, compare_in_full, examples
 from localopt.files.outputs import write_file
-from localopt.report.exports import as_csv, as_latex, as_markdown
+from localopt.report import comparison_tables
+from localopt.report.exports import as_csv, as_markdown
+from localopt.report.latex_tables import as_latex
 from localopt.report.pages import render
-from localopt.report.text_tables import TextTable, text_table
+from localopt.report.text_tables import TextTable
+from localopt.report.widths import WIDTHS
 from localopt.store.folder import EXPORTS
-from localopt.wording import NOTHING, count_text, plural, shortened
 
 PAGE = "comparison.html"
-MEASURED = {
-    "log2_ratio": ("log₂ ratio of optima", 1),
-    "uas_difference": ("UAS, points", 100),
-    "success_difference": ("Climb success, points", 100),
-}
-"""Each difference's title and scale."""
 
-_MOST_LINES = 6
 _MOST_ROWS = 60
-_NOTE = "B against A. Brackets hold 95% intervals."
-_NO_INTERVAL = (
-    f"An interval needs {LEAST_SENTENCES} sentences, "
-    f"of which {LEAST_DIFFERING} differ by another amount than most."
-)
+_MOST_EXAMPLES = 10
 
 
-def verdicts(comparison: Comparison) -> list[str]:
-    lines = []
-    for row in comparison.pairs.head(_MOST_LINES).itertuples():
-        line = f"{_names(row.trial_b, row.trial_a)}, on {plural(row.sentences, 'sentence')}: "
-        line += f"fewer optima in {row.fewer:,}, as many in {row.equal:,}, more in {row.more:,}"
-        line += f", undecided in {row.undecided:,}" * bool(row.undecided)
-        if row.log2_ratio_low <= 0 <= row.log2_ratio_high:
-            line += ". The mean shows no difference"
-        elif pd.notna(row.log2_ratio_low):
-            low, middle, high = sorted(
-                2 ** abs(x) for x in (row.log2_ratio_low, row.log2_ratio, row.log2_ratio_high)
-            )
-            line += (
-                f". On geometric average, {_factor(middle)} times "
-                f"{'fewer' if row.log2_ratio < 0 else 'more'} ({_factor(low)} to {_factor(high)})"
-            )
-        elif pd.notna(row.log2_ratio):
-            line += ". That is too little variation, or too few sentences, for an interval of the mean"
-        lines.append(f"{line}.")
-    return lines + [f"The tables have {len(comparison.pairs) - _MOST_LINES:,} more pairs."] * (
-        len(comparison.pairs) > _MOST_LINES
-    )
+class ComparisonReport:
+    """It shows the pooled contrasts, or with `pool` false the single pairs. The exports always have both."""
 
+    def __init__(self, singles: list[Contrast], pooled: list[Contrast], pool: bool, seed: int) -> None:
+        self._singles, self._pooled, self._seed = singles, pooled, seed
+        self._shows_pooled = pool and len(pooled) < len(singles)
+        self._examples = examples(singles)
+        self.shown = self._of_pooled if self._shows_pooled else self._of_singles
 
-def _names(b: str, a: str) -> str:
-    return (
-        f"B against A in {shortened(a, 70)}" if a == b else f"{shortened(b, 70)} against {shortened(a, 70)}"
-    )
+    @functools.cached_property
+    def _of_singles(self) -> Comparison:
+        return compare_in_full(self._singles, self._seed)
 
+    @functools.cached_property
+    def _of_pooled(self) -> Comparison:
+        has_replicates = len(self._pooled) < len(self._singles)
+        return compare_in_full(self._pooled, self._seed) if has_replicates else self._of_singles
 
-def _factor(value: float) -> str:
-    return f"{value:.3g}" if value < 100 else count_text(value)
+    def lines(self) -> list[str]:
+        return list(comparison_tables.conclusions(self.shown))
 
+    def tables(self, most_rows: int) -> dict[str, TextTable]:
+        """By title, the tables that have rows."""
+        files = ("contrasts", "contrasts_by_length") if self._shows_pooled else ("pairs", "by_length")
+        sides = [single.sides for single in self._singles]
+        tables = {
+            "Contrasts" if self._shows_pooled else "Pairs of trials": (
+                comparison_tables.pairs_table(self.shown),
+                files[0],
+                most_rows,
+            ),
+            "By sentence length": (comparison_tables.lengths_table(self.shown), files[1], most_rows),
+            "The sentences that differ most": (
+                comparison_tables.examples_table(sides, self._examples),
+                "examples",
+                _MOST_EXAMPLES if self._shows_pooled else most_rows,
+            ),
+        }
+        return {
+            title: table.cut_to(most, f"{file}.csv, which --out writes")
+            for title, (table, file, most) in tables.items()
+            if table.rows
+        }
 
-def tables(comparison: Comparison) -> dict[str, TextTable]:
-    """By the name of its export."""
-    examples = comparison.examples
-    columns: dict[str, Iterable[Any]] = _pair_columns(examples, len(comparison.pairs)) | {
-        "Sentence": examples.sentence_id
-    }
-    if "text" in examples:
-        columns["Text"] = [shortened(text, 90) for text in examples.text.fillna("")]
-    text_columns = len(columns)
-    columns["Words"] = examples.n_words
-    for side in "ab":
-        columns[f"Optima in {side.upper()}"] = map(
-            count_text, examples[f"optima_{side}"], examples[f"status_{side}"] == "estimated"
+    def write(self, title: str, folder: Path, width: str) -> Path:
+        """Write the page and its exports, and return the page's path."""
+        from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
+        from localopt.report.figures.style import Canvas, export_figures
+
+        exports = folder / EXPORTS
+        frames = {
+            "pairs": self._of_singles.pairs,
+            "by_length": self._of_singles.by_length,
+            "contrasts": self._of_pooled.pairs,
+            "contrasts_by_length": self._of_pooled.by_length,
+            "examples": self._examples,
+        }
+        for name, frame in frames.items():
+            write_file(exports / f"{name}.csv", as_csv(frame.reset_index(drop=True)))
+        for name, comparison in (("pairs", self._of_singles), ("contrasts", self._of_pooled)):
+            table = comparison_tables.pairs_table(comparison, with_tallies=width == "page")
+            write_file(exports / f"{name}.md", as_markdown(table))
+            write_file(exports / f"{name}.tex", as_latex(table, WIDTHS[width]))
+        figures, _ = export_figures(draw_comparison(self.shown, Canvas(width)), exports)
+        page = render(
+            "comparison.html",
+            title=title,
+            lines=self.lines(),
+            figures=figures,
+            tables=self.tables(_MOST_ROWS),
         )
-    lengths = _pair_columns(comparison.by_length, len(comparison.pairs)) | {
-        "Words": comparison.by_length.words
-    }
-    return {
-        "pairs": _differences(
-            comparison.pairs, {"A": comparison.pairs.trial_a, "B": comparison.pairs.trial_b}
-        ),
-        "by_length": _differences(comparison.by_length, lengths),
-        "examples": text_table(columns, text_columns),
-    }
-
-
-def shown_tables(comparison: Comparison, most: int = _MOST_ROWS) -> dict[str, TextTable]:
-    titles = {
-        "pairs": "Pairs of trials",
-        "by_length": "By sentence length",
-        "examples": "The sentences that differ most",
-    }
-    return {
-        titles[name]: table.cut_to(most, f"{name}.csv, which --out writes")
-        for name, table in tables(comparison).items()
-        if table.rows
-    }
-
-
-def _pair_columns(table: pd.DataFrame, n_pairs: int) -> dict[str, Iterable[Any]]:
-    return {"A": table.trial_a, "B": table.trial_b} if n_pairs > 1 else {}
-
-
-def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]]) -> TextTable:
-    counted = ["sentences", "fewer", "equal", "more", *["undecided"] * bool(table.undecided.any())]
-    columns = names | {name.capitalize(): table[name] for name in counted}
-    for name, (title, scale) in MEASURED.items():
-        if name in table and table[name].notna().any():
-            ends = table[[name, f"{name}_low", f"{name}_high"]].to_numpy() * scale
-            columns[title] = [
-                NOTHING
-                if np.isnan(mean)
-                else f"{mean:+.2f}" + ("" if np.isnan(low) else f" [{low:+.2f}, {high:+.2f}]")
-                for mean, low, high in ends
-            ]
-    note = f"{_NOTE} {_NO_INTERVAL}" if table.no_interval.any() else _NOTE
-    return text_table(columns, len(names), note)
-
-
-def write_comparison(comparison: Comparison, title: str, folder: Path) -> Path:
-    from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
-    from localopt.report.figures.style import export_figures
-
-    exports, paper = folder / EXPORTS, tables(comparison)["pairs"]
-    for name, table in comparison._asdict().items():
-        write_file(exports / f"{name}.csv", as_csv(table))
-    write_file(exports / "pairs.md", as_markdown(paper))
-    write_file(exports / "pairs.tex", as_latex(paper))
-    figures, _ = export_figures(draw_comparison(comparison), exports)
-    page = render(
-        "comparison.html",
-        title=title,
-        lines=verdicts(comparison),
-        figures=figures,
-        tables=shown_tables(comparison),
-    )
-    write_file(folder / PAGE, page)
-    return folder / PAGE
+        write_file(folder / PAGE, page)
+        return folder / PAGE

@@ -1,15 +1,14 @@
 """A sweep as curves: one axis at a time, with a line for each setting of the others."""
 
 import itertools
-import math
 import os
 import re
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from localopt.analysis.groups import named
 from localopt.config.settings import PATH_KEYS
+from localopt.report.names import setting_words, titled, values_text
 from localopt.report.results import Results
 from localopt.wording import setting_text
 
@@ -30,7 +29,7 @@ def axes_to_draw(results: Results) -> list[Axis]:
     """Those with numbers come first, and labels before settings."""
     names = dict.fromkeys(name for group in results.groups for name in group.axes)
     labels = {name for trial in results.manifest.trials for name in trial.labels}
-    axes = [axis for name in names if (axis := _axis(results, name))]
+    axes = [axis for axis in (_axis(results, name) for name in names) if axis]
     return sorted(axes, key=lambda axis: (axis.ticks is not None, axis.name not in labels))
 
 
@@ -56,13 +55,16 @@ def _axis(results: Results, name: str) -> Axis | None:
         for other in others
         if (table[other].groupby([x] if across else [dataset, x]).nunique() > 1).any()
     ]
+    titles_differ = len({group.title for group in groups.values()}) >= dataset.nunique()
     names = []
     for group in groups.values():
         own = {other: group.axes[other] for other in others if other in group.axes}
-        is_plain = own and (across or dataset.nunique() == 1)
-        names.append(
-            named("", own)[2:-1] if is_plain else "all datasets" if across else named(group.dataset, own)
-        )
+        if across:
+            names.append(values_text(own) or "all datasets")
+        elif own and dataset.nunique() == 1:
+            names.append(values_text(own))
+        else:
+            names.append(titled(group.title if titles_differ else group.dataset, own))
     lines = x.groupby(pd.Series(names, x.index), sort=False)
     return Axis(name, title, ticks, {line: own.sort_values(kind="stable") for line, own in lines})
 
@@ -70,15 +72,14 @@ def _axis(results: Results, name: str) -> Axis | None:
 def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[float]]:
     """Paths lose what they share. If only a number is left, as of a checkpoint, that is the axis."""
     if all(type(value) in (int, float) for value in values):
-        return name, None, values
-    texts, title = list(map(setting_text, values)), name
+        return setting_words(name), None, values
+    texts, title = list(map(setting_text, values)), setting_words(name)
     if name in PATH_KEYS:
         start = re.sub(r"[0-9]+$", "", _shared_start(texts))
         end = re.sub(r"^[0-9]+", "", _shared_start([text[len(start) :][::-1] for text in texts])[::-1])
         middles = [text[len(start) : len(text) - len(end)] for text in texts]
-        if all(re.fullmatch(r"[0-9]{1,15}", middle) for middle in middles) and len(
-            set(map(int, middles))
-        ) == len(set(middles)):
+        are_numbers = all(re.fullmatch(r"[0-9]{1,15}", middle) for middle in middles)
+        if are_numbers and len(set(map(int, middles))) == len(set(middles)):
             return f"N in {os.path.basename(start)}N{end}", None, list(map(float, middles))
         folder = os.path.dirname(start)
         texts = [text[len(folder) :].lstrip("/") if folder else text for text in texts]
@@ -89,7 +90,3 @@ def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[f
 def _shared_start(texts: list[str]) -> str:
     agreed = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
     return "".join(letters[0] for letters in agreed)
-
-
-def from_log2(power: float) -> float:
-    return math.nan if math.isnan(power) else 2.0**power

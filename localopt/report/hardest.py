@@ -1,78 +1,90 @@
-"""The report's hardest sentences."""
+"""The report's hardest sentences, and their drawings for a paper."""
 
 import contextlib
 import json
+from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from localopt.analysis.hardest import hardest_sentences
+from localopt.config.counting import has_one_root_child
+from localopt.report.figures.sentences import sentences_pdf
 from localopt.report.results import bounds_of
-from localopt.report.sentence.svg import draw_arcs
+from localopt.report.sentence.layout import Disputes
+from localopt.report.sentence.saving import drawing_file, lines_for_print
+from localopt.report.sentence.svg import svg_for_screen
+from localopt.report.sentence.words import branches_sentence
 from localopt.report.text_tables import interval_text
 from localopt.store.folder import HARDEST
+from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
-from localopt.trees.counts import is_doubtful
-from localopt.wording import count_text, share_text, shortened
+from localopt.trees.counts import ESTIMATED, is_doubtful
+from localopt.trees.problems import PROBLEMS
+from localopt.wording import count_text, count_with_status, shortened
 
-_BRANCHES_NAMED = 5
 _BRANCHES_DRAWN = 50
+_SAMPLING_NOTES = {
+    "approximate": "The drawing's sample of optima is only approximately uniform.",
+    "found": "These are only the optima that were found, and the best tree is the best among them.",
+}
+
+Entry = dict[str, Any]
 
 
-def hardest_entries(tables: Tables) -> list[dict[str, Any]]:
-    sentences, drawings = hardest_sentences(tables), _drawings(tables)
+def hardest_entries(tables: Tables) -> list[Entry]:
+    """What the page says of each sentence. Those that are drawn have a `number`, which names their files."""
+    sentences, stored = hardest_sentences(tables), _stored_drawings(tables)
     sentences["bound"] = bounds_of(tables, sentences)
     branches = tables.frame("branches", where=("position", sentences.position.tolist()))
+    trials = {trial.name: trial for trial in tables.record.trials}
     entries = []
     for row in sentences.itertuples():
-        own = branches[
-            (branches.trial == row.trial) & (branches.position == row.position) & (branches.optima > 0)
-        ]
-        shares = (own.set_index("entry_word").optima / row.optima).sort_values(ascending=False, kind="stable")
-        drawing, text = drawings.get((row.trial, row.position)), getattr(row, "text", None)
-        is_estimate, ceiling = row.status == "estimated", getattr(row, "optima_ceiling", 0)
-        entries.append(
-            {
-                "trial": shortened(row.trial, 120),
-                "id": shortened(row.sentence_id, 120),
-                "words": row.n_words,
-                "optima": count_text(row.optima, is_estimate),
-                "interval": interval_text(row.optima_low, row.optima_high) if is_estimate else "",
-                "ceiling": count_text(ceiling) if is_doubtful(row.optima_high, ceiling) else "",
-                "bound": count_text(row.bound),
-                "text": shortened(text, 1500) if isinstance(text, str) else "",
-                "shares": shares.head(_BRANCHES_DRAWN).tolist(),
-                "branches": branches_text(shares.to_dict(), drawing["forms"] if drawing else []),
-                "drawing": drawing
-                and draw_arcs(drawing["forms"], drawing["best"], list(map(dict, drawing["shares"]))),
-                "is_approximate": bool(drawing and drawing["sampling"] == "approximate"),
-            }
-        )
+        own = branches[(branches.trial == row.trial) & (branches.position == row.position)]
+        entries.append(_entry(row, trials[row.trial], own, stored.get((row.trial, row.position), {})))
+    for number, entry in enumerate((entry for entry in entries if entry["disputes"]), 1):
+        entry["number"] = number
     return entries
 
 
-def word_name(word: int, forms: list[str | None]) -> str:
-    """Isolated, so that a word of a right-to-left script leaves the numbers around it in place."""
-    form = forms[word - 1] if 0 < word <= len(forms) else None
-    shown = shortened(form or "", 30)
-    return (
-        "root"
-        if not word
-        else f"{word} {shown if shown.isascii() else f'{chr(0x2068)}{shown}{chr(0x2069)}'}".strip()
-    )
+def _entry(row: Any, trial: TrialRecord, branches: pd.DataFrame, drawing: dict[str, Any]) -> Entry:
+    counts = branches[branches.optima > 0].set_index("entry_word").optima
+    shares = (counts / row.optima).sort_values(ascending=False, kind="stable")
+    problem, text, forms = PROBLEMS[trial.problem], getattr(row, "text", None), drawing.get("forms", [])
+    ceiling = getattr(row, "optima_ceiling", 0)
+    disputes = Disputes(forms, drawing["best"], list(map(dict, drawing["shares"]))) if drawing else None
+    return {
+        "trial": shortened(row.trial, 120),
+        "id": shortened(row.sentence_id, 120),
+        "words": row.n_words,
+        "optima": count_with_status(row.optima, row.status),
+        "interval": interval_text(row.optima_low, row.optima_high) if row.status == ESTIMATED else "",
+        "ceiling": count_text(ceiling) if is_doubtful(row.optima_high, ceiling) else "",
+        "bound": count_text(row.bound),
+        "is_bounded": problem.bound_is_proved,
+        "text": shortened(text, 1500) if isinstance(text, str) else "",
+        "shares": shares.head(_BRANCHES_DRAWN).tolist(),
+        "branches": branches_sentence(
+            shares.to_dict(), forms, problem.order, has_one_root_child(trial.settings)
+        ),
+        "disputes": disputes,
+        "drawing": svg_for_screen(disputes) if disputes else "",
+        "number": None,
+        "sampling_note": _SAMPLING_NOTES.get(drawing.get("sampling", ""), ""),
+    }
 
 
-def branches_text(shares: dict[int, float], forms: list[str | None]) -> str:
-    """`shares` has the branches that hold an optimum, the largest first."""
-    if not shares:
-        return "none, since the allowed arcs hold no tree"
-    if 0 in shares:
-        return "none, since the best heads have no cycle"
-    named = [f"word {word_name(word, forms)}: {share_text(share)}" for word, share in shares.items()]
-    return ", ".join(
-        named[:_BRANCHES_NAMED] + [f"{len(named) - _BRANCHES_NAMED:,} more"] * (len(named) > _BRANCHES_NAMED)
-    )
+def drawn_sentences(entries: list[Entry], width: str) -> Iterator[tuple[str, bytes | str]]:
+    """The names and contents of the exports: SVG and TikZ for each sentence, and one PDF with a page each."""
+    drawn = {entry["number"]: entry["disputes"] for entry in entries if entry["number"]}
+    for number, disputes in drawn.items():
+        for suffix in (".svg", ".tex"):
+            yield f"sentence_{number}{suffix}", drawing_file([disputes], suffix, width)
+    if drawn:
+        yield "sentences.pdf", sentences_pdf(lines_for_print([own], ".pdf", width) for own in drawn.values())
 
 
-def _drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
+def _stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
     """A run of format 1 has none, and nor has one that is not finished."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         stored = [] if tables.partial else json.loads((tables.folder / HARDEST).read_bytes())

@@ -1,27 +1,19 @@
 """A run's tables in the shapes that the report needs, each worked out once."""
 
 import functools
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.groups import axes_of, group_numbers, group_statistics, named
+from localopt.analysis.groups import Group, group_numbers, group_statistics, groups_of
 from localopt.analysis.lengths import correlations
 from localopt.config.counting import has_one_root_child
 from localopt.store.tables import Tables
+from localopt.trees.counts import AT_LEAST
 from localopt.trees.problems import PROBLEMS
 
 _NUMBERS = ["trial", "n_words", "status", "optima", "optima_low", "optima_high"]
 _OPTIONAL = ["root_is_best_head", "uas", "climb_success_rate"]
-
-
-class Group(NamedTuple):
-    name: str
-    dataset: str
-    axes: dict[str, Any]
-    places: list[int]
-    """Of its trials, in the summary."""
 
 
 class Results:
@@ -38,6 +30,17 @@ class Results:
         return frame.assign(place=places[frame.trial.cat.codes], n_words=frame.n_words.astype(np.int16))
 
     @functools.cached_property
+    def counted(self) -> pd.DataFrame:
+        """Those of `sentences` whose number of optima is a count or an estimate, and no mere lower bound."""
+        is_lower_bound = self.sentences.status == AT_LEAST
+        return self.sentences[~is_lower_bound] if is_lower_bound.any() else self.sentences
+
+    def total(self, column: str) -> int:
+        """The sum of a summary column that counts sentences. It is 0 if the run is too old to have it."""
+        is_a_label = any(column in trial.labels for trial in self.manifest.trials)
+        return int(self.summary[column].sum()) if column in self.summary and not is_a_label else 0
+
+    @functools.cached_property
     def failures(self) -> pd.DataFrame:
         columns = ["trial", "sentence_id", "error"]
         if not self.summary.failed.any():
@@ -46,13 +49,7 @@ class Results:
 
     @functools.cached_property
     def groups(self) -> list[Group]:
-        groups: dict[int, Group] = {}
-        numbered = zip(self.group_of.tolist(), self.manifest.trials, axes_of(self.manifest), strict=True)
-        for place, (number, trial, axes) in enumerate(numbered):
-            groups.setdefault(
-                number, Group(named(trial.dataset, axes), trial.dataset, axes, [])
-            ).places.append(place)
-        return list(groups.values())
+        return groups_of(self.manifest)
 
     @functools.cached_property
     def group_of(self) -> np.ndarray:
@@ -74,7 +71,7 @@ class Results:
 
     @functools.cached_property
     def correlations(self) -> pd.DataFrame:
-        return correlations(self.sentences) if "uas" in self.sentences else pd.DataFrame({"length_fixed": []})
+        return correlations(self.counted) if "uas" in self.sentences else pd.DataFrame({"length_fixed": []})
 
     @property
     def has_old_bound(self) -> bool:
@@ -105,3 +102,10 @@ def bounds_of(tables: Tables, sentences: pd.DataFrame) -> list[float]:
     problems = {trial.name: PROBLEMS[trial.problem] for trial in tables.record.trials}
     rows = zip(sentences.trial, sentences.n_words, strict=True)
     return [float(np.exp2(problems[trial].log2_bounds(np.array(n_words, float)))) for trial, n_words in rows]
+
+
+def flags_of(summary: pd.DataFrame, column: str) -> pd.Series:
+    """A column of truth values, which is all false if the run is too old to have it."""
+    return (
+        summary[column].fillna(False).astype(bool) if column in summary else pd.Series(False, summary.index)
+    )

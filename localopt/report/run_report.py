@@ -1,20 +1,24 @@
 """report.html, and the figures and tables in exports/."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from localopt.files.outputs import write_file
-from localopt.report.exports import as_csv, as_latex, as_markdown
+from localopt.report.exports import as_csv, as_markdown
 from localopt.report.figures.selection import draw_all
 from localopt.report.figures.style import export_figures
 from localopt.report.findings import findings
-from localopt.report.hardest import hardest_entries
+from localopt.report.hardest import drawn_sentences, hardest_entries
+from localopt.report.latex_tables import as_latex
 from localopt.report.pages import render
 from localopt.report.results import Results
-from localopt.report.sentence.svg import CAPTION
-from localopt.report.text_tables import TextTable, correlations_table, counts_table, paper_table, text_table
+from localopt.report.sentence.layout import CAPTION
+from localopt.report.summary_tables import correlations_table, counts_table, paper_table, trials_table
+from localopt.report.text_tables import TextTable, text_table
+from localopt.report.widths import WIDTHS
 from localopt.store.folder import CONFIG, EXPORTS, PARTIAL_REPORT, REPORT
 from localopt.store.tables import Tables
 from localopt.wording import plural, share_text, shortened
@@ -24,50 +28,66 @@ _MOST_ROWS = 50
 
 
 def write_report(results: Results) -> list[Path]:
-    """Returns the files, the page first. A partial run gets a page of its own, and no exports."""
-    run, paper = results.tables, paper_table(results)
-    trials, exports = run.record.trials, None if run.partial else run.folder / EXPORTS
+    """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
+    run, hardest = results.tables, hardest_entries(results.tables)
+    exports = None if run.partial else run.folder / EXPORTS
     figures, files = export_figures(draw_all(results), exports)
     if exports:
-        texts = {
-            "summary.csv": as_csv(run.summary),
-            "summary.md": as_markdown(paper),
-            "summary.tex": as_latex(paper),
-        }
-        texts |= {"groups.csv": as_csv(run.frame("groups"))} if "groups" in run else {}
-        texts |= (
-            {"correlations.csv": as_csv(results.correlations.reset_index())}
-            if len(results.correlations)
-            else {}
-        )
-        for name, text in texts.items():
-            write_file(exports / name, text)
+        for name, content in [
+            *_exported_tables(results),
+            *drawn_sentences(hardest, run.record.report_settings.width),
+        ]:
+            write_file(exports / name, content)
             files.append(exports / name)
-    warnings = list(
-        dict.fromkeys(f"Warning for {trial.dataset}: {w}" for trial in trials for w in trial.warnings)
+    warnings = (
+        f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )
-    size = plural(int(run.summary.sentences.sum()), "sentence")
     page = render(
         "report.html",
-        title=run.record.name + " (partial)" * run.partial,
+        title=f"{run.record.name} (partial)" if run.partial else run.record.name,
         partial=run.partial,
-        size=f"{plural(len(trials), 'trial')}, {size}"
-        + f" of {sum(t.sentences for t in trials):,}" * run.partial,
+        size=_size_text(run),
         findings=findings(results),
-        warnings=warnings[:_MOST_ROWS],
+        warnings=list(dict.fromkeys(warnings))[:_MOST_ROWS],
         figures=figures,
         counts=counts_table(results).cut_to(_MOST_ROWS // 2, "summary.parquet"),
-        paper=paper.cut_to(_MOST_ROWS // 2, "exports/summary.md"),
+        paper=_summary_for_the_page(results).cut_to(_MOST_ROWS // 2, "exports/summary.md"),
         correlations=correlations_table(results).cut_to(_MOST_ROWS // 2, "exports/correlations.csv"),
-        hardest=hardest_entries(run),
+        hardest=hardest,
         arcs_caption=CAPTION,
         failures=_failures(results.failures),
         load=_load(run.frame("tasks")),
         provenance=_provenance(run.record.model_dump(exclude={"trials"})),
         config=_config_text(run),
     )
-    write_file(path := run.folder / (PARTIAL_REPORT if run.partial else REPORT), page)
+    path = run.folder / (PARTIAL_REPORT if run.partial else REPORT)
+    write_file(path, page)
     return [path, *files]
+
+
+def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
+    run, paper = results.tables, paper_table(results)
+    yield "summary.csv", as_csv(run.summary)
+    yield "summary.md", as_markdown(paper)
+    yield "summary.tex", as_latex(paper, WIDTHS[run.record.report_settings.width])
+    if "groups" in run:
+        yield "groups.csv", as_csv(run.frame("groups"))
+    if len(results.correlations):
+        yield "correlations.csv", as_csv(results.correlations.reset_index())
+
+
+def _summary_for_the_page(results: Results) -> TextTable:
+    """With no replicates, the rows have the trials' own names, which the commands take."""
+    if results.has_replicates:
+        return paper_table(results)
+    restarts = [trial.settings["search.restarts"] for trial in results.manifest.trials]
+    return trials_table(results.summary, restarts, results.manifest.report_settings.columns)
+
+
+def _size_text(run: Tables) -> str:
+    trials = run.record.trials
+    size = f"{plural(len(trials), 'trial')}, {plural(int(run.summary.sentences.sum()), 'sentence')}"
+    return f"{size} of {sum(trial.sentences for trial in trials):,}" if run.partial else size
 
 
 def _config_text(run: Tables) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.comparison import paired_sentences
+from localopt.analysis.pairing import paired_sentences
 from localopt.errors import InputError
-from localopt.report.text_tables import TextTable, text_table, trials_table
+from localopt.report.summary_tables import trials_table
+from localopt.report.text_tables import TextTable, text_table
 from localopt.store.tables import Tables
 from localopt.wording import NOTHING, count_text, plural, setting_text
 
@@ -73,7 +74,7 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable 
         examples += [[name, row.sentence_id, row.optima_exact_a, row.optima_exact_b] for row in shown]
         compared, differing = compared + len(exact), differing + len(differ)
     if not compared:
-        yield f"{title}: the sentences that they share are estimates."
+        yield f"{title}: the sentences that they share are not exact."
         return
     verdict = (
         f"{differing:,} of {compared:,} differ"
@@ -81,9 +82,6 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable 
         else f"all agree, over {plural(compared, 'sentence')}"
     )
     yield f"{title}: {verdict}."
-    yield TextTable(
-        ["trial", "in both", "exact in both", "equal", *(["different"] if differing else [])],
-        [row[: 5 if differing else 4] for row in rows],
-    )
+    yield TextTable(["trial", "in both", "exact in both", "equal", "different"], rows)
     if examples:
         yield TextTable(["trial", "sentence", "first run", "other run"], examples[:_EXAMPLES], 2)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from localopt.analysis.schemas import check_summary_columns
 from localopt.config.loading import ConfigSource, as_toml, describe_source
 from localopt.config.schema import Config
 from localopt.config.sweeps import Variant, expand
@@ -88,5 +89,6 @@ def prepare(
 
             job_description = QueueJobs(config.cluster, folder / run_folder.JOBS).job_description()
         as_toml(config)
+        check_summary_columns(config.report.columns or [])
         input_paths(variants, Inputs(config.folder))
     return Experiment(name, config, variants, folder, others, job_description)

@@ -135,10 +135,16 @@ class _FolderRun:
             read_model(folder, key) for key in {trial.model for trial in earlier.trials if trial.model}
         ):
             return None
-        manifest = earlier.model_copy()
+        manifest = earlier.model_copy(deep=True)
         manifest.name, manifest.inputs = config.name, input_records(self._trials)
         manifest.config = as_toml(config).decode()
-        if manifest.name != earlier.name:
+        manifest.report_settings = config.report
+        for record, trial in zip(manifest.trials, self._trials, strict=True):
+            record.title = trial.record.title
+        if any(
+            getattr(manifest, name) != getattr(earlier, name)
+            for name in ("name", "report_settings", "trials")
+        ):
             manifest.report = {}
         if manifest != earlier:
             write_manifest(folder, manifest)

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.aggregation import sentence_table
+from localopt.analysis.aggregation import sentence_table, tables_in_memory
 from localopt.config.counting import CountSettings
 from localopt.config.sweeps import Variant
 from localopt.datasets.inputs import Inputs
@@ -21,11 +21,12 @@ from localopt.runner.experiment import Experiment
 from localopt.runner.input_checks import conclude, marking_refused
 from localopt.runner.plan import Plan, PlanOptions
 from localopt.runner.progress import ProgressDisplay
+from localopt.runner.provenance import new_manifest
 from localopt.runner.run_log import RunLog, SilentLog
 from localopt.runner.status import trial_status
 from localopt.runner.trials import Trial, list_inputs, load_config, open_trials
 from localopt.store.results import ResultStore
-from localopt.store.tables import as_frame
+from localopt.store.tables import Tables, as_frame
 
 
 def carry_out(trials: Sequence[Trial], store: ResultStore, only_reading: bool = False) -> None:
@@ -76,18 +77,22 @@ class ScoreFileRun:
             "count": {key: own.pop(key) for key in CountSettings.model_fields if key in own},
         }
         self._name = name = Path(path).stem.encode(errors="replace").decode().strip() or "scores"
-        self.store = ResultStore(None)
+        self._path, self.store = path, ResultStore(None)
         self._inputs = Inputs(Path())  # From here, so that messages name the file as it was typed.
         with self._without_config_keys():
-            config = load_config(tables | {"datasets": {name: {"kind": "scores", "path": path} | own}})
-            (self.trial,) = open_trials([Variant(name, config, [])], self._inputs)
+            self._config = load_config(tables | {"datasets": {name: {"kind": "scores", "path": path} | own}})
+            (self.trial,) = open_trials([Variant(name, self._config, [])], self._inputs)
             list_inputs([self.trial], self._inputs)
             carry_out([self.trial], self.store, only_reading=True)
         log.warn_of_inputs([self.trial.record])
 
-    def sentences(self) -> pd.DataFrame:
+    def tables(self) -> Tables:
+        """Count the file, and give the tables that a run of it would have."""
         with self._without_config_keys():
-            return sentences_of(self.trial, self.store)
+            carry_out([self.trial], self.store)
+        manifest = new_manifest(self._config, [self.trial], replicates=[])
+        manifest.state = "complete"
+        return tables_in_memory(self.store, manifest, Path(self._path))
 
     @contextlib.contextmanager
     def _without_config_keys(self) -> Iterator[None]:

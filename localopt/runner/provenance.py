@@ -30,6 +30,7 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
         state="running",
         started=now(),
         columns_version=COLUMNS_VERSION,
+        report_settings=config.report,
         method_version=COUNTING.version,
         versions={"localopt": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in _LIBRARIES},

@@ -1,14 +1,10 @@
 """Opening a run again: its tables, and through its inputs the sentences that were counted."""
 
-import contextlib
-import io
-from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from localopt.analysis.aggregation import write_tables
+from localopt.analysis.aggregation import tables_in_memory
 from localopt.analysis.hardest import hardest_sentences
 from localopt.analysis.sentence import DEFAULT_RESTARTS, DEFAULT_SAMPLES, Effort, Inside, look_inside
 from localopt.config.counting import rules_of
@@ -41,16 +37,7 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
         raise InputError(
             f"{folder}: an earlier localopt left this run unfinished. Resume it, which keeps its exact counts"
         )
-    contents = {}
-
-    @contextlib.contextmanager
-    def in_memory(name: str) -> Iterator[IO[bytes]]:
-        file = io.BytesIO()
-        yield file
-        contents[name] = file.getvalue()
-
-    write_tables(ResultStore(folder), manifest, in_memory, partial=True)
-    return Tables(folder, manifest, contents)
+    return tables_in_memory(ResultStore(folder), manifest, folder)
 
 
 class RunInputs:

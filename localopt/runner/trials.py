@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from localopt.analysis.groups import is_path, named, told_apart
-from localopt.analysis.schemas import taken_names
+from localopt.analysis.schemas import LATER_COLUMNS, taken_names
 from localopt.config import loading
 from localopt.config.schema import Config, Schema, nearest
-from localopt.config.settings import Settings
+from localopt.config.settings import PRESENTATION_KEYS, Settings
 from localopt.config.sweeps import Variant
 from localopt.datasets.base import Dataset, Kind
 from localopt.datasets.inputs import Inputs
@@ -88,27 +88,28 @@ def _settings_of(variant: Variant) -> Kind:
 
 def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
     settings = _settings_of(variant)
-    own = settings.model_dump(exclude={"labels"})
+    own = settings.model_dump(exclude=PRESENTATION_KEYS)
     # Trials that differ only in which sentences they select share one dataset.
     unselected = {key: value for key, value in own.items() if key not in _SELECTING}
     dataset = inputs.once(repr(unselected), lambda: settings.open(inputs))
     setup = dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | own
     swept = _swept_columns(variant.swept, setup, taken)
-    clashes = sorted(settings.labels.keys() & (taken | swept.keys()))
+    clashes = sorted(settings.labels.keys() & ((taken - LATER_COLUMNS) | swept.keys()))
     if clashes:
         raise InputError(f"labels.{clashes[0]}: a column has that name already. Choose another")
     trial = new_trial(variant.dataset, dataset, setup, inputs)
     trial.record.swept, trial.record.labels = swept | settings.labels, list(settings.labels)
+    trial.record.title = settings.title
     return trial
 
 
 def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    """A trial's swept settings, each under the name of its column. Labels are not among them."""
+    """A trial's swept settings, each under the name of its column. Labels and titles are not among them."""
     columns = {}
     for key in keys:
         parts = loading.key_parts(key)
         is_of_dataset, name = parts[0] == "datasets", parts[-1]
-        if is_of_dataset and len(parts) > 3:
+        if is_of_dataset and (len(parts) > 3 or name in PRESENTATION_KEYS):
             continue
         # The setting `sentences`, for one, would collide with the summary's own column.
         column = f"{name}_setting" if name in taken else name
@@ -156,7 +157,7 @@ def _keys(dataset: Dataset, setup: dict[str, Any], matrices: str, reading: str) 
     return {
         measure.name: digest([measure.name, measure.version, identity(measure)])
         for measure in MEASURES
-        if measure.applies(setup, dataset.has_gold)
+        if measure.applies(setup, dataset.has_gold) and (dataset.has_text or not measure.needs_text)
     }
 
 

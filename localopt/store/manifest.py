@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from localopt.config.schema import ReportSettings
 from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import write_file
@@ -48,6 +49,8 @@ class TrialRecord(BaseModel):
     keys: dict[str, str] = {}
     """The key of each measure's stored rows."""
     model: str | None = None
+    title: str | None = None
+    """Its dataset's name in figures and tables."""
     problem: str = "first_order"
     """The name of its kind of problem."""
     is_refused: bool = False
@@ -92,6 +95,7 @@ class Manifest(BaseModel):
     """The text of config.toml as the run wrote it. A user may have edited that file since."""
     tables: list[str] = []
     columns_version: int = 1
+    report_settings: ReportSettings = ReportSettings()
     work: dict[str, str] = {}
     """Once the run is complete and has nothing to try again: each part's and table's digest, by path."""
     report: dict[str, str] = {}

@@ -23,16 +23,17 @@ class Tables:
     """The tables stay as they were loaded, whatever happens to the folder. They are held compressed."""
 
     def __init__(self, folder: Path, manifest: Manifest, contents: Mapping[str, bytes] | None = None) -> None:
-        """With `contents`, the tables are those of a run that has not finished."""
-        self.folder, self.record, self.partial = folder, manifest, contents is not None
+        """`contents` has tables that were made in memory, which may be those of an unfinished run."""
+        self.folder, self.record, self.partial = folder, manifest, manifest.state != "complete"
         self._contents = dict(contents or {})
-        if contents is None and manifest.state != "complete":
+        if contents is None and self.partial:
             raise InputError(
                 f"{folder}: the run has not finished, so it has no tables yet. "
                 "`localopt status` shows how far it is, "
                 "running its config again resumes it, and partial=True or --partial gives what it has so far"
             )
-        for name in () if self.partial else manifest.tables or CORE_TABLES:
+        names_to_read = (manifest.tables or CORE_TABLES) if contents is None else ()
+        for name in names_to_read:
             with self._checked(name):
                 self._contents[name] = despite_stale_handles((folder / f"{name}.parquet").read_bytes)
                 self.columns(name)

@@ -1,101 +1,131 @@
 """The figures of a paired comparison."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from localopt.analysis.comparison import Comparison
 from localopt.analysis.lengths import BANDS
-from localopt.report.comparison import MEASURED
+from localopt.report.comparison_tables import MEASURED, titles
 from localopt.report.figures.style import (
     COLORS,
     INK,
-    PAPER_WIDTH,
+    SMALL_TEXT,
+    Canvas,
     Drawn,
-    legend_height,
-    line_legend,
-    new_figure,
+    named_series,
+    series_styles,
+    wrapped,
 )
 from localopt.report.results import spread_out
-from localopt.wording import shortened
 
-_MOST_PAIRS = 24
-_SHARES = {"fewer": COLORS[0], "equal": "#cccccc", "undecided": "#f0e442", "more": COLORS[1]}
+_SHARES: dict[str, dict[str, Any]] = {
+    "fewer": {"facecolor": COLORS[0]},
+    "equal": {"facecolor": "#e6e6e6"},
+    "undecided": {"facecolor": "white", "hatch": "......"},
+    "more": {"facecolor": COLORS[1], "hatch": "//////"},
+}
 
 
-def draw_comparison(comparison: Comparison) -> Iterator[Drawn]:
-    cut = f" At most {_MOST_PAIRS} pairs are drawn." * (len(comparison.pairs) > _MOST_PAIRS)
-    caption = f"B against A, where each pair reads “A → B”. Lines are 95% paired bootstrap intervals.{cut}"
-    yield Drawn("differences", "The differences", caption, _differences(comparison))
-    cut = f" At most {len(COLORS)} pairs are drawn." * (len(comparison.pairs) > len(COLORS))
+def draw_comparison(comparison: Comparison, canvas: Canvas) -> Iterator[Drawn]:
+    most = 6 if canvas.is_column else 18
+    caption = "B less A, where each row reads “A → B”. Lines are 95% intervals."
+    yield Drawn(
+        "differences",
+        "The differences",
+        caption + _left_out(comparison, most),
+        _differences(comparison, canvas, most),
+    )
+    caption = "B less A, with 95% intervals where a band has enough sentences."
+    figure = _by_length(comparison, canvas)
     yield Drawn(
         "differences_by_length",
         "The differences by sentence length",
-        f"B less A, with 95% intervals.{cut}",
-        _by_length(comparison),
+        caption + _left_out(comparison, len(COLORS)),
+        figure,
     )
+
+
+def _left_out(comparison: Comparison, most: int) -> str:
+    return f" Only {most} of {len(comparison.pairs):,} are drawn." if len(comparison.pairs) > most else ""
 
 
 def _measured(comparison: Comparison) -> list[str]:
-    return [
-        name
-        for name in MEASURED
-        if name == "log2_ratio" or (name in comparison.pairs and comparison.pairs[name].notna().any())
-    ]
+    known = [name for name in MEASURED if name in comparison.pairs and comparison.pairs[name].notna().any()]
+    return known or ["log2_ratio"]
 
 
-def _label(a: str, b: str, between: str = " ") -> str:
-    return shortened(a, 44) if a == b else f"{shortened(a, 44)}{between}→ {shortened(b, 44)}"
-
-
-def _differences(comparison: Comparison) -> Figure:
-    pairs, names = (
-        comparison.pairs.iloc[spread_out(len(comparison.pairs), _MOST_PAIRS)],
+def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
+    """A row for each contrast. In a column, the panels stand under each other."""
+    chosen, measured, all_titles = (
+        spread_out(len(comparison.pairs), most),
         _measured(comparison),
+        titles(comparison),
     )
-    figure, ((shares, *others),) = new_figure(1, 1 + len(names), 1.2 + 0.4 * len(pairs), sharey=True)
-    places, left = np.arange(len(pairs)), np.zeros(len(pairs))
-    for name, color in _SHARES.items():
-        if name != "undecided" or pairs.undecided.any():
-            shares.barh(places, pairs[name] / pairs.sentences, 0.55, left, color=color, label=name)
-            left = left + pairs[name] / pairs.sentences
-    shares.set_yticks(
-        places, [_label(a, b, "\n") for a, b in zip(pairs.trial_a, pairs.trial_b, strict=True)], size=8
+    pairs, places = comparison.pairs.iloc[chosen], np.arange(len(chosen))
+    label_room = (0.5 if canvas.is_column else 0.28) * canvas.width
+    names = [wrapped(all_titles[place], label_room, SMALL_TEXT) for place in chosen]
+    kinds = [name for name in _SHARES if name != "undecided" or pairs.undecided.any()]
+    legend = [(name, Patch(edgecolor=INK, lw=0.4, **_SHARES[name])) for name in kinds]
+    height = 46 + len(names) * (4 + 8.5 * max(name.count("\n") + 1 for name in names))
+    rows, columns = (1 + len(measured), 1) if canvas.is_column else (1, 1 + len(measured))
+    figure, grid = canvas.figure(rows, columns, rows * height, legend, sharey=True)
+    (shares, *others), panel_width = grid.flat, (canvas.width - label_room) / columns - 14
+    left = np.zeros(len(pairs))
+    for name in kinds:
+        share = (pairs[name] / pairs[list(_SHARES)].sum(axis=1)).to_numpy()
+        shares.barh(places, share, 0.55, left, edgecolor=INK, lw=0.4, **_SHARES[name])
+        left = left + share
+    shares.set_yticks(places, names)
+    shares.set(
+        xlabel=wrapped("Sentences, by optima in B", panel_width), xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5)
     )
-    shares.set(xlabel="Sentences, by optima in B", xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5))
+    shares.set_xticks([0, 0.5, 1])
     shares.xaxis.set_major_formatter(PercentFormatter(1))
-    for axes, name in zip(others, names, strict=True):
+    for axes, name in zip(others, measured, strict=True):
         title, scale = MEASURED[name]
         axes.axvline(0, color=INK, lw=0.8)
         axes.hlines(
-            places, pairs[f"{name}_low"] * scale, pairs[f"{name}_high"] * scale, color=COLORS[0], lw=1.5
+            places, pairs[f"{name}_low"] * scale, pairs[f"{name}_high"] * scale, color=COLORS[0], lw=1.3
         )
-        axes.plot(pairs[name] * scale, places, "o", color=COLORS[0], ms=4)
-        axes.set_xlabel(title)
+        axes.plot(pairs[name] * scale, places, "o", color=COLORS[0], ms=3.5)
+        axes.set_xlabel(wrapped(title, panel_width))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.tick_params(left=False)
-    figure.legend(loc="outside upper right", ncols=4)
     return figure
 
 
-def _by_length(comparison: Comparison) -> Figure:
-    table, names = comparison.by_length, _measured(comparison)
-    lines = list(table.groupby(["trial_a", "trial_b"], sort=False))
-    lines, bands = (
-        [lines[place] for place in spread_out(len(lines), len(COLORS))],
-        [b for b in BANDS if b in set(table.words)],
+def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
+    table, measured, all_titles = comparison.by_length, _measured(comparison), titles(comparison)
+    chosen, bands = (
+        spread_out(len(all_titles), len(COLORS)),
+        [band for band in BANDS if band in set(table.words)],
     )
-    figure, (row,) = new_figure(1, len(names), 2.5 + 2 * legend_height(len(lines)), PAPER_WIDTH)
-    for axes, name in zip(row, names, strict=True):
+    legend = named_series([all_titles[place] for place in chosen])
+    figure, panels, _ = canvas.panels(len(measured), 115 if canvas.is_column else 140, legend)
+    for axes, name in zip(panels, measured, strict=True):
         title, scale = MEASURED[name]
         axes.axhline(0, color=INK, lw=0.8)
-        for place, ((_, own), color) in enumerate(zip(lines, COLORS, strict=False)):
-            x = np.array(list(map(bands.index, own.words))) + (place - (len(lines) - 1) / 2) * 0.06
-            axes.vlines(x, own[f"{name}_low"] * scale, own[f"{name}_high"] * scale, color=color, lw=1)
-            axes.plot(x, own[name] * scale, "o-", color=color, ms=3.5, lw=1.2)
-        axes.set_xticks(range(len(bands)), bands, size=8)
+        for number, (place, series) in enumerate(zip(chosen, series_styles(len(chosen)), strict=True)):
+            own = table.loc[[place]]
+            x = np.array(list(map(bands.index, own.words))) + (number - (len(chosen) - 1) / 2) * 0.06
+            axes.vlines(
+                x, own[f"{name}_low"] * scale, own[f"{name}_high"] * scale, color=series.color, lw=0.8
+            )
+            axes.plot(
+                x,
+                own[name] * scale,
+                color=series.color,
+                marker=series.marker,
+                ls=series.dashes,
+                ms=3.5,
+                lw=1.1,
+            )
+        axes.set_xticks(range(len(bands)), bands, rotation=0 if len(measured) < 3 or canvas.is_column else 45)
         axes.set_xlabel("Words")
         axes.set_title(title, loc="left")
-    line_legend(figure, [_label(*pair) for pair, _ in lines], columns=1)
     return figure

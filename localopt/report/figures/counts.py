@@ -1,7 +1,6 @@
 """The counts themselves: against sentence length, and as a distribution."""
 
 import math
-import textwrap
 
 import numpy as np
 import pandas as pd
@@ -13,117 +12,176 @@ from matplotlib.ticker import MaxNLocator
 from localopt.report.figures.style import (
     COLORS,
     INK,
+    SMALL_TEXT,
+    Canvas,
+    Series,
     count_axis,
     exponent,
     limits_from_one,
-    mark_estimates,
-    new_figure,
+    mark_lower_bounds,
+    mark_points,
+    wrapped,
 )
-from localopt.report.results import Results, spread_out
-from localopt.wording import shortened
+from localopt.report.names import BOUND, group_title, titled
+from localopt.report.results import Results, flags_of, spread_out
+from localopt.trees.counts import AT_LEAST, ESTIMATED
+from localopt.trees.problem import Problem
+from localopt.trees.problems import PROBLEMS
 
-MOST_PANELS = 12
-MOST_ROWS = 30
 _MOST_POINTS = 4000
 _MOST_INTERVALS = 400
-_BY_ROOT = {False: ("no word prefers the root", COLORS[0]), True: ("some word prefers the root", COLORS[2])}
+_BY_ROOT = {
+    False: ("no word prefers the root", Series(COLORS[0], "o")),
+    True: ("some word prefers the root", Series(COLORS[1], "s")),
+}
+_ESTIMATE, _LOWER_BOUND = Series(COLORS[4], "D"), Series(COLORS[7], "^")
+_PERCENTILES = {"p50": ("median", "o"), "p90": ("90th percentile", "s"), "max": ("most", "D")}
 
 
-def by_length(results: Results, counted: pd.DataFrame) -> Figure:
-    group_of = results.group_of[counted.place].astype(np.int16)
+def most_panels(canvas: Canvas) -> int:
+    return 8 if canvas.is_column else 12
+
+
+def most_rows(canvas: Canvas) -> int:
+    return 12 if canvas.is_column else 24
+
+
+def by_length(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
+    group_of = results.group_of[sentences.place].astype(np.int16)
     present = np.unique(group_of)
-    panels = present[spread_out(len(present), MOST_PANELS)].tolist()
-    columns = len(panels) if len(panels) < 4 else 2 if len(panels) == 4 else 3 if len(panels) < 10 else 4
-    rows = math.ceil(len(panels) / columns)
-    figure, grid = new_figure(rows, columns, 0.7 + rows * {1: 4.0, 2: 2.9, 3: 2.4, 4: 1.95}[columns])
+    shown = present[spread_out(len(present), most_panels(canvas))].tolist()
+    problems = [PROBLEMS[trial.problem] for trial in results.manifest.trials]
+    name = "bound" if all(problem.bound_is_proved for problem in problems) else "first-order bound"
+    legend = [(f"{name}, {BOUND}", Line2D([], [], color=INK, lw=1))]
+    legend += [(label, series.handle(line=False)) for label, series in _BY_ROOT.values()]
+    if (sentences.status == ESTIMATED).any():
+        legend.append(("estimate, with its 95% interval", _ESTIMATE.handle(line=False, hollow=True)))
+    if (sentences.status == AT_LEAST).any():
+        legend.append(("lower bound", _LOWER_BOUND.handle(line=False, hollow=True)))
+    height = 200 if len(shown) == 1 and not canvas.is_column else 125
+    figure, panels, title_width = canvas.panels(len(shown), height, legend, may_be_narrow=True)
     # The panels of one dataset share their scales, so that they can be compared by eye.
-    longest = counted.n_words.groupby(counted.place).max().groupby(results.summary.dataset).max()
-    for axes, number in zip(grid.flat, panels, strict=False):
+    datasets = results.summary.dataset
+    extremes = sentences[["n_words", "optima"]].groupby(sentences.place).max().groupby(datasets).max()
+    for axes, number in zip(panels, shown, strict=True):
         group = results.groups[number]
-        _length_panel(
-            axes, counted if len(present) == 1 else counted[group_of == number], int(longest[group.dataset])
-        )
-        axes.set_title(
-            textwrap.fill(shortened(group.name, 80), 110 // columns), loc="left", size=9 - (columns == 4)
-        )
-    for axes in grid.flat[len(panels) :]:
-        axes.remove()
-    figure.supxlabel("Words, n", size=9)
-    figure.supylabel("Local optima", size=9)
-    kinds = _BY_ROOT.values() if "root_is_best_head" in counted else [("exact", COLORS[0])]
-    legend = {"bound, 2^(n-1)": Line2D([], [], color=INK, lw=1)} | {
-        name: _marker(color, "o") for name, color in kinds
-    }
-    if (counted.status == "estimated").any():
-        legend["estimate, with its 95% interval"] = _marker(COLORS[1], "D", hollow=True)
-    figure.legend(legend.values(), legend, loc="outside upper right", ncols=4)
+        own = sentences if len(present) == 1 else sentences[group_of == number]
+        longest, most = extremes.loc[group.dataset]
+        _length_panel(axes, own, int(longest), most, problems[group.places[0]])
+        axes.set_title(wrapped(group_title(group), title_width, SMALL_TEXT), loc="left", size=SMALL_TEXT)
+        axes.set_xlabel("Words, n")
+    figure.supylabel("Local optima")
     return figure
 
 
-def _length_panel(axes: Axes, sentences: pd.DataFrame, longest: int) -> None:
-    axes.plot([1, longest], [0, (longest - 1) * math.log10(2)], color=INK, lw=1)
-    size, alpha = (5, 1.0) if len(sentences) < 40 else (3, 0.45)
-    prefers_root = sentences.get("root_is_best_head", pd.Series(False, sentences.index)).astype(bool)
-    for value, (_, color) in _BY_ROOT.items():
-        points = _thinned(sentences.loc[prefers_root == value, ["n_words", "optima"]], _MOST_POINTS)
-        axes.plot(points.n_words, exponent(points.optima), "o", color=color, ms=size, mew=0, alpha=alpha)
-    estimated = sentences[sentences.status == "estimated"]
+def _length_panel(
+    axes: Axes, sentences: pd.DataFrame, longest: int, most: float, problem: type[Problem]
+) -> None:
+    lengths = np.arange(1, longest + 1)
+    bounds = problem.log2_bounds(lengths) * math.log10(2)
+    axes.plot(lengths, bounds, color=INK, lw=1)
+    size, alpha = (4, 1.0) if len(sentences) < 40 else (2.2, 0.55)
+    is_lower_bound = sentences.status == AT_LEAST
+    prefers_root = flags_of(sentences, "root_is_best_head")
+    for value, (_, series) in _BY_ROOT.items():
+        points = _thinned(
+            sentences.loc[(prefers_root == value) & ~is_lower_bound, ["n_words", "optima"]], _MOST_POINTS
+        )
+        axes.plot(
+            points.n_words,
+            exponent(points.optima),
+            series.marker,
+            color=series.color,
+            ms=size,
+            mew=0,
+            alpha=alpha,
+        )
+    estimated = sentences[sentences.status == ESTIMATED]
     widest_first = np.argsort((estimated.optima_low / estimated.optima_high).to_numpy(), kind="stable")
     estimated = _thinned(estimated.iloc[widest_first], _MOST_INTERVALS)
-    axes.vlines(
-        estimated.n_words,
-        exponent(estimated.optima_low),
-        exponent(estimated.optima_high),
-        color=COLORS[1],
-        lw=1,
-        zorder=3,
-    )
-    axes.plot(estimated.n_words, exponent(estimated.optima), "D", color=COLORS[1], ms=4, mfc="none", mew=0.7)
-    axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_from_one((longest - 1) * math.log10(2)))
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ends = exponent(estimated.optima_low), exponent(estimated.optima_high)
+    axes.vlines(estimated.n_words, *ends, color=_ESTIMATE.color, lw=1, zorder=3)
+    for points, series in (
+        (estimated, _ESTIMATE),
+        (_thinned(sentences[is_lower_bound], _MOST_POINTS), _LOWER_BOUND),
+    ):
+        axes.plot(
+            points.n_words,
+            exponent(points.optima),
+            series.marker,
+            color=series.color,
+            ms=3,
+            mfc="none",
+            mew=0.6,
+        )
+    axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_from_one(max(bounds[-1], math.log10(most))))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     count_axis(axes.yaxis)
 
 
 def _thinned(sentences: pd.DataFrame, limit: int) -> pd.DataFrame:
     """The first sentence in each cell of a grid, so that an outlier is never dropped."""
+    if len(sentences) <= limit // 4:
+        return sentences
     cells = 512
-    while len(sentences) > limit // 4 and (cells == 512 or len(sentences) > limit):
+    while True:
         x, y = sentences.n_words.to_numpy(), exponent(sentences.optima)
         places = np.round(x / x.max() * cells) * 1024 + np.round(y / max(y.max(), 1) * cells)
-        sentences, cells = sentences[~pd.Series(places).duplicated().to_numpy()], cells // 2
-    return sentences
+        sentences = sentences[~pd.Series(places).duplicated().to_numpy()]
+        if len(sentences) <= limit:
+            return sentences
+        cells //= 2
 
 
-def _marker(color: str, shape: str, hollow: bool = False) -> Line2D:
-    return Line2D([], [], ls="", marker=shape, ms=5, color=color, mfc="white" if hollow else color)
-
-
-def distribution(results: Results, counted: pd.DataFrame) -> Figure:
-    present = np.unique(counted.place)
-    summary = results.summary.iloc[present[spread_out(len(present), MOST_ROWS)]]
-    trials = {name: counted.optima[counted.place == place] for place, name in summary.trial.items()}
-    figure, ((counts, growth),) = new_figure(
-        1, 2, 1.1 + 0.24 * len(trials), sharey=True, width_ratios=[3, 1.3]
-    )
-    places = np.arange(len(trials))
-    quartiles = [np.percentile(t, [0, 25, 75, 100], method="inverted_cdf") for t in trials.values()]
-    least, lower, upper, most = exponent(quartiles).T
+def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
+    """A row for each trial. The growth stands beside the counts, or in a column under them."""
+    present = np.unique(sentences.place)
+    summary = results.summary.iloc[present[spread_out(len(present), most_rows(canvas))]]
+    names = [
+        wrapped(_trial_title(results, place), 0.4 * canvas.width, SMALL_TEXT, 70) for place in summary.index
+    ]
+    legend = [
+        (label, Series(COLORS[0], marker).handle(line=False)) for label, marker in _PERCENTILES.values()
+    ]
+    legend.append((f"growth of {BOUND}", Line2D([], [], color=INK, lw=1)))
+    if results.total("estimated"):
+        legend.append(("rests on an estimate", Series(COLORS[0]).handle(line=False, hollow=True)))
+    if results.total("at_least"):
+        legend.append(("lower bound", Series(COLORS[0], ">").handle(line=False)))
+    height = 42 + len(names) * (5 + 8.5 * max(name.count("\n") + 1 for name in names))
+    if canvas.is_column:
+        figure, ((counts,), (growth,)) = canvas.figure(2, 1, 2 * height, legend, sharey=True)
+    else:
+        figure, ((counts, growth),) = canvas.figure(1, 2, height, legend, sharey=True, width_ratios=[3, 1.5])
+        growth.tick_params(left=False)
+    places = np.arange(len(names))
+    by_trial = (sentences.optima[sentences.place == place] for place in summary.index)
+    least, lower, upper, most = exponent(
+        [np.percentile(own, [0, 25, 75, 100], method="inverted_cdf") for own in by_trial]
+    ).T
     counts.hlines(places, least, most, color=COLORS[0], lw=1)
-    counts.hlines(places, lower, upper, color=COLORS[0], lw=8, alpha=0.35)
-    legend = {}
-    for name, label, shape in (("p50", "median", "o"), ("p90", "90th percentile", "s"), ("max", "most", ">")):
-        values, estimated = summary[f"optima_{name}"], summary[f"optima_{name}_estimated"]
-        mark_estimates(counts, exponent(values), places, estimated, COLORS[0], shape)
-        legend[label] = _marker(COLORS[0], shape)
-    if summary.estimated.any():
-        legend["hollow: rests on an estimate"] = _marker(COLORS[0], "o", hollow=True)
-    counts.set_yticks(places, [shortened(name, 56) for name in trials])
-    counts.set(xlabel="Local optima", xlim=limits_from_one(most.max()), ylim=(len(trials) - 0.4, -0.6))
-    count_axis(counts.xaxis, 7)
-    legend["2^(n-1) doubles"] = growth.axvline(2, color=INK, lw=1)
-    growth.plot(summary.growth_per_word, places, "o", color=COLORS[0], ms=5)
+    counts.hlines(places, lower, upper, color=COLORS[0], lw=6, alpha=0.35)
+    for name, (_, marker) in _PERCENTILES.items():
+        values, at_least = (
+            exponent(summary[f"optima_{name}"]),
+            flags_of(summary, f"optima_{name}_at_least").to_numpy(),
+        )
+        mark_points(
+            counts, values, places, flags_of(summary, f"optima_{name}_estimated"), Series(COLORS[0], marker)
+        )
+        mark_lower_bounds(counts, values[at_least], places[at_least], COLORS[0], upward=False)
+    counts.set_yticks(places, names)
+    counts.set(xlabel="Local optima", xlim=limits_from_one(most.max()), ylim=(len(names) - 0.4, -0.6))
+    count_axis(counts.xaxis, 4 if canvas.is_column else 6)
+    growth.axvline(2, color=INK, lw=1)
+    growth.plot(summary.growth_per_word, places, "o", color=COLORS[0], ms=4)
     span = [1.0, 2.0, *summary.growth_per_word.dropna()]
-    growth.set(xlabel="Growth per added word", xlim=(min(span) - 0.1, max(span) + 0.1))
-    growth.tick_params(left=False)
-    figure.legend(legend.values(), legend, loc="outside upper right", ncols=len(legend))
+    growth.set(xlabel="Growth per word", xlim=(min(span) - 0.1, max(span) + 0.1))
     return figure
+
+
+def _trial_title(results: Results, place: int) -> str:
+    group, swept = results.groups[results.group_of[place]], results.manifest.trials[place].swept
+    return titled(
+        group.title, group.axes | {name: swept[name] for name in results.manifest.replicates if name in swept}
+    )

@@ -1,10 +1,16 @@
-"""What the figures share: their style, their axis of counts, and their files."""
+"""What the figures share: their size and style, their axis of counts, their legends, and their files.
+
+A figure is drawn at the width that it will have in print. Where panels do not fit side by side they go under
+each other, so no text is ever smaller than 7 points.
+"""
 
 import base64
+import contextlib
 import io
+import itertools
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,30 +22,46 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from localopt.files.outputs import write_file
 from localopt.report.results import spread_out
+from localopt.report.widths import WIDTHS, text_width, wrap
 from localopt.wording import shortened
 
-_WIDTH = 9.0
-PAPER_WIDTH = 7.0
-"""In inches. At a page's full width, the text of such a figure is about the size of a caption's."""
-COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#000000"]
-"""Okabe and Ito's, which stay apart for colour-blind readers."""
+COLORS = ["#0072b2", "#e69f00", "#000000", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f"]
+"""Okabe and Ito's, which stay apart for colour-blind readers, with dark and light ones in turn."""
 INK = "#222222"
 MOST_NAMED = 12
+SMALL_TEXT = 7
 
+_MARKERS = "osDvPX*h"
+_DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
+POINTS_PER_INCH = 72
+_SANS_WIDTH = 1.13
+"""How much wider the figures' font is than `text_width` says."""
+_LEGEND_LINE = 10.5
+_LEGEND_HANDLE = 34
+_PIXELS_PER_POINT = 2
+"""On the report's page."""
 _STYLE = {
     "text.parse_math": False,  # A trial's name may hold a dollar sign.
-    "pdf.fonttype": 42,
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "pdf.fonttype": 42,  # Publishers refuse the default, which is Type 3.
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.labelsize": 8,
+    "xtick.labelsize": SMALL_TEXT,
+    "ytick.labelsize": SMALL_TEXT,
+    "legend.fontsize": SMALL_TEXT,
+    "legend.frameon": False,
+    "legend.handlelength": 2.6,
+    "legend.columnspacing": 1.0,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#ebebeb",
-    "legend.frameon": False,
+    "hatch.linewidth": 0.5,
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -55,31 +77,136 @@ class Embedded(NamedTuple):
     title: str
     caption: str
     png: str
+    pixels: int
     is_sweep: bool
+
+
+class Series(NamedTuple):
+    """How one line looks. Its marker and its dashes tell it from the others without colour."""
+
+    color: str
+    marker: str = "o"
+    dashes: Any = "-"
+
+    def handle(self, line: bool = True, hollow: bool = False) -> Line2D:
+        face = "white" if hollow else self.color
+        dashes = self.dashes if line else ""
+        return Line2D([], [], color=self.color, marker=self.marker, ls=dashes, lw=1.1, ms=4, mfc=face)
+
+
+def series_styles(n_lines: int) -> list[Series]:
+    """More lines than colours run from dark to light, in their order."""
+    colors = COLORS[:n_lines]
+    if n_lines > len(COLORS):
+        colors = [to_hex(color) for color in matplotlib.colormaps["viridis"](np.linspace(0, 0.92, n_lines))]
+    return list(map(Series, colors, itertools.cycle(_MARKERS), itertools.cycle(_DASHES)))
+
+
+def named_series(names: list[str]) -> list[tuple[str, Line2D]]:
+    """The legend of lines that have the styles of `series_styles`."""
+    styles = series_styles(len(names))
+    return [(names[place], styles[place].handle()) for place in spread_out(len(names), MOST_NAMED)]
+
+
+def label_width(text: str, size: float = SMALL_TEXT) -> float:
+    return text_width(text, size) * _SANS_WIDTH
+
+
+def wrapped(text: str, width: float, size: float = 8, most_characters: int = 90) -> str:
+    """A user's text on as many lines as this width in points calls for."""
+    return "\n".join(wrap(shortened(text, most_characters), width, lambda line: label_width(line, size)))
+
+
+class Canvas:
+    """Makes figures of one width. All its sizes are in points."""
+
+    def __init__(self, width: str) -> None:
+        self.width, self.is_column = WIDTHS[width], width == "column"
+
+    def figure(
+        self, rows: int, columns: int, height: float, legend: Iterable[tuple[str, Any]] = (), **options: Any
+    ) -> tuple[Figure, Any]:
+        """A grid of panels of this height in all, with the legend under it."""
+        entries = list(legend)
+        # Matplotlib would hide a label that starts with an underscore.
+        labels = [" " + wrapped(label, self.width - 2 * _LEGEND_HANDLE, SMALL_TEXT) for label, _ in entries]
+        widest = max((label_width(line) for label in labels for line in label.splitlines()), default=0)
+        legend_columns = max(min(int((self.width - 10) // (widest + _LEGEND_HANDLE)), len(labels)), 1)
+        legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / legend_columns)
+        size = self.width / POINTS_PER_INCH, (height + _LEGEND_LINE * legend_lines) / POINTS_PER_INCH
+        figure = Figure(figsize=size, layout="constrained")
+        grid = figure.subplots(rows, columns, squeeze=False, **options)
+        if entries:
+            figure.legend(
+                [handle for _, handle in entries], labels, loc="outside lower center", ncols=legend_columns
+            )
+        return figure, grid
+
+    def panels(
+        self,
+        n_panels: int,
+        height: float,
+        legend: Iterable[tuple[str, Any]] = (),
+        may_be_narrow: bool = False,
+        **options: Any,
+    ) -> tuple[Figure, list[Axes], float]:
+        """Panels of this height each, in as many columns as fit. Also gives the width of a panel's title."""
+        if self.is_column:
+            columns = 2 if may_be_narrow and n_panels > 2 else 1
+        else:
+            columns = 2 if n_panels == 4 else min(n_panels, 3)
+        rows = math.ceil(n_panels / columns)
+        figure, grid = self.figure(rows, columns, 16 + rows * height, legend, **options)
+        for unused in grid.flat[n_panels:]:
+            unused.remove()
+        return figure, list(grid.flat[:n_panels]), self.width / columns - 45
+
+
+@contextlib.contextmanager
+def figure_style() -> Iterator[None]:
+    """Figures are made and saved within this, whatever the user's own settings of Matplotlib are."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def export_figures(figures: Iterable[Drawn], folder: Path | None) -> tuple[list[Embedded], list[Path]]:
     """Draw the figures, which must be made lazily, for a page. A folder gets each as PNG and PDF."""
     embedded, paths = [], []
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with figure_style():
         for name, title, caption, figure in figures:
-            files = _render(figure)
-            embedded.append(
-                Embedded(title, caption, base64.b64encode(files["png"]).decode(), name.startswith("sweep_"))
+            files, pixels = (
+                _render(figure),
+                round(figure.get_figwidth() * POINTS_PER_INCH * _PIXELS_PER_POINT),
             )
-            for suffix, content in files.items() if folder else ():
-                assert folder
-                paths.append(folder / f"{name}.{suffix}")
-                write_file(paths[-1], content)
+            embedded.append(
+                Embedded(
+                    title, caption, base64.b64encode(files["png"]).decode(), pixels, name.startswith("sweep_")
+                )
+            )
+            if folder:
+                for suffix, content in files.items():
+                    paths.append(folder / f"{name}.{suffix}")
+                    write_file(paths[-1], content)
     return embedded, paths
 
 
-def new_figure(
-    rows: int, columns: int, height: float, width: float = _WIDTH, **shared: Any
-) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+def as_file(figure: Figure, suffix: str) -> bytes:
+    """The figure as "png" or "pdf". It holds no date, so that a repeated run gives the same bytes."""
+    metadata: Mapping[str, Any] = (
+        {"Software": None} if suffix == "png" else {"CreationDate": None, "Creator": None}
+    )
+    file = io.BytesIO()
+    figure.savefig(file, format=suffix, dpi=220, metadata=metadata)
+    return file.getvalue()
+
+
+def _render(figure: Figure) -> dict[str, bytes]:
+    engine = figure.get_layout_engine()
+    if engine:  # Laying out takes longer than drawing, so it is done once.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    return {suffix: as_file(figure, suffix) for suffix in ("png", "pdf")}
 
 
 def exponent(counts: Any) -> np.ndarray:
@@ -92,24 +219,20 @@ def count_axis(axis: Axis, ticks: int = 5) -> None:
     """Call it once the limits are set. Where they span few powers of ten, it also marks twos and fives."""
 
     def label(power: float, _: int) -> str:
-        whole = math.floor(power + 1e-9)
-        if high < 4.5:
+        if high < 3.5:
             return f"{10**power:,.0f}"
+        whole = math.floor(power + 1e-9)
         digit = round(10 ** (power - whole))
-        return (
-            f"{digit}"
-            if not whole
-            else f"{digit}·" * (digit > 1) + "10" + str(whole).translate(_SUPERSCRIPTS) * (whole > 1)
-        )
+        if whole == 0:
+            return str(digit)
+        ten = "10" if whole == 1 else "10" + str(whole).translate(_SUPERSCRIPTS)
+        return ten if digit == 1 else f"{digit}·{ten}"
 
     low, high = axis.get_view_interval()
     if high - low < 2.2:
         digits = (1, 2, 5) if high - low > 0.7 else range(1, 10)
-        powers = [
-            math.log10(digit) + whole
-            for whole in range(max(math.floor(low), 0), math.ceil(high) + 1)
-            for digit in digits
-        ]
+        wholes = range(max(math.floor(low), 0), math.ceil(high) + 1)
+        powers = [math.log10(digit) + whole for whole in wholes for digit in digits]
         axis.set_ticks([power for power in powers if low <= power <= high])
     else:
         axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1))
@@ -121,42 +244,27 @@ def limits_from_one(highest: float) -> tuple[float, float]:
     return -0.04 * top, 1.05 * top
 
 
-def mark_estimates(axes: Axes, x: Any, y: Any, estimated: Any, color: str, marker: str = "o") -> None:
-    """Hollow where the value rests on an estimate."""
-    faces = np.where(np.asarray(estimated, bool), "white", color).tolist()
-    axes.scatter(x, y, s=24, marker=marker, facecolors=faces, edgecolors=color, zorder=3)
+def mark_points(axes: Axes, x: Any, y: Any, is_hollow: Any, series: Series) -> None:
+    faces = np.where(np.asarray(is_hollow, bool), "white", series.color).tolist()
+    axes.scatter(
+        x, y, s=16, marker=series.marker, facecolors=faces, edgecolors=series.color, lw=0.8, zorder=3
+    )
 
 
-def line_colors(n_lines: int) -> list[str]:
-    """More lines than colours run from dark to light, in their order."""
-    if n_lines <= len(COLORS):
-        return COLORS[:n_lines]
-    return [to_hex(color) for color in matplotlib.colormaps["viridis"](np.linspace(0, 0.92, n_lines))]
-
-
-def legend_height(n_lines: int) -> float:
-    return 0.2 * math.ceil(min(n_lines, MOST_NAMED) / 2)
-
-
-def line_legend(figure: Figure, labels: list[str], columns: int | None = None) -> None:
-    if labels:
-        colors, named = line_colors(len(labels)), spread_out(len(labels), MOST_NAMED)
-        handles = [Line2D([], [], color=colors[place], marker="o", ms=4) for place in named]
-        # Matplotlib would hide a label that starts with an underscore.
-        texts = [f" {shortened(labels[place], 95 if columns == 1 else 50)}" for place in named]
-        figure.legend(
-            handles,
-            texts,
-            loc="outside lower center",
-            ncols=columns or (4 if max(map(len, texts)) < 22 else 2),
-        )
-
-
-def _render(figure: Figure) -> dict[str, bytes]:
-    files = {"png": io.BytesIO(), "pdf": io.BytesIO()}
-    if engine := figure.get_layout_engine():  # Laying out takes longer than drawing, so it is done once.
-        engine.execute(figure)
-        figure.set_layout_engine(None)
-    figure.savefig(files["png"], format="png", dpi=160, metadata={"Software": None})
-    figure.savefig(files["pdf"], format="pdf", metadata={"CreationDate": None, "Creator": None})
-    return {suffix: file.getvalue() for suffix, file in files.items()}
+def mark_lower_bounds(axes: Axes, x: Any, y: Any, color: str, upward: bool = True) -> None:
+    """An arrowhead beside each point, toward where its true value may lie."""
+    right, up = (0.0, 5.5) if upward else (5.5, 0.0)
+    beside = offset_copy(axes.transData, axes.get_figure(root=True), right, up, units="points")
+    axes.plot(
+        x,
+        y,
+        ls="",
+        marker="^" if upward else ">",
+        ms=3.5,
+        mew=0,
+        color=color,
+        transform=beside,
+        clip_on=False,
+        scalex=False,
+        scaley=False,
+    )

@@ -10,15 +10,18 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from localopt.report.curves import Axis
 from localopt.report.figures.style import (
-    PAPER_WIDTH,
+    Canvas,
+    Series,
     count_axis,
     exponent,
-    legend_height,
-    line_colors,
-    line_legend,
-    mark_estimates,
-    new_figure,
+    label_width,
+    mark_lower_bounds,
+    mark_points,
+    named_series,
+    series_styles,
+    wrapped,
 )
+from localopt.report.names import capitalised
 from localopt.report.results import Results, spread_out
 from localopt.wording import shortened
 
@@ -26,90 +29,111 @@ MOST_LINES = 40
 _MOST_MARKERS = 40
 _MOST_TICKS = 7
 _PANELS = {
+    "multiple_optima": "More than one optimum",
     "log2_optima_p50": "Median optima",
     "log2_optima_p90": "Optima at the 90th percentile",
+    "climb_success_rate": "Climbs that succeed",
     "uas": "UAS",
 }
 _DECADES_PER_BIT = math.log10(2)
 
 
-def by_setting(results: Results, axis: Axis) -> Figure | None:
-    panels = {metric: stats for metric in _PANELS if (stats := results.metric(metric)) is not None}
-    if not panels:
+def by_setting(results: Results, axis: Axis, canvas: Canvas) -> Figure | None:
+    metrics = [metric for metric in _PANELS if results.metric(metric) is not None]
+    if not metrics:
         return None
     lines = dict(list(axis.lines.items())[place] for place in spread_out(len(axis.lines), MOST_LINES))
-    named = list(lines) if len(lines) > 1 else []
-    figure, (row,) = new_figure(1, len(panels), 2.5 + legend_height(len(named)), PAPER_WIDTH)
-    for axes, (metric, stats) in zip(row, panels.items(), strict=True):
-        is_count = metric != "uas"
-        each = (
-            exponent(results.summary[metric.removeprefix("log2_")])
-            if is_count
-            else results.summary.uas.to_numpy()
-        )
-        values = stats[["mean", "low", "high"]] * (_DECADES_PER_BIT if is_count else 1)
-        for place, (x, color) in enumerate(zip(lines.values(), line_colors(len(lines)), strict=True)):
-            shifted = x + (place - (len(lines) - 1) / 2) * 0.3 / len(lines) * bool(axis.ticks)
-            own = values.loc[x.index].assign(estimated=stats.estimated)
-            _line(axes, shifted, own, color, not axis.ticks, len(x) * len(lines) > 2 * _MOST_MARKERS)
-            if results.has_replicates and len(x) * len(lines) <= _MOST_MARKERS:
-                points = [
-                    (at, each[trial])
-                    for group, at in shifted.items()
-                    for trial in results.groups[group].places
-                ]
-                axes.plot(*zip(*points, strict=True), "o", color=color, ms=2, mew=0, alpha=0.7)
-        low, high = axes.get_ylim()
-        if is_count:
-            top = max(high, math.log10(2))
-            axes.set_ylim(max(low, -0.04 * top), top)
-            count_axis(axes.yaxis)
-        else:
-            axes.set_ylim(max(low, 0), min(high, 1.01))
-            axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if high - low > 0.05 else 1))
-        axes.set_xlabel(shortened(axis.title, 36))
-        axes.set_title(_PANELS[metric], loc="left")
-        _setting_axis(axes, np.unique(np.concatenate(list(lines.values()))), axis.ticks)
-    line_legend(figure, named)
+    legend = named_series(list(lines)) if len(lines) > 1 else []
+    has_turned_ticks = bool(axis.ticks)
+    height = (85 if canvas.is_column else 125) + (15 if has_turned_ticks else 0)
+    figure, panels, width = canvas.panels(len(metrics), height, legend, sharex=canvas.is_column)
+    for axes, metric in zip(panels, metrics, strict=True):
+        _panel(axes, results, metric, lines, is_numeric=not axis.ticks)
+        axes.set_title(wrapped(_PANELS[metric], width + 20), loc="left")
+        _setting_axis(axes, np.unique(np.concatenate(list(lines.values()))), axis.ticks, width)
+        if not canvas.is_column or axes is panels[-1]:
+            axes.set_xlabel(wrapped(capitalised(axis.title), width, most_characters=50))
     return figure
 
 
+def _panel(axes: Axes, results: Results, metric: str, lines: dict[str, pd.Series], is_numeric: bool) -> None:
+    stats, is_count = results.metric(metric), metric.startswith("log2_")
+    assert stats is not None
+    of_trials = results.summary[metric.removeprefix("log2_")].to_numpy(float, na_value=np.nan)
+    if is_count:
+        of_trials = exponent(of_trials)
+        stats = stats.assign(**{name: stats[name] * _DECADES_PER_BIT for name in ("mean", "low", "high")})
+    for place, (x, series) in enumerate(zip(lines.values(), series_styles(len(lines)), strict=True)):
+        if not is_numeric:  # The lines' bars then stand side by side.
+            x = x + (place - (len(lines) - 1) / 2) * 0.3 / len(lines)
+        n_markers = len(x) * len(lines)
+        _line(axes, x, stats.loc[x.index], series, is_numeric, is_crowded=n_markers > 2 * _MOST_MARKERS)
+        if results.has_replicates and n_markers <= _MOST_MARKERS:
+            points = [
+                (at, of_trials[trial]) for group, at in x.items() for trial in results.groups[group].places
+            ]
+            axes.plot(*zip(*points, strict=True), "o", color=series.color, ms=1.6, mew=0, alpha=0.7)
+    low, high = axes.get_ylim()
+    if is_count:
+        top = max(high, _DECADES_PER_BIT)
+        axes.set_ylim(max(low, -0.04 * top), top)
+        count_axis(axes.yaxis, 4)
+    else:
+        axes.set_ylim(max(low, -0.01), min(high, 1.01))
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if high - low > 0.05 else 1))
+
+
 def _line(
-    axes: Axes, x: pd.Series, values: pd.DataFrame, color: str, is_numeric: bool, is_crowded: bool
+    axes: Axes, x: pd.Series, stats: pd.DataFrame, series: Series, is_numeric: bool, is_crowded: bool
 ) -> None:
     """Values that are no numbers have nothing between them, and so get bars and no line."""
+    high = stats.high.mask(
+        stats.at_least, stats["mean"]
+    )  # A lower bound gets an arrowhead in place of a top.
     if is_numeric:
-        axes.fill_between(x, values.low, values.high, color=color, alpha=0.15, lw=0)
-        axes.plot(x, values["mean"], color=color, lw=1.2)
+        axes.fill_between(x, stats.low, high, color=series.color, alpha=0.15, lw=0)
+        axes.plot(x, stats["mean"], color=series.color, ls=series.dashes, lw=1.1)
     if not is_numeric or len(x) == 1:
-        axes.vlines(x, values.low, values.high, color=color, lw=4, alpha=0.25)
-    marked = values.estimated.to_numpy(bool) | (not (is_crowded and is_numeric and len(x) > 1))
-    mark_estimates(axes, x[marked], values["mean"][marked], values.estimated[marked], color)
+        axes.vlines(x, stats.low, high, color=series.color, lw=3, alpha=0.25)
+    marked = stats.estimated if is_crowded and is_numeric and len(x) > 1 else pd.Series(True, x.index)
+    mark_points(axes, x[marked], stats["mean"][marked], stats.estimated[marked], series)
+    mark_lower_bounds(axes, x[stats.at_least], stats["mean"][stats.at_least], series.color)
 
 
-def _setting_axis(axes: Axes, x: np.ndarray, names: list[str] | None) -> None:
+def _setting_axis(axes: Axes, x: np.ndarray, names: list[str] | None, width: float) -> None:
+    """The ticks stand at the swept values, and at as many of them as have room."""
     if names:
         places = spread_out(len(names), _MOST_TICKS)
-        texts = [shortened(names[place], 22) for place in places]
-        axes.set_xticks(places, texts, rotation=90 if max(map(len, texts)) * len(texts) > 28 else 0)
+        texts = [shortened(names[place], 16) for place in places]
+        fits = max(map(label_width, texts)) * len(texts) < width
+        axes.set_xticks(places, texts, rotation=0 if fits else 90)
         axes.set_xlim(-0.5, len(names) - 0.5)
         return
-    positive = x[x > 0]
-    steps = np.diff(x)
-    if (
-        x[0] >= 0
-        and len(positive) > 1
-        and x[-1] >= 8 * positive[0]
-        and (len(x) == 2 or steps.max() >= 4 * steps.min())
-        and (len(x) > 2 or x[-1] >= 50 * x[0])
-    ):
-        axes.set_xscale("log") if x[0] else axes.set_xscale("symlog", linthresh=positive[0], linscale=0.4)
+    if _suits_a_log_scale(x):
+        if x[0]:
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=x[1], linscale=0.4)
         axes.minorticks_off()
-        if len(x) <= _MOST_TICKS:
-            axes.set_xticks(x)
-        axes.xaxis.set_major_formatter(
-            lambda value, _: f"{value:,.6g}" if value < 1e5 else f"{value:.0e}".replace("e+0", "e")
+    scaled = axes.xaxis.get_transform().transform(x)
+    points = 0.9 * width * (scaled - scaled[0]) / max(scaled[-1] - scaled[0], 1e-300)
+    texts = [f"{value:,.6g}" if abs(value) < 1e5 else f"{value:.3g}".replace("e+0", "e") for value in x]
+    kept: list[int] = []
+    for place in dict.fromkeys([0, len(x) - 1, *range(len(x))]):  # The two ends come first.
+        gaps = (
+            abs(points[place] - points[other]) - label_width(texts[place] + texts[other]) / 2
+            for other in kept
         )
-    elif (x % 1 == 0).all():
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        if all(gap > 4 for gap in gaps):
+            kept.append(place)
+    axes.set_xticks(x[sorted(kept)], [texts[place] for place in sorted(kept)])
+
+
+def _suits_a_log_scale(x: np.ndarray) -> bool:
+    """Whether the values span a wide range, and lie more evenly on such a scale."""
+    positive = x[x > 0]
+    if x[0] < 0 or len(x) < 3 or positive[-1] < 8 * positive[0]:
+        return False
+    linear, logarithmic = np.diff(x), np.diff(np.log(positive))
+    return bool(linear.max() / linear.min() > 1.5 * logarithmic.max() / logarithmic.min())

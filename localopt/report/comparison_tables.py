@@ -1,0 +1,126 @@
+"""A paired comparison in words and in tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from localopt.analysis.comparison import Comparison
+from localopt.analysis.groups import Group
+from localopt.analysis.intervals import LEAST_DIFFERING, LEAST_SENTENCES
+from localopt.report.names import contrast_title, group_title
+from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
+from localopt.wording import NOTHING, count_text, count_with_status, plural, shortened
+
+MEASURED = {
+    "log2_ratio": ("log₂ ratio of optima", 1),
+    "uas_difference": ("UAS, points", 100),
+    "success_difference": ("Climb success, points", 100),
+}
+"""Each difference's title and scale."""
+
+_MOST_LINES = 6
+_NO_INTERVAL = (
+    f"An interval needs {LEAST_SENTENCES} sentences, "
+    f"of which {LEAST_DIFFERING} differ by another amount than most."
+)
+
+
+def titles(comparison: Comparison) -> list[str]:
+    """A name for each contrast."""
+    return [contrast_title(*sides) for sides in comparison.sides]
+
+
+def conclusions(comparison: Comparison) -> Iterator[str]:
+    """A sentence for each of the first contrasts."""
+    for row, (a, b) in zip(comparison.pairs.head(_MOST_LINES).itertuples(), comparison.sides, strict=False):
+        first, second = (shortened(group_title(side), 70) for side in (a, b))
+        line = f"B against A in {first}" if first == second else f"{second} against {first}"
+        line += f", on {plural(row.sentences, 'sentence')}"
+        if row.replicates > 1:
+            line += f" and on average over {row.replicates} replicates"
+        line += f": fewer optima in {row.fewer:,.0f}, as many in {row.equal:,.0f}, more in {row.more:,.0f}"
+        if row.undecided:
+            line += f", undecided in {row.undecided:,.0f}"
+        yield f"{line}.{_about_the_mean(row)}"
+    if len(comparison.pairs) > _MOST_LINES:
+        yield f"The tables have {len(comparison.pairs) - _MOST_LINES:,} more."
+
+
+def _about_the_mean(row: Any) -> str:
+    if pd.isna(row.log2_ratio):
+        return ""
+    if pd.isna(row.log2_ratio_low):
+        return " That is too little variation, or too few sentences, for an interval of the mean."
+    left_out = (
+        f", leaving out {plural(row.lower_bounds, 'sentence')} with a lower bound" if row.lower_bounds else ""
+    )
+    if row.log2_ratio_low <= 0 <= row.log2_ratio_high:
+        return f" The mean shows no clear difference{left_out}."
+    low, middle, high = sorted(
+        2 ** min(abs(power), 1023) for power in (row.log2_ratio_low, row.log2_ratio, row.log2_ratio_high)
+    )
+    direction = "fewer" if row.log2_ratio < 0 else "more"
+    interval = f"{_factor(low)} to {_factor(high)}"
+    return f" On geometric average, {_factor(middle)} times {direction} ({interval}){left_out}."
+
+
+def _factor(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else count_text(value)
+
+
+def pairs_table(comparison: Comparison, with_tallies: bool = True) -> TextTable:
+    """A row for each contrast. Without the tallies of sentences it is narrower."""
+    return _differences(comparison.pairs, {"A → B": titles(comparison)}, with_tallies)
+
+
+def lengths_table(comparison: Comparison) -> TextTable:
+    table = comparison.by_length
+    return _differences(
+        table, _names_if_several(comparison.sides, table) | {"Words": table.words}, with_tallies=True
+    )
+
+
+def examples_table(sides: Sequence[tuple[Group, Group]], examples: pd.DataFrame) -> TextTable:
+    columns = _names_if_several(sides, examples) | {"Sentence": examples.sentence_id}
+    if "text" in examples:
+        columns["Text"] = [shortened(text, 90) for text in examples.text.fillna("")]
+    text_columns = len(columns)
+    columns["Words"] = examples.n_words
+    for side in "ab":
+        columns[f"Optima in {side.upper()}"] = map(
+            count_with_status, examples[f"optima_{side}"], examples[f"status_{side}"]
+        )
+    return with_notes_on_marks(text_table(columns, text_columns))
+
+
+def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame) -> dict[str, Iterable[Any]]:
+    names = [contrast_title(*pair) for pair in sides]
+    return {"A → B": [names[place] for place in table.index]} if len(names) > 1 else {}
+
+
+def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]], with_tallies: bool) -> TextTable:
+    columns, notes = dict(names), ["B less A, with 95% intervals."]
+    if with_tallies:
+        tallies = ["sentences", "fewer", "equal", "more", *(["undecided"] if table.undecided.any() else [])]
+        columns |= {name.capitalize(): map(count_text, table[name]) for name in tallies}
+    for name, (title, scale) in MEASURED.items():
+        if name in table and table[name].notna().any():
+            columns[title] = [
+                _with_interval(*row)
+                for row in table[[name, f"{name}_low", f"{name}_high"]].to_numpy() * scale
+            ]
+    if (table.replicates > 1).any():
+        notes.append("They allow for both the replicates and the sentences.")
+    if table.no_interval.any():
+        notes.append(_NO_INTERVAL)
+    if table.lower_bounds.any():
+        notes.append("The ratio leaves out the sentences that have only a lower bound.")
+    return text_table(columns, len(names), " ".join(notes))
+
+
+def _with_interval(mean: float, low: float, high: float) -> str:
+    if np.isnan(mean):
+        return NOTHING
+    return f"{mean:+.2f}" if np.isnan(low) else f"{mean:+.2f} [{low:+.2f}, {high:+.2f}]"

@@ -1,0 +1,127 @@
+"""Tables as LaTeX that fits a given width without being scaled.
+
+Headers and names are wrapped. If the columns still do not fit, the table is split into several, one under the
+other, each of which repeats the names.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from localopt.report.latex_text import DEFINITIONS, latex_number, latex_text, latex_width
+from localopt.report.text_tables import TextTable
+from localopt.report.widths import wrap
+
+_FONT_SIZE = 8
+_GAP = 6.0
+"""Between two columns, in points."""
+_SAFETY = 3.0
+_MOST_ROWS = 30
+"""A longer table is split too, so that a page can break between its parts."""
+_SHARE_FOR_NAMES = 0.5
+"""Of the width. The columns of names are squeezed to no less than this, to keep the numbers together."""
+_LEAST_NAME_WIDTH = 36.0
+
+
+def as_latex(table: TextTable, width: float) -> str:
+    """One or more `tabular` environments that need no package. `width` is in points."""
+    room, n_names = width - _SAFETY, table.text_columns
+    columns = [[header, *(row[place] for row in table.rows)] for place, header in enumerate(table.headers)]
+    number_widths = [_number_width(column) for column in columns[n_names:]]
+    name_widths = _name_widths(columns[:n_names], room, number_widths)
+    parts = list(_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1)))
+    tabulars = []
+    for start, part in itertools.product(range(0, max(len(table.rows), 1), _MOST_ROWS), parts):
+        chosen = [*range(n_names), *(n_names + place for place in part)]
+        widths = [*name_widths, *(number_widths[place] for place in part)]
+        rows = [
+            [row[place] for place in chosen]
+            for row in (table.headers, *table.rows[start : start + _MOST_ROWS])
+        ]
+        is_last = part == parts[-1] and start + _MOST_ROWS >= len(table.rows)
+        tabulars.append(_tabular(rows, widths, n_names, table.note if is_last else ""))
+    size = rf"\fontsize{{{_FONT_SIZE}}}{{10}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}%"
+    body = "\\par\\vspace{6pt}%\n".join(tabulars)
+    return "\n".join([r"\begingroup", *DEFINITIONS, size, body + r"\endgroup", ""])
+
+
+def _width(text: str) -> float:
+    powers_spelt_out = re.sub(r"(?<=[0-9])e(?=[0-9])", "×10", text)
+    return latex_width(powers_spelt_out, _FONT_SIZE)
+
+
+def _longest_word(cells: Sequence[str]) -> float:
+    return max((_width(word) for cell in cells for word in cell.split()), default=0.0)
+
+
+def _number_width(column: list[str]) -> float:
+    """A number is never broken, and its header only between words."""
+    header, *cells = column
+    return max(_longest_word([header]), *map(_width, cells), _width(header) / 4)
+
+
+def _name_widths(columns: list[list[str]], room: float, number_widths: list[float]) -> list[float]:
+    """Names get all that they need if there is room. Otherwise the widest gives way, a point at a time."""
+    widths = [max([_longest_word([header]), *map(_width, cells)]) for header, *cells in columns]
+    beside_all = room - sum(number_widths) - _GAP * (len(columns) + len(number_widths) - 1)
+    unbroken = [
+        min(width, max(_longest_word(column), _LEAST_NAME_WIDTH, width / 4))
+        for width, column in zip(widths, columns, strict=True)
+    ]
+    if sum(unbroken) <= beside_all:
+        allowed, floors = beside_all, unbroken
+    else:
+        beside_one = room - max(number_widths, default=0) - _GAP * len(columns)
+        allowed = min(max(_SHARE_FOR_NAMES * room, sum(unbroken)), beside_one)
+        floors = unbroken if sum(unbroken) <= allowed else [0.0] * len(columns)
+    while sum(widths) > allowed + 1e-6 and any(
+        width > floor for width, floor in zip(widths, floors, strict=True)
+    ):
+        widest = max(
+            range(len(widths)), key=lambda place: widths[place] if widths[place] > floors[place] else 0
+        )
+        widths[widest] = max(widths[widest] - 1, floors[widest])
+    return widths
+
+
+def _parts(widths: list[float], room: float) -> Iterator[list[int]]:
+    """The columns of numbers, as many at a time as fit beside the names."""
+    part: list[int] = []
+    for place, width in enumerate(widths):
+        if part and sum(widths[other] + _GAP for other in part) + width + _GAP > room + 1e-6:
+            yield part
+            part = []
+        part.append(place)
+    yield part
+
+
+def _tabular(rows: list[list[str]], widths: list[float], n_names: int, note: str) -> str:
+    headers, *body = rows
+    alignments = "l" * n_names + "r" * (len(widths) - n_names)
+    header_cells = map(_stacked, headers, widths, alignments, itertools.repeat("b"))
+    lines = [
+        rf"\noindent\begin{{tabular}}{{@{{}}{alignments}@{{}}}}",
+        r"\hline",
+        _row(header_cells),
+        r"\hline",
+    ]
+    for row in body:
+        names = (_stacked(cell, width, "l", "t") for cell, width in zip(row[:n_names], widths, strict=False))
+        lines.append(_row([*names, *map(latex_number, row[n_names:])]))
+    lines.append(r"\hline")
+    if note:
+        whole = sum(widths) + _GAP * (len(widths) - 1)
+        lines.append(rf"\multicolumn{{{len(widths)}}}{{@{{}}l@{{}}}}{{{_stacked(note, whole, 'l', 't')}}} \\")
+    return "\n".join([*lines, "\\end{tabular}%\n"])
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _stacked(text: str, width: float, alignment: str, anchor: str) -> str:
+    """A cell on as many lines as it needs. The lines are broken here, so that no hyphenation is relied on."""
+    lines = list(map(latex_text, wrap(text, width, _width)))
+    if len(lines) <= 1:
+        return "".join(lines)
+    return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"

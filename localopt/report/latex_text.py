@@ -1,0 +1,96 @@
+"""A user's text as LaTeX that pdflatex can set with outline fonts, and with no package."""
+
+import re
+import unicodedata
+
+from localopt.report.widths import text_width
+from localopt.wording import one_line
+
+_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\`{}",
+    # After a row's end, LaTeX would take these for an option.
+    "[": "{[}",
+    "*": "{*}",
+}
+_MATHS = {
+    "≈": r"\approx",
+    "≥": r"\geq",
+    "≤": r"\leq",
+    "±": r"\pm",
+    "×": r"\times",
+    "−": "-",
+    "·": r"\cdot",
+    "→": r"\rightarrow",
+    "←": r"\leftarrow",
+    "°": r"{}^\circ",
+    "₂": "{}_2",
+    "²": "{}^2",
+    "∞": r"\infty",
+    "α": r"\alpha",
+    "β": r"\beta",
+    "γ": r"\gamma",
+    "λ": r"\lambda",
+    "μ": r"\mu",
+    "σ": r"\sigma",
+}
+_IN_EVERY_ENCODING = "ßæÆøØœŒıłŁ–—‘’“”…¡¿"
+_ONLY_IN_T1 = "đĐðÐþÞŋŊ„‚«»‹›€£§©"
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c", "`'^~=u.\"rHv", strict=True)
+)
+_ACCENTS |= {"\u0323": "d", "\u0327": "c", "\u0331": "b", "\u0326": "textcommabelow"}
+_OGONEK = "\u0328"
+
+DEFINITIONS = [
+    # LaTeX would take the dollar sign from a font that many installations have only as a bitmap.
+    r"\def\${{\upshape\char36}}%",
+    # The default encoding lacks some letters. Latin Modern has them as outlines, and looks the same.
+    r"\def\localoptlatin#1{\ifdefined\Umathchar#1\else{\IfFileExists{t1lmr.fd}{\fontfamily{lmr}}{}"
+    r"\fontencoding{T1}\selectfont#1}\fi}%",
+    # pdfLaTeX stops at other scripts, so there they show as code points. XeLaTeX and LuaLaTeX set them.
+    r"\def\localoptchar#1#2{\ifdefined\Umathchar#2\else{[}U+#1{]}\fi}%",
+]
+"""What the escaped text needs. These belong inside a group, so that they change nothing in the document."""
+
+
+def latex_text(text: str) -> str:
+    joined = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+    return re.sub(r"(?<=[-'!?,])(?=[-',])", "{}", joined)  # Such pairs would become ligatures.
+
+
+def latex_width(text: str, size: float) -> float:
+    """The width of the escaped text under pdflatex, in points."""
+    characters = unicodedata.normalize("NFC", one_line(text))
+    shown = (
+        f"[U+{ord(own):04X}]" if _character(own).startswith(r"\localoptchar") else own for own in characters
+    )
+    return text_width("".join(shown), size)
+
+
+def latex_number(text: str) -> str:
+    """A cell of figures, with its powers of ten and its signs set as maths."""
+    escaped = re.sub(r"([0-9.]+)e([0-9]+)", r"$\1{\\times}10^{\2}$", latex_text(text))
+    return re.sub(r"(?<![\w{])-(?=[0-9$])", "$-$", escaped)
+
+
+def _character(character: str) -> str:
+    if character.isascii() or character in _IN_EVERY_ENCODING:
+        return _ESCAPES.get(character, character)
+    if character in _MATHS:
+        return f"${_MATHS[character]}$"
+    letter, *accents = list(unicodedata.normalize("NFD", character))
+    is_latin = letter.isascii() and letter.isalpha()
+    if character in _ONLY_IN_T1 or (is_latin and accents == [_OGONEK]):
+        return rf"\localoptlatin{{{character}}}"
+    if is_latin and len(accents) == 1 and accents[0] in _ACCENTS:
+        if character < "\u0180" or character in "șȘțȚ":  # LaTeX knows these by themselves.
+            return character
+        return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
+    return rf"\localoptchar{{{ord(character):04X}}}{{{character}}}"

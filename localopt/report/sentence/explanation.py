@@ -1,0 +1,144 @@
+"""A sentence's landscape in plain words: its optima, what they do to search, and what causes them."""
+
+import math
+from collections.abc import Iterator
+
+from localopt.analysis.sentence import Inside
+from localopt.report.sentence.words import branches_sentence, quoted_words
+from localopt.report.text_tables import interval_text
+from localopt.trees.counts import AT_LEAST, EXACT, is_doubtful
+from localopt.wording import count_text, plural, share_text
+
+_CONFIDENCE = 0.99
+_EASY, _HARD = 0.5, 0.05
+"""Shares of the climbs that reach the best score."""
+_CYCLES_NAMED = 2
+
+
+def explanation(inside: Inside) -> list[str]:
+    """A few short paragraphs, each of which answers one question."""
+    paragraphs = [_how_many(inside)]
+    if not inside.optima.empty:
+        paragraphs += [_search(inside), _causes(inside), _correctness(inside)]
+    texts = [" ".join(sentences) for sentences in paragraphs]
+    return [text for text in texts if text]
+
+
+def count_in_words(inside: Inside) -> str:
+    """Such as "9 words: 1 local optimum"."""
+    count = inside.count
+    if count.status == EXACT:
+        amount = f"{count.exact:,}"
+    elif count.status == AT_LEAST:
+        amount = f"at least {count.value:,.0f}"
+    else:
+        amount = f"about {count_text(count.value)}"
+    rule = ", with a single root" if inside.single_root else ""
+    noun = "optimum" if count.value == 1 else "optima"
+    return f"{plural(len(inside.words), 'word')}{rule}: {amount} local {noun}"
+
+
+def _how_many(inside: Inside) -> Iterator[str]:
+    count, bound = inside.count, count_text(inside.bound)
+    yield count_in_words(inside) + (f", of at most {bound}." if inside.order == 1 else ".")
+    yield "A local optimum is a tree that no change of one word's head improves."
+    if count.value == 0:
+        yield "There is none, since the allowed arcs hold no tree."
+        return
+    if count.status == AT_LEAST:
+        yield (
+            "With second-order scores, this sentence is too long to count within the budget (--max-states), "
+            "so these are only the optima that were found. There may be far more, "
+            "and one of them may score higher than the best tree that is shown here."
+        )
+    elif count.status != EXACT:
+        yield f"The count is an estimate, with a 95% interval of {interval_text(count.low, count.high)}."
+        if is_doubtful(count.high, count.ceiling):
+            yield (
+                "The sampling can miss rare kinds of optima, which could raise it to "
+                f"{count_text(count.ceiling)}. A larger budget (--max-states) may give an exact count."
+            )
+    if inside.order > 1:
+        verb = "exceeds" if count.value > inside.bound else "may exceed"
+        yield f"First-order scores could have at most {bound}, but a second-order count {verb} that."
+
+
+def _search(inside: Inside) -> Iterator[str]:
+    rate = inside.success_rate
+    if rate is None:
+        return
+    yield "A climb starts from a random tree, and changes one head at a time until it reaches an optimum."
+    climbs = plural(inside.restarts, "climb")
+    best = "the best score" if inside.best_is_certain else "the best score that was found"
+    if rate == 1:
+        yield f"Search has no trouble here: of {climbs}, every one reaches {best}."
+    elif rate == 0:
+        yield f"Search is in trouble here: of {climbs}, none reaches {best}."
+    else:
+        verdict = "little" if rate >= _EASY else "some" if rate >= _HARD else "much"
+        needed = math.ceil(math.log(1 - _CONFIDENCE) / math.log(1 - rate))
+        yield (
+            f"Search has {verdict} trouble here: {share_text(rate)} of {climbs} reach {best}, "
+            f"so {plural(needed, 'climb')} would find it {_CONFIDENCE * 100:.0f} times in 100."
+        )
+
+
+def _causes(inside: Inside) -> Iterator[str]:
+    if inside.count.value <= 1:
+        return
+    forms, disputed = inside.forms, inside.disputed.word.tolist()
+    if len(disputed) > 3:
+        most = quoted_words(disputed[:3], forms)
+        yield f"The optima disagree on the heads of {len(disputed):,} words, most of all on {most}."
+    elif disputed:
+        heads = "head" if len(disputed) == 1 else "heads"
+        yield f"The optima disagree on the {heads} of {quoted_words(disputed, forms)}."
+    if inside.order > 1:
+        yield (
+            "With second-order scores, what a head is worth depends on the other words' heads, "
+            "so no one group of words can be named as the cause."
+        )
+    else:
+        yield from _first_order_causes(inside)
+    count = inside.count
+    shares = {word: branch.value / count.value for word, branch in count.branches.items() if branch.value}
+    if len(shares) > 1 and count.status != AT_LEAST:
+        largest_first = dict(sorted(shares.items(), key=lambda item: -item[1]))
+        yield branches_sentence(largest_first, forms, inside.order, inside.single_root)
+
+
+def _first_order_causes(inside: Inside) -> Iterator[str]:
+    forms, cycles = inside.forms, inside.cycles
+    if cycles:
+        named = [f"one of {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
+        if len(cycles) == 1:
+            which = f"a cycle, which no tree allows: {quoted_words(cycles[0], forms)}"
+        else:
+            others = [f"{len(cycles) - _CYCLES_NAMED:,} more"] if len(cycles) > _CYCLES_NAMED else []
+            which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"
+        yield f"If each word took its favourite head, the one with the highest score, there would be {which}."
+        yield "The optima are the different ways out of that."
+    if inside.single_root:
+        yield "The root may have only one child, and each choice of that child has optima of its own."
+    elif not inside.prefer_root:
+        yield "No word prefers the root, so in every tree some word must give up a head that it likes better."
+    else:
+        yield f"The root is the favourite head of {quoted_words(inside.prefer_root, forms)}."
+
+
+def _correctness(inside: Inside) -> Iterator[str]:
+    words = inside.words
+    if words.gold_head.isna().all():
+        return
+    tree = "The best tree" if inside.best_is_certain else "The best tree that was found"
+    wrong = inside.wrong_words
+    if not wrong:
+        yield f"{tree} is right: its heads are those of the gold tree, which is the treebank's."
+        return
+    yield (
+        f"{tree} differs from the gold tree, which is the treebank's, in {len(wrong):,} of "
+        f"{plural(len(words), 'head')}: at {quoted_words(wrong, inside.forms)}."
+    )
+    right = inside.optima[inside.optima.uas == 1]
+    if len(right):
+        yield f"The gold tree is itself an optimum, of rank {right['rank'].iloc[0]:,} by score."

@@ -1,0 +1,120 @@
+"""A sentence's words and optima as tables. Each table's note explains its columns."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from localopt.analysis.sentence import Inside
+from localopt.report.sentence.words import Forms, word_name
+from localopt.report.text_tables import TextTable, text_table
+from localopt.wording import NOTHING, plural, share_text
+
+WRONG = "✗"
+GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the best tree has another."
+
+_CHANGES_NAMED = 3
+
+
+def sentence_tables(inside: Inside) -> dict[str, TextTable]:
+    """By title, the tables that have rows. The disputed words come first."""
+    if inside.optima.empty:
+        return {}
+    tables = {
+        "Disputed words": _disputed_words(inside),
+        "The best optima": _best_optima(inside),
+        "Settled words": _settled_words(inside),
+    }
+    return {title: table for title, table in tables.items() if table.rows}
+
+
+def optima_seen_text(inside: Inside) -> str:
+    """The optima that the shares are taken from, such as "all 12 optima"."""
+    optima = f"{inside.samples:,} optima"
+    texts = {
+        "all": f"all {optima}",
+        "uniform": f"{optima} drawn at random",
+        "approximate": f"{optima} drawn at random, though not quite evenly",
+        "found": f"{optima} that were found",
+    }
+    return texts[inside.sampling]
+
+
+def _word_columns(words: pd.DataFrame, forms: Forms) -> dict[str, Iterable[Any]]:
+    columns: dict[str, Iterable[Any]] = {
+        "Word": [word_name(word, forms) for word in words.word],
+        "Best head": [word_name(head, forms) for head in words.best_head],
+    }
+    if words.gold_head.notna().any():
+        pairs = zip(words.best_head, words.gold_head, strict=True)
+        columns["Gold head"] = [_gold_cell(best, gold, forms) for best, gold in pairs]
+    return columns
+
+
+def _gold_cell(best: int, gold: Any, forms: Forms) -> str:
+    if pd.isna(gold):
+        return NOTHING
+    return "the same" if gold == best else f"{WRONG} {word_name(gold, forms)}"
+
+
+def _disputed_words(inside: Inside) -> TextTable:
+    words, forms = inside.disputed, inside.forms
+    columns = _word_columns(words, forms)
+    notes = ["These words have different heads in different optima. “Best head” is the one in the best tree."]
+    if "Gold head" in columns:
+        notes.append(GOLD_NOTE)
+    columns["Main rival"] = [
+        _rival_cell(row.best_head, row.optimum_heads, forms) for row in words.itertuples()
+    ]
+    text_columns = len(columns)
+    columns["Among optima"] = map(share_text, words.optimum_share)
+    columns["Among climbs"] = map(share_text, words.climb_share)
+    notes.append(
+        "“Main rival” is the commonest other head. The last two columns say how often the word has its best "
+        f"head: among {optima_seen_text(inside)}, and at the ends of {plural(inside.restarts, 'climb')}."
+    )
+    return text_table(columns, text_columns, " ".join(notes))
+
+
+def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
+    rival = next(head for head in shares if head != best)
+    return word_name(rival, forms)
+
+
+def _settled_words(inside: Inside) -> TextTable:
+    words = inside.words[inside.words.optimum_share == 1]
+    columns = _word_columns(words, inside.forms)
+    if inside.count.exact == 1:
+        notes = ["“Best head” is each word's head in the one optimum."]
+    else:
+        notes = [f"These words have the same head, their “Best head”, in {optima_seen_text(inside)}."]
+    if "Gold head" in columns:
+        notes.append(GOLD_NOTE)
+    return text_table(columns, len(columns), " ".join(notes))
+
+
+def _best_optima(inside: Inside) -> TextTable:
+    optima, forms = inside.optima, inside.forms
+    columns: dict[str, Iterable[Any]] = {
+        "Rank": optima["rank"],
+        "Changes": [_changes_cell(changes, forms) for changes in optima.changed_heads],
+        "Gap": [f"{gap:.4g}" for gap in optima.gap],
+        "Climbs": map(share_text, optima.climb_share),
+    }
+    notes = [
+        "They are ranked by score. “Changes” has each word whose head is not the best tree's, as "
+        "word ← its new head. “Gap” is how much less the tree scores than the best one. "
+        "“Climbs” is the share of the climbs that end in it."
+    ]
+    if optima.uas.notna().any():
+        columns["UAS"] = map(share_text, optima.uas)
+        notes.append("“UAS” is the share of its heads that agree with the gold tree.")
+    return text_table(columns, 2, " ".join(notes))
+
+
+def _changes_cell(changes: Mapping[int, int], forms: Forms) -> str:
+    """A line for each change."""
+    lines = [f"{word_name(word, forms)} ← {word_name(head, forms)}" for word, head in changes.items()]
+    if len(lines) > _CHANGES_NAMED + 1:
+        lines[_CHANGES_NAMED:] = [f"and {len(lines) - _CHANGES_NAMED:,} more"]
+    return "\n".join(lines) or "none: this is the best tree"

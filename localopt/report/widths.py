@@ -1,0 +1,48 @@
+"""The widths that exports are made for, and how wide a text is."""
+
+import unicodedata
+from collections.abc import Callable
+
+WIDTHS = {"column": 7.7 / 2.54 * 72, "page": 16 / 2.54 * 72}
+"""In points: a column and a page of a two-column paper."""
+
+_EMS = {
+    " ": 0.36,
+    "il.,:;!'|[]’‘": 0.31,
+    "fj-₂": 0.36,
+    "rst()I": 0.43,
+    "cez": 0.48,
+    "0123456789agov/*": 0.54,
+    "bdhknpquxyJS?": 0.6,
+    "w": 0.78,
+    "m%+<>=&#@": 0.9,
+    "MW—…→": 1.1,
+    "±≈≥×": 0.84,
+}
+_EMS_OF = {character: ems for characters, ems in _EMS.items() for character in characters}
+_OTHER_EMS, _WIDE_EMS = 0.84, 1.05
+
+
+def text_width(text: str, size: float) -> float:
+    """In points, at a font size. It is no less than in Computer Modern, the widest usual font."""
+    ems = 0.0
+    for character in unicodedata.normalize("NFD", text):
+        if not unicodedata.combining(character):
+            is_wide = unicodedata.east_asian_width(character) in "WF"
+            ems += _EMS_OF.get(character, _WIDE_EMS if is_wide else _OTHER_EMS)
+    return ems * size
+
+
+def wrap(text: str, width: float, width_of: Callable[[str], float]) -> list[str]:
+    """Break a text into lines of at most this width. A word is broken only if it is wider than a line."""
+    lines, width = list[str](), width + 1e-6
+    for word in text.split():
+        if lines and width_of(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+            continue
+        lines.append("")
+        for character in word:
+            if lines[-1] and width_of(lines[-1] + character) > width:
+                lines.append("")
+            lines[-1] += character
+    return lines
