@@ -63,8 +63,13 @@ class Inside:
 
     @property
     def disputed(self) -> pd.DataFrame:
-        """The rows of `words` whose head in the best tree some optimum lacks, the most disputed first."""
-        return self.words[self.words.optimum_share < 1].sort_values("optimum_share", kind="stable")
+        """The rows of `words` whose head in the best tree some optimum lacks.
+
+        The most disputed come first: those whose head is the rarest among optima and climbs together.
+        """
+        words = self.words[self.words.optimum_share < 1]
+        agreement = words.optimum_share + words.climb_share.fillna(0)
+        return words.loc[agreement.sort_values(kind="stable").index]
 
     @property
     def wrong_words(self) -> list[int]:

@@ -23,8 +23,8 @@ from localopt.wording import plural
 Model = dict[str, np.ndarray]
 Decode = Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
 
-CHUNK_BYTES = 4 * 2**20
-"""Keeps a task that carries its bytes well under the size at which Dask warns."""
+CHUNK_BYTES = 8 * 2**20
+"""Keeps a task that carries its bytes under the size at which Dask warns."""
 
 
 @dataclass(frozen=True)

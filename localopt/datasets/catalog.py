@@ -185,9 +185,10 @@ class Catalog:
     def _places(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         file_numbers = np.searchsorted(self._starts, numbers, side="right") - 1
         places = np.empty((len(numbers), 5), np.int64)
-        for file_number in np.unique(file_numbers).tolist():
-            is_own = file_numbers == file_number
-            places[is_own] = self.files[file_number].places[numbers[is_own] - self._starts[file_number]]
+        edges = [0, *(np.flatnonzero(np.diff(file_numbers)) + 1).tolist(), len(numbers)]
+        for first, end in itertools.pairwise(edges):
+            file_number = file_numbers[first]
+            places[first:end] = self.files[file_number].places[numbers[first:end] - self._starts[file_number]]
         return file_numbers, places
 
 

@@ -93,10 +93,10 @@ class Decoding(NamedTuple):
 
     def log_scores(self, values: np.ndarray, findings: np.ndarray) -> np.ndarray:
         """`values` is a C-ordered `[head, dependent]` array, and is used up."""
-        score_warnings.find_warning_signs(
+        is_tidy = score_warnings.find_warning_signs(
             np.asarray(values, np.float64), self.values == "probability", findings
         )
-        matrix = tidied(values)
+        matrix = values if is_tidy and values.dtype == np.float64 else tidied(values)
         if self.values == "probability":
             matrix = np.maximum(matrix, 0)
             with np.errstate(divide="ignore"):

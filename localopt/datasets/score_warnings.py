@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from localopt.datasets.layout import FINITE_MASK
-from localopt.jit.decorators import kernel
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.matrix import MAX_WORDS
 
 # The places in a sentence's findings. Its dataset fills the first five.
 POSITION, SIGN, HAS_TREE, ARCS_TO_ROOT, WORDS_WITHOUT_ROW = range(5)
@@ -19,8 +20,11 @@ _MANY_SENTENCES = 0.25
 
 
 @kernel
-def find_warning_signs(values: np.ndarray, probabilities: bool, findings: np.ndarray) -> None:
-    """Look at a `[head, dependent]` matrix of the file's own values, after `forbidden_below`."""
+def find_warning_signs(values: np.ndarray, probabilities: bool, findings: np.ndarray) -> bool:
+    """Look at a `[head, dependent]` matrix of the file's own values, after `forbidden_below`.
+
+    Returns whether the matrix is already as `tidied` would leave it, as most are.
+    """
     n_arcs = n_masked = at_floor = n_pairs = n_tied = 0
     lowest, highest, highest_mask, largest, total, is_whole = np.inf, -np.inf, -np.inf, 0.0, 0.0, True
     for word in range(1, len(values)):
@@ -54,6 +58,17 @@ def find_warning_signs(values: np.ndarray, probabilities: bool, findings: np.nda
         findings[_LIKE_PROBABILITIES] = _YES if sums_to_one else _NO
     if len(values) > 3 and n_pairs and not findings[_MASKED]:
         findings[_DEGENERATE] = _YES if n_tied >= _MOSTLY_TIED * n_pairs else _NO
+    return _is_tidy(values)
+
+
+@inner
+def _is_tidy(values: np.ndarray) -> bool:
+    is_tidy = 2 <= len(values) <= MAX_WORDS + 1
+    for head in range(len(values)):
+        is_tidy &= values[head, 0] == -np.inf and values[head, head] == -np.inf
+        for word in range(len(values)):
+            is_tidy &= values[head, word] < np.inf
+    return is_tidy
 
 
 def missing_rows(findings: np.ndarray, ids: Sequence[str]) -> Iterator[str]:

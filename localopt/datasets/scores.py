@@ -27,6 +27,8 @@ from localopt.errors import InputError
 from localopt.files.inputs import locate
 from localopt.trees.layouts import CHOICES
 
+_IDS_AT_ONCE = 20_000
+
 
 class ScoresSettings(FileDatasetSettings, Kind):
     layout: Layout = "auto"
@@ -233,4 +235,9 @@ class _Scores(Dataset):
 
 
 def _are_distinct(ids: pa.Array) -> bool:
-    return bool(pc.count_distinct(ids).as_py() == len(ids))
+    """False also in the rare case that two hashes agree. A set of the ids would take ten times the memory."""
+    hashes = np.empty(len(ids), np.int64)
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        hashes[start : start + _IDS_AT_ONCE] = list(map(hash, ids[start : start + _IDS_AT_ONCE].to_pylist()))
+    hashes.sort()
+    return bool((hashes[1:] != hashes[:-1]).all())

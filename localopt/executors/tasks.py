@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from localopt.errors import InputError, NotEnoughMemory, RunError, UnseenInput
+from localopt.store.memory import fewer_collections
 
 DONE, FAILED, REFUSED, UNSEEN, STOPPED = "done", "failed", "refused", "unseen", "stopped"
 """How a task ended: with a result, with an error of its own, with a fault of the input, without seeing the
@@ -41,6 +42,8 @@ class Task:
     """The name of a large argument of `work` that many tasks share, and a way to get it. It travels once."""
     with_bytes: Callable[[], Callable[..., Any]] | None = None
     """If `work` reads files, this gives the same work with their bytes, for a worker that sees none."""
+    may_be_bundled: bool = False
+    """Whether it may travel with others. It must then need neither a shared argument nor a file."""
     deaths: int = 0
     losses: int = 0
     times_cut_short: int = 0
@@ -86,6 +89,10 @@ class TaskQueue:
         self._waiting_seconds -= task.seconds
         return task
 
+    def peek(self) -> Task | None:
+        """The next of the tasks that were added. It stays in the queue."""
+        return self._waiting[0][-1] if self._waiting else None
+
     def seconds_left(self) -> float:
         return self._waiting_seconds + (self._source.seconds_left() if self._source else 0.0)
 
@@ -120,7 +127,8 @@ def attempt(name: str, work: Callable[..., Any], *shared: bytes) -> tuple[str, A
     """Do a task's work. Returns how it ended, with its result or else a message."""
     current_task.set(name)
     try:
-        return DONE, work(*shared)
+        with fewer_collections():
+            return DONE, work(*shared)
     except UnseenInput as error:
         return UNSEEN, str(error)
     except InputError as error:

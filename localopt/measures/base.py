@@ -42,7 +42,7 @@ class Divided(NamedTuple):
     n_words: int
     branches: dict[int, Callable[[], BranchResult]]
     """The work of each branch's task, by the branch's number."""
-    join: Callable[[dict[int, str]], pa.Table]
+    join: Callable[[dict[int, str]], Columns]
     """Makes the sentence's row from the branches' results."""
 
 

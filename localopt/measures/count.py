@@ -148,6 +148,6 @@ def count_one_branch(count: Callable[[], BranchCount], budget: Budget) -> Branch
     return count_rows.packed_branch(count(), budget)
 
 
-def _join(position: int, has_ties: bool, join: Join, budget: Budget, results: dict[int, str]) -> pa.Table:
+def _join(position: int, has_ties: bool, join: Join, budget: Budget, results: dict[int, str]) -> Columns:
     branches = {number: count_rows.unpacked_branch(results[number]) for number in sorted(results)}
-    return count_rows.as_table([count_rows.row_of(position, has_ties, join, branches, budget)])
+    return count_rows.row_of(position, has_ties, join, branches, budget)

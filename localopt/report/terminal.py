@@ -37,7 +37,13 @@ def show_explained(paragraphs: list[str], tables: dict[str, TextTable]) -> None:
     print("\n\n".join(map(wrapped, paragraphs)), end="\n\n")
     for title, table in tables.items():
         print(wrapped(f"{title}. {table.note}"))
-        _print_table(table, width)
+        _print_table(_with_narrow_headers(table), width)
+
+
+def _with_narrow_headers(table: TextTable) -> TextTable:
+    """The header of a column of numbers goes on two lines, which leaves the room to the words."""
+    texts, numbers = table.headers[: table.text_columns], table.headers[table.text_columns :]
+    return table._replace(headers=[*texts, *(header.replace(" ", "\n", 1) for header in numbers)])
 
 
 def _print_table(item: TextTable, width: int | None) -> None:

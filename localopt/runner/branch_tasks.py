@@ -38,6 +38,7 @@ class BranchTasks:
     def __init__(self, store: ResultStore, recorder: Recorder, progress: ProgressDisplay) -> None:
         self._store, self._recorder, self._progress = store, recorder, progress
         self._stored: dict[str, dict[int, str]] = {}
+        self._keys_with_new_branches: set[str] = set()
         self._timed_seconds, self._timed_size = _FIRST_GUESS, 1.0
 
     def begin(
@@ -57,6 +58,7 @@ class BranchTasks:
                 functools.partial(self._on_failure, sentence),
                 about=f"branch {branch} of {sentence.name} in {trial.record.name}",
                 seconds=divided.n_words**2 * self._timed_seconds / self._timed_size,
+                may_be_bundled=True,
             )
             for branch, work in divided.branches.items()
             if branch not in sentence.results
@@ -66,8 +68,9 @@ class BranchTasks:
         """The branches that an earlier run, or another trial, has left for this one."""
         key = request_key(trial.record, request.measure)
         if key not in self._stored:
-            self._recorder.flush()
-            self._store.branches.refresh()
+            if request.key in self._keys_with_new_branches:
+                self._recorder.flush()
+                self._store.branches.refresh()
             rows = self._store.stored_branches(trial.record)
             results = self._store.branches.fetch(np.array(list(rows.values()), np.int64), ["result"])
             self._stored[key] = dict(zip(rows, results["result"].to_pylist(), strict=True))
@@ -79,6 +82,7 @@ class BranchTasks:
         self._timed_seconds += record.seconds
         self._timed_size += sentence.divided.n_words**2
         self._recorder.add_branch(sentence.request.key, sentence.divided.position, branch, result, record)
+        self._keys_with_new_branches.add(sentence.request.key)
         sentence.results[branch] = result.result
         if not sentence.has_failed:
             self._join_if_whole(sentence)

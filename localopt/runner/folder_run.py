@@ -1,7 +1,6 @@
 """A run into a run folder, step by step: open the inputs, compute what is missing, and report."""
 
 import contextlib
-import gc
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store.lock import FolderInUse, locked
 from localopt.store.manifest import COLUMNS_VERSION, FORMAT_VERSION, MANIFEST, Manifest, write_manifest
-from localopt.store.memory import release_memory
+from localopt.store.memory import fewer_collections, release_memory
 from localopt.store.models import read_model
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_models
@@ -50,7 +49,7 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     folder = experiment.folder
     with (
         termination_as_interrupt(),
-        _fewer_collections(),
+        fewer_collections(),
         _removed_if_never_claimed(folder),
         locked(folder),
         warm_up.compiling_ahead(_kernels_needed(experiment, options), usable_cores() - 1),
@@ -283,15 +282,3 @@ def _removed_if_never_claimed(folder: Path) -> Iterator[None]:
                 for parent in new_folders[1:]:
                     parent.rmdir()
         raise
-
-
-@contextlib.contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """A run makes a few objects per sentence, and Python would search them for garbage again and again."""
-    thresholds = gc.get_threshold()
-    if gc.isenabled() and thresholds[0]:
-        gc.set_threshold(max(thresholds[0], 50_000), *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

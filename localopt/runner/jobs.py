@@ -142,7 +142,7 @@ class _Measurer:
                 [*rows.columns, repeated(current_task.get(), len(rows))], schema=schema_of(measure)
             )
             is_a_part = self._options.finish_parts and len(rows) >= _ROWS_FOR_A_PART
-            outcome.rows[measure.name] = finish_part(rows) if is_a_part else rows
+            outcome.rows[measure.name] = finish_part(rows, measure.index_columns) if is_a_part else rows
             outcome.n_rows[measure.name] = len(rows)
             if measure.name == COUNTING.name:
                 outcome.n_branches = pc.sum(pc.list_value_length(rows["branches"])).as_py() or 0

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from localopt.errors import FailedFast
 from localopt.executors.tasks import TaskRecord
-from localopt.measures.base import BranchResult
+from localopt.measures.base import BranchResult, Columns
 from localopt.measures.registry import COUNTING, READING, ROOT
 from localopt.runner.jobs import Outcome, Request
 from localopt.runner.run_log import RunLog
@@ -26,6 +26,7 @@ class Recorder:
         self._trials, self._store, self._log, self._fail_fast = trials, store, log, fail_fast
         self._task_records: list[dict[str, Any]] = []
         self._branches: list[tuple[str, int, int, BranchResult, str]] = []
+        self._joined: list[Columns] = []
         self._parts: list[tuple[str, FinishedPart]] = []
         self._flushed_at = time.monotonic()
 
@@ -48,9 +49,9 @@ class Recorder:
         self._add_task(record, COUNTING.name, n_sentences=1, n_branches=1)
         self._branches.append((key, position, branch, result, record.task))
 
-    def add_joined(self, request: Request, rows: pa.Table) -> None:
+    def add_joined(self, request: Request, row: Columns) -> None:
         """The row of a divided sentence, which no single task made."""
-        self._store.rows[request.measure.name].add(rows, key=request.key, task=None)
+        self._joined.append({**row, "key": request.key})
 
     def add_failures(self, request: Request, positions: list[int], reason: str) -> None:
         trial = self._trials[request.trial]
@@ -71,10 +72,13 @@ class Recorder:
 
     def flush(self) -> None:
         """The task records go first, so that no row is on the disk before its task's."""
-        records, branches, parts = self._task_records, self._branches, self._parts
-        self._task_records, self._branches, self._parts = [], [], []
+        records, branches, joined, parts = self._task_records, self._branches, self._joined, self._parts
+        self._task_records, self._branches, self._joined, self._parts = [], [], [], []
         self._store.add_task_records(records)
         self._store.add_branches(branches)
+        if joined:
+            counts = self._store.rows[COUNTING.name]
+            counts.add(pa.Table.from_pylist(joined, counts.schema))
         self._store.flush()
         for name, part in parts:
             self._store.rows[name].add_finished(part)

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.datasets.base import CHUNK_BYTES
+from localopt.executors.bundles import seconds_worth_sending
 from localopt.runner.jobs import Job
 from localopt.runner.needs import Need
 
-_TASK_SECONDS = 0.5
+_TASK_SECONDS, _LONG_TASK_SECONDS = 0.5, 1.4
+_LAST_ROUNDS = 3
+"""Tasks are long, which spares the client, until only so many are left for each thread."""
 _FIRST_TASK = 100
 """In sentences, until some have been timed."""
 _SMALLEST, _LARGEST = 8, 10_000
@@ -28,7 +31,7 @@ class PlannedJob(NamedTuple):
 
 
 class TaskSizer:
-    """Aims at tasks of half a second, going by how long the latest ones took."""
+    """Aims at tasks of about a second, going by how long the latest ones took."""
 
     def __init__(self, threads: Callable[[], int]) -> None:
         """`threads` says how many tasks can run at once."""
@@ -45,11 +48,14 @@ class TaskSizer:
     def batches(self, needs: Sequence[Need]) -> Iterator[list[PlannedJob]]:
         """The jobs of each task. Small trials share a task, and even a small run reaches every worker."""
         n_sentences = sum(int(need.wanted.sum()) + _SENTENCES_PER_JOB for need in needs)
+        sentences_left = n_sentences
 
         def size() -> int:
             threads = self._threads()
             fair_share = n_sentences // (2 * threads) if threads > 1 else _LARGEST
-            return max(min(self._sentences_per_task(), fair_share, _LARGEST), _SMALLEST)
+            short = self._sentences_in(max(_TASK_SECONDS, seconds_worth_sending(threads)))
+            long = min(self._sentences_in(_LONG_TASK_SECONDS), sentences_left // (_LAST_ROUNDS * threads))
+            return max(min(max(short, long), fair_share, _LARGEST), _SMALLEST)
 
         batch: list[PlannedJob] = []
         held = n_bytes = 0
@@ -63,13 +69,14 @@ class TaskSizer:
             batch.append(planned)
             held += len(chunk) + _SENTENCES_PER_JOB
             n_bytes += chunk.weight * len(chunk)
+            sentences_left -= len(chunk)
         if batch:
             yield batch
 
-    def _sentences_per_task(self) -> int:
+    def _sentences_in(self, seconds: float) -> int:
         if not self._recent_seconds:
             return _FIRST_TASK
-        return int(_TASK_SECONDS * self._recent_sentences / self._recent_seconds)
+        return int(seconds * self._recent_sentences / self._recent_seconds)
 
     def _may_share(self, first: Need, other: Need) -> bool:
         return first is other or (self._n_tasks >= _TASKS_BEFORE_SHARING and first.model == other.model)

@@ -27,6 +27,8 @@ REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 _MOST_SMALL_PARTS = 8
 _SMALL_PART_ROWS = 2000
 _GROUP_ROWS = 25_000
+_ROWS_PER_RUN = 100
+"""Where runs of neighbouring rows are this long on average, they are fetched as slices, with no copy."""
 
 
 class FinishedPart(NamedTuple):
@@ -34,6 +36,8 @@ class FinishedPart(NamedTuple):
 
     name: str
     content: bytes
+    index_rows: pa.Table
+    """The columns that the client keeps in memory, so that it need not decode the part."""
 
 
 class Found(NamedTuple):
@@ -59,13 +63,13 @@ def part_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
     return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
 
 
-def finish_part(rows: pa.Table) -> FinishedPart:
+def finish_part(rows: pa.Table, index_columns: Sequence[str]) -> FinishedPart:
     """Encode rows that have a part's schema."""
     buffer = pa.BufferOutputStream()
     options = {"compression": "zstd", "use_dictionary": ["key", "task"], "write_statistics": False}
     pq.write_table(rows.unify_dictionaries().combine_chunks(), buffer, _GROUP_ROWS, **options)
     content = buffer.getvalue().to_pybytes()
-    return FinishedPart(part_name(content), content)
+    return FinishedPart(part_name(content), content, rows.select(["key", "position", *index_columns]))
 
 
 def part_name(content: bytes) -> str:
@@ -102,7 +106,8 @@ class PartStore:
                 for path in despite_stale_handles(lambda: sorted(folder.glob("rows-*.parquet"))):
                     content = despite_stale_handles(path.read_bytes)
                     if path.name == part_name(content):
-                        self._register(path.name, content, hold_if_small=True)
+                        index = self._decode(content, ["key", *self._index_columns])
+                        self._register(path.name, content, index, hold_if_small=True)
                     else:
                         self.damaged.append(path)
                 return
@@ -142,6 +147,21 @@ class PartStore:
         names = list(self.schema.names if columns is None else columns)
         if not len(rows):
             return self.schema.empty_table().select(names)
+        part_numbers = np.searchsorted(self._starts, rows, side="right") - 1
+        starts_a_run = np.append(True, (np.diff(rows) != 1) | (np.diff(part_numbers) != 0))
+        if starts_a_run.sum() > len(rows) / _ROWS_PER_RUN:
+            return self._gather(rows, names)
+        firsts = np.flatnonzero(starts_a_run)
+        parts = {
+            number: self._read(self._names[number], names) for number in set(part_numbers[firsts].tolist())
+        }
+        return pa.concat_tables(
+            parts[part_numbers[first]].slice(rows[first] - self._starts[part_numbers[first]], length)
+            for first, length in zip(firsts, np.diff(firsts, append=len(rows)), strict=True)
+        )
+
+    def _gather(self, rows: np.ndarray, names: list[str]) -> pa.Table:
+        """Rows that are scattered over their parts."""
         order = np.argsort(rows, kind="stable")
         ordered = rows[order]
         bounds = np.searchsorted(ordered, self._starts)
@@ -149,8 +169,7 @@ class PartStore:
         for number in np.flatnonzero(np.diff(bounds)).tolist():
             whole = self._read(self._names[number], names)
             own = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
-            is_a_range = (np.diff(own) == 1).all()
-            tables.append(whole.slice(own[0], len(own)) if is_a_range else whole.take(own))
+            tables.append(whole.take(own))
         table = pa.concat_tables(tables)
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
@@ -229,21 +248,20 @@ class PartStore:
     def _write(self, rows: pa.Table) -> str:
         if self._folder is None:  # Such rows will never reach a disk, so they need no encoding.
             name = str(len(self._parts))
-            self._register(name, rows, hold_if_small=True)
+            self._register(name, rows, rows, hold_if_small=True)
             return name
-        part = finish_part(rows)
+        part = finish_part(rows, self._index_columns[1:])
         self._save(part, hold_if_small=True)
         return part.name
 
     def _save(self, part: FinishedPart, hold_if_small: bool) -> None:
         if self._writable and self._folder:
             write_file(self._folder / part.name, part.content)
-        self._register(part.name, part.content, hold_if_small)
+        self._register(part.name, part.content, part.index_rows, hold_if_small)
         if not self._writable:
             self._parts[part.name].held = part.content
 
-    def _register(self, name: str, content: bytes | pa.Table, hold_if_small: bool) -> None:
-        index = self._decode(content, ["key", *self._index_columns])
+    def _register(self, name: str, content: bytes | pa.Table, index: pa.Table, hold_if_small: bool) -> None:
         keys = index["key"].unify_dictionaries().combine_chunks()
         codes = keys.indices.to_numpy()
         order = _narrowed(np.argsort(codes, kind="stable"))

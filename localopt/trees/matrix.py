@@ -35,6 +35,7 @@ def check_length(n_words: int) -> None:
         raise InputError(fault)
 
 
+@np.errstate(invalid="ignore")  # A signalling NaN is a NaN like any other.
 def as_floats(values: ArrayLike) -> np.ndarray:
     """A new float array in which no two different values became equal: float64 wherever that will do."""
     try:
@@ -50,8 +51,7 @@ def as_floats(values: ArrayLike) -> np.ndarray:
         wide = max(int(array.max()), -int(array.min())) > EXACT_FLOAT_LIMIT
         if wide and np.finfo(np.longdouble).nmant < 63:
             raise InputError("integer scores beyond 2^53 cannot be ranked exactly on this platform")
-    with np.errstate(invalid="ignore"):  # A signalling NaN is a NaN like any other.
-        floats = array.astype(np.longdouble if wide else np.float64, order="C")
+    floats = array.astype(np.longdouble if wide else np.float64, order="C")
     if isinstance(values, np.ma.MaskedArray):
         floats[np.ma.getmaskarray(values)] = -np.inf
     return floats

@@ -56,14 +56,13 @@ def list_npy(file: InputFile, hints: ReadingHints) -> Listing:
 
 def _decode_npy(path: Path, record: Stored) -> np.ndarray:
     with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
-        file = io.BytesIO(record.content)
-        header = _read_header(file, size=record.facts[0])
+        header, data = _header_and_data(record.content, size=record.facts[0])
         if len(header.shape) == 3:
             raise InputError(
                 f"{path}: an array of shape {header.shape} is a padded batch, which needs its lengths. "
                 "Save it with np.savez(path, scores=scores, mask=mask)"
             )
-        return _matrix(file, header)
+        return _matrix(header, data)
 
 
 def list_npz(source: InputFile, hints: ReadingHints) -> Listing:
@@ -102,22 +101,28 @@ def _worth_sending(stored: Any, size: Any) -> Any:
 
 
 def _decode_member(path: Path, record: Stored) -> np.ndarray:
+    try:
+        return _matrix(*_header_and_data(_unpacked(record), size=record.facts[1]))
+    except (*_DAMAGE, OSError) as error:
+        raise InputError(
+            f"{path}: array {record.name!r} cannot be read: {str(error) or 'it ends early'}"
+        ) from None
+
+
+def _unpacked(record: Stored) -> bytes | memoryview:
+    """The .npy file that a member of an archive holds, or only its start if it is too large for a matrix."""
     key, content, (stored, size, method_and_checksum) = record
-    member = zipfile.ZipInfo()
-    member.file_size = size
-    member.compress_type, member.CRC = divmod(method_and_checksum, 2**32)
+    method, checksum = divmod(method_and_checksum, 2**32)
     # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
     start = 30 + int.from_bytes(content[26:28], "little") + int.from_bytes(content[28:30], "little")
-    member.filename, data = key, content[start : start + stored]
-    member.compress_size = len(data)
-    try:
-        with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
-            file = io.BytesIO(
-                packed.read(member.file_size if member.file_size <= _MAX_MATRIX_BYTES else _MAX_HEADER // 2)
-            )
-        return _matrix(file, _read_header(file, member.file_size))
-    except (*_DAMAGE, OSError) as error:
-        raise InputError(f"{path}: array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
+    data = content[start : start + stored]
+    if method == zipfile.ZIP_STORED and zlib.crc32(data) == checksum:
+        return data  # Opening it as a file would take longer than counting its optima.
+    member = zipfile.ZipInfo()
+    member.filename, member.file_size, member.compress_size = key, size, len(data)
+    member.compress_type, member.CRC = method, checksum
+    with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
+        return packed.read(size if size <= _MAX_MATRIX_BYTES else _MAX_HEADER // 2)
 
 
 def _list_batch(
@@ -157,20 +162,34 @@ def _list_batch(
     return batches.list_batch(source, {key: shape(key) for key in members}, read, slices, root_diagonal)
 
 
+def _header_bytes(start: bytes | memoryview) -> int:
+    """The length of a .npy file's header, from its first twelve bytes."""
+    fixed = 10 if start[6:7] == b"\1" else 12
+    return fixed + min(int.from_bytes(start[8:fixed], "little"), _MAX_HEADER)
+
+
 def _read_header(file: IO[bytes], size: int) -> _Header:
-    start = file.read(8)
-    length = file.read(2 if start[6:7] == b"\1" else 4)
-    header = _parse_header(start + length + file.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
-    claimed, held = math.prod(header.shape) * header.dtype.itemsize, size - file.tell()
+    start = file.read(12)
+    return _checked_header(start + file.read(max(_header_bytes(start) - 12, 0)), size)
+
+
+def _header_and_data(content: bytes | memoryview, size: int) -> tuple[_Header, bytes | memoryview]:
+    end = _header_bytes(content)
+    return _checked_header(bytes(content[:end]), size), content[end:]
+
+
+@functools.lru_cache(maxsize=1024)
+def _checked_header(text: bytes, size: int) -> _Header:
+    """Parsing takes longer than reading a small matrix, and equally long sentences share their header."""
+    header = _parse_header(text)
+    claimed, held = math.prod(header.shape) * header.dtype.itemsize, size - len(text)
     if claimed != held or min(header.shape, default=0) < 0:
         fault = f"its header claims shape {header.shape} in {claimed:,} bytes, but {held:,} follow"
         raise ValueError(f"{fault}. {_ONE_ARRAY}" if held > claimed else fault)
     return header
 
 
-@functools.lru_cache(maxsize=1024)
 def _parse_header(text: bytes) -> _Header:
-    """Parsing takes longer than reading a small matrix, and equally long sentences share their header."""
     file = io.BytesIO(text)
     major, _ = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
@@ -190,14 +209,15 @@ def _parse_header(text: bytes) -> _Header:
     return header
 
 
-def _matrix(file: IO[bytes], header: _Header) -> np.ndarray:
+def _matrix(header: _Header, data: bytes | memoryview) -> np.ndarray:
     check_shape(header.shape)
     # Any other type will be refused, and its items may be of any size.
-    return from_array(
-        _read_array(file, header) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype)
-    )
+    return from_array(_array(header, data) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype))
 
 
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:
-    data = file.read(math.prod(header.shape) * header.dtype.itemsize)
+    return _array(header, file.read(math.prod(header.shape) * header.dtype.itemsize))
+
+
+def _array(header: _Header, data: bytes | memoryview) -> np.ndarray:
     return np.ndarray(header.shape, header.dtype, data, order="F" if header.column_major else "C")

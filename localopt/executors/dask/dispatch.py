@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from distributed import Future, KilledWorker
 
 from localopt.errors import RunError
+from localopt.executors.bundles import next_bundle, seconds_worth_sending
 from localopt.executors.dask.connection import Connection
 from localopt.executors.dask.remote import packed, remote_entry, unwrap
 from localopt.executors.tasks import UNSEEN, Listener, Task, TaskQueue, TaskRecord, new_task_name
@@ -96,7 +97,12 @@ class Dispatcher:
         if self._running and (self._suspects or self._suspect_is_running or self._window_is_full()):
             return None
         self._suspect_is_running = bool(self._suspects)
-        return self._suspects.popleft() if self._suspects else self._tasks.pop()
+        if self._suspects:
+            return self._suspects.popleft()
+        threads = self._connection.threads
+        if len(self._running) < threads:  # Some worker is idle, and would gain from a task of its own.
+            return self._tasks.pop()
+        return next_bundle(self._tasks, seconds_worth_sending(threads))
 
     def _window_is_full(self) -> bool:
         return len(self._running) >= _SPARE_TASKS + _TASKS_PER_THREAD * max(self._connection.threads, 1)

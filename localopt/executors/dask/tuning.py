@@ -20,6 +20,8 @@ DASK_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.target": False,
+    # A result is fetched once and then dropped, so there are no copies to manage.
+    "distributed.scheduler.active-memory-manager.start": False,
     # Dask would keep its last thousand messages for debugging, and with them our tasks' scores.
     "distributed.admin.low-level-log-length": 0,
     **QUIET_SETTINGS,

@@ -134,12 +134,11 @@ def _thinned(sentences: pd.DataFrame, limit: int) -> pd.DataFrame:
 
 
 def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    """A row for each trial. The growth stands beside the counts, or in a column under them."""
+    """A row for each trial. In a column, which has no room at the side, a row's name stands above it."""
     present = np.unique(sentences.place)
     summary = results.summary.iloc[present[spread_out(len(present), most_rows(canvas))]]
-    names = [
-        wrapped(_trial_title(results, place), 0.4 * canvas.width, SMALL_TEXT, 70) for place in summary.index
-    ]
+    name_width = (0.66 if canvas.is_column else 0.4) * canvas.width
+    names = [wrapped(_trial_title(results, place), name_width, SMALL_TEXT, 70) for place in summary.index]
     legend = [
         (label, Series(COLORS[0], marker).handle(line=False)) for label, marker in _PERCENTILES.values()
     ]
@@ -148,12 +147,12 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
         legend.append(("rests on an estimate", Series(COLORS[0]).handle(line=False, hollow=True)))
     if results.total("at_least"):
         legend.append(("lower bound", Series(COLORS[0], ">").handle(line=False)))
-    height = 42 + len(names) * (5 + 8.5 * max(name.count("\n") + 1 for name in names))
-    if canvas.is_column:
-        figure, ((counts,), (growth,)) = canvas.figure(2, 1, 2 * height, legend, sharey=True)
-    else:
-        figure, ((counts, growth),) = canvas.figure(1, 2, height, legend, sharey=True, width_ratios=[3, 1.5])
-        growth.tick_params(left=False)
+    name_height = 8.5 * max(name.count("\n") + 1 for name in names)
+    row_height = name_height + (13 if canvas.is_column else 5)
+    figure, ((counts, growth),) = canvas.figure(
+        1, 2, 48 + len(names) * row_height, legend, sharey=True, width_ratios=[3, 1.2]
+    )
+    growth.tick_params(left=False)
     places = np.arange(len(names))
     by_trial = (sentences.optima[sentences.place == place] for place in summary.index)
     least, lower, upper, most = exponent(
@@ -170,14 +169,37 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
             counts, values, places, flags_of(summary, f"optima_{name}_estimated"), Series(COLORS[0], marker)
         )
         mark_lower_bounds(counts, values[at_least], places[at_least], COLORS[0], upward=False)
-    counts.set_yticks(places, names)
-    counts.set(xlabel="Local optima", xlim=limits_from_one(most.max()), ylim=(len(names) - 0.4, -0.6))
+    counts.set(xlabel="Local optima", xlim=limits_from_one(most.max()))
+    if canvas.is_column:
+        _name_rows_above(counts, names)
+    else:
+        counts.set_yticks(places, names)
+        counts.set_ylim(len(names) - 0.4, -0.6)
     count_axis(counts.xaxis, 4 if canvas.is_column else 6)
     growth.axvline(2, color=INK, lw=1)
     growth.plot(summary.growth_per_word, places, "o", color=COLORS[0], ms=4)
     span = [1.0, 2.0, *summary.growth_per_word.dropna()]
-    growth.set(xlabel="Growth per word", xlim=(min(span) - 0.1, max(span) + 0.1))
+    growth.set(
+        xlabel="Growth\nper word" if canvas.is_column else "Growth per word",
+        xlim=(min(span) - 0.1, max(span) + 0.1),
+    )
     return figure
+
+
+def _name_rows_above(axes: Axes, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), [""] * len(names))
+    axes.set_ylim(len(names) - 0.7, -0.9)
+    for place, name in enumerate(names):
+        axes.annotate(
+            name,
+            (0, place),
+            (3, 4),
+            axes.get_yaxis_transform(),
+            "offset points",
+            size=SMALL_TEXT,
+            va="bottom",
+            in_layout=False,
+        )
 
 
 def _trial_title(results: Results, place: int) -> str:

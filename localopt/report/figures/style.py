@@ -265,6 +265,7 @@ def mark_lower_bounds(axes: Axes, x: Any, y: Any, color: str, upward: bool = Tru
         color=color,
         transform=beside,
         clip_on=False,
+        in_layout=False,
         scalex=False,
         scaley=False,
     )

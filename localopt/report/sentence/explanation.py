@@ -39,7 +39,8 @@ def count_in_words(inside: Inside) -> str:
 
 
 def _how_many(inside: Inside) -> Iterator[str]:
-    count, bound = inside.count, count_text(inside.bound)
+    count = inside.count
+    bound = f"{inside.bound:,.0f}" if count.status == EXACT else count_text(inside.bound)
     yield count_in_words(inside) + (f", of at most {bound}." if inside.order == 1 else ".")
     yield "A local optimum is a tree that no change of one word's head improves."
     if count.value == 0:
@@ -89,7 +90,7 @@ def _causes(inside: Inside) -> Iterator[str]:
     forms, disputed = inside.forms, inside.disputed.word.tolist()
     if len(disputed) > 3:
         most = quoted_words(disputed[:3], forms)
-        yield f"The optima disagree on the heads of {len(disputed):,} words, most of all on {most}."
+        yield f"The optima disagree on the heads of {len(disputed):,} words. The most disputed are {most}."
     elif disputed:
         heads = "head" if len(disputed) == 1 else "heads"
         yield f"The optima disagree on the {heads} of {quoted_words(disputed, forms)}."
@@ -110,9 +111,9 @@ def _causes(inside: Inside) -> Iterator[str]:
 def _first_order_causes(inside: Inside) -> Iterator[str]:
     forms, cycles = inside.forms, inside.cycles
     if cycles:
-        named = [f"one of {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
+        named = [f"one through {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
         if len(cycles) == 1:
-            which = f"a cycle, which no tree allows: {quoted_words(cycles[0], forms)}"
+            which = f"a cycle through {quoted_words(cycles[0], forms)}, which no tree allows"
         else:
             others = [f"{len(cycles) - _CYCLES_NAMED:,} more"] if len(cycles) > _CYCLES_NAMED else []
             which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"

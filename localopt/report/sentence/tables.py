@@ -70,8 +70,9 @@ def _disputed_words(inside: Inside) -> TextTable:
     columns["Among optima"] = map(share_text, words.optimum_share)
     columns["Among climbs"] = map(share_text, words.climb_share)
     notes.append(
-        "“Main rival” is the commonest other head. The last two columns say how often the word has its best "
-        f"head: among {optima_seen_text(inside)}, and at the ends of {plural(inside.restarts, 'climb')}."
+        "“Main rival” is the commonest other head. “Among optima” is how often the word has its best head in "
+        f"{optima_seen_text(inside)}. "
+        f"“Among climbs” is the same for the ends of {plural(inside.restarts, 'climb')}."
     )
     return text_table(columns, text_columns, " ".join(notes))
 
