@@ -1,4 +1,4 @@
-"""Count the local optima of first-order dependency parsers.
+"""Count the local optima of dependency parsers.
 
 The names in `__all__` are the public interface, and the submodules are internal. Each name is imported
 on first use, so counting one matrix does not load Dask.
@@ -12,8 +12,10 @@ from localopt.version import __version__
 if _typing.TYPE_CHECKING:
     from localopt.api.batch import count_batch
     from localopt.api.comparing import compare
+    from localopt.api.decoding import decode
     from localopt.api.landscape import landscape
     from localopt.api.runs import Run, load_run, run
+    from localopt.api.second_order import SecondOrder
     from localopt.api.sentence import (
         best_optima,
         best_tree,
@@ -32,12 +34,14 @@ _MODULES = {
     "InputError": "errors",
     "Run": "api.runs",
     "RunError": "errors",
+    "SecondOrder": "api.second_order",
     "best_optima": "api.sentence",
     "best_tree": "api.sentence",
     "bound": "api.sentence",
     "compare": "api.comparing",
     "count_batch": "api.batch",
     "count_optima": "api.sentence",
+    "decode": "api.decoding",
     "enumerate_optima": "api.sentence",
     "hill_climb": "api.sentence",
     "is_local_optimum": "api.sentence",
@@ -53,6 +57,7 @@ __all__ = [
     "InputError",
     "Run",
     "RunError",
+    "SecondOrder",
     "__version__",
     "best_optima",
     "best_tree",
@@ -60,6 +65,7 @@ __all__ = [
     "compare",
     "count_batch",
     "count_optima",
+    "decode",
     "enumerate_optima",
     "hill_climb",
     "is_local_optimum",

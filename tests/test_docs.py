@@ -76,7 +76,7 @@ def test_the_study(clone):
     assert tomllib.loads(blocks(STUDY, "toml")[0]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
     printed = [cli(*command) for command in commands(STUDY)]
     assert [result.exit_code for result in printed] == [0, 0]
-    assert "as train_sentences goes from 3 to 30" in printed[0].stdout
+    assert "as the number of training sentences goes from 3 to 30" in printed[0].stdout
     exec("\n".join(blocks(STUDY, "python")), {})
     exports = Path("results/study/exports")
     assert all(
@@ -107,7 +107,7 @@ def test_every_command_key_and_column_is_described():
     assert [name for name in main.commands if f"`localopt {name}" not in page] == []
     columns = [*TASK, *GROUP, *(name for own in own_columns(MEASURES, True, True).values() for name in own)]
     page = text_of(ROOT / "docs/tables.md")
-    assert [c for c in columns if f"`{c}`" not in page and not c.endswith("_estimated")] == []
+    assert [c for c in columns if f"`{c}`" not in page and not c.endswith(("_estimated", "_at_least"))] == []
 
 
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.toml")), ids=lambda path: path.stem)

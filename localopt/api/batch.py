@@ -7,7 +7,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from localopt.config.counting import setup_of
-from localopt.datasets.batch import BatchDataset
+from localopt.datasets.batch import BatchDataset, BatchParts
 from localopt.datasets.decoding import Decoding, Values
 from localopt.datasets.inputs import Inputs
 from localopt.errors import InputError
@@ -18,6 +18,7 @@ from localopt.store.results import ResultStore
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, checked_budget
 from localopt.trees.layouts import StatedLayout, check_layout
 from localopt.trees.problem import Rules
+from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 3
 """A warning's stack level: past `count_batch` and its decorator."""
@@ -42,6 +43,9 @@ def count_batch(
     single_root: bool = False,
     seed: int = 0,
     precision: float = DEFAULT_PRECISION,
+    siblings: Any = None,
+    grandparents: Any = None,
+    sibling_layout: SiblingLayout = "head-left-right",
 ) -> pd.DataFrame:
     """Count the local optima of a batch of sentences, in this process.
 
@@ -59,6 +63,8 @@ def count_batch(
         gold: Each sentence's gold heads, padded or not: a head per word, or with the root's place in front.
         ids: Each sentence's id. By default, its position.
         max_states, single_root, seed, precision: As for `count_optima`.
+        siblings, grandparents: Second-order parts: padded arrays of shape (sentences, size, size, size), or
+            lists of arrays. They and `sibling_layout` are as in `SecondOrder`.
 
     Returns:
         A row per sentence, with the columns of a run's sentence table. A bad matrix has the status "failed".
@@ -70,7 +76,11 @@ def count_batch(
     check_layout(layout)
     if values not in get_args(Values):
         raise InputError(f'values must be "log" or "probability", not {values!r}')
-    dataset = BatchDataset(scores, lengths, mask, Decoding(layout, values, forbidden_below), gold, ids)
+    has_parts = siblings is not None or grandparents is not None
+    if has_parts and values == "probability":
+        raise InputError("second-order parts are added to the arcs, so these must be log scores")
+    parts = BatchParts(siblings, grandparents, sibling_layout) if has_parts else None
+    dataset = BatchDataset(scores, lengths, mask, Decoding(layout, values, forbidden_below), gold, ids, parts)
     inputs = Inputs(Path())
     trial = new_trial("batch", dataset, default_setup(schema()) | setup_of(rules), inputs)
     list_inputs([trial], inputs)

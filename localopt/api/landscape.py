@@ -51,7 +51,9 @@ def landscape(
     if words is not None and (isinstance(words, str) or len(words) != n_words):
         raise InputError(f"words must be a list of the sentence's {n_words} words, without the root")
     annotated = None if words is None else annotate(list(map(str, words)), gold_tree)
-    sentence = Sentence(0, "", n_words, problem.arcs, gold_tree, annotated)
+    sentence = Sentence(
+        0, "", n_words, problem.arcs, gold_tree, annotated, parts=problem.parts, problem_class=type(problem)
+    )
     return Landscape.of(look_inside(sentence, problem, Effort(top, samples, restarts)))
 
 

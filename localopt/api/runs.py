@@ -12,6 +12,7 @@ import pandas as pd
 from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, whole_id
 from localopt.analysis.schemas import empty_table
 from localopt.analysis.sentence import DEFAULT_TOP
+from localopt.api.second_order import SecondOrder
 from localopt.config.loading import ConfigSource
 from localopt.errors import InputError, naming
 from localopt.report.sentence.saving import View
@@ -21,6 +22,7 @@ from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
 from localopt.runner.reopening import RunInputs, look_inside_under, open_tables
 from localopt.store.tables import as_frame
+from localopt.trees.second_order.parts import Parts
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -62,7 +64,7 @@ class Run:
             frame.attrs["partial"] = True
         return frame
 
-    def scores(self, sentence_id: str, trial: str | None = None) -> np.ndarray:
+    def scores(self, sentence_id: str, trial: str | None = None) -> np.ndarray | SecondOrder:
         """Give the scores that were counted, read again from the run's inputs.
 
         Args:
@@ -70,12 +72,16 @@ class Run:
             trial: The trial's name, which is needed if several hold the sentence.
 
         Returns:
-            `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs.
+            `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs. For a
+            second-order trial it is a `SecondOrder` of these and of its parts, which have their weight.
 
         Raises:
             InputError: If an input has moved or changed since the run.
         """
-        return self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial)).scores
+        sentence = self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial))
+        if isinstance(sentence.parts, Parts):
+            return SecondOrder(sentence.scores, sentence.parts.siblings, sentence.parts.grandparents)
+        return sentence.scores
 
     def landscape(self, sentence_id: str, trial: str | None = None, top: int = DEFAULT_TOP) -> Landscape:
         """Give `localopt.landscape` of a sentence, with its words and gold tree, under its trial's settings.

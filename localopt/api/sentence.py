@@ -3,6 +3,7 @@
 They share these arguments:
 
     scores: An array of shape (n + 1, n + 1). -inf or NaN forbids an arc, and a tie goes to the lower head.
+        Or a `SecondOrder`.
     layout: "head-dependent" for `scores[head, dependent]` with the root at 0, "dependent-head" for its
         transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal.
     single_root: Whether the root may have only one child.
@@ -41,7 +42,9 @@ def count_optima(
 
     Args:
         scores: Of shape (n + 1, n + 1). -inf or NaN forbids an arc, and a tie goes to the lower head.
-        max_states: A top-level branch that needs more states is estimated.
+            Or a `SecondOrder`, where two heads that tie both stay.
+        max_states: A top-level branch that needs more states is estimated, or with second-order scores gets
+            only a lower bound.
         single_root: Whether the root may have only one child.
         seed: Exact counts do not depend on it.
         precision: The relative half-width that an estimate's 95% interval aims at.
@@ -51,7 +54,8 @@ def count_optima(
     Returns:
         The count. It has `status`, `exact` (an int, or None if it is not exact), `value`, the interval `low`
         to `high`, and `ceiling`, which also allows for optima that an estimate may have missed. `branches`
-        has the same by entry word, or with a single root by the root's child.
+        has the same by entry word, with a single root by the root's child, and with second-order scores by
+        the first word's head. A lower bound has the status "at_least", and `high` is infinite.
 
     Raises:
         InputError: For bad scores or settings.
@@ -79,7 +83,10 @@ def enumerate_optima(
 def best_optima(
     scores: Scores, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
 ) -> Iterator[np.ndarray]:
-    """Give every local optimum once, by falling score. Each takes O(n^3) at most, however many there are.
+    """Give every local optimum once, by falling score.
+
+    With first-order scores each takes O(n^3) at most, however many there are. Second-order ones are all found
+    first, and a sentence that is past the default budget raises InputError.
 
     Args:
         scores, single_root, layout: As for `count_optima`.
@@ -87,7 +94,10 @@ def best_optima(
     Yields:
         Trees of shape (n + 1,). The first is `best_tree`'s. There is none if the allowed arcs hold no tree.
     """
-    return interruptibly(problem_of(scores, layout, single_root).ranked_optima())
+    problem = problem_of(scores, layout, single_root)
+    if not problem.knows_every_optimum:
+        raise _too_long_to_search("the order of its optima")
+    return interruptibly(problem.ranked_optima())
 
 
 @interruptible
@@ -134,12 +144,22 @@ def best_tree(
         A tree of shape (n + 1,): -1, and then each word's head.
 
     Raises:
-        InputError: If the allowed arcs hold no tree.
+        InputError: If the allowed arcs hold no tree, or if a second-order sentence is past the default
+            budget. `decode` then gives the best tree that climbs find.
     """
-    tree = problem_of(scores, layout, single_root).best_tree
-    if tree is None:
+    problem = problem_of(scores, layout, single_root)
+    if problem.best_tree is None:
         raise no_tree(single_root)
-    return tree
+    if not problem.best_is_certain:
+        raise _too_long_to_search("its best tree")
+    return problem.best_tree
+
+
+def _too_long_to_search(wanted: str) -> InputError:
+    return InputError(
+        f"with second-order scores, this sentence is too long to find {wanted} for certain. "
+        "Use decode, which gives the best tree that hill climbing finds"
+    )
 
 
 @interruptible
@@ -168,7 +188,9 @@ def hill_climb(
 def is_local_optimum(
     scores: Scores, heads: ArrayLike, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
 ) -> bool:
-    """Say whether every word has its best head outside its own subtree, a tie going to the lower head.
+    """Say whether every word has its best head outside its own subtree.
+
+    With first-order scores a tie goes to the lower head. With second-order ones a word keeps the head it has.
 
     Args:
         scores, single_root, layout: As for `count_optima`.

@@ -47,7 +47,7 @@ Lengths = Annotated[
 ]
 FilePath = Annotated[str, Field(min_length=1)]
 
-PATH_KEYS = ("path", "train", "gold")
+PATH_KEYS = ("path", "train", "gold", "siblings", "grandparents")
 """The keys of a dataset that name files."""
 
 

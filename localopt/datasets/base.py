@@ -6,7 +6,7 @@ them into chunks. A worker turns a chunk into sentences.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,6 +34,8 @@ class Chunk(ABC):
     positions: np.ndarray
     weight: int
     """Roughly the bytes of one sentence."""
+    one_at_a_time: bool = field(default=False, kw_only=True)
+    """Whether a decoded sentence may be so much larger than that, that only one should be held."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -147,7 +149,10 @@ class Kind(DatasetSettings, ABC):
 
 
 def in_chunks(
-    records: Iterable[tuple[int, Any, int]], decode: Decode, size: Callable[[], int]
+    records: Iterable[tuple[int, Any, int]],
+    decode: Decode,
+    size: Callable[[], int],
+    one_at_a_time: bool = False,
 ) -> Iterator[Chunk]:
     """Gather records, each given with its position and its size in bytes."""
     positions, gathered, n_bytes, most = [], [], 0, size()
@@ -156,10 +161,14 @@ def in_chunks(
         gathered.append(record)
         n_bytes += weight
         if len(gathered) >= most or n_bytes >= CHUNK_BYTES:
-            yield HeldChunk(np.array(positions), n_bytes // len(gathered), gathered, decode)
+            yield HeldChunk(
+                np.array(positions), n_bytes // len(gathered), gathered, decode, one_at_a_time=one_at_a_time
+            )
             positions, gathered, n_bytes, most = [], [], 0, size()
     if gathered:
-        yield HeldChunk(np.array(positions), n_bytes // len(gathered), gathered, decode)
+        yield HeldChunk(
+            np.array(positions), n_bytes // len(gathered), gathered, decode, one_at_a_time=one_at_a_time
+        )
 
 
 def distinct_ids(ids: list[str]) -> list[str]:

@@ -10,11 +10,15 @@ from localopt.datasets.base import Chunk, Dataset, Model, distinct_ids, in_chunk
 from localopt.datasets.decoding import Decoding, Source
 from localopt.datasets.formats.batches import Padding, checked_ids
 from localopt.datasets.formats.listing import from_array
+from localopt.datasets.formats.part_records import Padded, PartRecord, cube_of
 from localopt.datasets.layout import Orientation, settle
+from localopt.datasets.part_files import PartDecoding
 from localopt.datasets.score_warnings import SIGN, warnings_of
 from localopt.datasets.sentence import Sentence
-from localopt.errors import InputError
+from localopt.errors import InputError, naming
 from localopt.trees.heads import as_tree
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, check_sibling_layout
+from localopt.trees.second_order.problem import SecondOrderProblem
 
 _SOURCE = Path("scores")
 
@@ -36,10 +40,24 @@ class BatchDataset(Dataset):
 
     has_checks = True
 
-    def __init__(self, scores: Any, lengths: Any, mask: Any, decoding: Decoding, gold: Any, ids: Any) -> None:
+    def __init__(
+        self,
+        scores: Any,
+        lengths: Any,
+        mask: Any,
+        decoding: Decoding,
+        gold: Any,
+        ids: Any,
+        parts: "BatchParts | None",
+    ) -> None:
+        self._parts = parts
+        if parts:
+            self.problem_class = SecondOrderProblem
         self._decoding, self._doubts = decoding, list[str]()
         self._matrices = self._cut(scores, as_numpy(lengths), as_numpy(mask))
         size = len(self._matrices)
+        if parts:
+            parts.check_size(size)
         names = [None] * size if ids is None else checked_ids(np.asarray(as_numpy(ids)), size)
         self._ids = distinct_ids([name or str(position) for position, name in enumerate(names)])
         shapes = [np.shape(matrix) for matrix in self._matrices]
@@ -87,13 +105,15 @@ class BatchDataset(Dataset):
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
         positions = np.flatnonzero(wanted).tolist()
         records = ((position, None, 8 * np.size(self._matrices[position])) for position in positions)
-        return in_chunks(records, self._decode, size)
+        return in_chunks(records, self._decode, size, one_at_a_time=self._parts is not None)
 
     def _decode(self, positions: np.ndarray, records: list[Any], model: Model | None) -> list[Sentence]:
         sentences = []
         for position in positions.tolist():
             name, matrix = self._ids[position], self._matrices[position]
             sentence = self._decoding.sentence(position, name, self._source, matrix, None)
+            if self._parts and not sentence.error:
+                self._parts.attach(sentence)
             if self._gold and not sentence.error:
                 sentence.gold = self._gold.tree_of(sentence)
             sentences.append(sentence)
@@ -102,6 +122,45 @@ class BatchDataset(Dataset):
     def conclude(self, findings: np.ndarray) -> list[str]:
         settle(_SOURCE, self._decoding.layout, findings[:, SIGN].astype(int), self._ids)
         return [*self._doubts, *warnings_of(findings)]
+
+
+class BatchParts:
+    """A batch's siblings and grandparents. Each is a padded array, a list of arrays, or None."""
+
+    def __init__(self, siblings: Any, grandparents: Any, sibling_layout: str) -> None:
+        check_sibling_layout(sibling_layout)
+        self._decoding = PartDecoding(sibling_layout)
+        given = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
+        self._records = {kind: self._records_of(kind, own) for kind, own in given.items() if own is not None}
+
+    @staticmethod
+    def _records_of(kind: str, parts: Any) -> list[PartRecord]:
+        if isinstance(parts, list | tuple):
+            cubes = list(map(as_numpy, parts))
+            is_padded = len(cubes) > 1 and len({np.shape(cube) for cube in cubes}) == 1 and cubes[0].ndim == 3
+            return list(map(Padded, cubes)) if is_padded else cubes
+        batch = as_numpy(parts)
+        if batch.ndim != 4 or len(set(batch.shape[1:])) > 1:
+            raise InputError(
+                f"{kind} must have the shape (sentences, size, size, size), or be a list of arrays, "
+                f"not {batch.shape}"
+            )
+        return list(map(Padded, batch))
+
+    def check_size(self, n_sentences: int) -> None:
+        for kind, records in self._records.items():
+            if len(records) != n_sentences:
+                raise InputError(f"{kind} has {len(records):,} sentences, but scores has {n_sentences:,}")
+
+    def attach(self, sentence: Sentence) -> None:
+        with naming(f"sentence {sentence.sentence_id}"):
+            cubes = {
+                kind: cube_of(kind, records[sentence.position], len(sentence.scores) - 1)
+                for kind, records in self._records.items()
+            }
+        self._decoding.attach_cubes(
+            sentence, cubes.get(SIBLINGS), cubes.get(GRANDPARENTS), " and ".join(cubes)
+        )
 
 
 class _GoldTrees:

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from localopt.datasets.decoding import Decoding, Source
 from localopt.datasets.formats.listing import ReadingHints, Stored
-from localopt.datasets.formats.long_table import COLUMNS, plain_name
 from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES
+from localopt.datasets.formats.table_rows import COLUMNS, plain_name
 from localopt.datasets.inputs import Inputs, in_groups
 from localopt.datasets.splitting import LARGE_INPUT, ListedFile, ListingWork
 from localopt.errors import InputError
@@ -30,7 +30,7 @@ def find_score_files(inputs: Inputs, pattern: str) -> tuple[list[Path], list[Pat
 class ScoreFiles:
     """The files behind one path of a config, with their digests."""
 
-    def __init__(self, inputs: Inputs, pattern: str) -> None:
+    def __init__(self, inputs: Inputs, pattern: str, holds: str = "arcs") -> None:
         self._inputs, self.pattern = inputs, pattern
         paths, self.skipped = find_score_files(inputs, pattern)
         self.files = [inputs.file(path) for path in paths]
@@ -41,7 +41,9 @@ class ScoreFiles:
         if self.is_named and not location.is_dir():
             written = tuple(itertools.takewhile(lambda part: glob.escape(part) == part, written))
         self._depth = len(locate(inputs.folder, str(Path(*written))).parts)
-        self._columns_in_path = [part for part in written if plain_name(part.partition("=")[0]) in COLUMNS]
+        self._columns_in_path = [
+            part for part in written if plain_name(part.partition("=")[0]) in COLUMNS[holds]
+        ]
 
     def partitions(self, path: Path) -> tuple[str, ...]:
         """The folders named like `key=value` that are part of the data, and not just of where it lies.
@@ -139,18 +141,21 @@ class StoredRecords:
 class Catalog:
     """The sentences of some listed files, numbered through from 0."""
 
-    def __init__(self, listed_files: Sequence[ListedFile], is_named: bool) -> None:
+    def __init__(
+        self, listed_files: Sequence[ListedFile], is_named: bool, may_be_empty: bool = False
+    ) -> None:
         empty = [listed for listed in listed_files if not len(listed.keys)]
         # A tool that writes a table in parts may leave some of them with no bytes at all.
         refused = [listed for listed in empty if len(empty) == len(listed_files) or listed.inputs[0].size]
-        if refused:
+        if refused and not may_be_empty:
             raise InputError(f"{refused[0].source.path}: no sentences")
         self.files = [listed for listed in listed_files if len(listed.keys)]
         self.keys = pa.chunked_array(
             [
                 pa.array([_stem(listed.source.path)]) if listed.whole_file and is_named else listed.keys
                 for listed in self.files
-            ]
+            ],
+            pa.string(),
         )
         """Each sentence's id, or null where its file gives none."""
         self._starts = np.cumsum([0, *(len(listed.keys) for listed in self.files)])
@@ -167,6 +172,8 @@ class Catalog:
 
     def records(self, numbers: np.ndarray) -> StoredRecords:
         file_numbers, places = self._places(numbers)
+        if not len(numbers):
+            return StoredRecords({}, file_numbers, places)
         gaps = places[1:, 0] - places[:-1, 1]
         starts_anew = np.append(True, (np.diff(file_numbers) != 0) | (gaps < 0) | (gaps > _LARGEST_GAP))
         edges = [*np.flatnonzero(starts_anew).tolist(), len(numbers)]
@@ -186,7 +193,7 @@ class Catalog:
         file_numbers = np.searchsorted(self._starts, numbers, side="right") - 1
         places = np.empty((len(numbers), 5), np.int64)
         edges = [0, *(np.flatnonzero(np.diff(file_numbers)) + 1).tolist(), len(numbers)]
-        for first, end in itertools.pairwise(edges):
+        for first, end in itertools.pairwise(edges if len(numbers) else []):
             file_number = file_numbers[first]
             places[first:end] = self.files[file_number].places[numbers[first:end] - self._starts[file_number]]
         return file_numbers, places

@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 from localopt.config.settings import Lengths, Positive, Shift
 from localopt.datasets.base import Dataset, Kind
 from localopt.datasets.inputs import Inputs
+from localopt.datasets.part_files import PartDecoding
+from localopt.datasets.sentence import Sentence
 from localopt.datasets.synthetic import Stack, SyntheticDataset
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.random_numbers import below, mix, new_stream, uniform
@@ -21,6 +23,7 @@ class RandomSettings(Kind):
     sentences: Positive = Field(100, le=MAX_SENTENCES)
     root_bias: Shift = 0.0
     signal: Shift = 0.0
+    second_order_weight: Shift = 0.0
 
     @model_validator(mode="after")
     def _check_size(self) -> "RandomSettings":
@@ -31,13 +34,34 @@ class RandomSettings(Kind):
 
     def open(self, inputs: Inputs) -> Dataset:
         recipe = functools.partial(_stack, self)
-        return SyntheticDataset(self, self.lengths, self.sentences, recipe, is_seeded=True, has_gold=True)
+        add_parts = functools.partial(_add_parts, self) if self.second_order_weight else None
+        return SyntheticDataset(
+            self, self.lengths, self.sentences, recipe, is_seeded=True, has_gold=True, add_parts=add_parts
+        )
 
 
 def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:
     """The noise stays the same under any bias and signal, and beside any other lengths."""
     start, indices = new_stream("random", seed, n_words)[0], positions % settings.sentences
     return noisy_scores(n_words, settings.root_bias, settings.signal, start, indices)
+
+
+def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
+    """The parts have a stream of their own, so all noise stays the same under any weight."""
+    size = len(sentence.scores)
+    stream = new_stream("random parts", seed, size - 1, sentence.position % settings.sentences)
+    siblings, grandparents = _normal_numbers(2 * size**3, stream).reshape(2, size, size, size)
+    PartDecoding(weight=settings.second_order_weight).attach_cubes(
+        sentence, siblings, grandparents, "the noise"
+    )
+
+
+@kernel
+def _normal_numbers(even_number: int, stream: np.ndarray) -> np.ndarray:
+    numbers = np.empty(even_number)
+    for place in range(0, even_number, 2):
+        numbers[place], numbers[place + 1] = _normal_pair(stream)
+    return numbers
 
 
 @kernel

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import model_validator
 
-from localopt.config.settings import FileDatasetSettings, FilePath
+from localopt.config.settings import FileDatasetSettings, FilePath, Shift
 from localopt.datasets import score_warnings
 from localopt.datasets.base import CHUNK_BYTES, Chunk, Dataset, Kind, Model, distinct_ids, repeated_ids
 from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords, find_score_files
@@ -21,13 +22,18 @@ from localopt.datasets.formats.listing import ReadingHints
 from localopt.datasets.gold import Match, match_gold
 from localopt.datasets.inputs import FileWork, Inputs
 from localopt.datasets.layout import Layout, settle
+from localopt.datasets.part_files import MatchedParts, PartDecoding, PartFiles, StoredParts
 from localopt.datasets.sentence import Sentence
 from localopt.datasets.treebank import blocks_of
 from localopt.errors import InputError
 from localopt.files.inputs import locate
 from localopt.trees.layouts import CHOICES
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
+from localopt.trees.second_order.problem import SecondOrderProblem
 
 _IDS_AT_ONCE = 20_000
+_LENGTH = score_warnings.N_FINDINGS
+"""The findings of a second-order sentence end with its number of words."""
 
 
 class ScoresSettings(FileDatasetSettings, Kind):
@@ -35,10 +41,31 @@ class ScoresSettings(FileDatasetSettings, Kind):
     values: Values = "log"
     forbidden_below: float | None = None
     gold: FilePath | None = None
+    siblings: FilePath | None = None
+    grandparents: FilePath | None = None
+    sibling_layout: SiblingLayout = "head-left-right"
+    second_order_weight: Shift = 1.0
+
+    @model_validator(mode="after")
+    def _check_second_order(self) -> "ScoresSettings":
+        if self.sibling_layout != "head-left-right" and not self.siblings:
+            raise ValueError("sibling_layout needs the file of `siblings`")
+        if self.second_order_weight not in (0, 1) and not self.part_patterns:
+            raise ValueError("second_order_weight needs `siblings` or `grandparents`")
+        if self.values == "probability" and self.part_patterns:
+            raise ValueError("second-order parts are added to the arcs, so these must be log scores")
+        return self
+
+    @property
+    def part_patterns(self) -> dict[str, str]:
+        """By kind, the paths of the parts. With a weight of 0 there are none."""
+        patterns = {SIBLINGS: self.siblings, GRANDPARENTS: self.grandparents}
+        return {kind: pattern for kind, pattern in patterns.items() if pattern and self.second_order_weight}
 
     def paths(self, inputs: Inputs) -> list[Path]:
         gold = [locate(inputs.folder, self.gold)] if self.gold else []
-        return [*find_score_files(inputs, self.path)[0], *gold]
+        patterns = [self.path, *self.part_patterns.values()]
+        return [*(path for pattern in patterns for path in find_score_files(inputs, pattern)[0]), *gold]
 
     def open(self, inputs: Inputs) -> Dataset:
         return _Scores(self, inputs)
@@ -75,6 +102,8 @@ class _ScoresChunk(Chunk):
     arcs: StoredRecords
     gold: list[Block] | None
     decoding: Decoding
+    parts: list[StoredParts]
+    part_decoding: PartDecoding
 
     def take(self, places: Sequence[int]) -> Chunk:
         return replace(
@@ -83,18 +112,25 @@ class _ScoresChunk(Chunk):
             ids=self.ids.take(np.asarray(places)),
             arcs=self.arcs.take(places),
             gold=self.gold and [self.gold[place] for place in places],
+            parts=[own.take(places) for own in self.parts],
         )
 
     def with_bytes(self) -> Chunk:
-        return replace(self, arcs=self.arcs.with_bytes())
+        return replace(self, arcs=self.arcs.with_bytes(), parts=[own.with_bytes() for own in self.parts])
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
         golds: Sequence[Block | None] = self.gold or [None] * len(self)
         records = self.arcs.read(self.ids.to_pylist())
-        return [
+        sentences = [
             self.decoding.sentence(position, record.name, source, record, gold)
             for position, (source, record), gold in zip(self.positions.tolist(), records, golds, strict=True)
         ]
+        if self.parts:
+            for place, sentence in enumerate(sentences):
+                self.part_decoding.attach(sentence, self.parts, place)
+                assert sentence.findings is not None
+                sentence.findings = np.append(sentence.findings, sentence.n_words or 0)
+        return sentences
 
 
 class _Scores(Dataset):
@@ -104,7 +140,11 @@ class _Scores(Dataset):
         self._settings, self._inputs = settings, inputs
         self._arcs = inputs.once(("score files", settings.path), lambda: ScoreFiles(inputs, settings.path))
         self._gold = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
-        self.files = [*self._arcs.files, self._gold] if self._gold else self._arcs.files
+        self._parts = [PartFiles(inputs, kind, pattern) for kind, pattern in settings.part_patterns.items()]
+        self.files = [*self._arcs.files, *(file for own in self._parts for file in own.score_files.files)]
+        self.files += [self._gold] if self._gold else []
+        if self._parts:
+            self.problem_class = SecondOrderProblem
         self.has_text = self.has_gold = self._gold is not None
         self.gold_identity = self._gold and self._gold.sha256
         self._decoding = Decoding(settings.layout, settings.values, settings.forbidden_below)
@@ -115,6 +155,11 @@ class _Scores(Dataset):
         meaning = self._settings.model_dump(
             include={"layout", "values", "forbidden_below"}, exclude_defaults=True
         )
+        if self._parts:
+            meaning |= {own.kind: own.score_files.identity() for own in self._parts}
+            meaning |= self._settings.model_dump(
+                include={"sibling_layout", "second_order_weight"}, exclude_defaults=True
+            )
         return "scores", self._files_identity, meaning
 
     @property
@@ -125,14 +170,21 @@ class _Scores(Dataset):
         return self._numbers_identity, self._settings.model_dump(include={"root_bias"}, exclude_defaults=True)
 
     def listing_work(self) -> Sequence[FileWork]:
-        return self._arcs_work
+        return [*self._arcs_work, *(work for own in self._parts for work in own.listing_work)]
 
     @functools.cached_property
     def _arcs_work(self) -> Sequence[FileWork]:
         return self._arcs.listing_work(ReadingHints(self._settings.layout == "root-diagonal"), self._decoding)
 
     def ids(self) -> Sequence[str]:
+        _ = self._matched_parts  # Parts under other ids are refused here, before any work.
         return self._contents.ids
+
+    @functools.cached_property
+    def _matched_parts(self) -> list[MatchedParts]:
+        catalog, ids, _, _ = self._contents
+        path, layout = self._settings.path, self._settings.sibling_layout
+        return [own.matched(catalog.keys.combine_chunks(), ids.array, path, layout) for own in self._parts]
 
     @functools.cached_property
     def _contents(self) -> _Contents:
@@ -158,21 +210,40 @@ class _Scores(Dataset):
         decoding = self._decoding._replace(
             root_bias=self._settings.root_bias, gold_by_position=bool(gold and gold.by_position)
         )
+        part_decoding = PartDecoding(self._settings.sibling_layout, self._settings.second_order_weight)
         left = np.flatnonzero(wanted)
         while len(left):
-            n_bytes = np.cumsum(catalog.sizes(left[: size()]))
+            candidates = left[: size()]
+            n_bytes = np.cumsum(
+                catalog.sizes(candidates) + sum(own.sizes(candidates) for own in self._matched_parts)
+            )
             n_taken = min(int(np.searchsorted(n_bytes, CHUNK_BYTES)) + 1, len(n_bytes))
             positions, left = left[:n_taken], left[n_taken:]
             blocks = [gold.blocks[position] for position in positions.tolist()] if gold else None
             weight = int(n_bytes[n_taken - 1]) // n_taken
             yield _ScoresChunk(
-                positions, weight, ids.array.take(positions), catalog.records(positions), blocks, decoding
+                positions,
+                weight,
+                ids.array.take(positions),
+                catalog.records(positions),
+                blocks,
+                decoding,
+                [own.stored(positions) for own in self._matched_parts],
+                part_decoding,
+                one_at_a_time=bool(self._parts),
             )
 
     def conclude(self, findings: np.ndarray) -> list[str]:
         catalog, ids, gold, id_warnings = self._contents
         self._check_layouts(findings)
-        warnings = [*(note for listed in catalog.files for note in listed.notes), *id_warnings]
+        # A batch that holds its own parts would note that they are ignored.
+        part_paths = {file.path for own in self._parts for file in own.score_files.files}
+        noting = [listed for listed in catalog.files if listed.source.path not in part_paths]
+        warnings = [*(note for listed in noting for note in listed.notes), *id_warnings]
+        for matched in self._matched_parts:
+            n_words = np.zeros(len(ids))
+            n_words[findings[:, score_warnings.POSITION].astype(np.int64)] = findings[:, _LENGTH]
+            warnings += matched.warnings(n_words, ids)
         if self._arcs.skipped:
             warnings.append(
                 f"{len(self._arcs.skipped):,} entries are not score files and are skipped, "
@@ -221,7 +292,7 @@ class _Scores(Dataset):
     def format_1_identity(self) -> object:
         """Format 1 took each part of a table for a table of its own, and so miscounted a divided sentence."""
         listed_files = self._contents.catalog.files
-        if self._settings.root_bias or any(listed.spans_files for listed in listed_files):
+        if self._parts or self._settings.root_bias or any(listed.spans_files for listed in listed_files):
             return None
         orientations = {
             file.path: listed.source.orientation for listed in listed_files for file in listed.inputs

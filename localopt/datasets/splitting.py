@@ -139,7 +139,7 @@ def _write_records(records: Iterator[tuple[int, Any]], size: int, file: IO[bytes
     return places
 
 
-def _decode_split(decode: Decoder, record: Stored) -> np.ndarray:
+def _decode_split(decode: Decoder, record: Stored) -> Any:
     """The pickle is no user's: `_write_records` made it in this run, and it has passed its digest."""
     return decode(pickle.loads(record.content))
 

@@ -11,11 +11,15 @@ from localopt.config.settings import PRESENTATION_KEYS
 from localopt.datasets.base import Chunk, Dataset, HeldChunk, Kind, Model
 from localopt.datasets.sentence import Sentence
 from localopt.trees.matrix import length_fault
+from localopt.trees.second_order import parts
+from localopt.trees.second_order.problem import SecondOrderProblem
 
 Stack = tuple[np.ndarray, np.ndarray | None]
 """The matrices of several sentences of one length, along a first axis, and their gold trees if any."""
 Recipe = Callable[[int, np.ndarray, int], Stack]
 """Makes them from the seed, their positions and their length."""
+AddParts = Callable[[int, Sentence], None]
+"""Gives a sentence its second-order parts, given the seed."""
 
 
 class _Numbers(Sequence[str]):
@@ -39,10 +43,17 @@ class SyntheticDataset(Dataset):
     recipe: Recipe
     is_seeded: bool = False
     has_gold: bool = False
+    add_parts: AddParts | None = None
+
+    def __post_init__(self) -> None:
+        if self.add_parts:
+            self.problem_class = SecondOrderProblem
 
     @property
     def reading_identity(self) -> object:
-        return self.lengths, self.per_length
+        """Second-order scores refuse other lengths than first-order ones."""
+        sizes = self.lengths, self.per_length
+        return (*sizes, self.problem_class.name) if self.add_parts else sizes
 
     def matrix_identity(self, seed: int) -> object:
         return self.settings.model_dump(
@@ -50,7 +61,9 @@ class SyntheticDataset(Dataset):
         ), seed if self.is_seeded else 0
 
     def format_1_identity(self) -> object:
-        return self.settings.model_dump(exclude=PRESENTATION_KEYS)
+        if self.add_parts:
+            return None
+        return self.settings.model_dump(exclude={*PRESENTATION_KEYS, "second_order_weight"})
 
     def ids(self) -> Sequence[str]:
         return _Numbers(len(self.lengths) * self.per_length)
@@ -59,18 +72,28 @@ class SyntheticDataset(Dataset):
         for place, n_words in enumerate(self.lengths):
             first = place * self.per_length
             left = first + np.flatnonzero(wanted[first : first + self.per_length])
-            decode = functools.partial(_generate, self.recipe, seed, n_words)
+            decode = functools.partial(_generate, self.recipe, self.add_parts, seed, n_words)
             while len(left):
                 positions, left = np.split(left, [size()])
-                yield HeldChunk(positions, 8 * n_words**2, [], decode)
+                yield HeldChunk(positions, 8 * n_words**2, [], decode, one_at_a_time=bool(self.add_parts))
 
 
 def _generate(
-    recipe: Recipe, seed: int, n_words: int, positions: np.ndarray, records: list[Any], model: Model | None
+    recipe: Recipe,
+    add_parts: AddParts | None,
+    seed: int,
+    n_words: int,
+    positions: np.ndarray,
+    records: list[Any],
+    model: Model | None,
 ) -> list[Sentence]:
-    fault = length_fault(n_words)
+    fault = length_fault(n_words) or (parts.length_fault(n_words) if add_parts else None)
     if fault:
         return [Sentence(position, str(position), n_words, error=fault) for position in positions.tolist()]
     matrices, golds = recipe(seed, positions, n_words)
     made = zip(positions.tolist(), matrices, [None] * len(positions) if golds is None else golds, strict=True)
-    return [Sentence(position, str(position), n_words, matrix, gold) for position, matrix, gold in made]
+    sentences = [Sentence(position, str(position), n_words, matrix, gold) for position, matrix, gold in made]
+    if add_parts:
+        for sentence in sentences:
+            add_parts(seed, sentence)
+    return sentences

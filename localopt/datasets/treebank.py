@@ -1,4 +1,4 @@
-"""`kind = "treebank"`: train a first-order scorer on one treebank, and score another."""
+"""`kind = "treebank"`: train a scorer on one treebank, and score another."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -6,27 +6,44 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Whole
+from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Shift, Whole
 from localopt.datasets.base import Chunk, Dataset, Kind, Model, Training, distinct_ids, in_chunks
 from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, locate
-from localopt.scorer.features import arc_scores, encode
+from localopt.scorer.features import Word, arc_scores, encode
+from localopt.scorer.part_features import encode_parts
+from localopt.scorer.second_order_training import SECOND_ORDER_VERSION, parts_of, train_second_order
 from localopt.scorer.training import SCORER_VERSION, Example, train
 from localopt.trees.matrix import length_fault
+from localopt.trees.second_order import parts
+from localopt.trees.second_order.problem import SecondOrderProblem
 
-_SECONDS_PER_STEP = 0.0006
-"""Roughly what training takes for one sentence in one epoch."""
+_SECONDS_PER_STEP = {1: 0.0006, 2: 0.003}
+"""By order, roughly what training takes for one sentence in one epoch."""
 
 
 class TreebankSettings(FileDatasetSettings, Kind):
     train: FilePath
     epochs: Whole = Field(10, le=10_000)
     train_sentences: Positive | None = None
+    order: Whole = Field(1, ge=1, le=2)
+    second_order_weight: Shift = 1.0
+
+    @model_validator(mode="after")
+    def _check_second_order(self) -> "TreebankSettings":
+        if self.order == 1 and self.second_order_weight not in (0, 1):
+            raise ValueError("second_order_weight needs order = 2")
+        return self
+
+    @property
+    def weight_of_parts(self) -> float:
+        """0 for a first-order scorer."""
+        return self.second_order_weight if self.order == 2 else 0.0
 
     def paths(self, inputs: Inputs) -> list[Path]:
         return [locate(inputs.folder, path) for path in (self.train, self.path)]
@@ -46,20 +63,27 @@ class _Treebank(Dataset):
         self._settings, self._inputs = settings, inputs
         self._train, self._test = map(inputs.file, settings.paths(inputs))
         self.files = [self._train, self._test]
+        if settings.weight_of_parts:
+            self.problem_class = SecondOrderProblem
+        self._order = self.problem_class.order
 
     @property
     def reading_identity(self) -> object:
-        return "treebank", self._test.sha256
+        """Second-order scores refuse other lengths than first-order ones."""
+        identity = "treebank", self._test.sha256
+        return identity if self._order == 1 else (*identity, self._order)
 
     def matrix_identity(self, seed: int) -> object:
         own = self._settings.model_dump(
             include={"epochs", "train_sentences", "root_bias"}, exclude_defaults=True
         )
+        if self._order == 2:
+            own |= {"second_order": SECOND_ORDER_VERSION, "weight": self._settings.weight_of_parts}
         return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, own, seed
 
     def format_1_identity(self) -> object:
         identity = {"kind": "treebank", "scorer": self._scorer(), "path": self._test.sha256}
-        return None if self._settings.root_bias else identity
+        return None if self._settings.root_bias or self._order == 2 else identity
 
     def ids(self) -> Sequence[str]:
         blocks = blocks_of(self._test, self._inputs)
@@ -73,15 +97,16 @@ class _Treebank(Dataset):
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
         ids, blocks = self.ids(), blocks_of(self._test, self._inputs)
         records = ((p, (ids[p], blocks[p]), len(blocks[p].text)) for p in np.flatnonzero(wanted).tolist())
-        return in_chunks(records, functools.partial(_score, self._settings.root_bias), size)
+        score = functools.partial(_score, self._settings.root_bias, self._settings.weight_of_parts)
+        return in_chunks(records, score, size, one_at_a_time=self._order == 2)
 
     def training(self, seed: int) -> Training:
-        fit = functools.partial(_fit, self._training_blocks(), self._settings.epochs, seed)
+        fit = functools.partial(_fit, self._training_blocks(), self._order, self._settings.epochs, seed)
         return Training(
             self._scorer() | {"seed": seed},
             fit,
-            functools.partial(_read_for_training, self._training_blocks()),
-            _SECONDS_PER_STEP * len(self._training_blocks()) * self._settings.epochs,
+            functools.partial(_read_for_training, self._training_blocks(), self._order),
+            _SECONDS_PER_STEP[self._order] * len(self._training_blocks()) * self._settings.epochs,
         )
 
     def conclude(self, findings: np.ndarray) -> list[str]:
@@ -102,35 +127,67 @@ class _Treebank(Dataset):
 
     def _scorer(self) -> dict[str, Any]:
         size, epochs = len(self._training_blocks()), self._settings.epochs
-        return {"version": SCORER_VERSION, "train": self._train.sha256, "size": size, "epochs": epochs}
+        identity = {"version": SCORER_VERSION, "train": self._train.sha256, "size": size, "epochs": epochs}
+        return identity if self._order == 1 else identity | {"second_order": SECOND_ORDER_VERSION}
 
 
 def _score(
-    root_bias: float, positions: np.ndarray, records: list[Any], model: Model | None
+    root_bias: float, weight_of_parts: float, positions: np.ndarray, records: list[Any], model: Model | None
 ) -> list[Sentence]:
     """With no model, the sentences are only read."""
     sentences = []
     for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
         annotated = parse_block(block)
-        n_words, gold, matrix = len(annotated.words), annotated.tree(), None
-        fault = length_fault(n_words)
+        n_words, gold = len(annotated.words), annotated.tree()
+        fault, findings = (
+            _length_fault(n_words, 2 if weight_of_parts else 1),
+            np.array([gold is not None], float),
+        )
+        sentence = Sentence(position, sentence_id, n_words, None, gold, annotated, fault, findings)
         if not fault and model is not None:
-            matrix = arc_scores(model["weights"], encode(annotated.words))
-            matrix[0] += root_bias
-        findings = np.array([gold is not None], float)
-        sentences.append(Sentence(position, sentence_id, n_words, matrix, gold, annotated, fault, findings))
+            sentence.matrix = _arcs(model, annotated.words, weight_of_parts)
+            sentence.matrix[0] += root_bias
+            if weight_of_parts:
+                siblings, grandparents, _ = parts_of(
+                    model["second_order_weights"], encode_parts(annotated.words)
+                )
+                sentence.parts = parts.Parts(weight_of_parts * siblings, weight_of_parts * grandparents)
+                sentence.problem_class = SecondOrderProblem
+        sentences.append(sentence)
     return sentences
 
 
-def _read_for_training(blocks: list[Block]) -> list[Annotated]:
+def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray:
+    """As the weight goes from 0 to 1, the arcs go from the first-order scorer's to the second-order one's."""
+    encoded = encode(words)
+    if weight_of_parts == 1:
+        return arc_scores(model["second_order_weights"], encoded)
+    arcs = arc_scores(model["weights"], encoded)
+    if weight_of_parts:
+        others, is_arc = arc_scores(model["second_order_weights"], encoded), arcs > -np.inf
+        arcs[is_arc] += weight_of_parts * (others[is_arc] - arcs[is_arc])
+    return arcs
+
+
+def _length_fault(n_words: int, order: int) -> str | None:
+    return length_fault(n_words) or (parts.length_fault(n_words) if order == 2 else None)
+
+
+def _read_for_training(blocks: list[Block], order: int) -> list[Annotated]:
     sentences = [parse_block(block, need_heads=True) for block in blocks]
     for sentence in sentences:
-        fault = length_fault(len(sentence.words))
+        fault = _length_fault(len(sentence.words), order)
         if fault:
             raise InputError(f"{sentence.block.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
     return sentences
 
 
-def _fit(blocks: list[Block], epochs: int, seed: int) -> Model:
-    examples = [Example(encode(own.words), np.array([-1, *own.heads])) for own in _read_for_training(blocks)]
-    return {"weights": train(examples, epochs, seed)}
+def _fit(blocks: list[Block], order: int, epochs: int, seed: int) -> Model:
+    """A second-order model also holds the first-order one, for the weights between the two."""
+    sentences = _read_for_training(blocks, order)
+    examples = [Example(encode(own.words), np.array([-1, *own.heads])) for own in sentences]
+    model = {"weights": train(examples, epochs, seed)}
+    if order == 2:
+        hashes = [encode_parts(own.words) for own in sentences]
+        model["second_order_weights"] = train_second_order(examples, hashes, epochs, seed)
+    return model

@@ -90,7 +90,7 @@ def _survey(sentence: Sentence, problem: Problem, samples: int, restarts: int) -
             word[name] = value
     row = {"sampling": sampling, "disputed_words": int((shares["optimum_share"] < 1).sum()), "words": words}
     has_several_optima = len(trees) > 1 or sampling != "all"
-    if has_several_optima and problem.best_is_certain:
+    if has_several_optima and problem.knows_every_optimum:
         row["second_best_gap"] = problem.gap(*itertools.islice(problem.ranked_optima(), 2))
     if sentence.gold is not None:
         row["optima_mean_uas"] = float((trees == sentence.gold)[:, 1:].mean())

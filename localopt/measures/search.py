@@ -54,4 +54,6 @@ def _search(problem: Problem, restarts: int) -> tuple[Any, ...]:
     if best is None or climbs is None:
         return None, None, None
     rate = problem.success_rate(best, climbs)
-    return rate, rate > 0, len(climbs.ends)
+    # Climbs cannot be said to have found the best tree where that is only the best that climbs found.
+    found_global = rate > 0 if problem.best_is_certain else None
+    return rate, found_global, len(climbs.ends)

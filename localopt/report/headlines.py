@@ -86,7 +86,8 @@ class _Headlines:
                     f"{quantity.words} shows no clear change, at {first_text} and then {last_text}"
                 )
         change = f"from {shortened(axis.shown(x.iloc[0]), 40)} to {shortened(axis.shown(x.iloc[-1]), 40)}"
-        return f"{shortened(name, 70)}: as {axis.title} goes {change}, {'; '.join(clauses)}."
+        subject = f"the number of {axis.title}" if "sentences" in axis.title.split()[:2] else axis.title
+        return f"{shortened(name, 70)}: as {subject} goes {change}, {'; '.join(clauses)}."
 
     def of_group(self, group: int) -> str:
         results = self._results

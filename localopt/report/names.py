@@ -13,6 +13,8 @@ _SETTINGS = {
     "train": "training file",
     "path": "file",
     "gold": "gold file",
+    "siblings": "siblings file",
+    "grandparents": "grandparents file",
     "sentences_setting": "sentences per length",
     "order_setting": "order",
     "second_order_weight": "second-order weight",

@@ -100,7 +100,7 @@ def do_jobs(jobs: list[Job], options: JobOptions, packed_model: bytes | None = N
     model = cached_model(packed_model) if packed_model else None
     measurer, deadline, size = _Measurer(options), working_clock() + _SECONDS, _FIRST_SLICE
     for number, (chunk, requests) in enumerate(with_bytes(jobs)):
-        done, most = 0, _SLICE_BYTES // (chunk.weight + 1) + 1
+        done, most = 0, 1 if chunk.one_at_a_time else _SLICE_BYTES // (chunk.weight + 1) + 1
         while done < len(chunk) and (working_clock() < deadline or number == done == 0):
             started, places = working_clock(), np.arange(done, min(done + min(size, most), len(chunk)))
             sentences = chunk.take(places.tolist()).sentences(model)

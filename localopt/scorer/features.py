@@ -58,15 +58,14 @@ _ATTRIBUTES = [
     "after",
 ]
 _REACH = 2
-_SIDES = [side.split() for template in _TEMPLATES.split(";") for side in template.split("|")]
-_N_TEMPLATES = len(_SIDES) // 2
+_N_TEMPLATES = _TEMPLATES.count(";") + 1
 
 _MARKERS = {"ADP", "SCONJ", "CCONJ", "PART", "PUNCT"}
 _MODIFIERS = {"DET", "ADJ", "NUM", "ADV", "AUX", "NOUN", "PROPN", "PRON"}
 
-_FEATURE_BITS = 22
+FEATURE_BITS = 22
 _DISTANCE_BINS = np.searchsorted([2, 3, 4, 5, 7, 10, 15], np.arange(16), side="right")
-N_WEIGHTS = 2**_FEATURE_BITS + 2 * (2 + int(_DISTANCE_BINS.max()))
+N_WEIGHTS = 2**FEATURE_BITS + 2 * (2 + int(_DISTANCE_BINS.max()))
 
 
 class Encoded(NamedTuple):
@@ -81,14 +80,23 @@ class Encoded(NamedTuple):
 
 
 def encode(words: Sequence[Word]) -> Encoded:
-    rows = [["<start>"] * len(_ATTRIBUTES)] * _REACH + [["<root>"] * len(_ATTRIBUTES)]
-    rows += [*_attributes(words), *[["<end>"] * len(_ATTRIBUTES)] * _REACH]
-    hashes = np.array([[_hash(value) for value in row] for row in rows], np.uint64)
-    sides = _hash_sides(hashes, _side_table())
-    tags = hashes[_REACH:-_REACH, 0].copy()
+    hashes = _hashed_attributes(words)
+    sides, tags = _hash_sides(hashes, *_side_table(_TEMPLATES), 1), hashes[_REACH:-_REACH, 0].copy()
     return Encoded(
         sides[:, 0::2].copy(), sides[:, 1::2].copy(), tags, np.unique(tags, return_inverse=True)[1]
     )
+
+
+def hashed_sides(words: Sequence[Word], templates: str, first_side: int) -> np.ndarray:
+    """By vertex, the hash of each side of some other templates, which are written as `_TEMPLATES` is."""
+    return _hash_sides(_hashed_attributes(words), *_side_table(templates), first_side)
+
+
+def _hashed_attributes(words: Sequence[Word]) -> np.ndarray:
+    """A row for each vertex, and for the places beyond both ends that a template can look at."""
+    rows = [["<start>"] * len(_ATTRIBUTES)] * _REACH + [["<root>"] * len(_ATTRIBUTES)]
+    rows += [*_attributes(words), *[["<end>"] * len(_ATTRIBUTES)] * _REACH]
+    return np.array([[_hash(value) for value in row] for row in rows], np.uint64)
 
 
 def _attributes(words: Sequence[Word]) -> list[list[str]]:
@@ -130,22 +138,23 @@ def _hash(value: str) -> int:
 
 
 @functools.cache
-def _side_table() -> np.ndarray:
-    """A row (side, attribute, offset) for each name in the templates."""
+def _side_table(templates: str) -> tuple[np.ndarray, int]:
+    """A row (side, attribute, offset) for each name in the templates, and the number of sides."""
+    sides = [side.split() for template in templates.split(";") for side in template.split("|")]
     rows = []
-    for side, names in enumerate(_SIDES):
+    for side, names in enumerate(sides):
         for name in names:
             attribute = name.rstrip("+-0123456789")
             rows.append((side, _ATTRIBUTES.index(attribute), int(name.removeprefix(attribute) or 0)))
-    return np.array(rows)
+    return np.array(rows), len(sides)
 
 
 @kernel
-def _hash_sides(hashes: np.ndarray, side_table: np.ndarray) -> np.ndarray:
-    sides = np.empty((len(hashes) - 2 * _REACH, 2 * _N_TEMPLATES), np.uint64)
+def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_side: int) -> np.ndarray:
+    sides = np.empty((len(hashes) - 2 * _REACH, n_sides), np.uint64)
     for vertex in range(len(sides)):
-        for side in range(2 * _N_TEMPLATES):
-            sides[vertex, side] = mix(np.uint64(side + 1))
+        for side in range(n_sides):
+            sides[vertex, side] = mix(np.uint64(first_side + side))
         for row in range(len(side_table)):
             side, attribute, offset = side_table[row, 0], side_table[row, 1], side_table[row, 2]
             sides[vertex, side] = mix(sides[vertex, side] ^ hashes[_REACH + vertex + offset, attribute])
@@ -195,7 +204,7 @@ def list_features(sentence: Encoded, head: int, word: int, features: FeatureList
 def _add_feature(
     features: FeatureList, listed: int, feature: np.uint64, direction: int, distance: int
 ) -> int:
-    first = np.int64(feature >> np.uint64(64 - _FEATURE_BITS))
+    first = np.int64(feature >> np.uint64(64 - FEATURE_BITS))
     features.places[listed] = first + direction
     features.places[listed + 1] = first + distance
     return listed + 2

@@ -1,6 +1,6 @@
 """Averaged MIRA: after each sentence, the smallest step that puts the gold tree ahead by a margin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class Example(NamedTuple):
     heads: np.ndarray
 
 
-class _Learner(NamedTuple):
+class Learner(NamedTuple):
     weights: np.ndarray
     timed_steps: np.ndarray
     """The sum of each step times its time, from which the average follows without a pass per sentence."""
@@ -31,13 +31,24 @@ class _Learner(NamedTuple):
 
 
 def train(examples: Sequence[Example], epochs: int, seed: int) -> np.ndarray:
-    """The averaged weights. The seed orders the sentences within each epoch."""
-    learner = _Learner(np.zeros(N_WEIGHTS, np.float32), np.zeros(N_WEIGHTS), np.zeros(N_WEIGHTS, np.float32))
+    """The weights of a first-order scorer."""
+
+    def learn(learner: Learner, index: int, time: int) -> None:
+        _learn(learner, examples[index].sentence, examples[index].heads, time)
+
+    return averaged_weights(learn, len(examples), epochs, seed)
+
+
+def averaged_weights(
+    learn: Callable[[Learner, int, int], None], n_examples: int, epochs: int, seed: int
+) -> np.ndarray:
+    """`learn` takes one step, given an example's index and the time. The seed orders each epoch."""
+    learner = Learner(np.zeros(N_WEIGHTS, np.float32), np.zeros(N_WEIGHTS), np.zeros(N_WEIGHTS, np.float32))
     stream = new_stream("training", seed)
     time = 0
     for _ in range(epochs):
-        for index in _shuffled(len(examples), stream):
-            _learn(learner, examples[index].sentence, examples[index].heads, time)
+        for index in _shuffled(n_examples, stream):
+            learn(learner, index, time)
             time += 1
     return (learner.weights - learner.timed_steps / max(time, 1)).astype(np.float32)
 
@@ -52,27 +63,44 @@ def _shuffled(size: int, stream: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _learn(learner: _Learner, sentence: Encoded, gold: np.ndarray, time: int) -> None:
-    scores = arc_scores(learner.weights, sentence)
-    for word in range(1, len(gold)):  # A tree must lose by one for each wrong head.
-        scores[gold[word], word] -= 1
-    predicted = maximum_tree(split_scores(scores), False)
-    features = new_feature_list(sentence)
-    touched = np.empty(2 * len(gold) * len(features.places), np.int64)
-    n_touched, loss = 0, 0.0
+def _learn(learner: Learner, sentence: Encoded, gold: np.ndarray, time: int) -> None:
+    scores = arcs_with_margin(learner.weights, sentence, gold)
+    predicted, loss = maximum_tree(split_scores(scores), False), 0.0
     for word in range(1, len(gold)):
         if predicted[word] != gold[word]:
             loss += scores[predicted[word], word] - scores[gold[word], word]
+    step(learner, add_arc_features(learner, sentence, gold, predicted), loss, time)
+
+
+@kernel
+def arcs_with_margin(weights: np.ndarray, sentence: Encoded, gold: np.ndarray) -> np.ndarray:
+    """The arcs' scores, such that the gold tree is best only if others lose by one for each wrong head."""
+    scores = arc_scores(weights, sentence)
+    for word in range(1, len(gold)):
+        scores[gold[word], word] -= 1
+    return scores
+
+
+@kernel
+def add_arc_features(
+    learner: Learner, sentence: Encoded, gold: np.ndarray, predicted: np.ndarray
+) -> np.ndarray:
+    """Add the gold arcs' features to the direction, less the predicted ones'. Returns their places."""
+    features = new_feature_list(sentence)
+    touched, n_touched = np.empty(2 * len(gold) * len(features.places), np.int64), 0
+    for word in range(1, len(gold)):
+        if predicted[word] != gold[word]:
             for head, sign in ((gold[word], 1), (predicted[word], -1)):
                 for feature in range(list_features(sentence, head, word, features)):
                     learner.direction[features.places[feature]] += sign
                     touched[n_touched] = features.places[feature]
                     n_touched += 1
-    _step(learner, touched[:n_touched], loss, time)
+    return touched[:n_touched]
 
 
 @kernel
-def _step(learner: _Learner, touched: np.ndarray, loss: float, time: int) -> None:
+def step(learner: Learner, touched: np.ndarray, loss: float, time: int) -> None:
+    """Move the weights along the direction, which is not zero only at the touched places, and clear it."""
     changes = np.empty(len(touched))
     squared_length = 0.0
     for index, place in enumerate(touched):  # A place that comes again finds zero.

@@ -83,5 +83,7 @@ def score_gap(matrix: np.ndarray, best: np.ndarray, tree: np.ndarray) -> float:
     """How much less `tree` scores than `best`, rounded only once."""
     words = np.flatnonzero(best != tree)
     terms = [*matrix[best[words], words], *-matrix[tree[words], words]]
-    gap = sum(Fraction(*term.as_integer_ratio()) for term in terms)
-    return float(gap) if gap <= np.finfo(np.float64).max.item() else np.inf
+    gap = sum((Fraction(*term.as_integer_ratio()) for term in terms), Fraction(0))
+    if abs(gap) > np.finfo(np.float64).max.item():
+        return np.inf if gap > 0 else -np.inf
+    return float(gap)

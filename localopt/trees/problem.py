@@ -121,6 +121,14 @@ class Problem(ABC):
         as_good = np.array([self.gap(best, end) <= 0 for end in climbs.ends])
         return int(climbs.times[as_good].sum()) / int(climbs.times.sum())
 
+    def best_among(self, trees: np.ndarray) -> np.ndarray:
+        """The row with the highest score."""
+        best = trees[0]
+        for tree in trees[1:]:
+            if self.gap(best, tree) < 0:
+                best = tree
+        return np.array(best)
+
     # Counting.
 
     @classmethod
@@ -144,6 +152,11 @@ class Problem(ABC):
         return False
 
     # The optima themselves.
+
+    @property
+    def knows_every_optimum(self) -> bool:
+        """Whether `ranked_optima` gives them all."""
+        return True
 
     @abstractmethod
     def ranked_optima(self) -> Iterator[np.ndarray]:

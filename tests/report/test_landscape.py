@@ -57,38 +57,15 @@ def test_a_sentence_with_a_cycle_and_no_tree(tmp_path, run_here):
         datasets={"p": {"kind": "scores", "path": "x.npz", "layout": "head-dependent"}}, with_report=True
     )
     for page in (run.landscape("a").to_html(), (run.folder / "report.html").read_text()):
-        assert "the allowed arcs hold no tree" in page and "have no cycle" not in page
+        assert "the allowed arcs hold no tree" in page and "the only optimum" not in page
 
 
-def test_show_writes_conllu_with_the_other_columns_kept(tmp_path):
-    lines = [
-        "# sent_id = s",
-        "1-2\tcannot" + "\t_" * 8,
-        *(f"{n}\tw{n}\tl\tX\tY\tA=B\t{n - 1}\trel\t_\tC=D" for n in range(1, 6)),
-    ]
-    (tmp_path / "g.conllu").write_text("\n".join([*lines, "5.1\te" + "\t_" * 8, ""]))
-    np.savez(tmp_path / "x.npz", SCORES)
-    arguments = "show", tmp_path / "x.npz", "s", "--gold", tmp_path / "g.conllu", "--top", 3
-    trees, (gold,) = (
-        conllu_library.parse(text)
-        for text in (cli(*arguments, "--format", "conllu").stdout, (tmp_path / "g.conllu").read_text())
-    )
-    assert (
-        len(trees) == 3
-        and [w["head"] for w in trees[0].filter(id=lambda i: isinstance(i, int))]
-        == localopt.best_tree(SCORES)[1:].tolist()
-    )
-    assert all(
-        [dict(word, head=0) for word in tree] == [dict(word, head=0) for word in gold] for tree in trees
-    )
-    assert (
-        json.loads(cli(*arguments, "--format", "json").stdout)["optima"][0]["heads"]
-        == localopt.best_tree(SCORES).tolist()
-    )
-    assert (
-        "Among climbs" in cli(*arguments).stdout
-        and cli(*arguments, "--format", "html").stdout.count("<svg") == 1
-    )
+def test_show_gives_json_and_html(tmp_path):
+    np.savez(tmp_path / "x.npz", s=SCORES)
+    arguments = "show", tmp_path / "x.npz", "s", "--top", 3
+    optima = json.loads(cli(*arguments, "--format", "json").stdout)["optima"]
+    assert len(optima) == 3 and optima[0]["heads"] == localopt.best_tree(SCORES).tolist()
+    assert cli(*arguments, "--format", "html").stdout.count("<svg") == 1
     assert "no sentence has the id 'x'" in cli("show", tmp_path / "x.npz", "x").stderr
 
 

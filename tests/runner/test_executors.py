@@ -23,6 +23,7 @@ DATASETS = {
     "random": noise(3, [5, 12, 20], root_bias=-2.0),
     "tight": {"kind": "tight", "lengths": [3, 60, 1001]},
     "treebank": {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 1},
+    "second order": noise(2, [4, 7, 13], second_order_weight=0.5),
 }
 EVERY_MEASURE = {
     "count": {"max_states": 50, "precision": 0.5},

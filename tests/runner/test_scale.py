@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from localopt.executors.tasks import Task, TaskQueue
+from localopt.executors.bundles import next_bundle
+from localopt.executors.tasks import Task, TaskQueue, TaskRecord, attempt
 from localopt.runner import file_tasks
 from localopt.store import parts
 from tests.datasets.formats import write
@@ -32,7 +33,9 @@ def test_workers_digest_list_split_and_read_the_inputs(tmp_path, run_here, clien
 def test_workers_return_finished_parts(run_here, client, monkeypatch):
     monkeypatch.setattr("localopt.runner.task_sizer._FIRST_TASK", 1000)
     encoded, finish = [], parts.finish_part
-    monkeypatch.setattr(parts, "finish_part", lambda rows: encoded.append(rows.column_names) or finish(rows))
+    monkeypatch.setattr(
+        parts, "finish_part", lambda rows, index: encoded.append(rows.column_names) or finish(rows, index)
+    )
     run = run_here(client=client, datasets={"n": noise(4000, [3])})
     assert len(run.sentences) == 4000 and encoded and not any("optima" in names for names in encoded)
 
@@ -54,3 +57,27 @@ def test_the_longest_waiting_task_goes_first():
     queue = TaskQueue()
     queue.add(Task(print, print, print, about, seconds) for about, seconds in [("a", 1), ("b", 9), ("c", 1)])
     assert [queue.pop().about for _ in range(3)] == ["b", "a", "c"] and queue.pop() is None
+
+
+def test_short_branches_travel_together_and_a_bad_one_still_fails_alone():
+    results, failures, queue = {}, [], TaskQueue()
+
+    def branch(number):
+        def on_result(result, record):
+            results[record.task] = result
+
+        return Task(lambda: 12 // number, on_result, failures.append, str(number), 0.4, may_be_bundled=True)
+
+    queue.add(map(branch, [1, 2, 0, 3, 4]))
+    for n_sent, task in enumerate(iter(lambda: next_bundle(queue, seconds=1.0), None), 1):
+        queue.settle(task, *attempt("", task.work), TaskRecord(str(n_sent), "worker", 0, 0))
+    assert sorted(results.values()) == [3, 4, 6, 12] and {"1-0", "1-1"} < results.keys()
+    assert len(failures) == 1 and "ZeroDivisionError" in failures[0]
+
+
+def test_bundled_branches_give_the_same_tables_and_a_record_each(run_here, client, monkeypatch):
+    monkeypatch.setattr("localopt.executors.dask.dispatch.seconds_worth_sending", lambda threads: 60)
+    datasets = {"n": noise(12, [9], root_bias=-9.0)}
+    run = run_here(client=client, datasets=datasets, cluster={"split": "always"})
+    assert run.tasks.task.str.endswith("-1").any() and (run.tasks.n_branches == 1).sum() == len(run.branches)
+    assert_same_tables(run.folder, run_here("alone", datasets=datasets).folder)

@@ -8,7 +8,7 @@ import pytest
 
 import localopt
 from localopt.store.manifest import FORMAT_VERSION
-from tests.helpers import assert_same_tables, cli
+from tests.helpers import assert_same_tables, cli, new_tasks
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -65,12 +65,16 @@ def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
 def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path):
     folder = copied(tmp_path, "format-2")
     stored = localopt.load_run(folder)
-    assert localopt.run(folder / "config.toml", folder, report=False).tasks.equals(stored.tasks)
-    assert_same_tables(folder, FIXTURES / "format-2/run")
+    resumed = localopt.run(folder / "config.toml", folder, report=False)
+    assert set(new_tasks(resumed, stored).kind) <= {"punctuation"}  # The one measure that is new since.
+    for name in ("sentences", "branches", "summary", "words"):
+        before = stored.table(name)
+        pd.testing.assert_frame_equal(resumed.table(name)[list(before)], before, check_exact=True)
+    assert len(stored.groups.merge(resumed.groups)) == len(stored.groups)
     shutil.rmtree(folder / "parts")
     recounted = localopt.run(folder / "config.toml", folder, report=False)
     assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
-    pd.testing.assert_frame_equal(recounted.sentences, stored.sentences, rtol=1e-9)
+    pd.testing.assert_frame_equal(recounted.sentences[list(stored.sentences)], stored.sentences, rtol=1e-9)
 
 
 def test_a_newer_format_is_refused(tmp_path):

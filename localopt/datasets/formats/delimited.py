@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from localopt.datasets.formats.cells import Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
 from localopt.datasets.formats.listing import Listing, ReadingHints, Records
-from localopt.datasets.formats.long_table import COLUMNS, ArcRows, Batch, Part, find_columns, plain_name
+from localopt.datasets.formats.table_rows import COLUMNS, Batch, Part, Rows, find_columns, plain_name
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.text import read_lines
@@ -24,12 +24,18 @@ _ROWS_TO_TELL_NAMES = 8
 
 
 def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
-    path = file.path
+    path, wanted = file.path, COLUMNS[hints.holds]
     top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
-    headers = [line for line in top if _columns_named(line[1])]
+    headers = [line for line in top if _columns_named(line[1], wanted)]
     if headers:
-        header = max(headers, key=lambda line: (_columns_named(line[1]), not line[1].startswith("#")))
-        return Part(file, "line", functools.partial(_batches, file, hints.partitions, *header))
+        header = max(headers, key=lambda line: (_columns_named(line[1], wanted), not line[1].startswith("#")))
+        return Part(
+            file, "line", wanted, functools.partial(_batches, file, wanted, hints.partitions, *header)
+        )
+    if top and hints.holds != "arcs":
+        raise InputError(
+            f"{path}: no line names its columns. A table of {hints.holds} has {', '.join(wanted)}"
+        )
 
     def records() -> Records:
         yield 0, [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
@@ -39,23 +45,25 @@ def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
     )
 
 
-def _columns_named(line: str) -> int:
+def _columns_named(line: str, wanted: Sequence[str]) -> int:
     """0 for a line that is no header. A title such as "Score by head and dependent" is none."""
     separator = separator_of(line)
     cells = line[:10_000].lstrip("# ").split(separator.strip(" ") or None)
-    named = len({*COLUMNS}.intersection(map(plain_name, cells))) if "e" in line.lower() else 0
-    is_mostly_names = named in (len(COLUMNS), len(cells) - 1, len(cells))
+    named = len(set(wanted).intersection(map(plain_name, cells))) if "e" in line.lower() else 0
+    is_mostly_names = named in (len(wanted), len(cells) - 1, len(cells))
     is_header = named > 1 and (separator != " " or is_mostly_names)
     return named if is_header else 0
 
 
-def _batches(file: InputFile, partitions: Sequence[str], start: int, header: str) -> Iterator[Batch]:
+def _batches(
+    file: InputFile, wanted: Sequence[str], partitions: Sequence[str], start: int, header: str
+) -> Iterator[Batch]:
     path, separator = file.path, separator_of(header)
     below = (line for _, line in itertools.islice(read_lines(file), start, None))
     rows = split_rows(path, itertools.chain([header.lstrip("# ")], below), start, separator)
     numerals = Numerals(path, separator)
     _, names = next(rows)
-    places, constants = find_columns(f"{path}, line {start}", names, partitions)
+    places, constants = find_columns(f"{path}, line {start}", wanted, names, partitions)
     rows = _without_row_names(rows, names)
     pick, width = operator.itemgetter(*places), len(names)
     # Separators at the end of the header or of a row make no cells.
@@ -76,7 +84,8 @@ def _batches(file: InputFile, partitions: Sequence[str], start: int, header: str
                 break
         if not numbers:
             return numerals.check_not_grouped()
-        yield pc.utf8_trim_whitespace(flat[::4]), functools.partial(_arcs, numerals, numbers, flat)
+        ids = pc.utf8_trim_whitespace(flat[:: len(wanted)])
+        yield ids, functools.partial(_rows, numerals, numbers, flat)
 
 
 def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
@@ -94,7 +103,12 @@ def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
     )
 
 
-def _arcs(numerals: Numerals, lines: list[int], flat: list[str]) -> ArcRows:
-    heads, dependents, scores = (pa.array(flat[place::4], pa.string()) for place in (1, 2, 3))
-    head, dependent = numerals.numbers(heads, lines), numerals.numbers(dependents, lines)
-    return ArcRows(np.array(lines), head, dependent, numerals.scores(scores, lines))
+def _rows(numerals: Numerals, lines: list[int], flat: list[str]) -> Rows:
+    """`flat` has the wanted cells of one row after another."""
+    width = len(flat) // len(lines)
+    *indices, scores = (pa.array(flat[place::width], pa.string()) for place in range(1, width))
+    return [
+        np.array(lines),
+        *(numerals.numbers(own, lines) for own in indices),
+        numerals.scores(scores, lines),
+    ]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from localopt.datasets.formats.cells import CELL, Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.listing import check_shape, check_words, shape_of_rows
-from localopt.datasets.formats.long_table import COLUMNS
+from localopt.datasets.formats.table_rows import COLUMNS
 from localopt.errors import InputError
 from localopt.trees.matrix import MAX_WORDS
 
@@ -35,7 +35,7 @@ def read_grid(path: Path, lines: list[str]) -> np.ndarray:
     if len(rows) > MAX_WORDS + 2:
         raise InputError(
             f"{path}, line {rows[MAX_WORDS + 2][0]}: too many rows for one matrix. "
-            "A long table needs the header " + ", ".join(COLUMNS)
+            "A long table needs the header " + ", ".join(COLUMNS["arcs"])
         )
     numerals = Numerals(path, separator)
     flat = pa.array([cell for _, row in rows for cell in row], pa.string())

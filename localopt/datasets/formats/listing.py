@@ -10,8 +10,8 @@ from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, as_floats, length_fault
 
-Decoder = Callable[[Any], np.ndarray]
-"""Gives a new matrix of floats. Raises BadMatrix, or InputError for a fault of the whole file."""
+Decoder = Callable[[Any], Any]
+"""Gives a new matrix of floats or a `PartRecord`. Raises BadMatrix, or InputError for a file's fault."""
 Records = Iterator[tuple[int, Any]]
 """Each sentence's index in the listing, with its record. They may come in any order."""
 
@@ -23,6 +23,8 @@ class ReadingHints(NamedTuple):
     """Whether the layout is root-diagonal, since cutting a padded batch to size depends on that."""
     partitions: Sequence[str] = ()
     """The folders above the file, named like `head=0`, that may give a long table a column."""
+    holds: str = "arcs"
+    """Or else "siblings" or "grandparents", whose records are decoded as `part_records.py` says."""
 
 
 class Stored(NamedTuple):

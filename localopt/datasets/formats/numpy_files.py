@@ -9,7 +9,7 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -24,12 +24,14 @@ from localopt.datasets.formats.listing import (
     from_array,
     refusing,
 )
+from localopt.datasets.formats.part_records import MAX_CUBE_BYTES, PartRecord, TooLarge, list_part_batch
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.trees.matrix import MAX_WORDS
 
 _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
+_MAX_PARTS_BYTES = MAX_CUBE_BYTES + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
 _MAX_MEMBER_HEADER = 30 + 2 * 2**16
 _MAX_COLUMN_MAJOR_BYTES = 2**30
@@ -49,9 +51,19 @@ class _Header(NamedTuple):
     dtype: np.dtype
 
 
+def _most_bytes(hints: ReadingHints) -> int:
+    return _MAX_MATRIX_BYTES if hints.holds == "arcs" else _MAX_PARTS_BYTES
+
+
 def list_npy(file: InputFile, hints: ReadingHints) -> Listing:
-    places = np.array([[0, _worth_sending(file.size, file.size), file.size, 0, 0]])
-    return Listing([file], [None], places, functools.partial(_decode_npy, file.path), whole_file=True)
+    places = np.array([[0, _worth_sending(file.size, file.size, _most_bytes(hints)), file.size, 0, 0]])
+    decode = _decode_npy if hints.holds == "arcs" else _decode_parts_npy
+    return Listing([file], [None], places, functools.partial(decode, file.path), whole_file=True)
+
+
+def _decode_parts_npy(path: Path, record: Stored) -> PartRecord:
+    with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
+        return _cube(*_header_and_data(record.content, size=record.facts[0]))
 
 
 def _decode_npy(path: Path, record: Stored) -> np.ndarray:
@@ -74,43 +86,47 @@ def list_npz(source: InputFile, hints: ReadingHints) -> Listing:
     ):
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     keys = [member.filename.removesuffix(".npy") for member in members]
+    batch_names = {*batches.NAMES, hints.holds} - {"arcs"}
     is_small = len(keys) <= batches.FEW_ARRAYS
     telling = {
-        key: member for key, member in zip(keys, members, strict=True) if is_small or key in batches.NAMES
+        key: member for key, member in zip(keys, members, strict=True) if is_small or key in batch_names
     }
-    batch = _list_batch(source, telling, hints.root_diagonal) if telling else None
-    return batch or Listing(
-        [source], keys, _places(members, source.size), functools.partial(_decode_member, path)
+    batch = _list_batch(source, telling, hints) if telling else None
+    if batch:
+        return batch
+    decode = functools.partial(
+        _decode_member, path, _matrix if hints.holds == "arcs" else _cube, _most_bytes(hints)
     )
+    return Listing([source], keys, _places(members, source.size, _most_bytes(hints)), decode)
 
 
-def _places(members: list[zipfile.ZipInfo], file_size: int) -> np.ndarray:
+def _places(members: list[zipfile.ZipInfo], file_size: int, most_bytes: int) -> np.ndarray:
     """A row per member: the start and end of its bytes, and what it takes to unpack them."""
     facts = operator.attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type")
     table = np.array(list(map(facts, members)), np.float64).reshape(-1, 5).clip(0, 2**53).astype(np.int64)
     starts, stored, sizes = table[:, 0].clip(max=file_size), table[:, 1], table[:, 2]
     ordered = np.append(np.sort(starts), file_size)
     following = ordered[np.searchsorted(ordered, starts, side="right").clip(max=len(members))]
-    ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes))
+    ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes, most_bytes))
     # A checksum takes 32 bits, so one number holds both it and the method of compression.
     return np.column_stack([starts, ends, stored, sizes, table[:, 3] + (table[:, 4] << 32)])
 
 
-def _worth_sending(stored: Any, size: Any) -> Any:
-    return np.minimum(stored, np.where(size <= _MAX_MATRIX_BYTES, 2 * _MAX_MATRIX_BYTES, _MAX_HEADER))
+def _worth_sending(stored: Any, size: Any, most_bytes: int) -> Any:
+    return np.minimum(stored, np.where(size <= most_bytes, 2 * most_bytes, _MAX_HEADER))
 
 
-def _decode_member(path: Path, record: Stored) -> np.ndarray:
+def _decode_member(path: Path, decode: Callable[..., Any], most_bytes: int, record: Stored) -> Any:
     try:
-        return _matrix(*_header_and_data(_unpacked(record), size=record.facts[1]))
+        return decode(*_header_and_data(_unpacked(record, most_bytes), size=record.facts[1]))
     except (*_DAMAGE, OSError) as error:
         raise InputError(
             f"{path}: array {record.name!r} cannot be read: {str(error) or 'it ends early'}"
         ) from None
 
 
-def _unpacked(record: Stored) -> bytes | memoryview:
-    """The .npy file that a member of an archive holds, or only its start if it is too large for a matrix."""
+def _unpacked(record: Stored, most_bytes: int) -> bytes | memoryview:
+    """The .npy file that a member of an archive holds, or only its start if it is too large."""
     key, content, (stored, size, method_and_checksum) = record
     method, checksum = divmod(method_and_checksum, 2**32)
     # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
@@ -122,11 +138,11 @@ def _unpacked(record: Stored) -> bytes | memoryview:
     member.filename, member.file_size, member.compress_size = key, size, len(data)
     member.compress_type, member.CRC = method, checksum
     with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
-        return packed.read(size if size <= _MAX_MATRIX_BYTES else _MAX_HEADER // 2)
+        return packed.read(size if size <= most_bytes else _MAX_HEADER // 2)
 
 
 def _list_batch(
-    source: InputFile, members: dict[str, zipfile.ZipInfo], root_diagonal: bool
+    source: InputFile, members: dict[str, zipfile.ZipInfo], hints: ReadingHints
 ) -> Listing | None:
     path = source.path
 
@@ -159,7 +175,10 @@ def _list_batch(
             else:
                 yield from _read_array(file, header)
 
-    return batches.list_batch(source, {key: shape(key) for key in members}, read, slices, root_diagonal)
+    shapes = {key: shape(key) for key in members}
+    if hints.holds == "arcs":
+        return batches.list_batch(source, shapes, read, slices, hints.root_diagonal)
+    return list_part_batch(source, hints.holds, shapes, read, slices)
 
 
 def _header_bytes(start: bytes | memoryview) -> int:
@@ -213,6 +232,11 @@ def _matrix(header: _Header, data: bytes | memoryview) -> np.ndarray:
     check_shape(header.shape)
     # Any other type will be refused, and its items may be of any size.
     return from_array(_array(header, data) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype))
+
+
+def _cube(header: _Header, data: bytes | memoryview) -> PartRecord:
+    is_too_large = math.prod(header.shape) * header.dtype.itemsize > MAX_CUBE_BYTES
+    return TooLarge(header.shape) if is_too_large else _array(header, data)
 
 
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:

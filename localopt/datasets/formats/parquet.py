@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from localopt.datasets.formats.listing import ReadingHints, refusing
-from localopt.datasets.formats.long_table import COLUMNS, ArcRows, Batch, Part, find_columns
+from localopt.datasets.formats.table_rows import COLUMNS, Batch, Part, Rows, find_columns
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.parquet import open_parquet
@@ -16,10 +16,11 @@ from localopt.trees.matrix import as_floats
 
 
 def list_parquet(file: InputFile, hints: ReadingHints) -> Part:
-    return Part(file, "row", functools.partial(_batches, file, hints.partitions))
+    wanted = COLUMNS[hints.holds]
+    return Part(file, "row", wanted, functools.partial(_batches, file, wanted, hints.partitions))
 
 
-def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
+def _batches(file: InputFile, wanted: Sequence[str], partitions: Sequence[str]) -> Iterator[Batch]:
     path, first_row = file.path, 1
     with (
         file.open() as content,
@@ -29,7 +30,7 @@ def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
         if not table.metadata.num_rows:  # An empty part may not even have the columns' types.
             return
         names = table.schema_arrow.names
-        places, constants = find_columns(str(path), names, partitions)
+        places, constants = find_columns(str(path), wanted, names, partitions)
         stored = [names[place] for place in places if place < len(names)]
         for rows in filter(len, table.iter_batches(columns=stored, use_threads=False)):
             columns = [
@@ -38,13 +39,14 @@ def _batches(file: InputFile, partitions: Sequence[str]) -> Iterator[Batch]:
                 else pa.repeat(constants[place - len(names)], len(rows))
                 for place in places
             ]
-            batch = pa.record_batch(columns, names=COLUMNS)
-            yield batch[0].cast(pa.string()).fill_null(""), functools.partial(_arcs, path, batch, first_row)
+            batch = pa.record_batch(columns, names=wanted)
+            yield batch[0].cast(pa.string()).fill_null(""), functools.partial(_rows, path, batch, first_row)
             first_row += len(batch)
 
 
-def _arcs(path: Path, batch: pa.RecordBatch, first_row: int) -> ArcRows:
-    return ArcRows(first_row + np.arange(len(batch)), *(_numbers(path, n, batch[n]) for n in COLUMNS[1:]))
+def _rows(path: Path, batch: pa.RecordBatch, first_row: int) -> Rows:
+    columns = [_numbers(path, name, batch[name]) for name in batch.column_names[1:]]
+    return [first_row + np.arange(len(batch)), *columns]
 
 
 def _numbers(path: Path, name: str, column: pa.Array) -> np.ndarray:

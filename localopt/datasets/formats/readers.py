@@ -9,9 +9,11 @@ from typing import Any
 from localopt.datasets.formats.delimited import list_delimited
 from localopt.datasets.formats.json_files import list_json
 from localopt.datasets.formats.listing import Listing, ReadingHints
-from localopt.datasets.formats.long_table import Part, list_table
+from localopt.datasets.formats.long_table import list_table
 from localopt.datasets.formats.numpy_files import list_npy, list_npz
 from localopt.datasets.formats.parquet import list_parquet
+from localopt.datasets.formats.part_records import list_part_table
+from localopt.datasets.formats.table_rows import Part
 from localopt.datasets.formats.tensor_files import list_safetensors
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, reading, suffix_of
@@ -33,11 +35,12 @@ SUFFIXES = [*READERS, *_PICKLES]
 def list_files(files: Sequence[tuple[InputFile, ReadingHints]]) -> list[Listing]:
     """List some files. Long tables that follow each other are the parts of one table."""
     listings: list[Listing] = []
+    list_parts_of_table = list_table if files[0][1].holds == "arcs" else list_part_table
     for is_part, group in itertools.groupby(
         itertools.starmap(_list, files), lambda found: isinstance(found, Part)
     ):
         neighbours: list[Any] = list(group)
-        listings += [list_table(neighbours)] if is_part else neighbours
+        listings += [list_parts_of_table(neighbours)] if is_part else neighbours
     return listings
 
 
@@ -54,6 +57,10 @@ def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
         if suffix_of(path) not in READERS:
             hint = '. A treebank needs kind = "treebank"' if "conll" in suffix_of(path) else ""
             raise InputError(f"{path}: a score file's name must end in one of {', '.join(READERS)}{hint}")
+        if hints.holds != "arcs" and READERS[suffix_of(path)] is list_json:
+            raise InputError(
+                f"{path}: {hints.holds} come in .npz, .npy or .safetensors files, or as a long table"
+            )
         return READERS[suffix_of(path)](file, hints)
 
 

@@ -10,6 +10,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 
 from localopt.datasets.formats.batches import list_batch
 from localopt.datasets.formats.listing import Listing, ReadingHints, from_array, refusing
+from localopt.datasets.formats.part_records import as_it_is, list_part_batch
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, natural_order, reading
 
@@ -44,7 +45,9 @@ class _Tensors:
             self.shapes = {key: tuple(entry["shape"]) for key, entry in self.entries.items()}
             # The format has no strings, so a batch's ids may stand in its metadata.
             self._noted = {}
-            if noted_ids and len(self.shapes.get("scores", ())) == 3:
+            has_parts = any(len(shape) == 4 for shape in self.shapes.values())
+            is_batch = has_parts or len(self.shapes.get("scores", ())) == 3
+            if noted_ids and is_batch:
                 self._noted["ids"] = np.array(json.loads(noted_ids))
                 self.shapes["ids"] = self._noted["ids"].shape
         self._data_start = 8 + header_bytes
@@ -83,12 +86,15 @@ def _validate(file: InputFile) -> None:
 
 def list_safetensors(file: InputFile, hints: ReadingHints) -> Listing:
     tensors = _Tensors(file)
-    batch = list_batch(file, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
+    if hints.holds == "arcs":
+        batch = list_batch(file, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
+    else:
+        batch = list_part_batch(file, hints.holds, tensors.shapes, tensors.read, tensors.slices)
     if batch:
         return batch
     keys = _in_order({key: entry["dtype"] for key, entry in tensors.entries.items()})
-
-    return Listing([file], keys, lambda: enumerate(tensors.arrays(keys)), from_array)
+    decode = from_array if hints.holds == "arcs" else as_it_is
+    return Listing([file], keys, lambda: enumerate(tensors.arrays(keys)), decode)
 
 
 def _in_order(types: dict[str, str]) -> list[str]:

@@ -49,9 +49,10 @@ def _how_many(inside: Inside) -> Iterator[str]:
     if count.status == AT_LEAST:
         yield (
             "With second-order scores, this sentence is too long to count within the budget (--max-states), "
-            "so these are only the optima that were found. There may be far more, "
-            "and one of them may score higher than the best tree that is shown here."
+            "so these are only the optima that were found. There may be far more."
         )
+        if not inside.best_is_certain:
+            yield "One of those may also score higher than the best tree that is shown here."
     elif count.status != EXACT:
         yield f"The count is an estimate, with a 95% interval of {interval_text(count.low, count.high)}."
         if is_doubtful(count.high, count.ceiling):

@@ -1,0 +1,80 @@
+"""Training a second-order scorer. No exact decoder exists for it, so hill climbing predicts the trees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from localopt.jit.decorators import kernel
+from localopt.scorer.part_features import PartHashes, part_scores, weight_place
+from localopt.scorer.training import (
+    Example,
+    Learner,
+    add_arc_features,
+    arcs_with_margin,
+    averaged_weights,
+    step,
+)
+from localopt.trees.counts import Budget
+from localopt.trees.first_order.problem import FirstOrderProblem
+from localopt.trees.problem import Rules
+from localopt.trees.second_order.parts import Parts
+from localopt.trees.second_order.problem import SecondOrderProblem
+
+SECOND_ORDER_VERSION = 1
+"""Part of a second-order model's key, as `SCORER_VERSION` is of every model's."""
+
+_RESTARTS = 10
+
+
+def train_second_order(
+    examples: Sequence[Example], hashes: Sequence[PartHashes], epochs: int, seed: int
+) -> np.ndarray:
+    """One set of weights, for arcs and parts together."""
+
+    def learn(learner: Learner, index: int, time: int) -> None:
+        (sentence, gold), own = examples[index], hashes[index]
+        arcs = arcs_with_margin(learner.weights, sentence, gold)
+        problem = SecondOrderProblem(arcs, Rules(budget=Budget(seed=time)), parts_of(learner.weights, own))
+        predicted = _predict(problem, gold)
+        touched = [add_arc_features(learner, sentence, gold, predicted)]
+        touched += [
+            _add_part_features(learner, own, tree, sign) for tree, sign in ((gold, 1), (predicted, -1))
+        ]
+        step(learner, np.concatenate(touched), problem.gap(predicted, gold), time)
+
+    return averaged_weights(learn, len(examples), epochs, seed)
+
+
+def parts_of(weights: np.ndarray, hashes: PartHashes) -> Parts:
+    return Parts(
+        part_scores(weights, hashes.siblings, True), part_scores(weights, hashes.grandparents, False)
+    )
+
+
+def _predict(problem: SecondOrderProblem, gold: np.ndarray) -> np.ndarray:
+    """The best end of some climbs. One starts from the gold tree, so the result never scores less than it."""
+    best_by_arcs, climbs = FirstOrderProblem(problem.arcs, problem.rules).best_tree, problem.climbs(_RESTARTS)
+    assert best_by_arcs is not None and climbs is not None
+    return problem.best_among(np.vstack([problem.climb(gold), problem.climb(best_by_arcs), climbs.ends]))
+
+
+@kernel
+def _add_part_features(learner: Learner, hashes: PartHashes, tree: np.ndarray, sign: int) -> np.ndarray:
+    """Add the features of a tree's parts to the direction, with a sign. Returns their places."""
+    n_templates = hashes.siblings.shape[2] + hashes.grandparents.shape[2]
+    touched, n_touched = np.empty(len(tree) * n_templates, np.int64), 0
+    last_child = np.zeros(len(tree), np.int64)
+    for word in range(1, len(tree)):
+        head = tree[word]
+        if last_child[head]:
+            for template in range(hashes.siblings.shape[2]):
+                touched[n_touched] = weight_place(hashes.siblings, head, last_child[head], word, template)
+                n_touched += 1
+        if head:
+            for template in range(hashes.grandparents.shape[2]):
+                touched[n_touched] = weight_place(hashes.grandparents, tree[head], head, word, template)
+                n_touched += 1
+        last_child[head] = word
+    for place in range(n_touched):
+        learner.direction[touched[place]] += sign
+    return touched[:n_touched]

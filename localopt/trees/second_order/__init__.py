@@ -1,0 +1,1 @@
+"""Scores of arcs, consecutive siblings and grandparents: climbing, and counting by pruned search."""

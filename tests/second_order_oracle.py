@@ -1,0 +1,74 @@
+"""Brute force for second-order scores, from the definitions. It shares no code with the package."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+
+from tests import oracle
+
+
+def parts_of(tree):
+    """The sibling entries and the grandparent entries that a tree uses."""
+    words = range(1, len(tree))
+    siblings = [
+        (head, left, right)
+        for head in range(len(tree))
+        for left, right in itertools.pairwise([word for word in words if tree[word] == head])
+    ]
+    return siblings, [(tree[tree[word]], tree[word], word) for word in words if tree[word]]
+
+
+def score(scores, tree):
+    """An exact fraction."""
+    arcs, siblings, grandparents = scores
+    pairs, chains = parts_of(tree)
+    terms = [arcs[tree[word], word] for word in range(1, len(tree))]
+    terms += [siblings[pair] for pair in pairs] + [grandparents[chain] for chain in chains]
+    return sum(map(Fraction, map(float, terms)))
+
+
+def optima(scores, single_root=False):
+    """The score of each tree that no change of one head strictly improves."""
+    by_tree, size = (
+        {tree: score(scores, tree) for tree in oracle.trees(scores[0], single_root)},
+        len(scores[0]),
+    )
+    return {
+        tree: own
+        for tree, own in by_tree.items()
+        if not any(
+            by_tree.get((*tree[:word], head, *tree[word + 1 :]), own) > own
+            for word in range(1, size)
+            for head in range(size)
+        )
+    }
+
+
+def random_scores(n_words, seed, weight=1.0):
+    random, size = np.random.default_rng(seed), n_words + 1
+    siblings, grandparents = weight * random.normal(size=(2, size, size, size))
+    return oracle.random_scores(n_words, seed), siblings, grandparents
+
+
+def small_graphs(count, seed, single_root):
+    """Seeded scores with ties, near ties, huge masks and forbidden arcs, and junk wherever no tree looks."""
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        size = int(random.integers(2, 7 if number % 8 == 0 else 6))
+        arcs, siblings, grandparents = random_scores(size - 1, int(random.integers(2**31)))
+        if number % 4 == 1:  # Many sums tie.
+            arcs, siblings, grandparents = (np.round(own) for own in (arcs, siblings, grandparents))
+        if number % 4 == 2:  # Many sums nearly tie, as 0.1 + 0.2 and 0.3 do.
+            arcs, siblings, grandparents = (np.round(own) / 10 for own in (2 * arcs, siblings, grandparents))
+        if number % 8 == 3:
+            arcs[(random.random(arcs.shape) < 0.4) & np.isfinite(arcs)] = -3.4e38
+        if number % 3 == 0:
+            arcs[random.random(arcs.shape) < 0.3] = -np.inf
+        used = [parts_of(tree) for tree in oracle.trees(arcs, single_root)]
+        for kind, cube in enumerate((siblings, grandparents)):
+            is_junk = np.ones(cube.shape, bool)
+            for entry in {entry for own in used for entry in own[kind]}:
+                is_junk[entry] = False
+            cube[is_junk] = random.choice([np.nan, np.inf, -np.inf, 1e30, 7.0], is_junk.sum())
+        yield arcs, siblings, grandparents
