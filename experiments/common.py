@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 CHECKOUT = Path(__file__).parents[1]
 TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
+PART_KINDS = ("siblings", "grandparents")
 SCORE_SETS = {"rbg_en": "en", "rbg_tr": "tr", "biaffine_en": "en", "biaffine_en_untrained": "en"}
 
 
@@ -35,6 +36,12 @@ def treebank(language: str, part: str) -> Path:
 
 def score_dataset(name: str) -> dict[str, Any]:
     return {"kind": "scores", "path": data_folder() / f"scores/{name}.npz"}
+
+
+def second_order_dataset() -> dict[str, Any]:
+    folder = data_folder() / "second-order"
+    files = {kind: folder / f"rbg2_en.{kind}.npz" for kind in PART_KINDS}
+    return {"kind": "scores", "path": folder / "rbg2_en.arcs.npz", "gold": folder / "rbg2_en.conllu", **files}
 
 
 def matrices(name: str) -> dict[str, np.ndarray]:

@@ -1,13 +1,14 @@
 """The runs behind docs/findings.md, into results/. Also refreshes the figures in docs/."""
 
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 import localopt
-from experiments.common import SCORE_SETS, matrices, score_dataset, treebank
+from experiments.common import SCORE_SETS, matrices, score_dataset, second_order_dataset, treebank
 
 _SHOWN = [
     "trial",
@@ -100,6 +101,26 @@ def more_training_data() -> None:
     shutil.copy(run.folder / "exports/sweep_train_sentences.png", "docs/study.png")
 
 
+def second_order() -> None:
+    """Up to 12 words every count is exact. On all lengths, a small budget will do for accuracy and search."""
+    dataset = second_order_dataset() | {"title": "RBGParser"}
+    sweep = {"grid": {"datasets.rbg2.second_order_weight": [0.0, 0.25, 0.5, 0.75, 1.0]}}
+    config = {"search": _SEARCH, "sweep": sweep}
+    short = localopt.run({"name": "second-order", "datasets": {"rbg2": dataset | {"max_words": 12}}} | config)
+    show(short)
+    print(short.summary[["trial", "optima_max", "above_bound", "at_least"]])
+    print(localopt.compare(short).filter(regex="trial|fewer|equal|more|ratio|difference").to_string())
+    shutil.copy(short.folder / "exports/sweep_second_order_weight.png", "docs/second_order.png")
+    config |= {
+        "count": {"max_states": 2000},
+        "sweep": {"grid": {"datasets.rbg2.second_order_weight": [0.0, 1.0]}},
+    }
+    whole = localopt.run({"name": "second-order-all", "datasets": {"rbg2": dataset}} | config)
+    show(whole)
+    long = whole.sentences[whole.sentences.n_words > 12]
+    print(long.groupby("trial")[["climb_success_rate", "optima_found"]].agg(["mean", "median", "size"]))
+
+
 def one_sentence() -> None:
     run = localopt.run("configs/treebank.toml")
     view = run.landscape("test-7", "treebank (epochs=10)")
@@ -108,7 +129,6 @@ def one_sentence() -> None:
 
 
 if __name__ == "__main__":
-    parsers()
-    the_root()
-    more_training_data()
-    one_sentence()
+    for finding in (parsers, the_root, more_training_data, second_order, one_sentence):
+        if finding.__name__ in sys.argv or len(sys.argv) == 1:
+            finding()

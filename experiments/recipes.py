@@ -1,13 +1,12 @@
 """Train small parsers, export each by its recipe in docs/parsers.md, and compare our UAS with its own.
 
-It needs torch and the parsers that are named as arguments: supar, stanza or hopsparser.
+It needs torch and the parsers that are named as arguments: supar, supar_crf2o, stanza or hopsparser.
 """
 
 import contextlib
 import json
 import os
 import re
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -25,17 +24,21 @@ Trained = tuple[dict[str, Any], list[list[int]]]
 _PAGE = Path(__file__).parents[1] / "docs/parsers.md"
 
 
-def supar() -> Trained:
+def train_supar(kind: str, epochs: int) -> Any:
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # SuPar pickles its own checkpoint, made just below.
-    from supar import BiaffineDependencyParser, Parser
+    import supar
 
     files = {"path": "model", "train": "train.conllu", "dev": "few.conllu", "test": "few.conllu"}
     sizes = {"n_embed": 50, "n_feat_embed": 50, "n_lstm_hidden": 100, "n_lstm_layers": 2, "n_arc_mlp": 100}
     steps = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
     inputs = {"encoder": "lstm", "feat": ["tag"], "embed": None, "n_pretrained": 50}
     settings = files | sizes | steps | inputs | {"decay_steps": 5000, "checkpoint": False}
-    BiaffineDependencyParser.build(build=True, **settings).train(**settings, batch_size=500, epochs=6)
-    parser = Parser.load("model")
+    getattr(supar, kind).build(build=True, **settings).train(**settings, batch_size=500, epochs=epochs)
+    return supar.Parser.load("model")
+
+
+def supar() -> Trained:
+    parser = train_supar("BiaffineDependencyParser", epochs=6)
     return {"parser": parser}, [list(map(int, heads)) for heads in parser.predict("test.conllu").arcs]
 
 
@@ -69,14 +72,52 @@ def hopsparser() -> Trained:
         return {"parser": parser}, [tree.heads[1:] for tree in parser.parse(file)]
 
 
+def write_start(path: str, part: str, n_sentences: int | None = None) -> None:
+    blocks = treebank("en", part).read_text(encoding="utf-8").strip().split("\n\n")
+    Path(path).write_text("\n\n".join([*blocks[:n_sentences], ""]), encoding="utf-8")
+
+
+def run_recipe(heading: str, names: dict[str, Any]) -> None:
+    exec(
+        re.findall(rf"(?is)## {heading}\n.*?```python\n(.*?)```", _PAGE.read_text(encoding="utf-8"))[0], names
+    )
+
+
+def check_crf2o() -> str:
+    """SuPar's own CRF scores the trees that we decode, and its own best trees."""
+    import torch
+    from supar.structs import Dependency2oCRF
+
+    for path, part, n_sentences in (("train", "dev", 500), ("few", "dev", 50), ("test", "test", 300)):
+        write_start(f"{path}.conllu", part, n_sentences)
+    run_recipe("SuPar's CRF2o", {"parser": train_supar("CRF2oDependencyParser", epochs=2)})
+    from supar.utils.transform import CoNLL
+
+    differences, as_good = [], []
+    with np.load("arcs.npz") as all_arcs, np.load("siblings.npz") as all_siblings:
+        for name in all_arcs:
+            arcs, siblings = all_arcs[name], all_siblings[name]
+            scores = localopt.SecondOrder(arcs, siblings, sibling_layout="dependent-head-inner")
+            found = localopt.decode(scores, single_root=True, layout="dependent-head")
+            heads = found.tree[1:].tolist()
+            crf = Dependency2oCRF((torch.tensor(arcs)[None].double(), torch.tensor(siblings)[None].double()))
+            tree = torch.tensor([[0, *heads]]), torch.tensor([CoNLL.get_sibs(heads)])
+            differences.append(abs(crf.score(tree).item() - found.score))
+            as_good.append(found.score >= crf.max.item() - 1e-9)
+    return (
+        f"supar_crf2o: in {len(differences)} sentences, SuPar's score of our tree differs from ours "
+        f"by at most {max(differences):.2g}. "
+        f"Ours scores at least as much as its best projective tree in {sum(as_good)}"
+    )
+
+
 def check(name: str) -> str:
-    shutil.copy(treebank("en", "dev"), "train.conllu")
-    shutil.copy(treebank("en", "test"), "test.conllu")
-    blocks = Path("train.conllu").read_text(encoding="utf-8").split("\n\n")
-    Path("few.conllu").write_text("\n\n".join([*blocks[:50], ""]), encoding="utf-8")
+    if name == "supar_crf2o":
+        return check_crf2o()
+    for path, part, n_sentences in (("train", "dev", None), ("few", "dev", 50), ("test", "test", None)):
+        write_start(f"{path}.conllu", part, n_sentences)
     names, theirs = {"supar": supar, "stanza": stanza, "hopsparser": hopsparser}[name]()
-    page = _PAGE.read_text(encoding="utf-8")
-    exec(re.findall(rf"(?is)## {name}\n.*?```python\n(.*?)```", page)[0], names)
+    run_recipe(name, names)
     dataset = {"kind": "scores", "path": "scores.npz", "layout": "dependent-head", "gold": "test.conllu"}
     run = localopt.run({"datasets": {name: dataset}, "count": {"single_root": True}})
     sentences = conllu.parse(Path("test.conllu").read_text(encoding="utf-8"))

@@ -7,15 +7,23 @@ from experiments.common import TREEBANKS, treebank
 
 
 def measure(language: str) -> str:
+    """The budget is small, since only accuracy is wanted. Long sentences get the climbs' best tree."""
     files = {"kind": "treebank", "train": treebank(language, "dev"), "path": treebank(language, "test")}
+    datasets = {"first order": files, "second order": files | {"order": 2}}
     with tempfile.TemporaryDirectory() as folder:
-        run = localopt.run({"datasets": {language: files}}, folder)
-    return (
-        f"UAS {run.summary.uas[0]:.2%}, training {run.tasks.seconds[run.tasks.kind == 'train'].sum():.1f} s"
-    )
+        run = localopt.run(
+            {"datasets": datasets, "count": {"max_states": 100, "precision": 0.5}}, folder, report=False
+        )
+    training = run.tasks[run.tasks.kind == "train"].set_index("trial").seconds
+    (gain,) = localopt.compare(run).itertuples()
+    rows = [
+        f"{row.trial}: UAS {row.uas:.2%}, training {training[row.trial]:.1f} s"
+        for row in run.summary.itertuples()
+    ]
+    interval = f"{gain.uas_difference_low:+.2%} to {gain.uas_difference_high:+.2%}"
+    return f"{'; '.join(rows)}; gain {gain.uas_difference:+.2%} ({interval})"
 
 
 if __name__ == "__main__":
-    measure("tr")  # Compiles the kernels.
     for name in TREEBANKS:
         print(f"{TREEBANKS[name]}: {measure(name)}")

@@ -19,6 +19,7 @@ from localopt.errors import RunError
 from localopt.measures.base import Columns, Measure
 from localopt.measures.registry import MEASURES, READING
 from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.memory import release_memory
 from localopt.store.results import ABSENT, ResultStore, measures_of
 from localopt.store.tables import Tables
 from localopt.trees.problems import PROBLEMS
@@ -90,6 +91,7 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
             for name, parents, columns in _extra_tables(rows, sentences):
                 write(name, shape.table(name, slab.trials[parents], columns))
             summary.add(slab.trials, sentences)
+        release_memory()
         summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
         write("summary", summary_table)
         write("groups", groups_table(manifest, summary_table))
@@ -160,9 +162,9 @@ def _slabs_of_trial(
             )
         if measure is not READING:
             own[failed] = ABSENT  # A sentence that failed in one measure shows none.
-    chosen = np.flatnonzero(done | failed)
+    chosen = np.flatnonzero(done | failed).astype(np.min_scalar_type(trial.listed))
     for start in range(0, len(chosen), SLAB_SENTENCES):
-        positions = chosen[start : start + SLAB_SENTENCES]
+        positions = chosen[start : start + SLAB_SENTENCES].astype(np.int64)
         absent = np.full(len(positions), ABSENT)
         rows = {
             measure.name: stored[measure][positions] if measure in stored else absent for measure in measures

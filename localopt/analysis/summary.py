@@ -23,7 +23,9 @@ class SummaryBuilder:
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
         """Take in some sentences, given the number of each one's trial."""
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
-        numbers = {name: _compact(sentences[name]) for name in needed.intersection(sentences)}
+        numbers = _without_copies(
+            {name: _compact(sentences[name]) for name in needed.intersection(sentences)}
+        )
         starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
         for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
             if trials[start] != self._number:
@@ -73,6 +75,15 @@ def _compact(column: Any) -> np.ndarray:
     values = column if isinstance(column, np.ndarray) else column.cast(REAL).to_numpy()
     if values.dtype == bool:
         return values
-    with np.errstate(over="ignore"):
-        narrow = values.astype(np.float32)
-    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
+    for kind in (np.float16, np.float32):
+        with np.errstate(over="ignore"):
+            narrow = values.astype(kind)
+        if np.array_equal(narrow, values, equal_nan=True):
+            return narrow
+    return values
+
+
+def _without_copies(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Equal columns share one array, as an exact count and the ends of its interval do."""
+    first_with: dict[tuple[str, bytes], np.ndarray] = {}
+    return {name: first_with.setdefault((own.dtype.str, own.tobytes()), own) for name, own in columns.items()}

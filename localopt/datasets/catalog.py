@@ -195,7 +195,9 @@ class Catalog:
         edges = [0, *(np.flatnonzero(np.diff(file_numbers)) + 1).tolist(), len(numbers)]
         for first, end in itertools.pairwise(edges if len(numbers) else []):
             file_number = file_numbers[first]
-            places[first:end] = self.files[file_number].places[numbers[first:end] - self._starts[file_number]]
+            places[first:end] = self.files[file_number].places.rows(
+                numbers[first:end] - self._starts[file_number]
+            )
         return file_numbers, places
 
 

@@ -34,6 +34,25 @@ _BYTES_PER_SECOND = {".npz": 60e6, ".npy": 60e6, ".safetensors": 60e6, ".parquet
 _TEXT_BYTES_PER_SECOND = 3e6
 
 
+class Places:
+    """A row for each sentence: its start and its end in a file, and the facts of its `Stored` record.
+
+    The client holds these for every sentence of a run, so each column takes the least room that it can.
+    """
+
+    def __init__(self, rows: np.ndarray) -> None:
+        starts, ends, *facts = rows.T
+        self._columns = [
+            column.astype(np.min_scalar_type(column.max(initial=0)))
+            for column in (starts, ends - starts, *facts)
+        ]
+
+    def rows(self, numbers: np.ndarray) -> np.ndarray:
+        rows = np.column_stack([column[numbers].astype(np.int64) for column in self._columns])
+        rows[:, 1] += rows[:, 0]
+        return rows
+
+
 class ListedFile(NamedTuple):
     """A score file, or the files of one long table, with the place of each sentence."""
 
@@ -42,8 +61,7 @@ class ListedFile(NamedTuple):
     """Each sentence's id, or null where the file gives none."""
     file: InputFile
     """The input itself, or the file that it was split into."""
-    places: np.ndarray
-    """A row for each sentence: its start and its end in `file`, and the facts of its `Stored` record."""
+    places: Places
     source: Source
     notes: Sequence[str]
     doubt: str | None
@@ -112,7 +130,7 @@ class ListingWork(FileWork):
             inputs,
             pa.array([key or None for key in keys], pa.string()),
             file,
-            places,
+            Places(places),
             source,
             listing.notes,
             listing.doubt,

@@ -10,6 +10,7 @@ from localopt.errors import InputError, naming
 from localopt.measures.reading import findings_of
 from localopt.measures.registry import READING
 from localopt.runner.trials import Trial
+from localopt.store.memory import release_memory
 from localopt.store.results import ABSENT, ResultStore
 
 
@@ -61,6 +62,7 @@ def conclude(trials: Sequence[Trial], store: ResultStore) -> None:
 
 def _findings(store: ResultStore, rows: np.ndarray) -> np.ndarray:
     """Most columns hold only zeros, and take no memory as long as nothing is written to them."""
+    release_memory()
     findings = np.zeros((0, 0))
     for start in range(0, len(rows), SLAB_SENTENCES):
         own = findings_of(store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["findings"]))
