@@ -1,6 +1,7 @@
 """Who does the work: CPU seconds of the client and of its workers, beyond those of a run of one sentence."""
 
 import contextlib
+import importlib
 import io
 import resource
 import sys
@@ -33,12 +34,15 @@ class Cost(NamedTuple):
 
 
 def _run(config: dict[str, Any], out: Path) -> Cost:
-    start = time.perf_counter()
+    """The client's imports are a fixed cost, whose noise would drown the rest. So they are not timed."""
+    importlib.import_module("localopt.api.runs")
+    importlib.import_module("localopt.executors.dask.dispatch")
+    start, imported = time.perf_counter(), time.process_time()
     with contextlib.redirect_stderr(io.StringIO()):
         localopt.run({"cluster": {"workers": 2}} | config, out, report=False)
     own, children = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return Cost(
-        own.ru_utime + own.ru_stime,
+        own.ru_utime + own.ru_stime - imported,
         children.ru_utime + children.ru_stime,
         time.perf_counter() - start,
         peak_megabytes(),

@@ -9,6 +9,7 @@ from typing import Any
 from localopt.analysis.lookup import hardest_row, whole_id
 from localopt.errors import InputError, naming
 from localopt.executors.executor import usable_cores
+from localopt.files.inputs import reading
 from localopt.report.findings import doubt_text
 from localopt.report.sentence.view import Landscape
 from localopt.runner import warm_up
@@ -23,7 +24,8 @@ from localopt.store.tables import Tables
 def is_run_folder(source: str | os.PathLike[str]) -> bool:
     """Any other folder is taken for one of score files."""
     folder = Path(os.path.expanduser(source))
-    return os.path.exists(folder / MANIFEST) or os.path.exists(folder / CONFIG)
+    with reading(folder):
+        return (folder / MANIFEST).exists() or (folder / CONFIG).exists()
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.batch import as_numpy
+from localopt.trees.matrix import as_numpy
 from localopt.trees.second_order.parts import KINDS, SiblingLayout, check_shape, check_sibling_layout
 
 

@@ -17,22 +17,11 @@ from localopt.datasets.score_warnings import SIGN, warnings_of
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
 from localopt.trees.heads import as_tree
+from localopt.trees.matrix import as_numpy
 from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, check_sibling_layout
 from localopt.trees.second_order.problem import SecondOrderProblem
 
 _SOURCE = Path("scores")
-
-
-def as_numpy(tensor: Any) -> Any:
-    """Goes by a tensor's methods, so that no framework is imported."""
-    if hasattr(tensor, "detach"):
-        tensor = tensor.detach().cpu()
-        is_narrow_float = tensor.is_floating_point() and tensor.element_size() < 4
-        return (tensor.float() if is_narrow_float else tensor).numpy()
-    try:
-        return None if tensor is None else np.asanyarray(tensor)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"not an array of numbers: {error}") from None
 
 
 class BatchDataset(Dataset):

@@ -74,7 +74,7 @@ class ScoresSettings(FileDatasetSettings, Kind):
 class _Ids(Sequence[str]):
     """Ids in an Arrow array, which takes a fifth of the memory of a list."""
 
-    def __init__(self, array: pa.Array) -> None:
+    def __init__(self, array: pa.ChunkedArray) -> None:
         self.array = array
 
     def __len__(self) -> int:
@@ -85,6 +85,11 @@ class _Ids(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.array.to_pylist())
+
+    def at(self, positions: np.ndarray) -> pa.Array:
+        """The positions must rise. Only their span is copied, and not the whole array."""
+        span = self.array[positions[0] : positions[-1] + 1]
+        return span.combine_chunks().take(positions - positions[0])
 
 
 class _Contents(NamedTuple):
@@ -184,7 +189,10 @@ class _Scores(Dataset):
     def _matched_parts(self) -> list[MatchedParts]:
         catalog, ids, _, _ = self._contents
         path, layout = self._settings.path, self._settings.sibling_layout
-        return [own.matched(catalog.keys.combine_chunks(), ids.array, path, layout) for own in self._parts]
+        return [
+            own.matched(catalog.keys.combine_chunks(), ids.array.combine_chunks(), path, layout)
+            for own in self._parts
+        ]
 
     @functools.cached_property
     def _contents(self) -> _Contents:
@@ -193,7 +201,7 @@ class _Scores(Dataset):
     def _list(self) -> _Contents:
         listed_files = [listed for work in self._arcs_work for listed in self._inputs.result(work)]
         catalog = Catalog(listed_files, self._arcs.is_named)
-        keys, gold = catalog.keys.combine_chunks(), None
+        keys, gold = catalog.keys, None
         if self._gold:
             gold = match_gold(keys.to_pylist(), blocks_of(self._gold, self._inputs), self._settings.path)
             keys = pc.coalesce(pa.array([block.sent_id for block in gold.blocks], pa.string()), keys)
@@ -203,7 +211,9 @@ class _Scores(Dataset):
             return _Contents(catalog, _Ids(keys), gold, [])
         given = keys.to_pylist()
         ids = distinct_ids(given)
-        return _Contents(catalog, _Ids(pa.array(ids)), gold, [] if gold else list(repeated_ids(given, ids)))
+        return _Contents(
+            catalog, _Ids(pa.chunked_array([ids])), gold, [] if gold else list(repeated_ids(given, ids))
+        )
 
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
         catalog, ids, gold, _ = self._contents
@@ -224,7 +234,7 @@ class _Scores(Dataset):
             yield _ScoresChunk(
                 positions,
                 weight,
-                ids.array.take(positions),
+                ids.at(positions),
                 catalog.records(positions),
                 blocks,
                 decoding,
@@ -305,7 +315,7 @@ class _Scores(Dataset):
         return settings | {"files": files, "gold": [self._gold.sha256] if self._gold else []}
 
 
-def _are_distinct(ids: pa.Array) -> bool:
+def _are_distinct(ids: pa.ChunkedArray) -> bool:
     """False also in the rare case that two hashes agree. A set of the ids would take ten times the memory."""
     hashes = np.empty(len(ids), np.int64)
     for start in range(0, len(ids), _IDS_AT_ONCE):

@@ -31,8 +31,21 @@ def length_fault(n_words: int) -> str | None:
 
 
 def check_length(n_words: int) -> None:
-    if fault := length_fault(n_words):
+    fault = length_fault(n_words)
+    if fault:
         raise InputError(fault)
+
+
+def as_numpy(tensor: Any) -> Any:
+    """A tensor of any framework as an array. It goes by the tensor's methods, so that none is imported."""
+    if hasattr(tensor, "detach"):
+        tensor = tensor.detach().cpu()
+        is_narrow_float = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if is_narrow_float else tensor).numpy()
+    try:
+        return None if tensor is None else np.asanyarray(tensor)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"not an array of numbers: {error}") from None
 
 
 @np.errstate(invalid="ignore")  # A signalling NaN is a NaN like any other.

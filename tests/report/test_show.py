@@ -19,8 +19,8 @@ WORDS = ["<script>", "50%&_", r"$\frac$", "ș—“ę”", "文", "{[#"]
 
 def view_of(n_words):
     words = [f"{WORDS[place % 6]}{place}" for place in range(n_words)]
-    scores = oracle.random_scores(n_words, seed=1, root_bias=-1)
-    return localopt.landscape(scores, words, range(n_words), samples=50, restarts=50, max_states=100)
+    scores = oracle.random_scores(n_words, seed=1, root_bias=1)
+    return localopt.landscape(scores, words, range(n_words), samples=50, restarts=50)
 
 
 @pytest.fixture
@@ -116,10 +116,8 @@ def test_a_drawing_has_the_format_of_its_suffix_and_fits_its_width(tmp_path, n_w
 
 
 def has_tikz_dependency():
-    return (
-        shutil.which("kpsewhich")
-        and subprocess.run(["kpsewhich", "tikz-dependency.sty"], capture_output=True).stdout
-    )
+    command = ["kpsewhich", "tikz-dependency.sty", "environ.sty"]
+    return shutil.which(command[0]) and subprocess.run(command, capture_output=True).returncode == 0
 
 
 @pytest.mark.processes

@@ -42,7 +42,7 @@ def test_estimates_and_search_depend_on_neither_tasks_nor_workers(tmp_path, run_
     assert split.tasks.worker.nunique() == 2 and batched.tasks.n_branches.sum() == len(batched.branches)
     assert batched.summary.estimated[0] > 5
     for row, matrix in zip(batched.sentences.itertuples(), matrices.values(), strict=True):
-        count = localopt.count_optima(matrix, max_states=40, seed=3).frame("sentences")
+        count = localopt.count_optima(matrix, max_states=40, seed=3)
         assert (row.optima, row.optima_low, row.optima_high) == (count.value, count.low, count.high)
         assert row.optima_ceiling == count.ceiling
         assert pd.isna(row.optima_exact) == (count.exact is None) == (row.status == "estimated")

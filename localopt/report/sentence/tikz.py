@@ -8,6 +8,8 @@ from localopt.report.sentence.layout import LABEL_STEP, SMALL_SIZE, WORD_SIZE, W
 _SMALL = rf"\fontsize{{{SMALL_SIZE}}}{{{LABEL_STEP}}}\selectfont"
 _NODE_GAP = 2.0
 """TikZ adds this much to a word's width."""
+_HALF_A_WORD = 4.0
+"""The package measures an arrow from above from the middle of its word."""
 
 
 def as_tikz(lines: Sequence[Line]) -> str:
@@ -56,9 +58,10 @@ def _line(line: Line) -> Iterator[str]:
     for cell in line.cells:
         if cell.from_above:
             style = _style(cell.from_above[0])
+            label = f"anchor=south, scale=1, inner sep=1pt, text height={LABEL_STEP * len(cell.from_above)}pt"
             options = (
-                f"text only label, edge height={line.reach:.1f}pt, edge style={{{style}}}, "
-                f"label style={{anchor=south, scale=1, inner sep=1pt, font={_SMALL}}}"
+                f"text only label, edge height={line.reach + _HALF_A_WORD:.1f}pt, edge style={{{style}}}, "
+                f"label style={{{label}, font={_SMALL}}}"
             )
             heads = r"\\".join(arc.head_label for arc in reversed(cell.from_above))
             yield rf"\deproot[{options}]{{{places[cell.word]}}}{{\shortstack{{{heads}}}}}"
