@@ -101,7 +101,7 @@ def check_crf2o() -> str:
             found = localopt.decode(scores, single_root=True, layout="dependent-head")
             heads = found.tree[1:].tolist()
             crf = Dependency2oCRF((torch.tensor(arcs)[None].double(), torch.tensor(siblings)[None].double()))
-            tree = torch.tensor([[0, *heads]]), torch.tensor([CoNLL.get_sibs(heads)])
+            tree = torch.tensor([[0, *heads]]), torch.tensor([[[0] * len(arcs), *CoNLL.get_sibs(heads)]])
             differences.append(abs(crf.score(tree).item() - found.score))
             as_good.append(found.score >= crf.max.item() - 1e-9)
     return (

@@ -12,6 +12,7 @@ from typing import Any
 from localopt.executors.tasks import Task, TaskQueue, TaskRecord
 from localopt.jit.activity import working_clock
 
+_FEW_THREADS = 8
 _SECONDS_PER_THREAD = 0.025
 _LONGEST_SECONDS = 1.6
 """Longer ones would leave workers idle at the end of a run."""
@@ -21,7 +22,9 @@ Timed = tuple[Any, float, float]
 
 
 def seconds_worth_sending(threads: int) -> float:
-    """How long a task must be for the client to keep so many threads busy."""
+    """How long a task must be for the client to keep so many threads busy. For a few, any task will do."""
+    if threads <= _FEW_THREADS:
+        return 0.0
     return min(_SECONDS_PER_THREAD * threads, _LONGEST_SECONDS)
 
 

@@ -79,7 +79,7 @@ class ComparisonReport:
         for name, frame in frames.items():
             write_file(exports / f"{name}.csv", as_csv(frame.reset_index(drop=True)))
         for name, comparison in (("pairs", self._of_singles), ("contrasts", self._of_pooled)):
-            table = comparison_tables.pairs_table(comparison, with_tallies=width == "page")
+            table = comparison_tables.pairs_table(comparison, is_narrow=width == "column")
             write_file(exports / f"{name}.md", as_markdown(table))
             write_file(exports / f"{name}.tex", as_latex(table, WIDTHS[width]))
         figures, _ = export_figures(draw_comparison(self.shown, Canvas(width)), exports)

@@ -70,9 +70,12 @@ def _factor(value: float) -> str:
     return f"{value:.3g}" if value < 100 else count_text(value)
 
 
-def pairs_table(comparison: Comparison, with_tallies: bool = True) -> TextTable:
-    """A row for each contrast. Without the tallies of sentences it is narrower."""
-    return _differences(comparison.pairs, {"A → B": titles(comparison)}, with_tallies)
+def pairs_table(comparison: Comparison, is_narrow: bool = False) -> TextTable:
+    """A row for each contrast. A narrow one has no tallies of sentences, and only two differences."""
+    pairs = comparison.pairs
+    if is_narrow and "uas_difference" in pairs:
+        pairs = pairs.drop(columns="success_difference", errors="ignore")
+    return _differences(pairs, {"A → B": titles(comparison)}, with_tallies=not is_narrow)
 
 
 def lengths_table(comparison: Comparison) -> TextTable:

@@ -1,7 +1,7 @@
 """Tables as LaTeX that fits a given width without being scaled.
 
-Headers and names are wrapped. If the columns still do not fit, the table is split into several, one under the
-other, each of which repeats the names.
+Headers are wrapped. If the first column's names are too wide, each gets a line of its own above its rows. If
+the columns still do not fit, the table is split into several, one under the other, each with the names.
 """
 
 import itertools
@@ -25,24 +25,43 @@ _LEAST_NAME_WIDTH = 36.0
 
 def as_latex(table: TextTable, width: float) -> str:
     """One or more `tabular` environments that need no package. `width` is in points."""
-    room, n_names = width - _SAFETY, table.text_columns
-    columns = [[header, *(row[place] for row in table.rows)] for place, header in enumerate(table.headers)]
-    number_widths = [_number_width(column) for column in columns[n_names:]]
-    name_widths = _name_widths(columns[:n_names], room, number_widths)
+    room, headings = width - _SAFETY, [""] * len(table.rows)
+    if _has_wide_first_names(table, room):
+        headings = [row[0] for row in table.rows]
+        table = TextTable(
+            table.headers[1:], [row[1:] for row in table.rows], table.text_columns - 1, table.note
+        )
+    n_names = table.text_columns
+    name_widths, number_widths = _column_widths(table, room)
     parts = list(_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1)))
     tabulars = []
     for start, part in itertools.product(range(0, max(len(table.rows), 1), _MOST_ROWS), parts):
-        chosen = [*range(n_names), *(n_names + place for place in part)]
+        chosen, shown = (
+            [*range(n_names), *(n_names + place for place in part)],
+            slice(start, start + _MOST_ROWS),
+        )
+        headers, *rows = ([row[place] for place in chosen] for row in (table.headers, *table.rows[shown]))
+        is_last = part == parts[-1] and shown.stop >= len(table.rows)
+        own = TextTable(headers, rows, n_names, table.note if is_last else "")
         widths = [*name_widths, *(number_widths[place] for place in part)]
-        rows = [
-            [row[place] for place in chosen]
-            for row in (table.headers, *table.rows[start : start + _MOST_ROWS])
-        ]
-        is_last = part == parts[-1] and start + _MOST_ROWS >= len(table.rows)
-        tabulars.append(_tabular(rows, widths, n_names, table.note if is_last else ""))
+        tabulars.append(_tabular(own, widths, headings[shown], room))
     size = rf"\fontsize{{{_FONT_SIZE}}}{{10}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}%"
     body = "\\par\\vspace{6pt}%\n".join(tabulars)
     return "\n".join([r"\begingroup", *DEFINITIONS, size, body + r"\endgroup", ""])
+
+
+def _has_wide_first_names(table: TextTable, room: float) -> bool:
+    if not table.text_columns or len(table.headers) == 1:
+        return False
+    width_allowed = _column_widths(table, room)[0][0]
+    return any(_width(row[0]) > width_allowed + 1e-6 for row in table.rows)
+
+
+def _column_widths(table: TextTable, room: float) -> tuple[list[float], list[float]]:
+    """Those of the columns of names, and those of the columns of numbers."""
+    columns = [[header, *(row[place] for row in table.rows)] for place, header in enumerate(table.headers)]
+    number_widths = [_number_width(column) for column in columns[table.text_columns :]]
+    return _name_widths(columns[: table.text_columns], room, number_widths), number_widths
 
 
 def _width(text: str) -> float:
@@ -95,23 +114,30 @@ def _parts(widths: list[float], room: float) -> Iterator[list[int]]:
     yield part
 
 
-def _tabular(rows: list[list[str]], widths: list[float], n_names: int, note: str) -> str:
-    headers, *body = rows
+def _tabular(table: TextTable, widths: list[float], headings: list[str], room: float) -> str:
+    """A row's heading, if it has one, is set above it, unless the row before has the same."""
+    n_names = table.text_columns
     alignments = "l" * n_names + "r" * (len(widths) - n_names)
-    header_cells = map(_stacked, headers, widths, alignments, itertools.repeat("b"))
+    whole = room if any(headings) else sum(widths) + _GAP * (len(widths) - 1)
+
+    def across(text: str) -> str:
+        return rf"\multicolumn{{{len(widths)}}}{{@{{}}l@{{}}}}{{{_stacked(text, whole, 'l', 't')}}} \\"
+
+    header_cells = map(_stacked, table.headers, widths, alignments, itertools.repeat("b"))
     lines = [
         rf"\noindent\begin{{tabular}}{{@{{}}{alignments}@{{}}}}",
         r"\hline",
         _row(header_cells),
         r"\hline",
     ]
-    for row in body:
+    for row, heading, heading_before in zip(table.rows, headings, ["", *headings], strict=False):
+        if heading != heading_before:
+            lines.append(across(heading))
         names = (_stacked(cell, width, "l", "t") for cell, width in zip(row[:n_names], widths, strict=False))
         lines.append(_row([*names, *map(latex_number, row[n_names:])]))
     lines.append(r"\hline")
-    if note:
-        whole = sum(widths) + _GAP * (len(widths) - 1)
-        lines.append(rf"\multicolumn{{{len(widths)}}}{{@{{}}l@{{}}}}{{{_stacked(note, whole, 'l', 't')}}} \\")
+    if table.note:
+        lines.append(across(table.note))
     return "\n".join([*lines, "\\end{tabular}%\n"])
 
 

@@ -1,5 +1,6 @@
 """The figures of a paired comparison."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,21 +61,32 @@ def _measured(comparison: Comparison) -> list[str]:
 
 
 def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
-    """A row for each contrast. In a column, the panels stand under each other."""
+    """A row for each contrast. In a column, the rows are numbered, and the legend has their names."""
     chosen, measured, all_titles = (
         spread_out(len(comparison.pairs), most),
         _measured(comparison),
         titles(comparison),
     )
     pairs, places = comparison.pairs.iloc[chosen], np.arange(len(chosen))
-    label_room = (0.5 if canvas.is_column else 0.28) * canvas.width
-    names = [wrapped(all_titles[place], label_room, SMALL_TEXT) for place in chosen]
     kinds = [name for name in _SHARES if name != "undecided" or pairs.undecided.any()]
     legend = [(name, Patch(edgecolor=INK, lw=0.4, **_SHARES[name])) for name in kinds]
-    height = 46 + len(names) * (4 + 8.5 * max(name.count("\n") + 1 for name in names))
-    rows, columns = (1 + len(measured), 1) if canvas.is_column else (1, 1 + len(measured))
+    n_panels = 1 + len(measured)
+    if canvas.is_column:
+        label_room, columns = 12.0, 2
+        names = [str(number) for number in places + 1]
+        legend += [
+            (f"{name}: {all_titles[place]}", Patch(visible=False))
+            for name, place in zip(names, chosen, strict=True)
+        ]
+    else:
+        label_room, columns = 0.28 * canvas.width, n_panels
+        names = [wrapped(all_titles[place], label_room, SMALL_TEXT) for place in chosen]
+    height = 54 + len(names) * (4 + 8.5 * max(name.count("\n") + 1 for name in names))
+    rows, panel_width = math.ceil(n_panels / columns), (canvas.width - label_room) / columns - 14
     figure, grid = canvas.figure(rows, columns, rows * height, legend, sharey=True)
-    (shares, *others), panel_width = grid.flat, (canvas.width - label_room) / columns - 14
+    shares, *others = grid.flat[:n_panels]
+    for unused in grid.flat[n_panels:]:
+        unused.remove()
     left = np.zeros(len(pairs))
     for name in kinds:
         share = (pairs[name] / pairs[list(_SHARES)].sum(axis=1)).to_numpy()

@@ -150,7 +150,12 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
     name_height = 8.5 * max(name.count("\n") + 1 for name in names)
     row_height = name_height + (13 if canvas.is_column else 5)
     figure, ((counts, growth),) = canvas.figure(
-        1, 2, 48 + len(names) * row_height, legend, sharey=True, width_ratios=[3, 1.2]
+        1,
+        2,
+        (70 if canvas.is_column else 52) + len(names) * row_height,
+        legend,
+        sharey=True,
+        width_ratios=[3, 1.2],
     )
     growth.tick_params(left=False)
     places = np.arange(len(names))

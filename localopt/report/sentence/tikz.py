@@ -58,11 +58,9 @@ def _line(line: Line) -> Iterator[str]:
     for cell in line.cells:
         if cell.from_above:
             style = _style(cell.from_above[0])
-            label = f"anchor=south, scale=1, inner sep=1pt, text height={LABEL_STEP * len(cell.from_above)}pt"
-            options = (
-                f"text only label, edge height={line.reach + _HALF_A_WORD:.1f}pt, edge style={{{style}}}, "
-                f"label style={{{label}, font={_SMALL}}}"
-            )
+            # The package's own style of labels would scale them down.
+            label = f"reserved/label style/.style={{anchor=south, inner sep=1pt, font={_SMALL}}}"
+            options = f"{label}, edge height={line.reach + _HALF_A_WORD:.1f}pt, edge style={{{style}}}"
             heads = r"\\".join(arc.head_label for arc in reversed(cell.from_above))
             yield rf"\deproot[{options}]{{{places[cell.word]}}}{{\shortstack{{{heads}}}}}"
     yield r"\end{dependency}\par"
