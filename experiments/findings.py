@@ -118,7 +118,20 @@ def second_order() -> None:
     whole = localopt.run({"name": "second-order-all", "datasets": {"rbg2": dataset}} | config)
     show(whole)
     long = whole.sentences[whole.sentences.n_words > 12]
-    print(long.groupby("trial")[["climb_success_rate", "optima_found"]].agg(["mean", "median", "size"]))
+    print(long.groupby("trial")[["climb_success_rate", "optima_found"]].agg(["mean", "median"]).T)
+
+
+def trained_at_both_orders() -> None:
+    files = {
+        "kind": "treebank",
+        "train": treebank("en", "dev"),
+        "path": treebank("en", "test"),
+        "max_words": 12,
+    }
+    sweep = {"grid": {"datasets.ewt.order": [1, 2]}}
+    run = localopt.run({"name": "orders", "datasets": {"ewt": files}, "search": _SEARCH, "sweep": sweep})
+    show(run)
+    print(run.summary[["trial", "above_bound", "at_least"]], localopt.compare(run).T.to_string(), sep="\n")
 
 
 def one_sentence() -> None:
@@ -129,6 +142,13 @@ def one_sentence() -> None:
 
 
 if __name__ == "__main__":
-    for finding in (parsers, the_root, more_training_data, second_order, one_sentence):
+    for finding in (
+        parsers,
+        the_root,
+        more_training_data,
+        second_order,
+        trained_at_both_orders,
+        one_sentence,
+    ):
         if finding.__name__ in sys.argv or len(sys.argv) == 1:
             finding()

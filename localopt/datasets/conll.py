@@ -63,9 +63,11 @@ def cut_treebank(file: InputFile) -> list[Block]:
         settings = {key: value.strip() for key, value in _SETTING.findall(match[0])}
         if "global.columns" in settings:
             columns = tuple(settings["global.columns"].upper().split())
-            if missing := {"ID", "FORM"}.difference(columns):
+            missing = {"ID", "FORM"}.difference(columns)
+            if missing:
                 raise InputError(f"{path}, line {line}: global.columns lacks {' and '.join(sorted(missing))}")
-        if word_line := _WORD_LINE.search(match[0]):
+        word_line = _WORD_LINE.search(match[0])
+        if word_line:
             is_short = word_line[0].count("\t") + 1 == _SHORT_CONLL_X
             columns = columns or STANDARD_COLUMNS[: _SHORT_CONLL_X if is_short else None]
             blocks.append(Block(str(path), line, match[0], columns, settings.get("sent_id") or None))
@@ -82,7 +84,9 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
         try:
             if line.lstrip().startswith("#"):
                 text = dict(parse_comment_line(line)).get("text", text)
-            elif parsed := _parse_word(cells_of(line, block.columns), len(words) + 1):
+                continue
+            parsed = _parse_word(cells_of(line, block.columns), len(words) + 1)
+            if parsed:
                 words.append(parsed[0])
                 heads.append(parsed[1])
                 lines.append(number)
@@ -126,7 +130,8 @@ def _check_heads(path: str, heads: list[int | None], lines: list[int]) -> None:
             raise InputError(
                 f"{path}, line {line}: HEAD out of range ({head} in a {len(heads)}-word sentence)"
             )
-    if cycle := lowest_cycle([-1, *(head or 0 for head in heads)]):
+    cycle = lowest_cycle([-1, *(head or 0 for head in heads)])
+    if cycle:
         *others, last = map(str, cycle)
         listed = f"words {', '.join(others)} and {last}" if others else f"word {last} is its own head"
         raise InputError(f"{path}, line {lines[cycle[0] - 1]}: heads form a cycle ({listed})")
@@ -147,7 +152,8 @@ def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
 
 def missing_heads(path: Path, has_tree: np.ndarray) -> Iterator[str]:
     """The warning for a treebank in which not every sentence has a gold tree."""
-    if lacking := int(np.count_nonzero(has_tree == 0)):
+    lacking = int(np.count_nonzero(has_tree == 0))
+    if lacking:
         which = (
             "no sentence has"
             if lacking == len(has_tree)

@@ -86,11 +86,13 @@ def _by_id(keys: Sequence[str | None], blocks: list[Block], scores: str) -> Matc
             )
     times = Counter(keys)
     warnings = []
-    if spare := [block for block in blocks if block.sent_id not in times]:
+    spare = [block for block in blocks if block.sent_id not in times]
+    if spare:
         warnings.append(
             f"{len(spare):,} gold sentences have no scores and are left out, such as {spare[0].sent_id!r}"
         )
-    if repeated := [key for key, count in times.items() if count > 1]:
+    repeated = [key for key, count in times.items() if count > 1]
+    if repeated:
         warnings.append(
             f"{len(repeated):,} gold sentences have scores more than once, such as {repeated[0]!r}"
         )

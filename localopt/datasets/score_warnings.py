@@ -73,7 +73,8 @@ def _is_tidy(values: np.ndarray) -> bool:
 
 def missing_rows(findings: np.ndarray, ids: Sequence[str]) -> Iterator[str]:
     """A warning for long tables. `ids` has an id per position."""
-    if len(holed := findings[findings[:, WORDS_WITHOUT_ROW] > 0]):
+    holed = findings[findings[:, WORDS_WITHOUT_ROW] > 0]
+    if len(holed):
         yield (
             f"sentence {ids[int(holed[0, POSITION])]!r} has words with no allowed head, and so no tree "
             f"({len(holed):,} such in all). A row of totals, a misspelt id or a missing part does that"
@@ -95,12 +96,14 @@ def warnings_of(findings: np.ndarray) -> Iterator[str]:
         "Ties go to the lower head, so export unclipped log scores if you can",
     }
     for place, message in messages.items():
-        if number := int(findings[:, place].sum()):
+        number = int(findings[:, place].sum())
+        if number:
             yield f"{number:,} {message}"
     like_probabilities, degenerate = findings[:, _LIKE_PROBABILITIES], findings[:, _DEGENERATE]
     if like_probabilities.any() and not (like_probabilities == _NO).any():
         yield 'the scores look like probabilities. If they are, set values = "probability"'
-    if (tied := int((degenerate == _YES).sum())) > _MANY_SENTENCES * np.count_nonzero(degenerate):
+    tied = int((degenerate == _YES).sum())
+    if tied > _MANY_SENTENCES * np.count_nonzero(degenerate):
         yield (
             f"in {tied:,} sentences nearly all arcs tie, as a collapsed or untrained checkpoint's do. "
             "Ties go to the "

@@ -39,13 +39,19 @@ class Search(Measure):
         return {name: [row[place] for row in rows] for place, name in enumerate(self.columns)}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        found, short = sentences["found_global"], sentences["n_words"] <= SHORT_SENTENCE
+        is_short = sentences["n_words"] <= SHORT_SENTENCE
         return {
             "climb_success_rate": mean(sentences["climb_success_rate"]),
-            "found_global_up_to_15": mean(found[short]),
-            "found_global_over_15": mean(found[~short]),
+            "found_global_up_to_15": _share_found(sentences, is_short),
+            "found_global_over_15": _share_found(sentences, ~is_short),
             "optima_found": mean(sentences["optima_found"]),
         }
+
+
+def _share_found(sentences: Mapping[str, np.ndarray], is_chosen: np.ndarray) -> float:
+    """NaN if some sentence's best tree is not known, since those where it is known are the easy ones."""
+    found, rates = sentences["found_global"][is_chosen], sentences["climb_success_rate"][is_chosen]
+    return np.nan if (np.isnan(found) & ~np.isnan(rates)).any() else mean(found)
 
 
 def _search(problem: Problem, restarts: int) -> tuple[Any, ...]:

@@ -64,7 +64,8 @@ def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = Fa
     for word in range(1, found + 1):
         if not 0 <= tree[word] <= found:
             raise InputError(f"word {word} has head {tree[word]}, which is out of the range 0 to {found}")
-    if cycle := lowest_cycle(tree):
+    cycle = lowest_cycle(tree)
+    if cycle:
         raise InputError(f"word {cycle[0]} is on a cycle of heads (words {', '.join(map(str, cycle))})")
     if single_root and tree.count(0) > 1:
         first, second = np.flatnonzero(array == 0)[:2]

@@ -177,6 +177,7 @@ def test_a_lower_bound_is_never_shown_as_a_count(run_here):
         and set(long.sampling) == {"found"}
     )
     assert (summary.exact, summary.estimated, summary.at_least, summary.bound_violations) == (4, 0, 4, 0)
+    assert np.isnan(summary.found_global_up_to_15)
     assert summary.optima_max_at_least and summary.above_bound == (run.sentences.fraction_of_bound > 1).sum()
     assert f"≥{long.optima.max():,.0f}" in (run.folder / "exports/summary.md").read_text()
     assert f"≥{long.optima.max():,.0f} optima" in (run.folder / "report.html").read_text()

@@ -87,7 +87,8 @@ def _decode(path: Path, record: Record) -> np.ndarray:
     try:
         if not isinstance(scores, list) or not all(isinstance(row, list) for row in scores):
             raise BadMatrix("`scores` is not a list of rows")
-        check_shape(shape := shape_of_rows(scores))
+        shape = shape_of_rows(scores)
+        check_shape(shape)
         rows = [[cell if type(cell) is float else _number(cell) for cell in row] for row in scores]
         floats = np.array(rows, np.float64).reshape(shape)
     except (BadMatrix, OverflowError) as error:

@@ -140,7 +140,8 @@ def _lemma_1() -> Cases:
 def _lemma_2() -> Cases:
     for scores in _graphs():
         best, optima = best_heads(scores), _search(scores)
-        if cycle := lowest_cycle(best):
+        cycle = lowest_cycle(best)
+        if cycle:
             holds = all(sum(tree[word] != best[word] for word in cycle) == 1 for tree in optima)
         else:
             holds = optima == (set() if -1 in best[1:] else {tuple(best)})
@@ -163,7 +164,8 @@ def _lemma_3() -> Cases:
                 tuple(tree.tolist()) for tree in FirstOrderProblem(as_matrix(scores), Rules()).all_optima()
             )
         ]
-        if cycle := lowest_cycle(best_heads(ranked)):
+        cycle = lowest_cycle(best_heads(ranked))
+        if cycle:
             pairs = [(tree, word) for word in cycle for tree in _search(contract(ranked, cycle, word))]
             found.append(sorted(_uncontract(tree, ranked, cycle, word) for tree, word in pairs))
         holds = all(trees == optima for trees in found)
@@ -174,7 +176,8 @@ def _corollary_1(counter: Counter) -> Cases:
     for scores in _graphs():
         best, ranked = best_heads(scores), break_ties(scores)
         expected = int(-1 not in best[1:])
-        if cycle := lowest_cycle(best):
+        cycle = lowest_cycle(best)
+        if cycle:
             expected = sum(counter(contract(ranked, cycle, word)) or 0 for word in cycle)
         found = counter(scores)
         yield _unless(found == expected, scores, f"the count is {found}, but its parts give {expected}")

@@ -34,7 +34,8 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
             # Without this test, forbidden arcs could put exponentially many dead ends between two trees.
             elif has_tree(ranking, state[0]):
                 groups, heads = state[0], state[1].copy()
-                if cycle := lowest_cycle(_point_groups(ranking.order, groups, heads).tolist()):
+                cycle = lowest_cycle(_point_groups(ranking.order, groups, heads).tolist())
+                if cycle:
                     stack.append(_contractions(groups, heads, cycle))
                 else:
                     yield heads
