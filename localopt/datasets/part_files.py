@@ -74,7 +74,8 @@ class PartFiles:
             sibling_layout: The dataset's setting, which a long table may contradict.
         """
         listed_files = [listed for work in self.listing_work for listed in self._inputs.result(work)]
-        is_table = all(listed.source.named_axes for listed in listed_files)
+        with_bytes = [listed for listed in listed_files if listed.inputs[0].size] or listed_files
+        is_table = all(listed.source.named_axes for listed in with_bytes)
         catalog, pattern = (
             Catalog(listed_files, self.score_files.is_named, is_table),
             self.score_files.pattern,

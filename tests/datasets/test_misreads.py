@@ -18,7 +18,7 @@ from tests.datasets.formats import (
     write,
 )
 from tests.datasets.test_other_tools import MATRICES, assert_reads
-from tests.helpers import conllu
+from tests.helpers import cli, conllu
 from tests.oracle import random_scores
 
 
@@ -97,3 +97,15 @@ def test_a_folder_above_the_dataset_is_no_partition(tmp_path, monkeypatch):
     long_table(MATRICES).drop(columns="sentence_id").to_csv(project / "x.csv", index=False)
     with pytest.raises(InputError, match="'sentence_id' is missing"):
         open_scores("x.csv", folder=project).ids()
+
+
+def test_an_empty_text_file_is_refused_alone_and_skipped_among_a_tables_parts(tmp_path):
+    header = "sentence_id,head,dependent,score\n"
+    for name, text in {
+        "0": header + "s,0,1,1\ns,2,1,2\n",
+        "1": "",
+        "2": header + "s,0,2,1\ns,1,2,2\n",
+    }.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    assert "1.csv: no sentences" in cli("count", tmp_path / "1.csv").stderr
+    assert "1 sentence: 1 exact.\nLocal optima: the median is 2," in cli("count", tmp_path).stdout

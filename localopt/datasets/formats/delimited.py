@@ -38,7 +38,8 @@ def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
         )
 
     def records() -> Records:
-        yield 0, [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
+        if top:
+            yield 0, [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
 
     return Listing(
         [file], [None] if top else [], records, functools.partial(read_grid, path), whole_file=True

@@ -34,14 +34,19 @@ SUFFIXES = [*READERS, *_PICKLES]
 
 def list_files(files: Sequence[tuple[InputFile, ReadingHints]]) -> list[Listing]:
     """List some files. Long tables that follow each other are the parts of one table."""
-    listings: list[Listing] = []
-    list_parts_of_table = list_table if files[0][1].holds == "arcs" else list_part_table
-    for is_part, group in itertools.groupby(
-        itertools.starmap(_list, files), lambda found: isinstance(found, Part)
-    ):
+    list_whole_table = list_table if files[0][1].holds == "arcs" else list_part_table
+    found = list(itertools.starmap(_list, files))
+    # An empty file is set aside, so that it does not cut in two the table whose parts it lies between.
+    listings = [own for own in found if _is_empty(own) and isinstance(own, Listing)]
+    others = (own for own in found if not _is_empty(own))
+    for is_part, group in itertools.groupby(others, lambda own: isinstance(own, Part)):
         neighbours: list[Any] = list(group)
-        listings += [list_parts_of_table(neighbours)] if is_part else neighbours
+        listings += [list_whole_table(neighbours)] if is_part else neighbours
     return listings
+
+
+def _is_empty(found: Listing | Part) -> bool:
+    return isinstance(found, Listing) and not found.keys
 
 
 def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
