@@ -7,6 +7,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import conllu as conllu_library
+import numpy as np
 import pytest
 from rich.cells import cell_len
 
@@ -19,7 +20,8 @@ WORDS = ["<script>", "50%&_", r"$\frac$", "ș—“ę”", "文", "{[#"]
 
 def view_of(n_words):
     words = [f"{WORDS[place % 6]}{place}" for place in range(n_words)]
-    scores = oracle.random_scores(n_words, seed=1, root_bias=1)
+    scores = oracle.random_scores(n_words, seed=1)
+    scores[np.arange(6, n_words), np.arange(7, n_words + 1)] += 9  # Only the first words are in dispute.
     return localopt.landscape(scores, words, range(n_words), samples=50, restarts=50)
 
 
