@@ -1,6 +1,8 @@
 """The `localopt` command, and how it ends."""
 
+import atexit
 import contextlib
+import gc
 import io
 import sys
 from typing import Any
@@ -10,6 +12,7 @@ import click
 from localopt.cli import comparing, folders, running, sentences
 from localopt.cli.common import INTERRUPTED, REFUSED, RESUME
 from localopt.errors import InputError, RunError
+from localopt.garbage import fewer_collections
 from localopt.signals import termination_as_interrupt
 from localopt.version import __version__
 from localopt.wording import printable
@@ -34,7 +37,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with termination_as_interrupt():
+            with termination_as_interrupt(), fewer_collections():
                 return super().invoke(ctx)
         except (InputError, RunError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
@@ -47,11 +50,12 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="localopt")
 def main() -> None:
-    """Count the local optima of first-order dependency parsers, against the bound 2^(n-1).
+    """Count the local optima of dependency parsers, against the bound 2^(n-1).
 
     Exit status: 0 done; 1 a sentence or a check failed; 2 bad config, input or usage, or the cluster or
     disk gave out; 130 interrupted.
     """
+    atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

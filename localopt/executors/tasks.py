@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from localopt.errors import InputError, NotEnoughMemory, RunError, UnseenInput
-from localopt.store.memory import fewer_collections
+from localopt.garbage import fewer_collections
 
 DONE, FAILED, REFUSED, UNSEEN, STOPPED = "done", "failed", "refused", "unseen", "stopped"
 """How a task ended: with a result, with an error of its own, with a fault of the input, without seeing the

@@ -14,7 +14,7 @@ from localopt.runner.recorder import Recorder
 from localopt.runner.trials import Trial
 from localopt.store.results import BRANCHES_PER_POSITION, ResultStore, request_key
 
-_FIRST_GUESS = 1e-5
+_FIRST_GUESS = 6e-5
 """The seconds that a branch takes for each squared word of its sentence, until some have been timed."""
 
 

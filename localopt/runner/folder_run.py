@@ -13,6 +13,7 @@ from localopt.datasets.inputs import Inputs
 from localopt.errors import FailedFast, InputError, RunError, naming
 from localopt.executors.executor import Cluster, Executor, usable_cores
 from localopt.files.outputs import replacing, write_file
+from localopt.garbage import fewer_collections
 from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
@@ -29,7 +30,7 @@ from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store.lock import FolderInUse, locked
 from localopt.store.manifest import COLUMNS_VERSION, FORMAT_VERSION, MANIFEST, Manifest, write_manifest
-from localopt.store.memory import fewer_collections, release_memory
+from localopt.store.memory import release_memory
 from localopt.store.models import read_model
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_models

@@ -121,7 +121,9 @@ class Plan:
             self._needs.begin(request.key)
             self._progress.advance(-worth)
             on_end = functools.partial(self._end_divided, request, worth)
-            self._queue.add(self._branch_tasks.begin(self._trials[request.trial], request, divided, on_end))
+            tasks = self._branch_tasks.begin(self._trials[request.trial], request, divided, on_end)
+            self._timed_seconds += sum(task.seconds for task in tasks)  # The pace includes costly sentences.
+            self._queue.add(tasks)
         handed_back = []
         for planned, done in zip(batch, outcome.done, strict=True):
             self._end_sentences(planned, done)
