@@ -30,6 +30,12 @@ def test_figure1_equals_brute_force():
         assert count_by_figure1(scores) == len(oracle.optima(scores))
 
 
+def test_figure1_keeps_its_released_name():
+    from localopt.trees import figure1
+
+    assert figure1.count_by_figure1(localopt.tight_scores(5)) == 16
+
+
 def test_the_counter_equals_figure1_on_longer_sentences():
     for scores in oracle.small_graphs(150, seed=3, most_words=14):
         assert localopt.count_optima(scores).exact == count_by_figure1(scores)
