@@ -1,7 +1,7 @@
 """Short tasks that travel together.
 
-One client can feed only about a hundred tasks a second to Dask. So once every worker of a large cluster is
-busy, it sends several short tasks as one. Each keeps its own result and its own record.
+One client can feed only about a hundred tasks a second to Dask. So while there is work enough for every
+worker of a large cluster, it sends several short tasks as one. Each keeps its own result and its own record.
 """
 
 import functools
@@ -26,6 +26,11 @@ def seconds_worth_sending(threads: int) -> float:
     if threads <= _FEW_THREADS:
         return 0.0
     return min(_SECONDS_PER_THREAD * threads, _LONGEST_SECONDS)
+
+
+def bundle_seconds(queue: TaskQueue, threads: int) -> float:
+    """How long a bundle may be. More than one thread's share of what is left would leave others idle."""
+    return min(seconds_worth_sending(threads), queue.seconds_left() / max(threads, 1))
 
 
 def next_bundle(queue: TaskQueue, seconds: float) -> Task | None:

@@ -13,7 +13,7 @@ from localopt.runner.needs import Needs
 from localopt.runner.progress import ProgressDisplay
 from localopt.runner.recorder import Recorder
 from localopt.runner.run_log import RunLog
-from localopt.runner.task_sizer import PlannedJob, TaskSizer, divide
+from localopt.runner.task_sizer import PlannedJob, TaskSizer, divide, divide_rest
 from localopt.runner.training_tasks import TrainingTasks, shared_model
 from localopt.runner.trials import Trial
 from localopt.store.results import ResultStore
@@ -135,7 +135,8 @@ class Plan:
         if any(planned.worth for planned in batch):
             self._timed_seconds += record.seconds
         if handed_back:
-            self._queue.add(map(self._task, divide(handed_back, by_request=False) or [handed_back]))
+            seconds_per_sentence = record.seconds / sum(outcome.done)
+            self._queue.add(map(self._task, divide_rest(handed_back, seconds_per_sentence)))
 
     def _on_failure(self, batch: list[PlannedJob], reason: str) -> None:
         for planned in batch:

@@ -1,5 +1,6 @@
 """Cutting needs into tasks of a good size. No result depends on the cut."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -90,20 +91,37 @@ def _jobs(need: Need, size: Callable[[], int]) -> Iterator[PlannedJob]:
         yield PlannedJob(Job(chunk, [request for request in requests if request.wanted.any()]), need, worth)
 
 
-def divide(batch: list[PlannedJob], by_request: bool = True) -> list[list[PlannedJob]]:
+def divide_rest(rest: list[PlannedJob], seconds_per_sentence: float) -> list[list[PlannedJob]]:
+    """The batches for what a task handed back when its time was up, going by that task's own pace."""
+    seconds = seconds_per_sentence * sum(len(planned.job.chunk) for planned in rest)
+    n_batches = min(math.ceil(seconds / _TASK_SECONDS), _SMALLER_TASKS)
+    smaller = _divide_sentences(rest, n_batches) if n_batches > 1 else []
+    return smaller or [rest]
+
+
+def divide(batch: list[PlannedJob]) -> list[list[PlannedJob]]:
     """Smaller batches that do the same, or none if this one is as small as can be.
 
     It is cut by job, then by sentence, and last by request, so that a trial fails only for what it asks.
     """
+    return _divide_sentences(batch, _SMALLER_TASKS) or _divide_requests(batch[0])
+
+
+def _divide_sentences(batch: list[PlannedJob], n_batches: int) -> list[list[PlannedJob]]:
     if len(batch) > 1:
-        step = -(-len(batch) // _SMALLER_TASKS)
+        step = math.ceil(len(batch) / n_batches)
         return [batch[start : start + step] for start in range(0, len(batch), step)]
     (planned,) = batch
     job = planned.job
-    if len(job.chunk) > 1:
-        shares = np.array_split(np.arange(len(job.chunk)), min(_SMALLER_TASKS, len(job.chunk)))
-        return [[planned._replace(job=job.take(share.tolist()))] for share in shares]
-    if by_request and len(job.requests) > 1:
-        worth = planned.worth / len(job.requests)
-        return [[PlannedJob(Job(job.chunk, [request]), planned.need, worth)] for request in job.requests]
-    return []
+    if len(job.chunk) == 1:
+        return []
+    shares = np.array_split(np.arange(len(job.chunk)), min(n_batches, len(job.chunk)))
+    return [[planned._replace(job=job.take(share.tolist()))] for share in shares]
+
+
+def _divide_requests(planned: PlannedJob) -> list[list[PlannedJob]]:
+    job = planned.job
+    if len(job.requests) <= 1:
+        return []
+    worth = planned.worth / len(job.requests)
+    return [[PlannedJob(Job(job.chunk, [request]), planned.need, worth)] for request in job.requests]

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from localopt.executors.bundles import next_bundle
+from localopt.executors.bundles import bundle_seconds, next_bundle
 from localopt.executors.tasks import Task, TaskQueue, TaskRecord, attempt
 from localopt.runner import file_tasks
 from localopt.store import parts
@@ -75,8 +75,16 @@ def test_short_branches_travel_together_and_a_bad_one_still_fails_alone():
     assert len(failures) == 1 and "ZeroDivisionError" in failures[0]
 
 
+@pytest.mark.parametrize(("n_tasks", "threads", "bundled"), [(60, 64, 1), (640, 64, 10), (640, 2, 1)])
+def test_bundles_leave_no_thread_without_work(n_tasks, threads, bundled):
+    queue = TaskQueue()
+    queue.add(Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks))
+    next_bundle(queue, bundle_seconds(queue, threads))
+    assert queue.tasks_left() == n_tasks - bundled
+
+
 def test_bundled_branches_give_the_same_tables_and_a_record_each(run_here, client, monkeypatch):
-    monkeypatch.setattr("localopt.executors.dask.dispatch.seconds_worth_sending", lambda threads: 60)
+    monkeypatch.setattr("localopt.executors.dask.dispatch.bundle_seconds", lambda queue, threads: 60)
     datasets = {"n": noise(12, [9], root_bias=-9.0)}
     run = run_here(client=client, datasets=datasets, cluster={"split": "always"})
     assert run.tasks.task.str.endswith("-1").any() and (run.tasks.n_branches == 1).sum() == len(run.branches)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from distributed import Future, KilledWorker
 
 from localopt.errors import RunError
-from localopt.executors.bundles import next_bundle, seconds_worth_sending
+from localopt.executors.bundles import bundle_seconds, next_bundle
 from localopt.executors.dask.connection import Connection
 from localopt.executors.dask.remote import packed, remote_entry, unwrap
 from localopt.executors.tasks import UNSEEN, Listener, Task, TaskQueue, TaskRecord, new_task_name
@@ -99,10 +99,7 @@ class Dispatcher:
         self._suspect_is_running = bool(self._suspects)
         if self._suspects:
             return self._suspects.popleft()
-        threads = self._connection.threads
-        if len(self._running) < threads:  # Some worker is idle, and would gain from a task of its own.
-            return self._tasks.pop()
-        return next_bundle(self._tasks, seconds_worth_sending(threads))
+        return next_bundle(self._tasks, bundle_seconds(self._tasks, self._connection.threads))
 
     def _window_is_full(self) -> bool:
         return len(self._running) >= _SPARE_TASKS + _TASKS_PER_THREAD * max(self._connection.threads, 1)
