@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/localopt run
 
+# Tests of clusters spend much of their time waiting, so three processes keep two cores busy.
 test: kernels
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 test-quick: kernels
 	$(BIN)/pytest -n 2 --dist worksteal -m "not processes and not queues and not real_data"

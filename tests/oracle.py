@@ -25,8 +25,8 @@ def _every_tree(n, single_root):
 
 def trees(scores, single_root=False):
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
-    every = _every_tree(n, single_root)
-    return {tree for tree in every if all(rows[tree[m]][m] > -math.inf for m in range(1, n + 1))}
+    allowed_heads = [[h for h in range(n + 1) if h != m and rows[h][m] > -math.inf] for m in range(1, n + 1)]
+    return set(itertools.product([-1], *allowed_heads)) & _every_tree(n, single_root)
 
 
 def optima(scores, single_root=False):
@@ -34,12 +34,16 @@ def optima(scores, single_root=False):
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
     allowed = trees(scores, single_root)
 
+    @functools.cache
+    def better_heads(word, head):
+        return [other for other in range(n + 1) if (rows[other][word], -other) > (rows[head][word], -head)]
+
     def improvable(tree):
-        return any(
-            (rows[h][m], -h) > (rows[tree[m]][m], -tree[m]) and (*tree[:m], h, *tree[m + 1 :]) in allowed
-            for m in range(1, n + 1)
-            for h in range(n + 1)
-        )
+        for word in range(1, n + 1):
+            for head in better_heads(word, tree[word]):
+                if (*tree[:word], head, *tree[word + 1 :]) in allowed:
+                    return True
+        return False
 
     return {tree for tree in allowed if not improvable(tree)}
 

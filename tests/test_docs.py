@@ -72,6 +72,7 @@ def test_a_page(page, clone, monkeypatch):
         assert all(duckdb.sql(query).fetchall() for query in blocks(page, "sql"))
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_study(clone):
     assert tomllib.loads(blocks(STUDY, "toml")[0]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
     printed = [cli(*command) for command in commands(STUDY)]

@@ -29,9 +29,17 @@ def model_path(run_folder: Path, key: str) -> Path:
 
 
 def packed(model: Model) -> bytes:
+    """An `.npz` file. Most weights are 0, so the quickest compression will do, which NumPy does not offer."""
     file = io.BytesIO()
-    np.savez_compressed(file, **model)  # type: ignore[arg-type]
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        _add_arrays(archive, model)
     return file.getvalue()
+
+
+def _add_arrays(archive: zipfile.ZipFile, arrays: Mapping[str, Any]) -> None:
+    for name, array in arrays.items():
+        with archive.open(f"{name}.npy", "w") as member:
+            np.save(member, array)
 
 
 def unpacked(content: bytes) -> Model:
@@ -44,9 +52,7 @@ def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, An
     facts = {_KEY: key} | {_RECORD_PREFIX + name: task[name] for name in _RECORD_FIELDS}
     file = io.BytesIO(content)
     with zipfile.ZipFile(file, "a") as archive:
-        for name, value in facts.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.save(member, np.array(value))
+        _add_arrays(archive, facts)
     write_file(model_path(run_folder, key), file.getvalue())
 
 

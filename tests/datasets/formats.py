@@ -69,11 +69,14 @@ def padded(arrays, lengths):
 
 
 def long_table(matrices):
-    arcs = [(key, *np.nonzero(np.isfinite(matrix)), matrix) for key, matrix in matrices.items()]
-    return pd.concat(
-        pd.DataFrame({"sentence_id": key, "head": h, "dependent": m, "score": matrix[h, m].astype(float)})
-        for key, h, m, matrix in arcs
-    )
+    columns = {"sentence_id": [], "head": [], "dependent": [], "score": []}
+    for key, matrix in matrices.items():
+        heads, dependents = np.nonzero(np.isfinite(matrix))
+        columns["sentence_id"] += [key] * len(heads)
+        columns["head"] += heads.tolist()
+        columns["dependent"] += dependents.tolist()
+        columns["score"] += matrix[heads, dependents].astype(float).tolist()
+    return pd.DataFrame(columns)
 
 
 def write(folder, form, arrays, lengths):

@@ -37,10 +37,10 @@ def test_a_folder_opens_whole(tmp_path, version):
 
 
 @pytest.mark.parametrize("name", ["run", "files"])
-def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, name):
+def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, name):
     folder = copied(tmp_path, "format-1", name)
     stored = localopt.load_run(folder)
-    resumed = localopt.run(folder / "config.toml", folder, report=False)
+    resumed = localopt.run(folder / "config.toml", folder, client, report=False)
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     exact = stored.sentences.status == "exact"
     assert "train" not in set(new.kind) and (new.kind == "count").any() == (not exact.all())
@@ -50,7 +50,9 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, name):
         resumed.sentences.loc[exact, unchanged], stored.sentences.loc[exact, unchanged]
     )
     assert localopt.load_run(folder / "history/001").sentences.equals(stored.sentences)
-    assert_same_tables(folder, localopt.run(folder / "config.toml", tmp_path / "fresh", report=False).folder)
+    assert_same_tables(
+        folder, localopt.run(folder / "config.toml", tmp_path / "fresh", client, report=False).folder
+    )
 
 
 @pytest.mark.usefixtures("unrendered")
@@ -62,17 +64,17 @@ def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 
 
-def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path):
+def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path, client):
     folder = copied(tmp_path, "format-2")
     stored = localopt.load_run(folder)
-    resumed = localopt.run(folder / "config.toml", folder, report=False)
+    resumed = localopt.run(folder / "config.toml", folder, client, report=False)
     assert set(new_tasks(resumed, stored).kind) <= {"punctuation"}  # The one measure that is new since.
     for name in ("sentences", "branches", "summary", "words"):
         before = stored.table(name)
         pd.testing.assert_frame_equal(resumed.table(name)[list(before)], before, check_exact=True)
     assert len(stored.groups.merge(resumed.groups)) == len(stored.groups)
     shutil.rmtree(folder / "parts")
-    recounted = localopt.run(folder / "config.toml", folder, report=False)
+    recounted = localopt.run(folder / "config.toml", folder, client, report=False)
     assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
     pd.testing.assert_frame_equal(recounted.sentences[list(stored.sentences)], stored.sentences, rtol=1e-9)
 

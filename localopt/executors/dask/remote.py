@@ -47,10 +47,12 @@ def remote_entry() -> Callable[..., Any]:
             if not payload:
                 return None
             from localopt.executors.tasks import attempt
+            from localopt.garbage import fewer_collections
             from localopt.jit.activity import working_clock
 
-            # A copy is aligned and writable, as a kernel expects.
-            name, prepare, work = pickle.loads(payload[0], buffers=[part.copy() for part in payload[1:]])
+            buffers = [part.copy() for part in payload[1:]]  # Aligned and writable, as a kernel expects.
+            with fewer_collections():  # A worker's first task imports most of the package here.
+                name, prepare, work = pickle.loads(payload[0], buffers=buffers)
         except ImportError as error:
             return f"does not have this version of localopt installed ({error})"
         worker = get_worker()

@@ -86,9 +86,12 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
         chosen = (trees == 0).sum(axis=1) == 1
         trees, below = trees[chosen], below[chosen]
         below[:, 0] = trees != 0  # No other word may move to the root.
-    choices = np.where(below, -np.inf, scores)[:, :, 1:]
-    keeps_heads = (choices.argmax(axis=1) == trees[:, 1:]) & (choices.max(axis=1) > -np.inf)
-    return set(map(tuple, trees[keeps_heads.all(axis=1)].tolist()))
+    for word in range(1, len(scores)):
+        choices = np.where(below[:, :, word], -np.inf, scores[:, word])
+        heads = trees[:, word]
+        keeps_head = (choices.argmax(axis=1) == heads) & (scores[heads, word] > -np.inf)
+        trees, below = trees[keeps_head], below[keeps_head]
+    return set(map(tuple, trees.tolist()))
 
 
 def _rankings(n_words: int) -> Iterator[np.ndarray]:
