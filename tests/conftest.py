@@ -1,4 +1,5 @@
 import csv
+import gc
 import os
 from pathlib import Path
 
@@ -6,13 +7,18 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from localopt.executors.dask.tuning import QUIET_SETTINGS
+from localopt.executors.dask.tuning import ALLOCATOR_SETTINGS, QUIET_SETTINGS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 MARK_OF_FIXTURE = {"client": "processes", "slurm": "queues", "data": "real_data"}
+
+
+def pytest_collection_finish():
+    """What is imported by now stays to the end, so Python need not search it for garbage again and again."""
+    gc.freeze()
 
 
 def pytest_itemcollected(item):
@@ -46,7 +52,7 @@ def client():
     from distributed import Client, LocalCluster
 
     dashboards = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
-    with dask.config.set(QUIET_SETTINGS):
+    with dask.config.set(QUIET_SETTINGS | ALLOCATOR_SETTINGS):
         cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **dashboards)
     with cluster, Client(cluster, set_as_default=False) as shared:
         yield shared

@@ -84,46 +84,56 @@ def group_numbers(manifest: Manifest) -> np.ndarray:
 
 def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
     """The mean of `value` in each group, with Student's 95% interval, which suits a few replicates."""
-    stats = (
-        values.assign(at_least=values.get("at_least", False))
-        .groupby(by, sort=False)
-        .agg(
-            replicates=("value", "count"),
-            mean=("value", "mean"),
-            sd=("value", "std"),
-            estimated=("estimated", "any"),
-            at_least=("at_least", "any"),
-        )
+    groups = values.assign(at_least=values.get("at_least", False)).groupby(by, sort=False)
+    grouped_values = groups["value"]
+    means = grouped_values.mean()
+    mean, sd, replicates = (
+        means.to_numpy(),
+        grouped_values.std().to_numpy(),
+        grouped_values.count().to_numpy(),
     )
-    margin = stats.sd  # It is NaN for a single replicate, which spares most runs the time to load SciPy.
-    if (stats.replicates > 1).any():
+    estimated, at_least = groups["estimated"].any().to_numpy(), groups["at_least"].any().to_numpy()
+    margin = sd  # It is NaN for a single replicate, which spares most runs the time to load SciPy.
+    if (replicates > 1).any():
         from scipy import special
 
-        margin = special.stdtrit(stats.replicates - 1, 0.975) * stats.sd / np.sqrt(stats.replicates)
-    high = (stats["mean"] + margin).mask(stats.at_least & margin.notna(), np.inf)  # A lower bound has no top.
-    return stats.assign(low=stats["mean"] - margin, high=high).reset_index()
+        margin = special.stdtrit(replicates - 1, 0.975) * sd / np.sqrt(replicates)
+    is_unbounded = at_least & ~np.isnan(margin)  # A lower bound has no top.
+    columns = {
+        "replicates": replicates,
+        "mean": mean,
+        "sd": sd,
+        "estimated": estimated,
+        "at_least": at_least,
+        "low": mean - margin,
+        "high": np.where(is_unbounded, np.inf, mean + margin),
+    }
+    return pd.DataFrame(columns, index=means.index).reset_index()
 
 
 def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
     """A row per trial, by its `place`, and `metric`. Counts become logarithms, of which that of 0 is null."""
 
-    def flags(name: str) -> np.ndarray | bool:
-        return summary[name].to_numpy(bool, na_value=False) if name in summary else False
-
-    parts = []
-    for name in summary.columns[leading:]:
-        if is_flag_of_another(name):
-            continue
-        metric, value = name, summary[name].to_numpy(float, na_value=np.nan)
-        if name in PERCENTILES:
-            metric, value = f"log2_{name}", np.log2(np.where(value > 0, value, np.nan))
-        columns = {"place": np.arange(len(summary)), "metric": metric, "value": value}
-        parts.append(
-            pd.DataFrame(
-                columns | {"estimated": flags(f"{name}_estimated"), "at_least": flags(f"{name}_at_least")}
-            )
+    def flags(name: str) -> np.ndarray:
+        return (
+            summary[name].to_numpy(bool, na_value=False) if name in summary else np.zeros(len(summary), bool)
         )
-    return pd.concat(parts, ignore_index=True)
+
+    def values(name: str) -> np.ndarray:
+        own = summary[name].to_numpy(float, na_value=np.nan)
+        return np.log2(np.where(own > 0, own, np.nan)) if name in PERCENTILES else own
+
+    names = [name for name in summary.columns[leading:] if not is_flag_of_another(name)]
+    metrics = [f"log2_{name}" if name in PERCENTILES else name for name in names]
+    return pd.DataFrame(
+        {
+            "place": np.tile(np.arange(len(summary)), len(names)),
+            "metric": np.repeat(metrics, len(summary)),
+            "value": np.concatenate([values(name) for name in names]),
+            "estimated": np.concatenate([flags(f"{name}_estimated") for name in names]),
+            "at_least": np.concatenate([flags(f"{name}_at_least") for name in names]),
+        }
+    )
 
 
 def group_statistics(manifest: Manifest, summary: pd.DataFrame) -> pd.DataFrame:
@@ -131,8 +141,9 @@ def group_statistics(manifest: Manifest, summary: pd.DataFrame) -> pd.DataFrame:
     values = metric_values(summary, trial_columns(manifest.trials).num_columns)
     values["group"] = group_numbers(manifest)[values.place]
     stats = with_intervals(values, ["group", "metric"])
-    is_share = stats.metric.isin([name for measure in MEASURES for name in measure.shares])
-    stats.loc[is_share, ["low", "high"]] = stats.loc[is_share, ["low", "high"]].clip(0, 1)
+    is_share = stats.metric.isin([name for measure in MEASURES for name in measure.shares]).to_numpy()
+    for end in ("low", "high"):
+        stats[end] = np.where(is_share, stats[end].to_numpy().clip(0, 1), stats[end])
     return stats.sort_values("group", kind="stable", ignore_index=True)
 
 

@@ -1,6 +1,7 @@
 """What a manifest records about where a run came from."""
 
 import contextlib
+import functools
 import json
 import platform
 import subprocess
@@ -32,8 +33,7 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
         columns_version=COLUMNS_VERSION,
         report_settings=config.report,
         method_version=COUNTING.version,
-        versions={"localopt": __version__, "python": platform.python_version()}
-        | {name: metadata.version(name) for name in _LIBRARIES},
+        versions=_versions(),
         build=build_id(),
         git_commit=_commit_of(config.folder),
         localopt_commit=_own_commit(),
@@ -46,6 +46,12 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"localopt": __version__, "python": platform.python_version(), **libraries}
 
 
 def _commit_of(folder: Path) -> str | None:

@@ -27,8 +27,16 @@ DASK_SETTINGS = {
     **QUIET_SETTINGS,
 }
 
+# Dask has the C library give every freed array back to the system at once. A count would then spend about a
+# seventh of its time on getting that memory again. These are the sizes that glibc reaches when left alone.
+ALLOCATOR_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": 32 * 2**20, "MALLOC_TRIM_THRESHOLD_": 64 * 2**20}
+ALLOCATOR_SETTINGS = {
+    f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR_ENVIRONMENT.items()
+}
+
 CLIENT_SETTINGS = {
     **DASK_SETTINGS,
+    **ALLOCATOR_SETTINGS,
     # 15 s after a worker's death, Dask would give it up for good if it happened to be restarting just then.
     "distributed.deploy.lost-worker-timeout": "365d",
 }

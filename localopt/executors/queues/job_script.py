@@ -10,7 +10,7 @@ import dask.config
 from dask.utils import parse_bytes, parse_timedelta
 from distributed import Security
 
-from localopt.executors.dask.tuning import DASK_SETTINGS, LOOPBACK, has_dashboard
+from localopt.executors.dask.tuning import ALLOCATOR_ENVIRONMENT, DASK_SETTINGS, LOOPBACK, has_dashboard
 from localopt.executors.queues.walltime import for_lsf, walltime_in, walltime_seconds
 
 JOB_NAME = "JOB-NAME"
@@ -172,6 +172,7 @@ def _prologue(logs: Path) -> list[str]:
     folder = shlex.quote(str(logs.absolute()))
     return [
         *(f"export {name}={value}" for name, value in names.items() if "SCHEDULER" not in name),
+        *(f"export {name}={value}" for name, value in ALLOCATOR_ENVIRONMENT.items()),
         f"if [ -w {folder} ]; then",
         f"    localopt_log={folder}/{JOB_NAME}",
         '    exec 9>&2 2>"$localopt_log.log"',
