@@ -64,6 +64,12 @@ def one_core(monkeypatch):
     monkeypatch.setattr("localopt.executors.executor.usable_cores", lambda: 1)
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    """No test cuts the power, so what this process writes need not have reached the disk."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+
+
 @pytest.fixture
 def run_here(tmp_path):
     """Run a config, given as keywords. It runs in this process and makes no report, unless told otherwise."""

@@ -25,8 +25,12 @@ def _every_tree(n, single_root):
 
 def trees(scores, single_root=False):
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
-    allowed_heads = [[h for h in range(n + 1) if h != m and rows[h][m] > -math.inf] for m in range(1, n + 1)]
-    return set(itertools.product([-1], *allowed_heads)) & _every_tree(n, single_root)
+    allowed = _every_tree(n, single_root)
+    for word in range(1, n + 1):
+        forbidden = {head for head in range(n + 1) if head != word and not rows[head][word] > -math.inf}
+        if forbidden:
+            allowed = [tree for tree in allowed if tree[word] not in forbidden]
+    return set(allowed)
 
 
 def optima(scores, single_root=False):

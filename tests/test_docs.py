@@ -118,5 +118,9 @@ def test_a_shipped_config_runs_or_says_what_it_needs(config, tmp_path, monkeypat
         result = cli("run", config, "--out", tmp_path / "out")
         assert result.exit_code == 2 and re.search("no such file|no `sbatch`", result.stderr)
     else:
-        summary = localopt.run(config, tmp_path / "out", report=False).summary
+        # Every trial runs, at every length, but a few drawn sentences of each will do.
+        datasets = tomllib.loads(text_of(config))["datasets"]
+        fewer = [f"--set=datasets.{name}.sentences=5" for name in datasets if "sentences" in datasets[name]]
+        assert cli("run", config, "--out", tmp_path / "out", "--no-report", *fewer).exit_code == 0
+        summary = localopt.load_run(tmp_path / "out").summary
         assert summary.failed.sum() == summary.bound_violations.sum() == 0

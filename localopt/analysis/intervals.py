@@ -12,6 +12,8 @@ LEAST_DIFFERING = 6
 
 _RESAMPLES = 2000
 _CELLS_PER_BATCH = 2_000_000
+_ROW_BY_ROW = "...i,...i"
+"""For `einsum`: the dot product of each row with its counterpart."""
 _LEVEL = 0.95
 _SMALL_SAMPLE_ALLOWANCE = 0.15
 """Over the number of sentences, this raises the nominal level, which few skewed differences fall short of."""
@@ -124,6 +126,8 @@ def obstacle_to_interval(differences: np.ndarray) -> str | None:
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean along the last axis, and its standard error as a ratio of two sums."""
     size, total = values.shape[-1], weights.sum(axis=-1)
-    mean = (values * weights).sum(axis=-1) / total
-    residuals = (values - mean[..., None]) * weights
-    return mean, np.sqrt((residuals**2).sum(axis=-1) * size / max(size - 1, 1)) / total
+    mean = np.einsum(_ROW_BY_ROW, values, weights) / total
+    residuals = values - mean[..., None]
+    residuals *= weights
+    squares = np.einsum(_ROW_BY_ROW, residuals, residuals)
+    return mean, np.sqrt(squares * size / max(size - 1, 1)) / total

@@ -50,7 +50,9 @@ def averaged_weights(
         for index in _shuffled(n_examples, stream):
             learn(learner, index, time)
             time += 1
-    return (learner.weights - learner.timed_steps / max(time, 1)).astype(np.float32)
+    averaged, moved = learner.weights, np.flatnonzero(learner.timed_steps)  # Most weights never move.
+    averaged[moved] = averaged[moved] - learner.timed_steps[moved] / max(time, 1)
+    return averaged
 
 
 @kernel

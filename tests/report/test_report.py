@@ -19,6 +19,7 @@ def table_rows(page):
     return [[html.unescape(cell) for cell in re.findall(r"<td[^>]*>(.*?)</td>", row)] for row in rows]
 
 
+@pytest.mark.usefixtures("unrendered")
 def test_the_report_has_the_numbers_of_the_tables(run_here):
     grid = {"datasets.n.root_bias": [0.0, -2.0]}
     settings = {"count": {"max_states": 30}, "search": {"restarts": 5}, "sweep": {"grid": grid}}
@@ -33,11 +34,16 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     assert f"≈{run.sentences.optima.max():,.0f} optima" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     for name in ("optima_by_length", "distribution", "sweep_root_bias", "search"):
-        assert (run.folder / f"exports/{name}.pdf").read_bytes().startswith(b"%PDF")
-        assert (run.folder / f"exports/{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert {path.suffix for path in run.folder.glob(f"exports/{name}.*")} >= {".pdf", ".png"}
     exported = pd.read_csv(run.folder / "exports/summary.csv")
     assert exported.optima_p90.tolist() == pytest.approx(run.summary.optima_p90.tolist(), rel=1e-15)
 
+
+def test_the_figures_are_real_files_and_the_same_each_time(run_here):
+    run = run_here(datasets={"n": noise(1, [3])}, with_report=True)
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    for suffix, signature in (("pdf", b"%PDF"), ("png", b"\x89PNG")):
+        assert {path.read_bytes()[:4] for path in run.folder.glob(f"exports/*.{suffix}")} == {signature}
     (run.folder / "report.html").unlink()
     assert cli("report", run.folder).exit_code == 0
     assert (run.folder / "report.html").read_text(encoding="utf-8") == page

@@ -137,7 +137,7 @@ def test_a_run_stopped_between_two_parts_shows_no_half_sentence(run_here, unwrit
 
 def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
     few = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/few.conllu")
-    datasets = {"n": noise(3, [5, 44], root_bias=-9.0), "t": {"kind": "treebank", "train": few, "path": few}}
+    datasets = {"n": noise(3, [5, 24], root_bias=-9.0), "t": {"kind": "treebank", "train": few, "path": few}}
 
     def config(*seeds):
         return {
@@ -150,6 +150,7 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
         [run_here(f"half{seed}", **config(seed)).folder for seed in (0, 1)],
         run_here("whole", **config(0, 1)),
     )
+    assert whole.summary.estimated.any()
     before = list(map(snapshot, halves))
     arguments = [
         "run",

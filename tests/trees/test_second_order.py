@@ -77,7 +77,7 @@ def test_a_hopeless_search_is_not_started(monkeypatch):
     monkeypatch.setattr(
         "localopt.trees.second_order.problem.BranchSearch", lambda *_: pytest.fail("it began")
     )
-    for n_words in (25, 70):
+    for n_words in (25, 61):
         scores = SecondOrder(*brute.random_scores(n_words, seed=0))
         assert localopt.count_optima(scores).status == "at_least"
         for function in (localopt.best_tree, localopt.best_optima):

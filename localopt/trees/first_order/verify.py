@@ -94,17 +94,24 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
     return set(map(tuple, trees.tolist()))
 
 
-def _rankings(n_words: int) -> Iterator[np.ndarray]:
+def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
     """Scores for every way to order each word's heads down to the root, after which nothing matters."""
-    columns = []
+
+    def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
+        scores = np.full(n_words + 1, -float(n_words))
+        scores[[*heads_above_root, 0]] = -np.arange(len(heads_above_root) + 1)
+        scores[word] = -np.inf
+        return scores
+
+    sizes = [n_words - 1] if root_last else range(n_words)
+    columns = [[np.full(n_words + 1, -np.inf)]]
     for word in range(1, n_words + 1):
         others = [head for head in range(1, n_words + 1) if head != word]
-        orders = [[*above, 0] for size in range(n_words) for above in itertools.permutations(others, size)]
-        columns.append([[-o.index(h) if h in o else -n_words for h in range(n_words + 1)] for o in orders])
-    for choice in itertools.product([[-np.inf] * (n_words + 1)], *columns):
-        scores = np.array(choice).T
-        np.fill_diagonal(scores, -np.inf)
-        yield scores
+        columns.append(
+            [column(word, above) for size in sizes for above in itertools.permutations(others, size)]
+        )
+    for choice in itertools.product(*columns):
+        yield np.array(choice).T
 
 
 def _graphs() -> Iterator[np.ndarray]:
@@ -213,10 +220,7 @@ def _theorem_1b(counter: Counter) -> Cases:
 
 def _single_root(counter: Counter) -> Cases:
     """Only the order of the other heads matters here, so the rankings with the root last cover all."""
-    root_last = (
-        scores for scores in _rankings(_EXHAUSTIVE_WORDS) if (scores[0, 1:] == 1 - _EXHAUSTIVE_WORDS).all()
-    )
-    for scores in itertools.chain(_graphs(), root_last):
+    for scores in itertools.chain(_graphs(), _rankings(_EXHAUSTIVE_WORDS, root_last=True)):
         found, expected = counter(scores, single_root=True), len(_search(scores, single_root=True))
         holds = found == expected <= bound(len(scores) - 1)
         yield _unless(holds, scores, f"the counter gives {found}, and search finds {expected}")
