@@ -3,6 +3,8 @@ BIN := .venv/bin
 
 # The tests start many processes, and each would otherwise compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
+# Nothing here multiplies large matrices, and idle threads would spin on the cores that the tests share.
+export OPENBLAS_NUM_THREADS := 1
 
 .PHONY: demo test test-quick lint kernels
 

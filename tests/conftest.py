@@ -16,9 +16,14 @@ settings.load_profile("seeded")
 MARK_OF_FIXTURE = {"client": "processes", "slurm": "queues", "data": "real_data"}
 
 
+def pytest_configure():
+    """The imports make many objects and no garbage, so Python need not search them again and again."""
+    gc.disable()
+
+
 def pytest_collection_finish():
-    """What is imported by now stays to the end, so Python need not search it for garbage again and again."""
     gc.freeze()
+    gc.enable()
 
 
 def pytest_itemcollected(item):
@@ -84,8 +89,10 @@ def run_here(tmp_path):
 @pytest.fixture
 def unrendered(monkeypatch):
     """For tests that open no figure. Figures are still built, but not rendered, which is slow."""
+    from localopt.report import hardest
     from localopt.report.figures import style
 
+    monkeypatch.setattr(hardest, "sentences_pdf", lambda drawings: b"")
     monkeypatch.setattr(style, "_render", lambda figure: {"png": b"", "pdf": b""})
 
 

@@ -70,6 +70,13 @@ def branch_counts(scores, single_root=False):
     return {0: len(found)}
 
 
+def tally(trees):
+    """How often each distinct row of an array of trees comes."""
+    as_numbers = np.ravel_multi_index(trees[:, 1:].T, [trees.shape[1]] * (trees.shape[1] - 1))
+    _, firsts, times = np.unique(as_numbers, return_index=True, return_counts=True)
+    return dict(zip(map(tuple, trees[firsts].tolist()), times.tolist(), strict=True))
+
+
 def score(scores, tree):
     return math.fsum(scores[tree[m]][m] for m in range(1, len(tree)))
 

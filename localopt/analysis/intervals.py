@@ -42,7 +42,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         weights: Of the same shape, such as each sentence's number of words.
         seed: For the bootstrap.
     """
-    from scipy import stats
+    from scipy import special, stats
 
     size = len(differences)
     if not size:
@@ -67,7 +67,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         method="percentile",
         rng=np.random.default_rng(seed),
     ).confidence_interval
-    student = stats.t.ppf((1 + level) / 2, size - 1)
+    student = special.stdtrit(size - 1, (1 + level) / 2)
     stretch = 1 + _SKEW_ALLOWANCE * _MANY_SENTENCES / (_MANY_SENTENCES + size)
     below, above = (student + stretch * max(reach - student, 0) for reach in (pivots.high, -pivots.low))
     return Interval(mean, mean - below * error, mean + above * error)

@@ -83,7 +83,7 @@ def test_samples_are_uniform(method, single_root):
             drawn = METHODS[method](
                 sampling.Sampler(rank(scores, single_root), index, 1000), 60 * len(optima)
             )
-            seen = collections.Counter(map(tuple, drawn.tolist()))
+            seen = oracle.tally(drawn)
             assert set(seen) == optima
             p_values.append(stats.chisquare(list(seen.values())).pvalue)
     assert len(p_values) > 50 and min(p_values) > 0.01 / len(p_values)

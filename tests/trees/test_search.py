@@ -1,5 +1,3 @@
-import collections
-
 import numba
 import numpy as np
 import pytest
@@ -34,7 +32,7 @@ def test_starting_trees_are_uniform(single_root):
         if len(trees := oracle.trees(scores, single_root)) > 1:
             drawn = np.empty((40 * len(trees), len(scores)), np.int64)
             draw_trees(new_sampler(rank(scores, single_root)), new_stream(index), drawn)
-            seen = collections.Counter(map(tuple, drawn.tolist()))
+            seen = oracle.tally(drawn)
             assert set(seen) == trees
             p_values.append(stats.chisquare(list(seen.values())).pvalue)
     assert len(p_values) > 50 and min(p_values) > 0.01 / len(p_values)
