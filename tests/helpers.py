@@ -19,9 +19,9 @@ from tests.oracle import random_scores
 COMMAND = [sys.executable, "-m", "localopt"]
 
 
-def cli(*arguments):
+def cli(*arguments, env=None):
     """The command line, in this process. An exception that escapes it fails the test."""
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
 def noise(sentences=6, lengths=(3, 7), **settings):
@@ -89,7 +89,8 @@ def hosts_listened_on(leader):
 
 def preloading(path, code):
     """The environment in which workers first run the code."""
-    path.write_text(code)
+    # The code imports the package, which a worker otherwise does with fewer searches for garbage.
+    path.write_text(f"import gc\ngc.set_threshold(50_000)\n{code}")
     return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(path)])}
 
 

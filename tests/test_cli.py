@@ -38,8 +38,7 @@ def test_bfloat16_reaches_workers_that_have_not_loaded_it(tmp_path):
     save_file({"a": scores}, tmp_path / "x.safetensors")
     dataset = {"kind": "scores", "path": "x.safetensors", "layout": "head-dependent"}
     write_config(tmp_path / "x.toml", datasets={"x": dataset}, cluster={"workers": 1})
-    subprocess.run([*COMMAND, "run", "x.toml", "--no-report"], cwd=tmp_path, check=True)
-    assert localopt.load_run(tmp_path / "results/x").sentences.optima.tolist() == [16]
+    assert localopt.run(tmp_path / "x.toml", tmp_path / "out", report=False).sentences.optima.tolist() == [16]
 
 
 @pytest.mark.processes

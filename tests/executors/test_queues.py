@@ -261,10 +261,8 @@ def test_a_task_longer_than_the_walltime_fails_and_the_rest_finishes(tmp_path, s
         worker_extra_args=["--lifetime", "5s"],
     )
     env = preloading(tmp_path / "endless.py", ENDLESS)
-    with started(
-        [*COMMAND, "run", config, "--out", tmp_path / "out", "--no-report"], tmp_path / "log", env
-    ) as run:
-        assert run.wait(150) == 1, (tmp_path / "log").read_text()
+    result = cli("run", config, "--out", tmp_path / "out", "--no-report", env=env)
+    assert result.exit_code == 1, result.output
     sentences = localopt.load_run(tmp_path / "out").sentences
     assert sentences.status.tolist() == ["exact", "failed", "exact"] and "walltime" in sentences.error[1]
-    assert "lost the worker" not in (tmp_path / "log").read_text()
+    assert "lost the worker" not in result.output

@@ -68,14 +68,15 @@ def cluster(kind, folder, env, workers):
 
 def run_with(trouble, kind, workers, folder):
     env = preloading(folder / "trouble.py", TROUBLE.format(folder=str(folder), trouble=trouble))
-    with (
-        cluster(kind, folder, env, workers) as config,
-        started(
-            [*COMMAND, "run", config, "--out", folder / "out", "--no-report"], folder / "log", env
-        ) as run,
-    ):
-        status = run.wait(150)
-    log = (folder / "log").read_text()
+    with cluster(kind, folder, env, workers) as config:
+        arguments = ["run", config, "--out", folder / "out", "--no-report"]
+        if kind == "local":  # A session of its own makes sure that a frozen worker ends with the test.
+            with started([*COMMAND, *arguments], folder / "log", env) as run:
+                status = run.wait(150)
+            log = (folder / "log").read_text()
+        else:
+            result = cli(*arguments, env=env)
+            status, log = result.exit_code, result.output
     assert (folder / "troubled").exists() and "Traceback" not in log
     workers = set(localopt.load_run(folder / "out").tasks.worker)
     assert (folder / "troubled/address").read_text() not in workers

@@ -126,11 +126,12 @@ def test_the_product_runs_with_compilation_off(tmp_path):
         "search": {"restarts": 3},
         "landscape": {"samples": 3},
     }
-    code = (
-        f"import localopt, tempfile\nprint(localopt.run({config}, "
-        f"{str(tmp_path)!r} + '/OUT', report=False).sentences.to_csv())"
+    compiled = localopt.run(config, tmp_path / "compiled", report=False).sentences.to_csv()
+    plain = python(
+        f"import localopt\nrun = localopt.run({config}, {str(tmp_path / 'plain')!r}, report=False)\n"
+        "print(run.sentences.to_csv(), end='')",
+        NUMBA_DISABLE_JIT="1",
     )
-    compiled, plain = (python(code.replace("OUT", flag), NUMBA_DISABLE_JIT=flag) for flag in "01")
     assert plain == compiled and "estimated" in plain
 
 
