@@ -136,7 +136,9 @@ class Plan:
             self._timed_seconds += record.seconds
         if handed_back:
             seconds_per_sentence = record.seconds / sum(outcome.done)
-            self._queue.add(map(self._task, divide_rest(handed_back, seconds_per_sentence)))
+            seconds_left_per_thread = self._queue.seconds_left() / self._executor.threads
+            batches = divide_rest(handed_back, seconds_per_sentence, seconds_left_per_thread)
+            self._queue.add(map(self._task, batches))
 
     def _on_failure(self, batch: list[PlannedJob], reason: str) -> None:
         for planned in batch:

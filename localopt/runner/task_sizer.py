@@ -91,10 +91,16 @@ def _jobs(need: Need, size: Callable[[], int]) -> Iterator[PlannedJob]:
         yield PlannedJob(Job(chunk, [request for request in requests if request.wanted.any()]), need, worth)
 
 
-def divide_rest(rest: list[PlannedJob], seconds_per_sentence: float) -> list[list[PlannedJob]]:
-    """The batches for what a task handed back when its time was up, going by that task's own pace."""
+def divide_rest(
+    rest: list[PlannedJob], seconds_per_sentence: float, seconds_left_per_thread: float
+) -> list[list[PlannedJob]]:
+    """The batches for what a task handed back when its time was up, going by that task's own pace.
+
+    Small batches cost the client time, so they are only as small as it takes to end before the run does.
+    """
     seconds = seconds_per_sentence * sum(len(planned.job.chunk) for planned in rest)
-    n_batches = min(math.ceil(seconds / _TASK_SECONDS), _SMALLER_TASKS)
+    longest = max(_TASK_SECONDS, seconds_left_per_thread / _LAST_ROUNDS)
+    n_batches = min(math.ceil(seconds / longest), _SMALLER_TASKS)
     smaller = _divide_sentences(rest, n_batches) if n_batches > 1 else []
     return smaller or [rest]
 

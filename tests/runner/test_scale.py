@@ -7,7 +7,8 @@ import pytest
 
 from localopt.executors.bundles import bundle_seconds, next_bundle
 from localopt.executors.tasks import Task, TaskQueue, TaskRecord, attempt
-from localopt.runner import file_tasks
+from localopt.runner import file_tasks, task_sizer
+from localopt.runner.jobs import Job
 from localopt.store import parts
 from tests.datasets.formats import write
 from tests.helpers import assert_same_tables, noise
@@ -81,6 +82,13 @@ def test_bundles_leave_no_thread_without_work(n_tasks, threads, bundled):
     queue.add(Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks))
     next_bundle(queue, bundle_seconds(queue, threads))
     assert queue.tasks_left() == n_tasks - bundled
+
+
+@pytest.mark.parametrize(("seconds_left_per_thread", "n_batches"), [(0.0, 8), (6.0, 2), (60.0, 1)])
+def test_work_that_is_handed_back_is_cut_small_only_near_the_end(seconds_left_per_thread, n_batches):
+    half_a_second = task_sizer.PlannedJob(Job(chunk=range(5), requests=[]), need=None, worth=1.0)
+    batches = task_sizer.divide_rest([half_a_second] * 8, 0.1, seconds_left_per_thread)
+    assert len(batches) == n_batches and sum(map(len, batches)) == 8
 
 
 def test_bundled_branches_give_the_same_tables_and_a_record_each(run_here, client, monkeypatch):
