@@ -154,7 +154,7 @@ def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[Client]:
 
 
 def timed_run(config: dict[str, Any], client: Client) -> tuple[float, float, int]:
-    """The wall time, the CPU time of the client with its scheduler, and the number of tasks."""
+    """The wall time, the CPU time of the client with its scheduler, and the number of task records."""
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         start = time.process_time()
         wall, run = timed(lambda: localopt.run(config, folder, client, report=False))
@@ -173,7 +173,7 @@ def main(max_states: int, sizes: list[int]) -> None:
             wall, cpu, n_tasks = timed_run(config | {"sweep": sweep}, client)
         work = n_trials * recording.total_seconds
         print(
-            f"{n_workers} workers: {work / 60:.1f} minutes of work in {n_tasks:,} tasks "
+            f"{n_workers} workers: {work / 60:.1f} minutes of work in {n_tasks:,} task records "
             f"took {wall - fixed:.1f} s, which is {work / (wall - fixed):.1f} times as fast. "
             f"The client was busy {cpu / wall:.0%} of the time",
             flush=True,

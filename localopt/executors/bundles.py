@@ -34,7 +34,10 @@ def bundle_seconds(queue: TaskQueue, threads: int) -> float:
 
 
 def next_bundle(queue: TaskQueue, seconds: float) -> Task | None:
-    """The queue's next task, together with any short ones after it that fit into so many seconds."""
+    """The queue's next task, together with any short ones after it that fit into so many seconds.
+
+    Short tasks arise a few at a time. Until they fill half a bundle, any other work goes before them.
+    """
     first = queue.pop()
     if first is None or not first.may_be_bundled:
         return first
@@ -47,6 +50,11 @@ def next_bundle(queue: TaskQueue, seconds: float) -> Task | None:
             break
         queue.pop()
         tasks.append(upcoming)
+    if sum(task.seconds for task in tasks) < seconds / 2:
+        other_work = queue.pop()
+        if other_work:
+            queue.add(tasks)
+            return other_work
     return first if len(tasks) == 1 else _bundle(tasks, queue, seconds)
 
 

@@ -84,6 +84,18 @@ def test_bundles_leave_no_thread_without_work(n_tasks, threads, bundled):
     assert queue.tasks_left() == n_tasks - bundled
 
 
+def test_a_few_short_branches_wait_for_more_while_there_is_other_work():
+    def branches(n_tasks):
+        return [Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks)]
+
+    queue = TaskQueue()
+    queue.add([*branches(2), Task(int, print, print, "sentences"), Task(int, print, print, "more sentences")])
+    assert next_bundle(queue, seconds=1.0).about == "sentences"
+    queue.add(branches(7))
+    assert next_bundle(queue, seconds=1.0).about == "a branch, with 7 more"
+    assert [next_bundle(queue, seconds=1.0).about for _ in range(2)] == ["more sentences", "a branch"]
+
+
 @pytest.mark.parametrize(("seconds_left_per_thread", "n_batches"), [(0.0, 8), (6.0, 2), (60.0, 1)])
 def test_work_that_is_handed_back_is_cut_small_only_near_the_end(seconds_left_per_thread, n_batches):
     half_a_second = task_sizer.PlannedJob(Job(chunk=range(5), requests=[]), need=None, worth=1.0)
