@@ -41,16 +41,17 @@ def next_bundle(queue: TaskQueue, seconds: float) -> Task | None:
     first = queue.pop()
     if first is None or not first.may_be_bundled:
         return first
-    tasks = [first]
+    tasks, filled_seconds = [first], first.seconds
     while True:
         upcoming = queue.peek()
         if not (upcoming and upcoming.may_be_bundled):
             break
-        if sum(task.seconds for task in tasks) + upcoming.seconds > seconds:
+        if filled_seconds + upcoming.seconds > seconds:
             break
         queue.pop()
         tasks.append(upcoming)
-    if sum(task.seconds for task in tasks) < seconds / 2:
+        filled_seconds += upcoming.seconds
+    if filled_seconds < seconds / 2:
         other_work = queue.pop()
         if other_work:
             queue.add(tasks)

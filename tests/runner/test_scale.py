@@ -76,22 +76,24 @@ def test_short_branches_travel_together_and_a_bad_one_still_fails_alone():
     assert len(failures) == 1 and "ZeroDivisionError" in failures[0]
 
 
+def short_branches(n_tasks):
+    return [Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks)]
+
+
 @pytest.mark.parametrize(("n_tasks", "threads", "bundled"), [(60, 64, 1), (640, 64, 10), (640, 2, 1)])
 def test_bundles_leave_no_thread_without_work(n_tasks, threads, bundled):
     queue = TaskQueue()
-    queue.add(Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks))
+    queue.add(short_branches(n_tasks))
     next_bundle(queue, bundle_seconds(queue, threads))
     assert queue.tasks_left() == n_tasks - bundled
 
 
 def test_a_few_short_branches_wait_for_more_while_there_is_other_work():
-    def branches(n_tasks):
-        return [Task(int, print, print, "a branch", 0.125, may_be_bundled=True) for _ in range(n_tasks)]
-
     queue = TaskQueue()
-    queue.add([*branches(2), Task(int, print, print, "sentences"), Task(int, print, print, "more sentences")])
+    queue.add(short_branches(2))
+    queue.add([Task(int, print, print, "sentences"), Task(int, print, print, "more sentences")])
     assert next_bundle(queue, seconds=1.0).about == "sentences"
-    queue.add(branches(7))
+    queue.add(short_branches(7))
     assert next_bundle(queue, seconds=1.0).about == "a branch, with 7 more"
     assert [next_bundle(queue, seconds=1.0).about for _ in range(2)] == ["more sentences", "a branch"]
 
