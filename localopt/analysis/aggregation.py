@@ -154,7 +154,7 @@ def _slabs_of_trial(
     if not partial and (selected != (done | failed)).any():
         raise RunError(f"{store.folder}: stored rows of {trial.name} were damaged or removed during the run")
     stored = {measure: store.stored(trial, measure) for measure in measures_of(trial)}
-    failure_rows = np.full(trial.listed, ABSENT)
+    failure_rows = np.broadcast_to(ABSENT, trial.listed)  # This takes no memory, and most runs leave it so.
     for measure, own in stored.items():
         if len(store.failures):
             failure_rows = np.maximum(

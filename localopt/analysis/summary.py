@@ -78,7 +78,7 @@ def _compact(column: Any) -> np.ndarray:
     for kind in (np.float16, np.float32):
         with np.errstate(over="ignore"):
             narrow = values.astype(kind)
-        if np.array_equal(narrow, values, equal_nan=True):
+        if ((narrow == values) | np.isnan(values)).all():
             return narrow
     return values
 

@@ -51,7 +51,7 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
             "multiple_optima": (optima > 1).mean(),
             "multiple_optima_at_least": bool((is_lower_bound & (optima <= 1)).any()),
             "median_fraction_of_bound": _certain_median(optima / sentences["bound"], is_lower_bound),
-            "growth_per_word": _growth(n_words[is_on_line], np.log2(optima[is_on_line])),
+            "growth_per_word": _growth(n_words, optima, is_on_line),
         }
     )
 
@@ -84,10 +84,14 @@ def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
     return np.percentile(values, percents, method="inverted_cdf").tolist()
 
 
-def _growth(n_words: np.ndarray, logarithms: np.ndarray) -> float:
-    """The factor per added word, from a least-squares line through the logarithms."""
-    if not len(n_words) or n_words.min() == n_words.max():
+def _growth(n_words: np.ndarray, optima: np.ndarray, is_on_line: np.ndarray) -> float:
+    """The factor per added word, from a least-squares line through the logarithms of some of the counts."""
+    lengths, products = n_words[is_on_line], np.log2(optima[is_on_line])
+    if not len(lengths) or lengths.min() == lengths.max():
         return np.nan
+    # In place, since a trial may have millions of sentences.
+    lengths -= lengths.mean()
+    products *= lengths
+    squares = np.square(lengths, out=lengths)
     # Plain sums, since BLAS may round differently from one machine or thread count to the next.
-    lengths = n_words - n_words.mean()
-    return float(2 ** ((lengths * logarithms).sum() / (lengths * lengths).sum()))
+    return float(2 ** (products.sum() / squares.sum()))

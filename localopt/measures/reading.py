@@ -1,6 +1,6 @@
 """What decoding and checking a sentence found. It is stored, so that no input is checked twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -38,6 +38,7 @@ class ReadingMeasure(Measure):
         }
 
 
-def findings_of(rows: pa.Table) -> np.ndarray:
-    """For `Dataset.conclude`."""
-    return rows["findings"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1)
+def findings_of(rows: pa.Table) -> Iterator[np.ndarray]:
+    """For `Dataset.conclude`: the findings of some neighbouring rows at a time, without copying them."""
+    for lists in filter(len, rows["findings"].chunks):
+        yield lists.flatten().to_numpy().reshape(len(lists), -1)

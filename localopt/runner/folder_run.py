@@ -168,7 +168,6 @@ class _FolderRun:
         self._claim_folder(manifest)
         try:
             self._compute(store)
-            release_memory()
             with log.phase("Writing the tables"):
                 manifest.tables = write_tables(
                     store, manifest, lambda name: replacing(folder / f"{name}.parquet")
@@ -176,6 +175,7 @@ class _FolderRun:
         except BaseException as error:
             _record_stop(folder, manifest, log, error)
             raise
+        release_memory()
         manifest.state, manifest.finished = "complete", now()
         if not len(store.failures):  # Otherwise the next run has something to try again.
             manifest.work = run_folder.stored_work(folder, manifest.tables)

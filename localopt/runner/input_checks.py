@@ -10,7 +10,6 @@ from localopt.errors import InputError, naming
 from localopt.measures.reading import findings_of
 from localopt.measures.registry import READING
 from localopt.runner.trials import Trial
-from localopt.store.memory import release_memory
 from localopt.store.results import ABSENT, ResultStore
 
 
@@ -62,11 +61,12 @@ def conclude(trials: Sequence[Trial], store: ResultStore) -> None:
 
 def _findings(store: ResultStore, rows: np.ndarray) -> np.ndarray:
     """Most columns hold only zeros, and take no memory as long as nothing is written to them."""
-    release_memory()
-    findings = np.zeros((0, 0))
+    findings, n_filled = np.zeros((0, 0)), 0
     for start in range(0, len(rows), SLAB_SENTENCES):
-        own = findings_of(store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["findings"]))
-        if start == 0:
-            findings = np.zeros((len(rows), own.shape[1]), order="F")
-        np.copyto(findings[start : start + len(own)], own, where=own != 0)
+        slab = store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["findings"])
+        for own in findings_of(slab):
+            if not n_filled:
+                findings = np.zeros((len(rows), own.shape[1]), order="F")
+            np.copyto(findings[n_filled : n_filled + len(own)], own, where=own != 0)
+            n_filled += len(own)
     return findings

@@ -8,7 +8,7 @@ kept. The client holds an index of the rows, and reads the rest from the disk wh
 import contextlib
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from localopt.errors import RunError
 from localopt.files.inputs import despite_stale_handles, reading
 from localopt.files.outputs import write_file, writing
 from localopt.files.parquet import open_parquet
+from localopt.store.part_index import Found, KeyIndex, index_by_key
 
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
@@ -40,21 +41,11 @@ class FinishedPart(NamedTuple):
     """The columns that the client keeps in memory, so that it need not decode the part."""
 
 
-class Found(NamedTuple):
-    """The rows under one key. A position may come more than once."""
-
-    rows: np.ndarray
-    """For `PartStore.fetch`, until the next `refresh`."""
-    columns: Mapping[str, np.ndarray]
-    """Their `position` and the store's index columns."""
-
-
 @dataclass(eq=False)
 class _Part:
     n_rows: int
     n_bytes: int
-    by_key: dict[str, Found]
-    """With the rows numbered within the part."""
+    by_key: dict[str, KeyIndex]
     held: bytes | pa.Table | None
     """None if it is on the disk alone. A small part is held, since a live run may merge it away."""
 
@@ -93,7 +84,8 @@ class PartStore:
         self._names: list[str] = []
         """The parts as of the last refresh, in the order of their rows' numbers."""
         self._starts = np.zeros(1, np.int64)
-        self._by_key: dict[str, list[tuple[int, Found]]] = {}
+        self._by_key: dict[str, list[tuple[int, KeyIndex]]] = {}
+        self._last_read: tuple[str, list[str], pa.Table] | None = None
         if folder:
             self._load(folder)
             self.refresh()
@@ -123,21 +115,23 @@ class PartStore:
         self._starts = np.cumsum([0, *(part.n_rows for part in self._parts.values())])
         self._by_key = defaultdict(list)
         for start, part in zip(self._starts.tolist(), self._parts.values(), strict=False):
-            for key, found in part.by_key.items():
-                self._by_key[key].append((start, found))
+            for key, index in part.by_key.items():
+                self._by_key[key].append((start, index))
+
+    def find_by_part(self, key: str) -> Iterator[Found]:
+        """The rows under a key, one part's at a time, since a key may have millions."""
+        for start, index in self._by_key.get(key, ()):
+            yield index.found(start)
 
     def find(self, key: str) -> Found:
-        shares = self._by_key.get(key)
+        """All the rows under a key."""
+        shares = list(self.find_by_part(key))
         if not shares:
             return Found(np.empty(0, np.int64), dict.fromkeys(self._index_columns, np.empty(0, np.uint8)))
-        rows = np.concatenate([found.rows.astype(np.int64) + start for start, found in shares])
-        return Found(
-            rows,
-            {
-                name: np.concatenate([found.columns[name] for _, found in shares])
-                for name in self._index_columns
-            },
-        )
+        columns = {
+            name: np.concatenate([found.columns[name] for found in shares]) for name in self._index_columns
+        }
+        return Found(np.concatenate([found.rows for found in shares]), columns)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -152,9 +146,8 @@ class PartStore:
         if starts_a_run.sum() > len(rows) / _ROWS_PER_RUN:
             return self._gather(rows, names)
         firsts = np.flatnonzero(starts_a_run)
-        parts = {
-            number: self._read(self._names[number], names) for number in set(part_numbers[firsts].tolist())
-        }
+        in_order_of_use = dict.fromkeys(part_numbers[firsts].tolist())
+        parts = {number: self._read(self._names[number], names) for number in in_order_of_use}
         return pa.concat_tables(
             parts[part_numbers[first]].slice(rows[first] - self._starts[part_numbers[first]], length)
             for first, length in zip(firsts, np.diff(firsts, append=len(rows)), strict=True)
@@ -174,6 +167,13 @@ class PartStore:
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
     def _read(self, name: str, columns: list[str]) -> pa.Table:
+        """The last part is kept, since one fetch tends to begin in the part where the one before ended."""
+        if self._last_read is None or self._last_read[:2] != (name, columns):
+            self._last_read = None  # The next part can then use its memory.
+            self._last_read = name, columns, self._read_anew(name, columns)
+        return self._last_read[2]
+
+    def _read_anew(self, name: str, columns: list[str]) -> pa.Table:
         held = self._parts[name].held
         if held is None:
             assert self._folder
@@ -262,15 +262,7 @@ class PartStore:
             self._parts[part.name].held = part.content
 
     def _register(self, name: str, content: bytes | pa.Table, index: pa.Table, hold_if_small: bool) -> None:
-        keys = index["key"].unify_dictionaries().combine_chunks()
-        codes = keys.indices.to_numpy()
-        order = _narrowed(np.argsort(codes, kind="stable"))
-        columns = {name: _narrowed(index[name].to_numpy())[order] for name in self._index_columns}
-        ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary))).tolist()
-        by_key = {
-            key: Found(order[start:end], {name: column[start:end] for name, column in columns.items()})
-            for key, start, end in zip(keys.dictionary.to_pylist(), [0, *ends], ends, strict=False)
-        }
+        by_key = index_by_key(index, self._index_columns)
         is_held = isinstance(content, pa.Table) or (hold_if_small and len(index) < _SMALL_PART_ROWS)
         n_bytes = len(content) if isinstance(content, bytes) else 0
         self._parts[name] = _Part(len(index), n_bytes, by_key, content if is_held else None)
@@ -281,10 +273,3 @@ class PartStore:
             if self._writable and self._folder:
                 with writing(self._folder / name):
                     (self._folder / name).unlink(missing_ok=True)
-
-
-def _narrowed(values: np.ndarray) -> np.ndarray:
-    """The index has a row per sentence, so its numbers, which are never negative, take the least room."""
-    if values.dtype.kind != "i" or values.max(initial=0) >= 2**32:
-        return values
-    return values.astype(np.min_scalar_type(values.max(initial=0)))

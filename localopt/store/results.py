@@ -108,9 +108,11 @@ class ResultStore:
 
     def stored(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
         """For each position, the row of the measure's parts that serves the trial, or ABSENT."""
-        found = self.rows[measure.name].find(trial.keys[measure.name])
-        serving = measure.serves(found.columns, trial.settings)
-        return _by_position(trial, found.columns["position"][serving], found.rows[serving], ABSENT)
+        stored = np.full(trial.listed, ABSENT)
+        for found in self.rows[measure.name].find_by_part(trial.keys[measure.name]):
+            serving = measure.serves(found.columns, trial.settings)
+            stored[found.columns["position"][serving]] = found.rows[serving]
+        return stored
 
     def stored_branches(self, trial: TrialRecord) -> dict[int, int]:
         """The rows of `branches` that serve the trial, by the positions that they are stored at."""
@@ -125,12 +127,19 @@ class ResultStore:
     def failed(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
         """For each position, its row among the failures, or ABSENT."""
         found = self.failures.find(request_key(trial, measure) if len(self.failures) else "")
-        return _by_position(trial, found.columns["position"], found.rows, ABSENT)
+        failed = np.full(trial.listed, ABSENT)
+        failed[found.columns["position"]] = found.rows
+        return failed
 
     def state(self, trial: TrialRecord) -> TrialState:
-        read = self.rows[READING.name].find(trial.keys[READING.name]).columns
-        selected = _select(trial, read["position"], read["n_words"])
-        failed = _by_position(trial, read["position"], read["refused"], False)
+        selected, failed = np.ones(trial.listed, bool), np.zeros(trial.listed, bool)
+        max_words, limit = trial.settings.get("max_words"), trial.settings.get("limit")
+        for _, read in self.rows[READING.name].find_by_part(trial.keys[READING.name]):
+            failed[read["position"]] = read["refused"]
+            if max_words:  # A sentence whose length is not known stays selected.
+                selected[read["position"][read["n_words"] > max_words]] = False
+        if limit:
+            selected[np.flatnonzero(selected)[limit:]] = False
         done = selected.copy()
         for measure in measures_of(trial):
             is_stored = self.stored(trial, measure) != ABSENT
@@ -152,19 +161,3 @@ class ResultStore:
             if lacking.any():
                 missing[measure] = lacking
         return missing
-
-
-def _select(trial: TrialRecord, positions: np.ndarray, n_words: np.ndarray) -> np.ndarray:
-    """Which sentences `max_words` and `limit` leave. One whose length is not known stays."""
-    selected = np.ones(trial.listed, bool)
-    if trial.settings.get("max_words"):
-        selected[positions[n_words > trial.settings["max_words"]]] = False
-    if trial.settings.get("limit"):
-        selected[np.flatnonzero(selected)[trial.settings["limit"] :]] = False
-    return selected
-
-
-def _by_position(trial: TrialRecord, positions: np.ndarray, values: np.ndarray, fill: Any) -> np.ndarray:
-    spread = np.full(trial.listed, fill)
-    spread[positions] = values
-    return spread

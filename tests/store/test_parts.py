@@ -1,0 +1,31 @@
+"""Finding and fetching stored rows, wherever they lie in their parts."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from localopt.store.parts import PartStore, part_schema
+
+SCHEMA = part_schema({"states": pa.int64()})
+POSITIONS = {
+    "following": np.arange(70_000, 73_000),
+    "with a gap": np.delete(np.arange(3001), 1500),
+    "shuffled": np.array([0, *range(2998, 0, -1), 2999]),
+    "repeated": np.array([0, 0, *range(2, 3000)]),
+}
+
+
+@pytest.mark.parametrize("positions", POSITIONS.values(), ids=POSITIONS)
+def test_every_row_is_found_and_fetched_as_it_was_added(tmp_path, positions):
+    written = PartStore(tmp_path, SCHEMA, ["states"], writable=True)
+    for own in np.split(positions, 2):
+        for key, offset in (("first", 0), ("second", 7)):
+            written.add(pa.table({"position": own, "states": own + offset}), key=key, task=None)
+        written.refresh()
+    for store in (written, PartStore(tmp_path, SCHEMA, ["states"], writable=False)):
+        rows, columns = store.find("second")
+        assert sorted(columns["position"]) == sorted(positions)
+        np.testing.assert_array_equal(columns["states"], columns["position"] + 7)
+        for name in ("position", "states"):
+            slabs = [store.fetch(slab, [name])[name] for slab in np.split(rows, 5)]
+            np.testing.assert_array_equal(np.concatenate(slabs), columns[name])
