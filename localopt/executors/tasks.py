@@ -42,6 +42,8 @@ class Task:
     """The name of a large argument of `work` that many tasks share, and a way to get it. It travels once."""
     with_bytes: Callable[[], Callable[..., Any]] | None = None
     """If `work` reads files, this gives the same work with their bytes, for a worker that sees none."""
+    is_too_large_to_send: bool = False
+    """Whether it should be divided before it is sent with those bytes."""
     may_be_bundled: bool = False
     """Whether it may travel with others. It must then need neither a shared argument nor a file."""
     deaths: int = 0

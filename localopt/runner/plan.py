@@ -13,7 +13,7 @@ from localopt.runner.needs import Needs
 from localopt.runner.progress import ProgressDisplay
 from localopt.runner.recorder import Recorder
 from localopt.runner.run_log import RunLog
-from localopt.runner.task_sizer import PlannedJob, TaskSizer, divide, divide_rest
+from localopt.runner.task_sizer import PlannedJob, TaskSizer, divide, divide_rest, is_too_large_to_send
 from localopt.runner.training_tasks import TrainingTasks, shared_model
 from localopt.runner.trials import Trial
 from localopt.store.results import ResultStore
@@ -109,6 +109,7 @@ class Plan:
             divide=lambda: list(map(self._task, divide(batch))),
             shared=shared_model(folder, need.model) if folder and need.model else None,
             with_bytes=lambda: functools.partial(jobs.do_jobs, jobs.with_bytes(own_jobs), options),
+            is_too_large_to_send=is_too_large_to_send(batch),
         )
 
     def _on_result(self, batch: list[PlannedJob], outcome: Outcome, record: TaskRecord) -> None:

@@ -15,8 +15,8 @@ _TASK_SECONDS, _LONG_TASK_SECONDS = 0.5, 1.4
 _LAST_ROUNDS = 3
 """Tasks are long, which spares the client, until only so many are left for each thread."""
 _FIRST_TASK = 100
-"""In sentences, until some have been timed."""
-_SMALLEST, _LARGEST = 8, 10_000
+"""The least number of sentences in a task, until some have been timed."""
+_SMALLEST, _LARGEST = 8, 25_000
 _TASKS_BEFORE_SHARING = 16
 """A run of few trials gives each its own tasks."""
 _SENTENCES_PER_JOB = 8
@@ -54,9 +54,7 @@ class TaskSizer:
         def size() -> int:
             threads = self._threads()
             fair_share = n_sentences // (2 * threads) if threads > 1 else _LARGEST
-            short = self._sentences_in(max(_TASK_SECONDS, seconds_worth_sending(threads)))
-            long = min(self._sentences_in(_LONG_TASK_SECONDS), sentences_left // (_LAST_ROUNDS * threads))
-            return max(min(max(short, long), fair_share, _LARGEST), _SMALLEST)
+            return max(min(self._aim(n_sentences, sentences_left, threads), fair_share, _LARGEST), _SMALLEST)
 
         batch: list[PlannedJob] = []
         held = n_bytes = 0
@@ -74,9 +72,17 @@ class TaskSizer:
         if batch:
             yield batch
 
-    def _sentences_in(self, seconds: float) -> int:
+    def _aim(self, n_sentences: int, sentences_left: int, threads: int) -> int:
+        """How many sentences the next task should have."""
+        n_last_tasks = _LAST_ROUNDS * threads
         if not self._recent_seconds:
-            return _FIRST_TASK
+            # On a cluster, too large a task does little harm, since it hands back what it has no time for.
+            return max(_FIRST_TASK, math.ceil(n_sentences / n_last_tasks)) if threads > 1 else _FIRST_TASK
+        short = self._sentences_in(max(_TASK_SECONDS, seconds_worth_sending(threads)))
+        long = min(self._sentences_in(_LONG_TASK_SECONDS), sentences_left // n_last_tasks)
+        return max(short, long)
+
+    def _sentences_in(self, seconds: float) -> int:
         return int(seconds * self._recent_sentences / self._recent_seconds)
 
     def _may_share(self, first: Need, other: Need) -> bool:
@@ -89,6 +95,12 @@ def _jobs(need: Need, size: Callable[[], int]) -> Iterator[PlannedJob]:
     for chunk in need.trial.dataset.chunks(wanted, need.trial.seed, size):
         requests = (request._replace(wanted=request.wanted[chunk.positions]) for request in need.requests)
         yield PlannedJob(Job(chunk, [request for request in requests if request.wanted.any()]), need, worth)
+
+
+def is_too_large_to_send(batch: list[PlannedJob]) -> bool:
+    """A chunk's last sentence is left out, since that one may always take it past the limit."""
+    chunks = [planned.job.chunk for planned in batch]
+    return sum(chunk.weight * (len(chunk) - 1) for chunk in chunks) > CHUNK_BYTES
 
 
 def divide_rest(

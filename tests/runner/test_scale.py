@@ -1,5 +1,7 @@
 """What lets one client keep many workers busy."""
 
+import fcntl
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -7,7 +9,7 @@ import pytest
 
 from localopt.executors.bundles import bundle_seconds, next_bundle
 from localopt.executors.tasks import Task, TaskQueue, TaskRecord, attempt
-from localopt.runner import file_tasks, task_sizer
+from localopt.runner import file_tasks, jobs, task_sizer
 from localopt.runner.jobs import Job
 from localopt.store import parts
 from tests.datasets.formats import write
@@ -32,13 +34,28 @@ def test_workers_digest_list_split_and_read_the_inputs(tmp_path, run_here, clien
 
 
 def test_workers_return_finished_parts(run_here, client, monkeypatch):
+    """On a busy machine a task may hand work back. Only the rows of small tasks are left to the client."""
     monkeypatch.setattr("localopt.runner.task_sizer._FIRST_TASK", 1000)
+    monkeypatch.setattr(parts, "_MOST_SMALL_PARTS", 1000)
     encoded, finish = [], parts.finish_part
-    monkeypatch.setattr(
-        parts, "finish_part", lambda rows, index: encoded.append(rows.column_names) or finish(rows, index)
-    )
+    monkeypatch.setattr(parts, "finish_part", lambda rows, index: encoded.append(rows) or finish(rows, index))
     run = run_here(client=client, datasets={"n": noise(4000, [3])})
-    assert len(run.sentences) == 4000 and encoded and not any("optima" in names for names in encoded)
+    in_small_tasks = run.tasks.n_sentences[run.tasks.n_sentences < jobs._ROWS_FOR_A_PART].sum()
+    counts_encoded = sum(len(rows) for rows in encoded if "optima" in rows.column_names)
+    assert encoded and counts_encoded == in_small_tasks < len(run.sentences) == 4000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+def test_workers_that_see_no_input_are_sent_it_in_small_tasks(tmp_path, run_here, client, monkeypatch):
+    matrices = {f"s{index}": random_scores(9, index) for index in range(400)}
+    path, private = write(tmp_path, "npz", matrices, []), tmp_path / "private.npz"
+    expected = run_here("expected", datasets={"p": {"kind": "scores", "path": path}})
+    monkeypatch.setattr(task_sizer, "CHUNK_BYTES", 20 * matrices["s0"].nbytes)
+    with open(path) as file, open(fcntl.fcntl(file, fcntl.F_DUPFD, 900)) as only_open_here:
+        private.symlink_to(f"/proc/self/fd/{only_open_here.fileno()}")
+        run = run_here(client=client, datasets={"p": {"kind": "scores", "path": private}})
+    assert_same_tables(run.folder, expected.folder)
+    assert run.tasks.n_sentences.max() <= 20
 
 
 def test_a_task_waits_only_for_its_own_model(run_here, client):

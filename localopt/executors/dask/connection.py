@@ -31,6 +31,8 @@ _QUEUE_TIMEOUT = 3600.0
 _CONNECT_SECONDS = 15.0
 _VETTING_SECONDS = 5.0
 _CHECK_SECONDS = 1.0
+_CLUSTER_NAME_SECONDS = 60
+"""How often a local cluster tells the scheduler its name, which never changes. Dask's default is 1."""
 _WORKERS_PER_CHECK_SECOND = 100
 _WORKERS_ASKED = 8
 _SHARE_OF_A_LIFE = 0.7
@@ -247,6 +249,7 @@ def _start_local(stack: contextlib.ExitStack, workers: int) -> LocalCluster:
                 dashboard_address=f"{LOOPBACK}:0",
                 worker_dashboard_address=f"{LOOPBACK}:0",
                 scheduler_kwargs={"dashboard": has_dashboard()},
+                scheduler_sync_interval=_CLUSTER_NAME_SECONDS,
                 security=security if security.require_encryption else None,
                 silence_logs=logging.CRITICAL,
             )

@@ -108,6 +108,8 @@ class Dispatcher:
         connection, health, name = self._connection, self._connection.health, new_task_name()
         none_sees_inputs = bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
         has_bytes = bool(task.with_bytes) and (needs_bytes or none_sees_inputs)
+        if has_bytes and task.is_too_large_to_send and self._tasks.add_divided(task):
+            return
         work = task.with_bytes() if task.with_bytes and has_bytes else task.work
         payload = packed((name, self._prepare_worker, work))
         where: dict[str, Any] = {}
