@@ -24,7 +24,9 @@ Model = dict[str, np.ndarray]
 Decode = Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
 
 CHUNK_BYTES = 8 * 2**20
-"""Keeps a task that carries its bytes under the size at which Dask warns."""
+"""The most bytes that a task should carry, since the client holds those of every task in flight."""
+CHUNK_BYTES_IN_PLACE = 32 * 2**20
+"""The most that a task should read from files. For a worker that does not see them, it is divided."""
 
 
 @dataclass(frozen=True)

@@ -97,15 +97,14 @@ class BatchDataset(Dataset):
         return in_chunks(records, self._decode, size, one_at_a_time=self._parts is not None)
 
     def _decode(self, positions: np.ndarray, records: list[Any], model: Model | None) -> list[Sentence]:
-        sentences = []
-        for position in positions.tolist():
-            name, matrix = self._ids[position], self._matrices[position]
-            sentence = self._decoding.sentence(position, name, self._source, matrix, None)
+        numbers = positions.tolist()
+        names, matrices = [self._ids[n] for n in numbers], [self._matrices[n] for n in numbers]
+        sentences = self._decoding.sentences(self._source, numbers, names, matrices)
+        for sentence in sentences:
             if self._parts and not sentence.error:
                 self._parts.attach(sentence)
             if self._gold and not sentence.error:
                 sentence.gold = self._gold.tree_of(sentence)
-            sentences.append(sentence)
         return sentences
 
     def conclude(self, findings: np.ndarray) -> list[str]:

@@ -14,7 +14,7 @@ from localopt.datasets.formats.listing import ReadingHints, Stored
 from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES
 from localopt.datasets.formats.table_rows import COLUMNS, plain_name
 from localopt.datasets.inputs import Inputs, in_groups
-from localopt.datasets.splitting import LARGE_INPUT, ListedFile, ListingWork
+from localopt.datasets.splitting import LARGE_INPUT, ListedFile, ListingWork, seconds_to_list
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, find_files, locate, suffix_of
 
@@ -73,7 +73,7 @@ class ScoreFiles:
             self.files, lambda file: suffix_of(file.path) in TABLE_SUFFIXES
         ):
             neighbours = list(files)
-            groups += [neighbours] if are_tables else in_groups(neighbours, lambda file: file.size)
+            groups += [neighbours] if are_tables else in_groups(neighbours, seconds_to_list)
         return [
             ListingWork(
                 tuple((file, hints._replace(partitions=self.partitions(file.path))) for file in group),
@@ -125,17 +125,16 @@ class StoredRecords:
             self, stretches={number: stretch.with_bytes() for number, stretch in self.stretches.items()}
         )
 
-    def read(self, names: Sequence[str]) -> Iterator[tuple[Source, Stored]]:
+    def read(self, names: Sequence[str]) -> Iterator[tuple[Source, slice, list[Stored]]]:
+        """For each stretch in turn: how to decode its records, their places among these, and the records."""
         stretches = self.with_bytes().stretches
-        for name, number, (start, end, *facts) in zip(
-            names, self.stretch_numbers.tolist(), self.places.tolist(), strict=True
-        ):
-            stretch = stretches[number]
+        for span in _spans_of_equals(self.stretch_numbers):
+            stretch, places = stretches[self.stretch_numbers[span.start]], self.places[span]
             assert stretch.content is not None
-            yield (
-                stretch.source,
-                Stored(name, stretch.content.data[start - stretch.start : end - stretch.start], facts),
-            )
+            content = stretch.content.data
+            starts, ends = (places[:, :2] - stretch.start).T.tolist()
+            contents = [content[start:end] for start, end in zip(starts, ends, strict=True)]
+            yield stretch.source, span, list(map(Stored, names[span], contents, places[:, 2:].tolist()))
 
 
 class Catalog:
@@ -192,13 +191,16 @@ class Catalog:
     def _places(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         file_numbers = np.searchsorted(self._starts, numbers, side="right") - 1
         places = np.empty((len(numbers), 5), np.int64)
-        edges = [0, *(np.flatnonzero(np.diff(file_numbers)) + 1).tolist(), len(numbers)]
-        for first, end in itertools.pairwise(edges if len(numbers) else []):
-            file_number = file_numbers[first]
-            places[first:end] = self.files[file_number].places.rows(
-                numbers[first:end] - self._starts[file_number]
-            )
+        for span in _spans_of_equals(file_numbers):
+            file_number = file_numbers[span.start]
+            places[span] = self.files[file_number].places.rows(numbers[span] - self._starts[file_number])
         return file_numbers, places
+
+
+def _spans_of_equals(numbers: np.ndarray) -> Iterator[slice]:
+    """Where each run of equal neighbours lies. No number may be negative."""
+    edges = [*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(numbers)]
+    return itertools.starmap(slice, itertools.pairwise(edges))
 
 
 def _stem(path: Path) -> str:

@@ -1,5 +1,6 @@
 """From a score file's record to a checked `[head, dependent]` matrix. This runs on the workers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -10,9 +11,10 @@ from localopt.datasets.conll import Block, parse_block
 from localopt.datasets.formats.listing import BadMatrix, Decoder, Stored
 from localopt.datasets.gold import SORTING_HINT
 from localopt.datasets.layout import NO_SIGN, Layout, Orientation, sign_of
+from localopt.datasets.plain_matrices import Meaning, check_together, is_plain
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
-from localopt.trees.matrix import tidied
+from localopt.trees.matrix import as_floats, tidied
 
 Values = Literal["log", "probability"]
 
@@ -38,40 +40,77 @@ class Decoding(NamedTuple):
     root_bias: float = 0.0
     gold_by_position: bool = False
 
-    def sentence(self, position: int, name: str, source: Source, record: Any, gold: Block | None) -> Sentence:
-        """A fault of the matrix becomes the sentence's `error`, and a fault of the file raises InputError."""
+    def sentences(
+        self, source: Source, positions: Sequence[int], names: Sequence[str], records: Sequence[Any]
+    ) -> list[Sentence]:
+        """The sentences of some records of one file.
+
+        A fault of a matrix becomes its sentence's `error`, and a fault of the file raises InputError.
+        """
+        decoded = [_matrix_or_fault(source, record) for record in records]
+        places = self._plain_places(source, decoded)
+        sentences: list[Sentence | None] = [None] * len(decoded)
+        if places:
+            matrices, findings = check_together([decoded[place] for place in places], self._meaning(source))
+            findings[:, score_warnings.POSITION] = [positions[place] for place in places]
+            for place, matrix, own in zip(places, matrices, findings, strict=True):
+                if matrix is not None:
+                    sentences[place] = Sentence(
+                        positions[place], names[place], len(matrix) - 1, matrix, findings=own
+                    )
+        return [
+            sentence or self.check_alone(source, positions[place], names[place], decoded[place])
+            for place, sentence in enumerate(sentences)
+        ]
+
+    def _plain_places(self, source: Source, decoded: Sequence[Any]) -> list[int]:
+        """The places of the matrices that can be checked together."""
+        assert source.orientation
+        if self.values != "log" or self.layout == "root-diagonal" or source.orientation.no_root_row:
+            return []
+        return [
+            place
+            for place, values in enumerate(decoded)
+            if isinstance(values, np.ndarray) and is_plain(values)
+        ]
+
+    def _meaning(self, source: Source) -> Meaning:
+        assert source.orientation
+        return Meaning(
+            dependent_first=source.orientation.layout == "dependent-head",
+            named_axes=source.named_axes,
+            forbidden_below=-np.inf if self.forbidden_below is None else float(self.forbidden_below),
+            root_bias=float(self.root_bias),
+        )
+
+    def check_alone(
+        self, source: Source, position: int, name: str, decoded: np.ndarray | BadMatrix
+    ) -> Sentence:
+        """The sentence of one matrix of any kind, or of the fault that kept it from being decoded."""
         findings = np.zeros(score_warnings.N_FINDINGS)
         findings[score_warnings.POSITION] = position
         sentence = Sentence(position, name, None, findings=findings)
+        if isinstance(decoded, BadMatrix):
+            sentence.n_words, sentence.error = decoded.n_words, source.prefix + str(decoded)
+            return sentence
+        values = self.without_forbidden(as_floats(decoded))
+        findings[score_warnings.SIGN] = self.sign(source.path, name, values)
+        if source.named_axes:
+            score_warnings.find_missing_rows(np.asarray(values, np.float64), findings)
+        assert source.orientation
         try:
-            values = source.decode(record)
-        except BadMatrix as fault:
-            sentence.n_words, sentence.error = fault.n_words, source.prefix + str(fault)
-        else:
-            values = self.without_forbidden(values)
-            findings[score_warnings.SIGN] = self.sign(source.path, name, values)
-            if source.named_axes:
-                findings[score_warnings.ARCS_TO_ROOT] = np.count_nonzero(values[:, 0] > -np.inf)
-                findings[score_warnings.WORDS_WITHOUT_ROW] = np.count_nonzero(
-                    ~(values[:, 1:] > -np.inf).any(axis=0)
-                )
-            assert source.orientation
-            try:
-                values = np.ascontiguousarray(source.orientation.orient(values))
-                sentence.n_words = max(len(values) - 1, 0)
-                sentence.matrix = self.log_scores(values, findings)
-            except InputError as error:
-                sentence.error = source.prefix + str(error)
-        if gold:
-            self._attach(sentence, gold, source.path)
-            findings[score_warnings.HAS_TREE] = sentence.gold is not None
+            values = np.ascontiguousarray(source.orientation.orient(values))
+            sentence.n_words = max(len(values) - 1, 0)
+            sentence.matrix = self.log_scores(values, findings)
+        except InputError as error:
+            sentence.error = source.prefix + str(error)
         return sentence
 
     def sign_of_record(self, source: Source, record: Stored) -> int:
-        try:
-            return self.sign(source.path, record.name, self.without_forbidden(source.decode(record)))
-        except BadMatrix:
+        decoded = _matrix_or_fault(source, record)
+        if isinstance(decoded, BadMatrix):
             return NO_SIGN
+        return self.sign(source.path, record.name, self.without_forbidden(as_floats(decoded)))
 
     def without_forbidden(self, values: np.ndarray) -> np.ndarray:
         return (
@@ -108,9 +147,12 @@ class Decoding(NamedTuple):
             matrix[0] += self.root_bias
         return matrix
 
-    def _attach(self, sentence: Sentence, gold: Block, scores: Path) -> None:
+    def attach_gold(self, sentence: Sentence, gold: Block, scores: Path) -> None:
+        """Give a sentence its words and its gold tree. Raises InputError if their lengths differ."""
         sentence.annotated = annotated = parse_block(gold)
         sentence.gold, n_words = annotated.tree(), len(annotated.words)
+        assert sentence.findings is not None
+        sentence.findings[score_warnings.HAS_TREE] = sentence.gold is not None
         if sentence.n_words in (None, n_words):
             return
         hints = [SORTING_HINT] if self.gold_by_position else []
@@ -122,3 +164,10 @@ class Decoding(NamedTuple):
             f"scores in {scores} (at position {sentence.position}) are for {sentence.n_words}"
             + "".join(f". {hint}" for hint in hints)
         )
+
+
+def _matrix_or_fault(source: Source, record: Any) -> Any:
+    try:
+        return source.decode(record)
+    except BadMatrix as fault:
+        return fault

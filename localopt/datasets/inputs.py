@@ -21,7 +21,7 @@ from localopt.files.outputs import writing
 Result = TypeVar("Result")
 Item = TypeVar("Item")
 
-_BYTES_PER_TASK = 8 * 2**20
+_SECONDS_PER_TASK = 0.5
 _FILES_PER_TASK = 256
 _DIGESTED_BYTES_PER_SECOND = 500e6
 
@@ -84,7 +84,7 @@ class Inputs:
     def digest_ahead(self, paths: Iterable[Path]) -> None:
         """Have many files digested side by side. A fault is left for `file` to meet and report."""
         marked = [(path, _Marks.of(status_of(path))) for path in dict.fromkeys(paths)]
-        works = [_Digesting(tuple(group)) for group in in_groups(marked, lambda item: item[1].size)]
+        works = [_Digesting(tuple(group)) for group in in_groups(marked, lambda item: item[1].seconds)]
         self.do_ahead(works)
         for work in works:
             if isinstance(self._known.get(work), list):
@@ -105,16 +105,16 @@ class Inputs:
         return result
 
 
-def in_groups(files: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+def in_groups(files: Iterable[Item], seconds_for: Callable[[Item], float]) -> Iterator[list[Item]]:
     """Neighbouring files, as many as make one task."""
     group: list[Item] = []
-    n_bytes = 0
+    seconds = 0.0
     for file in files:
         group.append(file)
-        n_bytes += size_of(file)
-        if n_bytes >= _BYTES_PER_TASK or len(group) >= _FILES_PER_TASK:
+        seconds += seconds_for(file)
+        if seconds >= _SECONDS_PER_TASK or len(group) >= _FILES_PER_TASK:
             yield group
-            group, n_bytes = [], 0
+            group, seconds = [], 0.0
     if group:
         yield group
 
@@ -131,6 +131,11 @@ class _Marks:
     @classmethod
     def of(cls, status: os.stat_result) -> "_Marks":
         return cls(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+
+    @property
+    def seconds(self) -> float:
+        """Roughly how long the file takes to digest."""
+        return self.size / _DIGESTED_BYTES_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -155,4 +160,4 @@ class _Digesting(FileWork):
 
     @property
     def seconds(self) -> float:
-        return sum(marks.size for _, marks in self.files) / _DIGESTED_BYTES_PER_SECOND
+        return sum(marks.seconds for _, marks in self.files)

@@ -45,7 +45,7 @@ class StoredParts:
     def cube(self, place: int, sentence_id: str, n_words: int) -> np.ndarray | None:
         if self.numbers[place] == _NO_ROWS:
             return None
-        ((source, stored),) = self.records.take([self.numbers[place]]).read([sentence_id])
+        ((source, _, (stored,)),) = self.records.take([self.numbers[place]]).read([sentence_id])
         record: PartRecord = source.decode(stored)
         try:
             return cube_of(self.kind, record, n_words)

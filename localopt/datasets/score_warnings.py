@@ -71,6 +71,19 @@ def _is_tidy(values: np.ndarray) -> bool:
     return is_tidy
 
 
+@kernel
+def find_missing_rows(values: np.ndarray, findings: np.ndarray) -> None:
+    """Look at the `[head, dependent]` matrix of a long table, in which an arc with no row is forbidden."""
+    for word in range(len(values)):
+        n_heads = 0
+        for head in range(len(values)):
+            n_heads += values[head, word] > -np.inf
+        if word == 0:
+            findings[ARCS_TO_ROOT] = n_heads
+        else:
+            findings[WORDS_WITHOUT_ROW] += n_heads == 0
+
+
 def missing_rows(findings: np.ndarray, ids: Sequence[str]) -> Iterator[str]:
     """A warning for long tables. `ids` has an id per position."""
     holed = findings[findings[:, WORDS_WITHOUT_ROW] > 0]

@@ -14,7 +14,16 @@ from pydantic import model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Shift
 from localopt.datasets import score_warnings
-from localopt.datasets.base import CHUNK_BYTES, Chunk, Dataset, Kind, Model, distinct_ids, repeated_ids
+from localopt.datasets.base import (
+    CHUNK_BYTES,
+    CHUNK_BYTES_IN_PLACE,
+    Chunk,
+    Dataset,
+    Kind,
+    Model,
+    distinct_ids,
+    repeated_ids,
+)
 from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords, find_score_files
 from localopt.datasets.conll import Block, missing_heads
 from localopt.datasets.decoding import Decoding, Values
@@ -124,12 +133,14 @@ class _ScoresChunk(Chunk):
         return replace(self, arcs=self.arcs.with_bytes(), parts=[own.with_bytes() for own in self.parts])
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
-        golds: Sequence[Block | None] = self.gold or [None] * len(self)
-        records = self.arcs.read(self.ids.to_pylist())
-        sentences = [
-            self.decoding.sentence(position, record.name, source, record, gold)
-            for position, (source, record), gold in zip(self.positions.tolist(), records, golds, strict=True)
-        ]
+        positions, names = self.positions.tolist(), self.ids.to_pylist()
+        sentences: list[Sentence] = []
+        for source, span, records in self.arcs.read(names):
+            own = self.decoding.sentences(source, positions[span], names[span], records)
+            if self.gold:
+                for sentence, gold in zip(own, self.gold[span], strict=True):
+                    self.decoding.attach_gold(sentence, gold, source.path)
+            sentences += own
         if self.parts:
             for place, sentence in enumerate(sentences):
                 self.part_decoding.attach(sentence, self.parts, place)
@@ -221,13 +232,14 @@ class _Scores(Dataset):
             root_bias=self._settings.root_bias, gold_by_position=bool(gold and gold.by_position)
         )
         part_decoding = PartDecoding(self._settings.sibling_layout, self._settings.second_order_weight)
+        most_bytes = CHUNK_BYTES if gold else CHUNK_BYTES_IN_PLACE  # Gold trees travel with their chunk.
         left = np.flatnonzero(wanted)
         while len(left):
             candidates = left[: size()]
             n_bytes = np.cumsum(
                 catalog.sizes(candidates) + sum(own.sizes(candidates) for own in self._matched_parts)
             )
-            n_taken = min(int(np.searchsorted(n_bytes, CHUNK_BYTES)) + 1, len(n_bytes))
+            n_taken = min(int(np.searchsorted(n_bytes, most_bytes)) + 1, len(n_bytes))
             positions, left = left[:n_taken], left[n_taken:]
             blocks = [gold.blocks[position] for position in positions.tolist()] if gold else None
             weight = int(n_bytes[n_taken - 1]) // n_taken
@@ -319,6 +331,7 @@ def _are_distinct(ids: pa.ChunkedArray) -> bool:
     """False also in the rare case that two hashes agree. A set of the ids would take ten times the memory."""
     hashes = np.empty(len(ids), np.int64)
     for start in range(0, len(ids), _IDS_AT_ONCE):
-        hashes[start : start + _IDS_AT_ONCE] = list(map(hash, ids[start : start + _IDS_AT_ONCE].to_pylist()))
+        texts = ids[start : start + _IDS_AT_ONCE].to_numpy()
+        hashes[start : start + len(texts)] = np.fromiter(map(hash, texts), np.int64, len(texts))
     hashes.sort()
     return bool((hashes[1:] != hashes[:-1]).all())

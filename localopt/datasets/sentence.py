@@ -34,9 +34,10 @@ class Sentence:
 
     def problem(self, rules: Rules) -> Problem:
         """The sentence under a trial's rules. Measures share it, and so whatever it has worked out."""
-        if rules not in self._problems:
-            self._problems[rules] = self.problem_class(self.scores, rules, self.parts)
-        return self._problems[rules]
+        problem = self._problems.get(rules)
+        if problem is None:
+            problem = self._problems[rules] = self.problem_class(self.scores, rules, self.parts)
+        return problem
 
     def best_tree(self, one_root_child: bool) -> np.ndarray | None:
         """For measures that were written against localopt 0.2. New ones ask `problem`."""

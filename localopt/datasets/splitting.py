@@ -105,10 +105,7 @@ class ListingWork(FileWork):
 
     @property
     def seconds(self) -> float:
-        return sum(
-            file.size / _BYTES_PER_SECOND.get(suffix_of(file.path), _TEXT_BYTES_PER_SECOND)
-            for file, _ in self.files
-        )
+        return sum(seconds_to_list(file) for file, _ in self.files)
 
     def _listed(self, listing: Listing) -> ListedFile:
         inputs = [replace(file, content=None) for file in listing.files]
@@ -147,6 +144,11 @@ class ListingWork(FileWork):
         held = io.BytesIO()
         places = _write_records(records, size, held)
         return fingerprint(Path(name), held.getvalue()), places
+
+
+def seconds_to_list(file: InputFile) -> float:
+    """A rough guess, from the file's size and format."""
+    return file.size / _BYTES_PER_SECOND.get(suffix_of(file.path), _TEXT_BYTES_PER_SECOND)
 
 
 def _write_records(records: Iterator[tuple[int, Any]], size: int, file: IO[bytes]) -> np.ndarray:

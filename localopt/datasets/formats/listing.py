@@ -8,10 +8,11 @@ import numpy as np
 
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
-from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, as_floats, length_fault
+from localopt.trees.matrix import EXACT_FLOAT_LIMIT, MAX_WORDS, PLAIN_FLOATS, as_floats, length_fault
 
 Decoder = Callable[[Any], Any]
-"""Gives a new matrix of floats or a `PartRecord`. Raises BadMatrix, or InputError for a file's fault."""
+"""Gives a matrix of floats, which may be a view of the record and must not be changed, or a `PartRecord`.
+Raises BadMatrix, or InputError for a file's fault."""
 Records = Iterator[tuple[int, Any]]
 """Each sentence's index in the listing, with its record. They may come in any order."""
 
@@ -92,6 +93,8 @@ def from_array(array: np.ndarray | int) -> np.ndarray:
         check_words(array)
     assert isinstance(array, np.ndarray)
     check_shape(array.shape)
+    if array.dtype in PLAIN_FLOATS and type(array) is np.ndarray:  # A subclass may have a mask.
+        return array
     try:
         return as_floats(array)
     except InputError as error:

@@ -5,6 +5,7 @@ import functools
 import io
 import math
 import operator
+import struct
 import tokenize
 import warnings
 import zipfile
@@ -27,13 +28,15 @@ from localopt.datasets.formats.listing import (
 from localopt.datasets.formats.part_records import MAX_CUBE_BYTES, PartRecord, TooLarge, list_part_batch
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
-from localopt.trees.matrix import MAX_WORDS
+from localopt.trees.matrix import MAX_WORDS, PLAIN_FLOATS
 
 _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
 _MAX_PARTS_BYTES = MAX_CUBE_BYTES + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
-_MAX_MEMBER_HEADER = 30 + 2 * 2**16
+_MEMBER_HEADER = struct.Struct("<26x2H")
+"""It ends with the lengths of two fields that lie between it and the member's data."""
+_MAX_MEMBER_HEADER = _MEMBER_HEADER.size + 2 * 2**16
 _MAX_COLUMN_MAJOR_BYTES = 2**30
 _ONE_ARRAY = (
     "A .npy file holds one array. If np.save wrote several into it, "
@@ -129,8 +132,10 @@ def _unpacked(record: Stored, most_bytes: int) -> bytes | memoryview:
     """The .npy file that a member of an archive holds, or only its start if it is too large."""
     key, content, (stored, size, method_and_checksum) = record
     method, checksum = divmod(method_and_checksum, 2**32)
-    # A member's header has 30 bytes, and ends with the lengths of two fields that come before the data.
-    start = 30 + int.from_bytes(content[26:28], "little") + int.from_bytes(content[28:30], "little")
+    if len(content) < _MEMBER_HEADER.size:
+        raise EOFError
+    name_bytes, extra_bytes = _MEMBER_HEADER.unpack_from(content)
+    start = _MEMBER_HEADER.size + name_bytes + extra_bytes
     data = content[start : start + stored]
     if method == zipfile.ZIP_STORED and zlib.crc32(data) == checksum:
         return data  # Opening it as a file would take longer than counting its optima.
@@ -230,7 +235,9 @@ def _parse_header(text: bytes) -> _Header:
 
 def _matrix(header: _Header, data: bytes | memoryview) -> np.ndarray:
     check_shape(header.shape)
-    # Any other type will be refused, and its items may be of any size.
+    if header.dtype in PLAIN_FLOATS:
+        return _array(header, data)
+    # A type that is no number will be refused, and its items may be of any size.
     return from_array(_array(header, data) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype))
 
 
