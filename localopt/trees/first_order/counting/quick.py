@@ -61,6 +61,9 @@ def count_joined(
         for branch, entry_word in enumerate(words):
             if states[sentence] > own_budget or not has_tree(ranking, starting[branch]):
                 continue
+            if entry_word == NO_CYCLE and not single_root:
+                by_word[NO_CYCLE] = 1  # Each word's best head makes a tree, which is the only optimum.
+                continue
             table, work = begin(ranking, starting[branch], math.inf)
             while advance(table, work, own_budget, unlimited, unlimited) == TABLE_FULL:
                 table = grown(table, 4 * len(table.hashes))
