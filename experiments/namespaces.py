@@ -29,6 +29,7 @@ _HUB, _BLIND, _DELAYED, _CUT = (
 _ADDRESSES = {host: f"10.77.0.{number}" for number, host in enumerate((_HUB, _BLIND, _DELAYED, _CUT), 1)}
 _SCHEDULER = f"tcp://{_ADDRESSES[_HUB]}:8786"
 _DELAY_MILLISECONDS = 40
+_PROGRAMS = ("ip", "unshare", "vde_switch", "wirefilter")
 
 
 class Network(contextlib.ExitStack):
@@ -105,6 +106,9 @@ def share_done(out: Path) -> float:
 
 
 def main(folder: Path) -> None:
+    missing = [program for program in _PROGRAMS if not shutil.which(program)]
+    if missing:
+        sys.exit(f"These programs are not installed: {', '.join(missing)}")
     config, out, python = write_inputs(folder / "shared"), folder / "shared/out", shlex.quote(sys.executable)
     expected = localopt.run(config, folder / "local", report=False)
     with Network() as network:
@@ -138,6 +142,8 @@ def main(folder: Path) -> None:
         {address: host.split("-")[1] for host, address in _ADDRESSES.items()}
     )
     print(pd.crosstab(hosts, run.tasks.dataset))
+    if set(hosts) != {"blind", "delayed", "cut"}:
+        sys.exit("Some host did no task, so this run shows nothing about its link")
 
 
 if __name__ == "__main__":
