@@ -30,7 +30,7 @@ from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store.lock import FolderInUse, locked
 from localopt.store.manifest import COLUMNS_VERSION, FORMAT_VERSION, MANIFEST, Manifest, write_manifest
-from localopt.store.memory import release_memory
+from localopt.store.memory import release_memory, shared_allocator
 from localopt.store.models import read_model
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_models
@@ -51,6 +51,7 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     with (
         termination_as_interrupt(),
         fewer_collections(),
+        shared_allocator(),
         _removed_if_never_claimed(folder),
         locked(folder),
         warm_up.compiling_ahead(_kernels_needed(experiment, options), usable_cores() - 1),

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from localopt.executors.bundles import bundle_seconds, next_bundle
@@ -43,6 +44,17 @@ def test_workers_return_finished_parts(run_here, client, monkeypatch):
     in_small_tasks = run.tasks.n_sentences[run.tasks.n_sentences < jobs._ROWS_FOR_A_PART].sum()
     counts_encoded = sum(len(rows) for rows in encoded if "optima" in rows.column_names)
     assert encoded and counts_encoded == in_small_tasks < len(run.sentences) == 4000
+
+
+def test_arrow_shares_numpys_allocator_during_a_run_and_gets_its_own_back(run_here, client, monkeypatch):
+    def allocator():
+        return pa.default_memory_pool().backend_name
+
+    before, during = allocator(), []
+    monkeypatch.setattr("localopt.runner.folder_run.release_memory", lambda: during.append(allocator()))
+    run_here(client=client, datasets={"n": noise(5, [3])})
+    assert during == ["system"] and allocator() == before
+    assert set(client.run(allocator).values()) == {"system"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")

@@ -27,9 +27,15 @@ DASK_SETTINGS = {
     **QUIET_SETTINGS,
 }
 
-# Dask has the C library give every freed array back to the system at once. A count would then spend about a
-# seventh of its time on getting that memory again. These are the sizes that glibc reaches when left alone.
-ALLOCATOR_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": 32 * 2**20, "MALLOC_TRIM_THRESHOLD_": 64 * 2**20}
+ALLOCATOR_ENVIRONMENT = {
+    # Dask has the C library give every freed array back to the system at once. A count would then spend
+    # about a seventh of its time on getting that memory again. These are the sizes that glibc reaches when
+    # it is left alone.
+    "MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
+    "MALLOC_TRIM_THRESHOLD_": 64 * 2**20,
+    # Arrow reuses the memory that NumPy frees. `store.memory.shared_allocator` does the same for the client.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 ALLOCATOR_SETTINGS = {
     f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in ALLOCATOR_ENVIRONMENT.items()
 }
