@@ -28,7 +28,7 @@ from localopt.datasets.formats.listing import (
 from localopt.datasets.formats.part_records import MAX_CUBE_BYTES, PartRecord, TooLarge, list_part_batch
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
-from localopt.trees.matrix import MAX_WORDS, PLAIN_FLOATS
+from localopt.trees.matrix import MAX_WORDS
 
 _MAX_HEADER = 2**16
 _MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
@@ -235,8 +235,6 @@ def _parse_header(text: bytes) -> _Header:
 
 def _matrix(header: _Header, data: bytes | memoryview) -> np.ndarray:
     check_shape(header.shape)
-    if header.dtype in PLAIN_FLOATS:
-        return _array(header, data)
     # A type that is no number will be refused, and its items may be of any size.
     return from_array(_array(header, data) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype))
 
