@@ -5,7 +5,7 @@ import numpy as np
 import localopt
 from experiments.common import in_new_process, matrices, peak_megabytes, reference, timed
 from experiments.compiled_figure1 import count_by_compiled_figure1
-from localopt.config.counting import setup_of
+from localopt.config.rules import setup_of
 from localopt.datasets.sentence import Sentence
 from localopt.measures.search import Search
 from localopt.trees.counts import DEFAULT_MAX_STATES

@@ -38,7 +38,7 @@ from localopt.measures.registry import COUNTING, MEASURES
 from localopt.runner import jobs
 from localopt.runner.experiment import prepare
 from localopt.runner.trials import list_inputs
-from localopt.store.parts import repeated
+from localopt.store.rows import repeated
 
 _RECORDED_SECONDS_PER_WORKER = 30
 """So 64 workers get more than half an hour of work."""

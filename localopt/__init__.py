@@ -10,12 +10,12 @@ import typing as _typing
 from localopt.version import __version__
 
 if _typing.TYPE_CHECKING:
-    from localopt.api.batch import count_batch
+    from localopt.api.batch import count_batch, summarise
     from localopt.api.comparing import compare
-    from localopt.api.decoding import decode
+    from localopt.api.decoding import Decoded, decode
     from localopt.api.landscape import landscape
+    from localopt.api.models import SecondOrder, TreeScorer
     from localopt.api.runs import Run, load_run, run
-    from localopt.api.second_order import SecondOrder
     from localopt.api.sentence import (
         best_optima,
         best_tree,
@@ -29,12 +29,21 @@ if _typing.TYPE_CHECKING:
         tight_scores,
     )
     from localopt.errors import InputError, RunError
+    from localopt.report.sentence.view import Landscape
+    from localopt.trees.counts import Count, SentenceCount
+    from localopt.trees.problem import Sample
 
 _MODULES = {
+    "Count": "trees.counts",
+    "Decoded": "api.decoding",
     "InputError": "errors",
+    "Landscape": "report.sentence.view",
     "Run": "api.runs",
     "RunError": "errors",
-    "SecondOrder": "api.second_order",
+    "Sample": "trees.problem",
+    "SecondOrder": "api.models",
+    "SentenceCount": "trees.counts",
+    "TreeScorer": "api.models",
     "best_optima": "api.sentence",
     "best_tree": "api.sentence",
     "bound": "api.sentence",
@@ -50,14 +59,21 @@ _MODULES = {
     "reachability_path": "api.sentence",
     "run": "api.runs",
     "sample_optima": "api.sentence",
+    "summarise": "api.batch",
     "tight_scores": "api.sentence",
 }
 
 __all__ = [
+    "Count",
+    "Decoded",
     "InputError",
+    "Landscape",
     "Run",
     "RunError",
+    "Sample",
     "SecondOrder",
+    "SentenceCount",
+    "TreeScorer",
     "__version__",
     "best_optima",
     "best_tree",
@@ -74,6 +90,7 @@ __all__ = [
     "reachability_path",
     "run",
     "sample_optima",
+    "summarise",
     "tight_scores",
 ]
 

@@ -7,6 +7,15 @@ from collections.abc import Iterator
 class InputError(ValueError):
     """A bad config, file, matrix, tree or run folder. The message names the place and the cause."""
 
+    dataset: str | None = None
+    """The name of the dataset whose input is at fault, once that is known."""
+    cause: str | None = None
+    """The message without the config's own places, for a command that has no config."""
+
+
+class BadSentence(InputError):
+    """One sentence cannot be measured. In a run it fails alone, and the others go on."""
+
 
 class UnseenInput(InputError):
     """This process cannot read an input as it was digested. On a worker, that only calls for its bytes."""
@@ -25,9 +34,24 @@ class FailedFast(Exception):
 
 
 @contextlib.contextmanager
-def naming(place: str) -> Iterator[None]:
-    """Put a place in front of the message of an InputError."""
+def naming(place: str, is_in_the_config: bool = False) -> Iterator[None]:
+    """Put a place in front of the message of an InputError, which keeps its type."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        error.cause = (error.cause or str(error)) if is_in_the_config else None
+        error.args = (f"{place}: {error}",)
+        raise error from None
+
+
+@contextlib.contextmanager
+def in_dataset(name: str) -> Iterator[None]:
+    """Say which of a config's datasets an InputError is about, unless that has been said."""
+    try:
+        yield
+    except InputError as error:
+        if error.dataset is not None:
+            raise
+        error.dataset = name
+        with naming(f"datasets.{name}", is_in_the_config=True):
+            raise

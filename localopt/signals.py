@@ -9,10 +9,11 @@ import _signal  # type: ignore[import-not-found]  # `signal` would add a third t
 import contextlib
 import functools
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -25,7 +26,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         frame = frame.f_back
     if frame is None:
         raise KeyboardInterrupt
-    threading.Timer(_RETRY_SECONDS, signal.pthread_kill, (threading.get_ident(), number)).start()
+    _send_again(number)
+
+
+def _send_again(number: int) -> None:
+    threading.Timer(_RETRY_SECONDS, signal.pthread_kill, (threading.main_thread().ident, number)).start()
 
 
 def _in_main_thread() -> bool:
@@ -72,10 +77,36 @@ def termination_as_interrupt() -> Iterator[None]:
     unhandled = [
         number for number in usual if _in_main_thread() and signal.getsignal(number) == usual[number]
     ]
+
+    def unless_an_interrupt(lost: Any) -> None:
+        """Python drops an exception that is raised in a destructor or a callback, as compiling has many."""
+        if unhandled and isinstance(lost.exc_value, KeyboardInterrupt):
+            _send_again(unhandled[0])
+        else:
+            usual_hook(lost)
+
+    usual_hook, sys.unraisablehook = sys.unraisablehook, unless_an_interrupt
     for number in unhandled:
         signal.signal(number, _interrupt)
     try:
         yield
     finally:
+        sys.unraisablehook = usual_hook
         for number in unhandled:
             signal.signal(number, usual[number])  # type: ignore[arg-type]
+
+
+@contextlib.contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Put an interrupt off until the block has ended. A cluster that is half started cannot be stopped."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if _in_main_thread() else ()
+    ours, received = [number for number in numbers if signal.getsignal(number) is _interrupt], []
+    for number in ours:
+        signal.signal(number, lambda *arguments: received.append(arguments))
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, _interrupt)
+        if received:
+            raise KeyboardInterrupt from None

@@ -10,7 +10,6 @@ from typing import Any
 ESTIMATE_MARK = "≈"
 AT_LEAST_MARK = "≥"
 NOTHING = "-"
-COMPILING = "Compiling the kernels that this job needs. They are kept, so later runs start at once"
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

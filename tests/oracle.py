@@ -23,20 +23,25 @@ def _every_tree(n, single_root):
     return frozenset(tree for tree in trees if is_tree(tree) and (not single_root or tree.count(0) == 1))
 
 
-def trees(scores, single_root=False):
+def is_projective(tree):
+    spans = [sorted((head, word)) for word, head in enumerate(tree) if word]
+    return not any(a < c < b < d for a, b in spans for c, d in spans)
+
+
+def trees(scores, single_root=False, projective=False):
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
     allowed = _every_tree(n, single_root)
     for word in range(1, n + 1):
         forbidden = {head for head in range(n + 1) if head != word and not rows[head][word] > -math.inf}
         if forbidden:
             allowed = [tree for tree in allowed if tree[word] not in forbidden]
-    return set(allowed)
+    return set(filter(is_projective, allowed) if projective else allowed)
 
 
-def optima(scores, single_root=False):
+def optima(scores, single_root=False, projective=False):
     """The trees in which no word can move to a better head, or to an equal and lower one."""
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
-    allowed = trees(scores, single_root)
+    allowed = trees(scores, single_root, projective)
 
     @functools.cache
     def better_heads(word, head):

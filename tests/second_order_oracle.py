@@ -28,21 +28,18 @@ def score(scores, tree):
     return sum(map(Fraction, map(float, terms)))
 
 
-def optima(scores, single_root=False):
-    """The score of each tree that no change of one head strictly improves."""
-    by_tree, size = (
-        {tree: score(scores, tree) for tree in oracle.trees(scores[0], single_root)},
-        len(scores[0]),
-    )
-    return {
-        tree: own
-        for tree, own in by_tree.items()
-        if not any(
-            by_tree.get((*tree[:word], head, *tree[word + 1 :]), own) > own
-            for word in range(1, size)
-            for head in range(size)
-        )
-    }
+def optima(scores, single_root=False, projective=False, score=score):
+    """The score of each tree in which no word can move to a better head, or to an equal and lower one."""
+    by_tree = {tree: score(scores, tree) for tree in oracle.trees(scores[0], single_root, projective)}
+
+    def improvable(tree):
+        for word, head in itertools.product(range(1, len(tree)), range(len(tree))):
+            other = (*tree[:word], head, *tree[word + 1 :])
+            if other in by_tree and (by_tree[other], -head) > (by_tree[tree], -tree[word]):
+                return True
+        return False
+
+    return {tree: own for tree, own in by_tree.items() if not improvable(tree)}
 
 
 def random_scores(n_words, seed, weight=1.0):

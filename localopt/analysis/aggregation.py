@@ -12,17 +12,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.analysis.groups import groups_table
-from localopt.analysis.schemas import SENTENCE, TASK, as_table, own_columns, trial_columns
+from localopt.analysis.restarts import RestartsBuilder
+from localopt.analysis.schemas import RESTARTS, SENTENCE, TASK, as_table, own_columns, trial_columns
 from localopt.analysis.summary import SummaryBuilder
 from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
 from localopt.measures.base import Columns, Measure
-from localopt.measures.registry import MEASURES, READING
+from localopt.measures.registry import MEASURES, READING, SEARCH
 from localopt.store.manifest import Manifest, TrialRecord
-from localopt.store.memory import release_memory
 from localopt.store.results import ABSENT, ResultStore, measures_of
 from localopt.store.tables import Tables
-from localopt.trees.problems import PROBLEMS
+from localopt.trees.problems import problem_named
 
 SLAB_SENTENCES = 25_000
 _MOST_TRIALS_IN_A_SLAB = 500
@@ -32,15 +32,21 @@ Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 
 
 class _Slab(NamedTuple):
-    """Some sentences of trials with one kind of problem. Each array has a value for each sentence."""
+    """Some sentences of trials that have one kind of problem and the same measures.
+
+    Each array has a value for each sentence.
+    """
 
     problem: str
     trials: np.ndarray
     positions: np.ndarray
     failures: np.ndarray
     """The sentence's row among the stored failures, or ABSENT."""
-    rows: dict[str, np.ndarray]
+    rows: dict[Measure, np.ndarray]
     """By measure, the sentence's stored row, or ABSENT."""
+
+    def is_like(self, other: "_Slab") -> bool:
+        return self.problem == other.problem and self.rows.keys() == other.rows.keys()
 
 
 class _Shape:
@@ -49,9 +55,7 @@ class _Shape:
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
         computed = {name for trial in trials for name in trial.keys}
-        self.measures = [
-            measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)
-        ]
+        self.measures = [own for own in MEASURES if own.name in computed or (own.needs_text and has_gold)]
         self.types = own_columns(self.measures, has_text, has_gold)
         self.first_columns = trial_columns(trials)
 
@@ -66,7 +70,11 @@ class _Shape:
 def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
     """Write every table of a run, and return their names. If `partial`, unfinished sentences are left out."""
     trials, shape = manifest.trials, _Shape(manifest.trials)
-    summary, tasks = SummaryBuilder(trials), TaskTableBuilder(store, trials)
+    summary, restarts, tasks = (
+        SummaryBuilder(trials),
+        RestartsBuilder(trials),
+        TaskTableBuilder(store, trials),
+    )
     with contextlib.ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
 
@@ -84,14 +92,17 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
 
         for name in shape.types:
             write(name, shape.empty(name))
-        for slab in _slabs(store, trials, shape.measures, partial):
-            rows = _fetch(store, slab, shape.measures, tasks)
+        for slab in _slabs(store, trials, partial):
+            rows = _fetch(store, slab, tasks)
             sentences = _sentence_columns(slab, rows)
             write("sentences", shape.table("sentences", slab.trials, sentences))
             for name, parents, columns in _extra_tables(rows, sentences):
                 write(name, shape.table(name, slab.trials[parents], columns))
             summary.add(slab.trials, sentences)
-        release_memory()
+            if SEARCH in rows:
+                restarts.add(slab.trials, sentences)
+        if SEARCH in shape.measures:
+            write("restarts", as_table(shape.first_columns, *restarts.columns(), RESTARTS))
         summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
         write("summary", summary_table)
         write("groups", groups_table(manifest, summary_table))
@@ -115,27 +126,13 @@ def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Ta
     return Tables(source, manifest, contents)
 
 
-def sentence_table(store: ResultStore, trial: TrialRecord) -> pa.Table:
-    """Only the sentence table of one finished trial."""
-    shape = _Shape([trial])
-    tables = [
-        shape.table(
-            "sentences", slab.trials, _sentence_columns(slab, _fetch(store, slab, shape.measures, None))
-        )
-        for slab in _slabs(store, [trial], shape.measures, partial=False)
-    ]
-    return pa.concat_tables(tables) if tables else shape.empty("sentences")
-
-
-def _slabs(
-    store: ResultStore, trials: Sequence[TrialRecord], measures: Sequence[Measure], partial: bool
-) -> Iterator[_Slab]:
+def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> Iterator[_Slab]:
     waiting: list[_Slab] = []
     n_waiting = 0
     for number, trial in enumerate(trials):
-        for slab in _slabs_of_trial(store, number, trial, measures, partial):
+        for slab in _slabs_of_trial(store, number, trial, partial):
             is_full = n_waiting + len(slab.trials) > SLAB_SENTENCES or len(waiting) >= _MOST_TRIALS_IN_A_SLAB
-            if waiting and (is_full or slab.problem != waiting[0].problem):
+            if waiting and (is_full or not slab.is_like(waiting[0])):
                 yield _joined(waiting)
                 waiting, n_waiting = [], 0
             waiting.append(slab)
@@ -144,9 +141,7 @@ def _slabs(
         yield _joined(waiting)
 
 
-def _slabs_of_trial(
-    store: ResultStore, number: int, trial: TrialRecord, measures: Sequence[Measure], partial: bool
-) -> Iterator[_Slab]:
+def _slabs_of_trial(store: ResultStore, number: int, trial: TrialRecord, partial: bool) -> Iterator[_Slab]:
     if trial.is_refused:
         return
     selected, done, failed = store.state(trial)
@@ -165,10 +160,7 @@ def _slabs_of_trial(
     chosen = np.flatnonzero(done | failed).astype(np.min_scalar_type(trial.listed))
     for start in range(0, len(chosen), SLAB_SENTENCES):
         positions = chosen[start : start + SLAB_SENTENCES].astype(np.int64)
-        absent = np.full(len(positions), ABSENT)
-        rows = {
-            measure.name: stored[measure][positions] if measure in stored else absent for measure in measures
-        }
+        rows = {measure: own[positions] for measure, own in stored.items()}
         yield _Slab(trial.problem, np.full(len(positions), number), positions, failure_rows[positions], rows)
 
 
@@ -178,26 +170,23 @@ def _joined(slabs: list[_Slab]) -> _Slab:
         np.concatenate([slab.trials for slab in slabs]),
         np.concatenate([slab.positions for slab in slabs]),
         np.concatenate([slab.failures for slab in slabs]),
-        {name: np.concatenate([slab.rows[name] for slab in slabs]) for name in slabs[0].rows},
+        {measure: np.concatenate([slab.rows[measure] for slab in slabs]) for measure in slabs[0].rows},
     )
 
 
-def _fetch(
-    store: ResultStore, slab: _Slab, measures: Sequence[Measure], tasks: TaskTableBuilder | None
-) -> dict[Measure, pa.Table]:
+def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Measure, pa.Table]:
     """By measure, a stored row for each sentence of the slab. A failure's id and reason join the reading."""
     rows = {}
-    for measure in measures:
-        is_present = slab.rows[measure.name] != ABSENT
-        columns = [name for name in measure.stored if name != "findings"]
-        own = store.rows[measure.name].fetch(slab.rows[measure.name][is_present], [*columns, "task"])
-        if tasks:
-            tasks.add(slab.trials[is_present], own["task"])
-        rows[measure] = _aligned(measure, own.select(columns), is_present)
+    for measure, numbers in slab.rows.items():
+        is_present = numbers != ABSENT
+        columns = [name for name in measure.stored if name != "checks"]
+        own = store.rows[measure.name].fetch(numbers[is_present], [*columns, "task"])
+        tasks.add(slab.trials[is_present], own["task"])
+        rows[measure] = measure.aligned(own.select(columns), is_present)
     has_failed = slab.failures != ABSENT
     if has_failed.any():
-        failures = _aligned(
-            READING, store.failures.fetch(slab.failures[has_failed], ["sentence_id", "error"]), has_failed
+        failures = READING.aligned(
+            store.failures.fetch(slab.failures[has_failed], ["sentence_id", "error"]), has_failed
         )
         for name in failures.column_names:
             read = rows[READING]
@@ -207,20 +196,12 @@ def _fetch(
     return rows
 
 
-def _aligned(measure: Measure, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
-    """A row for each sentence, given those of the sentences that have one."""
-    if is_present.all():
-        return rows
-    padded = pa.concat_tables([rows, pa.Table.from_pylist([dict(measure.blank)], rows.schema)])
-    return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
-
-
 def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str, Any]:
     read = rows[READING]
     n_words = read["n_words"].to_numpy().astype(float)
     columns = {"position": slab.positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
     for measure, own in rows.items():
-        columns = {**measure.finish(own, n_words, PROBLEMS[slab.problem]), **columns}
+        columns = {**measure.finish(own, n_words, problem_named(slab.problem)), **columns}
     return columns
 
 

@@ -10,6 +10,8 @@ from localopt.analysis.groups import Group, groups_of
 from localopt.analysis.intervals import pooled_interval
 from localopt.analysis.lengths import BANDS, length_bands
 from localopt.analysis.pairing import Pair, paired_sentences
+from localopt.datasets.matching import MatchBy
+from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST, EXACT
 
@@ -34,12 +36,13 @@ class Comparison(NamedTuple):
 
 
 def contrasts(
-    a: Tables, b: Tables | None, trials: Sequence[str] | None
+    a: Tables, b: Tables | None, trials: Sequence[str] | None, match: MatchBy = "auto"
 ) -> tuple[list[Contrast], list[Contrast]]:
     """The single pairs of trials, and the same pooled into pairs of groups."""
+    a, b = up_to_date(a), b and up_to_date(b)
     (single_a, group_a), (single_b, group_b) = _sides(a), _sides(b or a)
     singles, pooled = [], dict[Any, list[Contrast]]()
-    for names, both in paired_sentences(a, b, trials).items():
+    for names, both in paired_sentences(a, b, trials, match).items():
         singles.append(Contrast(names, (single_a[names[0]], single_b[names[1]]), [both]))
         groups = group_a[names[0]].name, group_b[names[1]].name
         are_replicates_of_one = b is None and groups[0] == groups[1]
@@ -76,7 +79,7 @@ def compare_in_full(chosen: Sequence[Contrast], seed: int) -> Comparison:
         bands = [length_bands(both.n_words) for both in contrast.replicates]
         for band in BANDS:
             within = [both[own == band] for both, own in zip(contrast.replicates, bands, strict=True)]
-            if any(map(len, within)):
+            if not all(both.failed.all() for both in within):
                 rows.append(_names(contrast) | {"words": band} | _statistics(within, seed))
                 places.append(place)
     return Comparison(statistics(chosen, seed), pd.DataFrame(rows, places), [own.sides for own in chosen])
@@ -136,7 +139,7 @@ def _log2_ratios(both: pd.DataFrame) -> pd.Series:
 def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
     """One row. With several replicates, the numbers of sentences that differ are means over them."""
     both = pd.concat(replicates, keys=range(len(replicates)), names=["replicate", None]).reset_index(level=0)
-    both = both.reset_index(drop=True)
+    n_failed, both = both.identity[both.failed].nunique(), both[~both.failed].reset_index(drop=True)
     order, sentence_numbers = _order(both), pd.factorize(both.identity)[0]
     tallies = {"fewer": order == -1, "equal": order == 0, "more": order == 1, "undecided": order.isna()}
     row: dict[str, Any] = {"sentences": int(sentence_numbers.max()) + 1}
@@ -159,8 +162,12 @@ def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
         if interval.missing_because:
             reasons.setdefault(interval.missing_because, []).append(name)
     has_lower_bound = (both.status_a == AT_LEAST) | (both.status_b == AT_LEAST)
+    lacks_a_tree = (both.optima_high_a == 0) | (both.optima_high_b == 0)
+    lacks_a_tree |= (both.filter(regex="^best_score") == -np.inf).any(axis=1)
     return row | {
         "replicates": len(replicates),
-        "lower_bounds": len(set(sentence_numbers[has_lower_bound.to_numpy(bool)])),
+        "lower_bounds": both.identity[has_lower_bound].nunique(),
+        "failed": n_failed,
+        "no_tree": both.identity[lacks_a_tree].nunique(),
         "no_interval": "; ".join(f"{', '.join(names)}: {reason}" for reason, names in reasons.items()),
     }

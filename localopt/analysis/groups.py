@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from localopt.analysis.intervals import student_quantile
 from localopt.analysis.schemas import GROUP, as_table, is_flag_of_another, trial_columns
 from localopt.config.settings import PATH_KEYS
 from localopt.measures.count_summary import PERCENTILES
@@ -93,11 +94,7 @@ def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
         grouped_values.count().to_numpy(),
     )
     estimated, at_least = groups["estimated"].any().to_numpy(), groups["at_least"].any().to_numpy()
-    margin = sd  # It is NaN for a single replicate, which spares most runs the time to load SciPy.
-    if (replicates > 1).any():
-        from scipy import special
-
-        margin = special.stdtrit(replicates - 1, 0.975) * sd / np.sqrt(replicates)
+    margin = student_quantile(replicates) * sd / np.sqrt(replicates)
     is_unbounded = at_least & ~np.isnan(margin)  # A lower bound has no top.
     columns = {
         "replicates": replicates,

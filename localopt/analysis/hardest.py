@@ -12,6 +12,8 @@ _CANDIDATES = 2000
 
 def hardest_sentences(tables: Tables) -> pd.DataFrame:
     """Each sentence once, under the trial where it has the most optima. No dataset takes all the places."""
+    if "optima" not in tables.columns("sentences"):
+        return tables.frame("sentences", where=("position", []))
     slabs = tables.slabs("sentences", ["dataset", "position", "optima"])
     candidates = [
         slab.dropna().nlargest(_CANDIDATES, "optima")
@@ -19,7 +21,7 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
         for _, slab in whole.groupby("dataset", observed=True)
     ]
     if not candidates:
-        return tables.frame("sentences")
+        return tables.frame("sentences", where=("position", []))
     ranked = pd.concat(candidates).sort_values("optima", ascending=False, kind="stable")
     distinct = ranked.drop_duplicates(["dataset", "position"])
     positions = distinct.groupby("dataset", observed=True).head(_HARDEST).position

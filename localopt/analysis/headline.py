@@ -1,76 +1,98 @@
-"""The figures that a headline quotes, each with a 95% interval over both the sentences and the replicates."""
+"""The figures that a headline quotes, each with an interval over both the sentences and the replicates."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-import pandas as pd
+from scipy import special
 
-from localopt.analysis.intervals import LEAST_SENTENCES, Interval, mean_and_error, replicate_margin, widened
+from localopt.analysis.intervals import (
+    LEAST_SENTENCES,
+    LEVEL,
+    Interval,
+    mean_and_error,
+    replicate_margin,
+    student_quantile,
+    widened,
+)
 
-_Z = 1.96
-_STUDENT_CORRECTION = 3.0
-"""Over the number of sentences, this brings the normal quantile up to about Student's."""
+Sentences = Mapping[str, np.ndarray]
+"""Some columns of one trial's sentences, as floats with no NaN."""
 
-Statistic = Callable[[pd.DataFrame], Interval]
-"""Gives a figure and its interval from the sentences of one trial."""
+Statistic = Callable[[Sentences, float], Interval]
+"""Gives a figure, and its interval at a level such as 0.95."""
 
 
-def over_replicates(statistic: Statistic, trials: Sequence[pd.DataFrame]) -> Interval:
-    """The mean of a statistic over a group's trials."""
-    intervals = [statistic(sentences) for sentences in trials]
+def over_replicates(statistic: Statistic, trials: Sequence[Sentences], level: float = LEVEL) -> Interval:
+    """The mean of a statistic over a group's trials, none of which is empty."""
+    intervals = [statistic(sentences, level) for sentences in trials]
     mean, low, high = np.mean([interval[:3] for interval in intervals], axis=0).tolist()
     if not math.isfinite(mean):
         return Interval(mean)
-    if min(map(len, trials)) < LEAST_SENTENCES:
+    if min(len(sentences["n_words"]) for sentences in trials) < LEAST_SENTENCES:
         return Interval(mean, missing_because=f"fewer than {LEAST_SENTENCES} sentences")
-    return widened(Interval(mean, low, high), replicate_margin(np.array([own.mean for own in intervals])))
+    margin = replicate_margin(np.array([own.mean for own in intervals]), level)
+    return widened(Interval(mean, low, high), margin)
+
+
+def level_among(n_groups: int) -> float:
+    """The level at which intervals must lie apart, so that no two of many groups do so by chance."""
+    return 1 - (1 - LEVEL) / max(n_groups / 2, 1)
 
 
 def direction(first: Interval, last: Interval) -> int:
-    """1 or -1 where the intervals lie clear of each other, and else 0.
-
-    This asks for more than a test of the difference would, which keeps a report with several headlines from
-    finding a trend in noise.
-    """
+    """1 or -1 where the intervals lie clear of each other, and else 0."""
     if last.low > first.high:
         return 1
     return -1 if last.high < first.low else 0
 
 
-def log2_percentile(percent: int) -> Statistic:
-    """A percentile of the counts. Its interval, between two order statistics, suits any distribution."""
-
-    def statistic(sentences: pd.DataFrame) -> Interval:
-        size, share = len(sentences), percent / 100
-        reach = _Z * math.sqrt(size * share * (1 - share))
-        low_rank, high_rank = math.floor(size * share - reach), math.ceil(size * share + reach) + 1
-        value = np.percentile(sentences.optima, percent, method="inverted_cdf")
-        low = np.sort(sentences.optima_low)[low_rank - 1] if low_rank >= 1 else 1.0
-        high = np.sort(sentences.optima_high)[high_rank - 1] if high_rank <= size else math.inf
-        if not value:
-            return Interval(-math.inf, -math.inf, -math.inf)
-        return Interval(math.log2(value), math.log2(max(low, 1.0)), math.log2(high))
-
-    return statistic
+def log2_median(sentences: Sentences, level: float) -> Interval:
+    """The median count. Its interval, between two order statistics, suits any distribution."""
+    size, tail = len(sentences["optima"]), (1 - level) / 2
+    ends = [0.0, math.inf]
+    if 0.5**size <= tail:
+        n_outside = math.floor(special.bdtrik(tail, size, 0.5))
+        ends = [
+            np.sort(sentences["optima_low"])[n_outside],
+            np.sort(sentences["optima_high"])[-1 - n_outside],
+        ]
+    median = np.sort(sentences["optima"])[(size - 1) // 2]
+    value, low, high = (math.log2(count) if count else -math.inf for count in (median, *ends))
+    return Interval(value, low, high)
 
 
-def multiple_optima(sentences: pd.DataFrame) -> Interval:
-    """The share of sentences with more than one optimum. A lower bound of 1 may hide others."""
-    surely, possibly = (sentences.optima > 1).mean(), (sentences.optima_high > 1).mean()
-    return Interval(surely, _wilson(surely, len(sentences), -_Z), _wilson(possibly, len(sentences), _Z))
+def multiple_optima(sentences: Sentences, level: float) -> Interval:
+    """The share of sentences with several optima, by Clopper and Pearson.
+
+    A lower bound of 1 may hide others.
+    """
+    size, tail = len(sentences["optima"]), (1 - level) / 2
+    surely, possibly = int((sentences["optima"] > 1).sum()), int((sentences["optima_high"] > 1).sum())
+    low = special.betaincinv(surely, size - surely + 1, tail) if surely else 0.0
+    high = special.betaincinv(possibly + 1, size - possibly, 1 - tail) if possibly < size else 1.0
+    return Interval(surely / size, low, high)
 
 
-def accuracy(sentences: pd.DataFrame) -> Interval:
-    judged = sentences.dropna(subset="uas") if "uas" in sentences else sentences.head(0)
-    if judged.empty:
-        return Interval(math.nan)
-    mean, error = map(float, mean_and_error(judged.uas.to_numpy(float), judged.n_words.to_numpy(float)))
-    margin = (_Z + _STUDENT_CORRECTION / len(judged)) * error
-    return Interval(mean, mean - margin, mean + margin)
+def accuracy(sentences: Sentences, level: float) -> Interval:
+    return _mean_share(sentences["uas"], sentences["n_words"], level)
 
 
-def _wilson(share: float, size: int, z: float) -> float:
-    """One end of Wilson's interval for a share."""
-    spread = math.sqrt(share * (1 - share) / size + z**2 / (4 * size**2))
-    return (share + z**2 / (2 * size) + z * spread) / (1 + z**2 / size)
+def climb_success(sentences: Sentences, level: float) -> Interval:
+    rates = sentences["climb_success_rate"]
+    return _mean_share(rates, np.ones(len(rates)), level)
+
+
+def _mean_share(shares: np.ndarray, weights: np.ndarray, level: float) -> Interval:
+    """Student's interval, with one more sentence at 0 for its low end and one at 1 for its high end.
+
+    A few sentences often miss the rare, long one that goes all wrong, and their spread then says nothing of
+    it.
+    """
+    padded_weights = np.append(weights, np.average(weights, weights=weights))
+    reach = student_quantile(len(padded_weights), level)
+    (lower, lower_error), (upper, upper_error) = (
+        mean_and_error(np.append(shares, extreme), padded_weights) for extreme in (0.0, 1.0)
+    )
+    mean = np.average(shares, weights=weights)
+    return Interval(float(mean), float(lower - reach * lower_error), float(upper + reach * upper_error))

@@ -1,9 +1,10 @@
 """95% intervals for the mean of per-sentence differences, which hold for few and for skewed differences."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 LEAST_SENTENCES = 10
 """With fewer, the data cannot show how skewed the differences are."""
@@ -14,7 +15,7 @@ _RESAMPLES = 2000
 _CELLS_PER_BATCH = 2_000_000
 _ROW_BY_ROW = "...i,...i"
 """For `einsum`: the dot product of each row with its counterpart."""
-_LEVEL = 0.95
+LEVEL = 0.95
 _SMALL_SAMPLE_ALLOWANCE = 0.15
 """Over the number of sentences, this raises the nominal level, which few skewed differences fall short of."""
 _SKEW_ALLOWANCE = 1.2
@@ -42,7 +43,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         weights: Of the same shape, such as each sentence's number of words.
         seed: For the bootstrap.
     """
-    from scipy import special, stats
+    from scipy import stats  # It takes half a second to load, and only comparisons need it.
 
     size = len(differences)
     if not size:
@@ -57,7 +58,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         # A resample of one repeated value has no spread of its own.
         return (means - mean) / np.maximum(errors, error / size)
 
-    level = _LEVEL + _SMALL_SAMPLE_ALLOWANCE / size
+    level = LEVEL + _SMALL_SAMPLE_ALLOWANCE / size
     pivots = stats.bootstrap(
         (np.arange(size),),
         studentised,
@@ -67,7 +68,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         method="percentile",
         rng=np.random.default_rng(seed),
     ).confidence_interval
-    student = special.stdtrit(size - 1, (1 + level) / 2)
+    student = student_quantile(size, level)
     stretch = 1 + _SKEW_ALLOWANCE * _MANY_SENTENCES / (_MANY_SENTENCES + size)
     below, above = (student + stretch * max(reach - student, 0) for reach in (pivots.high, -pivots.low))
     return Interval(mean, mean - below * error, mean + above * error)
@@ -96,15 +97,16 @@ def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
     return widened(over_sentences, replicate_margin(means))
 
 
-def replicate_margin(values: np.ndarray) -> float:
-    """Half of Student's 95% interval for the mean of some replicates, or 0 for a single one."""
+def student_quantile(size: Any, level: float = LEVEL) -> Any:
+    """How many standard errors an interval of a mean reaches to each side. NaN for a single value."""
+    return special.stdtrit(size - 1, (1 + level) / 2)
+
+
+def replicate_margin(values: np.ndarray, level: float = LEVEL) -> float:
+    """Half of Student's interval for the mean of some replicates, or 0 for a single one."""
     if len(values) < 2:
         return 0.0
-    from scipy import special
-
-    return float(
-        special.stdtrit(len(values) - 1, (1 + _LEVEL) / 2) * values.std(ddof=1) / math.sqrt(len(values))
-    )
+    return float(student_quantile(len(values), level) * values.std(ddof=1) / math.sqrt(len(values)))
 
 
 def widened(interval: Interval, margin: float) -> Interval:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from localopt.analysis.pairing import listed, trial_named
 from localopt.errors import InputError
+from localopt.measures.inside import Survey
 from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
 from localopt.wording import listing
@@ -67,7 +68,7 @@ def _quoted(ids: Sequence[str]) -> str:
 
 def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
     """The row with the most optima, among those of up to `max_words` words. A tie goes to the first."""
-    counted = sentences.dropna(subset="optima")
+    counted = _counted(sentences)
     eligible = counted[counted.n_words <= max_words] if max_words else counted
     if eligible.empty:
         shortest = f" The shortest has {int(counted.n_words.min()):,}" if len(counted) else ""
@@ -80,10 +81,24 @@ def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None)
     """The id of the hardest sentence that all these trials hold, and the trial where it is hardest."""
     names = [trial_named(tables, trial).name for trial in trials]
     columns = ["trial", "sentence_id", "n_words", "optima"]
-    rows = tables.frame("sentences", columns, ("trial", names) if names else None).dropna(subset="optima")
+    rows = _counted(tables.frame("sentences", columns, ("trial", names) if names else None))
     if len(set(names)) > 1:
         rows = rows[rows.groupby("sentence_id").trial.transform("nunique") == len(set(names))]
         if rows.empty:
             raise InputError(f"the trials {listed(names)} share no counted sentence")
     row = hardest_row(rows, max_words)
     return row.sentence_id, row.trial
+
+
+def _counted(sentences: pd.DataFrame) -> pd.DataFrame:
+    if "optima" not in sentences:
+        raise InputError("the run has no counts, so no sentence is the hardest. Give a sentence's id")
+    return sentences.dropna(subset="optima")
+
+
+def recorded_survey(tables: Tables, trial: str, position: int) -> Survey | None:
+    """What a run kept of a sentence whose scoring function is a user's own."""
+    if "surveys" not in tables:
+        return None
+    rows = tables.frame("surveys", ["trial", "survey"], ("position", [position]))
+    return next(map(Survey.unpacked, rows.survey[rows.trial == trial]), None)

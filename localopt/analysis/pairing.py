@@ -1,22 +1,25 @@
 """Which trials to compare with which, and on which sentences."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from localopt.analysis.groups import axes_of, is_path
 from localopt.config.schema import nearest
+from localopt.datasets.matching import MatchBy, lengths_show_the_order, unsure_order
 from localopt.errors import InputError
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.tables import Tables
 
 Pair = tuple[str, str]
 
-_READ = ["trial", "sentence_id", "n_words", "status", "optima", "optima_exact", "optima_low", "optima_high"]
-_READ += ["position", "text", "uas", "climb_success_rate"]
+_COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
+_READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
+_READ += ["uas", "climb_success_rate", "best_score"]
 _MOST_PAIRS = 100
 _MISMATCHES = 0.1
 """Where more of the shared ids differ in length, the others agree by chance."""
@@ -108,46 +111,65 @@ def pairs_within(manifest: Manifest) -> list[Pair]:
     return sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]]))
 
 
-def identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
+class _Side(NamedTuple):
+    trial: TrialRecord
+    sentences: pd.DataFrame
+    source: object
+    """Equal for two trials that surely read the same sentences in the same order."""
+
+    @property
+    def ids_are_positions(self) -> bool:
+        """That is what they are where a file has no ids, or where NumPy named its arrays."""
+        numbers = self.sentences.sentence_id.str.removeprefix("arr_")
+        return bool((numbers == self.sentences.position.astype("str")).all())
+
+
+def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
     """A trial's sentences with the column `identity`, which is equal where two trials mean one sentence.
 
     The id of a generated sentence is only its position, which moves with `lengths` and `sentences`. It is
     identified by its length, and by its number among the sentences of that length.
     """
     if "lengths" not in trial.settings:
-        return sentences.assign(identity=sentences.sentence_id, is_generated=False)
+        return sentences.assign(identity=sentences.sentence_id)
     numbers = sentences.position % trial.settings.get("sentences", 1)
     identity = f"{trial.settings['kind']}\n" + sentences.n_words.astype("str") + "\n" + numbers.astype("str")
-    return sentences.assign(identity=identity, is_generated=True)
+    return sentences.assign(identity=identity)
 
 
-def shared_sentences(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    """The sentences that two `identified` trials share and counted, with the suffixes _a and _b."""
-    suffixes = "_a", "_b"
-    b = b.drop(columns="sentence_id")
-    both = a.merge(b, on="identity", suffixes=suffixes)
-    if both.empty and _have_the_same_lengths(a, b):  # One has the treebank's ids, and the other its own.
-        both = a.merge(b.assign(identity=a.identity.to_numpy()), on="identity", suffixes=suffixes)
-    both = both[(both.status_a != "failed") & (both.status_b != "failed")]
-    differs = (both.n_words_a != both.n_words_b).to_numpy(bool)
-    if differs.any() and "text_a" in both and "text_b" in both:
-        first, second = (
-            both[name].fillna("").str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b")
-        )
-        differs = differs | ((first != second) & (first != "") & (second != "")).to_numpy(bool)
+def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
+    """The sentences that two trials share, with the suffixes _a and _b.
+
+    One has `failed` if it did in either.
+    """
+    suffixes, others = ("_a", "_b"), b.sentences.drop(columns="sentence_id")
+    both = a.sentences.merge(others, on="identity", suffixes=suffixes)
+    is_stated = "position" in (match, a.trial.settings.get("match"), b.trial.settings.get("match"))
+    are_generated = "lengths" in a.trial.settings or "lengths" in b.trial.settings
+    have_ids = not (both.empty or a.ids_are_positions or b.ids_are_positions)
+    are_the_same_size = not both.empty or a.trial.listed == b.trial.listed
+    by_position = match == "position" or not (have_ids or are_generated or a.source == b.source)
+    if by_position:
+        both = a.sentences.merge(others.drop(columns="identity"), on="position", suffixes=suffixes)
+    both["failed"] = both.error_a.notna() | both.error_b.notna()
+    differs = (both.n_words_a != both.n_words_b).to_numpy(bool, na_value=False) & ~both.failed.to_numpy()
+    have_texts = "text_a" in both and "text_b" in both and both[["text_a", "text_b"]].notna().all(axis=None)
+    if have_texts and (by_position or differs.any()):
+        first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
+        differs = differs | (first != second).to_numpy(bool)
+    if by_position and not is_stated:
+        if differs.any() or not are_the_same_size:
+            return both.head(0)
+        if not (have_texts or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
+            raise unsure_order(a.trial.title or a.trial.name, b.trial.title or b.trial.name)
     agree_by_chance = differs.sum() > max(_MISMATCHES * len(both), 1)
     both = both.head(0) if agree_by_chance else both[~differs]
-    return both.assign(n_words=both.n_words_a.astype(int))
+    return both.assign(n_words=both.n_words_a.fillna(both.n_words_b).fillna(0).astype(int))
 
 
-def _have_the_same_lengths(a: pd.DataFrame, b: pd.DataFrame) -> bool:
-    """Whether the lengths alone show that two files hold the same sentences, in the same order."""
-    if a.is_generated.any() or b.is_generated.any():
-        return False
-    return a.n_words.nunique() > 2 and a.n_words.tolist() == b.n_words.tolist()
-
-
-def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) -> dict[Pair, pd.DataFrame]:
+def paired_sentences(
+    a: Tables, b: Tables | None, trials: Sequence[str] | None, match: MatchBy = "auto"
+) -> dict[Pair, pd.DataFrame]:
     """The shared sentences of each pair of trials that has any. Raises InputError if none has."""
     other = b or a
     if trials is not None:
@@ -158,8 +180,8 @@ def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) 
         pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
     ours = _sentences_by_trial(a)
     theirs = _sentences_by_trial(b) if b else ours
-    paired = {(x, y): shared_sentences(ours[x], theirs[y]) for x, y in pairs if x in ours and y in theirs}
-    found = {pair: both for pair, both in paired.items() if len(both)}
+    paired = {(x, y): _shared(ours[x], theirs[y], match) for x, y in pairs if x in ours and y in theirs}
+    found = {pair: both for pair, both in paired.items() if not both.failed.all()}
     if found:
         return found
     names = [listed([trial.name for trial in run.record.trials]) for run in (a, other)]
@@ -175,7 +197,14 @@ def paired_sentences(a: Tables, b: Tables | None, trials: Sequence[str] | None) 
     raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
 
 
-def _sentences_by_trial(run: Tables) -> dict[str, pd.DataFrame]:
-    records = {trial.name: trial for trial in run.record.trials}
-    by_trial = run.frame("sentences", _READ).groupby("trial", observed=True)
-    return {name: identified(records[name], sentences) for name, sentences in by_trial}
+def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
+    """A run with no counts gets empty columns for them."""
+    records, frame = {trial.name: trial for trial in run.record.trials}, run.frame("sentences", _READ)
+    frame = frame.assign(**{name: math.nan for name in _COUNTS if name not in frame})
+    inputs = [file.sha256 for file in run.record.inputs]
+    return {
+        name: _Side(
+            records[name], _identified(records[name], own), (inputs, records[name].settings.get("path"))
+        )
+        for name, own in frame.groupby("trial", observed=True)
+    }

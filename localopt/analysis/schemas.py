@@ -24,22 +24,15 @@ GROUP = {
 TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
 TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
 
-LATER_COLUMNS = {
-    "order",
-    "best_is_certain",
-    "at_least",
-    "above_bound",
-    "multiple_optima",
-    "uas_without_punctuation",
-}
-"""The released versions let a label have one of these names. Such a label takes our column's place."""
+RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
+RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)
 
 
 def own_columns(
     measures: Sequence[Measure], has_text: bool, has_gold: bool
 ) -> dict[str, dict[str, pa.DataType]]:
     """By table, the columns that follow the trial's."""
-    tables = {"sentences": dict(SENTENCE), "summary": {}}
+    tables = {"sentences": dict(SENTENCE), "summary": {"sentences": WHOLE, "failed": WHOLE}}
     for measure in measures:
         tables["sentences"] |= {**measure.columns, **(measure.gold_columns if has_gold else {})}
         tables["summary"] |= {
@@ -54,7 +47,7 @@ def own_columns(
 
 def taken_names() -> set[str]:
     """What a swept setting or a label cannot be called."""
-    return {"dataset", "trial", *GROUP}.union(*own_columns(MEASURES, True, True).values())
+    return {"dataset", "trial", *GROUP, *RESTARTS}.union(*own_columns(MEASURES, True, True).values())
 
 
 def check_summary_columns(names: Sequence[str]) -> None:
@@ -94,6 +87,7 @@ def as_table(
     trials: pa.Table, which: np.ndarray, columns: Columns, types: dict[str, pa.DataType]
 ) -> pa.Table:
     """`which` has each row's place in `trials`. A column that is not given is null."""
+    # A label of an earlier format may have the name of a later column, and then takes its place.
     types = {name: kind for name, kind in types.items() if name not in trials.column_names}
     own = [
         as_array(columns[name], kind) if name in columns else pa.nulls(len(which), kind)
@@ -104,6 +98,6 @@ def as_table(
 
 def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
     """For a run that lacks the table."""
-    types = own_columns(MEASURES, True, True).get(name, GROUP)
+    types = (own_columns(MEASURES, True, True) | {"restarts": RESTARTS}).get(name, GROUP)
     first = trial_columns(trials)
     return as_table(first.drop_columns(["trial"]) if name == "groups" else first, np.empty(0, int), {}, types)

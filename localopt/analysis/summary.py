@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from localopt.measures.base import REAL, Columns
 from localopt.measures.registry import MEASURES
@@ -23,9 +24,8 @@ class SummaryBuilder:
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
         """Take in some sentences, given the number of each one's trial."""
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
-        numbers = _without_copies(
-            {name: _compact(sentences[name]) for name in needed.intersection(sentences)}
-        )
+        numbers = {name: as_floats(sentences[name]) for name in needed.intersection(sentences)}
+        numbers["has_failed"] = pc.is_valid(sentences["error"]).to_numpy(zero_copy_only=False)
         starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
         for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
             if trials[start] != self._number:
@@ -55,7 +55,7 @@ class _CountedSentences(Mapping[str, np.ndarray]):
 
     def __init__(self, slabs: list[dict[str, np.ndarray]]) -> None:
         self._slabs = slabs
-        self.is_counted = ~np.isnan(self._joined("optima"))
+        self.is_counted = self._joined("has_failed") == 0
 
     def _joined(self, name: str) -> np.ndarray:
         return np.concatenate([np.empty(0), *(slab[name] for slab in self._slabs)])
@@ -70,20 +70,6 @@ class _CountedSentences(Mapping[str, np.ndarray]):
         return len(list(iter(self)))
 
 
-def _compact(column: Any) -> np.ndarray:
-    """A column in the smallest type of float that loses nothing, since a trial may have millions of rows."""
-    values = column if isinstance(column, np.ndarray) else column.cast(REAL).to_numpy()
-    if values.dtype == bool:
-        return values
-    for kind in (np.float16, np.float32):
-        with np.errstate(over="ignore"):
-            narrow = values.astype(kind)
-        if ((narrow == values) | np.isnan(values)).all():
-            return narrow
-    return values
-
-
-def _without_copies(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Equal columns share one array, as an exact count and the ends of its interval do."""
-    first_with: dict[tuple[str, bytes], np.ndarray] = {}
-    return {name: first_with.setdefault((own.dtype.str, own.tobytes()), own) for name, own in columns.items()}
+def as_floats(column: Any) -> np.ndarray:
+    """A column of numbers or flags, with NaN for null."""
+    return column if isinstance(column, np.ndarray) else np.asarray(column.cast(REAL, safe=False).to_numpy())

@@ -1,31 +1,36 @@
-"""The public function on a batch: a model's tensors in, a DataFrame out."""
+"""The public functions on a batch: a model's tensors in, and a DataFrame or its summary out."""
 
+import math
 import warnings
-from pathlib import Path
-from typing import Any, get_args
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from localopt.config.counting import setup_of
-from localopt.datasets.batch import BatchDataset, BatchParts
-from localopt.datasets.decoding import Decoding, Values
-from localopt.datasets.inputs import Inputs
-from localopt.errors import InputError
-from localopt.runner.memory_run import sentences_of
-from localopt.runner.trials import default_setup, list_inputs, new_trial, schema
+from localopt.analysis.schemas import own_columns
+from localopt.config.rules import setup_of
+from localopt.datasets.batch import Batch
+from localopt.datasets.checks import refuse_what_is_wrong, warnings_of
+from localopt.datasets.sentence import Sentence
+from localopt.datasets.signs import Layout, Values, checked_meaning
+from localopt.errors import InputError, NotEnoughMemory
+from localopt.measures import count_rows
+from localopt.measures.base import PROBLEM, Measure, Setup, as_array
+from localopt.measures.registry import MEASURES, READING, measures_for
 from localopt.signals import interruptible
-from localopt.store.results import ResultStore
-from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, checked_budget
-from localopt.trees.layouts import StatedLayout, check_layout
-from localopt.trees.problem import Rules
-from localopt.trees.second_order.parts import SiblingLayout
+from localopt.store.tables import as_frame
+from localopt.trees.climbs import MAX_RESTARTS
+from localopt.trees.counts import AT_LEAST, DEFAULT_MAX_STATES, DEFAULT_PRECISION, ESTIMATED, checked_budget
+from localopt.trees.matrix import whole_number
+from localopt.trees.problems import choose_problem
+from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
 
 _CALLER = 3
 """A warning's stack level: past `count_batch` and its decorator."""
-_ASSUMED_LAYOUT = (
-    'count_batch assumes layout="dependent-head", that is scores[sentence, dependent, head], whereas '
-    'count_optima assumes "head-dependent". Pass `layout` to say which your scores have'
-)
+_NAME = "batch"
 
 
 @interruptible
@@ -33,19 +38,23 @@ def count_batch(
     scores: Any,
     lengths: Any = None,
     mask: Any = None,
-    layout: StatedLayout | None = None,
+    layout: Layout = "auto",
     *,
-    values: Values = "log",
+    values: Values = "auto",
     forbidden_below: float | None = None,
     gold: Any = None,
     ids: Any = None,
     max_states: int = DEFAULT_MAX_STATES,
     single_root: bool = False,
+    projective: bool = False,
     seed: int = 0,
     precision: float = DEFAULT_PRECISION,
+    restarts: int = 0,
+    root_moves: bool = False,
+    max_rounds: int = DEFAULT_MAX_ROUNDS,
     siblings: Any = None,
     grandparents: Any = None,
-    sibling_layout: SiblingLayout = "head-left-right",
+    sibling_layout: SiblingLayout | None = None,
 ) -> pd.DataFrame:
     """Count the local optima of a batch of sentences, in this process.
 
@@ -53,38 +62,108 @@ def count_batch(
 
     Args:
         scores: A padded array of shape (sentences, size, size), or a list of matrices.
-        lengths: Of shape (sentences,), in words. The root is not counted.
-        mask: Instead of `lengths`: of shape (sentences, size), true for words. The root's place is ignored.
-        layout: "dependent-head" for `scores[sentence, dependent, head]`, as biaffine parsers have it;
-            "head-dependent"; or "root-diagonal" for torch-struct's. If it is left out, the first is assumed,
-            with a warning.
-        values: "log", or "probability", where 0 forbids an arc.
-        forbidden_below: Forbids the arcs that score less.
+        lengths: Of shape (sentences,), in words. The root is not counted. A padded array needs this or
+            `mask`.
+        mask: Of shape (sentences, size), true for words. The root's place may be true or false throughout.
+        layout, values, forbidden_below: As for `count_optima`. Biaffine parsers have "dependent-head".
         gold: Each sentence's gold heads, padded or not: a head per word, or with the root's place in front.
         ids: Each sentence's id. By default, its position.
-        max_states, single_root, seed, precision: As for `count_optima`.
+        max_states, single_root, projective, seed, precision: As for `count_optima`.
+        restarts: Also make so many climbs in each sentence, for the columns of the search.
+        root_moves: As for `decode`.
+        max_rounds: As for `best_tree`.
         siblings, grandparents: Second-order parts: padded arrays of shape (sentences, size, size, size), or
             lists of arrays. They and `sibling_layout` are as in `SecondOrder`.
 
     Returns:
         A row per sentence, with the columns of a run's sentence table. A bad matrix has the status "failed".
     """
-    rules = Rules(bool(single_root), checked_budget(max_states, precision, seed))
-    if layout is None:
-        warnings.warn(_ASSUMED_LAYOUT, stacklevel=_CALLER)
-        layout = "dependent-head"
-    check_layout(layout)
-    if values not in get_args(Values):
-        raise InputError(f'values must be "log" or "probability", not {values!r}')
-    has_parts = siblings is not None or grandparents is not None
-    if has_parts and values == "probability":
-        raise InputError("second-order parts are added to the arcs, so these must be log scores")
-    parts = BatchParts(siblings, grandparents, sibling_layout) if has_parts else None
-    dataset = BatchDataset(scores, lengths, mask, Decoding(layout, values, forbidden_below), gold, ids, parts)
-    inputs = Inputs(Path())
-    trial = new_trial("batch", dataset, default_setup(schema()) | setup_of(rules), inputs)
-    list_inputs([trial], inputs)
-    sentences = sentences_of(trial, ResultStore(None))
-    for message in trial.record.warnings:
+    budget, max_rounds = (
+        checked_budget(max_states, precision, seed),
+        whole_number("max_rounds", max_rounds, least=1),
+    )
+    rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
+    restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
+    batch = Batch(scores, lengths, mask, checked_meaning(layout, values, forbidden_below), gold, ids)
+    parts = {
+        kind: own for kind, own in ((SIBLINGS, siblings), (GRANDPARENTS, grandparents)) if own is not None
+    }
+    if parts:
+        batch.attach_parts(parts, sibling_layout)
+    refuse_what_is_wrong(batch.checks, layout, rules, "scores: ")
+    for message in warnings_of(batch.checks):
         warnings.warn(message, stacklevel=_CALLER)
-    return sentences
+    problem = choose_problem(parts, False, rules)
+    setup = setup_of(rules) | {"count.enabled": True, "search.restarts": restarts, PROBLEM: problem}
+    frame = _sentence_table(batch.sentences, setup, has_gold=gold is not None)
+    frame.attrs["bound_is_proved"] = problem.describe(rules).bound_is_proved
+    return frame
+
+
+def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool) -> pd.DataFrame:
+    measures = measures_for(setup, has_gold, has_text=False)
+    stored = {measure: _measured(measure, sentences, setup) for measure in measures if measure is not READING}
+    columns = {"position": np.arange(len(sentences)), **READING.compute(sentences, setup)}
+    n_words = np.array([np.nan if own.n_words is None else own.n_words for own in sentences], float)
+    is_sound = np.array([not sentence.error for sentence in sentences], bool)
+    for measure, rows in stored.items():
+        positions = rows["position"].to_numpy()
+        if not np.array_equal(positions, np.flatnonzero(is_sound)):
+            rows = rows.take(np.argsort(positions)[is_sound[np.sort(positions)]])
+        columns = {**measure.finish(measure.aligned(rows, is_sound), n_words, setup[PROBLEM]), **columns}
+    shown = [own for own in MEASURES if own in measures or (own.needs_text and has_gold)]
+    table = dict.fromkeys(("dataset", "trial"), pa.repeat(_NAME, len(sentences)))
+    for name, kind in own_columns(shown, False, has_gold)["sentences"].items():
+        table[name] = as_array(columns[name], kind) if name in columns else pa.nulls(len(sentences), kind)
+    return as_frame(pa.table(table))
+
+
+def _measured(measure: Measure, sentences: Sequence[Sentence], setup: Setup) -> pa.Table:
+    """The stored rows of the sentences that are sound, in any order.
+
+    One that cannot be measured is failed.
+    """
+    sound = [sentence for sentence in sentences if not sentence.error]
+    if not sound:
+        return measure.no_rows()
+    rows, divided, failed = measure.run_on_each(sound, setup, always_divide=False)
+    for position, reason in failed:
+        sentences[position].fail(reason)
+    for position, _, branches, join in divided:
+        try:
+            row = join({number: work().result for number, work in branches.items()})
+        except (InputError, NotEnoughMemory) as error:
+            sentences[position].fail(str(error))
+        else:
+            rows = pa.concat_tables([rows, pa.Table.from_pylist([row], rows.schema)])
+    return rows
+
+
+def summarise(frame: pd.DataFrame) -> dict[str, float]:
+    """Give the summary of some sentences as numbers, such as a logger takes.
+
+    Args:
+        frame: What `count_batch` gave, or several such frames in one.
+
+    Returns:
+        The row that a run's summary would have, with NaN where that is null.
+    """
+    if not isinstance(frame, pd.DataFrame) or not {"status", "n_words", "optima", "bound"} <= set(frame):
+        raise InputError("summarise takes a DataFrame that count_batch gave")
+    sound = frame[frame.status != count_rows.FAILED]
+    numbers = sound.select_dtypes(["number", "bool"])
+    columns = {name: own.to_numpy(float, na_value=np.nan) for name, own in numbers.items()}
+    is_above, is_proved = columns["optima"] > columns["bound"], frame.attrs.get("bound_is_proved", False)
+    columns |= {"is_estimate": (sound.status == ESTIMATED).to_numpy(), "breaks_bound": is_above & is_proved}
+    columns |= {
+        "is_lower_bound": (sound.status == AT_LEAST).to_numpy(),
+        "is_above_line": is_above & (not is_proved),
+    }
+    row: dict[str, float] = {"sentences": len(frame), "failed": len(frame) - len(sound)}
+    for measure in (measure for measure in MEASURES if columns.keys() >= set(measure.summarised)):
+        names = [
+            name for name in measure.summary_columns if name in frame or name not in measure.gold_columns
+        ]
+        own = measure.summarise(columns)
+        row |= {name: math.nan if own.get(name) is None else np.asarray(own[name]).item() for name in names}
+    return row

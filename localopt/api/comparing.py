@@ -2,19 +2,26 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from localopt.analysis.comparison import contrasts, statistics
 from localopt.api.files import count_file, is_run_folder
+from localopt.datasets.matching import MatchBy
 from localopt.errors import InputError
 from localopt.store.tables import Tables
 from localopt.trees.matrix import whole_number
 
 
 def compare(
-    a: Any, b: Any = None, *, trials: Sequence[str] | None = None, seed: int = 0, pool: bool = False
+    a: Any,
+    b: Any = None,
+    *,
+    trials: Sequence[str] | None = None,
+    seed: int = 0,
+    pool: bool = False,
+    match: MatchBy = "auto",
 ) -> pd.DataFrame:
     """Compare two runs, or the trials of one, on the sentences that they share.
 
@@ -25,6 +32,8 @@ def compare(
         seed: For the bootstrap.
         pool: Give a row for each pair of groups, over all their replicates, and not for each pair of trials.
             Its intervals allow for both the replicates and the sentences.
+        match: "position" says that the two sides hold the same sentences in the same order, where neither
+            their ids nor their lengths show that.
 
     Returns:
         A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
@@ -32,13 +41,16 @@ def compare(
         log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
         Each of the last three has a 95% interval, in columns that end in `_low` and `_high`. Where the
         data cannot carry one, they are NaN, and `no_interval` says why. `replicates` is the number of pairs
-        that were pooled, and `lower_bounds` that of the sentences which the ratio leaves out.
+        that were pooled, and `lower_bounds` that of the sentences which the ratio leaves out. `failed` and
+        `no_tree` count the shared sentences that are so on either side.
 
     Raises:
         InputError: If no trials pair. The message says why.
     """
     seed = whole_number("seed", seed, least=0)
-    singles, pooled = contrasts(*both_sides(a, b, {}), trials)
+    if match not in get_args(MatchBy):
+        raise InputError(f'match must be "auto" or "position", not {match!r}')
+    singles, pooled = contrasts(*both_sides(a, b, {}), trials, match)
     return statistics(pooled if pool else singles, seed)
 
 

@@ -5,26 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from localopt.api.arguments import Scores, problem_of
+from localopt.datasets.signs import Layout, Values
 from localopt.errors import InputError
 from localopt.signals import interruptible
 from localopt.trees.climbs import MAX_RESTARTS
 from localopt.trees.counts import Budget
-from localopt.trees.layouts import StatedLayout
 from localopt.trees.matrix import whole_number
-from localopt.trees.problem import no_tree
+from localopt.trees.rules import Rules
 
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    """The best tree that some climbs found. A better one may exist."""
+    """The best tree that some climbs found. A better one may exist.
+
+    Attributes:
+        tree: Of shape (n + 1,): -1, and then each word's head.
+        score: The tree's score.
+        optima_found: How many different local optima the climbs ended in.
+        success_rate: The share of the climbs that reached `score`.
+    """
 
     tree: np.ndarray
-    """Of shape (n + 1,): -1, and then each word's head."""
     score: float
     optima_found: int
-    """How many different local optima the climbs ended in."""
     success_rate: float
-    """The share of the climbs that reached `score`."""
 
 
 @interruptible
@@ -34,16 +38,21 @@ def decode(
     single_root: bool = False,
     seed: int = 0,
     *,
-    layout: StatedLayout = "head-dependent",
+    root_moves: bool = False,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> Decoded:
     """Decode by randomised greedy search: climb from uniformly random trees, and keep the best end.
 
-    This is the decoder of Zhang, Lei, Barzilay and Jaakkola (2014). It takes scores of either order.
+    This is the decoder of Zhang, Lei, Barzilay and Jaakkola (2014). It takes scores of any kind.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
         restarts: How many climbs to make.
         seed: The same seed gives the same climbs.
+        root_moves: With a single root, whether a climb may also hand the root to another word.
 
     Returns:
         The best `tree` that was found, its `score`, `optima_found` and `success_rate`.
@@ -52,11 +61,13 @@ def decode(
         InputError: If the allowed arcs hold no tree.
     """
     restarts = whole_number("restarts", restarts, least=1, most=MAX_RESTARTS)
-    problem = problem_of(scores, layout, single_root, Budget(seed=whole_number("seed", seed, least=0)))
+    budget = Budget(seed=whole_number("seed", seed, least=0))
+    rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves))
+    problem = problem_of(scores, rules, layout, values, forbidden_below)
     climbs = problem.climbs(restarts)
     if climbs is None:
-        if problem.best_tree is None:
-            raise no_tree(single_root)
+        if not problem.space.has_tree:
+            raise problem.rules.no_tree()
         raise InputError(
             "no random tree could be drawn, since the allowed arcs nearly all lead away from the root. "
             "Use hill_climb, with a start of your own"

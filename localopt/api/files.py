@@ -1,20 +1,16 @@
 """What the command line does with a score file and no config."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from localopt.analysis.lookup import hardest_row, whole_id
+from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
-from localopt.executors.executor import usable_cores
 from localopt.files.inputs import reading
-from localopt.report.findings import doubt_text
 from localopt.report.sentence.view import Landscape
-from localopt.runner import warm_up
 from localopt.runner.memory_run import ScoreFileRun
-from localopt.runner.reopening import decode_sentence, look_inside_under
+from localopt.runner.reopening import decode_sentence, survey_under
 from localopt.runner.run_log import RunLog
 from localopt.store.folder import CONFIG
 from localopt.store.manifest import MANIFEST
@@ -28,27 +24,13 @@ def is_run_folder(source: str | os.PathLike[str]) -> bool:
         return (folder / MANIFEST).exists() or (folder / CONFIG).exists()
 
 
-@contextlib.contextmanager
-def _compiling(options: Mapping[str, Any], log: RunLog) -> Iterator[None]:
-    steps = [warm_up.COUNT]
-    if options.get("gold") or options.get("restarts"):
-        steps.append(warm_up.BEST_TREE)
-    if options.get("restarts"):
-        steps.append(warm_up.CLIMBS)
-    with warm_up.compiling_ahead(steps, usable_cores() - 1), log.announcing_compilation():
-        yield
-
-
 def count_file(path: str, **options: Any) -> Tables:
     """The tables of a score file. Warnings and failures are told on standard error."""
     log = RunLog()
-    with _compiling(options, log):
+    with log.telling_activity():
         tables = ScoreFileRun(path, options, log).tables()
-    for row in tables.frame("sentences", ["sentence_id", "error"], ("status", ["failed"])).itertuples():
+    for row in tables.frame("sentences", ["sentence_id", "error"], ("error", None)).itertuples():
         log.fail(f"{path}, sentence {row.sentence_id}: {row.error}")
-    doubtful = int(tables.summary.doubtful.sum())
-    if doubtful:
-        log.warn(doubt_text(doubtful, "--max-states"))
     return tables
 
 
@@ -57,7 +39,7 @@ def landscape_in_file(
 ) -> Landscape:
     """One sentence of a score file. With no id, it is the hardest of up to `max_words` words."""
     log = RunLog()
-    with _compiling(options, log):
+    with log.telling_activity():
         run = ScoreFileRun(path, options | {"max_words": max_words}, log)
         if part_of_id is None:
             counted = run.tables().frame("sentences", ["position", "n_words", "optima"])
@@ -70,4 +52,5 @@ def landscape_in_file(
         sentence = decode_sentence(run.trial, position)
         if sentence.error:
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
-        return Landscape.of(look_inside_under(run.trial.record, sentence, top))
+        survey = survey_under(run.trial, sentence, top)
+        return Landscape(sentence, survey, run.trial.problem, rules_of(run.trial.setup))

@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, whole_id
+from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, recorded_survey, whole_id
 from localopt.analysis.schemas import empty_table
-from localopt.analysis.sentence import DEFAULT_TOP
-from localopt.api.second_order import SecondOrder
+from localopt.api.models import SecondOrder, TreeScorer
 from localopt.config.loading import ConfigSource
+from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
+from localopt.measures.inside import DEFAULT_TOP
 from localopt.report.sentence.saving import View
 from localopt.report.sentence.two_trials import TwoTrials
 from localopt.report.sentence.view import Landscape
 from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
-from localopt.runner.reopening import RunInputs, look_inside_under, open_tables
+from localopt.runner.reopening import RunInputs, open_tables, survey_under
 from localopt.store.tables import as_frame
-from localopt.trees.second_order.parts import Parts
+from localopt.trees.matrix import whole_number
+from localopt.trees.problem import ARCS
+from localopt.trees.second_order.parts import GRANDPARENTS, KINDS, SIBLINGS
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -32,7 +35,8 @@ class Run:
     """A run's tables, as pandas DataFrames. They stay as they were loaded, whatever happens to the folder.
 
     Attributes:
-        sentences, branches, summary, groups, words, tasks: The tables. One that the run lacks is empty.
+        sentences, branches, summary, groups, restarts, words, tasks: The tables. One that the run lacks is
+            empty.
         folder, manifest: Where the run is, and what its manifest.json says.
         partial: Whether it was opened before it had finished, so that sentences are missing.
     """
@@ -51,6 +55,7 @@ class Run:
     branches = functools.cached_property(lambda self: self.table("branches"))
     summary = functools.cached_property(lambda self: self.table("summary"))
     groups = functools.cached_property(lambda self: self.table("groups"))
+    restarts = functools.cached_property(lambda self: self.table("restarts"))
     words = functools.cached_property(lambda self: self.table("words"))
     tasks = functools.cached_property(lambda self: self.table("tasks"))
 
@@ -64,7 +69,9 @@ class Run:
             frame.attrs["partial"] = True
         return frame
 
-    def scores(self, sentence_id: str, trial: str | None = None) -> np.ndarray | SecondOrder:
+    def scores(
+        self, sentence_id: str, trial: str | None = None
+    ) -> np.ndarray | SecondOrder | TreeScorer | dict[str, np.ndarray]:
         """Give the scores that were counted, read again from the run's inputs.
 
         Args:
@@ -73,26 +80,40 @@ class Run:
 
         Returns:
             `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs. For a
-            second-order trial it is a `SecondOrder` of these and of its parts, which have their weight.
+            second-order trial it is a `SecondOrder` of these and of its parts, which have their weight. With
+            a `tree_scorer` it is a `TreeScorer` whose function refuses to run, since no run folder executes
+            code. With any other arrays, it is a dict of them all.
 
         Raises:
             InputError: If an input has moved or changed since the run.
         """
         sentence = self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial))
-        if isinstance(sentence.parts, Parts):
-            return SecondOrder(sentence.scores, sentence.parts.siblings, sentence.parts.grandparents)
-        return sentence.scores
+        others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
+        if sentence.function:
+            return TreeScorer(sentence.arcs, sentence.function)
+        if others.keys() - set(KINDS):
+            return sentence.arrays
+        return (
+            SecondOrder(sentence.arcs, others.get(SIBLINGS), others.get(GRANDPARENTS), "head-left-right")
+            if others
+            else sentence.arcs
+        )
 
     def landscape(self, sentence_id: str, trial: str | None = None, top: int = DEFAULT_TOP) -> Landscape:
         """Give `localopt.landscape` of a sentence, with its words and gold tree, under its trial's settings.
 
         Args:
             sentence_id, trial: As for `scores`.
-            top: How many of the best optima to list.
+            top: How many of the best optima to list. With a `tree_scorer`, the run has kept 25.
         """
         record, position = find_sentence(self._tables, str(sentence_id), trial)
-        inside = look_inside_under(record, self._inputs.sentence(record, position), top)
-        view = Landscape.of(inside, self._tables.record.report_settings.width)
+        trial_again, sentence = self._inputs.trial(record), self._inputs.sentence(record, position)
+        survey = recorded_survey(self._tables, record.name, position) or survey_under(
+            trial_again, sentence, top
+        )
+        del survey.optimum_rows[whole_number("top", top, least=1) :]
+        view = Landscape(sentence, survey, trial_again.problem, rules_of(trial_again.setup))
+        view.width = self._tables.record.report_settings.width
         if len(self._tables.record.trials) > 1:
             view.trial = record.name
         return view

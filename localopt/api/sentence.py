@@ -1,12 +1,4 @@
-"""The public functions on one sentence.
-
-They share these arguments:
-
-    scores: An array of shape (n + 1, n + 1). -inf or NaN forbids an arc, and a tie goes to the lower head.
-        Or a `SecondOrder`.
-    layout: "head-dependent" for `scores[head, dependent]` with the root at 0, "dependent-head" for its
-        transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal.
-    single_root: Whether the root may have only one child.
+"""The public functions on one sentence. `count_optima` describes the arguments that they share.
 
 A tree is an integer array of shape (n + 1,): -1, and then each word's head.
 """
@@ -17,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.api.arguments import Scores, problem_of
+from localopt.datasets.signs import Layout, Values
 from localopt.errors import InputError
 from localopt.signals import interruptible, interruptibly
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, SentenceCount, checked_budget
 from localopt.trees.first_order import theorem
-from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.heads import as_tree, path_between
-from localopt.trees.layouts import StatedLayout
 from localopt.trees.matrix import check_length, whole_number
-from localopt.trees.problem import MAX_SAMPLES, Sample, no_tree
+from localopt.trees.problem import MAX_SAMPLES, Sample
+from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 
 
 @interruptible
@@ -36,84 +28,118 @@ def count_optima(
     seed: int = 0,
     *,
     precision: float = DEFAULT_PRECISION,
-    layout: StatedLayout = "head-dependent",
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> SentenceCount:
     """Count the trees that no change of one head improves.
 
     Args:
-        scores: Of shape (n + 1, n + 1). -inf or NaN forbids an arc, and a tie goes to the lower head.
-            Or a `SecondOrder`, where two heads that tie both stay.
-        max_states: A top-level branch that needs more states is estimated, or with second-order scores gets
-            only a lower bound.
+        scores: A matrix of arcs, a `SecondOrder` or a `TreeScorer`. An arc is forbidden by -inf, NaN or a
+            mask such as -1e9. Where two heads give the same score, the lower one is the better.
+        max_states: The budget. Past it, a first-order count is estimated, and any other is a lower bound.
         single_root: Whether the root may have only one child.
         seed: Exact counts do not depend on it.
         precision: The relative half-width that an estimate's 95% interval aims at.
+        projective: Whether only projective trees are allowed, and only moves that keep a tree projective.
         layout: "head-dependent" for `scores[head, dependent]` with the root at 0, "dependent-head" for its
-            transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal.
+            transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal. "auto"
+            takes what the masks or the shape settle, and otherwise asks.
+        values: "log", or "probability", where 0 forbids an arc. "auto" takes scores whose sum is 1 for each
+            word as probabilities.
+        forbidden_below: Forbids the arcs that score less. With -inf, no finite score is taken for a mask.
 
     Returns:
-        The count. It has `status`, `exact` (an int, or None if it is not exact), `value`, the interval `low`
-        to `high`, and `ceiling`, which also allows for optima that an estimate may have missed. `branches`
-        has the same by entry word, with a single root by the root's child, and with second-order scores by
-        the first word's head. A lower bound has the status "at_least", and `high` is infinite.
+        A `SentenceCount`. It has `status`, `exact` (an int, or None if it is not exact), `value`, and the
+        interval `low` to `high`. `branches` has the same for each top-level branch. A lower bound has the
+        status "at_least", and its `high` is infinite.
 
     Raises:
         InputError: For bad scores or settings.
         RunError: If the exact count outgrows the memory. The message gives a budget that fits.
     """
-    return problem_of(scores, layout, single_root, checked_budget(max_states, precision, seed)).count()
+    rules = Rules(bool(single_root), checked_budget(max_states, precision, seed), bool(projective))
+    return problem_of(scores, rules, layout, values, forbidden_below).count()
 
 
 @interruptible
 def enumerate_optima(
-    scores: Scores, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
+    scores: Scores,
+    single_root: bool = False,
+    *,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> Iterator[np.ndarray]:
     """Give every local optimum once, lazily and in no useful order.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,): -1, and then each word's head.
     """
-    return interruptibly(problem_of(scores, layout, single_root).all_optima())
+    return interruptibly(
+        problem_of(
+            scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+        ).all_optima()
+    )
 
 
 @interruptible
 def best_optima(
-    scores: Scores, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
+    scores: Scores,
+    single_root: bool = False,
+    *,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> Iterator[np.ndarray]:
     """Give every local optimum once, by falling score.
 
-    With first-order scores each takes O(n^3) at most, however many there are. Second-order ones are all found
-    first, and a sentence that is past the default budget raises InputError.
+    With first-order scores each takes O(n^3) at most, however many there are. Other optima are counted first,
+    and a sentence that is past the default budget raises InputError.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,). The first is `best_tree`'s. There is none if the allowed arcs hold no tree.
     """
-    problem = problem_of(scores, layout, single_root)
+    problem = problem_of(
+        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+    )
     if not problem.knows_every_optimum:
-        raise _too_long_to_search("the order of its optima")
+        raise InputError(
+            f"with {problem.describe(problem.rules).subject}, "
+            "this sentence is too long to find the order of its "
+            "optima for certain. Use landscape, which ranks those that hill climbing finds"
+        )
     return interruptibly(problem.ranked_optima())
 
 
 @interruptible
 def sample_optima(
-    scores: ArrayLike,
+    scores: Scores,
     size: int,
     single_root: bool = False,
     seed: int = 0,
     *,
     max_states: int = DEFAULT_MAX_STATES,
-    layout: StatedLayout = "head-dependent",
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> Sample:
-    """Draw local optima of first-order scores independently and uniformly, however many there are.
+    """Draw local optima independently and uniformly.
+
+    With first-order scores, there may be any number of them.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
         size: How many to draw.
         seed: The same seed gives the same sample.
         max_states: The budget for an exact count, which is needed where the optima lie far below the bound.
@@ -125,59 +151,77 @@ def sample_optima(
         InputError: If the allowed arcs hold no tree.
     """
     size = whole_number("size", size, least=0, most=MAX_SAMPLES)
-    problem = problem_of(scores, layout, single_root, checked_budget(max_states, DEFAULT_PRECISION, seed))
-    if not isinstance(problem, FirstOrderProblem):
-        raise InputError("sample_optima takes first-order scores. For others, draw from enumerate_optima")
+    rules = Rules(bool(single_root), checked_budget(max_states, DEFAULT_PRECISION, seed), bool(projective))
+    problem = problem_of(scores, rules, layout, values, forbidden_below)
+    if not problem.space.has_tree:
+        raise rules.no_tree()
     return problem.sample(size)
 
 
 @interruptible
 def best_tree(
-    scores: Scores, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
+    scores: Scores,
+    single_root: bool = False,
+    *,
+    max_rounds: int = DEFAULT_MAX_ROUNDS,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> np.ndarray:
-    """Find a tree with the highest score, which is also a local optimum. Sums are compared exactly.
+    """Find a tree that is proved to have the highest score. It is also a local optimum.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        max_rounds: The budget for the proof, with second-order scores.
 
     Returns:
         A tree of shape (n + 1,): -1, and then each word's head.
 
     Raises:
-        InputError: If the allowed arcs hold no tree, or if a second-order sentence is past the default
+        InputError: If the allowed arcs hold no tree, or if no tree is proved to be the best within the
             budget. `decode` then gives the best tree that climbs find.
     """
-    problem = problem_of(scores, layout, single_root)
+    max_rounds = whole_number("max_rounds", max_rounds, least=1)
+    rules = Rules(bool(single_root), projective=bool(projective), max_rounds=max_rounds)
+    problem = problem_of(scores, rules, layout, values, forbidden_below)
     if problem.best_tree is None:
-        raise no_tree(single_root)
+        raise rules.no_tree()
     if not problem.best_is_certain:
-        raise _too_long_to_search("its best tree")
+        advice = "Raise max_rounds, or use" if "search.max_rounds" in problem.best_depends_on else "Use"
+        raise InputError(
+            f"with {problem.describe(rules).subject}, "
+            "no tree of this sentence is proved to be the best within the "
+            f"budget. {advice} decode, which gives the best tree that hill climbing finds"
+        )
     return problem.best_tree
-
-
-def _too_long_to_search(wanted: str) -> InputError:
-    return InputError(
-        f"with second-order scores, this sentence is too long to find {wanted} for certain. "
-        "Use decode, which gives the best tree that hill climbing finds"
-    )
 
 
 @interruptible
 def hill_climb(
-    scores: Scores, start: ArrayLike, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
+    scores: Scores,
+    start: ArrayLike,
+    single_root: bool = False,
+    *,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> np.ndarray:
     """Climb from a tree to a local optimum, in bottom-up passes that give each word its best valid head.
 
     Args:
-        scores, layout: As for `count_optima`.
+        scores, projective, layout, values, forbidden_below: As for `count_optima`.
         start: A tree of shape (n + 1,) over allowed arcs: -1, and then each word's head.
         single_root: Whether the root has only one child, which then stays.
 
     Returns:
         The optimum, of shape (n + 1,).
     """
-    problem = problem_of(scores, layout, single_root)
-    tree = problem.checked_tree(start)
+    problem = problem_of(
+        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+    )
+    tree = problem.space.checked(start)
     for word in range(1, len(tree)):
         if problem.arcs[tree[word], word] == -np.inf:
             raise InputError(f"word {word} starts with head {tree[word]}, but that arc is forbidden")
@@ -186,19 +230,28 @@ def hill_climb(
 
 @interruptible
 def is_local_optimum(
-    scores: Scores, heads: ArrayLike, single_root: bool = False, *, layout: StatedLayout = "head-dependent"
+    scores: Scores,
+    heads: ArrayLike,
+    single_root: bool = False,
+    *,
+    projective: bool = False,
+    layout: Layout = "auto",
+    values: Values = "auto",
+    forbidden_below: float | None = None,
 ) -> bool:
     """Say whether every word has its best head outside its own subtree.
 
-    With first-order scores a tie goes to the lower head. With second-order ones a word keeps the head it has.
+    A tie goes to the lower head.
 
     Args:
-        scores, single_root, layout: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
         heads: A tree of shape (n + 1,): -1, and then each word's head. One that uses a forbidden arc is
             no optimum, and an array that is no tree raises InputError.
     """
-    problem = problem_of(scores, layout, single_root)
-    return problem.is_optimum(problem.checked_tree(heads))
+    problem = problem_of(
+        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+    )
+    return problem.is_optimum(problem.space.checked(heads))
 
 
 @interruptible
@@ -218,13 +271,14 @@ def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
     return path_between(tree, as_tree(goal, len(tree) - 1))
 
 
-def bound(n: int, single_root: bool = False) -> int:
+def bound(n: int) -> int:
     """Give the most local optima that first-order scores can have: 2^(n-1), by Theorem 1(a).
+
+    It holds with a single root too, since those optima are optima of the same scores with the root ranked
+    last.
 
     Args:
         n: The number of words, the root not counted.
-        single_root: Changes nothing. The single-root optima are optima of the same scores with the root
-            ranked last, so the theorem covers them, and the tight graph still meets it.
     """
     return theorem.bound(whole_number("n", n, least=1))
 
@@ -235,5 +289,6 @@ def tight_scores(n: int) -> np.ndarray:
     Returns:
         A `[head, dependent]` array of shape (n + 1, n + 1). The arc between words i and j scores min(i, j).
     """
-    check_length(whole_number("n", n, least=1))
+    n = whole_number("n", n, least=1)
+    check_length(n)
     return theorem.tight_scores(n)

@@ -1,6 +1,8 @@
 """What the commands share: exit statuses, and the options of a score file."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,34 @@ MOST_ROWS = 40
 
 Decorator = Callable[[Any], Any]
 
+
+class WholeNumber(click.IntRange):
+    """An integer with a least value. It may be written as 1e6."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        power = re.fullmatch(r"[0-9]{1,20}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?", str(value))
+        is_whole = power and Fraction(power[0]).denominator == 1
+        return super().convert(int(Fraction(str(value))) if is_whole else value, param, ctx)
+
+
 _FILE_OPTIONS = [
     click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal."),
-    click.option("--values", metavar="V", help="log or probability."),
+    click.option("--values", metavar="V", help="auto, log or probability."),
     click.option("--forbidden-below", type=float, help="Forbid the arcs that score less."),
     click.option("--gold", metavar="FILE", help="A treebank of the same sentences."),
-    click.option("--max-states", type=int, help="The budget for an exact count, per branch."),
+    click.option("--max-states", type=WholeNumber(1), help="The budget for an exact count, per branch."),
     click.option("--precision", type=float, help="The relative half-width that an estimate aims at."),
     click.option("--single-root", is_flag=True, help="Allow the root only one child."),
+    click.option("--projective", is_flag=True, help="Allow only projective trees."),
+    click.option(
+        "--root-moves", is_flag=True, help="With a single root, let a climb hand it to another word."
+    ),
+    click.option("--max-rounds", type=WholeNumber(1), help="The budget for proving a best tree."),
+    click.option(
+        "--match",
+        type=click.Choice(["auto", "position"]),
+        help="How sentences are matched to those of another file.",
+    ),
 ]
 _SECOND_ORDER_OPTIONS = [
     click.option(
@@ -32,15 +54,11 @@ _SECOND_ORDER_OPTIONS = [
     click.option("--sibling-layout", metavar="L", help="head-left-right or dependent-head-inner."),
 ]
 _COUNTING_OPTIONS = [
-    click.option(
-        "--limit", type=click.IntRange(min=1), metavar="N", help="Count only the first N sentences."
-    ),
-    click.option(
-        "--restarts", type=click.IntRange(min=0), metavar="N", help="Also climb N times in each sentence."
-    ),
+    click.option("--limit", type=WholeNumber(1), metavar="N", help="Count only the first N sentences."),
+    click.option("--restarts", type=WholeNumber(0), metavar="N", help="Also climb N times in each sentence."),
 ]
 
-seed_option = click.option("--seed", type=int, default=0, help="Exact counts do not depend on it.")
+seed_option = click.option("--seed", type=WholeNumber(0), default=0, help="Exact counts do not depend on it.")
 width_option = click.option(
     "--width",
     type=click.Choice(["column", "page"]),

@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from localopt.cli.common import MOST_ROWS, PATH, counting_options, file_options, refuse_stray, width_option
+from localopt.cli.common import (
+    MOST_ROWS,
+    PATH,
+    WholeNumber,
+    counting_options,
+    file_options,
+    refuse_stray,
+    width_option,
+)
 
 
 @click.command()
@@ -17,7 +25,7 @@ from localopt.cli.common import MOST_ROWS, PATH, counting_options, file_options,
     "--no-pool", is_flag=True, help="Print a row for each pair of trials, with no pooling of seeds."
 )
 @width_option
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="For the bootstrap, and for score files.")
+@click.option("--seed", type=WholeNumber(0), default=0, help="For the bootstrap, and for score files.")
 @file_options
 @counting_options
 def compare(
@@ -32,7 +40,7 @@ def compare(
 ) -> None:
     """Compare two runs, two score files, or the trials of one run, on the sentences that they share.
 
-    The options from --layout on apply to score files.
+    The options from --layout on apply to score files, and --match to runs as well.
     """
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file
@@ -41,10 +49,12 @@ def compare(
     from localopt.runner.run_log import RunLog
 
     if not (is_score_file(a) or is_score_file(b)):
-        refuse_stray(settings, "run folder")
+        refuse_stray(settings | {"match": None}, "run folder")
     first, second = both_sides(a, b, settings | {"seed": seed})
     with RunLog().phase("Comparing"):
-        report = ComparisonReport(*contrasts(first, second, trials), pool=not no_pool, seed=seed)
+        report = ComparisonReport(
+            *contrasts(first, second, trials, settings["match"] or "auto"), pool=not no_pool, seed=seed
+        )
     show("\n".join(report.lines()))
     for heading, table in report.tables(MOST_ROWS).items():
         show(f"\n{heading}")

@@ -5,6 +5,7 @@ import contextlib
 import gc
 import io
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -47,6 +48,10 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
 
 
+def _as_one_line(message: object, *place: object, **more: object) -> str:
+    return f"Warning: {printable(str(message))}\n"
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="localopt")
 def main() -> None:
@@ -56,6 +61,7 @@ def main() -> None:
     disk gave out; 130 interrupted.
     """
     atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
+    warnings.formatwarning = _as_one_line
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from localopt.cli.common import FAILED, MOST_ROWS, PATH, RESUME
+from localopt.cli.common import FAILED, MOST_ROWS, PATH, RESUME, WholeNumber
 from localopt.errors import FailedFast, InputError, RunError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.argument("config", type=PATH, required=False)
 @click.option("--out", type=PATH, metavar="DIR", help="The run folder.  [default: results/NAME]")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a dotted config key.")
-@click.option("--workers", type=click.IntRange(min=1), metavar="N", help="How many workers to start.")
+@click.option("--workers", type=WholeNumber(1), metavar="N", help="How many workers to start.")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running.")
 @click.option("--dry-run", is_flag=True, help="Check every trial and list it, but write nothing.")
 @click.option("--no-report", is_flag=True, help="Write the tables alone. `localopt report` makes the rest.")
@@ -86,12 +86,12 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
         sys.exit(FAILED)
     except RunError as error:
         raise RunError(f"{error}\n{RESUME}") from None
-    show(counts_table(results).cut_to(MOST_ROWS, "summary.parquet"))
+    show(counts_table(results, results.summary.trial).cut_to(MOST_ROWS, "summary.parquet"))
     show("\n".join(findings(results)))
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")
-    if results.total("failed") < results.total("sentences"):
+    if len(results.sentences):
         folder = str(experiment.folder)
         argument = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
         show(f"To see the hardest sentence: localopt show {argument} --hardest")

@@ -9,6 +9,7 @@ import click
 from localopt.cli.common import (
     FAILED,
     PATH,
+    WholeNumber,
     counting_options,
     file_options,
     refuse_stray,
@@ -48,13 +49,11 @@ def count(file: str, form: str, **settings: Any) -> None:
 @click.argument("source")
 @click.argument("sentence_id", metavar="[ID]", required=False)
 @click.option("--hardest", is_flag=True, help="Show the sentence with the most optima, in place of an ID.")
-@click.option(
-    "--max-words", type=click.IntRange(min=1), metavar="N", help="With --hardest: of up to N words."
-)
+@click.option("--max-words", type=WholeNumber(1), metavar="N", help="With --hardest: of up to N words.")
 @click.option(
     "--trial", "trials", multiple=True, metavar="NAME", help="A run's trial. Give two to compare them."
 )
-@click.option("--top", type=click.IntRange(min=1), default=10, metavar="K", help="How many optima to list.")
+@click.option("--top", type=WholeNumber(1), default=10, metavar="K", help="How many optima to list.")
 @click.option(
     "--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), help="What to print."
 )

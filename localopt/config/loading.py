@@ -12,7 +12,7 @@ import tomli_w
 
 from localopt.config.schema import Config, Schema
 from localopt.config.settings import PATH_KEYS
-from localopt.errors import InputError
+from localopt.errors import InputError, naming
 from localopt.files.inputs import fingerprint, locate
 from localopt.files.text import read_lines
 
@@ -34,7 +34,7 @@ def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[
     else:
         raise InputError(f"a config is a path or a dict, not {type(source).__name__}")
     _check_depth(table, describe_source(source))
-    try:
+    with naming(describe_source(source), is_in_the_config=True):
         sweeps = _flatten_sweeps(table)
         _apply_overrides(table, sweeps, overrides)
         for key, values in (item for sweep in sweeps.values() for item in sweep.items()):
@@ -47,8 +47,6 @@ def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[
         if isinstance(start, str):
             table["paths_from"] = str(locate(folder, start).resolve())
         return schema.validate(table)
-    except InputError as error:
-        raise InputError(f"{describe_source(source)}: {error}") from None
 
 
 def as_toml(config: Config) -> bytes:
@@ -90,7 +88,7 @@ def key_parts(key: str) -> list[str]:
     parts = key.replace('"', "").split(".")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"the key {key[:40]}… has {len(parts):,} parts, and the limit is {MAX_DEPTH}")
-    own = 2 if len(parts) > 3 and parts[-2] == "labels" else 1
+    own = 2 if len(parts) > 3 and parts[-2] in ("labels", "arrays") else 1
     is_nested = parts[0] == "datasets" and len(parts) > 2
     return [parts[0], ".".join(parts[1:-own]), *parts[-own:]] if is_nested else parts
 
@@ -196,7 +194,7 @@ def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
 
 def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:
     parts = key_parts(key)
-    if parts[0] == "datasets" and len(parts) >= 3 and parts[2:] != ["labels"]:
+    if parts[0] == "datasets" and len(parts) >= 3 and parts[2:] not in (["labels"], ["arrays"]):
         datasets = table.get("datasets")
         if isinstance(datasets, dict) and parts[1] not in datasets:
             raise InputError(f"sweep: {key!r} names no dataset. The datasets are {', '.join(datasets)}")

@@ -145,11 +145,10 @@ class Schema:
         except ValidationError as error:
             # A misspelt key explains a missing one, so it goes first.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            lines = (
-                f"{'.'.join(map(str, (*place, *f['loc'])))}: {self._cause(model, dict(f))}"
-                for f in faults[:10]
-            )
-            raise InputError("\n".join(lines)) from None
+            causes = [(fault["loc"], self._cause(model, dict(fault))) for fault in faults[:10]]
+            refusal = InputError("\n".join(_at((*place, *key), cause) for key, cause in causes))
+            refusal.cause = "\n".join(_at(key[-1:], cause) for key, cause in causes)
+            raise refusal from None
 
     def _cause(self, model: type[BaseModel], fault: dict[str, Any]) -> str:
         if fault["type"] == "extra_forbidden":
@@ -178,6 +177,10 @@ class Schema:
             if isinstance(field.default, Settings) and key in type(field.default).model_fields:
                 return f" (did you mean '{name}.{key}'?)"
         return ""
+
+
+def _at(key: Iterable[object], cause: str) -> str:
+    return ": ".join(filter(None, [".".join(map(str, key)), cause]))
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

@@ -41,13 +41,13 @@ Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_int_if_whole)]
 Positive = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_int_if_whole)]
 Shift = Annotated[float, Field(ge=-LARGEST_SHIFT, le=LARGEST_SHIFT)]
 Lengths = Annotated[
-    list[Annotated[int, Field(ge=1, le=100 * MAX_WORDS)]],
+    list[Annotated[int, Field(ge=1, le=100 * MAX_WORDS), BeforeValidator(_int_if_whole)]],
     Field(min_length=1),
     AfterValidator(_without_repeats),
 ]
 FilePath = Annotated[str, Field(min_length=1)]
 
-PATH_KEYS = ("path", "train", "gold", "siblings", "grandparents")
+PATH_KEYS = ("path", "train", "gold", "siblings", "grandparents", "tree_scorer")
 """The keys of a dataset that name files."""
 
 

@@ -5,7 +5,7 @@ them into chunks. A worker turns a chunk into sentences.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,10 +15,9 @@ import numpy as np
 from localopt.config.settings import DatasetSettings
 from localopt.datasets.inputs import FileWork, Inputs
 from localopt.datasets.sentence import Sentence
+from localopt.datasets.signs import Meaning
 from localopt.files.inputs import InputFile
-from localopt.trees.first_order.problem import FirstOrderProblem
-from localopt.trees.problem import Problem
-from localopt.wording import plural
+from localopt.trees.rules import Rules
 
 Model = dict[str, np.ndarray]
 Decode = Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
@@ -49,9 +48,11 @@ class Chunk(ABC):
     @abstractmethod
     def sentences(self, model: Model | None = None) -> list[Sentence]: ...
 
-    def with_bytes(self) -> "Chunk":
-        """The chunk with all that it needs from files. Raises UnseenInput where they cannot be seen."""
-        return self
+    def cut_by_size(self, sizes: np.ndarray) -> Iterator[tuple["Chunk", int]]:
+        """Chunks of about CHUNK_BYTES_IN_PLACE at most, each with its weight, given each sentence's bytes."""
+        shares = (np.cumsum(sizes) - sizes) // CHUNK_BYTES_IN_PLACE
+        for places in np.split(np.arange(len(self)), np.flatnonzero(np.diff(shares)) + 1):
+            yield self.take(places.tolist()), int(sizes[places].mean())
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Training(NamedTuple):
     identity: dict[str, Any]
     """Everything that the model depends on."""
     fit: Callable[[], Model]
-    """For a worker to call. It carries the training data."""
+    """For a worker to call. It carries the training data, and reports its progress."""
     check: Callable[[], object]
     """Raises what `fit` would raise for a fault in that data."""
     seconds: float
@@ -92,10 +93,15 @@ class Dataset(ABC):
     files: Sequence[InputFile] = ()
     has_text = has_gold = False
     has_checks = False
-    """Whether its sentences have findings, for `conclude`."""
-    problem_class: type[Problem] = FirstOrderProblem
+    """Whether its sentences have checks, for `conclude`."""
+    name = "the dataset"
+    """For messages."""
+    array_names: tuple[str, ...] = ()
+    """The arrays that its sentences have beside their arcs."""
+    has_function = False
+    """Whether they have a user's own function of whole trees."""
     gold_identity: object = None
-    """What the gold trees and words depend on, beyond the matrices."""
+    """What the gold trees and words depend on, beyond the scores."""
 
     @property
     @abstractmethod
@@ -103,8 +109,8 @@ class Dataset(ABC):
         """What the sentences' ids, lengths, text and faults depend on."""
 
     @abstractmethod
-    def matrix_identity(self, seed: int) -> object:
-        """What the matrices depend on."""
+    def scores_identity(self, seed: int) -> object:
+        """What the arrays and the function depend on."""
 
     def listing_work(self) -> Sequence[FileWork]:
         """The work on files that `ids` needs, so that it can be done ahead and side by side."""
@@ -118,23 +124,22 @@ class Dataset(ABC):
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
         """The sentences at whose positions `wanted` is true. `size` says how many the next chunk may hold."""
 
-    def conclude(self, findings: np.ndarray) -> list[str]:
-        """The warnings, given a row of findings per sentence. A fault of a file raises InputError."""
+    def given_ids(self) -> Sequence[str | None]:
+        """The ids as the input itself has them, with None where it has none."""
+        return list(self.ids())
+
+    def meanings(self) -> list[Meaning]:
+        """How the arcs of each of its files are read."""
+        return [Meaning("head-dependent", "log")]
+
+    def refuse_doubts(self) -> None:  # noqa: B027
+        """Once it is listed, raise InputError for any doubt that only the user can settle."""
+
+    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
+        """The warnings, given a row of checks per sentence. A fault of a file raises InputError."""
         return []
 
     def training(self, seed: int) -> Training | None:
-        return None
-
-    def as_release_2_named_it(self, former_paths: Mapping[str, Path]) -> Iterator["Dataset"]:
-        """This dataset under any other identity that format 2 may have stored its work by.
-
-        Args:
-            former_paths: Where an earlier run found its inputs, by their digests.
-        """
-        return iter(())
-
-    def format_1_identity(self) -> object:
-        """What format 1 called these matrices, or None if it did not know them."""
         return None
 
 
@@ -190,15 +195,3 @@ def distinct_ids(ids: list[str]) -> list[str]:
         last_number[original] = number
         result.append(name)
     return result
-
-
-def repeated_ids(given: Sequence[str], distinct: Sequence[str]) -> Iterator[str]:
-    """The warning for ids that `distinct_ids` had to change."""
-    changed = [(old, new) for old, new in zip(given, distinct, strict=True) if old != new]
-    if changed:
-        old, new = changed[0]
-        yield (
-            f"{plural(len(changed), 'id')} came more than once, such as {old!r}, whose repeat is counted as "
-            f"{new!r}. A sampler for several GPUs repeats sentences to fill its last batch: "
-            "if that is the cause, drop the repeats, or they weigh twice in every figure"
-        )

@@ -1,69 +1,60 @@
-"""A batch of scores that is already in memory, as `count_batch` gets it from a model."""
+"""Scores that are already in memory, as a model gives them, as sentences."""
 
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from localopt.datasets.base import Chunk, Dataset, Model, distinct_ids, in_chunks
-from localopt.datasets.decoding import Decoding, Source
-from localopt.datasets.formats.batches import Padding, checked_ids
-from localopt.datasets.formats.listing import from_array
-from localopt.datasets.formats.part_records import Padded, PartRecord, cube_of
-from localopt.datasets.layout import Orientation, settle
-from localopt.datasets.part_files import PartDecoding
-from localopt.datasets.score_warnings import SIGN, warnings_of
+from localopt.datasets import checks as places
+from localopt.datasets.arcs import REDUCE_THE_LABELS, inspected
+from localopt.datasets.base import distinct_ids
+from localopt.datasets.decoding import attach_arcs, further_array, length_of
+from localopt.datasets.formats.batches import check_companions, checked_ids, padded_items
+from localopt.datasets.formats.records import Padded
+from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
-from localopt.errors import InputError, naming
+from localopt.datasets.signs import Meaning, settle
+from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_numpy
-from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, check_sibling_layout
-from localopt.trees.second_order.problem import SecondOrderProblem
-
-_SOURCE = Path("scores")
+from localopt.trees.problems import axes_of
+from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settle_sibling_layout
 
 
-class BatchDataset(Dataset):
+class Batch:
     """The arguments are those of `count_batch`."""
 
-    has_checks = True
+    def __init__(self, scores: Any, lengths: Any, mask: Any, stated: Meaning, gold: Any, ids: Any) -> None:
+        self._padded_width: int | None = None
+        matrices = self._cut(scores, as_numpy(lengths), as_numpy(mask), stated)
+        names = _names(ids, len(matrices))
+        self.checks = np.zeros((len(matrices), places.N_CHECKS))
+        self.sentences = [
+            Sentence(place, name, None, checks=self.checks[place]) for place, name in enumerate(names)
+        ]
+        values = {}
+        for sentence, matrix in zip(self.sentences, matrices, strict=True):
+            try:
+                values[sentence.position] = inspected(matrix, stated, self.checks[sentence.position])
+            except BadSentence as error:
+                sentence.fail(str(error))
+        self.meaning = settle(stated, self.checks, names, "scores: ")
+        for sentence, matrix in zip(self.sentences, matrices, strict=True):
+            sentence.n_words = length_of(matrix, self.meaning)
+        if gold is not None:
+            self._attach_gold(gold)
+        for position, matrix in values.items():
+            try:
+                attach_arcs(self.sentences[position], matrix, self.meaning)
+            except BadSentence as error:
+                self.sentences[position].fail(str(error))
 
-    def __init__(
-        self,
-        scores: Any,
-        lengths: Any,
-        mask: Any,
-        decoding: Decoding,
-        gold: Any,
-        ids: Any,
-        parts: "BatchParts | None",
-    ) -> None:
-        self._parts = parts
-        if parts:
-            self.problem_class = SecondOrderProblem
-        self._decoding, self._doubts = decoding, list[str]()
-        self._matrices = self._cut(scores, as_numpy(lengths), as_numpy(mask))
-        size = len(self._matrices)
-        if parts:
-            parts.check_size(size)
-        names = [None] * size if ids is None else checked_ids(np.asarray(as_numpy(ids)), size)
-        self._ids = distinct_ids([name or str(position) for position, name in enumerate(names)])
-        shapes = [np.shape(matrix) for matrix in self._matrices]
-        n_without_root_row = sum(len(shape) == 2 and shape[1] == shape[0] + 1 for shape in shapes)
-        orientation = Orientation(decoding.layout, no_root_row=2 * n_without_root_row > size)
-        self._source = Source(_SOURCE, from_array, orientation, False, "")
-        self.has_gold = gold is not None
-        self._gold = (
-            _GoldTrees(gold, shapes, scores, decoding.layout == "root-diagonal") if self.has_gold else None
-        )
-
-    def _cut(self, scores: Any, lengths: np.ndarray | None, mask: np.ndarray | None) -> list[Any]:
+    def _cut(self, scores: Any, lengths: Any, mask: Any, stated: Meaning) -> list[Any]:
         """Each sentence's matrix, without its padding."""
         if isinstance(scores, list | tuple):
             scores = list(map(as_numpy, scores))
             if (lengths is None and mask is None) or not scores:
-                return scores
+                return list(scores)
             if len({matrix.shape for matrix in scores}) > 1:
                 raise InputError(
                     "matrices of different sizes are not padded, and so take no `lengths` or `mask`"
@@ -71,109 +62,89 @@ class BatchDataset(Dataset):
         batch = as_numpy(scores)
         if batch is None or batch.ndim != 3:
             raise InputError(
-                f"scores must have the shape (sentences, size, size), or be a list of matrices, "
-                f"not {np.shape(batch)}"
+                "scores must have the shape (sentences, size, size), or be a list of matrices, "
+                f"not {np.shape(batch)}" + (f". {REDUCE_THE_LABELS}" if np.ndim(batch) == 4 else "")
             )
-        padding = Padding(batch.shape, lengths, mask, self._decoding.layout == "root-diagonal")
-        doubt = padding.doubt(iter(batch)) if lengths is not None and mask is None else None
-        if doubt:
-            self._doubts.append(doubt)
-        return [padding.cut(index, padded) for index, padded in enumerate(batch)]
+        given = {name: own for name, own in (("mask", mask), ("lengths", lengths)) if own is not None}
+        if not given:
+            raise InputError(
+                "a padded batch needs `mask`, which is true for real words, or `lengths`. "
+                "If no sentence is padded, pass list(scores)"
+            )
+        check_companions({name: own.shape for name, own in given.items()}, batch.shape)
+        padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
+        self._padded_width = batch.shape[-1] - (stated.layout != "root-diagonal")
+        matrices = [padding.cut(Padded(*item.record)) for item in padded_items(batch, mask, lengths, None)]
+        if not padding.lengths_are_sure():
+            raise InputError(UNCONFIRMED_LENGTHS)
+        return matrices
 
-    @property
-    def reading_identity(self) -> object:
-        """A batch's rows are never stored beside others, so any name will do."""
-        return "batch"
+    def _attach_gold(self, gold: Any) -> None:
+        """The trees may be padded or not, and may have a place for the root in front."""
+        trees = list(map(as_numpy, gold if isinstance(gold, list | tuple) else as_numpy(gold)))
+        if len(trees) != len(self.sentences):
+            raise InputError(
+                f"gold has {len(trees):,} trees, but there are {len(self.sentences):,} sentences"
+            )
+        longest = max((sentence.n_words or 0 for sentence in self.sentences), default=0)
+        is_padded = len({np.shape(tree) for tree in trees}) == 1
+        for sentence, heads in zip(self.sentences, trees, strict=True):
+            if heads is not None and sentence.n_words and not sentence.error:
+                rooms = [self._padded_width or longest, longest] if is_padded else [sentence.n_words]
+                with naming(f"gold, sentence {sentence.sentence_id}"):
+                    sentence.gold = _gold_tree(heads, sentence.n_words, rooms)
 
-    def matrix_identity(self, seed: int) -> object:
-        return "batch"
+    def attach_parts(self, parts: Mapping[str, Any], sibling_layout: str | None) -> None:
+        """By kind, the second-order parts: a padded array, or a list of arrays."""
+        check_log_scores(self.meaning)
+        layout = settle_sibling_layout(sibling_layout, self.meaning.layout) if SIBLINGS in parts else ""
+        records = {kind: self._records_of(kind, own) for kind, own in parts.items()}
+        for sentence in (sentence for sentence in self.sentences if not sentence.error):
+            try:
+                with naming(f"sentence {sentence.sentence_id}"):
+                    cubes = {
+                        kind: further_array(
+                            kind, own[sentence.position], axes_of(kind), len(sentence.arcs) - 1
+                        )
+                        for kind, own in records.items()
+                    }
+                sentence.arrays |= in_our_convention(cubes, layout)
+            except BadSentence as error:
+                sentence.fail(str(error))
 
-    def ids(self) -> Sequence[str]:
-        return self._ids
-
-    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        positions = np.flatnonzero(wanted).tolist()
-        records = ((position, None, 8 * np.size(self._matrices[position])) for position in positions)
-        return in_chunks(records, self._decode, size, one_at_a_time=self._parts is not None)
-
-    def _decode(self, positions: np.ndarray, records: list[Any], model: Model | None) -> list[Sentence]:
-        numbers = positions.tolist()
-        names, matrices = [self._ids[n] for n in numbers], [self._matrices[n] for n in numbers]
-        sentences = self._decoding.sentences(self._source, numbers, names, matrices)
-        for sentence in sentences:
-            if self._parts and not sentence.error:
-                self._parts.attach(sentence)
-            if self._gold and not sentence.error:
-                sentence.gold = self._gold.tree_of(sentence)
-        return sentences
-
-    def conclude(self, findings: np.ndarray) -> list[str]:
-        settle(_SOURCE, self._decoding.layout, findings[:, SIGN].astype(int), self._ids)
-        return [*self._doubts, *warnings_of(findings)]
-
-
-class BatchParts:
-    """A batch's siblings and grandparents. Each is a padded array, a list of arrays, or None."""
-
-    def __init__(self, siblings: Any, grandparents: Any, sibling_layout: str) -> None:
-        check_sibling_layout(sibling_layout)
-        self._decoding = PartDecoding(sibling_layout)
-        given = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
-        self._records = {kind: self._records_of(kind, own) for kind, own in given.items() if own is not None}
-
-    @staticmethod
-    def _records_of(kind: str, parts: Any) -> list[PartRecord]:
-        if isinstance(parts, list | tuple):
-            cubes = list(map(as_numpy, parts))
-            is_padded = len(cubes) > 1 and len({np.shape(cube) for cube in cubes}) == 1 and cubes[0].ndim == 3
-            return list(map(Padded, cubes)) if is_padded else cubes
-        batch = as_numpy(parts)
-        if batch.ndim != 4 or len(set(batch.shape[1:])) > 1:
+    def _records_of(self, kind: str, parts: Any) -> list[Any]:
+        cubes = list(map(as_numpy, parts)) if isinstance(parts, list | tuple) else as_numpy(parts)
+        if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
             raise InputError(
                 f"{kind} must have the shape (sentences, size, size, size), or be a list of arrays, "
-                f"not {batch.shape}"
+                f"not {cubes.shape}"
             )
-        return list(map(Padded, batch))
+        if len(cubes) != len(self.sentences):
+            raise InputError(f"{kind} has {len(cubes):,} sentences, but scores has {len(self.sentences):,}")
+        is_padded = not isinstance(cubes, list) or (len(cubes) > 1 and len(set(map(np.shape, cubes))) == 1)
+        return [Padded(cube) if is_padded and np.ndim(cube) == 3 else cube for cube in cubes]
 
-    def check_size(self, n_sentences: int) -> None:
-        for kind, records in self._records.items():
-            if len(records) != n_sentences:
-                raise InputError(f"{kind} has {len(records):,} sentences, but scores has {n_sentences:,}")
 
-    def attach(self, sentence: Sentence) -> None:
-        with naming(f"sentence {sentence.sentence_id}"):
-            cubes = {
-                kind: cube_of(kind, records[sentence.position], len(sentence.scores) - 1)
-                for kind, records in self._records.items()
-            }
-        self._decoding.attach_cubes(
-            sentence, cubes.get(SIBLINGS), cubes.get(GRANDPARENTS), " and ".join(cubes)
+def check_log_scores(meaning: Meaning) -> None:
+    """For arcs to which something is added."""
+    if meaning.values == "probability":
+        raise InputError(
+            "the arcs are probabilities, but further scores are added to them, so they must be log scores. "
+            'If they are, set values = "log"'
         )
 
 
-class _GoldTrees:
-    """Gold heads, padded or not, with or without a place for the root in front."""
+def _names(ids: Any, size: int) -> list[str]:
+    if ids is None:
+        return list(map(str, range(size)))
+    given = np.asarray(as_numpy(ids))
+    check_companions({"ids": given.shape}, (size,))
+    return distinct_ids([name or str(position) for position, name in enumerate(checked_ids(given))])
 
-    def __init__(self, gold: Any, shapes: list[tuple[int, ...]], scores: Any, root_diagonal: bool) -> None:
-        self._trees = list(map(as_numpy, gold if isinstance(gold, list | tuple) else as_numpy(gold)))
-        if len(self._trees) != len(shapes):
-            raise InputError(f"gold has {len(self._trees):,} trees, but there are {len(shapes):,} sentences")
-        root_places = 0 if root_diagonal else 1
-        longest = max((shape[-1] - root_places for shape in shapes if shape), default=0)
-        room = longest if isinstance(scores, list | tuple) else int(scores.shape[-1]) - root_places
-        is_padded = len({np.shape(tree) for tree in self._trees}) == 1
-        self._padded_sizes = [room, longest] if is_padded else []
-        """The numbers of words that a padded tree may have room for."""
 
-    def tree_of(self, sentence: Sentence) -> np.ndarray | None:
-        heads, n_words = self._trees[sentence.position], sentence.n_words or 0
-        if heads is None:
-            return None
-        sizes = self._padded_sizes or [n_words]
-        starts = [len(heads) - size for size in sizes if np.ndim(heads) == 1 and len(heads) - size in (0, 1)]
-        try:
-            if not starts:
-                raise InputError(f"its shape is {np.shape(heads)}, for {sizes[0]} words and perhaps the root")
-            return as_tree(np.array([-1, *heads[starts[0] : starts[0] + n_words].tolist()]), n_words)
-        except InputError as error:
-            raise InputError(f"gold, sentence {sentence.sentence_id}: {error}") from None
+def _gold_tree(heads: np.ndarray, n_words: int, rooms: list[int]) -> np.ndarray:
+    """`rooms` are the numbers of words that the array may have room for, the likeliest first."""
+    starts = [len(heads) - room for room in rooms if np.ndim(heads) == 1 and len(heads) - room in (0, 1)]
+    if not starts:
+        raise InputError(f"its shape is {np.shape(heads)}, for {rooms[0]} words and perhaps the root")
+    return as_tree(np.array([-1, *heads[starts[0] : starts[0] + n_words].tolist()]), n_words)

@@ -1,25 +1,30 @@
 """Where each sentence of some score files lies. The client holds these places, and workers read the bytes."""
 
-import glob
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from localopt.datasets.decoding import Decoding, Source
-from localopt.datasets.formats.listing import ReadingHints, Stored
-from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES
-from localopt.datasets.formats.table_rows import COLUMNS, plain_name
+from localopt.datasets.formats.long_table import columns_of, plain_name
+from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES, WHOLE_FILE_SUFFIXES
+from localopt.datasets.formats.records import Entries, Padded, Record, Wanted
 from localopt.datasets.inputs import Inputs, in_groups
-from localopt.datasets.splitting import LARGE_INPUT, ListedFile, ListingWork, seconds_to_list
+from localopt.datasets.listing import LARGE_INPUT, ListedFile, ListingWork, Source, seconds_to_list
+from localopt.datasets.masks import HIGHEST_MASK
+from localopt.datasets.signs import Meaning
 from localopt.errors import InputError
-from localopt.files.inputs import InputFile, find_files, locate, suffix_of
+from localopt.files.inputs import Excerpt, InputFile, find_files, literal_start, locate, suffix_of
 
 _LARGEST_GAP = 2**16
 """Records that lie closer together than this are read as one stretch of bytes."""
+
+_SAME_SCORES = 1e-4
+"""Scores that differ by less than this share of their size are equal, but for a GPU's rounding."""
 
 
 def find_score_files(inputs: Inputs, pattern: str) -> tuple[list[Path], list[Path]]:
@@ -30,20 +35,23 @@ def find_score_files(inputs: Inputs, pattern: str) -> tuple[list[Path], list[Pat
 class ScoreFiles:
     """The files behind one path of a config, with their digests."""
 
-    def __init__(self, inputs: Inputs, pattern: str, holds: str = "arcs") -> None:
-        self._inputs, self.pattern = inputs, pattern
+    def __init__(self, inputs: Inputs, pattern: str, wanted: Wanted) -> None:
+        self._inputs, self.pattern, self.wanted = inputs, pattern, wanted
         paths, self.skipped = find_score_files(inputs, pattern)
         self.files = [inputs.file(path) for path in paths]
         location = locate(inputs.folder, pattern)
         self.is_named = paths != [location]
         """In a folder or a glob, a file of one matrix lends its name to the sentence."""
-        written = Path(pattern).parts
-        if self.is_named and not location.is_dir():
-            written = tuple(itertools.takewhile(lambda part: glob.escape(part) == part, written))
+        written = literal_start(inputs.folder, pattern)
         self._depth = len(locate(inputs.folder, str(Path(*written))).parts)
         self._columns_in_path = [
-            part for part in written if plain_name(part.partition("=")[0]) in COLUMNS[holds]
+            part for part in written if plain_name(part.partition("=")[0]) in columns_of(wanted)
         ]
+
+    @classmethod
+    def of(cls, inputs: Inputs, pattern: str, wanted: Wanted) -> "ScoreFiles":
+        """Trials that name the same files share this object, and so its listing."""
+        return inputs.once((pattern, wanted), lambda: cls(inputs, pattern, wanted))
 
     def partitions(self, path: Path) -> tuple[str, ...]:
         """The folders named like `key=value` that are part of the data, and not just of where it lies.
@@ -56,15 +64,24 @@ class ScoreFiles:
             part for part in (*above, *path.parts[self._depth : -1]) if "=" in part and part != path.name
         )
 
-    def identity(self, partitions: Sequence[Sequence[str]] | None = None) -> list[tuple[str, list[str]]]:
+    def identity(self) -> list[tuple[str, list[str]]]:
         """What the sentences depend on: each file's content, and whatever its name and folders add."""
-        partitions = partitions or [self.partitions(file.path) for file in self.files]
         return [
-            (file.sha256, [*folders, file.path.name] if self.is_named else list(folders))
-            for file, folders in zip(self.files, partitions, strict=True)
+            (file.sha256, [*self.partitions(file.path), *([file.path.name] if self.is_named else [])])
+            for file in self.files
         ]
 
-    def listing_work(self, hints: ReadingHints, decoding: Decoding | None) -> list[ListingWork]:
+    def listing_work(self, stated: Meaning | None) -> list[ListingWork]:
+        return self._inputs.once((self, stated, "work"), lambda: self._listing_work(stated))
+
+    def catalog(self, stated: Meaning | None) -> "Catalog":
+        def listed() -> Catalog:
+            files = [listed for work in self.listing_work(stated) for listed in self._inputs.result(work)]
+            return Catalog(files, self.is_named, may_be_an_empty_table=stated is None)
+
+        return self._inputs.once((self, stated, "catalog"), listed)
+
+    def _listing_work(self, stated: Meaning | None) -> list[ListingWork]:
         """Neighbouring tables are listed by one task, since a sentence's rows may lie in several of them."""
         is_large = sum(file.size for file in self.files) >= LARGE_INPUT
         scratch = self._inputs.scratch() if is_large else None
@@ -75,32 +92,19 @@ class ScoreFiles:
             neighbours = list(files)
             groups += [neighbours] if are_tables else in_groups(neighbours, seconds_to_list)
         return [
-            ListingWork(
-                tuple((file, hints._replace(partitions=self.partitions(file.path))) for file in group),
-                decoding,
-                self.is_named,
-                scratch,
-            )
+            ListingWork(tuple((file, self._wanted_of(file)) for file in group), stated, scratch)
             for group in groups
         ]
 
+    def _wanted_of(self, file: InputFile) -> Wanted:
+        return self.wanted._replace(partitions=self.partitions(file.path))
 
-@dataclass(frozen=True)
-class _Stretch:
+
+class _Stretch(NamedTuple):
     """Neighbouring records of one file."""
 
     source: Source
-    file: InputFile
-    start: int
-    end: int
-    content: np.ndarray | None = None
-
-    def with_bytes(self) -> "_Stretch":
-        if self.content is not None:
-            return self
-        return replace(
-            self, content=np.frombuffer(self.file.read(self.start, self.end - self.start), np.uint8)
-        )
+    excerpt: Excerpt
 
 
 @dataclass(frozen=True)
@@ -113,51 +117,65 @@ class StoredRecords:
 
     def take(self, indices: Sequence[int]) -> "StoredRecords":
         numbers = self.stretch_numbers[indices]
-        return StoredRecords(
-            {number: self.stretches[number] for number in set(numbers.tolist())},
-            numbers,
-            self.places[indices],
-        )
+        stretches = {number: self.stretches[number] for number in set(numbers.tolist())}
+        return StoredRecords(stretches, numbers, self.places[indices])
 
-    def with_bytes(self) -> "StoredRecords":
-        """Raises UnseenInput if this process does not see the files as they were digested."""
-        return replace(
-            self, stretches={number: stretch.with_bytes() for number, stretch in self.stretches.items()}
-        )
-
-    def read(self, names: Sequence[str]) -> Iterator[tuple[Source, slice, list[Stored]]]:
-        """For each stretch in turn: how to decode its records, their places among these, and the records."""
-        stretches = self.with_bytes().stretches
+    def read(self, names: Sequence[str]) -> Iterator[tuple[Source, Record]]:
+        """Raises UnseenInput if this process has neither the bytes nor the files as they were digested."""
         for span in _spans_of_equals(self.stretch_numbers):
-            stretch, places = stretches[self.stretch_numbers[span.start]], self.places[span]
-            assert stretch.content is not None
-            content = stretch.content.data
-            starts, ends = (places[:, :2] - stretch.start).T.tolist()
-            contents = [content[start:end] for start, end in zip(starts, ends, strict=True)]
-            yield stretch.source, span, list(map(Stored, names[span], contents, places[:, 2:].tolist()))
+            (source, excerpt), places = self.stretches[self.stretch_numbers[span.start]], self.places[span]
+            first = int(places[0, 0])
+            content = excerpt.read(first, int(places[-1, 1]))
+            for name, (start, end, *facts) in zip(names[span], places.tolist(), strict=True):
+                yield source, source.decode(name, content[start - first : end - first], facts)
 
 
 class Catalog:
-    """The sentences of some listed files, numbered through from 0."""
+    """The sentences of some listed files, numbered through from 0. A sampler's repeats are left out."""
 
     def __init__(
-        self, listed_files: Sequence[ListedFile], is_named: bool, may_be_empty: bool = False
+        self, listed_files: Sequence[ListedFile], is_named: bool, may_be_an_empty_table: bool
     ) -> None:
+        with_bytes = [listed for listed in listed_files if not listed.is_empty_file] or listed_files
+        self.is_table = all(listed.is_table for listed in with_bytes)
         empty = [listed for listed in listed_files if not len(listed.keys)]
-        # A tool that writes a table in parts may leave some of them with no bytes at all.
-        refused = [listed for listed in empty if len(empty) == len(listed_files) or listed.inputs[0].size]
-        if refused and not may_be_empty:
+        # A tool that writes a table in several files may leave some of them with no bytes at all.
+        refused = [listed for listed in empty if len(empty) == len(listed_files) or not listed.is_empty_file]
+        if refused and not (may_be_an_empty_table and self.is_table):
             raise InputError(f"{refused[0].source.path}: no sentences")
+
+        self._set_files([_named(listed) if is_named else listed for listed in listed_files])
+        self.has_repeated_keys = pc.count_distinct(self.keys).as_py() < len(self.keys) - self.keys.null_count
+        if self.has_repeated_keys:
+            is_kept = self._are_no_repeats()
+            self._set_files(
+                [
+                    listed._replace(
+                        keys=listed.keys.filter(is_kept[span]), places=listed.places[is_kept[span]]
+                    )
+                    for listed, span in self.spans()
+                ]
+            )
+
+    def _set_files(self, listed_files: Sequence[ListedFile]) -> None:
         self.files = [listed for listed in listed_files if len(listed.keys)]
-        self.keys = pa.chunked_array(
-            [
-                pa.array([_stem(listed.source.path)]) if listed.whole_file and is_named else listed.keys
-                for listed in self.files
-            ],
-            pa.string(),
-        )
+        self.keys = pa.chunked_array([listed.keys for listed in self.files], pa.string()).combine_chunks()
         """Each sentence's id, or null where its file gives none."""
         self._starts = np.cumsum([0, *(len(listed.keys) for listed in self.files)])
+
+    def _are_no_repeats(self) -> np.ndarray:
+        """A sampler for several GPUs fills its last batch with sentences that it has given already."""
+        codes = self.keys.dictionary_encode().indices.fill_null(-1).to_numpy()
+        numbers = np.flatnonzero((np.bincount(codes + 1)[codes + 1] > 1) & (codes >= 0))
+        is_kept, first_seen = np.ones(len(codes), bool), dict[tuple[int, tuple[int, ...]], np.ndarray]()
+        for block in np.array_split(numbers, len(numbers) // 64 + 1):
+            records = self.records(block).read(self.keys.take(block).to_pylist())
+            for number, (_, record) in zip(block.tolist(), records, strict=True):
+                values = _numbers_in(record)
+                if values is not None:
+                    first = first_seen.setdefault((codes[number], values.shape), values)
+                    is_kept[number] = first is values or not _are_the_same(first, values)
+        return is_kept
 
     def spans(self) -> Iterator[tuple[ListedFile, slice]]:
         """Each file with the numbers of its sentences."""
@@ -178,14 +196,9 @@ class Catalog:
         edges = [*np.flatnonzero(starts_anew).tolist(), len(numbers)]
         stretches = {}
         for number, (first, following) in enumerate(itertools.pairwise(edges)):
-            listed, start, end = (
-                self.files[file_numbers[first]],
-                int(places[first, 0]),
-                int(places[following - 1, 1]),
-            )
-            held = listed.file.content
-            content = None if held is None else np.frombuffer(held, np.uint8)[start:end]
-            stretches[number] = _Stretch(listed.source, listed.file.excerpt(start, end), start, end, content)
+            listed = self.files[file_numbers[first]]
+            excerpt = listed.file.excerpt(int(places[first, 0]), int(places[following - 1, 1]))
+            stretches[number] = _Stretch(listed.source, excerpt)
         return StoredRecords(stretches, np.cumsum(starts_anew) - 1, places)
 
     def _places(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -193,7 +206,7 @@ class Catalog:
         places = np.empty((len(numbers), 5), np.int64)
         for span in _spans_of_equals(file_numbers):
             file_number = file_numbers[span.start]
-            places[span] = self.files[file_number].places.rows(numbers[span] - self._starts[file_number])
+            places[span] = self.files[file_number].places[numbers[span] - self._starts[file_number]]
         return file_numbers, places
 
 
@@ -203,6 +216,33 @@ def _spans_of_equals(numbers: np.ndarray) -> Iterator[slice]:
     return itertools.starmap(slice, itertools.pairwise(edges))
 
 
-def _stem(path: Path) -> str:
+def _named(listed: ListedFile) -> ListedFile:
+    """In a folder or a glob, a file of one matrix lends its name to the sentence."""
+    path = listed.source.path
+    if listed.is_table or len(listed.keys) != 1 or suffix_of(path) not in WHOLE_FILE_SUFFIXES:
+        return listed
     name = path.name.encode(errors="backslashreplace").decode()
-    return name[: name.lower().rindex(suffix_of(path))]
+    return listed._replace(keys=pa.array([name[: name.lower().rindex(suffix_of(path))]]))
+
+
+def _numbers_in(record: Record) -> np.ndarray | None:
+    if isinstance(record, Entries):
+        return np.vstack([record.indices, record.scores])[:, np.lexsort(record.indices)]
+    values = record.values if isinstance(record, Padded) else record
+    return (
+        values.astype(np.float64)
+        if isinstance(values, np.ndarray) and values.dtype.kind not in "USOc"
+        else None
+    )
+
+
+def _are_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    return bool(
+        np.allclose(first, second, rtol=_SAME_SCORES, atol=_SAME_SCORES * _typical(first), equal_nan=True)
+    )
+
+
+def _typical(values: np.ndarray) -> float:
+    """The size of an ordinary score, whatever masks there are."""
+    sizes = np.abs(values[values > HIGHEST_MASK])
+    return float(np.median(sizes)) if len(sizes) else 0.0

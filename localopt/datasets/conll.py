@@ -1,5 +1,6 @@
 """CoNLL-U, CoNLL-U Plus and CoNLL-X. The client cuts a treebank into blocks, which workers parse."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,15 +12,21 @@ from conllu.parser import parse_comment_line, parse_id_value, parse_int_value
 
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
-from localopt.files.text import read_lines
+from localopt.files.text import read_lines, text_size
 from localopt.scorer.features import Word
 from localopt.trees.heads import lowest_cycle
 
 STANDARD_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _SHORT_CONLL_X = 8
-_BLOCK = re.compile(r"(?:[^\S\n]*\S.*\n)+")
+MAX_TREEBANK_BYTES = 2**30
+MAX_TREEBANK_SENTENCES = 5_000_000
+MAX_SENTENCE_LINES = 100_000
+
 _WORD_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)
-_SETTING = re.compile(r"^[^\S\n]*#[^\S\n]*(sent_id|global\.columns)[^\S\n]*=(.*)", re.MULTILINE)
+# Treebanks of UD's first version write no equals sign.
+_SETTING = re.compile(
+    r"^[^\S\n]*#[^\S\n]*(sent_id|global\.columns)(?:[^\S\n]*[=:]|[^\S\n])(.*)", re.MULTILINE
+)
 
 
 class Block(NamedTuple):
@@ -32,9 +39,14 @@ class Block(NamedTuple):
     sent_id: str | None
 
     @property
-    def first_word_line(self) -> int:
-        found = _WORD_LINE.search(self.text)
-        return self.line + self.text.count("\n", 0, found.start() if found else 0)
+    def word_lines(self) -> str:
+        """Its text without the comments."""
+        return "\n".join(_WORD_LINE.findall(self.text))
+
+    @property
+    def n_words(self) -> int:
+        cells_before = "[^\t\n]*\t" * self.columns.index("ID")
+        return len(re.findall(f"^{cells_before} *[0-9]+ *(?:\t|$)", self.text, re.MULTILINE))
 
 
 class Annotated(NamedTuple):
@@ -54,26 +66,43 @@ class Annotated(NamedTuple):
 
 def cut_treebank(file: InputFile) -> list[Block]:
     path = file.path
-    text = "".join([line + "\n" for _, line in read_lines(file)])
+    if text_size(file) > MAX_TREEBANK_BYTES:
+        raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_BYTES:,} bytes")
     blocks: list[Block] = []
     columns: tuple[str, ...] = ()
-    line, start = 1, 0
-    for match in _BLOCK.finditer(text):
-        line, start = line + text.count("\n", start, match.start()), match.start()
-        settings = {key: value.strip() for key, value in _SETTING.findall(match[0])}
+    for line, text in _paragraphs(file):
+        settings = {key: value.strip() for key, value in _SETTING.findall(text)}
         if "global.columns" in settings:
             columns = tuple(settings["global.columns"].upper().split())
             missing = {"ID", "FORM"}.difference(columns)
             if missing:
                 raise InputError(f"{path}, line {line}: global.columns lacks {' and '.join(sorted(missing))}")
-        word_line = _WORD_LINE.search(match[0])
-        if word_line:
-            is_short = word_line[0].count("\t") + 1 == _SHORT_CONLL_X
-            columns = columns or STANDARD_COLUMNS[: _SHORT_CONLL_X if is_short else None]
-            blocks.append(Block(str(path), line, match[0], columns, settings.get("sent_id") or None))
+        word_line = _WORD_LINE.search(text)
+        if not word_line:
+            continue
+        is_short = word_line[0].count("\t") + 1 == _SHORT_CONLL_X
+        columns = columns or STANDARD_COLUMNS[: _SHORT_CONLL_X if is_short else None]
+        blocks.append(Block(str(path), line, text, columns, settings.get("sent_id") or None))
+        if len(blocks) == 1:
+            parse_block(blocks[0])  # A file that is no treebank is refused before the rest of it is held.
+        if len(blocks) > MAX_TREEBANK_SENTENCES:
+            raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_SENTENCES:,} sentences")
     if not blocks:
         raise InputError(f"{path}: no sentences")
     return blocks
+
+
+def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
+    """The text between blank lines, after the number of its first line."""
+    for is_filled, group in itertools.groupby(read_lines(file), lambda line: bool(line[1].strip())):
+        lines = list(itertools.islice(group, MAX_SENTENCE_LINES + 1)) if is_filled else []
+        if len(lines) > MAX_SENTENCE_LINES:
+            raise InputError(
+                f"{file.path}, line {lines[0][0]}: no blank line follows for {MAX_SENTENCE_LINES:,} lines, "
+                "which is the limit for a sentence"
+            )
+        if lines:
+            yield lines[0][0], "".join([text + "\n" for _, text in lines])
 
 
 def parse_block(block: Block, need_heads: bool = False) -> Annotated:

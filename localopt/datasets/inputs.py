@@ -4,6 +4,7 @@ That work is taking their digests, and listing their sentences. It is described 
 the runner can have workers do it.
 """
 
+import copy
 import os
 import shutil
 import tempfile
@@ -33,10 +34,6 @@ class FileWork(ABC):
     def __call__(self) -> Any:
         """Do it. Raises UnseenInput where the files cannot be seen."""
 
-    @abstractmethod
-    def with_bytes(self) -> Callable[[], Any]:
-        """The same work for a worker that cannot see the files."""
-
     @property
     @abstractmethod
     def about(self) -> str: ...
@@ -45,6 +42,15 @@ class FileWork(ABC):
     @abstractmethod
     def seconds(self) -> float:
         """Roughly how long it takes."""
+
+    def result_or_fault(self) -> Any:
+        """A fault is raised later, by the dataset that asks for the result, so that the message names it."""
+        try:
+            return self()
+        except UnseenInput:
+            raise
+        except InputError as error:
+            return error
 
     def received(self, result: Any) -> Any:
         """What the client keeps of the result."""
@@ -58,9 +64,21 @@ Delegate = Callable[[Sequence[FileWork]], list[Any]]
 class Inputs:
     """The folder that paths start from, and what a run's trials have read so far, so that they share it."""
 
-    def __init__(self, folder: Path, delegate: Delegate | None = None, scratch: Path | None = None) -> None:
-        """`scratch` is where large files are split into. By default it is a temporary folder."""
-        self.folder = folder
+    def __init__(
+        self,
+        folder: Path,
+        delegate: Delegate | None = None,
+        scratch: Path | None = None,
+        is_for_a_run: bool = True,
+    ) -> None:
+        """
+        Args:
+            folder: Where paths start.
+            delegate: Has the work on files done elsewhere.
+            scratch: Where large files are copied into. By default it is a temporary folder.
+            is_for_a_run: False if a run folder is only being opened again. No user's code is run then.
+        """
+        self.folder, self.is_for_a_run = folder, is_for_a_run
         self._delegate, self._scratch = delegate, scratch
         self._known: dict[Hashable, Any] = {}
 
@@ -101,7 +119,7 @@ class Inputs:
     def result(self, work: FileWork) -> Any:
         result = self.once(work, work)
         if isinstance(result, InputError):
-            raise result
+            raise copy.copy(result)  # Whoever catches it puts a place in front of its message.
         return result
 
 
@@ -149,10 +167,6 @@ class _Digesting(FileWork):
             if not is_the_same:
                 raise UnseenInput(f"{path}: this is not the file that the client sees")
         return [fingerprint(path) for path, _ in self.files]
-
-    def with_bytes(self) -> Callable[[], Any]:
-        """Sending the bytes would cost more than digesting them here."""
-        return [fingerprint(path) for path, _ in self.files].copy
 
     @property
     def about(self) -> str:

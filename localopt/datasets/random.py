@@ -7,18 +7,19 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import Lengths, Positive, Shift
-from localopt.datasets.base import Dataset, Kind
+from localopt.datasets.base import Dataset
+from localopt.datasets.extensible import ExtensibleKind
 from localopt.datasets.inputs import Inputs
-from localopt.datasets.part_files import PartDecoding
 from localopt.datasets.sentence import Sentence
 from localopt.datasets.synthetic import Stack, SyntheticDataset
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.random_numbers import below, mix, new_stream, uniform
+from localopt.trees.second_order.parts import KINDS
 
 MAX_SENTENCES = 100_000_000
 
 
-class RandomSettings(Kind):
+class RandomSettings(ExtensibleKind):
     lengths: Lengths
     sentences: Positive = Field(100, le=MAX_SENTENCES)
     root_bias: Shift = 0.0
@@ -32,7 +33,11 @@ class RandomSettings(Kind):
             raise ValueError(f"sentences times lengths is {total:,}, and the limit is {MAX_SENTENCES:,}")
         return self
 
-    def open(self, inputs: Inputs) -> Dataset:
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.second_order_weight)
+
+    def open_arcs(self, inputs: Inputs) -> Dataset:
         recipe = functools.partial(_stack, self)
         add_parts = functools.partial(_add_parts, self) if self.second_order_weight else None
         return SyntheticDataset(
@@ -48,12 +53,10 @@ def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: 
 
 def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
     """The parts have a stream of their own, so all noise stays the same under any weight."""
-    size = len(sentence.scores)
+    size = len(sentence.arcs)
     stream = new_stream("random parts", seed, size - 1, sentence.position % settings.sentences)
-    siblings, grandparents = _normal_numbers(2 * size**3, stream).reshape(2, size, size, size)
-    PartDecoding(weight=settings.second_order_weight).attach_cubes(
-        sentence, siblings, grandparents, "the noise"
-    )
+    cubes = _normal_numbers(2 * size**3, stream).reshape(2, size, size, size)
+    sentence.arrays |= zip(KINDS, settings.second_order_weight * cubes, strict=True)
 
 
 @kernel

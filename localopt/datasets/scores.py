@@ -1,8 +1,7 @@
 """`kind = "scores"`: the scores that a parser exported."""
 
-import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,80 +9,80 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Shift
-from localopt.datasets import score_warnings
-from localopt.datasets.base import (
-    CHUNK_BYTES,
-    CHUNK_BYTES_IN_PLACE,
-    Chunk,
-    Dataset,
-    Kind,
-    Model,
-    distinct_ids,
-    repeated_ids,
-)
+from localopt.datasets import checks as places
+from localopt.datasets.base import CHUNK_BYTES, CHUNK_BYTES_IN_PLACE, Chunk, Dataset, Model, distinct_ids
 from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords, find_score_files
-from localopt.datasets.conll import Block, missing_heads
-from localopt.datasets.decoding import Decoding, Values
-from localopt.datasets.formats.listing import ReadingHints
-from localopt.datasets.gold import Match, match_gold
+from localopt.datasets.conll import Block, missing_heads, parse_block
+from localopt.datasets.decoding import attach_arcs, inspected_record, length_of
+from localopt.datasets.extensible import ExtensibleKind
+from localopt.datasets.formats.records import Record, Wanted
+from localopt.datasets.further import PartSettings
 from localopt.datasets.inputs import FileWork, Inputs
-from localopt.datasets.layout import Layout, settle
-from localopt.datasets.part_files import MatchedParts, PartDecoding, PartFiles, StoredParts
+from localopt.datasets.listing import Source
+from localopt.datasets.matching import SORTING_HINT, Side, lengths_show_the_order, match, unsure_order
+from localopt.datasets.padding import UNCONFIRMED_LENGTHS
 from localopt.datasets.sentence import Sentence
+from localopt.datasets.signs import CHOICES, Layout, Meaning, Values, settle
 from localopt.datasets.treebank import blocks_of
-from localopt.errors import InputError
+from localopt.errors import BadSentence, InputError
 from localopt.files.inputs import locate
-from localopt.trees.layouts import CHOICES
-from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
-from localopt.trees.second_order.problem import SecondOrderProblem
+from localopt.trees.rules import Rules
+from localopt.trees.second_order.parts import GRANDPARENTS, KINDS, SIBLINGS, SiblingLayout
+from localopt.wording import plural
 
-_IDS_AT_ONCE = 20_000
-_LENGTH = score_warnings.N_FINDINGS
-"""The findings of a second-order sentence end with its number of words."""
+_READING_VERSION = 2
+"""Raise it when the same file and settings come to give other sentences or other matrices."""
 
 
-class ScoresSettings(FileDatasetSettings, Kind):
+class ScoresSettings(FileDatasetSettings, ExtensibleKind):
     layout: Layout = "auto"
-    values: Values = "log"
-    forbidden_below: float | None = None
+    values: Values = "auto"
+    forbidden_below: float | None = Field(default=None, lt=np.inf, allow_inf_nan=True)
     gold: FilePath | None = None
     siblings: FilePath | None = None
     grandparents: FilePath | None = None
-    sibling_layout: SiblingLayout = "head-left-right"
+    sibling_layout: SiblingLayout | None = None
     second_order_weight: Shift = 1.0
 
     @model_validator(mode="after")
     def _check_second_order(self) -> "ScoresSettings":
-        if self.sibling_layout != "head-left-right" and not self.siblings:
+        if self.sibling_layout == "dependent-head-inner" and not self.siblings:
             raise ValueError("sibling_layout needs the file of `siblings`")
-        if self.second_order_weight not in (0, 1) and not self.part_patterns:
+        if self.second_order_weight not in (0, 1) and not self.has_parts:
             raise ValueError("second_order_weight needs `siblings` or `grandparents`")
-        if self.values == "probability" and self.part_patterns:
+        if self.values == "probability" and self.has_parts:
             raise ValueError("second-order parts are added to the arcs, so these must be log scores")
         return self
 
     @property
+    def has_parts(self) -> bool:
+        return bool(self.part_patterns)
+
+    @property
     def part_patterns(self) -> dict[str, str]:
-        """By kind, the paths of the parts. With a weight of 0 there are none."""
+        """With a weight of 0 there are none."""
         patterns = {SIBLINGS: self.siblings, GRANDPARENTS: self.grandparents}
         return {kind: pattern for kind, pattern in patterns.items() if pattern and self.second_order_weight}
 
-    def paths(self, inputs: Inputs) -> list[Path]:
-        gold = [locate(inputs.folder, self.gold)] if self.gold else []
-        patterns = [self.path, *self.part_patterns.values()]
-        return [*(path for pattern in patterns for path in find_score_files(inputs, pattern)[0]), *gold]
+    @property
+    def part_settings(self) -> PartSettings:
+        return PartSettings(tuple(self.part_patterns), self.sibling_layout, self.second_order_weight)
 
-    def open(self, inputs: Inputs) -> Dataset:
+    def own_paths(self, inputs: Inputs) -> list[Path]:
+        gold = [locate(inputs.folder, self.gold)] if self.gold else []
+        return [*find_score_files(inputs, self.path)[0], *gold]
+
+    def open_arcs(self, inputs: Inputs) -> Dataset:
         return _Scores(self, inputs)
 
 
 class _Ids(Sequence[str]):
     """Ids in an Arrow array, which takes a fifth of the memory of a list."""
 
-    def __init__(self, array: pa.ChunkedArray) -> None:
+    def __init__(self, array: pa.Array) -> None:
         self.array = array
 
     def __len__(self) -> int:
@@ -95,243 +94,257 @@ class _Ids(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return iter(self.array.to_pylist())
 
-    def at(self, positions: np.ndarray) -> pa.Array:
-        """The positions must rise. Only their span is copied, and not the whole array."""
-        span = self.array[positions[0] : positions[-1] + 1]
-        return span.combine_chunks().take(positions - positions[0])
-
 
 class _Contents(NamedTuple):
     """What the client learns of the files without decoding them."""
 
     catalog: Catalog
     ids: _Ids
-    gold: Match | None
-    id_warnings: list[str]
+    gold: list[Block] | None
+    """In the order of the scores."""
+    gold_by_position: bool
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
 class _ScoresChunk(Chunk):
     ids: pa.Array
-    arcs: StoredRecords
+    records: StoredRecords
     gold: list[Block] | None
-    decoding: Decoding
-    parts: list[StoredParts]
-    part_decoding: PartDecoding
+    gold_by_position: bool
+    root_bias: float
+    names_its_file: bool
+    """Whether the dataset has several files, so that a sentence's fault has to say which."""
 
     def take(self, places: Sequence[int]) -> Chunk:
         return replace(
             self,
             positions=self.positions[places],
             ids=self.ids.take(np.asarray(places)),
-            arcs=self.arcs.take(places),
+            records=self.records.take(places),
             gold=self.gold and [self.gold[place] for place in places],
-            parts=[own.take(places) for own in self.parts],
         )
 
-    def with_bytes(self) -> Chunk:
-        return replace(self, arcs=self.arcs.with_bytes(), parts=[own.with_bytes() for own in self.parts])
-
     def sentences(self, model: Model | None = None) -> list[Sentence]:
-        positions, names = self.positions.tolist(), self.ids.to_pylist()
-        sentences: list[Sentence] = []
-        for source, span, records in self.arcs.read(names):
-            own = self.decoding.sentences(source, positions[span], names[span], records)
+        names, sentences = self.ids.to_pylist(), list[Sentence]()
+        rows = np.zeros((len(names), places.N_CHECKS))
+        rows[:, places.POSITION] = self.positions
+        stored = zip(self.positions.tolist(), names, rows, self.records.read(names), strict=True)
+        for place, (position, name, checks, (source, record)) in enumerate(stored):
+            assert source.meaning
+            sentences.append(Sentence(position, name, length_of(record, source.meaning), checks=checks))
             if self.gold:
-                for sentence, gold in zip(own, self.gold[span], strict=True):
-                    self.decoding.attach_gold(sentence, gold, source.path)
-            sentences += own
-        if self.parts:
-            for place, sentence in enumerate(sentences):
-                self.part_decoding.attach(sentence, self.parts, place)
-                assert sentence.findings is not None
-                sentence.findings = np.append(sentence.findings, sentence.n_words or 0)
+                self._attach_gold(sentences[-1], self.gold[place], source.path)
+            self._attach_arcs(sentences[-1], source, record)
         return sentences
+
+    def _attach_arcs(self, sentence: Sentence, source: Source, record: Record) -> None:
+        assert source.meaning and sentence.checks is not None
+        try:
+            attach_arcs(sentence, inspected_record(record, source.meaning, sentence.checks), source.meaning)
+        except BadSentence as error:
+            _refuse_parts_among_arcs(source.path, sentence.sentence_id, getattr(record, "shape", ()))
+            sentence.fail(f"{source.path.name}: {error}" if self.names_its_file else str(error))
+        except InputError as error:
+            raise InputError(f"{source.path}, sentence {sentence.sentence_id!r}: {error}") from None
+        else:
+            if self.root_bias:
+                sentence.arcs[0] += self.root_bias
+
+    def _attach_gold(self, sentence: Sentence, gold: Block, scores: Path) -> None:
+        """Give a sentence its words and its gold tree. Raises InputError if their lengths differ."""
+        sentence.annotated = annotated = parse_block(gold)
+        sentence.gold, n_words = annotated.tree(), len(annotated.words)
+        assert sentence.checks is not None
+        sentence.checks[places.HAS_GOLD_TREE] = sentence.gold is not None
+        if sentence.n_words in (None, n_words):
+            return
+        hints = [SORTING_HINT] if self.gold_by_position else []
+        if sentence.n_words == n_words + 1:
+            hints.append("If a batch's `lengths` count the root, subtract 1, or save `mask` in their place")
+        raise InputError(
+            f"{gold.path}, line {annotated.lines[0]}: sentence {sentence.sentence_id!r} has {n_words} words, "
+            f"but its scores in {scores} (at position {sentence.position}) are for {sentence.n_words}"
+            + "".join(f". {hint}" for hint in hints)
+        )
+
+
+def _refuse_parts_among_arcs(path: Path, key: str, shape: tuple[int, ...]) -> None:
+    if len(shape) == 3 and shape[0] == shape[1] == shape[2]:
+        raise InputError(
+            f"{path}: {key!r}, of shape {shape}, looks like second-order parts, "
+            "without which the counts would "
+            "be another model's. Save them in a file of their own, under the arcs' ids, and name it as "
+            "`siblings` or `grandparents`"
+        )
 
 
 class _Scores(Dataset):
     has_checks = True
 
     def __init__(self, settings: ScoresSettings, inputs: Inputs) -> None:
-        self._settings, self._inputs = settings, inputs
-        self._arcs = inputs.once(("score files", settings.path), lambda: ScoreFiles(inputs, settings.path))
+        self._settings, self._inputs, self.name = settings, inputs, settings.path
+        self._arcs = ScoreFiles.of(inputs, settings.path, Wanted())
         self._gold = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
-        self._parts = [PartFiles(inputs, kind, pattern) for kind, pattern in settings.part_patterns.items()]
-        self.files = [*self._arcs.files, *(file for own in self._parts for file in own.score_files.files)]
-        self.files += [self._gold] if self._gold else []
-        if self._parts:
-            self.problem_class = SecondOrderProblem
+        self._stated = Meaning(settings.layout, settings.values, settings.forbidden_below)
+        self.files = [*self._arcs.files, *([self._gold] if self._gold else [])]
         self.has_text = self.has_gold = self._gold is not None
-        self.gold_identity = self._gold and self._gold.sha256
-        self._decoding = Decoding(settings.layout, settings.values, settings.forbidden_below)
-        self._files_identity = self._arcs.identity()
+        self.gold_identity = self._gold and (self._gold.sha256, settings.match)
 
-    @property
+    @functools.cached_property
     def _numbers_identity(self) -> object:
-        meaning = self._settings.model_dump(
-            include={"layout", "values", "forbidden_below"}, exclude_defaults=True
-        )
-        if self._parts:
-            meaning |= {own.kind: own.score_files.identity() for own in self._parts}
-            meaning |= self._settings.model_dump(
-                include={"sibling_layout", "second_order_weight"}, exclude_defaults=True
-            )
-        return "scores", self._files_identity, meaning
+        return "scores", _READING_VERSION, self._arcs.identity(), self._stated
 
     @property
     def reading_identity(self) -> object:
         return self._numbers_identity, self.gold_identity
 
-    def matrix_identity(self, seed: int) -> object:
-        return self._numbers_identity, self._settings.model_dump(include={"root_bias"}, exclude_defaults=True)
+    def scores_identity(self, seed: int) -> object:
+        return self._numbers_identity, self._settings.root_bias
 
     def listing_work(self) -> Sequence[FileWork]:
-        return [*self._arcs_work, *(work for own in self._parts for work in own.listing_work)]
-
-    @functools.cached_property
-    def _arcs_work(self) -> Sequence[FileWork]:
-        return self._arcs.listing_work(ReadingHints(self._settings.layout == "root-diagonal"), self._decoding)
+        return self._arcs.listing_work(self._stated)
 
     def ids(self) -> Sequence[str]:
-        _ = self._matched_parts  # Parts under other ids are refused here, before any work.
         return self._contents.ids
 
-    @functools.cached_property
-    def _matched_parts(self) -> list[MatchedParts]:
-        catalog, ids, _, _ = self._contents
-        path, layout = self._settings.path, self._settings.sibling_layout
-        return [
-            own.matched(catalog.keys.combine_chunks(), ids.array.combine_chunks(), path, layout)
-            for own in self._parts
-        ]
+    def given_ids(self) -> Sequence[str | None]:
+        return list(self._contents.catalog.keys.to_pylist())
+
+    def meanings(self) -> list[Meaning]:
+        return [listed.source.meaning for listed in self._contents.catalog.files if listed.source.meaning]
 
     @functools.cached_property
     def _contents(self) -> _Contents:
-        return self._inputs.once((self._settings.path, self._settings.gold, self._decoding), self._list)
+        settings = self._settings
+        return self._inputs.once((settings.path, settings.gold, settings.match, self._stated), self._list)
 
     def _list(self) -> _Contents:
-        listed_files = [listed for work in self._arcs_work for listed in self._inputs.result(work)]
-        catalog = Catalog(listed_files, self._arcs.is_named)
-        keys, gold = catalog.keys, None
+        catalog = self._arcs.catalog(self._stated)
+        keys, gold, by_position, warnings = catalog.keys, None, False, []
         if self._gold:
-            gold = match_gold(keys.to_pylist(), blocks_of(self._gold, self._inputs), self._settings.path)
-            keys = pc.coalesce(pa.array([block.sent_id for block in gold.blocks], pa.string()), keys)
+            blocks = blocks_of(self._gold, self._inputs)
+            sent_ids = Side(str(self._gold.path), [block.sent_id for block in blocks])
+            found, by_position = match(Side(self.name, keys.to_pylist()), sent_ids, self._settings.match)
+            gold, spare = (
+                [blocks[place] for place in found.tolist()],
+                np.setdiff1d(np.arange(len(blocks)), found),
+            )
+            keys = pc.coalesce(pa.array([block.sent_id for block in gold], pa.string()), keys)
+            if len(spare):
+                warnings.append(
+                    f"{len(spare):,} gold sentences have no scores and are left out, "
+                    f"such as {blocks[spare[0]].sent_id!r}"
+                )
         if keys.null_count:
             keys = pc.coalesce(keys, pa.array(np.arange(len(keys))).cast(pa.string()))
-        if _are_distinct(keys):
-            return _Contents(catalog, _Ids(keys), gold, [])
-        given = keys.to_pylist()
-        ids = distinct_ids(given)
-        return _Contents(
-            catalog, _Ids(pa.chunked_array([ids])), gold, [] if gold else list(repeated_ids(given, ids))
-        )
+        if (self._gold or catalog.has_repeated_keys or catalog.keys.null_count) and len(
+            pc.unique(keys)
+        ) < len(keys):
+            given = keys.to_pylist()
+            keys = pa.array(distinct_ids(given), pa.string())
+            renamed = [(old, new) for old, new in zip(given, keys.to_pylist(), strict=True) if old != new]
+            warnings.append(
+                f"{plural(len(renamed), 'id')} came again with other scores, "
+                "and so as another sentence, such "
+                f"as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
+            )
+        return _Contents(catalog, _Ids(keys), gold, by_position, warnings)
+
+    def refuse_doubts(self) -> None:
+        settings, (catalog, _, gold, by_position, _) = self._settings, self._contents
+        is_unsure = gold and by_position and settings.match == "auto"
+        if is_unsure and not lengths_show_the_order([block.n_words for block in gold or ()]):
+            raise unsure_order(self.name, str(settings.gold))
+        for listed in catalog.files:
+            if not (listed.lengths_are_sure or gold):
+                raise InputError(f"{listed.source.path}: {UNCONFIRMED_LENGTHS}")
+            for name in self._unused_parts(listed.source.path, listed.asides):
+                kind = name.lower() if name.lower() in KINDS else "siblings` or `grandparents"
+                raise InputError(
+                    f"{listed.source.path}: it also holds `{name}`, "
+                    "without which the counts would be another "
+                    f"model's. Name this file as `{kind}` too or, for the arcs alone, "
+                    "set second_order_weight = 0"
+                )
+
+    def _unused_parts(self, path: Path, asides: Sequence[Any]) -> Iterator[str]:
+        """The arrays beside the arcs that look like second-order parts, and that no setting names."""
+        settings = self._settings
+        patterns = settings.part_patterns | settings.arrays
+        is_read_again = any(path in find_score_files(self._inputs, own)[0] for own in patterns.values())
+        for name, is_cube in asides if settings.second_order_weight else ():
+            is_used = name.lower() in map(str.lower, patterns) or (
+                is_read_again and name.lower() not in KINDS
+            )
+            if (is_cube or name.lower() in KINDS) and not is_used and name.lower() not in _LABEL_SCORES:
+                yield name
 
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        catalog, ids, gold, _ = self._contents
-        decoding = self._decoding._replace(
-            root_bias=self._settings.root_bias, gold_by_position=bool(gold and gold.by_position)
-        )
-        part_decoding = PartDecoding(self._settings.sibling_layout, self._settings.second_order_weight)
+        catalog, ids, gold, by_position, _ = self._contents
         most_bytes = CHUNK_BYTES if gold else CHUNK_BYTES_IN_PLACE  # Gold trees travel with their chunk.
         left = np.flatnonzero(wanted)
         while len(left):
-            candidates = left[: size()]
-            n_bytes = np.cumsum(
-                catalog.sizes(candidates) + sum(own.sizes(candidates) for own in self._matched_parts)
-            )
+            n_bytes = np.cumsum(catalog.sizes(left[: size()]))
             n_taken = min(int(np.searchsorted(n_bytes, most_bytes)) + 1, len(n_bytes))
             positions, left = left[:n_taken], left[n_taken:]
-            blocks = [gold.blocks[position] for position in positions.tolist()] if gold else None
-            weight = int(n_bytes[n_taken - 1]) // n_taken
             yield _ScoresChunk(
                 positions,
-                weight,
-                ids.at(positions),
+                int(n_bytes[n_taken - 1]) // n_taken,
+                ids.array.take(positions),
                 catalog.records(positions),
-                blocks,
-                decoding,
-                [own.stored(positions) for own in self._matched_parts],
-                part_decoding,
-                one_at_a_time=bool(self._parts),
+                [gold[position] for position in positions.tolist()] if gold else None,
+                by_position,
+                self._settings.root_bias,
+                names_its_file=len(catalog.files) > 1,
             )
 
-    def conclude(self, findings: np.ndarray) -> list[str]:
-        catalog, ids, gold, id_warnings = self._contents
-        self._check_layouts(findings)
-        # A batch that holds its own parts would note that they are ignored.
-        part_paths = {file.path for own in self._parts for file in own.score_files.files}
-        noting = [listed for listed in catalog.files if listed.source.path not in part_paths]
-        warnings = [*(note for listed in noting for note in listed.notes), *id_warnings]
-        for matched in self._matched_parts:
-            n_words = np.zeros(len(ids))
-            n_words[findings[:, score_warnings.POSITION].astype(np.int64)] = findings[:, _LENGTH]
-            warnings += matched.warnings(n_words, ids)
+    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
+        catalog, settings = self._contents.catalog, self._settings
+        self._check_meanings(checks)
+        places.refuse_what_is_wrong(checks, settings.layout, rules, f"{self.name}: ")
+        named = {name.lower() for name in (*KINDS, *settings.arrays)}
+        ignored = {
+            own.name: None
+            for listed in catalog.files
+            for own in listed.asides
+            if own.name.lower() not in named
+        }
+        warnings = list(self._contents.warnings)
+        if ignored and not settings.has_parts:
+            warnings.append(
+                f"a batch has scores, mask, lengths and ids, so these are ignored: {', '.join(ignored)}"
+            )
         if self._arcs.skipped:
             warnings.append(
                 f"{len(self._arcs.skipped):,} entries are not score files and are skipped, "
                 f"such as {self._arcs.skipped[0].name}"
             )
-        if gold and self._gold:
-            warnings += [
-                *gold.warnings,
-                *missing_heads(self._gold.path, findings[:, score_warnings.HAS_TREE]),
-            ]
-        else:
-            warnings += [listed.doubt for listed in catalog.files if listed.doubt]
-        warnings += [*score_warnings.missing_rows(findings, ids), *score_warnings.warnings_of(findings)]
-        return list(dict.fromkeys(warnings))
+        if self._gold:
+            warnings += missing_heads(self._gold.path, checks[:, places.HAS_GOLD_TREE])
+        return [*warnings, *places.warnings_of(checks)]
 
-    def _check_layouts(self, findings: np.ndarray) -> None:
+    def _check_meanings(self, checks: np.ndarray) -> None:
         """Each file was read as its first matrices suggested. Now all of them have to agree."""
-        catalog, ids, _, _ = self._contents
-        signs = np.zeros(len(ids), np.int8)
-        signs[findings[:, score_warnings.POSITION].astype(np.int64)] = findings[:, score_warnings.SIGN]
+        catalog, ids = self._contents.catalog, self._contents.ids
+        positions = checks[:, places.POSITION].astype(np.int64)
         for listed, span in catalog.spans():
-            source = listed.source
-            stated = "head-dependent" if source.named_axes else self._settings.layout
-            if (
-                signs[span].any()
-                and settle(source.path, stated, signs[span], ids[span]) != source.orientation
-            ):
+            own, (path, _, first) = slice(*np.searchsorted(positions, [span.start, span.stop])), listed.source
+            if not checks[own, places.LAYOUT_SIGN].any():
+                continue
+            stated = self._stated._replace(named_axes=listed.is_table)
+            whole = settle(stated, checks[own], _Ids(ids.array.take(positions[own])), f"{path}: ")
+            if first and whole.values != first.values:
                 raise InputError(
-                    f"{source.path}: its first matrices are laid out otherwise than most. "
+                    f"{path}: only some of its matrices look like probabilities. "
+                    'Set `values` (or --values) to "probability" or to "log"'
+                )
+            if whole != first:
+                raise InputError(
+                    f"{path}: its first matrices are laid out otherwise than most. "
                     f"Give all one shape, in one of the layouts{CHOICES}"
                 )
 
-    def as_release_2_named_it(self, former_paths: Mapping[str, Path]) -> Iterator[Dataset]:
-        """localopt 0.2 took every folder with `=` in its name for a partition, wherever it lay."""
-        present = [file.path for file in self._arcs.files]
-        former = [former_paths.get(file.sha256, file.path) for file in self._arcs.files]
-        for paths in (present, former):
-            identity = self._arcs.identity(
-                [[part for part in path.parts[:-1] if "=" in part] for path in paths]
-            )
-            if identity != self._files_identity:
-                renamed = copy.copy(self)
-                renamed._files_identity = identity
-                yield renamed
 
-    def format_1_identity(self) -> object:
-        """Format 1 took each part of a table for a table of its own, and so miscounted a divided sentence."""
-        listed_files = self._contents.catalog.files
-        if self._parts or self._settings.root_bias or any(listed.spans_files for listed in listed_files):
-            return None
-        orientations = {
-            file.path: listed.source.orientation for listed in listed_files for file in listed.inputs
-        }
-        files = [
-            [file.sha256, file.path.name if self._arcs.is_named else "", *(orientations.get(file.path) or ())]
-            for file in self._arcs.files
-        ]
-        settings = self._settings.model_dump(include={"kind", "values", "forbidden_below"})
-        return settings | {"files": files, "gold": [self._gold.sha256] if self._gold else []}
-
-
-def _are_distinct(ids: pa.ChunkedArray) -> bool:
-    """False also in the rare case that two hashes agree. A set of the ids would take ten times the memory."""
-    hashes = np.empty(len(ids), np.int64)
-    for start in range(0, len(ids), _IDS_AT_ONCE):
-        texts = ids[start : start + _IDS_AT_ONCE].to_numpy()
-        hashes[start : start + len(texts)] = np.fromiter(map(hash, texts), np.int64, len(texts))
-    hashes.sort()
-    return bool((hashes[1:] != hashes[:-1]).all())
+_LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores")
+"""Scores of labels are a cube only by chance, in a batch that is as wide as there are labels."""

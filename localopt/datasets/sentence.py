@@ -1,13 +1,13 @@
-"""A sentence as the measures get it."""
+"""A sentence as the measures get it: an id and named arrays."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from localopt.datasets.conll import Annotated
-from localopt.trees.first_order.problem import FirstOrderProblem
-from localopt.trees.problem import Problem, Rules
+from localopt.trees.climbs import TreeFunction
+from localopt.trees.problem import ARCS, Problem
+from localopt.trees.rules import Rules
 
 
 @dataclass(slots=True)
@@ -15,30 +15,27 @@ class Sentence:
     position: int
     sentence_id: str
     n_words: int | None
-    matrix: np.ndarray | None = None
-    """Its arcs, as `as_matrix` returns them. None if it cannot be counted, and then `error` says why."""
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
     gold: np.ndarray | None = None
     annotated: Annotated | None = None
     error: str | None = None
-    findings: np.ndarray | None = None
-    """What checking it found, as numbers that only its dataset understands."""
-    parts: Any = None
-    """Any scores beyond its arcs, in the form that `problem_class` takes."""
-    problem_class: type[Problem] = FirstOrderProblem
+    checks: np.ndarray | None = None
+    """What reading it showed, at the places that `checks.py` names."""
+    function: TreeFunction | None = None
+    """A user's own scores of its trees."""
     _problems: dict[Rules, Problem] = field(default_factory=dict)
 
     @property
-    def scores(self) -> np.ndarray:
-        assert self.matrix is not None
-        return self.matrix
+    def arcs(self) -> np.ndarray:
+        return self.arrays[ARCS]
 
-    def problem(self, rules: Rules) -> Problem:
+    def fail(self, reason: str) -> None:
+        self.arrays, self.error = {}, reason
+
+    def problem(self, kind: type[Problem], rules: Rules) -> Problem:
         """The sentence under a trial's rules. Measures share it, and so whatever it has worked out."""
         problem = self._problems.get(rules)
         if problem is None:
-            problem = self._problems[rules] = self.problem_class(self.scores, rules, self.parts)
+            problem = self._problems[rules] = kind(self.arrays, rules, self.function)
         return problem
-
-    def best_tree(self, one_root_child: bool) -> np.ndarray | None:
-        """For measures that were written against localopt 0.2. New ones ask `problem`."""
-        return self.problem(Rules(one_root_child)).best_tree

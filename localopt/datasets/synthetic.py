@@ -9,10 +9,11 @@ import numpy as np
 
 from localopt.config.settings import PRESENTATION_KEYS
 from localopt.datasets.base import Chunk, Dataset, HeldChunk, Kind, Model
+from localopt.datasets.extensible import EXTENDING_KEYS
 from localopt.datasets.sentence import Sentence
 from localopt.trees.matrix import length_fault
+from localopt.trees.problem import ARCS
 from localopt.trees.second_order import parts
-from localopt.trees.second_order.problem import SecondOrderProblem
 
 Stack = tuple[np.ndarray, np.ndarray | None]
 """The matrices of several sentences of one length, along a first axis, and their gold trees if any."""
@@ -47,23 +48,18 @@ class SyntheticDataset(Dataset):
 
     def __post_init__(self) -> None:
         if self.add_parts:
-            self.problem_class = SecondOrderProblem
+            self.array_names = parts.KINDS
 
     @property
     def reading_identity(self) -> object:
         """Second-order scores refuse other lengths than first-order ones."""
         sizes = self.lengths, self.per_length
-        return (*sizes, self.problem_class.name) if self.add_parts else sizes
+        return *sizes, self.array_names
 
-    def matrix_identity(self, seed: int) -> object:
+    def scores_identity(self, seed: int) -> object:
         return self.settings.model_dump(
-            exclude=PRESENTATION_KEYS, exclude_defaults=True
+            exclude={*PRESENTATION_KEYS, *EXTENDING_KEYS}, exclude_defaults=True
         ), seed if self.is_seeded else 0
-
-    def format_1_identity(self) -> object:
-        if self.add_parts:
-            return None
-        return self.settings.model_dump(exclude={*PRESENTATION_KEYS, "second_order_weight"})
 
     def ids(self) -> Sequence[str]:
         return _Numbers(len(self.lengths) * self.per_length)
@@ -92,7 +88,9 @@ def _generate(
         return [Sentence(position, str(position), n_words, error=fault) for position in positions.tolist()]
     matrices, golds = recipe(seed, positions, n_words)
     made = zip(positions.tolist(), matrices, [None] * len(positions) if golds is None else golds, strict=True)
-    sentences = [Sentence(position, str(position), n_words, matrix, gold) for position, matrix, gold in made]
+    sentences = [
+        Sentence(position, str(position), n_words, {ARCS: matrix}, gold) for position, matrix, gold in made
+    ]
     if add_parts:
         for sentence in sentences:
             add_parts(seed, sentence)

@@ -9,8 +9,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Shift, Whole
-from localopt.datasets.base import Chunk, Dataset, Kind, Model, Training, distinct_ids, in_chunks
+from localopt.datasets import checks as places
+from localopt.datasets.base import Chunk, Dataset, Model, Training, distinct_ids, in_chunks
 from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
+from localopt.datasets.extensible import ExtensibleKind
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
@@ -20,19 +22,24 @@ from localopt.scorer.part_features import encode_parts
 from localopt.scorer.second_order_training import SECOND_ORDER_VERSION, parts_of, train_second_order
 from localopt.scorer.training import SCORER_VERSION, Example, train
 from localopt.trees.matrix import length_fault
+from localopt.trees.problem import ARCS
+from localopt.trees.rules import Rules
 from localopt.trees.second_order import parts
-from localopt.trees.second_order.problem import SecondOrderProblem
 
-_SECONDS_PER_STEP = {1: 0.0006, 2: 0.003}
-"""By order, roughly what training takes for one sentence in one epoch."""
+_SECONDS_PER_STEP = {False: 0.0006, True: 0.003}
+"""Without and with second-order parts, roughly what training takes for one sentence in one epoch."""
+
+_MOSTLY = 0.5
+"""Treebanks share some short sentences by chance, but never this share of them."""
 
 
-class TreebankSettings(FileDatasetSettings, Kind):
+class TreebankSettings(FileDatasetSettings, ExtensibleKind):
     train: FilePath
     epochs: Whole = Field(10, le=10_000)
     train_sentences: Positive | None = None
     order: Whole = Field(1, ge=1, le=2)
     second_order_weight: Shift = 1.0
+    allow_test_in_train: bool = False
 
     @model_validator(mode="after")
     def _check_second_order(self) -> "TreebankSettings":
@@ -45,10 +52,14 @@ class TreebankSettings(FileDatasetSettings, Kind):
         """0 for a first-order scorer."""
         return self.second_order_weight if self.order == 2 else 0.0
 
-    def paths(self, inputs: Inputs) -> list[Path]:
+    @property
+    def has_parts(self) -> bool:
+        return bool(self.weight_of_parts)
+
+    def own_paths(self, inputs: Inputs) -> list[Path]:
         return [locate(inputs.folder, path) for path in (self.train, self.path)]
 
-    def open(self, inputs: Inputs) -> Dataset:
+    def open_arcs(self, inputs: Inputs) -> Dataset:
         return _Treebank(self, inputs)
 
 
@@ -61,35 +72,28 @@ class _Treebank(Dataset):
 
     def __init__(self, settings: TreebankSettings, inputs: Inputs) -> None:
         self._settings, self._inputs = settings, inputs
-        self._train, self._test = map(inputs.file, settings.paths(inputs))
+        self._train, self._test = map(inputs.file, settings.own_paths(inputs))
         self.files = [self._train, self._test]
-        if settings.weight_of_parts:
-            self.problem_class = SecondOrderProblem
-        self._order = self.problem_class.order
+        self.name, self._has_parts = settings.path, settings.has_parts
+        self.array_names = parts.KINDS if settings.has_parts else ()
 
     @property
     def reading_identity(self) -> object:
         """Second-order scores refuse other lengths than first-order ones."""
-        identity = "treebank", self._test.sha256
-        return identity if self._order == 1 else (*identity, self._order)
+        return "treebank", self._test.sha256, self._has_parts
 
-    def matrix_identity(self, seed: int) -> object:
+    def scores_identity(self, seed: int) -> object:
         own = self._settings.model_dump(
             include={"epochs", "train_sentences", "root_bias"}, exclude_defaults=True
         )
-        if self._order == 2:
+        if self._has_parts:
             own |= {"second_order": SECOND_ORDER_VERSION, "weight": self._settings.weight_of_parts}
         return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, own, seed
-
-    def format_1_identity(self) -> object:
-        identity = {"kind": "treebank", "scorer": self._scorer(), "path": self._test.sha256}
-        return None if self._settings.root_bias or self._order == 2 else identity
 
     def ids(self) -> Sequence[str]:
         blocks = blocks_of(self._test, self._inputs)
 
         def listed() -> list[str]:
-            parse_block(blocks[0])
             return distinct_ids([block.sent_id or str(position) for position, block in enumerate(blocks)])
 
         return self._inputs.once(("ids", self._test), listed)
@@ -98,26 +102,39 @@ class _Treebank(Dataset):
         ids, blocks = self.ids(), blocks_of(self._test, self._inputs)
         records = ((p, (ids[p], blocks[p]), len(blocks[p].text)) for p in np.flatnonzero(wanted).tolist())
         score = functools.partial(_score, self._settings.root_bias, self._settings.weight_of_parts)
-        return in_chunks(records, score, size, one_at_a_time=self._order == 2)
+        return in_chunks(records, score, size, one_at_a_time=self._has_parts)
 
     def training(self, seed: int) -> Training:
-        fit = functools.partial(_fit, self._training_blocks(), self._order, self._settings.epochs, seed)
+        fit = functools.partial(_fit, self._training_blocks(), self._has_parts, self._settings.epochs, seed)
         return Training(
             self._scorer() | {"seed": seed},
             fit,
-            functools.partial(_read_for_training, self._training_blocks(), self._order),
-            _SECONDS_PER_STEP[self._order] * len(self._training_blocks()) * self._settings.epochs,
+            functools.partial(_read_for_training, self._training_blocks(), self._has_parts),
+            _SECONDS_PER_STEP[self._has_parts] * len(self._training_blocks()) * self._settings.epochs,
         )
 
-    def conclude(self, findings: np.ndarray) -> list[str]:
-        warnings = list(missing_heads(self._test.path, findings))
-        size = len(self._training_blocks())
-        if size < (self._settings.train_sentences or 0):
-            warnings.append(
-                f"train_sentences is {self._settings.train_sentences:,}, "
-                f"but {self._train.path.name} has only "
-                f"{size:,} sentences, so the scorer trains on those"
+    def refuse_doubts(self) -> None:
+        settings, train = self._settings, blocks_of(self._train, self._inputs)
+        if len(train) < (settings.train_sentences or 0):
+            raise InputError(
+                f"train_sentences is {settings.train_sentences:,}, but {self._train.path} has only "
+                f"{len(train):,} sentences. Lower it or, to train on all of them, leave it out"
             )
+        if not settings.allow_test_in_train:
+            share = self._inputs.once(("overlap", self._train, self._test), self._share_of_test_in_train)
+            if share > _MOSTLY:
+                raise InputError(
+                    f"{share:.0%} of the sentences of {self._test.path} are also in the training file, "
+                    f"{self._train.path}, so the scorer would be judged on what it has learnt. If that is "
+                    "meant, set allow_test_in_train = true"
+                )
+
+    def _share_of_test_in_train(self) -> float:
+        learnt = {block.word_lines for block in blocks_of(self._train, self._inputs)}
+        return float(np.mean([block.word_lines in learnt for block in blocks_of(self._test, self._inputs)]))
+
+    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
+        warnings = list(missing_heads(self._test.path, checks[:, places.HAS_GOLD_TREE]))
         if not self._settings.epochs:
             warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
         return warnings
@@ -128,7 +145,7 @@ class _Treebank(Dataset):
     def _scorer(self) -> dict[str, Any]:
         size, epochs = len(self._training_blocks()), self._settings.epochs
         identity = {"version": SCORER_VERSION, "train": self._train.sha256, "size": size, "epochs": epochs}
-        return identity if self._order == 1 else identity | {"second_order": SECOND_ORDER_VERSION}
+        return identity | {"second_order": SECOND_ORDER_VERSION} if self._has_parts else identity
 
 
 def _score(
@@ -139,20 +156,15 @@ def _score(
     for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
         annotated = parse_block(block)
         n_words, gold = len(annotated.words), annotated.tree()
-        fault, findings = (
-            _length_fault(n_words, 2 if weight_of_parts else 1),
-            np.array([gold is not None], float),
-        )
-        sentence = Sentence(position, sentence_id, n_words, None, gold, annotated, fault, findings)
+        fault, checks = _length_fault(n_words, bool(weight_of_parts)), places.new_checks(position)
+        checks[[places.N_WORDS, places.HAS_GOLD_TREE]] = n_words, gold is not None
+        sentence = Sentence(position, sentence_id, n_words, {}, gold, annotated, fault, checks)
         if not fault and model is not None:
-            sentence.matrix = _arcs(model, annotated.words, weight_of_parts)
-            sentence.matrix[0] += root_bias
+            sentence.arrays[ARCS] = _arcs(model, annotated.words, weight_of_parts)
+            sentence.arcs[0] += root_bias
             if weight_of_parts:
-                siblings, grandparents, _ = parts_of(
-                    model["second_order_weights"], encode_parts(annotated.words)
-                )
-                sentence.parts = parts.Parts(weight_of_parts * siblings, weight_of_parts * grandparents)
-                sentence.problem_class = SecondOrderProblem
+                cubes = parts_of(model["second_order_weights"], encode_parts(annotated.words))
+                sentence.arrays |= {kind: weight_of_parts * cube for kind, cube in cubes.items()}
         sentences.append(sentence)
     return sentences
 
@@ -169,25 +181,25 @@ def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray
     return arcs
 
 
-def _length_fault(n_words: int, order: int) -> str | None:
-    return length_fault(n_words) or (parts.length_fault(n_words) if order == 2 else None)
+def _length_fault(n_words: int, has_parts: bool) -> str | None:
+    return length_fault(n_words) or (parts.length_fault(n_words) if has_parts else None)
 
 
-def _read_for_training(blocks: list[Block], order: int) -> list[Annotated]:
+def _read_for_training(blocks: list[Block], has_parts: bool) -> list[Annotated]:
     sentences = [parse_block(block, need_heads=True) for block in blocks]
     for sentence in sentences:
-        fault = _length_fault(len(sentence.words), order)
+        fault = _length_fault(len(sentence.words), has_parts)
         if fault:
             raise InputError(f"{sentence.block.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
     return sentences
 
 
-def _fit(blocks: list[Block], order: int, epochs: int, seed: int) -> Model:
+def _fit(blocks: list[Block], has_parts: bool, epochs: int, seed: int) -> Model:
     """A second-order model also holds the first-order one, for the weights between the two."""
-    sentences = _read_for_training(blocks, order)
+    sentences = _read_for_training(blocks, has_parts)
     examples = [Example(encode(own.words), np.array([-1, *own.heads])) for own in sentences]
     model = {"weights": train(examples, epochs, seed)}
-    if order == 2:
+    if has_parts:
         hashes = [encode_parts(own.words) for own in sentences]
         model["second_order_weights"] = train_second_order(examples, hashes, epochs, seed)
     return model

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import numpy as np
+
 from localopt.errors import InputError, UnseenInput
 
 BLOCK_BYTES = 2**18
@@ -52,16 +54,34 @@ class InputFile:
     def with_content(self) -> "InputFile":
         return replace(self, content=self.read(0, self.size))
 
-    def excerpt(self, start: int, end: int) -> "InputFile":
-        """The same file with only the digests of these bytes, so that it is cheap to send."""
+    def excerpt(self, start: int, end: int) -> "Excerpt":
+        """Some of its bytes. It has only their digests, so that it is cheap to send."""
         first, last = start // BLOCK_BYTES, end // BLOCK_BYTES
         digests = self.block_digests[first * _BLOCK_DIGEST_BYTES : (last + 1) * _BLOCK_DIGEST_BYTES]
-        return InputFile(self.path, self.sha256, self.size, digests, first)
+        content = None if self.content is None else np.frombuffer(self.content, np.uint8)[start:end]
+        return Excerpt(InputFile(self.path, self.sha256, self.size, digests, first), start, end, content)
 
     def read(self, start: int, size: int) -> bytes:
         with self.open() as content:
             content.seek(start)
             return content.read(size)
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """A range of a file's bytes, which are read where they lie unless they travel with it."""
+
+    file: InputFile | None
+    start: int
+    end: int
+    content: np.ndarray | None
+
+    def read(self, start: int, end: int) -> memoryview:
+        """Both ends are places in the file."""
+        if self.content is None:
+            assert self.file
+            return memoryview(self.file.read(start, end - start))
+        return self.content[start - self.start : end - self.start].data
 
 
 class _CheckedBytes(io.RawIOBase):
@@ -167,8 +187,8 @@ def locate(folder: Path, path: str) -> Path:
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and looking through `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """In lower case, and looking through that of a compression."""
+    return Path(re.sub(r"\.(gz|xz|bz2)$", "", path.name.lower())).suffix
 
 
 def natural_order(name: object) -> list[tuple[str, int, str]]:
@@ -191,13 +211,28 @@ def find_files(folder: Path, pattern: str, suffixes: Collection[str]) -> tuple[l
             return wanted, [entry for entry in entries if entry in others and not entry.name.startswith("_")]
         if path.exists() or glob.escape(pattern) == pattern:
             return [path], []
-        matches = (
-            folder / m for m in glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)
-        )
+        matches = [folder]
+        for name in Path(os.path.expanduser(pattern)).parts:
+            matches = [match for parent in matches for match in _matches(parent, name)]
         found = sorted({match for match in matches if not match.is_dir()}, key=natural_order)
     if not found:
         raise InputError(f"{path}: no file matches")
     return found, []
+
+
+def _matches(parent: Path, name: str) -> list[Path]:
+    """A name that is there means itself, even if its brackets would also make it a pattern."""
+    if os.path.lexists(parent / name):
+        return [parent / name]
+    below = [parent / match for match in glob.glob(name, root_dir=parent, recursive=True)]
+    return [parent, *below] if name == "**" else below
+
+
+def literal_start(folder: Path, pattern: str) -> tuple[str, ...]:
+    """The names of a path up to the first that is a pattern."""
+    names = Path(pattern).parts
+    n_there = sum(locate(folder, str(Path(*names[: end + 1]))).exists() for end in range(len(names)))
+    return names[:n_there]
 
 
 def _entries(folder: Path) -> Iterator[Path]:

@@ -1,10 +1,17 @@
-"""Knowing when this process is compiling, so that the wait can be explained."""
+"""Knowing what a process is busy with, such as compiling, so that a wait can be explained."""
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 
 from numba.core import event
+
+COMPILING = "Compiling the kernels that this work needs. They are kept, so later runs start at once"
+
+_FRESH_SECONDS = 5.0
+
+_LISTENERS: list[Callable[[str], None]] = []
+_last_report = -_FRESH_SECONDS, ""
 
 
 class _Compilations(event.Listener):
@@ -13,15 +20,14 @@ class _Compilations(event.Listener):
     def __init__(self) -> None:
         self.depth = 0
         self.seconds = 0.0
-        self.announcers: list[Callable[[], None]] = []
         self._started = 0.0
 
     def on_start(self, _: object) -> None:
         self.depth += 1
         if self.depth == 1:
             self._started = time.perf_counter()
-            for announce in self.announcers:
-                announce()
+            for listen in _LISTENERS:
+                listen(COMPILING)
 
     def on_end(self, _: object) -> None:
         self.depth -= 1
@@ -42,11 +48,27 @@ def working_clock() -> float:
     return time.perf_counter() - _COMPILATIONS.seconds
 
 
+def report_progress(text: str) -> None:
+    """Long work calls this now and then."""
+    global _last_report
+    _last_report = time.monotonic(), text
+    for listen in _LISTENERS:
+        listen(text)
+
+
+def current_activity() -> str | None:
+    """What this process would say if it were asked why it takes so long."""
+    if is_compiling():
+        return COMPILING
+    when, text = _last_report
+    return text if time.monotonic() - when < _FRESH_SECONDS else None
+
+
 @contextlib.contextmanager
-def announcing_compilation(announce: Callable[[], None]) -> Iterator[None]:
-    """Within the block, call `announce` whenever this process begins to compile a kernel."""
-    _COMPILATIONS.announcers.append(announce)
+def listening(listen: Callable[[str], None]) -> Iterator[None]:
+    """Within the block, hear when this process begins to compile a kernel, or reports progress."""
+    _LISTENERS.append(listen)
     try:
         yield
     finally:
-        _COMPILATIONS.announcers.remove(announce)
+        _LISTENERS.remove(listen)

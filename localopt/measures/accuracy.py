@@ -1,14 +1,23 @@
-"""The best tree against the gold tree."""
+"""The best tree against the gold tree. A sentence that has no tree has every head wrong."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from localopt.config.counting import TREE_KEYS
+from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.scorer.features import Word
 from localopt.trees.problem import Problem
+
+_PUNCTUATION_TAGS = {"PUNCT", "PUNC", "PU", ",", ".", ":", "``", "''", "-LRB-", "-RRB-", "$,", "$.", "$("}
+"""Those of Universal Dependencies, and of the Penn, Chinese and TIGER treebanks."""
+
+_TAGS_OF_WORDS = {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"}
+_TAGS_OF_WORDS |= {"SCONJ", "SYM", "VERB", "X", "NN", "CC", "POS", "IN", "TO", "#"}
+"""Under these, a sign such as % or & is a word. Under a tag that is in neither set, its form decides."""
 
 
 class Accuracy(Measure):
@@ -23,9 +32,15 @@ class Accuracy(Measure):
         return has_gold
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        golds = [sentence.gold for sentence in sentences]
-        rows = list(map(_judge, problems_of(sentences, setup), golds))
-        return {"uas": [row[0] for row in rows], "gold_is_optimum": [row[1] for row in rows]}
+        pairs = [
+            (problem, own.gold) for problem, own in zip(problems_of(sentences, setup), sentences, strict=True)
+        ]
+        return {
+            "uas": [None if gold is None else _are_right(problem, gold).mean() for problem, gold in pairs],
+            "gold_is_optimum": [
+                None if gold is None else problem.is_optimum(gold) for problem, gold in pairs
+            ],
+        }
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return {
@@ -34,10 +49,52 @@ class Accuracy(Measure):
         }
 
 
-def _judge(problem: Problem, gold: np.ndarray | None) -> tuple[float | None, bool | None]:
-    """The best tree's accuracy, and whether the gold tree is a local optimum."""
-    if gold is None:
-        return None, None
+class AccuracyWithoutPunctuation(Measure):
+    """The same on the words that are not punctuation, as many papers report it."""
+
+    name = "punctuation"
+    depends_on = TREE_KEYS
+    uses_gold = needs_text = True
+    columns: ClassVar[Types] = {"uas_without_punctuation": REAL}
+    summary_columns = columns
+    shares = ("uas_without_punctuation",)
+
+    @property
+    def stored(self) -> Types:
+        return {**self.columns, "judged_words": WHOLE}
+
+    def applies(self, setup: Setup, has_gold: bool) -> bool:
+        return has_gold
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        are_right = list(map(_are_words_right, sentences, problems_of(sentences, setup)))
+        return {
+            "uas_without_punctuation": [own.mean() if len(own) else None for own in are_right],
+            "judged_words": list(map(len, are_right)),
+        }
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {
+            "uas_without_punctuation": mean(sentences["uas_without_punctuation"], sentences["judged_words"])
+        }
+
+
+def _are_right(problem: Problem, gold: np.ndarray) -> np.ndarray:
     best = problem.best_tree
-    uas = None if best is None else (problem.n_words - np.count_nonzero(best != gold)) / problem.n_words
-    return uas, problem.is_optimum(gold)
+    return np.zeros(problem.n_words, bool) if best is None else (best == gold)[1:]
+
+
+def _are_words_right(sentence: Sentence, problem: Problem) -> np.ndarray:
+    """A truth value for each word that is not punctuation. Empty without tags or gold heads."""
+    words = sentence.annotated.words if sentence.annotated else []
+    if sentence.gold is None or all(word.upos == word.xpos == "_" for word in words):
+        return np.empty(0, bool)
+    return _are_right(problem, sentence.gold)[[not _is_punctuation(word) for word in words]]
+
+
+def _is_punctuation(word: Word) -> bool:
+    tag = (word.xpos if word.upos == "_" else word.upos).upper()
+    if tag in _PUNCTUATION_TAGS:
+        return True
+    is_made_of_marks = all(unicodedata.category(character).startswith("P") for character in word.form)
+    return is_made_of_marks and word.form != "_" and tag not in _TAGS_OF_WORDS

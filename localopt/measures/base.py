@@ -6,15 +6,18 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from localopt.config.counting import rules_of
+from localopt.config.rules import rules_of
 from localopt.config.settings import Settings
 from localopt.datasets.sentence import Sentence
+from localopt.errors import BadSentence
 from localopt.trees.problem import Problem
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 Setup = Mapping[str, Any]
-"""A trial's settings by dotted key, such as "seed" and "search.restarts"."""
+"""A trial's settings by dotted key, such as "seed" and "search.restarts", and under PROBLEM its problem."""
+
+PROBLEM = "problem"
 Columns = Mapping[str, Any]
 """By name, a list or an array with a value for each row. None and NaN are null."""
 Types = Mapping[str, pa.DataType]
@@ -62,9 +65,11 @@ class Measure:
     """Raise it when a change alters any stored result."""
     settings: type[Settings] | None = None
     depends_on: tuple[str, ...] = ()
-    """The dotted keys that its results depend on. Stored work is keyed by these and the matrices alone."""
+    """The dotted keys that its results depend on. Stored work is keyed by these and the scores alone."""
     uses_best_tree = True
     """If so, it also depends on whatever the problem's best tree does."""
+    uses_optima = False
+    """If so, it also depends on whatever decides which optima the problem knows."""
     uses_gold = False
     """Whether it also looks at gold trees or words."""
     needs_text = False
@@ -100,7 +105,7 @@ class Measure:
     @property
     def summarised(self) -> Sequence[str]:
         """The columns that `summarise` needs. They come as floats, with NaN for null."""
-        return [name for name, kind in {**self.columns, **self.gold_columns}.items() if kind != TEXT]
+        return [name for name, kind in self.stored.items() if kind in (WHOLE, REAL, FLAG)]
 
     @property
     def stored(self) -> Types:
@@ -114,9 +119,34 @@ class Measure:
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
 
+    def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool) -> Measured:
+        """`run`, but a sentence that cannot be measured fails alone.
+
+        The problems keep what they have done.
+        """
+        try:
+            return self.run(sentences, setup, always_divide)
+        except BadSentence as error:
+            if len(sentences) == 1:
+                return Measured(self.no_rows(), (), [(sentences[0].position, str(error))])
+        each = [self.run_on_each([sentence], setup, always_divide) for sentence in sentences]
+        divided = [sentence for own in each for sentence in own.divided]
+        failed = [failure for own in each for failure in own.failed]
+        return Measured(pa.concat_tables(own.rows for own in each), divided, failed)
+
     def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
         arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
         return pa.table({"position": as_array(positions, WHOLE), **arrays})
+
+    def no_rows(self) -> pa.Table:
+        return self.rows([], {name: [] for name in self.stored})
+
+    def aligned(self, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
+        """A stored row for each sentence, given those of the sentences that have one."""
+        if is_present.all():
+            return rows
+        padded = pa.concat_tables([rows, pa.Table.from_pylist([dict(self.blank)], rows.schema)])
+        return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
     def variant(self, setup: Setup) -> int:
         """Stands for further settings, on which only some of the results depend."""
@@ -137,8 +167,8 @@ class Measure:
 
 def problems_of(sentences: Sequence[Sentence], setup: Setup) -> list[Problem]:
     """Each sentence under the trial's rules."""
-    rules = rules_of(setup)
-    return [sentence.problem(rules) for sentence in sentences]
+    kind, rules = setup[PROBLEM], rules_of(setup)
+    return [sentence.problem(kind, rules) for sentence in sentences]
 
 
 def as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.config.counting import TREE_KEYS, CountSettings, rules_of
+from localopt.config.rules import TREE_KEYS, CountSettings, rules_of
 from localopt.datasets.sentence import Sentence
 from localopt.errors import NotEnoughMemory
 from localopt.jit.activity import working_clock
@@ -30,6 +30,7 @@ from localopt.measures.base import (
 from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import Join, Problem
+from localopt.trees.rules import Rules
 
 _PATIENCE = 1.5
 """After these seconds, a task hands back whatever is not quick. No result depends on that."""
@@ -37,7 +38,7 @@ _PATIENCE = 1.5
 
 class Counting(Measure):
     name = "count"
-    version = 2
+    version = 3
     settings = CountSettings
     depends_on = TREE_KEYS
     uses_best_tree = False
@@ -47,8 +48,6 @@ class Counting(Measure):
         "log2_bound": REAL,
         "fraction_of_bound": REAL,
         "has_ties": FLAG,
-        "order": WHOLE,
-        "best_is_certain": FLAG,
     }
     table = ExtraTable("branches", {"entry_word": WHOLE} | count_rows.SHOWN)
     summary_columns = count_summary.COLUMNS
@@ -63,6 +62,9 @@ class Counting(Measure):
     @property
     def stored(self) -> Types:
         return count_rows.STORED
+
+    def applies(self, setup: Setup, has_gold: bool) -> bool:
+        return bool(setup["count.enabled"])
 
     def variant(self, setup: Setup) -> int:
         return count_rows.variant_of(rules_of(setup).budget)
@@ -103,14 +105,12 @@ class Counting(Measure):
         columns = count_rows.shown(rows)
         optima, log2_bounds = columns["optima"], problem.log2_bounds(n_words)
         bounds = np.exp2(log2_bounds)
-        has_status = {
-            status: pc.equal(columns["status"], status).to_numpy(zero_copy_only=False)
-            for status in (EXACT, ESTIMATED, AT_LEAST)
-        }
+        has_status = count_rows.status_flags(rows)
         is_above_bound = optima > bounds
         # A large count that rounds to its bound is compared digit by digit.
         for place in np.flatnonzero((optima == bounds) & (bounds >= EXACT_FLOAT_LIMIT) & has_status[EXACT]):
             is_above_bound[place] = int(columns["optima_exact"][place].as_py()) > int(bounds[place])
+        is_proved = problem.describe(Rules()).bound_is_proved
         n_branches = pc.list_value_length(rows["branches"]).to_numpy()
         return {
             **columns,
@@ -119,12 +119,10 @@ class Counting(Measure):
             "log2_bound": log2_bounds,
             "fraction_of_bound": optima / bounds,
             "has_ties": rows["has_ties"],
-            "order": np.full(len(optima), problem.order),
-            "best_is_certain": pa.array(~has_status[AT_LEAST], mask=np.isnan(optima)),
             "is_estimate": has_status[ESTIMATED],
             "is_lower_bound": has_status[AT_LEAST],
-            "breaks_bound": is_above_bound & problem.bound_is_proved,
-            "is_above_line": is_above_bound & (not problem.bound_is_proved),
+            "breaks_bound": is_above_bound & is_proved,
+            "is_above_line": is_above_bound & (not is_proved),
         }
 
     def finish_table(self, rows: pa.Table) -> Columns:

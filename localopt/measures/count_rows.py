@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from localopt.files.inputs import digest
 from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, BranchResult, Columns
-from localopt.trees.counts import ESTIMATED, EXACT, BranchCount, Budget, Count, QuickCounts
+from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget, Count, QuickCounts
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import Join
 
@@ -20,14 +20,14 @@ FAILED = "failed"
 EXACT_VARIANT = 0
 """The variant of an exact count, which depends on neither the seed nor the precision."""
 
-_INTERVAL = ("optima_low", "optima_high", "optima_ceiling")
+_INTERVAL = ("optima_low", "optima_high")
 _NUMBERS = {"optima": REAL, "optima_exact": TEXT, **dict.fromkeys(_INTERVAL, REAL)}
 """As stored, the digits are null where the float has them all, and the interval where the count is exact."""
-_COUNT = _NUMBERS | {"status": TEXT}
-_BRANCH = pa.struct({"entry_word": WHOLE, **_COUNT})
+_BRANCH = pa.struct({"entry_word": WHOLE, **_NUMBERS})
 
-STORED = _COUNT | {"states": WHOLE, "variant": WHOLE, "has_ties": FLAG, "branches": pa.list_(_BRANCH)}
+STORED = _NUMBERS | {"states": WHOLE, "variant": WHOLE, "has_ties": FLAG, "branches": pa.list_(_BRANCH)}
 SHOWN = {"status": TEXT, "optima": REAL, "log2_optima": REAL} | _NUMBERS
+_STATUSES = pa.array([FAILED, EXACT, ESTIMATED, AT_LEAST])
 _SCHEMA = pa.schema({"position": WHOLE, **STORED})
 
 
@@ -35,6 +35,11 @@ _SCHEMA = pa.schema({"position": WHOLE, **STORED})
 def variant_of(budget: Budget) -> int:
     """A number that stands for the budget, on which a count depends unless it is exact."""
     return int(digest([int(budget.max_states), float(budget.precision), int(budget.seed)])[:15], 16) + 1
+
+
+def _variant(count: Count, states: int, budget: Budget) -> int:
+    """A count that only the larger try made exact owes that to an estimate, and so to the whole budget."""
+    return EXACT_VARIANT if count.status == EXACT and states <= budget.max_states else variant_of(budget)
 
 
 def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
@@ -55,9 +60,9 @@ def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
 
 
 def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
-    """The columns of `_COUNT`, for exact counts that a float holds."""
+    """The columns of `_NUMBERS`, for exact counts that a float holds."""
     unused = [pa.nulls(len(optima), kind) for name, kind in _NUMBERS.items() if name != "optima"]
-    return [pa.array(optima), *unused, pa.repeat(EXACT, len(optima))]
+    return [pa.array(optima), *unused]
 
 
 def row_of(
@@ -65,19 +70,20 @@ def row_of(
 ) -> dict[str, Any]:
     """The stored row of a sentence whose branches were counted one by one."""
     whole = join(branches)
+    states = max(branch.states for branch in branches.values())
     return _cells(whole) | {
         "position": position,
-        "states": max(branch.states for branch in branches.values()),
-        "variant": EXACT_VARIANT if whole.status == EXACT else variant_of(budget),
+        "states": states,
+        "variant": _variant(whole, states, budget),
         "has_ties": has_ties,
         "branches": [{"entry_word": word} | _cells(count) for word, count in whole.branches.items()],
     }
 
 
 def _cells(count: Count) -> dict[str, Any]:
-    cells: dict[str, Any] = {"optima": count.value, "status": count.status}
+    cells: dict[str, Any] = {"optima": count.value}
     if count.exact is None:
-        cells.update(zip(_INTERVAL, (count.low, count.high, count.ceiling), strict=True))
+        cells.update(zip(_INTERVAL, (count.low, count.high), strict=True))
     elif count.exact >= EXACT_FLOAT_LIMIT:
         cells["optima_exact"] = str(count.exact)
     return cells
@@ -88,28 +94,26 @@ def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
 
 
 def packed_branch(count: BranchCount, budget: Budget) -> BranchResult:
-    variant = EXACT_VARIANT if count.total.status == EXACT else variant_of(budget)
+    variant = _variant(count.total, count.states, budget)
     return BranchResult(json.dumps(count, default=dataclasses.astuple), count.states, variant)
 
 
 def unpacked_branch(text: str) -> BranchCount:
-    total, by_root_child, states = json.loads(text)
-    return BranchCount(
-        Count(*total), {int(word): Count(*count) for word, count in by_root_child.items()}, states
-    )
+    total, rows, states = json.loads(text)
+    return BranchCount(Count(*total), {int(word): Count(*count) for word, count in rows.items()}, states)
 
 
 def shown(rows: pa.Table) -> Columns:
     """The columns of `SHOWN`, for the stored rows of sentences or of branches. A blank row is a failure."""
     optima = rows["optima"].to_numpy()
-    status = _statuses(rows)
-    is_exact = pc.equal(status, EXACT).to_numpy(zero_copy_only=False)
+    has_status = status_flags(rows)
+    is_exact = has_status[EXACT]
     is_small = is_exact & (optima < EXACT_FLOAT_LIMIT)
     digits = pa.array(np.where(is_small, optima, 0).astype(np.int64), mask=~is_small).cast(TEXT)
     with np.errstate(divide="ignore"):
         logarithms = np.log2(optima)
     return {
-        "status": status,
+        "status": _STATUSES.take(is_exact + 2 * has_status[ESTIMATED] + 3 * has_status[AT_LEAST]),
         "optima": optima,
         "log2_optima": logarithms,
         "optima_exact": digits if is_small.all() else pc.coalesce(rows["optima_exact"], digits),
@@ -117,9 +121,7 @@ def shown(rows: pa.Table) -> Columns:
     }
 
 
-def _statuses(rows: pa.Table) -> pa.ChunkedArray:
-    if not rows["status"].null_count:
-        return rows["status"]
-    # localopt 0.2 stored no status. There, only an estimate had an interval.
-    as_released = pc.if_else(rows["optima_low"].is_valid(), ESTIMATED, EXACT)
-    return pc.coalesce(rows["status"], pc.if_else(rows["optima"].is_valid(), as_released, FAILED))
+def status_flags(rows: pa.Table) -> dict[str, np.ndarray]:
+    """By status, which of some stored rows have it. It follows from the top of the interval."""
+    optima, high = rows["optima"].to_numpy(), rows["optima_high"].to_numpy()
+    return {EXACT: ~np.isnan(optima) & np.isnan(high), ESTIMATED: np.isfinite(high), AT_LEAST: np.isinf(high)}

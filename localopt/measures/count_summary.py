@@ -6,27 +6,29 @@ from typing import Any
 import numpy as np
 
 from localopt.measures.base import FLAG, REAL, WHOLE
-from localopt.trees.counts import is_doubtful
 
 PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
 
+LEAST_LENGTHS = 3
+"""A line through fewer lengths cannot be seen to be straight, so they give no growth per word."""
+
 COLUMNS = (
-    dict.fromkeys(("sentences", "exact", "estimated", "failed"), WHOLE)
-    | dict.fromkeys(("mean_words", *PERCENTILES), REAL)
+    dict.fromkeys(("exact", "estimated"), WHOLE)
+    | dict.fromkeys(PERCENTILES, REAL)
     | {"bound_violations": WHOLE, "no_tree": WHOLE, "median_fraction_of_bound": REAL, "growth_per_word": REAL}
     | {f"{name}_estimated": FLAG for name in PERCENTILES}
-    | {"doubtful": WHOLE, "multiple_optima": REAL, "order": WHOLE, "at_least": WHOLE, "above_bound": WHOLE}
+    | {"multiple_optima": REAL, "at_least": WHOLE, "above_bound": WHOLE}
     | {f"{name}_at_least": FLAG for name in (*PERCENTILES, "multiple_optima")}
 )
 NEEDED = (
-    *("optima", "optima_low", "optima_high", "optima_ceiling", "bound", "order"),
+    *("optima", "optima_low", "optima_high", "bound"),
     *("is_estimate", "is_lower_bound", "breaks_bound", "is_above_line"),
 )
 """The columns of the sentences that the summary is made from."""
 
 
 def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """All of `COLUMNS` but `sentences` and `failed`, given the sentences that did not fail."""
+    """All of `COLUMNS`, given the sentences that did not fail."""
     optima, n_words = sentences["optima"], sentences["n_words"]
     is_estimate, is_lower_bound = sentences["is_estimate"] > 0, sentences["is_lower_bound"] > 0
     row: dict[str, Any] = {
@@ -36,22 +38,18 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "bound_violations": int(sentences["breaks_bound"].sum()),
         "above_bound": int(sentences["is_above_line"].sum()),
         "no_tree": int(((optima == 0) & ~is_lower_bound).sum()),
-        "doubtful": int(is_doubtful(sentences["optima_high"], sentences["optima_ceiling"]).sum()),
     }
     if not len(optima):
         return row
-    # Lower bounds would flatten the line, and the exact counts beside them are the easy ones of their length.
-    is_on_line = (optima > 0) & (n_words < n_words[is_lower_bound].min(initial=np.inf))
+    is_on_line = (optima > 0) & (n_words < shortest_lower_bound(n_words, is_lower_bound))
     return (
         row
         | _percentile_columns(sentences, is_estimate, is_lower_bound)
         | {
-            "order": int(sentences["order"][0]),
-            "mean_words": n_words.mean(),
             "multiple_optima": (optima > 1).mean(),
             "multiple_optima_at_least": bool((is_lower_bound & (optima <= 1)).any()),
             "median_fraction_of_bound": _certain_median(optima / sentences["bound"], is_lower_bound),
-            "growth_per_word": _growth(n_words, optima, is_on_line),
+            "growth_per_word": growth(n_words[is_on_line], np.log2(optima[is_on_line])),
         }
     )
 
@@ -84,14 +82,15 @@ def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
     return np.percentile(values, percents, method="inverted_cdf").tolist()
 
 
-def _growth(n_words: np.ndarray, optima: np.ndarray, is_on_line: np.ndarray) -> float:
-    """The factor per added word, from a least-squares line through the logarithms of some of the counts."""
-    lengths, products = n_words[is_on_line], np.log2(optima[is_on_line])
-    if not len(lengths) or lengths.min() == lengths.max():
+def shortest_lower_bound(n_words: np.ndarray, is_lower_bound: np.ndarray) -> float:
+    """From this length on no count is fit for a line, since only the easy sentences have one."""
+    return float(n_words[is_lower_bound].astype(float).min(initial=np.inf))
+
+
+def growth(n_words: np.ndarray, log2_optima: np.ndarray) -> float:
+    """The factor per added word, from a least-squares line through the logarithms of some counts."""
+    if len(np.unique(n_words)) < LEAST_LENGTHS:
         return np.nan
-    # In place, since a trial may have millions of sentences.
-    lengths -= lengths.mean()
-    products *= lengths
-    squares = np.square(lengths, out=lengths)
+    lengths = n_words - n_words.mean()
     # Plain sums, since BLAS may round differently from one machine or thread count to the next.
-    return float(2 ** (products.sum() / squares.sum()))
+    return float(2 ** ((lengths * log2_optima).sum() / np.square(lengths).sum()))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from localopt.config.counting import TREE_KEYS
+from localopt.config.rules import TREE_KEYS
 from localopt.config.settings import Settings, Whole
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import (
@@ -38,8 +38,8 @@ class LandscapeSettings(Settings):
 class LandscapeMeasure(Measure):
     name = "landscape"
     settings = LandscapeSettings
-    depends_on = (*TREE_KEYS, "landscape.samples", "search.restarts", "seed")
-    uses_gold = True
+    depends_on = (*TREE_KEYS, "landscape.samples", "search.restarts", "search.root_moves", "seed")
+    uses_gold = uses_optima = True
     columns: ClassVar[Types] = {"second_best_gap": REAL, "disputed_words": WHOLE, "sampling": TEXT}
     gold_columns: ClassVar[Types] = {"optima_mean_uas": REAL}
     table = WORDS
@@ -53,7 +53,7 @@ class LandscapeMeasure(Measure):
         samples = setup["landscape.samples"]
         restarts = setup["search.restarts"] or samples
         pairs = zip(sentences, problems_of(sentences, setup), strict=True)
-        rows = [_survey(sentence, problem, samples, restarts) for sentence, problem in pairs]
+        rows = [_landscape_row(sentence, problem, samples, restarts) for sentence, problem in pairs]
         return {name: [row.get(name) for row in rows] for name in self.stored}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -65,7 +65,7 @@ class LandscapeMeasure(Measure):
 
 def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
     """What is known of each word before any tree is drawn."""
-    rows: list[dict[str, Any]] = [{"word": word} for word in range(1, len(sentence.scores))]
+    rows: list[dict[str, Any]] = [{"word": word} for word in range(1, len(sentence.arcs))]
     if sentence.annotated:
         for row, word, head in zip(rows, sentence.annotated.words, sentence.annotated.heads, strict=True):
             row |= {"form": word.form, "upos": None if word.upos == "_" else word.upos, "gold_head": head}
@@ -75,11 +75,12 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
     return rows
 
 
-def _survey(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
+def _landscape_row(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
     """One sentence's stored row."""
     words, best = word_rows(sentence), problem.best_tree
     if best is None:
-        return {"sampling": "all", "disputed_words": 0, "words": words}
+        uas = None if sentence.gold is None else 0.0
+        return {"sampling": "all", "disputed_words": 0, "optima_mean_uas": uas, "words": words}
     trees, sampling = problem.optima_seen(samples)
     shares = {"best_head": best[1:], "optimum_share": (trees == best)[:, 1:].mean(axis=0)}
     climbs = problem.climbs(restarts)

@@ -14,6 +14,7 @@ class ReadingMeasure(Measure):
     """Unlike the others, it is keyed by the input as it is read, and also gets refused sentences."""
 
     name = "reading"
+    version = 2
     columns: ClassVar[Types] = {"error": TEXT, "text": TEXT}
     index_columns = ("n_words", "refused")
 
@@ -24,7 +25,7 @@ class ReadingMeasure(Measure):
             "n_words": WHOLE,
             "refused": FLAG,
             **self.columns,
-            "findings": pa.list_(REAL),
+            "checks": pa.list_(REAL),
         }
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
@@ -34,11 +35,11 @@ class ReadingMeasure(Measure):
             "refused": [sentence.error is not None for sentence in sentences],
             "error": [sentence.error for sentence in sentences],
             "text": [sentence.annotated and sentence.annotated.text for sentence in sentences],
-            "findings": pa.array([sentence.findings for sentence in sentences], pa.list_(REAL)),
+            "checks": pa.array([sentence.checks for sentence in sentences], pa.list_(REAL)),
         }
 
 
-def findings_of(rows: pa.Table) -> Iterator[np.ndarray]:
-    """For `Dataset.conclude`: the findings of some neighbouring rows at a time, without copying them."""
-    for lists in filter(len, rows["findings"].chunks):
+def checks_of(rows: pa.Table) -> Iterator[np.ndarray]:
+    """For `Dataset.conclude`: the checks of some neighbouring rows at a time, without copying them."""
+    for lists in filter(len, rows["checks"].chunks):
         yield lists.flatten().to_numpy().reshape(len(lists), -1)

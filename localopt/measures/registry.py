@@ -1,22 +1,29 @@
 """The measures, in the order of their columns. A new measure is one module and one line here."""
 
-from localopt.measures.accuracy import Accuracy
-from localopt.measures.base import Measure
+from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation
+from localopt.measures.base import Measure, Setup
+from localopt.measures.basics import Basics, BestScore
 from localopt.measures.count import Counting
+from localopt.measures.inside import RecordedSurvey
 from localopt.measures.landscape import LandscapeMeasure
-from localopt.measures.punctuation import AccuracyWithoutPunctuation
 from localopt.measures.reading import ReadingMeasure
-from localopt.measures.root import Root
 from localopt.measures.search import Search
 
-READING, COUNTING, ROOT = ReadingMeasure(), Counting(), Root()
+READING, COUNTING, BASICS, SEARCH = ReadingMeasure(), Counting(), Basics(), Search()
 
 MEASURES: list[Measure] = [
     COUNTING,
+    BASICS,
     READING,
-    Search(),
+    BestScore(),
+    SEARCH,
     Accuracy(),
     AccuracyWithoutPunctuation(),
-    ROOT,
     LandscapeMeasure(),
+    RecordedSurvey(),
 ]
+
+
+def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
+    """Those that a trial with these settings computes."""
+    return [own for own in MEASURES if own.applies(setup, has_gold) and (has_text or not own.needs_text)]

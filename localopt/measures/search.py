@@ -1,65 +1,107 @@
-"""How often a hill climb from a random tree finds the best one."""
+"""How often a hill climb from a random tree finds the best one, and what more restarts are worth."""
 
+import bisect
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+import pyarrow as pa
 
-from localopt.config.counting import TREE_KEYS
-from localopt.config.settings import Settings, Whole
+from localopt.config.rules import TREE_KEYS, SearchSettings
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
-from localopt.trees.climbs import MAX_RESTARTS
+from localopt.trees.climbs import chance_to_miss, chances_to_be_decoded, restart_steps
 from localopt.trees.problem import Problem
 
 SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
 
+ENOUGH = 0.99
+"""The share of sentences in which the best tree has to be found, for `restarts_for_99`."""
 
-class SearchSettings(Settings):
-    restarts: Whole = Field(0, le=MAX_RESTARTS)
+CURVES = {"found_global": "found_by_restarts", "score_gap": "gap_by_restarts", "uas": "uas_by_restarts"}
+"""By its column in the restarts table, each stored list that has a value for each of `restart_steps`."""
 
 
 class Search(Measure):
     name = "search"
     settings = SearchSettings
-    depends_on = (*TREE_KEYS, "search.restarts", "seed")
-    columns: ClassVar[Types] = {"climb_success_rate": REAL, "found_global": FLAG, "optima_found": WHOLE}
-    summary_columns = dict.fromkeys(
-        ("climb_success_rate", "found_global_up_to_15", "found_global_over_15", "optima_found"), REAL
-    )
+    depends_on = (*TREE_KEYS, "search.restarts", "search.root_moves", "seed")
+    uses_gold = True
+    columns: ClassVar[Types] = {
+        "climb_success_rate": REAL,
+        "found_global": FLAG,
+        "optima_found": WHOLE,
+        "climbs": WHOLE,
+    }
     shares = ("climb_success_rate", "found_global_up_to_15", "found_global_over_15")
+    summary_columns: ClassVar[Types] = dict.fromkeys((*shares, "optima_found"), REAL) | {
+        "restarts_for_99": WHOLE
+    }
+
+    @property
+    def stored(self) -> Types:
+        return {**self.columns, **dict.fromkeys(CURVES.values(), pa.list_(REAL))}
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return bool(setup["search.restarts"])
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        rows = [_search(problem, setup["search.restarts"]) for problem in problems_of(sentences, setup)]
-        return {name: [row[place] for row in rows] for place, name in enumerate(self.columns)}
+        pairs = zip(problems_of(sentences, setup), sentences, strict=True)
+        rows = [_search(problem, sentence.gold, setup["search.restarts"]) for problem, sentence in pairs]
+        return {name: [row.get(name) for row in rows] for name in self.stored}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        is_short = sentences["n_words"] <= SHORT_SENTENCE
+        is_short, rates = sentences["n_words"] <= SHORT_SENTENCE, sentences["climb_success_rate"]
+        # The sentences whose best tree is known are the easy ones, so a share of them alone would flatter.
+        found, is_searched = sentences["found_global"], ~np.isnan(rates)
         return {
-            "climb_success_rate": mean(sentences["climb_success_rate"]),
-            "found_global_up_to_15": _share_found(sentences, is_short),
-            "found_global_over_15": _share_found(sentences, ~is_short),
+            "climb_success_rate": mean(rates),
+            "found_global_up_to_15": _mean_if_all_are_known(found[is_searched & is_short]),
+            "found_global_over_15": _mean_if_all_are_known(found[is_searched & ~is_short]),
             "optima_found": mean(sentences["optima_found"]),
+            "restarts_for_99": _restarts_needed(rates[is_searched], found[is_searched], sentences["climbs"]),
         }
 
 
-def _share_found(sentences: Mapping[str, np.ndarray], is_chosen: np.ndarray) -> float:
-    """NaN if some sentence's best tree is not known, since those where it is known are the easy ones."""
-    found, rates = sentences["found_global"][is_chosen], sentences["climb_success_rate"][is_chosen]
-    return np.nan if (np.isnan(found) & ~np.isnan(rates)).any() else mean(found)
+def _mean_if_all_are_known(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
-def _search(problem: Problem, restarts: int) -> tuple[Any, ...]:
-    """A value for each of the measure's columns."""
+def _restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> int | None:
+    if not _mean_if_all_are_known(found) >= ENOUGH:
+        return None
+    n_climbs = int(np.nanmax(climbs))
+    successes, times = np.unique(np.round(rates * n_climbs), return_counts=True)
+
+    def is_enough(restarts: int) -> bool:
+        missed = np.average(chance_to_miss(n_climbs, successes, restarts), weights=times)
+        return bool(1 - missed >= ENOUGH - 1e-12)
+
+    return bisect.bisect_left(range(n_climbs + 1), True, lo=1, key=is_enough)
+
+
+def _search(problem: Problem, gold: np.ndarray | None, restarts: int) -> dict[str, Any]:
+    """One sentence's stored row."""
     best, climbs = problem.best_tree, problem.climbs(restarts)
-    if best is None or climbs is None:
-        return None, None, None
-    rate = problem.success_rate(best, climbs)
+    if best is None:
+        return {} if gold is None else {CURVES["uas"]: [0.0] * len(restart_steps(restarts))}
+    if climbs is None:
+        return {}
+    order = problem.by_falling_score(climbs.ends)
+    ends, times = climbs.ends[order], climbs.times[order]
+    gaps, chances = problem.gaps(best, ends), chances_to_be_decoded(times)
+    row = {
+        "climb_success_rate": int(times[gaps <= 0].sum()) / restarts,
+        "optima_found": len(ends),
+        "climbs": restarts,
+        CURVES["score_gap"]: (chances * (gaps - min(gaps.min(), 0))).sum(axis=1).tolist(),
+    }
     # Climbs cannot be said to have found the best tree where that is only the best that climbs found.
-    found_global = rate > 0 if problem.best_is_certain else None
-    return rate, found_global, len(climbs.ends)
+    if problem.best_is_certain:
+        row["found_global"] = bool((gaps <= 0).any())
+        missed = chance_to_miss(restarts, times[gaps <= 0].sum(), np.array(restart_steps(restarts)))
+        row[CURVES["found_global"]] = (1 - missed).tolist()
+    if gold is not None:
+        row[CURVES["uas"]] = (chances * (ends == gold)[:, 1:].mean(axis=1)).sum(axis=1).tolist()
+    return row

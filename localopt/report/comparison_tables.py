@@ -33,37 +33,73 @@ def titles(comparison: Comparison) -> list[str]:
 
 
 def conclusions(comparison: Comparison) -> Iterator[str]:
-    """A sentence for each of the first contrasts."""
-    for row, (a, b) in zip(comparison.pairs.head(_MOST_LINES).itertuples(), comparison.sides, strict=False):
-        first, second = (shortened(group_title(side), 70) for side in (a, b))
+    """A few sentences for each of some contrasts.
+
+    Those that show a clear difference are the last to be left out.
+    """
+    pairs = comparison.pairs
+    is_clear = sum(
+        (pairs[f"{name}_low"] > 0) | (pairs[f"{name}_high"] < 0) for name in MEASURED if name in pairs
+    )
+    chosen = np.sort(np.argsort(np.asarray(is_clear) == 0, kind="stable")[:_MOST_LINES])
+    for row in pairs.iloc[chosen].itertuples():
+        first, second = (shortened(group_title(side), 70) for side in comparison.sides[row.Index])
         line = f"B against A in {first}" if first == second else f"{second} against {first}"
         line += f", on {plural(row.sentences, 'sentence')}"
         if row.replicates > 1:
             line += f" and on average over {row.replicates} replicates"
-        line += f": fewer optima in {row.fewer:,.0f}, as many in {row.equal:,.0f}, more in {row.more:,.0f}"
-        if row.undecided:
-            line += f", undecided in {row.undecided:,.0f}"
-        yield f"{line}.{_about_the_mean(row)}"
-    if len(comparison.pairs) > _MOST_LINES:
-        yield f"The tables have {len(comparison.pairs) - _MOST_LINES:,} more."
+        if _has_counts(row):
+            line += (
+                f": fewer optima in {row.fewer:,.0f}, as many in {row.equal:,.0f}, more in {row.more:,.0f}"
+            )
+            line += f", undecided in {row.undecided:,.0f}" if row.undecided else ""
+        yield " ".join([f"{line}.", *_about_the_mean(row), *_about_the_shares(row), *_about_the_missing(row)])
+    if len(pairs) > _MOST_LINES:
+        yield f"The tables have {len(pairs) - _MOST_LINES:,} more."
+    if len(pairs) > 1 and np.any(is_clear):
+        yield f"Each interval holds by itself, so among {len(pairs):,} contrasts one may miss 0 by chance."
 
 
-def _about_the_mean(row: Any) -> str:
+def _has_counts(row: Any) -> bool:
+    return bool(row.fewer + row.equal + row.more + row.lower_bounds or pd.notna(row.log2_ratio))
+
+
+def _about_the_mean(row: Any) -> Iterator[str]:
     if pd.isna(row.log2_ratio):
-        return ""
+        return
     if pd.isna(row.log2_ratio_low):
-        return " That is too little variation, or too few sentences, for an interval of the mean."
+        yield "That is too little variation, or too few sentences, for an interval of the mean."
+        return
     left_out = (
         f", leaving out {plural(row.lower_bounds, 'sentence')} with a lower bound" if row.lower_bounds else ""
     )
+    powers = np.clip([row.log2_ratio_low, row.log2_ratio, row.log2_ratio_high], -1023, 1023)
     if row.log2_ratio_low <= 0 <= row.log2_ratio_high:
-        return f" The mean shows no clear difference{left_out}."
-    low, middle, high = sorted(
-        2 ** min(abs(power), 1023) for power in (row.log2_ratio_low, row.log2_ratio, row.log2_ratio_high)
-    )
+        low, _, high = map(_factor, 2**powers)
+        yield (
+            "The data cannot tell which has more on average: "
+            f"the ratio lies between {low} and {high}{left_out}."
+        )
+        return
+    low, middle, high = map(_factor, sorted(2 ** abs(powers)))
     direction = "fewer" if row.log2_ratio < 0 else "more"
-    interval = f"{_factor(low)} to {_factor(high)}"
-    return f" On geometric average, {_factor(middle)} times {direction} ({interval}){left_out}."
+    yield f"On geometric average, {middle} times {direction} ({low} to {high}){left_out}."
+
+
+def _about_the_shares(row: Any) -> Iterator[str]:
+    for name, words in {"uas_difference": "UAS", "success_difference": "The climbs' success"}.items():
+        mean, low, high = (100 * getattr(row, name + end, np.nan) for end in ("", "_low", "_high"))
+        if low > 0 or high < 0:
+            least, most = sorted((abs(low), abs(high)))
+            direction = "higher" if mean > 0 else "lower"
+            yield f"{words} is {abs(mean):.2f} points {direction} ({least:.2f} to {most:.2f})."
+
+
+def _about_the_missing(row: Any) -> Iterator[str]:
+    if row.no_tree:
+        yield f"In {plural(row.no_tree, 'sentence')} one side or both have no tree."
+    if row.failed:
+        yield f"Another {row.failed:,} failed on one side or both."
 
 
 def _factor(value: float) -> str:
@@ -105,9 +141,11 @@ def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame)
 
 def _differences(table: pd.DataFrame, names: dict[str, Iterable[Any]], with_tallies: bool) -> TextTable:
     columns, notes = dict(names), ["B less A, with 95% intervals."]
-    if with_tallies:
-        tallies = ["sentences", "fewer", "equal", "more", *(["undecided"] if table.undecided.any() else [])]
-        columns |= {name.capitalize(): map(count_text, table[name]) for name in tallies}
+    tallies = ["sentences"] if with_tallies else []
+    if with_tallies and any(map(_has_counts, table.itertuples())):
+        tallies += ["fewer", "equal", "more", *(["undecided"] if table.undecided.any() else [])]
+    tallies += [name for name in ("failed", "no_tree") if table[name].any()]
+    columns |= {name.capitalize().replace("_", " "): map(count_text, table[name]) for name in tallies}
     for name, (title, scale) in MEASURED.items():
         if name in table and table[name].notna().any():
             columns[title] = [

@@ -7,7 +7,7 @@ import pandas as pd
 
 from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, interval_text, text_table, with_notes_on_marks
-from localopt.trees.counts import ESTIMATED, EXACT, is_doubtful
+from localopt.trees.counts import ESTIMATED, EXACT
 from localopt.wording import NOTHING, count_text, count_with_status, listing, mark_of, plural, share_text
 
 _SHARES = {
@@ -37,8 +37,6 @@ def sentences_table(sentences: pd.DataFrame) -> TextTable:
     if is_estimate.any():
         intervals = pd.Series(map(interval_text, sentences.optima_low, sentences.optima_high))
         columns["95% interval"] = intervals.where(is_estimate, NOTHING)
-    if is_doubtful(sentences.optima_high, sentences.optima_ceiling).any():
-        columns["ceiling"] = map(count_text, sentences.optima_ceiling.where(is_estimate))
     if sentences.error.notna().any():
         columns["error"] = sentences.error.fillna("")
     return with_notes_on_marks(text_table(columns, text_columns=2))
@@ -57,6 +55,9 @@ def summary_lines(results: Results) -> Iterator[str]:
     yield f"{plural(row.sentences, 'sentence')}: {listing(tallies)}."
     if row.failed == row.sentences:
         return
+    if row.no_tree:
+        wrong = ", and every head counts as wrong" if "uas" in row else ""
+        yield f"In {row.no_tree:,} of them the allowed arcs hold no tree, so the count is 0{wrong}."
     median, high, most = (
         count_text(row[name], row[f"{name}_estimated"], row[f"{name}_at_least"])
         for name in ("optima_p50", "optima_p90", "optima_max")
@@ -67,3 +68,8 @@ def summary_lines(results: Results) -> Iterator[str]:
     for column, words in _SHARES.items():
         if pd.notna(row.get(column)):
             yield f"{words}: {share_text(row[column])}."
+    if results.unproved.any() and any(column in row for column in _SHARES):
+        yield (
+            f"In {plural(int(results.unproved.sum()), 'sentence')} the best tree is only the best "
+            "that was found."
+        )

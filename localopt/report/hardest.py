@@ -8,69 +8,69 @@ from typing import Any
 import pandas as pd
 
 from localopt.analysis.hardest import hardest_sentences
-from localopt.config.counting import has_one_root_child
 from localopt.report.figures.sentences import sentences_pdf
-from localopt.report.results import bounds_of
+from localopt.report.results import Results
 from localopt.report.sentence.layout import Disputes
 from localopt.report.sentence.saving import drawing_file, lines_for_print
 from localopt.report.sentence.svg import svg_for_screen
 from localopt.report.sentence.words import branches_sentence
 from localopt.report.text_tables import interval_text
 from localopt.store.folder import HARDEST
-from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
-from localopt.trees.counts import ESTIMATED, is_doubtful
-from localopt.trees.problems import PROBLEMS
+from localopt.trees.counts import ESTIMATED
+from localopt.trees.problem import Description
 from localopt.wording import count_text, count_with_status, shortened
 
 _BRANCHES_DRAWN = 50
 _SAMPLING_NOTES = {
     "approximate": "The drawing's sample of optima is only approximately uniform.",
-    "found": "These are only the optima that were found, and the best tree is the best among them.",
+    "found": "These are only the optima that were found.",
 }
 
 Entry = dict[str, Any]
 
 
-def hardest_entries(tables: Tables) -> list[Entry]:
+def hardest_entries(results: Results) -> list[Entry]:
     """What the page says of each sentence. Those that are drawn have a `number`, which names their files."""
+    tables = results.tables
     sentences, stored = hardest_sentences(tables), _stored_drawings(tables)
-    sentences["bound"] = bounds_of(tables, sentences)
+    if sentences.empty:
+        return []
     branches = tables.frame("branches", where=("position", sentences.position.tolist()))
-    trials = {trial.name: trial for trial in tables.record.trials}
+    places = {name: place for place, name in enumerate(results.summary.trial)}
     entries = []
     for row in sentences.itertuples():
         own = branches[(branches.trial == row.trial) & (branches.position == row.position)]
-        entries.append(_entry(row, trials[row.trial], own, stored.get((row.trial, row.position), {})))
+        place, drawing = places[row.trial], stored.get((row.trial, row.position), {})
+        entries.append(_entry(row, results.titles[place], results.descriptions[place], own, drawing))
     for number, entry in enumerate((entry for entry in entries if entry["disputes"]), 1):
         entry["number"] = number
     return entries
 
 
-def _entry(row: Any, trial: TrialRecord, branches: pd.DataFrame, drawing: dict[str, Any]) -> Entry:
+def _entry(row: Any, trial: str, kind: Description, branches: pd.DataFrame, drawing: dict[str, Any]) -> Entry:
     counts = branches[branches.optima > 0].set_index("entry_word").optima
     shares = (counts / row.optima).sort_values(ascending=False, kind="stable")
-    problem, text, forms = PROBLEMS[trial.problem], getattr(row, "text", None), drawing.get("forms", [])
-    ceiling = getattr(row, "optima_ceiling", 0)
+    text, forms = getattr(row, "text", None), drawing.get("forms", [])
+    notes = [_SAMPLING_NOTES.get(drawing.get("sampling", ""), "")]
+    if not drawing.get("best_is_certain", drawing.get("sampling") != "found"):
+        notes.append("The tree that is drawn is the best that was found, and is not proved to be the best.")
+    beside = " of at most" if kind.bound_is_proved else f", where the line of reference {kind.bound} is at"
     disputes = Disputes(forms, drawing["best"], list(map(dict, drawing["shares"]))) if drawing else None
     return {
-        "trial": shortened(row.trial, 120),
+        "trial": shortened(trial, 120),
         "id": shortened(row.sentence_id, 120),
         "words": row.n_words,
         "optima": count_with_status(row.optima, row.status),
         "interval": interval_text(row.optima_low, row.optima_high) if row.status == ESTIMATED else "",
-        "ceiling": count_text(ceiling) if is_doubtful(row.optima_high, ceiling) else "",
-        "bound": count_text(row.bound),
-        "is_bounded": problem.bound_is_proved,
+        "bound": f"{beside} {count_text(row.bound)}" if kind.bound else "",
         "text": shortened(text, 1500) if isinstance(text, str) else "",
         "shares": shares.head(_BRANCHES_DRAWN).tolist(),
-        "branches": branches_sentence(
-            shares.to_dict(), forms, problem.order, has_one_root_child(trial.settings)
-        ),
+        "branches": branches_sentence(shares.to_dict(), forms, kind),
         "disputes": disputes,
         "drawing": svg_for_screen(disputes) if disputes else "",
         "number": None,
-        "sampling_note": _SAMPLING_NOTES.get(drawing.get("sampling", ""), ""),
+        "notes": list(filter(None, notes)),
     }
 
 

@@ -6,8 +6,6 @@ from typing import Any
 from localopt.analysis.groups import Group
 from localopt.wording import setting_text
 
-BOUND = "2ⁿ⁻¹"
-
 _SETTINGS = {
     "train_sentences": "training sentences",
     "train": "training file",
@@ -19,6 +17,8 @@ _SETTINGS = {
     "order_setting": "order",
     "second_order_weight": "second-order weight",
     "max_states": "budget in states",
+    "max_rounds": "budget in rounds",
+    "restarts_setting": "restarts",
     "max_words": "longest sentence",
     "limit": "sentences kept",
     "forbidden_below": "lowest allowed score",

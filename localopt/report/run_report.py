@@ -29,7 +29,7 @@ _MOST_ROWS = 50
 
 def write_report(results: Results) -> list[Path]:
     """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
-    run, hardest = results.tables, hardest_entries(results.tables)
+    run, hardest = results.tables, hardest_entries(results)
     exports = None if run.partial else run.folder / EXPORTS
     figures, files = export_figures(draw_all(results), exports)
     if exports:
@@ -50,12 +50,14 @@ def write_report(results: Results) -> list[Path]:
         findings=findings(results),
         warnings=list(dict.fromkeys(warnings))[:_MOST_ROWS],
         figures=figures,
-        counts=counts_table(results).cut_to(_MOST_ROWS // 2, "summary.parquet"),
+        has_counts=results.has_counts,
+        has_bounds=any(kind.bound for kind in results.descriptions),
+        counts=counts_table(results, results.titles).cut_to(_MOST_ROWS // 2, "summary.parquet"),
         paper=_summary_for_the_page(results).cut_to(_MOST_ROWS // 2, "exports/summary.md"),
         correlations=correlations_table(results).cut_to(_MOST_ROWS // 2, "exports/correlations.csv"),
         hardest=hardest,
         arcs_caption=CAPTION,
-        failures=_failures(results.failures),
+        failures=_failures(results),
         load=_load(run.frame("tasks")),
         provenance=_provenance(run.record.model_dump(exclude={"trials"})),
         config=_config_text(run),
@@ -67,21 +69,24 @@ def write_report(results: Results) -> list[Path]:
 
 def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
     run, paper = results.tables, paper_table(results)
-    yield "summary.csv", as_csv(run.summary)
+    yield "summary.csv", as_csv(results.stored.summary)
     yield "summary.md", as_markdown(paper)
     yield "summary.tex", as_latex(paper, WIDTHS[run.record.report_settings.width])
-    if "groups" in run:
-        yield "groups.csv", as_csv(run.frame("groups"))
+    for name in ("groups", "restarts"):
+        if name in run:
+            yield f"{name}.csv", as_csv(run.frame(name))
     if len(results.correlations):
         yield "correlations.csv", as_csv(results.correlations.reset_index())
 
 
 def _summary_for_the_page(results: Results) -> TextTable:
-    """With no replicates, the rows have the trials' own names, which the commands take."""
+    """With no replicates and no titles, the rows have the trials' own names, which the commands take."""
     if results.has_replicates:
         return paper_table(results)
     restarts = [trial.settings["search.restarts"] for trial in results.manifest.trials]
-    return trials_table(results.summary, restarts, results.manifest.report_settings.columns)
+    return trials_table(
+        results.summary.assign(trial=results.titles), restarts, results.manifest.report_settings.columns
+    )
 
 
 def _size_text(run: Tables) -> str:
@@ -103,9 +108,10 @@ def _first_rows(total: int, table: str) -> str:
     )
 
 
-def _failures(failed: pd.DataFrame) -> TextTable:
+def _failures(results: Results) -> TextTable:
+    failed, titles = results.failures, dict(zip(results.summary.trial, results.titles, strict=True))
     shown = failed.head(_MOST_ROWS)
-    columns = {"Trial": shown.trial, "Sentence": shown.sentence_id, "Reason": shown.error}
+    columns = {"Trial": shown.trial.map(titles), "Sentence": shown.sentence_id, "Reason": shown.error}
     texts: dict[str, Any] = {
         name: [shortened(cell, 300) for cell in cells] for name, cells in columns.items()
     }

@@ -9,6 +9,7 @@ from localopt.analysis.pairing import paired_sentences
 from localopt.errors import InputError
 from localopt.report.summary_tables import trials_table
 from localopt.report.text_tables import TextTable, text_table
+from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.wording import NOTHING, count_text, plural, setting_text
 
@@ -17,6 +18,7 @@ _EXAMPLES = 10
 
 def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
     """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
+    runs = list(map(up_to_date, runs))
     labels = [f"{place}: {run.folder}" for place, run in enumerate(runs, 1)]
     settings = [_settings(run) for run in runs]
     keys = [
@@ -66,6 +68,7 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable 
         return
     rows, examples, compared, differing = [], [], 0, 0
     for (one, other), both in paired.items():
+        both = both[~both.failed]
         exact = both.dropna(subset=["optima_exact_a", "optima_exact_b"])
         differ = exact[exact.optima_exact_a != exact.optima_exact_b]
         name = one if one == other else f"{one} / {other}"

@@ -10,7 +10,7 @@ from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.registry import MEASURES
 from localopt.measures.search import SHORT_SENTENCE
 from localopt.report.names import capitalised, setting_words
-from localopt.report.results import Results, bounds_of, flags_of
+from localopt.report.results import Results, flags_of
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
 from localopt.wording import NOTHING, count_text, mark_of, number_text, plural, setting_text, share_text
 
@@ -22,6 +22,8 @@ _DEFAULT_COLUMNS = {
     "column": ["multiple_optima", "optima_p50", "uas"],
 }
 """A page has the table of Zhang, Lei, Barzilay and Jaakkola (2014). A column has what matters most."""
+_NEVER_HIDDEN = ("failed", "no_tree")
+"""Every table has these columns, whatever was chosen, unless they are 0 throughout."""
 _SAME_FOR_REPLICATES = ("sentences", "mean_words")
 _HEADERS = {
     "mean_words": "Mean length",
@@ -32,6 +34,8 @@ _HEADERS = {
     "uas_without_punctuation": "UAS, no punct.",
     "optima_mean_uas": "UAS of the optima",
     "at_least": "Lower bounds",
+    "restarts_for_99": "Restarts for 99%",
+    "best_is_certain": "Best tree proved",
 }
 
 
@@ -74,30 +78,51 @@ def _mean_cells(results: Results, column: str) -> list[str]:
     return cells
 
 
-def counts_table(results: Results) -> TextTable:
-    """Each trial's counts against the bound."""
-    summary, sentences = results.summary, results.sentences
-    hardest = sentences.loc[sentences.optima.groupby(sentences.place).idxmax()].set_index("place")
-    columns: dict[str, Iterable[Any]] = {"trial": summary.trial, "sentences": summary.sentences}
-    columns |= {name: summary[name] for name in ("estimated", "at_least", "failed") if results.total(name)}
+def counts_table(results: Results, names: Iterable[str]) -> TextTable:
+    """Each trial's counts, against the bound if there is one. With no counts, it has the search instead."""
+    summary, sentences, (growth, lengths) = results.summary, results.sentences, results.growth
+    columns: dict[str, Iterable[Any]] = {"trial": names, "sentences": summary.sentences}
+    tallies = [name for name in ("estimated", "at_least", *_NEVER_HIDDEN) if results.total(name)]
+    columns |= {name: _cells(summary, name) for name in tallies}
+    if not results.has_counts:
+        others = [name for name in ("climb_success_rate", "restarts_for_99", "uas") if name in summary]
+        return text_table(columns | {name: _cells(summary, name) for name in others})
     columns |= {name: _cells(summary, f"optima_{name}") for name in ("p50", "p90", "max")}
-    bounds = bounds_of(results.tables, hardest.reindex(summary.index).assign(trial=summary.trial))
-    columns["its bound"] = map(count_text, bounds)
-    columns["per word"] = _cells(summary, "growth_per_word")
-    return with_notes_on_marks(text_table(columns))
+    hardest = sentences.loc[sentences.optima.groupby(sentences.place).idxmax()].set_index("place")
+    if any(kind.bound for kind in results.descriptions):
+        are_proved = all(kind.bound_is_proved for kind in results.descriptions if kind.bound)
+        columns["its bound" if are_proved else "its reference"] = map(
+            count_text, hardest.bound.reindex(summary.index)
+        )
+    columns["per word"] = [number_text(factor, 2) for factor in growth.reindex(summary.index)]
+    note = "“per word” is taken at the lengths that the trials share." if lengths and len(growth) else ""
+    return with_notes_on_marks(text_table(columns, note=note))
+
+
+def _with_what_is_missing(summary: pd.DataFrame, chosen: Sequence[str]) -> list[str]:
+    """Those of the chosen columns that the summary has, and those that say what their figures leave out."""
+    present = [name for name in chosen if name in summary]
+    missing = [name for name in _NEVER_HIDDEN if name in summary and summary[name].any()]
+    rests_on_best_trees = any(name.startswith(("uas", "found_global", "climb_success")) for name in present)
+    if (
+        rests_on_best_trees
+        and "best_is_certain" in summary
+        and summary.best_is_certain.between(0, 1, "left").any()
+    ):
+        missing.append("best_is_certain")
+    return list(dict.fromkeys([*present, *missing]))
 
 
 def trials_table(
     summary: pd.DataFrame, restarts: Sequence[int], chosen: Sequence[str] | None = None
 ) -> TextTable:
-    """A row for each trial, under its own name. `restarts` has each trial's."""
+    """A row for each trial, under its name in the column `trial`. `restarts` has each trial's."""
     distinct = sorted(set(restarts) - {0})
     columns: dict[str, Iterable[Any]] = {"Trial": summary.trial}
-    for column in chosen or _DEFAULT_COLUMNS["page"]:
+    for column in _with_what_is_missing(summary, chosen or _DEFAULT_COLUMNS["page"]):
         if column.startswith("found_global") and len(distinct) > 1:
             columns["Restarts"] = restarts
-        if column in summary:
-            columns[_header(column, distinct)] = _cells(summary, column)
+        columns[_header(column, distinct)] = _cells(summary, column)
     return with_notes_on_marks(text_table(columns))
 
 
@@ -129,7 +154,7 @@ def _replicates_table(results: Results, chosen: Sequence[str]) -> TextTable:
     columns: dict[str, Iterable[Any]] = {"Group": [group.name for group in groups]}
     if len(set(sizes)) > 1:
         columns["Runs"] = sizes
-    for column in (column for column in chosen if column in results.summary):
+    for column in _with_what_is_missing(results.summary, chosen):
         header = _header(column, restarts)
         if (
             column.startswith("found_global")
@@ -151,10 +176,12 @@ def correlations_table(results: Results) -> TextTable:
     table = results.correlations.dropna(subset="length_fixed")
     if table.empty:
         return TextTable([], [])
-    columns: dict[str, Iterable[Any]] = {"Trial": table.index, "Sentences": table.sentences}
+    titles = dict(zip(results.summary.trial, results.titles, strict=True))
+    columns: dict[str, Iterable[Any]] = {"Trial": table.index.map(titles), "Sentences": table.sentences}
     for header, correlations in (
         ("All sentences together", table.overall),
         ("Length held fixed", table.length_fixed),
     ):
         columns[header] = [f"{correlation:+.2f}" for correlation in correlations]
+    columns["A link"] = ["is clear" if is_clear else "cannot be told" for is_clear in table.is_clear]
     return text_table(columns)

@@ -1,7 +1,10 @@
 """Printing results on standard output."""
 
+import os
 import shutil
 import sys
+import textwrap
+from collections.abc import Iterator
 
 from rich import box
 from rich.cells import cell_len
@@ -15,16 +18,41 @@ from localopt.wording import printable
 
 _PIPE_WIDTH = 100_000
 _WIDEST_PROSE = 100
+_GAP = 2
+_LEAST_TEXT = 10
+"""Columns of text are folded, down to this width."""
 
 
 def show(item: TextTable | str) -> None:
-    """Text is never read as markup, and a number is never cut short."""
+    """Text is never read as markup, and a number is never cut short. A terminal's lines are not overrun."""
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    width = shutil.get_terminal_size().columns if has_width else _PIPE_WIDTH
     if isinstance(item, str):
-        print(printable(item))
+        for line in printable(item).split("\n"):
+            # A path or a command has to stay whole, so that it can be copied.
+            print("\n".join(textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)))
         return
-    _print_table(item, None if sys.stdout.isatty() else _PIPE_WIDTH)
+    for part in _parts_that_fit(item, width):
+        _print_table(part, width)
     if item.note:
-        print(printable(item.note))
+        show(item.note)
+
+
+def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:
+    """A table that is too wide is split into several, each with the columns of text and some of numbers."""
+    n_texts, columns = table.text_columns, list(zip(table.headers, *table.rows, strict=True))
+    widths = [max(map(cell_len, [*header.split(), *cells]), default=0) + _GAP for header, *cells in columns]
+    for_texts = min(sum(widths[:n_texts]), max(width // 3, n_texts * _LEAST_TEXT))
+    parts: list[list[int]] = [[]]
+    for place in range(n_texts, len(columns)):
+        if parts[-1] and for_texts + sum(widths[own] for own in [*parts[-1], place]) > width:
+            parts.append([])
+        parts[-1].append(place)
+    for part in parts:
+        headers, *rows = (
+            [row[place] for place in [*range(n_texts), *part]] for row in (table.headers, *table.rows)
+        )
+        yield TextTable(headers, rows, n_texts)
 
 
 def show_explained(paragraphs: list[str], tables: dict[str, TextTable]) -> None:
@@ -46,11 +74,19 @@ def _with_narrow_headers(table: TextTable) -> TextTable:
     return table._replace(headers=[*texts, *(header.replace(" ", "\n", 1) for header in numbers)])
 
 
-def _print_table(item: TextTable, width: int | None) -> None:
+def _print_table(item: TextTable, width: int) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    columns = zip(item.headers, *item.rows, strict=True)
+    is_crowded = sum(max(map(cell_len, column)) + _GAP for column in columns) > width
     for place, header in enumerate(item.headers):
         is_text = place < item.text_columns
-        table.add_column(Text(printable(header)), justify="left" if is_text else "right", overflow="fold")
+        title, longest = printable(header), max((cell_len(row[place]) for row in item.rows), default=0)
+        if is_text:
+            table.add_column(Text(title), overflow="fold")
+        elif is_crowded:
+            table.add_column(Text(title), justify="right", width=max(longest, *map(cell_len, title.split())))
+        else:
+            table.add_column(Text(title), justify="right", no_wrap=True)
     for row in item.rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=width).print(table)

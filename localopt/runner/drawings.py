@@ -8,19 +8,21 @@ from typing import Any
 import numpy as np
 
 from localopt.analysis.hardest import hardest_sentences
-from localopt.analysis.sentence import head_shares
-from localopt.config.counting import rules_of
+from localopt.analysis.lookup import recorded_survey
+from localopt.config.rules import rules_of
 from localopt.datasets.base import Chunk
 from localopt.executors.executor import Executor
-from localopt.executors.tasks import Listener, Task, TaskQueue, TaskRecord
+from localopt.executors.tasks import Call, Ending
 from localopt.files.outputs import write_file
+from localopt.measures.inside import Survey, head_shares
 from localopt.measures.landscape import word_rows
-from localopt.runner.jobs import cached_model
-from localopt.runner.training_tasks import shared_model
+from localopt.runner.measuring import cached_model
+from localopt.runner.tasks import shared_model
 from localopt.runner.trials import Trial
 from localopt.store.folder import HARDEST
 from localopt.store.tables import Tables
-from localopt.trees.problem import Rules
+from localopt.trees.problem import Problem
+from localopt.trees.rules import Rules
 
 _SAMPLES = 200
 _MOST_WORDS = 150
@@ -29,47 +31,65 @@ _MOST_WORDS = 150
 Drawing = dict[str, Any]
 
 
-def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor, listener: Listener) -> None:
+def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor) -> None:
     """Write hardest.json. Each sentence is a task, which goes to the cluster if one is running."""
-    chosen = hardest_sentences(tables)
-    chosen = chosen[(chosen.optima > 0) & (chosen.n_words <= _MOST_WORDS)]
-    by_name = {trial.record.name: trial for trial in trials}
+    chosen, by_name = hardest_sentences(tables), {trial.record.name: trial for trial in trials}
+    chosen = chosen[(chosen.optima > 0) & (chosen.n_words <= _MOST_WORDS)] if len(chosen) else chosen
     places = list(zip(chosen.trial, chosen.position.tolist(), strict=True))
-    drawings: dict[tuple[str, int], Drawing] = {}
-    queue = TaskQueue()
-    queue.add(_task(by_name[name], position, tables, drawings) for name, position in places)
-    executor.run(queue, listener, may_start_cluster=False)
-    write_file(
-        tables.folder / HARDEST, json.dumps([drawings[place] for place in places if place in drawings]) + "\n"
-    )
+    tasks = [_task(by_name[name], position, tables) for name, position in places]
+    drawings = [
+        {"trial": name, "position": position} | ended.content
+        for (name, position), ended in zip(
+            places, executor.run_all(tasks, may_start_cluster=False), strict=True
+        )
+        if ended.how is Ending.DONE  # The report lists any other without its arcs.
+    ]
+    write_file(tables.folder / HARDEST, json.dumps(drawings) + "\n")
 
 
-def _task(trial: Trial, position: int, tables: Tables, drawings: dict[tuple[str, int], Drawing]) -> Task:
-    record, rules = trial.record, rules_of(trial.record.settings)
+def _task(trial: Trial, position: int, tables: Tables) -> Call:
+    record = trial.record
+    about = f"the drawing of sentence {trial.dataset.ids()[position]} in {record.name}"
+    recorded = recorded_survey(tables, record.name, position)
+    if recorded:
+        return Call(functools.partial(_draw_recorded, recorded), about)
     (chunk,) = trial.dataset.chunks(np.arange(record.listed) == position, trial.seed, lambda: 1)
-
-    def on_result(drawing: Drawing, _: TaskRecord) -> None:
-        drawings[record.name, position] = {"trial": record.name, "position": position} | drawing
-
-    return Task(
-        functools.partial(draw, chunk, rules),
-        on_result,
-        on_failure=lambda reason: None,  # The report then lists the sentence without its arcs.
-        about=f"the drawing of sentence {trial.dataset.ids()[position]} in {record.name}",
-        shared=shared_model(tables.folder, record.model) if record.model else None,
-        with_bytes=lambda: functools.partial(draw, chunk.with_bytes(), rules),
-    )
+    work = functools.partial(_draw, chunk, trial.problem, rules_of(record.settings))
+    return Call(work, about, shared=shared_model(tables.folder, record.model))
 
 
-def draw(chunk: Chunk, rules: Rules, packed_model: bytes | None = None) -> Drawing:
-    """The work of a drawing's task: one sentence's best tree, and the shares of its words' heads."""
+def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:
+    """One sentence's best tree, and the shares of its words' heads."""
     (sentence,) = chunk.sentences(cached_model(packed_model) if packed_model else None)
-    problem = sentence.problem(rules)
+    problem = sentence.problem(kind, rules)
     trees, sampling = problem.optima_seen(_SAMPLES)
     assert problem.best_tree is not None
+    return _drawing(
+        word_rows(sentence),
+        problem.best_tree[1:].tolist(),
+        head_shares(trees),
+        sampling,
+        problem.best_is_certain,
+    )
+
+
+def _draw_recorded(survey: Survey) -> Drawing:
+    words = survey.word_rows
+    best, shares = [word["best_head"] for word in words], [word["optimum_heads"] for word in words]
+    return _drawing(words, best, shares, survey.sampling, survey.best_is_certain)
+
+
+def _drawing(
+    words: list[dict[str, Any]],
+    best: list[int],
+    shares: list[dict[int, float]],
+    sampling: str,
+    is_certain: bool,
+) -> Drawing:
     return {
-        "forms": [word.get("form") for word in word_rows(sentence)],
-        "best": problem.best_tree[1:].tolist(),
-        "shares": [list(shares.items()) for shares in head_shares(trees)],
+        "forms": [word.get("form") for word in words],
+        "best": best,
+        "shares": [list(own.items()) for own in shares],
         "sampling": sampling,
+        "best_is_certain": is_certain,
     }

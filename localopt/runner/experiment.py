@@ -14,7 +14,6 @@ from localopt.datasets.inputs import Inputs
 from localopt.errors import naming
 from localopt.runner.trials import (
     Trial,
-    former_keys,
     input_paths,
     load_config,
     open_trials,
@@ -22,10 +21,9 @@ from localopt.runner.trials import (
     schema,
 )
 from localopt.store import folder as run_folder
-from localopt.store.format_1 import Migration
 from localopt.store.manifest import read_manifest
 from localopt.store.results import ResultStore
-from localopt.store.reuse import take_renamed_work, take_work
+from localopt.store.reuse import take_work
 
 Folder = str | os.PathLike[str]
 
@@ -47,17 +45,9 @@ class Experiment:
             return trials, replicate_columns(self.config, trials)
 
     def gather(self, trials: Sequence[Trial], store: ResultStore) -> None:
-        """Take into the store the work of other folders, and work that earlier versions stored otherwise."""
-        for folder in (self.folder, *self.reuse):
-            other = store if folder == self.folder else ResultStore(folder)
-            if other is not store:
-                take_work([trial.record for trial in trials], other, store)
-            manifest, migration = run_folder.inspect_folder(folder), Migration(folder)
-            for trial in trials:
-                for keys in former_keys(trial, manifest) if manifest else ():
-                    take_renamed_work(trial.record, keys, other, store)
-                migration.adopt(trial.record, trial.dataset, store)
-            store.refresh()
+        """Take into the store the matching work of the folders that are to be reused."""
+        for folder in self.reuse:
+            take_work([trial.record for trial in trials], ResultStore(folder), store)
 
 
 def prepare(

@@ -3,39 +3,42 @@
 import contextlib
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from localopt.analysis.aggregation import write_tables
 from localopt.config.loading import as_toml
-from localopt.datasets.inputs import Inputs
+from localopt.datasets.inputs import FileWork, Inputs
 from localopt.errors import FailedFast, InputError, RunError, naming
 from localopt.executors.executor import Cluster, Executor, usable_cores
+from localopt.executors.tasks import Call, Ending
 from localopt.files.outputs import replacing, write_file
 from localopt.garbage import fewer_collections
 from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.file_tasks import FileTasks
 from localopt.runner.input_checks import conclude, marking_refused
-from localopt.runner.jobs import prepare_worker
+from localopt.runner.measuring import prepare_worker
 from localopt.runner.plan import Plan, PlanOptions
-from localopt.runner.progress import ProgressDisplay
+from localopt.runner.progress import Progress, ProgressDisplay
 from localopt.runner.provenance import input_records, new_manifest, now
 from localopt.runner.run_log import RunLog
 from localopt.runner.trials import list_inputs
 from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
+from localopt.store import migrations
 from localopt.store.lock import FolderInUse, locked
 from localopt.store.manifest import COLUMNS_VERSION, FORMAT_VERSION, MANIFEST, Manifest, write_manifest
-from localopt.store.memory import release_memory, shared_allocator
 from localopt.store.models import read_model
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_models
 from localopt.store.tables import Tables
 from localopt.version import build_id
+
+_SECONDS_WORTH_A_CLUSTER = 0.05
+"""Less work on files than this is done in this process, where a fault in a small file shows at once."""
 
 
 class RunOptions(NamedTuple):
@@ -51,13 +54,12 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     with (
         termination_as_interrupt(),
         fewer_collections(),
-        shared_allocator(),
         _removed_if_never_claimed(folder),
         locked(folder),
         warm_up.compiling_ahead(_kernels_needed(experiment, options), usable_cores() - 1),
     ):
         log = RunLog(folder / run_folder.LOG)
-        with log.announcing_compilation():
+        with log.telling_activity():
             results = Results(_FolderRun(experiment, options, log).tables())
         for row in results.failures.itertuples():  # Those that earlier runs met are told too.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
@@ -67,7 +69,7 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
 
 
 class _FolderRun:
-    """The part of a run that may need a cluster. The folder must be locked."""
+    """The steps of a run that may need a cluster. The folder must be locked."""
 
     def __init__(self, experiment: Experiment, options: RunOptions, log: RunLog) -> None:
         self._experiment, self._options, self._log, self._folder = experiment, options, log, experiment.folder
@@ -77,28 +79,41 @@ class _FolderRun:
             config.cluster, options.client, is_asked_for, self._folder / run_folder.JOBS, prepare_worker
         )
         self._executor = Executor(log, cluster)
-        self._progress = ProgressDisplay(log, self._folder)
         self._earlier = run_folder.inspect_folder(self._folder)
-        self._file_tasks = FileTasks(self._executor, self._progress)
+        self._files_may_start_cluster = True
+        """False where the run will probably find all its results stored, and so need no cluster at all."""
         # The name is new, so a worker that finds the folder really shares it with this process.
         scratch = self._folder / run_folder.SCRATCH / uuid.uuid4().hex
-        self._inputs = Inputs(config.folder, self._file_tasks, scratch)
+        self._inputs = Inputs(config.folder, self._do_file_work, scratch)
 
     def tables(self) -> Tables:
         """Bring the folder's tables up to date, and return them."""
         with self._executor:
             self._executor.callback(shutil.rmtree, self._folder / run_folder.SCRATCH, ignore_errors=True)
-            self._file_tasks.may_start_cluster = not self._may_be_finished()
+            self._files_may_start_cluster = not self._may_be_finished()
             with self._log.phase("Taking the inputs' digests"):
                 self._trials, self._replicates = self._experiment.open(self._inputs)
-            self._file_tasks.may_start_cluster = not self._has_nothing_new()
+            self._files_may_start_cluster = not self._has_nothing_new()
             manifest = self._confirm() or self._complete()
             tables = Tables(self._folder, manifest)
             if self._options.report and not (self._folder / run_folder.HARDEST).exists():
                 with self._log.phase("Sampling the hardest sentences"):
                     self._list_inputs()
-                    write_drawings(tables, self._trials, self._executor, self._progress)
+                    write_drawings(tables, self._trials, self._executor)
             return tables
+
+    def _do_file_work(self, works: Sequence[FileWork]) -> list[Any]:
+        """Digest or list some files. Gives each work's result, or the InputError that it raised."""
+        tasks = [Call(work.result_or_fault, work.about, work.seconds) for work in works]
+        is_worth_it = (
+            self._files_may_start_cluster and sum(work.seconds for work in works) > _SECONDS_WORTH_A_CLUSTER
+        )
+        results = []
+        for work, (_, how, content, _) in zip(works, self._executor.run_all(tasks, is_worth_it), strict=True):
+            if how is not Ending.DONE:
+                raise RunError(f"{work.about} failed: {content}")
+            results.append(content if isinstance(content, InputError) else work.received(content))
+        return results
 
     def _may_be_finished(self) -> bool:
         """Before the inputs' digests are known: whether the stored work may be all that is needed."""
@@ -166,6 +181,7 @@ class _FolderRun:
         manifest = new_manifest(self._experiment.config, self._trials, self._replicates)
         with log.phase("Reading the stored work"):
             store = self._open_store(manifest)
+        self._adopt_earlier_formats(manifest, store)
         self._claim_folder(manifest)
         try:
             self._compute(store)
@@ -176,7 +192,6 @@ class _FolderRun:
         except BaseException as error:
             _record_stop(folder, manifest, log, error)
             raise
-        release_memory()
         manifest.state, manifest.finished = "complete", now()
         if not len(store.failures):  # Otherwise the next run has something to try again.
             manifest.work = run_folder.stored_work(folder, manifest.tables)
@@ -194,6 +209,27 @@ class _FolderRun:
             take_models(manifest.trials, other, self._folder)
         self._experiment.gather(self._trials, store)
         return store
+
+    def _adopt_earlier_formats(self, manifest: Manifest, store: ResultStore) -> None:
+        """Which of their exact counts still hold shows only once the inputs have been read."""
+        for folder in (self._folder, *self._experiment.reuse):
+            earlier = migrations.earlier_manifests(folder)
+            pairs = [
+                (own, old)
+                for own in self._trials
+                for old in migrations.forerunners(own.record, manifest, earlier)
+            ]
+            if not pairs:
+                continue
+            with (
+                self._log.phase("Checking the counts of an earlier version"),
+                naming(self._experiment.source),
+            ):
+                trials = list(dict.fromkeys(trial for trial, _ in pairs))
+                Plan(trials, store, self._log, PlanOptions(only_reading=True)).carry_out(self._executor)
+                source = store if folder == self._folder else ResultStore(folder)
+                for trial, old in pairs:
+                    migrations.adopt_exact_counts(trial.record, old, source, store)
 
     def _claim_folder(self, manifest: Manifest) -> None:
         """Put this config in the place of the last one, whose tables go to history/ if they are others."""
@@ -216,21 +252,24 @@ class _FolderRun:
             write_file(path, content)
 
     def _compute(self, store: ResultStore) -> None:
-        trials, log, progress = self._trials, self._log, self._progress
-        for parts in store.part_stores:
-            for path in parts.damaged:
+        trials, log = self._trials, self._log
+        for rows in store.row_stores:
+            for path in rows.damaged:
                 log.warn(f"{path} is damaged, so its rows are recomputed")
-            parts.drop_damaged()
+            rows.drop_damaged()
         store.failures.keep([])  # Another run may not meet them.
-        for trial in trials:
-            progress.note_state(trial, store.state(trial.record))
-        if progress.done:
-            log.say(f"{progress.done:,.0f} of {progress.total:,} sentences are already done")
+
         always_divide = self._experiment.config.cluster.split == "always"
-        options = PlanOptions(always_divide=always_divide, fail_fast=self._options.fail_fast)
+        plan = Plan(
+            trials, store, log, PlanOptions(always_divide=always_divide, fail_fast=self._options.fail_fast)
+        )
+        first = Progress(plan.needs.done, plan.needs.total)
+        if first.done:
+            log.say(f"{first.done:,.0f} of {first.total:,} sentences are already done")
+        bar = ProgressDisplay(log, self._folder, first).shown() if first.done < first.total else None
         with naming(self._experiment.source), marking_refused(trials, store):
-            with progress.shown() if progress.left else contextlib.nullcontext():
-                Plan(trials, store, self._executor, log, progress, options).carry_out()
+            with bar or contextlib.nullcontext() as display:
+                plan.carry_out(self._executor, display)
             conclude(trials, store)
         log.warn_of_inputs(trial.record for trial in trials)
 
@@ -239,11 +278,11 @@ def _kernels_needed(experiment: Experiment, options: RunOptions) -> list[str]:
     """The steps of `warm_up` that this machine will probably need. Remote workers compile for themselves."""
     if options.client is not None or experiment.config.cluster.kind != "local":
         return []
-    tables = experiment.config.model_dump(include={"search", "landscape"})
+    tables = experiment.config.model_dump(include={"count", "search", "landscape"})
     draws_optima = options.report or tables["landscape"]["samples"]
     climbs = tables["search"]["restarts"] or tables["landscape"]["samples"]
     steps = {
-        warm_up.COUNT: True,
+        warm_up.COUNT: tables["count"]["enabled"],
         warm_up.BEST_TREE: draws_optima or climbs,
         warm_up.CLIMBS: climbs,
         warm_up.SAMPLE: draws_optima,

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from localopt.analysis.aggregation import SLAB_SENTENCES
-from localopt.errors import InputError, naming
-from localopt.measures.reading import findings_of
+from localopt.config.rules import rules_of
+from localopt.datasets.base import Dataset
+from localopt.errors import InputError, in_dataset
+from localopt.measures.reading import checks_of
 from localopt.measures.registry import READING
 from localopt.runner.trials import Trial
 from localopt.store.results import ABSENT, ResultStore
+from localopt.trees.counts import Budget
+from localopt.trees.rules import Rules
 
 
 @contextlib.contextmanager
@@ -22,15 +26,11 @@ def marking_refused(trials: Sequence[Trial], store: ResultStore) -> Iterator[Non
     try:
         yield
     except InputError as error:
-        named = [
-            trial for trial in trials if any(str(file.path) in str(error) for file in trial.dataset.files)
-        ]
         store.refresh()
-        for trial in named:
-            trial.record.is_refused = not _is_sound(trial, store)
-        if not named or str(error).startswith("datasets."):
-            raise
-        raise InputError(f"datasets.{named[0].record.dataset}: {error}") from None
+        for trial in trials:
+            if trial.record.dataset == error.dataset:
+                trial.record.is_refused = not _is_sound(trial, store)
+        raise
 
 
 def _is_sound(trial: Trial, store: ResultStore) -> bool:
@@ -43,30 +43,30 @@ def _is_sound(trial: Trial, store: ResultStore) -> bool:
 
 def conclude(trials: Sequence[Trial], store: ResultStore) -> None:
     """Hold each input against what reading all of it found, and note its warnings."""
-    warnings: dict[int, list[str]] = {}
+    warnings: dict[tuple[Dataset, Rules], list[str]] = {}
     for trial in trials:
-        record = trial.record
-        if trial.dataset.has_checks and id(trial.dataset) not in warnings:
+        record, rules = trial.record, rules_of(trial.record.settings)._replace(budget=Budget())
+        if trial.dataset.has_checks and (trial.dataset, rules) not in warnings:
             rows = store.stored(record, READING)
             rows = rows[rows != ABSENT]
-            with naming(f"datasets.{record.dataset}") if trial.dataset.files else contextlib.nullcontext():
-                warnings[id(trial.dataset)] = (
-                    trial.dataset.conclude(_findings(store, rows)) if len(rows) else []
+            with in_dataset(record.dataset):
+                warnings[(trial.dataset, rules)] = (
+                    trial.dataset.conclude(_checks(store, rows), rules) if len(rows) else []
                 )
         record.sentences = int(store.state(record).selected.sum())
-        record.warnings = list(warnings.get(id(trial.dataset), []))
+        record.warnings = list(warnings.get((trial.dataset, rules), []))
         if record.listed and not record.sentences:
             record.warnings.append("max_words leaves no sentence")
 
 
-def _findings(store: ResultStore, rows: np.ndarray) -> np.ndarray:
+def _checks(store: ResultStore, rows: np.ndarray) -> np.ndarray:
     """Most columns hold only zeros, and take no memory as long as nothing is written to them."""
-    findings, n_filled = np.zeros((0, 0)), 0
+    checks, n_filled = np.zeros((0, 0)), 0
     for start in range(0, len(rows), SLAB_SENTENCES):
-        slab = store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["findings"])
-        for own in findings_of(slab):
+        slab = store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["checks"])
+        for own in checks_of(slab):
             if not n_filled:
-                findings = np.zeros((len(rows), own.shape[1]), order="F")
-            np.copyto(findings[n_filled : n_filled + len(own)], own, where=own != 0)
+                checks = np.zeros((len(rows), own.shape[1]), order="F")
+            np.copyto(checks[n_filled : n_filled + len(own)], own, where=own != 0)
             n_filled += len(own)
-    return findings
+    return checks

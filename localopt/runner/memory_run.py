@@ -1,52 +1,44 @@
-"""Runs that write nothing: the dry run, `count`, and `count_batch`.
+"""Runs that write nothing: the dry run, and the commands that take a score file.
 
 They make the same plan as a run into a folder, carry it out in this process, and keep its rows in memory.
 """
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.aggregation import sentence_table, tables_in_memory
-from localopt.config.counting import CountSettings
+from localopt.analysis.aggregation import tables_in_memory
+from localopt.config.rules import CountSettings, SearchSettings
 from localopt.config.sweeps import Variant
 from localopt.datasets.inputs import Inputs
-from localopt.errors import InputError, naming
+from localopt.errors import InputError, in_dataset, naming
 from localopt.executors.executor import Executor
 from localopt.runner.experiment import Experiment
 from localopt.runner.input_checks import conclude, marking_refused
 from localopt.runner.plan import Plan, PlanOptions
-from localopt.runner.progress import ProgressDisplay
 from localopt.runner.provenance import new_manifest
 from localopt.runner.run_log import RunLog, SilentLog
 from localopt.runner.status import trial_status
 from localopt.runner.trials import Trial, list_inputs, load_config, open_trials
 from localopt.store.results import ResultStore
-from localopt.store.tables import Tables, as_frame
+from localopt.store.tables import Tables
 
 
 def carry_out(trials: Sequence[Trial], store: ResultStore, only_reading: bool = False) -> None:
     """Compute what the store lacks, and check each input as a whole. Failures are left to the tables."""
     log = SilentLog()
     with marking_refused(trials, store):
-        Plan(trials, store, Executor(log), log, ProgressDisplay(log), PlanOptions(only_reading)).carry_out()
+        Plan(trials, store, log, PlanOptions(only_reading)).carry_out(Executor(log))
         conclude(trials, store)
-
-
-def sentences_of(trial: Trial, store: ResultStore) -> pd.DataFrame:
-    """Compute the sentence table of one trial."""
-    carry_out([trial], store)
-    return as_frame(sentence_table(store, trial.record))
 
 
 def dry_run(experiment: Experiment) -> pd.DataFrame:
     """Check every input through. Returns how far each trial is."""
     log, inputs, store = RunLog(), Inputs(experiment.config.folder), ResultStore(experiment.folder)
-    with log.announcing_compilation(), log.phase("Checking the inputs"):
+    with log.telling_activity(), log.phase("Checking the inputs"):
         trials, _ = experiment.open(inputs)
         with naming(experiment.source):
             list_inputs(trials, inputs)
@@ -61,7 +53,7 @@ def _check_training_data(trials: Sequence[Trial]) -> None:
     for trial in {trial.record.model: trial for trial in trials}.values():
         training = trial.dataset.training(trial.seed)
         if training:
-            with naming(f"datasets.{trial.record.dataset}"):
+            with in_dataset(trial.record.dataset):
                 training.check()
 
 
@@ -69,14 +61,14 @@ class ScoreFileRun:
     """A score file as a trial. All of the file is checked at once, since counting it may take long."""
 
     def __init__(self, path: str, options: Mapping[str, Any], log: RunLog) -> None:
-        """`options` has `seed`, `restarts`, and any keys of a dataset or of `[count]`. None is a default."""
+        """`options` has `seed`, and any keys of a dataset, `[count]` or `[search]`. None is a default."""
         own = {key: value for key, value in options.items() if value is not None}
         tables = {
             "seed": own.pop("seed", 0),
-            "search": {"restarts": own.pop("restarts", 0)},
+            "search": {key: own.pop(key) for key in SearchSettings.model_fields if key in own},
             "count": {key: own.pop(key) for key in CountSettings.model_fields if key in own},
         }
-        self._name = name = Path(path).stem.encode(errors="replace").decode().strip() or "scores"
+        name = Path(path).stem.encode(errors="replace").decode().strip() or "scores"
         self._path, self.store = path, ResultStore(None)
         self._inputs = Inputs(Path())  # From here, so that messages name the file as it was typed.
         with self._without_config_keys():
@@ -100,5 +92,4 @@ class ScoreFileRun:
         try:
             yield
         except InputError as error:
-            message = str(error).removeprefix("config: ").removeprefix(f"datasets.{self._name}")
-            raise InputError(re.sub(r"^(: |\.)", "", message)) from None
+            raise InputError(error.cause or str(error)) from None

@@ -6,15 +6,15 @@ budget counts first, since its exact counts serve the others.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from localopt.config.counting import rules_of
+from localopt.config.rules import rules_of
 from localopt.measures.base import Measure
 from localopt.measures.registry import READING
-from localopt.runner.jobs import Request
+from localopt.runner.measuring import Assignment, Request
 from localopt.runner.trials import Trial
 from localopt.store.results import ResultStore, TrialState, request_key
 
@@ -39,21 +39,27 @@ class Need:
         needs_scores = any(request.measure is not READING for request in self.requests)
         return self.trial.record.model if needs_scores else None
 
+    def assignments(self, size: Callable[[], int]) -> Iterator[Assignment]:
+        """Its sentences in turn. `size` says how many the next assignment may have."""
+        wanted = self.wanted
+        worth = self.sentences_finished / int(wanted.sum())
+        for chunk in self.trial.dataset.chunks(wanted, self.trial.seed, size):
+            requests = (own._replace(wanted=own.wanted[chunk.positions]) for own in self.requests)
+            yield Assignment(
+                self.trial.record.dataset, chunk, [own for own in requests if own.wanted.any()], worth
+            )
+
 
 class Needs:
     """Hands out the needs that can begin, and keeps count of the work that is under way for each key."""
 
-    def __init__(
-        self,
-        trials: Sequence[Trial],
-        store: ResultStore,
-        only_reading: bool,
-        flush: Callable[[], None],
-        on_state: Callable[[Trial, TrialState], None],
-    ) -> None:
-        """`flush` stores all results so far. `on_state` is told how far a trial is, when that is known."""
+    def __init__(self, trials: Sequence[Trial], store: ResultStore, only_reading: bool) -> None:
         self._trials, self._store, self._only_reading = trials, store, only_reading
-        self._flush, self._on_state = flush, on_state
+        self.total, self.done = 0, 0.0
+        """The sentences of all trials, and how many of them are over."""
+        self._tallies: dict[Trial, tuple[int, int]] = {}
+        for trial in trials:
+            self._note_state(trial)
         by_budget = sorted(
             range(len(trials)), key=lambda number: -rules_of(trials[number].record.settings).budget.max_states
         )
@@ -64,38 +70,55 @@ class Needs:
         """By `request_key`, the sentences that were asked for, so that none is asked for twice."""
         self._leaders: dict[str, str] = {}
         """By key, the `request_key` of the trial that goes first, or "" once that has finished."""
-        self._may_have_news = True
+        self.may_have_news = True
 
     @property
     def is_exhausted(self) -> bool:
         return not self._waiting
 
-    def begin(self, key: str, units: int = 1) -> None:
+    def begin(self, key: str, units: int = 1, worth: float = 0.0) -> None:
         """Note that so many sentences, or one training, are under way for a key."""
         self._under_way[key] += units
+        self.done -= worth
 
-    def end(self, key: str, units: int = 1) -> None:
+    def end(self, key: str, units: int = 1, worth: float = 0.0) -> None:
         """Note that they are stored, or have failed."""
         self._under_way[key] -= units
+        self.done += worth
         if not self._under_way[key]:
             self._leaders[key] = ""
-            self._may_have_news = True
+            self.may_have_news = True
+
+    def finish(self, assignment: Assignment, n_sentences: int) -> None:
+        """Note that the first so many sentences of an assignment are over."""
+        self.done += n_sentences * assignment.worth
+        for request in assignment.requests:
+            self.end(request.key, int(request.wanted[:n_sentences].sum()))
+
+    def _note_state(self, trial: Trial) -> TrialState:
+        """Take in how far a trial is, while none of its sentences are under way."""
+        state = self._store.state(trial.record)
+        total, done = int(state.selected.sum()), int((state.done | state.failed).sum())
+        total_before, done_before = self._tallies.get(trial, (0, 0))
+        self._tallies[trial] = total, done
+        self.total += total - total_before
+        self.done += done - done_before
+        return state
 
     def ready(self) -> list[Need]:
         """The needs of the trials that wait no longer."""
-        if not self._may_have_news:
+        if not self.may_have_news:
             return []
-        self._may_have_news = False
+        self.may_have_news = False
         free = [
             number for number, keys in self._waiting.items() if not any(self._under_way[key] for key in keys)
         ]
         if free:
-            self._flush()
             self._store.refresh()
         needs: dict[tuple[str, str], Need] = {}
         for number in free:
             trial = self._trials[number]
-            need = needs.setdefault((trial.record.keys[READING.name], trial.matrices), Need(trial))
+            need = needs.setdefault((trial.record.keys[READING.name], trial.scores_key), Need(trial))
             self._waiting[number] = self._ask(number, need)
             if not self._waiting[number]:
                 del self._waiting[number]
@@ -104,8 +127,7 @@ class Needs:
     def _ask(self, number: int, need: Need) -> set[str]:
         """Add to `need` what a trial can ask for now. Returns the keys that the rest of it waits for."""
         trial = self._trials[number]
-        record, state = trial.record, self._store.state(trial.record)
-        self._on_state(trial, state)
+        record, state = trial.record, self._note_state(trial)
         missing, waits_for = self._store.missing(record, state), set()
         if not self._only_reading:
             if record.settings.get("max_words") and READING in missing:
@@ -134,4 +156,4 @@ class Needs:
             self._requested[own_key] = wanted
         if wanted.any():
             self.begin(key, int(wanted.sum()))
-            need.requests.append(Request(measure, key, record.settings, wanted, number))
+            need.requests.append(Request(measure, key, self._trials[number].setup, wanted, number))

@@ -6,21 +6,21 @@ import numpy as np
 
 from localopt.analysis.aggregation import tables_in_memory
 from localopt.analysis.hardest import hardest_sentences
-from localopt.analysis.sentence import DEFAULT_RESTARTS, DEFAULT_SAMPLES, Effort, Inside, look_inside
-from localopt.config.counting import rules_of
+from localopt.config.rules import rules_of
 from localopt.config.sweeps import expand
 from localopt.datasets.base import Model
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, RunError
 from localopt.executors.executor import Executor
+from localopt.measures.inside import Effort, Survey, survey
 from localopt.runner.drawings import write_drawings
-from localopt.runner.progress import ProgressDisplay
 from localopt.runner.run_log import RunLog
-from localopt.runner.trials import Trial, former_keys, list_inputs, load_config, open_trials, schema
+from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, schema
 from localopt.signals import interruptible
 from localopt.store.folder import CONFIG, HARDEST, HISTORY
-from localopt.store.manifest import Manifest, TrialRecord, read_manifest
+from localopt.store.manifest import FORMAT_VERSION, Manifest, TrialRecord, read_manifest
+from localopt.store.migrations import with_later_settings
 from localopt.store.models import model_path, read_model, unpacked
 from localopt.store.results import ResultStore
 from localopt.store.tables import Tables
@@ -37,7 +37,7 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
         raise InputError(
             f"{folder}: an earlier localopt left this run unfinished. Resume it, which keeps its exact counts"
         )
-    return tables_in_memory(ResultStore(folder), manifest, folder)
+    return tables_in_memory(ResultStore(folder), with_later_settings(manifest), folder)
 
 
 class RunInputs:
@@ -68,16 +68,15 @@ class RunInputs:
         folder, manifest = self._folder, self._manifest
         config = load_config(folder / CONFIG)
         variants, place = expand(config, schema()), manifest.trials.index(record)
-        self._inputs = self._inputs or Inputs(config.folder)
+        self._inputs = self._inputs or Inputs(config.folder, is_for_a_run=False)
         try:
             (trial,) = open_trials(variants[place : place + 1], self._inputs)
         except ValueError as error:
             raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
         known = {file.sha256 for file in manifest.inputs}
         changed = [str(file.path) for file in trial.dataset.files if file.sha256 not in known]
-        has_the_same_keys = any(
-            all(keys.get(name, key) == key for name, key in record.keys.items())
-            for keys in (trial.record.keys, *former_keys(trial, manifest))
+        has_the_same_keys = manifest.format_version < FORMAT_VERSION or all(
+            trial.record.keys.get(name, key) == key for name, key in record.keys.items()
         )
         if changed or not has_the_same_keys:
             which = changed[0] if changed else f"of {record.name}"
@@ -87,7 +86,7 @@ class RunInputs:
             raise InputError(
                 f"{folder}: this version reads the input otherwise than the run did. Run its config again"
             )
-        trial.record.name = record.name
+        trial.record.name, trial.record.model = record.name, record.model or trial.record.model
         return trial
 
 
@@ -98,8 +97,8 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
     inputs, names = RunInputs(tables.folder, tables.record), set(hardest_sentences(tables).trial)
     try:
         trials = [inputs.trial(record) for record in tables.record.trials if record.name in names]
-        with log.announcing_compilation():
-            write_drawings(tables, trials, Executor(log), ProgressDisplay(log))
+        with log.telling_activity():
+            write_drawings(tables, trials, Executor(log))
     except (InputError, RunError) as error:
         log.warn(f"the hardest sentences are listed, but not drawn: {error}")
 
@@ -125,9 +124,6 @@ def _stored_model(folder: Path, key: str) -> Model:
 
 
 @interruptible
-def look_inside_under(record: TrialRecord, sentence: Sentence, top: int) -> Inside:
-    """With the trial's own rules, samples and climbs, so that the shares are those of its table of words."""
-    samples = record.settings.get("landscape.samples")
-    restarts = record.settings["search.restarts"] or samples or DEFAULT_RESTARTS
-    problem = sentence.problem(rules_of(record.settings))
-    return look_inside(sentence, problem, Effort(top, samples or DEFAULT_SAMPLES, restarts))
+def survey_under(trial: Trial, sentence: Sentence, top: int) -> Survey:
+    problem = sentence.problem(trial.problem, rules_of(trial.record.settings))
+    return survey(sentence, problem, Effort.of(trial.record.settings, top))

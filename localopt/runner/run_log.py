@@ -12,11 +12,12 @@ from pathlib import Path
 from rich.console import Console
 
 from localopt.files.outputs import writing
-from localopt.jit.activity import announcing_compilation, is_compiling
+from localopt.jit.activity import COMPILING, is_compiling, listening
 from localopt.store.manifest import TrialRecord
-from localopt.wording import COMPILING, printable
+from localopt.wording import printable
 
 _FAILURES_SHOWN = 20
+_ACTIVITY_SECONDS = 5.0
 _QUIET_SECONDS, _REMINDER_SECONDS = 3.0, 15.0
 
 
@@ -26,6 +27,7 @@ class RunLog:
         self._path = path
         self._said: set[str] = set()
         self._failures: set[str] = set()
+        self._activity_at = time.monotonic()
 
     @functools.cached_property
     def console(self) -> Console:
@@ -48,9 +50,17 @@ class RunLog:
     def warn(self, message: str) -> None:
         self.say_once(f"Warning: {message}", "yellow")
 
-    def announcing_compilation(self) -> contextlib.AbstractContextManager[None]:
-        """Within the block, say so if this process has to compile."""
-        return announcing_compilation(lambda: self.say_once(COMPILING))
+    def say_activity(self, text: str) -> None:
+        """Tell once of compiling, and every few seconds of other progress, such as a training's."""
+        if text == COMPILING:
+            self.say_once(text)
+        elif time.monotonic() - self._activity_at > _ACTIVITY_SECONDS:
+            self._activity_at = time.monotonic()
+            self.say(text)
+
+    def telling_activity(self) -> contextlib.AbstractContextManager[None]:
+        """Within the block, say what this process is busy with."""
+        return listening(self.say_activity)
 
     def warn_of_inputs(self, trials: Iterable[TrialRecord]) -> None:
         for trial in trials:

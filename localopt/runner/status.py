@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from localopt.files.inputs import despite_stale_handles
-from localopt.store import format_1
+from localopt.store import migrations
 from localopt.store.folder import PROGRESS
 from localopt.store.lock import is_live
-from localopt.store.manifest import TrialRecord, read_manifest
-from localopt.store.results import PARTS, ResultStore
+from localopt.store.manifest import FORMAT_VERSION, TrialRecord, read_manifest
+from localopt.store.results import ROWS_FOLDER, ResultStore
 from localopt.store.tables import Tables
 
 _STALE_SECONDS = 30
@@ -42,18 +42,22 @@ def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
 def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     """The state in words, and the trials. A killed run's manifest says "running", so the lock decides."""
     live, manifest = is_live(folder), read_manifest(folder)
-    if manifest.state == "complete" and not (folder / PARTS).exists():  # As in history/.
+    # A folder in history/ has no stored rows, and most of an earlier format's are of no more use.
+    has_rows = (folder / ROWS_FOLDER).exists() and manifest.format_version == FORMAT_VERSION
+    if manifest.state == "complete" and not has_rows:
         summary = Tables(folder, manifest).summary.itertuples()
         trials = _table((row.trial, row.sentences, row.sentences - row.failed, row.failed) for row in summary)
     elif manifest.format_version == 1:
-        trials = _table((t.name, t.sentences, *format_1.progress(folder, t)) for t in manifest.trials)
+        trials = _table(
+            (t.name, t.sentences, *migrations.progress_in_format_1(folder, t)) for t in manifest.trials
+        )
     else:
-        trials = trial_status(ResultStore(folder), manifest.trials)
+        trials = trial_status(ResultStore(folder), migrations.with_later_settings(manifest).trials)
     resume = "Run the same command again to resume"
     if live:
         state = "live: a process is running it"
     elif manifest.state == "complete" and trials.left.any():
-        state = f"complete, but some stored parts are damaged or missing. {resume}"
+        state = f"complete, but some stored rows are damaged or missing. {resume}"
     elif manifest.state == "complete":
         state = f"complete, with failures. {resume}" if trials.failed.any() else "complete"
     elif manifest.state == "running" and live is None:

@@ -1,25 +1,28 @@
 """Trials: one dataset under one setting of the swept keys, with the keys of the work that it needs."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from localopt.analysis.groups import is_path, named, told_apart
-from localopt.analysis.schemas import LATER_COLUMNS, taken_names
+from localopt.analysis.schemas import taken_names
 from localopt.config import loading
+from localopt.config.rules import rules_of
 from localopt.config.schema import Config, Schema, nearest
 from localopt.config.settings import PRESENTATION_KEYS, Settings
 from localopt.config.sweeps import Variant
 from localopt.datasets.base import Dataset, Kind
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
-from localopt.errors import InputError, naming
+from localopt.errors import InputError, in_dataset
 from localopt.files.inputs import digest, status_of
-from localopt.measures.base import Measure
-from localopt.measures.registry import MEASURES, READING
-from localopt.store.manifest import Manifest, TrialRecord
+from localopt.measures.base import PROBLEM, Measure, Setup
+from localopt.measures.registry import MEASURES, READING, measures_for
+from localopt.store.manifest import TrialRecord
+from localopt.trees.problem import Problem
+from localopt.trees.problems import choose_problem
 
 MAX_SENTENCES_IN_A_RUN = 1_000_000_000
 _SELECTING = ("max_words", "limit")
@@ -29,8 +32,14 @@ _SELECTING = ("max_words", "limit")
 class Trial:
     record: TrialRecord
     dataset: Dataset
-    matrices: str
+    problem: type[Problem]
+    scores_key: str
     """A digest of all that its scores depend on. Trials that share it decode their input once."""
+
+    @functools.cached_property
+    def setup(self) -> Setup:
+        """What its measures get."""
+        return self.record.settings | {PROBLEM: self.problem}
 
     @property
     def seed(self) -> int:
@@ -62,7 +71,7 @@ def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
     inputs.digest_ahead(input_paths(variants, inputs))
     taken, trials = taken_names(), []
     for variant in variants:
-        with naming(f"datasets.{variant.dataset}"):
+        with in_dataset(variant.dataset):
             trials.append(_open(variant, inputs, taken))
     _name(trials)
     return trials
@@ -72,7 +81,7 @@ def input_paths(variants: Sequence[Variant], inputs: Inputs) -> list[Path]:
     """Every file that the trials read. Raises InputError for one that is not there."""
     paths: dict[Path, None] = {}
     for variant in variants:
-        with naming(f"datasets.{variant.dataset}"):
+        with in_dataset(variant.dataset):
             for path in _settings_of(variant).paths(inputs):
                 if path not in paths:
                     status_of(path)
@@ -94,7 +103,7 @@ def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
     dataset = inputs.once(repr(unselected), lambda: settings.open(inputs))
     setup = dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | own
     swept = _swept_columns(variant.swept, setup, taken)
-    clashes = sorted(settings.labels.keys() & ((taken - LATER_COLUMNS) | swept.keys()))
+    clashes = sorted(settings.labels.keys() & (taken | swept.keys()))
     if clashes:
         raise InputError(f"labels.{clashes[0]}: a column has that name already. Choose another")
     trial = new_trial(variant.dataset, dataset, setup, inputs)
@@ -109,7 +118,10 @@ def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) 
     for key in keys:
         parts = loading.key_parts(key)
         is_of_dataset, name = parts[0] == "datasets", parts[-1]
-        if is_of_dataset and (len(parts) > 3 or name in PRESENTATION_KEYS):
+        if is_of_dataset and parts[2] in PRESENTATION_KEYS:
+            continue
+        if is_of_dataset and len(parts) > 3:  # The file of one of `arrays`.
+            columns[f"{name}_file"] = setup[parts[2]][name]
             continue
         # The setting `sentences`, for one, would collide with the summary's own column.
         column = f"{name}_setting" if name in taken else name
@@ -119,9 +131,10 @@ def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) 
 
 def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs) -> Trial:
     """A trial with nothing swept. `setup` has every setting, by dotted key."""
-    matrices = inputs.once((dataset, setup["seed"]), lambda: digest(dataset.matrix_identity(setup["seed"])))
+    problem = choose_problem(dataset.array_names, dataset.has_function, rules_of(setup))
+    scores = inputs.once((dataset, setup["seed"]), lambda: digest(dataset.scores_identity(setup["seed"])))
     reading = inputs.once(dataset, lambda: digest(dataset.reading_identity))
-    keys = _keys(dataset, setup, matrices, reading)
+    keys = _keys(dataset, problem, setup, scores, reading)
     variants = [measure.variant(setup) for measure in MEASURES if measure.name in keys]
     record = TrialRecord(
         name=name,
@@ -134,30 +147,34 @@ def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs
         has_gold=dataset.has_gold,
         warnings=[],
         keys=keys,
-        problem=dataset.problem_class.name,
+        problem=problem.name,
     )
-    return Trial(record, dataset, matrices)
+    return Trial(record, dataset, problem, scores)
 
 
-def _keys(dataset: Dataset, setup: dict[str, Any], matrices: str, reading: str) -> dict[str, str]:
+def _keys(
+    dataset: Dataset, problem: type[Problem], setup: dict[str, Any], scores: str, reading: str
+) -> dict[str, str]:
     """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work."""
     defaults = default_setup(schema())
 
     def identity(measure: Measure) -> object:
         if measure is READING:
             return reading
-        through_best_tree = dataset.problem_class.best_depends_on if measure.uses_best_tree else ()
-        own = {
-            key: setup[key]
-            for key in (*measure.depends_on, *through_best_tree)
-            if setup[key] != defaults[key]
-        }
-        return matrices, own, dataset.gold_identity if measure.uses_gold else None
+        keys = [*measure.depends_on, *(problem.best_depends_on if measure.uses_best_tree else ())]
+        keys += problem.optima_depend_on if measure.uses_optima else ()
+        own = {key: setup[key] for key in keys if setup[key] != defaults[key]}
+        return (
+            scores,
+            problem.name,
+            problem.version,
+            own,
+            dataset.gold_identity if measure.uses_gold else None,
+        )
 
     return {
         measure.name: digest([measure.name, measure.version, identity(measure)])
-        for measure in MEASURES
-        if measure.applies(setup, dataset.has_gold) and (dataset.has_text or not measure.needs_text)
+        for measure in measures_for(setup, dataset.has_gold, dataset.has_text)
     }
 
 
@@ -207,8 +224,10 @@ def list_inputs(trials: Sequence[Trial], inputs: Inputs) -> None:
     inputs.do_ahead(work for dataset in datasets for work in dataset.listing_work())
     for trial in trials:
         record = trial.record
-        with naming(f"datasets.{record.dataset}"):
+        with in_dataset(record.dataset):
             record.listed = len(trial.dataset.ids())
+            if inputs.is_for_a_run:
+                inputs.once((trial.dataset, "doubts"), trial.dataset.refuse_doubts)
             training = trial.dataset.training(trial.seed)
         record.sentences = min(record.listed, record.settings.get("limit") or record.listed)
         record.model = digest(training.identity) if training else None
@@ -217,10 +236,3 @@ def list_inputs(trials: Sequence[Trial], inputs: Inputs) -> None:
         raise InputError(
             f"sweep: its trials hold {total:,} sentences, and the limit is {MAX_SENTENCES_IN_A_RUN:,}"
         )
-
-
-def former_keys(trial: Trial, manifest: Manifest | None) -> Iterator[dict[str, str]]:
-    """Any other keys, by measure, under which a released version may have stored this trial's work."""
-    paths = {file.sha256: Path(file.path) for file in manifest.inputs} if manifest else {}
-    for dataset in trial.dataset.as_release_2_named_it(paths):
-        yield new_trial(trial.record.name, dataset, trial.record.settings, Inputs(Path())).record.keys

@@ -1,7 +1,7 @@
-"""Compiling kernels side by side, the first time that a job needs them.
+"""Compiling kernels side by side, the first time that a run needs them.
 
-While the job itself compiles what it calls first, helper processes call what it will need later, on a tiny
-sentence. The results meet in the kernel cache. No result of the job depends on the helpers.
+While the run itself compiles what it calls first, helper processes call what it will need later, on a tiny
+sentence. The results meet in the kernel cache. No result of the run depends on the helpers.
 """
 
 import contextlib
@@ -18,15 +18,16 @@ from localopt.trees.first_order.counting.layered import UNLIMITED, advance, begi
 from localopt.trees.first_order.optima.stored_count import draw_from_count
 from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.first_order.ranking import sort_heads
-from localopt.trees.first_order.search.restarts import climb_all
 from localopt.trees.first_order.theorem import tight_scores
-from localopt.trees.problem import Problem, Rules
+from localopt.trees.problem import ARCS, Problem
+from localopt.trees.rules import Rules
+from localopt.trees.starts import draw_trees
 
 COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
 
 
 def _advance_a_count(problem: Problem) -> None:
-    """Compile only the counter's main loop. Its set-up runs as plain Python, since the job compiles that."""
+    """Compile only the counter's main loop. Its set-up runs as plain Python, since the run compiles that."""
     ranking = uncompiled(sort_heads)(problem.arcs, False)
     table, state = uncompiled(begin)(ranking, np.arange(problem.n_words + 1, dtype=np.int16), math.inf)
     advance(table, state, UNLIMITED, UNLIMITED, UNLIMITED)
@@ -35,7 +36,7 @@ def _advance_a_count(problem: Problem) -> None:
 _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
     COUNT: (advance, _advance_a_count),
     BEST_TREE: (maximum_tree, lambda problem: problem.best_tree),
-    CLIMBS: (climb_all, lambda problem: problem.climbs(1)),
+    CLIMBS: (draw_trees, lambda problem: problem.climbs(1)),
     SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
 """For each step, one of its kernels, and a call that compiles them all."""
@@ -49,7 +50,7 @@ def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for number in range(n_helpers):
             command = [sys.executable, "-m", __name__, *lacking[number::n_helpers]]
-            with contextlib.suppress(OSError):  # The job then compiles everything itself.
+            with contextlib.suppress(OSError):  # The run then compiles everything itself.
                 helper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 stack.callback(helper.wait)
                 stack.callback(helper.kill)
@@ -58,4 +59,4 @@ def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        _STEPS[name][1](FirstOrderProblem(tight_scores(4), Rules()))
+        _STEPS[name][1](FirstOrderProblem({ARCS: tight_scores(4)}, Rules()))

@@ -1,1 +1,1 @@
-"""A first-order arc scorer: a linear model over hashed features."""
+"""The built-in parser, of first or second order: a linear model over hashed features."""

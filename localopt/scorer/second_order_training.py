@@ -1,4 +1,4 @@
-"""Training a second-order scorer. No exact decoder exists for it, so hill climbing predicts the trees."""
+"""Training a second-order scorer. Hill climbing predicts the trees, as in the paper."""
 
 from collections.abc import Sequence
 
@@ -15,12 +15,12 @@ from localopt.scorer.training import (
     step,
 )
 from localopt.trees.counts import Budget
-from localopt.trees.first_order.problem import FirstOrderProblem
-from localopt.trees.problem import Rules
-from localopt.trees.second_order.parts import Parts
+from localopt.trees.problem import ARCS
+from localopt.trees.rules import Rules
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS
 from localopt.trees.second_order.problem import SecondOrderProblem
 
-SECOND_ORDER_VERSION = 1
+SECOND_ORDER_VERSION = 2
 """Part of a second-order model's key, as `SCORER_VERSION` is of every model's."""
 
 _RESTARTS = 10
@@ -34,7 +34,9 @@ def train_second_order(
     def learn(learner: Learner, index: int, time: int) -> None:
         (sentence, gold), own = examples[index], hashes[index]
         arcs = arcs_with_margin(learner.weights, sentence, gold)
-        problem = SecondOrderProblem(arcs, Rules(budget=Budget(seed=time)), parts_of(learner.weights, own))
+        problem = SecondOrderProblem(
+            {ARCS: arcs} | parts_of(learner.weights, own), Rules(budget=Budget(seed=time))
+        )
         predicted = _predict(problem, gold)
         touched = [add_arc_features(learner, sentence, gold, predicted)]
         touched += [
@@ -42,19 +44,20 @@ def train_second_order(
         ]
         step(learner, np.concatenate(touched), problem.gap(predicted, gold), time)
 
-    return averaged_weights(learn, len(examples), epochs, seed)
+    return averaged_weights(learn, len(examples), epochs, seed, "second-order scorer")
 
 
-def parts_of(weights: np.ndarray, hashes: PartHashes) -> Parts:
-    return Parts(
-        part_scores(weights, hashes.siblings, True), part_scores(weights, hashes.grandparents, False)
-    )
+def parts_of(weights: np.ndarray, hashes: PartHashes) -> dict[str, np.ndarray]:
+    return {
+        SIBLINGS: part_scores(weights, hashes.siblings, True),
+        GRANDPARENTS: part_scores(weights, hashes.grandparents, False),
+    }
 
 
 def _predict(problem: SecondOrderProblem, gold: np.ndarray) -> np.ndarray:
     """The best end of some climbs. One starts from the gold tree, so the result never scores less than it."""
-    best_by_arcs, climbs = FirstOrderProblem(problem.arcs, problem.rules).best_tree, problem.climbs(_RESTARTS)
-    assert best_by_arcs is not None and climbs is not None
+    best_by_arcs, climbs = problem.space.best_by_arcs(), problem.climbs(_RESTARTS)
+    assert climbs is not None
     return problem.best_among(np.vstack([problem.climb(gold), problem.climb(best_by_arcs), climbs.ends]))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localopt.jit.activity import report_progress
 from localopt.jit.decorators import kernel
 from localopt.scorer.features import N_WEIGHTS, Encoded, arc_scores, list_features, new_feature_list
 from localopt.trees.exact_sums import split_scores
@@ -15,6 +16,7 @@ SCORER_VERSION = 1
 """Part of every stored model's key. Raise it when a change here or to the features alters the weights."""
 
 _LARGEST_STEP = 0.003
+_STEPS_PER_REPORT = 50
 
 
 class Example(NamedTuple):
@@ -36,20 +38,24 @@ def train(examples: Sequence[Example], epochs: int, seed: int) -> np.ndarray:
     def learn(learner: Learner, index: int, time: int) -> None:
         _learn(learner, examples[index].sentence, examples[index].heads, time)
 
-    return averaged_weights(learn, len(examples), epochs, seed)
+    return averaged_weights(learn, len(examples), epochs, seed, "first-order scorer")
 
 
 def averaged_weights(
-    learn: Callable[[Learner, int, int], None], n_examples: int, epochs: int, seed: int
+    learn: Callable[[Learner, int, int], None], n_examples: int, epochs: int, seed: int, name: str
 ) -> np.ndarray:
     """`learn` takes one step, given an example's index and the time. The seed orders each epoch."""
     learner = Learner(np.zeros(N_WEIGHTS, np.float32), np.zeros(N_WEIGHTS), np.zeros(N_WEIGHTS, np.float32))
     stream = new_stream("training", seed)
     time = 0
-    for _ in range(epochs):
+    for epoch in range(1, epochs + 1):
         for index in _shuffled(n_examples, stream):
             learn(learner, index, time)
             time += 1
+            if time % _STEPS_PER_REPORT == 0:
+                report_progress(
+                    f"Training the {name}: epoch {epoch} of {epochs}, {time / epochs / n_examples:.0%} done"
+                )
     averaged, moved = learner.weights, np.flatnonzero(learner.timed_steps)  # Most weights never move.
     averaged[moved] = averaged[moved] - learner.timed_steps[moved] / max(time, 1)
     return averaged

@@ -37,7 +37,7 @@ def inspect_folder(folder: Path) -> Manifest | None:
         return read_manifest(folder)
     except DamagedManifest as error:
         if {"parts", LOG, CONFIG} <= names and any(folder.glob("parts/*/rows-*.parquet")):
-            return None  # The parts carry their own keys and checksums, so the manifest can be rebuilt.
+            return None  # The stored rows carry their own keys and checksums, so the manifest can be rebuilt.
         raise InputError(
             f"{error}. The folder is not empty, so it is left alone. Choose another with --out"
         ) from None
@@ -104,7 +104,7 @@ def products(folder: Path) -> list[Path]:
 
 
 def stored_work(folder: Path, tables: Iterable[str]) -> dict[str, str]:
-    """The digest of each part and table, by its path in the folder."""
+    """The digest of each table and each file of rows, by its path in the folder."""
     paths = [*folder.glob("parts/*/rows-*.parquet"), *(folder / f"{name}.parquet" for name in tables)]
     return digests(folder, paths)
 

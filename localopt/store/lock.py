@@ -1,15 +1,17 @@
 """The lock that lets only one run write to a folder.
 
-It is the operating system's `flock`, which ends with its process. Some network file systems have none. There,
-the run leaves a file that names its machine and its process.
+The operating system's `flock` ends with its process, but on a network file system it may be missing, or keep
+out only the same machine. So a run also leaves a file that names its machine and its process, and touches
+that file every few seconds.
 """
 
+import _thread
 import contextlib
-import errno
 import fcntl
 import json
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,7 +26,10 @@ from localopt.store.folder import EXPORTS, LOCK, OWNER
 
 _LOCK_SECONDS = 1.0
 """`status` takes the lock for a moment, which must not turn a run away."""
-_NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
+
+_HEARTBEAT_SECONDS = 5.0
+_DEAD_SECONDS = 600.0
+"""A run on another machine that has been silent for so long is over. Caches hide a touch for a minute."""
 
 
 class FolderInUse(InputError):
@@ -41,10 +46,9 @@ def locked(folder: Path) -> Iterator[None]:
             has_lock = _try_flock(file, fcntl.LOCK_EX, _LOCK_SECONDS)
             if has_lock is False:
                 raise FolderInUse(f"{folder}: another run is live in this folder, and holds its lock")
-            # Another machine may lack the locks that this one has, so its file is heeded in either case.
-            _refuse_if_owned(folder)
-            if has_lock is None:
-                stack.enter_context(_owning(folder))
+            os.utime(folder / LOCK)  # Its time is then the file server's, like that of the owner's file.
+            _refuse_if_owned(folder, bool(has_lock), now=(folder / LOCK).stat().st_mtime)
+            stack.enter_context(_owning(folder))
             for place in ("", "parts/*/", "models/", f"{EXPORTS}/"):
                 for leftover in folder.glob(f"{place}.*{UNFINISHED}"):
                     leftover.unlink()
@@ -53,15 +57,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 def is_live(folder: Path) -> bool | None:
     """Whether a run holds the folder. None if that cannot be told from here."""
-    if (folder / OWNER).exists():
-        return _owner_is_alive(_read_owner(folder))
     try:
         with despite_stale_handles(lambda: open(folder / LOCK, "rb")) as file:
-            return _try_flock(file, fcntl.LOCK_SH, 0) is False
+            has_lock = _try_flock(file, fcntl.LOCK_SH, 0)
     except FileNotFoundError:
         return False
     except OSError:
         return None
+    return has_lock is False or _owner_is_alive(folder, bool(has_lock), time.time())
 
 
 def _try_flock(file: Any, kind: int, seconds: float) -> bool | None:
@@ -75,39 +78,46 @@ def _try_flock(file: Any, kind: int, seconds: float) -> bool | None:
             if time.monotonic() >= deadline:
                 return False
             time.sleep(0.05)
-        except OSError as error:
-            if error.errno not in _NO_LOCKS_HERE:
-                raise
+        except OSError:  # File systems have many ways to say so, and some numbers of their own.
             return None
 
 
 @contextlib.contextmanager
 def _owning(folder: Path) -> Iterator[None]:
-    owner = {"host": socket.gethostname(), "pid": os.getpid()}
+    def beat() -> None:
+        while not is_over.wait(_HEARTBEAT_SECONDS):
+            if _read_owner(folder) not in (owner, {}):
+                _thread.interrupt_main()  # This run was suspended for so long that another has taken over.
+                return
+            with contextlib.suppress(OSError):
+                os.utime(folder / OWNER)
+
+    owner, is_over = {"host": socket.gethostname(), "pid": os.getpid()}, threading.Event()
     try:
         with open(folder / OWNER, "x", encoding="utf-8") as file:
             json.dump(owner, file)
     except FileExistsError:
         raise FolderInUse(f"{folder}: another run is live in this folder: it has just begun") from None
+    threading.Thread(target=beat, daemon=True).start()
     try:
         yield
     finally:
-        (folder / OWNER).unlink(missing_ok=True)
+        is_over.set()
+        if _read_owner(folder) in (owner, {}):
+            (folder / OWNER).unlink(missing_ok=True)
 
 
-def _refuse_if_owned(folder: Path) -> None:
-    """The file of a run that was killed on this machine is removed."""
-    if not (folder / OWNER).exists():
-        return
-    owner = _read_owner(folder)
-    is_alive = _owner_is_alive(owner)
+def _refuse_if_owned(folder: Path, has_lock: bool, now: float) -> None:
+    """The file of a run that is over is removed."""
+    is_alive = _owner_is_alive(folder, has_lock, now)
     if is_alive is False:
         (folder / OWNER).unlink(missing_ok=True)
         return
+    owner = _read_owner(folder)
     raise FolderInUse(
         f"{folder}: another run {'is' if is_alive else 'may be'} live in this folder, as process "
-        f"{owner.get('pid', '?')} on {owner.get('host', 'another machine')}. This file system has no locks, "
-        f"so if that run is over, remove {folder / OWNER}"
+        f"{owner.get('pid', '?')} on {owner.get('host', 'another machine')}. If that run is over, wait "
+        f"{_DEAD_SECONDS / 60:.0f} minutes from its end, or remove {folder / OWNER}"
     )
 
 
@@ -117,10 +127,20 @@ def _read_owner(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _owner_is_alive(owner: dict[str, Any]) -> bool | None:
-    if owner.get("host") != socket.gethostname() or not isinstance(owner.get("pid"), int):
-        return None
+def _owner_is_alive(folder: Path, has_lock: bool, now: float) -> bool | None:
+    """None for a run on another machine that has lately touched its file."""
     try:
-        return bool(psutil.Process(owner["pid"]).status() != psutil.STATUS_ZOMBIE)
+        touched = despite_stale_handles((folder / OWNER).stat).st_mtime
+    except FileNotFoundError:
+        return False
+    owner = _read_owner(folder)
+    if owner.get("host") != socket.gethostname() or not isinstance(owner.get("pid"), int):
+        return None if now - touched < _DEAD_SECONDS else False
+    try:
+        process = psutil.Process(owner["pid"])
+        # Where the lock is free and the file is old, another process has only inherited the number.
+        return bool(
+            process.status() != psutil.STATUS_ZOMBIE and not (has_lock and now - touched > _DEAD_SECONDS)
+        )
     except psutil.NoSuchProcess:
         return False

@@ -12,10 +12,10 @@ from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import write_file
 
 MANIFEST = "manifest.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Raise it only together with a migration: every earlier folder must still open."""
 
-COLUMNS_VERSION = 2
+COLUMNS_VERSION = 3
 """Raise it when the tables gain a column. A finished run that is run again then writes them anew."""
 
 CORE_TABLES = ("sentences", "branches", "summary", "tasks")
@@ -97,7 +97,7 @@ class Manifest(BaseModel):
     columns_version: int = 1
     report_settings: ReportSettings = ReportSettings()
     work: dict[str, str] = {}
-    """Once the run is complete and has nothing to try again: each part's and table's digest, by path."""
+    """Once the run has nothing left to try: the digest of each table and file of rows, by path."""
     report: dict[str, str] = {}
     """The same for the report and its exports."""
 

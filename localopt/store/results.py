@@ -1,7 +1,8 @@
 """All stored work of a run, and what it amounts to for a trial."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from localopt.files.inputs import digest
 from localopt.measures.base import REAL, TEXT, WHOLE, BranchResult, Measure
 from localopt.measures.registry import COUNTING, MEASURES, READING
 from localopt.store.manifest import TrialRecord
-from localopt.store.parts import PartStore, part_schema
+from localopt.store.rows import RowStore, row_schema
 
-PARTS = "parts"
+ROWS_FOLDER = "parts"
 ABSENT = np.int32(-1)
+
+_FLUSH_SECONDS = 1.0
 BRANCHES_PER_POSITION = 1024
 """A branch's result is stored at its sentence's position times this, plus the branch's number."""
 
@@ -27,9 +30,9 @@ TASK_RECORD = {
     "n_sentences": WHOLE,
     "n_branches": WHOLE,
 }
-_TASKS = part_schema(TASK_RECORD)
-_BRANCHES = part_schema({"result": TEXT, "states": WHOLE, "variant": WHOLE})
-_FAILURES = part_schema({"sentence_id": TEXT, "error": TEXT})
+_TASKS = row_schema(TASK_RECORD)
+_BRANCHES = row_schema({"result": TEXT, "states": WHOLE, "variant": WHOLE})
+_FAILURES = row_schema({"sentence_id": TEXT, "error": TEXT})
 
 
 class TrialState(NamedTuple):
@@ -42,8 +45,8 @@ class TrialState(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def schema_of(measure: Measure) -> pa.Schema:
-    """The schema of a measure's parts."""
-    return part_schema(measure.stored)
+    """The schema of a measure's stored rows."""
+    return row_schema(measure.stored)
 
 
 def measures_of(trial: TrialRecord) -> list[Measure]:
@@ -60,63 +63,59 @@ class ResultStore:
     """Unless it is writable, it takes no lock and changes nothing on the disk. With no folder it is empty."""
 
     def __init__(self, folder: Path | None, writable: bool = False) -> None:
-        def parts(name: str, schema: pa.Schema, index: Sequence[str] = ()) -> PartStore:
-            return PartStore(folder and folder / PARTS / name, schema, index, writable)
+        def row_store(name: str, schema: pa.Schema, index: Sequence[str] = ()) -> RowStore:
+            return RowStore(folder and folder / ROWS_FOLDER / name, schema, index, writable)
 
-        self.folder = folder
+        self.folder, self._flushed_at = folder, time.monotonic()
         self.rows = {
-            measure.name: parts(measure.name, schema_of(measure), measure.index_columns)
+            measure.name: row_store(measure.name, schema_of(measure), measure.index_columns)
             for measure in MEASURES
         }
-        self.branches = parts("pieces", _BRANCHES, COUNTING.index_columns)
+        self.branches = row_store("pieces", _BRANCHES, COUNTING.index_columns)
         """The results of single branches, so that a divided sentence resumes where it stopped."""
-        self.failures = parts("failures", _FAILURES)
+        self.failures = row_store("failures", _FAILURES)
         """Those that another run may not meet, under `request_key`. A refused matrix is none of them."""
-        self.tasks = parts("tasks", _TASKS)
+        self.tasks = row_store("tasks", _TASKS)
 
     @property
-    def part_stores(self) -> list[PartStore]:
+    def row_stores(self) -> list[RowStore]:
         """The task records come first, so that they reach the disk before their rows."""
         return [self.tasks, self.branches, *self.rows.values(), self.failures]
 
     def flush(self) -> None:
-        for parts in self.part_stores:
-            parts.flush()
+        for rows in self.row_stores:
+            rows.flush()
+        self._flushed_at = time.monotonic()
+
+    def flush_if_due(self) -> None:
+        """What is added reaches the disk about once a second."""
+        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
+            self.flush()
 
     def refresh(self) -> None:
-        for parts in self.part_stores:
-            parts.refresh()
+        self.flush()
+        for rows in self.row_stores:
+            rows.refresh()
 
-    def add_task_records(self, records: Iterable[Mapping[str, Any]]) -> None:
-        rows = [{"key": "", "position": 0, **record} for record in records]
-        if rows:
-            self.tasks.add(pa.Table.from_pylist(rows, _TASKS))
+    def add_task(self, record: Mapping[str, Any]) -> None:
+        """`record` has the task's name as `task`, and the columns of TASK_RECORD."""
+        self.tasks.add_row({"key": "", "position": 0, **record})
 
-    def add_branches(self, results: Iterable[tuple[str, int, int, BranchResult, str]]) -> None:
-        """Each result comes after its key, position and branch, and before its task."""
-        rows = [
-            {
-                "key": key,
-                "position": position * BRANCHES_PER_POSITION + branch,
-                **result._asdict(),
-                "task": task,
-            }
-            for key, position, branch, result, task in results
-        ]
-        if rows:
-            self.branches.add(pa.Table.from_pylist(rows, _BRANCHES))
+    def add_branch(self, key: str, position: int, branch: int, result: BranchResult, task: str) -> None:
+        place = position * BRANCHES_PER_POSITION + branch
+        self.branches.add_row({"key": key, "position": place, **result._asdict(), "task": task})
 
     def stored(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
-        """For each position, the row of the measure's parts that serves the trial, or ABSENT."""
+        """For each position, the measure's stored row that serves the trial, or ABSENT."""
         stored = np.full(trial.listed, ABSENT)
-        for found in self.rows[measure.name].find_by_part(trial.keys[measure.name]):
+        for found in self.rows[measure.name].find_by_file(trial.keys[measure.name]):
             serving = measure.serves(found.columns, trial.settings)
             stored[found.columns["position"][serving]] = found.rows[serving]
         return stored
 
     def stored_branches(self, trial: TrialRecord) -> dict[int, int]:
         """The rows of `branches` that serve the trial, by the positions that they are stored at."""
-        found = self.branches.find(trial.keys[COUNTING.name])
+        found = self.branches.find(trial.keys.get(COUNTING.name, ""))
         if not len(found.rows):
             return {}
         serving = COUNTING.serves(found.columns, trial.settings)
@@ -134,7 +133,7 @@ class ResultStore:
     def state(self, trial: TrialRecord) -> TrialState:
         selected, failed = np.ones(trial.listed, bool), np.zeros(trial.listed, bool)
         max_words, limit = trial.settings.get("max_words"), trial.settings.get("limit")
-        for _, read in self.rows[READING.name].find_by_part(trial.keys[READING.name]):
+        for _, read in self.rows[READING.name].find_by_file(trial.keys[READING.name]):
             failed[read["position"]] = read["refused"]
             if max_words:  # A sentence whose length is not known stays selected.
                 selected[read["position"][read["n_words"] > max_words]] = False

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 from localopt.errors import InputError
 from localopt.files.inputs import reading
 from localopt.files.outputs import write_file
-from localopt.store import format_1
+from localopt.store import migrations
 from localopt.store.folder import remove, stored_work
 from localopt.store.lock import is_live, locked
-from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
+from localopt.store.manifest import FORMAT_VERSION, TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
-from localopt.store.results import ABSENT, PARTS, ResultStore, measures_of
+from localopt.store.results import ABSENT, ROWS_FOLDER, ResultStore, measures_of
 
 
 def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultStore) -> None:
@@ -34,25 +34,6 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
     store.tasks.add(other.tasks.fetch(_task_records_of(other, tasks)))
     for source, target, rows in copies:
         target.add(source.fetch(rows))
-    store.refresh()
-
-
-def take_renamed_work(
-    trial: TrialRecord, former_keys: dict[str, str], other: ResultStore, store: ResultStore
-) -> None:
-    """Copy the rows that `other` has under a trial's former keys to its present ones."""
-    former = trial.model_copy(update={"keys": former_keys})
-    for measure in measures_of(trial):
-        lacking = _union([other.stored(former, measure)[store.stored(trial, measure) == ABSENT]])
-        rows = other.rows[measure.name].fetch(lacking)
-        store.rows[measure.name].add(rows.drop_columns(["key"]), key=trial.keys[measure.name])
-        if other is not store:
-            store.tasks.add(other.tasks.fetch(_task_records_of(other, [rows])))
-    own = store.stored_branches(trial)
-    branches = [row for position, row in other.stored_branches(former).items() if position not in own]
-    store.branches.add(
-        other.branches.fetch(_union([branches])).drop_columns(["key"]), key=trial.keys["count"]
-    )
     store.refresh()
 
 
@@ -78,24 +59,25 @@ def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
 def _clean(folder: Path, writable: bool) -> tuple[int, int]:
     manifest, store = read_manifest(folder), ResultStore(folder, writable)
     with reading(folder):
-        before = sum(_size(folder / name) for name in (PARTS, MODELS))
+        before = sum(_size(folder / name) for name in (ROWS_FOLDER, MODELS))
         unused = [
             path
-            for path in format_1.trial_folders(folder)
+            for path in migrations.trial_folders_of_format_1(folder)
             if path.name not in {t.key for t in manifest.trials}
         ]
         if manifest.format_version > 1:  # Format 1 does not say which models its trials use.
             used = {model_path(folder, trial.model) for trial in manifest.trials if trial.model}
             unused += [path for path in folder.glob(f"{MODELS}/*.npz") if path not in used]
-        after = before - sum(map(_size, unused)) - sum(parts.size for parts in store.part_stores)
-    if manifest.format_version > 1:
+        after = before - sum(map(_size, unused)) - sum(rows.size for rows in store.row_stores)
+    # Which rows an earlier format's config will use shows only once it is run again.
+    if manifest.format_version == FORMAT_VERSION:
         _keep_used(store, manifest.trials)
     if writable:
         remove(unused)
-        if manifest.work and not any(parts.damaged for parts in store.part_stores):
+        if manifest.work and not any(rows.damaged for rows in store.row_stores):
             manifest.work = stored_work(folder, manifest.tables)
             write_manifest(folder, manifest)
-    return before, after + sum(parts.size for parts in store.part_stores)
+    return before, after + sum(rows.size for rows in store.row_stores)
 
 
 def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
@@ -106,7 +88,7 @@ def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
     store.branches.keep(_union(list(store.stored_branches(trial).values()) for trial in trials))
     for name, rows in used.items():
         store.rows[name].keep(_union(rows))
-    tasks = [parts.fetch(np.arange(len(parts)), ["task"]) for parts in (store.branches, *store.rows.values())]
+    tasks = [rows.fetch(np.arange(len(rows)), ["task"]) for rows in (store.branches, *store.rows.values())]
     store.tasks.keep(_task_records_of(store, tasks))
 
 

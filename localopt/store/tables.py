@@ -16,7 +16,6 @@ from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles
 from localopt.files.parquet import open_parquet
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
-from localopt.store.memory import release_memory
 
 
 class Tables:
@@ -43,6 +42,11 @@ class Tables:
         path = Path(os.path.expanduser(folder))
         return cls(path, read_manifest(path))
 
+    def with_tables(self, record: Manifest, frames: Mapping[str, pd.DataFrame]) -> "Tables":
+        """A copy in which some tables are others."""
+        contents = {name: _as_parquet(frame) for name, frame in frames.items()}
+        return Tables(self.folder, record, self._contents | contents)
+
     def __contains__(self, name: str) -> bool:
         return name in self._contents
 
@@ -50,14 +54,18 @@ class Tables:
         return list(open_parquet(self._contents[name]).schema_arrow.names) if name in self else []
 
     def frame(
-        self, name: str, columns: Sequence[str] | None = None, where: tuple[str, Sequence[Any]] | None = None
+        self,
+        name: str,
+        columns: Sequence[str] | None = None,
+        where: tuple[str, Sequence[Any] | None] | None = None,
     ) -> pd.DataFrame:
         """One table, or a part of it.
 
         Args:
             name: The table's name, such as "sentences".
             columns: Only those of these that the table has. Repeated text then comes as categories.
-            where: A column and some values. Only the rows that have one of them are kept.
+            where: A column and some values. Only the rows that have one of them are kept, or with None any
+                value.
         """
         present = self.columns(name)
         chosen = [column for column in columns or present if column in present]
@@ -68,9 +76,7 @@ class Tables:
                 slabs += _matching_rows(file, group, chosen, where)
             if columns:
                 slabs = list(map(_with_categories, slabs))
-            frame = as_frame(pa.concat_tables(slabs))
-        release_memory()
-        return frame
+            return as_frame(pa.concat_tables(slabs))
 
     def slabs(self, name: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
         """Some columns of a table, a few thousand rows at a time, so that a large one is never held whole."""
@@ -95,7 +101,7 @@ class Tables:
 
 
 def _matching_rows(
-    file: pq.ParquetFile, group: int, columns: list[str], where: tuple[str, Sequence[Any]] | None
+    file: pq.ParquetFile, group: int, columns: list[str], where: tuple[str, Sequence[Any] | None] | None
 ) -> Iterator[pa.Table]:
     """Those of one row group, which is read whole only if it has any."""
     if where is None:
@@ -103,9 +109,17 @@ def _matching_rows(
         return
     name, values = where
     column = file.read_row_group(group, [name], use_threads=False)[name]
-    matches = pc.is_in(column, pa.array(values, column.type))
+    matches = pc.is_valid(column) if values is None else pc.is_in(column, pa.array(values, column.type))
     if pc.any(matches).as_py():
         yield file.read_row_group(group, columns, use_threads=False).filter(matches)
+
+
+def _as_parquet(frame: pd.DataFrame) -> bytes:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).replace_schema_metadata(), buffer
+    )
+    return bytes(buffer.getvalue().to_pybytes())
 
 
 def _with_categories(table: pa.Table) -> pa.Table:

@@ -1,39 +1,193 @@
-"""Where many hill climbs ended."""
+"""Hill climbing that needs only the scores of whole trees, and what many climbs say about restarts.
+
+A tree scores the sum of its arcs plus an *extra* score, which comes from a function of many trees at once.
+All the climbs of a sentence therefore advance together, one word at a time.
+"""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
+
+from localopt.errors import BadSentence
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.heads import fill_bottom_up
 
 MAX_RESTARTS = 1_000_000_000
-_BLOCK = 1024
+
+TreeFunction = Callable[[np.ndarray], np.ndarray]
+"""Gives a number for each row of an array of trees."""
+
+_NOISE = 1e-5
+"""A model in single precision may round a tree's score differently in another batch, by about this share."""
 
 
 class Climbs(NamedTuple):
     ends: np.ndarray
     """The distinct optima that were reached, a row each, in the order of their first climbs."""
-    shares: np.ndarray
-    """The share of climbs that reached each."""
     times: np.ndarray
 
+    @property
+    def shares(self) -> np.ndarray:
+        return np.asarray(self.times / self.times.sum())
 
-def tally_climbs(n_words: int, restarts: int, fill: Callable[[np.ndarray], bool]) -> Climbs | None:
+
+def tally_climbs(
+    n_words: int, restarts: int, block: int, fill: Callable[[np.ndarray], bool]
+) -> Climbs | None:
     """Climb in blocks, so that memory stays small and Ctrl-C gets through.
 
     Args:
         n_words: The length of the sentence.
         restarts: How many climbs to make.
+        block: How many of them to make at once.
         fill: Fills each row of an array with the end of one climb. It returns False if it cannot draw a tree
             to start from, and the result is then None.
     """
     reached: Counter[bytes] = Counter()
-    for done in range(0, restarts, _BLOCK):
-        ends = np.empty((min(_BLOCK, restarts - done), n_words + 1), np.int64)
+    for done in range(0, restarts, block):
+        ends = np.empty((min(block, restarts - done), n_words + 1), np.int64)
         if not fill(ends):
             return None
         rows_as_bytes = ends.view(f"V{ends[0].nbytes}").ravel().tolist()
         reached.update(rows_as_bytes)
     times = np.array(list(reached.values()))
-    distinct_ends = np.frombuffer(b"".join(reached), np.int64).reshape(len(times), -1)
-    return Climbs(distinct_ends, times / restarts, times)
+    return Climbs(np.frombuffer(b"".join(reached), np.int64).reshape(len(times), -1).copy(), times)
+
+
+class Terrain(NamedTuple):
+    """What a climb needs to know of a problem."""
+
+    arcs: np.ndarray
+    extra_scores: TreeFunction
+    legal_heads: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
+    """Climb from each row in place, in bottom-up passes that give each word its best legal head."""
+    climbing, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
+    while len(climbing):
+        current = trees[climbing]
+        for words in _bottom_up_steps(current):
+            _give_best_heads(terrain, current, extras, words)
+        has_moved = (current != trees[climbing]).any(axis=1)
+        trees[climbing] = current
+        climbing, extras = climbing[has_moved], extras[has_moved]
+
+
+def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
+    """The numbers of the rows in which no word would move."""
+    unmoved, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
+    for word in range(1, trees.shape[1]):
+        if len(unmoved):
+            current = trees[unmoved]
+            _give_best_heads(terrain, current, extras, np.full(len(current), word))
+            stays = current[:, word] == trees[unmoved, word]
+            unmoved, extras = unmoved[stays], extras[stays]
+    return unmoved
+
+
+def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
+    """Move one word of each tree. `extras` remembers the trees' extra scores, and is NaN at first."""
+    legal = terrain.legal_heads(trees, words)
+    scores = terrain.extra_scores(_neighbours(trees, words, legal))
+    row, second_score = _choose_heads(terrain.arcs, trees, extras, words, legal, scores)
+    if row >= 0:
+        raise BadSentence(
+            f"the scoring function gave the tree {trees[row].tolist()} two scores, {extras[row]:.10g} and "
+            f"{second_score:.10g}. A tree's score must not depend on chance, on earlier calls, or on the "
+            "other rows. If it is a neural model, turn its dropout off"
+        )
+
+
+@kernel
+def _bottom_up_steps(trees: np.ndarray) -> np.ndarray:
+    """For each step of a pass, the word that each tree moves."""
+    size = trees.shape[1]
+    steps = np.empty((size - 1, len(trees)), np.int64)
+    words, children_left = np.empty(size, np.int64), np.empty(size, np.int64)
+    for row in range(len(trees)):
+        fill_bottom_up(trees[row], words, children_left)
+        for step in range(size - 1):
+            steps[step, row] = words[step]
+    return steps
+
+
+@kernel
+def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.ndarray:
+    """Each tree once for every legal head of its word, the head that it has included."""
+    size, filled = trees.shape[1], 0
+    neighbours = np.empty((np.count_nonzero(legal), size), np.int64)
+    for row in range(len(trees)):
+        for head in range(size):
+            if legal[row, head]:
+                for vertex in range(size):
+                    neighbours[filled, vertex] = trees[row, vertex]
+                neighbours[filled, words[row]] = head
+                filled += 1
+    return neighbours
+
+
+@kernel
+def _choose_heads(
+    arcs: np.ndarray,
+    trees: np.ndarray,
+    extras: np.ndarray,
+    words: np.ndarray,
+    legal: np.ndarray,
+    scores: np.ndarray,
+) -> tuple[int, float]:
+    """A tie goes to the lower head. Returns a row that now has another score, with that score, or else -1."""
+    typical, place = np.abs(scores).mean(), 0
+    for row in range(len(trees)):
+        word, best_head, best_extra, best = words[row], -1, 0.0, (-np.inf, 0.0)
+        for head in range(trees.shape[1]):
+            if not legal[row, head]:
+                continue
+            extra = scores[place]
+            place += 1
+            if head == trees[row, word] and not np.isnan(extras[row]):
+                if abs(extra - extras[row]) > _NOISE * (abs(extra) + typical):
+                    return row, extra
+                extra = extras[row]  # Measured against one fixed score, every move gains, so a climb ends.
+            worth = _sum_and_rest(arcs[head, word], extra)
+            if best_head < 0 or worth > best:
+                best_head, best_extra, best = head, extra, worth
+        trees[row, word], extras[row] = best_head, best_extra
+    return -1, 0.0
+
+
+@inner
+def _sum_and_rest(first: float, second: float) -> tuple[float, float]:
+    """The rounded sum and what rounding lost. Such pairs compare as the exact sums do."""
+    total = first + second
+    second_share = total - first
+    return total, (first - (total - second_share)) + (second - second_share)
+
+
+def restart_steps(restarts: int) -> list[int]:
+    """1, 2, 5, 10, 20 and so on, and last the number of climbs itself."""
+    rounded = (digit * 10**power for power in range(len(str(restarts))) for digit in (1, 2, 5))
+    return [*(number for number in rounded if number < restarts), restarts]
+
+
+def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | int) -> np.ndarray:
+    """The chance that so many restarts, chosen among the climbs, include none of the wanted ones."""
+    others = n_climbs - np.asarray(n_wanted, float)
+    of_others = gammaln(others + 1) - gammaln(np.maximum(others - restarts + 1, 0))
+    return np.asarray(np.exp(of_others - (gammaln(n_climbs + 1) - gammaln(n_climbs - restarts + 1))))
+
+
+def chances_to_be_decoded(times: np.ndarray) -> np.ndarray:
+    """For each of `restart_steps`, the chance of each end to be the best of that many climbs.
+
+    The chances are taken over all subsets of the climbs, so a mean under them is unbiased.
+
+    Args:
+        times: How many climbs reached each end, the best end first.
+    """
+    n_climbs = int(times.sum())
+    steps = np.array(restart_steps(n_climbs))[:, None]
+    return -np.diff(chance_to_miss(n_climbs, np.append(0, np.cumsum(times)), steps), axis=1)

@@ -2,9 +2,9 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from localopt.trees.matrix import whole_number
 
 DEFAULT_MAX_STATES = 200_000
 DEFAULT_PRECISION = 0.02
-_DOUBT = 2.0
-"""An estimate whose ceiling is more than this many times its interval's top may be too low."""
-
 EXACT, ESTIMATED, AT_LEAST = "exact", "estimated", "at_least"
 """What a count can be: certain in every digit, an estimate with an interval, or only a lower bound."""
 
@@ -35,24 +32,21 @@ def checked_budget(max_states: int, precision: float, seed: int) -> Budget:
     return Budget(max_states, precision, seed)
 
 
-def is_doubtful(high: Any, ceiling: Any) -> Any:
-    """Whether an estimate may be too low, even beyond its interval. It takes numbers or arrays of them."""
-    return ceiling > _DOUBT * high
-
-
 @dataclass(frozen=True)
 class Count:
-    """A number of local optima."""
+    """A number of local optima.
+
+    Attributes:
+        exact: Every digit, or None if the number is an estimate or a lower bound.
+        value: The count, the estimate or the lower bound.
+        low, high: The 95% interval. Its top allows for optima that an estimate may have missed. Both equal
+            `value` when the count is exact, and a lower bound's top is infinite.
+    """
 
     exact: int | None
-    """Every digit, or None if the number is an estimate or a lower bound."""
     value: float
-    """The count, the estimate or the lower bound."""
     low: float
     high: float
-    """With `low`, the 95% interval. Both equal `value` when the count is exact. A lower bound has no top."""
-    ceiling: float
-    """`high`, plus an allowance for optima that every repeat of an estimate may have missed."""
 
     @property
     def status(self) -> str:
@@ -65,25 +59,26 @@ class Count:
         """An estimate, moved into the range where the count is known to lie."""
         if self.exact is not None:
             return self
-        return Count(
-            None, *(min(max(x, least), most) for x in (self.value, self.low, self.high, self.ceiling))
-        )
+        return Count(None, *(min(max(end, least), most) for end in (self.value, self.low, self.high)))
 
 
 @dataclass(frozen=True)
 class SentenceCount(Count):
-    """A sentence's number of local optima, and how they divide."""
+    """A sentence's `Count`, and how it divides.
+
+    Attributes:
+        branches: The `Count` of each top-level branch, by the word that names it, as in the branch table.
+    """
 
     branches: dict[int, Count]
-    """By entry word, or with a single root by the root's child. A sentence that does not divide has 0."""
 
 
 class BranchCount(NamedTuple):
-    """What one top-level branch gave."""
+    """What one piece of a count gave, which is mostly a top-level branch."""
 
     total: Count
-    by_root_child: dict[int, Count]
-    """With a single root, for each word that may hang from the root. Otherwise empty."""
+    rows: dict[int, Count]
+    """How it divides, where the branch table has other rows than the pieces that were counted."""
     states: int
     """If the count is exact, the least `max_states` under which it is."""
 
@@ -104,12 +99,13 @@ class QuickCounts(NamedTuple):
 
 def at_least(number: int) -> Count:
     value = float(number)
-    return Count(None, value, value, math.inf, math.inf)
+    value = value if value <= number else math.nextafter(value, 0)
+    return Count(None, value, value, math.inf)
 
 
 def exact_count(number: int) -> Count:
     value = float(number)
-    return Count(number, value, value, value, value)
+    return Count(number, value, value, value)
 
 
 def total(counts: Collection[Count]) -> Count:
@@ -124,5 +120,26 @@ def total(counts: Collection[Count]) -> Count:
     # The sums of the ends hold the result within each branch's bound, despite rounding.
     low = max(value - below, math.fsum(count.low for count in counts))
     high = min(value + above, math.fsum(count.high for count in counts))
-    ceiling = high + math.fsum(count.ceiling - count.high for count in counts)
-    return Count(None, value, low, high, max(high, min(ceiling, math.fsum(c.ceiling for c in counts))))
+    return Count(None, value, low, high)
+
+
+def from_remainders(remainders: Callable[[int], list[int]], largest: float, modulus: int) -> list[int]:
+    """Every digit of some counts, by the Chinese remainder theorem.
+
+    Args:
+        remainders: Works out the counts under a modulus.
+        largest: The largest count, but for rounding.
+        modulus: The largest modulus that `remainders` can take.
+    """
+    counts: list[int] = []
+    product = 1
+    while product < 2 * largest:
+        while math.gcd(modulus, product) > 1:
+            modulus -= 1
+        inverse, found = pow(product, -1, modulus), remainders(modulus)
+        counts = [
+            count + product * ((remainder - count) * inverse % modulus)
+            for count, remainder in zip(counts or [0] * len(found), found, strict=True)
+        ]
+        product *= modulus
+    return counts

@@ -3,6 +3,8 @@
 Floats fail at this: 2^62 + 5 is 2^62 + 9 to them, and an arc of -3.4e38 swallows the rest of its tree.
 """
 
+import contextlib
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -13,6 +15,10 @@ from localopt.jit.decorators import inner, kernel
 _DIGIT_BITS = 48
 _SUM_BITS = 13
 """Room for the sum or difference of all arcs of a few trees. Digits are therefore added with no carry."""
+
+_ROUNDING = 2.0**-52
+_HUGE = 2.0**40
+"""Beside a score this large, a tolerance for rounding would hide real differences."""
 
 
 class ExactArcs(NamedTuple):
@@ -79,11 +85,42 @@ def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
     return number
 
 
-def score_gap(matrix: np.ndarray, best: np.ndarray, tree: np.ndarray) -> float:
-    """How much less `tree` scores than `best`, rounded only once."""
-    words = np.flatnonzero(best != tree)
-    terms = [*matrix[best[words], words], *-matrix[tree[words], words]]
-    gap = sum((Fraction(*term.as_integer_ratio()) for term in terms), Fraction(0))
-    if abs(gap) > np.finfo(np.float64).max.item():
-        return np.inf if gap > 0 else -np.inf
-    return float(gap)
+def _exact_sum(terms: np.ndarray) -> Fraction:
+    return sum((Fraction(*term.as_integer_ratio()) for term in terms[terms != 0]), Fraction(0))
+
+
+def rounded_sum(terms: np.ndarray) -> float:
+    """The sum of some finite numbers, rounded only once."""
+    if terms.dtype == np.float64:
+        with contextlib.suppress(OverflowError):
+            return math.fsum(terms.tolist())
+    total = _exact_sum(terms)
+    if abs(total) > np.finfo(np.float64).max.item():
+        return math.inf if total > 0 else -math.inf
+    return float(total)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def gaps(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """How much less each row of terms adds up to than `best` does.
+
+    A gap that comes only from the rounding of scores such as 0.1 is 0.
+    """
+    if max(np.abs(best).max(), np.abs(terms).max()) >= _HUGE:
+        return np.array([rounded_sum(np.concatenate([best, -row])) for row in terms])
+    differences = best - terms
+    sums, doubts = differences.sum(axis=1), np.abs(differences).sum(axis=1) * (len(best) + 1) * _ROUNDING
+    return np.where(np.abs(sums) <= doubts, 0.0, sums).astype(np.float64)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def falling_order(terms: np.ndarray) -> np.ndarray:
+    """The numbers of the rows by their exact sums, the greatest first. Equal ones keep their order."""
+    sums = terms.sum(axis=1)
+    order = np.argsort(-sums, kind="stable")
+    doubt = np.abs(terms).sum(axis=1).max() * terms.shape[1] * _ROUNDING
+    is_close = ~(-np.diff(sums[order]) > 2 * doubt)
+    if is_close.any():
+        in_doubt = np.append(is_close, False) | np.append(False, is_close)
+        order[in_doubt] = sorted(order[in_doubt], key=lambda row: (-_exact_sum(terms[row]), row))
+    return order

@@ -105,3 +105,31 @@ def fill_bottom_up(heads: np.ndarray, words: np.ndarray, children_left: np.ndarr
         children_left[head] -= 1
         words[listed] = head
         listed += children_left[head] == 0
+
+
+@inner
+def is_under(heads: np.ndarray, vertex: int, word: int) -> bool:
+    """Whether the vertex is the word itself, or one of its descendants."""
+    while vertex not in (0, word):
+        vertex = heads[vertex]
+    return vertex == word
+
+
+@inner
+def crosses(heads: np.ndarray, head: int, word: int) -> bool:
+    """Whether an arc from the head to the word would cross the arc of some other word."""
+    left, right = min(head, word), max(head, word)
+    for other in range(1, len(heads)):
+        start, end = min(heads[other], other), max(heads[other], other)
+        if other != word and (start < left < end < right or left < start < right < end):
+            return True
+    return False
+
+
+@kernel
+def first_crossing(heads: np.ndarray) -> int:
+    """The first word whose arc crosses another, or 0 if the tree is projective."""
+    for word in range(1, len(heads)):
+        if crosses(heads, heads[word], word):
+            return word
+    return 0

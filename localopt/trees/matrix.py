@@ -1,13 +1,12 @@
 """What a score matrix is: `scores[h, m]` scores the arc from head h to word m, and 0 is the root."""
 
-import operator
+import numbers
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from localopt.errors import InputError
-from localopt.trees.layouts import check_layout, head_first
+from localopt.errors import BadSentence, InputError
 
 MAX_WORDS = 1000
 EXACT_FLOAT_LIMIT = 2**53
@@ -17,12 +16,14 @@ PLAIN_FLOATS = frozenset(map(np.dtype, (np.float16, np.float32, np.float64)))
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """Check an integer argument."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or operator.index(value) < least:
+    """Check an integer argument. People write a budget as 1e6, so a whole float will do."""
+    is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
+    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (is_whole_float or is_integer) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
     if most is not None and value > most:
-        raise InputError(f"{name} is {value:,}, and the limit is {most:,}")
-    return operator.index(value)
+        raise InputError(f"{name} is {int(value):,}, and the limit is {most:,}")
+    return int(value)
 
 
 def length_fault(n_words: int) -> str | None:
@@ -35,7 +36,7 @@ def length_fault(n_words: int) -> str | None:
 def check_length(n_words: int) -> None:
     fault = length_fault(n_words)
     if fault:
-        raise InputError(fault)
+        raise BadSentence(fault)
 
 
 def as_numpy(tensor: Any) -> Any:
@@ -60,7 +61,7 @@ def as_floats(values: ArrayLike) -> np.ndarray:
     if array.dtype.type.__module__ == "ml_dtypes":  # Such as bfloat16, which float32 holds exactly.
         array = array.astype(np.float32)
     if array.dtype.kind not in "iuf":
-        raise InputError(f"the scores must be integers or floats, not {array.dtype}")
+        raise BadSentence(f"the scores must be integers or floats, not {array.dtype}")
     wide = array.dtype.itemsize > 8
     if array.dtype.kind != "f" and array.size:
         wide = max(int(array.max()), -int(array.min())) > EXACT_FLOAT_LIMIT
@@ -72,21 +73,20 @@ def as_floats(values: ArrayLike) -> np.ndarray:
     return floats
 
 
-def as_matrix(scores: ArrayLike, layout: str = "head-dependent") -> np.ndarray:
-    """A checked `[head, dependent]` copy, with -inf for NaN, on the diagonal and in the root's column."""
-    check_layout(layout)
-    return tidied(np.ascontiguousarray(head_first(as_floats(scores), layout)))
+def as_matrix(scores: ArrayLike) -> np.ndarray:
+    """A checked copy of `[head, dependent]` log scores, with -inf wherever there is no arc."""
+    return tidied(as_floats(scores))
 
 
 def tidied(matrix: np.ndarray) -> np.ndarray:
     """`as_matrix` in place, for a C-ordered array that `as_floats` has made."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"the matrix is not square: its shape is {matrix.shape}")
+        raise BadSentence(f"the matrix is not square: its shape is {matrix.shape}")
     check_length(len(matrix) - 1)
     matrix[:, 0] = matrix.ravel()[:: len(matrix) + 1] = -np.inf
     if not matrix.max() < np.inf:
         matrix[np.isnan(matrix)] = -np.inf
         if (matrix == np.inf).any():
             head, word = np.argwhere(matrix == np.inf)[0]
-            raise InputError(f"the arc from head {head} to word {word} has the score +inf")
+            raise BadSentence(f"the arc from head {head} to word {word} has the score +inf")
     return matrix

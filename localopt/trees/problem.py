@@ -1,44 +1,102 @@
 """A problem: one sentence's scores under one trial's rules.
 
-Measures, analysis and reports ask a problem for whatever they need. So they work unchanged for any kind of
-scores, and none of them has to know whether the root may have several children. A tree is always an integer
-array of shape (n + 1,): -1, and then each word's head.
+This is the only place where a kind of model meets the rest of the package. Measures ask a problem for its
+count, its best tree and its climbs, and reports ask its class what to say of it.
+
+A new problem has to give only `extra_scores`. It then climbs, counts by listing every tree where the budget
+allows that, and otherwise bounds its count from below. It overrides whatever it can do better.
+
+A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from localopt.errors import InputError
-from localopt.trees.climbs import Climbs
-from localopt.trees.counts import BranchCount, Budget, QuickCounts, SentenceCount, total
-from localopt.trees.heads import as_tree
+from localopt.errors import BadSentence
+from localopt.trees import exact_sums
+from localopt.trees.climbs import Climbs, Terrain, TreeFunction, climb_together, find_optima, tally_climbs
+from localopt.trees.counts import BranchCount, Count, QuickCounts, SentenceCount, at_least, exact_count, total
 from localopt.trees.matrix import MAX_WORDS
+from localopt.trees.projective import eisner
+from localopt.trees.root_moves import climb_on_by_root_moves
+from localopt.trees.rules import Rules
+from localopt.trees.space import TreeSpace, trees_per_block
+
+ARCS = "arcs"
+"""The name of the one array that every sentence has."""
+
+FIRST_WORD = 1
+"""Unless a problem has a better way to divide its optima, this word's heads are the top-level branches."""
 
 MAX_SAMPLES = 100_000_000
+
+CLIMBS_PAST_THE_BUDGET = 1000
+"""The optima that so many climbs find are the lower bound, and the best of them stands for the best tree."""
+
+THE_THEOREM = "2ⁿ⁻¹"
+
+_MOST_CLIMBS_AT_ONCE = 1024
 
 Join = Callable[[Mapping[int, BranchCount]], SentenceCount]
 
 
-class Rules(NamedTuple):
-    """Which trees are allowed, and how much effort a count gets."""
+class Axes(NamedTuple):
+    """What the axes of one of a problem's arrays stand for. Each has a place for the root and every word."""
 
-    single_root: bool = False
-    budget: Budget = Budget()
+    names: tuple[str, ...]
+    """In a long table, these are the columns between `sentence_id` and `score`."""
+    rising: tuple[str, str] | None = None
+    """Two axes of which the first has the lower word, in every entry that a tree can use."""
+
+
+class Description(NamedTuple):
+    """The words in which a report speaks of a kind of problem."""
+
+    subject: str
+    """Such as "second-order scores"."""
+    bound: str | None = None
+    """The formula of `Problem.log2_bounds`, if there is one."""
+    bound_is_proved: bool = False
+    """If it is not, the bound is only a line of reference, and a count above it is a finding."""
+    branches: str = "the head of {first_word} is"
+    """What stands between "Among the optima," and the words that name the top-level branches."""
+    undivided: str | None = None
+    """What it means that the only branch is 0, unless 0 just stands for the root."""
+    cause: str | None = (
+        "What a head is worth depends on the other words' heads, "
+        "so no one group of words can be named as the cause."
+    )
+    """Why there are several optima. None if that depends on which words prefer the root."""
+    near_the_bound: str | None = None
+    """Why counts lie near the bound, for a run in which they do."""
+
+
+class Best(NamedTuple):
+    """The best tree that is known."""
+
+    tree: np.ndarray | None
+    """A local optimum, or None if there is no tree."""
+    upper_bound: float | None = None
+    """No tree scores more than this. None if `tree` is proved to be the best."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some local optima, drawn with replacement."""
+    """Some local optima, drawn with replacement.
+
+    Attributes:
+        trees: Of shape (size, n + 1). Each row is -1, and then each word's head.
+        uniform: False if no exact method fitted the budget, so that some optima may be drawn too often.
+    """
 
     trees: np.ndarray
-    """Of shape (size, n + 1). Each row is -1, and then each word's head."""
     uniform: bool
-    """False if no exact method fitted the budget, so that some optima may be drawn too often."""
 
 
 class SeenOptima(NamedTuple):
@@ -50,84 +108,190 @@ class SeenOptima(NamedTuple):
 
 
 class Problem(ABC):
-    """What a kind of scores provides. `problems.py` lists the kinds."""
+    """What a kind of model provides. `problems.py` lists the kinds, and chooses among them."""
 
     name: ClassVar[str]
-    order: ClassVar[int]
-    """The most arcs that one part of the score looks at."""
-    bound_is_proved: ClassVar[bool]
-    """If it is not, the bound is only a reference line, and a count above it is a finding."""
-    best_depends_on: ClassVar[tuple[str, ...]] = ()
-    """The config's keys, beyond those that say which trees are allowed, that `best_tree` depends on."""
+    version: ClassVar[int] = 1
+    """Raise it when a change alters any result of this kind of problem."""
+    order: ClassVar[int | None] = None
+    """The most arcs that one part of the score looks at, if that is known."""
+    axes: ClassVar[Mapping[str, Axes]] = {}
+    """By name, the arrays that it needs beside the arcs."""
+    max_words: ClassVar[int] = MAX_WORDS
+    best_depends_on: ClassVar[tuple[str, ...]] = ("count.max_states", "search.root_moves", "seed")
+    """The config's keys, beyond those that say which trees are allowed, that `best` depends on."""
+    optima_depend_on: ClassVar[tuple[str, ...]] = ("count.max_states",)
+    """The same for `optima_seen` and `ranked_optima`."""
 
-    def __init__(self, arcs: np.ndarray, rules: Rules, parts: Any = None) -> None:
-        """`arcs` is a matrix that `as_matrix` has checked, and `parts` any further scores."""
-        self.arcs, self.rules, self.parts = arcs, rules, parts
-        self.n_words = len(arcs) - 1
-        self._climbs: dict[int, Climbs | None] = {}
+    def __init__(
+        self, arrays: Mapping[str, np.ndarray], rules: Rules, function: TreeFunction | None = None
+    ) -> None:
+        """Raises BadSentence if this kind of problem cannot take the sentence.
+
+        Args:
+            arrays: The arcs, as a checked `[head, dependent]` matrix, and the arrays of `axes`.
+            rules: Those of the trial.
+            function: A user's own scores of whole trees.
+        """
+        self.arrays, self.arcs, self.rules, self.function = arrays, arrays[ARCS], rules, function
+        self.n_words = len(self.arcs) - 1
+        self._climbs: dict[tuple[int, bool], Climbs | None] = {}
+        limit = min(self.max_words, eisner.MAX_WORDS) if rules.projective else self.max_words
+        if self.n_words > limit:
+            subject = self.describe(rules).subject if limit == self.max_words else "projective trees"
+            raise BadSentence(
+                f"the sentence has {self.n_words:,} words, and the limit for {subject} is {limit:,}"
+            )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A branch's task carries the scores, and none of what has been worked out from them."""
+        return type(self), (self.arrays, self.rules, self.function)
+
+    # What the class declares.
+
+    @classmethod
+    def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
+        """Whether this is the problem of sentences that have these arrays beside their arcs."""
+        return not has_function and set(arrays) == set(cls.axes)
+
+    @classmethod
+    def describe(cls, rules: Rules) -> Description:
+        return Description(f"{cls.name.replace('_', '-')} scores")
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """For each length, the logarithm of the bound on the count. NaN where no sentence can be so long."""
-        return np.where((n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
+        """For each length, the logarithm of the bound on the count, or NaN if there is none."""
+        has_the_theorems = cls.describe(Rules()).bound == THE_THEOREM
+        return np.where(has_the_theorems & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
     @property
     def bound(self) -> float:
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 
-    # Single trees.
-
-    def checked_tree(self, heads: Any) -> np.ndarray:
-        """A copy of a user's tree. Raises InputError if it is no tree that the rules allow."""
-        return as_tree(heads, self.n_words, self.rules.single_root)
+    # Scores and moves.
 
     @abstractmethod
-    def score(self, tree: np.ndarray) -> float: ...
-
-    def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
-        """How much less `tree` scores than `best`."""
-        return self.score(best) - self.score(tree)
-
-    @abstractmethod
-    def is_optimum(self, tree: np.ndarray) -> bool:
-        """False also for a tree that the rules or the forbidden arcs exclude."""
-
-    @abstractmethod
-    def climb(self, start: np.ndarray) -> np.ndarray:
-        """The optimum that hill climbing reaches from a tree over allowed arcs."""
-
-    # Search.
+    def extra_scores(self, trees: np.ndarray) -> np.ndarray:
+        """For each row of an array of trees, what it scores beyond the sum of its arcs, in float64."""
 
     @functools.cached_property
-    def best_tree(self) -> np.ndarray | None:
-        """The best optimum that is known, or None if there is no tree."""
-        return next(self.ranked_optima(), None)
+    def space(self) -> TreeSpace:
+        return TreeSpace(self.arcs, self.rules)
 
-    @property
-    def best_is_certain(self) -> bool:
-        return True
+    def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """For each tree, a flag for every head that its word could have, the present one included."""
+        return self.space.legal_heads(trees, words)
+
+    def terms(self, trees: np.ndarray) -> np.ndarray:
+        """For each tree, a row of numbers whose exact sum is its score."""
+        return np.column_stack([self.arc_terms(trees), self.extra_scores(trees)])
+
+    def arc_terms(self, trees: np.ndarray) -> np.ndarray:
+        return np.asarray(self.arcs[trees[:, 1:], np.arange(1, self.n_words + 1)])
+
+    def score(self, tree: np.ndarray) -> float:
+        return exact_sums.rounded_sum(self.terms(tree[None])[0])
+
+    def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
+        """How much less `tree` scores than `best`, rounded only once."""
+        if np.array_equal(best, tree):
+            return 0.0
+        of_best, of_tree = self.terms(np.array([best, tree]))
+        return exact_sums.rounded_sum(np.concatenate([of_best, -of_tree]))
+
+    def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
+        """The same for many trees.
+
+        A gap is 0 where only the rounding of scores such as 0.1 would make one.
+        """
+        terms = self.terms(np.vstack([best, trees]))
+        return np.where((trees == best).all(axis=1), 0.0, exact_sums.gaps(terms[0], terms[1:]))
+
+    def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
+        """The rows' numbers in order. A tie goes to the lower head, at the first word where two differ."""
+        by_heads = np.lexsort(trees.T[::-1])
+        return by_heads[exact_sums.falling_order(self.terms(trees[by_heads]))]
+
+    def best_among(self, trees: np.ndarray) -> np.ndarray:
+        return np.array(trees[self.by_falling_score(trees)[0]])
+
+    # Climbing.
+
+    @functools.cached_property
+    def _terrain(self) -> Terrain:
+        return Terrain(self.arcs.astype(np.float64), self.extra_scores, self.legal_heads)
+
+    def climb_all(self, trees: np.ndarray) -> None:
+        """Replace each row by the optimum that changes of one head lead to."""
+        climb_together(self._terrain, trees)
+
+    def optima_among(self, trees: np.ndarray) -> np.ndarray:
+        """Those of some allowed trees that are local optima."""
+        return np.asarray(trees[find_optima(self._terrain, trees)])
+
+    def climb(self, start: np.ndarray) -> np.ndarray:
+        trees = start.astype(np.int64)[None]
+        self.climb_all(trees)
+        return np.asarray(trees[0])
+
+    def is_optimum(self, tree: np.ndarray) -> bool:
+        """False also for a tree that the rules or the forbidden arcs exclude."""
+        return self.space.holds(tree) and len(self.optima_among(tree[None])) == 1
 
     def climbs(self, restarts: int) -> Climbs | None:
-        """Where climbs from random trees end. None if there is no tree, or none could be drawn."""
-        if restarts not in self._climbs:
-            self._climbs[restarts] = self._climb_from_random_trees(restarts)
-        return self._climbs[restarts]
+        """Where climbs from uniformly random trees end. None if there is no tree, or none could be drawn."""
+        return self._climbs_with(restarts, self.rules.moves_the_root)
 
-    @abstractmethod
-    def _climb_from_random_trees(self, restarts: int) -> Climbs | None: ...
+    def _climbs_with(self, restarts: int, root_moves: bool) -> Climbs | None:
+        def fill(trees: np.ndarray) -> bool:
+            if not self.space.draw(stream, trees):
+                return False
+            self.climb_all(trees)
+            if root_moves:
+                extra_scores = None if self.order == 1 else self.extra_scores
+                climb_on_by_root_moves(trees, self.space, self.arcs, extra_scores, self.gap, self.climb_all)
+            return True
+
+        if self.space.has_tree and (restarts, root_moves) not in self._climbs:
+            stream = self.space.ranking.stream("search", self.rules.budget.seed)
+            block = min(trees_per_block(self.n_words), _MOST_CLIMBS_AT_ONCE)
+            self._climbs[restarts, root_moves] = tally_climbs(self.n_words, restarts, block, fill)
+        return self._climbs.get((restarts, root_moves))
 
     def success_rate(self, best: np.ndarray, climbs: Climbs) -> float:
         """The share of the climbs that score at least as much as `best`."""
-        as_good = np.array([self.gap(best, end) <= 0 for end in climbs.ends])
-        return int(climbs.times[as_good].sum()) / int(climbs.times.sum())
+        return int(climbs.times[self.gaps(best, climbs.ends) <= 0].sum()) / int(climbs.times.sum())
 
-    def best_among(self, trees: np.ndarray) -> np.ndarray:
-        """The row with the highest score."""
-        best = trees[0]
-        for tree in trees[1:]:
-            if self.gap(best, tree) < 0:
-                best = tree
-        return np.array(best)
+    def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
+        """Of a sentence that has a tree. If no random one can be drawn, the arcs' best tree is the start."""
+        climbs = self._climbs_with(CLIMBS_PAST_THE_BUDGET, root_moves and self.rules.single_root)
+        return climbs.ends if climbs else self.climb(self.space.best_by_arcs())[None]
+
+    # The best tree.
+
+    @functools.cached_property
+    def best(self) -> Best:
+        return self._find_best() if self.space.has_tree else Best(None)
+
+    def _find_best(self) -> Best:
+        """Of a sentence that has a tree."""
+        if self._can_be_listed:
+            return Best(self.best_among(self._listed_optima))
+        return Best(self.best_of_climbs(), math.inf)
+
+    def best_of_climbs(self, *others: np.ndarray) -> np.ndarray:
+        """What stands for the best tree where none is proved."""
+        climbed = self.climbed_optima(), self.climbed_optima(self.rules.root_moves)
+        return self.best_among(np.vstack([*climbed, *others]))
+
+    @property
+    def best_tree(self) -> np.ndarray | None:
+        """The best optimum that is known, or None if there is no tree."""
+        return self.best.tree
+
+    @property
+    def best_is_certain(self) -> bool:
+        return self.best.upper_bound is None
 
     # Counting.
 
@@ -136,62 +300,111 @@ class Problem(ABC):
         """Count in one call those of some problems with equal rules that are quick, if there is a way."""
         return None
 
-    @abstractmethod
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """A way to count each top-level branch, by its number. These may be pickled, and run elsewhere."""
+        """The count, cut into pieces that may be pickled and run elsewhere. By default there is one."""
+        return {0: self._count_whole}
 
     def join(self) -> Join:
-        """A way to add up the branches' counts. It goes to the client, so it must not hold the scores."""
+        """A way to add up the pieces. It goes to the client, so it must not hold the scores."""
         return add_branches
 
     def count(self) -> SentenceCount:
         return self.join()({number: count() for number, count in self.branches().items()})
 
     def is_costly(self) -> bool:
-        """Whether each branch is worth a task of its own."""
+        """Whether each of `branches` is worth a task of its own."""
         return False
 
+    @property
+    def _states_for_listing(self) -> float:
+        """A listed tree is one state, and the n branches pool their budgets."""
+        return self.space.n_trees / self.n_words if self.space.has_tree else 0
+
+    @property
+    def _can_be_listed(self) -> bool:
+        return self._states_for_listing <= self.rules.budget.max_states
+
+    @functools.cached_property
+    def _listed_optima(self) -> np.ndarray:
+        blocks = map(self.optima_among, self.space.listed())
+        return np.concatenate([np.empty((0, self.n_words + 1), np.int64), *blocks])
+
+    def _count_whole(self) -> BranchCount:
+        optima = self._listed_optima if self._can_be_listed else self.climbed_optima()
+        as_count = exact_count if self._can_be_listed else at_least
+        by_head = np.bincount(optima[:, FIRST_WORD], minlength=self.n_words + 1).tolist()
+        rows = {head: as_count(by_head[head]) for head in self.heads_of_the_first_word()}
+        states = math.ceil(self._states_for_listing) if self._can_be_listed else 0
+        return BranchCount(as_count(len(optima)), rows, states)
+
+    def heads_of_the_first_word(self) -> list[int]:
+        return np.flatnonzero(self.space.allowed[:, FIRST_WORD]).tolist() or [0]
+
     # The optima themselves.
+
+    def _find_optima(self) -> tuple[np.ndarray, bool]:
+        """The optima that the budget shows, and whether they are all."""
+        return (self._listed_optima, True) if self._can_be_listed else (self.climbed_optima(), False)
+
+    @functools.cached_property
+    def _known_optima(self) -> tuple[np.ndarray, bool]:
+        """The same by falling score. Among trees that tie, the best tree comes first."""
+        best = self.best_tree
+        if best is None:
+            return np.empty((0, self.n_words + 1), np.int64), True
+        found, are_all = self._find_optima()
+        trees = np.vstack([best, np.unique(found[(found != best).any(axis=1)], axis=0)])
+        return trees[exact_sums.falling_order(self.terms(trees))], are_all
 
     @property
     def knows_every_optimum(self) -> bool:
         """Whether `ranked_optima` gives them all."""
-        return True
+        return self._known_optima[1]
 
-    @abstractmethod
     def ranked_optima(self) -> Iterator[np.ndarray]:
         """The optima that are known, by falling score."""
+        return (tree.copy() for tree in self._known_optima[0])
 
     def all_optima(self) -> Iterator[np.ndarray]:
-        """Every optimum once, in any order."""
-        return self.ranked_optima()
+        """Every optimum once, in any order. There is no budget, since the caller can leave at any time."""
+        return (tree for trees in self.space.listed() for tree in self.optima_among(trees))
+
+    def sample(self, size: int) -> Sample:
+        """Draw optima independently, from a sentence that has a tree."""
+        trees, are_all = self._known_optima
+        return Sample(trees[self._random_state().randint(len(trees), size=size)], are_all)
 
     def optima_seen(self, samples: int) -> SeenOptima:
         """All optima of a sentence that has a tree, or so many drawn from them if there are more."""
-        trees = np.array(list(self.all_optima()))
+        trees, are_all = self._known_optima
         if len(trees) <= samples:
-            return SeenOptima(trees, "all")
-        return SeenOptima(np.random.default_rng(self.rules.budget.seed).choice(trees, samples), "uniform")
+            return SeenOptima(trees, "all" if are_all else "found")
+        chosen = self._random_state().permutation(len(trees))[:samples]
+        return SeenOptima(trees[chosen], "uniform" if are_all else "found")
+
+    def _random_state(self) -> np.random.RandomState:
+        """Unlike NumPy's other generators, this one gives the same numbers in every version."""
+        stream = self.space.ranking.stream("sample", self.rules.budget.seed)
+        return np.random.RandomState(int(stream[0]) % 2**32)
 
     # What makes a sentence easy or hard.
 
     def has_ties(self) -> bool:
-        """Whether the scores of two allowed heads of some word are equal."""
-        return False
+        """Whether two allowed arcs to some word have equal scores."""
+        return bool(self.space.ranking.has_ties)
 
     def prefers_root(self) -> bool:
         """Whether some word's best arc comes from the root. A tie goes to the root."""
         return bool(((self.arcs.argmax(axis=0) == 0) & (self.arcs[0] > -np.inf)).any())
 
     def cycles(self) -> list[list[int]]:
-        """The cycles that the words' best heads form, if a word has a best head whatever the others do."""
+        """The cycles that the words' best heads form, where those are what makes several optima."""
         return []
 
 
-def add_branches(branches: Mapping[int, BranchCount]) -> SentenceCount:
-    counts = {number: branches[number].total for number in sorted(branches)}
-    return SentenceCount(**vars(total(counts.values())), branches=counts)
-
-
-def no_tree(single_root: bool) -> InputError:
-    return InputError(f"the allowed arcs hold no tree{' with a single root' if single_root else ''}")
+def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
+    """A piece is one top-level branch, unless it has rows of its own."""
+    rows: dict[int, Count] = {}
+    for number, piece in sorted(pieces.items()):
+        rows |= piece.rows or {number: piece.total}
+    return SentenceCount(**vars(total([piece.total for piece in pieces.values()])), branches=rows)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from localopt.datasets.decoding import Decoding, Source
 from localopt.datasets.formats.listing import from_array
 from localopt.datasets.layout import Orientation
+
+from localopt.datasets.decoding import Decoding, Source
 
 ODD_SCORES = [np.nan, np.inf, -np.inf, -1e4, 0.0, -2.0]
 

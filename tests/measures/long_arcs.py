@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from localopt.config.counting import TREE_KEYS
+from localopt.config.rules import TREE_KEYS
 from localopt.config.settings import Settings, Whole
 from localopt.measures.base import REAL, WHOLE, ExtraTable, Measure, Types, mean, problems_of
 

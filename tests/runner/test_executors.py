@@ -5,11 +5,11 @@ import signal
 from pathlib import Path
 
 import pytest
+from localopt.executors.in_process import THIS_PROCESS
 
 import localopt
 from localopt.executors import executor
 from localopt.executors.dask import connection
-from localopt.executors.in_process import THIS_PROCESS
 from localopt.measures.count import Counting
 from localopt.runner import recorder
 from tests.datasets.formats import write

@@ -8,7 +8,7 @@ import pytest
 
 import localopt
 from localopt.api.files import count_file
-from localopt.store.parts import PartStore
+from localopt.store.rows import RowStore
 from tests import oracle
 from tests.helpers import assert_same_tables, cli, new_tasks, noise, write_config, write_scores
 
@@ -117,9 +117,9 @@ def test_a_damaged_part_is_recomputed(run_here, damage):
 
 
 def test_rows_that_vanish_under_a_run_give_no_table(run_here, monkeypatch, tmp_path):
-    whole = PartStore.add
+    whole = RowStore.add
     monkeypatch.setattr(
-        PartStore, "add", lambda parts, rows, **constants: whole(parts, rows[:-1], **constants)
+        RowStore, "add", lambda parts, rows, **constants: whole(parts, rows[:-1], **constants)
     )
     with pytest.raises(localopt.RunError, match="damaged or removed"):
         run_here(datasets={"t": {"kind": "tight", "lengths": [4]}})

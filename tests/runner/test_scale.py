@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pytest
-
 from localopt.executors.bundles import bundle_seconds, next_bundle
+from localopt.runner.jobs import Job
+
 from localopt.executors.tasks import Task, TaskQueue, TaskRecord, attempt
 from localopt.runner import file_tasks, jobs, task_sizer
-from localopt.runner.jobs import Job
 from localopt.store import parts
 from tests.datasets.formats import write
 from tests.helpers import assert_same_tables, noise
@@ -38,8 +38,8 @@ def test_workers_return_finished_parts(run_here, client, monkeypatch):
     """On a busy machine a task may hand work back. Only the rows of small tasks are left to the client."""
     monkeypatch.setattr("localopt.runner.task_sizer._FIRST_TASK", 1000)
     monkeypatch.setattr(parts, "_MOST_SMALL_PARTS", 1000)
-    encoded, finish = [], parts.finish_part
-    monkeypatch.setattr(parts, "finish_part", lambda rows, index: encoded.append(rows) or finish(rows, index))
+    encoded, finish = [], parts.encode_rows
+    monkeypatch.setattr(parts, "encode_rows", lambda rows, index: encoded.append(rows) or finish(rows, index))
     run = run_here(client=client, datasets={"n": noise(4000, [3])})
     in_small_tasks = run.tasks.n_sentences[run.tasks.n_sentences < jobs._ROWS_FOR_A_PART].sum()
     counts_encoded = sum(len(rows) for rows in encoded if "optima" in rows.column_names)

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from localopt.store.parts import PartStore, part_schema
+from localopt.store.rows import RowStore, row_schema
 
-SCHEMA = part_schema({"states": pa.int64()})
+SCHEMA = row_schema({"states": pa.int64()})
 POSITIONS = {
     "following": np.arange(70_000, 73_000),
     "with a gap": np.delete(np.arange(3001), 1500),
@@ -17,12 +17,12 @@ POSITIONS = {
 
 @pytest.mark.parametrize("positions", POSITIONS.values(), ids=POSITIONS)
 def test_every_row_is_found_and_fetched_as_it_was_added(tmp_path, positions):
-    written = PartStore(tmp_path, SCHEMA, ["states"], writable=True)
+    written = RowStore(tmp_path, SCHEMA, ["states"], writable=True)
     for own in np.split(positions, 2):
         for key, offset in (("first", 0), ("second", 7)):
             written.add(pa.table({"position": own, "states": own + offset}), key=key, task=None)
         written.refresh()
-    for store in (written, PartStore(tmp_path, SCHEMA, ["states"], writable=False)):
+    for store in (written, RowStore(tmp_path, SCHEMA, ["states"], writable=False)):
         rows, columns = store.find("second")
         assert sorted(columns["position"]) == sorted(positions)
         np.testing.assert_array_equal(columns["states"], columns["position"] + 7)

@@ -1,12 +1,12 @@
 import numba
 import numpy as np
 import pytest
+from localopt.trees.first_order.search.restarts import climb_repeatedly, success_rate
+from localopt.trees.first_order.search.starts import draw_tree, new_sampler
 from scipy import stats
 
 import localopt
 from localopt.trees.first_order.ranking import rank
-from localopt.trees.first_order.search.restarts import climb_repeatedly, success_rate
-from localopt.trees.first_order.search.starts import draw_tree, new_sampler
 from localopt.trees.random_numbers import new_stream
 from tests import oracle
 

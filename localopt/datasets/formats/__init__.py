@@ -1,1 +1,1 @@
-"""Readers of score files. Each lists a file's sentences, and leaves their layout to others."""
+"""Readers of score files. Each yields a file's arrays with their ids, and leaves their meaning to others."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.datasets.formats.listing import would_round
+from localopt.datasets.formats.records import would_round
 from localopt.errors import InputError
 
 CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|∞|nan)|na|n/a|null|none|)\s*"

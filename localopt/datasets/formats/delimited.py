@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from localopt.datasets.formats.cells import Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
-from localopt.datasets.formats.listing import Listing, ReadingHints, Records
-from localopt.datasets.formats.table_rows import COLUMNS, Batch, Part, Rows, find_columns, plain_name
+from localopt.datasets.formats.long_table import Batch, Rows, TableFile, columns_of, find_columns, plain_name
+from localopt.datasets.formats.records import Item, Items, Wanted
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.text import read_lines
@@ -23,27 +23,33 @@ _LINES_TO_HEADER = 1000
 _ROWS_TO_TELL_NAMES = 8
 
 
-def list_delimited(file: InputFile, hints: ReadingHints) -> Listing | Part:
-    path, wanted = file.path, COLUMNS[hints.holds]
+def read_delimited(file: InputFile, wanted: Wanted) -> Items | TableFile:
+    known = columns_of(wanted)
     top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
-    headers = [line for line in top if _columns_named(line[1], wanted)]
+    headers = [line for line in top if _columns_named(line[1], known)]
     if headers:
-        header = max(headers, key=lambda line: (_columns_named(line[1], wanted), not line[1].startswith("#")))
-        return Part(
-            file, "line", wanted, functools.partial(_batches, file, wanted, hints.partitions, *header)
+        start, header = max(
+            headers, key=lambda line: (_columns_named(line[1], known), not line[1].startswith("#"))
         )
-    if top and hints.holds != "arcs":
+        ((_, names),) = split_rows(file.path, [header.lstrip("# ")], start, separator_of(header))
+        columns = columns_of(wanted, names)
+        return TableFile(
+            file,
+            "line",
+            columns,
+            functools.partial(_batches, file, columns, wanted.partitions, start, header),
+        )
+    if top and wanted.axes and len(wanted.axes.names) != 2:
         raise InputError(
-            f"{path}: no line names its columns. A table of {hints.holds} has {', '.join(wanted)}"
+            f"{file.path}: no line names its columns. A table of {wanted.name} has {', '.join(known)}"
         )
+    return _one_grid(file)
 
-    def records() -> Records:
-        if top:
-            yield 0, [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
 
-    return Listing(
-        [file], [None] if top else [], records, functools.partial(read_grid, path), whole_file=True
-    )
+def _one_grid(file: InputFile) -> Items:
+    lines = [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
+    if any(map(str.strip, lines)):
+        yield Item(None, read_grid(file.path, lines))
 
 
 def _columns_named(line: str, wanted: Sequence[str]) -> int:
@@ -108,8 +114,5 @@ def _rows(numerals: Numerals, lines: list[int], flat: list[str]) -> Rows:
     """`flat` has the wanted cells of one row after another."""
     width = len(flat) // len(lines)
     *indices, scores = (pa.array(flat[place::width], pa.string()) for place in range(1, width))
-    return [
-        np.array(lines),
-        *(numerals.numbers(own, lines) for own in indices),
-        numerals.scores(scores, lines),
-    ]
+    words = np.array([numerals.numbers(own, lines) for own in indices], np.float64)
+    return Rows(np.array(lines), words, numerals.scores(scores, lines))

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from localopt.datasets.formats.cells import CELL, Numerals, Row, separator_of, split_rows
-from localopt.datasets.formats.listing import check_shape, check_words, shape_of_rows
-from localopt.datasets.formats.table_rows import COLUMNS
+from localopt.datasets.formats.records import Record, TooLarge, ragged
 from localopt.errors import InputError
 from localopt.trees.matrix import MAX_WORDS
 
@@ -20,7 +19,7 @@ _COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:in
 """A spreadsheet's error in any language, such as #DIV/0! or #NV, starts no comment if a score follows it."""
 
 
-def read_grid(path: Path, lines: list[str]) -> np.ndarray:
+def read_grid(path: Path, lines: list[str]) -> Record:
     lines = _without_comments(lines)
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
@@ -31,19 +30,18 @@ def read_grid(path: Path, lines: list[str]) -> np.ndarray:
     rows = _under_mirrored_labels(rows) or _without_labels(rows)
     if not rows:
         raise InputError(f"{path}, line {end}: {last[:40]!r} is no row of scores. A matrix must end its file")
-    check_words(max(len(rows[0][1]) - 2, 1))
+    if len(rows[0][1]) > MAX_WORDS + 2:
+        return TooLarge((len(rows[0][1]),) * 2)
     if len(rows) > MAX_WORDS + 2:
         raise InputError(
             f"{path}, line {rows[MAX_WORDS + 2][0]}: too many rows for one matrix. "
-            "A long table needs the header " + ", ".join(COLUMNS["arcs"])
+            "A long table needs the header sentence_id, head, dependent, score"
         )
     numerals = Numerals(path, separator)
     flat = pa.array([cell for _, row in rows for cell in row], pa.string())
     numbers = numerals.scores(flat, [number for number, row in rows for _ in row])
     numerals.check_not_grouped()
-    values = _without_spare_cells(path, numbers.reshape(shape_of_rows([row for _, row in rows])))
-    check_shape(values.shape)
-    return values
+    return ragged([row for _, row in rows]) or _without_spare_cells(path, numbers.reshape(len(rows), -1))
 
 
 def _without_comments(lines: list[str]) -> list[str]:

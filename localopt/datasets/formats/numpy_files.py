@@ -10,34 +10,41 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from localopt.datasets.formats import batches
-from localopt.datasets.formats.listing import (
-    Listing,
-    ReadingHints,
-    Stored,
-    check_shape,
-    from_array,
+from localopt.datasets.arcs import REDUCE_THE_LABELS
+from localopt.datasets.formats.batches import COMPANIONS, batch_key, read_batch
+from localopt.datasets.formats.records import (
+    MAX_CELLS,
+    InPlace,
+    Item,
+    Items,
+    Record,
+    TooLarge,
+    Wanted,
+    is_too_large,
     refusing,
 )
-from localopt.datasets.formats.part_records import MAX_CUBE_BYTES, PartRecord, TooLarge, list_part_batch
-from localopt.errors import InputError
+from localopt.errors import InputError, naming
 from localopt.files.inputs import InputFile
-from localopt.trees.matrix import MAX_WORDS
+from localopt.trees.problem import ARCS
 
 _MAX_HEADER = 2**16
-_MAX_MATRIX_BYTES = 16 * (MAX_WORDS + 1) ** 2 + _MAX_HEADER
-_MAX_PARTS_BYTES = MAX_CUBE_BYTES + _MAX_HEADER
+_MOST_BYTES = 16 * MAX_CELLS + _MAX_HEADER
 """Of a larger array only the header travels, which is enough to say why it fails."""
 _MEMBER_HEADER = struct.Struct("<26x2H")
 """It ends with the lengths of two fields that lie between it and the member's data."""
 _MAX_MEMBER_HEADER = _MEMBER_HEADER.size + 2 * 2**16
-_MAX_COLUMN_MAJOR_BYTES = 2**30
+_MAX_WHOLE_BYTES = 2**30
+"""Of a mask, or of a batch in Fortran order."""
+
+_FEW_ARRAYS = 16
+"""An archive of more arrays than this holds one per sentence, unless some have the names of a batch's."""
+
 _ONE_ARRAY = (
     "A .npy file holds one array. If np.save wrote several into it, "
     "save them together with np.savez(path, **{id: matrix})"
@@ -54,83 +61,111 @@ class _Header(NamedTuple):
     dtype: np.dtype
 
 
-def _most_bytes(hints: ReadingHints) -> int:
-    return _MAX_MATRIX_BYTES if hints.holds == "arcs" else _MAX_PARTS_BYTES
-
-
-def list_npy(file: InputFile, hints: ReadingHints) -> Listing:
-    places = np.array([[0, _worth_sending(file.size, file.size, _most_bytes(hints)), file.size, 0, 0]])
-    decode = _decode_npy if hints.holds == "arcs" else _decode_parts_npy
-    return Listing([file], [None], places, functools.partial(decode, file.path), whole_file=True)
-
-
-def _decode_parts_npy(path: Path, record: Stored) -> PartRecord:
-    with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
-        return _cube(*_header_and_data(record.content, size=record.facts[0]))
-
-
-def _decode_npy(path: Path, record: Stored) -> np.ndarray:
-    with refusing(f"{path}: not a sound .npy file", *_DAMAGE):
-        header, data = _header_and_data(record.content, size=record.facts[0])
-        if len(header.shape) == 3:
+def read_npy(file: InputFile, wanted: Wanted) -> Items:
+    with file.open() as content, refusing(f"{file.path}: not a sound .npy file", *_DAMAGE):
+        header = _read_header(content, file.size)
+        if wanted.name == ARCS and len(header.shape) > 2:
             raise InputError(
-                f"{path}: an array of shape {header.shape} is a padded batch, which needs its lengths. "
-                "Save it with np.savez(path, scores=scores, mask=mask)"
+                f"{file.path}: an array of shape {header.shape} is no matrix. "
+                "A padded batch needs its lengths, so "
+                f"save it with np.savez(path, scores=scores, mask=mask). {REDUCE_THE_LABELS}"
             )
-        return _matrix(header, data)
+        yield Item(None, TooLarge(header.shape) if _is_too_large(header) else _read_array(content, header))
 
 
-def list_npz(source: InputFile, hints: ReadingHints) -> Listing:
-    path = source.path
+def read_npz(file: InputFile, wanted: Wanted) -> Items | InPlace:
+    """`np.load` takes several times as long to read a sentence as it takes to count it, so it is not used."""
     with (
-        refusing(f"{path}: not a sound .npz file", *_DAMAGE),
-        source.open() as file,
-        zipfile.ZipFile(file) as archive,
+        refusing(f"{file.path}: not a sound .npz file", *_DAMAGE),
+        file.open() as content,
+        zipfile.ZipFile(content) as archive,
     ):
         members = [member for member in archive.infolist() if not member.filename.endswith("/")]
     keys = [member.filename.removesuffix(".npy") for member in members]
-    batch_names = {*batches.NAMES, hints.holds} - {"arcs"}
-    is_small = len(keys) <= batches.FEW_ARRAYS
     telling = {
-        key: member for key, member in zip(keys, members, strict=True) if is_small or key in batch_names
+        key: member
+        for key, member in zip(keys, members, strict=True)
+        if len(keys) <= _FEW_ARRAYS or key in (*COMPANIONS, *wanted.names)
     }
-    batch = _list_batch(source, telling, hints) if telling else None
+    with naming(str(file.path)):
+        arrays = _Members(file, telling)
+        batch = batch_key(arrays.shapes, wanted)
     if batch:
-        return batch
-    decode = functools.partial(
-        _decode_member, path, _matrix if hints.holds == "arcs" else _cube, _most_bytes(hints)
-    )
-    return Listing([source], keys, _places(members, source.size, _most_bytes(hints)), decode)
+        return _batch_items(file.path, arrays, batch)
+    return InPlace(keys, _places(members, file.size), functools.partial(_decode_member, file.path))
 
 
-def _places(members: list[zipfile.ZipInfo], file_size: int, most_bytes: int) -> np.ndarray:
+def _batch_items(path: Path, arrays: "_Members", key: str) -> Items:
+    with naming(str(path)):
+        yield from read_batch(arrays, key)
+
+
+class _Members:
+    """Some arrays of an archive, by key."""
+
+    def __init__(self, file: InputFile, members: dict[str, zipfile.ZipInfo]) -> None:
+        self._file, self._members = file, members
+        self.shapes: Mapping[str, tuple[int, ...]] = {key: self._shape(key) for key in members}
+
+    @contextlib.contextmanager
+    def _opened(self, key: str) -> Iterator[tuple[IO[bytes], _Header]]:
+        with (
+            refusing(f"array {key!r} cannot be read", *_DAMAGE),
+            self._file.open() as content,
+            zipfile.ZipFile(content) as archive,
+            archive.open(self._members[key]) as file,
+        ):
+            yield file, _read_header(file, self._members[key].file_size)
+
+    def _shape(self, key: str) -> tuple[int, ...]:
+        with self._opened(key) as (_, header):
+            return header.shape
+
+    def read(self, key: str) -> np.ndarray:
+        with self._opened(key) as (file, header):
+            if self._members[key].file_size > _MAX_WHOLE_BYTES:
+                raise ValueError(
+                    "over 1 GB, and it cannot be read a sentence at a time. Save smaller batches"
+                )
+            return _read_array(file, header)
+
+    def slices(self, key: str) -> Iterator[np.ndarray]:
+        with self._opened(key) as (file, header):
+            one_slice = header._replace(shape=header.shape[1:])
+            yield from (
+                self.read(key)
+                if header.column_major
+                else (_read_array(file, one_slice) for _ in range(header.shape[0]))
+            )
+
+
+def _places(members: list[zipfile.ZipInfo], file_size: int) -> np.ndarray:
     """A row per member: the start and end of its bytes, and what it takes to unpack them."""
     facts = operator.attrgetter("header_offset", "compress_size", "file_size", "CRC", "compress_type")
     table = np.array(list(map(facts, members)), np.float64).reshape(-1, 5).clip(0, 2**53).astype(np.int64)
     starts, stored, sizes = table[:, 0].clip(max=file_size), table[:, 1], table[:, 2]
     ordered = np.append(np.sort(starts), file_size)
     following = ordered[np.searchsorted(ordered, starts, side="right").clip(max=len(members))]
-    ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + _worth_sending(stored, sizes, most_bytes))
+    worth_sending = np.minimum(stored, np.where(sizes <= _MOST_BYTES, 2 * _MOST_BYTES, _MAX_HEADER))
+    ends = np.minimum(following, starts + _MAX_MEMBER_HEADER + worth_sending)
     # A checksum takes 32 bits, so one number holds both it and the method of compression.
     return np.column_stack([starts, ends, stored, sizes, table[:, 3] + (table[:, 4] << 32)])
 
 
-def _worth_sending(stored: Any, size: Any, most_bytes: int) -> Any:
-    return np.minimum(stored, np.where(size <= most_bytes, 2 * most_bytes, _MAX_HEADER))
-
-
-def _decode_member(path: Path, decode: Callable[..., Any], most_bytes: int, record: Stored) -> Any:
+def _decode_member(path: Path, key: str, content: memoryview, facts: list[int]) -> Record:
     try:
-        return decode(*_header_and_data(_unpacked(record, most_bytes), size=record.facts[1]))
+        unpacked = _unpacked(key, content, *facts)
+        end = _header_bytes(unpacked)
+        header = _checked_header(bytes(unpacked[:end]), facts[1])
+        return TooLarge(header.shape) if _is_too_large(header) else _array(header, unpacked[end:])
     except (*_DAMAGE, OSError) as error:
-        raise InputError(
-            f"{path}: array {record.name!r} cannot be read: {str(error) or 'it ends early'}"
-        ) from None
+        raise InputError(f"{path}: array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
 
 
-def _unpacked(record: Stored, most_bytes: int) -> bytes | memoryview:
+def _unpacked(
+    key: str, content: memoryview, stored: int, size: int, method_and_checksum: int
+) -> bytes | memoryview:
     """The .npy file that a member of an archive holds, or only its start if it is too large."""
-    key, content, (stored, size, method_and_checksum) = record
     method, checksum = divmod(method_and_checksum, 2**32)
     if len(content) < _MEMBER_HEADER.size:
         raise EOFError
@@ -143,47 +178,14 @@ def _unpacked(record: Stored, most_bytes: int) -> bytes | memoryview:
     member.filename, member.file_size, member.compress_size = key, size, len(data)
     member.compress_type, member.CRC = method, checksum
     with zipfile.ZipExtFile(io.BytesIO(data), "r", member) as packed:
-        return packed.read(size if size <= most_bytes else _MAX_HEADER // 2)
+        return packed.read(size if size <= _MOST_BYTES else _MAX_HEADER // 2)
 
 
-def _list_batch(
-    source: InputFile, members: dict[str, zipfile.ZipInfo], hints: ReadingHints
-) -> Listing | None:
-    path = source.path
-
-    @contextlib.contextmanager
-    def opened(key: str) -> Iterator[tuple[IO[bytes], _Header]]:
-        place = f"{path}: array {key!r} cannot be read"
-        with (
-            refusing(place, *_DAMAGE),
-            source.open() as content,
-            zipfile.ZipFile(content) as archive,
-            archive.open(members[key]) as file,
-        ):
-            yield file, _read_header(file, members[key].file_size)
-
-    def shape(key: str) -> tuple[int, ...]:
-        with opened(key) as (_, header):
-            return header.shape
-
-    def read(key: str) -> np.ndarray:
-        with opened(key) as (file, header):
-            return _read_array(file, header)
-
-    def slices(key: str) -> Iterator[np.ndarray]:
-        with opened(key) as (file, header):
-            if not header.column_major:
-                one_slice = header._replace(shape=header.shape[1:])
-                yield from (_read_array(file, one_slice) for _ in range(header.shape[0]))
-            elif members[key].file_size > _MAX_COLUMN_MAJOR_BYTES:
-                raise ValueError("over 1 GB in Fortran order. Save np.ascontiguousarray(scores) instead")
-            else:
-                yield from _read_array(file, header)
-
-    shapes = {key: shape(key) for key in members}
-    if hints.holds == "arcs":
-        return batches.list_batch(source, shapes, read, slices, hints.root_diagonal)
-    return list_part_batch(source, hints.holds, shapes, read, slices)
+def _is_too_large(header: _Header) -> bool:
+    return (
+        is_too_large(header.shape)
+        or math.prod(header.shape) * header.dtype.itemsize > _MOST_BYTES - _MAX_HEADER
+    )
 
 
 def _header_bytes(start: bytes | memoryview) -> int:
@@ -195,11 +197,6 @@ def _header_bytes(start: bytes | memoryview) -> int:
 def _read_header(file: IO[bytes], size: int) -> _Header:
     start = file.read(12)
     return _checked_header(start + file.read(max(_header_bytes(start) - 12, 0)), size)
-
-
-def _header_and_data(content: bytes | memoryview, size: int) -> tuple[_Header, bytes | memoryview]:
-    end = _header_bytes(content)
-    return _checked_header(bytes(content[:end]), size), content[end:]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -231,17 +228,6 @@ def _parse_header(text: bytes) -> _Header:
             "Cast it before saving, with np.asarray(scores, dtype=np.float32)"
         )
     return header
-
-
-def _matrix(header: _Header, data: bytes | memoryview) -> np.ndarray:
-    check_shape(header.shape)
-    # A type that is no number will be refused, and its items may be of any size.
-    return from_array(_array(header, data) if header.dtype.kind in "iuf" else np.empty((0, 0), header.dtype))
-
-
-def _cube(header: _Header, data: bytes | memoryview) -> PartRecord:
-    is_too_large = math.prod(header.shape) * header.dtype.itemsize > MAX_CUBE_BYTES
-    return TooLarge(header.shape) if is_too_large else _array(header, data)
 
 
 def _read_array(file: IO[bytes], header: _Header) -> np.ndarray:

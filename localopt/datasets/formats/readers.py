@@ -3,53 +3,57 @@
 import contextlib
 import itertools
 import zipfile
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from localopt.datasets.formats.delimited import list_delimited
-from localopt.datasets.formats.json_files import list_json
-from localopt.datasets.formats.listing import Listing, ReadingHints
-from localopt.datasets.formats.long_table import list_table
-from localopt.datasets.formats.numpy_files import list_npy, list_npz
-from localopt.datasets.formats.parquet import list_parquet
-from localopt.datasets.formats.part_records import list_part_table
-from localopt.datasets.formats.table_rows import Part
-from localopt.datasets.formats.tensor_files import list_safetensors
+from localopt.datasets.formats.delimited import read_delimited
+from localopt.datasets.formats.json_files import read_json
+from localopt.datasets.formats.long_table import TableFile, read_table
+from localopt.datasets.formats.numpy_files import read_npy, read_npz
+from localopt.datasets.formats.parquet import read_parquet
+from localopt.datasets.formats.records import InPlace, Items, Wanted
+from localopt.datasets.formats.tensor_files import read_safetensors
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, reading, suffix_of
 
-READERS: dict[str, Callable[[InputFile, ReadingHints], Listing | Part]] = {
-    ".npz": list_npz,
-    ".npy": list_npy,
-    ".safetensors": list_safetensors,
-    ".parquet": list_parquet,
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), list_json),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), list_delimited),
+READERS: dict[str, Callable[[InputFile, Wanted], Items | InPlace | TableFile]] = {
+    ".npz": read_npz,
+    ".npy": read_npy,
+    ".safetensors": read_safetensors,
+    ".parquet": read_parquet,
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), read_json),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
 }
 TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".txt")
 """Those of the files that may hold a long table."""
+WHOLE_FILE_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
+"""Those of the files that may hold just one array, with no id."""
+
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 SUFFIXES = [*READERS, *_PICKLES]
 
 
-def list_files(files: Sequence[tuple[InputFile, ReadingHints]]) -> list[Listing]:
-    """List some files. Long tables that follow each other are the parts of one table."""
-    list_whole_table = list_table if files[0][1].holds == "arcs" else list_part_table
-    found = list(itertools.starmap(_list, files))
-    # An empty file is set aside, so that it does not cut in two the table whose parts it lies between.
-    listings = [own for own in found if _is_empty(own) and isinstance(own, Listing)]
-    others = (own for own in found if not _is_empty(own))
-    for is_part, group in itertools.groupby(others, lambda own: isinstance(own, Part)):
-        neighbours: list[Any] = list(group)
-        listings += [list_whole_table(neighbours)] if is_part else neighbours
-    return listings
+class Opened(NamedTuple):
+    """A file, or the files of one long table, ready to be read."""
+
+    first: InputFile
+    items: Items | InPlace
+    is_table: bool
 
 
-def _is_empty(found: Listing | Part) -> bool:
-    return isinstance(found, Listing) and not found.keys
+def open_files(files: Sequence[tuple[InputFile, Wanted]]) -> Iterator[Opened]:
+    """Long tables that follow each other are one table. A file of no bytes does not cut it in two."""
+    yield from (Opened(file, iter(()), False) for file, _ in files if _is_empty_text(file))
+    found = ((file, wanted, _open(file, wanted)) for file, wanted in files if not _is_empty_text(file))
+    for is_table, neighbours in itertools.groupby(found, lambda own: isinstance(own[2], TableFile)):
+        group: list[Any] = list(neighbours)
+        if is_table:
+            yield Opened(group[0][0], read_table([table for _, _, table in group], group[0][1]), True)
+        else:
+            yield from (Opened(file, items, False) for file, _, items in group)
 
 
-def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
+def _open(file: InputFile, wanted: Wanted) -> Items | InPlace | TableFile:
     path = file.path
     with reading(path):
         if _is_pickle(file):
@@ -62,11 +66,11 @@ def _list(file: InputFile, hints: ReadingHints) -> Listing | Part:
         if suffix_of(path) not in READERS:
             hint = '. A treebank needs kind = "treebank"' if "conll" in suffix_of(path) else ""
             raise InputError(f"{path}: a score file's name must end in one of {', '.join(READERS)}{hint}")
-        if hints.holds != "arcs" and READERS[suffix_of(path)] is list_json:
-            raise InputError(
-                f"{path}: {hints.holds} come in .npz, .npy or .safetensors files, or as a long table"
-            )
-        return READERS[suffix_of(path)](file, hints)
+        return READERS[suffix_of(path)](file, wanted)
+
+
+def _is_empty_text(file: InputFile) -> bool:
+    return not file.size and suffix_of(file.path) in TABLE_SUFFIXES
 
 
 def _is_pickle(file: InputFile) -> bool:

@@ -2,16 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 
-from localopt.datasets.formats.batches import list_batch
-from localopt.datasets.formats.listing import Listing, ReadingHints, from_array, refusing
-from localopt.datasets.formats.part_records import as_it_is, list_part_batch
-from localopt.errors import InputError
+from localopt.datasets.formats.batches import batch_key, read_batch
+from localopt.datasets.formats.records import Item, Items, TooLarge, Wanted, is_too_large, refusing
+from localopt.errors import InputError, naming
 from localopt.files.inputs import InputFile, natural_order, reading
 
 _TYPES = {
@@ -42,14 +41,14 @@ class _Tensors:
             self.entries: dict[str, Any] = dict(
                 sorted(header.items(), key=lambda item: item[1]["data_offsets"])
             )
-            self.shapes = {key: tuple(entry["shape"]) for key, entry in self.entries.items()}
+            self.shapes: Mapping[str, tuple[int, ...]] = {
+                key: tuple(entry["shape"]) for key, entry in self.entries.items()
+            }
             # The format has no strings, so a batch's ids may stand in its metadata.
             self._noted = {}
-            has_parts = any(len(shape) == 4 for shape in self.shapes.values())
-            is_batch = has_parts or len(self.shapes.get("scores", ())) == 3
-            if noted_ids and is_batch:
+            if noted_ids:
                 self._noted["ids"] = np.array(json.loads(noted_ids))
-                self.shapes["ids"] = self._noted["ids"].shape
+                self.shapes = {**self.shapes, "ids": self._noted["ids"].shape}
         self._data_start = 8 + header_bytes
 
     def read(self, key: str) -> np.ndarray:
@@ -70,7 +69,7 @@ class _Tensors:
 
     def _next_array(self, content: Any, key: str, shape: tuple[int, ...]) -> np.ndarray:
         if self.entries[key]["dtype"] not in _TYPES:
-            raise InputError(f"{self._file.path}: a tensor has a type that NumPy lacks. Save it as float32")
+            raise InputError("a tensor has a type that NumPy lacks. Save it as float32")
         dtype = np.dtype(_TYPES[self.entries[key]["dtype"]])
         return np.frombuffer(content.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
@@ -84,17 +83,19 @@ def _validate(file: InputFile) -> None:
         pass
 
 
-def list_safetensors(file: InputFile, hints: ReadingHints) -> Listing:
+def read_safetensors(file: InputFile, wanted: Wanted) -> Items:
     tensors = _Tensors(file)
-    if hints.holds == "arcs":
-        batch = list_batch(file, tensors.shapes, tensors.read, tensors.slices, hints.root_diagonal)
-    else:
-        batch = list_part_batch(file, hints.holds, tensors.shapes, tensors.read, tensors.slices)
-    if batch:
-        return batch
-    keys = _in_order({key: entry["dtype"] for key, entry in tensors.entries.items()})
-    decode = from_array if hints.holds == "arcs" else as_it_is
-    return Listing([file], keys, lambda: enumerate(tensors.arrays(keys)), decode)
+    with naming(str(file.path)):
+        batch = batch_key({key: tensors.shapes[key] for key in tensors.entries}, wanted)
+        if batch:
+            yield from read_batch(tensors, batch)
+            return
+        keys = _in_order({key: entry["dtype"] for key, entry in tensors.entries.items()})
+        arrays = tensors.arrays([key for key in keys if not is_too_large(tensors.shapes[key])])
+        for key in keys:
+            yield Item(
+                key, TooLarge(tensors.shapes[key]) if is_too_large(tensors.shapes[key]) else next(arrays)
+            )
 
 
 def _in_order(types: dict[str, str]) -> list[str]:

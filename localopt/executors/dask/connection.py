@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import dask.config
 from dask.system import cpu_count
@@ -20,9 +21,16 @@ from distributed.system import MEMORY_LIMIT
 from localopt.config.schema import ClusterSettings, Timeouts
 from localopt.errors import RunError
 from localopt.executors.dask.health import Health
-from localopt.executors.dask.remote import compiling_probe, executing_probe, remote_entry, unwrap
+from localopt.executors.dask.remote import (
+    activity_probe,
+    dashboard_probe,
+    executing_probe,
+    remote_entry,
+    unwrap,
+)
 from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK, has_dashboard
 from localopt.executors.queues.jobs import QueueJobs
+from localopt.signals import signals_deferred
 from localopt.version import build_id
 from localopt.wording import plural
 
@@ -124,15 +132,15 @@ class Connection:
         with self.guarded():
             return dict(self.client.run_on_scheduler(executing_probe()))
 
-    def is_compiling(self) -> bool:
-        """Whether some worker says that it is compiling kernels."""
+    def activity(self) -> str | None:
+        """What some worker says that it is busy with, such as compiling or training."""
         with self.guarded(), contextlib.suppress(TimeoutError):
             workers = list(self.health.fit)[:_WORKERS_ASKED]
             answers = self.client.run(
-                compiling_probe(), workers=workers, on_error="ignore", callback_timeout=_VETTING_SECONDS
+                activity_probe(), workers=workers, on_error="ignore", callback_timeout=_VETTING_SECONDS
             )
-            return any(answers.values())
-        return False
+            return next(filter(None, answers.values()), None)
+        return None
 
     @property
     def lifetime(self) -> float | None:
@@ -194,21 +202,32 @@ def connect(
             queued = client.cluster is not None and not isinstance(client.cluster, LocalCluster)
         elif settings.is_queue:
             stack.enter_context(dask.config.set(CLIENT_SETTINGS))
-            jobs = stack.enter_context(QueueJobs(settings, job_logs).submitted(say))
-            cluster = jobs.cluster
-            client = _open_client(stack, address_in_process(cluster), settings)
+            with signals_deferred():
+                jobs = stack.enter_context(QueueJobs(settings, job_logs).submitted(say))
+                cluster = jobs.cluster
+                client = _open_client(stack, address_in_process(cluster), settings)
         elif settings.kind == "local":
-            cluster = _start_local(stack, settings.workers or cpu_count())
-            client = _open_client(stack, address_in_process(cluster), settings)
+            with signals_deferred():
+                cluster = _start_local(stack, settings.workers or cpu_count())
+                client = _open_client(stack, address_in_process(cluster), settings)
         else:
             client = _open_client(stack, settings.address, settings)
         if "dashboard" in client.scheduler_info().get("services", ()) and (
             has_dashboard() or settings.kind == "scheduler"
         ):
-            say(f"Dask's dashboard: {(cluster or client).dashboard_link}")
+            say(f"Dask's dashboard: {dashboard_link(client, (cluster or client).dashboard_link)}")
         yield Connection(
             client, settings.timeout or (_QUEUE_TIMEOUT if queued else _TIMEOUT), settings.timeouts, say, jobs
         )
+
+
+def dashboard_link(client: Client, link: str) -> str:
+    """Dask builds the link from the scheduler's host, even where the dashboard listens on another address."""
+    host, listening = urlsplit(link).hostname, client.run_on_scheduler(dashboard_probe())
+    if not host or listening in (host, "", "0.0.0.0", "::"):
+        return link
+    own = link.replace(host, listening, 1)
+    return f"{own} (on {host})" if listening == LOOPBACK else own
 
 
 def address_in_process(cluster: Any) -> str:

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 from distributed import Future, KilledWorker
 
 from localopt.errors import RunError
-from localopt.executors.bundles import bundle_seconds, next_bundle
 from localopt.executors.dask.connection import Connection
 from localopt.executors.dask.remote import packed, remote_entry, unwrap
-from localopt.executors.tasks import UNSEEN, Listener, Task, TaskQueue, TaskRecord, new_task_name
+from localopt.executors.tasks import Attempt, Ended, Ending, Shared, TaskRecord, new_task_name
 from localopt.version import build_id
-from localopt.wording import COMPILING, plural
+from localopt.wording import plural
 
 _TASKS_PER_THREAD = 3
 _SPARE_TASKS = 2
@@ -32,33 +31,38 @@ _MOST_CUTS = 3
 _MOST_SHARED = 4
 _POLL_SECONDS = 0.5
 _QUIET_SECONDS = 2.0
-"""When nothing has finished for so long, the workers are asked whether they are compiling."""
+"""When nothing has finished for so long, the workers are asked what they are busy with."""
 
 
 class _Running(NamedTuple):
     future: Future
-    task: Task
+    attempt: Attempt
     since: float
-    has_bytes: bool
+
+
+class Wait(NamedTuple):
+    """Why nothing has ended for some time."""
+
+    text: str
+    is_a_stall: bool
+    """False if a worker has said what it is busy with."""
 
 
 class Dispatcher:
-    """Runs one queue of tasks to its end."""
-
     def __init__(
         self,
         connection: Connection,
-        tasks: TaskQueue,
         prepare_worker: Callable[[int | None, int], None],
-        listener: Listener,
         warn: Callable[[str], None],
     ) -> None:
-        self._connection, self._tasks, self._prepare_worker = connection, tasks, prepare_worker
-        self._listener, self._warn = listener, warn
+        self._connection, self._prepare_worker, self._warn = connection, prepare_worker, warn
         self._running: dict[str, _Running] = {}
-        self._ended: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._again: list[Attempt] = []
+        self._ended: list[Ended] = []
+        """What one step has found: the tasks that have to be sent again, and those that are over."""
         self._shared: dict[str, Future] = {}
-        self._suspects: deque[Task] = deque()
+        self._suspects: deque[Attempt] = deque()
         self._suspect_is_running = False
         self._worker_of: dict[str, str] = {}
         """Where each task was last seen running."""
@@ -66,113 +70,145 @@ class Dispatcher:
         """Those that could not see an input."""
         self._dead_in_a_row: set[str] = set()
         self._most_workers = 0
-        self._finished_at = self._compiling_at = time.monotonic()
-        self._is_compiling = False
+        self._finished_at = self._active_at = time.monotonic()
+        self._activity: str | None = None
 
-    def run(self) -> None:
-        connection = self._connection
-        try:
-            while True:
-                task = self._next_task()
-                if task:
-                    self._submit(task)
-                elif not self._running:
-                    return
-                self._collect(0 if task else _POLL_SECONDS)
-                tasks_left = self._tasks.tasks_left()
-                connection.need(None if tasks_left is None else tasks_left + len(self._running))
-                if connection.check():
-                    self._look_after_tasks()
-                self._listener.tick(len(connection.health.fit), self._waiting_for())
-        finally:
-            for running in self._running.values():
-                running.future.release()
-            self._running.clear()
-            self._shared.clear()
+    @property
+    def threads(self) -> int:
+        return self._connection.threads
+
+    @property
+    def n_workers(self) -> int:
+        return len(self._connection.health.fit)
+
+    @property
+    def n_running(self) -> int:
+        return len(self._running) + len(self._suspects)
+
+    @property
+    def window(self) -> int:
+        """How many tasks may be in flight."""
+        return _SPARE_TASKS + _TASKS_PER_THREAD * max(self.threads, 1)
+
+    def step(self, waiting: deque[Attempt], n_later_tasks: int | None) -> list[Ended]:
+        """Send a task if there is room, or else wait a moment for one to end. Then look after the workers.
+
+        A task that has to be tried again goes back to `waiting`.
+        """
+        upcoming = self._next_attempt(waiting)
+        if upcoming:
+            self._submit(upcoming)
+        self._collect(0 if upcoming else _POLL_SECONDS)
+        self._connection.need(
+            None if n_later_tasks is None else n_later_tasks + len(waiting) + self.n_running
+        )
+        if self._connection.check():
+            self._look_after_tasks()
+        waiting.extendleft(self._again)
+        ended, self._again, self._ended = self._ended, [], []
+        return ended
+
+    def release_all(self) -> None:
+        for running in self._running.values():
+            running.future.release()
+        self._running.clear()
+        self._shared.clear()
 
     # Sending tasks.
 
-    def _next_task(self) -> Task | None:
+    def _next_attempt(self, waiting: deque[Attempt]) -> Attempt | None:
         """A suspect waits for the other tasks to end, and they wait for it."""
-        if self._running and (self._suspects or self._suspect_is_running or self._window_is_full()):
+        if self._running and (
+            self._suspects or self._suspect_is_running or len(self._running) >= self.window
+        ):
             return None
         self._suspect_is_running = bool(self._suspects)
-        if self._suspects:
-            return self._suspects.popleft()
-        return next_bundle(self._tasks, bundle_seconds(self._tasks, self._connection.threads))
+        return (self._suspects or waiting).popleft() if self._suspects or waiting else None
 
-    def _window_is_full(self) -> bool:
-        return len(self._running) >= _SPARE_TASKS + _TASKS_PER_THREAD * max(self._connection.threads, 1)
-
-    def _submit(self, task: Task, needs_bytes: bool = False) -> None:
-        connection, health, name = self._connection, self._connection.health, new_task_name()
-        none_sees_inputs = bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
-        has_bytes = bool(task.with_bytes) and (needs_bytes or none_sees_inputs)
-        if has_bytes and task.is_too_large_to_send and self._tasks.add_divided(task):
+    def _submit(self, attempt: Attempt) -> None:
+        """A worker that sees a task's files reads them there, and any other is sent their bytes."""
+        connection, health, name, task = (
+            self._connection,
+            self._connection.health,
+            new_task_name(),
+            attempt.task,
+        )
+        attempt.needs_bytes |= bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
+        if attempt.needs_bytes and task.is_too_large_to_send and self._divide(attempt):
             return
-        work = task.with_bytes() if task.with_bytes and has_bytes else task.work
-        payload = packed((name, self._prepare_worker, work))
+        payload = packed((name, self._prepare_worker, task.work), with_bytes=attempt.needs_bytes)
         where: dict[str, Any] = {}
         if health.unfit and health.fit:
             where = {"workers": list(health.fit), "allow_other_workers": True}
         with connection.guarded(), warnings.catch_warnings():
             # A large treebank or model must travel whole, and scattering it would lose it with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared = [self._share(*task.shared, where)] if task.shared else []
+            shared = [self._share(task.shared, where)] if task.shared else []
             future = connection.client.submit(
                 remote_entry(), build_id(), payload, *shared, key=name, priority=task.seconds, **where
             )
-            self._running[name] = _Running(future, task, time.monotonic(), has_bytes)
-            future.add_done_callback(lambda _: self._ended.put(name))
+            self._running[name] = _Running(future, attempt, time.monotonic())
+            future.add_done_callback(lambda _: self._finished.put(name))
 
-    def _share(self, name: str, load: Callable[[], bytes], where: dict[str, Any]) -> Future:
+    def _share(self, shared: Shared, where: dict[str, Any]) -> Future:
         """The future of a shared argument. Only the few that were used last are kept on the cluster."""
-        future = self._shared.pop(name, None)
+        future = self._shared.pop(shared.name, None)
         if future is None or future.status not in ("pending", "finished"):
             key = f"localopt_shared-{uuid.uuid4().hex}"
-            future = self._connection.client.submit(bytes, load(), key=key, **where)
-        self._shared[name] = future
+            future = self._connection.client.submit(bytes, shared.load(), key=key, **where)
+        self._shared[shared.name] = future
         if len(self._shared) > _MOST_SHARED:
             del self._shared[next(iter(self._shared))]
         return future
+
+    def _divide(self, attempt: Attempt, deaths: int = 0) -> bool:
+        """Send smaller tasks in the place of this one, if there are any."""
+        smaller = [Attempt(task, attempt.needs_bytes, deaths) for task in attempt.task.divided()]
+        self._again += smaller
+        return bool(smaller)
 
     # Taking results.
 
     def _collect(self, wait: float) -> None:
         try:
-            name = self._ended.get(timeout=wait)
+            name = self._finished.get(timeout=wait)
         except queue.Empty:
             return
         if name not in self._running:
             return
-        future, task, _, has_bytes = self._running.pop(name)
+        future, attempt, _ = self._running.pop(name)
         seen_on = self._worker_of.pop(name, None)
         try:
             answer = future.result(timeout=self._connection.health.silence + 1)
         except KilledWorker as error:
-            self._after_death(task, error.last_worker.address, error.last_worker.memory_limit, seen_on)
+            self._after_death(attempt, error.last_worker.address, error.last_worker.memory_limit, seen_on)
         except Exception as error:
-            self._after_loss(task, error, raised_by_task=future.status == "error")
+            self._after_loss(attempt, error, raised_by_task=future.status == "error")
         else:
-            worker, started, seconds, outcome, content = unwrap(answer)
-            self._finished_at, self._is_compiling = time.monotonic(), False
+            worker, started, seconds, content = unwrap(answer)
+            how, result = pickle.loads(content)
+            self._finished_at, self._activity = time.monotonic(), None
             self._dead_in_a_row.clear()
-            if outcome == UNSEEN and task.with_bytes and not has_bytes:
+            if how is Ending.UNSEEN and not attempt.needs_bytes:
                 self._blind_workers.add(worker)
-                self._submit(task, needs_bytes=True)
+                attempt.needs_bytes = True
+                self._again.append(attempt)
             else:
-                self._tasks.settle(
-                    task, outcome, pickle.loads(content), TaskRecord(name, worker, started, seconds)
+                self._ended.append(
+                    Ended(attempt.task, how, result, TaskRecord(name, worker, started, seconds))
                 )
         finally:
             future.release()
 
-    def _take_back(self, name: str) -> Task:
+    def _take_back(self, name: str) -> Attempt:
         """Stop waiting for a task. It cannot be stopped if it has begun, but its result will be ignored."""
         running = self._running.pop(name)
         self._worker_of.pop(name, None)
         running.future.release()
-        return running.task
+        return running.attempt
+
+    def _give_up(self, attempt: Attempt, reason: str) -> None:
+        self._ended.append(Ended(attempt.task, Ending.FAILED, RunError(reason)))
 
     # Watching.
 
@@ -187,16 +223,12 @@ class Dispatcher:
             if has_left and self._running[name].future.status == "pending":
                 self._after_cut(self._take_back(name))
         if self._running and health.fit:
-            executing = connection.executing()
-            self._worker_of = {
-                name: worker
-                for name, worker in (self._worker_of | executing).items()
-                if name in self._running
-            }
+            seen = self._worker_of | connection.executing()
+            self._worker_of = {name: worker for name, worker in seen.items() if name in self._running}
         self._move_stuck_tasks()
         if self._running and health.fit and now - self._finished_at > _QUIET_SECONDS:
-            self._is_compiling = connection.is_compiling()
-            self._compiling_at = now if self._is_compiling else self._compiling_at
+            self._activity = connection.activity()
+            self._active_at = now if self._activity else self._active_at
 
     def _move_stuck_tasks(self) -> None:
         """Submit again whatever waits on a worker that cannot work."""
@@ -207,56 +239,62 @@ class Dispatcher:
         lost = {name for name, future in self._shared.items() if future.key in stuck}
         self._shared = {name: future for name, future in self._shared.items() if name not in lost}
         for name, running in list(self._running.items()):
-            if name in stuck or (running.task.shared and running.task.shared[0] in lost):
+            shared = running.attempt.task.shared
+            if name in stuck or (shared and shared.name in lost):
                 self._warn(f"{'; '.join(health.troubles())}, so tasks are moved to the others")
-                self._tasks.add([self._take_back(name)])
+                self._again.append(self._take_back(name))
 
-    def _waiting_for(self) -> str | None:
-        """What to tell the user, if nothing has finished for some time."""
-        if self._is_compiling:
-            return COMPILING
-        quiet_seconds = time.monotonic() - max(self._finished_at, self._compiling_at)
-        if quiet_seconds < self._connection.timeouts.stall or not self._running:
+    def waiting_for(self) -> Wait | None:
+        if self._activity:
+            return Wait(self._activity, is_a_stall=False)
+        if not self._running:
             return None
-        oldest = min(self._running.values(), key=lambda running: running.since)
-        what = f"{plural(len(self._running), 'task')}, the oldest being {oldest.task.about}"
+        oldest = next(iter(self._running.values()))
+        quiet_seconds = time.monotonic() - max(self._finished_at, self._active_at, oldest.since)
+        if quiet_seconds < self._connection.timeouts.stall:
+            return None
+        what = f"{plural(len(self._running), 'task')}, the oldest being {oldest.attempt.task.about}"
         workers = self._connection.describe()
-        return f"Nothing has finished for {quiet_seconds:,.0f} s. Waiting for {what}. {workers}"
+        return Wait(f"Nothing has finished for {quiet_seconds:,.0f} s. Waiting for {what}. {workers}", True)
 
     # Faults.
 
-    def _after_loss(self, task: Task, error: Exception, raised_by_task: bool) -> None:
+    def _after_loss(self, attempt: Attempt, error: Exception, raised_by_task: bool) -> None:
         """The scheduler restarted or went away, or the result's worker left, froze or is broken."""
         self._connection.check(now=True)
         self._move_stuck_tasks()
-        task.losses += 1
-        if raised_by_task or task.losses > _MOST_LOSSES:
+        attempt.losses += 1
+        if raised_by_task or attempt.losses > _MOST_LOSSES:
             raise RunError(f"the cluster could not complete a task: {error!r}")
-        self._tasks.add([task])
+        self._again.append(attempt)
 
-    def _after_cut(self, task: Task) -> None:
+    def _after_cut(self, attempt: Attempt) -> None:
         """The task was running when its worker retired."""
-        task.times_cut_short += 1
-        if self._tasks.add_divided(task):
+        attempt.times_cut_short += 1
+        if self._divide(attempt):
             return
-        if task.times_cut_short < _MOST_CUTS:
-            self._tasks.add([task])
+        if attempt.times_cut_short < _MOST_CUTS:
+            self._again.append(attempt)
             return
         lifetime = self._connection.lifetime
         limit = f", which leaves a worker {lifetime:,.0f} s" if lifetime else " or their --lifetime"
-        task.on_failure(
+        self._give_up(
+            attempt,
             f"it was cut short {_MOST_CUTS} times as its workers reached the walltime{limit}. "
-            "Raise the walltime, or lower count.max_states"
+            "Raise the walltime, or lower count.max_states",
         )
 
-    def _after_death(self, task: Task, worker: str, memory_limit: int | None, seen_on: str | None) -> None:
+    def _after_death(
+        self, attempt: Attempt, worker: str, memory_limit: int | None, seen_on: str | None
+    ) -> None:
         """Dask blames every task that it had given to the dead worker, also those that had not begun."""
         if self._connection.left_on_time(worker):
             if seen_on == worker:
-                self._after_cut(task)
+                self._after_cut(attempt)
             else:
-                self._tasks.add([task])
+                self._again.append(attempt)
             return
+
         self._warn(f"lost the worker {worker}; its work is retried")
         self._dead_in_a_row.add(worker)
         if len(self._dead_in_a_row) >= _DEATHS_IN_A_ROW + 2 * self._most_workers:
@@ -265,16 +303,12 @@ class Dispatcher:
                 f"The last had a memory limit of {(memory_limit or 0) / 1e6:,.0f} MB. "
                 "Give each about 1 GB, and in a queue enough time to start"
             )
-        task.deaths += 1
-        if task.deaths < _DEATHS_TO_SUSPECT:
-            self._tasks.add([task])
+        attempt.deaths += 1
+        if attempt.deaths < _DEATHS_TO_SUSPECT:
+            self._again.append(attempt)
+        elif self._divide(attempt, deaths=_DEATHS_TO_SUSPECT - 1):
             return
-        smaller_tasks = self._tasks.add_divided(task)
-        for smaller in smaller_tasks:
-            smaller.deaths = _DEATHS_TO_SUSPECT - 1
-        if smaller_tasks:
-            return
-        if task.deaths < _DEATHS_TO_BLAME:
-            self._suspects.append(task)
+        elif attempt.deaths < _DEATHS_TO_BLAME:
+            self._suspects.append(attempt)
         else:
-            task.on_failure("it keeps killing its worker, even when run alone. Is memory short?")
+            self._give_up(attempt, "it keeps killing its worker, even when run alone. Is memory short?")

@@ -1,6 +1,8 @@
 """The function that every task starts in. It must run on a worker that lacks this package."""
 
+import copyreg
 import functools
+import io
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -8,14 +10,16 @@ from typing import Any
 import numpy as np
 
 from localopt.errors import RunError
+from localopt.files.inputs import Excerpt, InputFile
 
 _LARGE_BUFFER = 2**16
 
 
-def packed(work: object) -> list[np.ndarray]:
+def packed(work: object, with_bytes: bool) -> list[np.ndarray]:
     """A pickle, which can pass through a scheduler that lacks this package, and then its large arrays.
 
-    As arrays of bytes, they reach the socket without being copied.
+    As arrays of bytes, they reach the socket without being copied. `with_bytes` has every input file that the
+    work refers to carry its content.
     """
     large: list[memoryview] = []
 
@@ -25,8 +29,30 @@ def packed(work: object) -> list[np.ndarray]:
         large.append(buffer.raw())
         return False
 
-    content = pickle.dumps(work, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside)
-    return [np.frombuffer(part, np.uint8) for part in (memoryview(content), *large)]
+    content = io.BytesIO()
+    pickler = pickle.Pickler(content, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside)
+    if with_bytes:
+        pickler.dispatch_table = {
+            **copyreg.dispatch_table,
+            InputFile: _file_with_bytes,
+            Excerpt: _excerpt_with_bytes,
+        }
+    pickler.dump(work)
+    return [np.frombuffer(buffer, np.uint8) for buffer in (content.getbuffer(), *large)]
+
+
+def _file_with_bytes(file: InputFile) -> Any:
+    return InputFile, tuple(vars(file.with_content()).values())
+
+
+def _excerpt_with_bytes(excerpt: Excerpt) -> Any:
+    """Its file stays behind, since that would carry all of its bytes."""
+    return Excerpt, (
+        None,
+        excerpt.start,
+        excerpt.end,
+        np.frombuffer(excerpt.read(excerpt.start, excerpt.end), np.uint8),
+    )
 
 
 @functools.cache
@@ -34,7 +60,7 @@ def remote_entry() -> Callable[..., Any]:
     """A nested function is sent by value, so calling it imports nothing of ours."""
 
     def run_task(build: str, payload: list[Any], *shared: bytes) -> Any:
-        """A string if the worker is unfit. Else its address, start, seconds, outcome and content."""
+        """A string if the worker is unfit. Else its address, start, seconds and pickled ending."""
         import time
 
         from distributed import get_worker
@@ -50,7 +76,7 @@ def remote_entry() -> Callable[..., Any]:
             from localopt.garbage import fewer_collections
             from localopt.jit.activity import working_clock
 
-            buffers = [part.copy() for part in payload[1:]]  # Aligned and writable, as a kernel expects.
+            buffers = [own.copy() for own in payload[1:]]  # Aligned and writable, as a kernel expects.
             with fewer_collections():  # A worker's first task imports most of the package here.
                 name, prepare, work = pickle.loads(payload[0], buffers=buffers)
         except ImportError as error:
@@ -58,9 +84,8 @@ def remote_entry() -> Callable[..., Any]:
         worker = get_worker()
         prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
         started, clock = time.time(), working_clock()
-        outcome, content = attempt(name, work, *shared)
-        answer = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
-        return worker.address, started, working_clock() - clock, outcome, answer
+        answer = pickle.dumps(attempt(name, work, *shared), pickle.HIGHEST_PROTOCOL)
+        return worker.address, started, working_clock() - clock, answer
 
     return run_task
 
@@ -72,15 +97,25 @@ def unwrap(answer: Any, worker: str = "that joined") -> Any:
 
 
 @functools.cache
-def compiling_probe() -> Callable[[], bool]:
-    """A function that says whether a worker is compiling kernels."""
+def activity_probe() -> Callable[[], str | None]:
+    """A function that says what a worker is busy with."""
 
-    def is_compiling() -> bool:
-        from localopt.jit.activity import is_compiling
+    def activity() -> str | None:
+        from localopt.jit.activity import current_activity
 
-        return is_compiling()
+        return current_activity()
 
-    return is_compiling
+    return activity
+
+
+@functools.cache
+def dashboard_probe() -> Callable[..., str]:
+    """A function for the scheduler. It gives the address that the dashboard listens on."""
+
+    def address(dask_scheduler: Any) -> str:
+        return str(dask_scheduler.http_server.address)
+
+    return address
 
 
 @functools.cache

@@ -33,7 +33,7 @@ ALLOCATOR_ENVIRONMENT = {
     # it is left alone.
     "MALLOC_MMAP_THRESHOLD_": 32 * 2**20,
     "MALLOC_TRIM_THRESHOLD_": 64 * 2**20,
-    # Arrow reuses the memory that NumPy frees. `store.memory.shared_allocator` does the same for the client.
+    # Arrow reuses the memory that NumPy frees.
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 ALLOCATOR_SETTINGS = {

@@ -1,5 +1,6 @@
 """Talking to a batch queue: submitting a job, asking whether it is over, and cancelling it."""
 
+import os
 import re
 import shlex
 import shutil
@@ -19,18 +20,30 @@ _SUBMITTED = {
 _ID_ALONE = r"^(?P<id>\d+)(?:;(?P<cluster>\S+))?$"
 """What `sbatch --parsable` and `qsub -terse` print."""
 _STATUS_COMMANDS = {
-    "slurm": ["squeue", "-h", "-j"],
+    "slurm": ["squeue", "-h", "-o", "%t", "-t", "all", "-j"],
     "pbs": ["qstat"],
     "sge": ["qstat", "-j"],
     "lsf": ["bjobs"],
 }
 _IS_UNKNOWN = re.compile(r"invalid job id|unknown job|not found|do not exist|has finished", re.IGNORECASE)
-_HAS_ENDED = {
-    "slurm": r"\s(CD|CA|F|TO|NF|OOM|BF|DL)\s",
-    "pbs": r"^\d\S*\s.*\s[CF]\s+\S+\s*$",  # Torque goes on listing an ended job, in the state C.
-    "sge": r"\bE\w*qw\b|^error reason",  # A job that could not start stays in the state Eqw.
-    "lsf": r"\b(EXIT|DONE)\b",
+_STATE = {
+    "slurm": r"^\s*(?P<state>[A-Z]+)\s*$",
+    "pbs": r"^\d\S*\s.*\s(?P<state>[A-Z])\s+\S+\s*$",  # The last field is the queue.
+    "sge": r"^(?P<state>error reason|job_state.*:\s*E)",
+    "lsf": r"^\d+\s+\S+\s+(?P<state>[A-Z]+)\b",  # The fields before it are the id and the user.
 }
+"""Where a queue's answer has the job's state. A partition or a job may well be named like a state."""
+
+_ENDED_STATES = {
+    "slurm": "CD|CA|F|TO|NF|OOM|BF|DL|PR",
+    "pbs": "C|F",  # Torque goes on listing an ended job, in the state C.
+    "sge": ".*",  # A job that could not start stays in a state of error, and any other is not matched.
+    "lsf": "EXIT|DONE",
+}
+
+_FILTERS = ("SQUEUE_", "SCANCEL_")
+"""Variables with which a user narrows what these commands see. They would hide our jobs."""
+
 _COMMAND_SECONDS = 60
 
 
@@ -95,11 +108,17 @@ class QueueCommands:
             return None
         done = _run([*self._status, *ticket.arguments])
         said = re.sub(r"^CLUSTER: .*\n?", "", done.stdout, flags=re.MULTILINE) + done.stderr
-        is_gone = done.returncode == 0 and not said.strip()
-        if is_gone or _IS_UNKNOWN.search(said) or re.search(_HAS_ENDED[self._kind], said, re.MULTILINE):
-            reasons = re.findall(r"^error reason.*", said, re.MULTILINE)
-            return " ".join((reasons or said.strip().splitlines() or [""])[-1].split())
-        return None
+        found = re.search(_STATE[self._kind], said, re.MULTILINE)
+        if found:
+            has_ended = bool(re.fullmatch(_ENDED_STATES[self._kind], found["state"]))
+        elif done.returncode == 0 and "job_number:" in said:  # SGE describes a job, but gives no state.
+            has_ended = False
+        else:
+            has_ended = bool(_IS_UNKNOWN.search(said)) or (done.returncode == 0 and not said.strip())
+        if not has_ended:
+            return None
+        reasons = re.findall(r"^error reason.*", said, re.MULTILINE)
+        return " ".join((reasons or said.strip().splitlines() or [""])[-1].split())
 
     def cancel(self, ticket: Ticket) -> None:
         """A job that has ended meanwhile makes the command fail, which does no harm."""
@@ -111,6 +130,7 @@ def _run(command: list[str], text: str = "") -> subprocess.CompletedProcess[str]
     try:
         return subprocess.run(
             command,
+            env={name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)},
             input=text,
             capture_output=True,
             text=True,

@@ -108,6 +108,9 @@ class JobOptions:
             raise ValueError(
                 "security should be true or false. Certificates of your own go in Dask's configuration"
             )
+        # Dask allows the key inside the certificate's file, but dask-jobqueue would pass a key of None.
+        files: Any = security  # Its attributes are made at run time.
+        files.tls_worker_key = files.tls_worker_key or files.tls_worker_cert
         if security.require_encryption or asked:
             # With true, dask-jobqueue makes certificates, which the jobs read from a folder that they share.
             shared = self._setting("shared_temp_directory") or str(Path.cwd())

@@ -25,7 +25,7 @@ _LOOK_SECONDS = 0.25
 
 
 def job_of(worker_name: object) -> str:
-    """A job is named `jobN`, and Dask calls its workers `jobN` or `jobN-0`, `jobN-1` and so on."""
+    """Dask gives a job's workers its name, followed by -0, -1 and so on if there are several."""
     return str(worker_name).partition("-")[0]
 
 
@@ -94,6 +94,9 @@ class QueueJobs:
         commands = QueueCommands(kind, self._sample, options.directives)
         if options.on_loopback:
             say("The scheduler listens on loopback. Jobs on other machines need cluster.options.interface")
+        site = Site(kind, self._script_of, self._logs, Path(options.queue_logs or "."), options.on_loopback)
+        self._pool = JobPool(commands, site, self._settings.timeouts, say)
+        self._pool.cancel_those_of_earlier_runs()
         with writing(self._logs):
             shutil.rmtree(self._logs, ignore_errors=True)
             self._logs.mkdir(parents=True)
@@ -103,10 +106,6 @@ class QueueJobs:
             except (RuntimeError, OSError, ValueError, TypeError, ImportError) as error:
                 raise RunError(f"the {kind} cluster did not start: {error}") from None
             self.cluster.scheduler.add_plugin(self._arrivals, name="localopt-arrivals")
-            site = Site(
-                kind, self._script_of, self._logs, Path(options.queue_logs or "."), options.on_loopback
-            )
-            self._pool = JobPool(commands, site, self._settings.timeouts, say)
             stack.callback(self._pool.cancel_all)
             # The queue's commands can be slow, and must not hold up the tasks.
             is_over = threading.Event()

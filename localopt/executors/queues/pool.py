@@ -4,9 +4,12 @@ Dask's adaptive scaling does not serve here. It counts a refused or an ended job
 scales down by workers' names, each of which cancels a whole job, busy or not.
 """
 
+import contextlib
 import itertools
+import json
 import re
 import time
+import uuid
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +26,7 @@ LOOPBACK_ADVICE = (
 _CANNOT_CONNECT = re.compile(r"Waiting to connect|[Tt]imed out|Connection refused")
 _LINES_SHOWN = 20
 _JOBS_ASKED_ABOUT = 10
+_TICKET_SECONDS = 14 * 24 * 3600
 
 
 class Site(NamedTuple):
@@ -51,7 +55,8 @@ class JobPool:
     ) -> None:
         self._commands, self._site, self._timeouts, self._say = commands, site, timeouts, say
         self._jobs: dict[str, _Job] = {}
-        self._names = (f"job{number}" for number in itertools.count())
+        run = uuid.uuid4().hex[:8]  # A killed run's job may outlive it, and must not pass for one of ours.
+        self._names = (f"job{number}_{run}" for number in itertools.count())
         self._n_failed = 0
         """Jobs that ended before a worker joined. None is replaced, since its script would fail again."""
         self._has_submitted = self._has_had_workers = False
@@ -83,9 +88,7 @@ class JobPool:
             elif job.last_seen is None:
                 if has_exited:
                     self._report_failed(name, "", most)
-            elif has_exited:
-                del self._jobs[name]
-            elif now - job.last_seen > self._timeouts.restart:
+            elif has_exited or now - job.last_seen > self._timeouts.restart:
                 self._cancel(name)
         if now - self._polled_at > self._timeouts.poll:
             self._ask_about_waiting_jobs(most)
@@ -112,6 +115,8 @@ class JobPool:
             self._refusal, self._refused_at = str(refusal), time.monotonic()
             return False
         self._has_submitted, self._refusal = True, None
+        with contextlib.suppress(OSError):
+            self._ticket_file(name).write_text(json.dumps(self._jobs[name].ticket))
         return True
 
     def shrink(self, wanted: int, retire_if_idle: Callable[[str], bool]) -> None:
@@ -129,8 +134,23 @@ class JobPool:
         for name in list(self._jobs):
             self._cancel(name)
 
-    def _cancel(self, name: str) -> None:
-        self._commands.cancel(self._jobs.pop(name).ticket)
+    def cancel_those_of_earlier_runs(self) -> None:
+        """A run that was killed has left the tickets of its jobs. An old one's number may be in use again."""
+        for path in self._site.logs.glob(self._ticket_file("*").name):
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                if time.time() - path.stat().st_mtime < _TICKET_SECONDS:
+                    self._commands.cancel(Ticket(*json.loads(path.read_text())))
+
+    def _ticket_file(self, name: str) -> Path:
+        return self._site.logs / f"{name}.{self._site.kind}-ticket"
+
+    def _cancel(self, name: str) -> Ticket:
+        """This is the only way in which a job is forgotten. Even one that has ended may be queued again."""
+        ticket = self._jobs.pop(name).ticket
+        self._commands.cancel(ticket)
+        with contextlib.suppress(OSError):
+            self._ticket_file(name).unlink()
+        return ticket
 
     def _ask_about_waiting_jobs(self, most: int) -> None:
         """A job that the queue itself has dropped leaves no trace in the run folder."""
@@ -139,12 +159,11 @@ class JobPool:
             job = self._jobs[name]
             job.asked_at, last_words = time.monotonic(), self._commands.last_words(job.ticket)
             if last_words is not None:
-                self._commands.cancel(job.ticket)  # SGE would keep it in its state of error.
                 self._report_failed(name, last_words, most)
 
     def _report_failed(self, name: str, last_words: str, most: int) -> None:
         """Account for a job that ended before any of its workers joined."""
-        ticket = self._jobs.pop(name).ticket
+        ticket = self._cancel(name)
         number = ticket.id.partition(".")[0]
         logs = [self._site.logs / f"{name}.log", *self._site.queue_logs.glob(f"*[-.oe]{number}*")]
         texts = {log: _read(log) for log in logs if _read(log).strip()}

@@ -7,7 +7,7 @@ _IN_DIRECTIVES = {
     "slurm": r"(?:^|\s)(?:--time[=\s]+|-t\s*)(\S+)",
     "pbs": r"\bwalltime=([\d:.]+)",
     "sge": r"\bh_rt=([\d:]+)",
-    "lsf": r"(?:^|\s)-W\s*(\S+)",
+    "lsf": r"(?:^|\s)-W\s*[\"']?(\d\S*)",
 }
 _DAY, _HOUR, _MINUTE, _SECOND = 86_400, 3600, 60, 1
 _CLOCK = (_HOUR, _MINUTE, _SECOND)

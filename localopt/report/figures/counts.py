@@ -22,11 +22,11 @@ from localopt.report.figures.style import (
     mark_points,
     wrapped,
 )
-from localopt.report.names import BOUND, group_title, titled
+from localopt.report.names import group_title
 from localopt.report.results import Results, flags_of, spread_out
 from localopt.trees.counts import AT_LEAST, ESTIMATED
-from localopt.trees.problem import Problem
-from localopt.trees.problems import PROBLEMS
+from localopt.trees.problem import THE_THEOREM, Problem
+from localopt.trees.problems import problem_named
 
 _MOST_POINTS = 4000
 _MOST_INTERVALS = 400
@@ -50,9 +50,13 @@ def by_length(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figu
     group_of = results.group_of[sentences.place].astype(np.int16)
     present = np.unique(group_of)
     shown = present[spread_out(len(present), most_panels(canvas))].tolist()
-    problems = [PROBLEMS[trial.problem] for trial in results.manifest.trials]
-    name = "bound" if all(problem.bound_is_proved for problem in problems) else "first-order bound"
-    legend = [(f"{name}, {BOUND}", Line2D([], [], color=INK, lw=1))]
+    problems = [problem_named(trial.problem) for trial in results.manifest.trials]
+    kinds = [kind for kind in results.descriptions if kind.bound]
+    name = "bound" if all(kind.bound_is_proved for kind in kinds) else "line of reference"
+    legend = [
+        (f"{name}, {bound}", Line2D([], [], color=INK, lw=1))
+        for bound in dict.fromkeys(own.bound for own in kinds)
+    ]
     legend += [(label, series.handle(line=False)) for label, series in _BY_ROOT.values()]
     if (sentences.status == ESTIMATED).any():
         legend.append(("estimate, with its 95% interval", _ESTIMATE.handle(line=False, hollow=True)))
@@ -114,7 +118,7 @@ def _length_panel(
             mfc="none",
             mew=0.6,
         )
-    axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_from_one(max(bounds[-1], math.log10(most))))
+    axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_from_one(np.fmax(bounds[-1], math.log10(most))))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     count_axis(axes.yaxis)
 
@@ -138,11 +142,13 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
     present = np.unique(sentences.place)
     summary = results.summary.iloc[present[spread_out(len(present), most_rows(canvas))]]
     name_width = (0.66 if canvas.is_column else 0.4) * canvas.width
-    names = [wrapped(_trial_title(results, place), name_width, SMALL_TEXT, 70) for place in summary.index]
+    names = [wrapped(results.title_of(place), name_width, SMALL_TEXT, 70) for place in summary.index]
     legend = [
         (label, Series(COLORS[0], marker).handle(line=False)) for label, marker in _PERCENTILES.values()
     ]
-    legend.append((f"growth of {BOUND}", Line2D([], [], color=INK, lw=1)))
+    shows_the_theorem = any(kind.bound == THE_THEOREM for kind in results.descriptions)
+    if shows_the_theorem:
+        legend.append((f"growth of {THE_THEOREM}", Line2D([], [], color=INK, lw=1)))
     if results.total("estimated"):
         legend.append(("rests on an estimate", Series(COLORS[0]).handle(line=False, hollow=True)))
     if results.total("at_least"):
@@ -181,9 +187,11 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
         counts.set_yticks(places, names)
         counts.set_ylim(len(names) - 0.4, -0.6)
     count_axis(counts.xaxis, 4 if canvas.is_column else 6)
-    growth.axvline(2, color=INK, lw=1)
-    growth.plot(summary.growth_per_word, places, "o", color=COLORS[0], ms=4)
-    span = [1.0, 2.0, *summary.growth_per_word.dropna()]
+    if shows_the_theorem:
+        growth.axvline(2, color=INK, lw=1)
+    factors = results.growth.by_trial.reindex(summary.index)
+    growth.plot(factors, places, "o", color=COLORS[0], ms=4)
+    span = [1.0, 2.0, *factors.dropna()]
     growth.set(
         xlabel="Growth\nper word" if canvas.is_column else "Growth per word",
         xlim=(min(span) - 0.1, max(span) + 0.1),
@@ -205,10 +213,3 @@ def _name_rows_above(axes: Axes, names: list[str]) -> None:
             va="bottom",
             in_layout=False,
         )
-
-
-def _trial_title(results: Results, place: int) -> str:
-    group, swept = results.groups[results.group_of[place]], results.manifest.trials[place].swept
-    return titled(
-        group.title, group.axes | {name: swept[name] for name in results.manifest.replicates if name in swept}
-    )

@@ -57,7 +57,7 @@ def search_success(results: Results, sentences: pd.DataFrame, canvas: Canvas) ->
     figure, panels, width = canvas.panels(2, _PANEL_HEIGHT, legend, sharey=True)
     restarts = " or ".join(f"{number:,}" for number in results.restarts()[:4])
     shares = {
-        "Climbs that reach the best score": rates,
+        f"Climbs that reach the best score{' found' if results.unproved.any() else ''}": rates,
         f"Sentences where one of {restarts} climbs does": (rates > 0).astype(float),
     }
     for axes, (title, values) in zip(panels, shares.items(), strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from localopt.report.curves import axes_to_draw
-from localopt.report.figures import counts, quality, sweeps
+from localopt.report.figures import counts, quality, restarts, sweeps
 from localopt.report.figures.style import MOST_NAMED, Canvas, Drawn
 from localopt.report.results import Results
 
@@ -15,10 +15,13 @@ _MOST_AXES = 6
 
 def draw_all(results: Results) -> Iterator[Drawn]:
     canvas, sentences = Canvas(results.manifest.report_settings.width), _with_a_tree(results.sentences)
-    if sentences.empty:
+    if results.measured.empty:
         return
     yield from _sweeps(results, canvas)
-    yield from _counts(results, sentences, canvas)
+    if len(sentences):
+        yield from _counts(results, sentences, canvas)
+    if len(results.curves) and results.curves.score_gap.notna().any():
+        yield _restarts(results, canvas)
     yield from _quality(results, _with_a_tree(results.counted), canvas)
 
 
@@ -44,14 +47,19 @@ def _sweeps(results: Results, canvas: Canvas) -> Iterator[Drawn]:
             )
         caption.append("A hollow marker rests on an estimate.")
         if results.total("at_least"):
-            caption.append("One under an arrowhead is only a lower bound.")
+            caption.append("One under an arrowhead is only a lower bound, and no line leads to it.")
         caption += _left_out(len(axis.lines), sweeps.MOST_LINES, "lines")
         # A label's name must not lead out of the folder.
         name = "sweep_" + re.sub(r"[^\w-]", "_", axis.name)[:60]
         if name in names:
             name += f"_{len(names)}"
         names.add(name)
-        yield Drawn(name, f"Optima against {axis.title}", " ".join(caption), figure)
+        yield Drawn(
+            name,
+            f"{'Optima' if results.has_counts else 'Search'} against {axis.title}",
+            " ".join(caption),
+            figure,
+        )
 
 
 def _counts(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Iterator[Drawn]:
@@ -67,7 +75,9 @@ def _counts(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Iterat
 
     caption = [
         "The bar spans the middle half of a trial's sentences, and the line all that have a tree.",
-        "Growth comes from a straight line fitted to the logarithms of the counts, so it needs two lengths.",
+        "Growth comes from a straight line fitted to the logarithms of the counts, "
+        "at the lengths that the trials "
+        "share. It needs three lengths.",
     ]
     if results.total("at_least"):
         caption.append(
@@ -77,6 +87,26 @@ def _counts(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Iterat
     caption += _left_out(len(results.summary), counts.most_rows(canvas), "trials")
     figure = counts.distribution(results, sentences, canvas)
     yield Drawn("distribution", "Distribution and growth", " ".join(caption), figure)
+
+
+def _restarts(results: Results, canvas: Canvas) -> Drawn:
+    caption = [
+        "What a decoder gets that keeps the best of so many climbs, over all subsets of the climbs made."
+    ]
+    if results.unproved.any():
+        caption.append(
+            "A sentence whose best tree is not proved counts as a miss, so a line with arrowheads is a lower "
+            "bound. Its score gap is to the best tree that was found."
+        )
+    if results.has_replicates:
+        caption.append("Replicates are averaged.")
+    caption += _left_out(len(results.groups), restarts.MOST_LINES, "lines")
+    return Drawn(
+        "restarts",
+        "Search against the number of restarts",
+        " ".join(caption),
+        restarts.curves(results, canvas),
+    )
 
 
 def _quality(results: Results, counted: pd.DataFrame, canvas: Canvas) -> Iterator[Drawn]:

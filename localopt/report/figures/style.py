@@ -5,10 +5,13 @@ each other, so no text is ever smaller than 7 points.
 """
 
 import base64
+import bisect
 import contextlib
+import functools
 import io
 import itertools
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,6 +23,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
@@ -63,6 +67,11 @@ _STYLE = {
     "grid.color": "#ebebeb",
     "hatch.linewidth": 0.5,
 }
+_MISSING_GLYPH = r"Glyph (\d+) .*missing"
+_FURTHER_FONTS = re.compile(
+    "Noto Sans (CJK JP|SC|JP|KR|Bengali|Devanagari|Ethiopic|Tamil|Telugu|Thai)"
+    "|Arial Unicode MS|Microsoft YaHei|Nirmala UI|Droid Sans Fallback"
+)
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -164,10 +173,34 @@ class Canvas:
 
 @contextlib.contextmanager
 def figure_style() -> Iterator[None]:
-    """Figures are made and saved within this, whatever the user's own settings of Matplotlib are."""
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    """Figures are made and saved within this, whatever the user's own settings of Matplotlib are.
+
+    Warns once if some characters are in no font.
+    """
+    style: list[Any] = ["default", _STYLE | {"font.family": _fonts()}]
+    with matplotlib.style.context(style), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+        warnings.filterwarnings("always", _MISSING_GLYPH)
         yield
+    missing: dict[str, None] = {}
+    for warning in caught:
+        glyph = re.match(_MISSING_GLYPH, str(warning.message))
+        if glyph:
+            missing[chr(int(glyph[1]))] = None
+        else:
+            warnings.warn(warning.message, stacklevel=1)
+    if missing:
+        warnings.warn(
+            f"no installed font has {' '.join(list(missing)[:8])}, so PDF and PNG files show boxes there. "
+            "Install the Noto Sans font of that script, or save a sentence as .svg, .tex or .html",
+            stacklevel=1,
+        )
+
+
+@functools.cache
+def _fonts() -> list[str]:
+    """Matplotlib's own font, and then the installed ones that have the scripts which it lacks."""
+    return ["DejaVu Sans", *sorted(filter(_FURTHER_FONTS.fullmatch, get_font_names()))]
 
 
 def export_figures(figures: Iterable[Drawn], folder: Path | None) -> tuple[list[Embedded], list[Path]]:
@@ -231,11 +264,14 @@ def count_axis(axis: Axis, ticks: int = 5) -> None:
     low, high = axis.get_view_interval()
     if high - low < 2.2:
         digits = (1, 2, 5) if high - low > 0.7 else range(1, 10)
-        wholes = range(max(math.floor(low), 0), math.ceil(high) + 1)
+        wholes = range(max(math.floor(low) - 1, 0), max(math.ceil(high), 0) + 2)
         powers = [math.log10(digit) + whole for whole in wholes for digit in digits]
-        axis.set_ticks([power for power in powers if low <= power <= high])
+        first, end = bisect.bisect_left(powers, low), bisect.bisect_right(powers, high)
+        if end - first < 2:  # The limits then widen, to take in the nearest tick on each side.
+            first, end = max(first - 1, 0), max(end + 1, 2)
+        axis.set_ticks(powers[first:end])
     else:
-        axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1))
+        axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=2))
     axis.set_major_formatter(FuncFormatter(label))
 
 

@@ -87,16 +87,24 @@ def _panel(axes: Axes, results: Results, metric: str, lines: dict[str, pd.Series
 def _line(
     axes: Axes, x: pd.Series, stats: pd.DataFrame, series: Series, is_numeric: bool, is_crowded: bool
 ) -> None:
-    """Values that are no numbers have nothing between them, and so get bars and no line."""
+    """Values that are no numbers have nothing between them, and so get bars and no line.
+
+    No line leads to a lower bound either, since it would show a fall where the count may well rise.
+    """
     high = stats.high.mask(
         stats.at_least, stats["mean"]
     )  # A lower bound gets an arrowhead in place of a top.
     if is_numeric:
-        axes.fill_between(x, stats.low, high, color=series.color, alpha=0.15, lw=0)
-        axes.plot(x, stats["mean"], color=series.color, ls=series.dashes, lw=1.1)
+        joined = stats[["mean", "low", "high"]].mask(stats.at_least, axis=0)
+        axes.fill_between(x, joined.low, joined.high, color=series.color, alpha=0.15, lw=0)
+        axes.plot(x, joined["mean"], color=series.color, ls=series.dashes, lw=1.1)
     if not is_numeric or len(x) == 1:
         axes.vlines(x, stats.low, high, color=series.color, lw=3, alpha=0.25)
-    marked = stats.estimated if is_crowded and is_numeric and len(x) > 1 else pd.Series(True, x.index)
+    marked = (
+        stats.estimated | stats.at_least
+        if is_crowded and is_numeric and len(x) > 1
+        else pd.Series(True, x.index)
+    )
     mark_points(axes, x[marked], stats["mean"][marked], stats.estimated[marked], series)
     mark_lower_bounds(axes, x[stats.at_least], stats["mean"][stats.at_least], series.color)
 

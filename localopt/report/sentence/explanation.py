@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from localopt.analysis.sentence import Inside
 from localopt.report.sentence.words import branches_sentence, quoted_words
 from localopt.report.text_tables import interval_text
-from localopt.trees.counts import AT_LEAST, EXACT, is_doubtful
+from localopt.trees.counts import AT_LEAST, EXACT
 from localopt.wording import count_text, plural, share_text
 
 _CONFIDENCE = 0.99
@@ -33,36 +33,38 @@ def count_in_words(inside: Inside) -> str:
         amount = f"at least {count.value:,.0f}"
     else:
         amount = f"about {count_text(count.value)}"
-    rule = ", with a single root" if inside.single_root else ""
+    rule = inside.rules.in_words and f", {inside.rules.in_words}"
     noun = "optimum" if count.value == 1 else "optima"
     return f"{plural(len(inside.words), 'word')}{rule}: {amount} local {noun}"
 
 
 def _how_many(inside: Inside) -> Iterator[str]:
-    count = inside.count
+    count, kind = inside.count, inside.description
     bound = f"{inside.bound:,.0f}" if count.status == EXACT else count_text(inside.bound)
-    yield count_in_words(inside) + (f", of at most {bound}." if inside.order == 1 else ".")
+    yield count_in_words(inside) + (f", of at most {bound}." if kind.bound_is_proved else ".")
     yield "A local optimum is a tree that no change of one word's head improves."
-    if count.value == 0:
+    if inside.optima.empty:
         yield "There is none, since the allowed arcs hold no tree."
         return
     if count.status == AT_LEAST:
         yield (
-            "With second-order scores, this sentence is too long to count within the budget (--max-states), "
+            f"With {kind.subject}, this sentence is too long to count within the budget (--max-states), "
             "so these are only the optima that were found. There may be far more."
         )
-        if not inside.best_is_certain:
-            yield "One of those may also score higher than the best tree that is shown here."
     elif count.status != EXACT:
         yield f"The count is an estimate, with a 95% interval of {interval_text(count.low, count.high)}."
-        if is_doubtful(count.high, count.ceiling):
-            yield (
-                "The sampling can miss rare kinds of optima, which could raise it to "
-                f"{count_text(count.ceiling)}. A larger budget (--max-states) may give an exact count."
-            )
-    if inside.order > 1:
-        verb = "exceeds" if count.value > inside.bound else "may exceed"
-        yield f"First-order scores could have at most {bound}, but a second-order count {verb} that."
+    if not inside.best_is_certain:
+        high = inside.best_score_high
+        limit = (
+            f", though none scores more than {high:.6g}" if high is not None and math.isfinite(high) else ""
+        )
+        yield (
+            "The best tree is not proved, so another may score higher than the one that is shown "
+            f"here{limit}."
+        )
+    if kind.bound and not kind.bound_is_proved:
+        verb = "exceeds" if count.low > inside.bound else "may exceed"
+        yield f"The theorem's bound of {bound} does not cover {kind.subject}, and a count here {verb} it."
 
 
 def _search(inside: Inside) -> Iterator[str]:
@@ -70,6 +72,8 @@ def _search(inside: Inside) -> Iterator[str]:
     if rate is None:
         return
     yield "A climb starts from a random tree, and changes one head at a time until it reaches an optimum."
+    if inside.rules.moves_the_root:
+        yield "It may also hand the root to another word."
     climbs = plural(inside.restarts, "climb")
     best = "the best score" if inside.best_is_certain else "the best score that was found"
     if rate == 1:
@@ -95,21 +99,16 @@ def _causes(inside: Inside) -> Iterator[str]:
     elif disputed:
         heads = "head" if len(disputed) == 1 else "heads"
         yield f"The optima disagree on the {heads} of {quoted_words(disputed, forms)}."
-    if inside.order > 1:
-        yield (
-            "With second-order scores, what a head is worth depends on the other words' heads, "
-            "so no one group of words can be named as the cause."
-        )
-    else:
-        yield from _first_order_causes(inside)
+    yield from _cycles(inside)
+    yield inside.description.cause or _about_the_root(inside)
     count = inside.count
     shares = {word: branch.value / count.value for word, branch in count.branches.items() if branch.value}
     if len(shares) > 1 and count.status != AT_LEAST:
         largest_first = dict(sorted(shares.items(), key=lambda item: -item[1]))
-        yield branches_sentence(largest_first, forms, inside.order, inside.single_root)
+        yield branches_sentence(largest_first, forms, inside.description)
 
 
-def _first_order_causes(inside: Inside) -> Iterator[str]:
+def _cycles(inside: Inside) -> Iterator[str]:
     forms, cycles = inside.forms, inside.cycles
     if cycles:
         named = [f"one through {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
@@ -120,12 +119,14 @@ def _first_order_causes(inside: Inside) -> Iterator[str]:
             which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"
         yield f"If each word took its favourite head, the one with the highest score, there would be {which}."
         yield "The optima are the different ways out of that."
-    if inside.single_root:
-        yield "The root may have only one child, and each choice of that child has optima of its own."
-    elif not inside.prefer_root:
-        yield "No word prefers the root, so in every tree some word must give up a head that it likes better."
-    else:
-        yield f"The root is the favourite head of {quoted_words(inside.prefer_root, forms)}."
+
+
+def _about_the_root(inside: Inside) -> str:
+    if not inside.prefer_root:
+        return (
+            "No word prefers the root, so in every tree some word must give up a head that it likes better."
+        )
+    return f"The root is the favourite head of {quoted_words(inside.prefer_root, inside.forms)}."
 
 
 def _correctness(inside: Inside) -> Iterator[str]:

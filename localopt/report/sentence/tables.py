@@ -61,6 +61,8 @@ def _disputed_words(inside: Inside) -> TextTable:
     words, forms = inside.disputed, inside.forms
     columns = _word_columns(words, forms)
     notes = ["These words have different heads in different optima. “Best head” is the one in the best tree."]
+    if not inside.best_is_certain:
+        notes.append("That is only the best tree that was found.")
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
     columns["Main rival"] = [
@@ -96,9 +98,10 @@ def _settled_words(inside: Inside) -> TextTable:
 
 def _best_optima(inside: Inside) -> TextTable:
     optima, forms = inside.optima, inside.forms
+    first = "none: this is the best tree" + ("" if inside.best_is_certain else " found")
     columns: dict[str, Iterable[Any]] = {
         "Rank": optima["rank"],
-        "Changes": [_changes_cell(changes, forms) for changes in optima.changed_heads],
+        "Changes": [_changes_cell(changes, forms) or first for changes in optima.changed_heads],
         "Gap": [f"{gap:.4g}" for gap in optima.gap],
         "Climbs": map(share_text, optima.climb_share),
     }
@@ -118,4 +121,4 @@ def _changes_cell(changes: Mapping[int, int], forms: Forms) -> str:
     lines = [f"{word_name(word, forms)} ← {word_name(head, forms)}" for word, head in changes.items()]
     if len(lines) > _CHANGES_NAMED + 1:
         lines[_CHANGES_NAMED:] = [f"and {len(lines) - _CHANGES_NAMED:,} more"]
-    return "\n".join(lines) or "none: this is the best tree"
+    return "\n".join(lines)

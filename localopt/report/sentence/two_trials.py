@@ -121,7 +121,7 @@ def _in_brief(view: Landscape) -> str:
     if view.success_rate is not None:
         sentences.append(f"{share_text(view.success_rate)} of the climbs reach the best score.")
     if not view.best_is_certain:
-        sentences.append("It is too long to count, so its best tree is only the best that was found.")
+        sentences.append("Its best tree is only the best that was found.")
     if not view.optima.empty and view.words.gold_head.notna().any():
         sentences.append(f"The best tree has {plural(len(view.wrong_words), 'wrong head')}.")
     return " ".join(sentences)

@@ -15,7 +15,7 @@ from localopt.report.sentence.tables import sentence_tables
 from localopt.report.text_tables import TextTable
 from localopt.trees.counts import Count
 
-_FACTS = ["single_root", "order", "best_is_certain", "sampling", "samples", "restarts", "success_rate"]
+_FACTS = ["order", "best_is_certain", "sampling", "samples", "restarts", "success_rate"]
 _FACTS += ["cycles", "prefer_root"]
 
 
@@ -29,20 +29,15 @@ class Landscape(Inside, View):
         words: A row per word, as in a run's words table, with `optimum_heads` and `climb_heads`: dicts from
             each head that it gets to that head's share.
         sampling: Whether the shares are of "all" optima, of a "uniform" or "approximate" sample, or of those
-            that were "found" in a second-order sentence that is too long to count.
+            that were "found" in a sentence that is too long to count.
         best_is_certain: False if the best tree is only the best that climbs found.
-        cycles: The cycles that form when each word takes its highest-scoring head. First order only.
+        cycles: The cycles that form when each word takes its highest-scoring head. Only where the theorem
+            holds.
         prefer_root: The words whose highest-scoring arc comes from the root.
     """
 
     trial: str | None = None
     """Its trial's name, if it comes from a run that has several."""
-
-    @classmethod
-    def of(cls, inside: Inside, width: str = "page") -> "Landscape":
-        view = cls(**vars(inside))
-        view.width = width
-        return view
 
     @property
     def title(self) -> str:
@@ -80,6 +75,7 @@ class Landscape(Inside, View):
             "sentence_id": self.sentence.sentence_id,
             "count": _numbers(self.count),
             "branches": branches,
+            **self.rules.allowed_trees,
             **{name: getattr(self, name) for name in _FACTS},
             "optima": _records(self.optima),
             "words": _records(self.words),
@@ -102,5 +98,4 @@ def _numbers(count: Count) -> dict[str, Any]:
         "optima_exact": None if count.exact is None else str(count.exact),
         "optima_low": count.low,
         "optima_high": None if math.isinf(count.high) else count.high,
-        "optima_ceiling": None if math.isinf(count.ceiling) else count.ceiling,
     }

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
+from localopt.trees.problem import FIRST_WORD, Description
 from localopt.wording import listing, share_text, shortened
 
 Forms = Sequence[str | None]
@@ -44,18 +45,14 @@ def runs_right_to_left(text: str) -> bool:
     return directions.count("R") + directions.count("AL") > directions.count("L")
 
 
-def branches_sentence(shares: Mapping[int, float], forms: Forms, order: int, one_root_child: bool) -> str:
+def branches_sentence(shares: Mapping[int, float], forms: Forms, kind: Description) -> str:
     """How the optima divide. `shares` has the branches that hold an optimum, the largest first."""
     if not shares:
         return "There is no optimum, since the allowed arcs hold no tree."
-    if order == 1 and 0 in shares:
-        return "The words' favourite heads form a tree, which is the only optimum."
+    if kind.undivided and 0 in shares:
+        return kind.undivided
     named = [f"{quoted_word(word, forms)} in {share_text(share)}" for word, share in shares.items()]
     if len(named) > _BRANCHES_NAMED:
         named[_BRANCHES_NAMED:] = ["another word in the rest"]
     which = listing(named, most=len(named))
-    if order > 1:
-        return f"Among the optima, the head of {quoted_word(1, forms)} is {which}."
-    if one_root_child:
-        return f"Among the optima, the root's one child is {which}."
-    return f"Among the optima, the word that gives up its favourite head to break the first cycle is {which}."
+    return f"Among the optima, {kind.branches.format(first_word=quoted_word(FIRST_WORD, forms))} {which}."

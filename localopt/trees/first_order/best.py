@@ -6,8 +6,8 @@ import numpy as np
 
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.exact_sums import ExactArcs, exceeds
+from localopt.trees.first_order.climb import climb_all
 from localopt.trees.first_order.ranking import Ranking
-from localopt.trees.first_order.search.climb import climbed
 
 _NO_ARC = 0
 
@@ -27,7 +27,9 @@ class _Groups(NamedTuple):
 def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
     """Among the best trees, one that is also an optimum under the tie rule. Empty if there is no tree."""
     tree = maximum_tree(arcs, ranking.single_root)
-    return climbed(ranking.order, tree, ranking.single_root) if len(tree) else tree
+    if len(tree):
+        climb_all(ranking, False, tree[None])
+    return tree
 
 
 @kernel

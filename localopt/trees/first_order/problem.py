@@ -1,83 +1,99 @@
 """First-order scores as a problem."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from localopt.trees.climbs import Climbs
-from localopt.trees.counts import (
-    DEFAULT_MAX_STATES,
-    BranchCount,
-    QuickCounts,
-    SentenceCount,
-    exact_count,
-)
-from localopt.trees.exact_sums import exact_arcs, score_gap
-from localopt.trees.first_order.best import best_optimum
+from localopt.trees.counts import DEFAULT_MAX_STATES, BranchCount, QuickCounts, SentenceCount, exact_count
+from localopt.trees.exact_sums import exact_arcs
+from localopt.trees.first_order.climb import climb_all
 from localopt.trees.first_order.counting import count
-from localopt.trees.first_order.counting.branches import has_tree, top_level_branches
+from localopt.trees.first_order.counting.branches import top_level_branches
 from localopt.trees.first_order.counting.quick import count_quickly
 from localopt.trees.first_order.optima.descent import top
 from localopt.trees.first_order.optima.enumeration import all_optima
 from localopt.trees.first_order.optima.ranked import by_falling_score
 from localopt.trees.first_order.optima.sampling import Sampler
-from localopt.trees.first_order.ranking import Ranking, comparable, prefers_root, rank
-from localopt.trees.first_order.search import restarts as search
-from localopt.trees.first_order.search.climb import climbed, is_optimum
+from localopt.trees.first_order.ranking import comparable, prefers_root
 from localopt.trees.heads import all_cycles
-from localopt.trees.problem import Join, Problem, Sample, SeenOptima
+from localopt.trees.problem import THE_THEOREM, Best, Description, Join, Problem, Sample, SeenOptima
+from localopt.trees.rules import Rules
 
 _COSTLY_WORDS = 40
 """With so many unsettled words, a branch that is not quick takes a tenth of a second or more."""
 
 
-class FirstOrderProblem(Problem):
-    """A tree scores the sum of its arcs, so all that matters is how each word ranks its heads."""
+class ArcScores(Problem):
+    """A tree scores the sum of its arcs, so all that matters to a climb is how each word ranks its heads."""
+
+    order = 1
+    best_depends_on = ()
+
+    def extra_scores(self, trees: np.ndarray) -> np.ndarray:
+        return np.zeros(len(trees))
+
+    def terms(self, trees: np.ndarray) -> np.ndarray:
+        return self.arc_terms(trees)
+
+    def climb_all(self, trees: np.ndarray) -> None:
+        climb_all(self.space.ranking, self.rules.projective, trees)
+
+    def optima_among(self, trees: np.ndarray) -> np.ndarray:
+        ends = trees.copy()
+        self.climb_all(ends)
+        return np.asarray(trees[(ends == trees).all(axis=1)])
+
+    def _find_best(self) -> Best:
+        """Among the best trees, climbing finds one that is also an optimum under the tie rule."""
+        return Best(self.climb(self.space.best_by_arcs()))
+
+    @property
+    def best_is_certain(self) -> bool:
+        return True
+
+    def prefers_root(self) -> bool:
+        return bool(prefers_root(comparable(self.arcs)))
+
+
+class FirstOrderProblem(ArcScores):
+    """Among all trees, which is what the theorem covers."""
 
     name = "first_order"
-    order = 1
-    bound_is_proved = True
+    optima_depend_on = ()
 
-    @functools.cached_property
-    def ranking(self) -> Ranking:
-        return rank(self.arcs, self.rules.single_root)
+    @classmethod
+    def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
+        return not (arrays or has_function or rules.projective)
 
-    def score(self, tree: np.ndarray) -> float:
-        with np.errstate(over="ignore"):
-            return float(self.arcs[tree[1:], np.arange(1, len(tree))].sum())
-
-    def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
-        return score_gap(self.arcs, best, tree)
-
-    def is_optimum(self, tree: np.ndarray) -> bool:
-        return bool(is_optimum(self.ranking, tree))
-
-    def climb(self, start: np.ndarray) -> np.ndarray:
-        return climbed(self.ranking.order, start, self.ranking.single_root)
-
-    @functools.cached_property
-    def best_tree(self) -> np.ndarray | None:
-        tree = best_optimum(exact_arcs(self.arcs), self.ranking)
-        return tree if len(tree) else None
-
-    def _climb_from_random_trees(self, restarts: int) -> Climbs | None:
-        if not has_tree(self.ranking, np.arange(self.n_words + 1, dtype=np.int16)):
-            return None
-        return search.climb_repeatedly(self.ranking, restarts, self.rules.budget.seed)
-
-    def success_rate(self, best: np.ndarray, climbs: Climbs) -> float:
-        return search.success_rate(self.arcs, best, climbs)
+    @classmethod
+    def describe(cls, rules: Rules) -> Description:
+        description = Description("first-order scores", THE_THEOREM, bound_is_proved=True)
+        if rules.single_root:
+            return description._replace(
+                branches="the root's one child is",
+                cause="The root may have only one child, and each choice of it has optima of its own.",
+                near_the_bound="With a single root, these counts lie near the bound, and so mostly measure "
+                "sentence length.",
+            )
+        return description._replace(
+            branches="the word that gives up its favourite head to break the first cycle is",
+            undivided="The words' favourite heads form a tree, which is the only optimum.",
+            cause=None,
+        )
 
     @classmethod
     def count_quickly(cls, problems: Sequence[Problem]) -> QuickCounts:
-        single_root, budget = problems[0].rules
-        return count_quickly([problem.arcs for problem in problems], single_root, budget.max_states)
+        rules = problems[0].rules
+        return count_quickly(
+            [problem.arcs for problem in problems], rules.single_root, rules.budget.max_states
+        )
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
+        ranking = self.space.ranking
         return {
-            branch.entry_word: functools.partial(count.count_branch, self.ranking, branch, self.rules.budget)
-            for branch in top_level_branches(self.ranking)
+            branch.entry_word: functools.partial(count.count_branch, ranking, branch, self.rules.budget)
+            for branch in top_level_branches(ranking)
         }
 
     def join(self) -> Join:
@@ -92,33 +108,31 @@ class FirstOrderProblem(Problem):
         return SentenceCount(**vars(exact_count(int(quick.totals[0]))), branches=branches)
 
     def is_costly(self) -> bool:
-        return bool(np.count_nonzero(top(self.ranking).groups) >= _COSTLY_WORDS)
+        return bool(np.count_nonzero(top(self.space.ranking).groups) >= _COSTLY_WORDS)
+
+    @property
+    def knows_every_optimum(self) -> bool:
+        return True
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
-        return by_falling_score(exact_arcs(self.arcs), self.ranking)
+        return by_falling_score(exact_arcs(self.arcs), self.space.ranking)
 
     def all_optima(self) -> Iterator[np.ndarray]:
-        return all_optima(self.ranking)
+        return all_optima(self.space.ranking)
 
     def sample(self, size: int) -> Sample:
-        """Draw optima independently and uniformly, within the rules' budget."""
-        return Sampler(self.ranking, self.rules.budget.seed, self.rules.budget.max_states).draw(size)
+        budget = self.rules.budget
+        return Sample(*Sampler(self.space.ranking, budget.seed, budget.max_states).draw(size))
 
     def optima_seen(self, samples: int) -> SeenOptima:
         """The sampler always gets the default budget, so that no share depends on the count's."""
-        sampler = Sampler(self.ranking, self.rules.budget.seed, DEFAULT_MAX_STATES)
+        sampler = Sampler(self.space.ranking, self.rules.budget.seed, DEFAULT_MAX_STATES)
         every_optimum = sampler.all_up_to(samples)
         if every_optimum is not None:
             return SeenOptima(every_optimum, "all")
-        sample = sampler.draw(samples)
-        return SeenOptima(sample.trees, "uniform" if sample.uniform else "approximate")
-
-    def has_ties(self) -> bool:
-        return bool(self.ranking.has_ties)
-
-    def prefers_root(self) -> bool:
-        return bool(prefers_root(comparable(self.arcs)))
+        trees, are_uniform = sampler.draw(samples)
+        return SeenOptima(trees, "uniform" if are_uniform else "approximate")
 
     def cycles(self) -> list[list[int]]:
         """With a single root, the root is left out of each word's choice."""
-        return all_cycles(self.ranking.order[:, 0].tolist())
+        return all_cycles(self.space.ranking.order[:, 0].tolist())

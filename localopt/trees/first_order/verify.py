@@ -13,7 +13,8 @@ from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.first_order.theorem import bound, tight_scores
 from localopt.trees.heads import best_heads, lowest_cycle, path_between
 from localopt.trees.matrix import as_matrix
-from localopt.trees.problem import Rules
+from localopt.trees.problem import ARCS
+from localopt.trees.rules import Rules
 
 Tree = tuple[int, ...]
 Counter = Callable[..., int | None]
@@ -35,7 +36,7 @@ class Check(NamedTuple):
 
 
 def _compiled_counter(scores: np.ndarray, single_root: bool = False) -> int | None:
-    return FirstOrderProblem(as_matrix(scores), Rules(single_root)).count().exact
+    return FirstOrderProblem({ARCS: as_matrix(scores)}, Rules(single_root)).count().exact
 
 
 def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
@@ -171,7 +172,8 @@ def _lemma_3() -> Cases:
         optima, ranked = sorted(_search(scores)), break_ties(scores)
         found = [
             sorted(
-                tuple(tree.tolist()) for tree in FirstOrderProblem(as_matrix(scores), Rules()).all_optima()
+                tuple(tree.tolist())
+                for tree in FirstOrderProblem({ARCS: as_matrix(scores)}, Rules()).all_optima()
             )
         ]
         cycle = lowest_cycle(best_heads(ranked))

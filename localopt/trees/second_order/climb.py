@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.jit.decorators import hot_kernel, inner, kernel
-from localopt.trees.first_order.search.starts import TreeSampler, draw_tree
-from localopt.trees.heads import NO_HEAD, fill_bottom_up
+from localopt.trees.heads import NO_HEAD, crosses, fill_bottom_up, is_under
 from localopt.trees.second_order.scores import Scores
 
 
@@ -34,21 +33,19 @@ def new_climber(size: int) -> Climber:
 
 
 @kernel
-def climb_from_random_trees(
-    scores: Scores, sampler: TreeSampler, stream: np.ndarray, ends: np.ndarray
-) -> bool:
-    """Fill each row of `ends` with the end of one climb. Returns False if no tree could be drawn."""
-    climber = new_climber(ends.shape[1])
-    for restart in range(len(ends)):
-        if not draw_tree(sampler, stream, ends[restart]):
-            return False
-        climb(scores, climber, ends[restart])
-    return True
+def climb_all(scores: Scores, trees: np.ndarray) -> None:
+    """Replace each row by the optimum that it climbs to."""
+    climber = new_climber(trees.shape[1])
+    for row in range(len(trees)):
+        climb(scores, climber, trees[row])
 
 
 @hot_kernel
 def climb(scores: Scores, climber: Climber, tree: np.ndarray) -> bool:
-    """Climb in place, in bottom-up passes, and say whether the tree changed. Every move gains, so it ends."""
+    """Climb in place, in bottom-up passes, and say whether the tree changed.
+
+    Every move raises the score, or keeps it and lowers a head, so a climb ends.
+    """
     size = len(tree)
     for vertex in range(size):
         climber.heads[vertex], climber.first_child[vertex] = tree[vertex], 0
@@ -72,7 +69,7 @@ def climb(scores: Scores, climber: Climber, tree: np.ndarray) -> bool:
 
 @inner
 def _best_head(scores: Scores, climber: Climber, word: int) -> int:
-    """The word's best head outside its own subtree. It keeps its head unless another is strictly better."""
+    """The word's best head outside its own subtree. A tie goes to the lower head."""
     best = climber.heads[word]
     if scores.single_root and best == 0:
         return 0
@@ -83,16 +80,20 @@ def _best_head(scores: Scores, climber: Climber, word: int) -> int:
         child = climber.next_sibling[child]
     doubt, place = _doubt(scores, top), 0
     while (
-        scores.rivals[word, place] != NO_HEAD and scores.promise[word, place] + children_promise > top - doubt
+        scores.rivals[word, place] != NO_HEAD
+        and scores.promise[word, place] + children_promise >= top - doubt
     ):
         rival = scores.rivals[word, place]
         place += 1
         if rival == climber.heads[word]:
             continue
         worth = _worth(scores, climber, word, rival)
-        if worth <= top - doubt or _is_under(climber.heads, rival, word):
+        if worth < top - doubt or is_under(climber.heads, rival, word):
             continue
-        if worth > top + doubt or _exact_gain(scores, climber, word, best, rival) > 0:
+        if scores.projective and crosses(climber.heads, rival, word):
+            continue
+        gain = 1.0 if worth > top + doubt else _exact_gain(scores, climber, word, best, rival)
+        if gain > 0 or (gain == 0 and rival < best):
             best, top, doubt = rival, worth, _doubt(scores, worth)
     return int(best)
 
@@ -123,13 +124,6 @@ def _neighbours(climber: Climber, word: int, head: int) -> tuple[int, int]:
     while 0 < right < word:
         left, right = right, climber.next_sibling[right]
     return left, climber.next_sibling[right] if right == word else right
-
-
-@inner
-def _is_under(heads: np.ndarray, vertex: int, word: int) -> bool:
-    while vertex not in (0, word):
-        vertex = heads[vertex]
-    return vertex == word
 
 
 @inner

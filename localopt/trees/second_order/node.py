@@ -103,24 +103,6 @@ def next_word(node: Node) -> int:
     return chosen
 
 
-@inner
-def most_score(scores: Scores, node: Node) -> float:
-    """No tree that the node allows scores more than this."""
-    total = size_of_terms = 0.0
-    for word in range(1, len(node.heads)):
-        most, heads = -math.inf, node.heads[word]
-        while heads:
-            head, heads = pop(heads)
-            pair, lefts = -math.inf, _left_neighbours(node, word, head)
-            while lefts:
-                left, lefts = pop(lefts)
-                pair = max(pair, scores.siblings[head, left, word])
-            most = max(most, scores.arcs[head, word] + pair + _grandparent_range(scores, node, word, head)[1])
-        total += most
-        size_of_terms += abs(most)
-    return total + 2 * scores.rounding * (size_of_terms + scores.magnitude)
-
-
 # Bounds on what a head is worth.
 
 

@@ -6,12 +6,12 @@
 Index 0 is the root. This is the convention of RBGParser.
 """
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from localopt.errors import InputError
+from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.first_order.counting.branches import has_tree
 from localopt.trees.first_order.ranking import rank
 from localopt.trees.matrix import as_floats
@@ -25,19 +25,6 @@ _LARGEST_SCORE = 1e300
 """Sums of larger scores could overflow."""
 
 
-class WrongShape(InputError):
-    """The parts are not those of the sentence that the arcs score."""
-
-
-class Parts(NamedTuple):
-    """Checked parts, of shape (n + 1, n + 1, n + 1). An entry that no tree uses is 0, or at least finite."""
-
-    siblings: np.ndarray
-    grandparents: np.ndarray
-    fault_with_several_roots: str | None = None
-    """Why they cannot be used unless the root has only one child."""
-
-
 def length_fault(n_words: int) -> str | None:
     """Why a sentence of this length cannot have second-order scores, if it cannot."""
     if n_words <= MAX_WORDS:
@@ -45,80 +32,63 @@ def length_fault(n_words: int) -> str | None:
     return f"the sentence has {n_words:,} words, and the limit with second-order scores is {MAX_WORDS}"
 
 
-def check_sibling_layout(layout: object) -> None:
-    if layout not in get_args(SiblingLayout):
+def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
+    """The convention of some siblings. Nothing in their numbers shows it, so only ours is ever assumed."""
+    choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
+    if stated is None and arcs_layout != "head-dependent":
         raise InputError(
-            f'sibling_layout must be "head-left-right" or "dependent-head-inner", not {layout!r}'
+            f'the arcs\' layout is "{arcs_layout}", so the siblings may have another order of axes than ours '
+            f"too. Set sibling_layout (or --sibling-layout) to {choices}"
         )
+    if stated is not None and stated not in get_args(SiblingLayout):
+        raise InputError(f"sibling_layout must be {choices}, not {stated!r}")
+    return str(stated or "head-left-right")
 
 
-def check_shape(kind: str, shape: tuple[int, ...], n_words: int) -> None:
-    if shape != (n_words + 1,) * 3:
-        raise WrongShape(
-            f"the {kind} have the shape {shape}, but the arcs are those of {n_words:,} words and the root, "
-            f"which need {(n_words + 1,) * 3}"
-        )
-
-
-def checked_parts(
-    arcs: np.ndarray,
-    siblings: Any,
-    grandparents: Any,
-    sibling_layout: str = "head-left-right",
-    weight: float = 1.0,
-) -> Parts:
-    """Check a sentence's parts, and bring copies of them into our convention.
-
-    Args:
-        arcs: A matrix that `as_matrix` has checked.
-        siblings, grandparents: Arrays of shape (n + 1, n + 1, n + 1). None stands for zeros.
-        sibling_layout: The convention of `siblings`.
-        weight: Multiplies both.
-    """
-    n_words, allowed = len(arcs) - 1, arcs > -np.inf
-    fault = length_fault(n_words)
-    if fault:
-        raise InputError(fault)
-    _check_arcs(arcs, allowed)
-    cubes = {SIBLINGS: _as_cube(SIBLINGS, siblings, n_words)}
-    cubes[GRANDPARENTS] = _as_cube(GRANDPARENTS, grandparents, n_words)
-    if sibling_layout == "dependent-head-inner":
+def in_our_convention(
+    parts: Mapping[str, Any], sibling_layout: str, weight: float = 1.0
+) -> dict[str, np.ndarray]:
+    """A sentence's parts, by kind, in float64 and times a weight. Each must be a cube."""
+    cubes = {}
+    for kind, values in parts.items():
+        with naming(kind), np.errstate(over="ignore", invalid="ignore"):
+            cube = as_floats(values).astype(np.float64, copy=False)
+            cubes[kind] = cube if weight == 1 else weight * cube
+    if SIBLINGS in cubes and sibling_layout == "dependent-head-inner":
         cubes[SIBLINGS] = _from_inner_siblings(cubes[SIBLINGS])
-    fault_with_several_roots = None
-    for kind, cube in cubes.items():
-        np.copyto(cube, 0.0, where=~_is_possible(kind, allowed))
-        if weight != 1:
-            with np.errstate(over="ignore"):
-                cube *= weight
+    return cubes
+
+
+def usable_parts(
+    arcs: np.ndarray, arrays: Mapping[str, np.ndarray], single_root: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Copies of the siblings and the grandparents, in which every entry that no tree uses is finite.
+
+    A kind that is not among the arrays is all 0. Raises BadSentence if a tree can use an entry that is not
+    finite.
+    """
+    allowed, cubes = arcs > -np.inf, []
+    _check_arcs(arcs, allowed)
+    for kind in KINDS:
+        cube = np.where(_is_possible(kind, allowed), arrays.get(kind, 0.0), 0.0)
+        if kind == SIBLINGS and single_root:
+            cube[0] = 0.0
         for entry in _bad_entries(cube):
-            if _is_used(kind, entry, allowed, single_root=True):
-                raise InputError(_fault_of(kind, entry, cube[entry]))
-            if not fault_with_several_roots and _is_used(kind, entry, allowed, single_root=False):
-                fault_with_several_roots = _fault_of(kind, entry, cube[entry])
+            if _is_used(kind, entry, allowed, single_root):
+                raise BadSentence(_fault_of(kind, entry, cube[entry]))
             cube[entry] = 0.0
-    return Parts(cubes[SIBLINGS], cubes[GRANDPARENTS], fault_with_several_roots)
+        cubes.append(cube)
+    return cubes[0], cubes[1]
 
 
 def _check_arcs(arcs: np.ndarray, allowed: np.ndarray) -> None:
     if np.abs(arcs[allowed]).max(initial=0) > _LARGEST_SCORE:
-        raise InputError(
+        raise BadSentence(
             f"an arc scores beyond ±{_LARGEST_SCORE:g}, which is too much to add to second-order parts. "
             "If it is a mask, give it -inf, or set forbidden_below"
         )
     if arcs.dtype != np.float64 and not np.array_equal(arcs.astype(np.float64), arcs):
-        raise InputError("second-order scores must fit float64, and these arcs have more digits")
-
-
-def _as_cube(kind: str, values: Any, n_words: int) -> np.ndarray:
-    if values is None:
-        return np.zeros((n_words + 1,) * 3)
-    try:
-        floats = as_floats(values)
-    except InputError as error:
-        raise InputError(f"{kind}: {error}") from None
-    check_shape(kind, floats.shape, n_words)
-    with np.errstate(over="ignore"):
-        return floats.astype(np.float64, copy=False)
+        raise BadSentence("second-order scores must fit float64, and these arcs have more digits")
 
 
 def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
@@ -141,14 +111,13 @@ def _is_possible(kind: str, allowed: np.ndarray) -> np.ndarray:
 
 def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
     if not -_LARGEST_SCORE <= cube.min() <= cube.max() <= _LARGEST_SCORE:
-        yield from map(tuple, np.argwhere(~(np.abs(cube) <= _LARGEST_SCORE)).tolist())
+        for entry in np.argwhere(~(np.abs(cube) <= _LARGEST_SCORE)):
+            yield tuple(entry.tolist())
 
 
 def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root: bool) -> bool:
     """Whether some tree has this part."""
     first, second, third = entry
-    if kind == SIBLINGS and first == 0 and single_root:
-        return False
     arcs = np.where(allowed, 0.0, -np.inf)
     arcs[:, [second, third]] = -np.inf
     arcs[first, second] = 0.0

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.jit.decorators import hot_kernel
+from localopt.trees.problem import FIRST_WORD
 from localopt.trees.random_numbers import new_stream
 from localopt.trees.second_order.node import MAX_SEARCHED_WORDS, Node, first_node
 from localopt.trees.second_order.scores import Scores
-from localopt.trees.second_order.search import FIRST_WORD, copy_memory, descend
+from localopt.trees.second_order.search import copy_memory, descend
 
 _ALWAYS_SEARCHED_WORDS = 11
 """Up to this length, a probe would cost about as much as the search."""

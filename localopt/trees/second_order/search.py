@@ -1,6 +1,5 @@
 """The exact search: fix one word's head after another, narrow each node, and check each tree that is left."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,12 +7,11 @@ import numpy as np
 
 from localopt.jit.decorators import hot_kernel, inner
 from localopt.jit.sets import lowest, only, pop
+from localopt.trees.problem import FIRST_WORD
 from localopt.trees.second_order.climb import Climber, climb, new_climber
-from localopt.trees.second_order.node import Node, first_node, most_score, narrow, next_word
+from localopt.trees.second_order.node import Node, first_node, narrow, next_word
 from localopt.trees.second_order.scores import Scores
 
-FIRST_WORD = 1
-"""Its heads are the top-level branches."""
 DEAD_END = -1
 
 _NODES_PER_STEP = 2000
@@ -43,8 +41,6 @@ class BranchSearch:
             np.tile(self._node.memory, (size + 1, 1)), words, heads_left, np.zeros(2, np.int64)
         )
         words[0], heads_left[0] = FIRST_WORD, only(head)
-        self.least_score = -math.inf
-        """Nodes whose trees all score less are skipped. It may be raised between two steps."""
 
     @property
     def nodes(self) -> int:
@@ -59,9 +55,7 @@ class BranchSearch:
         room = np.empty((_NODES_PER_STEP, len(self._scores.arcs)), np.int64)
         while not self.is_complete and self.nodes < self._max_nodes:
             until = min(self.nodes + _NODES_PER_STEP, self._max_nodes)
-            n_found = _advance(
-                self._scores, self._node, self._climber, self._path, until, self.least_score, room
-            )
+            n_found = _advance(self._scores, self._node, self._climber, self._path, until, room)
             yield room[:n_found].copy()
 
 
@@ -72,7 +66,6 @@ def _advance(
     climber: Climber,
     path: _Path,
     until: int,
-    least_score: float,
     found: np.ndarray,
 ) -> int:
     """Search depth first, up to node number `until`. Returns how many rows of `found` it has filled."""
@@ -86,7 +79,7 @@ def _advance(
         nodes += 1
         head, path.heads_left[depth] = pop(path.heads_left[depth])
         word = descend(scores, node, path.memories[depth], path.words[depth], head)
-        if word == DEAD_END or (least_score > -math.inf and most_score(scores, node) < least_score):
+        if word == DEAD_END:
             continue
         if word:
             depth += 1

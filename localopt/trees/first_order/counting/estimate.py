@@ -56,6 +56,7 @@ class _Sample(NamedTuple):
 
     @property
     def allowance(self) -> float:
+        """The most that rows which no repeat kept can add, with 95% confidence."""
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
@@ -97,12 +98,12 @@ def _choose_effort(pilot: _Sample, precision: float, effort: int, widest: int) -
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
     for_interval = _SAFETY * pilot.width * ratio * ratio
-    for_ceiling = max(
+    for_allowance = max(
         min(pilot.product_for(times * precision), states * per_state)
         for times, states in _EFFORT_FOR_RARE_ROWS.items()
     )
     product = min(
-        max(for_interval, for_ceiling, max(pilot.width, _LEAST_WIDTH) * _REPEATS), effort * per_state
+        max(for_interval, for_allowance, max(pilot.width, _LEAST_WIDTH) * _REPEATS), effort * per_state
     )
     width = max(1, min(int(product / _REPEATS), widest))
     return width, max(_REPEATS, int(product / width))
@@ -117,7 +118,7 @@ def _whole(sample: _Sample, bound: float) -> Count:
     else:
         margin = max(_T_QUANTILE * sample.spread / math.sqrt(len(values)), _least_margin(sample))
         low, high = mean * (1 - margin), max(mean * (1 + margin), _skewed_high(alive, len(values)))
-    return Count(None, mean, low, high, high + sample.allowance).held_between(1.0, bound)
+    return Count(None, mean, low, high + sample.allowance).held_between(1.0, bound)
 
 
 def _share(sample: _Sample, word: int, whole: Count) -> Count:
@@ -128,7 +129,7 @@ def _share(sample: _Sample, word: int, whole: Count) -> Count:
     value, low, high = (whole.value * share for share in (mean, mean - margin, mean + margin))
     if 2 * np.count_nonzero(sample.values) < len(shares):
         low, high = 0.0, whole.high
-    return Count(None, value, low, high, high + sample.allowance).held_between(0.0, whole.ceiling)
+    return Count(None, value, low, high + sample.allowance).held_between(0.0, whole.high)
 
 
 def _least_margin(sample: _Sample) -> float:

@@ -49,15 +49,19 @@ def count_in_steps(
     max_states: int = UNLIMITED,
     modulus: float = math.inf,
     thinning: Thinning = _NO_THINNING,
+    most_rows: int = UNLIMITED,
 ) -> Pass:
-    """One pass of the layered count, from a state that has a tree."""
+    """One pass of the layered count, from a state that has a tree.
+
+    It gives up once it has seen more than `max_states`, or has to hold more than `most_rows` at once.
+    """
     table, work = begin(ranking, groups, modulus)
     while True:
         outcome = advance(table, work, max_states, _CELLS_PER_STEP // len(groups), thinning.width)
         if outcome == MAY_BE_TOO_WIDE:
             thin(table, work.counters[LAYER], thinning)
-        elif outcome == TABLE_FULL:
-            table = _larger(table, max_states)
+        elif outcome == TABLE_FULL and len(table.hashes) < most_rows:
+            table = _larger(table, min(max_states, most_rows))
         elif outcome != PAUSED:
             return Pass(work.totals if outcome == FINISHED else None, int(work.counters[STATES]))
 

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from localopt.trees.first_order.counting.branches import has_tree
 from localopt.trees.first_order.optima.descent import at, has_dead_ends, top
 from localopt.trees.first_order.optima.stored_count import TOO_MANY, StoredCount, draw_from_count, store_count
 from localopt.trees.first_order.optima.walks import accept_walks, uniforms, weighted_walks
 from localopt.trees.first_order.ranking import Ranking
-from localopt.trees.problem import Sample, no_tree
 
 _PILOT_WALKS = 200
 _COMMON = 4
@@ -24,11 +22,9 @@ _IN_ORDER = np.zeros(0, np.uint64)
 
 
 class Sampler:
-    """The methods for one ranking. Which one is used depends on pilots alone, so it biases no sample."""
+    """The methods for a ranking that has a tree. Only pilots decide among them, so no sample is biased."""
 
     def __init__(self, ranking: Ranking, seed: int, max_states: int) -> None:
-        if not has_tree(ranking, np.arange(ranking.n_words + 1, dtype=np.int16)):
-            raise no_tree(ranking.single_root)
         self._ranking, self._stream = ranking, ranking.stream("sample", seed)
         self._start, self._dead_ends = top(ranking), has_dead_ends(ranking)
         self._descent = at(self._start.groups, self._start.heads)
@@ -43,15 +39,16 @@ class Sampler:
             return None
         return self.from_count(stored, int(stored.optima[stored.top]), _IN_ORDER)
 
-    def draw(self, size: int) -> Sample:
+    def draw(self, size: int) -> tuple[np.ndarray, bool]:
+        """The optima, and whether they are exactly uniform."""
         if self._accepts(_PILOT_WALKS):
-            return Sample(self.by_rejection(size), True)
+            return self.by_rejection(size), True
         stored = self.count(self._budget // 100) or self.count(self._budget)
         if stored:
-            return Sample(self.from_count(stored, size, self._stream), True)
+            return self.from_count(stored, size, self._stream), True
         if self._accepts(min(_RARE_PILOT_WALKS, 10 * self._walks_per_call)):
-            return Sample(self.by_rejection(size), True)
-        return Sample(self.by_resampling(size), False)
+            return self.by_rejection(size), True
+        return self.by_resampling(size), False
 
     def count(self, max_states: int) -> StoredCount | None:
         budget = min(max_states, _MOST_CELLS // self._ranking.n_words)

@@ -1,0 +1,53 @@
+"""The config's `[count]` and `[search]` tables, and the rules that they give a trial's problems."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from localopt.config.settings import Positive, Settings, Whole
+from localopt.trees.climbs import MAX_RESTARTS
+from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, Budget
+from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
+
+TREE_KEYS = ("count.single_root", "count.projective")
+"""The keys that say which trees are allowed. A measure that looks at trees depends on these."""
+
+
+class CountSettings(Settings):
+    enabled: bool = True
+    max_states: Positive = DEFAULT_MAX_STATES
+    precision: float = Field(default=DEFAULT_PRECISION, gt=0, lt=1)
+    single_root: bool = False
+    projective: bool = False
+
+
+class SearchSettings(Settings):
+    restarts: Whole = Field(default=0, le=MAX_RESTARTS)
+    root_moves: bool = False
+    max_rounds: Positive = DEFAULT_MAX_ROUNDS
+
+
+def rules_of(setup: Mapping[str, Any]) -> Rules:
+    """The rules of a trial, given its settings by dotted key."""
+    budget = Budget(setup["count.max_states"], setup["count.precision"], setup["seed"])
+    return Rules(
+        setup["count.single_root"],
+        budget,
+        setup["count.projective"],
+        setup["search.root_moves"],
+        setup["search.max_rounds"],
+    )
+
+
+def setup_of(rules: Rules) -> dict[str, Any]:
+    """The settings, by dotted key, that give these rules."""
+    return {
+        "count.single_root": rules.single_root,
+        "count.projective": rules.projective,
+        "count.max_states": rules.budget.max_states,
+        "count.precision": rules.budget.precision,
+        "search.root_moves": rules.root_moves,
+        "search.max_rounds": rules.max_rounds,
+        "seed": rules.budget.seed,
+    }

@@ -1,0 +1,139 @@
+"""Which item of another input belongs to which sentence. A wrong match gives plausible, wrong numbers.
+
+The other input may be a treebank, or a file of further arrays. Items are matched by id. They are matched by
+position only where the sentences' lengths would have shown another order, or where the user says so.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from localopt.errors import InputError
+from localopt.wording import plural
+
+MatchBy = Literal["auto", "position"]
+
+ABSENT = -1
+
+SORTING_HINT = (
+    "Parsers sort sentences by length, so the scores may be in another order. Save each sentence's sent_id "
+    "with them: as its key, or as the array `ids` of a padded batch"
+)
+
+_LEAST_ORDERS = 1000
+"""Lengths that repeat confirm an order only if fewer than one shuffle in so many would keep them."""
+
+
+class Side(NamedTuple):
+    """One of two inputs that are matched."""
+
+    name: str
+    ids: Sequence[str | None]
+    """None where the input gives none."""
+
+
+class Match(NamedTuple):
+    places: np.ndarray
+    """For each sentence, the number of its item in the other input, or ABSENT."""
+    by_position: bool
+
+
+def match(sentences: Side, others: Side, by: MatchBy = "auto", may_lack: bool = False) -> Match:
+    """Find each sentence's item. The other input may have more, if the ids show which are meant.
+
+    Args:
+        sentences: The input that the run's sentences come from.
+        others: The other one.
+        by: The user's setting.
+        may_lack: Whether the other input may leave sentences out, and so is always matched by id.
+    """
+    known = set(others.ids) - {None}
+    ids = [name if name in known else _as_whole_number(name) for name in sentences.ids]
+    if may_lack or (by == "auto" and all(name in known for name in ids)):
+        return Match(_by_id(sentences._replace(ids=ids), others), by_position=False)
+
+    if by == "auto":
+        numbers = _numbering(ids) if len(ids) == len(others.ids) else None
+        # Ids that count from 0 beside others that count from 1 are the one harmless way to overlap.
+        if not (numbers is not None and _numbering(others.ids) == sorted(numbers)):
+            _refuse_moved_ids(sentences._replace(ids=ids), others)
+        if numbers is not None:
+            return Match(np.array(numbers), by_position=True)
+    if len(ids) != len(others.ids):
+        stranger = next((name for name in ids if name is not None and name not in known), None)
+        lack = f"it lacks the id {stranger!r}" if stranger and known else "one of the two has no ids"
+        raise InputError(
+            f"{others.name}: it has {plural(len(others.ids), 'sentence')}, and {sentences.name} has "
+            f"{len(ids):,}, so they cannot be matched by position"
+            + (f". Nor can they by id, since {lack}" if by == "auto" else "")
+        )
+    return Match(np.arange(len(ids)), by_position=True)
+
+
+def lengths_show_the_order(lengths: Sequence[int] | np.ndarray) -> bool:
+    """Whether another input with just these lengths is surely in the same order."""
+    times = Counter(np.asarray(lengths).tolist()).values()
+    if all(number == 1 for number in times):
+        return True
+    steps = np.diff(lengths)
+    if (steps >= 0).all() or (steps <= 0).all():  # A parser's own sorting by length would not show.
+        return False
+    log_orders = math.lgamma(len(lengths) + 1) - sum(math.lgamma(number + 1) for number in times)
+    return log_orders > math.log(_LEAST_ORDERS)
+
+
+def unsure_order(first: str, second: str) -> InputError:
+    return InputError(
+        f"{first} and {second} do not have the same ids, and the sentences' lengths cannot show whether they "
+        'are in the same order. Give both the same ids or, if the order is the same, set match = "position" '
+        "(or --match position)"
+    )
+
+
+def _as_whole_number(name: str | None) -> str | None:
+    """pandas writes the id 1 as 1.0 once its column has been a column of floats."""
+    return name and re.sub(r"^([0-9]+)[.,]0+$", r"\1", name)
+
+
+def _by_id(sentences: Side, others: Side) -> np.ndarray:
+    if list(sentences.ids) == list(others.ids):
+        return np.arange(len(others.ids))
+    times, places = Counter(others.ids), {name: place for place, name in enumerate(others.ids)}
+    for name in sentences.ids:
+        if times[name] > 1 and name is not None:
+            raise InputError(
+                f"{others.name}: the id {name!r} comes {times[name]} times, "
+                f"and {sentences.name} is in another "
+                "order, so the two cannot be matched"
+            )
+    return np.array([places.get(name, ABSENT) for name in sentences.ids], np.int64)
+
+
+def _refuse_moved_ids(sentences: Side, others: Side) -> None:
+    """Ids that both have, in other places, show that position will not do either."""
+    places = {name: place for place, name in enumerate(others.ids) if name is not None}
+    moved = [name for place, name in enumerate(sentences.ids) if name and places.get(name, place) != place]
+    if moved:
+        stranger = next(name for name in sentences.ids if name not in places)
+        lack = (
+            f"some sentences of {sentences.name} have no id" if stranger is None else f"it lacks {stranger!r}"
+        )
+        raise InputError(
+            f"{others.name}: the ids in {sentences.name} contradict its order, as {moved[0]!r} stands in "
+            f"another place, and they cannot be joined by id, since {lack}"
+        )
+
+
+def _numbering(ids: Sequence[str | None]) -> list[int] | None:
+    """If ids such as s0, s1, s2 number the sentences in some order, each one's place in it."""
+    found = [re.fullmatch(r"(\D*)([0-9]{1,12})", name or "") for name in ids]
+    if len({match and match[1] for match in found}) != 1 or not found[0]:
+        return None
+    numbers = [int(match[2]) for match in found if match]
+    first = min(numbers)
+    is_whole = first <= 1 and sorted(numbers) == list(range(first, first + len(numbers)))
+    return [number - first for number in numbers] if is_whole else None

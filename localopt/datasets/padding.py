@@ -1,0 +1,123 @@
+"""Cutting the padding off arrays of any rank.
+
+Padding that is counted as words gives plausible, wrong counts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from localopt.datasets.formats.records import Padded
+from localopt.errors import InputError
+from localopt.trees.matrix import as_floats
+
+_MASK_HINT = "Lengths do not count the root. With `mask` in their place, that does not matter"
+
+UNCONFIRMED_LENGTHS = (
+    "no sentence fills the batch's width and the padding holds scores too, "
+    "so nothing shows whether `lengths` "
+    "count the root, as most parsers' do. Give `mask` in their place, which is true for real words"
+)
+
+
+class Padding:
+    """Cuts the padded arrays of one file or batch, and gathers what they show of their masks and lengths."""
+
+    def __init__(self, are_arcs: bool, root_diagonal: bool = False) -> None:
+        self._are_arcs, self._root_diagonal = are_arcs, root_diagonal
+        self._root_flag: Any = None
+        self._has_lengths = self._lengths_are_confirmed = False
+        self._last_words_are_padding: bool | None = None
+
+    def cut(self, padded: Padded) -> np.ndarray | Padded:
+        """An array with neither a mask nor a length stays padded, until its sentence's length is known."""
+        values, mask, length, place = padded
+        if mask is None and length is None:
+            return padded
+        room = self._room(values.shape)
+        if mask is None:
+            n_words = _checked_length(length, room, place)
+            self._note_length(values, n_words, room)
+        else:
+            n_words = self._words_in(mask, room, place)
+            # Beside a mask, lengths may count the root or not. Any others belong to another batch.
+            if length is not None and length not in (n_words, n_words + 1):
+                raise InputError(f"lengths{place} and mask{place} disagree. Keep only one")
+        return self._shortened(values, room - n_words)
+
+    def lengths_are_sure(self) -> bool:
+        """Once all are cut: whether lengths, if any, are known not to count the root.
+
+        Refuses those that do.
+        """
+        if self._last_words_are_padding:
+            raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")
+        return self._lengths_are_confirmed or not self._has_lengths
+
+    def _room(self, shape: tuple[int, ...]) -> int:
+        """The number of words that an array of this shape can hold."""
+        if not shape or (self._are_arcs and (len(shape) != 2 or shape[1] - shape[0] not in (0, 1))):
+            raise InputError(f"a padded sentence's scores have the shape {shape}, not (size, size)")
+        has_no_root = self._are_arcs and (self._root_diagonal or shape[1] > shape[0])
+        return shape[0] if has_no_root else shape[0] - 1
+
+    def _shortened(self, values: np.ndarray, n_spare: int) -> np.ndarray:
+        if self._are_arcs:
+            return values[: values.shape[0] - n_spare, : values.shape[1] - n_spare]
+        return cut_to(values, len(values) - n_spare)
+
+    def _words_in(self, mask: Any, room: int, place: str) -> int:
+        if not isinstance(mask, list) or len(mask) not in (room, room + 1):
+            raise InputError(f"mask{place} should have {room + 1} places, one for the root and each word")
+        if mask.count(0) + mask.count(1) < len(mask):
+            raise InputError("`mask` must hold true for real words and false for padding, or 1 and 0")
+        words = mask[len(mask) - room :]
+        n_words = words.count(1)
+        if 0 in words[:n_words]:
+            raise InputError(
+                f"mask{place} is true after a false place. It must be true for all real words, punctuation "
+                "included, and the padding must come last. If it marks the padding, invert it"
+            )
+        if n_words and len(mask) > room:
+            if self._root_flag not in (None, mask[0]):
+                raise InputError(
+                    f"mask{place} differs from the masks before it in its first place, which is the root's. "
+                    "That happens when the padding is on the left. Move it to the right"
+                )
+            self._root_flag = mask[0]
+        return int(n_words)
+
+    def _note_length(self, values: np.ndarray, n_words: int, room: int) -> None:
+        self._has_lengths = self._are_arcs
+        self._lengths_are_confirmed |= n_words < 2 or n_words == room
+        if self._are_arcs and n_words > 2 and self._last_words_are_padding is not False:
+            self._last_words_are_padding = _ends_in_padding(self._shortened(values, room - n_words))
+            if n_words < room and not self._last_words_are_padding:
+                self._lengths_are_confirmed |= _ends_in_padding(self._shortened(values, room - n_words - 1))
+
+
+def cut_to(values: np.ndarray, size: int) -> np.ndarray:
+    """Cut every axis that is as long as the first, which are those that run over the words."""
+    return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
+
+
+def _checked_length(length: Any, room: int, place: str) -> int:
+    if type(length) not in (int, float) or not (length >= 0 and float(length).is_integer()):
+        raise InputError(f"lengths{place} is {length}, which is not a number of words")
+    if length > room:
+        raise InputError(
+            f"lengths{place} is {length}, but `scores` has room for {room} words. {_MASK_HINT}. "
+            'If the root\'s arcs lie on the diagonal, set layout = "root-diagonal"'
+        )
+    return int(length)
+
+
+def _ends_in_padding(array: np.ndarray) -> bool:
+    """Whether the last word has no arc, or the same score on every arc while other words' scores vary."""
+
+    def distinct(scores: np.ndarray) -> int:
+        return len(np.unique(scores[np.isfinite(scores)]))
+
+    values = as_floats(array)
+    last = distinct(np.concatenate([values[-1, :-1], values[:-1, -1]]))
+    return last == 0 or (last == 1 and distinct(values[:-1, :-1]) > len(values))

@@ -1,0 +1,58 @@
+"""What is known of every sentence, whatever else a trial asks for, and the score of its best tree."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from localopt.config.rules import TREE_KEYS
+from localopt.datasets.sentence import Sentence
+from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+
+
+class Basics(Measure):
+    name = "basics"
+    depends_on = TREE_KEYS
+    columns: ClassVar[Types] = {"order": WHOLE, "best_is_certain": FLAG, "root_is_best_head": FLAG}
+    summary_columns: ClassVar[Types] = {
+        "mean_words": REAL,
+        "order": WHOLE,
+        "best_is_certain": REAL,
+        "root_is_best_head": REAL,
+    }
+    shares = ("best_is_certain", "root_is_best_head")
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        problems = problems_of(sentences, setup)
+        return {
+            "order": [problem.order for problem in problems],
+            "best_is_certain": [problem.best_is_certain for problem in problems],
+            "root_is_best_head": [problem.prefers_root() for problem in problems],
+        }
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        order = mean(sentences["order"])
+        row = {"mean_words": mean(sentences["n_words"]), "order": None if math.isnan(order) else int(order)}
+        return row | {name: mean(sentences[name]) for name in self.shares}
+
+
+class BestScore(Measure):
+    name = "best"
+    depends_on = TREE_KEYS
+    columns: ClassVar[Types] = {"best_score": REAL, "best_score_high": REAL}
+    summary_columns: ClassVar[Types] = {"no_tree": WHOLE}
+
+    def applies(self, setup: Setup, has_gold: bool) -> bool:
+        return has_gold or bool(setup["search.restarts"])
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        scores, highs = [], []
+        for problem in problems_of(sentences, setup):
+            tree, upper_bound = problem.best
+            scores.append(-math.inf if tree is None else problem.score(tree))
+            highs.append(scores[-1] if upper_bound is None else max(upper_bound, scores[-1]))
+        return {"best_score": scores, "best_score_high": highs}
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {"no_tree": int((sentences["best_score"] == -math.inf).sum())}

@@ -1,0 +1,289 @@
+"""Stored rows of one kind, for all trials together.
+
+They lie in Parquet files that are named by the digests of their bytes, so damage shows. Each row has a `key`,
+which stands for all that it depends on, and a `position`. Files are only added, or replaced with their rows
+kept. The client holds an index of the rows, and reads the rest from the disk when it is asked for.
+"""
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from localopt.errors import RunError
+from localopt.files.inputs import despite_stale_handles, reading
+from localopt.files.outputs import write_file, writing
+from localopt.files.parquet import open_parquet
+
+REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+_MOST_SMALL_FILES = 8
+_SMALL_FILE_ROWS = 2000
+_GROUP_ROWS = 25_000
+
+
+class RowFile(NamedTuple):
+    """Rows that are ready for the disk."""
+
+    name: str
+    content: bytes
+    index_rows: pa.Table
+    """The columns that the client keeps in memory, so that it need not decode the file."""
+
+
+class Found(NamedTuple):
+    """The rows under one key. A position may come more than once."""
+
+    rows: np.ndarray
+    """For `RowStore.fetch`, until the next `refresh`."""
+    columns: Mapping[str, np.ndarray]
+    """Their `position` and the store's index columns."""
+
+
+@dataclass(eq=False)
+class _File:
+    n_rows: int
+    n_bytes: int
+    by_key: dict[str, Found]
+    held: bytes | pa.Table | None
+    """None if it is on the disk alone. A small file is held, since a live run may merge it away."""
+
+
+def row_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
+    return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
+
+
+def encode_rows(rows: pa.Table, index_columns: Sequence[str]) -> RowFile:
+    """Encode rows that have a file's schema."""
+    buffer = pa.BufferOutputStream()
+    options = {"compression": "zstd", "use_dictionary": ["key", "task"], "write_statistics": False}
+    pq.write_table(rows.unify_dictionaries().combine_chunks(), buffer, _GROUP_ROWS, **options)
+    content = buffer.getvalue().to_pybytes()
+    return RowFile(file_name(content), content, rows.select(["key", "position", *index_columns]))
+
+
+def file_name(content: bytes) -> str:
+    return f"rows-{hashlib.sha256(content).hexdigest()[:20]}.parquet"
+
+
+def repeated(text: str | None, times: int) -> pa.Array:
+    if text is None:
+        return pa.nulls(times, REPEATED_TEXT)
+    return pa.DictionaryArray.from_arrays(np.zeros(times, np.int32), pa.array([text]))
+
+
+class RowStore:
+    def __init__(self, folder: Path | None, schema: pa.Schema, index: Sequence[str], writable: bool) -> None:
+        """What is added to a store that is not writable stays in memory. With no folder, it starts empty."""
+        self.schema = schema
+        self.damaged: list[Path] = []
+        self._folder, self._index_columns, self._writable = folder, ["position", *index], writable
+        self._files: dict[str, _File] = {}
+        self._waiting: list[pa.Table] = []
+        self._waiting_rows: list[Mapping[str, Any]] = []
+        self._waiting_files: list[RowFile] = []
+        self._names: list[str] = []
+        """The files as of the last refresh, in the order of their rows' numbers."""
+        self._starts = np.zeros(1, np.int64)
+        self._by_key: dict[str, list[tuple[int, Found]]] = {}
+        self._last_read: tuple[str, list[str], pa.Table] | None = None
+        if folder:
+            self._load(folder)
+            self.refresh()
+
+    def _load(self, folder: Path) -> None:
+        """This is safe beside a live run. If that merges files meanwhile, the folder is listed again."""
+        while True:
+            self._files, self.damaged = {}, []
+            with reading(folder), contextlib.suppress(FileNotFoundError):
+                for path in despite_stale_handles(lambda: sorted(folder.glob("rows-*.parquet"))):
+                    content = despite_stale_handles(path.read_bytes)
+                    if path.name == file_name(content):
+                        index = self._decode(content, ["key", *self._index_columns])
+                        self._register(path.name, content, index, hold_if_small=True)
+                    else:
+                        self.damaged.append(path)
+                return
+
+    # Finding rows.
+
+    def refresh(self) -> None:
+        """Make what was added since the last call findable."""
+        self.flush()
+        if self._names == list(self._files):
+            return
+        self._names = list(self._files)
+        self._starts = np.cumsum([0, *(file.n_rows for file in self._files.values())])
+        self._by_key = defaultdict(list)
+        for start, file in zip(self._starts.tolist(), self._files.values(), strict=False):
+            for key, index in file.by_key.items():
+                self._by_key[key].append((start, index))
+
+    def find_by_file(self, key: str) -> Iterator[Found]:
+        """The rows under a key, one file's at a time, since a key may have millions."""
+        for start, index in self._by_key.get(key, ()):
+            yield Found(start + index.rows, index.columns)
+
+    def find(self, key: str) -> Found:
+        """All the rows under a key."""
+        shares = list(self.find_by_file(key))
+        if not shares:
+            return Found(np.empty(0, np.int64), dict.fromkeys(self._index_columns, np.empty(0, np.uint8)))
+        columns = {
+            name: np.concatenate([found.columns[name] for found in shares]) for name in self._index_columns
+        }
+        return Found(np.concatenate([found.rows for found in shares]), columns)
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def fetch(self, rows: np.ndarray, columns: Iterable[str] | None = None) -> pa.Table:
+        """These rows, in this order."""
+        names = list(self.schema.names if columns is None else columns)
+        if not len(rows):
+            return self.schema.empty_table().select(names)
+        order = np.argsort(rows, kind="stable")
+        ordered = rows[order]
+        bounds = np.searchsorted(ordered, self._starts)
+        tables = []
+        for number in np.flatnonzero(np.diff(bounds)).tolist():
+            whole = self._read(self._names[number], names)
+            own = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
+            tables.append(whole if len(own) == len(whole) and (np.diff(own) == 1).all() else whole.take(own))
+        table = pa.concat_tables(tables)
+        return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
+
+    def _read(self, name: str, columns: list[str]) -> pa.Table:
+        """The last file is kept, since one fetch tends to begin in the file where the one before ended."""
+        if self._last_read is None or self._last_read[:2] != (name, columns):
+            self._last_read = None  # The next file can then use its memory.
+            self._last_read = name, columns, self._read_anew(name, columns)
+        return self._last_read[2]
+
+    def _read_anew(self, name: str, columns: list[str]) -> pa.Table:
+        held = self._files[name].held
+        if held is None:
+            assert self._folder
+            with contextlib.suppress(OSError):
+                held = despite_stale_handles((self._folder / name).read_bytes)
+            if held is None or file_name(held) != name:
+                raise RunError(f"{self._folder / name}: this stored file was damaged or removed while in use")
+        return self._decode(held, columns)
+
+    def _decode(self, content: bytes | pa.Table, columns: list[str]) -> pa.Table:
+        """A column that an earlier version did not store is null."""
+        if isinstance(content, pa.Table):
+            return content.select(columns)
+        stored = open_parquet(content).read(columns, use_threads=False)
+        fields = [self.schema.field(name) for name in columns]
+        arrays = [
+            stored[field.name] if field.name in stored.column_names else pa.nulls(len(stored), field.type)
+            for field in fields
+        ]
+        return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+    # Adding and removing rows.
+
+    def add(self, rows: pa.Table, **constants: str | None) -> None:
+        """`constants` gives the `key` or the `task` of rows that lack them."""
+        for name, text in constants.items():
+            rows = rows.append_column(name, repeated(text, len(rows)))
+        if len(rows):
+            self._waiting.append(
+                rows if rows.schema == self.schema else rows.select(self.schema.names).cast(self.schema)
+            )
+
+    def add_row(self, row: Mapping[str, Any]) -> None:
+        self._waiting_rows.append(row)
+
+    def add_file(self, file: RowFile) -> None:
+        """Add rows that a worker has encoded."""
+        if file.name != file_name(file.content):
+            raise RunError("a worker's rows do not match their checksum. They were damaged on their way")
+        self._waiting_files.append(file)
+
+    def flush(self) -> None:
+        """Store the rows that wait, and merge the small files once there are several."""
+        while self._waiting_files:
+            self._save(self._waiting_files.pop(0), hold_if_small=False)
+        if self._waiting_rows:
+            self._waiting.append(pa.Table.from_pylist(self._waiting_rows, self.schema))
+            self._waiting_rows = []
+        if not self._waiting:
+            return
+        self._write(pa.concat_tables(self._waiting))
+        self._waiting = []
+        small = [name for name, file in self._files.items() if file.held is not None]
+        if self._writable and len(small) >= _MOST_SMALL_FILES:
+            merged = self._write(pa.concat_tables(self._read(name, self.schema.names) for name in small))
+            # A crash between the two steps leaves rows twice, which does no harm.
+            self._remove(set(small) - {merged})
+
+    def keep(self, rows: np.ndarray | list[int]) -> None:
+        """Remove every other row. Files that lose none stay as they are."""
+        is_kept = np.zeros(len(self), bool)
+        is_kept[rows] = True
+        for number, name in enumerate(self._names):
+            start, end = self._starts[number : number + 2]
+            own = start + np.flatnonzero(is_kept[start:end])
+            if len(own) < end - start:
+                if len(own):
+                    self._write(self.fetch(own))
+                self._remove([name])
+        self.refresh()
+
+    def drop_damaged(self) -> None:
+        self._remove(path.name for path in self.damaged)
+
+    @property
+    def size(self) -> int:
+        """The bytes of all its files."""
+        return sum(file.n_bytes for file in self._files.values())
+
+    def _write(self, rows: pa.Table) -> str:
+        if self._folder is None:  # Such rows will never reach a disk, so they need no encoding.
+            name = str(len(self._files))
+            self._register(name, rows, rows, hold_if_small=True)
+            return name
+        file = encode_rows(rows, self._index_columns[1:])
+        self._save(file, hold_if_small=True)
+        return file.name
+
+    def _save(self, file: RowFile, hold_if_small: bool) -> None:
+        if self._writable and self._folder:
+            write_file(self._folder / file.name, file.content)
+        self._register(file.name, file.content, file.index_rows, hold_if_small)
+        if not self._writable:
+            self._files[file.name].held = file.content
+
+    def _register(self, name: str, content: bytes | pa.Table, index: pa.Table, hold_if_small: bool) -> None:
+        by_key = _index_by_key(index, self._index_columns)
+        is_held = isinstance(content, pa.Table) or (hold_if_small and len(index) < _SMALL_FILE_ROWS)
+        n_bytes = len(content) if isinstance(content, bytes) else 0
+        self._files[name] = _File(len(index), n_bytes, by_key, content if is_held else None)
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._files.pop(name, None)
+            if self._writable and self._folder:
+                with writing(self._folder / name):
+                    (self._folder / name).unlink(missing_ok=True)
+
+
+def _index_by_key(rows: pa.Table, names: Sequence[str]) -> dict[str, Found]:
+    """The index of one file, with its rows numbered from 0, given its `key` and the named columns."""
+    keys = rows["key"].unify_dictionaries().combine_chunks()
+    codes, columns = keys.indices.to_numpy(), {name: rows[name].to_numpy() for name in names}
+    ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary)))
+    by_code = np.split(np.argsort(codes, kind="stable"), ends[:-1])
+    return {
+        key: Found(own, {name: column[own] for name, column in columns.items()})
+        for key, own in zip(keys.dictionary.to_pylist(), by_code, strict=False)
+    }

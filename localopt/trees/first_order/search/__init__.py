@@ -1,1 +1,0 @@
-"""Randomized hill climbing: uniform starts, one climb, and many restarts."""

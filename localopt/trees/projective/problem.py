@@ -1,0 +1,111 @@
+"""First- and second-order scores as problems among projective trees."""
+
+import functools
+import itertools
+import math
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from localopt.trees.counts import BranchCount, at_least, exact_count
+from localopt.trees.first_order.problem import ArcScores
+from localopt.trees.problem import THE_THEOREM, Best, Description, Sample, SeenOptima
+from localopt.trees.projective import optima, regions, subtrees
+from localopt.trees.rules import Rules
+from localopt.trees.second_order.problem import PartScores
+
+_COSTLY_WORDS = 50
+_UNLIMITED = 2**62
+
+
+class ProjectiveProblem(ArcScores):
+    """The top-level branches share nearly all their states, so they are counted together, in one task."""
+
+    name = "projective"
+
+    @classmethod
+    def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
+        return rules.projective and not (arrays or has_function)
+
+    @classmethod
+    def describe(cls, rules: Rules) -> Description:
+        return Description(
+            "first-order scores among projective trees",
+            THE_THEOREM,
+            branches="the root's one child is" if rules.single_root else "the root's last child is",
+            cause="A word cannot move to a head that it likes better if the new arc would cross another.",
+        )
+
+    @functools.cached_property
+    def _graph(self) -> regions.Graph:
+        """The n branches pool their budgets."""
+        return regions.explore(
+            self.space.ranking, min(self.rules.budget.max_states * self.n_words, _UNLIMITED)
+        )
+
+    def is_costly(self) -> bool:
+        return self.n_words >= _COSTLY_WORDS
+
+    def _count_whole(self) -> BranchCount:
+        graph, counts = self._graph, optima.counts_by_branch(self._graph)
+        is_exact = graph.is_complete or not self.space.has_tree
+        if not is_exact:
+            last_children = self.n_words - (self.climbed_optima()[:, ::-1] == 0).argmax(axis=1)
+            for child, found in zip(*np.unique(last_children, return_counts=True), strict=True):
+                counts[int(child)] = max(counts.get(child, 0), int(found))
+        as_count = exact_count if is_exact else at_least
+        children = np.flatnonzero(self.space.allowed[0]).tolist() or [0]
+        rows = {child: as_count(counts.get(child, 0)) for child in children}
+        return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / self.n_words))
+
+    def _find_optima(self) -> tuple[np.ndarray, bool]:
+        """Only a sentence that is past the budget has to make do with what climbs find."""
+        return self.climbed_optima(), False
+
+    @property
+    def knows_every_optimum(self) -> bool:
+        return self._graph.is_complete or not self.space.has_tree
+
+    def ranked_optima(self) -> Iterator[np.ndarray]:
+        best = self.best_tree
+        if best is None or not self._graph.is_complete:
+            return super().ranked_optima()
+        others = (tree for tree in optima.by_falling_score(self._graph, self.arcs) if (tree != best).any())
+        return itertools.chain([best.copy()], others)
+
+    def all_optima(self) -> Iterator[np.ndarray]:
+        return optima.by_falling_score(regions.explore(self.space.ranking, _UNLIMITED), self.arcs)
+
+    def sample(self, size: int) -> Sample:
+        if not self._graph.is_complete:
+            return super().sample(size)
+        trees = np.empty((size, self.n_words + 1), np.int64)
+        optima.draw_optima(self._graph, self.space.ranking.stream("sample", self.rules.budget.seed), trees)
+        return Sample(trees, True)
+
+    def optima_seen(self, samples: int) -> SeenOptima:
+        if not self._graph.is_complete:
+            return super().optima_seen(samples)
+        if self._graph.ways[-1] <= samples:
+            return SeenOptima(np.array(list(self.ranked_optima())), "all")
+        return SeenOptima(self.sample(samples).trees, "uniform")
+
+
+class ProjectiveSecondOrderProblem(PartScores):
+    """It has its own best tree, and inherits the count by listing."""
+
+    name = "projective_second_order"
+    best_depends_on = ("search.root_moves", "seed")
+
+    @classmethod
+    def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
+        return super().takes(arrays, has_function, rules) and rules.projective
+
+    @classmethod
+    def describe(cls, rules: Rules) -> Description:
+        return Description("second-order scores among projective trees", THE_THEOREM)
+
+    def _find_best(self) -> Best:
+        if subtrees.can_be_solved(self.scores):
+            return Best(self.climb(subtrees.best_tree(self.scores)))
+        return Best(self.best_of_climbs(), math.inf)

@@ -1,0 +1,201 @@
+"""The best projective tree under second-order scores, by dynamic programming over whole subtrees.
+
+Eisner's chart keeps the two sides of a head apart. That will not do here, because a head's nearest children
+on its two sides are siblings too. So a cell here is a head's whole subtree over a span, beside the head's
+own head. It takes about n^6 / 90 steps, or n^5 / 30 if all grandparent parts are 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.second_order.scores import Scores
+
+MAX_WORDS_WITH_GRANDPARENTS = 100
+"""At this length the chart takes about 300 MB."""
+
+
+class _Chart(NamedTuple):
+    """The last axis of each table is the head's own head. It has one place if that makes no difference."""
+
+    arcs: np.ndarray
+    siblings: np.ndarray
+    grandparents: np.ndarray
+    """By `[head, child, own head]`."""
+    subtrees: np.ndarray
+    """Row `first_subtree[i, j] + h` has the best score of a subtree of h over the words i to j."""
+    first_subtree: np.ndarray
+    left_sides: np.ndarray
+    """Row `first_left_side[h, i] + b` has the best score of h's children over the words i to h - 1, together
+    with their pair with b, its nearest child on the right. Where it has none there, b is h."""
+    first_left_side: np.ndarray
+
+
+def can_be_solved(scores: Scores) -> bool:
+    return len(scores.arcs) - 1 <= MAX_WORDS_WITH_GRANDPARENTS or not scores.grandparents.any()
+
+
+def best_tree(scores: Scores) -> np.ndarray:
+    """Of a sentence that has a projective tree. Sums are taken in float64."""
+    chart, n_words = _new_chart(scores), len(scores.arcs) - 1
+    size, n_own_heads = n_words + 1, chart.subtrees.shape[1]
+    rows, right_sides = np.empty((2, size, size, n_own_heads))
+    for last in range(1, size):
+        for first in range(last, 0, -1):  # Each call is short, so Ctrl-C gets through.
+            _fill_span(chart, first, last, rows, right_sides)
+
+    tree = np.full(size, -1)
+    if scores.single_root:
+        child = max(range(1, size), key=lambda word: _child_score(chart, 0, word, 1, n_words))
+        waiting = [(0, child, 1, n_words)]
+    else:
+        waiting = _children(chart, 0, 0, 0, n_words)
+    while waiting:
+        own_head, head, first, last = waiting.pop()
+        tree[head] = own_head
+        waiting += _children(chart, min(own_head, n_own_heads - 1), head, first, last)
+    return tree
+
+
+def _new_chart(scores: Scores) -> _Chart:
+    size = len(scores.arcs)
+    n_own_heads = size if scores.grandparents.any() else 1
+    first, second = np.ogrid[:size, :size]
+
+    def starts_of(n_rows: np.ndarray) -> np.ndarray:
+        return np.asarray(np.cumsum(n_rows).reshape(size, size) - n_rows)
+
+    n_heads, n_right_children = np.maximum(second - first + 1, 0), np.where(second <= first, size - first, 0)
+    return _Chart(
+        scores.arcs - np.append(0.0, scores.arcs[:, 1:].max(axis=0)),
+        scores.siblings,
+        np.ascontiguousarray(scores.grandparents[:n_own_heads].transpose(1, 2, 0)),
+        np.full((n_heads.sum(), n_own_heads), -np.inf),
+        starts_of(n_heads) - first,
+        np.full((n_right_children.sum(), n_own_heads), -np.inf),
+        starts_of(n_right_children) - first,
+    )
+
+
+@kernel
+def _fill_span(chart: _Chart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray) -> None:
+    """Fill in the subtrees over a span. Spans must come by rising last word, and then by falling first.
+
+    `right_sides[h, b]` keeps the best score of h's children up to the last word, of which b is the nearest.
+    """
+    size = len(chart.arcs)
+    _fill_rows(chart, first, last, rows)
+    for child in range(first, last + 1):
+        _reset(right_sides[first, child], 0.0 if first == last else -np.inf)
+        if child > first:
+            _raise(right_sides[first, child], rows[first + 1, child], 0.0)
+
+    _fill_rows(chart, last, first, rows)
+    for right_child in range(last, size):
+        left_side = chart.left_sides[chart.first_left_side[last, first] + right_child]
+        if first == last:
+            _reset(left_side, 0.0)
+        for child in range(first, last):
+            _raise(left_side, rows[last - 1, child], _pair(chart, last, child, right_child))
+
+    for head in range(first, last + 1):
+        subtree = chart.subtrees[chart.first_subtree[first, last] + head]
+        for child in range(head, last + 1):
+            left_side = chart.left_sides[chart.first_left_side[head, first] + child]
+            for own_head in range(len(subtree)):
+                subtree[own_head] = max(
+                    subtree[own_head], left_side[own_head] + right_sides[head, child, own_head]
+                )
+
+
+@kernel
+def _fill_rows(chart: _Chart, head: int, edge: int, rows: np.ndarray) -> None:
+    """Work out a head's children on one side, from the edge of its subtree inward.
+
+    `rows[k, c]` gets the best score of children that cover the words from the edge to k, the last being c.
+    """
+    step, entry = 1 if edge < head else -1, np.empty(rows.shape[2])
+    for end in range(edge, head, step):
+        for child in range(edge, end + step, step):
+            _reset(rows[end, child], -np.inf)
+    for start in range(edge, head, step):
+        for child in range(start, head, step):
+            if chart.arcs[head, child] == -np.inf:
+                continue
+            _reset(entry, 0.0 if start == edge else -np.inf)
+            for previous in range(edge, start, step):
+                if chart.arcs[head, previous] > -np.inf:
+                    _raise(entry, rows[start - step, previous], _pair(chart, head, previous, child))
+            for own_head in range(len(entry)):
+                entry[own_head] += chart.grandparents[head, child, own_head]
+            for end in range(child, head, step):
+                score = _child_score(chart, head, child, start, end)
+                if score > -np.inf:
+                    _raise(rows[end, child], entry, score)
+
+
+@inner
+def _child_score(chart: _Chart, head: int, child: int, one_end: int, other_end: int) -> float:
+    """The arc to a child, with the best subtree that the child has over a span."""
+    row = chart.first_subtree[min(one_end, other_end), max(one_end, other_end)] + child
+    return float(chart.arcs[head, child] + chart.subtrees[row, min(head, chart.subtrees.shape[1] - 1)])
+
+
+@inner
+def _pair(chart: _Chart, head: int, one: int, other: int) -> float:
+    """The head itself stands for no sibling, and such entries are 0."""
+    return float(chart.siblings[head, min(one, other), max(one, other)])
+
+
+@inner
+def _reset(scores: np.ndarray, score: float) -> None:
+    for own_head in range(len(scores)):
+        scores[own_head] = score
+
+
+@inner
+def _raise(best: np.ndarray, scores: np.ndarray, added: float) -> None:
+    for own_head in range(len(best)):
+        score = scores[own_head] + added
+        best[own_head] = score if score > best[own_head] else best[own_head]
+
+
+Child = tuple[int, int, int, int]
+"""A head, its child, and the first and the last word of the child's subtree."""
+
+
+def _children(chart: _Chart, own_head: int, head: int, first: int, last: int) -> list[Child]:
+    """The children that a head has in its best subtree over a span."""
+    size = len(chart.arcs)
+    left, right = np.empty((2, size, size, chart.subtrees.shape[1]))
+    _fill_rows(chart, head, first, left)
+    _fill_rows(chart, head, last, right)
+    lefts = {child: left[head - 1, child, own_head] for child in range(first, head)} or {head: 0.0}
+    rights = {child: right[head + 1, child, own_head] for child in range(head + 1, last + 1)} or {head: 0.0}
+    nearest_left, nearest_right = max(
+        ((one, other) for one in lefts for other in rights),
+        key=lambda pair: lefts[pair[0]] + rights[pair[1]] + _pair(chart, head, *pair),
+    )
+    return [
+        *_children_on_one_side(chart, left[:, :, own_head], head, first, nearest_left),
+        *_children_on_one_side(chart, right[:, :, own_head], head, last, nearest_right),
+    ]
+
+
+def _children_on_one_side(chart: _Chart, rows: np.ndarray, head: int, edge: int, child: int) -> list[Child]:
+    """Follow `_fill_rows` backward, from the nearest child to the edge."""
+    step = 1 if edge < head else -1
+    children, end = [], head - step
+    while child != head:
+        ways = [(_child_score(chart, head, child, edge, end), edge, head)]
+        for start in range(edge + step, child + step, step):
+            own = _child_score(chart, head, child, start, end)
+            ways += [
+                (rows[start - step, previous] + _pair(chart, head, previous, child) + own, start, previous)
+                for previous in range(edge, start, step)
+            ]
+        _, start, previous = max(ways)
+        children.append((head, child, min(start, end), max(start, end)))
+        child, end = previous, start - step
+    return children

@@ -1,0 +1,217 @@
+"""The trees that a sentence's arcs and a trial's rules allow, whatever they score."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from localopt.errors import InputError
+from localopt.jit.decorators import inner, kernel
+from localopt.trees.exact_sums import exact_arcs
+from localopt.trees.first_order.best import maximum_tree
+from localopt.trees.first_order.counting.branches import has_tree
+from localopt.trees.first_order.ranking import Ranking, rank
+from localopt.trees.heads import NO_HEAD, as_tree, crosses, first_crossing, is_under
+from localopt.trees.projective import eisner
+from localopt.trees.rules import Rules
+from localopt.trees.starts import TreeSampler, draw_trees, new_sampler
+
+_CELLS_PER_BLOCK = 2**22
+
+
+def trees_per_block(n_words: int) -> int:
+    """So many trees, each with all the heads that one word could move to, are a short step for a kernel."""
+    return max(_CELLS_PER_BLOCK // (n_words + 1) ** 2, 1)
+
+
+class TreeSpace:
+    def __init__(self, arcs: np.ndarray, rules: Rules) -> None:
+        self._arcs, self._single_root, self._projective = arcs, rules.single_root, rules.projective
+        self.n_words = len(arcs) - 1
+
+    @functools.cached_property
+    def allowed(self) -> np.ndarray:
+        """`allowed[head, word]`."""
+        return np.asarray(self._arcs > -np.inf)
+
+    @functools.cached_property
+    def ranking(self) -> Ranking:
+        return rank(self._arcs, self._single_root)
+
+    @functools.cached_property
+    def _chart(self) -> eisner.Chart:
+        return eisner.counting_chart(self.allowed, self._single_root)
+
+    @functools.cached_property
+    def _sampler(self) -> TreeSampler:
+        return new_sampler(self.ranking)
+
+    @functools.cached_property
+    def has_tree(self) -> bool:
+        if self._projective:
+            return self._chart.total > 0
+        return has_tree(self.ranking, np.arange(self.n_words + 1, dtype=np.int16))
+
+    @functools.cached_property
+    def n_trees(self) -> float:
+        """How many trees there are, but for rounding. It takes the matrix-tree theorem, or Eisner's chart."""
+        if self._projective:
+            return self._chart.total
+        from_root, between_words = self.allowed[0, 1:], self.allowed[1:, 1:]
+        laplacian = np.diag(between_words.sum(axis=0)) - between_words.astype(float)
+        if self._single_root:
+            laplacian[0] = from_root
+        else:
+            laplacian += np.diag(from_root)
+        with np.errstate(over="ignore"):
+            return float(np.round(np.exp(np.linalg.slogdet(laplacian).logabsdet)))
+
+    # Single trees.
+
+    def checked(self, heads: Any) -> np.ndarray:
+        """A copy of a user's tree. Raises InputError if it is no tree that the rules allow."""
+        tree = as_tree(heads, self.n_words, self._single_root)
+        word = first_crossing(tree) if self._projective else 0
+        if word:
+            raise InputError(f"the arc to word {word} crosses another, so the tree is not projective")
+        return tree
+
+    def holds(self, tree: np.ndarray) -> bool:
+        if self._single_root and np.count_nonzero(tree == 0) > 1:
+            return False
+        if self._projective and first_crossing(tree):
+            return False
+        return bool(self.allowed[tree[1:], np.arange(1, len(tree))].all())
+
+    def best_by_arcs(self) -> np.ndarray:
+        """A tree with the highest sum of arcs, in a space that has a tree."""
+        if self._projective:
+            return eisner.best_tree(self._arcs, self._single_root)
+        return maximum_tree(exact_arcs(self._arcs), self._single_root)
+
+    # Many trees.
+
+    def draw(self, stream: np.ndarray, trees: np.ndarray) -> bool:
+        """Fill the rows with uniformly random trees. Returns False if drawing one takes too long."""
+        if self._projective:
+            eisner.draw_trees(self._chart, stream, trees)
+            return True
+        return draw_trees(self._sampler, stream, trees)
+
+    def listed(self) -> Iterator[np.ndarray]:
+        """Every tree once, a block of rows at a time."""
+        size = trees_per_block(self.n_words)
+        if self._projective:
+            yield from eisner.listed_trees(self._chart, size)
+            return
+        for allowed in self._choices_of_the_root():
+            heads, n_listed = np.full(self.n_words + 1, NO_HEAD), size
+            while n_listed == size:
+                trees = np.empty((size, self.n_words + 1), np.int64)
+                n_listed = _list_next_trees(allowed, heads, trees)
+                if n_listed:
+                    yield trees[:n_listed]
+
+    def _choices_of_the_root(self) -> Iterator[np.ndarray]:
+        """With a single root, the arcs that are left once each word in turn is made its child."""
+        if not self._single_root:
+            yield self.allowed
+            return
+        for child in np.flatnonzero(self.allowed[0]):
+            allowed = self.allowed.copy()
+            allowed[0] = allowed[:, child] = False
+            allowed[0, child] = True
+            yield allowed
+
+    # Moves.
+
+    def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """For each tree, which heads its word could have while all the other words keep theirs."""
+        return _legal_heads(self.allowed, self._single_root, self._projective, trees, words)
+
+    def root_moves(self, trees: np.ndarray) -> np.ndarray:
+        """A row per root move: the tree's number, the root's new child, its old one, and that one's head."""
+        return _root_moves(self.allowed, self._projective, trees)
+
+
+@kernel
+def _legal_heads(
+    allowed: np.ndarray, single_root: bool, projective: bool, trees: np.ndarray, words: np.ndarray
+) -> np.ndarray:
+    legal = np.zeros(trees.shape, np.bool_)
+    for row in range(len(trees)):
+        heads, word = trees[row], words[row]
+        legal[row, heads[word]] = True
+        for head in range(int(single_root), len(heads)):
+            if allowed[head, word] and not is_under(heads, head, word):
+                legal[row, head] = not (projective and crosses(heads, head, word))
+    return legal
+
+
+@kernel
+def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.ndarray:
+    """The old child has to take a head under the new one, since all other words lie under itself."""
+    size, n_moves = trees.shape[1], 0
+    moves = np.empty((len(trees) * size * size // 2, 4), np.int64)
+    for row in range(len(trees)):
+        heads, old_child = trees[row].copy(), 1
+        while heads[old_child] != 0:
+            old_child += 1
+        for head in range(1, size):
+            new_child = head
+            while new_child != old_child and allowed[head, old_child]:
+                above = heads[new_child]
+                heads[new_child], heads[old_child] = 0, head
+                is_blocked = projective and (crosses(heads, 0, new_child) or crosses(heads, head, old_child))
+                if allowed[0, new_child] and not is_blocked:
+                    moves[n_moves, 0], moves[n_moves, 1] = row, new_child
+                    moves[n_moves, 2], moves[n_moves, 3] = old_child, head
+                    n_moves += 1
+                heads[new_child], heads[old_child] = above, 0
+                new_child = above
+    return moves[:n_moves]
+
+
+@kernel
+def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) -> int:
+    """Fill `trees` with those that follow `heads`, as an odometer does. It starts with no word's head set."""
+    last, n_listed = len(heads) - 1, 0
+    reaches_root = np.empty(len(heads), np.bool_)
+    word = 1 if heads[last] == NO_HEAD else last
+    while word > 0 and n_listed < len(trees):
+        heads[word] += 1
+        if heads[word] > last:
+            heads[word] = NO_HEAD
+            word -= 1
+        elif allowed[heads[word], word] and _can_be_finished(allowed, heads, reaches_root):
+            if word < last:
+                word += 1
+            else:
+                for vertex in range(len(heads)):
+                    trees[n_listed, vertex] = heads[vertex]
+                n_listed += 1
+    return n_listed
+
+
+@inner
+def _can_be_finished(allowed: np.ndarray, heads: np.ndarray, reaches_root: np.ndarray) -> bool:
+    """Whether some tree has the heads that are set.
+
+    Without this test, dead ends could outnumber the trees.
+    """
+    for vertex in range(len(heads)):
+        reaches_root[vertex] = vertex == 0
+    n_reaching, n_before = 1, 0
+    while n_before < n_reaching < len(heads):
+        n_before = n_reaching
+        for word in range(1, len(heads)):
+            if reaches_root[word]:
+                continue
+            if heads[word] != NO_HEAD:
+                reaches_root[word] = reaches_root[heads[word]]
+            else:
+                for head in range(len(heads)):
+                    reaches_root[word] |= allowed[head, word] and reaches_root[head]
+            n_reaching += reaches_root[word]
+    return n_reaching == len(heads)
