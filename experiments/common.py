@@ -16,8 +16,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+import localopt
+
 Result = TypeVar("Result")
 
+LAST_RELEASE = "b584a07"
 CHECKOUT = Path(__file__).parents[1]
 TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
 PART_KINDS = ("siblings", "grandparents")
@@ -42,6 +45,12 @@ def second_order_dataset() -> dict[str, Any]:
     folder = data_folder() / "second-order"
     files = {kind: folder / f"rbg2_en.{kind}.npz" for kind in PART_KINDS}
     return {"kind": "scores", "path": folder / "rbg2_en.arcs.npz", "gold": folder / "rbg2_en.conllu", **files}
+
+
+def second_order_scores() -> dict[str, localopt.SecondOrder]:
+    """The sentences of `rbg2_en`, by id."""
+    arrays = [dict(np.load(second_order_dataset()[key])) for key in ("path", *PART_KINDS)]
+    return {name: localopt.SecondOrder(*(own[name] for own in arrays)) for name in arrays[0]}
 
 
 def matrices(name: str) -> dict[str, np.ndarray]:

@@ -70,6 +70,12 @@ def one_core(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_terminal(monkeypatch):
+    """What is printed does not depend on the window that the tests run in."""
+    monkeypatch.delenv("COLUMNS", raising=False)
+
+
+@pytest.fixture(autouse=True)
 def no_waiting_for_the_disk(monkeypatch):
     """No test cuts the power, so what this process writes need not have reached the disk."""
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)

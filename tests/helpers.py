@@ -13,15 +13,21 @@ import tomli_w
 from click.testing import CliRunner
 from distributed import Security
 
+from localopt.api import arguments
 from localopt.cli import main
+from localopt.trees.rules import Rules
 from tests.oracle import random_scores
 
 COMMAND = [sys.executable, "-m", "localopt"]
 
 
-def cli(*arguments, env=None):
+def problem_of(scores, layout="auto", **rules):
+    return arguments.problem_of(scores, Rules(**rules), layout, "auto", None)
+
+
+def cli(*words, env=None):
     """The command line, in this process. An exception that escapes it fails the test."""
-    return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+    return CliRunner().invoke(main, list(map(str, words)), env=env, catch_exceptions=False)
 
 
 def noise(sentences=6, lengths=(3, 7), **settings):

@@ -98,6 +98,8 @@ def small_graphs(count, seed, most_words=6):
         scores[random.random((size, size)) < random.choice([0, 0, 0.2, 0.5])] = -np.inf
         scores[:, 0] = -np.inf
         np.fill_diagonal(scores, -np.inf)
+        if not np.isfinite(scores).any():  # That is no graph without a tree, but a fault of the input.
+            scores[0, 1] = 0.5
         yield scores
 
 

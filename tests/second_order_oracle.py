@@ -49,7 +49,7 @@ def random_scores(n_words, seed, weight=1.0):
 
 
 def small_graphs(count, seed, single_root):
-    """Seeded scores with ties, near ties, huge masks and forbidden arcs, and junk wherever no tree looks."""
+    """Seeded scores with ties, near ties, large scores and forbidden arcs, and junk where no tree looks."""
     random = np.random.default_rng(seed)
     for number in range(count):
         size = int(random.integers(2, 7 if number % 8 == 0 else 6))
@@ -58,10 +58,12 @@ def small_graphs(count, seed, single_root):
             arcs, siblings, grandparents = (np.round(own) for own in (arcs, siblings, grandparents))
         if number % 4 == 2:  # Many sums nearly tie, as 0.1 + 0.2 and 0.3 do.
             arcs, siblings, grandparents = (np.round(own) / 10 for own in (2 * arcs, siblings, grandparents))
-        if number % 8 == 3:
-            arcs[(random.random(arcs.shape) < 0.4) & np.isfinite(arcs)] = -3.4e38
+        if number % 8 == 3:  # Some arcs are far worse than others, but no mask.
+            arcs[(random.random(arcs.shape) < 0.4) & np.isfinite(arcs)] -= 3000
         if number % 3 == 0:
             arcs[random.random(arcs.shape) < 0.3] = -np.inf
+        if not np.isfinite(arcs).any():
+            arcs[0, 1] = 0.5
         used = [parts_of(tree) for tree in oracle.trees(arcs, single_root)]
         for kind, cube in enumerate((siblings, grandparents)):
             is_junk = np.ones(cube.shape, bool)

@@ -56,7 +56,7 @@ def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
 
 def test_count_in_each_format(tmp_path):
     matrices = write_scores(tmp_path / "x.npz") | {
-        "none": np.full((3, 3), -np.inf),
+        "none": np.where(np.eye(3, k=1) * [0, 0, 1], 0.5, -np.inf),
         "t": localopt.tight_scores(80),
     }
     np.savez(tmp_path / "x.npz", **matrices)

@@ -97,7 +97,7 @@ def test_the_recipes_that_need_no_parser(clone):
     exec("\n".join(blocks(PARSERS, "python")[-2:]), names)
     first, second = read("scores", layout="dependent-head")
     assert (first.sentence_id, first.n_words, second.sentence_id, second.n_words) == ("b", 4, "a", 2)
-    assert second.matrix[0, 1:].tolist() == scores[1, 1:3, 0].tolist()
+    assert second.arcs[0, 1:].tolist() == scores[1, 1:3, 0].tolist()
 
 
 def test_every_command_key_and_column_is_described():

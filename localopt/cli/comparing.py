@@ -45,7 +45,7 @@ def compare(
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file
     from localopt.report.comparison import ComparisonReport
-    from localopt.report.terminal import show
+    from localopt.report.terminal import show, show_prose
     from localopt.runner.run_log import RunLog
 
     if not (is_score_file(a) or is_score_file(b)):
@@ -55,7 +55,7 @@ def compare(
         report = ComparisonReport(
             *contrasts(first, second, trials, settings["match"] or "auto"), pool=not no_pool, seed=seed
         )
-    show("\n".join(report.lines()))
+    show_prose(report.lines())
     for heading, table in report.tables(MOST_ROWS).items():
         show(f"\n{heading}")
         show(table)

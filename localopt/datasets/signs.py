@@ -173,12 +173,14 @@ def note_signs(values: np.ndarray, root_diagonal: bool, checks: np.ndarray) -> f
         checks[LAYOUT_SIGN_OF_PROBABILITIES] = _layout_sign(values, root_diagonal, 0.0)
         # Scores of 0 and 1 beside -inf, as the tight graph of two words has them, are log scores.
         are_logs = lowest < 0 or highest > 1 + _SUM_TOLERANCE or (has_gaps and are_whole and values.size > 4)
-        checks[VALUES_SIGN] = LOG_SCORES if are_logs else _sign_of_sums(values, root_diagonal, has_gaps)
+        checks[VALUES_SIGN] = (
+            LOG_SCORES if are_logs else _sign_of_sums(values, root_diagonal, has_gaps, highest)
+        )
     return lowest
 
 
 @inner
-def _sign_of_sums(values: np.ndarray, root_diagonal: bool, has_gaps: bool) -> int:
+def _sign_of_sums(values: np.ndarray, root_diagonal: bool, has_gaps: bool, highest: float) -> int:
     """Of a matrix whose values lie between 0 and 1, going by whichever of its axes fits better."""
     rows, columns = values.shape
     n_words, sign = columns if root_diagonal else columns - 1, LOG_SCORES
@@ -194,7 +196,9 @@ def _sign_of_sums(values: np.ndarray, root_diagonal: bool, has_gaps: bool) -> in
         if 1 - _SUM_TOLERANCE <= least <= most <= 1 + _SUM_TOLERANCE:
             return _PROBABILITIES if n_words > 1 else NO_SIGN if has_gaps else _LONE_ONE
         if n_words > 2 and 0.5 < least <= most < 1.1:
-            sign = _ALMOST_PROBABILITIES
+            # Pruned probabilities have peaks. Flat scores beside -inf may as well be an untrained model's
+            # logits.
+            sign = NO_SIGN if has_gaps and highest < 0.5 else _ALMOST_PROBABILITIES
     return sign if n_words > 1 else NO_SIGN
 
 

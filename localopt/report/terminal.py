@@ -3,8 +3,7 @@
 import os
 import shutil
 import sys
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich import box
 from rich.cells import cell_len
@@ -24,18 +23,25 @@ _LEAST_TEXT = 10
 
 
 def show(item: TextTable | str) -> None:
-    """Text is never read as markup, and a number is never cut short. A terminal's lines are not overrun."""
-    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
-    width = shutil.get_terminal_size().columns if has_width else _PIPE_WIDTH
+    """Text is never read as markup, and a number is never cut short."""
     if isinstance(item, str):
-        for line in printable(item).split("\n"):
-            # A path or a command has to stay whole, so that it can be copied.
-            print("\n".join(textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)))
+        print(printable(item))
         return
-    for part in _parts_that_fit(item, width):
-        _print_table(part, width)
+    for part in _parts_that_fit(item, _width()):
+        _print_table(part, _width())
     if item.note:
-        show(item.note)
+        show_prose([item.note])
+
+
+def show_prose(paragraphs: Iterable[str]) -> None:
+    """Each on lines of its own, which are broken between words to fit a terminal."""
+    for paragraph in paragraphs:
+        print("\n".join(wrap(printable(paragraph), _width(), cell_len)))
+
+
+def _width() -> int:
+    has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
+    return shutil.get_terminal_size().columns if has_width else _PIPE_WIDTH
 
 
 def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:

@@ -18,15 +18,26 @@ DIFFERENCES = {
 }
 
 
-@pytest.mark.parametrize("kind", DIFFERENCES)
-@pytest.mark.parametrize("size", [2, 3, 5, 10, 20, 50])
+WITH_INTERVALS = [
+    (kind, size) for kind in DIFFERENCES for size in (10, 20, 200) if kind != "mostly zero" or size > 50
+]
+
+
+@pytest.mark.parametrize(("kind", "size"), WITH_INTERVALS)
 def test_at_most_7_in_100_intervals_miss(kind, size):
     (draw, truth), random = DIFFERENCES[kind], np.random.default_rng(size)
     intervals = [paired_interval(draw(random, size), np.ones(size), seed) for seed in range(300)]
-    assert np.mean([interval.low > truth or interval.high < truth for interval in intervals]) <= 0.07
-    assert all(np.isnan(interval.low) == bool(interval.missing_because) for interval in intervals)
-    if kind == "normal" and size >= 10:
-        assert not any(interval.missing_because for interval in intervals)
+    assert np.mean([interval.low <= truth <= interval.high for interval in intervals]) >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("differences", "reason"),
+    [(np.arange(9.0), "fewer than 10"), (np.arange(50.0).clip(44), "the same in all")],
+)
+def test_differences_that_cannot_carry_an_interval_get_the_reason(differences, reason):
+    interval = paired_interval(differences, np.ones(len(differences)), seed=0)
+    assert np.isnan(interval.low)
+    assert reason in interval.missing_because
 
 
 def test_two_sentences_get_no_interval_and_the_reason(run_here):

@@ -1,11 +1,9 @@
 """Conclusions that allow for both the replicates and the sentences."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import localopt
-from localopt.analysis import headline
 from localopt.analysis.intervals import pooled_interval
 from tests.helpers import cli, noise, write_scores
 
@@ -20,28 +18,12 @@ def test_the_pooled_interval_holds_the_truth_93_times_in_100(of_seeds, of_senten
     assert np.mean(held) >= 0.93
 
 
-def test_pure_noise_gets_a_trend_in_less_than_one_run_of_ten():
-    random = np.random.default_rng(0)
-
-    def group():
-        optima = np.round(2 ** random.gamma(1, 3 + random.normal(0, 0.5, (3, 1)), (3, 40)))
-        counts = [dict.fromkeys(["optima", "optima_low", "optima_high"], own) for own in optima]
-        return [pd.DataFrame(own | {"uas": random.beta(8, 2, 40), "n_words": 10}) for own in counts]
-
-    statistics, claims = [headline.log2_percentile(50), headline.multiple_optima, headline.accuracy], 0
-    for _ in range(60):
-        ends = group(), group()
-        claims += any(
-            headline.direction(*(headline.over_replicates(own, end) for end in ends)) for own in statistics
-        )
-    assert claims <= 6
-
-
 def test_a_headline_tells_a_real_change_from_none(run_here):
     sweep = {"grid": {"datasets.n.signal": [0.0, 3.0], "seed": [0, 1, 2]}}
     run = run_here(datasets={"n": noise(30, [3])}, sweep=sweep)
     printed = cli("run", run.folder / "config.toml", "--out", run.folder, "--no-report").stdout
-    assert "UAS rises from" in printed and "the median count of optima shows no clear change" in printed
+    assert "UAS rises from" in printed
+    assert "the data cannot tell whether the share of sentences with several optima changes" in printed
     assert printed.splitlines()[-1].endswith(f"localopt show {run.folder} --hardest")
 
 

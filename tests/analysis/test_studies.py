@@ -50,7 +50,7 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
     assert {path.stem for path in run.folder.glob("exports/sweep_*")} == {"sweep_epoch"}
     rows = (run.folder / "exports/summary.md").read_text().splitlines()
     assert "in 4 restarts" in rows[0] and [row.count("±") >= 3 for row in rows[2:5]] == [True, True, False]
-    assert cli("report", run.folder).stdout.startswith("p: as epoch goes from 1 to 5, the median count")
+    assert cli("report", run.folder).stdout.startswith("p: as epoch goes from 1 to 5, the data cannot tell")
 
 
 def test_other_columns_can_be_the_replicates(run_here):

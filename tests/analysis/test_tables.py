@@ -9,7 +9,6 @@ import pytest
 
 from localopt.analysis import aggregation
 from localopt.measures.registry import COUNTING
-from localopt.store import parts
 from localopt.trees.first_order.problem import FirstOrderProblem
 from tests.helpers import assert_same_tables, noise
 from tests.oracle import random_scores
@@ -46,7 +45,7 @@ def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here,
     datasets = {"x": {"kind": "scores", "path": "x.jsonl"}, "n": noise(20)}
     whole = run_here("whole", datasets=datasets)
     assert whole.sentences.sentence_id[:8].tolist() == ["a", "b", "a#3", "a#2", "bad", "b#2", "c", "a#4"]
-    monkeypatch.setattr(parts, "_GROUP_ROWS", 5)
+    monkeypatch.setattr("localopt.store.rows._GROUP_ROWS", 5)
     monkeypatch.setattr(aggregation, "SLAB_SENTENCES", 7)
     chunked = run_here("chunked", datasets=datasets)
     assert_same_tables(whole.folder, chunked.folder)

@@ -1,11 +1,12 @@
-"""Every function that takes scores takes their layout."""
+"""Every function that takes scores reads them by the same rules."""
 
 import numpy as np
 import pytest
+from scipy import special
 
 import localopt
 from tests.datasets.formats import LAYOUTS
-from tests.oracle import random_scores
+from tests.oracle import optima, random_scores
 
 SCORES = random_scores(5, seed=1, root_bias=-3)
 START = [-1, 0, 1, 2, 3, 4]
@@ -29,11 +30,58 @@ def test_each_layout_gives_the_same_result(function):
     for form in ("dependent-head", "root-diagonal", "no-root-row"):
         layout = "dependent-head" if form == "no-root-row" else form
         np.testing.assert_array_equal(call(LAYOUTS[form][0](SCORES), layout=layout), call(SCORES))
-    with pytest.raises(localopt.InputError, match="layout must be one of"):
-        call(SCORES, layout="auto")
 
 
-def test_a_matrix_that_may_be_transposed_gets_a_warning():
-    with pytest.warns(UserWarning, match="may be transposed") as caught:
-        assert localopt.count_optima(SCORES.T).exact == 0
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("function", CALLS)
+def test_auto_takes_what_the_masks_settle_and_otherwise_asks(function):
+    call = CALLS[function]
+    np.testing.assert_array_equal(call(SCORES.T), call(SCORES))
+    with pytest.raises(localopt.InputError, match="does not settle the layout"):
+        call(np.nan_to_num(SCORES, neginf=0.5))
+    with pytest.raises(localopt.InputError, match="contradicts layout"):
+        call(SCORES.T, layout="head-dependent")
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min, np.finfo(np.float64).min])
+@pytest.mark.parametrize("normalised", [False, True])
+def test_a_finite_mask_forbids_its_arcs(mask, normalised):
+    differing = 0
+    for seed in range(20):
+        scores = random_scores(5, seed, root_bias=-1)
+        scores[np.random.default_rng(seed).random(scores.shape) < 0.4] = -np.inf
+        scores[range(5), range(1, 6)] = 0.1 * np.arange(5)  # This keeps a tree.
+        masked = np.nan_to_num(scores, neginf=mask)
+        if normalised:
+            masked[:, 1:] = special.log_softmax(masked[:, 1:], axis=0)
+        assert localopt.count_optima(masked).exact == len(optima(scores))
+        differing += len(optima(masked)) != len(optima(scores))
+    assert differing > 2
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e5, 1e9])
+def test_scores_that_are_merely_large_keep_their_result(scale):
+    for seed in range(20):
+        scores = random_scores(5, seed, root_bias=-1)
+        assert localopt.count_optima(scale * scores).exact == len(optima(scores))
+
+
+def test_probabilities_are_read_as_probabilities():
+    scores = SCORES.copy()
+    scores[0, 2:] = -np.inf
+    shares = np.exp(scores) / np.exp(scores).sum(axis=0).clip(1e-9)
+    assert localopt.count_optima(shares).exact == len(optima(scores)) != len(optima(shares))
+
+
+def test_a_matrix_with_no_finite_arc_is_no_count_of_0():
+    with pytest.raises(localopt.InputError, match="no arc has a finite score"):
+        localopt.count_optima(np.full((4, 4), np.nan), layout="head-dependent")
+
+
+def test_siblings_beside_other_arcs_need_their_layout():
+    with pytest.raises(localopt.InputError, match="Set sibling_layout"):
+        localopt.count_optima(localopt.SecondOrder(SCORES.T, np.zeros((6, 6, 6))))
+
+
+def test_a_whole_number_may_be_written_as_a_float():
+    assert localopt.count_optima(SCORES, max_states=1e6) == localopt.count_optima(SCORES)
+    assert localopt.decode(SCORES, restarts=1e2).score == localopt.decode(SCORES, restarts=100).score

@@ -11,6 +11,7 @@ from localopt.datasets.conll import cut_treebank, parse_block
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
 from localopt.files.inputs import fingerprint
+from localopt.trees.rules import Rules
 
 
 def open_scores(path, folder=".", **settings):
@@ -20,9 +21,11 @@ def open_scores(path, folder=".", **settings):
 def read_with_warnings(path, **settings):
     """In small chunks, so that every file is cut several times."""
     dataset = open_scores(path, **settings)
-    chunks = dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 3)
+    wanted = np.ones(len(dataset.ids()), bool)
+    dataset.refuse_doubts()
+    chunks = dataset.chunks(wanted, 0, lambda: 3)
     sentences = sorted((s for chunk in chunks for s in chunk.sentences()), key=lambda s: s.position)
-    return sentences, dataset.conclude(np.array([sentence.findings for sentence in sentences]))
+    return sentences, dataset.conclude(np.array([sentence.checks for sentence in sentences]), Rules())
 
 
 def read(path, **settings):

@@ -63,9 +63,11 @@ def test_ids_written_as_floats_find_their_gold_trees(tmp_path):
     assert [(s.sentence_id, s.gold[1:].tolist()) for s in sentences] == [(key, trees[key]) for key in "312"]
 
 
-def test_a_repeated_id_gets_a_warning(tmp_path):
-    np.savez(tmp_path / "x.npz", scores=[MATRICES["s0"]] * 3, lengths=[3] * 3, ids=["s1", "s2", "s1"])
-    assert "such as 's1'" in warnings_of(tmp_path / "x.npz")
+def test_a_samplers_repeat_counts_once_and_another_sentence_under_its_id_does_too(tmp_path):
+    scores = [MATRICES["s0"], MATRICES["s0"] * 2, MATRICES["s0"], MATRICES["s0"] * 3]
+    np.savez(tmp_path / "x.npz", scores=scores, lengths=[3] * 4, ids=["s1", "s2", "s1", "s2"])
+    assert [sentence.sentence_id for sentence in read(tmp_path / "x.npz")] == ["s1", "s2", "s2#2"]
+    assert "such as 's2'" in warnings_of(tmp_path / "x.npz")
 
 
 def test_several_arrays_in_one_npy_file_are_refused(tmp_path):

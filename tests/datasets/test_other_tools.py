@@ -31,37 +31,38 @@ def assert_reads(path, matrices=MATRICES, ids=None, **settings):
     assert sorted(sentence.sentence_id for sentence in sentences) == sorted(ids or matrices)
     for sentence in sentences:
         np.testing.assert_array_equal(
-            sentence.matrix, dict(zip(ids or matrices, matrices.values(), strict=True))[sentence.sentence_id]
+            sentence.arcs, dict(zip(ids or matrices, matrices.values(), strict=True))[sentence.sentence_id]
         )
 
 
-def test_the_shared_cases(data):
+def test_the_shared_cases(data, subtests):
     folder = data / "score-cases"
     for name, case in json.loads((folder / "expected.json").read_text()).items():
-        options = [f"--layout={case['layout']}"] if "layout" in case else []
-        options += [f"--gold={folder / case['gold']}"] if "gold" in case else []
-        result = cli("count", folder / case.get("path", name), "--format", "json", *options)
-        if "error" in case:
-            assert result.exit_code == 2 and case["error"] in result.stderr, name
-        assert case.get("says", "") in result.stderr and case.get("never_says", "\0") not in result.stderr, (
-            name
-        )
-        if "counts_or_error" in case:
-            counts, refusal = case["counts_or_error"]
-            assert result.exit_code == 0 or refusal in result.stderr, name
-            case |= {"counts": counts} if result.exit_code == 0 else {}
-        for field, column in (("counts", "optima"), ("uas", "uas")):
-            if field in case:
-                found = {row["sentence_id"]: row[column] for row in json.loads(result.stdout)}
-                assert found == case[field], name
-        if "uas_in_order_of_id" in case:
-            rows = sorted(json.loads(result.stdout), key=lambda row: row["sentence_id"])
-            assert [round(row["uas"], 3) for row in rows] == case["uas_in_order_of_id"], name
-        if "heads" in case:
-            assert (
-                result.exit_code == 0
-                and [s.heads for s in read_treebank(folder / case["gold"])] == case["heads"]
-            )
+        with subtests.test(name):
+            check_shared_case(folder, name, case)
+
+
+def check_shared_case(folder, name, case):
+    options = [f"--layout={case['layout']}"] if "layout" in case else []
+    options += [f"--{key}={folder / case[key]}" for key in ("gold", "siblings") if key in case]
+    result = cli("count", folder / case.get("path", name), "--format", "json", *options)
+    assert case.get("says", "") in result.stderr
+    assert case.get("never_says", "\0") not in result.stderr
+    if "error" in case or ("or_error" in case and result.exit_code == 2):
+        assert result.exit_code == 2
+        assert case.get("error", case.get("or_error")) in result.stderr.replace(str(folder), "")
+        return
+    if "says" in case:
+        return
+    rows = sorted(json.loads(result.stdout), key=lambda row: row["sentence_id"])
+    assert [row["sentence_id"] for row in rows if row["status"] == "failed"] == case.get("failed", [])
+    for field in case.keys() & {"counts", "uas", "uas_without_punctuation"}:
+        column = "optima" if field == "counts" else field
+        assert [(row["sentence_id"], row[column]) for row in rows] == sorted(case[field].items())
+    if "uas_in_order_of_id" in case:
+        assert [round(row["uas"], 3) for row in rows] == case["uas_in_order_of_id"]
+    if "heads" in case:
+        assert [sentence.heads for sentence in read_treebank(folder / case["gold"])] == case["heads"]
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv"])
@@ -97,11 +98,11 @@ def test_whole_sentences_under_one_id_stay_apart_and_repeated_rows_are_refused(t
 TREES = {"doc-a": [0, 1, 1], "doc-b": [2, 0, 2], "doc-c": [3, 3, 0]}
 
 
-def with_gold(folder, keys, order, gold_ids=tuple(TREES)):
+def with_gold(folder, keys, order, gold_ids=tuple(TREES), **settings):
     """The gold heads that each matrix gets, and the warnings."""
     np.savez(folder / "x.npz", **dict.fromkeys(keys, ONE))
     (folder / "g.conllu").write_text(conllu(*zip(gold_ids, TREES.values(), strict=True)))
-    sentences, warnings = read_with_warnings(folder / "x.npz", gold=str(folder / "g.conllu"))
+    sentences, warnings = read_with_warnings(folder / "x.npz", gold=str(folder / "g.conllu"), **settings)
     assert [sentence.gold[1:].tolist() for sentence in sentences] == [
         list(TREES.values())[place] for place in order
     ]
@@ -111,16 +112,13 @@ def with_gold(folder, keys, order, gold_ids=tuple(TREES)):
 def test_gold_trees_join_by_id(tmp_path):
     assert with_gold(tmp_path, ["doc-c", "doc-a", "doc-b"], [2, 0, 1]) == ""
     assert "1 gold sentences have no scores" in with_gold(tmp_path, ["doc-c", "doc-a"], [2, 0])
-    assert (
-        with_gold(tmp_path, ["x", "y", "z"], [0, 1, 2])
-        == with_gold(tmp_path, ["s0", "s1", "s2"], [0, 1, 2])
-        == ""
-    )
-    assert "taken as its order" in with_gold(tmp_path, ["2", "0", "1"], [2, 0, 1])
-    assert "taken as its order" in with_gold(tmp_path, ["0", "1", "2"], [0, 1, 2], gold_ids=["1", "2", "3"])
+    for keys in (["x", "y", "z"], ["s0", "s1", "s2"], ["2", "0", "1"]):
+        with pytest.raises(ValueError, match="lengths cannot show"):
+            with_gold(tmp_path, keys, [])
+        assert with_gold(tmp_path, keys, [0, 1, 2], match="position") == ""
     with pytest.raises(ValueError, match=r"contradict its order.*'doc-x'"):
         with_gold(tmp_path, ["doc-b", "doc-a", "doc-x"], [])
-    with pytest.raises(ValueError, match="also that of line 1"):
+    with pytest.raises(ValueError, match="'a' comes 2 times"):
         with_gold(tmp_path, ["b", "a"], [], gold_ids=["a", "b", "a"])
 
 
@@ -161,7 +159,8 @@ def test_a_batch_with_a_mask_and_ids(tmp_path, root):
 def test_lengths_that_may_count_the_root_and_a_mask_with_holes(tmp_path):
     batch, lengths = noisy_batch()
     np.savez(tmp_path / "x.npz", scores=batch, lengths=lengths + 1)
-    assert "gained a word" in warnings_of(tmp_path / "x.npz", layout="dependent-head")
+    with pytest.raises(ValueError, match="nothing shows whether `lengths` count the root"):
+        read(tmp_path / "x.npz", layout="dependent-head")
     np.savez(tmp_path / "x.npz", **padded(list(MATRICES.values()), lengths))
     assert warnings_of(tmp_path / "x.npz") == ""
     np.savez(tmp_path / "x.npz", scores=batch, mask=np.arange(9) > lengths[:, None])
@@ -175,9 +174,9 @@ def test_bfloat16(tmp_path):
     with pytest.raises(ValueError, match=r"raw\.npz.*bfloat16.*float32"):
         read(tmp_path / "raw.npz")
     save_file({"a": masked}, tmp_path / "x.safetensors")
-    assert re.search(
-        "-9984.*bfloat16.*forbidden_below", warnings_of(tmp_path / "x.safetensors", forbidden_below=-1e4)
-    )
+    for settings in ({}, {"forbidden_below": -1e4}):
+        (sentence,) = read(tmp_path / "x.safetensors", **settings)
+        np.testing.assert_array_equal(np.isfinite(sentence.arcs), random_scores(6, 1) >= -1)
 
 
 def test_scores_that_nearly_all_tie_are_flagged(tmp_path):
@@ -270,9 +269,10 @@ def test_what_is_no_score_is_refused(tmp_path, text, message):
         read(tmp_path / "x.csv")
 
 
-def test_words_that_count_from_0_and_two_spellings_get_warnings(tmp_path):
+def test_words_that_may_count_from_0_need_a_layout(tmp_path):
     (tmp_path / "x.csv").write_text("sentence_id,head,dependent,score\na,0,0,1\na,1,0,2\na,0,1,3\nA,0,1,1\n")
-    assert re.search("'a' and 'A'.*2 rows have dependent 0", warnings_of(tmp_path / "x.csv"))
+    with pytest.raises(ValueError, match="some rows have the dependent 0"):
+        read(tmp_path / "x.csv")
 
 
 @pytest.mark.parametrize("missing", [None, "NA", "-Inf"])
@@ -304,5 +304,4 @@ def test_a_row_of_totals_is_not_taken_for_a_sentence_in_silence(tmp_path):
     long_table(MATRICES).to_csv(path := tmp_path / "arcs.csv", index=False)
     assert not warnings_of(path)
     path.write_text(path.read_text() + "Total,195,241,-79.2\n")
-    warning = warnings_of(path)
-    assert "'Total' has words with no allowed head" in warning and "row of totals" in warning
+    assert "row of totals" in read(path)[-1].error

@@ -37,7 +37,7 @@ def rewritten(folder, matrices, form, layout):
 def assert_reads_as(sentences, matrices):
     assert [sentence.error for sentence in sentences] == [None] * len(matrices)
     for sentence, matrix in zip(sentences, matrices.values(), strict=True):
-        np.testing.assert_array_equal(sentence.matrix, matrix)
+        np.testing.assert_array_equal(sentence.arcs, matrix)
 
 
 @pytest.mark.parametrize(("form", "layout"), EVERY_WAY)
@@ -46,7 +46,7 @@ def test_every_format_and_layout_gives_the_matrices_in_order(tmp_path, form, lay
     ids = map(str, range(len(MATRICES))) if "batch" in form else MATRICES
     assert [sentence.sentence_id for sentence in sentences] == list(ids)
     for sentence, matrix in zip(sentences, MATRICES.values(), strict=True):
-        np.testing.assert_allclose(sentence.matrix * (8 if layout == "probability" else 1), matrix)
+        np.testing.assert_allclose(sentence.arcs * (8 if layout == "probability" else 1), matrix)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_real_scores_rewritten_rank_their_heads_alike(tmp_path, data, form, layo
     with np.load(data / "scores/rbg_tr.npz") as archive:
         matrices = dict(archive)
     for sentence, matrix in zip(rewritten(tmp_path, matrices, form, layout), matrices.values(), strict=True):
-        orders = (np.argsort(-m, axis=0, kind="stable") for m in (sentence.matrix, matrix))
+        orders = (np.argsort(-m, axis=0, kind="stable") for m in (sentence.arcs, matrix))
         np.testing.assert_array_equal(*orders)
 
 
@@ -138,7 +138,7 @@ def test_integers_beyond_a_float_stay_apart(tmp_path, form):
     path = tmp_path / "x.csv" if form == "csv" else write(tmp_path, form, {"a": matrix}, [2])
     if form == "csv":
         np.savetxt(path, matrix, "%d", ",")
-    assert localopt.count_optima(read(path, layout="head-dependent")[0].matrix).exact == 2
+    assert localopt.count_optima(read(path, layout="head-dependent")[0].arcs).exact == 2
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_a_cell_may_hold_line_ends(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("x.csv", "sentence_id,head,dependent,score\na,0,1,1\na,0,1,2\n", "line 3.*already has an arc"),
+        ("x.csv", "sentence_id,head,dependent,score\na,0,1,1\na,0,1,2\n", "line 3.*already has a row"),
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,high\n", "line 2: 'high' is not a number"),
         ("x.csv", "sentence_id,head,dependent,score\na,-1,1,1\n", "line 2: the head is -1"),
         ("x.csv", "sentence_id,head,dependent,score\na,0,1,1,5\n", "line 2: 5 cells"),
@@ -253,11 +253,11 @@ def test_warnings(tmp_path):
 
     assert warnings(lambda m: np.where(np.isfinite(m), m, np.nan)) == ""
     assert warnings(with_arcs(np.nan)).startswith("3 arcs are NaN")
-    assert "3 arcs score -100000 or less" in warnings(with_arcs(-1e5))
+    assert warnings(with_arcs(-1e5)) == ""
     assert warnings(with_arcs(-1e5), forbidden_below=-1e4) == ""
     assert "underflow" in warnings(with_arcs(-27.631))
     assert "underflow" in warnings(lambda m: softmax(with_arcs(-1e3)(m)), values="probability")
-    assert "look like probabilities" in warnings(softmax, layout="head-dependent")
+    assert warnings(softmax, layout="head-dependent") == ""
 
 
 def test_a_file_that_changes_under_a_run_is_noticed(tmp_path):

@@ -68,7 +68,10 @@ def dataset(folder, form="npz", **settings):
     ["npz", "npz-batch", "npz-batch-alone", "safetensors", "safetensors-batch", "folder", "csv", "parquet"],
 )
 def test_every_form_gives_the_counts_of_brute_force(tmp_path, run_here, form):
-    run = run_here(datasets={"p": dataset(tmp_path, form)})
+    if form == "npz-batch-alone":  # It has no ids, and nothing that shows its sentences' lengths.
+        with pytest.raises(localopt.InputError, match="cannot show whether they are in the same order"):
+            run_here("unsure", datasets={"p": dataset(tmp_path, form)})
+    run = run_here(datasets={"p": dataset(tmp_path, form, match="position" if "alone" in form else "auto")})
     assert run.sentences.optima.tolist() == COUNTS and set(run.sentences.order) == {2}
     assert not run.manifest["trials"][0]["warnings"] and run.sentences.best_is_certain.all()
     assert run.branches.query("sentence_id == 's0'").entry_word.tolist() == [0, 2, 3, 4]
@@ -96,7 +99,7 @@ def test_one_file_can_hold_a_whole_batch(tmp_path, run_here):
             lambda cubes: cubes | {"s9": cubes["s0"]},
             "siblings.npz: it has the id 's9', which arcs.npz lacks",
         ),
-        ("npz", lambda cubes: {"s0": cubes["s0"]}, "arcs.npz: it has the id 's1', which siblings.npz lacks"),
+        ("npz", lambda cubes: {"s0": cubes["s0"]}, "siblings.npz: .* lacks the id 's1'"),
         ("npz", lambda cubes: ARCS, r"have the shape \(5, 5\)"),
         ("npz-batch-alone", lambda cubes: {"s0": cubes["s0"]}, "it has 1 sentence, and arcs.npz has 4"),
         ("csv", lambda cubes: cubes | {"s9": cubes["s0"]}, "it has the id 's9'"),
@@ -115,7 +118,7 @@ def test_parts_of_other_sentences_are_refused(tmp_path, run_here, form, change, 
         run_here(datasets={"p": settings})
 
 
-def test_a_tables_repeated_row_is_refused_and_its_missing_sentence_is_told(tmp_path, run_here):
+def test_a_tables_repeated_row_is_refused_as_is_a_missing_sentence(tmp_path, run_here):
     settings, table = dataset(tmp_path, "csv"), as_table("siblings", PARTS["siblings"])
     pd.concat([table, table.head(1)]).to_csv(tmp_path / "siblings.csv", index=False)
     with pytest.raises(
@@ -123,8 +126,8 @@ def test_a_tables_repeated_row_is_refused_and_its_missing_sentence_is_told(tmp_p
     ):
         run_here(datasets={"p": settings})
     table[table.sentence_id != "s2"].to_csv(tmp_path / "siblings.csv", index=False)
-    (warning,) = run_here(datasets={"p": settings}).manifest["trials"][0]["warnings"]
-    assert "no row for 1 sentence" in warning and "'s2'" in warning
+    with pytest.raises(localopt.InputError, match="no row for sentence 's2'"):
+        run_here(datasets={"p": settings})
     with pytest.raises(localopt.InputError, match="the column 'left' is missing"):
         run_here(datasets={"p": settings | {"siblings": "grandparents.csv"}})
 
@@ -135,12 +138,12 @@ def test_nan_fails_its_sentence_alone(tmp_path, run_here):
     write_parts(tmp_path, "npz", "grandparents", cubes)
     sentences = run_here(datasets={"p": settings}).sentences
     assert sentences.status.tolist() == ["exact", "exact", "failed", "exact"]
-    assert "grandparents.npz" in sentences.error[2] and "NaN" in sentences.error[2]
+    assert "grandparent 0 has the score NaN" in sentences.error[2]
 
 
 @pytest.mark.parametrize("kind", ["scores", "random", "treebank"])
 def test_a_weight_of_0_gives_exactly_the_first_order_rows(tmp_path, run_here, kind):
-    treebank = {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 1}
+    treebank = {"kind": "treebank", "train": FEW, "path": FEW, "allow_test_in_train": True, "epochs": 1}
     second, first = {
         "scores": (dataset(tmp_path), {"kind": "scores", "path": "arcs.npz"}),
         "random": (noise(), noise()),
@@ -162,7 +165,11 @@ def test_a_weight_of_0_gives_exactly_the_first_order_rows(tmp_path, run_here, ki
 @pytest.mark.usefixtures("unrendered")
 def test_a_lower_bound_is_never_shown_as_a_count(run_here):
     datasets = {"first": noise(4, [3, 14]), "second": noise(4, [3, 14], second_order_weight=1.0)}
-    settings = {"count": {"max_states": 200}, "search": {"restarts": 5}, "landscape": {"samples": 5}}
+    settings = {
+        "count": {"max_states": 200},
+        "search": {"restarts": 5, "max_rounds": 1},
+        "landscape": {"samples": 5},
+    }
     run = run_here(datasets=datasets, with_report=True, **settings)
     long, summary = run.sentences.query("order == 2 and n_words == 14"), run.summary.iloc[1]
     assert (
@@ -170,7 +177,7 @@ def test_a_lower_bound_is_never_shown_as_a_count(run_here):
         and long.optima.equals(long.optima_low)
         and long.optima_exact.isna().all()
     )
-    assert np.isinf(long[["optima_high", "optima_ceiling"]]).all().all() and not long.best_is_certain.any()
+    assert np.isinf(long.optima_high).all() and not long.best_is_certain.any()
     assert (
         long.found_global.isna().all()
         and long.second_best_gap.isna().all()

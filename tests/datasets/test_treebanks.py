@@ -56,7 +56,9 @@ def test_gold_gives_ids_text_and_accuracy(tmp_path, run_here):
     scores[[0, 1, 2, 1], [1, 2, 3, 3]] = 1, 1, 2, 1
     np.savez(tmp_path / "x.npz", scores, scores, scores)
     (tmp_path / "g.conllu").write_text(conllu(("a", [0, 1, 2]), ("a", [0, 1, 1]), ("b", "___")))
-    table = run_here(datasets={"x": {"kind": "scores", "path": "x.npz", "gold": "g.conllu"}}).sentences
+    table = run_here(
+        datasets={"x": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "match": "position"}}
+    ).sentences
     assert table.sentence_id.tolist() == ["a", "a#2", "b"] and set(table.text) == {"w1 w2 w3"}
     assert table.uas[:2].tolist() == [1, 2 / 3] and table.gold_is_optimum[:2].tolist() == [True, False]
     assert table[["uas", "gold_is_optimum"]].iloc[2].isna().all()
@@ -66,8 +68,8 @@ def test_gold_gives_ids_text_and_accuracy(tmp_path, run_here):
     ("gold", "message"),
     [
         ([("a", [0]), ("b", [0, 1, 1])], "line 5: sentence 'b' has 3 words.*for 2"),
-        ([("a", [0])], "ends after 1 sentences"),
-        ([("a", [0]), ("b", [0, 1]), ("c", [0])], "'c' has no scores"),
+        ([("a", [0])], "it has 1 sentence, and .* has 2"),
+        ([("a", [0]), ("b", [0, 1]), ("c", [0])], "it has 3 sentences, and .* has 2"),
     ],
 )
 def test_gold_that_does_not_fit(tmp_path, gold, message):
@@ -101,3 +103,12 @@ def test_accuracy_on_real_treebanks(data, name, least):
     sentences = [sentence for chunk in chunks for sentence in chunk.sentences(model)]
     is_right = [(sentence.problem(Rules()).best_tree == sentence.gold)[1:] for sentence in sentences]
     assert np.concatenate(is_right).mean() >= least
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"train_sentences": 10**6}, "train_sentences"), ({"train": TREEBANK["path"]}, "allow_test_in_train")],
+)
+def test_training_data_that_would_mislead_is_refused(run_here, settings, message):
+    with pytest.raises(ValueError, match=message):
+        run_here(datasets={"t": TREEBANK | settings})

@@ -42,8 +42,13 @@ class Queue:
             (folder / name).chmod(0o755)
         job = SimpleNamespace(submit_command=submit, cancel_command=cancel, use_stdin=kind == "lsf")
         self.folder, self.said = folder, []
-        site = Site(kind, str, folder, folder, on_loopback=True)
+        self.names = []
+        site = Site(kind, self.script_of, folder, folder, on_loopback=True)
         self.pool = JobPool(QueueCommands(kind, job, list(directives)), site, AT_ONCE, self.said.append)
+
+    def script_of(self, name):
+        self.names.append(name)
+        return name
 
     def fill(self, jobs):
         while self.pool.grow(jobs, jobs):
@@ -99,20 +104,42 @@ def test_a_first_job_that_is_refused_ends_the_run_with_the_queues_words(tmp_path
 def test_scaling_down_cancels_waiting_jobs_then_idle_ones_and_submits_none(tmp_path):
     queue = Queue(tmp_path, "slurm")
     queue.fill(6)
-    queue.pool.update(["job0", "job1"], 6)
+    queue.pool.update(queue.names[:2], 6)
     queue.pool.shrink(2, retire_if_idle=lambda name: True)
     assert queue.lines("cancelled") == ["106", "105", "104", "103"] and not queue.pool.grow(2, 6)
-    queue.pool.shrink(1, retire_if_idle=lambda name: name == "job0")
+    queue.pool.shrink(1, retire_if_idle=lambda name: name == queue.names[0])
     assert queue.lines("cancelled")[4:] == ["101"] and not queue.pool.grow(1, 6)
 
 
 def test_a_job_that_had_workers_ends_normally_whatever_its_log_holds(tmp_path):
     queue = Queue(tmp_path, "slurm")
     queue.fill(1)
-    queue.pool.update(["job0"], 1)
-    (tmp_path / "job0.exit").write_text("0\n")
+    queue.pool.update(queue.names, 1)
+    (tmp_path / f"{queue.names[0]}.exit").write_text("0\n")
     queue.pool.update([], 1)
-    assert queue.pool.grow(1, 1) and not queue.said and not queue.lines("cancelled")
+    assert queue.pool.grow(1, 1)
+    assert not queue.said
+    assert queue.lines("cancelled") == ["101"]  # The queue may have put it back, to run it again.
+
+
+def test_a_killed_runs_jobs_are_cancelled_and_do_not_end_the_next_run(tmp_path):
+    killed = Queue(tmp_path, "slurm")
+    killed.fill(1)
+    resumed = Queue(tmp_path, "slurm")
+    resumed.pool.cancel_those_of_earlier_runs()
+    resumed.fill(1)
+    (tmp_path / f"{killed.names[0]}.exit").write_text("1\n")
+    resumed.pool.update([], 1)
+    assert resumed.pool.n_waiting == 1
+    assert resumed.lines("cancelled") == ["101"]
+
+
+def test_a_users_filters_do_not_hide_our_jobs(tmp_path, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
+    queue = Queue(tmp_path, "slurm", status='[ -z "$SQUEUE_PARTITION" ] && echo PD; true')
+    queue.fill(1)
+    queue.pool.update([], 1)
+    assert queue.pool.n_waiting == 1
 
 
 @pytest.mark.parametrize(
@@ -120,17 +147,19 @@ def test_a_job_that_had_workers_ends_normally_whatever_its_log_holds(tmp_path):
     [
         ("pbs", "101.server  dask  user  00:00:00 C batch", True),
         ("pbs", "101.server  dask  user  0 Q C", False),
-        ("sge", "101 0.5 dask user Eqw 01/01/2026", True),
+        ("pbs", "101.server  F  user  0 Q F", False),
+        ("sge", "job_state  1:  Eqw", True),
         ("sge", "error reason 1: can't chdir to /nowhere", True),
-        ("sge", "101 0.5 dask user qw 01/01/2026", False),
+        ("sge", "job_number: 101", False),
         ("lsf", "101 user EXIT q1", True),
-        ("lsf", "101 user PEND q1", False),
+        ("lsf", "101 user PEND DONE", False),
+        ("slurm", "DL", True),
         ("slurm", "CLUSTER: other", True),
     ],
 )
 def test_the_states_of_a_job(tmp_path, kind, listing, has_ended):
     queue = Queue(tmp_path, kind, status=f'echo "{listing}"')
     queue.fill(2)
-    queue.pool.update(["job1"], 2)
+    queue.pool.update(queue.names[1:], 2)
     assert queue.pool.n_waiting == (0 if has_ended else 1)
     assert ["ended before its workers joined" in message for message in queue.said] == [True] * has_ended

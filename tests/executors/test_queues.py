@@ -30,13 +30,13 @@ from tests.helpers import (
 # A job that loads this ends early, as at a walltime.
 WALLTIME = """
 import multiprocessing, os, signal
-from localopt.runner import jobs
+from localopt.runner import measuring
 
 def expire(*arguments):
     os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)
     os._exit(1)
 
-jobs._Measurer.measure = expire
+measuring._measure = expire
 """
 
 
@@ -159,6 +159,12 @@ def script_of(folder, kind, **options):
         ("slurm", {"worker_extra_args": ["--lifetime-stagger", "1m"]}, ["--lifetime 1620s"], "refused"),
         ("slurm", {"worker_extra_args": ["--lifetime=10m"]}, ["a worker has 0:10:00"], "--lifetime "),
         ("sge", {"job_extra_directives": ["-q himem.q"]}, ["mem_free="], "refused"),
+        (
+            "lsf",
+            {"walltime": "02:30", "job_extra_directives": ["-We 1:00"]},
+            ["#BSUB -W 02:30\n", "--lifetime 8880s"],
+            "refused",
+        ),
         ("lsf", {"walltime": "02:30"}, ["#BSUB -W 02:30\n", "--lifetime 8880s"], "refused"),
     ],
 )

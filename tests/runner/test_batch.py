@@ -3,6 +3,7 @@ import sys
 
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 
 import localopt
@@ -55,8 +56,8 @@ def test_a_batch_equals_count_optima(layout, tensor):
     ):
         frame = localopt.count_batch(scores, layout=layout, **sizes, **settings)
         assert frame.n_words.tolist() == LENGTHS.tolist() and "estimated" in set(frame.status)
-        assert frame[["optima", "optima_ceiling"]].values.tolist() == [
-            [count.value, count.ceiling] for count in counts
+        assert frame[["optima", "optima_high"]].values.tolist() == [
+            [count.value, count.high] for count in counts
         ]
 
 
@@ -82,9 +83,10 @@ def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
     ("arguments", "message"),
     [
         ({"mask": MASK, "layout": "head-dependent"}, "contradicts"),
-        ({"mask": MASK, "layout": "auto"}, "layout must be one of"),
+        ({}, "needs `mask`"),
+        ({"mask": MASK[:, ::-1]}, "padding must come last"),
         ({"lengths": LENGTHS + 3}, "do not count the root"),
-        ({"mask": MASK[:, :9]}, "`mask` has shape"),
+        ({"mask": MASK[:, :9]}, "should have 27 places"),
         ({"mask": MASK, "gold": np.ones(MASK.shape, int)}, "gold, sentence 0: word 1 is on a cycle"),
     ],
 )
@@ -102,13 +104,30 @@ def test_a_batch_loads_no_framework_and_no_dask():
     assert not {"torch", "jax", "distributed", "matplotlib"} & set(loaded)
 
 
-def test_a_batch_with_no_layout_says_what_it_assumes():
-    scores = np.where(np.isfinite(MATRICES[1]), MATRICES[1], 0)
-    with pytest.warns(UserWarning, match='assumes layout="dependent-head"') as caught:
-        frame = localopt.count_batch([scores])
-    assert caught[0].filename == __file__
-    assert frame.optima[0] == localopt.count_optima(scores, layout="dependent-head").exact
-    assert frame.optima[0] != localopt.count_optima(scores).exact
+def test_a_batch_whose_layout_is_open_asks_for_it():
+    with pytest.raises(localopt.InputError, match="does not settle the layout"):
+        localopt.count_batch([np.where(np.isfinite(MATRICES[1]), MATRICES[1], 0)])
+
+
+def test_a_bad_matrix_fails_alone():
+    frame = localopt.count_batch([MATRICES[0], np.full((3, 3), np.nan), MATRICES[1]], restarts=3)
+    assert frame.status.tolist() == ["exact", "failed", "exact"]
+    assert frame.climb_success_rate.notna().tolist() == [True, False, True]
+    assert localopt.summarise(frame)["failed"] == 1
+
+
+@pytest.mark.parametrize("projective", [False, True])
+def test_the_search_and_the_summary_are_those_of_a_run(tmp_path, run_here, projective):
+    np.savez(tmp_path / "x.npz", **{str(place): own for place, own in enumerate(MATRICES)})
+    count, search = (
+        {"max_states": 50, "single_root": True, "projective": projective},
+        {"restarts": 20, "root_moves": True},
+    )
+    run = run_here(datasets={"batch": {"kind": "scores", "path": "x.npz"}}, count=count, search=search)
+    frame = localopt.count_batch(MATRICES, **count, **search)
+    pd.testing.assert_frame_equal(frame, run.sentences)
+    expected = run.summary.drop(columns=["dataset", "trial"]).astype(float).iloc[0].to_dict()
+    assert localopt.summarise(frame) == pytest.approx(expected, nan_ok=True)
 
 
 def test_an_empty_batch_gives_an_empty_table():

@@ -5,13 +5,12 @@ import signal
 from pathlib import Path
 
 import pytest
-from localopt.executors.in_process import THIS_PROCESS
 
 import localopt
 from localopt.executors import executor
 from localopt.executors.dask import connection
+from localopt.executors.executor import THIS_PROCESS
 from localopt.measures.count import Counting
-from localopt.runner import recorder
 from tests.datasets.formats import write
 from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, write_config, write_scores
 
@@ -22,7 +21,7 @@ DATASETS = {
     "long table": {"kind": "scores", "path": "scores.csv", "max_words": 20},
     "random": noise(3, [5, 12, 20], root_bias=-2.0),
     "tight": {"kind": "tight", "lengths": [3, 60, 1001]},
-    "treebank": {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 1},
+    "treebank": {"kind": "treebank", "train": FEW, "path": FEW, "allow_test_in_train": True, "epochs": 1},
     "second order": noise(2, [4, 7, 13], second_order_weight=0.5),
 }
 EVERY_MEASURE = {
@@ -92,8 +91,9 @@ def test_in_this_process_ctrl_c_saves_and_the_run_resumes(tmp_path, run_here, mo
     datasets = {"n": noise(3, [4, 5, 6])}
     config = write_config(tmp_path / "c.toml", datasets=datasets)
     with monkeypatch.context() as patch:
-        patch.setattr("localopt.runner.task_sizer._FIRST_TASK", 3)
-        patch.setattr(recorder, "_FLUSH_SECONDS", 3600)
+        patch.setattr("localopt.runner.pace._FIRST_TASK", 3)
+        patch.setattr("localopt.runner.pace._SMALLEST", 3)
+        patch.setattr("localopt.store.results._FLUSH_SECONDS", 3600)
         sabotage(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert cli("run", config, "--out", tmp_path / "out").exit_code == 130
     stopped = localopt.load_run(tmp_path / "out", partial=True)

@@ -28,7 +28,7 @@ def test_the_tables_equal_brute_force(tmp_path, run_here, request, single_root, 
         assert dict(zip(own.entry_word, map(int, own.optima_exact), strict=True)) == expected
         assert (int(row.optima_exact), row.n_branches) == (sum(expected.values()), len(expected))
         assert row.optima == row.optima_low == row.optima_high == int(row.optima_exact)
-        assert row.bound == localopt.bound(row.n_words, single_root) >= row.optima
+        assert row.bound == localopt.bound(row.n_words) >= row.optima
         assert row.optima != 1 or (row.climb_success_rate == 1 and row.found_global)
     assert run.summary.no_tree[0] == (run.sentences.optima == 0).sum() > 0
 

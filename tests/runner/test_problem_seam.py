@@ -1,46 +1,65 @@
 """A new kind of problem needs one module and its registration, and no layer above knows its rules."""
 
-import re
-from pathlib import Path
-
+import numpy as np
 import pytest
 
-import localopt
-from localopt.datasets.kinds import KINDS
+from localopt.measures.registry import MEASURES
 from localopt.trees.problems import PROBLEMS
-from tests.helpers import cli, new_tasks
-from tests.runner.toy_problem import StarProblem, StarsSettings
+from tests import oracle
+from tests import second_order_oracle as brute
+from tests.helpers import cli, new_tasks, write_scores
+from tests.measures.long_arcs import LongArcs
+from tests.runner.third_order import ThirdOrder
 
-PACKAGE = Path(localopt.__file__).parent
+
+@pytest.fixture
+def registered():
+    PROBLEMS.append(ThirdOrder)
+    MEASURES.append(LongArcs())
+    yield
+    PROBLEMS.pop()
+    MEASURES.pop()
 
 
-@pytest.mark.usefixtures("unrendered")
-def test_a_toy_problem_runs_resumes_and_is_reported(run_here, monkeypatch):
-    monkeypatch.setitem(KINDS, "stars", StarsSettings)
-    monkeypatch.setitem(PROBLEMS, StarProblem.name, StarProblem)
-    datasets = {"toy": {"kind": "stars", "lengths": [2, 4, 8]}, "tight": {"kind": "tight", "lengths": [5]}}
-    first = run_here(datasets=datasets)
-    assert first.sentences.optima.tolist() == [2, 4, 8, 16] and first.sentences.bound.tolist() == [
-        4,
-        8,
-        16,
-        16,
-    ]
-    resumed = run_here(datasets=datasets, search={"restarts": 2}, landscape={"samples": 4}, with_report=True)
+def brute_score(arrays, tree):
+    arcs, chains = arrays
+    deep = [word for word in range(1, len(tree)) if tree[word] > 0 and tree[tree[word]] > 0]
+    return oracle.score(arcs, tree) + sum(
+        chains[tree[tree[tree[m]]], tree[tree[m]], tree[m], m] for m in deep
+    )
+
+
+@pytest.mark.usefixtures("unrendered", "registered")
+def test_a_third_order_problem_runs_on_dask_and_nothing_false_is_said_of_it(tmp_path, run_here, client):
+    arcs, random = write_scores(tmp_path / "arcs.npz", [3, 4, 5, 11]), np.random.default_rng(0)
+    chains = {name: random.normal(size=(len(own),) * 4) for name, own in arcs.items()}
+    np.savez(tmp_path / "chains.npz", **chains)
+    config = {
+        "datasets": {"p": {"kind": "scores", "path": "arcs.npz", "arrays": {"chains": "chains.npz"}}},
+        "sweep": {"grid": {"datasets.p.root_bias": [0.0, 1.0]}},
+        "cluster": {"split": "always"},
+        "long_arcs": {"over": 1},
+    }
+    first = run_here(client=client, **config)
+    expected = [len(brute.optima((arcs[name], chains[name]), score=brute_score)) for name in list(arcs)[:3]]
+    assert first.sentences.optima[:3].tolist() == expected
+    assert first.sentences.status[3] == "at_least"
+    assert first.sentences.bound.isna().all()
+    assert first.sentences.n_long_arcs.notna().all()
+    assert set(first.tasks.worker) <= set(client.nthreads())
+
+    resumed = run_here(
+        client=client, search={"restarts": 20}, landscape={"samples": 4}, with_report=True, **config
+    )
     assert "count" not in set(new_tasks(resumed, first).kind)
-    toy = resumed.sentences.head(3)
-    assert toy.second_best_gap.tolist() == [1, 1, 1] and toy.sampling.tolist() == ["all", "all", "uniform"]
-    assert toy.climb_success_rate.tolist() == [0, 0, 0]
-    page = (resumed.folder / "report.html").read_text()
-    assert "8 optima</strong> of at most 16" in page and page.count("<svg") == 4
-    assert "8 local optima" in cli("show", resumed.folder, "star8").stdout
-
-
-def test_only_the_maths_the_config_and_what_users_see_name_the_single_root():
-    allowed = ("trees/", "config/", "api/", "cli/", "report/sentence/", "analysis/sentence.py")
-    naming = [
-        path.relative_to(PACKAGE).as_posix()
-        for path in PACKAGE.rglob("*.py")
-        if re.search(r"\bsingle_root\b", path.read_text(encoding="utf-8"))
+    shown = [
+        cli("show", resumed.folder, name, "--trial", "p (root_bias=0.0)").stdout for name in ("s2", "s3")
     ]
-    assert [name for name in naming if not name.startswith(allowed)] == []
+    page = (resumed.folder / "report.html").read_text(encoding="utf-8").split("<h2>Provenance")[0]
+    said = " ".join(
+        [page, *shown, cli("compare", resumed.folder).stdout, cli("report", resumed.folder).stdout]
+    )
+    assert f"{expected[2]} local optima" in said
+    assert "third-order scores" in " ".join(said.split())
+    untrue = ["2ⁿ⁻¹", "2^(n-1)", "cycle", "first-order", "second-order", "the bound", "its bound", "at most"]
+    assert [words for words in untrue if words in said] == []

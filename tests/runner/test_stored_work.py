@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 import localopt
-from localopt.datasets import splitting
 from tests.helpers import assert_same_tables, cli, noise, write_config, write_scores
 from tests.oracle import random_scores
 
@@ -100,7 +99,9 @@ def test_a_rerun_decodes_nothing_and_leaves_sound_files_alone(tmp_path, run_here
     write_scores(tmp_path / "x.npz")
     folder = run_here(with_report=True, **BASE).folder
     before = snapshot(folder)
-    monkeypatch.setattr(splitting, "list_files", lambda *_: pytest.fail("the input was opened"))
+    monkeypatch.setattr(
+        "localopt.datasets.listing.open_files", lambda *_: pytest.fail("the input was opened")
+    )
     run_here(with_report=True, **BASE)
     assert snapshot(folder) == before
     (folder / "report.html").write_text("damaged")
@@ -124,8 +125,8 @@ def test_a_fault_deep_in_a_file_ends_the_run_and_its_rows_are_kept_but_not_shown
     assert sum(len(pd.read_parquet(part)) for part in tmp_path.glob("out/parts/count/*")) == 12 + 301
 
 
-@pytest.mark.parametrize("unwritten", ["count", "reading", "root"])
-def test_a_run_stopped_between_two_parts_shows_no_half_sentence(run_here, unwritten):
+@pytest.mark.parametrize("unwritten", ["count", "reading", "basics"])
+def test_a_run_stopped_between_two_files_shows_no_half_sentence(run_here, unwritten):
     whole = run_here(datasets={"n": noise()})
     expected, manifest = whole.sentences, whole.folder / "manifest.json"
     shutil.rmtree(whole.folder / "parts" / unwritten)
@@ -137,7 +138,10 @@ def test_a_run_stopped_between_two_parts_shows_no_half_sentence(run_here, unwrit
 
 def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
     few = os.path.join(os.path.dirname(__file__), "../fixtures/format-1/few.conllu")
-    datasets = {"n": noise(3, [5, 24], root_bias=-9.0), "t": {"kind": "treebank", "train": few, "path": few}}
+    datasets = {
+        "n": noise(3, [5, 24], root_bias=-9.0),
+        "t": {"kind": "treebank", "train": few, "allow_test_in_train": True, "path": few},
+    }
 
     def config(*seeds):
         return {

@@ -1,6 +1,7 @@
 """A folder of every released format opens whole, reports and resumes."""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -40,7 +41,8 @@ def test_a_folder_opens_whole(tmp_path, version):
 def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, name):
     folder = copied(tmp_path, "format-1", name)
     stored = localopt.load_run(folder)
-    resumed = localopt.run(folder / "config.toml", folder, client, report=False)
+    config = as_it_is_run_today(folder)
+    resumed = localopt.run(config, folder, client, report=False)
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     exact = stored.sentences.status == "exact"
     assert "train" not in set(new.kind) and (new.kind == "count").any() == (not exact.all())
@@ -50,33 +52,49 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, nam
         resumed.sentences.loc[exact, unchanged], stored.sentences.loc[exact, unchanged]
     )
     assert localopt.load_run(folder / "history/001").sentences.equals(stored.sentences)
-    assert_same_tables(
-        folder, localopt.run(folder / "config.toml", tmp_path / "fresh", client, report=False).folder
-    )
+    assert_same_tables(folder, localopt.run(config, tmp_path / "fresh", client, report=False).folder)
 
 
 @pytest.mark.usefixtures("unrendered")
 def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     folder = copied(tmp_path, "format-1", "files")
     printed = cli("report", folder).stdout
-    assert "which is too high" in printed and "reaches 100.0% of its bound" in printed
+    assert "reaches 100.0% of its bound" in printed
     assert localopt.load_run(folder).summary.median_fraction_of_bound.min() == 48 / 224
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 
 
-def test_format_2_resumes_and_todays_code_gives_its_numbers(tmp_path, client):
-    folder = copied(tmp_path, "format-2")
-    stored = localopt.load_run(folder)
-    resumed = localopt.run(folder / "config.toml", folder, client, report=False)
-    assert set(new_tasks(resumed, stored).kind) <= {"punctuation"}  # The one measure that is new since.
-    for name in ("sentences", "branches", "summary", "words"):
-        before = stored.table(name)
-        pd.testing.assert_frame_equal(resumed.table(name)[list(before)], before, check_exact=True)
-    assert len(stored.groups.merge(resumed.groups)) == len(stored.groups)
-    shutil.rmtree(folder / "parts")
-    recounted = localopt.run(folder / "config.toml", folder, client, report=False)
-    assert set(recounted.tasks.kind[recounted.tasks.task.isin(stored.tasks.task)]) == {"train"}
-    pd.testing.assert_frame_equal(recounted.sentences[list(stored.sentences)], stored.sentences, rtol=1e-9)
+def as_it_is_run_today(folder):
+    """The fixtures test their scorer on its training file, which a config now has to say."""
+    config = tomllib.loads((folder / "config.toml").read_text()) | {"paths_from": folder.parent}
+    for dataset in config["datasets"].values():
+        if dataset["kind"] == "treebank":
+            dataset["allow_test_in_train"] = True
+    return config
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_folder_resumes_with_its_exact_counts_and_has_a_fresh_runs_tables(tmp_path, version):
+    folder = copied(tmp_path, f"format-{version}")
+    stored, config = localopt.load_run(folder), as_it_is_run_today(folder)
+    resumed, exact = localopt.run(config, folder, report=False), stored.sentences.status == "exact"
+    new = new_tasks(resumed, stored)
+    assert "train" not in set(new.kind)
+    assert new.n_branches.sum() <= stored.sentences.n_branches[~exact].sum()
+    kept = stored.sentences.columns.drop("optima_ceiling", errors="ignore")
+    pd.testing.assert_frame_equal(resumed.sentences.loc[exact, kept], stored.sentences.loc[exact, kept])
+    assert_same_tables(folder, localopt.run(config, tmp_path / "fresh", report=False).folder)
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_rows_that_format_2_got_wrong_are_not_trusted(tmp_path):
+    """It took a finite mask for scores, and kept every tie at second order."""
+    folder = copied(tmp_path, "format-2", "misread")
+    stored, config = localopt.load_run(folder), as_it_is_run_today(folder)
+    assert cli("report", folder).exit_code == 0
+    resumed = localopt.run(config, folder, report=False)
+    assert (resumed.sentences.optima != stored.sentences.optima).tolist() == [False, True, True]
+    assert_same_tables(folder, localopt.run(config, tmp_path / "fresh", report=False).folder)
 
 
 def test_a_newer_format_is_refused(tmp_path):

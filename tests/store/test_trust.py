@@ -13,7 +13,7 @@ from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, wri
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FEW = str(FIXTURES / "format-1/few.conllu")
-TREEBANK = {"kind": "treebank", "train": FEW, "path": FEW, "epochs": 2}
+TREEBANK = {"kind": "treebank", "train": FEW, "path": FEW, "allow_test_in_train": True, "epochs": 2}
 PARSER = {"kind": "scores", "path": "x.npz"}
 
 

@@ -67,27 +67,24 @@ def test_root_childrens_intervals_hold_their_counts(mask):
         truth, estimate = (localopt.count_optima(scores, budget, single_root=True) for budget in (10**8, 5))
         assert estimate.branches.keys() == truth.branches.keys()
         for word, branch in estimate.branches.items():
-            assert truth.branches[word].exact <= branch.ceiling <= 2**24
+            assert branch.high <= 2**24
             held.append(branch.low <= truth.branches[word].exact <= branch.high)
     assert np.mean(held) >= 0.93
 
 
-def test_the_ceiling_holds_where_a_light_path_has_a_large_future():
+def test_the_interval_holds_where_a_light_path_has_a_large_future():
     scores, truth = oracle.rare_path(chain=16, crowd=16, future=40, seed=0)
     counts = [localopt.count_optima(scores, max_states=200, seed=seed) for seed in range(10)]
     assert localopt.count_optima(scores, max_states=10**7).exact >= truth
     assert all(
-        count.exact is None and truth <= count.ceiling <= localopt.bound(len(scores) - 1) for count in counts
+        count.exact is None and truth <= count.high <= localopt.bound(len(scores) - 1) for count in counts
     )
 
 
 def test_the_hard_cases(data):
     with np.load(data / "hard-cases/rare_path.npz") as archive:
         counts = [localopt.count_optima(archive["s"], seed=seed) for seed in range(3)]
-    assert all(
-        count.ceiling >= 36_893_565_018_664_556_329 and count.ceiling > 2 * count.high for count in counts
-    )
+    assert [count.exact for count in counts] == [36_893_565_018_664_556_329] * 3
     with np.load(data / "hard-cases/s0629_top8.npz") as archive:
         counts = [localopt.count_optima(archive["s"], max_states=500, seed=seed) for seed in range(30)]
-    assert all(count.ceiling >= 840 for count in counts)
-    assert np.mean([count.low <= 840 <= count.high for count in counts]) >= 0.9
+    assert np.mean([count.low <= 840 <= count.high for count in counts]) >= 0.93

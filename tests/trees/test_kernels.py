@@ -120,7 +120,13 @@ def test_the_product_runs_with_compilation_off(tmp_path):
         "datasets": {
             "file": {"kind": "scores", "path": str(tmp_path / "x.npz")},
             "noise": {"kind": "random", "lengths": [6], "sentences": 2},
-            "treebank": {"kind": "treebank", "train": train, "path": train, "epochs": 1},
+            "treebank": {
+                "kind": "treebank",
+                "train": train,
+                "allow_test_in_train": True,
+                "path": train,
+                "epochs": 1,
+            },
         },
         "count": {"max_states": 9, "precision": 0.5},
         "search": {"restarts": 3},

@@ -63,13 +63,14 @@ def test_the_best_tree_is_right_at_any_scale(scale, single_root):
     for seed in range(40):
         scores = SCALES[scale](oracle.random_scores(4, seed), np.random.default_rng(seed))
         best = max(exact_score(scores, tree) for tree in oracle.trees(scores, single_root))
-        assert exact_score(scores, localopt.best_tree(scores, single_root)) == best
+        found = localopt.best_tree(scores, single_root, layout="head-dependent", forbidden_below=-np.inf)
+        assert exact_score(scores, found) == best
 
 
 METHODS = {
     "rejection": lambda sampler, size: sampler.by_rejection(size),
     "stored count": lambda sampler, size: sampler.from_count(sampler.count(10**5), size, sampler._stream),
-    "whichever": lambda sampler, size: sampler.draw(size).trees,
+    "whichever": lambda sampler, size: sampler.draw(size)[0],
 }
 
 

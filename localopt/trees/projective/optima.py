@@ -53,7 +53,7 @@ def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
     size = trees.shape[1]
     for row in range(len(trees)):
         trees[row, 0] = -1
-        waiting = [len(graph.ways) - 1]
+        waiting = [np.int64(len(graph.ways) - 1)]
         while waiting:
             state = waiting.pop()
             if state == CLOSED:

@@ -14,6 +14,9 @@ from localopt.trees.projective import optima, regions, subtrees
 from localopt.trees.rules import Rules
 from localopt.trees.second_order.problem import PartScores
 
+_POOLED_BUDGETS = 4
+"""`max_states` is for one branch, so the branches together get it several times."""
+
 _COSTLY_WORDS = 50
 _UNLIMITED = 2**62
 
@@ -38,10 +41,8 @@ class ProjectiveProblem(ArcScores):
 
     @functools.cached_property
     def _graph(self) -> regions.Graph:
-        """The n branches pool their budgets."""
-        return regions.explore(
-            self.space.ranking, min(self.rules.budget.max_states * self.n_words, _UNLIMITED)
-        )
+        budget = self.rules.budget.max_states * _POOLED_BUDGETS
+        return regions.explore(self.space.ranking, min(budget, _UNLIMITED))
 
     def is_costly(self) -> bool:
         return self.n_words >= _COSTLY_WORDS
@@ -56,7 +57,7 @@ class ProjectiveProblem(ArcScores):
         as_count = exact_count if is_exact else at_least
         children = np.flatnonzero(self.space.allowed[0]).tolist() or [0]
         rows = {child: as_count(counts.get(child, 0)) for child in children}
-        return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / self.n_words))
+        return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / _POOLED_BUDGETS))
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
         """Only a sentence that is past the budget has to make do with what climbs find."""

@@ -15,7 +15,7 @@ matters to what follows, so equal states merge, also across regions. The result 
 optimum is one way to go from the top state to the end.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,10 +34,13 @@ NO_ARC = 0
 _BITS = 63
 """A set of words takes as many integers as it needs, with so many members in each."""
 
+_LEFT, _RIGHT = range(2)
+
 _UNSEEN = -1
 _PUSHED = -2
 _STEPS_PER_CALL = 200_000
 _FIRST_CAPACITY = 1024
+_HASH_FACTORS = np.random.RandomState(0).randint(2**63, size=512, dtype=np.uint64)
 
 # Places in `_Table.counters`.
 _N_STATES, _N_STEPS, _N_KEY_BYTES, _DEPTH, _N_BEGUN = range(5)
@@ -59,11 +62,12 @@ class Graph(NamedTuple):
 
 
 class _Sentence(NamedTuple):
+    """The last axis of each array runs over the integers of a set."""
+
     better: np.ndarray
     """`better[head, word]` is the set of the heads that the word prefers to this one."""
-    heads: np.ndarray
-    """`heads[word]` is the set of the heads that the word may have within a covered region."""
-    root_allowed: np.ndarray
+    only: np.ndarray
+    """`only[word]` is the set of just that vertex."""
     left_of: np.ndarray
     """`left_of[word]` is the set of the vertices before it."""
 
@@ -87,7 +91,7 @@ class _Path(NamedTuple):
     ends: np.ndarray
     """The words at which the left and the right chain stand."""
     open_heads: np.ndarray
-    """For each word between them, the heads that it may still take."""
+    """By side and word: the heads on that side which a word between the two may still take."""
     keys: np.ndarray
     hashes: np.ndarray
     next_word: np.ndarray
@@ -102,11 +106,17 @@ class _Path(NamedTuple):
     """Room for one set."""
 
 
+_Parts = tuple[int, ...]
+"""The places of a set's integers. The compiler knows a tuple's length, and so unrolls the loops over it."""
+
+
 def explore(ranking: Ranking, max_states: int) -> Graph:
     """Build the graph depth first. Once the budget is spent, every new state counts as a dead end."""
-    sentence, table, path = _begin(ranking)
+    size = len(ranking.order)
+    parts = tuple(range(1 if size <= _BITS else 2 if size <= 2 * _BITS else 4))
+    sentence, table, path = _begin(ranking, len(parts))
     while table.counters[_DEPTH] >= 0:
-        if not _advance(sentence, table, path, max_states, _STEPS_PER_CALL):
+        if not _advance(sentence, parts, table, path, max_states, _STEPS_PER_CALL):
             table = _grown(table)
     n_states, n_steps, _, _, n_begun = table.counters.tolist()
     graph = table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]
@@ -114,39 +124,39 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
 
 
 @kernel
-def _begin(ranking: Ranking) -> tuple[_Sentence, _Table, _Path]:
+def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Table, _Path]:
     """The outer region is one whose right chain stands past the last word, and can take no arc."""
     size = len(ranking.order)
-    n_parts, depth = size // _BITS + 1, 2 * size + 3
+    depth = 2 * size + 3
     sentence = _Sentence(
         np.zeros((size, size, n_parts), np.int64),
-        np.zeros((size, n_parts), np.int64),
-        ranking.root_allowed,
+        np.zeros((size + 1, n_parts), np.int64),
         np.zeros((size + 1, n_parts), np.int64),
     )
-    for word in range(1, size + 1):
-        for vertex in range(word):
-            _add(sentence.left_of[word], vertex)
-    for word in range(1, size):
-        _note_preferences(sentence, ranking.order[word], word)
+    for vertex in range(size):
+        sentence.only[vertex, vertex // _BITS] = 1 << vertex % _BITS
+        for part in range(n_parts):
+            sentence.left_of[vertex + 1, part] = sentence.left_of[vertex, part] | sentence.only[vertex, part]
 
     path = _Path(
-        np.zeros((depth, 2), np.int64),
-        np.zeros((depth, size, n_parts), np.int64),
+        np.zeros((depth, 2), np.uint8),
+        np.empty((depth, 2, size, n_parts), np.int64),
         np.zeros((depth, 2 * size + 2), np.uint8),
         np.zeros(depth, np.uint64),
-        np.zeros(depth, np.int64),
+        np.zeros(depth, np.uint8),
         np.zeros(depth, np.int64),
         np.full(depth, _UNSEEN),
-        np.zeros((depth, size + 1, 3), np.int32),
+        np.empty((depth, size + 1, 3), np.int32),
         np.zeros(depth, np.int64),
         np.zeros(n_parts, np.int64),
     )
-    path.ends[0, 1], path.next_word[0] = size, 1
+    path.ends[0, _RIGHT], path.next_word[0] = size, 1
     for word in range(1, size):
         for part in range(n_parts):
-            path.open_heads[0, word, part] = sentence.heads[word, part] & sentence.left_of[word, part]
-        path.open_heads[0, word, 0] |= sentence.root_allowed[word]
+            heads = _note_preferences(sentence, ranking.order[word], word, part)
+            path.open_heads[0, _LEFT, word, part] = heads & sentence.left_of[word, part]
+            path.open_heads[0, _RIGHT, word, part] = 0
+        path.open_heads[0, _LEFT, word, 0] |= ranking.root_allowed[word]
 
     table = _new_table(
         _FIRST_CAPACITY, 4 * _FIRST_CAPACITY, 32 * _FIRST_CAPACITY, np.full(size * size, _UNSEEN)
@@ -157,34 +167,36 @@ def _begin(ranking: Ranking) -> tuple[_Sentence, _Table, _Path]:
 
 
 @inner
-def _note_preferences(sentence: _Sentence, order: np.ndarray, word: int) -> None:
-    """A head that is not in the word's order is worse than all that are.
+def _note_preferences(sentence: _Sentence, order: np.ndarray, word: int, part: int) -> int:
+    """Fill in one part of a word's sets, and return that of the set of all its heads.
 
-    With a single root, the root is not.
+    A head that the word's order lacks, as it lacks a single root, is worse than all that it has.
     """
-    n_heads = 0
+    n_heads = heads = better = 0
     while order[n_heads] != NO_HEAD:
-        _add(sentence.heads[word], order[n_heads])
+        heads |= sentence.only[order[n_heads], part]
         n_heads += 1
-    for part in range(sentence.heads.shape[1]):
-        for head in range(len(order)):
-            sentence.better[head, word, part] = sentence.heads[word, part]
-        better = 0
-        for place in range(n_heads):
-            head = np.int64(order[place])
-            sentence.better[head, word, part] = better
-            if head // _BITS == part:
-                better |= 1 << head % _BITS
+    for head in range(len(order)):
+        sentence.better[head, word, part] = heads
+    for head in order[:n_heads]:
+        sentence.better[head, word, part] = better
+        better |= sentence.only[head, part]
+    return heads
 
 
 @inner
-def _add(members: np.ndarray, member: int) -> None:
-    members[member // _BITS] |= 1 << member % _BITS
+def _prefers(sentence: _Sentence, parts: _Parts, word: int, rival: int, head: int) -> bool:
+    """Whether a word prefers a rival to a head."""
+    shared = 0
+    for part in range(len(parts)):
+        shared |= sentence.better[head, word, part] & sentence.only[rival, part]
+    return shared != 0
 
 
 @inner
-def _has(sets: np.ndarray, first: int, second: int, member: int) -> bool:
-    return bool(sets[first, second, member // _BITS] >> member % _BITS & 1)
+def _ends(path: _Path, depth: int) -> tuple[Any, Any]:
+    """They are stored as bytes, so the compiler knows that no index between them is negative."""
+    return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
 
 @kernel
@@ -233,24 +245,28 @@ def _link(table: _Table, state: int) -> None:
 
 
 @hot_kernel
-def _advance(sentence: _Sentence, table: _Table, path: _Path, max_states: int, most_steps: int) -> bool:
+def _advance(
+    sentence: _Sentence, parts: _Parts, table: _Table, path: _Path, max_states: int, most_steps: int
+) -> bool:
     """Go on for some steps, so that Ctrl-C gets through. Returns False if the table needs more room."""
-    size = len(sentence.heads)
+    size = len(sentence.better)
     for _ in range(most_steps):
         depth = table.counters[_DEPTH]
         if depth < 0:
             break
-        head, word = _next_step(path, depth)
+        head, word = _next_step(sentence, parts, path, depth)
         if word < 0:
             if not _has_room(table, size):
                 return False
             _finish(table, path, depth)
             continue
 
+        if head != word and table.under[head * size + word] == DEAD:
+            path.following[depth] = DEAD
         # What follows a step is worked out first. If that is a dead end, the arc's region is never needed.
         if path.following[depth] == _UNSEEN:
-            _take_step(sentence, path, depth, head, word)
-            state = _find_or_push(sentence, table, path, depth + 1, NO_ARC, max_states)
+            _take_step(sentence, parts, path, depth, head, word)
+            state = _find_or_push(sentence, parts, table, path, depth + 1, NO_ARC, max_states)
             if state == _PUSHED:
                 continue
             path.following[depth] = state
@@ -258,8 +274,8 @@ def _advance(sentence: _Sentence, table: _Table, path: _Path, max_states: int, m
         if head != word and path.following[depth] != DEAD:
             arc = head * size + word
             if table.under[arc] == _UNSEEN:
-                _open_region(sentence, path, depth + 1, head, word)
-                state = _find_or_push(sentence, table, path, depth + 1, arc, max_states)
+                _open_region(sentence, parts, path, depth + 1, head, word)
+                state = _find_or_push(sentence, parts, table, path, depth + 1, arc, max_states)
                 if state == _PUSHED:
                     continue
                 table.under[arc] = state
@@ -275,19 +291,20 @@ def _advance(sentence: _Sentence, table: _Table, path: _Path, max_states: int, m
 
 
 @inner
-def _next_step(path: _Path, depth: int) -> tuple[int, int]:
+def _next_step(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> tuple[int, int]:
     """The head and the word of the state's next step, or -1 for the word if it has none left.
 
     The left chain goes first. It may take an arc, or end, which is written as a step from its word to itself.
     Once no word can join it, the steps are the right chain's arcs.
     """
-    left, right = path.ends[depth, 0], path.ends[depth, 1]
+    left, right = _ends(path, depth)
     left_has_ended = path.keys[depth, 0] > path.keys[depth, 1]
-    head = right if left_has_ended else left
-    for word in range(path.next_word[depth], right):
-        if _has(path.open_heads, depth, word, head):
-            path.next_word[depth] = word
-            return head, word
+    side, head = (_RIGHT, right) if left_has_ended else (_LEFT, left)
+    for word in range(np.int64(path.next_word[depth]), right):
+        for part in range(len(parts)):
+            if path.open_heads[depth, side, word, part] & sentence.only[head, part]:
+                path.next_word[depth] = word
+                return head, word
     if path.next_word[depth] > right or left_has_ended:
         return head, -1
     path.next_word[depth] = right
@@ -295,87 +312,115 @@ def _next_step(path: _Path, depth: int) -> tuple[int, int]:
 
 
 @inner
-def _open_region(sentence: _Sentence, path: _Path, depth: int, head: int, dependent: int) -> None:
+def _open_region(
+    sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
+) -> None:
     """Write the first state of the region under an arc."""
-    left, right = min(head, dependent), max(head, dependent)
-    path.ends[depth, 0], path.ends[depth, 1] = left, right
+    path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = min(head, dependent), max(head, dependent)
+    left, right = _ends(path, depth)
     for word in range(left + 1, right):
-        is_rival = _has(sentence.better, head, dependent, word)
-        for part in range(len(path.reached)):
-            on_the_left = sentence.better[right, word, part] & sentence.left_of[word, part]
-            on_the_right = sentence.better[left, word, part] & ~sentence.left_of[word, part]
-            if is_rival:  # It cannot be on the chain of the covering arc's head.
-                path.open_heads[depth, word, part] = on_the_right if head == left else on_the_left
-            else:
-                path.open_heads[depth, word, part] = on_the_left | on_the_right
-
-
-@inner
-def _take_step(sentence: _Sentence, path: _Path, depth: int, head: int, dependent: int) -> None:
-    """Write the state that a step leads to."""
-    left, right = path.ends[depth, 0], path.ends[depth, 1]
-    left, right = (dependent, right) if head == left else (left, dependent)
-    path.ends[depth + 1, 0], path.ends[depth + 1, 1] = left, right
-    for part in range(len(path.reached)):
-        for word in range(left + 1, right):
+        is_rival = _prefers(sentence, parts, dependent, word, head)
+        for part in range(len(parts)):
             before = sentence.left_of[word, part]
-            if head == dependent:
-                kept = ~before
-            elif head > dependent:
-                kept = sentence.better[head, word, part]
-            else:
-                kept = sentence.better[head, word, part] & before
-                if not _has(sentence.better, head, dependent, word):
-                    kept |= sentence.better[dependent, word, part] & ~before
-            path.open_heads[depth + 1, word, part] = path.open_heads[depth, word, part] & kept
+            path.open_heads[depth, _LEFT, word, part] = sentence.better[right, word, part] & before
+            path.open_heads[depth, _RIGHT, word, part] = sentence.better[left, word, part] & ~before
+            if is_rival:  # It cannot be on the chain of the covering arc's head.
+                path.open_heads[depth, _LEFT if head == left else _RIGHT, word, part] = 0
 
 
 @inner
-def _drop_unreachable_heads(sentence: _Sentence, path: _Path, depth: int) -> bool:
+def _take_step(
+    sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
+) -> None:
+    """Write the state that a step leads to."""
+    left, right = _ends(path, depth)
+    path.ends[depth + 1, _LEFT], path.ends[depth + 1, _RIGHT] = (
+        (dependent, right) if head == left else (left, dependent)
+    )
+    left, right = _ends(path, depth + 1)
+    old, new, to_the_head = path.open_heads[depth], path.open_heads[depth + 1], sentence.better[head]
+    if head < dependent:
+        for word in range(left + 1, right):
+            may_join_the_right = not _prefers(sentence, parts, dependent, word, head)
+            for part in range(len(parts)):
+                new[_LEFT, word, part] = old[_LEFT, word, part] & to_the_head[word, part]
+                new[_RIGHT, word, part] = (
+                    old[_RIGHT, word, part] & sentence.better[left, word, part]
+                ) * may_join_the_right
+    else:
+        for word in range(left + 1, right):
+            for part in range(len(parts)):
+                new[_LEFT, word, part] = 0
+                new[_RIGHT, word, part] = old[_RIGHT, word, part] & (
+                    to_the_head[word, part] if head > dependent else -1
+                )
+
+
+@inner
+def _drop_unreachable_heads(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> bool:
     """Keep only the heads that a chain can get to, and write the state's key.
 
-    Returns False if the chains cannot meet.
-
     What is left to a word on one side is always its best few among the heads that can be reached there. So
-    the numbers of those heads say all that the sets do.
+    the numbers of those heads say all that the sets do. Returns False if the chains cannot meet.
     """
-    left, right = path.ends[depth, 0], path.ends[depth, 1]
-    for side, start, step in ((0, left, 1), (1, right, -1)):
-        for part in range(len(path.reached)):
-            path.reached[part] = 0
-        _add(path.reached, start)
-        for distance in range(1, right - left):
-            word, n_heads = start + step * distance, 0
-            for part in range(len(path.reached)):
-                other_side = sentence.left_of[word, part] if side else ~sentence.left_of[word, part]
-                path.open_heads[depth, word, part] &= path.reached[part] | other_side
-                n_heads += size_of(path.open_heads[depth, word, part] & ~other_side)
-            path.keys[depth, 2 * (word - left) + side] = n_heads
-            if n_heads:
-                _add(path.reached, word)
+    left, right = _ends(path, depth)
+    key, from_the_left, from_the_right = (
+        path.keys[depth],
+        path.open_heads[depth, _LEFT],
+        path.open_heads[depth, _RIGHT],
+    )
+    for part in range(len(parts)):
+        path.reached[part] = sentence.only[right, part]
+    for distance in range(1, right - left):
+        word = np.uint8(right - distance)
+        key[np.uint16(2 * (word - left) + _RIGHT)] = _reach(
+            sentence, parts, path.reached, from_the_right, word
+        )
 
+    for part in range(len(parts)):
+        path.reached[part] = sentence.only[left, part]
     can_meet, left_gets_here, left_can_go_on = False, True, False
     for place in range(1, right - left):
-        can_meet |= left_gets_here and path.keys[depth, 2 * place + 1] > 0
-        left_gets_here = path.keys[depth, 2 * place] > 0
+        can_meet |= left_gets_here & (key[2 * place + _RIGHT] > 0)
+        key[2 * place + _LEFT] = n_heads = _reach(sentence, parts, path.reached, from_the_left, left + place)
+        left_gets_here = n_heads > 0
         left_can_go_on |= left_gets_here
-    path.keys[depth, 0], path.keys[depth, 1] = (left, right) if left_can_go_on else (right, left)
+    key[0], key[1] = (left, right) if left_can_go_on else (right, left)
     return can_meet or left_gets_here
 
 
 @inner
+def _reach(sentence: _Sentence, parts: _Parts, reached: np.ndarray, open_heads: np.ndarray, word: Any) -> int:
+    """Keep a word's heads that are reached, and return their number. If it has any, it is reached too."""
+    n_heads = 0
+    for part in range(len(parts)):
+        heads = open_heads[word, part] = open_heads[word, part] & reached[part]
+        n_heads += size_of(heads)
+    for part in range(len(parts)):
+        reached[part] |= sentence.only[word, part] * (n_heads > 0)
+    return n_heads
+
+
+@inner
 def _find_or_push(
-    sentence: _Sentence, table: _Table, path: _Path, depth: int, covering_arc: int, max_states: int
+    sentence: _Sentence,
+    parts: _Parts,
+    table: _Table,
+    path: _Path,
+    depth: int,
+    covering_arc: int,
+    max_states: int,
 ) -> int:
     """The number of the state that was just written, or _PUSHED if it is new and has to be worked out."""
-    length = 2 * (path.ends[depth, 1] - path.ends[depth, 0])
+    left, right = _ends(path, depth)
+    length = 2 * (right - left)
     if length == 2:
         return CLOSED
-    if not _drop_unreachable_heads(sentence, path, depth):
+    if not _drop_unreachable_heads(sentence, parts, path, depth):
         return DEAD
     key_hash = np.uint64(0)
     for place in range(length):
-        key_hash = key_hash * np.uint64(0x1_0000_01B3) + np.uint64(path.keys[depth, place])
+        key_hash += _HASH_FACTORS[place] * np.uint64(path.keys[depth, place])
     key_hash = mix(key_hash)
     bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
@@ -388,7 +433,7 @@ def _find_or_push(
     if table.counters[_N_BEGUN] > max_states:
         return DEAD
     path.hashes[depth], path.covering_arc[depth] = key_hash, covering_arc
-    path.next_word[depth], path.following[depth], path.n_steps[depth] = path.ends[depth, 0] + 1, _UNSEEN, 0
+    path.next_word[depth], path.following[depth], path.n_steps[depth] = left + 1, _UNSEEN, 0
     table.counters[_DEPTH] = depth
     return _PUSHED
 
@@ -420,7 +465,8 @@ def _finish(table: _Table, path: _Path, depth: int) -> None:
         ways += table.ways[path.steps[depth, step, 1]] * table.ways[path.steps[depth, step, 2]]
         for column in range(3):
             table.steps[table.counters[_N_STEPS] + step, column] = path.steps[depth, step, column]
-    length = 2 * (path.ends[depth, 1] - path.ends[depth, 0])
+    left, right = _ends(path, depth)
+    length = 2 * (right - left)
     for place in range(length):
         table.keys[table.counters[_N_KEY_BYTES] + place] = path.keys[depth, place]
     table.counters[_N_STATES] += 1

@@ -21,6 +21,7 @@ SIBLINGS, GRANDPARENTS = KINDS = "siblings", "grandparents"
 
 MAX_WORDS = 200
 """Each kind of part takes 8 (n + 1)^3 bytes, which is 65 MB at this length."""
+_GIANT = 1e4
 _LARGEST_SCORE = 1e300
 """Sums of larger scores could overflow."""
 
@@ -77,6 +78,7 @@ def usable_parts(
             if _is_used(kind, entry, allowed, single_root):
                 raise BadSentence(_fault_of(kind, entry, cube[entry]))
             cube[entry] = 0.0
+        _clear_unused_giants(kind, cube, allowed, single_root)
         cubes.append(cube)
     return cubes[0], cubes[1]
 
@@ -113,6 +115,15 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
     if not -_LARGEST_SCORE <= cube.min() <= cube.max() <= _LARGEST_SCORE:
         for entry in np.argwhere(~(np.abs(cube) <= _LARGEST_SCORE)):
             yield tuple(entry.tolist())
+
+
+def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
+    """A proof allows for the rounding of the highest part, so one that no tree has must not stand in its way."""
+    giants = np.argwhere(cube > _GIANT)
+    for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT])].tolist()):
+        if _is_used(kind, entry, allowed, single_root):
+            return
+        cube[entry] = 0.0
 
 
 def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root: bool) -> bool:

@@ -71,6 +71,11 @@ class _Search(NamedTuple):
     best_score: np.ndarray
     """One number."""
     typical_part: float
+    most_gain: float
+    """No tree's parts add up to more.
+
+    Parts that are far below 0 are in no maximum, and so cost no precision.
+    """
 
 
 def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.ndarray, float | None]:
@@ -84,7 +89,7 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
         return start, None
     search, offset = _new_search(scores, start)
     rounds_left = max(int(max_rounds / max(n_words / _FULL_ROUNDS_UP_TO, 1) ** 4), 1)
-    waiting = [_first_node(scores, search)]
+    waiting = [_first_node(search)]
     while waiting and rounds_left > 0:
         is_closed, rounds = _lower_the_bound(scores, search, waiting[-1], rounds_left)
         rounds_left -= rounds
@@ -102,15 +107,24 @@ def _new_search(scores: Scores, start: np.ndarray) -> tuple[_Search, float]:
     best_arcs = np.append(0.0, scores.arcs[:, 1:].max(axis=0))
     arcs, words = scores.arcs - best_arcs, np.arange(1, len(start))
     parts = terms_of(scores, start[None])[0, len(words) :]
-    sizes = np.sort(np.abs(parts[parts != 0]))
-    typical_part = sizes[len(sizes) // 2] if len(sizes) else scores.magnitude / len(start) ** 2
+    most_gain = 2 * len(start) * max(scores.siblings.max(), scores.grandparents.max())
+    typical_part = min(
+        _typical(parts), _typical(arcs[np.isfinite(arcs)]), most_gain or math.inf, scores.magnitude
+    )
     score = np.array([arcs[start[1:], words].sum() + parts.sum()])
-    return _Search(arcs, scores.pair_promise, start.copy(), score, typical_part), math.fsum(best_arcs)
+    return _Search(arcs, scores.pair_promise, start.copy(), score, typical_part, most_gain), math.fsum(
+        best_arcs
+    )
 
 
-def _first_node(scores: Scores, search: _Search) -> _Node:
+def _typical(values: np.ndarray) -> float:
+    sizes = np.abs(values[values != 0])
+    return float(np.median(sizes)) if len(sizes) else math.inf
+
+
+def _first_node(search: _Search) -> _Node:
     """An arc is left out if it alone costs more than all the parts could make up for."""
-    allowed = search.arcs >= 2 * min(search.best_score[0] - scores.magnitude, 0)
+    allowed = search.arcs >= 2 * min(search.best_score[0] - search.most_gain, 0)
     third = np.where(allowed, search.arcs / 3, 0.0)
     return _new_node(allowed, third, third, math.inf)
 
@@ -196,7 +210,7 @@ def _make_rounds(scores: Scores, search: _Search, node: _Node, rounds: int, unti
             dual += search.arcs[head, word] - node.as_child[head, word] - node.as_own_head[head, word]
         for head in range(size):
             dual += _choose_row(scores, search, node, choices, head)
-        rounding = size * (largest * 2.0**-_TREE_BITS + 8 * _EPSILON * (size * largest + scores.magnitude))
+        rounding = size * (largest * 2.0**-_TREE_BITS + 8 * _EPSILON * (size * largest + search.most_gain))
         node.bound[0] = min(node.bound[0], dual + rounding)
         gap = dual - search.best_score[0]
         is_precise = rounding <= _MOST_ROUNDING * search.typical_part

@@ -1,4 +1,4 @@
-"""Finding and fetching stored rows, wherever they lie in their parts."""
+"""Finding and fetching stored rows, wherever they lie in their files."""
 
 import numpy as np
 import pyarrow as pa

@@ -1,0 +1,160 @@
+"""A user's own function of whole trees, from Python and in a config."""
+
+import numpy as np
+import pytest
+
+import localopt
+from localopt import SecondOrder, TreeScorer
+from localopt.datasets.user_function import _loaded
+from tests import oracle
+from tests import second_order_oracle as brute
+from tests.helpers import assert_same_tables, cli, new_tasks, noise, write_config, write_scores
+
+RULES = [{"single_root": one, "projective": other} for one in (False, True) for other in (False, True)]
+
+MODEL = """
+import pathlib
+import numpy as np
+
+pathlib.Path({mark!r}).touch()
+
+def score(trees, sentence):
+    if sentence.id == "s1":
+        {fault}
+    return {weight} * sentence.arrays["bonus"][(trees[:, 1:] == 0).sum(axis=1)]
+"""
+
+
+def nothing(trees):
+    return np.zeros(len(trees))
+
+
+def with_parts(arrays):
+    def score(trees):
+        parts = [brute.parts_of(tree) for tree in trees.tolist()]
+        return [
+            sum(arrays[1][own] for own in pairs) + sum(arrays[2][own] for own in chains)
+            for pairs, chains in parts
+        ]
+
+    return TreeScorer(arrays[0], score)
+
+
+def optima_of(scores, rules):
+    return sorted(tuple(tree.tolist()) for tree in localopt.enumerate_optima(scores, **rules))
+
+
+@pytest.mark.parametrize("rules", RULES, ids=str)
+def test_a_scorer_that_adds_0_gives_the_first_order_optima(rules):
+    for scores in oracle.small_graphs(60, seed=13, most_words=5):
+        expected = sorted(oracle.optima(scores, **rules))
+        assert localopt.count_optima(TreeScorer(scores, nothing), **rules).exact == len(expected)
+        assert optima_of(TreeScorer(scores, nothing), rules) == expected
+
+
+@pytest.mark.parametrize("rules", RULES, ids=str)
+def test_a_scorer_that_adds_parts_gives_what_second_order_gives(rules):
+    for seed in range(10):
+        arrays = [np.round(own * (1 + 63 * (seed % 2))) for own in brute.random_scores(4, seed)]
+        own, built_in, optima = with_parts(arrays), SecondOrder(*arrays), brute.optima(arrays, **rules)
+        assert optima_of(own, rules) == optima_of(built_in, rules) == sorted(optima)
+        assert optima[tuple(localopt.best_tree(own, **rules))] == max(optima.values())
+        first, second = (localopt.decode(model, 20, **rules) for model in (own, built_in))
+        assert (first.score, first.success_rate) == (second.score, second.success_rate)
+
+
+def test_a_long_sentence_has_a_lower_bound_and_no_proved_best_tree():
+    scores = oracle.random_scores(12, seed=0, root_bias=-2)
+    count = localopt.count_optima(TreeScorer(scores, nothing))
+    assert count.status == "at_least"
+    assert 1 < count.value <= localopt.count_optima(scores).exact
+    assert not localopt.landscape(TreeScorer(scores, nothing)).best_is_certain
+    with pytest.raises(localopt.InputError, match="Use decode"):
+        localopt.best_tree(TreeScorer(scores, nothing))
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda trees: 1 / 0, "raised ZeroDivisionError"),
+        (lambda trees: np.full(len(trees), np.nan), "returned NaN for the tree"),
+        (lambda trees: trees, "returned the shape"),
+        (lambda trees: None, "returned NoneType"),
+        (lambda trees, random=np.random.default_rng(0): random.random(len(trees)), "two scores"),  # noqa: B008
+    ],
+)
+@pytest.mark.parametrize("call", [localopt.count_optima, localopt.decode])
+def test_a_bad_function_gets_a_clear_message(function, cause, call):
+    with pytest.raises(localopt.InputError, match=cause):
+        call(TreeScorer(oracle.random_scores(4, seed=0), function))
+
+
+@pytest.fixture
+def dataset_with(tmp_path):
+    matrices = write_scores(tmp_path / "x.npz", [4, 5, 3, 10])
+    np.savez(tmp_path / "bonus.npz", **{name: -np.arange(len(own)) for name, own in matrices.items()})
+
+    def written(weight=1.0, fault="pass"):
+        (tmp_path / "model.py").write_text(
+            MODEL.format(mark=str(tmp_path / "ran"), weight=weight, fault=fault)
+        )
+        return {
+            "p": {
+                "kind": "scores",
+                "path": "x.npz",
+                "tree_scorer": "model.py:score",
+                "arrays": {"bonus": "bonus.npz"},
+            }
+        }
+
+    return written
+
+
+def test_an_edit_is_never_answered_from_stale_rows(tmp_path, run_here, dataset_with):
+    first = run_here(datasets=dataset_with(weight=0.0))
+    with np.load(tmp_path / "x.npz") as archive:
+        assert first.sentences.optima[:3].tolist() == [
+            len(oracle.optima(archive[name])) for name in list(archive)[:3]
+        ]
+    assert first.sentences.status.tolist() == ["exact", "exact", "exact", "at_least"]
+    assert first.sentences.best_is_certain.tolist() == [True, True, True, False]
+    assert new_tasks(run_here(datasets=dataset_with(weight=0.0)), first).empty
+    edited = run_here(datasets=dataset_with(weight=9.0))
+    assert edited.sentences.optima.tolist() != first.sentences.optima.tolist()
+    assert_same_tables(edited.folder, run_here("fresh", datasets=dataset_with(weight=9.0)).folder)
+
+
+@pytest.mark.parametrize(
+    "fault", ["raise KeyError('x')", "return trees", "return np.random.random(len(trees))"]
+)
+def test_a_fault_fails_only_its_sentence(run_here, dataset_with, fault):
+    sentences = run_here(datasets=dataset_with(fault=fault), search={"restarts": 5}).sentences
+    assert sentences.sentence_id[sentences.status == "failed"].tolist() == ["s1"]
+    assert sentences.climb_success_rate.notna().sum() == 3
+
+
+def test_workers_run_it_from_its_text(run_here, dataset_with, client):
+    config = {"datasets": dataset_with(), "search": {"restarts": 5}, "cluster": {"split": "always"}}
+    assert_same_tables(
+        run_here(client=client, **config).folder, run_here("here", **config | {"cluster": {}}).folder
+    )
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_run_folder_never_executes_it(tmp_path, dataset_with):
+    datasets = dataset_with(weight=2.0) | {"n": noise(4, [4])}
+    config, out = (
+        write_config(tmp_path / "c.toml", datasets=datasets, search={"restarts": 5}),
+        tmp_path / "out",
+    )
+    assert cli("run", config, "--out", out, "--dry-run").exit_code == 0
+    assert cli("run", config, "--out", out, "--no-report").exit_code == 0
+    (tmp_path / "ran").unlink()
+    _loaded.cache_clear()
+    commands = [("report", out), ("status", out), ("compare", out, out), ("show", out, "s3"), ("clean", out)]
+    results = [cli(*command) for command in commands]
+    assert [result.exit_code for result in results] == [0] * len(commands)
+    assert "best tree is not proved" in " ".join(results[3].stdout.split())
+    with pytest.raises(localopt.InputError, match="never runs its tree_scorer"):
+        localopt.count_optima(localopt.load_run(out).scores("s0"))
+    assert not (tmp_path / "ran").exists()
