@@ -12,19 +12,20 @@ from experiments.common import SCORE_SETS, matrices, reference, root_last, score
 
 def against_reference(name: str, **count: Any) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
-        table = localopt.run({"datasets": {name: score_dataset(name)}, "count": count}, folder).sentences
+        table = localopt.run(
+            {"datasets": {name: score_dataset(name)}, "count": count}, folder, report=False
+        ).sentences
     table = table.join(reference(name)[["exact", "best"]], on="sentence_id")
     both = table.dropna(subset=["exact", "optima_exact"])
     estimates = table[table.status == "estimated"]
     estimates = estimates.assign(error=estimates.optima / estimates.best - 1)
-    doubtful = (estimates.optima_ceiling > 2 * estimates.optima_high).sum()
+    spans = estimates.optima_high / estimates.optima_low
     print(
         f"{name} {count or ''}: {(table.status == 'exact').mean():.2%} exact, "
         f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
         f"{len(both):,} disagree; {len(estimates)} estimates, "
         f"at most {max(estimates.error.abs(), default=0):.2%} off; "
-        f"ceiling at most {max(estimates.optima_ceiling / estimates.optima, default=1):.4g} times, "
-        f"{doubtful} doubtful; "
+        f"{(spans < 1.1).sum()} intervals span less than 1.1, and the widest {max(spans, default=1):.4g}; "
         f"largest exact count {table.optima[table.status == 'exact'].max():.1e}"
     )
     return estimates
@@ -34,7 +35,9 @@ def with_a_single_root(name: str) -> None:
     """The references apply where no optimum can have two root children: with the root ranked last by all."""
     scores, config = matrices(name), {"datasets": {name: score_dataset(name)}, "count": {"single_root": True}}
     with tempfile.TemporaryDirectory() as folder:
-        table = localopt.run(config, folder).sentences.join(reference(name).exact, on="sentence_id")
+        table = localopt.run(config, folder, report=False).sentences.join(
+            reference(name).exact, on="sentence_id"
+        )
     applies = [
         np.array_equal(*(np.argsort(-m, axis=0, kind="stable") for m in (s, root_last(s))))
         for s in scores.values()

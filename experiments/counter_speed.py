@@ -7,14 +7,17 @@ from experiments.common import in_new_process, matrices, peak_megabytes, referen
 from experiments.compiled_figure1 import count_by_compiled_figure1
 from localopt.config.rules import setup_of
 from localopt.datasets.sentence import Sentence
+from localopt.measures.base import PROBLEM
 from localopt.measures.search import Search
 from localopt.trees.counts import DEFAULT_MAX_STATES
 from localopt.trees.first_order.counting.branches import top_level_branches
 from localopt.trees.first_order.counting.count import Budget, count_branch
 from localopt.trees.first_order.counting.stepping import count_in_steps
+from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.first_order.ranking import rank
 from localopt.trees.matrix import as_matrix
-from localopt.trees.problem import Rules
+from localopt.trees.problem import ARCS
+from localopt.trees.rules import Rules
 
 
 def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
@@ -35,8 +38,10 @@ def states_met(sentences: list[np.ndarray]) -> int:
 
 
 def search(sentences: list[np.ndarray]) -> None:
-    setup = setup_of(Rules()) | {"search.restarts": 300}
-    Search().compute([Sentence(0, "", len(scores) - 1, as_matrix(scores)) for scores in sentences], setup)
+    setup = setup_of(Rules()) | {"search.restarts": 300, PROBLEM: FirstOrderProblem}
+    Search().compute(
+        [Sentence(0, "", len(scores) - 1, {ARCS: as_matrix(scores)}) for scores in sentences], setup
+    )
 
 
 def against_a_loop(sentences: list[np.ndarray], size: int) -> None:

@@ -102,7 +102,7 @@ def more_training_data() -> None:
 
 
 def second_order() -> None:
-    """Up to 12 words every count is exact. On all lengths, a small budget will do for accuracy and search."""
+    """Up to 12 words every count is exact."""
     dataset = second_order_dataset() | {"title": "RBGParser"}
     sweep = {"grid": {"datasets.rbg2.second_order_weight": [0.0, 0.25, 0.5, 0.75, 1.0]}}
     config = {"search": _SEARCH, "sweep": sweep}
@@ -111,14 +111,42 @@ def second_order() -> None:
     print(short.summary[["trial", "optima_max", "above_bound", "at_least"]])
     print(localopt.compare(short).filter(regex="trial|fewer|equal|more|ratio|difference").to_string())
     shutil.copy(short.folder / "exports/sweep_second_order_weight.png", "docs/second_order.png")
-    config |= {
-        "count": {"max_states": 2000},
-        "sweep": {"grid": {"datasets.rbg2.second_order_weight": [0.0, 1.0]}},
-    }
-    whole = localopt.run({"name": "second-order-all", "datasets": {"rbg2": dataset}} | config)
-    show(whole)
-    long = whole.sentences[whole.sentences.n_words > 12]
-    print(long.groupby("trial")[["climb_success_rate", "optima_found"]].agg(["mean", "median"]).T)
+
+
+def is_greed_good() -> None:
+    """Search alone, at both orders, with several root children and with one."""
+    second = second_order_dataset() | {"title": "RBGParser, second order"}
+    datasets = {"rbg_en": with_gold("rbg_en") | {"title": "RBGParser, first order"}, "rbg2_en": second}
+    datasets["biaffine_en"] = with_gold("biaffine_en") | {"title": "Biaffine"}
+    config = {"datasets": datasets, "search": {"restarts": 1000}}
+    runs = [
+        localopt.run(config | {"name": "greed", "count": {"enabled": False}}),
+        localopt.run(
+            config
+            | {"name": "greed-single-root", "count": {"enabled": False, "single_root": True}}
+            | {"sweep": {"grid": {"search.root_moves": [False, True]}}}
+        ),
+    ]
+    for run in runs:
+        print(
+            run.summary[
+                ["trial", "best_is_certain", "climb_success_rate", "restarts_for_99", "uas"]
+            ].to_string()
+        )
+        rows = run.restarts[run.restarts.restarts.isin([1, 10, 100, 1000])]
+        print(rows.pivot_table(["found_global", "uas"], ["trial", "length"], "restarts").round(4).to_string())
+    shutil.copy(runs[0].folder / "exports/restarts.png", "docs/restarts.png")
+
+
+def projectivity() -> None:
+    datasets = {name: with_gold(name) for name in ("rbg_en", "rbg_tr", "biaffine_en")}
+    sweep = {"grid": {"count.projective": [False, True]}}
+    run = localopt.run({"name": "projective", "datasets": datasets, "search": _SEARCH, "sweep": sweep})
+    show(run)
+    print(run.summary[["trial", "at_least", "above_bound", "restarts_for_99"]].to_string())
+    pairs = localopt.compare(run)
+    print(pairs[pairs.trial_a.str.split().str[0] == pairs.trial_b.str.split().str[0]].T.to_string())
+    shutil.copy(run.folder / "exports/sweep_projective.png", "docs/projective.png")
 
 
 def trained_at_both_orders() -> None:
@@ -147,6 +175,8 @@ if __name__ == "__main__":
         the_root,
         more_training_data,
         second_order,
+        is_greed_good,
+        projectivity,
         trained_at_both_orders,
         one_sentence,
     ):

@@ -1,4 +1,4 @@
-"""How often an estimate's interval, and its ceiling, hold the truth on graphs that are made to mislead it."""
+"""How often an estimate's interval holds the truth on graphs that are made to mislead it."""
 
 import numpy as np
 
@@ -13,16 +13,12 @@ Case = tuple[np.ndarray, int, int]
 
 def coverage(label: str, cases: list[Case], max_states: int) -> None:
     counts = [(localopt.count_optima(scores, max_states, seed=seed), truth) for scores, truth, seed in cases]
-    held = [
-        (c.low <= truth <= c.high, truth <= c.ceiling, c.ceiling > 2 * c.high)
-        for c, truth in counts
-        if c.exact is None
-    ]
-    interval, ceiling, warned = np.mean(held, axis=0)
-    silent = sum(not inside and not is_warned for inside, _, is_warned in held) / len(held)
+    held = [count.exact == truth or count.low <= truth <= count.high for count, truth in counts]
+    spans = [count.high / count.low for count, _ in counts if count.exact is None]
     print(
-        f"{label}: of {len(held)} estimates, the interval holds {interval:.1%} and the ceiling "
-        f"{ceiling:.1%}; {warned:.1%} are warned of, and {silent:.1%} miss unwarned"
+        f"{label}, max_states {max_states:,}: {sum(held)} of {len(held)} hold the count. "
+        f"{len(spans)} are estimates, whose median interval spans a factor of {np.median(spans or [1]):.3g}",
+        flush=True,
     )
 
 
@@ -39,6 +35,7 @@ def counted(graphs: list[np.ndarray], seeds: int) -> list[Case]:
 def main() -> None:
     for name, truth, max_states in (
         ("rare_path", 36_893_565_018_664_556_329, 200_000),
+        ("rare_path", 36_893_565_018_664_556_329, 2_000),
         ("s0629_top8", 840, 500),
     ):
         with np.load(data_folder() / f"hard-cases/{name}.npz") as archive:

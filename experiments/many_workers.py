@@ -35,7 +35,7 @@ from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK
 from localopt.executors.tasks import current_task
 from localopt.measures.base import Divided
 from localopt.measures.registry import COUNTING, MEASURES
-from localopt.runner import jobs
+from localopt.runner import measuring
 from localopt.runner.experiment import prepare
 from localopt.runner.trials import list_inputs
 from localopt.store.rows import repeated
@@ -64,17 +64,16 @@ def record(config: dict[str, Any]) -> Recording:
     list_inputs([trial], inputs)
     keys, wanted = trial.record.keys, np.ones(1, bool)
     requests = [
-        jobs.Request(own, keys[own.name], trial.record.settings, wanted, 0)
-        for own in MEASURES
-        if own.name in keys
+        measuring.Request(own, keys[own.name], trial.setup, wanted, 0) for own in MEASURES if own.name in keys
     ]
     current_task.set("recorded")
     localopt.count_optima(localopt.tight_scores(60), max_states=3)  # This loads the kernels.
     chunks = list(trial.dataset.chunks(np.ones(trial.record.listed, bool), 0, lambda: 1))
-    run = functools.partial(jobs.do_jobs, options=jobs.JobOptions())
-    run([jobs.Job(chunks[0], requests)])
+    run = functools.partial(measuring.measure_all, options=measuring.MeasuringOptions())
+    run([measuring.Assignment("p", chunks[0], requests)])
     seconds, outcomes = zip(
-        *(timed(functools.partial(run, [jobs.Job(chunk, requests)])) for chunk in chunks), strict=True
+        *(timed(functools.partial(run, [measuring.Assignment("p", chunk, requests)])) for chunk in chunks),
+        strict=True,
     )
     own_seconds = np.maximum(np.array(seconds) - np.percentile(seconds, 25), 0)
     divided, total = {}, float(own_seconds.sum())
@@ -94,10 +93,12 @@ def record(config: dict[str, Any]) -> Recording:
     return Recording(own_seconds, rows, divided, total)
 
 
-def replay(recording: Recording, own_jobs: list[jobs.Job], options: jobs.JobOptions) -> jobs.Outcome:
-    """What `do_jobs` would give, after as long. It too hands back the rest after two seconds."""
-    outcome, tables, slept = jobs.Outcome(), dict[str, list[pa.Table]](), 0.0
-    for number, (chunk, requests) in enumerate(own_jobs):
+def replay(
+    recording: Recording, assignments: list[measuring.Assignment], options: measuring.MeasuringOptions
+) -> measuring.Outcome:
+    """What `measure_all` would give, after as long. It too hands back the rest after two seconds."""
+    outcome, tables, slept = measuring.Outcome(), dict[str, list[pa.Table]](), 0.0
+    for number, (_, chunk, requests, _) in enumerate(assignments):
         ends = slept + np.cumsum(recording.seconds[chunk.positions])
         done = 0 if slept > 2 else min(int(np.searchsorted(ends, 2)) + 1, len(chunk))
         slept = float(ends[done - 1]) if done else slept
@@ -126,7 +127,7 @@ def replay(recording: Recording, own_jobs: list[jobs.Job], options: jobs.JobOpti
 
 def serve(address: str, n_workers: int, recording: bytes) -> None:
     """All simulated workers share this one process."""
-    jobs.do_jobs = functools.partial(replay, pickle.loads(recording))
+    measuring.measure_all = functools.partial(replay, pickle.loads(recording))
     logging.disable(logging.CRITICAL)
     dask.config.set(CLIENT_SETTINGS)
 

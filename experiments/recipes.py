@@ -1,6 +1,7 @@
 """Train small parsers, export each by its recipe in docs/parsers.md, and compare our UAS with its own.
 
-It needs torch and the parsers that are named as arguments: supar, supar_crf2o, stanza or hopsparser.
+It needs torch and the parsers that are named as arguments: supar, supar_crf, supar_crf2o, stanza or
+hopsparser.
 """
 
 import contextlib
@@ -83,37 +84,36 @@ def run_recipe(heading: str, names: dict[str, Any]) -> None:
     )
 
 
-def check_crf2o() -> str:
-    """SuPar's own CRF scores the trees that we decode, and its own best trees."""
+def check_crf(name: str) -> str:
+    """Our projective best tree against the argmax of SuPar's own CRF, on the exported scores."""
     import torch
-    from supar.structs import Dependency2oCRF
+    from supar.structs import Dependency2oCRF, DependencyCRF
 
     for path, part, n_sentences in (("train", "dev", 500), ("few", "dev", 50), ("test", "test", 300)):
         write_start(f"{path}.conllu", part, n_sentences)
-    run_recipe("SuPar's CRF2o", {"parser": train_supar("CRF2oDependencyParser", epochs=2)})
-    from supar.utils.transform import CoNLL
-
-    differences, as_good = [], []
-    with np.load("arcs.npz") as all_arcs, np.load("siblings.npz") as all_siblings:
-        for name in all_arcs:
-            arcs, siblings = all_arcs[name], all_siblings[name]
-            scores = localopt.SecondOrder(arcs, siblings, sibling_layout="dependent-head-inner")
-            found = localopt.decode(scores, single_root=True, layout="dependent-head")
-            heads = found.tree[1:].tolist()
-            crf = Dependency2oCRF((torch.tensor(arcs)[None].double(), torch.tensor(siblings)[None].double()))
-            tree = torch.tensor([[0, *heads]]), torch.tensor([[[0] * len(arcs), *CoNLL.get_sibs(heads)]])
-            differences.append(abs(crf.score(tree).item() - found.score))
-            as_good.append(found.score >= crf.max.item() - 1e-9)
+    has_siblings = name == "supar_crf2o"
+    parser = train_supar("CRF2oDependencyParser" if has_siblings else "CRFDependencyParser", epochs=2)
+    run_recipe("SuPar's CRF2o" if has_siblings else "SuPar", {"parser": parser})
+    files = [
+        dict(np.load(path)) for path in (["arcs.npz", "siblings.npz"] if has_siblings else ["scores.npz"])
+    ]
+    are_equal = []
+    for sentence_id in files[0]:
+        arrays = [own[sentence_id] for own in files]
+        tensors = [torch.tensor(own)[None].double().requires_grad_() for own in arrays]
+        crf = Dependency2oCRF(tensors) if has_siblings else DependencyCRF(tensors[0])
+        scores = localopt.SecondOrder(*arrays, sibling_layout="dependent-head-inner")
+        tree = localopt.best_tree(scores, single_root=True, projective=True, layout="dependent-head")
+        are_equal.append(tree[1:].tolist() == crf.argmax[0, 1:].tolist())
     return (
-        f"supar_crf2o: in {len(differences)} sentences, SuPar's score of our tree differs from ours "
-        f"by at most {max(differences):.2g}. "
-        f"Ours scores at least as much as its best projective tree in {sum(as_good)}"
+        f"{name}: in {sum(are_equal)} of {len(are_equal)} sentences, "
+        "the projective best tree is SuPar's argmax"
     )
 
 
 def check(name: str) -> str:
-    if name == "supar_crf2o":
-        return check_crf2o()
+    if name.startswith("supar_crf"):
+        return check_crf(name)
     for path, part, n_sentences in (("train", "dev", None), ("few", "dev", 50), ("test", "test", None)):
         write_start(f"{path}.conllu", part, n_sentences)
     names, theirs = {"supar": supar, "stanza": stanza, "hopsparser": hopsparser}[name]()

@@ -1,4 +1,4 @@
-"""This checkout against both releases: equal tables on the four score sets, and no count repeated."""
+"""The folders of every release open and resume, and then have the tables of a fresh run."""
 
 import tempfile
 from pathlib import Path
@@ -7,9 +7,17 @@ import pandas as pd
 import tomli_w
 
 import localopt
-from experiments.common import SCORE_SETS, reference, release, run_command, score_dataset, treebank
+from experiments.common import (
+    LAST_RELEASE,
+    SCORE_SETS,
+    release,
+    run_command,
+    score_dataset,
+    treebank,
+)
 
-RELEASES = {"0.1": "71c1bb2", "0.2": "f40b528"}
+RELEASES = ("71c1bb2", "f40b528", LAST_RELEASE)
+CHANGED = ["optima_ceiling"]
 
 
 def write_config(path: Path, names: list[str]) -> Path:
@@ -21,40 +29,42 @@ def write_config(path: Path, names: list[str]) -> Path:
         }
         for name in names
     }
-    path.write_text(tomli_w.dumps({"datasets": datasets, "search": {"restarts": 10}}))
+    sweep = {"grid": {"count.single_root": [False, True]}}
+    path.write_text(tomli_w.dumps({"datasets": datasets, "search": {"restarts": 10}, "sweep": sweep}))
     return path
 
 
-def resume(config: Path, version: str) -> localopt.Run:
-    """Run a config with a release, and resume it with this checkout. Returns the release's tables."""
-    out = config.with_name(version)
-    with release(RELEASES[version]) as package:
+def resume(config: Path, commit: str, fresh: localopt.Run) -> None:
+    """Run a config with a release, and run it again with this checkout."""
+    out = config.with_name(commit)
+    with release(commit) as package:
         run_command(package, "run", config, "--out", out)
     stored, resumed = localopt.load_run(out), localopt.run(config, out, report=False)
+    for name in ("sentences", "branches", "summary", "restarts"):
+        pd.testing.assert_frame_equal(resumed.table(name), fresh.table(name), check_exact=True)
+    is_exact = stored.sentences.status == "exact"
+    then, now = (
+        run.sentences[is_exact].filter(stored.sentences.columns.drop(CHANGED, errors="ignore"))
+        for run in (stored, fresh)
+    )
+    differing = [name for name in then if not then[name].equals(now[name])]
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     print(
-        f"Resuming {version}: {new.n_branches.sum()} branches were counted again, "
-        f"where {(stored.sentences.status == 'estimated').sum()} sentences are estimates"
+        f"{commit}: resumed, it has a fresh run's tables. Of its {is_exact.sum():,} exact sentences, "
+        "these columns "
+        f"differ: {differing}. {new.n_branches.sum():,} branches were counted again, "
+        f"for {(~is_exact).sum()} estimates",
+        flush=True,
     )
-    return stored
 
 
 def main(folder: Path) -> None:
-    config = write_config(folder / "all.toml", list(SCORE_SETS))
-    fresh, released = localopt.run(config, folder / "fresh", report=False), resume(config, "0.2")
-    for name in ("sentences", "branches", "summary"):
-        pd.testing.assert_frame_equal(
-            fresh.table(name)[released.table(name).columns], released.table(name), check_exact=True
-        )
-        print(f"{name}: all {len(fresh.table(name)):,} rows equal those of 0.2, in all of its columns")
-    for name, sentences in fresh.sentences.groupby("dataset"):
-        both = pd.DataFrame(
-            {"ours": sentences.optima_exact.to_numpy(), "theirs": reference(name).exact.to_numpy()}
-        ).dropna()
-        differing = (both.ours != both.theirs).sum()
-        print(f"{name}: {differing} of {len(both):,} exact counts differ from the reference")
-    # Format 1 stored no ceilings, so its estimates are drawn again. This score set has none.
-    resume(write_config(folder / "exact.toml", ["biaffine_en"]), "0.1")
+    """The earlier releases are slow, and so get one score set."""
+    for commits, names in ((RELEASES[:-1], ["rbg_tr"]), (RELEASES[-1:], list(SCORE_SETS))):
+        config = write_config(folder / "config.toml", names)
+        fresh = localopt.run(config, folder / f"fresh-{len(names)}", report=False)
+        for commit in commits:
+            resume(config, commit, fresh)
 
 
 if __name__ == "__main__":

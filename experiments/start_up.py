@@ -1,4 +1,4 @@
-"""How soon a small job is answered, beside localopt 0.2. Each figure is a median of wall times."""
+"""How soon a small job is answered, beside the last release. Each figure is a median of wall times."""
 
 import itertools
 import statistics
@@ -9,9 +9,7 @@ from pathlib import Path
 import numpy as np
 import tomli_w
 
-from experiments.common import CHECKOUT, matrices, release, run_command, score_dataset
-
-RELEASE = "f40b528"
+from experiments.common import CHECKOUT, LAST_RELEASE, matrices, release, run_command, score_dataset
 
 
 def compare(title: str, then: Callable[[], float], now: Callable[[], float], rounds: int) -> None:
@@ -45,13 +43,15 @@ def main(old: Path, folder: Path) -> None:
         ("count", folder / "small.npz"),
     )
     compare("The first run", command(old, *small), command(CHECKOUT, *small), 1)
-    compare("A later run", command(old, *small), command(CHECKOUT, *small), 3)
-    compare("With --no-report", command(old, *small), command(CHECKOUT, *small, "--no-report"), 3)
+    compare("A later run", command(old, *small), command(CHECKOUT, *small), 5)
+    compare(
+        "With --no-report", command(old, *small, "--no-report"), command(CHECKOUT, *small, "--no-report"), 5
+    )
     compare("count", command(old, *count), command(CHECKOUT, *count), 5)
     compare("All of rbg_en, compiling what else it needs", command(old, *whole), command(CHECKOUT, *whole), 1)
     compare("All of rbg_en", command(old, *whole), command(CHECKOUT, *whole), 2)
 
 
 if __name__ == "__main__":
-    with release(RELEASE) as package, tempfile.TemporaryDirectory() as scratch:
+    with release(LAST_RELEASE) as package, tempfile.TemporaryDirectory() as scratch:
         main(package, Path(scratch))

@@ -61,7 +61,8 @@ class Tensor(np.ndarray):
 def test_a_page(page, clone, monkeypatch):
     for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
         target = page.parent / name if name else page
-        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
+        assert target.exists(), (name, anchor)
+        assert not anchor or anchor in anchors(target), (name, anchor)
     for block in blocks(page, "toml"):
         assert expand(load_config({"datasets": {"noise": noise()}} | tomllib.loads(block)), schema())
     for name, *arguments in commands(page):
@@ -116,7 +117,8 @@ def test_a_shipped_config_runs_or_says_what_it_needs(config, tmp_path, monkeypat
     if config.read_text(encoding="utf-8").startswith("# Needs"):
         monkeypatch.setenv("PATH", str(tmp_path))
         result = cli("run", config, "--out", tmp_path / "out")
-        assert result.exit_code == 2 and re.search("no such file|no `sbatch`", result.stderr)
+        assert result.exit_code == 2
+        assert re.search("no such file|no `sbatch`", result.stderr)
     else:
         # Every trial runs, at every length, but a few drawn sentences of each will do.
         datasets = tomllib.loads(text_of(config))["datasets"]

@@ -1,6 +1,7 @@
 """What is beyond a limit, or cannot be read or written, gets one line and status 2."""
 
 import errno
+import gzip
 import os
 import pathlib
 import subprocess
@@ -16,8 +17,10 @@ DOTS = ".".join("a" * 3000)
 
 
 def assert_refused(result, cause):
-    assert result.exit_code == 2 and cause in result.stderr
-    assert len(result.stderr.splitlines()) == 1 and len(result.stderr) < 400
+    assert result.exit_code == 2
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert len(result.stderr) < 400
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,8 @@ def test_a_words_escape_characters_do_not_reach_the_terminal(tmp_path):
     printed = cli(
         "show", tmp_path / "x.npz", "a", "--gold", tmp_path / "g.conllu", "--format", "conllu"
     ).stdout
-    assert "\x1b" not in printed and r"\x1b]0;x\x07" in printed
+    assert "\x1b" not in printed
+    assert r"\x1b]0;x\x07" in printed
 
 
 def test_no_table_is_read_on_arrows_own_threads(run_here, monkeypatch):
@@ -102,3 +106,26 @@ def test_no_table_is_read_on_arrows_own_threads(run_here, monkeypatch):
     folder = run_here(datasets={"n": noise()}).folder
     monkeypatch.setattr("pyarrow.parquet.read_table", lambda *_, **__: pytest.fail("a scan was started"))
     assert cli("show", folder, "1").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "line"),
+    [
+        ("x.json.gz", b"[", b'{"scores": [[0, 1], [0, 0]]},\n'),
+        ("x.jsonl.gz", b"", b"\n"),
+        ("x.csv.gz", b"sentence_id,head,dependent,score\n", b"a,0,1,1\n"),
+        ("x.conllu.gz", b"", b"1\tw\t_\tX\t_\t_\t0\t_\t_\t_\n\n"),
+    ],
+)
+def test_a_small_file_that_expands_to_gigabytes_is_refused(tmp_path, name, start, line):
+    np.savez(tmp_path / "x.npz", a=localopt.tight_scores(1))
+    block = gzip.compress(line * (2**24 // len(line)))
+    (tmp_path / name).write_bytes(gzip.compress(start) + block * 250)
+    files = [tmp_path / "x.npz", "--gold", tmp_path / name] if "conllu" in name else [tmp_path / name]
+    assert_refused(cli("count", *files), "limit")
+
+
+def test_an_option_takes_a_whole_number_as_people_write_it(tmp_path):
+    np.savez(tmp_path / "x.npz", a=localopt.tight_scores(3))
+    assert cli("count", tmp_path / "x.npz", "--max-states", "1e6", "--restarts", "2.0").exit_code == 0
+    assert cli("count", tmp_path / "x.npz", "--max-states", "1.5").exit_code == 2

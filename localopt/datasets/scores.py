@@ -139,7 +139,8 @@ class _ScoresChunk(Chunk):
         return sentences
 
     def _attach_arcs(self, sentence: Sentence, source: Source, record: Record) -> None:
-        assert source.meaning and sentence.checks is not None
+        assert source.meaning
+        assert sentence.checks is not None
         try:
             attach_arcs(sentence, inspected_record(record, source.meaning, sentence.checks), source.meaning)
         except BadSentence as error:

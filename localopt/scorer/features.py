@@ -221,6 +221,6 @@ def arc_scores(weights: np.ndarray, sentence: Encoded) -> np.ndarray:
             if head != word:
                 score = 0.0
                 for feature in range(list_features(sentence, head, word, features)):
-                    score += weights[features.places[feature]]
+                    score += np.float64(weights[features.places[feature]])
                 scores[head, word] = score
     return scores

@@ -65,6 +65,6 @@ def part_scores(weights: np.ndarray, hashes: np.ndarray, are_siblings: bool) -> 
                     continue
                 score = 0.0
                 for template in range(hashes.shape[2]):
-                    score += weights[weight_place(hashes, first, second, third, template)]
+                    score += np.float64(weights[weight_place(hashes, first, second, third, template)])
                 scores[first, second, third] = score
     return scores

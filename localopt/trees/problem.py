@@ -347,19 +347,23 @@ class Problem(ABC):
         return (self._listed_optima, True) if self._can_be_listed else (self.climbed_optima(), False)
 
     @functools.cached_property
+    def _found_optima(self) -> tuple[np.ndarray, bool]:
+        return self._find_optima()
+
+    @functools.cached_property
     def _known_optima(self) -> tuple[np.ndarray, bool]:
         """The same by falling score. Among trees that tie, the best tree comes first."""
         best = self.best_tree
         if best is None:
             return np.empty((0, self.n_words + 1), np.int64), True
-        found, are_all = self._find_optima()
+        found, are_all = self._found_optima
         trees = np.vstack([best, np.unique(found[(found != best).any(axis=1)], axis=0)])
         return trees[exact_sums.falling_order(self.terms(trees))], are_all
 
     @property
     def knows_every_optimum(self) -> bool:
         """Whether `ranked_optima` gives them all."""
-        return self._known_optima[1]
+        return not self.space.has_tree or self._found_optima[1]
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
         """The optima that are known, by falling score."""

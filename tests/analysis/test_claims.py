@@ -13,7 +13,7 @@ from localopt.store.tables import Tables
 from tests.helpers import noise
 from tests.oracle import random_scores
 
-RUNS = 400
+RUNS = 1000
 STATISTICS = {
     "median": headline.log2_median,
     "several": headline.multiple_optima,
@@ -24,7 +24,7 @@ at_every_size = pytest.mark.parametrize("size", [10, 20, 200])
 
 
 def sentences(random, size, rare_failures=True):
-    """Counts and accuracy that are skewed as real ones are, and have nothing to do with each other."""
+    """Counts and accuracy that are skewed as real ones are."""
     n_words = random.geometric(0.1, size) + 1.0
     optima = np.round(2 ** (random.random(size) ** 3 * n_words / 2))
     skill = np.where(random.random(size) < 0.1, 0.2, 0.95) if rare_failures else random.beta(6, 2, size)
@@ -54,7 +54,7 @@ def test_a_headlines_interval_holds_93_times_in_100(name, size, rare_failures):
 @pytest.mark.parametrize(("n_groups", "replicates"), [(2, 1), (2, 3), (10, 1)])
 def test_groups_of_noise_are_seldom_said_to_differ(name, size, n_groups, replicates):
     random, level, claims = np.random.default_rng(size), headline.level_among(n_groups), []
-    for _ in range(RUNS // 4):
+    for _ in range(RUNS // 10):
         groups = ([sentences(random, size) for _ in range(replicates)] for _ in range(n_groups))
         intervals = [headline.over_replicates(STATISTICS[name], trials, level) for trials in groups]
         claims.append(any(headline.direction(one, other) for one in intervals for other in intervals))
@@ -68,13 +68,12 @@ def test_a_link_is_seldom_found_in_noise(size, n_lengths, n_trials):
     random = np.random.default_rng(size)
 
     def trial(number):
-        return pd.DataFrame(
-            sentences(random, size) | {"trial": number, "n_words": random.integers(n_lengths, size=size)}
-        )
+        frame = pd.DataFrame(sentences(random, size) | {"trial": number})
+        return frame.assign(n_words=random.integers(n_lengths, size=size), uas=random.permutation(frame.uas))
 
     claims = [
         correlations(pd.concat(map(trial, range(n_trials)), ignore_index=True)).is_clear.any()
-        for _ in range(RUNS // 4)
+        for _ in range(RUNS // 10)
     ]
     assert np.mean(claims) <= 0.07
 
@@ -86,7 +85,7 @@ def test_a_real_link_is_found():
 
 
 def test_growth_is_compared_at_the_same_lengths():
-    """The second trial grows faster at every length, but it has only the short sentences, where growth is slow."""
+    """The second trial grows faster at every length, but has only short sentences, where growth is slow."""
     n_words = np.array([*range(2, 30), *range(2, 8)])
     place = (np.arange(len(n_words)) >= 28).astype(int)
     frame = pd.DataFrame(

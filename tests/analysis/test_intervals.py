@@ -43,15 +43,18 @@ def test_differences_that_cannot_carry_an_interval_get_the_reason(differences, r
 def test_two_sentences_get_no_interval_and_the_reason(run_here):
     run = run_here(datasets={"a": noise(2, [9]), "b": noise(2, [9], root_bias=-3.0)})
     (pair,) = localopt.compare(run).itertuples()
-    assert np.isnan(pair.log2_ratio_low) and "fewer than 10 sentences" in pair.no_interval
+    assert np.isnan(pair.log2_ratio_low)
+    assert "fewer than 10 sentences" in pair.no_interval
     printed = cli("compare", run.folder).stdout
-    assert "too few sentences" in printed and "times" not in printed
+    assert "too few sentences" in printed
+    assert "times" not in printed
 
 
 def test_the_interval_of_a_share_stays_within_0_and_1(run_here):
     run = run_here(datasets={"n": noise(2, [3])}, search={"restarts": 3}, sweep={"grid": {"seed": [0, 1]}})
     shares = run.groups[run.groups.metric.isin(["uas", "climb_success_rate", "root_is_best_head"])]
-    assert shares.low.min() == 0 and shares.high.max() == 1
+    assert shares.low.min() == 0
+    assert shares.high.max() == 1
 
 
 def test_random_runs_of_other_sizes_pair_the_same_matrices(run_here):

@@ -23,7 +23,7 @@ def test_a_headline_tells_a_real_change_from_none(run_here):
     run = run_here(datasets={"n": noise(30, [3])}, sweep=sweep)
     printed = cli("run", run.folder / "config.toml", "--out", run.folder, "--no-report").stdout
     assert "UAS rises from" in printed
-    assert "the data cannot tell whether the share of sentences with several optima changes" in printed
+    assert "the data cannot tell whether the median count of optima changes" in printed
     assert printed.splitlines()[-1].endswith(f"localopt show {run.folder} --hardest")
 
 
@@ -31,7 +31,8 @@ def test_compare_pools_the_seeds_unless_told_not_to(run_here):
     sweep = {"grid": {"datasets.n.root_bias": [0.0, -3.0], "seed": [0, 1, 2]}}
     run = run_here(datasets={"n": noise(12, [7])}, sweep=sweep)
     singles, (pooled,) = localopt.compare(run), localopt.compare(run, pool=True).itertuples()
-    assert len(singles) == pooled.replicates == 3 and pooled.trial_b == "n (root_bias=-3.0)"
+    assert len(singles) == pooled.replicates == 3
+    assert pooled.trial_b == "n (root_bias=-3.0)"
     assert 0 < pooled.log2_ratio_low < pooled.log2_ratio == pytest.approx(singles.log2_ratio.mean())
     assert cli("compare", run.folder).stdout.count(" against ") == 1
     assert cli("compare", run.folder, "--no-pool").stdout.count(" against ") == 3

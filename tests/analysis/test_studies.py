@@ -34,7 +34,8 @@ def checkpoints(folder, prefix="a"):
 @pytest.mark.usefixtures("unrendered")
 def test_groups_equal_plain_pandas(tmp_path, run_here):
     run = run_here(**checkpoints(tmp_path), search={"restarts": 4}, with_report=True)
-    assert run.summary.trial[4] == "p (epoch=5, seed=1)" and set(run.branches.epoch) == {1, 5}
+    assert run.summary.trial[4] == "p (epoch=5, seed=1)"
+    assert set(run.branches.epoch) == {1, 5}
     summary = run.summary.assign(log2_optima_p90=np.log2(run.summary.optima_p90))
     for metric in ("log2_optima_p90", "climb_success_rate"):
         expected, found = (
@@ -46,10 +47,13 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
         np.testing.assert_allclose(
             found[["mean", "sd", "low", "high"]].T, [expected["mean"], expected["std"], *ends]
         )
-        assert found.replicates.tolist() == [3, 3] and found.epoch.tolist() == [1, 5] and "seed" not in found
+        assert found.replicates.tolist() == [3, 3]
+        assert found.epoch.tolist() == [1, 5]
+        assert "seed" not in found
     assert {path.stem for path in run.folder.glob("exports/sweep_*")} == {"sweep_epoch"}
     rows = (run.folder / "exports/summary.md").read_text().splitlines()
-    assert "in 4 restarts" in rows[0] and [row.count("±") >= 3 for row in rows[2:5]] == [True, True, False]
+    assert "in 4 restarts" in rows[0]
+    assert [row.count("±") >= 3 for row in rows[2:5]] == [True, True, False]
     assert cli("report", run.folder).stdout.startswith("p: as epoch goes from 1 to 5, the data cannot tell")
 
 
@@ -59,7 +63,8 @@ def test_other_columns_can_be_the_replicates(run_here):
         "replicates": ["datasets.n.signal"],
     }
     groups = run_here(datasets={"n": noise()}, sweep=sweep).groups.query("metric == 'uas'")
-    assert groups.seed.tolist() == [0, 1] and groups.replicates.tolist() == [3, 3]
+    assert groups.seed.tolist() == [0, 1]
+    assert groups.replicates.tolist() == [3, 3]
     with pytest.raises(localopt.InputError, match="did you mean 'signal'"):
         run_here(datasets={"n": noise()}, sweep=sweep | {"replicates": ["sigal"]})
     with pytest.raises(localopt.InputError, match=r"labels\.uas: a column has that name"):
@@ -90,15 +95,18 @@ def test_a_comparison_equals_plain_pandas(tmp_path, run_here):
     assert (row.trial_a, row.trial_b, row.sentences, row.fewer, row.more) == ("a", "b", 45, fewer, more)
     assert row.equal == (a.optima_exact == b.optima_exact).sum() == 45 - fewer - more - row.undecided
     assert row.log2_ratio_low < row.log2_ratio == pytest.approx((b.log2_optima - a.log2_optima).mean())
-    assert row.uas_difference == pytest.approx(run.summary.uas.diff()[1]) and row.uas_difference_low > 0
+    assert row.uas_difference == pytest.approx(run.summary.uas.diff()[1])
+    assert row.uas_difference_low > 0
     assert row.success_difference == pytest.approx((b.climb_success_rate - a.climb_success_rate).mean())
     assert localopt.compare(run.folder).equals(localopt.compare(run))
 
     same = localopt.compare(run, run)
-    assert len(same) == 2 and not same.filter(regex="fewer|more|ratio|difference").any().any()
+    assert len(same) == 2
+    assert not same.filter(regex="fewer|more|ratio|difference").any().any()
     assert cli("compare", run.folder, "--out", tmp_path / "page").exit_code == 0
     by_length = pd.read_csv(tmp_path / "page/exports/by_length.csv")
-    assert by_length.words.tolist() == ["1-10", "11-20", "21-30"] and by_length.fewer.sum() == fewer
+    assert by_length.words.tolist() == ["1-10", "11-20", "21-30"]
+    assert by_length.fewer.sum() == fewer
     assert (tmp_path / "page/comparison.html").read_text().count("<img") == 2
 
 
@@ -106,7 +114,8 @@ def test_a_comparison_equals_plain_pandas(tmp_path, run_here):
 def test_trials_pair_by_their_labels_or_in_order_when_only_paths_differ(tmp_path, run_here):
     first, second = (run_here(prefix, **checkpoints(tmp_path, prefix)) for prefix in "ab")
     pairs = localopt.compare(first, second)
-    assert pairs.trial_a.equals(pairs.trial_b) and pairs.equal.tolist() == [8] * 6
+    assert pairs.trial_a.equals(pairs.trial_b)
+    assert pairs.equal.tolist() == [8] * 6
     assert localopt.compare(first).trial_b.tolist() == [f"p (epoch=5, seed={seed})" for seed in range(3)]
 
     def by_paths(prefix):
@@ -131,7 +140,8 @@ def test_the_correlation_holds_length_fixed():
     sentences["optima"] = 2 ** random.normal(lengths, 2)
     (row,) = correlations(sentences).itertuples()
     assert row.overall == pytest.approx(stats.spearmanr(sentences.uas, sentences.optima).statistic)
-    assert row.overall < -0.9 and abs(row.length_fixed) < 0.05
+    assert row.overall < -0.9
+    assert abs(row.length_fixed) < 0.05
 
 
 def test_text_in_a_label_stays_text(tmp_path):
@@ -142,15 +152,16 @@ def test_text_in_a_label_stays_text(tmp_path):
     printed = cli("run", config, "--out", out).stdout
     printed += cli("compare", out, "--out", out / "compared").stdout
     pages = (out / "report.html").read_text() + (out / "compared/comparison.html").read_text()
-    assert "<script" not in pages and "<i>" not in pages and "\x1b" not in pages + printed
-    assert (
-        texts[0] in html.unescape(pages)
-        and "[red]50%" in printed
-        and len(list(out.glob("exports/sweep_*"))) == 2
-    )
+    assert "<script" not in pages
+    assert "<i>" not in pages
+    assert "\x1b" not in pages + printed
+    assert texts[0] in html.unescape(pages)
+    assert "[red]50%" in printed
+    assert len(list(out.glob("exports/sweep_*"))) == 2
     assert pd.read_csv(out / "exports/groups.csv")[f"'{name}"][0] == f"'{texts[0]}"
     tables = (out / "exports/summary.tex").read_text() + (out / "compared/exports/pairs.tex").read_text()
-    assert r"50\% \& \$x\$" in tables and r"$\pm$" in tables
+    assert r"50\% \& \$x\$" in tables
+    assert r"$\pm$" in tables
     if shutil.which("pdflatex"):
         (tmp_path / "x.tex").write_text(
             r"\documentclass{article}\begin{document}" + tables + r"\end{document}"

@@ -29,12 +29,15 @@ def test_every_reader_gets_every_digit_and_every_swept_column(run_here):
     assert pd.read_parquet(path).optima_exact[:4].tolist() == expected
     assert polars.read_parquet(path)["optima_exact"][:4].to_list() == expected
     assert [row[0] for row in duckdb.sql(f"SELECT optima_exact FROM '{path}' LIMIT 4").fetchall()] == expected
-    assert run.sentences.fraction_of_bound[:4].eq(1).all() and run.sentences.log2_bound[3] == 299
-    assert run.summary.sentences.tolist() == [4, 4, 6] and run.summary.sentences_setting[1:].tolist() == [
+    assert run.sentences.fraction_of_bound[:4].eq(1).all()
+    assert run.sentences.log2_bound[3] == 299
+    assert run.summary.sentences.tolist() == [4, 4, 6]
+    assert run.summary.sentences_setting[1:].tolist() == [
         2,
         3,
     ]
-    assert run.summary.lengths[1] == "[2, 3]" and run.summary.growth_per_word[0] == pytest.approx(2)
+    assert run.summary.lengths[1] == "[2, 3]"
+    assert run.summary.growth_per_word[0] == pytest.approx(2)
 
 
 def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here, monkeypatch):
@@ -49,7 +52,8 @@ def test_tables_do_not_depend_on_how_stored_rows_are_chunked(tmp_path, run_here,
     monkeypatch.setattr(aggregation, "SLAB_SENTENCES", 7)
     chunked = run_here("chunked", datasets=datasets)
     assert_same_tables(whole.folder, chunked.folder)
-    assert chunked.tasks.task.is_unique and chunked.tasks.n_sentences.sum() == 47
+    assert chunked.tasks.task.is_unique
+    assert chunked.tasks.n_sentences.sum() == 47
 
 
 def test_the_summary_follows_from_the_sentences(run_here):
@@ -78,4 +82,4 @@ def test_a_percentile_that_an_estimate_could_move_is_marked_and_a_violation_is_s
     )
     row = COUNTING.summarise({name: columns[name] for name in COUNTING.summarised} | {"n_words": n_words})
     assert [row[f"optima_{name}_estimated"] for name in ("p50", "p70", "max")] == [True, True, False]
-    assert (row["optima_p50"], row["bound_violations"], row["doubtful"]) == (100, 1, 1)
+    assert (row["optima_p50"], row["bound_violations"]) == (100, 1)

@@ -45,7 +45,9 @@ NOISE = '[datasets.noise]\nkind = "random"\nlengths = [3]\n'
 def test_a_bad_config_exits_2_before_any_work(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
     result = cli("run", tmp_path / "c.toml", "--out", tmp_path / "out")
-    assert result.exit_code == 2 and message in result.stderr and "c.toml" in result.stderr
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert "c.toml" in result.stderr
     assert not (tmp_path / "out").exists()
 
 
@@ -54,7 +56,8 @@ def test_a_config_as_people_save_it(tmp_path, encoding):
     text = NOISE.replace("noise", '"gürültü 1.0"')
     (tmp_path / "my run.toml").write_bytes(text.replace("\n", "\r\n\r\n").encode(encoding))
     config = load_config(tmp_path / "my run.toml", [parse_override("datasets.gürültü 1.0.signal=2")])
-    assert config.name == "my run" and config.datasets["gürültü 1.0"].signal == 2
+    assert config.name == "my run"
+    assert config.datasets["gürültü 1.0"].signal == 2
 
 
 def test_a_dict_may_hold_paths_ranges_and_numpy_values():

@@ -98,7 +98,8 @@ def test_a_bad_matrix_fails_alone(tmp_path):
     }
     np.savez(tmp_path / "x.npz", good=MATRICES["s0"], **bad)
     good, *others = read(tmp_path / "x.npz")
-    assert good.error is None and all(sentence.sentence_id in sentence.error for sentence in others)
+    assert good.error is None
+    assert all(sentence.sentence_id in sentence.error for sentence in others)
 
 
 def test_huge_claims_allocate_nothing(tmp_path):
@@ -112,7 +113,8 @@ def test_huge_claims_allocate_nothing(tmp_path):
             read(tmp_path / name)
     (tmp_path / "x.csv").write_text("sentence_id,head,dependent,score\na,0,1000000000,1\nb,0,1,1\n")
     huge, small = read(tmp_path / "x.csv")
-    assert "1,000,000,000 words" in huge.error and small.error is None
+    assert "1,000,000,000 words" in huge.error
+    assert small.error is None
 
 
 def test_an_array_that_ends_early_is_refused_with_a_cause(tmp_path):

@@ -72,8 +72,10 @@ def test_every_form_gives_the_counts_of_brute_force(tmp_path, run_here, form):
         with pytest.raises(localopt.InputError, match="cannot show whether they are in the same order"):
             run_here("unsure", datasets={"p": dataset(tmp_path, form)})
     run = run_here(datasets={"p": dataset(tmp_path, form, match="position" if "alone" in form else "auto")})
-    assert run.sentences.optima.tolist() == COUNTS and set(run.sentences.order) == {2}
-    assert not run.manifest["trials"][0]["warnings"] and run.sentences.best_is_certain.all()
+    assert run.sentences.optima.tolist() == COUNTS
+    assert set(run.sentences.order) == {2}
+    assert not run.manifest["trials"][0]["warnings"]
+    assert run.sentences.best_is_certain.all()
     assert run.branches.query("sentence_id == 's0'").entry_word.tolist() == [0, 2, 3, 4]
     assert localopt.count_optima(run.scores("s3")).exact == COUNTS[3]
 
@@ -82,7 +84,8 @@ def test_one_file_can_hold_a_whole_batch(tmp_path, run_here):
     parts = {kind: padded(cubes) for kind, cubes in PARTS.items()}
     np.savez(tmp_path / "x.npz", scores=padded(ARCS), lengths=[4, 1, 3, 4], **parts)
     run = run_here(datasets={"p": {"kind": "scores", "path": "x.npz"} | dict.fromkeys(parts, "x.npz")})
-    assert run.sentences.optima.tolist() == COUNTS and not run.manifest["trials"][0]["warnings"]
+    assert run.sentences.optima.tolist() == COUNTS
+    assert not run.manifest["trials"][0]["warnings"]
     for arcs, lengths, own in (
         (padded(ARCS), [4, 1, 3, 4], parts),
         (list(ARCS.values()), None, {kind: list(cubes.values()) for kind, cubes in PARTS.items()}),
@@ -157,9 +160,11 @@ def test_a_weight_of_0_gives_exactly_the_first_order_rows(tmp_path, run_here, ki
         columns=["trial", "second_order_weight"]
     )
     pd.testing.assert_frame_equal(unweighted, plain.sentences.drop(columns="trial"), check_dtype=False)
-    assert run.summary.order.tolist() == [1, 2, 2] and not run.summary.failed.any()
+    assert run.summary.order.tolist() == [1, 2, 2]
+    assert not run.summary.failed.any()
     half, whole = (run.scores(plain.sentences.sentence_id[0], trial) for trial in run.summary.trial[1:])
-    assert whole.grandparents.any() and np.array_equal(2 * half.grandparents, whole.grandparents)
+    assert whole.grandparents.any()
+    assert np.array_equal(2 * half.grandparents, whole.grandparents)
 
 
 @pytest.mark.usefixtures("unrendered")
@@ -172,26 +177,26 @@ def test_a_lower_bound_is_never_shown_as_a_count(run_here):
     }
     run = run_here(datasets=datasets, with_report=True, **settings)
     long, summary = run.sentences.query("order == 2 and n_words == 14"), run.summary.iloc[1]
-    assert (
-        set(long.status) == {"at_least"}
-        and long.optima.equals(long.optima_low)
-        and long.optima_exact.isna().all()
-    )
-    assert np.isinf(long.optima_high).all() and not long.best_is_certain.any()
-    assert (
-        long.found_global.isna().all()
-        and long.second_best_gap.isna().all()
-        and set(long.sampling) == {"found"}
-    )
+    assert set(long.status) == {"at_least"}
+    assert long.optima.equals(long.optima_low)
+    assert long.optima_exact.isna().all()
+    assert np.isinf(long.optima_high).all()
+    assert not long.best_is_certain.any()
+    assert long.found_global.isna().all()
+    assert long.second_best_gap.isna().all()
+    assert set(long.sampling) == {"found"}
     assert (summary.exact, summary.estimated, summary.at_least, summary.bound_violations) == (4, 0, 4, 0)
     assert np.isnan(summary.found_global_up_to_15)
-    assert summary.optima_max_at_least and summary.above_bound == (run.sentences.fraction_of_bound > 1).sum()
+    assert summary.optima_max_at_least
+    assert summary.above_bound == (run.sentences.fraction_of_bound > 1).sum()
     assert f"≥{long.optima.max():,.0f}" in (run.folder / "exports/summary.md").read_text()
     assert f"≥{long.optima.max():,.0f} optima" in (run.folder / "report.html").read_text()
     (pair,) = localopt.compare(run).itertuples()
-    assert pair.lower_bounds == 4 and pair.fewer <= 4
+    assert pair.lower_bounds == 4
+    assert pair.fewer <= 4
     shown = " ".join(cli("show", run.folder, "5", "--trial", "second").stdout.split())
-    assert "14 words: at least" in shown and "may also score higher" in shown
+    assert "14 words: at least" in shown
+    assert "another may score higher" in shown
     assert json.loads(run.landscape("5", "second").to_json())["count"]["optima_high"] is None
 
 
@@ -221,4 +226,5 @@ def test_count_and_show_take_the_parts(tmp_path, monkeypatch):
     assert [row["optima"] for row in rows] == COUNTS
     assert f"4 words: {COUNTS[0]} local" in cli("show", "arcs.npz", "s0", *flags).stdout
     refused = cli("count", "arcs.npz", "--sibling-layout", "dependent-head-inner")
-    assert refused.exit_code == 2 and "needs the file of `siblings`" in refused.stderr
+    assert refused.exit_code == 2
+    assert "needs the file of `siblings`" in refused.stderr

@@ -8,6 +8,7 @@ import pytest
 
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
+from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.problem import Rules
 from tests.datasets.formats import read, read_treebank
 from tests.helpers import assert_same_tables, conllu
@@ -59,8 +60,10 @@ def test_gold_gives_ids_text_and_accuracy(tmp_path, run_here):
     table = run_here(
         datasets={"x": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "match": "position"}}
     ).sentences
-    assert table.sentence_id.tolist() == ["a", "a#2", "b"] and set(table.text) == {"w1 w2 w3"}
-    assert table.uas[:2].tolist() == [1, 2 / 3] and table.gold_is_optimum[:2].tolist() == [True, False]
+    assert table.sentence_id.tolist() == ["a", "a#2", "b"]
+    assert set(table.text) == {"w1 w2 w3"}
+    assert table.uas[:2].tolist() == [1, 2 / 3]
+    assert table.gold_is_optimum[:2].tolist() == [True, False]
     assert table[["uas", "gold_is_optimum"]].iloc[2].isna().all()
 
 
@@ -84,13 +87,15 @@ def test_a_scorer_trains_once_per_setting_and_is_reused(run_here):
     first = run_here(datasets={"t": TREEBANK}, sweep={"grid": grid})
     trainings = set(first.tasks.task[first.tasks.kind == "train"])
     assert len(trainings) == len(list(first.folder.glob("models/*.npz"))) == 2
-    assert first.summary.uas[0] < 0.3 and first.summary.uas[2] > 0.75
+    assert first.summary.uas[0] < 0.3
+    assert first.summary.uas[2] > 0.75
     assert_same_tables(first.folder, run_here("again", datasets={"t": TREEBANK}, sweep={"grid": grid}).folder)
 
     damaged = min(first.folder.glob("models/*.npz"))
     damaged.write_bytes(damaged.read_bytes()[:-50])
     later = run_here(datasets={"t": TREEBANK}, sweep={"grid": grid}, search={"restarts": 2})
-    assert len(trainings & set(later.tasks.task)) == 1 and later.summary.uas.equals(first.summary.uas)
+    assert len(trainings & set(later.tasks.task)) == 1
+    assert later.summary.uas.equals(first.summary.uas)
 
 
 @pytest.mark.parametrize(("name", "least"), [("English-EWT/en_ewt", 0.80), ("Turkish-BOUN/tr_boun", 0.64)])
@@ -101,7 +106,10 @@ def test_accuracy_on_real_treebanks(data, name, least):
     model = dataset.training(0).fit()
     chunks = dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 100)
     sentences = [sentence for chunk in chunks for sentence in chunk.sentences(model)]
-    is_right = [(sentence.problem(Rules()).best_tree == sentence.gold)[1:] for sentence in sentences]
+    is_right = [
+        (sentence.problem(FirstOrderProblem, Rules()).best_tree == sentence.gold)[1:]
+        for sentence in sentences
+    ]
     assert np.concatenate(is_right).mean() >= least
 
 

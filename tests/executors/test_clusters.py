@@ -51,7 +51,8 @@ def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run
         done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
     workers = set(localopt.load_run(tmp_path / "out").tasks.worker)
-    assert len(workers) == 2 and all(name.startswith(f"{protocol}://") for name in workers)
+    assert len(workers) == 2
+    assert all(name.startswith(f"{protocol}://") for name in workers)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets=datasets).folder)
 
 
@@ -59,7 +60,8 @@ def test_absent_and_unfit_workers_and_a_lost_scheduler(tmp_path):
     with scheduler(tmp_path) as (address, process):
         arguments = ["run", "--out", tmp_path / "out", "--scheduler", address]
         result = cli(*arguments, "--set", "cluster.timeout=1")
-        assert result.exit_code == 2 and "no workers joined" in result.stderr
+        assert result.exit_code == 2
+        assert "no workers joined" in result.stderr
 
         other, broken = tmp_path / "other", tmp_path / "broken"
         shutil.copytree(Path(localopt.__file__).parent, other / "localopt", ignore=lambda *_: ["__pycache__"])
@@ -69,14 +71,16 @@ def test_absent_and_unfit_workers_and_a_lost_scheduler(tmp_path):
         for folder, message in ((other, "another version of localopt"), (broken, "No module named")):
             with worker(address, tmp_path / "worker.log", cwd=folder):  # It joins after the run has begun.
                 result = cli(*arguments)
-            assert result.exit_code == 2 and message in result.stderr
+            assert result.exit_code == 2
+            assert message in result.stderr
 
         with started([*COMMAND, *arguments, "--set", "cluster.timeout=2"], tmp_path / "log") as run:
             wait_for(lambda: "Waiting" in (tmp_path / "log").read_text())
             process.kill()
             assert run.wait(90) == 2
     log = (tmp_path / "log").read_text()
-    assert "lost the scheduler" in log and "Traceback" not in log
+    assert "lost the scheduler" in log
+    assert "Traceback" not in log
 
 
 def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_path, run_here):
@@ -87,7 +91,8 @@ def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_p
     )
     with started([sys.executable, "script.py"], tmp_path / "log", cwd=tmp_path) as process:
         hosts = hosts_listened_on(process)
-    assert process.returncode == 0 and hosts == {"127.0.0.1"}
+    assert process.returncode == 0
+    assert hosts == {"127.0.0.1"}
     assert localopt.load_run(tmp_path / "out").tasks.worker.nunique() == 1
     two_workers = run_here("expected", datasets=config["datasets"])
     assert_same_tables(tmp_path / "out", two_workers.folder)

@@ -70,7 +70,8 @@ def test_a_job_on_another_cluster_is_asked_about_and_cancelled_there(tmp_path, a
     queue.fill(1)
     queue.pool.update([], 1)
     queue.pool.cancel_all()
-    assert queue.lines("cancelled") == ["101 --clusters=other"] and not queue.said
+    assert queue.lines("cancelled") == ["101 --clusters=other"]
+    assert not queue.said
 
 
 def test_a_number_in_a_sites_notice_is_not_taken_for_our_job(tmp_path):
@@ -86,7 +87,8 @@ def test_a_job_refused_after_the_start_is_tried_again_after_a_pause(tmp_path, ki
     queue.fill(1)
     (tmp_path / "full").touch()
     queue.fill(2)
-    assert "Job limit reached" in queue.said[0] and "Job limit reached" in queue.pool.advice()
+    assert "Job limit reached" in queue.said[0]
+    assert "Job limit reached" in queue.pool.advice()
     (tmp_path / "full").unlink()
     time.sleep(AT_ONCE.refusal)
     queue.fill(2)
@@ -106,9 +108,11 @@ def test_scaling_down_cancels_waiting_jobs_then_idle_ones_and_submits_none(tmp_p
     queue.fill(6)
     queue.pool.update(queue.names[:2], 6)
     queue.pool.shrink(2, retire_if_idle=lambda name: True)
-    assert queue.lines("cancelled") == ["106", "105", "104", "103"] and not queue.pool.grow(2, 6)
+    assert queue.lines("cancelled") == ["106", "105", "104", "103"]
+    assert not queue.pool.grow(2, 6)
     queue.pool.shrink(1, retire_if_idle=lambda name: name == queue.names[0])
-    assert queue.lines("cancelled")[4:] == ["101"] and not queue.pool.grow(1, 6)
+    assert queue.lines("cancelled")[4:] == ["101"]
+    assert not queue.pool.grow(1, 6)
 
 
 def test_a_job_that_had_workers_ends_normally_whatever_its_log_holds(tmp_path):

@@ -46,7 +46,9 @@ measuring._measure = expire
 def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, directive):
     config = queue_config(tmp_path, kind, log_directory=str(tmp_path / "logs"))
     result = cli("run", config, "--dry-run", "--out", tmp_path / "out")
-    assert result.exit_code == 0 and directive in result.stdout and str(tmp_path / "logs") in result.stdout
+    assert result.exit_code == 0
+    assert directive in result.stdout
+    assert str(tmp_path / "logs") in result.stdout
     assert list(tmp_path.iterdir()) == [config]
 
 
@@ -62,19 +64,22 @@ def test_a_dry_run_shows_the_job_script_and_writes_nothing(tmp_path, kind, direc
 )
 def test_workers_leave_loopback_only_when_asked(tmp_path, options, on_loopback):
     result = cli("run", queue_config(tmp_path, "slurm", **options), "--dry-run")
-    assert result.exit_code == 0 and ("--host 127.0.0.1" in result.stdout) == on_loopback
+    assert result.exit_code == 0
+    assert ("--host 127.0.0.1" in result.stdout) == on_loopback
 
 
 def test_bad_queue_options_and_a_missing_or_refusing_queue(tmp_path, monkeypatch):
     result = cli("run", queue_config(tmp_path, "slurm", walltim="1:00"), "--dry-run")
-    assert result.exit_code == 2 and "walltim" in result.stderr
+    assert result.exit_code == 2
+    assert "walltim" in result.stderr
     monkeypatch.setenv("PATH", str(tmp_path))
     arguments = "run", queue_config(tmp_path, "slurm"), "--out", tmp_path / "out"
     assert "no `sbatch` command" in cli(*arguments).stderr
     (tmp_path / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
     (tmp_path / "sbatch").chmod(0o755)
     result = cli(*arguments)
-    assert result.exit_code == 2 and "invalid partition" in result.stderr
+    assert result.exit_code == 2
+    assert "invalid partition" in result.stderr
 
 
 @pytest.fixture
@@ -170,13 +175,15 @@ def script_of(folder, kind, **options):
 )
 def test_a_job_script_asks_for_what_the_config_says(tmp_path, kind, options, present, absent):
     script = script_of(tmp_path, kind, **options)
-    assert all(text in script for text in present) and not re.search(absent, script), script
+    assert all(text in script for text in present), script
+    assert not re.search(absent, script), script
 
 
 def test_a_site_profile_with_an_interface(tmp_path):
     with dask.config.set({"jobqueue.site": dask.config.get("jobqueue.slurm") | {"interface": "ib0"}}):
         script = script_of(tmp_path, "slurm", config_name="site")
-    assert "--interface ib0" in script and "--host" not in script
+    assert "--interface ib0" in script
+    assert "--host" not in script
 
 
 @pytest.mark.parametrize(
@@ -186,10 +193,11 @@ def test_a_job_that_dies_before_its_workers_join_shows_its_log(tmp_path, slurm, 
     config = queue_config(tmp_path, job_script_prologue=[f"echo {said} >&2", "exit 1"])
     result = cli("run", config, "--out", tmp_path / "out")
     cause = result.stderr.partition("Error:")[2]
-    assert result.exit_code == 2 and "ended before its workers joined" in cause and f"    {said}" in cause
-    assert ("cluster.options.interface" in cause) == is_loopback and said in (
-        tmp_path / "jobs.log"
-    ).read_text()
+    assert result.exit_code == 2
+    assert "ended before its workers joined" in cause
+    assert f"    {said}" in cause
+    assert ("cluster.options.interface" in cause) == is_loopback
+    assert said in (tmp_path / "jobs.log").read_text()
 
 
 def test_a_job_that_the_queue_has_dropped_is_noticed(tmp_path, slurm):
@@ -197,7 +205,8 @@ def test_a_job_that_the_queue_has_dropped_is_noticed(tmp_path, slurm):
     (tmp_path / "squeue").write_text("#!/bin/sh\necho Invalid job id specified >&2\nexit 1\n")
     (tmp_path / "squeue").chmod(0o755)
     result = cli("run", queue_config(tmp_path), "--out", tmp_path / "out")
-    assert result.exit_code == 2 and "ended before its workers joined" in result.stderr
+    assert result.exit_code == 2
+    assert "ended before its workers joined" in result.stderr
 
 
 def test_idle_jobs_are_given_back_under_temporary_certificates(tmp_path, slurm, monkeypatch):
@@ -236,10 +245,12 @@ def test_partial_profiles_and_their_addresses(tmp_path):
     with dask.config.set(profiles):
         assert "#SBATCH -p short" in script_of(tmp_path, "slurm", config_name="partial")
         script = script_of(tmp_path, "slurm", config_name="both")
-        assert "--host 10.9.0.2" in script and "--interface" not in script
+        assert "--host 10.9.0.2" in script
+        assert "--interface" not in script
         for name in ("partial", "both"):
             options = JobOptions("slurm", {"config_name": name, "cores": 1, "memory": "1GB"}, tmp_path)
-            assert options.arguments["scheduler_options"]["interface"] == "ib0" and not options.on_loopback
+            assert options.arguments["scheduler_options"]["interface"] == "ib0"
+            assert not options.on_loopback
 
 
 # Workers load this. One branch never ends.
@@ -270,5 +281,6 @@ def test_a_task_longer_than_the_walltime_fails_and_the_rest_finishes(tmp_path, s
     result = cli("run", config, "--out", tmp_path / "out", "--no-report", env=env)
     assert result.exit_code == 1, result.output
     sentences = localopt.load_run(tmp_path / "out").sentences
-    assert sentences.status.tolist() == ["exact", "failed", "exact"] and "walltime" in sentences.error[1]
+    assert sentences.status.tolist() == ["exact", "failed", "exact"]
+    assert "walltime" in sentences.error[1]
     assert "lost the worker" not in result.output

@@ -77,7 +77,8 @@ def run_with(trouble, kind, workers, folder):
         else:
             result = cli(*arguments, env=env)
             status, log = result.exit_code, result.output
-    assert (folder / "troubled").exists() and "Traceback" not in log
+    assert (folder / "troubled").exists()
+    assert "Traceback" not in log
     workers = set(localopt.load_run(folder / "out").tasks.worker)
     assert (folder / "troubled/address").read_text() not in workers
     return status, log
@@ -86,14 +87,17 @@ def run_with(trouble, kind, workers, folder):
 @pytest.mark.parametrize("kind", ["local", "scheduler", "queue"])
 def test_a_frozen_workers_tasks_move(tmp_path, slurm, expected, kind):
     status, log = run_with("freeze", kind, 2, tmp_path)
-    assert status == 0 and "frozen or cut off, so tasks are moved" in log, log
+    assert status == 0, log
+    assert "frozen or cut off, so tasks are moved" in log, log
     assert_same_tables(tmp_path / "out", expected)
 
 
 @pytest.mark.parametrize("kind", ["local", "queue"])
 def test_a_paused_workers_tasks_move(tmp_path, slurm, expected, kind):
     status, log = run_with("pause", kind, 2, tmp_path)
-    assert status == 0 and "paused by Dask" in log and "so tasks are moved" in log, log
+    assert status == 0, log
+    assert "paused by Dask" in log, log
+    assert "so tasks are moved" in log, log
     assert_same_tables(tmp_path / "out", expected)
 
 

@@ -38,15 +38,15 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
         landscape={"samples": 6},
         search={"restarts": 2000},
     )
-    assert set(run.sentences.sampling) == {"all", "uniform"} and len(run.words) == run.sentences.n_words.sum()
+    assert set(run.sentences.sampling) == {"all", "uniform"}
+    assert len(run.words) == run.sentences.n_words.sum()
     for row, graph in zip(run.sentences.itertuples(), graphs, strict=True):
         optima, words = (
             np.array(sorted(oracle.optima(graph, single_root))),
             run.words[run.words.position == row.position],
         )
-        assert (row.sampling == "all") == (len(optima) <= 6) and words.gold_head.tolist() == list(
-            range(row.n_words)
-        )
+        assert (row.sampling == "all") == (len(optima) <= 6)
+        assert words.gold_head.tolist() == list(range(row.n_words))
         if not len(optima):
             assert words.best_head.isna().all()
             continue
@@ -63,7 +63,8 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
             [localopt.hill_climb(graph, tree, single_root) for tree in oracle.trees(graph, single_root)]
         )
         assert words.climb_share.tolist() == pytest.approx((ends == best).mean(axis=0)[1:], abs=0.05)
-        assert words.best_head.tolist() == best[1:].tolist() and row.optima_found == len(optima)
+        assert words.best_head.tolist() == best[1:].tolist()
+        assert row.optima_found == len(optima)
         if row.sampling == "all":
             assert words.optimum_share.tolist() == (optima == best).mean(axis=0)[1:].tolist()
             assert row.disputed_words == (optima != best).any(axis=0).sum()

@@ -26,7 +26,8 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     run = run_here(datasets={"n": noise(10, [4, 8, 16])}, with_report=True, **settings)
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert f"Exact counts: {run.summary.exact.sum()}. Estimates: {run.summary.estimated.sum()}." in page
-    assert "No sentence broke the bound" in page and run.summary.optima_p90_estimated.all()
+    assert "No sentence broke the bound" in page
+    assert run.summary.optima_p90_estimated.all()
     for row in run.summary.itertuples():
         start = [row.trial, "30", f"{row.mean_words:.1f}", f"{row.optima_p50:,.0f}"]
         (cells,) = [cells for cells in table_rows(page) if cells[:4] == start]
@@ -70,12 +71,16 @@ def test_users_text_stays_text(hostile):
     folder, printed = hostile
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert localopt.load_run(folder).sentences.sentence_id.tolist() == HOSTILE
-    assert "<script" not in page and "\x1b" not in page + printed
+    assert "<script" not in page
+    assert "\x1b" not in page + printed
     for text in HOSTILE[:-1]:
-        assert f"{text} here" in html.unescape(page) and text in printed
+        assert f"{text} here" in html.unescape(page)
+        assert text in printed
     assert pd.read_csv(folder / "exports/summary.csv").trial[1] == "'=1+1"
     markdown = (folder / "exports/summary.md").read_text(encoding="utf-8")
-    assert "<script" not in markdown and r"\[red\]" in markdown and r"\$ \| 文" in markdown
+    assert "<script" not in markdown
+    assert r"\[red\]" in markdown
+    assert r"\$ \| 文" in markdown
     assert r"50\% \& \_" in (folder / "exports/summary.tex").read_text(encoding="utf-8")
 
 
@@ -93,7 +98,8 @@ def test_comparing_runs(tmp_path, run_here):
     datasets = {"p": {"kind": "scores", "path": "x.npz"}}
     first, reseeded = run_here("a", datasets=datasets), run_here("b", datasets=datasets, seed=5)
     printed = cli("report", first.folder, reseeded.folder).stdout
-    assert re.search(r"seed +0 +5", printed) and "all agree, over 4 sentences" in printed
+    assert re.search(r"seed +0 +5", printed)
+    assert "all agree, over 4 sentences" in printed
     single = run_here("c", datasets=datasets, count={"single_root": True})
     differing = (first.sentences.optima != single.sentences.optima).sum()
     assert f"{differing} of 4 differ" in cli("report", first.folder, single.folder).stdout

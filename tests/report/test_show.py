@@ -58,7 +58,8 @@ def test_a_sentence_is_found_as_the_hardest_or_by_part_of_its_id(folder):
         (): "give either a sentence's ID or --hardest",
     }.items():
         result = cli("show", folder, *arguments)
-        assert result.exit_code == 2 and message in result.stderr
+        assert result.exit_code == 2
+        assert message in result.stderr
 
 
 def test_it_leads_with_plain_sentences_and_fits_80_columns(folder):
@@ -66,7 +67,8 @@ def test_it_leads_with_plain_sentences_and_fits_80_columns(folder):
     assert max(map(cell_len, printed.splitlines())) <= 80
     order = ["local optima", "Search", "favourite head", "gold tree", "Disputed words.", "The best optima."]
     places = [" ".join(printed.split()).index(phrase) for phrase in order]
-    assert places == sorted(places) and "entry word" not in printed.lower()
+    assert places == sorted(places)
+    assert "entry word" not in printed.lower()
     view = localopt.load_run(folder).landscape("long", "biased")
     for table in view.tables().values():
         assert all(f"“{header}”" in table.note for header in table.headers[1:])
@@ -82,16 +84,15 @@ def test_two_trials_stand_side_by_side(folder, tmp_path):
     arguments = folder, "beta", "--trial", "plain", "--trial", "biased"
     a, b = (localopt.load_run(folder).landscape("news-beta", trial) for trial in ("plain", "biased"))
     printed = shown(*arguments)
-    assert f"B is biased. 9 words: {b.count.exact} local optima" in printed and "Head in A" in printed
+    assert f"B is biased. 9 words: {b.count.exact} local optima" in printed
+    assert "Head in A" in printed
     assert [own["count"]["optima"] for own in json.loads(shown(*arguments, "--format", "json"))] == [
         a.count.value,
         b.count.value,
     ]
     shown(*arguments, "--out", tmp_path / "both.svg")
-    assert (
-        "A: plain" in (tmp_path / "both.svg").read_text()
-        and "B: biased" in (tmp_path / "both.svg").read_text()
-    )
+    assert "A: plain" in (tmp_path / "both.svg").read_text()
+    assert "B: biased" in (tmp_path / "both.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -103,17 +104,13 @@ def test_a_drawing_has_the_format_of_its_suffix_and_fits_its_width(tmp_path, n_w
         view.save(tmp_path / f"x.{suffix}", width)
     svg, pdf = ElementTree.parse(tmp_path / "x.svg").getroot(), (tmp_path / "x.pdf").read_bytes()
     texts = [text.text for text in svg.iterfind("{*}text")]
-    assert (
-        float(svg.get("width").removesuffix("pt")) <= points
-        and float(svg.get("height").removesuffix("pt")) < 540
-    )
+    assert float(svg.get("width").removesuffix("pt")) <= points
+    assert float(svg.get("height").removesuffix("pt")) < 540
     assert any(text.startswith("<script>") for text in texts)
     assert any("where the optima" in text for text in texts) == (n_words == 120)
-    assert (
-        pdf.startswith(b"%PDF")
-        and b"Type3" not in pdf
-        and (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
-    )
+    assert pdf.startswith(b"%PDF")
+    assert b"Type3" not in pdf
+    assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
     assert r"\begin{dependency}" in (tmp_path / "x.tex").read_text()
 
 
@@ -130,7 +127,8 @@ def test_the_tikz_drawing_compiles_within_its_column(tmp_path):
         r"\documentclass{article}\usepackage{tikz-dependency}\textwidth=7.7cm\begin{document}\input{x}\end{document}"
     )
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, capture_output=True)
-    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout
+    assert done.returncode == 0, done.stdout
+    assert b"Overfull" not in done.stdout, done.stdout
 
 
 def test_an_unknown_suffix_is_refused(tmp_path, folder):
@@ -161,7 +159,8 @@ def test_conllu_labels_only_the_gold_arcs_and_has_unique_ids(tmp_path):
     trees = conllu_library.parse(printed.stdout)
     assert [tree.metadata["sent_id"] for tree in trees[:2]] == ["s_1", "s_1-optimum2"]
     for tree, heads in zip(trees, localopt.best_optima(scores, single_root=True), strict=False):
-        assert tree.metadata["text"] == "cannot w3 w4 w5" and len(tree) == 6
+        assert tree.metadata["text"] == "cannot w3 w4 w5"
+        assert len(tree) == 6
         for word, head in zip(tree[1:], heads[1:], strict=True):
             relation = "root" if head == 0 else "nmod" if head == word["id"] - 1 else "dep"
             assert (word["head"], word["deprel"], word["deps"]) == (head, relation, None)
@@ -176,9 +175,12 @@ def test_count_ends_with_a_summary_and_two_files_compare(tmp_path):
     (tmp_path / "g.conllu").write_text(conllu(*((f"s{place}", range(n)) for place, n in enumerate(lengths))))
     a, b, gold = tmp_path / "a/x.npz", tmp_path / "b/x.npz", ("--gold", tmp_path / "g.conllu")
     printed = cli("count", a, *gold, "--limit", 3, "--restarts", 5).stdout
-    assert "3 sentences: 3 exact." in printed and "UAS of the best trees" in printed and "s3" not in printed
+    assert "3 sentences: 3 exact." in printed
+    assert "UAS of the best trees" in printed
+    assert "s3" not in printed
     assert printed.splitlines()[-1].startswith("Climbs that reach the best score")
     compared = cli("compare", a, b, *gold, "--out", tmp_path / "page").stdout
     (pair,) = localopt.compare(a, b).itertuples()
-    assert f"on 12 sentences: fewer optima in {pair.fewer}," in compared and "UAS, points" in compared
+    assert f"on 12 sentences: fewer optima in {pair.fewer}," in compared
+    assert "UAS, points" in compared
     assert "give two" in cli("compare", a).stderr

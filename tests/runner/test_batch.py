@@ -55,7 +55,8 @@ def test_a_batch_equals_count_optima(layout, tensor):
         (listed, {}),
     ):
         frame = localopt.count_batch(scores, layout=layout, **sizes, **settings)
-        assert frame.n_words.tolist() == LENGTHS.tolist() and "estimated" in set(frame.status)
+        assert frame.n_words.tolist() == LENGTHS.tolist()
+        assert "estimated" in set(frame.status)
         assert frame[["optima", "optima_high"]].values.tolist() == [
             [count.value, count.high] for count in counts
         ]

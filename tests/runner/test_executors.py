@@ -48,12 +48,13 @@ def test_both_executors_and_a_change_midway_give_equal_tables(tmp_path, run_here
     monkeypatch.setattr(executor, "would_workers_pay", lambda *_: False)
     alone, on_dask = run_here("alone", **config), run_here("dask", client, **config)
     hand_over_after(1, monkeypatch, client)
-    monkeypatch.setattr("localopt.runner.task_sizer._LARGEST", 1)
-    monkeypatch.setattr("localopt.runner.task_sizer._SMALLEST", 1)
+    monkeypatch.setattr("localopt.runner.pace._LARGEST", 1)
+    monkeypatch.setattr("localopt.runner.pace._SMALLEST", 1)
     changed = run_here("changed", **config)
     assert_same_tables(alone.folder, on_dask.folder)
     assert_same_tables(alone.folder, changed.folder)
-    assert set(alone.tasks.worker) == {THIS_PROCESS} and THIS_PROCESS not in set(on_dask.tasks.worker)
+    assert set(alone.tasks.worker) == {THIS_PROCESS}
+    assert THIS_PROCESS not in set(on_dask.tasks.worker)
     assert {THIS_PROCESS} < set(changed.tasks.worker)
 
 

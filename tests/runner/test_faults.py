@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import dask.config
@@ -106,7 +107,8 @@ def test_a_killed_worker_loses_nothing(slow, tmp_path):
         assert process.wait(120) == 0
     assert_same_tables(tmp_path / "out", slow[1])
     log = (tmp_path / "log").read_text()
-    assert "its work is retried" in log and "Traceback" not in log
+    assert "its work is retried" in log
+    assert "Traceback" not in log
 
 
 @pytest.mark.usefixtures("unrendered")
@@ -117,9 +119,11 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
         assert "is live" in cli("status", out).stdout
         for command in (["run", slow[0], "--out"], ["clean"], ["clean", "--dry-run"]):
             second = cli(*command, out)
-            assert second.exit_code == 2 and "another run is live" in second.stderr
+            assert second.exit_code == 2
+            assert "another run is live" in second.stderr
         partial = localopt.load_run(out, partial=True)
-        assert "Partial" in cli("report", "--partial", out).stdout and "worker" in cli("status", out).stdout
+        assert "Partial" in cli("report", "--partial", out).stdout
+        assert "worker" in cli("status", out).stdout
         process.kill()
     assert "crashed or was killed" in cli("status", out).stdout
     with pytest.raises(ValueError, match="has not finished"):
@@ -127,7 +131,8 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     before = stored_tasks(out)
     assert set(localopt.run(slow[0], out, client, report=False).tasks.task) > before > set()
     assert_same_tables(out, slow[1])
-    assert partial.partial and 0 < len(partial.sentences) < 40
+    assert partial.partial
+    assert 0 < len(partial.sentences) < 40
     for name in ("sentences", "branches"):
         early, final = partial.table(name), localopt.load_run(out).table(name)
         pd.testing.assert_frame_equal(
@@ -144,7 +149,8 @@ def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop)
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         assert process.wait(60) == 130
     log = (tmp_path / "log").read_text()
-    assert "again to resume" in log and "Traceback" not in log
+    assert "again to resume" in log
+    assert "Traceback" not in log
     assert "is interrupted" in cli("status", tmp_path / "out").stdout
     before = stored_tasks(tmp_path / "out")
     assert set(localopt.run(slow[0], tmp_path / "out", client, report=False).tasks.task) > before > set()
@@ -165,7 +171,8 @@ def test_a_bad_unit_fails_alone_and_is_retried_on_resume(tmp_path, client, run_h
     sentences = localopt.load_run(tmp_path / "out").sentences
     assert sentences.status.tolist() == ["exact"] * 3 + ["failed"] + ["exact"] * 4
     assert reason in sentences.error[3]
-    assert reason in (tmp_path / "log").read_text() and reason in (tmp_path / "out/run.log").read_text()
+    assert reason in (tmp_path / "log").read_text()
+    assert reason in (tmp_path / "out/run.log").read_text()
     localopt.run(config, tmp_path / "out", client, report=False)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise(4)}).folder)
 
@@ -192,7 +199,9 @@ def test_a_full_disk_ends_in_a_message_and_resumes(tmp_path, client, run_here):
         text=True,
         timeout=120,
     )
-    assert done.returncode == 2 and "cannot be written" in done.stderr and "Traceback" not in done.stderr
+    assert done.returncode == 2
+    assert "cannot be written" in done.stderr
+    assert "Traceback" not in done.stderr
     localopt.run(config, tmp_path / "out", client, report=False)
     assert_same_tables(tmp_path / "out", expected.folder)
 
@@ -202,4 +211,17 @@ def test_an_unreachable_scheduler_ends_in_a_message(tmp_path):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         result = cli("run", "--out", tmp_path / "out", "--scheduler", address, "--set", "cluster.timeout=1")
-    assert result.exit_code == 2 and f"cannot reach the scheduler {address}" in result.stderr
+    assert result.exit_code == 2
+    assert f"cannot reach the scheduler {address}" in result.stderr
+
+
+@pytest.mark.parametrize("seconds", [0.0, 0.3, 0.8, 1.5])
+def test_a_signal_while_the_cluster_starts_leaves_no_traceback_and_no_worker(tmp_path, seconds):
+    config = write_config(tmp_path / "c.toml", datasets={"n": noise(10**6)}, cluster={"workers": 2})
+    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log") as process:
+        wait_for((tmp_path / "out/run.log").exists)
+        time.sleep(seconds)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(60) == 130
+        wait_for(lambda: not session_members(process), 30)
+    assert "Traceback" not in (tmp_path / "log").read_text()

@@ -45,7 +45,8 @@ def test_workers_return_finished_files(run_here, client, monkeypatch):
     run = run_here(client=client, datasets={"n": noise(4000, [3])})
     in_small_tasks = run.tasks.n_sentences[run.tasks.n_sentences < measuring._ROWS_FOR_A_FILE].sum()
     counts_encoded = sum(len(rows) for rows in encoded if "optima" in rows.column_names)
-    assert encoded and counts_encoded == in_small_tasks < len(run.sentences) == 4000
+    assert encoded
+    assert counts_encoded == in_small_tasks < len(run.sentences) == 4000
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
@@ -125,5 +126,6 @@ def test_branches_that_travel_together_give_the_same_tables_and_a_record_each(ru
     monkeypatch.setattr("localopt.runner.backlog.seconds_worth_sending", lambda threads: 60)
     datasets = {"n": noise(12, [9], root_bias=-9.0)}
     run = run_here(client=client, datasets=datasets, cluster={"split": "always"})
-    assert run.tasks.task.str.endswith("-1").any() and (run.tasks.n_branches == 1).sum() == len(run.branches)
+    assert run.tasks.task.str.endswith("-1").any()
+    assert (run.tasks.n_branches == 1).sum() == len(run.branches)
     assert_same_tables(run.folder, run_here("alone", datasets=datasets).folder)

@@ -55,18 +55,16 @@ def test_another_measure_counts_nothing(changed, table, settings):
 def test_labels_and_selections_compute_nothing(changed, own):
     work, before, after = changed(datasets={"p": PARSER | own})
     kept = before.sentences[before.sentences.n_words <= own.get("max_words", 99)].head(own.get("limit", 99))
-    assert (
-        work == {} and after.sentences.optima.equals(kept.optima) and after.summary.sentences[0] == len(kept)
-    )
+    assert work == {}
+    assert after.sentences.optima.equals(kept.optima)
+    assert after.summary.sentences[0] == len(kept)
 
 
 def test_the_limit_comes_after_max_words_and_a_root_bias_is_added(tmp_path, run_here):
     matrices = write_scores(tmp_path / "x.npz", lengths=[9, 4, 12, 5, 3, 6])
     run = run_here(datasets={"p": PARSER | {"max_words": 6, "limit": 3, "root_bias": -2.0}})
-    assert (
-        run.sentences.position.tolist() == [1, 3, 4]
-        and run.tasks.n_sentences[run.tasks.kind == "count"].sum() == 3
-    )
+    assert run.sentences.position.tolist() == [1, 3, 4]
+    assert run.tasks.n_sentences[run.tasks.kind == "count"].sum() == 3
     for row in run.sentences.itertuples():
         matrices[row.sentence_id][0] -= 2
         np.testing.assert_array_equal(run.scores(row.sentence_id), matrices[row.sentence_id])
@@ -81,7 +79,9 @@ def test_seeds_of_one_file_share_its_exact_counts(tmp_path, run_here):
 
 def test_small_trials_share_tasks_and_files(run_here):
     run = run_here(datasets={"n": noise(2, [4])}, sweep={"grid": {"seed": list(range(200))}})
-    assert len(run.tasks) < 100 and len(list(run.folder.glob("parts/*/*"))) < 40 and run.tasks.task.is_unique
+    assert len(run.tasks) < 100
+    assert len(list(run.folder.glob("parts/*/*"))) < 40
+    assert run.tasks.task.is_unique
     alone = run_here("alone", datasets={"n": noise(2, [4])}, seed=170).sentences
     assert run.sentences.uas[run.sentences.seed == 170].tolist() == alone.uas.tolist()
 
@@ -116,11 +116,9 @@ def test_a_fault_deep_in_a_file_ends_the_run_and_its_rows_are_kept_but_not_shown
     arguments = "run", config, "--out", tmp_path / "out", *executor_flags
     for extra in (["--dry-run"], []):
         result = cli(*arguments, *extra)
-        assert (
-            result.exit_code == 2
-            and "x.npz: the data does not settle" in result.stderr
-            and "arr_300" in result.stderr
-        )
+        assert result.exit_code == 2
+        assert "x.npz: the data does not settle" in result.stderr
+        assert "arr_300" in result.stderr
     assert localopt.load_run(tmp_path / "out", partial=True).summary.sentences.tolist() == [12, 0]
     assert sum(len(pd.read_parquet(part)) for part in tmp_path.glob("out/parts/count/*")) == 12 + 301
 
@@ -132,7 +130,9 @@ def test_a_run_stopped_between_two_files_shows_no_half_sentence(run_here, unwrit
     shutil.rmtree(whole.folder / "parts" / unwritten)
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"state": "running"}))
     partial = localopt.load_run(whole.folder, partial=True)
-    assert partial.partial and partial.sentences.empty and partial.branches.empty
+    assert partial.partial
+    assert partial.sentences.empty
+    assert partial.branches.empty
     assert run_here(datasets={"n": noise()}).sentences.equals(expected)
 
 
@@ -169,8 +169,11 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
     ]
     plan = cli(*arguments, "--dry-run")
     states = [line.split()[-1] for line in plan.stdout.splitlines() if "seed=" in line]
-    assert plan.exit_code == 0 and states == ["done"] * 4 and not (tmp_path / "out").exists()
-    assert cli(*arguments).exit_code == 0 and list(map(snapshot, halves)) == before
+    assert plan.exit_code == 0
+    assert states == ["done"] * 4
+    assert not (tmp_path / "out").exists()
+    assert cli(*arguments).exit_code == 0
+    assert list(map(snapshot, halves)) == before
     assert_same_tables(tmp_path / "out", whole.folder)
     assert set(localopt.load_run(tmp_path / "out").tasks.task) <= {
         t for half in halves for t in localopt.load_run(half).tasks.task
@@ -182,15 +185,14 @@ def test_clean_removes_only_unused_work(tmp_path, run_here):
     run = run_here(datasets={"n": noise(5)})
     before = snapshot(run.folder)
     planned = cli("clean", run.folder, "--dry-run").stdout
-    assert snapshot(run.folder) == before and cli("clean", run.folder).stdout == planned.replace(
-        "Would remove", "Removed"
-    )
-    assert not list(run.folder.glob("parts/search/*")) and cli("clean", run.folder).stdout.startswith(
-        "Removed 0 B"
-    )
+    assert snapshot(run.folder) == before
+    assert cli("clean", run.folder).stdout == planned.replace("Would remove", "Removed")
+    assert not list(run.folder.glob("parts/search/*"))
+    assert cli("clean", run.folder).stdout.startswith("Removed 0 B")
     (run.folder / "sentences.parquet").unlink()
     again = run_here(datasets={"n": noise(5)})
-    assert again.sentences.equals(run.sentences) and again.tasks.equals(run.tasks)
+    assert again.sentences.equals(run.sentences)
+    assert again.tasks.equals(run.tasks)
 
 
 def test_empty_folders_are_accepted_and_unfinished_files_removed(tmp_path, run_here):

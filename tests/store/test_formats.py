@@ -25,16 +25,16 @@ def test_a_folder_opens_whole(tmp_path, version):
     run = localopt.load_run(folder)
     assert run.sentences.optima_exact[run.sentences.dataset == "tight"].tolist() == ["4", str(2**69)]
     assert list(run.sentences) == list(pd.read_parquet(folder / "sentences.parquet"))
-    assert (
-        run.words.empty == run.groups.empty == (version == 1)
-        and "climb_share" in run.words
-        and "sd" in run.groups
-    )
-    assert cli("report", folder).exit_code == 0 and "is complete." in cli("status", folder).stdout
+    assert run.words.empty == run.groups.empty == (version == 1)
+    assert "climb_share" in run.words
+    assert "sd" in run.groups
+    assert cli("report", folder).exit_code == 0
+    assert "is complete." in cli("status", folder).stdout
     for row in run.sentences[run.sentences.status == "exact"].itertuples():
         assert localopt.count_optima(run.scores(row.sentence_id, row.trial)).value == row.optima
     same = localopt.compare(folder, folder)
-    assert len(same) == 4 and not same[["fewer", "more", "log2_ratio"]].any().any()
+    assert len(same) == 4
+    assert not same[["fewer", "more", "log2_ratio"]].any().any()
 
 
 @pytest.mark.parametrize("name", ["run", "files"])
@@ -45,7 +45,8 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, nam
     resumed = localopt.run(config, folder, client, report=False)
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     exact = stored.sentences.status == "exact"
-    assert "train" not in set(new.kind) and (new.kind == "count").any() == (not exact.all())
+    assert "train" not in set(new.kind)
+    assert (new.kind == "count").any() == (not exact.all())
     assert new.n_branches.sum() <= stored.sentences.n_branches[~exact].sum()
     unchanged = stored.sentences.columns.drop(["bound", "log2_bound", "fraction_of_bound"])
     pd.testing.assert_frame_equal(

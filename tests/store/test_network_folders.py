@@ -16,7 +16,7 @@ from localopt.store.lock import is_live, locked
 from tests.helpers import cli, noise
 
 
-@pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)
+@pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS, 524])
 def no_locks(request, monkeypatch):
     def refuse(*_):
         raise OSError(request.param, os.strerror(request.param))
@@ -45,6 +45,19 @@ def test_what_a_killed_run_left_is_cleared_or_explained(run_here, no_locks):
         run_here(datasets={"n": noise()})
 
 
+def test_a_lock_that_keeps_out_only_this_machine_does_not_let_a_second_run_in(run_here):
+    folder = run_here(datasets={"n": noise()}).folder
+    (folder / OWNER).write_text(json.dumps({"host": "node17", "pid": 1}))
+    theirs = folder / "scratch/theirs/input"
+    theirs.parent.mkdir(parents=True)
+    theirs.touch()
+    with pytest.raises(localopt.InputError, match="on node17"):
+        run_here(datasets={"n": noise(7)})
+    assert theirs.exists()
+    os.utime(folder / OWNER, (0, 0))  # Its run has long been silent.
+    assert len(run_here(datasets={"n": noise(7)}).sentences) == 14
+
+
 def test_status_outlasts_a_stale_handle_on_each_file(run_here, monkeypatch):
     folder, read, met = run_here(datasets={"n": noise()}).folder, pathlib.Path.read_bytes, set()
 
@@ -55,4 +68,5 @@ def test_status_outlasts_a_stale_handle_on_each_file(run_here, monkeypatch):
         return read(path)
 
     monkeypatch.setattr(pathlib.Path, "read_bytes", stale_once)
-    assert "is complete." in cli("status", folder).stdout and len(met) > 3
+    assert "is complete." in cli("status", folder).stdout
+    assert len(met) > 3

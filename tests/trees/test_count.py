@@ -23,7 +23,8 @@ def test_sentence_and_branch_counts_equal_brute_force(single_root):
         assert result.exact == result.value == result.low == result.high == sum(expected.values())
         assert result.exact <= localopt.bound(len(scores) - 1)
         totals.append(result.exact)
-    assert min(totals) == 0 and max(totals) > 10
+    assert min(totals) == 0
+    assert max(totals) > 10
 
 
 def test_figure1_equals_brute_force():
@@ -44,7 +45,8 @@ def test_the_tight_graph_meets_the_bound(n):
 def test_large_counts_keep_every_digit():
     blocks = [oracle.random_scores(6, seed, root_bias=-1) for seed in range(60)]
     expected = math.prod(count_by_figure1(block) for block in blocks)
-    assert expected > 2**150 and expected != int(float(expected))
+    assert expected > 2**150
+    assert expected != int(float(expected))
     assert localopt.count_optima(oracle.side_by_side(blocks)).exact == expected
 
 

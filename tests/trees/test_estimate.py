@@ -32,7 +32,8 @@ def test_intervals_hold_random_counts(single_root, n_graphs):
 def test_an_estimate_depends_on_the_seed_alone():
     scores = oracle.random_scores(30, seed=0, root_bias=-3)
     first, again, other = (localopt.count_optima(scores, max_states=10, seed=seed) for seed in (1, 1, 2))
-    assert first == again and first.value != other.value
+    assert first == again
+    assert first.value != other.value
     assert first.value == pytest.approx(sum(branch.value for branch in first.branches.values()))
 
 

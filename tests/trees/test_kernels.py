@@ -104,7 +104,8 @@ def test_a_count_that_does_not_fit_fails_alone_and_names_a_budget_that_does(tmp_
     assert localopt.count_optima(HARD, max_states=budget, precision=0.5).exact is None
     np.savez(tmp_path / "x.npz", hard=HARD, easy=localopt.tight_scores(5))
     result = cli("count", tmp_path / "x.npz", "--max-states", 10**9, "--format", "json")
-    assert result.exit_code == 1 and "would fit" in result.stderr
+    assert result.exit_code == 1
+    assert "would fit" in result.stderr
     assert [row["status"] for row in json.loads(result.stdout)] == ["failed", "exact"]
 
 
@@ -138,7 +139,8 @@ def test_the_product_runs_with_compilation_off(tmp_path):
         "print(run.sentences.to_csv(), end='')",
         NUMBA_DISABLE_JIT="1",
     )
-    assert plain == compiled and "estimated" in plain
+    assert plain == compiled
+    assert "estimated" in plain
 
 
 CACHED = """
@@ -162,4 +164,5 @@ def test_a_damaged_cache_is_compiled_again_and_cpus_keep_apart(tmp_path):
         (path,) = tmp_path.rglob(pattern)
         path.write_bytes(damage(path.read_bytes()))
         assert [hits(), hits()] == [0, 1]
-    assert [hits(NUMBA_CPU_NAME="generic"), hits()] == [0, 1] and len(list(tmp_path.rglob("*.nbi"))) == 2
+    assert [hits(NUMBA_CPU_NAME="generic"), hits()] == [0, 1]
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2

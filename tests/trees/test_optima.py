@@ -87,7 +87,8 @@ def test_samples_are_uniform(method, single_root):
             seen = oracle.tally(drawn)
             assert set(seen) == optima
             p_values.append(stats.chisquare(list(seen.values())).pvalue)
-    assert len(p_values) > 50 and min(p_values) > 0.01 / len(p_values)
+    assert len(p_values) > 50
+    assert min(p_values) > 0.01 / len(p_values)
     assert stats.kstest(p_values, "uniform").pvalue > 0.001
 
 
@@ -104,17 +105,21 @@ def test_a_sample_that_fits_no_exact_method_says_so_and_is_close():
     blocks = [oracle.random_scores(6, seed, root_bias=-1) for seed in range(25)]
     scores = oracle.side_by_side(blocks)
     sample = localopt.sample_optima(scores, 300, max_states=1)
-    assert not sample.uniform and localopt.sample_optima(scores, 3).uniform
+    assert not sample.uniform
+    assert localopt.sample_optima(scores, 3).uniform
     assert all(localopt.is_local_optimum(scores, tree) for tree in sample.trees)
     small = sampling.Sampler(rank(blocks[1], False), 0, 1).by_resampling(3000)
     seen = collections.Counter(map(tuple, small.tolist()))
-    assert set(seen) == oracle.optima(blocks[1]) and stats.chisquare(list(seen.values())).pvalue > 1e-4
+    assert set(seen) == oracle.optima(blocks[1])
+    assert stats.chisquare(list(seen.values())).pvalue > 1e-4
 
 
 def test_a_sample_depends_on_its_seed_and_needs_a_tree():
     scores = localopt.tight_scores(70)
     first, again, other = (localopt.sample_optima(scores, 5, seed=seed).trees for seed in (1, 1, 2))
-    assert first.shape == (5, 71) and (first == again).all() and (first != other).any()
+    assert first.shape == (5, 71)
+    assert (first == again).all()
+    assert (first != other).any()
     scores[0] = -np.inf
     assert list(localopt.best_optima(scores)) == []
     with pytest.raises(localopt.InputError, match="no tree"):

@@ -32,7 +32,8 @@ def test_starting_trees_are_uniform(single_root, projective):
             seen = oracle.tally(drawn)
             assert set(seen) == trees
             p_values.append(stats.chisquare(list(seen.values())).pvalue)
-    assert len(p_values) > 50 and min(p_values) > 0.01 / len(p_values)
+    assert len(p_values) > 50
+    assert min(p_values) > 0.01 / len(p_values)
 
 
 @both_root_modes

@@ -20,7 +20,8 @@ def test_counts_optima_and_best_trees_equal_brute_force(single_root):
         scores, optima = SecondOrder(*given), brute.optima(given, single_root)
         count = localopt.count_optima(scores, single_root=single_root)
         by_first_head = {head: own.exact for head, own in count.branches.items() if own.exact}
-        assert count.exact == len(optima) and by_first_head == Counter(tree[1] for tree in optima)
+        assert count.exact == len(optima)
+        assert by_first_head == Counter(tree[1] for tree in optima)
         assert sorted(map(tuple, localopt.enumerate_optima(scores, single_root))) == sorted(optima)
         ranked = list(map(tuple, localopt.best_optima(scores, single_root)))
         assert [optima[tree] for tree in ranked] == sorted(optima.values(), reverse=True)
@@ -39,14 +40,16 @@ def test_climbs_end_in_optima_and_never_lose(single_root):
         scores, optima = SecondOrder(*given), brute.optima(given, single_root)
         for start in sorted(oracle.trees(given[0], single_root))[::29]:
             end = tuple(localopt.hill_climb(scores, start, single_root))
-            assert end in optima and optima[end] >= brute.score(given, start)
+            assert end in optima
+            assert optima[end] >= brute.score(given, start)
             assert (
                 localopt.is_local_optimum(scores, start, single_root) == (start in optima) == (end == start)
             )
         if optima:
             found = localopt.decode(scores, 50, single_root)
             assert found.score == float(optima[tuple(found.tree)])
-            assert 1 <= found.optima_found <= len(optima) and 0 < found.success_rate <= 1
+            assert 1 <= found.optima_found <= len(optima)
+            assert 0 < found.success_rate <= 1
 
 
 def test_longer_counts_equal_the_optima_that_many_climbs_and_a_check_confirm():
@@ -55,7 +58,8 @@ def test_longer_counts_equal_the_optima_that_many_climbs_and_a_check_confirm():
         scores = SecondOrder(*brute.random_scores(8, seed, weight=0.3))
         listed = {tuple(tree) for tree in localopt.enumerate_optima(scores)}
         ends = problem_of(scores).climbs(5000).ends
-        assert set(map(tuple, ends)) <= listed and len(listed) == localopt.count_optima(scores).exact
+        assert set(map(tuple, ends)) <= listed
+        assert len(listed) == localopt.count_optima(scores).exact
 
 
 def test_parts_of_zero_give_the_first_order_count():
@@ -185,7 +189,8 @@ def test_decode_takes_first_order_scores_too():
     scores = oracle.random_scores(7, seed=4, root_bias=-3)
     found, again = localopt.decode(scores), localopt.decode(scores.T, layout="dependent-head")
     assert found.tree.tolist() == again.tree.tolist() == localopt.best_tree(scores).tolist()
-    assert found.score == pytest.approx(oracle.score(scores, found.tree)) and found.optima_found > 1
+    assert found.score == pytest.approx(oracle.score(scores, found.tree))
+    assert found.optima_found > 1
 
 
 @pytest.fixture(scope="module")

@@ -27,7 +27,8 @@ def test_is_local_optimum_and_climbs_agree_with_brute_force(single_root):
             assert localopt.is_local_optimum(scores, tree, single_root) == (tree in optima)
             if tree in allowed:
                 end = tuple(localopt.hill_climb(scores, tree, single_root))
-                assert end in optima and oracle.score(scores, end) >= oracle.score(scores, tree)
+                assert end in optima
+                assert oracle.score(scores, end) >= oracle.score(scores, tree)
             else:
                 with pytest.raises(
                     ValueError, match=r"word \d starts with head \d, but that arc is forbidden"
@@ -90,7 +91,9 @@ def test_a_path_changes_one_head_at_a_time_through_trees():
     for seed in range(30):
         start, goal = (localopt.best_tree(oracle.random_scores(12, seed + shift)) for shift in (0, 100))
         path = localopt.reachability_path(start, goal)
-        assert len(path) == 13 and list(path[0]) == list(start) and list(path[-1]) == list(goal)
+        assert len(path) == 13
+        assert list(path[0]) == list(start)
+        assert list(path[-1]) == list(goal)
         assert all(oracle.is_tree(tree) for tree in path)
         assert all((before != after).sum() <= 1 for before, after in itertools.pairwise(path))
 
