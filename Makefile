@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Nothing here multiplies large matrices, and idle threads would spin on the cores that the tests share.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-quick lint kernels
+.PHONY: demo test test-quick lint kernels reference
 
 demo: .venv/installed
 	$(BIN)/localopt run
@@ -27,6 +27,9 @@ lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: .venv/installed
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

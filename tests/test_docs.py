@@ -1,6 +1,7 @@
 """The manual's examples run, and it names what the product has."""
 
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.analysis.schemas import GROUP, TASK, own_columns
+from localopt.analysis.schemas import GROUP, RESTARTS, TASK, own_columns
 from localopt.cli import main
 from localopt.config.loading import dotted
 from localopt.config.sweeps import expand
@@ -21,7 +22,7 @@ from tests.datasets.formats import read
 from tests.helpers import cli, noise
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 STUDY, PARSERS = ROOT / "docs/study.md", ROOT / "docs/parsers.md"
 
@@ -101,13 +102,30 @@ def test_the_recipes_that_need_no_parser(clone):
     assert second.arcs[0, 1:].tolist() == scores[1, 1:3, 0].tolist()
 
 
+def test_the_reference_is_that_of_the_docstrings():
+    assert runpy.run_path(ROOT / "docs/make_reference.py")["reference"]() == text_of(
+        ROOT / "docs/reference.md"
+    )
+
+
+def test_the_architectures_measure_is_the_one_that_the_tests_run():
+    assert blocks(ROOT / "docs/architecture.md", "python")[-1] in text_of(
+        ROOT / "tests/measures/long_arcs.py"
+    )
+
+
 def test_every_command_key_and_column_is_described():
     config = load_config({"datasets": {"noise": noise()}}).model_dump(exclude={"datasets"})
     keys = [*dict(dotted(config)), *(key for kind in KINDS.values() for key in kind.model_fields)]
     page = text_of(ROOT / "docs/config.md")
     assert [key for key in keys if f"`{key}`" not in page] == []
     assert [name for name in main.commands if f"`localopt {name}" not in page] == []
-    columns = [*TASK, *GROUP, *(name for own in own_columns(MEASURES, True, True).values() for name in own)]
+    columns = [
+        *TASK,
+        *GROUP,
+        *RESTARTS,
+        *(name for own in own_columns(MEASURES, True, True).values() for name in own),
+    ]
     page = text_of(ROOT / "docs/tables.md")
     assert [c for c in columns if f"`{c}`" not in page and not c.endswith(("_estimated", "_at_least"))] == []
 

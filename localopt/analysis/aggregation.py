@@ -13,7 +13,15 @@ import pyarrow.parquet as pq
 
 from localopt.analysis.groups import groups_table
 from localopt.analysis.restarts import RestartsBuilder
-from localopt.analysis.schemas import RESTARTS, SENTENCE, TASK, as_table, own_columns, trial_columns
+from localopt.analysis.schemas import (
+    RESTARTS,
+    SENTENCE,
+    TASK,
+    as_table,
+    beside_restarts,
+    own_columns,
+    trial_columns,
+)
 from localopt.analysis.summary import SummaryBuilder
 from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
@@ -102,7 +110,7 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
             if SEARCH in rows:
                 restarts.add(slab.trials, sentences)
         if SEARCH in shape.measures:
-            write("restarts", as_table(shape.first_columns, *restarts.columns(), RESTARTS))
+            write("restarts", as_table(beside_restarts(shape.first_columns), *restarts.columns(), RESTARTS))
         summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
         write("summary", summary_table)
         write("groups", groups_table(manifest, summary_table))

@@ -94,7 +94,8 @@ def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
         grouped_values.count().to_numpy(),
     )
     estimated, at_least = groups["estimated"].any().to_numpy(), groups["at_least"].any().to_numpy()
-    margin = student_quantile(replicates) * sd / np.sqrt(replicates)
+    # With single replicates it is NaN throughout, which spares most runs the time to load SciPy.
+    margin = student_quantile(replicates) * sd / np.sqrt(replicates) if (replicates > 1).any() else sd
     is_unbounded = at_least & ~np.isnan(margin)  # A lower bound has no top.
     columns = {
         "replicates": replicates,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from scipy import special
+import scipy
 
 from localopt.analysis.intervals import (
     LEAST_SENTENCES,
@@ -52,7 +52,7 @@ def log2_median(sentences: Sentences, level: float) -> Interval:
     size, tail = len(sentences["optima"]), (1 - level) / 2
     ends = [0.0, math.inf]
     if 0.5**size <= tail:
-        n_outside = math.floor(special.bdtrik(tail, size, 0.5))
+        n_outside = math.floor(scipy.special.bdtrik(tail, size, 0.5))
         ends = [
             np.sort(sentences["optima_low"])[n_outside],
             np.sort(sentences["optima_high"])[-1 - n_outside],
@@ -69,8 +69,8 @@ def multiple_optima(sentences: Sentences, level: float) -> Interval:
     """
     size, tail = len(sentences["optima"]), (1 - level) / 2
     surely, possibly = int((sentences["optima"] > 1).sum()), int((sentences["optima_high"] > 1).sum())
-    low = special.betaincinv(surely, size - surely + 1, tail) if surely else 0.0
-    high = special.betaincinv(possibly + 1, size - possibly, 1 - tail) if possibly < size else 1.0
+    low = scipy.special.betaincinv(surely, size - surely + 1, tail) if surely else 0.0
+    high = scipy.special.betaincinv(possibly + 1, size - possibly, 1 - tail) if possibly < size else 1.0
     return Interval(surely / size, low, high)
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 LEAST_SENTENCES = 10
 """With fewer, the data cannot show how skewed the differences are."""
@@ -43,8 +43,6 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         weights: Of the same shape, such as each sentence's number of words.
         seed: For the bootstrap.
     """
-    from scipy import stats  # It takes half a second to load, and only comparisons need it.
-
     size = len(differences)
     if not size:
         return Interval(math.nan)
@@ -59,7 +57,7 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
         return (means - mean) / np.maximum(errors, error / size)
 
     level = LEVEL + _SMALL_SAMPLE_ALLOWANCE / size
-    pivots = stats.bootstrap(
+    pivots = scipy.stats.bootstrap(
         (np.arange(size),),
         studentised,
         n_resamples=_RESAMPLES,
@@ -99,7 +97,7 @@ def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
 
 def student_quantile(size: Any, level: float = LEVEL) -> Any:
     """How many standard errors an interval of a mean reaches to each side. NaN for a single value."""
-    return special.stdtrit(size - 1, (1 + level) / 2)
+    return scipy.special.stdtrit(size - 1, (1 + level) / 2)
 
 
 def replicate_margin(values: np.ndarray, level: float = LEVEL) -> float:

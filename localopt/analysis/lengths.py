@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from localopt.measures.count_summary import LEAST_LENGTHS, growth
 from localopt.trees.counts import AT_LEAST
@@ -28,7 +28,7 @@ def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
     overall, fixed = (_rank_sums(judged, column, strata) for strata in (["trial"], ["trial", "n_words"]))
     # Where a few products make up the sum, it is far from normal, and their own squares then rule.
     error = np.sqrt(np.maximum(fixed.variance, fixed.squared_products))
-    threshold = -special.ndtri(_FALSE_LINKS / 2 / max(len(fixed), 1))
+    threshold = -scipy.special.ndtri(_FALSE_LINKS / 2 / max(len(fixed), 1))
     return pd.DataFrame(
         {
             "sentences": judged.groupby("trial", observed=True).size(),

@@ -47,7 +47,7 @@ def own_columns(
 
 def taken_names() -> set[str]:
     """What a swept setting or a label cannot be called."""
-    return {"dataset", "trial", *GROUP, *RESTARTS}.union(*own_columns(MEASURES, True, True).values())
+    return {"dataset", "trial", *GROUP}.union(*own_columns(MEASURES, True, True).values())
 
 
 def check_summary_columns(names: Sequence[str]) -> None:
@@ -72,6 +72,13 @@ def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
     for name in dict.fromkeys(name for trial in trials for name in trial.swept):
         columns[name] = _column([trial.swept.get(name) for trial in trials])
     return pa.table(columns)
+
+
+def beside_restarts(trials: pa.Table) -> pa.Table:
+    """The trials' columns in the restarts table, which keeps names such as `restarts` for itself."""
+    return trials.rename_columns(
+        [f"{name}_setting" if name in RESTARTS else name for name in trials.column_names]
+    )
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -99,5 +106,5 @@ def as_table(
 def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
     """For a run that lacks the table."""
     types = (own_columns(MEASURES, True, True) | {"restarts": RESTARTS}).get(name, GROUP)
-    first = trial_columns(trials)
+    first = beside_restarts(trial_columns(trials)) if name == "restarts" else trial_columns(trials)
     return as_table(first.drop_columns(["trial"]) if name == "groups" else first, np.empty(0, int), {}, types)

@@ -18,7 +18,6 @@ _SETTINGS = {
     "second_order_weight": "second-order weight",
     "max_states": "budget in states",
     "max_rounds": "budget in rounds",
-    "restarts_setting": "restarts",
     "max_words": "longest sentence",
     "limit": "sentences kept",
     "forbidden_below": "lowest allowed score",

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from localopt.errors import BadSentence
 from localopt.jit.decorators import inner, kernel
@@ -175,6 +175,7 @@ def restart_steps(restarts: int) -> list[int]:
 
 def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | int) -> np.ndarray:
     """The chance that so many restarts, chosen among the climbs, include none of the wanted ones."""
+    gammaln = scipy.special.gammaln
     others = n_climbs - np.asarray(n_wanted, float)
     of_others = gammaln(others + 1) - gammaln(np.maximum(others - restarts + 1, 0))
     return np.asarray(np.exp(of_others - (gammaln(n_climbs + 1) - gammaln(n_climbs - restarts + 1))))

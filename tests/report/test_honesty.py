@@ -50,6 +50,19 @@ def test_a_run_with_no_counts_has_no_count_columns_and_still_a_report(tmp_path, 
     assert "no counts" in cli("show", run.folder, "--hardest").stderr
 
 
+def test_swept_restarts_keep_their_column_and_the_curve_keeps_its_own(run_here):
+    run = run_here(datasets={"n": noise()}, sweep={"grid": {"search.restarts": [0, 2, 5]}}, with_report=True)
+    assert run.summary.restarts.tolist() == [0, 2, 5]
+    curves = run.restarts.query("length == 'all'")
+    assert curves[["restarts_setting", "restarts"]].values.tolist() == [
+        [2, 1],
+        [2, 2],
+        [5, 1],
+        [5, 2],
+        [5, 5],
+    ]
+
+
 def test_a_sweep_may_turn_the_counts_off(run_here):
     sweep = {"grid": {"count.enabled": [True, False]}}
     run = run_here(datasets={"n": noise()}, search={"restarts": 5}, sweep=sweep, with_report=True)

@@ -1,0 +1,47 @@
+"""Print the reference of the public names, from their docstrings."""
+
+import inspect
+import re
+
+import localopt
+
+_INTRODUCTION = """# Python reference
+
+`make reference` writes this page from the docstrings. No function modifies the scores that it is given.
+A tree is an integer array of shape (n + 1,): -1, and then each word's head.
+"""
+_METHODS = {"Run": ["table", "scores", "landscape"], "Landscape": ["save", "to_html", "to_conllu", "to_json"]}
+
+
+def signature(name: str, thing: object) -> str:
+    parameters = inspect.signature(thing).parameters.values()
+    plain = [own.replace(annotation=own.empty) for own in parameters if own.name != "self"]
+    return f"{name}{inspect.Signature(plain)}"
+
+
+def as_markdown(docstring: str) -> str:
+    """Sections such as `Args:` become lists."""
+    text = re.sub(r"\n {8,}", " ", docstring)
+    text = re.sub(r"(?m)^    ([\w, ]+): ", lambda entry: f"- `{entry[1].replace(', ', '`, `')}`: ", text)
+    text = re.sub(r"(?m)^(Args|Returns|Yields|Raises|Attributes):$", r"**\1**\n", text)
+    return re.sub(r"(?m)^    ", "", text)
+
+
+def entry(name: str, thing: object, level: int) -> str:
+    is_called = inspect.isfunction(thing) or name in ("SecondOrder", "TreeScorer")
+    call = f"`{signature(name, thing)}`\n\n" if is_called else ""
+    return f"{'#' * level} {name}\n\n{call}{as_markdown(inspect.getdoc(thing))}\n"
+
+
+def reference() -> str:
+    entries = [_INTRODUCTION]
+    for name in sorted(set(localopt.__all__) - {"__version__"}, key=lambda name: (name[0].isupper(), name)):
+        thing = getattr(localopt, name)
+        entries.append(entry(name, thing, level=2))
+        for method in _METHODS.get(name, ()):
+            entries.append(entry(f"{name}.{method}", getattr(thing, method), level=3))
+    return "\n".join(entries)
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
