@@ -15,7 +15,9 @@ def against_root_last(label: str, sentences: list[np.ndarray]) -> None:
     single, ours = timed(
         lambda: [localopt.count_optima(scores, single_root=True).exact for scores in sentences]
     )
-    plain, theirs = timed(lambda: [localopt.count_optima(scores).exact for scores in lowered])
+    plain, theirs = timed(
+        lambda: [localopt.count_optima(scores, forbidden_below=-np.inf).exact for scores in lowered]
+    )
     shares = (np.mean([count is not None for count in counts]) for counts in (ours, theirs))
     differing = sum(one != other for one, other in zip(ours, theirs, strict=True) if None not in (one, other))
     print(

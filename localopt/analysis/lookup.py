@@ -1,6 +1,7 @@
-"""Finding a sentence: by its id, by a part of its id, or as the hardest one."""
+"""Finding sentences in a run: by an id, by a part of an id, or as the hardest ones."""
 
 import difflib
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -11,6 +12,9 @@ from localopt.measures.inside import Survey
 from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
 from localopt.wording import listing
+
+_HARDEST = 10
+_CANDIDATES = 2000
 
 _MOST_IDS_COMPARED = 20_000
 """Looking for near ids among more would take seconds."""
@@ -88,6 +92,31 @@ def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None)
             raise InputError(f"the trials {listed(names)} share no counted sentence")
     row = hardest_row(rows, max_words)
     return row.sentence_id, row.trial
+
+
+def hardest_sentences(tables: Tables) -> pd.DataFrame:
+    """Each sentence once, under the trial where it has the most optima. No dataset takes all the places."""
+    if "optima" not in tables.columns("sentences"):
+        return tables.frame("sentences", where=("position", []))
+    slabs = tables.slabs("sentences", ["dataset", "position", "optima"])
+    candidates = [
+        slab.dropna().nlargest(_CANDIDATES, "optima")
+        for whole in slabs
+        for _, slab in whole.groupby("dataset", observed=True)
+    ]
+    if not candidates:
+        return tables.frame("sentences", where=("position", []))
+    ranked = pd.concat(candidates).sort_values("optima", ascending=False, kind="stable")
+    distinct = ranked.drop_duplicates(["dataset", "position"])
+    positions = distinct.groupby("dataset", observed=True).head(_HARDEST).position
+    rows = tables.frame("sentences", where=("position", positions.tolist())).dropna(subset="optima")
+    rows = rows.sort_values("optima", ascending=False, kind="stable")
+    # Datasets hold the same sentence if its text shows that, or else an id that is more than a position.
+    text = rows.get("text", pd.Series(None, rows.index, "str"))
+    same = text.fillna(rows.sentence_id + " " + rows.dataset.where(rows.sentence_id.str.isdecimal(), ""))
+    rows = rows[~pd.DataFrame({"same": same, "n_words": rows.n_words}).duplicated()]
+    places_per_dataset = math.ceil(_HARDEST / max(rows.dataset.nunique(), 1))
+    return rows.groupby("dataset").head(places_per_dataset).head(_HARDEST)
 
 
 def _counted(sentences: pd.DataFrame) -> pd.DataFrame:

@@ -118,7 +118,7 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
 def _look_over(values: np.ndarray) -> int:
     """Forbid the diagonal and the root's column, and say what else a `[head, dependent]` matrix needs."""
     last = len(values) - 1
-    lowest, is_tidy, last_is_even, n_coarse = np.inf, True, True, 0
+    lowest, is_tidy, has_infinity, last_is_even, n_coarse = np.inf, True, False, True, 0
     for head in range(last + 1):
         values[head, 0] = values[head, head] = -np.inf
         for word in range(1, last + 1):
@@ -126,13 +126,14 @@ def _look_over(values: np.ndarray) -> int:
             if head == word:
                 continue
             is_tidy &= score < np.inf
+            has_infinity |= score == np.inf
             lowest = min(lowest, score) if np.isfinite(score) else lowest
             if last in (head, word):
                 last_is_even &= score == values[0, last]
             else:
                 n_coarse += score == values[0, last] or score == np.floor(score)
     if lowest == np.inf:
-        return _NO_FINITE_ARC if is_tidy or not np.any(values == np.inf) else _UNTIDY
+        return _UNTIDY if has_infinity else _NO_FINITE_ARC
     if last > 2 and last_is_even and values[0, last] > HIGHEST_MASK and 2 * n_coarse < (last - 1) ** 2:
         return _ENDS_IN_PADDING
     return _HAS_LOW_ARCS if lowest <= HIGHEST_MASK else _TIDY if is_tidy else _UNTIDY

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.hardest import hardest_sentences
+from localopt.analysis.lookup import hardest_sentences
 from localopt.report.figures.sentences import sentences_pdf
 from localopt.report.results import Results
 from localopt.report.sentence.layout import Disputes

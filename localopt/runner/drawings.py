@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.analysis.hardest import hardest_sentences
-from localopt.analysis.lookup import recorded_survey
+from localopt.analysis.lookup import hardest_sentences, recorded_survey
 from localopt.config.rules import rules_of
 from localopt.datasets.base import Chunk
 from localopt.executors.executor import Executor

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from localopt.analysis.aggregation import tables_in_memory
-from localopt.analysis.hardest import hardest_sentences
+from localopt.analysis.lookup import hardest_sentences
 from localopt.config.rules import rules_of
 from localopt.config.sweeps import expand
 from localopt.datasets.base import Model

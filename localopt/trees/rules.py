@@ -32,6 +32,11 @@ class Rules(NamedTuple):
         phrases = {"among projective trees": self.projective, "with a single root": self.single_root}
         return " ".join(phrase for phrase, applies in phrases.items() if applies)
 
+    @property
+    def further_moves(self) -> list[str]:
+        """A sentence on each move that a climb has beside the change of one head."""
+        return ["It may also hand the root to another word."] if self.moves_the_root else []
+
     def no_tree(self) -> InputError:
         kind = "projective tree" if self.projective else "tree"
         return InputError(

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import localopt
+from localopt.executors.dask.connection import dashboard_link
 from tests.executors.stand_ins import scheduler, worker
 from tests.helpers import (
     COMMAND,
@@ -96,3 +97,8 @@ def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_p
     assert localopt.load_run(tmp_path / "out").tasks.worker.nunique() == 1
     two_workers = run_here("expected", datasets=config["datasets"])
     assert_same_tables(tmp_path / "out", two_workers.folder)
+
+
+def test_the_dashboards_link_names_the_address_that_it_listens_on(client):
+    link = dashboard_link(client, "http://node17:8787/status")
+    assert link == "http://127.0.0.1:8787/status (on node17)"

@@ -284,3 +284,13 @@ def test_a_task_longer_than_the_walltime_fails_and_the_rest_finishes(tmp_path, s
     assert sentences.status.tolist() == ["exact", "failed", "exact"]
     assert "walltime" in sentences.error[1]
     assert "lost the worker" not in result.output
+
+
+def test_a_key_inside_the_certificates_file_is_passed_as_that_file(tmp_path):
+    both = tmp_path / "both.pem"
+    both.touch()
+    files = {f"{role}.cert": str(both) for role in ("client", "scheduler", "worker")} | {"ca-file": str(both)}
+    settings = {f"distributed.comm.tls.{key}": path for key, path in files.items()}
+    with dask.config.set(settings | {"distributed.comm.require-encryption": True}):
+        script = script_of(tmp_path, "slurm")
+    assert f"--tls-key {both}" in script

@@ -72,8 +72,7 @@ def _search(inside: Inside) -> Iterator[str]:
     if rate is None:
         return
     yield "A climb starts from a random tree, and changes one head at a time until it reaches an optimum."
-    if inside.rules.moves_the_root:
-        yield "It may also hand the root to another word."
+    yield from inside.rules.further_moves
     climbs = plural(inside.restarts, "climb")
     best = "the best score" if inside.best_is_certain else "the best score that was found"
     if rate == 1:

@@ -40,7 +40,7 @@ _UNSEEN = -1
 _PUSHED = -2
 _STEPS_PER_CALL = 200_000
 _FIRST_CAPACITY = 1024
-_HASH_FACTORS = np.random.RandomState(0).randint(2**63, size=512, dtype=np.uint64)
+_HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
 
 # Places in `_Table.counters`.
 _N_STATES, _N_STEPS, _N_KEY_BYTES, _DEPTH, _N_BEGUN = range(5)
@@ -65,7 +65,10 @@ class _Sentence(NamedTuple):
     """The last axis of each array runs over the integers of a set."""
 
     better: np.ndarray
-    """`better[head, word]` is the set of the heads that the word prefers to this one."""
+    """`better[head, word]` is the set of the heads that the word prefers to this one.
+
+    One more row, the last, has every vertex in every set.
+    """
     only: np.ndarray
     """`only[word]` is the set of just that vertex."""
     left_of: np.ndarray
@@ -106,6 +109,17 @@ class _Path(NamedTuple):
     """Room for one set."""
 
 
+class _Chain(NamedTuple):
+    """What narrows the heads that the words may take on one chain, as a new state is written."""
+
+    open_heads: np.ndarray
+    """By word, those that it could take until now."""
+    better: np.ndarray
+    """By word, those that it prefers to the vertex which has just joined the region."""
+    barred: np.ndarray
+    """The set of the words that cannot join this chain at all."""
+
+
 _Parts = tuple[int, ...]
 """The places of a set's integers. The compiler knows a tuple's length, and so unrolls the loops over it."""
 
@@ -129,7 +143,7 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Table, _Path]:
     size = len(ranking.order)
     depth = 2 * size + 3
     sentence = _Sentence(
-        np.zeros((size, size, n_parts), np.int64),
+        np.full((size + 1, size, n_parts), -1),
         np.zeros((size + 1, n_parts), np.int64),
         np.zeros((size + 1, n_parts), np.int64),
     )
@@ -182,15 +196,6 @@ def _note_preferences(sentence: _Sentence, order: np.ndarray, word: int, part: i
         sentence.better[head, word, part] = better
         better |= sentence.only[head, part]
     return heads
-
-
-@inner
-def _prefers(sentence: _Sentence, parts: _Parts, word: int, rival: int, head: int) -> bool:
-    """Whether a word prefers a rival to a head."""
-    shared = 0
-    for part in range(len(parts)):
-        shared |= sentence.better[head, word, part] & sentence.only[rival, part]
-    return shared != 0
 
 
 @inner
@@ -249,7 +254,7 @@ def _advance(
     sentence: _Sentence, parts: _Parts, table: _Table, path: _Path, max_states: int, most_steps: int
 ) -> bool:
     """Go on for some steps, so that Ctrl-C gets through. Returns False if the table needs more room."""
-    size = len(sentence.better)
+    size = sentence.better.shape[1]
     for _ in range(most_steps):
         depth = table.counters[_DEPTH]
         if depth < 0:
@@ -265,8 +270,8 @@ def _advance(
             path.following[depth] = DEAD
         # What follows a step is worked out first. If that is a dead end, the arc's region is never needed.
         if path.following[depth] == _UNSEEN:
-            _take_step(sentence, parts, path, depth, head, word)
-            state = _find_or_push(sentence, parts, table, path, depth + 1, NO_ARC, max_states)
+            is_alive = _take_step(sentence, parts, path, depth, head, word)
+            state = _find_or_push(table, path, depth + 1, NO_ARC, max_states) if is_alive else DEAD
             if state == _PUSHED:
                 continue
             path.following[depth] = state
@@ -274,8 +279,8 @@ def _advance(
         if head != word and path.following[depth] != DEAD:
             arc = head * size + word
             if table.under[arc] == _UNSEEN:
-                _open_region(sentence, parts, path, depth + 1, head, word)
-                state = _find_or_push(sentence, parts, table, path, depth + 1, arc, max_states)
+                is_alive = _open_region(sentence, parts, path, depth + 1, head, word)
+                state = _find_or_push(table, path, depth + 1, arc, max_states) if is_alive else DEAD
                 if state == _PUSHED:
                     continue
                 table.under[arc] = state
@@ -314,75 +319,76 @@ def _next_step(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> t
 @inner
 def _open_region(
     sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
-) -> None:
-    """Write the first state of the region under an arc."""
-    path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = min(head, dependent), max(head, dependent)
-    left, right = _ends(path, depth)
-    for word in range(left + 1, right):
-        is_rival = _prefers(sentence, parts, dependent, word, head)
-        for part in range(len(parts)):
-            before = sentence.left_of[word, part]
-            path.open_heads[depth, _LEFT, word, part] = sentence.better[right, word, part] & before
-            path.open_heads[depth, _RIGHT, word, part] = sentence.better[left, word, part] & ~before
-            if is_rival:  # It cannot be on the chain of the covering arc's head.
-                path.open_heads[depth, _LEFT if head == left else _RIGHT, word, part] = 0
+) -> bool:
+    """Write the first state of the region under an arc.
+
+    The dependent's rivals cannot be on the head's chain.
+    """
+    left, right = min(head, dependent), max(head, dependent)
+    path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = left, right
+    anything, nobody, rivals = sentence.better[-1], sentence.left_of[0], sentence.better[head, dependent]
+    on_the_left = _Chain(anything, sentence.better[right], rivals if head == left else nobody)
+    on_the_right = _Chain(anything, sentence.better[left], rivals if head == right else nobody)
+    return _write_state(sentence, parts, path, depth, on_the_left, on_the_right, False)
 
 
 @inner
 def _take_step(
     sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
-) -> None:
-    """Write the state that a step leads to."""
+) -> bool:
+    """Write the state that a step leads to.
+
+    The rivals of a word on the left chain cannot be on the right one.
+    """
     left, right = _ends(path, depth)
-    path.ends[depth + 1, _LEFT], path.ends[depth + 1, _RIGHT] = (
-        (dependent, right) if head == left else (left, dependent)
-    )
-    left, right = _ends(path, depth + 1)
-    old, new, to_the_head = path.open_heads[depth], path.open_heads[depth + 1], sentence.better[head]
-    if head < dependent:
-        for word in range(left + 1, right):
-            may_join_the_right = not _prefers(sentence, parts, dependent, word, head)
-            for part in range(len(parts)):
-                new[_LEFT, word, part] = old[_LEFT, word, part] & to_the_head[word, part]
-                new[_RIGHT, word, part] = (
-                    old[_RIGHT, word, part] & sentence.better[left, word, part]
-                ) * may_join_the_right
-    else:
-        for word in range(left + 1, right):
-            for part in range(len(parts)):
-                new[_LEFT, word, part] = 0
-                new[_RIGHT, word, part] = old[_RIGHT, word, part] & (
-                    to_the_head[word, part] if head > dependent else -1
-                )
+    path.ends[depth + 1, _LEFT] = dependent if head == left else left
+    path.ends[depth + 1, _RIGHT] = right if head == left else dependent
+    goes_on, nobody = head < dependent, sentence.left_of[0]
+    on_the_left = _Chain(path.open_heads[depth, _LEFT], sentence.better[head], nobody)
+    newcomer = dependent if goes_on else head if head > dependent else -1
+    barred = sentence.better[head, dependent] if goes_on else nobody
+    on_the_right = _Chain(path.open_heads[depth, _RIGHT], sentence.better[newcomer], barred)
+    return _write_state(sentence, parts, path, depth + 1, on_the_left, on_the_right, not goes_on)
 
 
 @inner
-def _drop_unreachable_heads(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> bool:
-    """Keep only the heads that a chain can get to, and write the state's key.
+def _write_state(
+    sentence: _Sentence,
+    parts: _Parts,
+    path: _Path,
+    depth: int,
+    on_the_left: _Chain,
+    on_the_right: _Chain,
+    left_has_ended: bool,
+) -> bool:
+    """Write the heads that each chain can get to, and the state's key. Returns False if the chains cannot meet.
 
     What is left to a word on one side is always its best few among the heads that can be reached there. So
-    the numbers of those heads say all that the sets do. Returns False if the chains cannot meet.
+    the numbers of those heads say all that the sets do.
     """
     left, right = _ends(path, depth)
-    key, from_the_left, from_the_right = (
-        path.keys[depth],
-        path.open_heads[depth, _LEFT],
-        path.open_heads[depth, _RIGHT],
-    )
+    key, heads = path.keys[depth], path.open_heads[depth, _RIGHT]
     for part in range(len(parts)):
         path.reached[part] = sentence.only[right, part]
     for distance in range(1, right - left):
         word = np.uint8(right - distance)
+        key[np.uint16(2 * (word - left) + _LEFT)] = 0
         key[np.uint16(2 * (word - left) + _RIGHT)] = _reach(
-            sentence, parts, path.reached, from_the_right, word
+            sentence, parts, path.reached, on_the_right, heads, word
         )
 
+    can_meet, left_gets_here, left_can_go_on = False, True, False
+    heads = path.open_heads[depth, _LEFT]
     for part in range(len(parts)):
         path.reached[part] = sentence.only[left, part]
-    can_meet, left_gets_here, left_can_go_on = False, True, False
     for place in range(1, right - left):
         can_meet |= left_gets_here & (key[2 * place + _RIGHT] > 0)
-        key[2 * place + _LEFT] = n_heads = _reach(sentence, parts, path.reached, from_the_left, left + place)
+        if left_has_ended:
+            left_gets_here = False
+            break
+        key[2 * place + _LEFT] = n_heads = _reach(
+            sentence, parts, path.reached, on_the_left, heads, left + place
+        )
         left_gets_here = n_heads > 0
         left_can_go_on |= left_gets_here
     key[0], key[1] = (left, right) if left_can_go_on else (right, left)
@@ -390,37 +396,36 @@ def _drop_unreachable_heads(sentence: _Sentence, parts: _Parts, path: _Path, dep
 
 
 @inner
-def _reach(sentence: _Sentence, parts: _Parts, reached: np.ndarray, open_heads: np.ndarray, word: Any) -> int:
-    """Keep a word's heads that are reached, and return their number. If it has any, it is reached too."""
-    n_heads = 0
+def _reach(
+    sentence: _Sentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
+) -> int:
+    """Write those of a word's heads that are reached, and return their number.
+
+    With any, it is reached too.
+    """
+    n_heads = barred = 0
     for part in range(len(parts)):
-        heads = open_heads[word, part] = open_heads[word, part] & reached[part]
-        n_heads += size_of(heads)
+        barred |= chain.barred[part] & sentence.only[word, part]
+    for part in range(len(parts)):
+        own = heads[word, part] = (chain.open_heads[word, part] & chain.better[word, part]) * (
+            barred == 0
+        ) & reached[part]
+        n_heads += size_of(own)
     for part in range(len(parts)):
         reached[part] |= sentence.only[word, part] * (n_heads > 0)
     return n_heads
 
 
 @inner
-def _find_or_push(
-    sentence: _Sentence,
-    parts: _Parts,
-    table: _Table,
-    path: _Path,
-    depth: int,
-    covering_arc: int,
-    max_states: int,
-) -> int:
+def _find_or_push(table: _Table, path: _Path, depth: int, covering_arc: int, max_states: int) -> int:
     """The number of the state that was just written, or _PUSHED if it is new and has to be worked out."""
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     if length == 2:
         return CLOSED
-    if not _drop_unreachable_heads(sentence, parts, path, depth):
-        return DEAD
     key_hash = np.uint64(0)
     for place in range(length):
-        key_hash += _HASH_FACTORS[place] * np.uint64(path.keys[depth, place])
+        key_hash += np.uint64(_HASH_FACTORS[place]) * np.uint64(path.keys[depth, place])
     key_hash = mix(key_hash)
     bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
