@@ -33,7 +33,9 @@ def train_supar(kind: str, epochs: int) -> Any:
     sizes = {"n_embed": 50, "n_feat_embed": 50, "n_lstm_hidden": 100, "n_lstm_layers": 2, "n_arc_mlp": 100}
     steps = {"lr": 2e-3, "mu": 0.9, "nu": 0.9, "eps": 1e-12, "weight_decay": 0, "decay": 0.75}
     inputs = {"encoder": "lstm", "feat": ["tag"], "embed": None, "n_pretrained": 50}
-    settings = files | sizes | steps | inputs | {"decay_steps": 5000, "checkpoint": False}
+    settings = (
+        files | sizes | steps | inputs | {"decay_steps": 5000, "checkpoint": False, "proj": "CRF" in kind}
+    )
     getattr(supar, kind).build(build=True, **settings).train(**settings, batch_size=500, epochs=epochs)
     return supar.Parser.load("model")
 

@@ -361,7 +361,7 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Write the heads that each chain can get to, and the state's key. Returns False if the chains cannot meet.
+    """Write the heads that each chain can get to, and the key. Returns False if the chains cannot meet.
 
     What is left to a word on one side is always its best few among the heads that can be reached there. So
     the numbers of those heads say all that the sets do.

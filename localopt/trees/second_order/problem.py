@@ -20,6 +20,7 @@ from localopt.trees.second_order.proof import prove_best
 from localopt.trees.second_order.scores import Scores, prepared, terms_of
 from localopt.trees.second_order.search import BranchSearch
 
+_CELLS_PER_CALL = 10**8
 _CLIMBS_BEFORE_A_PROOF = 10
 
 _COSTLY_NODES = 30_000
@@ -58,7 +59,9 @@ class PartScores(Problem):
         return terms_of(self.scores, trees)
 
     def climb_all(self, trees: np.ndarray) -> None:
-        climb_all(self.scores, trees)
+        per_call = max(_CELLS_PER_CALL // self.n_words**3, 1)  # So that Ctrl-C gets through.
+        for start in range(0, len(trees), per_call):
+            climb_all(self.scores, trees[start : start + per_call])
 
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
         ends = trees.copy()
