@@ -126,6 +126,7 @@ def _against_the_bound(results: Results) -> Iterator[str]:
         line = (
             f"The median sentence reaches {_span(map(share_text, (shares.min(), shares.max())))} of {bound}"
         )
+        line += _where_it_is_known(results, len(shares))
         if shares.nunique() > 1:
             lowest, highest = (
                 shortened(results.titles[row], 70) for row in (shares.idxmin(), shares.idxmax())
@@ -137,7 +138,15 @@ def _against_the_bound(results: Results) -> Iterator[str]:
         where = (
             f", at the lengths from {lengths[0]} to {lengths[-1]} that the trials share" if lengths else ""
         )
-        yield f"Each added word multiplies the count by {factor}{where}."
+        yield (
+            "Each added word multiplies the count by "
+            f"{factor}{where}{_where_it_is_known(results, len(growth))}."
+        )
+
+
+def _where_it_is_known(results: Results, n_trials: int) -> str:
+    total = len(results.summary)
+    return "" if n_trials == total else f", in the {n_trials:,} of {total:,} trials where that is known"
 
 
 def _causes(results: Results) -> Iterator[str]:
