@@ -4,11 +4,15 @@ import numpy as np
 
 import localopt
 from experiments.common import data_folder, matrices
-from experiments.single_root import pruned
 from tests.oracle import rare_path
 
 Case = tuple[np.ndarray, int, int]
 """The scores, their count, and a seed."""
+
+
+def pruned(scores: np.ndarray, heads: int) -> np.ndarray:
+    """Each word keeps only so many of its best heads."""
+    return np.where(scores >= np.sort(scores, axis=0)[-min(heads, len(scores))], scores, -np.inf)
 
 
 def coverage(label: str, cases: list[Case], max_states: int) -> None:
