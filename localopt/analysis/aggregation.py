@@ -26,7 +26,7 @@ from localopt.analysis.summary import SummaryBuilder
 from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
 from localopt.measures.base import Columns, Measure
-from localopt.measures.registry import MEASURES, READING, SEARCH
+from localopt.measures.registry import READING, SEARCH, measures_shown
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.results import ABSENT, ResultStore, measures_of
 from localopt.store.tables import Tables
@@ -63,7 +63,7 @@ class _Shape:
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
         computed = {name for trial in trials for name in trial.keys}
-        self.measures = [own for own in MEASURES if own.name in computed or (own.needs_text and has_gold)]
+        self.measures = measures_shown(computed, has_gold)
         self.types = own_columns(self.measures, has_text, has_gold)
         self.first_columns = trial_columns(trials)
 

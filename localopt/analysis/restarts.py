@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.analysis.summary import as_floats
+from localopt.analysis.summary import column_as_floats
 from localopt.measures.base import Columns
 from localopt.measures.search import CURVES, SHORT_SENTENCE
 from localopt.store.manifest import TrialRecord
@@ -26,11 +26,11 @@ class _Band:
 
     def add(self, sentences: pa.Table) -> None:
         self.n_sentences += len(sentences)
-        self.n_certain += int(as_floats(sentences["best_is_certain"]).sum())
+        self.n_certain += int(column_as_floats(sentences["best_is_certain"]).sum())
         for name, stored in CURVES.items():
             having = sentences.filter(pc.is_valid(sentences[stored]))
             curves = pc.list_flatten(having[stored]).to_numpy().reshape(len(having), len(self.sums[name]))
-            weights = as_floats(having["n_words"]) if name == "uas" else np.ones(len(having))
+            weights = column_as_floats(having["n_words"]) if name == "uas" else np.ones(len(having))
             self.sums[name] += (curves * weights[:, None]).sum(axis=0)
             self.weights[name] += weights.sum()
 
@@ -56,7 +56,7 @@ class RestartsBuilder:
         """Take in some searched sentences, given the number of each one's trial, which must not fall."""
         table = pa.table({name: sentences[name] for name in ("n_words", "best_is_certain", *CURVES.values())})
         is_sound = pc.is_null(sentences["error"]).to_numpy(zero_copy_only=False)
-        is_short = as_floats(sentences["n_words"]) <= SHORT_SENTENCE
+        is_short = column_as_floats(sentences["n_words"]) <= SHORT_SENTENCE
         in_band = {ALL: is_sound, SHORT: is_sound & is_short, LONG: is_sound & ~is_short}
         numbers, starts, sizes = np.unique(trials, return_index=True, return_counts=True)
         for number, start, size in zip(numbers.tolist(), starts.tolist(), sizes.tolist(), strict=True):

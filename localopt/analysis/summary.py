@@ -24,7 +24,7 @@ class SummaryBuilder:
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
         """Take in some sentences, given the number of each one's trial."""
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
-        numbers = {name: as_floats(sentences[name]) for name in needed.intersection(sentences)}
+        numbers = {name: column_as_floats(sentences[name]) for name in needed.intersection(sentences)}
         numbers["has_failed"] = pc.is_valid(sentences["error"]).to_numpy(zero_copy_only=False)
         starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
         for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
@@ -70,6 +70,6 @@ class _CountedSentences(Mapping[str, np.ndarray]):
         return len(list(iter(self)))
 
 
-def as_floats(column: Any) -> np.ndarray:
+def column_as_floats(column: Any) -> np.ndarray:
     """A column of numbers or flags, with NaN for null."""
     return column if isinstance(column, np.ndarray) else np.asarray(column.cast(REAL, safe=False).to_numpy())

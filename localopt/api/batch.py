@@ -18,7 +18,7 @@ from localopt.datasets.signs import Layout, Values, checked_meaning
 from localopt.errors import InputError, NotEnoughMemory
 from localopt.measures import count_rows
 from localopt.measures.base import PROBLEM, Measure, Setup, as_array
-from localopt.measures.registry import MEASURES, READING, measures_for
+from localopt.measures.registry import MEASURES, READING, measures_for, measures_shown
 from localopt.signals import interruptible
 from localopt.store.tables import as_frame
 from localopt.trees.climbs import MAX_RESTARTS
@@ -111,7 +111,7 @@ def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool)
         if not np.array_equal(positions, np.flatnonzero(is_sound)):
             rows = rows.take(np.argsort(positions)[is_sound[np.sort(positions)]])
         columns = {**measure.finish(measure.aligned(rows, is_sound), n_words, setup[PROBLEM]), **columns}
-    shown = [own for own in MEASURES if own in measures or (own.needs_text and has_gold)]
+    shown = measures_shown([measure.name for measure in measures], has_gold)
     table = dict.fromkeys(("dataset", "trial"), pa.repeat(_NAME, len(sentences)))
     for name, kind in own_columns(shown, False, has_gold)["sentences"].items():
         table[name] = as_array(columns[name], kind) if name in columns else pa.nulls(len(sentences), kind)

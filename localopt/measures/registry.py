@@ -1,5 +1,7 @@
 """The measures, in the order of their columns. A new measure is one module and one line here."""
 
+from collections.abc import Collection
+
 from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation
 from localopt.measures.base import Measure, Setup
 from localopt.measures.basics import Basics, BestScore
@@ -27,3 +29,8 @@ MEASURES: list[Measure] = [
 def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
     """Those that a trial with these settings computes."""
     return [own for own in MEASURES if own.applies(setup, has_gold) and (has_text or not own.needs_text)]
+
+
+def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
+    """Those that have columns in the tables. With gold trees but no words, some columns are all null."""
+    return [own for own in MEASURES if own.name in computed or (own.needs_text and has_gold)]

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+import pandas as pd
+
 from localopt.analysis.intervals import LEAST_SENTENCES
 from localopt.analysis.lengths import correlations
 from localopt.analysis.restarts import ALL
-from localopt.measures.search import ENOUGH
 from localopt.report.headlines import headlines
 from localopt.report.results import Results, spread_out
 from localopt.wording import count_text, listing, number_text, plural, share_text, shortened
@@ -52,7 +53,7 @@ def _restarts_needed(results: Results) -> Iterator[str]:
                 f"{name}: with {restarts}, search finds a proved best tree in {found} of the sentences. "
                 f"In {results.unproved[row.place]:,} none is proved, so the true share may be higher."
             )
-        elif row.found_global < ENOUGH:
+        elif pd.isna(needed):
             yield (
                 f"{name}: with {restarts}, search finds the best tree in {found} of the sentences, "
                 "short of 99%."
@@ -101,8 +102,7 @@ def _what_is_missing(results: Results) -> Iterator[str]:
     if uses_best_trees and results.unproved.any():
         yield (
             f"In {plural(int(results.unproved.sum()), 'sentence')} the best tree is not proved, "
-            "so the best one "
-            "that was found stands in for it."
+            "so the best one that was found stands in for it."
         )
     if results.total("no_tree"):
         yield (
@@ -165,8 +165,7 @@ def _causes(results: Results) -> Iterator[str]:
         )
         yield (
             f"From {_LONG_SENTENCE} words on, the median count is {count_text(medians[True])} where "
-            "some word's "
-            f"best head is the root, and {count_text(medians[False])} where none is."
+            f"some word's best head is the root, and {count_text(medians[False])} where none is."
         )
 
 
