@@ -1,8 +1,13 @@
 """Ending in good order when told to.
 
-Numba runs a little Python to hand an array back from compiled code. A signal that came during the
-compiled call is handled there, and an exception raised there crashes the process. So our handler puts it off
-for a moment.
+A signal becomes a KeyboardInterrupt wherever the main thread happens to be, and that can go wrong in two
+ways.
+
+Numba runs a little Python to hand an array back from compiled code. A signal that came during the compiled
+call is handled there, and an exception raised there crashes the process. So it is put off for a moment.
+
+A library may lose the exception. Python drops one that is raised in a destructor, and `pickle` turns it into
+a PicklingError, which Dask catches. So during a run or a command it is raised again until it is obeyed.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
@@ -19,6 +24,15 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.001
+_REMINDER_SECONDS = 0.1
+_REMINDER = signal.SIGURG
+"""A signal that is ignored by default, so a reminder that comes late does no harm."""
+
+_USUAL_HANDLERS = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+    signal.SIGHUP: signal.SIG_DFL,
+}
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -26,11 +40,11 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         frame = frame.f_back
     if frame is None:
         raise KeyboardInterrupt
-    _send_again(number)
+    threading.Timer(_RETRY_SECONDS, _signal_main_thread, (number,)).start()
 
 
-def _send_again(number: int) -> None:
-    threading.Timer(_RETRY_SECONDS, signal.pthread_kill, (threading.main_thread().ident, number)).start()
+def _signal_main_thread(number: int) -> None:
+    signal.pthread_kill(threading.main_thread().ident or 0, number)
 
 
 def _in_main_thread() -> bool:
@@ -66,47 +80,79 @@ def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
         yield item
 
 
+class _StopRequest:
+    """A signal handler that remembers the signal."""
+
+    def __init__(self) -> None:
+        self.is_made = self.is_deferred = False
+        self.is_over = threading.Event()
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        if number != _REMINDER:
+            self.is_made = True
+        elif self.is_over.is_set() or _is_unwinding_an_interrupt():
+            return  # A reminder must not cut the cleaning up short. The user's second Ctrl-C may.
+        if self.is_made and not self.is_deferred:
+            _interrupt(number, frame)
+
+    def keep_reminding(self) -> None:
+        while not self.is_over.wait(_REMINDER_SECONDS):
+            if self.is_made:
+                _signal_main_thread(_REMINDER)
+
+
+def _is_unwinding_an_interrupt() -> bool:
+    error = sys.exception()
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
+
+
 @contextlib.contextmanager
 def termination_as_interrupt() -> Iterator[None]:
-    """Treat as Ctrl-C the SIGTERM that a queue sends before it kills, and a closed terminal's SIGHUP."""
-    usual = {
-        signal.SIGINT: signal.default_int_handler,
-        signal.SIGTERM: signal.SIG_DFL,
-        signal.SIGHUP: signal.SIG_DFL,
-    }
-    unhandled = [
-        number for number in usual if _in_main_thread() and signal.getsignal(number) == usual[number]
-    ]
+    """After Ctrl-C the block ends in KeyboardInterrupt, whatever a library has made of the first one.
 
-    def unless_an_interrupt(lost: Any) -> None:
-        """Python drops an exception that is raised in a destructor or a callback, as compiling has many."""
-        if unhandled and isinstance(lost.exc_value, KeyboardInterrupt):
-            _send_again(unhandled[0])
-        else:
-            usual_hook(lost)
+    So it does after the SIGTERM that a queue sends before it kills, and after a closed terminal's SIGHUP.
+    A signal that the program already handles or ignores is left alone.
+    """
+    numbers = [number for number, usual in _USUAL_HANDLERS.items() if signal.getsignal(number) == usual]
+    if not numbers or not _in_main_thread():
+        yield
+        return
+    request, usual_hook = _StopRequest(), sys.unraisablehook
 
-    usual_hook, sys.unraisablehook = sys.unraisablehook, unless_an_interrupt
-    for number in unhandled:
-        signal.signal(number, _interrupt)
+    def report_unless_an_interrupt(dropped: Any) -> None:
+        if not isinstance(dropped.exc_value, KeyboardInterrupt):
+            usual_hook(dropped)
+
+    threading.Thread(target=request.keep_reminding, daemon=True).start()
+    sys.unraisablehook = report_unless_an_interrupt
+    earlier_handlers = {number: signal.signal(number, request) for number in (*numbers, _REMINDER)}
     try:
         yield
+    except Exception:
+        if not request.is_made:
+            raise
     finally:
+        request.is_over.set()
         sys.unraisablehook = usual_hook
-        for number in unhandled:
-            signal.signal(number, usual[number])  # type: ignore[arg-type]
+        for number, handler in earlier_handlers.items():
+            signal.signal(number, handler)
+    if request.is_made:
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
 def signals_deferred() -> Iterator[None]:
     """Put an interrupt off until the block has ended. A cluster that is half started cannot be stopped."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if _in_main_thread() else ()
-    ours, received = [number for number in numbers if signal.getsignal(number) is _interrupt], []
-    for number in ours:
-        signal.signal(number, lambda *arguments: received.append(arguments))
+    request = signal.getsignal(_REMINDER)
+    if not isinstance(request, _StopRequest) or not _in_main_thread():
+        yield
+        return
+    request.is_deferred = True
     try:
         yield
     finally:
-        for number in ours:
-            signal.signal(number, _interrupt)
-        if received:
+        request.is_deferred = False
+        if request.is_made:
             raise KeyboardInterrupt from None
