@@ -67,7 +67,8 @@ def count_batch(
         mask: Of shape (sentences, size), true for words. The root's place may be true or false throughout.
         layout, values, forbidden_below: As for `count_optima`. Biaffine parsers have "dependent-head".
         gold: Each sentence's gold heads, padded or not: a head per word, or with the root's place in front.
-        ids: Each sentence's id. By default, its position.
+        ids: Each sentence's id. By default, its position. An id that comes again with the same scores, as
+            from a sampler for several GPUs, gets no second row.
         max_states, single_root, projective, seed, precision: As for `count_optima`.
         restarts: Also make so many climbs in each sentence, for the columns of the search.
         root_moves: As for `decode`.
@@ -90,6 +91,7 @@ def count_batch(
     }
     if parts:
         batch.attach_parts(parts, sibling_layout)
+    batch.drop_repeats()
     refuse_what_is_wrong(batch.checks, layout, rules, "scores: ")
     for message in warnings_of(batch.checks):
         warnings.warn(message, stacklevel=_CALLER)

@@ -1,5 +1,6 @@
 """Scores that are already in memory, as a model gives them, as sentences."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from localopt.datasets.base import distinct_ids
 from localopt.datasets.decoding import attach_arcs, further_array, length_of
 from localopt.datasets.formats.batches import check_companions, checked_ids, padded_items
 from localopt.datasets.formats.records import Padded
+from localopt.datasets.matching import Repeats
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
 from localopt.datasets.signs import Meaning, settle
@@ -112,6 +114,22 @@ class Batch:
             except BadSentence as error:
                 sentence.fail(str(error))
 
+    def drop_repeats(self) -> None:
+        """The last step. A repeated id with the same scores is one sentence, and with others a new one."""
+        repeats, times = Repeats(), Counter(sentence.sentence_id for sentence in self.sentences)
+
+        def is_repeat(sentence: Sentence) -> bool:
+            if times[sentence.sentence_id] == 1 or sentence.error:
+                return False
+            scores = np.concatenate([array.ravel() for array in sentence.arrays.values()])
+            return repeats.is_repeat(sentence.sentence_id, scores)
+
+        self.sentences = [sentence for sentence in self.sentences if not is_repeat(sentence)]
+        self.checks = self.checks[[sentence.position for sentence in self.sentences]]
+        ids = distinct_ids([sentence.sentence_id for sentence in self.sentences])
+        for position, sentence in enumerate(self.sentences):
+            sentence.position, sentence.sentence_id = position, ids[position]
+
     def _records_of(self, kind: str, parts: Any) -> list[Any]:
         cubes = list(map(as_numpy, parts)) if isinstance(parts, list | tuple) else as_numpy(parts)
         if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
@@ -139,7 +157,7 @@ def _names(ids: Any, size: int) -> list[str]:
         return list(map(str, range(size)))
     given = np.asarray(as_numpy(ids))
     check_companions({"ids": given.shape}, (size,))
-    return distinct_ids([name or str(position) for position, name in enumerate(checked_ids(given))])
+    return [name or str(position) for position, name in enumerate(checked_ids(given))]
 
 
 def _gold_tree(heads: np.ndarray, n_words: int, rooms: list[int]) -> np.ndarray:

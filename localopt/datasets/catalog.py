@@ -12,19 +12,16 @@ import pyarrow.compute as pc
 
 from localopt.datasets.formats.long_table import columns_of, plain_name
 from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES, WHOLE_FILE_SUFFIXES
-from localopt.datasets.formats.records import Entries, Padded, Record, Wanted
+from localopt.datasets.formats.records import Record, Wanted
 from localopt.datasets.inputs import Inputs, in_groups
 from localopt.datasets.listing import LARGE_INPUT, ListedFile, ListingWork, Source, seconds_to_list
-from localopt.datasets.masks import HIGHEST_MASK
+from localopt.datasets.matching import Repeats
 from localopt.datasets.signs import Meaning
 from localopt.errors import InputError
 from localopt.files.inputs import Excerpt, InputFile, find_files, literal_start, locate, suffix_of
 
 _LARGEST_GAP = 2**16
 """Records that lie closer together than this are read as one stretch of bytes."""
-
-_SAME_SCORES = 1e-4
-"""Scores that differ by less than this share of their size are equal, but for a GPU's rounding."""
 
 
 def find_score_files(inputs: Inputs, pattern: str) -> tuple[list[Path], list[Path]]:
@@ -164,17 +161,14 @@ class Catalog:
         self._starts = np.cumsum([0, *(len(listed.keys) for listed in self.files)])
 
     def _are_no_repeats(self) -> np.ndarray:
-        """A sampler for several GPUs fills its last batch with sentences that it has given already."""
+        """A flag for each sentence. Only those whose id comes more than once are read."""
         codes = self.keys.dictionary_encode().indices.fill_null(-1).to_numpy()
         numbers = np.flatnonzero((np.bincount(codes + 1)[codes + 1] > 1) & (codes >= 0))
-        is_kept, first_seen = np.ones(len(codes), bool), dict[tuple[int, tuple[int, ...]], np.ndarray]()
+        is_kept, repeats = np.ones(len(codes), bool), Repeats()
         for block in np.array_split(numbers, len(numbers) // 64 + 1):
             records = self.records(block).read(self.keys.take(block).to_pylist())
             for number, (_, record) in zip(block.tolist(), records, strict=True):
-                values = _numbers_in(record)
-                if values is not None:
-                    first = first_seen.setdefault((codes[number], values.shape), values)
-                    is_kept[number] = first is values or not _are_the_same(first, values)
+                is_kept[number] = not repeats.is_repeat(codes[number], record)
         return is_kept
 
     def spans(self) -> Iterator[tuple[ListedFile, slice]]:
@@ -223,26 +217,3 @@ def _named(listed: ListedFile) -> ListedFile:
         return listed
     name = path.name.encode(errors="backslashreplace").decode()
     return listed._replace(keys=pa.array([name[: name.lower().rindex(suffix_of(path))]]))
-
-
-def _numbers_in(record: Record) -> np.ndarray | None:
-    if isinstance(record, Entries):
-        return np.vstack([record.indices, record.scores])[:, np.lexsort(record.indices)]
-    values = record.values if isinstance(record, Padded) else record
-    return (
-        values.astype(np.float64)
-        if isinstance(values, np.ndarray) and values.dtype.kind not in "USOc"
-        else None
-    )
-
-
-def _are_the_same(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(
-        np.allclose(first, second, rtol=_SAME_SCORES, atol=_SAME_SCORES * _typical(first), equal_nan=True)
-    )
-
-
-def _typical(values: np.ndarray) -> float:
-    """The size of an ordinary score, whatever masks there are."""
-    sizes = np.abs(values[values > HIGHEST_MASK])
-    return float(np.median(sizes)) if len(sizes) else 0.0

@@ -7,11 +7,13 @@ position only where the sentences' lengths would have shown another order, or wh
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from localopt.datasets.formats.records import Entries, Padded, Record
+from localopt.datasets.masks import HIGHEST_MASK
 from localopt.errors import InputError
 from localopt.wording import plural
 
@@ -26,6 +28,9 @@ SORTING_HINT = (
 
 _LEAST_ORDERS = 1000
 """Lengths that repeat confirm an order only if fewer than one shuffle in so many would keep them."""
+
+_SAME_SCORES = 1e-4
+"""Scores that differ by less than this share of their size are equal, but for a GPU's rounding."""
 
 
 class Side(NamedTuple):
@@ -137,3 +142,32 @@ def _numbering(ids: Sequence[str | None]) -> list[int] | None:
     first = min(numbers)
     is_whole = first <= 1 and sorted(numbers) == list(range(first, first + len(numbers)))
     return [number - first for number in numbers] if is_whole else None
+
+
+class Repeats:
+    """Finds the sentences that a sampler for several GPUs gives again, to fill its last batch."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[tuple[Hashable, tuple[int, ...]], np.ndarray] = {}
+
+    def is_repeat(self, sentence_id: Hashable, record: Record) -> bool:
+        """Whether this id has come before with the same scores, but for a GPU's rounding."""
+        values = _numbers_in(record)
+        if values is None:
+            return False
+        first = self._first_seen.setdefault((sentence_id, values.shape), values)
+        if first is values:
+            return False
+        unmasked = np.abs(first[first > HIGHEST_MASK])
+        typical = np.median(unmasked) if len(unmasked) else 0.0
+        return bool(
+            np.allclose(first, values, rtol=_SAME_SCORES, atol=_SAME_SCORES * typical, equal_nan=True)
+        )
+
+
+def _numbers_in(record: Record) -> np.ndarray | None:
+    if isinstance(record, Entries):
+        return np.vstack([record.indices, record.scores])[:, np.lexsort(record.indices)]
+    values = record.values if isinstance(record, Padded) else record
+    is_numeric = isinstance(values, np.ndarray) and values.dtype.kind not in "USOc"
+    return np.array(values, np.float64) if is_numeric else None

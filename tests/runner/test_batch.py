@@ -80,6 +80,19 @@ def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
         ).equals(expected)
 
 
+def test_a_samplers_repeat_is_counted_once():
+    first, second = MATRICES[:2]
+    frame = localopt.count_batch([first, second, first * (1 + 1e-7), second * 2], ids=list("abab"))
+    assert frame.equals(localopt.count_batch([first, second, second * 2], ids=["a", "b", "b#2"]))
+    assert len(localopt.count_batch([first, first])) == 2
+
+
+def test_a_repeat_with_other_parts_is_another_sentence():
+    arcs, parts = random_scores(4, 0), np.random.default_rng(0).normal(size=(5, 5, 5))
+    frame = localopt.count_batch([arcs] * 3, ids=list("aaa"), grandparents=[parts, -parts, parts])
+    assert frame.sentence_id.tolist() == ["a", "a#2"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
