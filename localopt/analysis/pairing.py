@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from localopt.analysis.groups import axes_of, is_path
@@ -138,33 +139,53 @@ def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
-    """The sentences that two trials share, with the suffixes _a and _b.
-
-    One has `failed` if it did in either.
-    """
-    suffixes, others = ("_a", "_b"), b.sentences.drop(columns="sentence_id")
-    both = a.sentences.merge(others, on="identity", suffixes=suffixes)
-    is_stated = "position" in (match, a.trial.settings.get("match"), b.trial.settings.get("match"))
-    are_generated = "lengths" in a.trial.settings or "lengths" in b.trial.settings
-    have_ids = not (both.empty or a.ids_are_positions or b.ids_are_positions)
+    """The sentences that two trials share, with the suffixes _a and _b, and `failed` if one did in either."""
+    both = _side_by_side(a, b, on="identity")
+    by_position = match == "position" or not _can_match_by_identity(a, b, have_ids_in_common=not both.empty)
     are_the_same_size = not both.empty or a.trial.listed == b.trial.listed
-    by_position = match == "position" or not (have_ids or are_generated or a.source == b.source)
     if by_position:
-        both = a.sentences.merge(others.drop(columns="identity"), on="position", suffixes=suffixes)
-    both["failed"] = both.error_a.notna() | both.error_b.notna()
-    differs = (both.n_words_a != both.n_words_b).to_numpy(bool, na_value=False) & ~both.failed.to_numpy()
-    have_texts = "text_a" in both and "text_b" in both and both[["text_a", "text_b"]].notna().all(axis=None)
-    if have_texts and (by_position or differs.any()):
-        first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
-        differs = differs | (first != second).to_numpy(bool)
+        both = _side_by_side(a, b, on="position")
+    differs = _differ_in_length(both)
+    if _have_texts(both) and (by_position or differs.any()):
+        differs = differs | _differ_in_text(both)
+
+    is_stated = "position" in (match, a.trial.settings.get("match"), b.trial.settings.get("match"))
     if by_position and not is_stated:
         if differs.any() or not are_the_same_size:
             return both.head(0)
-        if not (have_texts or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
+        if not (_have_texts(both) or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
             raise unsure_order(a.trial.title or a.trial.name, b.trial.title or b.trial.name)
     agree_by_chance = differs.sum() > max(_MISMATCHES * len(both), 1)
     both = both.head(0) if agree_by_chance else both[~differs]
     return both.assign(n_words=both.n_words_a.fillna(both.n_words_b).fillna(0).astype(int))
+
+
+def _can_match_by_identity(a: _Side, b: _Side, have_ids_in_common: bool) -> bool:
+    are_generated = "lengths" in a.trial.settings or "lengths" in b.trial.settings
+    have_real_ids = have_ids_in_common and not (a.ids_are_positions or b.ids_are_positions)
+    return have_real_ids or are_generated or a.source == b.source
+
+
+def _side_by_side(a: _Side, b: _Side, on: str) -> pd.DataFrame:
+    """The pairs of sentences that agree in a column. Each pair has the id and the identity of a's."""
+    others = b.sentences.drop(columns=[name for name in ("sentence_id", "identity") if name != on])
+    both = a.sentences.merge(others, on=on, suffixes=("_a", "_b"))
+    return both.assign(failed=both.error_a.notna() | both.error_b.notna())
+
+
+def _differ_in_length(both: pd.DataFrame) -> np.ndarray:
+    """A sentence that failed may have any length."""
+    return np.asarray((both.n_words_a != both.n_words_b).to_numpy(bool, na_value=False) & ~both.failed)
+
+
+def _have_texts(both: pd.DataFrame) -> bool:
+    return "text_a" in both and "text_b" in both and bool(both[["text_a", "text_b"]].notna().all(axis=None))
+
+
+def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
+    """Spaces do not count, since a treebank with no `# text` has one between all its words."""
+    first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
+    return np.asarray(first != second, bool)
 
 
 def paired_sentences(
