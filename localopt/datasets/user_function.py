@@ -7,6 +7,7 @@ scored, and never for a run that has merely been opened again.
 import functools
 import sys
 import types
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -43,6 +44,8 @@ class _Source(NamedTuple):
     sha256: str
     text: bytes | None
     """None where the code must not be run."""
+    run: str
+    """A new name in each run, so that a process that outlives one run loads the file afresh for the next."""
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -68,7 +71,7 @@ class UserFunction:
         if file.size > MAX_SOURCE_BYTES:
             raise InputError(f"{file.path}: a tree_scorer's file is limited to {MAX_SOURCE_BYTES:,} bytes")
         text = file.read(0, file.size) if inputs.is_for_a_run else None
-        source = _Source(str(file.path), file.sha256, text)
+        source = _Source(str(file.path), file.sha256, text, inputs.once("run", lambda: uuid.uuid4().hex))
         if text is not None:
             _compiled(source)
         return cls(source, name)
@@ -78,10 +81,7 @@ class UserFunction:
         return self.source.sha256, self.name
 
     def of(self, sentence: Sentence, adds_parts: bool) -> TreeFunction:
-        """The function for one sentence.
-
-        With `adds_parts`, the dataset's second-order parts count as well.
-        """
+        """The function for one sentence. With `adds_parts`, the dataset's second-order parts count too."""
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
         arrays = {name: array.view() for name, array in sentence.arrays.items()}
         for array in arrays.values():
@@ -116,9 +116,18 @@ def _compiled(source: _Source) -> Any:
         raise InputError(f"{source.path}: not valid Python: {error}") from None
 
 
-@functools.lru_cache(maxsize=16)
+_MODULES: dict[str, tuple[str, types.ModuleType]] = {}
+"""By a file's digest: the last run that used it in this process, and what loading it gave."""
+
+
 def _loaded(source: _Source) -> types.ModuleType:
-    """The file is run once in each process, so that it can load a model at its top."""
+    """A run loads the file once in each process, so that it can load a model at its top."""
+    if source.sha256 not in _MODULES or _MODULES[source.sha256][0] != source.run:
+        _MODULES[source.sha256] = source.run, _executed(source)
+    return _MODULES[source.sha256][1]
+
+
+def _executed(source: _Source) -> types.ModuleType:
     code, module = _compiled(source), types.ModuleType(f"localopt_tree_scorer_{source.sha256[:16]}")
     module.__file__ = source.path
     sys.modules[module.__name__] = module  # Dataclasses and pickle look their module up by its name.

@@ -8,10 +8,11 @@ from localopt.measures.basics import Basics, BestScore
 from localopt.measures.count import Counting
 from localopt.measures.inside import RecordedSurvey
 from localopt.measures.landscape import LandscapeMeasure
+from localopt.measures.probe import Probe
 from localopt.measures.reading import ReadingMeasure
 from localopt.measures.search import Search
 
-READING, COUNTING, BASICS, SEARCH = ReadingMeasure(), Counting(), Basics(), Search()
+READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(), Search(), Probe()
 
 MEASURES: list[Measure] = [
     COUNTING,
@@ -23,6 +24,7 @@ MEASURES: list[Measure] = [
     AccuracyWithoutPunctuation(),
     LandscapeMeasure(),
     RecordedSurvey(),
+    PROBE,
 ]
 
 

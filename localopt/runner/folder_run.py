@@ -19,7 +19,7 @@ from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.input_checks import conclude, marking_refused
+from localopt.runner.input_checks import conclude, marking_refused, refuse_changed_functions
 from localopt.runner.measuring import prepare_worker
 from localopt.runner.plan import Plan, PlanOptions
 from localopt.runner.progress import Progress, ProgressDisplay
@@ -94,6 +94,7 @@ class _FolderRun:
             with self._log.phase("Taking the inputs' digests"):
                 self._trials, self._replicates = self._experiment.open(self._inputs)
             self._files_may_start_cluster = not self._has_nothing_new()
+            self._check_functions()
             manifest = self._confirm() or self._complete()
             tables = Tables(self._folder, manifest)
             if self._options.report and not (self._folder / run_folder.HARDEST).exists():
@@ -127,6 +128,14 @@ class _FolderRun:
             return bool(self._experiment.reuse)
         known = {key for trial in self._earlier.trials for key in trial.keys.values()}
         return all(known.issuperset(trial.record.keys.values()) for trial in self._trials)
+
+    def _check_functions(self) -> None:
+        """Before any stored row is trusted, or taken from another folder."""
+        if any(trial.dataset.has_function for trial in self._trials):
+            self._list_inputs()
+            with self._log.phase("Checking the scoring functions"), naming(self._experiment.source):
+                for folder in (self._folder, *self._experiment.reuse):
+                    refuse_changed_functions(self._trials, ResultStore(folder), self._executor)
 
     def _is_like_earlier(self) -> bool:
         """Whether the folder's manifest is that of these very trials."""
@@ -201,9 +210,8 @@ class _FolderRun:
 
     def _open_store(self, manifest: Manifest) -> ResultStore:
         store = ResultStore(self._folder, writable=True)
-        if not (
-            self._folder / MANIFEST
-        ).exists():  # Until it has a manifest, the folder is not known for a run's.
+        # Until it has a manifest, the folder is not known for a run's.
+        if not (self._folder / MANIFEST).exists():
             write_manifest(self._folder, manifest)
         for other in self._experiment.reuse:
             take_models(manifest.trials, other, self._folder)

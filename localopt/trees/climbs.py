@@ -20,7 +20,7 @@ MAX_RESTARTS = 1_000_000_000
 TreeFunction = Callable[[np.ndarray], np.ndarray]
 """Gives a number for each row of an array of trees."""
 
-_NOISE = 1e-5
+ROUNDING_NOISE = 1e-5
 """A model in single precision may round a tree's score differently in another batch, by about this share."""
 
 
@@ -149,7 +149,7 @@ def _choose_heads(
             extra = scores[place]
             place += 1
             if head == trees[row, word] and not np.isnan(extras[row]):
-                if abs(extra - extras[row]) > _NOISE * (abs(extra) + typical):
+                if abs(extra - extras[row]) > ROUNDING_NOISE * (abs(extra) + typical):
                     return row, extra
                 extra = extras[row]  # Measured against one fixed score, every move gains, so a climb ends.
             worth = _sum_and_rest(arcs[head, word], extra)

@@ -5,7 +5,6 @@ import pytest
 
 import localopt
 from localopt import SecondOrder, TreeScorer
-from localopt.datasets.user_function import _loaded
 from tests import oracle
 from tests import second_order_oracle as brute
 from tests.helpers import assert_same_tables, cli, new_tasks, noise, write_config, write_scores
@@ -124,6 +123,41 @@ def test_an_edit_is_never_answered_from_stale_rows(tmp_path, run_here, dataset_w
     assert_same_tables(edited.folder, run_here("fresh", datasets=dataset_with(weight=9.0)).folder)
 
 
+LOADS_WEIGHTS = """
+import pathlib
+
+WEIGHT = float(pathlib.Path(__file__).with_name("weight.txt").read_text())
+
+def score(trees, sentence):
+    return (WEIGHT if sentence.id == "s2" else 1.0) * (trees == 0).sum(axis=1)
+"""
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+def test_changed_weights_are_never_answered_from_stale_rows(tmp_path, client, on_workers):
+    def run(out, weight, reuse=(), **tables):
+        (tmp_path / "weight.txt").write_text(str(weight))
+        config = write_config(tmp_path / "c.toml", datasets={"p": dataset}, **tables)
+        return localopt.run(config, tmp_path / out, client if on_workers else None, reuse=reuse, report=False)
+
+    write_scores(tmp_path / "x.npz", [4, 5, 5])
+    (tmp_path / "model.py").write_text(LOADS_WEIGHTS)
+    dataset = {"kind": "scores", "path": "x.npz", "tree_scorer": "model.py:score"}
+    first = run("out", -9.0)
+    assert new_tasks(run("out", -9.0000001), first).empty
+    for out, options in (("out", {}), ("out", {"seed": 1}), ("other", {"reuse": [first.folder]})):
+        with pytest.raises(
+            localopt.InputError, match=r"model\.py:score now gives sentence 's2' other scores"
+        ):
+            run(out, 9.0, **options)
+    assert localopt.load_run(first.folder).sentences.equals(first.sentences)
+
+    fresh = run("fresh", 9.0)  # The same processes have run the file before.
+    assert fresh.sentences.optima[2] == 1 < first.sentences.optima[2]
+    (tmp_path / "model.py").write_text(LOADS_WEIGHTS + "# New weights.")
+    assert_same_tables(run("out", 9.0).folder, fresh.folder)
+
+
 @pytest.mark.parametrize(
     "fault", ["raise KeyError('x')", "return trees", "return np.random.random(len(trees))"]
 )
@@ -150,7 +184,6 @@ def test_a_run_folder_never_executes_it(tmp_path, dataset_with):
     assert cli("run", config, "--out", out, "--dry-run").exit_code == 0
     assert cli("run", config, "--out", out, "--no-report").exit_code == 0
     (tmp_path / "ran").unlink()
-    _loaded.cache_clear()
     commands = [("report", out), ("status", out), ("compare", out, out), ("show", out, "s3"), ("clean", out)]
     results = [cli(*command) for command in commands]
     assert [result.exit_code for result in results] == [0] * len(commands)
