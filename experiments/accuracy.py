@@ -23,10 +23,10 @@ def against_reference(name: str, **count: Any) -> pd.DataFrame:
     print(
         f"{name} {count or ''}: {(table.status == 'exact').mean():.2%} exact, "
         f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
-        f"{len(both):,} disagree; {len(estimates)} estimates, "
-        f"at most {max(estimates.error.abs(), default=0):.2%} off; "
-        f"{(spans < 1.1).sum()} intervals span less than 1.1, and the widest {max(spans, default=1):.4g}; "
-        f"largest exact count {table.optima[table.status == 'exact'].max():.1e}"
+        f"{len(both):,} disagree; {len(estimates)} estimates, at most "
+        f"{max(estimates.error.abs(), default=0):.2%} off; {(spans < 1.1).sum()} intervals span less than "
+        f"1.1, and the widest {max(spans, default=1):.4g}; largest exact count "
+        f"{table.optima[table.status == 'exact'].max():.1e}"
     )
     return estimates
 
@@ -45,10 +45,9 @@ def with_a_single_root(name: str) -> None:
     both = table[applies].dropna(subset=["exact", "optima_exact"])
     print(
         f"{name}, single root: {(table.status == 'exact').mean():.2%} exact, "
-        f"{(table.status == 'failed').sum()} failed, "
-        f"{(both.exact != both.optima_exact).sum()} of {len(both):,} disagree; the median has "
-        f"{table.fraction_of_bound.median():.0%} of the bound, "
-        f"and the most {table.fraction_of_bound.max():.0%}"
+        f"{(table.status == 'failed').sum()} failed, {(both.exact != both.optima_exact).sum()} of "
+        f"{len(both):,} disagree; the median has {table.fraction_of_bound.median():.0%} of the bound, and "
+        f"the most {table.fraction_of_bound.max():.0%}"
     )
 
 

@@ -104,10 +104,8 @@ def replay(
         slept = float(ends[done - 1]) if done else slept
         outcome.done.append(done)
         for index, request in enumerate(requests):
-            positions, rows = (
-                chunk.positions[:done][request.wanted[:done]],
-                recording.rows[request.measure.name],
-            )
+            positions = chunk.positions[:done][request.wanted[:done]]
+            rows = recording.rows[request.measure.name]
             rows = rows.filter(np.isin(rows["position"], positions))
             rows = rows.add_column(0, "key", repeated(request.key, len(rows)))
             tables.setdefault(request.measure.name, []).append(

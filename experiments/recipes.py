@@ -108,8 +108,8 @@ def check_crf(name: str) -> str:
         tree = localopt.best_tree(scores, single_root=True, projective=True, layout="dependent-head")
         are_equal.append(tree[1:].tolist() == crf.argmax[0, 1:].tolist())
     return (
-        f"{name}: in {sum(are_equal)} of {len(are_equal)} sentences, "
-        "the projective best tree is SuPar's argmax"
+        f"{name}: in {sum(are_equal)} of {len(are_equal)} sentences, the projective best tree is SuPar's "
+        "argmax"
     )
 
 

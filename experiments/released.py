@@ -50,10 +50,9 @@ def resume(config: Path, commit: str, fresh: localopt.Run) -> None:
     differing = [name for name in then if not then[name].equals(now[name])]
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     print(
-        f"{commit}: resumed, it has a fresh run's tables. Of its {is_exact.sum():,} exact sentences, "
-        "these columns "
-        f"differ: {differing}. {new.n_branches.sum():,} branches were counted again, "
-        f"for {(~is_exact).sum()} estimates",
+        f"{commit}: resumed, it has a fresh run's tables. Of its {is_exact.sum():,} exact sentences, these "
+        f"columns differ: {differing}. {new.n_branches.sum():,} branches were counted again, for "
+        f"{(~is_exact).sum()} estimates",
         flush=True,
     )
 

@@ -89,9 +89,8 @@ def real_sentences(folder: Path) -> None:
     first, again = (Cost(*own).beyond(Cost(*base)) for own, base in zip(whole, fixed, strict=True))
     print(f"One sentence: {Cost(*fixed[0])}\n{_SENTENCES:,} more: {first}; a plain loop {loop:.1f} s")
     print(
-        f"Of the loop's time: client {first.client / loop:.3f}, "
-        f"all {(first.client + first.workers) / loop:.2f}, "
-        f"a rerun {(again.client + again.workers) / loop:.3f}. "
+        f"Of the loop's time: client {first.client / loop:.3f}, all "
+        f"{(first.client + first.workers) / loop:.2f}, a rerun {(again.client + again.workers) / loop:.3f}. "
         f"Workers per client: {first.workers / first.client:.1f}"
     )
 

@@ -35,9 +35,9 @@ def proofs_on_noise() -> None:
                 run = localopt.run(config, folder, report=False)
             proved = run.sentences[run.sentences.best_is_certain]
             print(
-                f"{n_words} words, weight {weight}: {len(proved)} of 10 proved, "
-                f"in {run.tasks.seconds.sum() / 10:.2f} s "
-                f"each. 300 restarts find {proved.found_global.sum()} of those",
+                f"{n_words} words, weight {weight}: {len(proved)} of 10 proved, in "
+                f"{run.tasks.seconds.sum() / 10:.2f} s each. 300 restarts find {proved.found_global.sum()} "
+                "of those",
                 flush=True,
             )
 
@@ -51,10 +51,8 @@ def reach() -> None:
             results = [
                 timed(lambda own=own, most=max_states: localopt.count_optima(own, most)) for own in sentences
             ]
-            n_exact, seconds = (
-                sum(count.status == "exact" for _, count in results),
-                [own for own, _ in results],
-            )
+            n_exact = sum(count.status == "exact" for _, count in results)
+            seconds = [own for own, _ in results]
             print(
                 f"max_states {max_states:,}, {n_words} words: {n_exact} of {len(sentences)} exact, "
                 f"in {np.mean(seconds):.2f} s on average, and {max(seconds):.2f} s at most",

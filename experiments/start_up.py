@@ -37,11 +37,9 @@ def main(old: Path, folder: Path) -> None:
 
         return timed_call
 
-    small, whole, count = (
-        ("run", folder / "small.toml"),
-        ("run", folder / "whole.toml"),
-        ("count", folder / "small.npz"),
-    )
+    small = ("run", folder / "small.toml")
+    whole = ("run", folder / "whole.toml")
+    count = ("count", folder / "small.npz")
     compare("The first run", command(old, *small), command(CHECKOUT, *small), 1)
     compare("A later run", command(old, *small), command(CHECKOUT, *small), 5)
     compare(

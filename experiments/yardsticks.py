@@ -101,10 +101,9 @@ def projective(folder: Path) -> None:
             by_both = is_exact.to_numpy() & (theirs["count"] >= 0).to_numpy()
             known = references[column].reindex(ours.index)[is_exact].dropna()
             print(
-                f"{name}, single_root={single_root}: {is_exact.mean():.2%} exact, "
-                f"the largest {ours[1].dropna().max():.1e}; "
-                f"{(known.map(int) != ours[1][known.index]).sum()} of {len(known):,} differ from "
-                "the reference; "
+                f"{name}, single_root={single_root}: {is_exact.mean():.2%} exact, the largest "
+                f"{ours[1].dropna().max():.1e}; {(known.map(int) != ours[1][known.index]).sum()} of "
+                f"{len(known):,} differ from the reference; "
                 f"{beside(ours[0][by_both].sum(), theirs.seconds[by_both].sum())}; with the others too, "
                 f"{beside(ours[0].sum(), theirs.seconds.sum())}",
                 flush=True,

@@ -78,11 +78,9 @@ class _Shape:
 def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
     """Write every table of a run, and return their names. If `partial`, unfinished sentences are left out."""
     trials, shape = manifest.trials, _Shape(manifest.trials)
-    summary, restarts, tasks = (
-        SummaryBuilder(trials),
-        RestartsBuilder(trials),
-        TaskTableBuilder(store, trials),
-    )
+    summary = SummaryBuilder(trials)
+    restarts = RestartsBuilder(trials)
+    tasks = TaskTableBuilder(store, trials)
     with contextlib.ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
 

@@ -88,11 +88,9 @@ def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
     groups = values.assign(at_least=values.get("at_least", False)).groupby(by, sort=False)
     grouped_values = groups["value"]
     means = grouped_values.mean()
-    mean, sd, replicates = (
-        means.to_numpy(),
-        grouped_values.std().to_numpy(),
-        grouped_values.count().to_numpy(),
-    )
+    mean = means.to_numpy()
+    sd = grouped_values.std().to_numpy()
+    replicates = grouped_values.count().to_numpy()
     estimated, at_least = groups["estimated"].any().to_numpy(), groups["at_least"].any().to_numpy()
     # With single replicates it is NaN throughout, which spares most runs the time to load SciPy.
     margin = student_quantile(replicates) * sd / np.sqrt(replicates) if (replicates > 1).any() else sd

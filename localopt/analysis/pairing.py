@@ -210,8 +210,8 @@ def paired_sentences(
         cause = f"{pairs[0][0]} and {pairs[0][1]} share no counted sentence, going by ids and lengths"
     elif b:
         cause = (
-            f"no trial of {a.folder} ({names[0]}) has the dataset, "
-            f"swept values and labels of one of {b.folder} ({names[1]})"
+            f"no trial of {a.folder} ({names[0]}) has the dataset, swept values and labels of one of "
+            f"{b.folder} ({names[1]})"
         )
     else:
         cause = f"{a.folder} has only one trial, so give a second run"

@@ -79,10 +79,8 @@ def count_batch(
     Returns:
         A row per sentence, with the columns of a run's sentence table. A bad matrix has the status "failed".
     """
-    budget, max_rounds = (
-        checked_budget(max_states, precision, seed),
-        whole_number("max_rounds", max_rounds, least=1),
-    )
+    budget = checked_budget(max_states, precision, seed)
+    max_rounds = whole_number("max_rounds", max_rounds, least=1)
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
     restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
     batch = Batch(scores, lengths, mask, checked_meaning(layout, values, forbidden_below), gold, ids)

@@ -114,9 +114,8 @@ def best_optima(
     )
     if not problem.knows_every_optimum:
         raise InputError(
-            f"with {problem.describe(problem.rules).subject}, "
-            "this sentence is too long to find the order of its "
-            "optima for certain. Use landscape, which ranks those that hill climbing finds"
+            f"with {problem.describe(problem.rules).subject}, this sentence is too long to find the order of "
+            "its optima for certain. Use landscape, which ranks those that hill climbing finds"
         )
     return interruptibly(problem.ranked_optima())
 
@@ -190,9 +189,8 @@ def best_tree(
     if not problem.best_is_certain:
         advice = "Raise max_rounds, or use" if "search.max_rounds" in problem.best_depends_on else "Use"
         raise InputError(
-            f"with {problem.describe(rules).subject}, "
-            "no tree of this sentence is proved to be the best within the "
-            f"budget. {advice} decode, which gives the best tree that hill climbing finds"
+            f"with {problem.describe(rules).subject}, no tree of this sentence is proved to be the best "
+            f"within the budget. {advice} decode, which gives the best tree that hill climbing finds"
         )
     return problem.best_tree
 

@@ -88,9 +88,8 @@ def refuse_what_is_wrong(checks: np.ndarray, layout: str, rules: Rules, place: s
     if lead > max(right, _FAR_BETTER * n_words, _SIGMAS * math.sqrt(if_transposed + right)):
         other = {"head-dependent": "dependent-head", "dependent-head": "head-dependent"}.get(layout)
         raise InputError(
-            f'{place}the gold trees contradict layout = "{layout}". Read so, '
-            f"{right / n_words:.1%} of the words "
-            f"score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
+            f'{place}the gold trees contradict layout = "{layout}". Read so, {right / n_words:.1%} of the '
+            f"words score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
             + (f'Set layout = "{other}"' if other else "Transpose the scores")
         )
 

@@ -73,8 +73,8 @@ def further_array(name: str, record: Any, axes: Axes | None, n_words: int) -> np
     if isinstance(record, Entries):
         if record.indices.max(initial=0) > n_words:
             raise InputError(
-                f"the {name} have a row for word {record.indices.max():g}, "
-                f"but the arcs are those of {n_words:,} words"
+                f"the {name} have a row for word {record.indices.max():g}, but the arcs are those of "
+                f"{n_words:,} words"
             )
         return record.as_array(size, absent=0.0)
     values = cut_to(record.values, size) if isinstance(record, Padded) else record

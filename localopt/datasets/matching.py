@@ -111,9 +111,8 @@ def _by_id(sentences: Side, others: Side) -> np.ndarray:
     for name in sentences.ids:
         if times[name] > 1 and name is not None:
             raise InputError(
-                f"{others.name}: the id {name!r} comes {times[name]} times, "
-                f"and {sentences.name} is in another "
-                "order, so the two cannot be matched"
+                f"{others.name}: the id {name!r} comes {times[name]} times, and {sentences.name} is in "
+                "another order, so the two cannot be matched"
             )
     return np.array([places.get(name, ABSENT) for name in sentences.ids], np.int64)
 

@@ -14,9 +14,8 @@ from localopt.trees.matrix import as_floats
 _MASK_HINT = "Lengths do not count the root. With `mask` in their place, that does not matter"
 
 UNCONFIRMED_LENGTHS = (
-    "no sentence fills the batch's width and the padding holds scores too, "
-    "so nothing shows whether `lengths` "
-    "count the root, as most parsers' do. Give `mask` in their place, which is true for real words"
+    "no sentence fills the batch's width and the padding holds scores too, so nothing shows whether "
+    "`lengths` count the root, as most parsers' do. Give `mask` in their place, which is true for real words"
 )
 
 

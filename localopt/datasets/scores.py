@@ -173,9 +173,8 @@ class _ScoresChunk(Chunk):
 def _refuse_parts_among_arcs(path: Path, key: str, shape: tuple[int, ...]) -> None:
     if len(shape) == 3 and shape[0] == shape[1] == shape[2]:
         raise InputError(
-            f"{path}: {key!r}, of shape {shape}, looks like second-order parts, "
-            "without which the counts would "
-            "be another model's. Save them in a file of their own, under the arcs' ids, and name it as "
+            f"{path}: {key!r}, of shape {shape}, looks like second-order parts, without which the counts "
+            "would be another model's. Save them in a file of their own, under the arcs' ids, and name it as "
             "`siblings` or `grandparents`"
         )
 
@@ -227,10 +226,8 @@ class _Scores(Dataset):
             blocks = blocks_of(self._gold, self._inputs)
             sent_ids = Side(str(self._gold.path), [block.sent_id for block in blocks])
             found, by_position = match(Side(self.name, keys.to_pylist()), sent_ids, self._settings.match)
-            gold, spare = (
-                [blocks[place] for place in found.tolist()],
-                np.setdiff1d(np.arange(len(blocks)), found),
-            )
+            gold = [blocks[place] for place in found.tolist()]
+            spare = np.setdiff1d(np.arange(len(blocks)), found)
             keys = pc.coalesce(pa.array([block.sent_id for block in gold], pa.string()), keys)
             if len(spare):
                 warnings.append(
@@ -246,9 +243,8 @@ class _Scores(Dataset):
             keys = pa.array(distinct_ids(given), pa.string())
             renamed = [(old, new) for old, new in zip(given, keys.to_pylist(), strict=True) if old != new]
             warnings.append(
-                f"{plural(len(renamed), 'id')} came again with other scores, "
-                "and so as another sentence, such "
-                f"as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
+                f"{plural(len(renamed), 'id')} came again with other scores, and so as another sentence, "
+                f"such as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
             )
         return _Contents(catalog, _Ids(keys), gold, by_position, warnings)
 
@@ -263,10 +259,9 @@ class _Scores(Dataset):
             for name in self._unused_parts(listed.source.path, listed.asides):
                 kind = name.lower() if name.lower() in KINDS else "siblings` or `grandparents"
                 raise InputError(
-                    f"{listed.source.path}: it also holds `{name}`, "
-                    "without which the counts would be another "
-                    f"model's. Name this file as `{kind}` too or, for the arcs alone, "
-                    "set second_order_weight = 0"
+                    f"{listed.source.path}: it also holds `{name}`, without which the counts would be "
+                    f"another model's. Name this file as `{kind}` too or, for the arcs alone, set "
+                    "second_order_weight = 0"
                 )
 
     def _unused_parts(self, path: Path, asides: Sequence[Any]) -> Iterator[str]:

@@ -147,11 +147,10 @@ def _settle_table(layout: Layout, has_arcs_to_0: bool, place: str) -> Layout:
         raise InputError(f'{place}a long table names its heads, which contradicts layout = "{layout}"')
     if layout == "auto" and has_arcs_to_0:
         raise InputError(
-            f"{place}some rows have the dependent 0, so the table does not settle its layout. "
-            "If 0 is the root, "
-            'set layout = "head-dependent", and those rows are ignored. If words count from 0, '
-            "and the root's "
-            'child is its own head, set layout = "root-diagonal"'
+            f"{place}some rows have the dependent 0, so the table does not settle its layout. If 0 is the "
+            'root, set layout = "head-dependent", and those rows are ignored. If words count from 0, and the '
+            "root's child is its own head, set layout = "
+            '"root-diagonal"'
         )
     return "head-dependent" if layout == "auto" else layout
 

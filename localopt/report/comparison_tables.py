@@ -22,8 +22,8 @@ MEASURED = {
 
 _MOST_LINES = 6
 _NO_INTERVAL = (
-    f"An interval needs {LEAST_SENTENCES} sentences, "
-    f"of which {LEAST_DIFFERING} differ by another amount than most."
+    f"An interval needs {LEAST_SENTENCES} sentences, of which {LEAST_DIFFERING} differ by another amount "
+    "than most."
 )
 
 

@@ -43,10 +43,8 @@ def _axis(results: Results, name: str) -> Axis | None:
     table = pd.DataFrame(
         [[repr(group.axes.get(other)) for other in others] for group in groups.values()], list(groups), others
     )
-    x, dataset = (
-        pd.Series(xs, list(groups), float),
-        pd.Series([group.dataset for group in groups.values()], list(groups)),
-    )
+    x = pd.Series(xs, list(groups), float)
+    dataset = pd.Series([group.dataset for group in groups.values()], list(groups))
     # Datasets that each have one value of a label are the points of a line, and not lines of their own.
     across = bool((x.groupby(dataset).nunique() == 1).all())
     # Settings that move in step with this one, as zipped ones do, would leave a point per line.

@@ -60,8 +60,8 @@ def _restarts_needed(results: Results) -> Iterator[str]:
             )
         else:
             yield (
-                f"{name}: with {plural(int(needed), 'restart')}, "
-                "search finds the best tree in 99% of the sentences."
+                f"{name}: with {plural(int(needed), 'restart')}, search finds the best tree in 99% of the "
+                "sentences."
             )
     if len(ends) > _MOST_CURVES:
         yield f"The summary has `restarts_for_99` for {len(ends) - _MOST_CURVES:,} more trials."
@@ -106,9 +106,8 @@ def _what_is_missing(results: Results) -> Iterator[str]:
         )
     if results.total("no_tree"):
         yield (
-            f"In {plural(results.total('no_tree'), 'sentence')} the allowed arcs hold no tree. "
-            "There is no optimum "
-            f"there{', and every head counts as wrong' if 'uas' in results.summary else ''}."
+            f"In {plural(results.total('no_tree'), 'sentence')} the allowed arcs hold no tree. There is no "
+            f"optimum there{', and every head counts as wrong' if 'uas' in results.summary else ''}."
         )
     if results.total("failed"):
         yield f"{plural(results.total('failed'), 'sentence')} failed. The figures leave failures out."

@@ -155,9 +155,8 @@ class _Headlines:
         if median:
             noun = "optimum" if median.split()[0] == "1" else "optima"
             clauses = [
-                f"the median sentence has {median} local {noun}, "
-                f"{several} of the sentences have more than one, "
-                f"and the hardest has {self._most_optima(group)}"
+                f"the median sentence has {median} local {noun}, {several} of the sentences have more than "
+                f"one, and the hardest has {self._most_optima(group)}"
             ]
         said = " ".join([f"{self._title(group)}: {listing(clauses)}.", *sentences])
         return said + self._missing([group]) if clauses else ""
@@ -196,10 +195,8 @@ def headlines(results: Results) -> list[str]:
     if lines:
         texts, n_left = [writer.of_line(lines[place]) for place in chosen], len(clear + others) - len(chosen)
     else:
-        texts, n_left = (
-            list(map(writer.of_group, _some_of(writer.groups, _MOST_LINES))),
-            len(writer.groups) - _MOST_LINES,
-        )
+        texts = list(map(writer.of_group, _some_of(writer.groups, _MOST_LINES)))
+        n_left = len(writer.groups) - _MOST_LINES
     told = set[_Quantity]().union(*(changes[place] for place in chosen))
     texts += [writer.of_extremes(quantity) for quantity in _QUANTITIES if quantity not in told]
     if not any(texts):

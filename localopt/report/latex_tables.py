@@ -36,10 +36,8 @@ def as_latex(table: TextTable, width: float) -> str:
     parts = list(_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1)))
     tabulars = []
     for start, part in itertools.product(range(0, max(len(table.rows), 1), _MOST_ROWS), parts):
-        chosen, shown = (
-            [*range(n_names), *(n_names + place for place in part)],
-            slice(start, start + _MOST_ROWS),
-        )
+        chosen = [*range(n_names), *(n_names + place for place in part)]
+        shown = slice(start, start + _MOST_ROWS)
         headers, *rows = ([row[place] for place in chosen] for row in (table.headers, *table.rows[shown]))
         is_last = part == parts[-1] and shown.stop >= len(table.rows)
         own = TextTable(headers, rows, n_names, table.note if is_last else "")

@@ -102,10 +102,9 @@ def refuse_changed_functions(trials: Sequence[Trial], store: ResultStore, execut
                     raise RunError(f"the check of {record.settings['tree_scorer']} failed: {content}")
                 if content:
                     raise InputError(
-                        f"{record.settings['tree_scorer']} now gives sentence {content[0]!r} other "
-                        "scores than "
-                        f"it did for the rows in {store.folder}, so something that its file imports or loads "
-                        "has changed. To count afresh, edit that file, if only by a comment"
+                        f"{record.settings['tree_scorer']} now gives sentence {content[0]!r} other scores "
+                        f"than it did for the rows in {store.folder}, so something that its file imports or "
+                        "loads has changed. To count afresh, edit that file, if only by a comment"
                     )
 
 

@@ -58,9 +58,8 @@ def up_to_date(tables: Tables) -> Tables:
     if tables.record.format_version == FORMAT_VERSION:
         return tables
     sentences, summary = tables.frame("sentences"), tables.frame("summary")
-    if (
-        "optima_ceiling" in sentences
-    ):  # The interval's top did not allow for what an estimate may have missed.
+    if "optima_ceiling" in sentences:
+        # The interval's top did not allow for what an estimate may have missed.
         sentences["optima_high"] = sentences.pop("optima_ceiling")
     if tables.record.format_version == 1:  # With a single root, its bound was n/2 times too high.
         sentences["bound"] = np.exp2(

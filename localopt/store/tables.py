@@ -27,9 +27,9 @@ class Tables:
         self._contents = dict(contents or {})
         if contents is None and self.partial:
             raise InputError(
-                f"{folder}: the run has not finished, so it has no tables yet. "
-                "`localopt status` shows how far it is, "
-                "running its config again resumes it, and partial=True or --partial gives what it has so far"
+                f"{folder}: the run has not finished, so it has no tables yet. `localopt status` shows how "
+                "far it is, running its config again resumes it, and partial=True or --partial gives what it "
+                "has so far"
             )
         names_to_read = (manifest.tables or CORE_TABLES) if contents is None else ()
         for name in names_to_read:

@@ -69,8 +69,8 @@ class Description(NamedTuple):
     undivided: str | None = None
     """What it means that the only branch is 0, unless 0 just stands for the root."""
     cause: str | None = (
-        "What a head is worth depends on the other words' heads, "
-        "so no one group of words can be named as the cause."
+        "What a head is worth depends on the other words' heads, so no one group of words can be named as "
+        "the cause."
     )
     """Why there are several optima. None if that depends on which words prefer the root."""
     near_the_bound: str | None = None

@@ -38,10 +38,8 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
     assert set(run.branches.epoch) == {1, 5}
     summary = run.summary.assign(log2_optima_p90=np.log2(run.summary.optima_p90))
     for metric in ("log2_optima_p90", "climb_success_rate"):
-        expected, found = (
-            summary.groupby("epoch")[metric].agg(["mean", "std", "sem"]),
-            run.groups[run.groups.metric == metric],
-        )
+        expected = summary.groupby("epoch")[metric].agg(["mean", "std", "sem"])
+        found = run.groups[run.groups.metric == metric]
         ends = stats.t.interval(0.95, 2, expected["mean"], expected["sem"])
         ends = np.clip(ends, 0, 1) if metric == "climb_success_rate" else ends
         np.testing.assert_allclose(

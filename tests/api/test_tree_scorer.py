@@ -177,10 +177,8 @@ def test_workers_run_it_from_its_text(run_here, dataset_with, client):
 @pytest.mark.usefixtures("unrendered")
 def test_a_run_folder_never_executes_it(tmp_path, dataset_with):
     datasets = dataset_with(weight=2.0) | {"n": noise(4, [4])}
-    config, out = (
-        write_config(tmp_path / "c.toml", datasets=datasets, search={"restarts": 5}),
-        tmp_path / "out",
-    )
+    config = write_config(tmp_path / "c.toml", datasets=datasets, search={"restarts": 5})
+    out = tmp_path / "out"
     assert cli("run", config, "--out", out, "--dry-run").exit_code == 0
     assert cli("run", config, "--out", out, "--no-report").exit_code == 0
     (tmp_path / "ran").unlink()

@@ -41,19 +41,15 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
     assert set(run.sentences.sampling) == {"all", "uniform"}
     assert len(run.words) == run.sentences.n_words.sum()
     for row, graph in zip(run.sentences.itertuples(), graphs, strict=True):
-        optima, words = (
-            np.array(sorted(oracle.optima(graph, single_root))),
-            run.words[run.words.position == row.position],
-        )
+        optima = np.array(sorted(oracle.optima(graph, single_root)))
+        words = run.words[run.words.position == row.position]
         assert (row.sampling == "all") == (len(optima) <= 6)
         assert words.gold_head.tolist() == list(range(row.n_words))
         if not len(optima):
             assert words.best_head.isna().all()
             continue
-        totals, best = (
-            sorted(oracle.score(graph, tree) for tree in optima),
-            localopt.best_tree(graph, single_root),
-        )
+        totals = sorted(oracle.score(graph, tree) for tree in optima)
+        best = localopt.best_tree(graph, single_root)
         assert (
             np.isnan(row.second_best_gap)
             if len(totals) == 1

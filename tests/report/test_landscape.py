@@ -17,10 +17,8 @@ MARKUP = ["<script>alert(1)</script>", "&amp;", '"/><b>', "[red]", "\x1b[2J"]
 
 
 def test_a_landscape_equals_brute_force():
-    optima, gold = (
-        sorted(oracle.optima(SCORES), key=lambda tree: -oracle.score(SCORES, tree)),
-        [0, 1, 2, 3, 4],
-    )
+    optima = sorted(oracle.optima(SCORES), key=lambda tree: -oracle.score(SCORES, tree))
+    gold = [0, 1, 2, 3, 4]
     view = localopt.landscape(SCORES, list("abcde"), gold, top=100)
     assert list(map(tuple, view.optima.heads)) == optima
     assert view.count.exact == view.samples == len(optima)

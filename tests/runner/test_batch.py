@@ -43,10 +43,8 @@ TENSORS = {
 @pytest.mark.parametrize("tensor", TENSORS)
 @pytest.mark.parametrize("layout", ["dependent-head", "head-dependent", "root-diagonal"])
 def test_a_batch_equals_count_optima(layout, tensor):
-    batch, settings = (
-        TENSORS[tensor](batch_in(layout)),
-        {"max_states": 50, "seed": 2, "single_root": layout[0] == "d"},
-    )
+    batch = TENSORS[tensor](batch_in(layout))
+    settings = {"max_states": 50, "seed": 2, "single_root": layout[0] == "d"}
     counts = [localopt.count_optima(matrix, **settings) for matrix in MATRICES]
     listed = [TENSORS[tensor](LAYOUTS[layout][0](matrix)) for matrix in MATRICES]
     for scores, sizes in (
@@ -133,10 +131,8 @@ def test_a_bad_matrix_fails_alone():
 @pytest.mark.parametrize("projective", [False, True])
 def test_the_search_and_the_summary_are_those_of_a_run(tmp_path, run_here, projective):
     np.savez(tmp_path / "x.npz", **{str(place): own for place, own in enumerate(MATRICES)})
-    count, search = (
-        {"max_states": 50, "single_root": True, "projective": projective},
-        {"restarts": 20, "root_moves": True},
-    )
+    count = {"max_states": 50, "single_root": True, "projective": projective}
+    search = {"restarts": 20, "root_moves": True}
     run = run_here(datasets={"batch": {"kind": "scores", "path": "x.npz"}}, count=count, search=search)
     frame = localopt.count_batch(MATRICES, **count, **search)
     pd.testing.assert_frame_equal(frame, run.sentences)

@@ -150,10 +150,8 @@ def test_two_halves_of_a_sweep_join_without_a_task(tmp_path, run_here):
             "sweep": {"grid": {"seed": list(seeds)}},
         }
 
-    halves, whole = (
-        [run_here(f"half{seed}", **config(seed)).folder for seed in (0, 1)],
-        run_here("whole", **config(0, 1)),
-    )
+    halves = [run_here(f"half{seed}", **config(seed)).folder for seed in (0, 1)]
+    whole = run_here("whole", **config(0, 1))
     assert whole.summary.estimated.any()
     before = list(map(snapshot, halves))
     arguments = [

@@ -66,9 +66,8 @@ def read_npy(file: InputFile, wanted: Wanted) -> Items:
         header = _read_header(content, file.size)
         if wanted.name == ARCS and len(header.shape) > 2:
             raise InputError(
-                f"{file.path}: an array of shape {header.shape} is no matrix. "
-                "A padded batch needs its lengths, so "
-                f"save it with np.savez(path, scores=scores, mask=mask). {REDUCE_THE_LABELS}"
+                f"{file.path}: an array of shape {header.shape} is no matrix. A padded batch needs its "
+                f"lengths, so save it with np.savez(path, scores=scores, mask=mask). {REDUCE_THE_LABELS}"
             )
         yield Item(None, TooLarge(header.shape) if _is_too_large(header) else _read_array(content, header))
 

@@ -127,12 +127,10 @@ class Dispatcher:
 
     def _submit(self, attempt: Attempt) -> None:
         """A worker that sees a task's files reads them there, and any other is sent their bytes."""
-        connection, health, name, task = (
-            self._connection,
-            self._connection.health,
-            new_task_name(),
-            attempt.task,
-        )
+        connection = self._connection
+        health = self._connection.health
+        name = new_task_name()
+        task = attempt.task
         attempt.needs_bytes |= bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
         if attempt.needs_bytes and task.is_too_large_to_send and self._divide(attempt):
             return

@@ -67,10 +67,8 @@ class QueueCommands:
     def __init__(self, kind: str, sample_job: Any, directives: list[str]) -> None:
         """`sample_job` is one of dask-jobqueue's, which knows the site's commands."""
         self._kind, self._job = kind, sample_job
-        self._submit, self._cancel = (
-            shlex.split(sample_job.submit_command),
-            shlex.split(sample_job.cancel_command),
-        )
+        self._submit = shlex.split(sample_job.submit_command)
+        self._cancel = shlex.split(sample_job.cancel_command)
         program = shutil.which(self._submit[0])
         if not program:
             raise RunError(f"cluster.kind is {kind!r}, but this machine has no `{self._submit[0]}` command")

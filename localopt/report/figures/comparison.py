@@ -62,11 +62,9 @@ def _measured(comparison: Comparison) -> list[str]:
 
 def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
     """A row for each contrast. In a column, the rows are numbered, and the legend has their names."""
-    chosen, measured, all_titles = (
-        spread_out(len(comparison.pairs), most),
-        _measured(comparison),
-        titles(comparison),
-    )
+    chosen = spread_out(len(comparison.pairs), most)
+    measured = _measured(comparison)
+    all_titles = titles(comparison)
     pairs, places = comparison.pairs.iloc[chosen], np.arange(len(chosen))
     kinds = [name for name in _SHARES if name != "undecided" or pairs.undecided.any()]
     legend = [(name, Patch(edgecolor=INK, lw=0.4, **_SHARES[name])) for name in kinds]
@@ -113,10 +111,8 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
 
 def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
     table, measured, all_titles = comparison.by_length, _measured(comparison), titles(comparison)
-    chosen, bands = (
-        spread_out(len(all_titles), len(COLORS)),
-        [band for band in BANDS if band in set(table.words)],
-    )
+    chosen = spread_out(len(all_titles), len(COLORS))
+    bands = [band for band in BANDS if band in set(table.words)]
     legend = named_series([all_titles[place] for place in chosen])
     figure, panels, _ = canvas.panels(len(measured), 115 if canvas.is_column else 140, legend)
     for axes, name in zip(panels, measured, strict=True):

@@ -172,10 +172,8 @@ def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> F
     counts.hlines(places, least, most, color=COLORS[0], lw=1)
     counts.hlines(places, lower, upper, color=COLORS[0], lw=6, alpha=0.35)
     for name, (_, marker) in _PERCENTILES.items():
-        values, at_least = (
-            exponent(summary[f"optima_{name}"]),
-            flags_of(summary, f"optima_{name}_at_least").to_numpy(),
-        )
+        values = exponent(summary[f"optima_{name}"])
+        at_least = flags_of(summary, f"optima_{name}_at_least").to_numpy()
         mark_points(
             counts, values, places, flags_of(summary, f"optima_{name}_estimated"), Series(COLORS[0], marker)
         )

@@ -75,8 +75,8 @@ def _counts(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Iterat
 
     caption = [
         "The bar spans the middle half of a trial's sentences, and the line all that have a tree.",
-        "Growth comes from a straight line fitted to the logarithms of the counts, "
-        "at the lengths that the trials share. It needs three lengths.",
+        "Growth comes from a straight line fitted to the logarithms of the counts, at the lengths that the "
+        "trials share. It needs three lengths.",
     ]
     if results.total("at_least"):
         caption.append(

@@ -208,10 +208,8 @@ def export_figures(figures: Iterable[Drawn], folder: Path | None) -> tuple[list[
     embedded, paths = [], []
     with figure_style():
         for name, title, caption, figure in figures:
-            files, pixels = (
-                _render(figure),
-                round(figure.get_figwidth() * POINTS_PER_INCH * _PIXELS_PER_POINT),
-            )
+            files = _render(figure)
+            pixels = round(figure.get_figwidth() * POINTS_PER_INCH * _PIXELS_PER_POINT)
             embedded.append(
                 Embedded(
                     title, caption, base64.b64encode(files["png"]).decode(), pixels, name.startswith("sweep_")

@@ -91,9 +91,8 @@ def _line(
 
     No line leads to a lower bound either, since it would show a fall where the count may well rise.
     """
-    high = stats.high.mask(
-        stats.at_least, stats["mean"]
-    )  # A lower bound gets an arrowhead in place of a top.
+    # A lower bound gets an arrowhead in place of a top.
+    high = stats.high.mask(stats.at_least, stats["mean"])
     if is_numeric:
         joined = stats[["mean", "low", "high"]].mask(stats.at_least, axis=0)
         axes.fill_between(x, joined.low, joined.high, color=series.color, alpha=0.15, lw=0)

@@ -79,9 +79,8 @@ def _larger(table: StateTable, max_states: int) -> StateTable:
         budget = capacity - 2 * size
         budget -= budget % 10 ** (len(str(budget)) - 1)
         raise NotEnoughMemory(
-            f"the exact count of these {size - 1} words needs more than the {room / 1e9:.2g} GB of "
-            "memory that "
-            f"it may use here. max_states = {budget:_} would fit, and gives an estimate"
+            f"the exact count of these {size - 1} words needs more than the {room / 1e9:.2g} GB of memory "
+            f"that it may use here. max_states = {budget:_} would fit, and gives an estimate"
         )
     return grown(table, fitting)
 
