@@ -1,10 +1,11 @@
 """Train small parsers, export each by its recipe in docs/parsers.md, and compare our UAS with its own.
 
-It needs torch and the parsers that are named as arguments: supar, supar_crf, supar_crf2o, stanza or
-hopsparser.
+It needs torch and the parsers that are named as arguments: supar, supar_crf, supar_crf2o, stanza,
+stanza_reversed or hopsparser.
 """
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -45,7 +46,7 @@ def supar() -> Trained:
     return {"parser": parser}, [list(map(int, heads)) for heads in parser.predict("test.conllu").arcs]
 
 
-def stanza() -> Trained:
+def stanza(*further_flags: str) -> Trained:
     from stanza import Pipeline
     from stanza.models import parser
     from stanza.utils.conll import CoNLL
@@ -53,7 +54,7 @@ def stanza() -> Trained:
     files = "--train_file train.conllu --eval_file few.conllu --save_dir . --save_name model.pt"
     sizes = "--no_pretrain --no_char --hidden_dim 100 --deep_biaff_hidden_dim 100 --num_layers 2"
     steps = "--batch_size 500 --max_steps 300 --eval_interval 100 --no_second_optim"
-    parser.main(f"--lang en --shorthand en_small {files} {sizes} {steps}".split())
+    parser.main(f"--lang en --shorthand en_small {files} {sizes} {steps}".split() + list(further_flags))
     Path("resources.json").write_text(json.dumps({"en": {"lang_name": "English"}}))
     own = {"model_path": "model.pt", "pretagged": True, "resolve_head_constraints": False}
     options = {f"depparse_{name}": value for name, value in own.items()}
@@ -73,6 +74,14 @@ def hopsparser() -> Trained:
     parser = BiAffineParser.load("model")
     with open("test.conllu", encoding="utf-8") as file:
         return {"parser": parser}, [tree.heads[1:] for tree in parser.parse(file)]
+
+
+_TRAINERS = {
+    "supar": supar,
+    "stanza": stanza,
+    "stanza_reversed": functools.partial(stanza, "--reversed"),
+    "hopsparser": hopsparser,
+}
 
 
 def write_start(path: str, part: str, n_sentences: int | None = None) -> None:
@@ -118,8 +127,8 @@ def check(name: str) -> str:
         return check_crf(name)
     for path, part, n_sentences in (("train", "dev", None), ("few", "dev", 50), ("test", "test", None)):
         write_start(f"{path}.conllu", part, n_sentences)
-    names, theirs = {"supar": supar, "stanza": stanza, "hopsparser": hopsparser}[name]()
-    run_recipe(name, names)
+    names, theirs = _TRAINERS[name]()
+    run_recipe(name.removesuffix("_reversed"), names)
     dataset = {"kind": "scores", "path": "scores.npz", "layout": "dependent-head", "gold": "test.conllu"}
     run = localopt.run({"datasets": {name: dataset}, "count": {"single_root": True}})
     sentences = conllu.parse(Path("test.conllu").read_text(encoding="utf-8"))
