@@ -1,10 +1,12 @@
 """Job scripts, and a stand-in for SLURM on loopback."""
 
 import re
+import signal
+import subprocess
+import sys
 import time
 
 import dask.config
-import dask_jobqueue  # noqa: F401  # It adds the queues to Dask's configuration.
 import psutil
 import pytest
 
@@ -26,6 +28,8 @@ from tests.helpers import (
     tls_settings,
     wait_for,
 )
+
+queues.import_jobqueue()  # It adds the queues to Dask's configuration.
 
 # A job that loads this ends early, as at a walltime.
 WALLTIME = """
@@ -294,3 +298,33 @@ def test_a_key_inside_the_certificates_file_is_passed_as_that_file(tmp_path):
     with dask.config.set(settings | {"distributed.comm.require-encryption": True}):
         script = script_of(tmp_path, "slurm")
     assert f"--tls-key {both}" in script
+
+
+@pytest.mark.queues
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_says_so_and_cancels_its_jobs(tmp_path, slurm, stop):
+    config = queue_config(tmp_path, datasets={"noise": noise(10**6)})
+    with started([*COMMAND, "run", config, "--out", tmp_path / "out"], tmp_path / "log") as process:
+        wait_for(lambda: any(tmp_path.glob("out/parts/count/rows-*")))
+        assert any(tmp_path.glob("out/jobs/*-ticket"))
+        process.send_signal(stop)
+        assert process.wait(60) == 130
+    assert "Interrupted" in (tmp_path / "log").read_text()
+    assert not any(tmp_path.glob("out/jobs/*-ticket"))
+
+
+LOADS_THE_QUEUES = """
+import concurrent.futures, signal
+from localopt.executors.queues.jobs import import_jobqueue
+
+handler = signal.getsignal(signal.SIGINT)
+with concurrent.futures.ThreadPoolExecutor() as threads:
+    {call}
+assert signal.getsignal(signal.SIGINT) == handler
+"""
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("call", ["import_jobqueue()", "threads.submit(import_jobqueue).result()"])
+def test_a_program_keeps_its_own_ctrl_c_and_may_use_a_queue_from_any_thread(call):
+    assert subprocess.run([sys.executable, "-c", LOADS_THE_QUEUES.format(call=call)]).returncode == 0

@@ -232,7 +232,9 @@ def dashboard_link(client: Client, link: str) -> str:
 
 def address_in_process(cluster: Any) -> str:
     """Our own scheduler runs in this process, so tasks need not be copied to it through a socket."""
-    cluster.sync(cluster.scheduler.listen, "inproc://")
+    # Dask names the address after this machine's, and warns if there is no route to the internet.
+    with warnings.catch_warnings(action="ignore"):
+        cluster.sync(cluster.scheduler.listen, "inproc://")
     return str(cluster.scheduler.listeners[-1].contact_address)
 
 

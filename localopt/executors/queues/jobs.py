@@ -1,15 +1,19 @@
 """Workers as jobs of SLURM, PBS, SGE or LSF. dask-jobqueue gives the scheduler and the job script."""
 
 import contextlib
+import importlib
 import inspect
 import math
 import queue
 import shutil
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest import mock
 
 from distributed import Scheduler, SchedulerPlugin, Security
 
@@ -29,6 +33,16 @@ def job_of(worker_name: object) -> str:
     return str(worker_name).partition("-")[0]
 
 
+def import_jobqueue() -> ModuleType:
+    """Import dask-jobqueue without the handler of Ctrl-C that it installs as it loads.
+
+    That handler ends the whole program with the status 0, as if the run had finished. And outside the main
+    thread, installing it would make the import fail.
+    """
+    with mock.patch.object(signal, "signal"):
+        return importlib.import_module("dask_jobqueue")
+
+
 class _Arrivals(SchedulerPlugin):
     """The job of every worker that joins, as one may come and go between two looks at the cluster."""
 
@@ -43,7 +57,7 @@ class QueueJobs:
     def __init__(self, settings: ClusterSettings, logs: Path) -> None:
         """Checks the options, and submits nothing."""
         try:
-            import dask_jobqueue
+            dask_jobqueue = import_jobqueue()
         except ImportError:
             raise InputError(
                 f"cluster.kind: {settings.kind!r} needs dask-jobqueue. Install localopt with its extra "
