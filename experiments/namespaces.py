@@ -88,6 +88,7 @@ def write_inputs(folder: Path) -> Path:
             "kind": "treebank",
             "train": "dev.conllu",
             "path": "dev.conllu",
+            "allow_test_in_train": True,
             "epochs": 1,
             "limit": 300,
         },
