@@ -49,6 +49,7 @@ class Found(NamedTuple):
 
 @dataclass(eq=False)
 class _File:
+    name: str
     n_rows: int
     n_bytes: int
     by_key: dict[str, Found]
@@ -89,11 +90,12 @@ class RowStore:
         self._waiting: list[pa.Table] = []
         self._waiting_rows: list[Mapping[str, Any]] = []
         self._waiting_files: list[RowFile] = []
-        self._names: list[str] = []
-        """The files as of the last refresh, in the order of their rows' numbers."""
+        self._findable: list[_File] = []
+        """The files as of the last refresh, in the order of their rows' numbers. One that has been merged
+        away since then is still here, and holds its content."""
         self._starts = np.zeros(1, np.int64)
         self._by_key: dict[str, list[tuple[int, Found]]] = {}
-        self._last_read: tuple[str, list[str], pa.Table] | None = None
+        self._last_read: tuple[_File, list[str], pa.Table] | None = None
         if folder:
             self._load(folder)
             self.refresh()
@@ -117,12 +119,12 @@ class RowStore:
     def refresh(self) -> None:
         """Make what was added since the last call findable."""
         self.flush()
-        if self._names == list(self._files):
+        if self._findable == list(self._files.values()):
             return
-        self._names = list(self._files)
-        self._starts = np.cumsum([0, *(file.n_rows for file in self._files.values())])
+        self._findable = list(self._files.values())
+        self._starts = np.cumsum([0, *(file.n_rows for file in self._findable)])
         self._by_key = defaultdict(list)
-        for start, file in zip(self._starts.tolist(), self._files.values(), strict=False):
+        for start, file in zip(self._starts.tolist(), self._findable, strict=False):
             for key, index in file.by_key.items():
                 self._by_key[key].append((start, index))
 
@@ -154,28 +156,29 @@ class RowStore:
         bounds = np.searchsorted(ordered, self._starts)
         tables = []
         for number in np.flatnonzero(np.diff(bounds)).tolist():
-            whole = self._read(self._names[number], names)
+            whole = self._read(self._findable[number], names)
             own = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
             tables.append(whole if len(own) == len(whole) and (np.diff(own) == 1).all() else whole.take(own))
         table = pa.concat_tables(tables)
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
-    def _read(self, name: str, columns: list[str]) -> pa.Table:
+    def _read(self, file: _File, columns: list[str]) -> pa.Table:
         """The last file is kept, since one fetch tends to begin in the file where the one before ended."""
-        if self._last_read is None or self._last_read[:2] != (name, columns):
+        if self._last_read is None or self._last_read[:2] != (file, columns):
             self._last_read = None  # The next file can then use its memory.
-            self._last_read = name, columns, self._read_anew(name, columns)
+            self._last_read = file, columns, self._read_anew(file, columns)
         return self._last_read[2]
 
-    def _read_anew(self, name: str, columns: list[str]) -> pa.Table:
-        held = self._files[name].held
-        if held is None:
+    def _read_anew(self, file: _File, columns: list[str]) -> pa.Table:
+        content = file.held
+        if content is None:
             assert self._folder
+            path = self._folder / file.name
             with contextlib.suppress(OSError):
-                held = despite_stale_handles((self._folder / name).read_bytes)
-            if held is None or file_name(held) != name:
-                raise RunError(f"{self._folder / name}: this stored file was damaged or removed while in use")
-        return self._decode(held, columns)
+                content = despite_stale_handles(path.read_bytes)
+            if content is None or file_name(content) != file.name:
+                raise RunError(f"{path}: this stored file was damaged or removed while in use")
+        return self._decode(content, columns)
 
     def _decode(self, content: bytes | pa.Table, columns: list[str]) -> pa.Table:
         """A column that an earlier version did not store is null."""
@@ -220,23 +223,25 @@ class RowStore:
             return
         self._write(pa.concat_tables(self._waiting))
         self._waiting = []
-        small = [name for name, file in self._files.items() if file.held is not None]
+        small = [file for file in self._files.values() if file.held is not None]
         if self._writable and len(small) >= _MOST_SMALL_FILES:
-            merged = self._write(pa.concat_tables(self._read(name, self.schema.names) for name in small))
+            merged = self._write(pa.concat_tables(self._read(file, self.schema.names) for file in small))
             # A crash between the two steps leaves rows twice, which does no harm.
-            self._remove(set(small) - {merged})
+            self._remove({file.name for file in small} - {merged})
 
     def keep(self, rows: np.ndarray | list[int]) -> None:
         """Remove every other row. Files that lose none stay as they are."""
         is_kept = np.zeros(len(self), bool)
         is_kept[rows] = True
-        for number, name in enumerate(self._names):
+        outdated, written = set(), set()
+        for number, file in enumerate(self._findable):
             start, end = self._starts[number : number + 2]
             own = start + np.flatnonzero(is_kept[start:end])
             if len(own) < end - start:
+                outdated.add(file.name)
                 if len(own):
-                    self._write(self.fetch(own))
-                self._remove([name])
+                    written.add(self._write(self.fetch(own)))
+        self._remove(outdated - written)
         self.refresh()
 
     def drop_damaged(self) -> None:
@@ -267,7 +272,7 @@ class RowStore:
         by_key = _index_by_key(index, self._index_columns)
         is_held = isinstance(content, pa.Table) or (hold_if_small and len(index) < _SMALL_FILE_ROWS)
         n_bytes = len(content) if isinstance(content, bytes) else 0
-        self._files[name] = _File(len(index), n_bytes, by_key, content if is_held else None)
+        self._files[name] = _File(name, len(index), n_bytes, by_key, content if is_held else None)
 
     def _remove(self, names: Iterable[str]) -> None:
         for name in names:
