@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from localopt import portable_math
 from localopt.analysis.groups import Group, groups_of
 from localopt.analysis.intervals import pooled_interval
 from localopt.analysis.lengths import BANDS, length_bands
@@ -91,11 +92,7 @@ def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
     for place, contrast in enumerate(singles):
         (both,) = contrast.replicates
         has_tree_once = (both.optima_a == 0) != (both.optima_b == 0)
-        gaps = (
-            (np.log2(both.optima_b.clip(1)) - np.log2(both.optima_a.clip(1)))
-            .abs()
-            .mask(has_tree_once, np.inf)
-        )
+        gaps = _log2_ratio(both.optima_a.clip(1), both.optima_b.clip(1)).abs().mask(has_tree_once, np.inf)
         most = both.loc[gaps[_order(both).abs() == 1].nlargest(_EXAMPLES).index]
         shown = [
             f"{name}_{side}"
@@ -133,7 +130,11 @@ def _log2_ratios(both: pd.DataFrame) -> pd.Series:
         both[f"optima_{side}"].where((both[f"optima_{side}"] > 0) & (both[f"status_{side}"] != AT_LEAST))
         for side in "ab"
     )
-    return np.log2(b) - np.log2(a)
+    return _log2_ratio(a, b)
+
+
+def _log2_ratio(a: pd.Series, b: pd.Series) -> pd.Series:
+    return pd.Series(portable_math.log2(b) - portable_math.log2(a), a.index)
 
 
 def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from localopt import portable_math
 from localopt.analysis.intervals import student_quantile
 from localopt.analysis.schemas import GROUP, as_table, is_flag_of_another, trial_columns
 from localopt.config.settings import PATH_KEYS
@@ -117,7 +118,7 @@ def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
 
     def values(name: str) -> np.ndarray:
         own = summary[name].to_numpy(float, na_value=np.nan)
-        return np.log2(np.where(own > 0, own, np.nan)) if name in PERCENTILES else own
+        return portable_math.log2(np.where(own > 0, own, np.nan)) if name in PERCENTILES else own
 
     names = [name for name in summary.columns[leading:] if not is_flag_of_another(name)]
     metrics = [f"log2_{name}" if name in PERCENTILES else name for name in names]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from localopt import portable_math
 from localopt.measures.count_summary import LEAST_LENGTHS, growth
 from localopt.trees.counts import AT_LEAST
 
@@ -73,7 +74,8 @@ def shared_growth(sentences: pd.DataFrame) -> Growth:
         sentences.n_words.where(sentences.status == AT_LEAST).groupby(sentences.place).transform("min")
     )
     usable = sentences[(sentences.optima > 0) & ~(sentences.n_words >= first_lower_bound)]
-    means = np.log2(usable.optima).groupby([usable.place, usable.n_words]).mean().unstack()
+    logarithms = pd.Series(portable_math.log2(usable.optima), usable.index)
+    means = logarithms.groupby([usable.place, usable.n_words]).mean().unstack()
     means = means[means.count(axis=1) >= LEAST_LENGTHS].dropna(axis=1)
     lengths = means.columns.to_numpy(float)
     by_trial = pd.Series(

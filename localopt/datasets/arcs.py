@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localopt import portable_math
 from localopt.datasets import checks as places
 from localopt.datasets.checks import note_right_heads, note_ties_and_gaps
 from localopt.datasets.masks import HIGHEST_MASK, highest_mask, is_meant_by
@@ -163,8 +164,9 @@ def _logarithms(probabilities: np.ndarray) -> np.ndarray:
             'log-probabilities, set values = "log"'
         )
     probabilities = np.maximum(probabilities, 0)
+    logs = portable_math.log(probabilities)
+    if len(np.unique(logs)) == len(np.unique(probabilities)):
+        return logs
+    # Close probabilities share a rounded logarithm here, and a false tie could change the count.
     with np.errstate(divide="ignore"):
-        logs = np.log(probabilities)
-        # Close probabilities can share a rounded logarithm, and a false tie could change the count.
-        is_rounded = len(np.unique(logs)) < len(np.unique(probabilities))
-        return np.asarray(np.log(probabilities.astype(np.longdouble)) if is_rounded else logs)
+        return np.asarray(np.log(probabilities.astype(np.longdouble)))

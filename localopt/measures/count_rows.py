@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from localopt import portable_math
 from localopt.files.inputs import digest
 from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, BranchResult, Columns
 from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget, Count, QuickCounts
@@ -110,12 +111,10 @@ def shown(rows: pa.Table) -> Columns:
     is_exact = has_status[EXACT]
     is_small = is_exact & (optima < EXACT_FLOAT_LIMIT)
     digits = pa.array(np.where(is_small, optima, 0).astype(np.int64), mask=~is_small).cast(TEXT)
-    with np.errstate(divide="ignore"):
-        logarithms = np.log2(optima)
     return {
         "status": _STATUSES.take(is_exact + 2 * has_status[ESTIMATED] + 3 * has_status[AT_LEAST]),
         "optima": optima,
-        "log2_optima": logarithms,
+        "log2_optima": portable_math.log2(optima),
         "optima_exact": digits if is_small.all() else pc.coalesce(rows["optima_exact"], digits),
         **{name: np.where(is_exact, optima, rows[name].to_numpy()) for name in _INTERVAL},
     }

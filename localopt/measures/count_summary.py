@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from localopt import portable_math
 from localopt.measures.base import FLAG, REAL, WHOLE
 
 PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
@@ -49,7 +50,7 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
             "multiple_optima": (optima > 1).mean(),
             "multiple_optima_at_least": bool((is_lower_bound & (optima <= 1)).any()),
             "median_fraction_of_bound": _certain_median(optima / sentences["bound"], is_lower_bound),
-            "growth_per_word": growth(n_words[is_on_line], np.log2(optima[is_on_line])),
+            "growth_per_word": growth(n_words[is_on_line], portable_math.log2(optima[is_on_line])),
         }
     )
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from localopt import portable_math
 from localopt.errors import BadSentence
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.heads import fill_bottom_up
@@ -178,7 +179,7 @@ def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | i
     gammaln = scipy.special.gammaln
     others = n_climbs - np.asarray(n_wanted, float)
     of_others = gammaln(others + 1) - gammaln(np.maximum(others - restarts + 1, 0))
-    return np.asarray(np.exp(of_others - (gammaln(n_climbs + 1) - gammaln(n_climbs - restarts + 1))))
+    return portable_math.exp(of_others - (gammaln(n_climbs + 1) - gammaln(n_climbs - restarts + 1)))
 
 
 def chances_to_be_decoded(times: np.ndarray) -> np.ndarray:

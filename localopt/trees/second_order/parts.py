@@ -120,7 +120,7 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
     """A proof allows for the rounding of the highest part, so that must be one which a tree can have."""
     giants = np.argwhere(cube > _GIANT)
-    for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT])].tolist()):
+    for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT], kind="stable")].tolist()):
         if _is_used(kind, entry, allowed, single_root):
             return
         cube[entry] = 0.0

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localopt import portable_math
 from localopt.trees.counts import DEFAULT_MAX_STATES, Count
 from localopt.trees.first_order.counting.branches import Branch
 from localopt.trees.first_order.counting.stepping import count_in_steps
@@ -143,8 +144,7 @@ def _skewed_high(alive: np.ndarray, repeats: int) -> float:
     Widely spread repeats are skewed, and then usually fall short of their mean by more than Student's
     interval allows. For close repeats the two limits agree.
     """
-    logs = np.log(alive)
+    logs = portable_math.log(alive)
     variance = float(logs.var(ddof=1))
     error = math.sqrt(variance / len(alive) + variance**2 / (2 * len(alive) - 2))
-    with np.errstate(over="ignore"):
-        return float(np.exp(logs.mean() + variance / 2 + _T_QUANTILE * error)) * (len(alive) / repeats)
+    return float(portable_math.exp(logs.mean() + variance / 2 + _T_QUANTILE * error)) * (len(alive) / repeats)
