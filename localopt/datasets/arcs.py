@@ -106,6 +106,8 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
         )
     if found == _HAS_LOW_ARCS:
         _forbid_the_mask(values, meaning, checks)
+    if found != _TIDY:
+        _check_that_no_word_is_missing(values)
     if meaning.forbidden_below is not None:
         values[values < meaning.forbidden_below] = -np.inf
     are_probabilities = meaning.values == "probability"
@@ -154,6 +156,20 @@ def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -
         checks[places.ROOT_IS_MASKED] = True
         is_masked[0] &= values[0] < _MASKED_AGAIN * values[0][is_masked[0]].max()
     values[is_masked], checks[places.HAS_MASK] = -np.inf, is_masked.any()
+
+
+def _check_that_no_word_is_missing(values: np.ndarray) -> None:
+    """NaN may forbid an arc. But where it leaves a word no head, the word's scores were lost."""
+    is_an_arc = ~np.eye(len(values), dtype=bool)
+    is_an_arc[:, 0] = False
+    has_a_head = (values > -np.inf).any(axis=0, where=is_an_arc)
+    has_nan = np.isnan(values).any(axis=0, where=is_an_arc)
+    missing = np.flatnonzero(has_nan & ~has_a_head)
+    if len(missing):
+        raise BadSentence(
+            f"word {missing[0]} has no head, since its scores are NaN or missing. The model may have "
+            "overflowed. If all its arcs are meant to be forbidden, give them the score -inf"
+        )
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:

@@ -77,6 +77,22 @@ def test_a_matrix_with_no_finite_arc_is_no_count_of_0():
         localopt.count_optima(np.full((4, 4), np.nan), layout="head-dependent")
 
 
+@pytest.mark.parametrize("from_the_root", [np.nan, -np.inf, -1e9])
+def test_a_word_whose_scores_are_missing_is_no_count_of_0(from_the_root):
+    scores = SCORES.copy()
+    scores[:, 2], scores[0, 2] = np.nan, from_the_root
+    with pytest.raises(localopt.InputError, match="word 2 has no head, since its scores are NaN or missing"):
+        localopt.count_optima(scores, layout="head-dependent")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])
+def test_a_word_whose_arcs_are_all_forbidden_leaves_no_tree(dtype):
+    scores = SCORES.astype(dtype)
+    scores[:, 2] = -np.inf
+    scores[:, 0] = scores[2, 2] = scores[1, 3] = np.nan
+    assert localopt.count_optima(scores, layout="head-dependent").exact == 0
+
+
 def test_siblings_beside_other_arcs_need_their_layout():
     with pytest.raises(localopt.InputError, match="Set sibling_layout"):
         localopt.count_optima(localopt.SecondOrder(SCORES.T, np.zeros((6, 6, 6))))
