@@ -22,6 +22,11 @@ _TIDY, _UNTIDY, _HAS_LOW_ARCS, _NO_FINITE_ARC, _ENDS_IN_PADDING = range(5)
 _MASKED_AGAIN = 1.5
 """Under a penalty on all the root's arcs, one that lies so many times lower has a mask as well."""
 
+_SCORES_ARE_LOST = (
+    "since its scores are NaN or missing. The model may have overflowed. If all those arcs are meant to be "
+    "forbidden, give them the score -inf"
+)
+
 REDUCE_THE_LABELS = (
     "If it has a score for each label, reduce it to one for each arc first, as the parser does when it "
     "decodes. That is mostly the best label's score, scores.max(axis=-1)"
@@ -107,7 +112,7 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
     if found == _HAS_LOW_ARCS:
         _forbid_the_mask(values, meaning, checks)
     if found != _TIDY:
-        _check_that_no_word_is_missing(values)
+        _check_for_lost_scores(values)
     if meaning.forbidden_below is not None:
         values[values < meaning.forbidden_below] = -np.inf
     are_probabilities = meaning.values == "probability"
@@ -158,18 +163,16 @@ def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -
     values[is_masked], checks[places.HAS_MASK] = -np.inf, is_masked.any()
 
 
-def _check_that_no_word_is_missing(values: np.ndarray) -> None:
-    """NaN may forbid an arc. But where it leaves a word no head, the word's scores were lost."""
+def _check_for_lost_scores(values: np.ndarray) -> None:
+    """NaN may forbid an arc. But where it leaves a word no head, or the root no child, scores were lost."""
     is_an_arc = ~np.eye(len(values), dtype=bool)
     is_an_arc[:, 0] = False
-    has_a_head = (values > -np.inf).any(axis=0, where=is_an_arc)
-    has_nan = np.isnan(values).any(axis=0, where=is_an_arc)
-    missing = np.flatnonzero(has_nan & ~has_a_head)
-    if len(missing):
-        raise BadSentence(
-            f"word {missing[0]} has no head, since its scores are NaN or missing. The model may have "
-            "overflowed. If all its arcs are meant to be forbidden, give them the score -inf"
-        )
+    is_allowed, is_nan = is_an_arc & (values > -np.inf), is_an_arc & np.isnan(values)
+    headless = np.flatnonzero(is_nan.any(axis=0) & ~is_allowed.any(axis=0))
+    if len(headless):
+        raise BadSentence(f"word {headless[0]} has no head, {_SCORES_ARE_LOST}")
+    if is_nan[0].any() and not is_allowed[0].any():
+        raise BadSentence(f"the root has no child, {_SCORES_ARE_LOST}")
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:

@@ -85,6 +85,13 @@ def test_a_word_whose_scores_are_missing_is_no_count_of_0(from_the_root):
         localopt.count_optima(scores, layout="head-dependent")
 
 
+def test_a_root_whose_scores_are_missing_is_no_count_of_0():
+    scores = SCORES.copy()
+    scores[0] = np.nan
+    with pytest.raises(localopt.InputError, match="the root has no child, since its scores are NaN"):
+        localopt.count_optima(scores, layout="head-dependent")
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])
 def test_a_word_whose_arcs_are_all_forbidden_leaves_no_tree(dtype):
     scores = SCORES.astype(dtype)
