@@ -101,6 +101,7 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
     """
     checks[places.N_WORDS] = len(values) - 1
     check_length(len(values) - 1)
+    values[:, 0] = values.ravel()[:: len(values) + 1] = -np.inf  # The root's column and the diagonal.
     found = _look_over(np.asarray(values, np.float64))
     if found == _NO_FINITE_ARC:
         raise BadSentence("no arc has a finite score. If they are NaN, the model may have overflowed")
@@ -124,11 +125,10 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
 
 @kernel
 def _look_over(values: np.ndarray) -> int:
-    """Forbid the diagonal and the root's column, and say what else a `[head, dependent]` matrix needs."""
+    """Say what a `[head, dependent]` matrix needs before it can be counted."""
     last = len(values) - 1
     lowest, is_tidy, has_infinity, last_is_even, n_coarse = np.inf, True, False, True, 0
     for head in range(last + 1):
-        values[head, 0] = values[head, head] = -np.inf
         for word in range(1, last + 1):
             score = values[head, word]
             if head == word:
@@ -149,7 +149,6 @@ def _look_over(values: np.ndarray) -> int:
 
 def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> None:
     """In place. If all the root's arcs lie that low they are left, and the trial's rules decide on them."""
-    values[:, 0] = values.ravel()[:: len(values) + 1] = -np.inf
     mask, limit = highest_mask(values), meaning.forbidden_below
     if limit is not None and not is_meant_by(limit, mask):
         return
@@ -165,9 +164,10 @@ def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -
 
 def _check_for_lost_scores(values: np.ndarray) -> None:
     """NaN may forbid an arc. But where it leaves a word no head, or the root no child, scores were lost."""
-    is_an_arc = ~np.eye(len(values), dtype=bool)
-    is_an_arc[:, 0] = False
-    is_allowed, is_nan = is_an_arc & (values > -np.inf), is_an_arc & np.isnan(values)
+    is_nan = np.isnan(values)
+    if not is_nan.any():
+        return
+    is_allowed = values > -np.inf
     headless = np.flatnonzero(is_nan.any(axis=0) & ~is_allowed.any(axis=0))
     if len(headless):
         raise BadSentence(f"word {headless[0]} has no head, {_SCORES_ARE_LOST}")
