@@ -10,7 +10,8 @@ import numpy as np
 from localopt.jit.decorators import kernel
 from localopt.trees.counts import from_remainders
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
-from localopt.trees.projective.regions import CLOSED, NO_ARC, Graph
+from localopt.trees.projective.regions import NO_ARC, Graph
+from localopt.trees.projective.state_table import CLOSED
 from localopt.trees.random_numbers import uniform
 
 _LARGEST_MODULUS = 2**31

@@ -23,10 +23,19 @@ from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.jit.sets import size_of
 from localopt.trees.first_order.ranking import Ranking
 from localopt.trees.heads import NO_HEAD
-from localopt.trees.random_numbers import mix
-
-DEAD, CLOSED = range(2)
-"""The first two states stand for every dead end, and for every region whose chains have met."""
+from localopt.trees.projective.state_table import (
+    CLOSED,
+    DEAD,
+    UNSEEN,
+    StateTable,
+    add,
+    contents,
+    find,
+    grown,
+    has_room,
+    hash_of,
+    new_table,
+)
 
 NO_ARC = 0
 """The step at which the left chain ends adds no arc. Any other arc is numbered head * (n + 1) + word."""
@@ -36,14 +45,11 @@ _BITS = 63
 
 _LEFT, _RIGHT = range(2)
 
-_UNSEEN = -1
 _PUSHED = -2
 _STEPS_PER_CALL = 200_000
-_FIRST_CAPACITY = 1024
-_HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
 
-# Places in `_Table.counters`.
-_N_STATES, _N_STEPS, _N_KEY_BYTES, _DEPTH, _N_BEGUN = range(5)
+# Places in `_Path.counters`.
+_DEPTH, _N_BEGUN = range(2)
 
 
 class Graph(NamedTuple):
@@ -75,21 +81,8 @@ class _Sentence(NamedTuple):
     """`left_of[word]` is the set of the vertices before it."""
 
 
-class _Table(NamedTuple):
-    ways: np.ndarray
-    first_step: np.ndarray
-    steps: np.ndarray
-    first_key_byte: np.ndarray
-    keys: np.ndarray
-    hashes: np.ndarray
-    buckets: np.ndarray
-    under: np.ndarray
-    """By arc, the first state of the region under it."""
-    counters: np.ndarray
-
-
 class _Path(NamedTuple):
-    """The states that are under way, from the top one down. Each array has a row for each."""
+    """The states that are under way, from the top one down. The first arrays have a row for each."""
 
     ends: np.ndarray
     """The words at which the left and the right chain stand."""
@@ -107,6 +100,9 @@ class _Path(NamedTuple):
     n_steps: np.ndarray
     reached: np.ndarray
     """Room for one set."""
+    under: np.ndarray
+    """By arc, the first state of the region under it, once that is known."""
+    counters: np.ndarray
 
 
 class _Chain(NamedTuple):
@@ -128,17 +124,17 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
     """Build the graph depth first. Once the budget is spent, every new state counts as a dead end."""
     size = len(ranking.order)
     parts = tuple(range(1 if size <= _BITS else 2 if size <= 2 * _BITS else 4))
-    sentence, table, path = _begin(ranking, len(parts))
-    while table.counters[_DEPTH] >= 0:
+    sentence, path = _begin(ranking, len(parts))
+    table = new_table()
+    while path.counters[_DEPTH] >= 0:
         if not _advance(sentence, parts, table, path, max_states, _STEPS_PER_CALL):
-            table = _grown(table)
-    n_states, n_steps, _, _, n_begun = table.counters.tolist()
-    graph = table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]
-    return Graph(*graph, min(n_begun, max_states), n_begun <= max_states)
+            table = grown(table)
+    n_begun = int(path.counters[_N_BEGUN])
+    return Graph(*contents(table), min(n_begun, max_states), n_begun <= max_states)
 
 
 @kernel
-def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Table, _Path]:
+def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Path]:
     """The outer region is one whose right chain stands past the last word, and can take no arc."""
     size = len(ranking.order)
     depth = 2 * size + 3
@@ -159,10 +155,12 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Table, _Path]:
         np.zeros(depth, np.uint64),
         np.zeros(depth, np.uint8),
         np.zeros(depth, np.int64),
-        np.full(depth, _UNSEEN),
+        np.full(depth, UNSEEN),
         np.empty((depth, size + 1, 3), np.int32),
         np.zeros(depth, np.int64),
         np.zeros(n_parts, np.int64),
+        np.full(size * size, UNSEEN),
+        np.zeros(2, np.int64),
     )
     path.ends[0, _RIGHT], path.next_word[0] = size, 1
     for word in range(1, size):
@@ -171,13 +169,7 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Table, _Path]:
             path.open_heads[0, _LEFT, word, part] = heads & sentence.left_of[word, part]
             path.open_heads[0, _RIGHT, word, part] = 0
         path.open_heads[0, _LEFT, word, 0] |= ranking.root_allowed[word]
-
-    table = _new_table(
-        _FIRST_CAPACITY, 4 * _FIRST_CAPACITY, 32 * _FIRST_CAPACITY, np.full(size * size, _UNSEEN)
-    )
-    table.ways[DEAD], table.ways[CLOSED] = 0.0, 1.0
-    table.counters[_N_STATES] = 2
-    return sentence, table, path
+    return sentence, path
 
 
 @inner
@@ -204,72 +196,27 @@ def _ends(path: _Path, depth: int) -> tuple[Any, Any]:
     return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
 
-@kernel
-def _new_table(n_states: int, n_steps: int, n_key_bytes: int, under: np.ndarray) -> _Table:
-    return _Table(
-        np.empty(n_states),
-        np.zeros(n_states + 1, np.int64),
-        np.empty((n_steps, 3), np.int32),
-        np.zeros(n_states + 1, np.int64),
-        np.empty(n_key_bytes, np.uint8),
-        np.empty(n_states, np.uint64),
-        np.zeros(2 * n_states, np.int32),
-        under,
-        np.zeros(5, np.int64),
-    )
-
-
-def _grown(old: _Table) -> _Table:
-    """The same states in a table with room for at least as many again."""
-    n_states, n_steps, n_key_bytes = old.counters[:3].tolist()
-    capacity = len(old.ways) * (4 if 2 * n_states > len(old.ways) else 1)
-    table = _new_table(
-        capacity, max(len(old.steps), 4 * n_steps), max(len(old.keys), 4 * n_key_bytes), old.under
-    )
-    table.counters[:], table.steps[:n_steps] = old.counters, old.steps[:n_steps]
-    table.keys[:n_key_bytes] = old.keys[:n_key_bytes]
-    table.ways[:n_states], table.hashes[:n_states] = old.ways[:n_states], old.hashes[:n_states]
-    table.first_step[: n_states + 1] = old.first_step[: n_states + 1]
-    table.first_key_byte[: n_states + 1] = old.first_key_byte[: n_states + 1]
-    _link_all(table)
-    return table
-
-
-@hot_kernel
-def _link_all(table: _Table) -> None:
-    for state in range(CLOSED + 1, table.counters[_N_STATES]):
-        _link(table, state)
-
-
-@inner
-def _link(table: _Table, state: int) -> None:
-    bucket = np.int64(table.hashes[state] & np.uint64(len(table.buckets) - 1))
-    while table.buckets[bucket]:
-        bucket = (bucket + 1) & (len(table.buckets) - 1)
-    table.buckets[bucket] = state
-
-
 @hot_kernel
 def _advance(
-    sentence: _Sentence, parts: _Parts, table: _Table, path: _Path, max_states: int, most_steps: int
+    sentence: _Sentence, parts: _Parts, table: StateTable, path: _Path, max_states: int, most_steps: int
 ) -> bool:
     """Go on for some steps, so that Ctrl-C gets through. Returns False if the table needs more room."""
     size = sentence.better.shape[1]
     for _ in range(most_steps):
-        depth = table.counters[_DEPTH]
+        depth = path.counters[_DEPTH]
         if depth < 0:
             break
         head, word = _next_step(sentence, parts, path, depth)
         if word < 0:
-            if not _has_room(table, size):
+            if not has_room(table, size):
                 return False
             _finish(table, path, depth)
             continue
 
-        if head != word and table.under[head * size + word] == DEAD:
+        if head != word and path.under[head * size + word] == DEAD:
             path.following[depth] = DEAD
         # What follows a step is worked out first. If that is a dead end, the arc's region is never needed.
-        if path.following[depth] == _UNSEEN:
+        if path.following[depth] == UNSEEN:
             is_alive = _take_step(sentence, parts, path, depth, head, word)
             state = _find_or_push(table, path, depth + 1, NO_ARC, max_states) if is_alive else DEAD
             if state == _PUSHED:
@@ -278,20 +225,20 @@ def _advance(
         arc, under = NO_ARC, CLOSED
         if head != word and path.following[depth] != DEAD:
             arc = head * size + word
-            if table.under[arc] == _UNSEEN:
+            if path.under[arc] == UNSEEN:
                 is_alive = _open_region(sentence, parts, path, depth + 1, head, word)
                 state = _find_or_push(table, path, depth + 1, arc, max_states) if is_alive else DEAD
                 if state == _PUSHED:
                     continue
-                table.under[arc] = state
-            under = table.under[arc]
+                path.under[arc] = state
+            under = path.under[arc]
         if path.following[depth] != DEAD and under != DEAD:
             step = path.n_steps[depth]
             path.steps[depth, step, 0], path.steps[depth, step, 1] = arc, under
             path.steps[depth, step, 2] = path.following[depth]
             path.n_steps[depth] += 1
         path.next_word[depth] += 1
-        path.following[depth] = _UNSEEN
+        path.following[depth] = UNSEEN
     return True
 
 
@@ -343,12 +290,16 @@ def _take_step(
     left, right = _ends(path, depth)
     path.ends[depth + 1, _LEFT] = dependent if head == left else left
     path.ends[depth + 1, _RIGHT] = right if head == left else dependent
-    goes_on, nobody = head < dependent, sentence.left_of[0]
+    anything, nobody = sentence.better[-1], sentence.left_of[0]
+    if head < dependent:  # The left chain takes an arc.
+        better, barred = sentence.better[dependent], sentence.better[head, dependent]
+    elif head > dependent:  # The right chain does.
+        better, barred = sentence.better[head], nobody
+    else:  # The left chain ends.
+        better, barred = anything, nobody
     on_the_left = _Chain(path.open_heads[depth, _LEFT], sentence.better[head], nobody)
-    newcomer = dependent if goes_on else head if head > dependent else -1
-    barred = sentence.better[head, dependent] if goes_on else nobody
-    on_the_right = _Chain(path.open_heads[depth, _RIGHT], sentence.better[newcomer], barred)
-    return _write_state(sentence, parts, path, depth + 1, on_the_left, on_the_right, not goes_on)
+    on_the_right = _Chain(path.open_heads[depth, _RIGHT], better, barred)
+    return _write_state(sentence, parts, path, depth + 1, on_the_left, on_the_right, head >= dependent)
 
 
 @inner
@@ -407,9 +358,8 @@ def _reach(
     for part in range(len(parts)):
         barred |= chain.barred[part] & sentence.only[word, part]
     for part in range(len(parts)):
-        own = heads[word, part] = (chain.open_heads[word, part] & chain.better[word, part]) * (
-            barred == 0
-        ) & reached[part]
+        still_open = (chain.open_heads[word, part] & chain.better[word, part]) * (barred == 0)
+        own = heads[word, part] = still_open & reached[part]
         n_heads += size_of(own)
     for part in range(len(parts)):
         reached[part] |= sentence.only[word, part] * (n_heads > 0)
@@ -417,73 +367,34 @@ def _reach(
 
 
 @inner
-def _find_or_push(table: _Table, path: _Path, depth: int, covering_arc: int, max_states: int) -> int:
+def _find_or_push(table: StateTable, path: _Path, depth: int, covering_arc: int, max_states: int) -> int:
     """The number of the state that was just written, or _PUSHED if it is new and has to be worked out."""
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     if length == 2:
         return CLOSED
-    key_hash = np.uint64(0)
-    for place in range(length):
-        key_hash += np.uint64(_HASH_FACTORS[place]) * np.uint64(path.keys[depth, place])
-    key_hash = mix(key_hash)
-    bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
-    while table.buckets[bucket]:
-        state = table.buckets[bucket]
-        if table.hashes[state] == key_hash and _has_key(table, state, path, depth, length):
-            return int(state) if table.ways[state] > 0 else DEAD
-        bucket = (bucket + 1) & (len(table.buckets) - 1)
+    key_hash = hash_of(path.keys[depth], length)
+    state = find(table, path.keys[depth], length, key_hash)
+    if state != UNSEEN:
+        return state
 
-    table.counters[_N_BEGUN] += 1
-    if table.counters[_N_BEGUN] > max_states:
+    path.counters[_N_BEGUN] += 1
+    if path.counters[_N_BEGUN] > max_states:
         return DEAD
     path.hashes[depth], path.covering_arc[depth] = key_hash, covering_arc
-    path.next_word[depth], path.following[depth], path.n_steps[depth] = left + 1, _UNSEEN, 0
-    table.counters[_DEPTH] = depth
+    path.next_word[depth], path.following[depth], path.n_steps[depth] = left + 1, UNSEEN, 0
+    path.counters[_DEPTH] = depth
     return _PUSHED
 
 
 @inner
-def _has_key(table: _Table, state: int, path: _Path, depth: int, length: int) -> bool:
-    start, differences = table.first_key_byte[state], 0
-    if table.first_key_byte[state + 1] - start != length:
-        return False
-    for place in range(length):
-        differences += table.keys[start + place] != path.keys[depth, place]
-    return differences == 0
-
-
-@inner
-def _has_room(table: _Table, size: int) -> bool:
-    return bool(
-        table.counters[_N_STATES] < len(table.ways)
-        and table.counters[_N_STEPS] + size < len(table.steps)
-        and table.counters[_N_KEY_BYTES] + 2 * size < len(table.keys)
-    )
-
-
-@inner
-def _finish(table: _Table, path: _Path, depth: int) -> None:
+def _finish(table: StateTable, path: _Path, depth: int) -> None:
     """Store a state whose steps are all known, and hand its number to the state above it."""
-    state, ways = table.counters[_N_STATES], 0.0
-    for step in range(path.n_steps[depth]):
-        ways += table.ways[path.steps[depth, step, 1]] * table.ways[path.steps[depth, step, 2]]
-        for column in range(3):
-            table.steps[table.counters[_N_STEPS] + step, column] = path.steps[depth, step, column]
     left, right = _ends(path, depth)
     length = 2 * (right - left)
-    for place in range(length):
-        table.keys[table.counters[_N_KEY_BYTES] + place] = path.keys[depth, place]
-    table.counters[_N_STATES] += 1
-    table.counters[_N_STEPS] += path.n_steps[depth]
-    table.counters[_N_KEY_BYTES] += length
-    table.ways[state], table.hashes[state] = ways, path.hashes[depth]
-    table.first_step[state + 1] = table.counters[_N_STEPS]
-    table.first_key_byte[state + 1] = table.counters[_N_KEY_BYTES]
-    _link(table, state)
-
-    table.counters[_DEPTH] = depth - 1
+    state = add(table, path.keys[depth], length, path.hashes[depth], path.steps[depth], path.n_steps[depth])
+    path.counters[_DEPTH] = depth - 1
     if path.covering_arc[depth] != NO_ARC:
-        table.under[path.covering_arc[depth]] = state if ways > 0 else DEAD
+        path.under[path.covering_arc[depth]] = state
     elif depth > 0:
-        path.following[depth - 1] = state if ways > 0 else DEAD
+        path.following[depth - 1] = state
