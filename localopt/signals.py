@@ -35,11 +35,20 @@ _USUAL_HANDLERS = {
 }
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
+class _Stop(KeyboardInterrupt):
+    """The interrupt inside a run or a command.
+
+    Python takes a plain KeyboardInterrupt for unhandled once it has left the `exec` of a string, as it may
+    while an import defines a dataclass. `python -m localopt` would then die of SIGINT in place of exiting
+    with its status. Python makes no such note of a subclass.
+    """
+
+
+def _interrupt(number: int, frame: FrameType | None, kind: type[BaseException] = KeyboardInterrupt) -> None:
     while frame and frame.f_code.co_name != "_numba_unpickle":
         frame = frame.f_back
     if frame is None:
-        raise KeyboardInterrupt
+        raise kind
     threading.Timer(_RETRY_SECONDS, _signal_main_thread, (number,)).start()
 
 
@@ -93,7 +102,7 @@ class _StopRequest:
         elif self.is_over.is_set() or _is_unwinding_an_interrupt():
             return  # A reminder must not cut the cleaning up short. The user's second Ctrl-C may.
         if self.is_made and not self.is_deferred:
-            _interrupt(number, frame)
+            _interrupt(number, frame, _Stop)
 
     def keep_reminding(self) -> None:
         while not self.is_over.wait(_REMINDER_SECONDS):
@@ -130,7 +139,7 @@ def termination_as_interrupt() -> Iterator[None]:
     earlier_handlers = {number: signal.signal(number, request) for number in (*numbers, _REMINDER)}
     try:
         yield
-    except Exception:
+    except (Exception, _Stop):
         if not request.is_made:
             raise
     finally:

@@ -3,6 +3,8 @@
 import contextlib
 import pickle
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -88,3 +90,29 @@ def test_a_deferred_signal_is_obeyed_when_the_block_has_ended(number):
             steps.append("started")
         steps.append("went on")
     assert steps == ["started"]
+
+
+# A dataclass or a named tuple runs its methods' source through `exec`, so a signal during an import can
+# land there.
+SIGNALLED_INSIDE_EXEC = """
+import signal
+from localopt.cli import main
+
+@main.command()
+def work():
+    exec("signal.raise_signal({number})")
+
+main(["work"])
+"""
+
+
+def test_a_signal_inside_exec_ends_the_command_with_status_130(number, tmp_path):
+    (tmp_path / "signalled.py").write_text(SIGNALLED_INSIDE_EXEC.format(number=int(number)))
+    done = subprocess.run([sys.executable, "-m", "signalled"], cwd=tmp_path, timeout=60)
+    assert done.returncode == 130
+
+
+def test_the_block_ends_in_the_plain_interrupt_by_which_python_stops_a_script(number):
+    with pytest.raises(KeyboardInterrupt) as caught, termination_as_interrupt():
+        signal.raise_signal(number)
+    assert caught.type is KeyboardInterrupt
