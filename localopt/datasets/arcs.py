@@ -22,11 +22,6 @@ _TIDY, _UNTIDY, _HAS_LOW_ARCS, _NO_FINITE_ARC, _ENDS_IN_PADDING = range(5)
 _MASKED_AGAIN = 1.5
 """Under a penalty on all the root's arcs, one that lies so many times lower has a mask as well."""
 
-_SCORES_ARE_LOST = (
-    "since its scores are NaN or missing. The model may have overflowed. If all those arcs are meant to be "
-    "forbidden, give them the score -inf"
-)
-
 REDUCE_THE_LABELS = (
     "If it has a score for each label, reduce it to one for each arc first, as the parser does when it "
     "decodes. That is mostly the best label's score, scores.max(axis=-1)"
@@ -163,16 +158,27 @@ def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -
 
 
 def _check_for_lost_scores(values: np.ndarray) -> None:
-    """NaN may forbid an arc. But where it leaves a word no head, or the root no child, scores were lost."""
+    """NaN may forbid an arc. But where it cuts a word off from the root, scores were lost."""
     is_nan = np.isnan(values)
     if not is_nan.any():
         return
-    is_allowed = values > -np.inf
-    headless = np.flatnonzero(is_nan.any(axis=0) & ~is_allowed.any(axis=0))
-    if len(headless):
-        raise BadSentence(f"word {headless[0]} has no head, {_SCORES_ARE_LOST}")
-    if is_nan[0].any() and not is_allowed[0].any():
-        raise BadSentence(f"the root has no child, {_SCORES_ARE_LOST}")
+    is_reached = _reached_from_the_root(values > -np.inf)
+    cut_off = np.flatnonzero(is_nan[is_reached].any(axis=0) & ~is_reached)
+    if len(cut_off):
+        raise BadSentence(
+            f"word {cut_off[0]} is cut off from the root, since the arcs that would attach it are NaN or "
+            "missing. The model may have overflowed. If they are meant to be forbidden, give them the score "
+            "-inf"
+        )
+
+
+def _reached_from_the_root(is_allowed: np.ndarray) -> np.ndarray:
+    is_reached = np.arange(len(is_allowed)) == 0
+    is_new = is_reached.copy()
+    while is_new.any():
+        is_new = is_allowed[is_new].any(axis=0) & ~is_reached
+        is_reached |= is_new
+    return is_reached
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:

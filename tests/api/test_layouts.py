@@ -6,7 +6,7 @@ from scipy import special
 
 import localopt
 from tests.datasets.formats import LAYOUTS
-from tests.oracle import optima, random_scores
+from tests.oracle import optima, random_scores, trees
 
 SCORES = random_scores(5, seed=1, root_bias=-3)
 START = [-1, 0, 1, 2, 3, 4]
@@ -81,15 +81,37 @@ def test_a_matrix_with_no_finite_arc_is_no_count_of_0():
 def test_a_word_whose_scores_are_missing_is_no_count_of_0(from_the_root):
     scores = SCORES.copy()
     scores[:, 2], scores[0, 2] = np.nan, from_the_root
-    with pytest.raises(localopt.InputError, match="word 2 has no head, since its scores are NaN or missing"):
+    with pytest.raises(localopt.InputError, match=r"word 2 is cut off from the root, .* NaN or missing"):
         localopt.count_optima(scores, layout="head-dependent")
 
 
 def test_a_root_whose_scores_are_missing_is_no_count_of_0():
     scores = SCORES.copy()
     scores[0] = np.nan
-    with pytest.raises(localopt.InputError, match="the root has no child, since its scores are NaN"):
+    with pytest.raises(localopt.InputError, match="word 1 is cut off from the root"):
         localopt.count_optima(scores, layout="head-dependent")
+
+
+def test_words_that_have_only_each_other_for_heads_through_nan_are_no_count_of_0():
+    scores = SCORES.copy()
+    scores[:4, 4:] = np.nan
+    with pytest.raises(localopt.InputError, match="word 4 is cut off from the root"):
+        localopt.count_optima(scores, layout="head-dependent")
+
+
+def test_nan_fails_a_sentence_exactly_where_it_leaves_no_tree():
+    random, n_failed = np.random.default_rng(0), 0
+    for seed in range(200):
+        scores = random_scores(4, seed)
+        is_lost = np.isfinite(scores) & (random.random(scores.shape) < 0.5)
+        forbidding, lost = np.where(is_lost, -np.inf, scores), np.where(is_lost, np.nan, scores)
+        if len(trees(forbidding)):
+            assert localopt.count_optima(lost, layout="head-dependent").exact == len(optima(forbidding))
+        else:
+            n_failed += 1
+            with pytest.raises(localopt.InputError, match="NaN"):
+                localopt.count_optima(lost, layout="head-dependent")
+    assert 20 < n_failed < 180
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])
