@@ -135,6 +135,14 @@ def test_a_tables_repeated_row_is_refused_as_is_a_missing_sentence(tmp_path, run
         run_here(datasets={"p": settings | {"siblings": "grandparents.csv"}})
 
 
+def test_a_table_whose_siblings_are_swapped_is_refused(tmp_path, run_here):
+    settings, table = dataset(tmp_path, "csv"), as_table("siblings", PARTS["siblings"])
+    swapped = table.query("left < right").rename(columns={"left": "right", "right": "left"})
+    swapped.to_csv(tmp_path / "siblings.csv", index=False)
+    with pytest.raises(localopt.InputError, match=r"siblings.csv, line \d+: the left is after the right"):
+        run_here(datasets={"p": settings})
+
+
 def test_nan_fails_its_sentence_alone(tmp_path, run_here):
     settings, cubes = dataset(tmp_path), {name: cube.copy() for name, cube in PARTS["grandparents"].items()}
     cubes["s2"][0, 1, 2] = np.nan
