@@ -14,7 +14,7 @@ from localopt.datasets.masks import HIGHEST_MASK, highest_mask, is_meant_by
 from localopt.datasets.signs import Meaning, is_settled_by_masks, note_signs
 from localopt.errors import BadSentence, InputError
 from localopt.jit.decorators import kernel
-from localopt.trees.matrix import MAX_WORDS, as_floats, check_length, tidied
+from localopt.trees.matrix import MAX_WORDS, as_floats, check_length, forbid_non_arcs, tidied
 
 # What `_look_over` can find.
 _TIDY, _UNTIDY, _HAS_LOW_ARCS, _NO_FINITE_ARC, _ENDS_IN_PADDING = range(5)
@@ -96,7 +96,7 @@ def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndar
     """
     checks[places.N_WORDS] = len(values) - 1
     check_length(len(values) - 1)
-    values[:, 0] = values.ravel()[:: len(values) + 1] = -np.inf  # The root's column and the diagonal.
+    forbid_non_arcs(values)
     found = _look_over(np.asarray(values, np.float64))
     if found == _NO_FINITE_ARC:
         raise BadSentence("no arc has a finite score. If they are NaN, the model may have overflowed")

@@ -78,12 +78,17 @@ def as_matrix(scores: ArrayLike) -> np.ndarray:
     return tidied(as_floats(scores))
 
 
+def forbid_non_arcs(matrix: np.ndarray) -> None:
+    """Set the root's column and the diagonal to -inf, in place. The matrix must be square and C-ordered."""
+    matrix[:, 0] = matrix.ravel()[:: len(matrix) + 1] = -np.inf
+
+
 def tidied(matrix: np.ndarray) -> np.ndarray:
     """`as_matrix` in place, for a C-ordered array that `as_floats` has made."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise BadSentence(f"the matrix is not square: its shape is {matrix.shape}")
     check_length(len(matrix) - 1)
-    matrix[:, 0] = matrix.ravel()[:: len(matrix) + 1] = -np.inf
+    forbid_non_arcs(matrix)
     if not matrix.max() < np.inf:
         matrix[np.isnan(matrix)] = -np.inf
         if (matrix == np.inf).any():
