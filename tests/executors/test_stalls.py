@@ -101,6 +101,18 @@ def test_a_paused_workers_tasks_move(tmp_path, slurm, expected, kind):
     assert_same_tables(tmp_path / "out", expected)
 
 
+@pytest.mark.parametrize("trouble", ["pause", "freeze"])
+def test_a_job_is_submitted_when_the_last_task_is_stuck_and_the_spare_jobs_are_gone(tmp_path, slurm, trouble):
+    env = preloading(tmp_path / "trouble.py", TROUBLE.format(folder=str(tmp_path), trouble=trouble))
+    settings = {"timeout": 30, "timeouts": QUICK | {"idle": 0.1, "paused": 3.0}}
+    config = queue_config(tmp_path, workers=2, datasets={"noise": noise(1, [5])}, cluster=settings)
+    result = cli("run", config, "--out", tmp_path / "out", "--no-report", env=env)
+    assert result.exit_code == 0, result.output
+    run = localopt.load_run(tmp_path / "out")
+    assert run.sentences.status.tolist() == ["exact"]
+    assert (tmp_path / "troubled/address").read_text() not in set(run.tasks.worker)
+
+
 def test_the_only_worker_pauses_for_memory_and_the_run_says_so_until_it_gives_up(tmp_path):
     out = tmp_path / "out"
     small = ["--nthreads", 4, "--memory-limit", "100MB"]

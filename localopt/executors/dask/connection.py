@@ -117,9 +117,12 @@ class Connection:
         )
 
     def need(self, threads: int | None) -> None:
-        """How many threads the run can still use, if that is known."""
+        """How many threads the run can still use, if that is known.
+
+        A paused or frozen worker keeps its place in a job, so another is needed beside it.
+        """
         if self._jobs:
-            self._jobs.need(threads)
+            self._jobs.need(None if threads is None else threads + len(self.health.unfit))
 
     def keys_on(self, workers: list[str]) -> set[str]:
         """The tasks that these workers have been given, and the results that they hold."""
