@@ -51,9 +51,11 @@ _OGONEK = "\u0328"
 DEFINITIONS = [
     # LaTeX would take the dollar sign from a font that many installations have only as a bitmap.
     r"\def\${{\upshape\char36}}%",
-    # The default encoding lacks some letters. Latin Modern has them as outlines, and looks the same.
-    r"\def\localoptlatin#1{\ifdefined\Umathchar#1\else{\IfFileExists{t1lmr.fd}{\fontfamily{lmr}}{}"
-    r"\fontencoding{T1}\selectfont#1}\fi}%",
+    # The default encoding lacks some letters. Latin Modern and CM-Super have them as outlines. With neither,
+    # LaTeX would make a bitmap font, so the second argument stands in.
+    r"\def\localoptlatin#1#2{\ifdefined\Umathchar#1\else{"
+    r"\IfFileExists{t1lmr.fd}{\fontfamily{lmr}\fontencoding{T1}\selectfont#1}"
+    r"{\IfFileExists{type1ec.sty}{\fontencoding{T1}\selectfont#1}{#2}}}\fi}%",
     # pdfLaTeX stops at other scripts, so there they show as code points. XeLaTeX and LuaLaTeX set them.
     r"\def\localoptchar#1#2{\ifdefined\Umathchar#2\else{[}U+#1{]}\fi}%",
 ]
@@ -88,9 +90,23 @@ def _character(character: str) -> str:
     letter, *accents = list(unicodedata.normalize("NFD", character))
     is_latin = letter.isascii() and letter.isalpha()
     if character in _ONLY_IN_T1 or (is_latin and accents == [_OGONEK]):
-        return rf"\localoptlatin{{{character}}}"
+        return rf"\localoptlatin{{{character}}}{{{_stand_in(character)}}}"
     if is_latin and len(accents) == 1 and accents[0] in _ACCENTS:
         if character < "\u0180" or character in "șȘțȚ":  # LaTeX knows these by themselves.
             return character
         return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
     return rf"\localoptchar{{{ord(character):04X}}}{{{character}}}"
+
+
+def _stand_in(character: str) -> str:
+    """A letter that the default encoding lacks, drawn from the shapes that it has, or else its code point."""
+    letter, *accents = list(unicodedata.normalize("NFD", character))
+    if accents == [_OGONEK]:
+        return rf"{letter}\llap{{\lower.9ex\hbox{{$\lhook$}}}}"
+    if character == "đ":
+        return r"d\llap{\raise.75ex\hbox{-}}"
+    if character in "ĐÐ":
+        return r"\leavevmode\rlap{\raise.3ex\hbox{-}}D"
+    if character in "„‚":
+        return "," if character == "‚" else r",\kern-.1em,"
+    return f"{{[}}U+{ord(character):04X}{{]}}"
