@@ -11,6 +11,7 @@ a PicklingError, which Dask catches. So during a run or a command it is raised a
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
+import _thread
 import contextlib
 import functools
 import signal
@@ -32,6 +33,7 @@ _USUAL_HANDLERS = {
     signal.SIGINT: signal.default_int_handler,
     signal.SIGTERM: signal.SIG_DFL,
     signal.SIGHUP: signal.SIG_DFL,
+    signal.SIGUSR2: signal.SIG_DFL,
 }
 
 
@@ -117,15 +119,30 @@ def _is_unwinding_an_interrupt() -> bool:
     return error is not None
 
 
+def _has_its_usual_handler(number: signal.Signals) -> bool:
+    """Importing dask-jobqueue installs one that would end a run with the status 0, as if it were done."""
+    handler = signal.getsignal(number)
+    return handler == _USUAL_HANDLERS[number] or getattr(handler, "__module__", "") == "dask_jobqueue.runner"
+
+
+def interrupt_the_run() -> None:
+    """From any thread, end the run as Ctrl-C would, also where SIGINT is ignored."""
+    request = signal.getsignal(_REMINDER)
+    if isinstance(request, _StopRequest):
+        request.is_made = True
+    else:
+        _thread.interrupt_main()
+
+
 @contextlib.contextmanager
 def termination_as_interrupt() -> Iterator[None]:
     """After Ctrl-C the block ends in KeyboardInterrupt, whatever a library has made of the first one.
 
-    So it does after the SIGTERM that a queue sends before it kills, and after a closed terminal's SIGHUP.
-    A signal that the program already handles or ignores is left alone.
+    So it does after the SIGTERM that a queue sends before it kills, after LSF's SIGUSR2 at its run limit, and
+    after a closed terminal's SIGHUP. A signal that the program already handles or ignores is left alone.
     """
-    numbers = [number for number, usual in _USUAL_HANDLERS.items() if signal.getsignal(number) == usual]
-    if not numbers or not _in_main_thread():
+    numbers = list(filter(_has_its_usual_handler, _USUAL_HANDLERS))
+    if isinstance(signal.getsignal(_REMINDER), _StopRequest) or not _in_main_thread():
         yield
         return
     request, usual_hook = _StopRequest(), sys.unraisablehook

@@ -5,7 +5,6 @@ out only the same machine. So a run also leaves a file that names its machine an
 that file every few seconds.
 """
 
-import _thread
 import contextlib
 import fcntl
 import json
@@ -13,6 +12,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ import psutil
 from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import UNFINISHED, writing
+from localopt.signals import interrupt_the_run
 from localopt.store.folder import EXPORTS, LOCK, OWNER
 
 _LOCK_SECONDS = 1.0
@@ -30,6 +31,8 @@ _LOCK_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 5.0
 _DEAD_SECONDS = 600.0
 """A run on another machine that has been silent for so long is over. Caches hide a touch for a minute."""
+
+_RUNS_OF_THIS_PROCESS: set[str] = set()
 
 
 class FolderInUse(InputError):
@@ -87,22 +90,25 @@ def _owning(folder: Path) -> Iterator[None]:
     def beat() -> None:
         while not is_over.wait(_HEARTBEAT_SECONDS):
             if _read_owner(folder) not in (owner, {}):
-                _thread.interrupt_main()  # This run was suspended for so long that another has taken over.
+                interrupt_the_run()  # This run was suspended for so long that another has taken over.
                 return
             with contextlib.suppress(OSError):
                 os.utime(folder / OWNER)
 
-    owner, is_over = {"host": socket.gethostname(), "pid": os.getpid()}, threading.Event()
+    run = uuid.uuid4().hex
+    owner, is_over = {"host": socket.gethostname(), "pid": os.getpid(), "run": run}, threading.Event()
     try:
         with open(folder / OWNER, "x", encoding="utf-8") as file:
             json.dump(owner, file)
     except FileExistsError:
         raise FolderInUse(f"{folder}: another run is live in this folder: it has just begun") from None
+    _RUNS_OF_THIS_PROCESS.add(run)
     threading.Thread(target=beat, daemon=True).start()
     try:
         yield
     finally:
         is_over.set()
+        _RUNS_OF_THIS_PROCESS.discard(run)
         if _read_owner(folder) in (owner, {}):
             (folder / OWNER).unlink(missing_ok=True)
 
@@ -136,6 +142,8 @@ def _owner_is_alive(folder: Path, has_lock: bool, now: float) -> bool | None:
     owner = _read_owner(folder)
     if owner.get("host") != socket.gethostname() or not isinstance(owner.get("pid"), int):
         return None if now - touched < _DEAD_SECONDS else False
+    if owner["pid"] == os.getpid():  # A restarted container has the dead owner's host and process id.
+        return owner.get("run") in _RUNS_OF_THIS_PROCESS
     try:
         process = psutil.Process(owner["pid"])
         # Where the lock is free and the file is old, another process has only inherited the number.

@@ -328,3 +328,11 @@ assert signal.getsignal(signal.SIGINT) == handler
 @pytest.mark.parametrize("call", ["import_jobqueue()", "threads.submit(import_jobqueue).result()"])
 def test_a_program_keeps_its_own_ctrl_c_and_may_use_a_queue_from_any_thread(call):
     assert subprocess.run([sys.executable, "-c", LOADS_THE_QUEUES.format(call=call)]).returncode == 0
+
+
+def test_the_environment_does_not_override_what_a_job_asks_for(tmp_path, slurm, monkeypatch):
+    (tmp_path / "sbatch").write_text(f"#!/bin/sh\nenv | grep ^SBATCH_ >{tmp_path}/seen\nexit 1\n")
+    for name in ("TIMELIMIT", "PARTITION", "MEM_PER_CPU", "ACCOUNT"):
+        monkeypatch.setenv(f"SBATCH_{name}", "other")
+    assert cli("run", queue_config(tmp_path, queue="short"), "--out", tmp_path / "out").exit_code == 2
+    assert (tmp_path / "seen").read_text() == "SBATCH_ACCOUNT=other\n"

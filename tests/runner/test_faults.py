@@ -143,7 +143,7 @@ def test_a_killed_client_resumes_and_status_tells_the_truth(slow, tmp_path, clie
     assert not (out / "report.partial.html").exists()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR2])
 def test_an_interrupt_saves_and_says_how_to_resume(slow, tmp_path, client, stop):
     with under_way(slow[0], tmp_path) as process:
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)

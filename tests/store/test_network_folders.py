@@ -5,15 +5,17 @@ import fcntl
 import json
 import os
 import pathlib
+import signal
 import socket
 import subprocess
 
 import pytest
 
 import localopt
+from localopt.signals import termination_as_interrupt
 from localopt.store.folder import OWNER
 from localopt.store.lock import is_live, locked
-from tests.helpers import cli, noise
+from tests.helpers import cli, noise, wait_for
 
 
 @pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS, 524])
@@ -70,3 +72,25 @@ def test_status_outlasts_a_stale_handle_on_each_file(run_here, monkeypatch):
     monkeypatch.setattr(pathlib.Path, "read_bytes", stale_once)
     assert "is complete." in cli("status", folder).stdout
     assert len(met) > 3
+
+
+def test_a_run_with_the_dead_owners_host_and_process_id_is_let_in(run_here):
+    folder = run_here(datasets={"n": noise()}).folder
+    (folder / OWNER).write_text(json.dumps({"host": socket.gethostname(), "pid": os.getpid()}))
+    assert len(run_here(datasets={"n": noise(7)}).sentences) == 14
+
+
+def test_a_run_that_was_taken_over_stops_also_where_sigint_is_ignored(tmp_path, monkeypatch):
+    monkeypatch.setattr("localopt.store.lock._HEARTBEAT_SECONDS", 0.01)
+
+    def run():
+        with termination_as_interrupt(), locked(tmp_path):
+            (tmp_path / OWNER).write_text(json.dumps({"host": "node17", "pid": 1}))
+            wait_for(lambda: False, seconds=30)
+
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run()
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,27 @@ _ENDED_STATES = {
 
 _FILTERS = ("SQUEUE_", "SCANCEL_")
 """Variables with which a user narrows what these commands see. They would hide our jobs."""
+
+_SBATCH_VARIABLES = {
+    **dict.fromkeys(("-t", "--time"), "TIMELIMIT"),
+    **dict.fromkeys(("-e", "--error"), "ERROR"),
+    "-o": "OUTPUT",
+    "-p": "PARTITION",
+    "-A": "ACCOUNT",
+    "-J": "JOB_NAME",
+    "-q": "QOS",
+    "-M": "CLUSTERS",
+    "-C": "CONSTRAINT",
+    "-G": "GPUS",
+    "--cluster": "CLUSTERS",
+    "--no-requeue": "REQUEUE",
+    "--mem": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
+    "--mem-per-cpu": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
+}
+"""After SBATCH_, the variables that override a directive.
+
+Any other directive's has the name of its option.
+"""
 
 _COMMAND_SECONDS = 60
 
@@ -85,7 +107,8 @@ class QueueCommands:
             file.write(script)
             file.flush()
             reads_input = getattr(self._job, "use_stdin", False)  # bsub finds directives only in its input.
-            done = _run(self._submit, script) if reads_input else _run([*self._submit, file.name])
+            command = self._submit if reads_input else [*self._submit, file.name]
+            done = _run(command, script if reads_input else "", _overriding_variables(script))
         ticket = self._ticket_in(done.stdout) if done.returncode == 0 else None
         if ticket is None:
             raise Refusal(" ".join((done.stderr + done.stdout).split()) or f"exit status {done.returncode}")
@@ -123,12 +146,27 @@ class QueueCommands:
         _run([*self._cancel, *ticket.arguments])
 
 
-def _run(command: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
+def _overriding_variables(script: str) -> set[str]:
+    """sbatch lets the environment override a script. A site's variables for anything else are kept."""
+    directives = " ".join(re.findall(r"^#SBATCH\s(.*)", script, re.MULTILINE))
+    names = ["WAIT", "ARRAY_INX"]  # With these, sbatch would wait for the job's end, or submit many jobs.
+    for option in re.findall(r"(?:^|\s)(--[\w-]+|-\w)", directives):
+        names += _SBATCH_VARIABLES.get(option, option.lstrip("-").upper().replace("-", "_")).split()
+    return {f"SBATCH_{name}" for name in names}
+
+
+def _run(
+    command: list[str], text: str = "", hidden: Collection[str] = ()
+) -> subprocess.CompletedProcess[str]:
     """Ctrl-C does not reach the command, since that could lose the number of a job just submitted."""
     try:
         return subprocess.run(
             command,
-            env={name: value for name, value in os.environ.items() if not name.startswith(_FILTERS)},
+            env={
+                name: value
+                for name, value in os.environ.items()
+                if not name.startswith(_FILTERS) and name not in hidden
+            },
             input=text,
             capture_output=True,
             text=True,

@@ -179,6 +179,7 @@ def _prologue(logs: Path) -> list[str]:
         f"if [ -w {folder} ]; then",
         f"    localopt_log={folder}/{JOB_NAME}",
         '    exec 9>&2 2>"$localopt_log.log"',
-        """    trap 'echo $? >"$localopt_log.exit"; cat "$localopt_log.log" >&9' EXIT""",
+        # The client cancels a job once its exit file is there, so the queue must have the log by then.
+        """    trap 'status=$?; cat "$localopt_log.log" >&9; echo $status >"$localopt_log.exit"' EXIT""",
         "fi",
     ]
