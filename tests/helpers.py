@@ -15,6 +15,7 @@ from distributed import Security
 
 from localopt.api import arguments
 from localopt.cli import main
+from localopt.datasets.arcs import ScoreFormat
 from localopt.trees.rules import Rules
 from tests.oracle import random_scores
 
@@ -22,7 +23,7 @@ COMMAND = [sys.executable, "-m", "localopt"]
 
 
 def problem_of(scores, layout="auto", **rules):
-    return arguments.problem_of(scores, Rules(**rules), layout, "auto", None)
+    return arguments.problem_of(scores, Rules(**rules), ScoreFormat(layout, "log"))
 
 
 def cli(*words, env=None):

@@ -64,7 +64,7 @@ def test_count_in_each_format(tmp_path):
         "t": localopt.tight_scores(80),
     }
     np.savez(tmp_path / "x.npz", **matrices)
-    expected = [str(localopt.count_optima(matrix).exact) for matrix in matrices.values()]
+    expected = [str(localopt.count_optima(matrix, values="log").exact) for matrix in matrices.values()]
     printed = {
         form: cli("count", tmp_path / "x.npz", "--format", form).stdout for form in ("table", "csv", "json")
     }

@@ -185,7 +185,7 @@ def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Mea
     rows = {}
     for measure, numbers in slab.rows.items():
         is_present = numbers != ABSENT
-        columns = [name for name in measure.stored if name != "checks"]
+        columns = [name for name in measure.stored if name != "check"]
         own = store.rows[measure.name].fetch(numbers[is_present], [*columns, "task"])
         tasks.add(slab.trials[is_present], own["task"])
         rows[measure] = measure.aligned(own.select(columns), is_present)

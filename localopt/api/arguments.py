@@ -7,48 +7,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.api.models import SecondOrder, TreeScorer
-from localopt.datasets.arcs import as_arcs, head_first, inspected, note_gold
+from localopt.datasets.arcs import ScoreFormat, as_arcs, as_float_matrix
 from localopt.datasets.batch import check_log_scores
-from localopt.datasets.checks import new_checks, refuse_what_is_wrong
+from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
 from localopt.datasets.decoding import further_array
-from localopt.datasets.signs import Layout, Meaning, Values, checked_meaning, settle
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_numpy
 from localopt.trees.problem import ARCS, Problem
 from localopt.trees.problems import axes_of, choose_problem
 from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import ScoringFunction, checked_answer
 from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settle_sibling_layout
-from localopt.trees.tree_scorer import checked_answer
 
 Scores = ArrayLike | SecondOrder | TreeScorer
 
 
-def problem_of(
-    scores: Any, rules: Rules, layout: Layout, values: Values, forbidden_below: float | None, gold: Any = None
-) -> Problem:
+def problem_of(scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None) -> Problem:
     """Check a user's scores as those of a file are checked. They are copied, and never modified."""
-    stated, checks = checked_meaning(layout, values, forbidden_below), new_checks(0)
-    matrix = inspected(
-        scores.arcs if isinstance(scores, SecondOrder | TreeScorer) else as_numpy(scores), stated, checks
+    matrix = as_float_matrix(
+        scores.arcs if isinstance(scores, SecondOrder | TreeScorer) else as_numpy(scores)
     )
-    meaning = settle(stated, checks[None], None, "")
-    matrix = head_first(matrix, meaning)
-    if gold is not None:
-        note_gold(matrix, meaning, gold_tree(gold, len(matrix) - 1), checks)
-    arcs = as_arcs(matrix, meaning, checks)
-    refuse_what_is_wrong(checks[None], layout, rules, "")
-    parts = _parts_of(scores, meaning, len(arcs) - 1) if isinstance(scores, SecondOrder) else {}
+    checks = np.zeros(1, CHECK)
+    check_matrix(matrix, stated, checks, 0)
+    if gold is not None and checks["is_sound"][0]:
+        checks["has_gold"] = True
+        check_gold_tree(matrix, stated, gold_tree(gold, int(checks["n_words"][0])), checks, 0)
+    score_format = settle(stated, checks)
+    arcs, has_root_penalty = as_arcs(matrix, score_format)
+    if has_root_penalty:
+        rules.check_penalty_on_the_root()
+
+    parts = _parts_of(scores, score_format, len(arcs) - 1) if isinstance(scores, SecondOrder) else {}
     function = None
     if isinstance(scores, TreeScorer):
-        function = functools.partial(checked_answer, "the TreeScorer's function", scores.score)
+        score = functools.partial(checked_answer, "the TreeScorer's function", scores.score)
+        function = ScoringFunction(score, scores.batch_size, scores.tolerance)
     if parts or function:
-        check_log_scores(meaning)
+        check_log_scores(score_format)
     return choose_problem(parts, function is not None, rules)({ARCS: arcs, **parts}, rules, function)
 
 
-def _parts_of(scores: SecondOrder, meaning: Meaning, n_words: int) -> dict[str, np.ndarray]:
+def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> dict[str, np.ndarray]:
     cubes = {kind: further_array(kind, own, axes_of(kind), n_words) for kind, own in scores.parts.items()}
-    layout = settle_sibling_layout(scores.sibling_layout, meaning.layout) if SIBLINGS in cubes else ""
+    layout = settle_sibling_layout(scores.sibling_layout, score_format.layout) if SIBLINGS in cubes else ""
     return in_our_convention(cubes, layout)
 
 

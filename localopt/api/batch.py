@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from localopt.analysis.schemas import own_columns
 from localopt.config.rules import setup_of
+from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.datasets.batch import Batch
-from localopt.datasets.checks import refuse_what_is_wrong, warnings_of
+from localopt.datasets.checks import refuse_root_penalty, warnings_of
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import Layout, Values, checked_meaning
 from localopt.errors import InputError, NotEnoughMemory
 from localopt.measures import count_rows
 from localopt.measures.base import PROBLEM, Measure, Setup, as_array
@@ -42,6 +42,7 @@ def count_batch(
     *,
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
     gold: Any = None,
     ids: Any = None,
     max_states: int = DEFAULT_MAX_STATES,
@@ -65,7 +66,7 @@ def count_batch(
         lengths: Of shape (sentences,), in words. The root is not counted. A padded array needs this or
             `mask`.
         mask: Of shape (sentences, size), true for words. The root's place may be true or false throughout.
-        layout, values, forbidden_below: As for `count_optima`. Biaffine parsers have "dependent-head".
+        layout, values, forbidden_below, nan: As for `count_optima`. Biaffine parsers have "dependent-head".
         gold: Each sentence's gold heads, padded or not: a head per word, or with the root's place in front.
         ids: Each sentence's id. By default, its position. An id that comes again with the same scores, as
             from a sampler for several GPUs, gets no second row.
@@ -83,15 +84,15 @@ def count_batch(
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
     restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
-    batch = Batch(scores, lengths, mask, checked_meaning(layout, values, forbidden_below), gold, ids)
+    batch = Batch(scores, lengths, mask, checked_format(layout, values, forbidden_below, nan), gold, ids)
     parts = {
         kind: own for kind, own in ((SIBLINGS, siblings), (GRANDPARENTS, grandparents)) if own is not None
     }
     if parts:
         batch.attach_parts(parts, sibling_layout)
     batch.drop_repeats()
-    refuse_what_is_wrong(batch.checks, layout, rules, "scores: ")
-    for message in warnings_of(batch.checks):
+    refuse_root_penalty(batch.checks, rules, "scores")
+    for message in warnings_of(batch.checks, batch.format):
         warnings.warn(message, stacklevel=_CALLER)
     problem = choose_problem(parts, False, rules)
     setup = setup_of(rules) | {"count.enabled": True, "search.restarts": restarts, PROBLEM: problem}

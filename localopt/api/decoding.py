@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from localopt.api.arguments import Scores, problem_of
-from localopt.datasets.signs import Layout, Values
+from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.errors import InputError
 from localopt.signals import interruptible
 from localopt.trees.climbs import MAX_RESTARTS
@@ -43,13 +43,14 @@ def decode(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> Decoded:
     """Decode by randomised greedy search: climb from uniformly random trees, and keep the best end.
 
     This is the decoder of Zhang, Lei, Barzilay and Jaakkola (2014). It takes scores of any kind.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         restarts: How many climbs to make.
         seed: The same seed gives the same climbs.
         root_moves: With a single root, whether a climb may also hand the root to another word.
@@ -63,7 +64,7 @@ def decode(
     restarts = whole_number("restarts", restarts, least=1, most=MAX_RESTARTS)
     budget = Budget(seed=whole_number("seed", seed, least=0))
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves))
-    problem = problem_of(scores, rules, layout, values, forbidden_below)
+    problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan))
     climbs = problem.climbs(restarts)
     if climbs is None:
         if not problem.space.has_tree:

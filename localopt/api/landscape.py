@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from localopt.api.arguments import Scores, gold_tree, problem_of
+from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.datasets.conll import annotate
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import Layout, Values
 from localopt.errors import InputError
 from localopt.measures.inside import DEFAULT_RESTARTS, DEFAULT_SAMPLES, DEFAULT_TOP, Effort, survey
 from localopt.report.sentence.view import Landscape
@@ -33,11 +33,13 @@ def landscape(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> Landscape:
     """Look inside one sentence: which trees its optima are, and where they disagree.
 
     Args:
-        scores, single_root, max_states, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, max_states, projective, layout, values, forbidden_below, nan: As for
+            `count_optima`.
         words: The n words.
         gold: Each word's gold head, with or without -1 in front.
         seed: For the sample, the climbs and an estimated count.
@@ -55,7 +57,7 @@ def landscape(
         bool(projective),
         bool(root_moves),
     )
-    problem = problem_of(scores, rules, layout, values, forbidden_below, gold)
+    problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan), gold)
     n_words = problem.n_words
     tree = None if gold is None else gold_tree(gold, n_words)
     if words is not None and (isinstance(words, str) or len(words) != n_words):
@@ -63,5 +65,5 @@ def landscape(
     annotated = None if words is None else annotate(list(map(str, words)), tree)
     sentence = Sentence(0, "", n_words, dict(problem.arrays), tree, annotated)
     return Landscape(
-        sentence, survey(sentence, problem, Effort(top, samples, restarts)), type(problem), rules
+        sentence, survey(sentence, problem, Effort(top, samples, restarts).checked()), type(problem), rules
     )

@@ -1,5 +1,6 @@
 """The public classes that hold a sentence's scores, where those are more than its arcs."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from localopt.errors import InputError
-from localopt.trees.matrix import as_numpy
+from localopt.trees.matrix import as_numpy, whole_number
+from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE, DEFAULT_TOLERANCE
 from localopt.trees.second_order.parts import KINDS, SiblingLayout, settle_sibling_layout
 
 
@@ -72,16 +74,24 @@ class TreeScorer:
         score: Takes integers of shape (k, n + 1), where each row is -1 and then each word's head, and returns
             k finite numbers. A tree must get the same number whenever it is scored. If the function raises,
             or breaks one of these rules, the function that took the scorer raises InputError.
+        batch_size: The most trees that `score` gets in one call.
+        tolerance: How much its scores may differ by rounding alone. Scores within it of each other tie.
     """
 
     arcs: Any
     score: Callable[[np.ndarray], Any]
+    batch_size: int = DEFAULT_BATCH_SIZE
+    tolerance: float = DEFAULT_TOLERANCE
 
     def __post_init__(self) -> None:
         if not callable(self.score):
             raise InputError(
                 f"score must be a function of an array of trees, not {type(self.score).__name__}"
             )
+        if not (isinstance(self.tolerance, numbers.Real) and 0 <= float(self.tolerance) < np.inf):
+            raise InputError(f"tolerance must be a number of at least 0, not {self.tolerance!r}")
+        object.__setattr__(self, "tolerance", float(self.tolerance))
+        object.__setattr__(self, "batch_size", whole_number("batch_size", self.batch_size, least=1))
         object.__setattr__(self, "arcs", as_numpy(self.arcs))
 
     def __repr__(self) -> str:

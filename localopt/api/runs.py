@@ -90,7 +90,7 @@ class Run:
         sentence = self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
         if sentence.function:
-            return TreeScorer(sentence.arcs, sentence.function)
+            return TreeScorer(sentence.arcs, *sentence.function)
         if others.keys() - set(KINDS):
             return sentence.arrays
         return (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.api.arguments import Scores, problem_of
-from localopt.datasets.signs import Layout, Values
+from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.errors import InputError
 from localopt.signals import interruptible, interruptibly
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, SentenceCount, checked_budget
@@ -32,11 +32,12 @@ def count_optima(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> SentenceCount:
     """Count the trees that no change of one head improves.
 
     Args:
-        scores: A matrix of arcs, a `SecondOrder` or a `TreeScorer`. An arc is forbidden by -inf, NaN or a
+        scores: A matrix of arcs, a `SecondOrder` or a `TreeScorer`. An arc is forbidden by -inf, or by a
             mask such as -1e9. Where two heads give the same score, the lower one is the better.
         max_states: The budget. Past it, a first-order count is estimated, and any other is a lower bound.
         single_root: Whether the root may have only one child.
@@ -47,8 +48,9 @@ def count_optima(
             transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal. "auto"
             takes what the masks or the shape settle, and otherwise asks.
         values: "log", or "probability", where 0 forbids an arc. "auto" takes scores whose sum is 1 for each
-            word as probabilities.
+            word as probabilities, and asks where the sums are smaller.
         forbidden_below: Forbids the arcs that score less. With -inf, no finite score is taken for a mask.
+        nan: With "error", NaN on an arc is a fault of the scores. With "forbidden", it forbids the arc.
 
     Returns:
         A `SentenceCount`. It has `status`, `exact` (an int, or None if it is not exact), `value`, and the
@@ -60,7 +62,7 @@ def count_optima(
         RunError: If the exact count outgrows the memory. The message gives a budget that fits.
     """
     rules = Rules(bool(single_root), checked_budget(max_states, precision, seed), bool(projective))
-    return problem_of(scores, rules, layout, values, forbidden_below).count()
+    return problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan)).count()
 
 
 @interruptible
@@ -72,18 +74,21 @@ def enumerate_optima(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> Iterator[np.ndarray]:
     """Give every local optimum once, lazily and in no useful order.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,): -1, and then each word's head.
     """
     return interruptibly(
         problem_of(
-            scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+            scores,
+            Rules(bool(single_root), projective=bool(projective)),
+            checked_format(layout, values, forbidden_below, nan),
         ).all_optima()
     )
 
@@ -97,6 +102,7 @@ def best_optima(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> Iterator[np.ndarray]:
     """Give every local optimum once, by falling score.
 
@@ -104,13 +110,15 @@ def best_optima(
     and a sentence that is past the default budget raises InputError.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,). The first is `best_tree`'s. There is none if the allowed arcs hold no tree.
     """
     problem = problem_of(
-        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+        scores,
+        Rules(bool(single_root), projective=bool(projective)),
+        checked_format(layout, values, forbidden_below, nan),
     )
     if not problem.knows_every_optimum:
         raise InputError(
@@ -132,13 +140,14 @@ def sample_optima(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> Sample:
     """Draw local optima independently and uniformly.
 
     With first-order scores, there may be any number of them.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         size: How many to draw.
         seed: The same seed gives the same sample.
         max_states: The budget for an exact count, which is needed where the optima lie far below the bound.
@@ -151,7 +160,7 @@ def sample_optima(
     """
     size = whole_number("size", size, least=0, most=MAX_SAMPLES)
     rules = Rules(bool(single_root), checked_budget(max_states, DEFAULT_PRECISION, seed), bool(projective))
-    problem = problem_of(scores, rules, layout, values, forbidden_below)
+    problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan))
     if not problem.space.has_tree:
         raise rules.no_tree()
     return problem.sample(size)
@@ -167,11 +176,12 @@ def best_tree(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> np.ndarray:
     """Find a tree that is proved to have the highest score. It is also a local optimum.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         max_rounds: The budget for the proof, with second-order scores.
 
     Returns:
@@ -183,7 +193,7 @@ def best_tree(
     """
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
     rules = Rules(bool(single_root), projective=bool(projective), max_rounds=max_rounds)
-    problem = problem_of(scores, rules, layout, values, forbidden_below)
+    problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan))
     if problem.best_tree is None:
         raise rules.no_tree()
     if not problem.best_is_certain:
@@ -205,11 +215,12 @@ def hill_climb(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> np.ndarray:
     """Climb from a tree to a local optimum, in bottom-up passes that give each word its best valid head.
 
     Args:
-        scores, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         start: A tree of shape (n + 1,) over allowed arcs: -1, and then each word's head.
         single_root: Whether the root has only one child, which then stays.
 
@@ -217,7 +228,9 @@ def hill_climb(
         The optimum, of shape (n + 1,).
     """
     problem = problem_of(
-        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+        scores,
+        Rules(bool(single_root), projective=bool(projective)),
+        checked_format(layout, values, forbidden_below, nan),
     )
     tree = problem.space.checked(start)
     for word in range(1, len(tree)):
@@ -236,18 +249,21 @@ def is_local_optimum(
     layout: Layout = "auto",
     values: Values = "auto",
     forbidden_below: float | None = None,
+    nan: Nan = "error",
 ) -> bool:
     """Say whether every word has its best head outside its own subtree.
 
     A tie goes to the lower head.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         heads: A tree of shape (n + 1,): -1, and then each word's head. One that uses a forbidden arc is
             no optimum, and an array that is no tree raises InputError.
     """
     problem = problem_of(
-        scores, Rules(bool(single_root), projective=bool(projective)), layout, values, forbidden_below
+        scores,
+        Rules(bool(single_root), projective=bool(projective)),
+        checked_format(layout, values, forbidden_below, nan),
     )
     return problem.is_optimum(problem.space.checked(heads))
 

@@ -31,6 +31,7 @@ _FILE_OPTIONS = [
     click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal."),
     click.option("--values", metavar="V", help="auto, log or probability."),
     click.option("--forbidden-below", type=float, help="Forbid the arcs that score less."),
+    click.option("--nan", type=click.Choice(["error", "forbidden"]), help="What NaN on an arc means."),
     click.option("--gold", metavar="FILE", help="A treebank of the same sentences."),
     click.option("--max-states", type=WholeNumber(1), help="The budget for an exact count, per branch."),
     click.option("--precision", type=float, help="The relative half-width that an estimate aims at."),

@@ -37,6 +37,7 @@ def rules_of(setup: Mapping[str, Any]) -> Rules:
         setup["count.projective"],
         setup["search.root_moves"],
         setup["search.max_rounds"],
+        None if setup["count.enabled"] else setup["search.restarts"],
     )
 
 

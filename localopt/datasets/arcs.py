@@ -1,190 +1,135 @@
-"""From an array, as a parser gave it, to a checked `[head, dependent]` matrix of log scores.
+"""From a matrix, as a parser gave it, to `[head, dependent]` log scores with -inf for forbidden arcs.
 
-Files, batches and single matrices all take these steps: `inspected`, then `signs.settle`, then `as_arcs`.
+Files, batches and single matrices all take the same steps. `checks.py` settles what their numbers mean, and
+`as_arcs` then reads each matrix by itself.
 """
 
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from localopt import portable_math
-from localopt.datasets import checks as places
-from localopt.datasets.checks import note_right_heads, note_ties_and_gaps
-from localopt.datasets.masks import HIGHEST_MASK, highest_mask, is_meant_by
-from localopt.datasets.signs import Meaning, is_settled_by_masks, note_signs
+from localopt.datasets.masks import HIGHEST_MASK, find_masks, is_near
 from localopt.errors import BadSentence, InputError
-from localopt.jit.decorators import kernel
-from localopt.trees.matrix import MAX_WORDS, as_floats, check_length, forbid_non_arcs, tidied
+from localopt.jit.decorators import inner, kernel, uncompiled
+from localopt.trees.matrix import MAX_WORDS, as_floats, check_length
 
-# What `_look_over` can find.
-_TIDY, _UNTIDY, _HAS_LOW_ARCS, _NO_FINITE_ARC, _ENDS_IN_PADDING = range(5)
+Layout = Literal["auto", "head-dependent", "dependent-head", "root-diagonal"]
+Values = Literal["auto", "log", "probability"]
+Nan = Literal["error", "forbidden"]
 
-_MASKED_AGAIN = 1.5
-"""Under a penalty on all the root's arcs, one that lies so many times lower has a mask as well."""
+LAYOUTS = get_args(Layout)
+AUTO, HEAD_DEPENDENT, DEPENDENT_HEAD, ROOT_DIAGONAL = range(4)
+"""The layouts as kernels take them, in the order of `LAYOUTS`."""
+
+LAYOUT_CHOICES = """
+  "head-dependent"  scores[head, dependent], the root at index 0: the paper, SynJax, spanningtrees
+  "dependent-head"  scores[dependent, head], the root at index 0: SuPar, Stanza, hopsparser, AllenNLP
+  "root-diagonal"   scores[head, dependent], n x n, the root's arcs on the diagonal: torch-struct"""
 
 REDUCE_THE_LABELS = (
     "If it has a score for each label, reduce it to one for each arc first, as the parser does when it "
     "decodes. That is mostly the best label's score, scores.max(axis=-1)"
 )
 
+# What `forbid_arcs` finds. With any but the first two, the sentence fails.
+SOUND, ROOT_PENALTY, _NAN, _INFINITY, _NO_ARC, _PADDING = range(6)
+
+
+class ScoreFormat(NamedTuple):
+    """The settings that say what a matrix's numbers mean. Once they are settled, none is "auto"."""
+
+    layout: Layout = "auto"
+    values: Values = "auto"
+    forbidden_below: float | None = None
+    nan: Nan = "error"
+
+    def for_kernels(self) -> tuple[int, float, bool]:
+        """The layout's number, the limit or NaN, and whether NaN forbids an arc."""
+        limit = np.nan if self.forbidden_below is None else float(self.forbidden_below)
+        return LAYOUTS.index(self.layout), limit, self.nan == "forbidden"
+
+
+def checked_format(layout: Layout, values: Values, forbidden_below: float | None, nan: Nan) -> ScoreFormat:
+    if layout not in LAYOUTS:
+        raise InputError(f'layout must be "auto", or one of{LAYOUT_CHOICES}')
+    if values not in ("auto", "log", "probability"):
+        raise InputError(f'values must be "auto", "log" or "probability", not {values!r}')
+    if nan not in ("error", "forbidden"):
+        raise InputError(f'nan must be "error" or "forbidden", not {nan!r}')
+    is_a_limit = isinstance(forbidden_below, int | float) and forbidden_below < np.inf
+    if forbidden_below is not None and not is_a_limit:
+        raise InputError(f"forbidden_below must be a number or -inf, not {forbidden_below!r}")
+    return ScoreFormat(layout, values, forbidden_below, nan)
+
 
 def check_shape(shape: tuple[int, ...]) -> None:
-    """Refuse a shape that no layout could use."""
+    """Raise BadSentence for a shape that no layout could use."""
     if len(shape) == 3 and shape[0] == shape[1]:
         raise BadSentence(f"the matrix is not square: its shape is {shape}. {REDUCE_THE_LABELS}")
     if len(shape) != 2 or shape[1] - shape[0] not in (0, 1):
         raise BadSentence(f"the matrix is not square: its shape is {shape}")
-    if shape[1] > MAX_WORDS + 1:
+    if shape[1] > MAX_WORDS + 1 or shape[0] == 0:
         check_length(shape[1] - 1)
 
 
-def inspected(array: Any, stated: Meaning, checks: np.ndarray) -> np.ndarray:
-    """A copy of the array in floats. Its signs are written into its row of checks."""
-    values = as_floats(array)
-    check_shape(values.shape)
-    root_diagonal = stated.layout == "root-diagonal"
-    lowest = note_signs(np.asarray(values, np.float64), root_diagonal, checks)
-    if lowest <= HIGHEST_MASK or (stated.forbidden_below is not None and lowest < stated.forbidden_below):
-        sign_of_infinities = checks[places.LAYOUT_SIGN]
-        masked = _forbidden(values, max(highest_mask(values), _last_forbidden(stated)))
-        if np.isfinite(masked).any():
-            note_signs(np.asarray(masked, np.float64), root_diagonal, checks)
-        if is_settled_by_masks(sign_of_infinities):
-            checks[places.LAYOUT_SIGN] = sign_of_infinities
-    return values
+def as_float_matrix(array: Any) -> np.ndarray:
+    """A copy in floats, of a shape that some layout can use."""
+    matrix = as_floats(array)
+    check_shape(matrix.shape)
+    return matrix
 
 
-def _last_forbidden(meaning: Meaning) -> Any:
-    """The highest value that `forbidden_below` forbids."""
-    limit = meaning.forbidden_below
-    return -np.inf if limit is None else np.nextafter(np.longdouble(limit), -np.inf)
+def n_words_in(shape: tuple[int, ...], layout: Layout) -> int | None:
+    """The number of words that a matrix of this shape is for, or None if it does not fit the layout."""
+    if len(shape) != 2 or not fits(shape[0], shape[1], LAYOUTS.index(layout)):
+        return None
+    return shape[1] if layout == "root-diagonal" else max(shape[1] - 1, 0)
 
 
-def _forbidden(values: np.ndarray, highest: Any) -> np.ndarray:
-    return np.where(values <= highest, -np.inf, values)
+def as_arcs(matrix: np.ndarray, score_format: ScoreFormat) -> tuple[np.ndarray, bool]:
+    """Read a matrix that `as_float_matrix` gave. Raises BadSentence if it has a fault.
 
-
-def head_first(values: np.ndarray, meaning: Meaning) -> np.ndarray:
-    """An inspected matrix as `[head, dependent]`, with the root at 0. It may be `values` itself."""
-    rows, columns = values.shape
-    if meaning.no_root_row and columns != rows + 1:
-        raise BadSentence(f"the matrix has shape {values.shape}, and the others are n x (n+1)")
-    if not meaning.no_root_row and rows != columns:
-        raise BadSentence(f"the matrix is not square: its shape is {values.shape}")
-    if meaning.no_root_row:
-        values = np.vstack([np.full(columns, -np.inf), values])
-    if meaning.layout == "root-diagonal":
-        matrix = np.full((rows + 1, rows + 1), -np.inf, values.dtype)
-        matrix[1:, 1:], matrix[0, 1:] = values, values.diagonal()
-        return matrix
-    return np.ascontiguousarray(values.T) if meaning.layout == "dependent-head" else values
-
-
-def note_gold(values: np.ndarray, meaning: Meaning, gold: np.ndarray, checks: np.ndarray) -> None:
-    """Hold a matrix that `head_first` gave against its gold tree, unless its masks have shown its layout."""
-    checks[places.HAS_GOLD_TREE] = True
-    if not (is_settled_by_masks(checks[places.LAYOUT_SIGN]) or meaning.no_root_row):
-        note_right_heads(np.asarray(values, np.float64), gold, checks)
-
-
-def as_arcs(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> np.ndarray:
-    """The checked log scores of a matrix that `head_first` gave, which is used up.
-
-    Raises:
-        BadSentence: For a fault of this matrix.
-        InputError: If it contradicts the settings.
+    Returns:
+        The arcs, and whether those from the root carry a penalty that stands for a single root.
     """
-    checks[places.N_WORDS] = len(values) - 1
-    check_length(len(values) - 1)
-    forbid_non_arcs(values)
-    found = _look_over(np.asarray(values, np.float64))
-    if found == _NO_FINITE_ARC:
-        raise BadSentence("no arc has a finite score. If they are NaN, the model may have overflowed")
-    if found == _ENDS_IN_PADDING:
-        raise BadSentence(
+    n_words = n_words_in(matrix.shape, score_format.layout)
+    if n_words is None:
+        raise BadSentence(f"the matrix is not square: its shape is {matrix.shape}")
+    check_length(n_words)
+    layout, forbidden_below, nan_forbids = score_format.for_kernels()
+    arcs = head_first(np.asarray(matrix, np.float64), layout)
+    found = forbid_arcs(arcs, forbidden_below, nan_forbids)
+    if found not in (SOUND, ROOT_PENALTY):
+        raise BadSentence(_fault_in(arcs, found))
+    if matrix.dtype != np.float64:  # Kernels cannot take the wider floats that hold large integers.
+        arcs = np.where(arcs > -np.inf, uncompiled(head_first)(matrix, layout), -np.inf)
+    if score_format.values == "probability":
+        arcs = _logarithms(arcs)
+    return arcs, found == ROOT_PENALTY
+
+
+def _fault_in(arcs: np.ndarray, found: int) -> str:
+    if found == _NO_ARC:
+        return "no arc has a finite score that is not a mask. If they are NaN, the model may have overflowed"
+    if found == _PADDING:
+        return (
             "the last word has the same score on all its arcs, as padding does. Cut the matrix to the "
             "sentence's length, or give it with a `mask`"
         )
-    if found == _HAS_LOW_ARCS:
-        _forbid_the_mask(values, meaning, checks)
-    if found != _TIDY:
-        _check_for_lost_scores(values)
-    if meaning.forbidden_below is not None:
-        values[values < meaning.forbidden_below] = -np.inf
-    are_probabilities = meaning.values == "probability"
-    note_ties_and_gaps(np.asarray(values, np.float64), are_probabilities, checks)
-    matrix = values if found == _TIDY and values.dtype == np.float64 else tidied(values)
-    checks[places.ARE_PROBABILITIES] = are_probabilities
-    return _logarithms(matrix) if are_probabilities else matrix
-
-
-@kernel
-def _look_over(values: np.ndarray) -> int:
-    """Say what a `[head, dependent]` matrix needs before it can be counted."""
-    last = len(values) - 1
-    lowest, is_tidy, has_infinity, last_is_even, n_coarse = np.inf, True, False, True, 0
-    for head in range(last + 1):
-        for word in range(1, last + 1):
-            score = values[head, word]
-            if head == word:
-                continue
-            is_tidy &= score < np.inf
-            has_infinity |= score == np.inf
-            lowest = min(lowest, score) if np.isfinite(score) else lowest
-            if last in (head, word):
-                last_is_even &= score == values[0, last]
-            else:
-                n_coarse += score == values[0, last] or score == np.floor(score)
-    if lowest == np.inf:
-        return _UNTIDY if has_infinity else _NO_FINITE_ARC
-    if last > 2 and last_is_even and values[0, last] > HIGHEST_MASK and 2 * n_coarse < (last - 1) ** 2:
-        return _ENDS_IN_PADDING
-    return _HAS_LOW_ARCS if lowest <= HIGHEST_MASK else _TIDY if is_tidy else _UNTIDY
-
-
-def _forbid_the_mask(values: np.ndarray, meaning: Meaning, checks: np.ndarray) -> None:
-    """In place. If all the root's arcs lie that low they are left, and the trial's rules decide on them."""
-    mask, limit = highest_mask(values), meaning.forbidden_below
-    if limit is not None and not is_meant_by(limit, mask):
-        return
-    finite = values[np.isfinite(values)]
-    if len(finite) > 1 and (finite == finite[0]).all():
-        raise BadSentence(f"every arc has the score {finite[0]:g}, which is a mask, so none is left")
-    is_masked = np.isfinite(values) & (values <= mask)
-    if limit is None and is_masked[0].any() and not (values[0] > mask).any():
-        checks[places.ROOT_IS_MASKED] = True
-        is_masked[0] &= values[0] < _MASKED_AGAIN * values[0][is_masked[0]].max()
-    values[is_masked], checks[places.HAS_MASK] = -np.inf, is_masked.any()
-
-
-def _check_for_lost_scores(values: np.ndarray) -> None:
-    """NaN may forbid an arc. But where it cuts a word off from the root, scores were lost."""
-    is_nan = np.isnan(values)
-    if not is_nan.any():
-        return
-    is_reached = _reached_from_the_root(values > -np.inf)
-    cut_off = np.flatnonzero(is_nan[is_reached].any(axis=0) & ~is_reached)
-    if len(cut_off):
-        raise BadSentence(
-            f"word {cut_off[0]} is cut off from the root, since the arcs that would attach it are NaN or "
-            "missing. The model may have overflowed. If they are meant to be forbidden, give them the score "
-            "-inf"
-        )
-
-
-def _reached_from_the_root(is_allowed: np.ndarray) -> np.ndarray:
-    is_reached = np.arange(len(is_allowed)) == 0
-    is_new = is_reached.copy()
-    while is_new.any():
-        is_new = is_allowed[is_new].any(axis=0) & ~is_reached
-        is_reached |= is_new
-    return is_reached
+    head, word = np.argwhere(np.isnan(arcs) if found == _NAN else arcs == np.inf)[0]
+    if found == _INFINITY:
+        return f"the arc from head {head} to word {word} has the score +inf"
+    return (
+        f"the arc from head {head} to word {word} is NaN, so the model may have overflowed. If NaN is meant "
+        'to forbid an arc, set nan = "forbidden" (or --nan forbidden)'
+    )
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:
     negative = probabilities[(probabilities < 0) & (probabilities > -np.inf)]
     if len(negative):
-        raise InputError(
+        raise BadSentence(
             f'the score {negative[0]:g} contradicts values = "probability". For logits or '
             'log-probabilities, set values = "log"'
         )
@@ -195,3 +140,90 @@ def _logarithms(probabilities: np.ndarray) -> np.ndarray:
     # Close probabilities share a rounded logarithm here, and a false tie could change the count.
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(probabilities.astype(np.longdouble)))
+
+
+@inner
+def fits(n_rows: int, n_columns: int, layout: int) -> bool:
+    """Every layout is square, but "dependent-head" may leave out the root's row."""
+    return n_rows == n_columns or (layout == DEPENDENT_HEAD and n_columns == n_rows + 1)
+
+
+@inner
+def score_of(matrix: np.ndarray, layout: int, head: int, word: int) -> float:
+    """The cell that holds the arc from a head to a word."""
+    if layout == HEAD_DEPENDENT:
+        return matrix[head, word]
+    if layout == DEPENDENT_HEAD:
+        n_rows_left_out = matrix.shape[1] - matrix.shape[0]
+        return matrix[word - n_rows_left_out, head]
+    return matrix[(head or word) - 1, word - 1]
+
+
+@kernel
+def head_first(matrix: np.ndarray, layout: int) -> np.ndarray:
+    """A `[head, dependent]` copy with the root at 0, and with -inf in the cells that are no arcs."""
+    size = matrix.shape[1] + (layout == ROOT_DIAGONAL)
+    arcs = np.empty((size, size), matrix.dtype)
+    for head in range(size):
+        arcs[head, 0] = -np.inf
+        for word in range(1, size):
+            arcs[head, word] = -np.inf if head == word else score_of(matrix, layout, head, word)
+    return arcs
+
+
+@kernel
+def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> int:
+    """Set the forbidden arcs of a matrix that `head_first` gave to -inf, in place. Returns what it found."""
+    found, lowest = SOUND, np.inf
+    for head in range(len(arcs)):
+        for word in range(1, len(arcs)):
+            score = arcs[head, word]
+            if np.isfinite(score):
+                lowest = min(lowest, score)
+            elif score == np.inf:
+                found = _INFINITY
+            elif np.isnan(score) and nan_forbids:
+                arcs[head, word] = -np.inf
+            elif np.isnan(score):
+                found = _NAN
+    if lowest == np.inf and found != _INFINITY:
+        return _NO_ARC
+    if found != SOUND:
+        return found
+    if lowest <= HIGHEST_MASK or lowest < forbidden_below:
+        found = _forbid_masked(arcs, find_masks(arcs, forbidden_below), np.isnan(forbidden_below))
+    return _PADDING if _ends_in_padding(arcs) else found
+
+
+@inner
+def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool) -> int:
+    """A mask that lies on all the root's arcs and on no other is a penalty, and those arcs stay."""
+    best_from_root, is_penalty = -np.inf, may_be_a_penalty
+    for word in range(1, len(arcs)):
+        best_from_root = max(best_from_root, arcs[0, word])
+        is_penalty &= is_mask[0, word] or arcs[0, word] == -np.inf
+    is_penalty &= best_from_root > -np.inf
+    for head in range(1, len(arcs)):
+        for word in range(1, len(arcs)):
+            is_penalty &= not (is_mask[head, word] and is_near(arcs[head, word], best_from_root))
+    n_left = 0
+    for head in range(len(arcs)):
+        for word in range(1, len(arcs)):
+            if is_mask[head, word] and not (is_penalty and is_near(arcs[head, word], best_from_root)):
+                arcs[head, word] = -np.inf
+            n_left += arcs[head, word] > -np.inf
+    if is_penalty:
+        return ROOT_PENALTY
+    return SOUND if n_left else _NO_ARC
+
+
+@inner
+def _ends_in_padding(arcs: np.ndarray) -> bool:
+    """Whether all arcs to and from the last word have one score, while the first word's are fine-grained."""
+    last = len(arcs) - 1
+    if last < 3 or arcs[0, last] == -np.inf:
+        return False
+    for word in range(1, last):
+        if arcs[word, last] != arcs[0, last] or arcs[last, word] != arcs[0, last]:
+            return False
+    return arcs[0, 1] != arcs[0, last] and arcs[0, 1] != np.floor(arcs[0, 1])

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localopt.config.settings import DatasetSettings
+from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.inputs import FileWork, Inputs
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import Meaning
 from localopt.files.inputs import InputFile
 from localopt.trees.rules import Rules
 
@@ -128,9 +128,9 @@ class Dataset(ABC):
         """The ids as the input itself has them, with None where it has none."""
         return list(self.ids())
 
-    def meanings(self) -> list[Meaning]:
-        """How the arcs of each of its files are read."""
-        return [Meaning("head-dependent", "log")]
+    def score_format(self) -> ScoreFormat:
+        """How its arcs are read."""
+        return ScoreFormat("head-dependent", "log")
 
     def refuse_doubts(self) -> None:  # noqa: B027
         """Once it is listed, raise InputError for any doubt that only the user can settle."""

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets import checks as places
-from localopt.datasets.arcs import REDUCE_THE_LABELS, inspected
+from localopt.datasets.arcs import REDUCE_THE_LABELS, ScoreFormat, as_float_matrix
 from localopt.datasets.base import distinct_ids
-from localopt.datasets.decoding import attach_arcs, further_array, length_of
+from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
+from localopt.datasets.decoding import further_array, length_of
 from localopt.datasets.formats.batches import check_companions, checked_ids, padded_items
 from localopt.datasets.formats.records import Padded
 from localopt.datasets.matching import Repeats
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import Meaning, settle
 from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_numpy
@@ -26,80 +25,55 @@ from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settl
 class Batch:
     """The arguments are those of `count_batch`."""
 
-    def __init__(self, scores: Any, lengths: Any, mask: Any, stated: Meaning, gold: Any, ids: Any) -> None:
-        self._padded_width: int | None = None
-        matrices = self._cut(scores, as_numpy(lengths), as_numpy(mask), stated)
-        names = _names(ids, len(matrices))
-        self.checks = np.zeros((len(matrices), places.N_CHECKS))
-        self.sentences = [
-            Sentence(place, name, None, checks=self.checks[place]) for place, name in enumerate(names)
-        ]
-        values = {}
-        for sentence, matrix in zip(self.sentences, matrices, strict=True):
+    def __init__(
+        self, scores: Any, lengths: Any, mask: Any, stated: ScoreFormat, gold: Any, ids: Any
+    ) -> None:
+        arrays = unpadded(scores, lengths, mask, stated)
+        names = _names(ids, len(arrays))
+        self.checks = np.zeros(len(arrays), CHECK)
+        self.sentences = [Sentence(position, name, None) for position, name in enumerate(names)]
+        matrices = {}
+        for position, array in enumerate(arrays):
             try:
-                values[sentence.position] = inspected(matrix, stated, self.checks[sentence.position])
-            except BadSentence as error:
-                sentence.fail(str(error))
-        self.meaning = settle(stated, self.checks, names, "scores: ")
-        for sentence, matrix in zip(self.sentences, matrices, strict=True):
-            sentence.n_words = length_of(matrix, self.meaning)
-        if gold is not None:
-            self._attach_gold(gold)
-        for position, matrix in values.items():
-            try:
-                attach_arcs(self.sentences[position], matrix, self.meaning)
+                matrices[position] = as_float_matrix(array)
+                check_matrix(matrices[position], stated, self.checks, position)
             except BadSentence as error:
                 self.sentences[position].fail(str(error))
+        if gold is not None:
+            self._attach_gold(gold, matrices, stated)
+        with naming("scores"):
+            self.format = settle(stated, self.checks, names)
+        for sentence, array in zip(self.sentences, arrays, strict=True):
+            sentence.n_words = length_of(array, self.format.layout)
+            try:
+                if not sentence.error:
+                    sentence.read_arcs(matrices[sentence.position], self.format)
+            except BadSentence as error:
+                sentence.fail(str(error))
 
-    def _cut(self, scores: Any, lengths: Any, mask: Any, stated: Meaning) -> list[Any]:
-        """Each sentence's matrix, without its padding."""
-        if isinstance(scores, list | tuple):
-            scores = list(map(as_numpy, scores))
-            if (lengths is None and mask is None) or not scores:
-                return list(scores)
-            if len({matrix.shape for matrix in scores}) > 1:
-                raise InputError(
-                    "matrices of different sizes are not padded, and so take no `lengths` or `mask`"
-                )
-        batch = as_numpy(scores)
-        if batch is None or batch.ndim != 3:
+    def _attach_gold(self, gold: Any, matrices: Mapping[int, np.ndarray], stated: ScoreFormat) -> None:
+        given = list(map(as_numpy, gold if is_a_list(gold) else as_numpy(gold)))
+        if len(given) != len(self.sentences):
             raise InputError(
-                "scores must have the shape (sentences, size, size), or be a list of matrices, "
-                f"not {np.shape(batch)}" + (f". {REDUCE_THE_LABELS}" if np.ndim(batch) == 4 else "")
+                f"gold has {len(given):,} trees, but there are {len(self.sentences):,} sentences"
             )
-        given = {name: own for name, own in (("mask", mask), ("lengths", lengths)) if own is not None}
-        if not given:
-            raise InputError(
-                "a padded batch needs `mask`, which is true for real words, or `lengths`. "
-                "If no sentence is padded, pass list(scores)"
-            )
-        check_companions({name: own.shape for name, own in given.items()}, batch.shape)
-        padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
-        self._padded_width = batch.shape[-1] - (stated.layout != "root-diagonal")
-        matrices = [padding.cut(Padded(*item.record)) for item in padded_items(batch, mask, lengths, None)]
-        if not padding.lengths_are_sure():
-            raise InputError(UNCONFIRMED_LENGTHS)
-        return matrices
-
-    def _attach_gold(self, gold: Any) -> None:
-        """The trees may be padded or not, and may have a place for the root in front."""
-        trees = list(map(as_numpy, gold if isinstance(gold, list | tuple) else as_numpy(gold)))
-        if len(trees) != len(self.sentences):
-            raise InputError(
-                f"gold has {len(trees):,} trees, but there are {len(self.sentences):,} sentences"
-            )
-        longest = max((sentence.n_words or 0 for sentence in self.sentences), default=0)
-        is_padded = len({np.shape(tree) for tree in trees}) == 1
-        for sentence, heads in zip(self.sentences, trees, strict=True):
-            if heads is not None and sentence.n_words and not sentence.error:
-                rooms = [self._padded_width or longest, longest] if is_padded else [sentence.n_words]
-                with naming(f"gold, sentence {sentence.sentence_id}"):
-                    sentence.gold = _gold_tree(heads, sentence.n_words, rooms)
+        lengths = {
+            position: n_words
+            for position, n_words in enumerate(self.checks["n_words"].tolist())
+            if n_words and given[position] is not None
+        }
+        for position, tree in _gold_trees(given, lengths).items():
+            sentence = self.sentences[position]
+            if isinstance(tree, InputError):
+                sentence.fail(f"its gold heads are no tree: {tree}")
+            else:
+                sentence.gold, self.checks["has_gold"][position] = tree, True
+                check_gold_tree(matrices[position], stated, tree, self.checks, position)
 
     def attach_parts(self, parts: Mapping[str, Any], sibling_layout: str | None) -> None:
         """By kind, the second-order parts: a padded array, or a list of arrays."""
-        check_log_scores(self.meaning)
-        layout = settle_sibling_layout(sibling_layout, self.meaning.layout) if SIBLINGS in parts else ""
+        check_log_scores(self.format)
+        layout = settle_sibling_layout(sibling_layout, self.format.layout) if SIBLINGS in parts else ""
         records = {kind: self._records_of(kind, own) for kind, own in parts.items()}
         for sentence in (sentence for sentence in self.sentences if not sentence.error):
             try:
@@ -131,7 +105,7 @@ class Batch:
             sentence.position, sentence.sentence_id = position, ids[position]
 
     def _records_of(self, kind: str, parts: Any) -> list[Any]:
-        cubes = list(map(as_numpy, parts)) if isinstance(parts, list | tuple) else as_numpy(parts)
+        cubes = list(map(as_numpy, parts)) if is_a_list(parts) else as_numpy(parts)
         if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
             raise InputError(
                 f"{kind} must have the shape (sentences, size, size, size), or be a list of arrays, "
@@ -143,9 +117,46 @@ class Batch:
         return [Padded(cube) if is_padded and np.ndim(cube) == 3 else cube for cube in cubes]
 
 
-def check_log_scores(meaning: Meaning) -> None:
+def is_a_list(arrays: Any) -> bool:
+    """Whether it holds an array for each sentence, as a list or a nested tensor of PyTorch's does."""
+    return isinstance(arrays, list | tuple) or getattr(arrays, "is_nested", False)
+
+
+def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Any]:
+    """Each sentence's matrix, without its padding. The arguments are those of `count_batch`."""
+    lengths, mask = as_numpy(lengths), as_numpy(mask)
+    companions = {name: array for name, array in (("mask", mask), ("lengths", lengths)) if array is not None}
+    if is_a_list(scores):
+        matrices = list(map(as_numpy, scores))
+        if not companions or not matrices:
+            return matrices
+        if len({matrix.shape for matrix in matrices}) > 1:
+            raise InputError("matrices of different sizes are not padded, and so take no `lengths` or `mask`")
+        shape = (len(matrices), *matrices[0].shape)
+    else:
+        matrices = as_numpy(scores)
+        shape = np.shape(matrices)
+    if len(shape) != 3:
+        raise InputError(
+            f"scores must have the shape (sentences, size, size), or be a list of matrices, not {shape}"
+            + (f". {REDUCE_THE_LABELS}" if len(shape) == 4 else "")
+        )
+    if not companions:
+        raise InputError(
+            "a padded batch needs `mask`, which is true for real words, or `lengths`. "
+            "If no sentence is padded, pass list(scores)"
+        )
+    check_companions({name: array.shape for name, array in companions.items()}, shape)
+    padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
+    cut = [padding.cut(Padded(*item.record)) for item in padded_items(matrices, mask, lengths, None)]
+    if not padding.lengths_are_sure():
+        raise InputError(UNCONFIRMED_LENGTHS)
+    return cut
+
+
+def check_log_scores(score_format: ScoreFormat) -> None:
     """For arcs to which something is added."""
-    if meaning.values == "probability":
+    if score_format.values == "probability":
         raise InputError(
             "the arcs are probabilities, but further scores are added to them, so they must be log scores. "
             'If they are, set values = "log"'
@@ -160,9 +171,41 @@ def _names(ids: Any, size: int) -> list[str]:
     return [name or str(position) for position, name in enumerate(checked_ids(given))]
 
 
-def _gold_tree(heads: np.ndarray, n_words: int, rooms: list[int]) -> np.ndarray:
-    """`rooms` are the numbers of words that the array may have room for, the likeliest first."""
-    starts = [len(heads) - room for room in rooms if np.ndim(heads) == 1 and len(heads) - room in (0, 1)]
-    if not starts:
-        raise InputError(f"its shape is {np.shape(heads)}, for {rooms[0]} words and perhaps the root")
-    return as_tree(np.array([-1, *heads[starts[0] : starts[0] + n_words].tolist()]), n_words)
+def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, np.ndarray | InputError]:
+    """By position, each sentence's gold tree, or the reason why its heads are none.
+
+    Heads may have a place for the root in front. Without padding, their number shows that. With padding,
+    they are read in the way that makes them trees, and if both ways do, the user has to say.
+    """
+    is_padded = len({np.shape(heads) for heads in given if heads is not None}) == 1
+    if not is_padded:
+        starts = {position: np.size(given[position]) - n_words for position, n_words in lengths.items()}
+        readings = [{p: _gold_tree(given[p], starts[p], n_words) for p, n_words in lengths.items()}]
+    else:
+        readings = [{p: _gold_tree(given[p], start, n) for p, n in lengths.items()} for start in (1, 0)]
+
+    def n_faults(trees: dict[int, np.ndarray | InputError]) -> int:
+        return sum(isinstance(tree, InputError) for tree in trees.values())
+
+    trees, *others = sorted(readings, key=n_faults)
+    if 2 * n_faults(trees) > len(trees):
+        position, error = next(item for item in trees.items() if isinstance(item[1], InputError))
+        raise InputError(f"gold, sentence {position}: {error}")
+    for other in others:
+        is_the_same = all(np.array_equal(np.asarray(trees[p]), np.asarray(other[p])) for p in trees)
+        if n_faults(other) == n_faults(trees) and not is_the_same:
+            raise InputError(
+                "gold: the heads are trees both with and without a place for the root in front. Put -1 in "
+                "the root's place"
+            )
+    return trees
+
+
+def _gold_tree(heads: np.ndarray, start: int, n_words: int) -> np.ndarray | InputError:
+    """`start` is 1 if the heads have a place for the root in front, and else 0."""
+    if np.ndim(heads) != 1 or start not in (0, 1) or len(heads) < start + n_words:
+        return InputError(f"its shape is {np.shape(heads)}, for {n_words} words and perhaps the root")
+    try:
+        return as_tree(np.array([-1, *heads[start : start + n_words].tolist()]), n_words)
+    except InputError as error:
+        return error

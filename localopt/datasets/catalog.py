@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.formats.long_table import columns_of, plain_name
 from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES, WHOLE_FILE_SUFFIXES
 from localopt.datasets.formats.records import Record, Wanted
 from localopt.datasets.inputs import Inputs, in_groups
 from localopt.datasets.listing import LARGE_INPUT, ListedFile, ListingWork, Source, seconds_to_list
 from localopt.datasets.matching import Repeats
-from localopt.datasets.signs import Meaning
 from localopt.errors import InputError
 from localopt.files.inputs import Excerpt, InputFile, find_files, literal_start, locate, suffix_of
 
@@ -68,17 +68,17 @@ class ScoreFiles:
             for file in self.files
         ]
 
-    def listing_work(self, stated: Meaning | None) -> list[ListingWork]:
+    def listing_work(self, stated: ScoreFormat | None) -> list[ListingWork]:
         return self._inputs.once((self, stated, "work"), lambda: self._listing_work(stated))
 
-    def catalog(self, stated: Meaning | None) -> "Catalog":
+    def catalog(self, stated: ScoreFormat | None) -> "Catalog":
         def listed() -> Catalog:
             files = [listed for work in self.listing_work(stated) for listed in self._inputs.result(work)]
             return Catalog(files, self.is_named, may_be_an_empty_table=stated is None)
 
         return self._inputs.once((self, stated, "catalog"), listed)
 
-    def _listing_work(self, stated: Meaning | None) -> list[ListingWork]:
+    def _listing_work(self, stated: ScoreFormat | None) -> list[ListingWork]:
         """Neighbouring tables are listed by one task, since a sentence's rows may lie in several of them."""
         is_large = sum(file.size for file in self.files) >= LARGE_INPUT
         scratch = self._inputs.scratch() if is_large else None
@@ -148,7 +148,9 @@ class Catalog:
             self._set_files(
                 [
                     listed._replace(
-                        keys=listed.keys.filter(is_kept[span]), places=listed.places[is_kept[span]]
+                        keys=listed.keys.filter(is_kept[span]),
+                        places=listed.places[is_kept[span]],
+                        checks=listed.checks[is_kept[span]] if len(listed.checks) else listed.checks,
                     )
                     for listed, span in self.spans()
                 ]

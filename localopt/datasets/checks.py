@@ -1,114 +1,430 @@
-"""What reading one sentence shows, and what that amounts to for a whole input.
+"""What each matrix shows by itself, and what all the matrices of an input amount to.
 
-A worker fills in a row of numbers for each sentence. The client holds all the rows against each other.
+What the user has stated is obeyed. What is not stated is read by the rules in docs/inputs.md, or else asked.
+Other sentences can turn a question into an answer, but never one answer into another.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 
-from localopt.errors import InputError
-from localopt.jit.decorators import kernel
+from localopt.datasets.arcs import (
+    AUTO,
+    DEPENDENT_HEAD,
+    HEAD_DEPENDENT,
+    LAYOUT_CHOICES,
+    LAYOUTS,
+    ROOT_DIAGONAL,
+    ROOT_PENALTY,
+    SOUND,
+    Layout,
+    ScoreFormat,
+    Values,
+    fits,
+    forbid_arcs,
+    head_first,
+    score_of,
+)
+from localopt.datasets.masks import HIGHEST_MASK, find_masks
+from localopt.errors import InputError, naming
+from localopt.jit.decorators import inner, kernel
 from localopt.trees.rules import Rules
 
-# The places in a sentence's row.
-POSITION, N_WORDS, HAS_GOLD_TREE = range(3)
-LAYOUT_SIGN, LAYOUT_SIGN_OF_PROBABILITIES, VALUES_SIGN = range(3, 6)
-HAS_MASK, ARE_PROBABILITIES, ROOT_IS_MASKED, RIGHT_HEADS, RIGHT_IF_TRANSPOSED = range(6, 11)
-_NAN, _ZERO, _AT_FLOOR, _MOSTLY_TIES, N_CHECKS = range(11, 16)
+CHECK = np.dtype(
+    [
+        ("n_words", np.int16),
+        ("layout_sign", np.int8),
+        ("values_sign", np.int8),
+        ("is_sound", np.bool_),
+        ("has_tree", np.bool_),
+        ("other_layout", np.int8),  # One that would give the sentence a tree, if its own does not.
+        ("has_root_penalty", np.bool_),
+        ("has_zeros", np.bool_),
+        ("mostly_ties", np.bool_),
+        ("has_gold", np.bool_),
+        ("right_heads", np.int16),
+        ("right_if_transposed", np.int16),
+    ]
+)
+"""What one sentence has shown. A sentence whose scores are no matrix shows nothing, and its record is 0."""
 
-_YES, _NO = 1, -1
-_TINY = float(np.finfo(np.float32).tiny)
-_MOSTLY_TIED = 0.7
-_FEW_TIED = 0.1
-_MANY_SENTENCES = 0.25
+_SUM_TOLERANCE = 0.02
+"""Probabilities that were rounded, as to bfloat16, add up to within this of 1."""
 
-_FAR_BETTER = 0.2
-"""By so much accuracy, and by `_SIGMAS` standard errors, a transpose must lead to show a wrong layout."""
-_SIGMAS = 3.0
+_FEW_WORDS = 7
+"""In a sentence of up to so many words, an untrained model fits the gold tree, or arcs tie, by chance."""
+
+# What a matrix shows of its layout. A first row or column that is "only masked" agrees with a layout, but
+# could also be that of a pruned matrix in the layout "root-diagonal".
+_NO_SIGN = 0
+_ROOT_COLUMN, _ROOT_ROW, _NO_ROOT_ROW = 1, 2, 3
+_COLUMN_ONLY_MASKED, _ROW_ONLY_MASKED, _BOTH_MASKED, _NEITHER_MASKED = 4, 5, 6, 7
+_LOST_A_ROW, _ONE_CELL, _ARCS_TO_WORD_0 = 8, 9, 10
+_LAYOUT_SIGNS_IN_WORDS = {
+    _ROOT_COLUMN: "its first column is masked",
+    _ROOT_ROW: "its first row is masked",
+    _NO_ROOT_ROW: "its shape is n x (n+1)",
+    _COLUMN_ONLY_MASKED: "its first column and other cells are masked, but not its diagonal",
+    _ROW_ONLY_MASKED: "its first row and other cells are masked, but not its diagonal",
+    _BOTH_MASKED: "both its first row and its first column are masked",
+    _NEITHER_MASKED: "neither its first row nor its first column is masked",
+    _LOST_A_ROW: "its shape is n x (n+1), but it is masked like a square matrix that has lost a row",
+    _ONE_CELL: "it is a single score, as a word alone is in the layout root-diagonal",
+}
+
+# What it shows of its values.
+_NEGATIVE, _LOG_SCORES, _MAYBE_PROBABILITIES, _PROBABILITIES = 1, 2, 3, 4
 
 
-def new_checks(position: int) -> np.ndarray:
-    row = np.zeros(N_CHECKS)
-    row[POSITION] = position
-    return row
+# One matrix.
+
+
+def check_matrix(
+    matrix: np.ndarray, stated: ScoreFormat, checks: np.ndarray, index: int, is_a_table: bool = False
+) -> None:
+    """Write what a matrix that `as_float_matrix` gave shows into `checks[index]`.
+
+    `is_a_table` says that it comes from a long table, whose columns name the heads and the dependents.
+    """
+    if is_a_table and stated.layout == "dependent-head":
+        raise InputError('a long table names its heads, which contradicts layout = "dependent-head"')
+    if is_a_table and stated.layout == "auto":
+        has_arcs_to_0 = (matrix[:, 0] > HIGHEST_MASK).any()
+        checks["layout_sign"][index] = _ARCS_TO_WORD_0 if has_arcs_to_0 else _ROOT_COLUMN
+        stated = stated._replace(layout="head-dependent")
+    are_logs, are_probabilities = stated.values == "log", stated.values == "probability"
+    floats = np.asarray(matrix, np.float64)
+    note_signs(floats, *stated.for_kernels(), are_logs, are_probabilities, checks, index)
+
+
+def check_gold_tree(
+    matrix: np.ndarray, stated: ScoreFormat, gold: np.ndarray, checks: np.ndarray, index: int
+) -> None:
+    """Note how many words score their gold head highest, under a stated layout and under its transpose."""
+    layout = LAYOUTS.index(stated.layout)
+    size = len(matrix) + (layout == ROOT_DIAGONAL)
+    if layout != AUTO and matrix.shape[0] == matrix.shape[1] and size == len(gold):
+        floats = np.asarray(matrix, np.float64)
+        checks["right_heads"][index] = _n_right_heads(floats, layout, gold)
+        checks["right_if_transposed"][index] = _n_right_heads(floats.T.copy(), layout, gold)
 
 
 @kernel
-def note_ties_and_gaps(arcs: np.ndarray, probabilities: bool, checks: np.ndarray) -> None:
-    """Look at a `[head, dependent]` matrix of the file's own values, in which masks are already -inf."""
-    n_arcs = at_floor = n_pairs = n_tied = 0
-    lowest, is_whole = np.inf, True
-    for word in range(1, len(arcs)):
-        before = np.nan
-        for head in range(len(arcs)):
-            score = arcs[head, word]
-            if head == word or not np.isfinite(score) or (probabilities and score == 0):
-                checks[_NAN] += head != word and np.isnan(score)
-                checks[_ZERO] += head != word and score == 0
-                continue
-            at_floor = 1 if score < lowest else at_floor + (score == lowest)
-            n_arcs, lowest, is_whole = n_arcs + 1, min(lowest, score), is_whole and score == np.floor(score)
-            n_pairs, n_tied, before = n_pairs + (not np.isnan(before)), n_tied + (score == before), score
-    if probabilities:
-        checks[_AT_FLOOR] = at_floor if at_floor > 1 and lowest < _TINY else 0
-    elif at_floor > 2 and not is_whole and n_tied - at_floor < _FEW_TIED * (n_arcs - at_floor):
-        checks[_AT_FLOOR] = at_floor  # Where scores tie everywhere, they are merely coarse.
-    if len(arcs) > 3 and n_pairs:
-        checks[_MOSTLY_TIES] = _YES if n_tied >= _MOSTLY_TIED * n_pairs else _NO
-
-
-@kernel
-def note_right_heads(unmasked: np.ndarray, gold: np.ndarray, checks: np.ndarray) -> None:
-    """Count the words whose highest score is the gold head's, in a matrix and in its transpose."""
+def _n_right_heads(matrix: np.ndarray, layout: int, gold: np.ndarray) -> int:
+    n_right = 0
     for word in range(1, len(gold)):
-        is_best = is_best_if_transposed = True
+        of_gold = score_of(matrix, layout, gold[word], word)
+        is_best = of_gold > -np.inf
         for head in range(len(gold)):
-            if head != word and head != gold[word]:
-                is_best &= not unmasked[head, word] >= unmasked[gold[word], word]
-                is_best_if_transposed &= not unmasked[word, head] >= unmasked[word, gold[word]]
-        checks[RIGHT_HEADS] += is_best and unmasked[gold[word], word] > -np.inf
-        checks[RIGHT_IF_TRANSPOSED] += is_best_if_transposed and unmasked[word, gold[word]] > -np.inf
+            if head != word and head != gold[word] and score_of(matrix, layout, head, word) >= of_gold:
+                is_best = False
+        n_right += is_best
+    return n_right
 
 
-def refuse_what_is_wrong(checks: np.ndarray, layout: str, rules: Rules, place: str) -> None:
-    """Raise InputError if the rows show that the scores do not mean what the settings say.
+@kernel
+def note_signs(
+    matrix: np.ndarray,
+    stated_layout: int,
+    forbidden_below: float,
+    nan_forbids: bool,
+    are_logs: bool,
+    are_probabilities: bool,
+    checks: np.ndarray,
+    index: int,
+) -> None:
+    """With no stated layout, the matrix is looked at in the only layout that its masks allow."""
+    check, layout = checks[index], stated_layout
+    n_rows, n_columns = matrix.shape
+    if n_columns < 2 and layout != ROOT_DIAGONAL:  # Only that layout has a word in a single cell.
+        if layout == AUTO and matrix[0, 0] > HIGHEST_MASK:
+            check["layout_sign"] = _ONE_CELL
+        return
+    if layout == AUTO:
+        check["layout_sign"] = sign = _layout_sign(matrix, forbidden_below, are_logs)
+        has_root_row = sign in (_ROOT_ROW, _ROW_ONLY_MASKED)
+        layout = DEPENDENT_HEAD if has_root_row or n_columns > n_rows else HEAD_DEPENDENT
+
+    zero_forbids = are_probabilities
+    if fits(n_rows, n_columns, layout):
+        arcs = head_first(matrix, layout)
+        found = forbid_arcs(arcs, forbidden_below, nan_forbids)
+        check["n_words"] = len(arcs) - 1
+        if found != SOUND and found != ROOT_PENALTY:
+            return
+        check["is_sound"], check["has_root_penalty"] = True, found == ROOT_PENALTY
+        check["values_sign"] = values_sign = _values_sign(matrix, layout, arcs)
+        zero_forbids |= values_sign >= _MAYBE_PROBABILITIES and not are_logs
+        check["has_tree"] = _has_tree(arcs, zero_forbids)
+        check["has_zeros"] = _times_of(arcs, 0.0) > 0
+        check["mostly_ties"] = len(arcs) - 1 > _FEW_WORDS and _mostly_ties(arcs, zero_forbids)
+
+    if stated_layout != AUTO and not check["has_tree"]:
+        for other in (ROOT_DIAGONAL, DEPENDENT_HEAD, HEAD_DEPENDENT):
+            if other != layout and fits(n_rows, n_columns, other):
+                arcs = head_first(matrix, other)
+                if forbid_arcs(arcs, forbidden_below, nan_forbids) == SOUND and _has_tree(arcs, zero_forbids):
+                    check["other_layout"] = other
+
+
+@kernel
+def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> int:
+    """-inf and NaN are looked at first, since a finite mask on the root's arcs may be a penalty."""
+    n_rows, n_columns = matrix.shape
+    is_masked = np.empty(matrix.shape, np.bool_)
+    for row in range(n_rows):
+        for column in range(n_columns):
+            is_masked[row, column] = not matrix[row, column] > -np.inf
+    sign = _sign_of_masks(is_masked)
+    if sign in (_ROOT_COLUMN, _ROOT_ROW):
+        return sign
+    if sign == _BOTH_MASKED:  # No layout leaves it a tree, so it needs none.
+        return _NO_SIGN
+
+    is_finite_mask, zero_masks = find_masks(matrix, forbidden_below), not are_logs
+    for row in range(n_rows):
+        for column in range(n_columns):
+            is_masked[row, column] |= is_finite_mask[row, column]
+            zero_masks &= is_masked[row, column] or 0 <= matrix[row, column] <= 1 + _SUM_TOLERANCE
+    for row in range(n_rows):
+        for column in range(n_columns):
+            is_masked[row, column] |= zero_masks and matrix[row, column] == 0
+    return _sign_of_masks(is_masked)
+
+
+@inner
+def _sign_of_masks(is_masked: np.ndarray) -> int:
+    n_rows, n_columns = is_masked.shape
+    n_masked = in_first_row = in_first_column = on_diagonal = 0
+    for row in range(n_rows):
+        in_first_column += is_masked[row, 0]
+        on_diagonal += is_masked[row, row]
+        for column in range(n_columns):
+            n_masked += is_masked[row, column]
+            in_first_row += row == 0 and is_masked[row, column]
+    first_row, first_column = in_first_row == n_columns, in_first_column == n_rows
+    if n_columns > n_rows:
+        return _LOST_A_ROW if first_row or first_column else _NO_ROOT_ROW
+    if first_row == first_column:
+        return _BOTH_MASKED if first_row else _NEITHER_MASKED
+    if on_diagonal == n_rows or n_masked == n_rows:
+        return _ROOT_ROW if first_row else _ROOT_COLUMN
+    return _ROW_ONLY_MASKED if first_row else _COLUMN_ONLY_MASKED
+
+
+@inner
+def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray) -> int:
+    size, highest, is_like_the_tight_graph = len(arcs), 0.0, True
+    for head in range(size):
+        for word in range(1, size):
+            score = arcs[head, word]
+            if -np.inf < score < 0:
+                return _NEGATIVE
+            highest = max(highest, score)
+            is_like_the_tight_graph &= score <= 0 or (score == 1 and head > 0)
+    if highest > 1 + _SUM_TOLERANCE:
+        return _LOG_SCORES
+    if size == 2:  # One word has the same tree, whatever its score is.
+        return _NO_SIGN
+    if is_like_the_tight_graph and _times_of(matrix, -np.inf) > 0:
+        return _LOG_SCORES
+    sign = _sign_of_sums(matrix, layout, size)
+    if sign == _LOG_SCORES and layout != ROOT_DIAGONAL and matrix.shape[0] == size:
+        transposed = HEAD_DEPENDENT if layout == DEPENDENT_HEAD else DEPENDENT_HEAD
+        if _sign_of_sums(matrix, transposed, size) == _PROBABILITIES:
+            return _MAYBE_PROBABILITIES
+    return sign
+
+
+@inner
+def _sign_of_sums(matrix: np.ndarray, layout: int, size: int) -> int:
+    """A softmax may or may not have covered a word's arc to itself."""
+    sign = _PROBABILITIES
+    for word in range(1, size):
+        total = to_itself = 0.0
+        for head in range(size):
+            score = score_of(matrix, layout, head, word)
+            if score > 0 and head != word:
+                total += score
+            elif score > 0 and layout != ROOT_DIAGONAL:
+                to_itself = score
+        if total > 1 + _SUM_TOLERANCE:
+            return _LOG_SCORES
+        if total < 1 - _SUM_TOLERANCE and abs(total + to_itself - 1) > _SUM_TOLERANCE:
+            sign = _MAYBE_PROBABILITIES
+    return sign
+
+
+@kernel
+def _has_tree(arcs: np.ndarray, zero_forbids: bool) -> bool:
+    """Whether the allowed arcs lead from the root to every word."""
+    is_reached, reached = np.zeros(len(arcs), np.bool_), np.zeros(len(arcs), np.int64)
+    n_reached, n_visited = 1, 0
+    while n_visited < n_reached < len(arcs):
+        head = reached[n_visited]
+        n_visited += 1
+        for word in range(1, len(arcs)):
+            is_allowed = arcs[head, word] > -np.inf and not (zero_forbids and arcs[head, word] == 0)
+            if is_allowed and not is_reached[word]:
+                is_reached[word], reached[n_reached] = True, word
+                n_reached += 1
+    return n_reached == len(arcs)
+
+
+@inner
+def _times_of(scores: np.ndarray, wanted: float) -> int:
+    times = 0
+    for row in range(scores.shape[0]):
+        for column in range(scores.shape[1]):
+            times += scores[row, column] == wanted
+    return times
+
+
+@inner
+def _mostly_ties(arcs: np.ndarray, zero_forbids: bool) -> bool:
+    """Whether most of the allowed arcs have one score. Boyer and Moore's vote finds the only candidate."""
+    candidate, lead, n_allowed = 0.0, 0, 0
+    for head in range(len(arcs)):
+        for word in range(1, len(arcs)):
+            score = arcs[head, word]
+            if score > -np.inf and not (zero_forbids and score == 0):
+                candidate = candidate if lead else score
+                lead += 1 if score == candidate else -1
+                n_allowed += 1
+    return lead > 0 and 2 * _times_of(arcs, candidate) > n_allowed
+
+
+# All the matrices of an input.
+
+
+def settle(stated: ScoreFormat, checks: np.ndarray, ids: Sequence[str] | None = None) -> ScoreFormat:
+    """The format in which an input's matrices are read. Raises InputError if the user has to say.
 
     Args:
-        checks: A row for each sentence.
-        layout: The one that was stated, or "auto".
-        rules: Those of the trial.
-        place: The start of a message.
+        stated: The user's settings.
+        checks: A record for each sentence.
+        ids: The sentences' names in messages, unless there is just one.
     """
-    if checks[:, ROOT_IS_MASKED].any():
-        rules.check_penalty_on_the_root(place)
-    right, if_transposed = checks[:, RIGHT_HEADS].sum(), checks[:, RIGHT_IF_TRANSPOSED].sum()
-    n_words, lead = checks[:, N_WORDS] @ checks[:, HAS_GOLD_TREE], if_transposed - right
-    if lead > max(right, _FAR_BETTER * n_words, _SIGMAS * math.sqrt(if_transposed + right)):
+    if stated.layout == "auto":
+        layout = _layout_shown(checks, ids)
+    else:
+        layout = stated.layout
+        _refuse_layout_without_trees(layout, checks)
+        refuse_layout_against_gold(layout, checks)
+    values = _values_shown(checks, ids) if stated.values == "auto" else stated.values
+    if values == "probability":
+        signs = checks["values_sign"][checks["is_sound"]]
+        if len(signs) and (signs == _NEGATIVE).all():
+            raise InputError(
+                'a negative score in every sentence contradicts values = "probability". For logits or '
+                'log-probabilities, set values = "log"'
+            )
+    return ScoreFormat(layout, values, stated.forbidden_below, stated.nan)
+
+
+def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
+    """One matrix has to show the layout, and the others have to agree with it.
+
+    A matrix that fails anyway need not agree, and neither does one of n x (n+1) among square ones.
+    """
+    all_signs = checks["layout_sign"]
+    every_sign = set(all_signs.tolist()) - {_NO_SIGN}
+    if every_sign <= {_ROOT_COLUMN}:
+        return "head-dependent"
+    signs = set(all_signs[checks["is_sound"]].tolist()) | (every_sign & {_ROOT_COLUMN, _ROOT_ROW, _ONE_CELL})
+    signs -= {_NO_SIGN, _BOTH_MASKED, _NO_ROOT_ROW, _LOST_A_ROW}
+    if _ROOT_COLUMN in every_sign and signs <= {_ROOT_COLUMN, _COLUMN_ONLY_MASKED}:
+        return "head-dependent"
+    if every_sign & {_ROOT_ROW, _NO_ROOT_ROW} and signs <= {_ROOT_ROW, _ROW_ONLY_MASKED}:
+        return "dependent-head"
+
+    if _ARCS_TO_WORD_0 in every_sign:
+        raise InputError(
+            "some rows have the dependent 0, so the table does not settle its layout. If 0 is the root, set "
+            'layout = "head-dependent", and those rows are ignored. If words count from 0, and the root\'s '
+            'child is its own head, set layout = "root-diagonal"'
+        )
+    examples = [
+        _example(all_signs, sign, ids) + _LAYOUT_SIGNS_IN_WORDS[sign]
+        for sign in sorted(signs or every_sign, reverse=True)[:2]
+    ]
+    raise InputError(
+        f"the data does not settle the layout: {', and '.join(examples)}. "
+        f"Set `layout` (or --layout) to one of{LAYOUT_CHOICES}"
+    )
+
+
+def _example(signs: np.ndarray, sign: int, ids: Sequence[str] | None) -> str:
+    return f"in sentence {ids[int(np.argmax(signs == sign))]!r}, " if ids else ""
+
+
+def _refuse_layout_without_trees(layout: Layout, checks: np.ndarray) -> None:
+    other = checks["other_layout"]
+    if other.any() and not checks["has_tree"].any():
+        raise InputError(
+            f'the data contradicts layout = "{layout}", which leaves no sentence with a tree, while '
+            f'"{LAYOUTS[other[other > 0].min()]}" would. The layouts are{LAYOUT_CHOICES}'
+        )
+
+
+def refuse_layout_against_gold(layout: Layout, checks: np.ndarray) -> None:
+    if not checks["right_if_transposed"].any():
+        return
+    judged = checks[checks["has_gold"] & checks["is_sound"] & (checks["n_words"] > _FEW_WORDS)]
+    n_words, right, if_transposed = (
+        int(judged[name].sum()) for name in ("n_words", "right_heads", "right_if_transposed")
+    )
+    if 2 * if_transposed > n_words and if_transposed >= 2 * right:
         other = {"head-dependent": "dependent-head", "dependent-head": "head-dependent"}.get(layout)
         raise InputError(
-            f'{place}the gold trees contradict layout = "{layout}". Read so, {right / n_words:.1%} of the '
-            f"words score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
+            f'the gold trees contradict layout = "{layout}". Read so, {right / n_words:.1%} of the words '
+            f"score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
             + (f'Set layout = "{other}"' if other else "Transpose the scores")
         )
 
 
-def warnings_of(checks: np.ndarray) -> Iterator[str]:
-    """What a reader should know of scores that were counted just as they are. There is a row per sentence."""
-    messages = {
-        _NAN: "arcs are NaN, outside the diagonal and the root's column, and count as forbidden",
-        _ZERO: "arcs have probability 0, and count as forbidden. If that is underflow, export logits",
-        _AT_FLOOR: "arcs tie at the very bottom of the scale, which looks like underflow or clipping. "
-        "Ties go to the lower head, so export unclipped log scores if you can",
-    }
-    for place, message in messages.items():
-        number = int(checks[:, place].sum())
-        if number:
-            yield f"{number:,} {message}"
-    tied = int((checks[:, _MOSTLY_TIES] == _YES).sum())
-    if tied > _MANY_SENTENCES * np.count_nonzero(checks[:, _MOSTLY_TIES]):
-        yield (
-            f"in {tied:,} sentences nearly all arcs tie, as a collapsed or untrained checkpoint's do. "
-            "Ties go to the lower head, so their counts show the tie rule, and not an easy landscape"
+def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
+    """Sentences that leave it open follow the others, if those agree and hold most of the words."""
+    signs = checks["values_sign"]
+    seen = set(signs.tolist())
+    if not seen & {_MAYBE_PROBABILITIES, _PROBABILITIES}:
+        return "log"
+    n_words = np.bincount(signs, checks["n_words"], minlength=_PROBABILITIES + 1)
+    in_logs, in_doubt = n_words[_NEGATIVE] + n_words[_LOG_SCORES], n_words[_MAYBE_PROBABILITIES]
+    if in_logs > in_doubt and not n_words[_PROBABILITIES]:
+        return "log"
+    if n_words[_PROBABILITIES] > in_doubt and not in_logs:
+        return "probability"
+    if in_logs and n_words[_PROBABILITIES]:
+        doubt = f"{_example(signs, _PROBABILITIES, ids)}each word's add up to 1, but not in all sentences"
+    else:
+        doubt = f"{_example(signs, _MAYBE_PROBABILITIES, ids)}not every word's add up to 1"
+    raise InputError(
+        f"the scores look like probabilities, yet {doubt}. "
+        'Set `values` (or --values) to "probability" or to "log"'
+    )
+
+
+def refuse_root_penalty(checks: np.ndarray, rules: Rules, place: str) -> None:
+    """A penalty on the root's arcs fails its own sentence. If no other sentence has a tree, it is refused."""
+    has_penalty = checks["has_root_penalty"]
+    if has_penalty.any() and not (checks["has_tree"] & ~has_penalty).any():
+        with naming(place):
+            rules.check_penalty_on_the_root()
+
+
+def warnings_of(checks: np.ndarray, score_format: ScoreFormat) -> list[str]:
+    """What a reader should know of scores that were counted just as they are."""
+    warnings = []
+    with_zeros, with_ties = int(checks["has_zeros"].sum()), int(checks["mostly_ties"].sum())
+    if with_zeros and score_format.values == "probability":
+        warnings.append(
+            f"in {with_zeros:,} sentences some arcs have probability 0, and count as forbidden. If that is "
+            "underflow, export logits"
         )
+    if with_ties:
+        warnings.append(
+            f"in {with_ties:,} sentences most arcs tie, as those of a collapsed checkpoint or of clipped "
+            "scores do. Ties go to the lower head, so their counts mostly show the tie rule"
+        )
+    return warnings

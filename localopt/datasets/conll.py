@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from localopt.trees.heads import lowest_cycle
 
 STANDARD_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _SHORT_CONLL_X = 8
+_ALL_FROM_THE_ROOT = "all words hang from the root, as in a parser's input"
 MAX_TREEBANK_BYTES = 2**30
 MAX_TREEBANK_SENTENCES = 5_000_000
 MAX_SENTENCE_LINES = 100_000
@@ -37,6 +39,8 @@ class Block(NamedTuple):
     text: str
     columns: tuple[str, ...]
     sent_id: str | None
+    has_placeholder_heads: bool = False
+    """Whether every HEAD of its file is 0, as in a parser's input, so that there are no gold trees."""
 
     @property
     def word_lines(self) -> str:
@@ -89,7 +93,15 @@ def cut_treebank(file: InputFile) -> list[Block]:
             raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_SENTENCES:,} sentences")
     if not blocks:
         raise InputError(f"{path}: no sentences")
+    if _are_placeholders(blocks):
+        return [block._replace(has_placeholder_heads=True) for block in blocks]
     return blocks
+
+
+def _are_placeholders(blocks: list[Block]) -> bool:
+    """Whether all heads are 0, though some sentence has several words."""
+    hang_from_the_root = all(set(parse_block(block).heads) == {0} for block in blocks)
+    return hang_from_the_root and any(block.n_words > 1 for block in blocks)
 
 
 def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
@@ -124,6 +136,10 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
     if not words:
         raise InputError(f"{block.path}, line {block.line}: the sentence has no syntactic words")
     _check_heads(block.path, heads, lines)
+    if block.has_placeholder_heads:
+        if need_heads:
+            raise InputError(f"{block.path}: {_ALL_FROM_THE_ROOT}, and training needs gold trees")
+        heads = [None] * len(heads)
     if need_heads and None in heads:
         raise InputError(
             f"{block.path}, line {lines[heads.index(None)]}: HEAD is missing, and training needs gold trees"
@@ -179,13 +195,27 @@ def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
     return Annotated(block, " ".join(forms), words, heads, list(range(1, len(forms) + 1)))
 
 
-def missing_heads(path: Path, has_tree: np.ndarray) -> Iterator[str]:
-    """The warning for a treebank in which not every sentence has a gold tree."""
-    lacking = int(np.count_nonzero(has_tree == 0))
-    if lacking:
-        which = (
-            "no sentence has"
-            if lacking == len(has_tree)
-            else f"{lacking:,} of {len(has_tree):,} sentences lack"
+def missing_heads(block: Block, has_tree: np.ndarray) -> Iterator[str]:
+    """The warning for a treebank, given any block of it, in which not every sentence has a gold tree."""
+    name, lacking = Path(block.path).name, int(np.count_nonzero(~has_tree))
+    if block.has_placeholder_heads:
+        yield f"in {name}, {_ALL_FROM_THE_ROOT}. These are no gold trees, so their accuracy is null"
+    elif lacking == len(has_tree):
+        yield f"in {name}, no sentence has a gold HEAD for every word, so their accuracy is null"
+    elif lacking:
+        yield (
+            f"in {name}, {lacking:,} of {len(has_tree):,} sentences lack a gold HEAD for every word, so "
+            "their accuracy is null"
         )
-        yield f"in {path.name}, {which} a gold HEAD for every word, so their accuracy is null"
+
+
+def first_copies(blocks: Sequence[Block]) -> list[int]:
+    """For each block, the index of the first one with the same id and the same words and heads."""
+    times = Counter(block.sent_id for block in blocks)
+    first_seen: dict[tuple[str | None, str], int] = {}
+    return [
+        first_seen.setdefault((block.sent_id, block.word_lines), index)
+        if block.sent_id and times[block.sent_id] > 1
+        else index
+        for index, block in enumerate(blocks)
+    ]

@@ -4,56 +4,42 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.arcs import as_arcs, check_shape, head_first, inspected, note_gold
+from localopt.datasets.arcs import Layout, as_float_matrix, check_shape, n_words_in
 from localopt.datasets.formats.records import MAX_CELLS, Entries, Padded, TooLarge, Unusable, is_too_large
 from localopt.datasets.padding import cut_to
-from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import Meaning
 from localopt.errors import BadSentence, InputError
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
-from localopt.trees.problem import ARCS, Axes
+from localopt.trees.problem import Axes
 
 
-def inspected_record(record: Any, stated: Meaning, checks: np.ndarray) -> np.ndarray:
-    """`inspected` for a record of arcs. In a long table, an arc that has no row is forbidden."""
+def matrix_of(record: Any) -> np.ndarray:
+    """A record of arcs as a matrix of floats. In a long table, an arc that has no row is forbidden."""
     if isinstance(record, Unusable):
         raise BadSentence(record.fault)
     if isinstance(record, TooLarge):
         check_shape(record.shape)
         raise BadSentence("the scores must be integers or floats")
     if not isinstance(record, Entries):
-        return inspected(record, stated, checks)
+        return as_float_matrix(record)
     size = int(record.indices.max()) + 1
     check_shape((size, size))
-    values = inspected(record.as_array(size, absent=-np.inf), stated, checks)
     without_row = np.setdiff1d(np.arange(1, size), record.indices[1])
     if len(without_row):
         raise BadSentence(
             f"no row has the dependent {without_row[0]}, though the words count up to {size - 1}. A row of "
             "totals, a misspelt id or a missing file does that"
         )
-    return values
+    return as_float_matrix(record.as_array(size, absent=-np.inf))
 
 
-def length_of(record: Any, meaning: Meaning) -> int | None:
+def length_of(record: Any, layout: Layout) -> int | None:
     """The number of words that a record of arcs is for, if its shape says so."""
     if isinstance(record, Entries):
         size = record.indices.max() + 1
         shape = (int(size), int(size)) if size < EXACT_FLOAT_LIMIT else ()
     else:
         shape = getattr(record, "shape", ())
-    if len(shape) != 2 or shape[1] - shape[0] != meaning.no_root_row:
-        return None
-    return max(int(shape[1]) - (meaning.layout != "root-diagonal"), 0)
-
-
-def attach_arcs(sentence: Sentence, values: np.ndarray, meaning: Meaning) -> None:
-    """Give a sentence, which has its checks and any gold tree, the arcs of an inspected matrix."""
-    assert sentence.checks is not None
-    matrix = head_first(values, meaning)
-    if sentence.gold is not None:
-        note_gold(matrix, meaning, sentence.gold, sentence.checks)
-    sentence.arrays[ARCS] = as_arcs(matrix, meaning, sentence.checks)
+    return n_words_in(shape, layout)
 
 
 def further_array(name: str, record: Any, axes: Axes | None, n_words: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, field_validator, model_validator
 
-from localopt.config.settings import FilePath
+from localopt.config.settings import FilePath, Positive
 from localopt.datasets.base import Dataset, Kind
 from localopt.datasets.catalog import find_score_files
 from localopt.datasets.further import ExtendedDataset, PartSettings
@@ -14,13 +14,16 @@ from localopt.datasets.matching import MatchBy
 from localopt.datasets.user_function import UserFunction, split_reference
 from localopt.files.inputs import locate
 from localopt.trees.problem import ARCS
+from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE, DEFAULT_TOLERANCE
 from localopt.trees.second_order.parts import KINDS
 
-EXTENDING_KEYS = {"tree_scorer", "arrays", "match"}
+EXTENDING_KEYS = {"tree_scorer", "batch_size", "tolerance", "arrays", "match"}
 
 
 class ExtensibleKind(Kind):
     tree_scorer: FilePath | None = None
+    batch_size: Positive = DEFAULT_BATCH_SIZE
+    tolerance: float = Field(default=DEFAULT_TOLERANCE, ge=0)
     arrays: dict[str, FilePath] = Field(default_factory=dict)
     match: MatchBy = "auto"
 
@@ -75,5 +78,7 @@ class ExtensibleKind(Kind):
         dataset, patterns = self.open_arcs(inputs), self.part_patterns | self.arrays
         if not (patterns or self.tree_scorer):
             return dataset
-        function = UserFunction.named(self.tree_scorer, inputs) if self.tree_scorer else None
+        function = None
+        if self.tree_scorer:
+            function = UserFunction.named(self.tree_scorer, self.batch_size, self.tolerance, inputs)
         return ExtendedDataset(dataset, inputs, patterns, function, self.match, self.part_settings)

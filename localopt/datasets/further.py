@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.datasets import checks as places
 from localopt.datasets.base import Chunk, Dataset, Model, Training
+from localopt.datasets.batch import check_log_scores
 from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords
 from localopt.datasets.decoding import further_array
 from localopt.datasets.formats.records import Entries, Wanted
@@ -130,7 +130,7 @@ class ExtendedDataset(Dataset):
             for name, pattern in patterns.items()
         }
         self.files = [*base.files, *(file for own in self._files.values() for file in own.files)]
-        self.files += [inputs.file(Path(function.source.path))] if function else []
+        self.files += [inputs.file(function.path)] if function else []
         self.has_text, self.has_gold, self.gold_identity = base.has_text, base.has_gold, base.gold_identity
         self.has_checks = base.has_checks
         self.array_names, self.has_function = (*base.array_names, *patterns), function is not None
@@ -161,6 +161,9 @@ class ExtendedDataset(Dataset):
 
     def refuse_doubts(self) -> None:
         self._base.refuse_doubts()
+        if self._parts.kinds or self._function:
+            with naming(self._base.name):
+                check_log_scores(self._base.score_format())
 
     @functools.cached_property
     def _matched(self) -> list[_Matched]:
@@ -196,8 +199,8 @@ class ExtendedDataset(Dataset):
         siblings = self._files[SIBLINGS]
         with naming(siblings.pattern):
             if not siblings.catalog(None).is_table:
-                layouts = [settle_sibling_layout(stated, meaning.layout) for meaning in self._base.meanings()]
-                return self._parts._replace(sibling_layout=layouts[0])
+                layout = settle_sibling_layout(stated, self._base.score_format().layout)
+                return self._parts._replace(sibling_layout=layout)
             if stated not in (None, "head-left-right"):
                 raise InputError(
                     f'a long table names its columns, which contradicts sibling_layout = "{stated}"'
@@ -226,18 +229,13 @@ class ExtendedDataset(Dataset):
         return _StoredArrays(matched.wanted, matched.pattern, records, _renumbered(numbers))
 
     def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
-        if self._parts.kinds and checks[:, places.ARE_PROBABILITIES].any():
-            raise InputError(
-                f"{self._base.name}: these are probabilities, but second-order parts are added to the arcs, "
-                "so those must be log scores"
-            )
         own_files: set[Path] = {file.path for file in self._base.files}
         for own in self._matched:
             is_in_the_arcs_files = all(listed.source.path in own_files for listed in own.catalog.files)
             if own.by_position and self._match_by == "auto" and not is_in_the_arcs_files:
                 # Only an array whose shape is held against the arcs' could have shown another order.
                 has_lengths = own.wanted.axes and not any(listed.stays_padded for listed in own.catalog.files)
-                lengths = checks[:, places.N_WORDS] if has_lengths else np.zeros(len(checks))
+                lengths = checks["n_words"] if has_lengths else np.zeros(len(checks))
                 if len(checks) == len(own.numbers) and not lengths_show_the_order(lengths):
                     raise unsure_order(self._base.name, own.pattern)
         return self._base.conclude(checks, rules)

@@ -8,6 +8,7 @@ import copy
 import os
 import shutil
 import tempfile
+import uuid
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -80,6 +81,7 @@ class Inputs:
         """
         self.folder, self.is_for_a_run = folder, is_for_a_run
         self._delegate, self._scratch = delegate, scratch
+        self.run_name = uuid.uuid4().hex
         self._known: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], Result]) -> Result:

@@ -17,8 +17,9 @@ from typing import IO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.checks import new_checks
-from localopt.datasets.decoding import inspected_record
+from localopt.datasets.arcs import ScoreFormat
+from localopt.datasets.checks import CHECK, check_matrix
+from localopt.datasets.decoding import matrix_of
 from localopt.datasets.formats.readers import Opened, open_files
 from localopt.datasets.formats.records import (
     Aside,
@@ -33,15 +34,13 @@ from localopt.datasets.formats.records import (
 )
 from localopt.datasets.inputs import FileWork
 from localopt.datasets.padding import Padding
-from localopt.datasets.signs import Meaning, are_enough, settle
-from localopt.errors import BadSentence, InputError, naming
+from localopt.errors import BadSentence, naming
 from localopt.files.inputs import InputFile, fingerprint, suffix_of
 from localopt.files.outputs import write_file, writing
 
 LARGE_INPUT = 4 * 2**20
 """From so many bytes on, files are copied onto the disk, and not into memory."""
 
-_MOST_SIGNS = 100
 _BYTES_PER_SECOND = {".npz": 60e6, ".npy": 60e6, ".safetensors": 60e6, ".parquet": 10e6}
 _TEXT_BYTES_PER_SECOND = 3e6
 
@@ -51,8 +50,6 @@ class Source(NamedTuple):
 
     path: Path
     decode: Decoder
-    meaning: Meaning | None
-    """What its first matrices call for. None for a file that holds no arcs."""
 
 
 class ListedFile(NamedTuple):
@@ -72,12 +69,14 @@ class ListedFile(NamedTuple):
     """False if they may count the root, which then only gold trees can show."""
     stays_padded: bool = False
     """Whether its arrays say nothing of their lengths, and are cut to those of the arcs."""
+    checks: np.ndarray = np.zeros(0, CHECK)
+    """What each matrix shows, if the file holds arcs."""
 
 
 @dataclass(frozen=True)
 class ListingWork(FileWork):
     files: tuple[tuple[InputFile, Wanted], ...]
-    stated: Meaning | None
+    stated: ScoreFormat | None
     """None for files that hold no arcs, and so have no layout to settle."""
     scratch: Path | None = field(compare=False)
 
@@ -108,7 +107,7 @@ class ListingWork(FileWork):
     def _listed(self, opened: Opened) -> ListedFile:
         first, items, is_table = opened
         if isinstance(items, InPlace):
-            source, readable = Source(first.path, items.decode, None), first
+            source, readable = Source(first.path, items.decode), first
             listed = ListedFile(
                 source, _as_keys(items.keys), replace(first, content=None), items.places, False, False
             )
@@ -117,8 +116,7 @@ class ListingWork(FileWork):
             readable = listed.file
         if self.stated is None or not len(listed.keys):
             return listed
-        meaning = _first_meaning(self.stated._replace(named_axes=is_table), listed, readable)
-        return listed._replace(source=listed.source._replace(meaning=meaning))
+        return listed._replace(checks=_checks_of(self.stated, listed, readable))
 
     def _copied(self, first: InputFile, items: Items, is_table: bool) -> ListedFile:
         padding = Padding(
@@ -143,7 +141,7 @@ class ListingWork(FileWork):
         places[:, 0], places[:, 1] = ends[:-1], ends[1:]
         with naming(str(first.path)):
             lengths_are_sure = padding.lengths_are_sure()
-        source = Source(first.path, _unpickle_own_copy, None)
+        source = Source(first.path, _unpickle_own_copy)
         facts = is_table, not first.size, list(asides), lengths_are_sure, stays_padded
         return ListedFile(source, _as_keys(keys), finished[0], places, *facts)
 
@@ -179,24 +177,16 @@ def _unpickle_own_copy(key: str, content: memoryview, facts: list[int]) -> Recor
     return record
 
 
-def _first_meaning(stated: Meaning, listed: ListedFile, readable: InputFile) -> Meaning:
-    """The file's first matrices tell how to read it. The dataset later holds that against all of them."""
-    place, names, checks = f"{listed.source.path}: ", list[str](), list[np.ndarray]()
+def _checks_of(stated: ScoreFormat, listed: ListedFile, readable: InputFile) -> np.ndarray:
+    checks = np.zeros(len(listed.keys), CHECK)
     with readable.open() as content:
-        for index, (key, own) in enumerate(zip(listed.keys, listed.places, strict=True)):
-            start, end, *facts = own.tolist()
+        for index, (key, (start, end, *facts)) in enumerate(
+            zip(listed.keys, listed.places.tolist(), strict=True)
+        ):
             content.seek(start)
-            names.append(key.as_py() or str(index))
-            checks.append(new_checks(index))
-            record = listed.source.decode(names[-1], memoryview(content.read(end - start)), facts)
-            with contextlib.suppress(BadSentence):
-                inspected_record(record, stated, checks[-1])
-            if not are_enough(checks):
-                continue
-            if stated.layout == "auto":
-                break
-            # With a stated layout, only all of the file can tell that a contradiction is no exception.
-            if len(checks) < _MOST_SIGNS:
-                with contextlib.suppress(InputError):
-                    return settle(stated, np.array(checks), names, place)
-    return settle(stated, np.array(checks), names, place)
+            record = listed.source.decode(
+                key.as_py() or str(index), memoryview(content.read(end - start)), facts
+            )
+            with naming(str(listed.source.path)), contextlib.suppress(BadSentence):
+                check_matrix(matrix_of(record), stated, checks, index, listed.is_table)
+    return checks

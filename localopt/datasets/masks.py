@@ -1,46 +1,80 @@
 """Finite masks: the very low numbers, such as -1e9, with which parsers forbid arcs."""
 
+import math
+
 import numpy as np
 
-HIGHEST_MASK = -9000.0
-"""The usual -1e4 is -9984 in bfloat16, and a softmax or an added score moves it a little further."""
+from localopt.jit.decorators import inner, kernel
 
-_SURE_MASK = -9900.0
-"""Some value of a mask has to be this low."""
+_NEAR = 0.05
+"""A softmax or an added score moves a mask by less than this share of its size."""
 
-_ORDINARY = 1000.0
 _FAR = 1000.0
-"""The other scores must be ordinary in size, or else this many times smaller than the mask."""
+"""Beside a mask that was moved, the other scores lie within this of 0, or are so many times smaller."""
 
-_CLOSE = 0.05
-_ROUND = 0.01
-_LEAST_OF_TYPES = np.array([65504.0, 3.4e38, 1.797e308])
+HIGHEST_MASK = -1e4 * (1 - _NEAR)
 
 
-def highest_mask(values: np.ndarray) -> float:
-    """The highest value that is a mask, or -inf if there is none.
-
-    A mask's values lie close together, and far below all the others. So large scores are no mask.
-    """
-    finite = np.unique(values[np.isfinite(values)])
-    if not len(finite) or finite[0] > _SURE_MASK:
-        return -np.inf
-    for first_other in range(min(int(np.count_nonzero(finite <= HIGHEST_MASK)), len(finite) - 1), 0, -1):
-        largest_other, top = max(abs(finite[first_other]), abs(finite[-1])), finite[first_other - 1]
-        if largest_other <= max(_ORDINARY, -top / _FAR) and _lie_together(-finite[:first_other]):
-            return float(top)
-    return -np.inf
+def _usual_masks() -> np.ndarray:
+    """The powers of ten from -1e4 down, as each float type rounds them, and the types' least values."""
+    powers = np.array([-float(10**exponent) for exponent in range(4, 39)])
+    in_float32 = powers.astype(np.float32)
+    in_bfloat16 = ((in_float32.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
+    least_floats = [float(np.finfo(kind).min) for kind in (np.float16, np.float32, np.float64)]
+    least_bfloat16 = -(2.0**128 - 2.0**120)
+    least_integers = [-(2.0**31), 1 - 2.0**32, -(2.0**63)]
+    masks = np.concatenate([powers, in_float32, in_bfloat16, least_floats, [least_bfloat16], least_integers])
+    return np.unique(masks)[::-1].copy()
 
 
-def _lie_together(sizes: np.ndarray) -> bool:
-    """Masks that were applied in turn, as -1e4 twice or -1e4 and -1e9, lie at several round levels."""
-    if sizes.min() >= (1 - _CLOSE) * sizes.max():
-        return True
-    leading = sizes / 10 ** np.floor(np.log10(sizes))
-    is_least = (np.abs(sizes[:, None] / _LEAST_OF_TYPES - 1) < _ROUND).any(axis=1)
-    return bool(((np.abs(leading / np.round(leading) - 1) < _ROUND) | is_least).all())
+_USUAL_MASKS = _usual_masks()
 
 
-def is_meant_by(forbidden_below: float, mask: float) -> bool:
-    """A user who writes -1e4 for the limit means the mask -1e4 too, and what rounding made of it."""
-    return abs(mask / forbidden_below - 1) < _CLOSE if forbidden_below else False
+@inner
+def is_near(score: float, mask: float) -> bool:
+    return abs(score / mask - 1) <= _NEAR
+
+
+@inner
+def _is_usual(score: float) -> bool:
+    index = 0
+    while index < len(_USUAL_MASKS) - 1 and _USUAL_MASKS[index] > score:
+        index += 1
+    return _USUAL_MASKS[index] == score
+
+
+@inner
+def _is_nearly_round(score: float) -> bool:
+    """Whether a score lies near a usual mask, or near a multiple of one, as a mask applied twice does."""
+    for index in range(len(_USUAL_MASKS)):
+        if is_near(score, _USUAL_MASKS[index]):
+            return True
+    power = 10.0 ** math.floor(math.log10(-score))
+    return is_near(score, np.rint(score / power) * power)
+
+
+@kernel
+def find_masks(scores: np.ndarray, forbidden_below: float) -> np.ndarray:
+    """A flag for each cell that holds a finite mask. `forbidden_below` is NaN unless the user has set it."""
+    is_mask = np.zeros(scores.shape, np.bool_)
+    largest_ordinary = -1.0
+    for row in range(scores.shape[0]):
+        for column in range(scores.shape[1]):
+            score = scores[row, column]
+            if not np.isfinite(score):
+                continue
+            if score <= HIGHEST_MASK and (_is_usual(score) or _is_nearly_round(score)):
+                is_mask[row, column] = True
+            else:
+                largest_ordinary = max(largest_ordinary, abs(score))
+    for row in range(scores.shape[0]):
+        for column in range(scores.shape[1]):
+            score = scores[row, column]
+            if is_mask[row, column] and not _is_usual(score):
+                is_far_below = largest_ordinary <= max(_FAR, -score / _FAR)
+                is_mask[row, column] = is_far_below and largest_ordinary >= 0
+            if not np.isnan(forbidden_below):
+                # A user who writes -1e4 for the limit means the mask -1e4 too.
+                is_the_limit = is_mask[row, column] and is_near(score, forbidden_below)
+                is_mask[row, column] = is_the_limit or -np.inf < score < forbidden_below
+    return is_mask

@@ -39,6 +39,8 @@ class Side(NamedTuple):
     name: str
     ids: Sequence[str | None]
     """None where the input gives none."""
+    first_copies: Sequence[int] = ()
+    """If some items repeat others, the index of each item's first copy."""
 
 
 class Match(NamedTuple):
@@ -107,12 +109,14 @@ def _as_whole_number(name: str | None) -> str | None:
 def _by_id(sentences: Side, others: Side) -> np.ndarray:
     if list(sentences.ids) == list(others.ids):
         return np.arange(len(others.ids))
-    times, places = Counter(others.ids), {name: place for place, name in enumerate(others.ids)}
+    distinct = sorted(set(others.first_copies)) or range(len(others.ids))
+    times = Counter(others.ids[index] for index in distinct)
+    places = {others.ids[index]: index for index in distinct}
     for name in sentences.ids:
         if times[name] > 1 and name is not None:
             raise InputError(
-                f"{others.name}: the id {name!r} comes {times[name]} times, and {sentences.name} is in "
-                "another order, so the two cannot be matched"
+                f"{others.name}: the id {name!r} comes {times[name]} times with other content, and "
+                f"{sentences.name} does not have the same ids in the same order, so the two cannot be matched"
             )
     return np.array([places.get(name, ABSENT) for name in sentences.ids], np.int64)
 

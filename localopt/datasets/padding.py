@@ -47,7 +47,7 @@ class Padding:
     def lengths_are_sure(self) -> bool:
         """Once all are cut: whether lengths, if any, are known not to count the root.
 
-        Refuses those that do.
+        Raises InputError if the padding shows that they do.
         """
         if self._last_words_are_padding:
             raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")
@@ -87,12 +87,22 @@ class Padding:
         return int(n_words)
 
     def _note_length(self, values: np.ndarray, n_words: int, room: int) -> None:
+        """A length is confirmed if it fills the width, or if the padding begins just after it."""
         self._has_lengths = self._are_arcs
-        self._lengths_are_confirmed |= n_words < 2 or n_words == room
-        if self._are_arcs and n_words > 2 and self._last_words_are_padding is not False:
-            self._last_words_are_padding = _ends_in_padding(self._shortened(values, room - n_words))
-            if n_words < room and not self._last_words_are_padding:
-                self._lengths_are_confirmed |= _ends_in_padding(self._shortened(values, room - n_words - 1))
+        self._lengths_are_confirmed |= n_words == room
+        is_settled = self._lengths_are_confirmed and self._last_words_are_padding is False
+        if not self._are_arcs or is_settled:
+            return
+        if n_words < room and self._padding_begins_after(values, n_words, room):
+            self._lengths_are_confirmed = True
+        if n_words > 2 and self._last_words_are_padding is not False:
+            self._last_words_are_padding = self._padding_begins_after(values, n_words - 1, room)
+
+    def _padding_begins_after(self, values: np.ndarray, n_words: int, room: int) -> bool:
+        with_the_next = self._shortened(values, room - n_words - 1)
+        return (
+            n_words > 1 and _ends_in_padding(with_the_next) and not _ends_in_padding(with_the_next[:-1, :-1])
+        )
 
 
 def cut_to(values: np.ndarray, size: int) -> np.ndarray:
@@ -112,11 +122,11 @@ def _checked_length(length: Any, room: int, place: str) -> int:
 
 
 def _ends_in_padding(array: np.ndarray) -> bool:
-    """Whether the last word has no arc, or the same score on every arc while other words' scores vary."""
+    """Whether the last row and the last column hold one value, or none that is finite.
 
-    def distinct(scores: np.ndarray) -> int:
-        return len(np.unique(scores[np.isfinite(scores)]))
-
+    Of the two cells that join the last word to the root, one may be masked, so the higher one counts.
+    """
     values = as_floats(array)
-    last = distinct(np.concatenate([values[-1, :-1], values[:-1, -1]]))
-    return last == 0 or (last == 1 and distinct(values[:-1, :-1]) > len(values))
+    values[np.isnan(values)] = -np.inf
+    with_the_root = max(values[-1, 0], values[0, -1])
+    return bool((values[-1, 1:-1] == with_the_root).all() and (values[1:-1, -1] == with_the_root).all())

@@ -12,11 +12,20 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Shift
-from localopt.datasets import checks as places
+from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values
 from localopt.datasets.base import CHUNK_BYTES, CHUNK_BYTES_IN_PLACE, Chunk, Dataset, Model, distinct_ids
 from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords, find_score_files
-from localopt.datasets.conll import Block, missing_heads, parse_block
-from localopt.datasets.decoding import attach_arcs, inspected_record, length_of
+from localopt.datasets.checks import (
+    CHECK,
+    check_gold_tree,
+    check_matrix,
+    refuse_layout_against_gold,
+    refuse_root_penalty,
+    settle,
+    warnings_of,
+)
+from localopt.datasets.conll import Block, first_copies, missing_heads, parse_block
+from localopt.datasets.decoding import length_of, matrix_of
 from localopt.datasets.extensible import ExtensibleKind
 from localopt.datasets.formats.records import Record, Wanted
 from localopt.datasets.further import PartSettings
@@ -25,15 +34,14 @@ from localopt.datasets.listing import Source
 from localopt.datasets.matching import SORTING_HINT, Side, lengths_show_the_order, match, unsure_order
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.signs import CHOICES, Layout, Meaning, Values, settle
 from localopt.datasets.treebank import blocks_of
-from localopt.errors import BadSentence, InputError
+from localopt.errors import BadSentence, InputError, naming
 from localopt.files.inputs import locate
 from localopt.trees.rules import Rules
 from localopt.trees.second_order.parts import GRANDPARENTS, KINDS, SIBLINGS, SiblingLayout
 from localopt.wording import plural
 
-_READING_VERSION = 2
+_READING_VERSION = 3
 """Raise it when the same file and settings come to give other sentences or other matrices."""
 
 
@@ -41,6 +49,7 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
     layout: Layout = "auto"
     values: Values = "auto"
     forbidden_below: float | None = Field(default=None, lt=np.inf, allow_inf_nan=True)
+    nan: Nan = "error"
     gold: FilePath | None = None
     siblings: FilePath | None = None
     grandparents: FilePath | None = None
@@ -104,6 +113,7 @@ class _Contents(NamedTuple):
     """In the order of the scores."""
     gold_by_position: bool
     warnings: list[str]
+    score_format: ScoreFormat
 
 
 @dataclass(frozen=True)
@@ -112,6 +122,8 @@ class _ScoresChunk(Chunk):
     records: StoredRecords
     gold: list[Block] | None
     gold_by_position: bool
+    stated: ScoreFormat
+    score_format: ScoreFormat
     root_bias: float
     names_its_file: bool
     """Whether the dataset has several files, so that a sentence's fault has to say which."""
@@ -127,22 +139,23 @@ class _ScoresChunk(Chunk):
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
         names, sentences = self.ids.to_pylist(), list[Sentence]()
-        rows = np.zeros((len(names), places.N_CHECKS))
-        rows[:, places.POSITION] = self.positions
-        stored = zip(self.positions.tolist(), names, rows, self.records.read(names), strict=True)
-        for place, (position, name, checks, (source, record)) in enumerate(stored):
-            assert source.meaning
-            sentences.append(Sentence(position, name, length_of(record, source.meaning), checks=checks))
+        stored = zip(self.positions.tolist(), names, self.records.read(names), strict=True)
+        for place, (position, name, (source, record)) in enumerate(stored):
+            n_words = length_of(record, self.score_format.layout)
+            sentences.append(Sentence(position, name, n_words, checks=np.zeros(1, CHECK)))
             if self.gold:
                 self._attach_gold(sentences[-1], self.gold[place], source.path)
             self._attach_arcs(sentences[-1], source, record)
         return sentences
 
     def _attach_arcs(self, sentence: Sentence, source: Source, record: Record) -> None:
-        assert source.meaning
         assert sentence.checks is not None
         try:
-            attach_arcs(sentence, inspected_record(record, source.meaning, sentence.checks), source.meaning)
+            matrix = matrix_of(record)
+            check_matrix(matrix, self.score_format, sentence.checks, 0)
+            if sentence.gold is not None:
+                check_gold_tree(matrix, self.stated, sentence.gold, sentence.checks, 0)
+            sentence.read_arcs(matrix, self.score_format)
         except BadSentence as error:
             _refuse_parts_among_arcs(source.path, sentence.sentence_id, getattr(record, "shape", ()))
             sentence.fail(f"{source.path.name}: {error}" if self.names_its_file else str(error))
@@ -157,7 +170,7 @@ class _ScoresChunk(Chunk):
         sentence.annotated = annotated = parse_block(gold)
         sentence.gold, n_words = annotated.tree(), len(annotated.words)
         assert sentence.checks is not None
-        sentence.checks[places.HAS_GOLD_TREE] = sentence.gold is not None
+        sentence.checks["has_gold"] = sentence.gold is not None
         if sentence.n_words in (None, n_words):
             return
         hints = [SORTING_HINT] if self.gold_by_position else []
@@ -186,7 +199,7 @@ class _Scores(Dataset):
         self._settings, self._inputs, self.name = settings, inputs, settings.path
         self._arcs = ScoreFiles.of(inputs, settings.path, Wanted())
         self._gold = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
-        self._stated = Meaning(settings.layout, settings.values, settings.forbidden_below)
+        self._stated = ScoreFormat(settings.layout, settings.values, settings.forbidden_below, settings.nan)
         self.files = [*self._arcs.files, *([self._gold] if self._gold else [])]
         self.has_text = self.has_gold = self._gold is not None
         self.gold_identity = self._gold and (self._gold.sha256, settings.match)
@@ -211,8 +224,8 @@ class _Scores(Dataset):
     def given_ids(self) -> Sequence[str | None]:
         return list(self._contents.catalog.keys.to_pylist())
 
-    def meanings(self) -> list[Meaning]:
-        return [listed.source.meaning for listed in self._contents.catalog.files if listed.source.meaning]
+    def score_format(self) -> ScoreFormat:
+        return self._contents.score_format
 
     @functools.cached_property
     def _contents(self) -> _Contents:
@@ -224,10 +237,12 @@ class _Scores(Dataset):
         keys, gold, by_position, warnings = catalog.keys, None, False, []
         if self._gold:
             blocks = blocks_of(self._gold, self._inputs)
-            sent_ids = Side(str(self._gold.path), [block.sent_id for block in blocks])
-            found, by_position = match(Side(self.name, keys.to_pylist()), sent_ids, self._settings.match)
+            originals = first_copies(blocks)
+            scores = Side(self.name, keys.to_pylist())
+            sent_ids = Side(str(self._gold.path), [block.sent_id for block in blocks], originals)
+            found, by_position = match(scores, sent_ids, self._settings.match)
             gold = [blocks[place] for place in found.tolist()]
-            spare = np.setdiff1d(np.arange(len(blocks)), found)
+            spare = np.setdiff1d(originals, np.take(originals, found))
             keys = pc.coalesce(pa.array([block.sent_id for block in gold], pa.string()), keys)
             if len(spare):
                 warnings.append(
@@ -246,10 +261,13 @@ class _Scores(Dataset):
                 f"{plural(len(renamed), 'id')} came again with other scores, and so as another sentence, "
                 f"such as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
             )
-        return _Contents(catalog, _Ids(keys), gold, by_position, warnings)
+        with naming(self.name):
+            checks = np.concatenate([listed.checks for listed in catalog.files])
+            score_format = settle(self._stated, checks, _Ids(keys))
+        return _Contents(catalog, _Ids(keys), gold, by_position, warnings, score_format)
 
     def refuse_doubts(self) -> None:
-        settings, (catalog, _, gold, by_position, _) = self._settings, self._contents
+        settings, (catalog, _, gold, by_position, *_) = self._settings, self._contents
         is_unsure = gold and by_position and settings.match == "auto"
         if is_unsure and not lengths_show_the_order([block.n_words for block in gold or ()]):
             raise unsure_order(self.name, str(settings.gold))
@@ -277,7 +295,7 @@ class _Scores(Dataset):
                 yield name
 
     def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        catalog, ids, gold, by_position, _ = self._contents
+        catalog, ids, gold, by_position, _, score_format = self._contents
         most_bytes = CHUNK_BYTES if gold else CHUNK_BYTES_IN_PLACE  # Gold trees travel with their chunk.
         left = np.flatnonzero(wanted)
         while len(left):
@@ -291,14 +309,17 @@ class _Scores(Dataset):
                 catalog.records(positions),
                 [gold[position] for position in positions.tolist()] if gold else None,
                 by_position,
+                self._stated,
+                score_format,
                 self._settings.root_bias,
                 names_its_file=len(catalog.files) > 1,
             )
 
     def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
         catalog, settings = self._contents.catalog, self._settings
-        self._check_meanings(checks)
-        places.refuse_what_is_wrong(checks, settings.layout, rules, f"{self.name}: ")
+        with naming(self.name):
+            refuse_layout_against_gold(settings.layout, checks)
+        refuse_root_penalty(checks, rules, self.name)
         named = {name.lower() for name in (*KINDS, *settings.arrays)}
         ignored = {
             own.name: None
@@ -316,30 +337,9 @@ class _Scores(Dataset):
                 f"{len(self._arcs.skipped):,} entries are not score files and are skipped, "
                 f"such as {self._arcs.skipped[0].name}"
             )
-        if self._gold:
-            warnings += missing_heads(self._gold.path, checks[:, places.HAS_GOLD_TREE])
-        return [*warnings, *places.warnings_of(checks)]
-
-    def _check_meanings(self, checks: np.ndarray) -> None:
-        """Each file was read as its first matrices suggested. Now all of them have to agree."""
-        catalog, ids = self._contents.catalog, self._contents.ids
-        positions = checks[:, places.POSITION].astype(np.int64)
-        for listed, span in catalog.spans():
-            own, (path, _, first) = slice(*np.searchsorted(positions, [span.start, span.stop])), listed.source
-            if not checks[own, places.LAYOUT_SIGN].any():
-                continue
-            stated = self._stated._replace(named_axes=listed.is_table)
-            whole = settle(stated, checks[own], _Ids(ids.array.take(positions[own])), f"{path}: ")
-            if first and whole.values != first.values:
-                raise InputError(
-                    f"{path}: only some of its matrices look like probabilities. "
-                    'Set `values` (or --values) to "probability" or to "log"'
-                )
-            if whole != first:
-                raise InputError(
-                    f"{path}: its first matrices are laid out otherwise than most. "
-                    f"Give all one shape, in one of the layouts{CHOICES}"
-                )
+        if self._contents.gold:
+            warnings += missing_heads(self._contents.gold[0], checks["has_gold"])
+        return [*warnings, *warnings_of(checks, self.score_format())]
 
 
 _LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores")

@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from localopt.datasets.arcs import ScoreFormat, as_arcs
 from localopt.datasets.conll import Annotated
-from localopt.trees.climbs import TreeFunction
+from localopt.errors import BadSentence
 from localopt.trees.problem import ARCS, Problem
 from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import ScoringFunction
 
 
 @dataclass(slots=True)
@@ -21,21 +23,36 @@ class Sentence:
     annotated: Annotated | None = None
     error: str | None = None
     checks: np.ndarray | None = None
-    """What reading it showed, at the places that `checks.py` names."""
-    function: TreeFunction | None = None
+    """What reading it showed, as an array of one record."""
+    has_root_penalty: bool = False
+    """Whether all the root's arcs carry a penalty that stands for a single root."""
+    function: ScoringFunction | None = None
     """A user's own scores of its trees."""
+    function_error: str | None = None
+    """How that function has failed on it.
+
+    No later measure calls it again, since it may take long to crash.
+    """
     _problems: dict[Rules, Problem] = field(default_factory=dict)
 
     @property
     def arcs(self) -> np.ndarray:
         return self.arrays[ARCS]
 
+    def read_arcs(self, matrix: np.ndarray, score_format: ScoreFormat) -> None:
+        """Raises BadSentence if the matrix has a fault."""
+        self.arrays[ARCS], self.has_root_penalty = as_arcs(matrix, score_format)
+
     def fail(self, reason: str) -> None:
         self.arrays, self.error = {}, reason
 
     def problem(self, kind: type[Problem], rules: Rules) -> Problem:
         """The sentence under a trial's rules. Measures share it, and so whatever it has worked out."""
+        if self.function_error:
+            raise BadSentence(self.function_error)
         problem = self._problems.get(rules)
         if problem is None:
+            if self.has_root_penalty:
+                rules.check_penalty_on_the_root()
             problem = self._problems[rules] = kind(self.arrays, rules, self.function)
         return problem

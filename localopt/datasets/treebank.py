@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Shift, Whole
-from localopt.datasets import checks as places
 from localopt.datasets.base import Chunk, Dataset, Model, Training, distinct_ids, in_chunks
+from localopt.datasets.checks import CHECK
 from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
 from localopt.datasets.extensible import ExtensibleKind
 from localopt.datasets.inputs import Inputs
@@ -21,13 +21,16 @@ from localopt.scorer.features import Word, arc_scores, encode
 from localopt.scorer.part_features import encode_parts
 from localopt.scorer.second_order_training import SECOND_ORDER_VERSION, parts_of, train_second_order
 from localopt.scorer.training import SCORER_VERSION, Example, train
-from localopt.trees.matrix import length_fault
+from localopt.trees.matrix import MAX_WORDS, length_fault
 from localopt.trees.problem import ARCS
 from localopt.trees.rules import Rules
 from localopt.trees.second_order import parts
 
 _SECONDS_PER_STEP = {False: 0.0006, True: 0.003}
 """Without and with second-order parts, roughly what training takes for one sentence in one epoch."""
+
+_GOLD_VERSION = 2
+"""Raise it when the same file comes to give other gold trees."""
 
 _MOSTLY = 0.5
 """Treebanks share some short sentences by chance, but never this share of them."""
@@ -74,6 +77,7 @@ class _Treebank(Dataset):
         self._settings, self._inputs = settings, inputs
         self._train, self._test = map(inputs.file, settings.own_paths(inputs))
         self.files = [self._train, self._test]
+        self.gold_identity = _GOLD_VERSION
         self.name, self._has_parts = settings.path, settings.has_parts
         self.array_names = parts.KINDS if settings.has_parts else ()
 
@@ -134,7 +138,7 @@ class _Treebank(Dataset):
         return float(np.mean([block.word_lines in learnt for block in blocks_of(self._test, self._inputs)]))
 
     def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
-        warnings = list(missing_heads(self._test.path, checks[:, places.HAS_GOLD_TREE]))
+        warnings = list(missing_heads(blocks_of(self._test, self._inputs)[0], checks["has_gold"]))
         if not self._settings.epochs:
             warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
         return warnings
@@ -156,8 +160,8 @@ def _score(
     for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
         annotated = parse_block(block)
         n_words, gold = len(annotated.words), annotated.tree()
-        fault, checks = _length_fault(n_words, bool(weight_of_parts)), places.new_checks(position)
-        checks[[places.N_WORDS, places.HAS_GOLD_TREE]] = n_words, gold is not None
+        fault, checks = _length_fault(n_words, bool(weight_of_parts)), np.zeros(1, CHECK)
+        checks["n_words"], checks["has_gold"] = min(n_words, MAX_WORDS), gold is not None
         sentence = Sentence(position, sentence_id, n_words, {}, gold, annotated, fault, checks)
         if not fault and model is not None:
             sentence.arrays[ARCS] = _arcs(model, annotated.words, weight_of_parts)

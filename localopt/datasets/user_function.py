@@ -1,51 +1,41 @@
 """`tree_scorer`: a function of whole trees in a user's Python file.
 
-The file's text travels with the tasks, so a worker need not see it. It is run only when a tree is first
-scored, and never for a run that has merely been opened again.
+The function runs in a process of its own, which is started afresh for each run. So it has its own modules,
+it may start processes, and a crash fails only one sentence. The file's text travels with the tasks, so a
+worker need not see it. It is never run for a run folder that has merely been opened.
 """
 
-import functools
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
 import sys
-import types
-import uuid
-from collections.abc import Mapping
+import threading
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from localopt.datasets.inputs import Inputs
+from localopt.datasets.scorer_process import SentenceToScore
 from localopt.datasets.sentence import Sentence
-from localopt.errors import InputError
+from localopt.errors import BadSentence, InputError
 from localopt.files.inputs import locate
-from localopt.trees.climbs import TreeFunction
+from localopt.jit.activity import report_progress, working_clock
 from localopt.trees.problem import ARCS
 from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import ScoringFunction, TreeFunction
 from localopt.trees.second_order.parts import KINDS
 from localopt.trees.second_order.problem import SecondOrderProblem
-from localopt.trees.tree_scorer import checked_answer
 
 MAX_SOURCE_BYTES = 2**22
 
+_LONG_SECONDS = 5.0
+"""A sentence that has taken so long is named to the user."""
 
-@dataclass(frozen=True)
-class SentenceToScore:
-    """What a user's function is told of a sentence."""
-
-    id: str
-    n_words: int
-    arrays: Mapping[str, np.ndarray]
-    """The arcs and the further arrays, by name. They are read-only."""
-    words: list[str] | None
-
-
-class _Source(NamedTuple):
-    path: str
-    sha256: str
-    text: bytes | None
-    """None where the code must not be run."""
-    run: str
-    """A new name in each run, so that a process that outlives one run loads the file afresh for the next."""
+_START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(int(sys.argv[1]))"
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -60,79 +50,151 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class UserFunction:
-    source: _Source
+    path: Path
+    sha256: str
+    text: bytes | None
+    """None where the code must not be run."""
     name: str
+    batch_size: int
+    tolerance: float
+    run: str
+    """A new name in each run, so that a worker that outlives one run loads the file afresh for the next."""
 
     @classmethod
-    def named(cls, reference: str, inputs: Inputs) -> "UserFunction":
+    def named(cls, reference: str, batch_size: int, tolerance: float, inputs: Inputs) -> "UserFunction":
         """Read the file and check its syntax. None of it is run."""
         path, name = split_reference(reference)
         file = inputs.file(locate(inputs.folder, path))
         if file.size > MAX_SOURCE_BYTES:
             raise InputError(f"{file.path}: a tree_scorer's file is limited to {MAX_SOURCE_BYTES:,} bytes")
         text = file.read(0, file.size) if inputs.is_for_a_run else None
-        source = _Source(str(file.path), file.sha256, text, inputs.once("run", lambda: uuid.uuid4().hex))
-        if text is not None:
-            _compiled(source)
-        return cls(source, name)
+        try:
+            compile(text or "", file.path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            raise InputError(f"{file.path}: not valid Python: {error}") from None
+        return cls(file.path, file.sha256, text, name, batch_size, tolerance, inputs.run_name)
 
     @property
     def identity(self) -> object:
-        return self.source.sha256, self.name
+        """Equal files in two folders are two models, since each may load what lies beside it."""
+        return os.path.abspath(self.path), self.sha256, self.name, self.tolerance
 
-    def of(self, sentence: Sentence, adds_parts: bool) -> TreeFunction:
+    def of(self, sentence: Sentence, adds_parts: bool) -> ScoringFunction:
         """The function for one sentence. With `adds_parts`, the dataset's second-order parts count too."""
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
-        arrays = {name: array.view() for name, array in sentence.arrays.items()}
-        for array in arrays.values():
-            array.flags.writeable = False
-        told = SentenceToScore(sentence.sentence_id, len(sentence.arcs) - 1, arrays, words)
+        told = SentenceToScore(sentence.sentence_id, len(sentence.arcs) - 1, dict(sentence.arrays), words)
         parts = None
         if adds_parts:
             built_in = {name: array for name, array in sentence.arrays.items() if name in (ARCS, *KINDS)}
             parts = SecondOrderProblem(built_in, Rules()).extra_scores
-        return functools.partial(_score, self.source, self.name, told, parts)
+        return ScoringFunction(_SentenceScorer(self, told, parts), self.batch_size, self.tolerance)
 
 
-def _score(
-    source: _Source, name: str, sentence: SentenceToScore, parts: TreeFunction | None, trees: np.ndarray
-) -> np.ndarray:
-    function = getattr(_loaded(source), name, None)
-    if not callable(function):
-        raise InputError(f"{source.path}: it has no function named {name!r}")
-    of_parts = parts(trees) if parts else 0.0
-    return checked_answer(f"{source.path}:{name}", function, trees, sentence) + of_parts
+@dataclass(frozen=True, eq=False)
+class _SentenceScorer:
+    function: UserFunction
+    sentence: SentenceToScore
+    parts: TreeFunction | None
+
+    def __call__(self, trees: np.ndarray) -> np.ndarray:
+        scores = _process_for(self.function).score(trees, self.sentence)
+        return scores + self.parts(trees) if self.parts else scores
 
 
-def _compiled(source: _Source) -> Any:
-    if source.text is None:
+class _ScorerProcess:
+    """A process that has loaded one function."""
+
+    def __init__(self, function: UserFunction) -> None:
+        self.function = function
+        self._sentence: SentenceToScore | None = None
+        self._busy_with, self._busy_since = f"Loading {function.path}", working_clock()
+        self._pipe, their_end = multiprocessing.Pipe()
+        with their_end:
+            program = _START.format(SentenceToScore.__module__)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", program, str(their_end.fileno()), *sys.path],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[their_end.fileno()],
+                env={name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"},
+            )
+        try:
+            fault = self._ask((str(function.path), function.text, function.name))
+        except ChildProcessError as error:
+            fault = InputError(f"{function.path}: loading it {error}")
+        if fault:
+            self.stop()
+            raise fault
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.returncode is None
+
+    def score(self, trees: np.ndarray, sentence: SentenceToScore) -> np.ndarray:
+        is_new, self._sentence = sentence is not self._sentence, sentence
+        if is_new:
+            self._busy_with = f"Scoring the trees of sentence {sentence.id} with {self.function.path.name}"
+            self._busy_since = working_clock()
+        try:
+            answer = self._ask((trees, sentence if is_new else None))
+        except ChildProcessError as error:
+            raise BadSentence(f"{self.function.path}:{self.function.name} {error}") from None
+        if isinstance(answer, InputError):
+            raise BadSentence(str(answer))
+        return np.asarray(answer)
+
+    def _ask(self, request: object) -> Any:
+        """Raises ChildProcessError if the process ends without an answer."""
+        try:
+            self._pipe.send(request)
+            while True:
+                seconds = working_clock() - self._busy_since
+                if seconds > _LONG_SECONDS:
+                    report_progress(f"{self._busy_with} ({seconds:,.0f} s so far)")
+                if self._pipe.poll(1):
+                    return self._pipe.recv()
+                if self._process.poll() is not None:  # Its own children may keep the pipe open.
+                    raise EOFError
+        except (EOFError, ConnectionError):
+            self.stop()
+            status = self._process.returncode
+            how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
+            raise ChildProcessError(f"crashed its process ({how})") from None
+        except BaseException:  # After Ctrl-C, the next answer would be to this request.
+            self._process.kill()
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        """The process gets a moment to end by itself, and so to end those that it has started."""
+        self._pipe.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LONG_SECONDS)
+        self._process.kill()
+        self._process.wait()
+
+
+_PROCESSES: dict[int, _ScorerProcess] = {}
+"""By thread, the process of the function that it used last. So a sweep never holds many models at once."""
+
+
+def _process_for(function: UserFunction) -> _ScorerProcess:
+    if function.text is None:
         raise InputError(
-            f"{source.path}: a run folder that is opened never runs its tree_scorer. Import the function "
+            f"{function.path}: a run folder that is opened never runs its tree_scorer. Import the function "
             "yourself, and pass it to localopt.TreeScorer"
         )
-    try:
-        return compile(source.text, source.path, "exec", dont_inherit=True)
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"{source.path}: not valid Python: {error}") from None
+    thread = threading.get_ident()
+    process = _PROCESSES.get(thread)
+    if process is None or process.function != function or not process.is_running:
+        if process:
+            process.stop()
+        process = _PROCESSES[thread] = _ScorerProcess(function)
+    return process
 
 
-_MODULES: dict[str, tuple[str, types.ModuleType]] = {}
-"""By a file's digest: the last run that used it in this process, and what loading it gave."""
-
-
-def _loaded(source: _Source) -> types.ModuleType:
-    """A run loads the file once in each process, so that it can load a model at its top."""
-    if source.sha256 not in _MODULES or _MODULES[source.sha256][0] != source.run:
-        _MODULES[source.sha256] = source.run, _executed(source)
-    return _MODULES[source.sha256][1]
-
-
-def _executed(source: _Source) -> types.ModuleType:
-    code, module = _compiled(source), types.ModuleType(f"localopt_tree_scorer_{source.sha256[:16]}")
-    module.__file__ = source.path
-    sys.modules[module.__name__] = module  # Dataclasses and pickle look their module up by its name.
-    try:
-        exec(code, module.__dict__)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{source.path}: loading it raised {type(error).__name__}: {error}") from None
-    return module
+def stop_functions(run: str) -> None:
+    """End the processes that a run's functions have in this process's threads, and so free their models."""
+    for thread, process in list(_PROCESSES.items()):
+        if process.function.run == run:
+            del _PROCESSES[thread]
+            process.stop()

@@ -71,6 +71,7 @@ class Executor(contextlib.ExitStack):
         super().__init__()
         self._log, self._cluster = log, cluster
         self._dispatcher: Dispatcher | None = None
+        self._clean_ups: list[Callable[[], None]] = []
         self._waiting: deque[Attempt] = deque()
         self._shared: tuple[str, bytes] | None = None
         self._seconds_here, self._told_stall_at = 0.0, -math.inf
@@ -96,6 +97,11 @@ class Executor(contextlib.ExitStack):
     @property
     def has_room(self) -> bool:
         return self.n_under_way < (self._dispatcher.window if self._dispatcher else 1)
+
+    def finally_everywhere(self, clean_up: Callable[[], None]) -> None:
+        """When the executor is closed, call a function in this process and on every worker."""
+        self._clean_ups.append(clean_up)
+        self.callback(clean_up)
 
     def submit(self, task: Task) -> None:
         self._waiting.append(Attempt(task))
@@ -163,6 +169,7 @@ class Executor(contextlib.ExitStack):
             connect(cluster.settings, cluster.client, cluster.job_logs, self._log.say)
         )
         self._dispatcher = Dispatcher(connection, cluster.prepare_worker, self._log.warn)
+        self.callback(connection.call_on_workers, self._clean_ups)
         self.callback(self._dispatcher.release_all)
 
 

@@ -128,6 +128,8 @@ class Measure:
             return self.run(sentences, setup, always_divide)
         except BadSentence as error:
             if len(sentences) == 1:
+                if sentences[0].function:
+                    sentences[0].function_error = str(error)
                 return Measured(self.no_rows(), (), [(sentences[0].position, str(error))])
         each = [self.run_on_each([sentence], setup, always_divide) for sentence in sentences]
         divided = [sentence for own in each for sentence in own.divided]

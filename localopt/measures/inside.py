@@ -36,7 +36,9 @@ class Effort(NamedTuple):
     def of(cls, setup: Setup, top: int) -> "Effort":
         """With a trial's own samples and climbs, so that the shares are those of its table of words."""
         samples = setup["landscape.samples"]
-        return cls(top, samples or DEFAULT_SAMPLES, setup["search.restarts"] or samples or DEFAULT_RESTARTS)
+        is_sparing = setup.get("tree_scorer") and not setup["count.enabled"]
+        restarts = setup["search.restarts"] or samples or (0 if is_sparing else DEFAULT_RESTARTS)
+        return cls(whole_number("top", top, least=1, most=MAX_TOP), samples or DEFAULT_SAMPLES, restarts)
 
     def checked(self) -> "Effort":
         return Effort(
@@ -80,12 +82,11 @@ class Survey:
 
 def survey(sentence: Sentence, problem: Problem, effort: Effort) -> Survey:
     """Count, rank, sample and climb."""
-    effort = effort.checked()
     count, (best, upper_bound), words = problem.count(), problem.best, word_rows(sentence)
     optima, sampling, n_seen, success_rate = [], "all", 0, None
     if best is not None:
         trees, sampling = problem.optima_seen(effort.samples)
-        n_seen, climbs = len(trees), problem.climbs(effort.restarts)
+        n_seen, climbs = len(trees), problem.climbs(effort.restarts) if effort.restarts else None
         for row, head, shares in zip(words, best[1:].tolist(), head_shares(trees), strict=True):
             row |= {"best_head": head, "optimum_share": shares.get(head, 0.0), "optimum_heads": shares}
         if climbs:

@@ -1,20 +1,19 @@
 """What decoding and checking a sentence found. It is stored, so that no input is checked twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
 import pyarrow as pa
 
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, Setup, Types
+from localopt.measures.base import FLAG, TEXT, WHOLE, Columns, Measure, Setup, Types
 
 
 class ReadingMeasure(Measure):
     """Unlike the others, it is keyed by the input as it is read, and also gets refused sentences."""
 
     name = "reading"
-    version = 2
+    version = 3
     columns: ClassVar[Types] = {"error": TEXT, "text": TEXT}
     index_columns = ("n_words", "refused")
 
@@ -25,7 +24,7 @@ class ReadingMeasure(Measure):
             "n_words": WHOLE,
             "refused": FLAG,
             **self.columns,
-            "checks": pa.list_(REAL),
+            "check": pa.binary(),
         }
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
@@ -35,11 +34,7 @@ class ReadingMeasure(Measure):
             "refused": [sentence.error is not None for sentence in sentences],
             "error": [sentence.error for sentence in sentences],
             "text": [sentence.annotated and sentence.annotated.text for sentence in sentences],
-            "checks": pa.array([sentence.checks for sentence in sentences], pa.list_(REAL)),
+            "check": [
+                None if sentence.checks is None else sentence.checks.tobytes() for sentence in sentences
+            ],
         }
-
-
-def checks_of(rows: pa.Table) -> Iterator[np.ndarray]:
-    """For `Dataset.conclude`: the checks of some neighbouring rows at a time, without copying them."""
-    for lists in filter(len, rows["checks"].chunks):
-        yield lists.flatten().to_numpy().reshape(len(lists), -1)

@@ -15,6 +15,7 @@ from localopt.measures.search import Search
 READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(), Search(), Probe()
 
 MEASURES: list[Measure] = [
+    PROBE,  # It is computed and stored first, so that no row of a user's function is without its probe.
     COUNTING,
     BASICS,
     READING,
@@ -24,7 +25,6 @@ MEASURES: list[Measure] = [
     AccuracyWithoutPunctuation(),
     LandscapeMeasure(),
     RecordedSurvey(),
-    PROBE,
 ]
 
 

@@ -12,6 +12,7 @@ from localopt.config.schema import Config
 from localopt.config.sweeps import Variant, expand
 from localopt.datasets.inputs import Inputs
 from localopt.errors import naming
+from localopt.runner.input_checks import recall_function_versions
 from localopt.runner.trials import (
     Trial,
     input_paths,
@@ -42,6 +43,7 @@ class Experiment:
         """Take the inputs' digests. Returns the trials, and the columns that tell their replicates apart."""
         with naming(self.source):
             trials = open_trials(self.variants, inputs)
+            recall_function_versions(trials, [self.folder, *self.reuse])
             return trials, replicate_columns(self.config, trials)
 
     def gather(self, trials: Sequence[Trial], store: ResultStore) -> None:

@@ -1,6 +1,7 @@
 """A run into a run folder, step by step: open the inputs, compute what is missing, and report."""
 
 import contextlib
+import functools
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from localopt.analysis.aggregation import write_tables
 from localopt.config.loading import as_toml
 from localopt.datasets.inputs import FileWork, Inputs
+from localopt.datasets.user_function import stop_functions
 from localopt.errors import FailedFast, InputError, RunError, naming
 from localopt.executors.executor import Cluster, Executor, usable_cores
 from localopt.executors.tasks import Call, Ending
@@ -19,7 +21,7 @@ from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.input_checks import conclude, marking_refused, refuse_changed_functions
+from localopt.runner.input_checks import conclude, marking_refused, notice_changed_functions
 from localopt.runner.measuring import prepare_worker
 from localopt.runner.plan import Plan, PlanOptions
 from localopt.runner.progress import Progress, ProgressDisplay
@@ -132,10 +134,11 @@ class _FolderRun:
     def _check_functions(self) -> None:
         """Before any stored row is trusted, or taken from another folder."""
         if any(trial.dataset.has_function for trial in self._trials):
+            self._executor.finally_everywhere(functools.partial(stop_functions, self._inputs.run_name))
             self._list_inputs()
             with self._log.phase("Checking the scoring functions"), naming(self._experiment.source):
-                for folder in (self._folder, *self._experiment.reuse):
-                    refuse_changed_functions(self._trials, ResultStore(folder), self._executor)
+                stores = [ResultStore(folder) for folder in (self._folder, *self._experiment.reuse)]
+                notice_changed_functions(self._trials, stores, self._executor, self._log)
 
     def _is_like_earlier(self) -> bool:
         """Whether the folder's manifest is that of these very trials."""

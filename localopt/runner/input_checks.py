@@ -3,26 +3,28 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from localopt.analysis.aggregation import SLAB_SENTENCES
 from localopt.config.rules import rules_of
 from localopt.datasets.base import Chunk, Dataset
-from localopt.errors import BadSentence, InputError, RunError, in_dataset
+from localopt.datasets.checks import CHECK
+from localopt.errors import InputError, in_dataset
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call, Ending
-from localopt.measures.probe import probed_scores
-from localopt.measures.reading import checks_of
+from localopt.measures.probe import has_changed
 from localopt.measures.registry import PROBE, READING
 from localopt.runner.measuring import cached_model
+from localopt.runner.run_log import RunLog
 from localopt.runner.tasks import shared_model
 from localopt.runner.trials import Trial
+from localopt.store.manifest import DamagedManifest, read_manifest
 from localopt.store.models import read_model
 from localopt.store.results import ABSENT, ResultStore
-from localopt.trees.climbs import ROUNDING_NOISE
 from localopt.trees.counts import Budget
-from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 _PROBES_PER_TASK = 100
@@ -71,58 +73,60 @@ def conclude(trials: Sequence[Trial], store: ResultStore) -> None:
 
 
 def _checks(store: ResultStore, rows: np.ndarray) -> np.ndarray:
-    """Most columns hold only zeros, and take no memory as long as nothing is written to them."""
-    checks, n_filled = np.zeros((0, 0)), 0
-    for start in range(0, len(rows), SLAB_SENTENCES):
-        slab = store.rows[READING.name].fetch(rows[start : start + SLAB_SENTENCES], ["checks"])
-        for own in checks_of(slab):
-            if not n_filled:
-                checks = np.zeros((len(rows), own.shape[1]), order="F")
-            np.copyto(checks[n_filled : n_filled + len(own)], own, where=own != 0)
-            n_filled += len(own)
-    return checks
+    slabs = np.split(rows, range(SLAB_SENTENCES, len(rows), SLAB_SENTENCES))
+    stored = (store.rows[READING.name].fetch(slab, ["check"])["check"].to_pylist() for slab in slabs)
+    return np.frombuffer(b"".join(map(b"".join, stored)), CHECK)
 
 
-def refuse_changed_functions(trials: Sequence[Trial], store: ResultStore, executor: Executor) -> None:
-    """Raise InputError if a `tree_scorer` no longer gives the scores that the stored rows were made with."""
-    by_key = {trial.record.keys[PROBE.name]: trial for trial in trials if PROBE.name in trial.record.keys}
-    for trial in by_key.values():
+def recall_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> None:
+    """Give each trial the latest version of its `tree_scorer` that these folders have rows for."""
+    versions: dict[str, int] = {}
+    for folder in folders:
+        with contextlib.suppress(DamagedManifest):
+            for record in read_manifest(folder).trials:
+                name = record.settings.get("tree_scorer")
+                if name:
+                    versions[name] = max(versions.get(name, 0), record.function_version)
+    for trial in trials:
+        if trial.record.settings.get("tree_scorer") in versions:
+            trial.set_keys(versions[trial.record.settings["tree_scorer"]])
+
+
+def notice_changed_functions(
+    trials: Sequence[Trial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
+) -> None:
+    """Move each `tree_scorer` on to a new version, and so to new keys, while its stored scores are others."""
+    by_function: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if trial.dataset.has_function:
+            by_function.setdefault(trial.record.settings["tree_scorer"], []).append(trial)
+    for name, users in by_function.items():
+        while any(_has_changed(users, store, executor) for store in stores):
+            log.say_once(f"{name} gives other scores than it did before, so its rows are computed afresh")
+            for trial in users:
+                trial.set_keys(trial.record.function_version + 1)
+
+
+def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor) -> bool:
+    for trial in {trial.record.keys[PROBE.name]: trial for trial in trials}.values():
         record, rows = trial.record, store.stored(trial.record, PROBE)
+        if (rows == ABSENT).all():
+            continue
         if record.model and not (store.folder and read_model(store.folder, record.model)):
-            continue  # Its arcs cannot be had until the scorer is trained again.
+            return True  # Without its arcs, nothing shows that it is the same.
         tasks = []
         for chunk in trial.dataset.chunks(rows != ABSENT, trial.seed, lambda: _PROBES_PER_TASK):
-            stored = store.rows[PROBE.name].fetch(rows[chunk.positions])["probed_scores"].to_pylist()
-            work = functools.partial(_changed_ids, chunk, stored, trial.problem, rules_of(record.settings))
+            stored = store.rows[PROBE.name].fetch(rows[chunk.positions], PROBE.stored).to_pylist()
+            work = functools.partial(_any_has_changed, chunk, stored)
             model = shared_model(store.folder, record.model)
             tasks.append(Call(work, f"the check of the function of {record.name}", shared=model))
         with in_dataset(record.dataset):
             for _, how, content, _ in executor.run_all(tasks, may_start_cluster=True):
-                if how is not Ending.DONE:
-                    raise RunError(f"the check of {record.settings['tree_scorer']} failed: {content}")
-                if content:
-                    raise InputError(
-                        f"{record.settings['tree_scorer']} now gives sentence {content[0]!r} other scores "
-                        f"than it did for the rows in {store.folder}, so something that its file imports or "
-                        "loads has changed. To count afresh, edit that file, if only by a comment"
-                    )
+                if how is not Ending.DONE or content:
+                    return True
+    return False
 
 
-def _changed_ids(
-    chunk: Chunk,
-    stored: list[list[float]],
-    kind: type[Problem],
-    rules: Rules,
-    packed_model: bytes | None = None,
-) -> list[str]:
-    """A function that now fails on a sentence shows no change there, and can add no row for it either."""
+def _any_has_changed(chunk: Chunk, stored: list[dict[str, Any]], packed_model: bytes | None = None) -> bool:
     model = cached_model(packed_model) if packed_model else None
-    changed = []
-    for place, earlier in enumerate(stored):
-        (sentence,) = chunk.take([place]).sentences(model)
-        with contextlib.suppress(BadSentence):
-            scores = probed_scores(sentence.problem(kind, rules))
-            noise = ROUNDING_NOISE * np.abs(earlier).max(initial=0)
-            if not np.allclose(scores, earlier, rtol=ROUNDING_NOISE, atol=noise):
-                changed.append(sentence.sentence_id)
-    return changed
+    return any(has_changed(chunk.take([index]).sentences(model)[0], row) for index, row in enumerate(stored))

@@ -256,6 +256,6 @@ class Plan:
 def _kind_of(outcome: Outcome) -> str:
     """A task is named after the most telling of the measures that it gave rows for."""
     measured = [name for name, n_rows in outcome.n_rows.items() if n_rows]
-    routine = [name for name in ("best", BASICS.name, READING.name) if name in measured]
+    routine = [name for name in ("best", BASICS.name, "probe", READING.name) if name in measured]
     others = [name for name in measured if name not in routine]
     return COUNTING.name if COUNTING.name in others else [*others, *routine, READING.name][0]

@@ -7,6 +7,7 @@ import numpy as np
 from localopt.analysis.aggregation import tables_in_memory
 from localopt.analysis.lookup import hardest_sentences
 from localopt.config.rules import rules_of
+from localopt.config.settings import PATH_KEYS
 from localopt.config.sweeps import expand
 from localopt.datasets.base import Model
 from localopt.datasets.inputs import Inputs
@@ -20,7 +21,7 @@ from localopt.runner.trials import Trial, list_inputs, load_config, open_trials,
 from localopt.signals import interruptible
 from localopt.store.folder import CONFIG, HARDEST, HISTORY
 from localopt.store.manifest import FORMAT_VERSION, Manifest, TrialRecord, read_manifest
-from localopt.store.migrations import with_later_settings
+from localopt.store.migrations import as_it_was_read, with_later_settings
 from localopt.store.models import model_path, read_model, unpacked
 from localopt.store.results import ResultStore
 from localopt.store.tables import Tables
@@ -70,15 +71,19 @@ class RunInputs:
         variants, place = expand(config, schema()), manifest.trials.index(record)
         self._inputs = self._inputs or Inputs(config.folder, is_for_a_run=False)
         try:
-            (trial,) = open_trials(variants[place : place + 1], self._inputs)
+            (trial,) = open_trials([as_it_was_read(variants[place], record)], self._inputs)
         except ValueError as error:
             raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
-        known = {file.sha256 for file in manifest.inputs}
-        changed = [str(file.path) for file in trial.dataset.files if file.sha256 not in known]
-        has_the_same_keys = manifest.format_version < FORMAT_VERSION or all(
-            trial.record.keys.get(name, key) == key for name, key in record.keys.items()
+        known = {(Path(file.path).name, file.sha256) for file in manifest.inputs}
+        changed = [
+            str(file.path) for file in trial.dataset.files if (file.path.name, file.sha256) not in known
+        ]
+        has_the_same_settings = manifest.format_version < FORMAT_VERSION or all(
+            trial.record.settings.get(key) == value
+            for key, value in record.settings.items()
+            if key not in (*PATH_KEYS, "arrays")
         )
-        if changed or not has_the_same_keys:
+        if changed or not has_the_same_settings:
             which = changed[0] if changed else f"of {record.name}"
             raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
         list_inputs([trial], self._inputs)

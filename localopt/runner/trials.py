@@ -35,6 +35,16 @@ class Trial:
     problem: type[Problem]
     scores_key: str
     """A digest of all that its scores depend on. Trials that share it decode their input once."""
+    reading_key: str
+
+    def set_keys(self, function_version: int = 0) -> None:
+        """Give the record the keys of its stored rows."""
+        record, setup = self.record, self.record.settings
+        scores = f"{self.scores_key}, version {function_version}" if function_version else self.scores_key
+        record.keys = _keys(self.dataset, self.problem, setup, scores, self.reading_key)
+        variants = [measure.variant(setup) for measure in MEASURES if measure.name in record.keys]
+        record.key = digest([record.keys, variants, [setup.get(key) for key in _SELECTING]])
+        record.function_version = function_version
 
     @functools.cached_property
     def setup(self) -> Setup:
@@ -134,22 +144,21 @@ def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs
     problem = choose_problem(dataset.array_names, dataset.has_function, rules_of(setup))
     scores = inputs.once((dataset, setup["seed"]), lambda: digest(dataset.scores_identity(setup["seed"])))
     reading = inputs.once(dataset, lambda: digest(dataset.reading_identity))
-    keys = _keys(dataset, problem, setup, scores, reading)
-    variants = [measure.variant(setup) for measure in MEASURES if measure.name in keys]
     record = TrialRecord(
         name=name,
         dataset=name,
-        key=digest([keys, variants, [setup.get(key) for key in _SELECTING]]),
+        key="",
         sentences=0,
         settings=setup,
         swept={},
         has_text=dataset.has_text,
         has_gold=dataset.has_gold,
         warnings=[],
-        keys=keys,
         problem=problem.name,
     )
-    return Trial(record, dataset, problem, scores)
+    trial = Trial(record, dataset, problem, scores, reading)
+    trial.set_keys()
+    return trial
 
 
 def _keys(

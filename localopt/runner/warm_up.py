@@ -49,7 +49,8 @@ def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
     n_helpers = min(spare_cores, len(lacking))
     with contextlib.ExitStack() as stack:
         for number in range(n_helpers):
-            command = [sys.executable, "-m", __name__, *lacking[number::n_helpers]]
+            # Without -P, files of the working folder would stand in for the modules of their names.
+            command = [sys.executable, "-P", "-m", __name__, *lacking[number::n_helpers]]
             with contextlib.suppress(OSError):  # The run then compiles everything itself.
                 helper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 stack.callback(helper.wait)

@@ -14,15 +14,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from localopt.config.rules import TREE_KEYS, CountSettings, SearchSettings, rules_of
-from localopt.datasets import checks as places
+from localopt.config.sweeps import Variant
 from localopt.errors import InputError
 from localopt.files.inputs import reading
 from localopt.files.parquet import read_parquet
 from localopt.measures import count_rows, count_summary
-from localopt.measures.reading import checks_of
 from localopt.measures.registry import COUNTING, READING
 from localopt.store.folder import HISTORY
 from localopt.store.manifest import FORMAT_VERSION, Manifest, TrialRecord, read_manifest
@@ -51,6 +49,17 @@ def with_later_settings(manifest: Manifest) -> Manifest:
     """A copy whose trials have the defaults of the settings that came after its format."""
     trials = [own.model_copy(update={"settings": _LATER_SETTINGS | own.settings}) for own in manifest.trials]
     return manifest.model_copy(update={"trials": trials})
+
+
+def as_it_was_read(variant: Variant, trial: TrialRecord) -> Variant:
+    """A trial's config, for reading its sentences again.
+
+    Before there was a setting for NaN, it forbade an arc.
+    """
+    if trial.settings["kind"] != "scores" or "nan" in trial.settings:
+        return variant
+    dataset = variant.config.datasets[variant.dataset].model_copy(update={"nan": "forbidden"})
+    return variant._replace(config=variant.config.model_copy(update={"datasets": {variant.dataset: dataset}}))
 
 
 def up_to_date(tables: Tables) -> Tables:
@@ -126,6 +135,8 @@ def forerunners(trial: TrialRecord, manifest: Manifest, earlier: Sequence[Manife
     """The trials of earlier formats whose records show that they counted the same first-order scores."""
     if trial.problem != FirstOrderProblem.name or COUNTING.name not in trial.keys:
         return
+    if trial.settings["kind"] == "scores":  # The rules for reading them have changed.
+        return
     for other in earlier:
         if [file.sha256 for file in other.inputs] == [file.sha256 for file in manifest.inputs]:
             yield from (own for own in other.trials if _counted_the_same(own, trial))
@@ -162,11 +173,8 @@ def adopt_exact_counts(trial: TrialRecord, old: TrialRecord, source: ResultStore
 def _lengths_where_unchanged(trial: TrialRecord, store: ResultStore) -> np.ndarray:
     """Each sentence's length, or ABSENT if earlier formats overlooked its mask or its probabilities."""
     rows, n_words = store.stored(trial, READING), np.full(trial.listed, ABSENT, np.int64)
-    read = store.rows[READING.name].fetch(rows[rows != ABSENT], ["n_words", "checks"])
+    read = store.rows[READING.name].fetch(rows[rows != ABSENT], ["n_words"])
     n_words[rows != ABSENT] = read["n_words"].fill_null(int(ABSENT)).to_numpy()
-    for checks in checks_of(read.filter(pc.is_valid(read["checks"]))):
-        is_new = checks[:, places.ARE_PROBABILITIES] * (trial.settings.get("values") == "auto")
-        n_words[checks[(is_new + checks[:, places.HAS_MASK]) > 0, places.POSITION].astype(np.int64)] = ABSENT
     return n_words
 
 

@@ -80,7 +80,7 @@ class ResultStore:
     @property
     def row_stores(self) -> list[RowStore]:
         """The task records come first, so that they reach the disk before their rows."""
-        return [self.tasks, self.branches, *self.rows.values(), self.failures]
+        return [self.tasks, *self.rows.values(), self.branches, self.failures]
 
     def flush(self) -> None:
         for rows in self.row_stores:

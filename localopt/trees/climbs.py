@@ -15,14 +15,9 @@ from localopt import portable_math
 from localopt.errors import BadSentence
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.heads import fill_bottom_up
+from localopt.trees.scoring_function import TreeFunction
 
 MAX_RESTARTS = 1_000_000_000
-
-TreeFunction = Callable[[np.ndarray], np.ndarray]
-"""Gives a number for each row of an array of trees."""
-
-ROUNDING_NOISE = 1e-5
-"""A model in single precision may round a tree's score differently in another batch, by about this share."""
 
 
 class Climbs(NamedTuple):
@@ -64,13 +59,34 @@ class Terrain(NamedTuple):
     arcs: np.ndarray
     extra_scores: TreeFunction
     legal_heads: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    tolerance: float
+    """How much extra scores may differ by rounding alone."""
+
+
+class CircleGuard:
+    """Ends climbs that come back to where they were. Ties within a tolerance can add up to a circle."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()
+
+    def check(self, trees: np.ndarray) -> None:
+        """Call it once in each pass, with the trees that are still climbing."""
+        state = hash(trees.tobytes())
+        if state in self._seen:
+            raise BadSentence(
+                "a climb goes round in a circle, since the scores of its trees differ by about the "
+                "`tolerance`. Lower that if the differences are real, and raise it if they are rounding"
+            )
+        self._seen.add(state)
 
 
 def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
     """Climb from each row in place, in bottom-up passes that give each word its best legal head."""
     climbing, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
+    guard = CircleGuard()
     while len(climbing):
         current = trees[climbing]
+        guard.check(current)
         for words in _bottom_up_steps(current):
             _give_best_heads(terrain, current, extras, words)
         has_moved = (current != trees[climbing]).any(axis=1)
@@ -94,12 +110,13 @@ def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, wo
     """Move one word of each tree. `extras` remembers the trees' extra scores, and is NaN at first."""
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
-    row, second_score = _choose_heads(terrain.arcs, trees, extras, words, legal, scores)
+    row, second_score = _choose_heads(terrain.arcs, terrain.tolerance, trees, extras, words, legal, scores)
     if row >= 0:
         raise BadSentence(
             f"the scoring function gave the tree {trees[row].tolist()} two scores, {extras[row]:.10g} and "
-            f"{second_score:.10g}. A tree's score must not depend on chance, on earlier calls, or on the "
-            "other rows. If it is a neural model, turn its dropout off"
+            f"{second_score:.10g}, which differ by more than the `tolerance` of {terrain.tolerance:g}. If "
+            "that is rounding, as a GPU's depends on the batch, raise the tolerance. Otherwise the score "
+            "depends on chance, as it does with dropout, or on earlier calls"
         )
 
 
@@ -134,6 +151,7 @@ def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.n
 @kernel
 def _choose_heads(
     arcs: np.ndarray,
+    tolerance: float,
     trees: np.ndarray,
     extras: np.ndarray,
     words: np.ndarray,
@@ -141,28 +159,39 @@ def _choose_heads(
     scores: np.ndarray,
 ) -> tuple[int, float]:
     """A tie goes to the lower head. Returns a row that now has another score, with that score, or else -1."""
-    typical, place = np.abs(scores).mean(), 0
+    index = 0
     for row in range(len(trees)):
-        word, best_head, best_extra, best = words[row], -1, 0.0, (-np.inf, 0.0)
+        word, best_head, best_extra = words[row], -1, 0.0
         for head in range(trees.shape[1]):
             if not legal[row, head]:
                 continue
-            extra = scores[place]
-            place += 1
+            extra = scores[index]
+            index += 1
             if head == trees[row, word] and not np.isnan(extras[row]):
-                if abs(extra - extras[row]) > ROUNDING_NOISE * (abs(extra) + typical):
+                if abs(extra - extras[row]) > tolerance:
                     return row, extra
-                extra = extras[row]  # Measured against one fixed score, every move gains, so a climb ends.
-            worth = _sum_and_rest(arcs[head, word], extra)
-            if best_head < 0 or worth > best:
-                best_head, best_extra, best = head, extra, worth
+                extra = extras[row]
+            if best_head < 0 or _is_better(
+                arcs[head, word], extra, arcs[best_head, word], best_extra, tolerance
+            ):
+                best_head, best_extra = head, extra
         trees[row, word], extras[row] = best_head, best_extra
     return -1, 0.0
 
 
 @inner
+def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, tolerance: float) -> bool:
+    """Between extra scores within the tolerance, the arcs decide. Otherwise a gain must exceed it."""
+    if abs(extra - other_extra) <= tolerance:
+        return arc > other_arc
+    total, rest = _sum_and_rest(arc, extra)
+    other_total, other_rest = _sum_and_rest(other_arc, other_extra)
+    return (total - other_total) + (rest - other_rest) > tolerance
+
+
+@inner
 def _sum_and_rest(first: float, second: float) -> tuple[float, float]:
-    """The rounded sum and what rounding lost. Such pairs compare as the exact sums do."""
+    """The rounded sum and what rounding lost."""
     total = first + second
     second_share = total - first
     return total, (first - (total - second_share)) + (second - second_share)

@@ -85,6 +85,30 @@ def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
     return number
 
 
+def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float]:
+    """Arcs that rank all trees alike, and are small enough to add up in float64.
+
+    Each word's best arc is taken off its arcs. With a single root, every tree has one of the root's arcs, so
+    the best of those is taken off them, and a penalty on them changes nothing.
+
+    Returns:
+        The arcs, and what was taken off every tree's score.
+    """
+    reduced, taken_off = arcs.copy(), []
+
+    def level_the_root() -> None:
+        if single_root and reduced[0].max() > -np.inf:
+            taken_off.append(reduced[0].max())
+            reduced[0] -= taken_off[-1]
+
+    level_the_root()
+    best_arcs = reduced[int(single_root) :].max(axis=0)
+    best_arcs[best_arcs == -np.inf] = 0
+    reduced -= best_arcs
+    level_the_root()
+    return reduced.astype(np.float64), rounded_sum(np.append(best_arcs, taken_off))
+
+
 def _exact_sum(terms: np.ndarray) -> Fraction:
     return sum((Fraction(*term.as_integer_ratio()) for term in terms[terms != 0]), Fraction(0))
 

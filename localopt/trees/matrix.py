@@ -41,14 +41,39 @@ def check_length(n_words: int) -> None:
 
 def as_numpy(tensor: Any) -> Any:
     """A tensor of any framework as an array. It goes by the tensor's methods, so that none is imported."""
+    if getattr(tensor, "is_nested", False):
+        raise InputError("a nested tensor is no single array. Pass one of the tensors that `unbind` gives")
     if hasattr(tensor, "detach"):
         tensor = tensor.detach().cpu()
         is_narrow_float = tensor.is_floating_point() and tensor.element_size() < 4
         return (tensor.float() if is_narrow_float else tensor).numpy()
     try:
-        return None if tensor is None else np.asanyarray(tensor)
+        array = None if tensor is None else np.asanyarray(tensor)
     except (ValueError, TypeError) as error:
         raise InputError(f"not an array of numbers: {error}") from None
+    if isinstance(tensor, list) and array is not None and array.dtype.kind == "f" and would_round(array):
+        return np.array(tensor, np.longdouble)
+    return array
+
+
+def would_round(floats: np.ndarray) -> bool:
+    """Whether these may be integers that float64 has rounded into ties, so that they need a wider type."""
+    return bool(((np.abs(floats) >= EXACT_FLOAT_LIMIT) & (np.abs(floats) <= 2.0**64)).any())
+
+
+def in_float64(scores: np.ndarray, subject: str) -> np.ndarray:
+    """Scores that `as_floats` gave, for sums that are taken in float64.
+
+    Raises BadSentence if any would round.
+    """
+    with np.errstate(over="ignore"):
+        narrow = scores.astype(np.float64, copy=False)
+    if narrow is not scores and not np.array_equal(narrow, scores, equal_nan=True):
+        raise BadSentence(
+            f"{subject} have more digits than float64 holds, which only first-order scores may. Subtract a "
+            "constant from them, or scale them down"
+        )
+    return narrow
 
 
 @np.errstate(invalid="ignore")  # A signalling NaN is a NaN like any other.

@@ -20,12 +20,13 @@ import numpy as np
 
 from localopt.errors import BadSentence
 from localopt.trees import exact_sums
-from localopt.trees.climbs import Climbs, Terrain, TreeFunction, climb_together, find_optima, tally_climbs
+from localopt.trees.climbs import Climbs, Terrain, climb_together, find_optima, tally_climbs
 from localopt.trees.counts import BranchCount, Count, QuickCounts, SentenceCount, at_least, exact_count, total
-from localopt.trees.matrix import MAX_WORDS
+from localopt.trees.matrix import MAX_WORDS, in_float64
 from localopt.trees.projective import eisner
 from localopt.trees.root_moves import climb_on_by_root_moves
 from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import DEFAULT_TOLERANCE, ScoringFunction
 from localopt.trees.space import TreeSpace, trees_per_block
 
 ARCS = "arcs"
@@ -124,7 +125,7 @@ class Problem(ABC):
     """The same for `optima_seen` and `ranked_optima`."""
 
     def __init__(
-        self, arrays: Mapping[str, np.ndarray], rules: Rules, function: TreeFunction | None = None
+        self, arrays: Mapping[str, np.ndarray], rules: Rules, function: ScoringFunction | None = None
     ) -> None:
         """Raises BadSentence if this kind of problem cannot take the sentence.
 
@@ -174,6 +175,14 @@ class Problem(ABC):
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
         """For each row of an array of trees, what it scores beyond the sum of its arcs, in float64."""
 
+    @property
+    def tolerance(self) -> float:
+        """How much its extra scores may differ by rounding alone.
+
+        Built-in models add up exactly, and have 0.
+        """
+        return DEFAULT_TOLERANCE
+
     @functools.cached_property
     def space(self) -> TreeSpace:
         return TreeSpace(self.arcs, self.rules)
@@ -196,16 +205,32 @@ class Problem(ABC):
         """How much less `tree` scores than `best`, rounded only once."""
         if np.array_equal(best, tree):
             return 0.0
-        of_best, of_tree = self.terms(np.array([best, tree]))
-        return exact_sums.rounded_sum(np.concatenate([of_best, -of_tree]))
+        terms = self._terms_beside(best, tree[None])
+        gap = exact_sums.rounded_sum(np.concatenate([terms[0], -terms[1]]))
+        return float(self._without_ties(np.array([gap]), terms)[0])
 
     def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
         """The same for many trees.
 
         A gap is 0 where only the rounding of scores such as 0.1 would make one.
         """
+        terms = self._terms_beside(best, trees)
+        gaps = self._without_ties(exact_sums.gaps(terms[0], terms[1:]), terms)
+        return np.where((trees == best).all(axis=1), 0.0, gaps)
+
+    def _terms_beside(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
+        """The terms of `best`, and then of the trees.
+
+        An extra score within the tolerance of its own equals it.
+        """
         terms = self.terms(np.vstack([best, trees]))
-        return np.where((trees == best).all(axis=1), 0.0, exact_sums.gaps(terms[0], terms[1:]))
+        if self.tolerance:
+            terms[np.abs(terms[:, -1] - terms[0, -1]) <= self.tolerance, -1] = terms[0, -1]
+        return terms
+
+    def _without_ties(self, gaps: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Where the extra scores differ, a gap within the tolerance is a tie."""
+        return np.where((terms[1:, -1] != terms[0, -1]) & (np.abs(gaps) <= self.tolerance), 0.0, gaps)
 
     def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
         """The rows' numbers in order. A tie goes to the lower head, at the first word where two differ."""
@@ -219,7 +244,7 @@ class Problem(ABC):
 
     @functools.cached_property
     def _terrain(self) -> Terrain:
-        return Terrain(self.arcs.astype(np.float64), self.extra_scores, self.legal_heads)
+        return Terrain(in_float64(self.arcs, "the arcs"), self.extra_scores, self.legal_heads, self.tolerance)
 
     def climb_all(self, trees: np.ndarray) -> None:
         """Replace each row by the optimum that changes of one head lead to."""
@@ -249,7 +274,9 @@ class Problem(ABC):
             self.climb_all(trees)
             if root_moves:
                 extra_scores = None if self.order == 1 else self.extra_scores
-                climb_on_by_root_moves(trees, self.space, self.arcs, extra_scores, self.gap, self.climb_all)
+                climb_on_by_root_moves(
+                    trees, self.space, self.arcs, extra_scores, self.tolerance, self.gap, self.climb_all
+                )
             return True
 
         if self.space.has_tree and (restarts, root_moves) not in self._climbs:

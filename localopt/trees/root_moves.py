@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from localopt.trees.climbs import TreeFunction
+from localopt.trees.climbs import CircleGuard
+from localopt.trees.scoring_function import TreeFunction
 from localopt.trees.space import TreeSpace
 
 _CELLS_PER_CALL = 2**20
@@ -21,6 +22,7 @@ def climb_on_by_root_moves(
     space: TreeSpace,
     arcs: np.ndarray,
     extra_scores: TreeFunction | None,
+    tolerance: float,
     gap: Callable[[np.ndarray, np.ndarray], float],
     climb_all: Callable[[np.ndarray], None],
 ) -> None:
@@ -31,12 +33,15 @@ def climb_on_by_root_moves(
         space: The allowed trees.
         arcs: Their arcs' scores.
         extra_scores: What trees score beyond their arcs, or None if that is always 0.
-        gap: How much less its second tree scores than its first, exactly.
+        tolerance: How much extra scores may differ by rounding alone.
+        gap: How much less its second tree scores than its first, exactly, or 0 if the two tie.
         climb_all: Climbs by changes of one head, in place.
     """
-    climbing = np.arange(len(trees))
+    climbing, guard = np.arange(len(trees)), CircleGuard()
     while len(climbing):
+        guard.check(trees[climbing])
         optima, which = np.unique(trees[climbing], axis=0, return_inverse=True)
+        which = which.ravel()  # NumPy 2.0.0 gives it two dimensions.
         moves = space.root_moves(optima)
         gains, doubts = _gains(optima, moves, arcs, extra_scores)
         # As with one head, a tie goes to the tree whose heads add up to less.
@@ -45,7 +50,7 @@ def climb_on_by_root_moves(
         has_moved = np.zeros(len(optima), bool)
         for move in best_first[np.diff(moves[best_first, 0], prepend=-1) != 0].tolist():
             row, gain = moves[move, 0], gains[move]
-            if not abs(gain) > doubts[move]:
+            if not abs(gain) > doubts[move] + tolerance:
                 gain = gap(_after(optima, moves[[move]])[0], optima[row])
             if gain > 0 or (gain == 0 and rises[move] < 0):
                 optima[row], has_moved[row] = _after(optima, moves[[move]])[0], True
@@ -71,7 +76,8 @@ def _gains(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What each move gains in floats, and how far rounding may have put that off."""
     rows, new_child, old_child, head = moves.T
-    terms = [arcs[0, new_child], -arcs[0, old_child]]
+    # The root's arcs are taken from each other first, so that a penalty on them hides no gain.
+    terms = [arcs[0, new_child] - arcs[0, old_child]]
     terms += [arcs[head, old_child], -arcs[trees[rows, new_child], new_child]]
     if extra_scores and len(moves):
         step = max(_CELLS_PER_CALL // trees.shape[1], 1)

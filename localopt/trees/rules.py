@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from localopt.errors import InputError
+from localopt.errors import BadSentence, InputError
 from localopt.trees.counts import Budget
 
 DEFAULT_MAX_ROUNDS = 20_000
@@ -16,6 +16,8 @@ class Rules(NamedTuple):
     """With a single root, whether a climb may also hand the root to another word."""
     max_rounds: int = DEFAULT_MAX_ROUNDS
     """The budget for proving a best tree."""
+    only_climbs: int | None = None
+    """With counts turned off, the number of climbs that were asked for."""
 
     @property
     def allowed_trees(self) -> dict[str, bool]:
@@ -43,14 +45,14 @@ class Rules(NamedTuple):
             f"the allowed arcs hold no {kind}{' with a single root' if self.single_root else ''}"
         )
 
-    def check_penalty_on_the_root(self, place: str) -> None:
+    def check_penalty_on_the_root(self) -> None:
         """Some decoders get a single root by taking a huge number from all of the root's arcs.
 
         Where every tree has just one of those arcs, that changes nothing.
         """
         if not self.single_root:
-            raise InputError(
-                f"{place}all the root's arcs lie as low as a mask, which would leave no tree. If that is a "
+            raise BadSentence(
+                "all the root's arcs lie as low as a mask, which would leave no tree. If that is a "
                 "penalty which allows the root only one child, set single_root. If they are ordinary scores, "
                 "set forbidden_below = -inf"
             )

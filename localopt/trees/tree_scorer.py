@@ -1,17 +1,18 @@
-"""A user's own function of whole trees as a problem. All but the checks of its answers is inherited."""
+"""A user's own function of whole trees as a problem."""
 
+import functools
 from collections.abc import Collection
 
 import numpy as np
 
-from localopt.errors import BadSentence, InputError
-from localopt.trees.matrix import as_floats, as_numpy
 from localopt.trees.problem import THE_THEOREM, Description, Problem
 from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
     name = "tree_scorer"
+    version = 2
+    best_depends_on = (*Problem.best_depends_on, "count.enabled", "search.restarts")
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
@@ -25,41 +26,24 @@ class TreeScorerProblem(Problem):
         assert self.function
         return self.function(trees)
 
-    def terms(self, trees: np.ndarray) -> np.ndarray:
-        """The function gets a copy, since it may write into its argument."""
-        return np.column_stack([self.arc_terms(trees), self.extra_scores(trees.copy())])
+    @property
+    def tolerance(self) -> float:
+        assert self.function
+        return self.function.tolerance
 
+    # A user's function may be costly. So with no count, it gets only the climbs that were asked for.
 
-def checked_answer(name: str, function: object, trees: np.ndarray, *arguments: object) -> np.ndarray:
-    """Call a user's function. Whatever is wrong with its answer fails the sentence.
+    @property
+    def _can_be_listed(self) -> bool:
+        return self.rules.only_climbs is None and super()._can_be_listed
 
-    Args:
-        name: The function's name in messages.
-        function: It takes the trees, and then the other arguments.
-        trees: Of shape (k, n + 1).
-        arguments: Whatever else it takes.
-    """
-    assert callable(function)
-    try:
-        answer = function(trees, *arguments)
-    except (Exception, SystemExit) as error:
-        raise BadSentence(f"{name} raised {type(error).__name__}: {error}") from error
-    try:
-        scores = np.asarray(as_numpy(answer))
-        scores = as_floats(scores.astype(int) if scores.dtype == bool else scores).astype(float, copy=False)
-    except InputError:
-        raise BadSentence(
-            f"{name} returned {type(answer).__name__}, where it should return numbers"
-        ) from None
-    if scores.shape != (len(trees),):
-        raise BadSentence(
-            f"{name} returned the shape {scores.shape} for {len(trees):,} trees. It should return one "
-            f"number for each, in the shape ({len(trees)},)"
-        )
-    if not np.isfinite(scores).all():
-        row = np.flatnonzero(~np.isfinite(scores))[0]
-        raise BadSentence(
-            f"{name} returned {'NaN' if np.isnan(scores[row]) else scores[row]} for the tree "
-            f"{trees[row].tolist()}. Only arcs can be forbidden, so give every tree a finite score"
-        )
-    return scores
+    def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
+        if self.rules.only_climbs is None:
+            return super().climbed_optima(root_moves)
+        return self._ends_of_the_climbs
+
+    @functools.cached_property
+    def _ends_of_the_climbs(self) -> np.ndarray:
+        """If none was asked for, there is one from the arcs' best tree."""
+        climbs = self.climbs(self.rules.only_climbs) if self.rules.only_climbs else None
+        return climbs.ends if climbs else self.climb(self.space.best_by_arcs())[None]

@@ -111,7 +111,7 @@ def test_a_lower_bound_has_no_top(run_here):
 
 
 def test_what_is_said_of_a_single_root_depends_on_the_data(tmp_path, run_here):
-    chain = np.where(np.eye(13, k=1), 0.5, -np.inf)
+    chain = np.where(np.eye(13, k=1), 2.5, -np.inf)
     np.savez(tmp_path / "x.npz", *[chain] * 10)
     datasets = {"near": {"kind": "tight", "lengths": list(range(10, 20))}}
     assert "lie near the bound" in findings_of(run_here("a", datasets=datasets, count={"single_root": True}))

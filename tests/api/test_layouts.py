@@ -6,7 +6,7 @@ from scipy import special
 
 import localopt
 from tests.datasets.formats import LAYOUTS
-from tests.oracle import optima, random_scores, trees
+from tests.oracle import optima, random_scores
 
 SCORES = random_scores(5, seed=1, root_bias=-3)
 START = [-1, 0, 1, 2, 3, 4]
@@ -77,48 +77,23 @@ def test_a_matrix_with_no_finite_arc_is_no_count_of_0():
         localopt.count_optima(np.full((4, 4), np.nan), layout="head-dependent")
 
 
-@pytest.mark.parametrize("from_the_root", [np.nan, -np.inf, -1e9])
-def test_a_word_whose_scores_are_missing_is_no_count_of_0(from_the_root):
-    scores = SCORES.copy()
-    scores[:, 2], scores[0, 2] = np.nan, from_the_root
-    with pytest.raises(localopt.InputError, match=r"word 2 is cut off from the root, .* NaN or missing"):
-        localopt.count_optima(scores, layout="head-dependent")
-
-
-def test_a_root_whose_scores_are_missing_is_no_count_of_0():
-    scores = SCORES.copy()
-    scores[0] = np.nan
-    with pytest.raises(localopt.InputError, match="word 1 is cut off from the root"):
-        localopt.count_optima(scores, layout="head-dependent")
-
-
-def test_words_that_have_only_each_other_for_heads_through_nan_are_no_count_of_0():
-    scores = SCORES.copy()
-    scores[:4, 4:] = np.nan
-    with pytest.raises(localopt.InputError, match="word 4 is cut off from the root"):
-        localopt.count_optima(scores, layout="head-dependent")
-
-
-def test_nan_fails_a_sentence_exactly_where_it_leaves_no_tree():
-    random, n_failed = np.random.default_rng(0), 0
-    for seed in range(200):
+def test_nan_on_any_arc_fails_a_sentence_or_forbids_the_arc_as_it_is_told_to():
+    random = np.random.default_rng(0)
+    for seed in range(100):
         scores = random_scores(4, seed)
         is_lost = np.isfinite(scores) & (random.random(scores.shape) < 0.5)
         forbidding, lost = np.where(is_lost, -np.inf, scores), np.where(is_lost, np.nan, scores)
-        if len(trees(forbidding)):
-            assert localopt.count_optima(lost, layout="head-dependent").exact == len(optima(forbidding))
-        else:
-            n_failed += 1
-            with pytest.raises(localopt.InputError, match="NaN"):
-                localopt.count_optima(lost, layout="head-dependent")
-    assert 20 < n_failed < 180
+        count = localopt.count_optima(lost, layout="head-dependent", values="log", nan="forbidden")
+        assert count.exact == len(optima(forbidding))
+        with pytest.raises(localopt.InputError, match="NaN"):
+            localopt.count_optima(lost, layout="head-dependent")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])
 def test_a_word_whose_arcs_are_all_forbidden_leaves_no_tree(dtype):
     scores = SCORES.astype(dtype)
     scores[:, 2] = -np.inf
-    scores[:, 0] = scores[2, 2] = scores[1, 3] = np.nan
+    scores[:, 0] = scores[2, 2] = np.nan
     assert localopt.count_optima(scores, layout="head-dependent").exact == 0
 
 

@@ -1,6 +1,9 @@
 """A user's own function of whole trees, from Python and in a config."""
 
+import sys
+
 import numpy as np
+import psutil
 import pytest
 
 import localopt
@@ -12,6 +15,7 @@ from tests.helpers import assert_same_tables, cli, new_tasks, noise, write_confi
 RULES = [{"single_root": one, "projective": other} for one in (False, True) for other in (False, True)]
 
 MODEL = """
+import os
 import pathlib
 import numpy as np
 
@@ -145,21 +149,109 @@ def test_changed_weights_are_never_answered_from_stale_rows(tmp_path, client, on
     dataset = {"kind": "scores", "path": "x.npz", "tree_scorer": "model.py:score"}
     first = run("out", -9.0)
     assert new_tasks(run("out", -9.0000001), first).empty
-    for out, options in (("out", {}), ("out", {"seed": 1}), ("other", {"reuse": [first.folder]})):
-        with pytest.raises(
-            localopt.InputError, match=r"model\.py:score now gives sentence 's2' other scores"
-        ):
-            run(out, 9.0, **options)
-    assert localopt.load_run(first.folder).sentences.equals(first.sentences)
-
     fresh = run("fresh", 9.0)  # The same processes have run the file before.
     assert fresh.sentences.optima[2] == 1 < first.sentences.optima[2]
-    (tmp_path / "model.py").write_text(LOADS_WEIGHTS + "# New weights.")
-    assert_same_tables(run("out", 9.0).folder, fresh.folder)
+    assert_same_tables(run("other", 9.0, reuse=[first.folder]).folder, fresh.folder)
+    again = run("out", 9.0)
+    assert_same_tables(again.folder, fresh.folder)
+    assert "gives other scores than it did before" in (again.folder / "run.log").read_text()
+    assert localopt.load_run(again.folder / "history/001").sentences.equals(first.sentences)
+    assert new_tasks(run("out", 9.0), again).empty
+
+
+USES_A_HELPER = """
+import multiprocessing
+import numpy as np
+import helper
+
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    WEIGHT = pool.apply(float, [helper.WEIGHT])
+
+def score(trees, sentence):
+    n_roots = (trees == 0).sum(axis=1)
+    return (WEIGHT * (trees == 1).sum(axis=1) - 1e9 * (n_roots > 1)).astype(np.float32)
+"""
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+def test_each_function_has_the_helpers_that_lie_beside_it_as_they_are_now(
+    tmp_path, run_here, client, on_workers
+):
+    def best_scores(**weights):
+        for folder, weight in weights.items():
+            (tmp_path / folder).mkdir(exist_ok=True)
+            (tmp_path / folder / "model.py").write_text(USES_A_HELPER)
+            (tmp_path / folder / "helper.py").write_text(f"WEIGHT = {weight!r}")
+        datasets = {folder: noise(1, [5], tree_scorer=f"{folder}/model.py:score") for folder in weights}
+        return run_here(
+            client=client if on_workers else None, datasets=datasets
+        ).sentences.best_score.tolist()
+
+    low, high = best_scores(early="10", late="20")
+    assert high - low == pytest.approx(40)
+    assert best_scores(early="20", late="10") == [high, low]
+    assert np.isnan(best_scores(early="nan", late="10")).tolist() == [True, False]
+    assert not any("scorer_process" in str(child.cmdline()) for child in psutil.Process().children(True))
+
+
+COUNTS_ITS_TREES = """
+import pathlib
+
+def score(trees, sentence):
+    with open(pathlib.Path(__file__).with_name("calls.txt"), "a") as file:
+        print(len(trees), file=file)
+    return (trees == 1).sum(axis=1)
+"""
+
+
+def test_with_counts_off_the_function_gets_only_the_climbs_in_small_batches(tmp_path, run_here):
+    (tmp_path / "model.py").write_text(COUNTS_ITS_TREES)
+    dataset = noise(1, [7], tree_scorer="model.py:score", batch_size=16)
+    run = run_here(datasets={"n": dataset}, count={"enabled": False}, search={"restarts": 10})
+    calls = np.loadtxt(tmp_path / "calls.txt")
+    assert calls.max() == 16
+    assert calls.sum() < 10 * 7 * 7 * 5  # Each climb makes a few passes, and tries each head of each word.
+    assert run.restarts.score_gap.iloc[-1] == 0 < run.sentences.climb_success_rate[0]
+    assert not run.sentences.best_is_certain[0]
+
+
+def test_a_sentence_that_takes_long_is_named(tmp_path, run_here, monkeypatch):
+    monkeypatch.setattr("localopt.datasets.user_function._LONG_SECONDS", 0)
+    monkeypatch.setattr("localopt.runner.run_log._ACTIVITY_SECONDS", 0)
+    (tmp_path / "model.py").write_text(COUNTS_ITS_TREES)
+    run = run_here(datasets={"n": noise(1, [2], tree_scorer="model.py:score")})
+    assert "Scoring the trees of sentence 0 with model.py" in (run.folder / "run.log").read_text()
+
+
+def by_valency(trees):
+    return np.sort((trees[:, 1:, None] == np.arange(6)).sum(axis=1)) @ np.arange(6.0) ** 2
+
+
+@pytest.mark.parametrize("rules", RULES, ids=str)
+def test_rounding_within_the_tolerance_changes_nothing(rules):
+    random = np.random.default_rng(0)
+
+    def rounded(trees):
+        return by_valency(trees) + random.uniform(-4e-4, 4e-4, len(trees))
+
+    arcs = oracle.random_scores(5, 0).round() - 2
+    exact, noisy = TreeScorer(arcs, by_valency), TreeScorer(arcs, rounded, tolerance=1e-3)
+    assert optima_of(noisy, rules) == optima_of(exact, rules)
+    first, second = (localopt.decode(model, 30, root_moves=True, **rules) for model in (exact, noisy))
+    assert (first.optima_found, first.success_rate) == (second.optima_found, second.success_rate)
+    with pytest.raises(localopt.InputError, match="raise the tolerance"):
+        localopt.decode(TreeScorer(arcs, rounded), **rules)
+
+
+def test_a_function_that_exits_is_not_taken_for_a_bad_sentence():
+    """Once dask-jobqueue is imported, that is what Ctrl-C does inside the function."""
+    with pytest.raises(SystemExit):
+        localopt.decode(TreeScorer(oracle.random_scores(3, 0), lambda trees: sys.exit()))
 
 
 @pytest.mark.parametrize(
-    "fault", ["raise KeyError('x')", "return trees", "return np.random.random(len(trees))"]
+    "fault",
+    ["raise KeyError('x')", "return trees", "return np.random.random(len(trees))", "os.abort()", "exit()"],
 )
 def test_a_fault_fails_only_its_sentence(run_here, dataset_with, fault):
     sentences = run_here(datasets=dataset_with(fault=fault), search={"restarts": 5}).sentences

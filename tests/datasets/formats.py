@@ -25,7 +25,7 @@ def read_with_warnings(path, **settings):
     dataset.refuse_doubts()
     chunks = dataset.chunks(wanted, 0, lambda: 3)
     sentences = sorted((s for chunk in chunks for s in chunk.sentences()), key=lambda s: s.position)
-    return sentences, dataset.conclude(np.array([sentence.checks for sentence in sentences]), Rules())
+    return sentences, dataset.conclude(np.concatenate([sentence.checks for sentence in sentences]), Rules())
 
 
 def read(path, **settings):

@@ -183,7 +183,7 @@ def test_scores_that_nearly_all_tie_are_flagged(tmp_path):
     collapsed = np.where(np.isfinite(random_scores(12, 0)), 0.25, -np.inf)
     collapsed[3, 4] = 1
     np.savez(tmp_path / "x.npz", collapsed, collapsed)
-    assert "in 2 sentences nearly all arcs tie" in warnings_of(tmp_path / "x.npz")
+    assert "in 2 sentences most arcs tie" in warnings_of(tmp_path / "x.npz")
     np.savez(tmp_path / "x.npz", random_scores(12, 0).round(), localopt.tight_scores(12))
     assert warnings_of(tmp_path / "x.npz") == ""
 

@@ -65,7 +65,6 @@ def test_real_scores_rewritten_rank_their_heads_alike(tmp_path, data, form, layo
     [
         ({"a": unmasked(MATRICES["s0"])}, {}, "does not settle the layout.*'a'"),
         ({"a": MATRICES["s0"], "b": MATRICES["s2"].T}, {}, "does not settle"),
-        ({"a": MATRICES["s0"], "b": MATRICES["s2"].T}, {"layout": "head-dependent"}, "contradicts.*'b'"),
         ({"a": MATRICES["s0"]}, {"layout": "dependent-head"}, "contradicts"),
         ({"a": MATRICES["s0"]}, {"layout": "root-diagonal"}, "contradicts"),
         ({"a": MATRICES["s0"].T[1:]}, {"layout": "head-dependent"}, "contradicts"),
@@ -89,7 +88,7 @@ def test_a_bad_matrix_fails_alone(tmp_path):
     infinite = MATRICES["s0"].copy()
     infinite[1, 2] = np.inf
     bad = {
-        "not square": np.zeros((3, 4)),
+        "not square": np.full((3, 4), -1.0),
         "+inf": infinite,
         "1,001 words": np.zeros((1002, 1002), np.int8),
         "no words": np.zeros((1, 1)),
@@ -254,10 +253,10 @@ def test_warnings(tmp_path):
         return np.exp(m) / np.exp(m).sum(axis=0).clip(1e-9)
 
     assert warnings(lambda m: np.where(np.isfinite(m), m, np.nan)) == ""
-    assert warnings(with_arcs(np.nan)).startswith("3 arcs are NaN")
+    assert warnings(with_arcs(np.nan), nan="forbidden") == ""
     assert warnings(with_arcs(-1e5)) == ""
     assert warnings(with_arcs(-1e5), forbidden_below=-1e4) == ""
-    assert "underflow" in warnings(with_arcs(-27.631))
+    assert "clipped" in warnings(lambda m: np.where(m > -np.inf, m.clip(0.5), m))
     assert "underflow" in warnings(lambda m: softmax(with_arcs(-1e3)(m)), values="probability")
     assert warnings(softmax, layout="head-dependent") == ""
 

@@ -102,3 +102,30 @@ def test_an_unguarded_script_on_one_allowed_core_listens_on_loopback_alone(tmp_p
 def test_the_dashboards_link_names_the_address_that_it_listens_on(client):
     link = dashboard_link(client, "http://node17:8787/status")
     assert link == "http://127.0.0.1:8787/status (on node17)"
+
+
+def test_a_worker_on_another_python_is_refused(tmp_path):
+    other = "from localopt.executors.dask import remote\nremote.python_version = lambda: '3.99'\n"
+    with (
+        scheduler(tmp_path) as (address, _),
+        worker(address, tmp_path / "worker.log", preloading(tmp_path / "other.py", other)),
+    ):
+        result = cli("run", "--out", tmp_path / "out", "--scheduler", address)
+    assert result.exit_code == 2
+    assert "on Python 3.99" in result.stderr
+
+
+def test_a_run_executes_no_file_of_the_working_folder_and_leaves_the_environment_alone(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    for name in ("random", "signal", "socket"):
+        (project / f"{name}.py").write_text("open('executed', 'w')")
+    config = {"datasets": {"noise": noise()}, "cluster": {"workers": 1}}
+    (tmp_path / "script.py").write_text(
+        "import os, localopt\nfrom localopt.runner import warm_up\n"
+        "warm_up.needs_compiling = lambda kernel: True\n"
+        f"before = dict(os.environ)\nlocalopt.run({config}, 'out', report=False)\nassert os.environ == "
+        "before\n"
+    )
+    with started([sys.executable, tmp_path / "script.py"], tmp_path / "log", cwd=project) as process:
+        assert process.wait(120) == 0, (tmp_path / "log").read_text()
+    assert not (project / "executed").exists()

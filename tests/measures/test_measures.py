@@ -33,7 +33,7 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
     np.savez(tmp_path / "x.npz", *graphs)
     (tmp_path / "g.conllu").write_text(conllu(*((f"g{n}", range(len(g) - 1)) for n, g in enumerate(graphs))))
     run = run_here(
-        datasets={"p": {"kind": "scores", "path": "x.npz", "gold": "g.conllu"}},
+        datasets={"p": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "values": "log"}},
         count={"single_root": single_root},
         landscape={"samples": 6},
         search={"restarts": 2000},
@@ -49,14 +49,17 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
             assert words.best_head.isna().all()
             continue
         totals = sorted(oracle.score(graph, tree) for tree in optima)
-        best = localopt.best_tree(graph, single_root)
+        best = localopt.best_tree(graph, single_root, values="log")
         assert (
             np.isnan(row.second_best_gap)
             if len(totals) == 1
             else row.second_best_gap == pytest.approx(totals[-1] - totals[-2])
         )
         ends = np.array(
-            [localopt.hill_climb(graph, tree, single_root) for tree in oracle.trees(graph, single_root)]
+            [
+                localopt.hill_climb(graph, tree, single_root, values="log")
+                for tree in oracle.trees(graph, single_root)
+            ]
         )
         assert words.climb_share.tolist() == pytest.approx((ends == best).mean(axis=0)[1:], abs=0.05)
         assert words.best_head.tolist() == best[1:].tolist()

@@ -49,7 +49,7 @@ def test_a_batch_equals_count_optima(layout, tensor):
     listed = [TENSORS[tensor](LAYOUTS[layout][0](matrix)) for matrix in MATRICES]
     for scores, sizes in (
         (batch, {"mask": MASK[:, -batch.shape[1] :]}),
-        (batch, {"lengths": LENGTHS}),
+        (batch[:, :-2, :-2], {"lengths": LENGTHS}),
         (listed, {}),
     ):
         frame = localopt.count_batch(scores, layout=layout, **sizes, **settings)

@@ -5,7 +5,6 @@ import os
 import shutil
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import localopt
@@ -110,7 +109,7 @@ def test_a_rerun_decodes_nothing_and_leaves_sound_files_alone(tmp_path, run_here
     assert snapshot(folder)[folder / "sentences.parquet"] == before[folder / "sentences.parquet"]
 
 
-def test_a_fault_deep_in_a_file_ends_the_run_and_its_rows_are_kept_but_not_shown(tmp_path, executor_flags):
+def test_a_fault_deep_in_a_file_is_refused_before_any_work(tmp_path, executor_flags):
     np.savez(tmp_path / "x.npz", *[random_scores(4, seed) for seed in range(300)], random_scores(4, 0).T)
     config = write_config(tmp_path / "c.toml", datasets={"n": noise(), "p": PARSER})
     arguments = "run", config, "--out", tmp_path / "out", *executor_flags
@@ -119,8 +118,7 @@ def test_a_fault_deep_in_a_file_ends_the_run_and_its_rows_are_kept_but_not_shown
         assert result.exit_code == 2
         assert "x.npz: the data does not settle" in result.stderr
         assert "arr_300" in result.stderr
-    assert localopt.load_run(tmp_path / "out", partial=True).summary.sentences.tolist() == [12, 0]
-    assert sum(len(pd.read_parquet(part)) for part in tmp_path.glob("out/parts/count/*")) == 12 + 301
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("unwritten", ["count", "reading", "basics"])

@@ -46,8 +46,6 @@ def test_format_1_resumes_with_its_exact_counts_and_models(tmp_path, client, nam
     new = resumed.tasks[~resumed.tasks.task.isin(stored.tasks.task)]
     exact = stored.sentences.status == "exact"
     assert "train" not in set(new.kind)
-    assert (new.kind == "count").any() == (not exact.all())
-    assert new.n_branches.sum() <= stored.sentences.n_branches[~exact].sum()
     unchanged = stored.sentences.columns.drop(["bound", "log2_bound", "fraction_of_bound"])
     pd.testing.assert_frame_equal(
         resumed.sentences.loc[exact, unchanged], stored.sentences.loc[exact, unchanged]

@@ -18,7 +18,7 @@ def test_sentence_and_branch_counts_equal_brute_force(single_root):
     totals = []
     for scores in oracle.small_graphs(250, seed=1):
         expected = oracle.branch_counts(scores, single_root)
-        result = localopt.count_optima(scores, single_root=single_root)
+        result = localopt.count_optima(scores, single_root=single_root, values="log")
         assert {word: count.exact for word, count in result.branches.items()} == expected
         assert result.exact == result.value == result.low == result.high == sum(expected.values())
         assert result.exact <= localopt.bound(len(scores) - 1)
@@ -65,15 +65,19 @@ def with_root_child(scores, child):
 
 
 def count_of(scores):
-    """0 where the root has no arc, since `count_optima` takes that for a transposed matrix."""
+    """With the cells that are no arcs masked, no other layout has a tree where this one has none."""
+    scores = scores.copy()
+    scores[:, 0] = scores[np.eye(len(scores), dtype=bool)] = -np.inf
     has_arcs = np.isfinite(scores[0, 1:]).any()
-    return localopt.count_optima(scores, layout="head-dependent").exact if has_arcs else 0
+    return localopt.count_optima(scores, layout="head-dependent", values="log").exact if has_arcs else 0
 
 
 def test_each_root_childs_count_equals_a_count_of_its_own():
     for scores in oracle.small_graphs(120, seed=9, most_words=16):
         if len(scores) > 2:
-            for child, branch in localopt.count_optima(scores, single_root=True).branches.items():
+            for child, branch in localopt.count_optima(
+                scores, single_root=True, values="log"
+            ).branches.items():
                 assert branch.exact == (child and count_of(with_root_child(scores, child)))
 
 
@@ -104,7 +108,7 @@ def test_heads_are_ranked_in_the_precision_of_the_input(dtype):
 def test_scores_are_not_modified_and_nan_or_a_mask_forbids_an_arc():
     scores = np.array([[5, 0, 0], [5, 5, np.nan], [5, 1, 5]])
     before = scores.copy()
-    assert count_of(scores) == 1
+    assert localopt.count_optima(scores, layout="head-dependent", values="log", nan="forbidden").exact == 1
     np.testing.assert_array_equal(scores, before)
     assert count_of(np.ma.masked_equal(np.nan_to_num(scores, nan=9), 9)) == 1
 

@@ -25,11 +25,11 @@ def exact_score(scores, tree):
 @both_root_modes
 def test_the_best_optima_are_all_optima_by_falling_score(single_root):
     for scores in oracle.small_graphs(200, seed=11):
-        found = list(map(tuple, localopt.best_optima(scores, single_root)))
+        found = list(map(tuple, localopt.best_optima(scores, single_root, values="log")))
         assert sorted(found) == sorted(oracle.optima(scores, single_root))
         totals = [exact_score(scores, tree) for tree in found]
         assert totals == sorted(totals, reverse=True)
-        assert found[:1] == [tuple(localopt.best_tree(scores, single_root)) for _ in found[:1]]
+        assert found[:1] == [tuple(localopt.best_tree(scores, single_root, values="log")) for _ in found[:1]]
 
 
 @both_root_modes
@@ -79,7 +79,7 @@ METHODS = {
 def test_samples_are_uniform(method, single_root):
     p_values = []
     for index, scores in enumerate(oracle.small_graphs(150, seed=13, most_words=9)):
-        optima = set(map(tuple, localopt.enumerate_optima(scores, single_root)))
+        optima = set(map(tuple, localopt.enumerate_optima(scores, single_root, values="log")))
         if len(optima) > 1:
             drawn = METHODS[method](
                 sampling.Sampler(rank(scores, single_root), index, 1000), 60 * len(optima)
@@ -95,7 +95,7 @@ def test_samples_are_uniform(method, single_root):
 @both_root_modes
 def test_all_optima_are_used_if_they_are_few(single_root):
     for scores in oracle.small_graphs(150, seed=14, most_words=9):
-        if optima := sorted(map(tuple, localopt.enumerate_optima(scores, single_root))):
+        if optima := sorted(map(tuple, localopt.enumerate_optima(scores, single_root, values="log"))):
             sampler = sampling.Sampler(rank(scores, single_root), 0, 1)
             assert sorted(map(tuple, sampler.all_up_to(len(optima)))) == optima
             assert sampler.all_up_to(len(optima) - 1) is None

@@ -20,13 +20,13 @@ def as_tuples(trees):
 def test_first_order_equals_brute_force(single_root):
     rules, totals = {"single_root": single_root, "projective": True}, []
     for scores in oracle.small_graphs(200, seed=11):
-        optima, count = oracle.optima(scores, **rules), localopt.count_optima(scores, **rules)
+        optima, count = oracle.optima(scores, **rules), localopt.count_optima(scores, **rules, values="log")
         assert count.exact == len(optima) == sum(branch.exact for branch in count.branches.values())
-        assert sorted(as_tuples(localopt.enumerate_optima(scores, **rules))) == sorted(optima)
-        ranked = [oracle.score(scores, tree) for tree in localopt.best_optima(scores, **rules)]
+        assert sorted(as_tuples(localopt.enumerate_optima(scores, **rules, values="log"))) == sorted(optima)
+        ranked = [oracle.score(scores, tree) for tree in localopt.best_optima(scores, **rules, values="log")]
         assert ranked == sorted((oracle.score(scores, tree) for tree in optima), reverse=True)
         if optima:
-            assert oracle.score(scores, localopt.best_tree(scores, **rules)) == ranked[0]
+            assert oracle.score(scores, localopt.best_tree(scores, **rules, values="log")) == ranked[0]
             assert set(as_tuples(problem_of(scores, **rules).climbs(20).ends)) <= optima
         totals.append(len(optima))
     assert min(totals) == 0
@@ -37,10 +37,10 @@ def test_second_order_equals_brute_force(single_root):
     rules = {"single_root": single_root, "projective": True}
     for arrays in brute.small_graphs(100, seed=12, single_root=single_root):
         scores, optima = localopt.SecondOrder(*arrays), brute.optima(arrays, **rules)
-        assert localopt.count_optima(scores, **rules).exact == len(optima)
-        assert sorted(as_tuples(localopt.enumerate_optima(scores, **rules))) == sorted(optima)
+        assert localopt.count_optima(scores, **rules, values="log").exact == len(optima)
+        assert sorted(as_tuples(localopt.enumerate_optima(scores, **rules, values="log"))) == sorted(optima)
         if optima:
-            assert optima[tuple(localopt.best_tree(scores, **rules))] == pytest.approx(
+            assert optima[tuple(localopt.best_tree(scores, **rules, values="log"))] == pytest.approx(
                 max(optima.values()), abs=1e-12
             )
             assert set(as_tuples(problem_of(scores, **rules).climbs(20).ends)) <= set(optima)

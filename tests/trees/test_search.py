@@ -119,3 +119,48 @@ def test_the_curve_agrees_with_decoding_under_many_seeds(tmp_path, run_here, ord
         assert (differences.abs() <= 4 * stats.sem(outcomes) + 0.002).all()
     needed = run.summary.restarts_for_99[0]
     assert ((curve.found_global >= 0.99) == (curve.index >= needed)).all()
+
+
+@pytest.mark.parametrize("penalty", [-1e9, -(2.0**100), 2.0**100])
+@pytest.mark.parametrize("projective", [False, True])
+@pytest.mark.parametrize("order", [1, 2])
+def test_with_a_single_root_a_constant_on_its_arcs_changes_nothing(penalty, projective, order):
+    rules = {"single_root": True, "projective": projective}
+    for seed in range(10):
+        plain, penalised = oracle.random_scores(5, seed), oracle.random_scores(5, seed)
+        plain[0, 1:], penalised[0, 1:] = 0, penalty
+        if order == 2:
+            parts = np.random.default_rng(seed).normal(size=(2, 6, 6, 6))
+            plain, penalised = (localopt.SecondOrder(arcs, *parts) for arcs in (plain, penalised))
+        ranked = [
+            [tree.tolist() for tree in localopt.best_optima(arcs, **rules)] for arcs in (plain, penalised)
+        ]
+        assert ranked[0] == ranked[1]
+        assert localopt.best_tree(penalised, **rules).tolist() == ranked[0][0]
+        decoded = [localopt.decode(arcs, 20, root_moves=True, **rules) for arcs in (plain, penalised)]
+        assert decoded[0].success_rate == decoded[1].success_rate
+
+
+def test_integers_that_a_float_would_round_are_counted_exactly_or_refused():
+    small = np.random.default_rng(0).integers(2, 9, size=(5, 5))
+    large, stated = small + 2**60, {"layout": "head-dependent", "single_root": True}
+    for projective in (False, True):
+        first, second = (
+            localopt.decode(arcs, 20, root_moves=True, projective=projective, **stated)
+            for arcs in (small, large)
+        )
+        assert (first.tree.tolist(), first.success_rate) == (second.tree.tolist(), second.success_rate)
+    for model in (
+        localopt.TreeScorer(large, lambda trees: np.zeros(len(trees))),
+        localopt.TreeScorer(small, lambda trees: trees[:, 1] + 2**60),
+        localopt.SecondOrder(small, np.arange(125).reshape(5, 5, 5) + 2**60),
+    ):
+        with pytest.raises(localopt.InputError, match="more digits than float64"):
+            localopt.count_optima(model, **stated)
+
+
+def test_with_a_single_root_favourite_heads_that_form_a_tree_have_no_cycle():
+    scores = np.array([[0, 9, 0, 0], [0, 0, 9, 9], [0, 1, 0, 1], [0, 0, 1, 0]])
+    view = localopt.landscape(scores, single_root=True, layout="head-dependent")
+    assert view.cycles == []
+    assert "cycle" not in " ".join(view.lines())

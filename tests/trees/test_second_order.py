@@ -18,20 +18,22 @@ from tests.helpers import problem_of
 def test_counts_optima_and_best_trees_equal_brute_force(single_root):
     for given in brute.small_graphs(120, seed=single_root, single_root=single_root):
         scores, optima = SecondOrder(*given), brute.optima(given, single_root)
-        count = localopt.count_optima(scores, single_root=single_root)
+        count = localopt.count_optima(scores, single_root=single_root, values="log")
         by_first_head = {head: own.exact for head, own in count.branches.items() if own.exact}
         assert count.exact == len(optima)
         assert by_first_head == Counter(tree[1] for tree in optima)
-        assert sorted(map(tuple, localopt.enumerate_optima(scores, single_root))) == sorted(optima)
-        ranked = list(map(tuple, localopt.best_optima(scores, single_root)))
+        assert sorted(map(tuple, localopt.enumerate_optima(scores, single_root, values="log"))) == sorted(
+            optima
+        )
+        ranked = list(map(tuple, localopt.best_optima(scores, single_root, values="log")))
         assert [optima[tree] for tree in ranked] == sorted(optima.values(), reverse=True)
         if optima:
-            assert optima[tuple(localopt.best_tree(scores, single_root))] == pytest.approx(
+            assert optima[tuple(localopt.best_tree(scores, single_root, values="log"))] == pytest.approx(
                 max(optima.values()), abs=1e-12
             )
         else:
             with pytest.raises(localopt.InputError, match="hold no tree"):
-                localopt.decode(scores, single_root=single_root)
+                localopt.decode(scores, single_root=single_root, values="log")
 
 
 @pytest.mark.parametrize("single_root", [False, True])
@@ -39,14 +41,16 @@ def test_climbs_end_in_optima_and_never_lose(single_root):
     for given in brute.small_graphs(32, seed=2, single_root=single_root):
         scores, optima = SecondOrder(*given), brute.optima(given, single_root)
         for start in sorted(oracle.trees(given[0], single_root))[::29]:
-            end = tuple(localopt.hill_climb(scores, start, single_root))
+            end = tuple(localopt.hill_climb(scores, start, single_root, values="log"))
             assert end in optima
             assert optima[end] >= brute.score(given, start)
             assert (
-                localopt.is_local_optimum(scores, start, single_root) == (start in optima) == (end == start)
+                localopt.is_local_optimum(scores, start, single_root, values="log")
+                == (start in optima)
+                == (end == start)
             )
         if optima:
-            found = localopt.decode(scores, 50, single_root)
+            found = localopt.decode(scores, 50, single_root, values="log")
             assert found.score == float(optima[tuple(found.tree)])
             assert 1 <= found.optima_found <= len(optima)
             assert 0 < found.success_rate <= 1
@@ -175,14 +179,14 @@ def test_bad_parts_are_refused_with_their_place():
         SecondOrder(arcs, siblings, sibling_layout="supar")
     grandparents[0, 1, 2] = siblings[0, 1, 3] = np.nan
     with pytest.raises(localopt.InputError, match="word 2 with head 1 and grandparent 0 has the score NaN"):
-        localopt.decode(SecondOrder(arcs, None, grandparents))
+        localopt.decode(SecondOrder(arcs, None, grandparents), values="log")
     with pytest.raises(localopt.InputError, match="siblings 1 and 3 under head 0"):
-        localopt.count_optima(SecondOrder(arcs, siblings))
-    assert localopt.count_optima(SecondOrder(arcs, siblings), single_root=True).exact >= 3
+        localopt.count_optima(SecondOrder(arcs, siblings), values="log")
+    assert localopt.count_optima(SecondOrder(arcs, siblings), single_root=True, values="log").exact >= 3
     assert np.isnan(siblings[0, 1, 3])
     long = SecondOrder(np.zeros((202, 202)), np.broadcast_to(0.0, (202, 202, 202)))
     with pytest.raises(localopt.InputError, match="201 words, and the limit for the siblings is 200"):
-        localopt.decode(long, layout="head-dependent")
+        localopt.decode(long, layout="head-dependent", values="log")
 
 
 def test_decode_takes_first_order_scores_too():

@@ -24,16 +24,16 @@ def test_is_local_optimum_and_climbs_agree_with_brute_force(single_root):
     for scores in oracle.small_graphs(60, seed=5, most_words=4):
         optima, allowed = oracle.optima(scores, single_root), oracle.trees(scores, single_root)
         for tree in oracle.trees(np.zeros_like(scores), single_root):
-            assert localopt.is_local_optimum(scores, tree, single_root) == (tree in optima)
+            assert localopt.is_local_optimum(scores, tree, single_root, values="log") == (tree in optima)
             if tree in allowed:
-                end = tuple(localopt.hill_climb(scores, tree, single_root))
+                end = tuple(localopt.hill_climb(scores, tree, single_root, values="log"))
                 assert end in optima
                 assert oracle.score(scores, end) >= oracle.score(scores, tree)
             else:
                 with pytest.raises(
                     ValueError, match=r"word \d starts with head \d, but that arc is forbidden"
                 ):
-                    localopt.hill_climb(scores, tree, single_root)
+                    localopt.hill_climb(scores, tree, single_root, values="log")
 
 
 def test_real_optima_are_distinct_and_as_many_as_counted(known_counts):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.datasets.formats.records import would_round
 from localopt.errors import InputError
+from localopt.trees.matrix import would_round
 
 CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|∞|nan)|na|n/a|null|none|)\s*"
 """A number, or a way to say that there is none."""
@@ -70,7 +70,7 @@ class Numerals:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
         for old, new in (("−", "-"), ("∞", "inf"), (",", ".")):
             text = pc.replace_substring(text, old, new)
-        text = pc.if_else(pc.is_in(text, _MISSING), "nan", text)
+        text = pc.if_else(pc.is_in(text, _MISSING), "-inf", text)
         try:
             floats = text.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         except pa.ArrowInvalid:

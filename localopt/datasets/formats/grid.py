@@ -27,7 +27,7 @@ def read_grid(path: Path, lines: list[str]) -> Record:
     end, last = filled[-1]
     separator = separator_of(last)
     rows = list(split_rows(path, lines, 1, separator))
-    rows = _under_mirrored_labels(rows) or _without_labels(rows)
+    rows = _under_mirrored_labels(path, rows) or _without_labels(rows)
     if not rows:
         raise InputError(f"{path}, line {end}: {last[:40]!r} is no row of scores. A matrix must end its file")
     if len(rows[0][1]) > MAX_WORDS + 2:
@@ -41,7 +41,9 @@ def read_grid(path: Path, lines: list[str]) -> Record:
     flat = pa.array([cell for _, row in rows for cell in row], pa.string())
     numbers = numerals.scores(flat, [number for number, row in rows for _ in row])
     numerals.check_not_grouped()
-    return ragged([row for _, row in rows]) or _without_spare_cells(path, numbers.reshape(len(rows), -1))
+    cells = [row for _, row in rows]
+    ends_in_empty_cells = not any(row[-1].strip() for row in cells if row)
+    return ragged(cells) or _without_spare_cells(path, numbers.reshape(len(rows), -1), ends_in_empty_cells)
 
 
 def _without_comments(lines: list[str]) -> list[str]:
@@ -55,15 +57,25 @@ def _without_comments(lines: list[str]) -> list[str]:
     return ["" if _COMMENT.match(line) and not is_labelled_row(line) else line for line in lines]
 
 
-def _under_mirrored_labels(rows: list[Row]) -> list[Row] | None:
-    """The scores of a grid whose rows are labelled as its columns are, whatever those words look like."""
+def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
+    """The scores of a grid whose rows are labelled as its columns are, whatever those labels look like."""
     filled = [row for row in rows if "".join(row[1]).strip()]
-    for place, (_, header) in enumerate(filled[:_MOST_TITLES]):
-        body = filled[place + 1 :]
+    for index, (line, header) in enumerate(filled[:_MOST_TITLES]):
+        body = filled[index + 1 :]
         labels = [cells[0].strip() for _, cells in body]
-        has_a_word = not all(map(_CELL.fullmatch, labels))
-        if has_a_word and [cell.strip() for cell in header[-len(labels) :]] == labels:
-            return [(number, cells[1:]) for number, cells in body]
+        of_columns = [cell.strip() for cell in header[-len(labels) :]]
+        has_a_corner = len(header) > len(labels) and not _CELL.fullmatch(header[0] or "corner")
+        are_labels = not all(map(_CELL.fullmatch, labels)) or has_a_corner
+        if len(labels) < 2 or not are_labels or sorted(of_columns) != sorted(labels):
+            continue
+        if of_columns != labels:
+            raise InputError(
+                f"{path}, line {line}: the columns have the rows' labels in another order, so the order of "
+                "the words is not known. Put both in the sentence's order"
+            )
+        if all(label.isdecimal() for label in labels) and not _counts_up(labels):
+            raise InputError(f"{path}, line {line}: the labels are numbers, but do not count up in order")
+        return [(number, cells[1:]) for number, cells in body]
     return None
 
 
@@ -104,14 +116,14 @@ def _counts_up(cells: Sequence[str]) -> bool:
     return len(labels) > 1 and any(labels == [str(first + n) for n in range(len(labels))] for first in (0, 1))
 
 
-def _without_spare_cells(path: Path, values: np.ndarray) -> np.ndarray:
+def _without_spare_cells(path: Path, values: np.ndarray, ends_in_empty_cells: bool) -> np.ndarray:
     """Labels that count up, and a separator at each line's end, would pass for scores of shape n x (n+1)."""
     rows, columns = values.shape
     if rows != columns and rows > 2 and _counts_up([f"{cell:g}" for cell in values[:, 0]]):
         raise InputError(
             f"{path}: the first column counts up, like labels. Save the scores alone, or with a header"
         )
-    if columns == rows + 1 > 2 and np.isnan(values[:, -1]).all():
+    if columns == rows + 1 > 2 and ends_in_empty_cells:
         if np.isfinite(values[0]).any() and np.isfinite(values[:, 0]).any():
             raise InputError(f"{path}: the last column is empty. Does every line end with a separator?")
         return values[:, :-1].copy()  # Read as n x (n+1), it would have no tree.

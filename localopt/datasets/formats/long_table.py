@@ -150,7 +150,7 @@ def _check_indices(file: TableFile, rows: Rows, ids: pa.Array) -> None:
     for name, indices in zip(file.columns[1:-1], rows.indices, strict=True):
         bad = np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))
         if len(bad):
-            found = "empty" if np.isnan(indices[bad[0]]) else f"{indices[bad[0]]:g}"
+            found = "empty" if indices[bad[0]] == -np.inf else f"{indices[bad[0]]:g}"
             raise InputError(
                 f"{file} {rows.numbers[bad[0]]}: the {name} is {found}, not a word's number or 0"
             )

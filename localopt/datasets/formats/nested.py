@@ -12,12 +12,13 @@ from localopt.datasets.formats.records import (
     Item,
     Items,
     Padded,
+    TooLarge,
     Unusable,
     Wanted,
     ragged,
-    would_round,
 )
 from localopt.errors import InputError
+from localopt.trees.matrix import would_round
 
 _ID_FIELDS = ("id", "sentence_id", "sent_id")
 _LENGTH_FIELDS = ("length", "lengths")
@@ -45,6 +46,8 @@ def read_nested(fields: Mapping[str, Any], wanted: Wanted, place: str) -> Items:
     values, mask, length = _array(fields[name]), fields.get("mask"), _scalar(fields, _LENGTH_FIELDS)
     if isinstance(values, Unusable):
         yield Item(_as_text(key), Unusable(f"{place}: {values.fault}"))
+    elif isinstance(values, TooLarge):
+        yield Item(_as_text(key), values)
     else:
         is_padded = mask is not None or length is not None
         yield Item(_as_text(key), Padded(values, mask, length, f" of {place}") if is_padded else values)
@@ -67,7 +70,9 @@ def _is_cube(value: Any) -> bool:
     return len(sizes) == 3 and len(set(sizes)) == 1
 
 
-def _array(value: Any) -> np.ndarray | Unusable:
+def _array(value: Any) -> np.ndarray | Unusable | TooLarge:
+    if isinstance(value, TooLarge):
+        return value
     if not isinstance(value, list):
         return Unusable("the scores are not a list of rows")
     fault = ragged(value) if all(isinstance(row, list) for row in value) else None
@@ -93,7 +98,7 @@ def _number(cell: Any) -> Any:
     if cell is None:
         return -math.inf
     if isinstance(cell, str) and cell.lower() in _SPELLED:
-        return math.nan if cell.lower() == "na" else float(cell)
+        return -math.inf if cell.lower() == "na" else float(cell)
     if type(cell) is not int:
         raise _NoNumber(f"the score {json.dumps(cell, default=str)[:40]} is not a number")
     return cell

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import lzma
 import math
 import operator
 import struct
@@ -51,7 +52,7 @@ _ONE_ARRAY = (
 )
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError),
-    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
 )
 
 

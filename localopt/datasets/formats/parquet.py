@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,11 @@ import pyarrow.parquet as pq
 
 from localopt.datasets.formats.long_table import Batch, Rows, TableFile, columns_of, find_columns, plain_name
 from localopt.datasets.formats.nested import read_nested
-from localopt.datasets.formats.records import Items, Wanted, refusing
+from localopt.datasets.formats.records import MAX_CELLS, Items, TooLarge, Wanted, refusing
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.parquet import open_parquet
+from localopt.files.text import MAX_EXPANSION
 from localopt.trees.matrix import as_floats
 
 _NESTED_ROWS_AT_ONCE = 16
@@ -43,10 +45,39 @@ def read_parquet(file: InputFile, wanted: Wanted) -> Items | TableFile:
 
 def _nested_rows(file: InputFile, wanted: Wanted) -> Items:
     with _opened(file) as table:
+        _check_expansion(file.path, table)
         batches = table.iter_batches(_NESTED_ROWS_AT_ONCE, use_threads=False)
-        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            fields = {plain_name(name): value for name, value in row.items()}
+        rows = (batch.slice(index, 1) for batch in batches for index in range(len(batch)))
+        for number, row in enumerate(rows, 1):
+            fields = {plain_name(name): _as_python(row[name]) for name in row.column_names}
             yield from read_nested(fields, wanted, f"{file.path}, row {number}")
+
+
+def _as_python(cell: pa.Array) -> Any:
+    """The one value of an array.
+
+    As Python's lists, numbers take many times the memory, so size comes first.
+    """
+    shape, level = [], cell
+    while hasattr(level, "value_lengths") and len(level):
+        flattened = level.flatten()
+        shape.append(len(flattened) // len(level))
+        level = flattened
+    return TooLarge(tuple(shape)) if len(level) > MAX_CELLS else cell[0].as_py()
+
+
+def _check_expansion(path: Path, table: pq.ParquetFile) -> None:
+    """Arrow reads a row whole, and a row of equal numbers takes next to no bytes in the file."""
+    for index in range(table.num_row_groups):
+        group = table.metadata.row_group(index)
+        for column in map(group.column, range(group.num_columns)):
+            if column.num_values > max(MAX_CELLS, MAX_EXPANSION * column.total_compressed_size):
+                raise InputError(
+                    f"{path}: the column {column.path_in_schema.partition('.')[0]!r} expands from "
+                    f"{column.total_compressed_size:,} bytes to {column.num_values:,} numbers, and the limit "
+                    f"is {MAX_EXPANSION} for each byte. If it really holds your scores, save smaller row "
+                    "groups"
+                )
 
 
 def _batches(file: InputFile, columns: Sequence[str], partitions: Sequence[str]) -> Iterator[Batch]:
@@ -81,4 +112,4 @@ def _numbers(path: Path, name: str, column: pa.Array) -> np.ndarray:
     with refusing(f"{path}: the column {name!r} must hold numbers", pa.ArrowException):
         column = column if pa.types.is_integer(column.type) else column.cast(pa.float64())
     is_null = column.is_null().to_numpy(zero_copy_only=False)
-    return np.where(is_null, np.nan, as_floats(column.fill_null(0).to_numpy()))
+    return np.where(is_null, -np.inf, as_floats(column.fill_null(0).to_numpy()))

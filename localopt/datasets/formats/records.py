@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localopt.errors import InputError
-from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import ARCS, Axes
 
 MAX_CELLS = 201**3
@@ -125,8 +124,3 @@ def ragged(rows: Sequence[Sequence[object]]) -> Unusable | None:
                 f"the matrix is not square: row 1 has {len(rows[0])} cells, and row {number} has {len(row)}"
             )
     return None
-
-
-def would_round(floats: np.ndarray) -> bool:
-    """Whether these may be integers that float64 has rounded into ties, so that they need a wider type."""
-    return bool(((np.abs(floats) >= EXACT_FLOAT_LIMIT) & (np.abs(floats) <= 2.0**64)).any())

@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
+import os
 import signal
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -22,16 +23,16 @@ from localopt.config.schema import ClusterSettings, Timeouts
 from localopt.errors import RunError
 from localopt.executors.dask.health import Health
 from localopt.executors.dask.remote import (
-    activity_probe,
     dashboard_probe,
     executing_probe,
-    remote_entry,
-    unwrap,
+    python_version,
+    remote_call,
+    unfit_worker,
 )
 from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK, has_dashboard
 from localopt.executors.queues.jobs import QueueJobs
+from localopt.jit.activity import current_activity
 from localopt.signals import signals_deferred
-from localopt.version import build_id
 from localopt.wording import plural
 
 _TIMEOUT = 60.0
@@ -66,6 +67,7 @@ class Connection:
         self._address = client.scheduler_info().get("address", "that the client had")
         self._next_check, self._is_waiting = 0.0, False
         self._vetted: set[str] = set()
+        self._check_the_schedulers_python()
         self.check()
 
     @property
@@ -140,7 +142,7 @@ class Connection:
         with self.guarded(), contextlib.suppress(TimeoutError):
             workers = list(self.health.fit)[:_WORKERS_ASKED]
             answers = self.client.run(
-                activity_probe(), workers=workers, on_error="ignore", callback_timeout=_VETTING_SECONDS
+                current_activity, workers=workers, on_error="ignore", callback_timeout=_VETTING_SECONDS
             )
             return next(filter(None, answers.values()), None)
         return None
@@ -182,15 +184,30 @@ class Connection:
         self._vetted |= workers
         with contextlib.suppress(TimeoutError):
             answers = self.client.run(
-                remote_entry(),
-                build_id(),
-                [],
-                workers=list(workers),
-                on_error="ignore",
-                callback_timeout=_VETTING_SECONDS,
+                *remote_call([]), workers=list(workers), on_error="return", callback_timeout=_VETTING_SECONDS
             )
             for worker, answer in answers.items():
-                unwrap(answer, worker)
+                if isinstance(answer, str | ImportError | AttributeError):
+                    raise unfit_worker(worker, answer)
+
+    def _check_the_schedulers_python(self) -> None:
+        """Our questions to the scheduler travel as bytecode, which would crash another version of Python."""
+        with self.guarded():
+            theirs = self._ask("versions")["host"]["python"]
+        if not theirs.startswith(f"{python_version()}."):
+            raise RunError(
+                f"the scheduler {self._address} has Python {theirs}, where this is {python_version()}. "
+                "Start it with the same version"
+            )
+
+    def call_on_workers(self, functions: Sequence[Callable[[], None]]) -> None:
+        """For cleaning up, so a cluster that has gone is no error."""
+        for function in functions:
+            with contextlib.suppress(Exception):
+                workers = list(self.health.fit)
+                self.client.run(
+                    function, workers=workers, on_error="ignore", callback_timeout=_VETTING_SECONDS
+                )
 
 
 @contextlib.contextmanager
@@ -215,13 +232,13 @@ def connect(
                 client = _open_client(stack, address_in_process(cluster), settings)
         else:
             client = _open_client(stack, settings.address, settings)
+        timeout = settings.timeout or (_QUEUE_TIMEOUT if queued else _TIMEOUT)
+        connection = Connection(client, timeout, settings.timeouts, say, jobs)
         if "dashboard" in client.scheduler_info().get("services", ()) and (
             has_dashboard() or settings.kind == "scheduler"
         ):
             say(f"Dask's dashboard: {dashboard_link(client, (cluster or client).dashboard_link)}")
-        yield Connection(
-            client, settings.timeout or (_QUEUE_TIMEOUT if queued else _TIMEOUT), settings.timeouts, say, jobs
-        )
+        yield connection
 
 
 def dashboard_link(client: Client, link: str) -> str:
@@ -260,6 +277,7 @@ def _close(client: Client) -> None:
 def _start_local(stack: contextlib.ExitStack, workers: int) -> LocalCluster:
     stack.enter_context(dask.config.set(CLIENT_SETTINGS))
     stack.enter_context(_main_script_hidden())
+    stack.enter_context(_workers_environment())
     security = Security()
     try:
         with _interrupts_held(), warnings.catch_warnings(action="ignore"):
@@ -287,6 +305,19 @@ def _stop_local(cluster: LocalCluster) -> None:
     """A frozen worker must not turn a finished run into an error."""
     with contextlib.suppress(TimeoutError, AssertionError):
         cluster.close()
+
+
+@contextlib.contextmanager
+def _workers_environment() -> Iterator[None]:
+    """Dask hands its workers their environment by writing it into ours, so that is put back afterwards."""
+    before = dict(os.environ)
+    os.environ["PYTHONSAFEPATH"] = "1"  # A worker would otherwise import files of the working folder.
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextlib.contextmanager

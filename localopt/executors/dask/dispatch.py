@@ -13,9 +13,8 @@ from distributed import Future, KilledWorker
 
 from localopt.errors import RunError
 from localopt.executors.dask.connection import Connection
-from localopt.executors.dask.remote import packed, remote_entry, unwrap
+from localopt.executors.dask.remote import packed, remote_call, unfit_worker
 from localopt.executors.tasks import Attempt, Ended, Ending, Shared, TaskRecord, new_task_name
-from localopt.version import build_id
 from localopt.wording import plural
 
 _TASKS_PER_THREAD = 3
@@ -143,7 +142,7 @@ class Dispatcher:
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = [self._share(task.shared, where)] if task.shared else []
             future = connection.client.submit(
-                remote_entry(), build_id(), payload, *shared, key=name, priority=task.seconds, **where
+                *remote_call(payload, *shared), key=name, priority=task.seconds, **where
             )
             self._running[name] = _Running(future, attempt, time.monotonic())
             future.add_done_callback(lambda _: self._finished.put(name))
@@ -180,10 +179,14 @@ class Dispatcher:
             answer = future.result(timeout=self._connection.health.silence + 1)
         except KilledWorker as error:
             self._after_death(attempt, error.last_worker.address, error.last_worker.memory_limit, seen_on)
+        except (ImportError, AttributeError) as error:
+            raise unfit_worker("that joined", error) from None
         except Exception as error:
             self._after_loss(attempt, error, raised_by_task=future.status == "error")
         else:
-            worker, started, seconds, content = unwrap(answer)
+            if isinstance(answer, str):
+                raise unfit_worker("that joined", answer)
+            worker, started, seconds, content = answer
             how, result = pickle.loads(content)
             self._finished_at, self._activity = time.monotonic(), None
             self._dead_in_a_row.clear()

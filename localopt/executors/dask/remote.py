@@ -1,16 +1,23 @@
-"""The function that every task starts in. It must run on a worker that lacks this package."""
+"""What travels to the workers and to the scheduler, and the function that every task starts in."""
 
 import copyreg
 import functools
 import io
 import pickle
+import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from distributed import get_worker
 
 from localopt.errors import RunError
+from localopt.executors.tasks import attempt
 from localopt.files.inputs import Excerpt, InputFile
+from localopt.garbage import fewer_collections
+from localopt.jit.activity import working_clock
+from localopt.version import build_id
 
 _LARGE_BUFFER = 2**16
 
@@ -55,57 +62,47 @@ def _excerpt_with_bytes(excerpt: Excerpt) -> Any:
     )
 
 
-@functools.cache
-def remote_entry() -> Callable[..., Any]:
-    """A nested function is sent by value, so calling it imports nothing of ours."""
-
-    def run_task(build: str, payload: list[Any], *shared: bytes) -> Any:
-        """A string if the worker is unfit. Else its address, start, seconds and pickled ending."""
-        import time
-
-        from distributed import get_worker
-
-        try:
-            from localopt.version import build_id
-
-            if build_id() != build:
-                return f"has another version of localopt: {build_id()}, where this is {build}"
-            if not payload:
-                return None
-            from localopt.executors.tasks import attempt
-            from localopt.garbage import fewer_collections
-            from localopt.jit.activity import working_clock
-
-            buffers = [own.copy() for own in payload[1:]]  # Aligned and writable, as a kernel expects.
-            with fewer_collections():  # A worker's first task imports most of the package here.
-                name, prepare, work = pickle.loads(payload[0], buffers=buffers)
-        except ImportError as error:
-            return f"does not have this version of localopt installed ({error})"
-        worker = get_worker()
-        prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
-        started, clock = time.time(), working_clock()
-        answer = pickle.dumps(attempt(name, work, *shared), pickle.HIGHEST_PROTOCOL)
-        return worker.address, started, working_clock() - clock, answer
-
-    return run_task
+def python_version() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def unwrap(answer: Any, worker: str = "that joined") -> Any:
+def _versions() -> str:
+    return f"{build_id()} on Python {python_version()}"
+
+
+def remote_call(payload: list[Any], *shared: Any) -> tuple[Callable[..., Any], str, dict[str, Any]]:
+    """A function and its arguments that call `run_task` on a worker.
+
+    The call travels as text. A function of ours could not pass through a scheduler that lacks this package,
+    and bytecode would crash a worker on another version of Python.
+    """
+    call = f"__import__('importlib').import_module('{__name__}').run_task(versions, payload, *shared)"
+    return eval, call, {"versions": _versions(), "payload": payload, "shared": list(shared)}
+
+
+def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
+    """This worker's versions, if they are others. Else its address, start, seconds and pickled ending."""
+    if versions != _versions():
+        return _versions()
+    if not payload:
+        return None
+    buffers = [buffer.copy() for buffer in payload[1:]]  # Aligned and writable, as a kernel expects.
+    with fewer_collections():  # A worker's first task imports most of the package here.
+        name, prepare, work = pickle.loads(payload[0], buffers=buffers)
+    worker = get_worker()
+    prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
+    started, clock = time.time(), working_clock()
+    answer = pickle.dumps(attempt(name, work, *shared), pickle.HIGHEST_PROTOCOL)
+    return worker.address, started, working_clock() - clock, answer
+
+
+def unfit_worker(worker: str, answer: str | Exception) -> RunError:
+    """For a worker that has answered with its own versions, or could not import `run_task`."""
     if isinstance(answer, str):
-        raise RunError(f"the worker {worker} {answer}. Install the same version on every worker")
-    return answer
-
-
-@functools.cache
-def activity_probe() -> Callable[[], str | None]:
-    """A function that says what a worker is busy with."""
-
-    def activity() -> str | None:
-        from localopt.jit.activity import current_activity
-
-        return current_activity()
-
-    return activity
+        fault = f"has another version of localopt or of Python: {answer}, where this is {_versions()}"
+    else:
+        fault = f"does not have this version of localopt installed ({answer})"
+    return RunError(f"the worker {worker} {fault}. Install the same versions on every worker")
 
 
 @functools.cache

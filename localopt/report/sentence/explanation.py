@@ -117,7 +117,8 @@ def _cycles(inside: Inside) -> Iterator[str]:
             others = [f"{len(cycles) - _CYCLES_NAMED:,} more"] if len(cycles) > _CYCLES_NAMED else []
             which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"
         yield f"If each word took its favourite head, the one with the highest score, there would be {which}."
-        yield "The optima are the different ways out of that."
+        if inside.description.cause is None:
+            yield "The optima are the different ways out of that."
 
 
 def _about_the_root(inside: Inside) -> str:

@@ -16,7 +16,7 @@ from localopt.trees.first_order.optima.enumeration import all_optima
 from localopt.trees.first_order.optima.ranked import by_falling_score
 from localopt.trees.first_order.optima.sampling import Sampler
 from localopt.trees.first_order.ranking import comparable, prefers_root
-from localopt.trees.heads import all_cycles
+from localopt.trees.heads import all_cycles, best_heads
 from localopt.trees.problem import THE_THEOREM, Best, Description, Join, Problem, Sample, SeenOptima
 from localopt.trees.rules import Rules
 
@@ -29,6 +29,7 @@ class ArcScores(Problem):
 
     order = 1
     best_depends_on = ()
+    tolerance = 0.0
 
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
         return np.zeros(len(trees))
@@ -134,5 +135,4 @@ class FirstOrderProblem(ArcScores):
         return SeenOptima(trees, "uniform" if are_uniform else "approximate")
 
     def cycles(self) -> list[list[int]]:
-        """With a single root, the root is left out of each word's choice."""
-        return all_cycles(self.space.ranking.order[:, 0].tolist())
+        return all_cycles(best_heads(self.arcs))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.jit.decorators import inner, kernel
+from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.random_numbers import uniform
 
 MAX_WORDS = 250
@@ -37,13 +38,10 @@ def counting_chart(allowed: np.ndarray, single_root: bool) -> Chart:
 
 
 def best_tree(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Of arcs that hold a projective tree.
-
-    Each word's best arc is taken off first, to keep the sums small.
-    """
-    reduced = arcs - np.append(0, arcs[:, 1:].max(axis=0))
+    """Of arcs that hold a projective tree."""
+    reduced, _ = reduced_arcs(arcs, single_root)
     trees = np.empty((1, len(arcs)), np.int64)
-    _read_trees(_filled(reduced.astype(np.float64), False, single_root), _BEST, _NO_STREAM, 0, trees)
+    _read_trees(_filled(reduced, False, single_root), _BEST, _NO_STREAM, 0, trees)
     return np.asarray(trees[0])
 
 

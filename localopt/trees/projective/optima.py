@@ -9,6 +9,7 @@ import numpy as np
 
 from localopt.jit.decorators import kernel
 from localopt.trees.counts import from_remainders
+from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.projective.regions import NO_ARC, Graph
 from localopt.trees.projective.state_table import CLOSED
@@ -70,15 +71,14 @@ def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
             waiting.append(np.int64(graph.steps[step, 2]))
 
 
-def by_falling_score(graph: Graph, arcs: np.ndarray) -> Iterator[np.ndarray]:
+def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Iterator[np.ndarray]:
     """Every optimum of the graph once, the best first, by sums in float64.
 
     The best score under each state is known beforehand. So a partial tree's best completion is known too,
     and the search takes one optimum's steps to find the next.
     """
     size = len(arcs)
-    with np.errstate(invalid="ignore"):
-        scores = (arcs - arcs.max(axis=0)).astype(np.float64).ravel()
+    scores = reduced_arcs(arcs, single_root)[0].ravel()
     scores[NO_ARC] = 0.0
     best_under, arrivals = _best_under(graph.first_step, graph.steps, scores), itertools.count()
     top = len(graph.ways) - 1

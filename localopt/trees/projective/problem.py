@@ -25,6 +25,7 @@ class ProjectiveProblem(ArcScores):
     """The top-level branches share nearly all their states, so they are counted together, in one task."""
 
     name = "projective"
+    version = 2
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
@@ -71,11 +72,13 @@ class ProjectiveProblem(ArcScores):
         best = self.best_tree
         if best is None or not self._graph.is_complete:
             return super().ranked_optima()
-        others = (tree for tree in optima.by_falling_score(self._graph, self.arcs) if (tree != best).any())
+        ranked = optima.by_falling_score(self._graph, self.arcs, self.rules.single_root)
+        others = (tree for tree in ranked if (tree != best).any())
         return itertools.chain([best.copy()], others)
 
     def all_optima(self) -> Iterator[np.ndarray]:
-        return optima.by_falling_score(regions.explore(self.space.ranking, _UNLIMITED), self.arcs)
+        graph = regions.explore(self.space.ranking, _UNLIMITED)
+        return optima.by_falling_score(graph, self.arcs, self.rules.single_root)
 
     def sample(self, size: int) -> Sample:
         if not self._graph.is_complete:

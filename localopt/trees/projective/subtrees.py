@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.jit.decorators import inner, kernel
+from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.second_order.scores import Scores
 
 MAX_WORDS_WITH_GRANDPARENTS = 100
@@ -68,7 +69,7 @@ def _new_chart(scores: Scores) -> _Chart:
 
     n_heads, n_right_children = np.maximum(second - first + 1, 0), np.where(second <= first, size - first, 0)
     return _Chart(
-        scores.arcs - np.append(0.0, scores.arcs[:, 1:].max(axis=0)),
+        reduced_arcs(scores.arcs, scores.single_root)[0],
         scores.siblings,
         np.ascontiguousarray(scores.grandparents[:n_own_heads].transpose(1, 2, 0)),
         np.full((n_heads.sum(), n_own_heads), -np.inf),

@@ -14,7 +14,7 @@ import numpy as np
 from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.first_order.counting.branches import has_tree
 from localopt.trees.first_order.ranking import rank
-from localopt.trees.matrix import as_floats
+from localopt.trees.matrix import as_floats, in_float64
 
 SiblingLayout = Literal["head-left-right", "dependent-head-inner"]
 SIBLINGS, GRANDPARENTS = KINDS = "siblings", "grandparents"
@@ -53,7 +53,7 @@ def in_our_convention(
     cubes = {}
     for kind, values in parts.items():
         with naming(kind), np.errstate(over="ignore", invalid="ignore"):
-            cube = as_floats(values).astype(np.float64, copy=False)
+            cube = in_float64(as_floats(values), "the parts")
             cubes[kind] = cube if weight == 1 else weight * cube
     if SIBLINGS in cubes and sibling_layout == "dependent-head-inner":
         cubes[SIBLINGS] = _from_inner_siblings(cubes[SIBLINGS])
@@ -89,8 +89,7 @@ def _check_arcs(arcs: np.ndarray, allowed: np.ndarray) -> None:
             f"an arc scores beyond ±{_LARGEST_SCORE:g}, which is too much to add to second-order parts. "
             "If it is a mask, give it -inf, or set forbidden_below"
         )
-    if arcs.dtype != np.float64 and not np.array_equal(arcs.astype(np.float64), arcs):
-        raise BadSentence("second-order scores must fit float64, and these arcs have more digits")
+    in_float64(arcs, "the arcs")
 
 
 def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:

@@ -7,11 +7,11 @@ from typing import ClassVar
 import numpy as np
 
 from localopt.errors import InputError
-from localopt.trees.climbs import TreeFunction
 from localopt.trees.counts import BranchCount, at_least, exact_count
 from localopt.trees.problem import FIRST_WORD, THE_THEOREM, Axes, Best, Description, Problem
 from localopt.trees.random_numbers import new_stream
 from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import ScoringFunction
 from localopt.trees.second_order.climb import climb_all
 from localopt.trees.second_order.node import MAX_SEARCHED_WORDS
 from localopt.trees.second_order.parts import GRANDPARENTS, MAX_WORDS, SIBLINGS, usable_parts
@@ -32,16 +32,17 @@ _UNLIMITED = 2**62
 class PartScores(Problem):
     """A tree scores the sum of its arcs, consecutive siblings and grandparents. Either kind may be absent."""
 
-    version = 2
+    version = 3
     order = 2
     max_words = MAX_WORDS
+    tolerance = 0.0
     axes: ClassVar[Mapping[str, Axes]] = {
         SIBLINGS: Axes(("head", "left", "right"), rising=("left", "right")),
         GRANDPARENTS: Axes(("grandparent", "head", "dependent")),
     }
 
     def __init__(
-        self, arrays: Mapping[str, np.ndarray], rules: Rules, function: TreeFunction | None = None
+        self, arrays: Mapping[str, np.ndarray], rules: Rules, function: ScoringFunction | None = None
     ) -> None:
         super().__init__(arrays, rules, function)
         siblings, grandparents = usable_parts(self.arcs, arrays, rules.single_root)

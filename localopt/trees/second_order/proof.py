@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.jit.decorators import inner, kernel
-from localopt.trees.exact_sums import ExactArcs
+from localopt.trees.exact_sums import ExactArcs, reduced_arcs
 from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
@@ -62,7 +62,7 @@ class _Node(NamedTuple):
 
 
 class _Search(NamedTuple):
-    """What all nodes share. Each word's best arc is taken off its arcs, which changes no tree's rank."""
+    """What all nodes share. The arcs are reduced, which changes no tree's rank."""
 
     arcs: np.ndarray
     pair_promise: np.ndarray
@@ -104,17 +104,15 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
 
 def _new_search(scores: Scores, start: np.ndarray) -> tuple[_Search, float]:
     """Also gives what was taken off every tree's score."""
-    best_arcs = np.append(0.0, scores.arcs[:, 1:].max(axis=0))
-    arcs, words = scores.arcs - best_arcs, np.arange(1, len(start))
+    arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
+    words = np.arange(1, len(start))
     parts = terms_of(scores, start[None])[0, len(words) :]
     most_gain = 2 * len(start) * max(scores.siblings.max(), scores.grandparents.max())
     typical_part = min(
         _typical(parts), _typical(arcs[np.isfinite(arcs)]), most_gain or math.inf, scores.magnitude
     )
     score = np.array([arcs[start[1:], words].sum() + parts.sum()])
-    return _Search(arcs, scores.pair_promise, start.copy(), score, typical_part, most_gain), math.fsum(
-        best_arcs
-    )
+    return _Search(arcs, scores.pair_promise, start.copy(), score, typical_part, most_gain), offset
 
 
 def _typical(values: np.ndarray) -> float:

@@ -1,0 +1,76 @@
+"""The program of the process in which a user's `tree_scorer` runs. `user_function.py` starts it.
+
+It loads the user's file as Python would load a script, and then answers requests until its pipe closes.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from localopt.errors import InputError
+from localopt.trees.scoring_function import checked_answer
+
+
+@dataclass(frozen=True)
+class SentenceToScore:
+    """What a user's function is told of a sentence."""
+
+    id: str
+    n_words: int
+    arrays: Mapping[str, np.ndarray]
+    """The arcs and the extra arrays, by name. They are read-only."""
+    words: list[str] | None
+
+
+def serve(descriptor: int) -> None:
+    """Each answer is None once the file is loaded, the scores of some trees, or an InputError."""
+    os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends this process.
+    with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
+        path, text, name = pipe.recv()
+        try:
+            function = _load(Path(path), text, name)
+        except InputError as error:
+            pipe.send(error)
+            return
+        pipe.send(None)
+        sentence = None
+        while True:
+            trees, new_sentence = pipe.recv()
+            if new_sentence:
+                sentence = new_sentence
+                for array in sentence.arrays.values():
+                    array.flags.writeable = False
+            try:
+                pipe.send(checked_answer(f"{path}:{name}", function, trees, sentence))
+            except InputError as error:
+                pipe.send(error)
+            except SystemExit:
+                pipe.send(InputError(f"{path}:{name} called sys.exit"))
+
+
+def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
+    """The module has the file's name, so that processes which it starts can import it."""
+    sys.argv = [str(path)]
+    sys.path.insert(0, str(path.resolve().parent))
+    sys.dont_write_bytecode = True  # Python would take a helper edited within a second for the old one.
+    module = types.ModuleType(path.stem)
+    module.__file__ = str(path)
+    sys.modules.setdefault(path.stem, module)
+    try:
+        exec(compile(text, path, "exec", dont_inherit=True), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{path}: loading it raised {type(error).__name__}: {error}") from None
+    function = getattr(module, name, None)
+    if not callable(function):
+        raise InputError(f"{path}: it has no function named {name!r}")
+    return function
