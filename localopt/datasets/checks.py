@@ -153,7 +153,8 @@ def note_signs(
         if found != SOUND and found != ROOT_PENALTY:
             return
         check["is_sound"], check["has_root_penalty"] = True, found == ROOT_PENALTY
-        check["values_sign"] = values_sign = _values_sign(matrix, layout, arcs)
+        may_be_transposed = stated_layout == AUTO and check["layout_sign"] in (_NO_SIGN, _BOTH_MASKED)
+        check["values_sign"] = values_sign = _values_sign(matrix, layout, arcs, may_be_transposed)
         zero_forbids |= values_sign >= _MAYBE_PROBABILITIES and not are_logs
         check["has_tree"] = _has_tree(arcs, zero_forbids)
         check["has_zeros"] = _times_of(arcs, 0.0) > 0
@@ -213,7 +214,7 @@ def _sign_of_masks(is_masked: np.ndarray) -> int:
 
 
 @inner
-def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray) -> int:
+def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_transposed: bool) -> int:
     size, highest, is_like_the_tight_graph = len(arcs), 0.0, True
     for head in range(size):
         for word in range(1, size):
@@ -228,6 +229,8 @@ def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray) -> int:
         return _NO_SIGN
     if is_like_the_tight_graph and _times_of(matrix, -np.inf) > 0:
         return _LOG_SCORES
+    if may_be_transposed:  # Its sums would show nothing.
+        return _MAYBE_PROBABILITIES
     sign = _sign_of_sums(matrix, layout, size)
     if sign == _LOG_SCORES and layout != ROOT_DIAGONAL and matrix.shape[0] == size:
         transposed = HEAD_DEPENDENT if layout == DEPENDENT_HEAD else DEPENDENT_HEAD
