@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from localopt.api.models import SecondOrder, TreeScorer
-from localopt.datasets.arcs import ScoreFormat, as_arcs, as_float_matrix
-from localopt.datasets.batch import check_log_scores
+from localopt.datasets.arcs import ScoreFormat, as_arcs, as_float_matrix, check_log_scores
 from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
-from localopt.datasets.decoding import further_array
+from localopt.datasets.formats.records import ArraySpec, extra_array
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_numpy
 from localopt.trees.problem import ARCS, Problem
@@ -48,7 +47,10 @@ def problem_of(scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None)
 
 
 def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> dict[str, np.ndarray]:
-    cubes = {kind: further_array(kind, own, axes_of(kind), n_words) for kind, own in scores.parts.items()}
+    cubes = {
+        kind: extra_array(ArraySpec(kind, axes_of(kind)), cube, n_words)
+        for kind, cube in scores.parts.items()
+    }
     layout = settle_sibling_layout(scores.sibling_layout, score_format.layout) if SIBLINGS in cubes else ""
     return in_our_convention(cubes, layout)
 

@@ -63,6 +63,15 @@ def checked_format(layout: Layout, values: Values, forbidden_below: float | None
     return ScoreFormat(layout, values, forbidden_below, nan)
 
 
+def check_log_scores(score_format: ScoreFormat) -> None:
+    """For arcs to which something is added."""
+    if score_format.values == "probability":
+        raise InputError(
+            "the arcs are probabilities, but other scores are added to them, so they must be log scores. "
+            'If they are, set values = "log"'
+        )
+
+
 def check_shape(shape: tuple[int, ...]) -> None:
     """Raise BadSentence for a shape that no layout could use."""
     if len(shape) == 3 and shape[0] == shape[1]:

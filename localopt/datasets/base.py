@@ -1,12 +1,12 @@
 """What every kind of dataset provides.
 
-A dataset is opened with the digests of its files. If there is work to do, it lists its sentences, and cuts
-them into chunks. A worker turns a chunk into sentences.
+A dataset is opened with the digests of its files. If there is work to do, it is checked, which reads it
+through. It can then be cut into chunks, and a task turns a chunk into sentences.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,61 +14,48 @@ import numpy as np
 
 from localopt.config.settings import DatasetSettings
 from localopt.datasets.arcs import ScoreFormat
-from localopt.datasets.inputs import FileWork, Inputs
+from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.files.inputs import InputFile
 from localopt.trees.rules import Rules
 
 Model = dict[str, np.ndarray]
-Decode = Callable[[np.ndarray, list[Any], Model | None], list[Sentence]]
 
-CHUNK_BYTES = 8 * 2**20
-"""The most bytes that a task should carry, since the client holds those of every task in flight."""
-CHUNK_BYTES_IN_PLACE = 32 * 2**20
-"""The most that a task should read from files. For a worker that does not see them, it is divided."""
+Reader = Callable[[list[int], list[Any], Model | None], list[Sentence]]
+"""Makes sentences from their positions, their sources and any trained model.
+
+With none, they get no scores.
+"""
+
+UNKNOWN_LENGTH = -1
 
 
 @dataclass(frozen=True)
-class Chunk(ABC):
-    """Some sentences, not yet decoded."""
+class Chunk:
+    """Some sentences of one input, before they are read."""
 
     positions: np.ndarray
-    weight: int
-    """Roughly the bytes of one sentence."""
-    one_at_a_time: bool = field(default=False, kw_only=True)
-    """Whether a decoded sentence may be so much larger than that, that only one should be held."""
+    sources: list[Any]
+    """For each sentence, whatever `reader` needs, such as its row in a file."""
+    reader: Reader
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    @abstractmethod
-    def take(self, places: Sequence[int]) -> "Chunk":
-        """A chunk of some of these sentences."""
-
-    @abstractmethod
-    def sentences(self, model: Model | None = None) -> list[Sentence]: ...
-
-    def cut_by_size(self, sizes: np.ndarray) -> Iterator[tuple["Chunk", int]]:
-        """Chunks of about CHUNK_BYTES_IN_PLACE at most, each with its weight, given each sentence's bytes."""
-        shares = (np.cumsum(sizes) - sizes) // CHUNK_BYTES_IN_PLACE
-        for places in np.split(np.arange(len(self)), np.flatnonzero(np.diff(shares)) + 1):
-            yield self.take(places.tolist()), int(sizes[places].mean())
-
-
-@dataclass(frozen=True)
-class HeldChunk(Chunk):
-    """A chunk that needs no file."""
-
-    records: list[Any]
-    """One for each position, or none at all if the positions say everything."""
-    decode: Decode
-
-    def take(self, places: Sequence[int]) -> Chunk:
-        records = [self.records[place] for place in places] if self.records else []
-        return replace(self, positions=self.positions[places], records=records)
+    def __getitem__(self, part: slice) -> "Chunk":
+        return replace(self, positions=self.positions[part], sources=self.sources[part])
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
-        return self.decode(self.positions, self.records, model)
+        """Raises UnseenInput in a process that does not see the chunk's files."""
+        return self.reader(self.positions.tolist(), self.sources, model)
+
+    def read_here(self, model: Model | None) -> "Chunk":
+        """A chunk that holds the sentences themselves, for a worker that does not see the files."""
+        return Chunk(self.positions, self.sentences(model), _already_read)
+
+
+def _already_read(positions: list[int], sentences: list[Any], model: Model | None) -> list[Sentence]:
+    return sentences
 
 
 class Training(NamedTuple):
@@ -78,10 +65,6 @@ class Training(NamedTuple):
     """Everything that the model depends on."""
     fit: Callable[[], Model]
     """For a worker to call. It carries the training data, and reports its progress."""
-    check: Callable[[], object]
-    """Raises what `fit` would raise for a fault in that data."""
-    seconds: float
-    """Roughly how long `fit` takes."""
 
 
 class Dataset(ABC):
@@ -92,8 +75,6 @@ class Dataset(ABC):
 
     files: Sequence[InputFile] = ()
     has_text = has_gold = False
-    has_checks = False
-    """Whether its sentences have checks, for `conclude`."""
     name = "the dataset"
     """For messages."""
     array_names: tuple[str, ...] = ()
@@ -112,32 +93,41 @@ class Dataset(ABC):
     def scores_identity(self, seed: int) -> object:
         """What the arrays and the function depend on."""
 
-    def listing_work(self) -> Sequence[FileWork]:
-        """The work on files that `ids` needs, so that it can be done ahead and side by side."""
+    def file_checks(self) -> Sequence[FileCheck]:
+        """The reading of files that the members below rest on, so that tasks can do it side by side."""
         return ()
+
+    def check(self, rules: Rules) -> list[str]:
+        """Raise InputError for a fault of the input, or for a doubt that only the user can settle.
+
+        Returns:
+            The warnings.
+        """
+        return []
 
     @abstractmethod
     def ids(self) -> Sequence[str]:
-        """Each sentence's id. The first call lists the input, and makes the checks that are cheap."""
-
-    @abstractmethod
-    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        """The sentences at whose positions `wanted` is true. `size` says how many the next chunk may hold."""
+        """Each sentence's id."""
 
     def given_ids(self) -> Sequence[str | None]:
         """The ids as the input itself has them, with None where it has none."""
         return list(self.ids())
 
+    @abstractmethod
+    def lengths(self, positions: np.ndarray) -> np.ndarray:
+        """The number of words of each of these sentences, or UNKNOWN_LENGTH if its scores are no matrix."""
+
+    def sizes(self, positions: np.ndarray) -> np.ndarray:
+        """Roughly the bytes that each of these sentences takes once it is read."""
+        size = self.lengths(positions).astype(float) + 1
+        return 8 * size**2 * (1 + len(self.array_names) * size)
+
     def score_format(self) -> ScoreFormat:
         """How its arcs are read."""
         return ScoreFormat("head-dependent", "log")
 
-    def refuse_doubts(self) -> None:  # noqa: B027
-        """Once it is listed, raise InputError for any doubt that only the user can settle."""
-
-    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
-        """The warnings, given a row of checks per sentence. A fault of a file raises InputError."""
-        return []
+    @abstractmethod
+    def chunk(self, positions: np.ndarray, seed: int) -> Chunk: ...
 
     def training(self, seed: int) -> Training | None:
         return None
@@ -152,30 +142,7 @@ class Kind(DatasetSettings, ABC):
 
     @abstractmethod
     def open(self, inputs: Inputs) -> Dataset:
-        """Take the digests of the files, and decode nothing."""
-
-
-def in_chunks(
-    records: Iterable[tuple[int, Any, int]],
-    decode: Decode,
-    size: Callable[[], int],
-    one_at_a_time: bool = False,
-) -> Iterator[Chunk]:
-    """Gather records, each given with its position and its size in bytes."""
-    positions, gathered, n_bytes, most = [], [], 0, size()
-    for position, record, weight in records:
-        positions.append(position)
-        gathered.append(record)
-        n_bytes += weight
-        if len(gathered) >= most or n_bytes >= CHUNK_BYTES:
-            yield HeldChunk(
-                np.array(positions), n_bytes // len(gathered), gathered, decode, one_at_a_time=one_at_a_time
-            )
-            positions, gathered, n_bytes, most = [], [], 0, size()
-    if gathered:
-        yield HeldChunk(
-            np.array(positions), n_bytes // len(gathered), gathered, decode, one_at_a_time=one_at_a_time
-        )
+        """Take the digests of the files, and read nothing else of them."""
 
 
 def distinct_ids(ids: list[str]) -> list[str]:

@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.arcs import REDUCE_THE_LABELS, ScoreFormat, as_float_matrix
+from localopt.datasets.arcs import (
+    REDUCE_THE_LABELS,
+    ScoreFormat,
+    as_float_matrix,
+    check_log_scores,
+    n_words_in,
+)
 from localopt.datasets.base import distinct_ids
 from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
-from localopt.datasets.decoding import further_array, length_of
 from localopt.datasets.formats.batches import check_companions, checked_ids, padded_items
-from localopt.datasets.formats.records import Padded
+from localopt.datasets.formats.records import ArraySpec, Padded, extra_array
 from localopt.datasets.matching import Repeats
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
@@ -44,7 +49,7 @@ class Batch:
         with naming("scores"):
             self.format = settle(stated, self.checks, names)
         for sentence, array in zip(self.sentences, arrays, strict=True):
-            sentence.n_words = length_of(array, self.format.layout)
+            sentence.n_words = n_words_in(np.shape(array), self.format.layout)
             try:
                 if not sentence.error:
                     sentence.read_arcs(matrices[sentence.position], self.format)
@@ -74,15 +79,15 @@ class Batch:
         """By kind, the second-order parts: a padded array, or a list of arrays."""
         check_log_scores(self.format)
         layout = settle_sibling_layout(sibling_layout, self.format.layout) if SIBLINGS in parts else ""
-        records = {kind: self._records_of(kind, own) for kind, own in parts.items()}
+        records = {kind: self._records_of(kind, array) for kind, array in parts.items()}
         for sentence in (sentence for sentence in self.sentences if not sentence.error):
             try:
                 with naming(f"sentence {sentence.sentence_id}"):
                     cubes = {
-                        kind: further_array(
-                            kind, own[sentence.position], axes_of(kind), len(sentence.arcs) - 1
+                        kind: extra_array(
+                            ArraySpec(kind, axes_of(kind)), of_kind[sentence.position], len(sentence.arcs) - 1
                         )
-                        for kind, own in records.items()
+                        for kind, of_kind in records.items()
                     }
                 sentence.arrays |= in_our_convention(cubes, layout)
             except BadSentence as error:
@@ -152,15 +157,6 @@ def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[
     if not padding.lengths_are_sure():
         raise InputError(UNCONFIRMED_LENGTHS)
     return cut
-
-
-def check_log_scores(score_format: ScoreFormat) -> None:
-    """For arcs to which something is added."""
-    if score_format.values == "probability":
-        raise InputError(
-            "the arcs are probabilities, but further scores are added to them, so they must be log scores. "
-            'If they are, set values = "log"'
-        )
 
 
 def _names(ids: Any, size: int) -> list[str]:

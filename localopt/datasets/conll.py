@@ -1,9 +1,11 @@
-"""CoNLL-U, CoNLL-U Plus and CoNLL-X. The client cuts a treebank into blocks, which workers parse."""
+"""CoNLL-U, CoNLL-U Plus and CoNLL-X. A treebank is held as blocks of text, which tasks parse again."""
 
+import array
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from conllu.exceptions import ParseException
 from conllu.parser import parse_comment_line, parse_id_value, parse_int_value
 
 from localopt.errors import InputError
-from localopt.files.inputs import InputFile
+from localopt.files.inputs import InputFile, unchanged
 from localopt.files.text import read_lines, text_size
 from localopt.scorer.features import Word
 from localopt.trees.heads import lowest_cycle
@@ -47,11 +49,6 @@ class Block(NamedTuple):
         """Its text without the comments."""
         return "\n".join(_WORD_LINE.findall(self.text))
 
-    @property
-    def n_words(self) -> int:
-        cells_before = "[^\t\n]*\t" * self.columns.index("ID")
-        return len(re.findall(f"^{cells_before} *[0-9]+ *(?:\t|$)", self.text, re.MULTILINE))
-
 
 class Annotated(NamedTuple):
     """A sentence's syntactic words: no multiword ranges, and no empty nodes."""
@@ -68,7 +65,70 @@ class Annotated(NamedTuple):
         return None if None in self.heads else np.array([-1, *self.heads], np.int64)
 
 
-def cut_treebank(file: InputFile) -> list[Block]:
+class Treebank(NamedTuple):
+    """A treebank that has been read through."""
+
+    path: Path
+    blocks: list[Block]
+    lengths: np.ndarray
+    has_tree: np.ndarray
+    heads: np.ndarray
+    """Those of all its words in a row, with 0 for a missing one."""
+    ends: np.ndarray
+    """Where each sentence ends in `heads`."""
+
+    def tree(self, number: int) -> np.ndarray:
+        return np.append(-1, self.heads[self.ends[number] - self.lengths[number] : self.ends[number]])
+
+    def first_copies(self) -> list[int]:
+        """For each sentence, the number of the first one with the same id and the same words and heads."""
+        times = Counter(block.sent_id for block in self.blocks)
+        first_seen: dict[tuple[str | None, str], int] = {}
+        return [
+            first_seen.setdefault((block.sent_id, block.word_lines), number)
+            if block.sent_id and times[block.sent_id] > 1
+            else number
+            for number, block in enumerate(self.blocks)
+        ]
+
+    def missing_heads(self, numbers: np.ndarray) -> Iterator[str]:
+        """The warning, if not all of these sentences have a gold tree."""
+        name, lacking = self.path.name, int(np.count_nonzero(~self.has_tree[numbers]))
+        if self.blocks[0].has_placeholder_heads:
+            yield f"in {name}, {_ALL_FROM_THE_ROOT}. These are no gold trees, so their accuracy is null"
+        elif lacking == len(numbers):
+            yield f"in {name}, no sentence has a gold HEAD for every word, so their accuracy is null"
+        elif lacking:
+            yield (
+                f"in {name}, {lacking:,} of {len(numbers):,} sentences lack a gold HEAD for every word, so "
+                "their accuracy is null"
+            )
+
+
+@dataclass(frozen=True)
+class TreebankCheck:
+    file: InputFile
+
+    @property
+    def about(self) -> str:
+        return f"the check of {self.file.path.name}"
+
+    def __call__(self) -> Treebank:
+        heads, lengths, has_tree = array.array("i"), [], []
+        with unchanged([self.file]):
+            blocks = _cut_into_blocks(self.file)
+            for sentence in map(parse_block, blocks):
+                heads.extend(head or 0 for head in sentence.heads)
+                lengths.append(len(sentence.heads))
+                has_tree.append(None not in sentence.heads)
+        if all(has_tree) and not any(heads) and max(lengths) > 1:
+            blocks = [block._replace(has_placeholder_heads=True) for block in blocks]
+            has_tree = [False] * len(blocks)
+        arrays = np.array(lengths), np.array(has_tree), np.array(heads), np.cumsum(lengths)
+        return Treebank(self.file.path, blocks, *arrays)
+
+
+def _cut_into_blocks(file: InputFile) -> list[Block]:
     path = file.path
     if text_size(file) > MAX_TREEBANK_BYTES:
         raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_BYTES:,} bytes")
@@ -93,15 +153,7 @@ def cut_treebank(file: InputFile) -> list[Block]:
             raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_SENTENCES:,} sentences")
     if not blocks:
         raise InputError(f"{path}: no sentences")
-    if _are_placeholders(blocks):
-        return [block._replace(has_placeholder_heads=True) for block in blocks]
     return blocks
-
-
-def _are_placeholders(blocks: list[Block]) -> bool:
-    """Whether all heads are 0, though some sentence has several words."""
-    hang_from_the_root = all(set(parse_block(block).heads) == {0} for block in blocks)
-    return hang_from_the_root and any(block.n_words > 1 for block in blocks)
 
 
 def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
@@ -193,29 +245,3 @@ def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
     heads = [None] * len(forms) if tree is None else tree[1:].tolist()
     words = [Word(form, "_", "_", "_", "_") for form in forms]
     return Annotated(block, " ".join(forms), words, heads, list(range(1, len(forms) + 1)))
-
-
-def missing_heads(block: Block, has_tree: np.ndarray) -> Iterator[str]:
-    """The warning for a treebank, given any block of it, in which not every sentence has a gold tree."""
-    name, lacking = Path(block.path).name, int(np.count_nonzero(~has_tree))
-    if block.has_placeholder_heads:
-        yield f"in {name}, {_ALL_FROM_THE_ROOT}. These are no gold trees, so their accuracy is null"
-    elif lacking == len(has_tree):
-        yield f"in {name}, no sentence has a gold HEAD for every word, so their accuracy is null"
-    elif lacking:
-        yield (
-            f"in {name}, {lacking:,} of {len(has_tree):,} sentences lack a gold HEAD for every word, so "
-            "their accuracy is null"
-        )
-
-
-def first_copies(blocks: Sequence[Block]) -> list[int]:
-    """For each block, the index of the first one with the same id and the same words and heads."""
-    times = Counter(block.sent_id for block in blocks)
-    first_seen: dict[tuple[str | None, str], int] = {}
-    return [
-        first_seen.setdefault((block.sent_id, block.word_lines), index)
-        if block.sent_id and times[block.sent_id] > 1
-        else index
-        for index, block in enumerate(blocks)
-    ]

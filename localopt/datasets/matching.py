@@ -1,6 +1,6 @@
 """Which item of another input belongs to which sentence. A wrong match gives plausible, wrong numbers.
 
-The other input may be a treebank, or a file of further arrays. Items are matched by id. They are matched by
+The other input may be a treebank, or a file of extra arrays. Items are matched by id. They are matched by
 position only where the sentences' lengths would have shown another order, or where the user says so.
 """
 
@@ -33,7 +33,7 @@ _SAME_SCORES = 1e-4
 """Scores that differ by less than this share of their size are equal, but for a GPU's rounding."""
 
 
-class Side(NamedTuple):
+class IdList(NamedTuple):
     """One of two inputs that are matched."""
 
     name: str
@@ -44,12 +44,12 @@ class Side(NamedTuple):
 
 
 class Match(NamedTuple):
-    places: np.ndarray
+    indices: np.ndarray
     """For each sentence, the number of its item in the other input, or ABSENT."""
     by_position: bool
 
 
-def match(sentences: Side, others: Side, by: MatchBy = "auto", may_lack: bool = False) -> Match:
+def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: bool = False) -> Match:
     """Find each sentence's item. The other input may have more, if the ids show which are meant.
 
     Args:
@@ -106,27 +106,27 @@ def _as_whole_number(name: str | None) -> str | None:
     return name and re.sub(r"^([0-9]+)[.,]0+$", r"\1", name)
 
 
-def _by_id(sentences: Side, others: Side) -> np.ndarray:
+def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
     if list(sentences.ids) == list(others.ids):
         return np.arange(len(others.ids))
     distinct = sorted(set(others.first_copies)) or range(len(others.ids))
     times = Counter(others.ids[index] for index in distinct)
-    places = {others.ids[index]: index for index in distinct}
+    index_of = {others.ids[index]: index for index in distinct}
     for name in sentences.ids:
         if times[name] > 1 and name is not None:
             raise InputError(
                 f"{others.name}: the id {name!r} comes {times[name]} times with other content, and "
                 f"{sentences.name} does not have the same ids in the same order, so the two cannot be matched"
             )
-    return np.array([places.get(name, ABSENT) for name in sentences.ids], np.int64)
+    return np.array([index_of.get(name, ABSENT) for name in sentences.ids], np.int64)
 
 
-def _refuse_moved_ids(sentences: Side, others: Side) -> None:
+def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
     """Ids that both have, in other places, show that position will not do either."""
-    places = {name: place for place, name in enumerate(others.ids) if name is not None}
-    moved = [name for place, name in enumerate(sentences.ids) if name and places.get(name, place) != place]
+    index_of = {name: index for index, name in enumerate(others.ids) if name is not None}
+    moved = [name for index, name in enumerate(sentences.ids) if name and index_of.get(name, index) != index]
     if moved:
-        stranger = next(name for name in sentences.ids if name not in places)
+        stranger = next(name for name in sentences.ids if name not in index_of)
         lack = (
             f"some sentences of {sentences.name} have no id" if stranger is None else f"it lacks {stranger!r}"
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.formats.records import Padded
+from localopt.datasets.formats.records import Padded, cut_to
 from localopt.errors import InputError
 from localopt.trees.matrix import as_floats
 
@@ -103,11 +103,6 @@ class Padding:
         return (
             n_words > 1 and _ends_in_padding(with_the_next) and not _ends_in_padding(with_the_next[:-1, :-1])
         )
-
-
-def cut_to(values: np.ndarray, size: int) -> np.ndarray:
-    """Cut every axis that is as long as the first, which are those that run over the words."""
-    return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
 
 
 def _checked_length(length: Any, room: int, place: str) -> int:

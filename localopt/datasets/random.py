@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from localopt.config.settings import Lengths, Positive, Shift
 from localopt.datasets.base import Dataset
-from localopt.datasets.extensible import ExtensibleKind
+from localopt.datasets.extra_arrays import ExtensibleKind
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.datasets.synthetic import Stack, SyntheticDataset
@@ -62,8 +62,8 @@ def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
 @kernel
 def _normal_numbers(even_number: int, stream: np.ndarray) -> np.ndarray:
     numbers = np.empty(even_number)
-    for place in range(0, even_number, 2):
-        numbers[place], numbers[place + 1] = _normal_pair(stream)
+    for first in range(0, even_number, 2):
+        numbers[first], numbers[first + 1] = _normal_pair(stream)
     return numbers
 
 
@@ -75,13 +75,13 @@ def noisy_scores(
     matrices = np.empty((len(indices), n_words + 1, n_words + 1))
     hidden = np.full((len(indices), n_words + 1), -1)
     stream = np.empty(1, np.uint64)
-    for place, index in enumerate(indices):
+    for row, index in enumerate(indices):
         stream[0] = mix(seed + mix(np.uint64(index)))
-        _fill_with_noise(matrices[place], stream)
-        _draw_single_root_tree(hidden[place], stream)
+        _fill_with_noise(matrices[row], stream)
+        _draw_single_root_tree(hidden[row], stream)
         for word in range(1, n_words + 1):
-            matrices[place, 0, word] += root_bias
-            matrices[place, hidden[place, word], word] += signal
+            matrices[row, 0, word] += root_bias
+            matrices[row, hidden[row, word], word] += signal
     return matrices, hidden
 
 

@@ -1,10 +1,10 @@
 """`kind = "scores"`: the scores that a parser exported."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,33 +12,23 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Shift
-from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values
-from localopt.datasets.base import CHUNK_BYTES, CHUNK_BYTES_IN_PLACE, Chunk, Dataset, Model, distinct_ids
-from localopt.datasets.catalog import Catalog, ScoreFiles, StoredRecords, find_score_files
-from localopt.datasets.checks import (
-    CHECK,
-    check_gold_tree,
-    check_matrix,
-    refuse_layout_against_gold,
-    refuse_root_penalty,
-    settle,
-    warnings_of,
-)
-from localopt.datasets.conll import Block, first_copies, missing_heads, parse_block
-from localopt.datasets.decoding import length_of, matrix_of
-from localopt.datasets.extensible import ExtensibleKind
-from localopt.datasets.formats.records import Record, Wanted
-from localopt.datasets.further import PartSettings
-from localopt.datasets.inputs import FileWork, Inputs
-from localopt.datasets.listing import Source
-from localopt.datasets.matching import SORTING_HINT, Side, lengths_show_the_order, match, unsure_order
+from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, n_words_in
+from localopt.datasets.base import UNKNOWN_LENGTH, Chunk, Dataset, Model, distinct_ids
+from localopt.datasets.checks import check_gold_tree, refuse_root_penalty, settle, warnings_of
+from localopt.datasets.conll import Treebank, TreebankCheck, parse_block
+from localopt.datasets.conversion import read_records
+from localopt.datasets.extra_arrays import ExtensibleKind, ExtraArray
+from localopt.datasets.formats.records import ArraySpec, matrix_of, shape_of
+from localopt.datasets.inputs import FileCheck, Inputs
+from localopt.datasets.matching import SORTING_HINT, IdList, lengths_show_the_order, match, unsure_order
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS
+from localopt.datasets.score_files import ScoreFiles, find_score_files
+from localopt.datasets.second_order import Parts, unused_parts
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.treebank import blocks_of
 from localopt.errors import BadSentence, InputError, naming
 from localopt.files.inputs import locate
+from localopt.trees.problems import declared_arrays
 from localopt.trees.rules import Rules
-from localopt.trees.second_order.parts import GRANDPARENTS, KINDS, SIBLINGS, SiblingLayout
 from localopt.wording import plural
 
 _READING_VERSION = 3
@@ -53,7 +43,7 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
     gold: FilePath | None = None
     siblings: FilePath | None = None
     grandparents: FilePath | None = None
-    sibling_layout: SiblingLayout | None = None
+    sibling_layout: Literal["head-left-right", "dependent-head-inner"] | None = None
     second_order_weight: Shift = 1.0
 
     @model_validator(mode="after")
@@ -68,24 +58,24 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
 
     @property
     def has_parts(self) -> bool:
-        return bool(self.part_patterns)
-
-    @property
-    def part_patterns(self) -> dict[str, str]:
         """With a weight of 0 there are none."""
-        patterns = {SIBLINGS: self.siblings, GRANDPARENTS: self.grandparents}
-        return {kind: pattern for kind, pattern in patterns.items() if pattern and self.second_order_weight}
+        return bool(self.second_order_weight and (self.siblings or self.grandparents))
 
-    @property
-    def part_settings(self) -> PartSettings:
-        return PartSettings(tuple(self.part_patterns), self.sibling_layout, self.second_order_weight)
+    def extra_arrays(self) -> list[ExtraArray]:
+        patterns = {"siblings": self.siblings, "grandparents": self.grandparents} if self.has_parts else {}
+        parts = [
+            Parts(name, pattern, self.sibling_layout, self.second_order_weight)
+            for name, pattern in patterns.items()
+            if pattern
+        ]
+        return [*parts, *super().extra_arrays()]
 
-    def own_paths(self, inputs: Inputs) -> list[Path]:
+    def paths_of_arcs(self, inputs: Inputs) -> list[Path]:
         gold = [locate(inputs.folder, self.gold)] if self.gold else []
         return [*find_score_files(inputs, self.path)[0], *gold]
 
     def open_arcs(self, inputs: Inputs) -> Dataset:
-        return _Scores(self, inputs)
+        return _ScoresDataset(self, inputs)
 
 
 class _Ids(Sequence[str]):
@@ -97,112 +87,32 @@ class _Ids(Sequence[str]):
     def __len__(self) -> int:
         return len(self.array)
 
-    def __getitem__(self, place: Any) -> Any:
-        return _Ids(self.array[place]) if isinstance(place, slice) else self.array[place].as_py()
+    def __getitem__(self, index: Any) -> Any:
+        return _Ids(self.array[index]) if isinstance(index, slice) else self.array[index].as_py()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.array.to_pylist())
 
 
-class _Contents(NamedTuple):
-    """What the client learns of the files without decoding them."""
+class _Gold(NamedTuple):
+    """A treebank, matched to the scores."""
 
-    catalog: Catalog
-    ids: _Ids
-    gold: list[Block] | None
-    """In the order of the scores."""
-    gold_by_position: bool
-    warnings: list[str]
-    score_format: ScoreFormat
+    treebank: Treebank
+    numbers: np.ndarray
+    """For each position, the number of its sentence in the treebank."""
+    by_position: bool
 
 
-@dataclass(frozen=True)
-class _ScoresChunk(Chunk):
-    ids: pa.Array
-    records: StoredRecords
-    gold: list[Block] | None
-    gold_by_position: bool
-    stated: ScoreFormat
-    score_format: ScoreFormat
-    root_bias: float
-    names_its_file: bool
-    """Whether the dataset has several files, so that a sentence's fault has to say which."""
-
-    def take(self, places: Sequence[int]) -> Chunk:
-        return replace(
-            self,
-            positions=self.positions[places],
-            ids=self.ids.take(np.asarray(places)),
-            records=self.records.take(places),
-            gold=self.gold and [self.gold[place] for place in places],
-        )
-
-    def sentences(self, model: Model | None = None) -> list[Sentence]:
-        names, sentences = self.ids.to_pylist(), list[Sentence]()
-        stored = zip(self.positions.tolist(), names, self.records.read(names), strict=True)
-        for place, (position, name, (source, record)) in enumerate(stored):
-            n_words = length_of(record, self.score_format.layout)
-            sentences.append(Sentence(position, name, n_words, checks=np.zeros(1, CHECK)))
-            if self.gold:
-                self._attach_gold(sentences[-1], self.gold[place], source.path)
-            self._attach_arcs(sentences[-1], source, record)
-        return sentences
-
-    def _attach_arcs(self, sentence: Sentence, source: Source, record: Record) -> None:
-        assert sentence.checks is not None
-        try:
-            matrix = matrix_of(record)
-            check_matrix(matrix, self.score_format, sentence.checks, 0)
-            if sentence.gold is not None:
-                check_gold_tree(matrix, self.stated, sentence.gold, sentence.checks, 0)
-            sentence.read_arcs(matrix, self.score_format)
-        except BadSentence as error:
-            _refuse_parts_among_arcs(source.path, sentence.sentence_id, getattr(record, "shape", ()))
-            sentence.fail(f"{source.path.name}: {error}" if self.names_its_file else str(error))
-        except InputError as error:
-            raise InputError(f"{source.path}, sentence {sentence.sentence_id!r}: {error}") from None
-        else:
-            if self.root_bias:
-                sentence.arcs[0] += self.root_bias
-
-    def _attach_gold(self, sentence: Sentence, gold: Block, scores: Path) -> None:
-        """Give a sentence its words and its gold tree. Raises InputError if their lengths differ."""
-        sentence.annotated = annotated = parse_block(gold)
-        sentence.gold, n_words = annotated.tree(), len(annotated.words)
-        assert sentence.checks is not None
-        sentence.checks["has_gold"] = sentence.gold is not None
-        if sentence.n_words in (None, n_words):
-            return
-        hints = [SORTING_HINT] if self.gold_by_position else []
-        if sentence.n_words == n_words + 1:
-            hints.append("If a batch's `lengths` count the root, subtract 1, or save `mask` in their place")
-        raise InputError(
-            f"{gold.path}, line {annotated.lines[0]}: sentence {sentence.sentence_id!r} has {n_words} words, "
-            f"but its scores in {scores} (at position {sentence.position}) are for {sentence.n_words}"
-            + "".join(f". {hint}" for hint in hints)
-        )
-
-
-def _refuse_parts_among_arcs(path: Path, key: str, shape: tuple[int, ...]) -> None:
-    if len(shape) == 3 and shape[0] == shape[1] == shape[2]:
-        raise InputError(
-            f"{path}: {key!r}, of shape {shape}, looks like second-order parts, without which the counts "
-            "would be another model's. Save them in a file of their own, under the arcs' ids, and name it as "
-            "`siblings` or `grandparents`"
-        )
-
-
-class _Scores(Dataset):
-    has_checks = True
-
+class _ScoresDataset(Dataset):
     def __init__(self, settings: ScoresSettings, inputs: Inputs) -> None:
         self._settings, self._inputs, self.name = settings, inputs, settings.path
-        self._arcs = ScoreFiles.of(inputs, settings.path, Wanted())
-        self._gold = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
         self._stated = ScoreFormat(settings.layout, settings.values, settings.forbidden_below, settings.nan)
-        self.files = [*self._arcs.files, *([self._gold] if self._gold else [])]
-        self.has_text = self.has_gold = self._gold is not None
-        self.gold_identity = self._gold and (self._gold.sha256, settings.match)
+        self._arcs = ScoreFiles.of(inputs, settings.path, ArraySpec(), self._stated)
+        gold_file = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
+        self._gold_check = gold_file and TreebankCheck(gold_file)
+        self.files = [*self._arcs.files, *([gold_file] if gold_file else [])]
+        self.has_text = self.has_gold = gold_file is not None
+        self.gold_identity = gold_file and (gold_file.sha256, settings.match)
 
     @functools.cached_property
     def _numbers_identity(self) -> object:
@@ -215,132 +125,187 @@ class _Scores(Dataset):
     def scores_identity(self, seed: int) -> object:
         return self._numbers_identity, self._settings.root_bias
 
-    def listing_work(self) -> Sequence[FileWork]:
-        return self._arcs.listing_work(self._stated)
+    def file_checks(self) -> Sequence[FileCheck]:
+        return [*self._arcs.conversions(), *([self._gold_check] if self._gold_check else [])]
 
-    def ids(self) -> Sequence[str]:
-        return self._contents.ids
+    def _shared(self, name: str, make: Any) -> Any:
+        """Trials that differ only in other settings, such as `root_bias`, work this out once."""
+        return self._inputs.once((name, self._arcs, self._gold_check, self._settings.match), make)
 
-    def given_ids(self) -> Sequence[str | None]:
-        return list(self._contents.catalog.keys.to_pylist())
-
-    def score_format(self) -> ScoreFormat:
-        return self._contents.score_format
+    # What the files hold.
 
     @functools.cached_property
-    def _contents(self) -> _Contents:
-        settings = self._settings
-        return self._inputs.once((settings.path, settings.gold, settings.match, self._stated), self._list)
+    def _gold(self) -> _Gold | None:
+        def matched() -> _Gold:
+            assert self._gold_check
+            treebank = self._inputs.result(self._gold_check)
+            sent_ids = [block.sent_id for block in treebank.blocks]
+            others = IdList(str(treebank.path), sent_ids, treebank.first_copies())
+            return _Gold(treebank, *match(IdList(self.name, self.given_ids()), others, self._settings.match))
 
-    def _list(self) -> _Contents:
-        catalog = self._arcs.catalog(self._stated)
-        keys, gold, by_position, warnings = catalog.keys, None, False, []
-        if self._gold:
-            blocks = blocks_of(self._gold, self._inputs)
-            originals = first_copies(blocks)
-            scores = Side(self.name, keys.to_pylist())
-            sent_ids = Side(str(self._gold.path), [block.sent_id for block in blocks], originals)
-            found, by_position = match(scores, sent_ids, self._settings.match)
-            gold = [blocks[place] for place in found.tolist()]
-            spare = np.setdiff1d(originals, np.take(originals, found))
-            keys = pc.coalesce(pa.array([block.sent_id for block in gold], pa.string()), keys)
-            if len(spare):
-                warnings.append(
-                    f"{len(spare):,} gold sentences have no scores and are left out, "
-                    f"such as {blocks[spare[0]].sent_id!r}"
-                )
-        if keys.null_count:
-            keys = pc.coalesce(keys, pa.array(np.arange(len(keys))).cast(pa.string()))
-        if (self._gold or catalog.has_repeated_keys or catalog.keys.null_count) and len(
-            pc.unique(keys)
-        ) < len(keys):
+        return self._shared("gold", matched) if self._gold_check else None
+
+    def given_ids(self) -> Sequence[str | None]:
+        return list(self._arcs.catalog().keys.to_pylist())
+
+    @functools.cached_property
+    def _names(self) -> tuple[_Ids, list[str]]:
+        """The sentences' ids, and a warning if some had to be renamed."""
+
+        def named() -> tuple[_Ids, list[str]]:
+            catalog = self._arcs.catalog()
+            keys = catalog.keys
+            if self._gold:
+                blocks = self._gold.treebank.blocks
+                sent_ids = [blocks[number].sent_id for number in self._gold.numbers.tolist()]
+                keys = pc.coalesce(pa.array(sent_ids, pa.string()), keys)
+            if keys.null_count:
+                keys = pc.coalesce(keys, pa.array(np.arange(len(keys))).cast(pa.string()))
+            may_repeat = self._gold or catalog.has_repeated_keys or catalog.keys.null_count
+            if not may_repeat or len(pc.unique(keys)) == len(keys):
+                return _Ids(keys), []
             given = keys.to_pylist()
-            keys = pa.array(distinct_ids(given), pa.string())
-            renamed = [(old, new) for old, new in zip(given, keys.to_pylist(), strict=True) if old != new]
-            warnings.append(
+            ids = distinct_ids(given)
+            renamed = [(old, new) for old, new in zip(given, ids, strict=True) if old != new]
+            warning = (
                 f"{plural(len(renamed), 'id')} came again with other scores, and so as another sentence, "
                 f"such as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
             )
-        with naming(self.name):
-            checks = np.concatenate([listed.checks for listed in catalog.files])
-            score_format = settle(self._stated, checks, _Ids(keys))
-        return _Contents(catalog, _Ids(keys), gold, by_position, warnings, score_format)
+            return _Ids(pa.array(ids, pa.string())), [warning]
 
-    def refuse_doubts(self) -> None:
-        settings, (catalog, _, gold, by_position, *_) = self._settings, self._contents
-        is_unsure = gold and by_position and settings.match == "auto"
-        if is_unsure and not lengths_show_the_order([block.n_words for block in gold or ()]):
-            raise unsure_order(self.name, str(settings.gold))
-        for listed in catalog.files:
-            if not (listed.lengths_are_sure or gold):
-                raise InputError(f"{listed.source.path}: {UNCONFIRMED_LENGTHS}")
-            for name in self._unused_parts(listed.source.path, listed.asides):
-                kind = name.lower() if name.lower() in KINDS else "siblings` or `grandparents"
+        names: tuple[_Ids, list[str]] = self._shared("names", named)
+        return names
+
+    def ids(self) -> _Ids:
+        return self._names[0]
+
+    def score_format(self) -> ScoreFormat:
+        def settled() -> ScoreFormat:
+            checks = self._checks_beside_gold()
+            with naming(self.name):
+                return settle(self._stated, checks, self.ids())
+
+        score_format: ScoreFormat = self._shared("format", settled)
+        return score_format
+
+    def _checks_beside_gold(self) -> np.ndarray:
+        """What each matrix shows. A stated layout is also checked against the gold trees."""
+        catalog, gold = self._arcs.catalog(), self._gold
+        if not gold or self._stated.layout == "auto":
+            return catalog.checks
+        checks = catalog.checks.copy()
+        checks["has_gold"] = gold.treebank.has_tree[gold.numbers]
+        positions = np.flatnonzero(checks["has_gold"] & checks["is_sound"])
+        for position, record in zip(positions.tolist(), catalog.records(positions), strict=True):
+            with contextlib.suppress(BadSentence):
+                tree = gold.treebank.tree(gold.numbers[position])
+                check_gold_tree(matrix_of(record), self._stated, tree, checks, position)
+        return checks
+
+    def lengths(self, positions: np.ndarray) -> np.ndarray:
+        rows, layout = self._arcs.catalog().rows[positions], self.score_format().layout
+        n_spare_columns = rows["longest_axis"] - rows["shortest_axis"]
+        fits = (rows["rank"] == 2) & (n_spare_columns <= (layout == "dependent-head"))
+        return np.where(fits, (rows["longest_axis"] - (layout != "root-diagonal")).clip(0), UNKNOWN_LENGTH)
+
+    # Checking.
+
+    def check(self, rules: Rules) -> list[str]:
+        catalog, score_format = self._arcs.catalog(), self.score_format()
+        if self._gold:
+            self._check_gold(self._gold)
+        for file in catalog.files:
+            if not (file.lengths_are_sure or self._gold):
+                raise InputError(f"{file.path}: {UNCONFIRMED_LENGTHS}")
+        if self._settings.second_order_weight:
+            self._refuse_unused_parts()
+        refuse_root_penalty(catalog.checks, rules, self.name)
+        return [*self._names[1], *self._what_was_left_out(), *warnings_of(catalog.checks, score_format)]
+
+    def _check_gold(self, gold: _Gold) -> None:
+        of_gold = gold.treebank.lengths[gold.numbers]
+        if gold.by_position and self._settings.match == "auto" and not lengths_show_the_order(of_gold):
+            raise unsure_order(self.name, str(self._settings.gold))
+        of_scores = self.lengths(np.arange(len(of_gold)))
+        for position in np.flatnonzero((of_scores != of_gold) & (of_scores != UNKNOWN_LENGTH))[:1].tolist():
+            hints = [SORTING_HINT] if gold.by_position else []
+            if of_scores[position] == of_gold[position] + 1:
+                hints.append(
+                    "If a batch's `lengths` count the root, subtract 1, or save `mask` in their place"
+                )
+            line = parse_block(gold.treebank.blocks[gold.numbers[position]]).lines[0]
+            raise InputError(
+                f"{gold.treebank.path}, line {line}: sentence {self.ids()[position]!r} has "
+                f"{of_gold[position]} words, but its scores in {self._arcs.catalog().path_of(position)} (at "
+                f"position {position}) are for {of_scores[position]}" + "".join(f". {hint}" for hint in hints)
+            )
+
+    def _refuse_unused_parts(self) -> None:
+        arrays = self._settings.extra_arrays()
+        named = {array.name.lower() for array in arrays}
+        read_again = {path for array in arrays for path in find_score_files(self._inputs, array.pattern)[0]}
+        for file in self._arcs.catalog().files:
+            for name in unused_parts(file.other_arrays, named, file.path in read_again):
+                key = name.lower() if name.lower() in declared_arrays() else "siblings` or `grandparents"
                 raise InputError(
-                    f"{listed.source.path}: it also holds `{name}`, without which the counts would be "
-                    f"another model's. Name this file as `{kind}` too or, for the arcs alone, set "
+                    f"{file.path}: it also holds `{name}`, without which the counts would be another "
+                    f"model's. Name this file as `{key}` too or, for the arcs alone, set "
                     "second_order_weight = 0"
                 )
 
-    def _unused_parts(self, path: Path, asides: Sequence[Any]) -> Iterator[str]:
-        """The arrays beside the arcs that look like second-order parts, and that no setting names."""
-        settings = self._settings
-        patterns = settings.part_patterns | settings.arrays
-        is_read_again = any(path in find_score_files(self._inputs, own)[0] for own in patterns.values())
-        for name, is_cube in asides if settings.second_order_weight else ():
-            is_used = name.lower() in map(str.lower, patterns) or (
-                is_read_again and name.lower() not in KINDS
-            )
-            if (is_cube or name.lower() in KINDS) and not is_used and name.lower() not in _LABEL_SCORES:
-                yield name
-
-    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        catalog, ids, gold, by_position, _, score_format = self._contents
-        most_bytes = CHUNK_BYTES if gold else CHUNK_BYTES_IN_PLACE  # Gold trees travel with their chunk.
-        left = np.flatnonzero(wanted)
-        while len(left):
-            n_bytes = np.cumsum(catalog.sizes(left[: size()]))
-            n_taken = min(int(np.searchsorted(n_bytes, most_bytes)) + 1, len(n_bytes))
-            positions, left = left[:n_taken], left[n_taken:]
-            yield _ScoresChunk(
-                positions,
-                int(n_bytes[n_taken - 1]) // n_taken,
-                ids.array.take(positions),
-                catalog.records(positions),
-                [gold[position] for position in positions.tolist()] if gold else None,
-                by_position,
-                self._stated,
-                score_format,
-                self._settings.root_bias,
-                names_its_file=len(catalog.files) > 1,
-            )
-
-    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
-        catalog, settings = self._contents.catalog, self._settings
-        with naming(self.name):
-            refuse_layout_against_gold(settings.layout, checks)
-        refuse_root_penalty(checks, rules, self.name)
-        named = {name.lower() for name in (*KINDS, *settings.arrays)}
-        ignored = {
-            own.name: None
-            for listed in catalog.files
-            for own in listed.asides
-            if own.name.lower() not in named
-        }
-        warnings = list(self._contents.warnings)
-        if ignored and not settings.has_parts:
-            warnings.append(
-                f"a batch has scores, mask, lengths and ids, so these are ignored: {', '.join(ignored)}"
-            )
+    def _what_was_left_out(self) -> Iterator[str]:
+        named = {*declared_arrays(), *(array.name.lower() for array in self._settings.extra_arrays())}
+        others = (array.name for file in self._arcs.catalog().files for array in file.other_arrays)
+        ignored = [name for name in dict.fromkeys(others) if name.lower() not in named]
+        if ignored and not self._settings.has_parts:
+            yield f"a batch has scores, mask, lengths and ids, so these are ignored: {', '.join(ignored)}"
         if self._arcs.skipped:
-            warnings.append(
+            yield (
                 f"{len(self._arcs.skipped):,} entries are not score files and are skipped, "
                 f"such as {self._arcs.skipped[0].name}"
             )
-        if self._contents.gold:
-            warnings += missing_heads(self._contents.gold[0], checks["has_gold"])
-        return [*warnings, *warnings_of(checks, self.score_format())]
+        if self._gold:
+            treebank, numbers, _ = self._gold
+            originals = treebank.first_copies()
+            spare = np.setdiff1d(originals, np.take(originals, numbers))
+            if len(spare):
+                yield (
+                    f"{len(spare):,} gold sentences have no scores and are left out, "
+                    f"such as {treebank.blocks[spare[0]].sent_id!r}"
+                )
+            yield from treebank.missing_heads(numbers)
+
+    # Reading.
+
+    def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
+        catalog, absent = self._arcs.catalog(), [None] * len(positions)
+        blocks: Sequence[Any] = absent
+        if self._gold:
+            blocks = [self._gold.treebank.blocks[number] for number in self._gold.numbers[positions].tolist()]
+        file_names: Sequence[Any] = absent
+        if len(self._arcs.files) > 1 and not catalog.is_table:  # A sentence's fault then has to say which.
+            file_names = [catalog.files[file].path.name for file in catalog.file_numbers[positions].tolist()]
+        ids = self.ids().array.take(positions).to_pylist()
+        sources = list(zip(ids, catalog.locations(positions), blocks, file_names, strict=True))
+        return Chunk(
+            positions, sources, functools.partial(_read, self.score_format(), self._settings.root_bias)
+        )
 
 
-_LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores")
-"""Scores of labels are a cube only by chance, in a batch that is as wide as there are labels."""
+def _read(
+    score_format: ScoreFormat, root_bias: float, positions: list[int], sources: list[Any], model: Model | None
+) -> list[Sentence]:
+    records, sentences = read_records([location for _, location, _, _ in sources]), []
+    for position, (name, _, block, file_name), record in zip(positions, sources, records, strict=True):
+        sentence = Sentence(position, name, n_words_in(shape_of(record), score_format.layout))
+        if block:
+            sentence.annotated = parse_block(block)
+            sentence.gold = sentence.annotated.tree()
+        try:
+            sentence.read_arcs(matrix_of(record), score_format)
+            if root_bias:
+                sentence.arcs[0] += root_bias
+        except BadSentence as error:
+            sentence.fail(f"{file_name}: {error}" if file_name else str(error))
+        sentences.append(sentence)
+    return sentences

@@ -22,8 +22,6 @@ class Sentence:
     gold: np.ndarray | None = None
     annotated: Annotated | None = None
     error: str | None = None
-    checks: np.ndarray | None = None
-    """What reading it showed, as an array of one record."""
     has_root_penalty: bool = False
     """Whether all the root's arcs carry a penalty that stands for a single root."""
     function: ScoringFunction | None = None

@@ -1,16 +1,20 @@
 """Datasets whose matrices are made on the workers."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from localopt.config.settings import PRESENTATION_KEYS
-from localopt.datasets.base import Chunk, Dataset, HeldChunk, Kind, Model
-from localopt.datasets.extensible import EXTENDING_KEYS
+from localopt.config.settings import PRESENTATION_KEYS, Lengths
+from localopt.datasets.base import Chunk, Dataset, Kind, Model
+from localopt.datasets.extra_arrays import EXTENDING_KEYS
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
+from localopt.trees.first_order.theorem import tight_scores
 from localopt.trees.matrix import length_fault
 from localopt.trees.problem import ARCS
 from localopt.trees.second_order import parts
@@ -39,7 +43,7 @@ class _Numbers(Sequence[str]):
 @dataclass(eq=False)
 class SyntheticDataset(Dataset):
     settings: Kind
-    lengths: list[int]
+    distinct_lengths: list[int]
     per_length: int
     recipe: Recipe
     is_seeded: bool = False
@@ -53,7 +57,7 @@ class SyntheticDataset(Dataset):
     @property
     def reading_identity(self) -> object:
         """Second-order scores refuse other lengths than first-order ones."""
-        sizes = self.lengths, self.per_length
+        sizes = self.distinct_lengths, self.per_length
         return *sizes, self.array_names
 
     def scores_identity(self, seed: int) -> object:
@@ -62,26 +66,34 @@ class SyntheticDataset(Dataset):
         ), seed if self.is_seeded else 0
 
     def ids(self) -> Sequence[str]:
-        return _Numbers(len(self.lengths) * self.per_length)
+        return _Numbers(len(self.distinct_lengths) * self.per_length)
 
-    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        for place, n_words in enumerate(self.lengths):
-            first = place * self.per_length
-            left = first + np.flatnonzero(wanted[first : first + self.per_length])
-            decode = functools.partial(_generate, self.recipe, self.add_parts, seed, n_words)
-            while len(left):
-                positions, left = np.split(left, [size()])
-                yield HeldChunk(positions, 8 * n_words**2, [], decode, one_at_a_time=bool(self.add_parts))
+    def lengths(self, positions: np.ndarray) -> np.ndarray:
+        return np.take(self.distinct_lengths, positions // self.per_length)
+
+    def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
+        reader = functools.partial(_read, self.recipe, self.add_parts, seed)
+        return Chunk(positions, self.lengths(positions).tolist(), reader)
 
 
-def _generate(
+def _read(
     recipe: Recipe,
     add_parts: AddParts | None,
     seed: int,
-    n_words: int,
-    positions: np.ndarray,
-    records: list[Any],
+    positions: list[int],
+    lengths: list[Any],
     model: Model | None,
+) -> list[Sentence]:
+    sentences = []
+    for n_words, pairs in itertools.groupby(zip(lengths, positions, strict=True), operator.itemgetter(0)):
+        sentences += _generate(
+            recipe, add_parts, seed, n_words, np.array([position for _, position in pairs])
+        )
+    return sentences
+
+
+def _generate(
+    recipe: Recipe, add_parts: AddParts | None, seed: int, n_words: int, positions: np.ndarray
 ) -> list[Sentence]:
     fault = length_fault(n_words) or (parts.length_fault(n_words) if add_parts else None)
     if fault:
@@ -95,3 +107,14 @@ def _generate(
         for sentence in sentences:
             add_parts(seed, sentence)
     return sentences
+
+
+class TightSettings(Kind):
+    lengths: Lengths
+
+    def open(self, inputs: Inputs) -> Dataset:
+        return SyntheticDataset(self, self.lengths, 1, _stack)
+
+
+def _stack(seed: int, positions: np.ndarray, n_words: int) -> Stack:
+    return np.array([tight_scores(n_words) for _ in positions]), None

@@ -1,7 +1,7 @@
 """`kind = "treebank"`: train a scorer on one treebank, and score another."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Shift, Whole
-from localopt.datasets.base import Chunk, Dataset, Model, Training, distinct_ids, in_chunks
-from localopt.datasets.checks import CHECK
-from localopt.datasets.conll import Annotated, Block, cut_treebank, missing_heads, parse_block
-from localopt.datasets.extensible import ExtensibleKind
-from localopt.datasets.inputs import Inputs
+from localopt.datasets.base import Chunk, Dataset, Model, Training, distinct_ids
+from localopt.datasets.conll import Block, Treebank, TreebankCheck, parse_block
+from localopt.datasets.extra_arrays import ExtensibleKind
+from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, locate
@@ -21,13 +20,10 @@ from localopt.scorer.features import Word, arc_scores, encode
 from localopt.scorer.part_features import encode_parts
 from localopt.scorer.second_order_training import SECOND_ORDER_VERSION, parts_of, train_second_order
 from localopt.scorer.training import SCORER_VERSION, Example, train
-from localopt.trees.matrix import MAX_WORDS, length_fault
+from localopt.trees.matrix import length_fault
 from localopt.trees.problem import ARCS
 from localopt.trees.rules import Rules
 from localopt.trees.second_order import parts
-
-_SECONDS_PER_STEP = {False: 0.0006, True: 0.003}
-"""Without and with second-order parts, roughly what training takes for one sentence in one epoch."""
 
 _GOLD_VERSION = 2
 """Raise it when the same file comes to give other gold trees."""
@@ -59,23 +55,19 @@ class TreebankSettings(FileDatasetSettings, ExtensibleKind):
     def has_parts(self) -> bool:
         return bool(self.weight_of_parts)
 
-    def own_paths(self, inputs: Inputs) -> list[Path]:
+    def paths_of_arcs(self, inputs: Inputs) -> list[Path]:
         return [locate(inputs.folder, path) for path in (self.train, self.path)]
 
     def open_arcs(self, inputs: Inputs) -> Dataset:
-        return _Treebank(self, inputs)
+        return _TreebankDataset(self, inputs)
 
 
-def blocks_of(file: InputFile, inputs: Inputs) -> list[Block]:
-    return inputs.once(("blocks", file), lambda: cut_treebank(file))
-
-
-class _Treebank(Dataset):
-    has_text = has_gold = has_checks = True
+class _TreebankDataset(Dataset):
+    has_text = has_gold = True
 
     def __init__(self, settings: TreebankSettings, inputs: Inputs) -> None:
         self._settings, self._inputs = settings, inputs
-        self._train, self._test = map(inputs.file, settings.own_paths(inputs))
+        self._train, self._test = map(inputs.file, settings.paths_of_arcs(inputs))
         self.files = [self._train, self._test]
         self.gold_identity = _GOLD_VERSION
         self.name, self._has_parts = settings.path, settings.has_parts
@@ -87,43 +79,55 @@ class _Treebank(Dataset):
         return "treebank", self._test.sha256, self._has_parts
 
     def scores_identity(self, seed: int) -> object:
-        own = self._settings.model_dump(
+        settings = self._settings.model_dump(
             include={"epochs", "train_sentences", "root_bias"}, exclude_defaults=True
         )
         if self._has_parts:
-            own |= {"second_order": SECOND_ORDER_VERSION, "weight": self._settings.weight_of_parts}
-        return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, own, seed
+            settings |= {"second_order": SECOND_ORDER_VERSION, "weight": self._settings.weight_of_parts}
+        return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, settings, seed
+
+    def file_checks(self) -> Sequence[FileCheck]:
+        return TreebankCheck(self._train), TreebankCheck(self._test)
+
+    def _treebank(self, file: InputFile) -> Treebank:
+        treebank: Treebank = self._inputs.result(TreebankCheck(file))
+        return treebank
 
     def ids(self) -> Sequence[str]:
-        blocks = blocks_of(self._test, self._inputs)
-
-        def listed() -> list[str]:
+        def named() -> list[str]:
+            blocks = self._treebank(self._test).blocks
             return distinct_ids([block.sent_id or str(position) for position, block in enumerate(blocks)])
 
-        return self._inputs.once(("ids", self._test), listed)
+        return self._inputs.once(("ids", self._test), named)
 
-    def chunks(self, wanted: np.ndarray, seed: int, size: Callable[[], int]) -> Iterator[Chunk]:
-        ids, blocks = self.ids(), blocks_of(self._test, self._inputs)
-        records = ((p, (ids[p], blocks[p]), len(blocks[p].text)) for p in np.flatnonzero(wanted).tolist())
-        score = functools.partial(_score, self._settings.root_bias, self._settings.weight_of_parts)
-        return in_chunks(records, score, size, one_at_a_time=self._has_parts)
+    def lengths(self, positions: np.ndarray) -> np.ndarray:
+        return np.asarray(self._treebank(self._test).lengths[positions])
+
+    def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
+        ids, blocks = self.ids(), self._treebank(self._test).blocks
+        sources = [(ids[position], blocks[position]) for position in positions.tolist()]
+        reader = functools.partial(_score, self._settings.root_bias, self._settings.weight_of_parts)
+        return Chunk(positions, sources, reader)
 
     def training(self, seed: int) -> Training:
         fit = functools.partial(_fit, self._training_blocks(), self._has_parts, self._settings.epochs, seed)
-        return Training(
-            self._scorer() | {"seed": seed},
-            fit,
-            functools.partial(_read_for_training, self._training_blocks(), self._has_parts),
-            _SECONDS_PER_STEP[self._has_parts] * len(self._training_blocks()) * self._settings.epochs,
-        )
+        return Training(self._scorer() | {"seed": seed}, fit)
 
-    def refuse_doubts(self) -> None:
-        settings, train = self._settings, blocks_of(self._train, self._inputs)
-        if len(train) < (settings.train_sentences or 0):
+    def check(self, rules: Rules) -> list[str]:
+        settings, train = self._settings, self._treebank(self._train)
+        if len(train.blocks) < (settings.train_sentences or 0):
             raise InputError(
-                f"train_sentences is {settings.train_sentences:,}, but {self._train.path} has only "
-                f"{len(train):,} sentences. Lower it or, to train on all of them, leave it out"
+                f"train_sentences is {settings.train_sentences:,}, but {train.path} has only "
+                f"{len(train.blocks):,} sentences. Lower it or, to train on all of them, leave it out"
             )
+        for number, block in enumerate(self._training_blocks()):
+            if not train.has_tree[number]:
+                parse_block(block, need_heads=True)  # This names the line.
+            fault = _length_fault(train.lengths[number], self._has_parts)
+            if fault:
+                raise InputError(
+                    f"{train.path}, line {parse_block(block).lines[0]}: cannot train on it: {fault}"
+                )
         if not settings.allow_test_in_train:
             share = self._inputs.once(("overlap", self._train, self._test), self._share_of_test_in_train)
             if share > _MOSTLY:
@@ -132,19 +136,17 @@ class _Treebank(Dataset):
                     f"{self._train.path}, so the scorer would be judged on what it has learnt. If that is "
                     "meant, set allow_test_in_train = true"
                 )
-
-    def _share_of_test_in_train(self) -> float:
-        learnt = {block.word_lines for block in blocks_of(self._train, self._inputs)}
-        return float(np.mean([block.word_lines in learnt for block in blocks_of(self._test, self._inputs)]))
-
-    def conclude(self, checks: np.ndarray, rules: Rules) -> list[str]:
-        warnings = list(missing_heads(blocks_of(self._test, self._inputs)[0], checks["has_gold"]))
-        if not self._settings.epochs:
+        warnings = list(self._treebank(self._test).missing_heads(np.arange(len(self.ids()))))
+        if not settings.epochs:
             warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
         return warnings
 
+    def _share_of_test_in_train(self) -> float:
+        learnt = {block.word_lines for block in self._treebank(self._train).blocks}
+        return float(np.mean([block.word_lines in learnt for block in self._treebank(self._test).blocks]))
+
     def _training_blocks(self) -> list[Block]:
-        return blocks_of(self._train, self._inputs)[: self._settings.train_sentences]
+        return self._treebank(self._train).blocks[: self._settings.train_sentences]
 
     def _scorer(self) -> dict[str, Any]:
         size, epochs = len(self._training_blocks()), self._settings.epochs
@@ -153,16 +155,15 @@ class _Treebank(Dataset):
 
 
 def _score(
-    root_bias: float, weight_of_parts: float, positions: np.ndarray, records: list[Any], model: Model | None
+    root_bias: float, weight_of_parts: float, positions: list[int], sources: list[Any], model: Model | None
 ) -> list[Sentence]:
     """With no model, the sentences are only read."""
     sentences = []
-    for position, (sentence_id, block) in zip(positions.tolist(), records, strict=True):
+    for position, (sentence_id, block) in zip(positions, sources, strict=True):
         annotated = parse_block(block)
         n_words, gold = len(annotated.words), annotated.tree()
-        fault, checks = _length_fault(n_words, bool(weight_of_parts)), np.zeros(1, CHECK)
-        checks["n_words"], checks["has_gold"] = min(n_words, MAX_WORDS), gold is not None
-        sentence = Sentence(position, sentence_id, n_words, {}, gold, annotated, fault, checks)
+        fault = _length_fault(n_words, bool(weight_of_parts))
+        sentence = Sentence(position, sentence_id, n_words, {}, gold, annotated, fault)
         if not fault and model is not None:
             sentence.arrays[ARCS] = _arcs(model, annotated.words, weight_of_parts)
             sentence.arcs[0] += root_bias
@@ -189,21 +190,12 @@ def _length_fault(n_words: int, has_parts: bool) -> str | None:
     return length_fault(n_words) or (parts.length_fault(n_words) if has_parts else None)
 
 
-def _read_for_training(blocks: list[Block], has_parts: bool) -> list[Annotated]:
-    sentences = [parse_block(block, need_heads=True) for block in blocks]
-    for sentence in sentences:
-        fault = _length_fault(len(sentence.words), has_parts)
-        if fault:
-            raise InputError(f"{sentence.block.path}, line {sentence.lines[0]}: cannot train on it: {fault}")
-    return sentences
-
-
 def _fit(blocks: list[Block], has_parts: bool, epochs: int, seed: int) -> Model:
     """A second-order model also holds the first-order one, for the weights between the two."""
-    sentences = _read_for_training(blocks, has_parts)
-    examples = [Example(encode(own.words), np.array([-1, *own.heads])) for own in sentences]
+    sentences = list(map(parse_block, blocks))
+    examples = [Example(encode(sentence.words), np.array([-1, *sentence.heads])) for sentence in sentences]
     model = {"weights": train(examples, epochs, seed)}
     if has_parts:
-        hashes = [encode_parts(own.words) for own in sentences]
+        hashes = [encode_parts(sentence.words) for sentence in sentences]
         model["second_order_weights"] = train_second_order(examples, hashes, epochs, seed)
     return model

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,12 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.scorer_process import SentenceToScore
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence, InputError
-from localopt.files.inputs import locate
+from localopt.files.inputs import locate, unchanged
 from localopt.jit.activity import report_progress, working_clock
 from localopt.trees.problem import ARCS
+from localopt.trees.problems import choose_problem
 from localopt.trees.rules import Rules
 from localopt.trees.scoring_function import ScoringFunction, TreeFunction
-from localopt.trees.second_order.parts import KINDS
-from localopt.trees.second_order.problem import SecondOrderProblem
 
 MAX_SOURCE_BYTES = 2**22
 
@@ -67,7 +67,8 @@ class UserFunction:
         file = inputs.file(locate(inputs.folder, path))
         if file.size > MAX_SOURCE_BYTES:
             raise InputError(f"{file.path}: a tree_scorer's file is limited to {MAX_SOURCE_BYTES:,} bytes")
-        text = file.read(0, file.size) if inputs.is_for_a_run else None
+        with unchanged([file]):
+            text = file.read(0, file.size) if inputs.is_for_a_run else None
         try:
             compile(text or "", file.path, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
@@ -79,14 +80,14 @@ class UserFunction:
         """Equal files in two folders are two models, since each may load what lies beside it."""
         return os.path.abspath(self.path), self.sha256, self.name, self.tolerance
 
-    def of(self, sentence: Sentence, adds_parts: bool) -> ScoringFunction:
-        """The function for one sentence. With `adds_parts`, the dataset's second-order parts count too."""
+    def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
+        """The function for one sentence. What a built-in model makes of the named arrays is added to it."""
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
         told = SentenceToScore(sentence.sentence_id, len(sentence.arcs) - 1, dict(sentence.arrays), words)
         parts = None
-        if adds_parts:
-            built_in = {name: array for name, array in sentence.arrays.items() if name in (ARCS, *KINDS)}
-            parts = SecondOrderProblem(built_in, Rules()).extra_scores
+        if part_names:
+            arrays = {name: sentence.arrays[name] for name in (ARCS, *part_names)}
+            parts = choose_problem(part_names, False, Rules())(arrays, Rules()).extra_scores
         return ScoringFunction(_SentenceScorer(self, told, parts), self.batch_size, self.tolerance)
 
 

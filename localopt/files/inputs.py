@@ -10,17 +10,13 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from localopt.errors import InputError, UnseenInput
 
-BLOCK_BYTES = 2**18
-_BLOCK_DIGEST_BYTES = 8
 _STALE_PAUSES = (0.02, 0.1, 0.5)
 
 Result = TypeVar("Result")
@@ -28,38 +24,16 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file with the digest of its content.
-
-    Results are stored under that digest, so none may come from other content. Whatever is read through
-    `open` is therefore checked, a block at a time. A file's size and time are never trusted.
-    """
+    """A file with the digest of its content. Results are stored under that digest: see `unchanged`."""
 
     path: Path
     sha256: str
     size: int
-    block_digests: bytes = field(repr=False, compare=False)
-    first_block: int = 0
-    """The block that `block_digests` starts with."""
-    content: bytes | None = field(default=None, repr=False, compare=False)
-    """All of its bytes, where they travel with it because the reader cannot see the file."""
 
     @contextlib.contextmanager
     def open(self) -> Iterator[io.BufferedReader]:
-        """The file's bytes. Reading raises UnseenInput if they are not those that were digested."""
-        with reading(self.path, UnseenInput):
-            stored = open(self.path, "rb") if self.content is None else io.BytesIO(self.content)  # noqa: SIM115
-        with reading(self.path), stored:
-            yield io.BufferedReader(_CheckedBytes(self, stored))
-
-    def with_content(self) -> "InputFile":
-        return replace(self, content=self.read(0, self.size))
-
-    def excerpt(self, start: int, end: int) -> "Excerpt":
-        """Some of its bytes. It has only their digests, so that it is cheap to send."""
-        first, last = start // BLOCK_BYTES, end // BLOCK_BYTES
-        digests = self.block_digests[first * _BLOCK_DIGEST_BYTES : (last + 1) * _BLOCK_DIGEST_BYTES]
-        content = None if self.content is None else np.frombuffer(self.content, np.uint8)[start:end]
-        return Excerpt(InputFile(self.path, self.sha256, self.size, digests, first), start, end, content)
+        with reading(self.path), open(self.path, "rb") as content:
+            yield content
 
     def read(self, start: int, size: int) -> bytes:
         with self.open() as content:
@@ -67,66 +41,28 @@ class InputFile:
             return content.read(size)
 
 
-@dataclass(frozen=True, eq=False)
-class Excerpt:
-    """A range of a file's bytes, which are read where they lie unless they travel with it."""
+@contextlib.contextmanager
+def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
+    """For a block that reads these files. It raises UnseenInput unless they still have their digests.
 
-    file: InputFile | None
-    start: int
-    end: int
-    content: np.ndarray | None
+    That error takes the place of any other InputError, which may be a fault of the other bytes. A file's size
+    and time are never trusted.
+    """
 
-    def read(self, start: int, end: int) -> memoryview:
-        """Both ends are places in the file."""
-        if self.content is None:
-            assert self.file
-            return memoryview(self.file.read(start, end - start))
-        return self.content[start - self.start : end - self.start].data
+    def check() -> None:
+        for file in files:
+            with reading(file.path, UnseenInput), open(file.path, "rb") as content:
+                if hashlib.file_digest(content, "sha256").hexdigest() != file.sha256:
+                    raise UnseenInput(
+                        f"{file.path}: the file changed during the run. Run again to read it afresh"
+                    )
 
-
-class _CheckedBytes(io.RawIOBase):
-    def __init__(self, file: InputFile, stored: BinaryIO) -> None:
-        self._file, self._stored = file, stored
-        self._offset = 0
-        self._block_number, self._block = -1, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._file.size}
-        if origins[whence] + offset < 0:
-            raise OSError(errno.EINVAL, "an offset in it lies before its start")
-        self._offset = origins[whence] + offset
-        return self._offset
-
-    def readinto(self, buffer: Any) -> int:
-        if self._offset >= self._file.size:
-            return 0
-        number, start = divmod(self._offset, BLOCK_BYTES)
-        if number != self._block_number:
-            self._block_number, self._block = number, self._checked_block(number)
-        content = memoryview(self._block)[start : start + len(buffer)]
-        buffer[: len(content)] = content
-        self._offset += len(content)
-        return len(content)
-
-    def _checked_block(self, number: int) -> bytes:
-        self._stored.seek(number * BLOCK_BYTES)
-        block = self._stored.read(BLOCK_BYTES)
-        place = (number - self._file.first_block) * _BLOCK_DIGEST_BYTES
-        if not self._file.block_digests.startswith(_block_digest(block), place):
-            raise UnseenInput(
-                f"{self._file.path}: the file changed during the run. Run again to read it afresh"
-            )
-        return block
-
-
-def _block_digest(block: bytes) -> bytes:
-    return hashlib.sha256(block).digest()[:_BLOCK_DIGEST_BYTES]
+    try:
+        yield
+    except InputError:
+        check()
+        raise
+    check()
 
 
 def status_of(path: Path) -> os.stat_result:
@@ -138,17 +74,11 @@ def status_of(path: Path) -> os.stat_result:
     return status
 
 
-def fingerprint(path: Path, content: bytes | None = None) -> InputFile:
-    """Read a file through, and take its digests. Given its `content`, the file need not exist."""
-    whole, block_digests, size = hashlib.sha256(), [], 0
-    if content is None:
-        status_of(path)
-    with reading(path), open(path, "rb") if content is None else io.BytesIO(content) as file:
-        for block in iter(lambda: file.read(BLOCK_BYTES), b""):
-            whole.update(block)
-            block_digests.append(_block_digest(block))
-            size += len(block)
-    return InputFile(path, whole.hexdigest(), size, b"".join(block_digests), content=content)
+def fingerprint(path: Path) -> InputFile:
+    """Read a file through, and take its digest."""
+    status_of(path)
+    with reading(path), open(path, "rb") as content:
+        return InputFile(path, hashlib.file_digest(content, "sha256").hexdigest(), content.tell())
 
 
 def digest(identity: object) -> str:

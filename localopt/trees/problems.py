@@ -40,3 +40,8 @@ def problem_named(name: str) -> type[Problem]:
 def axes_of(array: str) -> Axes | None:
     """What the axes of an array stand for, if some kind of problem declares it."""
     return next((kind.axes[array] for kind in PROBLEMS if array in kind.axes), None)
+
+
+def declared_arrays() -> tuple[str, ...]:
+    """The names of the arrays that some kind of problem declares."""
+    return tuple(dict.fromkeys(name for kind in PROBLEMS for name in kind.axes))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
-from localopt.datasets.conll import cut_treebank, parse_block
+from localopt.datasets.conll import TreebankCheck, parse_block
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
 from localopt.files.inputs import fingerprint
@@ -21,11 +21,9 @@ def open_scores(path, folder=".", **settings):
 def read_with_warnings(path, **settings):
     """In small chunks, so that every file is cut several times."""
     dataset = open_scores(path, **settings)
-    wanted = np.ones(len(dataset.ids()), bool)
-    dataset.refuse_doubts()
-    chunks = dataset.chunks(wanted, 0, lambda: 3)
-    sentences = sorted((s for chunk in chunks for s in chunk.sentences()), key=lambda s: s.position)
-    return sentences, dataset.conclude(np.concatenate([sentence.checks for sentence in sentences]), Rules())
+    warnings = dataset.check(Rules())
+    whole = dataset.chunk(np.arange(len(dataset.ids())), 0)
+    return [s for start in range(0, len(whole), 3) for s in whole[start : start + 3].sentences()], warnings
 
 
 def read(path, **settings):
@@ -37,7 +35,7 @@ def warnings_of(path, **settings):
 
 
 def read_treebank(path, need_heads=False):
-    return [parse_block(block, need_heads) for block in cut_treebank(fingerprint(path))]
+    return [parse_block(block, need_heads) for block in TreebankCheck(fingerprint(path))().blocks]
 
 
 def root_diagonal(matrix):

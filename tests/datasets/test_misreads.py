@@ -89,8 +89,7 @@ def test_other_bytes_of_the_same_size_and_time_are_noticed(tmp_path, form):
     file.write_bytes(content)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InputError, match="changed during the run"):
-        for chunk in dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 3):
-            chunk.sentences()
+        dataset.ids()
 
 
 def test_a_folder_above_the_dataset_is_no_partition(tmp_path, monkeypatch):

@@ -104,8 +104,7 @@ def test_accuracy_on_real_treebanks(data, name, least):
     files = {key: f"ud/UD_{name}-ud-{part}.conllu" for key, part in (("train", "dev"), ("path", "test"))}
     dataset = KINDS["treebank"](kind="treebank", **files).open(Inputs(data))
     model = dataset.training(0).fit()
-    chunks = dataset.chunks(np.ones(len(dataset.ids()), bool), 0, lambda: 100)
-    sentences = [sentence for chunk in chunks for sentence in chunk.sentences(model)]
+    sentences = dataset.chunk(np.arange(len(dataset.ids())), 0).sentences(model)
     is_right = [
         (sentence.problem(FirstOrderProblem, Rules()).best_tree == sentence.gold)[1:]
         for sentence in sentences

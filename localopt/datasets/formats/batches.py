@@ -7,10 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from localopt.datasets.arcs import REDUCE_THE_LABELS
-from localopt.datasets.formats.records import Aside, Item, Items, Padded, Shape, Wanted
+from localopt.datasets.formats.records import ArraySpec, Item, Items, OtherArray, Padded, Shape
 from localopt.errors import InputError
 from localopt.trees.problem import ARCS
-from localopt.trees.problems import axes_of
 
 MAX_PADDED_CELLS = 2**27
 """Of one sentence of a batch: 512 places in three dimensions, or over 11,000 in two."""
@@ -26,7 +25,8 @@ _HOW_TO_BATCH = (
 
 
 class NamedArrays(Protocol):
-    shapes: Mapping[str, Shape]
+    @property
+    def shapes(self) -> Mapping[str, Shape]: ...
 
     def read(self, key: str) -> np.ndarray: ...
 
@@ -34,20 +34,20 @@ class NamedArrays(Protocol):
         """An array along its first axis, so that a batch is never held whole."""
 
 
-def batch_key(shapes: Mapping[str, Shape], wanted: Wanted) -> str | None:
+def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
     """The array that holds the wanted scores of a whole batch. None if the file has an array per sentence."""
     keys = {key.lower(): key for key in shapes}
-    named = [keys[name] for name in wanted.names if name in keys]
-    if wanted.axes is None:
+    named = [keys[name] for name in spec.names if name in keys]
+    if spec.axes is None:
         return named[0] if named and shapes[named[0]] else None
-    rank = len(wanted.axes.names)
+    rank = len(spec.axes.names)
     batches = [key for key, shape in shapes.items() if len(shape) == rank + 1]
-    if wanted.name == ARCS:
+    if spec.name == ARCS:
         _refuse_broken_batch(shapes, named, batches)
-    elif len(batches) == 1 and axes_of(batches[0].lower()) is None:
+    elif len(batches) == 1 and batches[0].lower() not in spec.declared:
         named.append(batches[0])
     elif batches and not set(named) & set(batches):
-        raise InputError(f"none of its padded batches, {', '.join(batches)}, is named {wanted.name}")
+        raise InputError(f"none of its padded batches, {', '.join(batches)}, is named {spec.name}")
     return next((key for key in named if key in batches), None)
 
 
@@ -76,9 +76,11 @@ def read_batch(arrays: NamedArrays, key: str) -> Items:
             f"{MAX_PADDED_CELLS:,} numbers each"
         )
     companions = {other.lower(): other for other in shapes if other.lower() in COMPANIONS}
-    for other, own in shapes.items():
+    for other, other_shape in shapes.items():
         if other != key and other not in companions.values():
-            yield Aside(other, is_cube=len(own) == 4 and own[1] == own[2] == own[3])
+            yield OtherArray(
+                other, is_cube=len(other_shape) == 4 and other_shape[1] == other_shape[2] == other_shape[3]
+            )
     check_companions({name: shapes[other] for name, other in companions.items()}, shapes[key])
     given = {name: arrays.read(other) for name, other in companions.items()}
     yield from padded_items(arrays.slices(key), given.get("mask"), given.get("lengths"), given.get("ids"))
@@ -107,8 +109,8 @@ def padded_items(
         absent if lengths is None else lengths.tolist(),
         strict=False,
     )
-    for index, (values, key, own_mask, length) in enumerate(rows):
-        yield Item(key, Padded(values, own_mask, length, f"[{index}]"))
+    for index, (values, key, row_mask, length) in enumerate(rows):
+        yield Item(key, Padded(values, row_mask, length, f"[{index}]"))
 
 
 def checked_ids(ids: np.ndarray) -> list[str]:

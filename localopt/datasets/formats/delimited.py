@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from localopt.datasets.formats.cells import Numerals, Row, separator_of, split_rows
 from localopt.datasets.formats.grid import read_grid
 from localopt.datasets.formats.long_table import Batch, Rows, TableFile, columns_of, find_columns, plain_name
-from localopt.datasets.formats.records import Item, Items, Wanted
+from localopt.datasets.formats.records import ArraySpec, Item, Items
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.text import read_lines
@@ -23,8 +23,8 @@ _LINES_TO_HEADER = 1000
 _ROWS_TO_TELL_NAMES = 8
 
 
-def read_delimited(file: InputFile, wanted: Wanted) -> Items | TableFile:
-    known = columns_of(wanted)
+def read_delimited(file: InputFile, spec: ArraySpec) -> Items | TableFile:
+    known = columns_of(spec)
     top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
     headers = [line for line in top if _columns_named(line[1], known)]
     if headers:
@@ -32,16 +32,16 @@ def read_delimited(file: InputFile, wanted: Wanted) -> Items | TableFile:
             headers, key=lambda line: (_columns_named(line[1], known), not line[1].startswith("#"))
         )
         ((_, names),) = split_rows(file.path, [header.lstrip("# ")], start, separator_of(header))
-        columns = columns_of(wanted, names)
+        columns = columns_of(spec, names)
         return TableFile(
             file,
             "line",
             columns,
-            functools.partial(_batches, file, columns, wanted.partitions, start, header),
+            functools.partial(_batches, file, columns, spec.partitions, start, header),
         )
-    if top and wanted.axes and len(wanted.axes.names) != 2:
+    if top and spec.axes and len(spec.axes.names) != 2:
         raise InputError(
-            f"{file.path}: no line names its columns. A table of {wanted.name} has {', '.join(known)}"
+            f"{file.path}: no line names its columns. A table of {spec.name} has {', '.join(known)}"
         )
     return _one_grid(file)
 
@@ -70,11 +70,11 @@ def _batches(
     rows = split_rows(path, itertools.chain([header.lstrip("# ")], below), start, separator)
     numerals = Numerals(path, separator)
     _, names = next(rows)
-    places, constants = find_columns(f"{path}, line {start}", wanted, names, partitions)
+    column_numbers, constants = find_columns(f"{path}, line {start}", wanted, names, partitions)
     rows = _without_row_names(rows, names)
-    pick, width = operator.itemgetter(*places), len(names)
+    pick, width = operator.itemgetter(*column_numbers), len(names)
     # Separators at the end of the header or of a row make no cells.
-    least = max(place + 1 for place, name in enumerate(names) if name.strip())
+    least = max(index + 1 for index, name in enumerate(names) if name.strip())
     while True:
         numbers, flat = list[int](), list[str]()
         for number, cells in rows:
@@ -113,6 +113,6 @@ def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
 def _rows(numerals: Numerals, lines: list[int], flat: list[str]) -> Rows:
     """`flat` has the wanted cells of one row after another."""
     width = len(flat) // len(lines)
-    *indices, scores = (pa.array(flat[place::width], pa.string()) for place in range(1, width))
-    words = np.array([numerals.numbers(own, lines) for own in indices], np.float64)
+    *indices, scores = (pa.array(flat[column::width], pa.string()) for column in range(1, width))
+    words = np.array([numerals.numbers(column, lines) for column in indices], np.float64)
     return Rows(np.array(lines), words, numerals.scores(scores, lines))

@@ -97,7 +97,7 @@ def _without_labels(rows: list[Row]) -> list[Row]:
 
     # Blank rows may stand between titles, and the last title may be the row of labels.
     top = list(itertools.takewhile(lambda row: is_heading(row) or not "".join(row[1]).strip(), rows))
-    n_headings = max((place + 1 for place, row in enumerate(top) if is_heading(row)), default=0)
+    n_headings = max((index + 1 for index, row in enumerate(top) if is_heading(row)), default=0)
     header, body = rows[n_headings - 1][1] if n_headings else None, rows[n_headings:]
     filled = [row for row in body if "".join(row[1]).strip()]
     if len(filled) > 1:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from localopt.datasets.formats.nested import read_nested
-from localopt.datasets.formats.records import Items, Wanted
+from localopt.datasets.formats.records import ArraySpec, Items
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.text import read_lines, text_size
@@ -17,11 +17,11 @@ MAX_DOCUMENT = 2**28
 _EXPECTED = 'Each line, or each item of one array, should be like {"id": "s1", "scores": [[...], ...]}'
 
 
-def read_json(file: InputFile, wanted: Wanted) -> Items:
+def read_json(file: InputFile, spec: ArraySpec) -> Items:
     for place, fields in _objects(file):
-        if not isinstance(fields, dict) or not fields.keys() & set(wanted.names):
-            raise InputError(f"{file.path}, {place}: no field `{wanted.names[0]}`. {_EXPECTED}")
-        yield from read_nested(fields, wanted, f"{file.path}, {place}")
+        if not isinstance(fields, dict) or not fields.keys() & set(spec.names):
+            raise InputError(f"{file.path}, {place}: no field `{spec.names[0]}`. {_EXPECTED}")
+        yield from read_nested(fields, spec, f"{file.path}, {place}")
 
 
 def _objects(file: InputFile) -> Iterator[tuple[str, Any]]:
@@ -39,7 +39,7 @@ def _objects(file: InputFile) -> Iterator[tuple[str, Any]]:
     text = "\n" * (number - 1) + "\n".join(itertools.chain([first], (line for _, line in lines)))
     document = _parse(str(file.path), text)
     items = document if isinstance(document, list) else [document]
-    yield from ((f"item {place}", item) for place, item in enumerate(items, 1))
+    yield from ((f"item {number}", item) for number, item in enumerate(items, 1))
 
 
 def _parse(place: str, text: str) -> Any:

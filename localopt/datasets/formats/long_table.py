@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.formats.records import MAX_CELLS, Entries, Item, Items, Wanted
+from localopt.datasets.formats.records import MAX_CELLS, ArraySpec, Entries, Item, Items
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 
@@ -59,10 +59,10 @@ def plain_name(name: str) -> str:
     return name.strip('#\ufeff" \t').lower().replace(" ", "_")
 
 
-def columns_of(wanted: Wanted, names: Sequence[str] = ()) -> list[str]:
+def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
     """The columns of the wanted table. Where its axes are not declared, they are all its other columns."""
     others = [name for name in map(plain_name, names) if name not in ("", ID, SCORE)]
-    return [ID, *(wanted.axes.names if wanted.axes else others), SCORE]
+    return [ID, *(spec.axes.names if spec.axes else others), SCORE]
 
 
 def find_columns(
@@ -93,7 +93,7 @@ def _partition_values(partitions: Sequence[str], keys: set[str]) -> dict[str, st
     return dict(ds.get_partition_keys(partitioning.parse("/".join([*partitions, "part"]))))
 
 
-def read_table(files: Sequence[TableFile], wanted: Wanted) -> Items:
+def read_table(files: Sequence[TableFile], spec: ArraySpec) -> Items:
     """Sentences come in the order of their first rows, which may be mixed with other sentences' rows."""
     last_batch = _last_batches(files)
     sentences = _sentences(files, last_batch)
@@ -104,7 +104,7 @@ def read_table(files: Sequence[TableFile], wanted: Wanted) -> Items:
         under_way.setdefault(number_of[group], []).append((files[group[0]], rows))
         while n_given in under_way and len(under_way[n_given]) == len(sentences[n_given]):
             key = sentences[n_given][0][1]
-            yield Item(key, _entries(key, under_way.pop(n_given), wanted))
+            yield Item(key, _entries(key, under_way.pop(n_given), spec))
             n_given += 1
 
 
@@ -206,11 +206,11 @@ def _looks_whole(rows: Rows) -> bool:
     return bool((rows.indices[0] == 0).any() and len(words) == rows.indices.max())
 
 
-def _entries(key: str, groups: list[tuple[TableFile, Rows]], wanted: Wanted) -> Entries:
-    rows, names = _joined([own for _, own in groups]), groups[0][0].columns[1:-1]
+def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) -> Entries:
+    rows, names = _joined([group_rows for _, group_rows in groups]), groups[0][0].columns[1:-1]
 
     def at(row: int) -> str:
-        ends = np.cumsum([len(own.scores) for _, own in groups])
+        ends = np.cumsum([len(group_rows.scores) for _, group_rows in groups])
         return f"{groups[np.searchsorted(ends, row, side='right')][0]} {rows.numbers[row]}"
 
     order = np.lexsort(rows.indices)
@@ -222,8 +222,8 @@ def _entries(key: str, groups: list[tuple[TableFile, Rows]], wanted: Wanted) -> 
         )
         raise InputError(f"{at(row)}: sentence {key!r} already has a row with {entry}. Each needs its own id")
 
-    if wanted.axes and wanted.axes.rising:
-        lower, higher = map(names.index, wanted.axes.rising)
+    if spec.axes and spec.axes.rising:
+        lower, higher = map(names.index, spec.axes.rising)
         mirrored = rows.indices.copy()
         mirrored[[lower, higher]] = rows.indices[[higher, lower]]
         falling = np.flatnonzero(rows.indices[lower] > rows.indices[higher])

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.formats.records import (
-    Aside,
+    ArraySpec,
     Item,
     Items,
+    OtherArray,
     Padded,
     TooLarge,
     Unusable,
-    Wanted,
     ragged,
 )
 from localopt.errors import InputError
@@ -31,14 +31,14 @@ class _NoNumber(Exception):
     """A cell holds something else."""
 
 
-def read_nested(fields: Mapping[str, Any], wanted: Wanted, place: str) -> Items:
+def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items:
     """One record's item, after whatever cubes it holds besides. The fields' names must be in lower case."""
-    name = next((name for name in wanted.names if name in fields), None)
+    name = next((name for name in spec.names if name in fields), None)
     if name is None:
-        raise InputError(f"{place}: no field `{wanted.names[0]}`")
+        raise InputError(f"{place}: no field `{spec.names[0]}`")
     for other, value in fields.items():
         if other != name and _is_cube(value):
-            yield Aside(other, is_cube=True)
+            yield OtherArray(other, is_cube=True)
 
     key = _scalar(fields, _ID_FIELDS)
     if isinstance(key, list | dict | bool):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from localopt.datasets.formats.long_table import Batch, Rows, TableFile, columns_of, find_columns, plain_name
 from localopt.datasets.formats.nested import read_nested
-from localopt.datasets.formats.records import MAX_CELLS, Items, TooLarge, Wanted, refusing
+from localopt.datasets.formats.records import MAX_CELLS, ArraySpec, Items, TooLarge, refusing
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 from localopt.files.parquet import open_parquet
@@ -31,26 +31,26 @@ def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
         yield open_parquet(content)
 
 
-def read_parquet(file: InputFile, wanted: Wanted) -> Items | TableFile:
+def read_parquet(file: InputFile, spec: ArraySpec) -> Items | TableFile:
     with _opened(file) as table:
         schema = table.schema_arrow
     for field in schema:
-        if plain_name(field.name) in wanted.names and (
+        if plain_name(field.name) in spec.names and (
             field.type.num_fields or hasattr(field.type, "storage_type")
         ):
-            return _nested_rows(file, wanted)
-    columns = columns_of(wanted, schema.names)
-    return TableFile(file, "row", columns, functools.partial(_batches, file, columns, wanted.partitions))
+            return _nested_rows(file, spec)
+    columns = columns_of(spec, schema.names)
+    return TableFile(file, "row", columns, functools.partial(_batches, file, columns, spec.partitions))
 
 
-def _nested_rows(file: InputFile, wanted: Wanted) -> Items:
+def _nested_rows(file: InputFile, spec: ArraySpec) -> Items:
     with _opened(file) as table:
         _check_expansion(file.path, table)
         batches = table.iter_batches(_NESTED_ROWS_AT_ONCE, use_threads=False)
         rows = (batch.slice(index, 1) for batch in batches for index in range(len(batch)))
         for number, row in enumerate(rows, 1):
             fields = {plain_name(name): _as_python(row[name]) for name in row.column_names}
-            yield from read_nested(fields, wanted, f"{file.path}, row {number}")
+            yield from read_nested(fields, spec, f"{file.path}, row {number}")
 
 
 def _as_python(cell: pa.Array) -> Any:
@@ -86,14 +86,14 @@ def _batches(file: InputFile, columns: Sequence[str], partitions: Sequence[str])
         if not table.metadata.num_rows:  # An empty part may not even have the columns' types.
             return
         names = table.schema_arrow.names
-        places, constants = find_columns(str(path), columns, names, partitions)
-        stored = [names[place] for place in places if place < len(names)]
+        column_numbers, constants = find_columns(str(path), columns, names, partitions)
+        stored = [names[index] for index in column_numbers if index < len(names)]
         for rows in filter(len, table.iter_batches(columns=stored, use_threads=False)):
             arrays = [
-                rows[names[place]]
-                if place < len(names)
-                else pa.repeat(constants[place - len(names)], len(rows))
-                for place in places
+                rows[names[index]]
+                if index < len(names)
+                else pa.repeat(constants[index - len(names)], len(rows))
+                for index in column_numbers
             ]
             batch = pa.record_batch(arrays, names=columns)
             yield batch[0].cast(pa.string()).fill_null(""), functools.partial(_rows, path, batch, first_row)

@@ -11,12 +11,12 @@ from localopt.datasets.formats.json_files import read_json
 from localopt.datasets.formats.long_table import TableFile, read_table
 from localopt.datasets.formats.numpy_files import read_npy, read_npz
 from localopt.datasets.formats.parquet import read_parquet
-from localopt.datasets.formats.records import InPlace, Items, Wanted
+from localopt.datasets.formats.records import ArraySpec, Items
 from localopt.datasets.formats.tensor_files import read_safetensors
 from localopt.errors import InputError
 from localopt.files.inputs import InputFile, reading, suffix_of
 
-READERS: dict[str, Callable[[InputFile, Wanted], Items | InPlace | TableFile]] = {
+READERS: dict[str, Callable[[InputFile, ArraySpec], Items | TableFile]] = {
     ".npz": read_npz,
     ".npy": read_npy,
     ".safetensors": read_safetensors,
@@ -33,27 +33,28 @@ _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 SUFFIXES = [*READERS, *_PICKLES]
 
 
-class Opened(NamedTuple):
+class OpenedFile(NamedTuple):
     """A file, or the files of one long table, ready to be read."""
 
-    first: InputFile
-    items: Items | InPlace
+    file: InputFile
+    """Of a table, the first."""
+    items: Items
     is_table: bool
 
 
-def open_files(files: Sequence[tuple[InputFile, Wanted]]) -> Iterator[Opened]:
+def open_files(files: Sequence[tuple[InputFile, ArraySpec]]) -> Iterator[OpenedFile]:
     """Long tables that follow each other are one table. A file of no bytes does not cut it in two."""
-    yield from (Opened(file, iter(()), False) for file, _ in files if _is_empty_text(file))
-    found = ((file, wanted, _open(file, wanted)) for file, wanted in files if not _is_empty_text(file))
-    for is_table, neighbours in itertools.groupby(found, lambda own: isinstance(own[2], TableFile)):
+    yield from (OpenedFile(file, iter(()), False) for file, _ in files if _is_empty_text(file))
+    found = ((file, spec, _open(file, spec)) for file, spec in files if not _is_empty_text(file))
+    for is_table, neighbours in itertools.groupby(found, lambda opened: isinstance(opened[2], TableFile)):
         group: list[Any] = list(neighbours)
         if is_table:
-            yield Opened(group[0][0], read_table([table for _, _, table in group], group[0][1]), True)
+            yield OpenedFile(group[0][0], read_table([table for _, _, table in group], group[0][1]), True)
         else:
-            yield from (Opened(file, items, False) for file, _, items in group)
+            yield from (OpenedFile(file, items, False) for file, _, items in group)
 
 
-def _open(file: InputFile, wanted: Wanted) -> Items | InPlace | TableFile:
+def _open(file: InputFile, spec: ArraySpec) -> Items | TableFile:
     path = file.path
     with reading(path):
         if _is_pickle(file):
@@ -66,7 +67,7 @@ def _open(file: InputFile, wanted: Wanted) -> Items | InPlace | TableFile:
         if suffix_of(path) not in READERS:
             hint = '. A treebank needs kind = "treebank"' if "conll" in suffix_of(path) else ""
             raise InputError(f"{path}: a score file's name must end in one of {', '.join(READERS)}{hint}")
-        return READERS[suffix_of(path)](file, wanted)
+        return READERS[suffix_of(path)](file, spec)
 
 
 def _is_empty_text(file: InputFile) -> bool:

@@ -1,0 +1,57 @@
+"""Second-order parts as extra arrays: which convention their files have, and what they are multiplied by."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from localopt.datasets.arcs import ScoreFormat
+from localopt.datasets.extra_arrays import ExtraArray, Preparation
+from localopt.datasets.formats.records import OtherArray
+from localopt.datasets.score_files import Catalog
+from localopt.errors import InputError
+from localopt.trees.second_order.parts import KINDS, SIBLINGS, in_our_convention, settle_sibling_layout
+
+_LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores")
+"""Scores of labels are a cube only by chance, in a batch that is as wide as there are labels."""
+
+
+class Parts(ExtraArray):
+    """The siblings or the grandparents."""
+
+    is_a_model_part = True
+
+    def __init__(self, name: str, pattern: str, sibling_layout: str | None, weight: float) -> None:
+        super().__init__(name, pattern)
+        self._sibling_layout, self._weight = sibling_layout if name == SIBLINGS else None, weight
+
+    @property
+    def identity(self) -> object:
+        return self._sibling_layout, self._weight
+
+    def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
+        layout = self._sibling_layout
+        if catalog.is_table and layout not in (None, "head-left-right"):
+            raise InputError(f'a long table names its columns, which contradicts sibling_layout = "{layout}"')
+        if self.name == SIBLINGS and not catalog.is_table:
+            layout = settle_sibling_layout(layout, arcs.layout)
+        return functools.partial(_prepared, self.name, str(layout), self._weight)
+
+
+def _prepared(name: str, sibling_layout: str, weight: float, cube: np.ndarray) -> np.ndarray:
+    return in_our_convention({name: cube}, sibling_layout, weight)[name]
+
+
+def unused_parts(others: Sequence[OtherArray], named: Collection[str], is_read_again: bool) -> Iterator[str]:
+    """The arrays beside a file's arcs that look like second-order parts, and that no setting names.
+
+    Args:
+        others: All the arrays beside its arcs.
+        named: The names of the dataset's extra arrays, in lower case.
+        is_read_again: Whether the file is also that of an extra array.
+    """
+    for name, is_cube in others:
+        is_a_part = name.lower() in KINDS
+        is_used = name.lower() in named or (is_read_again and not is_a_part)
+        if (is_cube or is_a_part) and not is_used and name.lower() not in _LABEL_SCORES:
+            yield name
