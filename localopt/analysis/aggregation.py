@@ -19,7 +19,7 @@ from localopt.analysis.schemas import (
     TASK,
     as_table,
     beside_restarts,
-    own_columns,
+    measured_columns,
     trial_columns,
 )
 from localopt.analysis.summary import SummaryBuilder
@@ -64,7 +64,7 @@ class _Shape:
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
         computed = {name for trial in trials for name in trial.keys}
         self.measures = measures_shown(computed, has_gold)
-        self.types = own_columns(self.measures, has_text, has_gold)
+        self.types = measured_columns(self.measures, has_text, has_gold)
         self.first_columns = trial_columns(trials)
 
     def table(self, name: str, trials: np.ndarray, columns: Columns) -> pa.Table:
@@ -148,25 +148,23 @@ def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> 
 
 
 def _slabs_of_trial(store: ResultStore, number: int, trial: TrialRecord, partial: bool) -> Iterator[_Slab]:
-    if trial.is_refused:
-        return
     selected, done, failed = store.state(trial)
     # A table that lacked sentences would give wrong numbers that look right.
     if not partial and (selected != (done | failed)).any():
         raise RunError(f"{store.folder}: stored rows of {trial.name} were damaged or removed during the run")
     stored = {measure: store.stored(trial, measure) for measure in measures_of(trial)}
     failure_rows = np.broadcast_to(ABSENT, trial.listed)  # This takes no memory, and most runs leave it so.
-    for measure, own in stored.items():
+    for measure, of_measure in stored.items():
         if len(store.failures):
             failure_rows = np.maximum(
-                failure_rows, np.where(own == ABSENT, store.failed(trial, measure), ABSENT)
+                failure_rows, np.where(of_measure == ABSENT, store.failed(trial, measure), ABSENT)
             )
         if measure is not READING:
-            own[failed] = ABSENT  # A sentence that failed in one measure shows none.
+            of_measure[failed] = ABSENT  # A sentence that failed in one measure shows none.
     chosen = np.flatnonzero(done | failed).astype(np.min_scalar_type(trial.listed))
     for start in range(0, len(chosen), SLAB_SENTENCES):
         positions = chosen[start : start + SLAB_SENTENCES].astype(np.int64)
-        rows = {measure: own[positions] for measure, own in stored.items()}
+        rows = {measure: row_numbers[positions] for measure, row_numbers in stored.items()}
         yield _Slab(trial.problem, np.full(len(positions), number), positions, failure_rows[positions], rows)
 
 
@@ -185,10 +183,10 @@ def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Mea
     rows = {}
     for measure, numbers in slab.rows.items():
         is_present = numbers != ABSENT
-        columns = [name for name in measure.stored if name != "check"]
-        own = store.rows[measure.name].fetch(numbers[is_present], [*columns, "task"])
-        tasks.add(slab.trials[is_present], own["task"])
-        rows[measure] = measure.aligned(own.select(columns), is_present)
+        columns = list(measure.stored)
+        fetched = store.rows[measure.name].fetch(numbers[is_present], [*columns, "task"])
+        tasks.add(slab.trials[is_present], fetched["task"])
+        rows[measure] = measure.aligned(fetched.select(columns), is_present)
     has_failed = slab.failures != ABSENT
     if has_failed.any():
         failures = READING.aligned(
@@ -206,8 +204,8 @@ def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str
     read = rows[READING]
     n_words = read["n_words"].to_numpy().astype(float)
     columns = {"position": slab.positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
-    for measure, own in rows.items():
-        columns = {**measure.finish(own, n_words, problem_named(slab.problem)), **columns}
+    for measure, measure_rows in rows.items():
+        columns = {**measure.finish(measure_rows, n_words, problem_named(slab.problem)), **columns}
     return columns
 
 
@@ -215,9 +213,9 @@ def _extra_tables(
     rows: Mapping[Measure, pa.Table], sentences: Columns
 ) -> Iterator[tuple[str, np.ndarray, Columns]]:
     """Each table that has several rows per sentence: its name, the sentence of each row, and its columns."""
-    for measure, own in rows.items():
+    for measure, measure_rows in rows.items():
         if measure.table:
-            lists = own[measure.table.name].combine_chunks()
+            lists = measure_rows[measure.table.name].combine_chunks()
             parents = pc.list_parent_indices(lists).to_numpy()
             columns = measure.finish_table(pa.Table.from_struct_array(lists.flatten()))
             names = {name: sentences[name].take(parents) for name in SENTENCE}

@@ -1,9 +1,7 @@
-"""What decoding and checking a sentence found. It is stored, so that no input is checked twice."""
+"""A sentence's id, length and text, and the reason if its scores cannot be used."""
 
 from collections.abc import Sequence
 from typing import ClassVar
-
-import pyarrow as pa
 
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, TEXT, WHOLE, Columns, Measure, Setup, Types
@@ -24,7 +22,6 @@ class ReadingMeasure(Measure):
             "n_words": WHOLE,
             "refused": FLAG,
             **self.columns,
-            "check": pa.binary(),
         }
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
@@ -34,7 +31,4 @@ class ReadingMeasure(Measure):
             "refused": [sentence.error is not None for sentence in sentences],
             "error": [sentence.error for sentence in sentences],
             "text": [sentence.annotated and sentence.annotated.text for sentence in sentences],
-            "check": [
-                None if sentence.checks is None else sentence.checks.tobytes() for sentence in sentences
-            ],
         }

@@ -12,7 +12,7 @@ from localopt.config.schema import Config
 from localopt.config.sweeps import Variant, expand
 from localopt.datasets.inputs import Inputs
 from localopt.errors import naming
-from localopt.runner.input_checks import recall_function_versions
+from localopt.runner.function_versions import recall_function_versions
 from localopt.runner.trials import (
     Trial,
     input_paths,

@@ -1,46 +1,41 @@
-"""A run into a run folder, step by step: open the inputs, compute what is missing, and report."""
+"""A run into a run folder: check the inputs, train, measure, write the tables, and report."""
 
 import contextlib
 import functools
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from localopt.analysis.aggregation import write_tables
 from localopt.config.loading import as_toml
-from localopt.datasets.inputs import FileWork, Inputs
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.user_function import stop_functions
 from localopt.errors import FailedFast, InputError, RunError, naming
 from localopt.executors.executor import Cluster, Executor, usable_cores
-from localopt.executors.tasks import Call, Ending
 from localopt.files.outputs import replacing, write_file
-from localopt.garbage import fewer_collections
 from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.input_checks import conclude, marking_refused, notice_changed_functions
-from localopt.runner.measuring import prepare_worker
-from localopt.runner.plan import Plan, PlanOptions
-from localopt.runner.progress import Progress, ProgressDisplay
+from localopt.runner.function_versions import notice_changed_functions
+from localopt.runner.measuring import Measuring, MeasuringOptions, select_sentences
+from localopt.runner.preparing import check_inputs, train_models
+from localopt.runner.progress import ProgressDisplay
 from localopt.runner.provenance import input_records, new_manifest, now
 from localopt.runner.run_log import RunLog
-from localopt.runner.trials import list_inputs
+from localopt.runner.tasks import prepare_worker
 from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store import migrations
 from localopt.store.lock import FolderInUse, locked
-from localopt.store.manifest import COLUMNS_VERSION, FORMAT_VERSION, MANIFEST, Manifest, write_manifest
+from localopt.store.manifest import COLUMNS_VERSION, MANIFEST, Manifest, write_manifest
 from localopt.store.models import read_model
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_models
 from localopt.store.tables import Tables
 from localopt.version import build_id
-
-_SECONDS_WORTH_A_CLUSTER = 0.05
-"""Less work on files than this is done in this process, where a fault in a small file shows at once."""
 
 
 class RunOptions(NamedTuple):
@@ -55,7 +50,6 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     folder = experiment.folder
     with (
         termination_as_interrupt(),
-        fewer_collections(),
         _removed_if_never_claimed(folder),
         locked(folder),
         warm_up.compiling_ahead(_kernels_needed(experiment, options), usable_cores() - 1),
@@ -82,60 +76,66 @@ class _FolderRun:
         )
         self._executor = Executor(log, cluster)
         self._earlier = run_folder.inspect_folder(self._folder)
-        self._files_may_start_cluster = True
-        """False where the run will probably find all its results stored, and so need no cluster at all."""
         # The name is new, so a worker that finds the folder really shares it with this process.
         scratch = self._folder / run_folder.SCRATCH / uuid.uuid4().hex
-        self._inputs = Inputs(config.folder, self._do_file_work, scratch)
+        self._inputs = Inputs(config.folder, scratch)
 
     def tables(self) -> Tables:
         """Bring the folder's tables up to date, and return them."""
         with self._executor:
             self._executor.callback(shutil.rmtree, self._folder / run_folder.SCRATCH, ignore_errors=True)
-            self._files_may_start_cluster = not self._may_be_finished()
             with self._log.phase("Taking the inputs' digests"):
                 self._trials, self._replicates = self._experiment.open(self._inputs)
-            self._files_may_start_cluster = not self._has_nothing_new()
             self._check_functions()
-            manifest = self._confirm() or self._complete()
-            tables = Tables(self._folder, manifest)
+            tables = Tables(self._folder, self._manifest_if_finished() or self._run())
             if self._options.report and not (self._folder / run_folder.HARDEST).exists():
+                self._check_inputs()
                 with self._log.phase("Sampling the hardest sentences"):
-                    self._list_inputs()
                     write_drawings(tables, self._trials, self._executor)
             return tables
 
-    def _do_file_work(self, works: Sequence[FileWork]) -> list[Any]:
-        """Digest or list some files. Gives each work's result, or the InputError that it raised."""
-        tasks = [Call(work.result_or_fault, work.about, work.seconds) for work in works]
-        is_worth_it = (
-            self._files_may_start_cluster and sum(work.seconds for work in works) > _SECONDS_WORTH_A_CLUSTER
-        )
-        results = []
-        for work, (_, how, content, _) in zip(works, self._executor.run_all(tasks, is_worth_it), strict=True):
-            if how is not Ending.DONE:
-                raise RunError(f"{work.about} failed: {content}")
-            results.append(content if isinstance(content, InputError) else work.received(content))
-        return results
+    def _run(self) -> Manifest:
+        """The way of every sentence from its file to a row of Parquet."""
+        folder, trials, executor, log = self._folder, self._trials, self._executor, self._log
+        self._check_inputs()
+        manifest = new_manifest(self._experiment.config, trials, self._replicates)
+        store = self._open_store(manifest)
+        self._claim_folder(manifest)
 
-    def _may_be_finished(self) -> bool:
-        """Before the inputs' digests are known: whether the stored work may be all that is needed."""
-        return bool(self._experiment.reuse) or (
-            self._earlier is not None and self._earlier.state == "complete"
-        )
+        with _recording_a_stop(folder, manifest, log):
+            with naming(self._experiment.source):
+                select_sentences(trials, store, executor, log)
+                log.warn_of_inputs(manifest.trials)
+                untrained = train_models(trials, folder, executor, log, self._options.fail_fast)
+                self._measure(store, untrained)
+            with log.phase("Writing the tables"):
+                manifest.tables = write_tables(
+                    store, manifest, lambda name: replacing(folder / f"{name}.parquet")
+                )
 
-    def _has_nothing_new(self) -> bool:
-        """Once they are known: whether the folder's last run had all the keys that this one has."""
-        if self._experiment.reuse or self._earlier is None or self._earlier.state != "complete":
-            return bool(self._experiment.reuse)
-        known = {key for trial in self._earlier.trials for key in trial.keys.values()}
-        return all(known.issuperset(trial.record.keys.values()) for trial in self._trials)
+        manifest.state, manifest.finished = "complete", now()
+        if not len(store.failures):  # Otherwise the next run has something to try again.
+            manifest.work = run_folder.stored_work(folder, manifest.tables)
+        write_manifest(folder, manifest)
+        log.log("Finished")
+        return manifest
+
+    def _measure(self, store: ResultStore, untrained: set[str]) -> None:
+        always_divide = self._experiment.config.cluster.split == "always"
+        options = MeasuringOptions(False, always_divide, self._options.fail_fast, untrained)
+        measuring = Measuring(self._trials, store, self._executor, self._log, options)
+        start = measuring.progress
+        if start.done:
+            self._log.say(f"{start.done:,} of {start.total:,} sentences are already done")
+        if start.done < start.total:
+            with ProgressDisplay(self._log, self._folder, start).shown() as display:
+                measuring.run(display)
 
     def _check_functions(self) -> None:
         """Before any stored row is trusted, or taken from another folder."""
         if any(trial.dataset.has_function for trial in self._trials):
             self._executor.finally_everywhere(functools.partial(stop_functions, self._inputs.run_name))
-            self._list_inputs()
+            self._check_inputs()
             with self._log.phase("Checking the scoring functions"), naming(self._experiment.source):
                 stores = [ResultStore(folder) for folder in (self._folder, *self._experiment.reuse)]
                 notice_changed_functions(self._trials, stores, self._executor, self._log)
@@ -143,16 +143,13 @@ class _FolderRun:
     def _is_like_earlier(self) -> bool:
         """Whether the folder's manifest is that of these very trials."""
         earlier = self._earlier
-        if earlier is None or (earlier.format_version, earlier.replicates) != (
-            FORMAT_VERSION,
-            self._replicates,
-        ):
+        if earlier is None or migrations.is_older(earlier) or earlier.replicates != self._replicates:
             return False
         return len(earlier.trials) == len(self._trials) and all(
             trial.record.is_like(other) for trial, other in zip(self._trials, earlier.trials, strict=True)
         )
 
-    def _confirm(self) -> Manifest | None:
+    def _manifest_if_finished(self) -> Manifest | None:
         """The manifest, if all is done already. It still says how, but the inputs may have moved."""
         earlier, folder, config = self._earlier, self._folder, self._experiment.config
         if earlier is None or earlier.state != "complete" or earlier.columns_version != COLUMNS_VERSION:
@@ -182,65 +179,27 @@ class _FolderRun:
         self._log.say(f"{total:,} of {total:,} sentences are already done")
         return manifest
 
-    def _list_inputs(self) -> None:
+    def _check_inputs(self) -> None:
         if not all(trial.record.listed for trial in self._trials):
-            with self._log.phase("Listing the inputs"), naming(self._experiment.source):
-                list_inputs(self._trials, self._inputs)
-
-    def _complete(self) -> Manifest:
-        folder, log = self._folder, self._log
-        self._list_inputs()
-        manifest = new_manifest(self._experiment.config, self._trials, self._replicates)
-        with log.phase("Reading the stored work"):
-            store = self._open_store(manifest)
-        self._adopt_earlier_formats(manifest, store)
-        self._claim_folder(manifest)
-        try:
-            self._compute(store)
-            with log.phase("Writing the tables"):
-                manifest.tables = write_tables(
-                    store, manifest, lambda name: replacing(folder / f"{name}.parquet")
-                )
-        except BaseException as error:
-            _record_stop(folder, manifest, log, error)
-            raise
-        manifest.state, manifest.finished = "complete", now()
-        if not len(store.failures):  # Otherwise the next run has something to try again.
-            manifest.work = run_folder.stored_work(folder, manifest.tables)
-        write_manifest(folder, manifest)
-        log.log("Finished")
-        return manifest
+            with self._log.phase("Checking the inputs"), naming(self._experiment.source):
+                check_inputs(self._trials, self._inputs, self._executor)
 
     def _open_store(self, manifest: Manifest) -> ResultStore:
-        store = ResultStore(self._folder, writable=True)
-        # Until it has a manifest, the folder is not known for a run's.
-        if not (self._folder / MANIFEST).exists():
-            write_manifest(self._folder, manifest)
-        for other in self._experiment.reuse:
-            take_models(manifest.trials, other, self._folder)
-        self._experiment.gather(self._trials, store)
+        """The folder's sound rows, together with those that it can take from other folders."""
+        with self._log.phase("Reading the stored work"):
+            store = ResultStore(self._folder, writable=True)
+            # Until it has a manifest, the folder is not known for a run's.
+            if not (self._folder / MANIFEST).exists():
+                write_manifest(self._folder, manifest)
+            for rows in store.row_stores:
+                for path in rows.damaged:
+                    self._log.warn(f"{path} is damaged, so its rows are recomputed")
+                rows.drop_damaged()
+            store.failures.keep([])  # This run may not meet them.
+            for other in self._experiment.reuse:
+                take_models(manifest.trials, other, self._folder)
+            self._experiment.gather(self._trials, store)
         return store
-
-    def _adopt_earlier_formats(self, manifest: Manifest, store: ResultStore) -> None:
-        """Which of their exact counts still hold shows only once the inputs have been read."""
-        for folder in (self._folder, *self._experiment.reuse):
-            earlier = migrations.earlier_manifests(folder)
-            pairs = [
-                (own, old)
-                for own in self._trials
-                for old in migrations.forerunners(own.record, manifest, earlier)
-            ]
-            if not pairs:
-                continue
-            with (
-                self._log.phase("Checking the counts of an earlier version"),
-                naming(self._experiment.source),
-            ):
-                trials = list(dict.fromkeys(trial for trial, _ in pairs))
-                Plan(trials, store, self._log, PlanOptions(only_reading=True)).carry_out(self._executor)
-                source = store if folder == self._folder else ResultStore(folder)
-                for trial, old in pairs:
-                    migrations.adopt_exact_counts(trial.record, old, source, store)
 
     def _claim_folder(self, manifest: Manifest) -> None:
         """Put this config in the place of the last one, whose tables go to history/ if they are others."""
@@ -253,7 +212,7 @@ class _FolderRun:
         self._save_config()
         self._log.log(f"localopt {build_id()} runs {manifest.name}")
         if kept:
-            is_older = self._earlier is not None and self._earlier.format_version < FORMAT_VERSION
+            is_older = self._earlier is not None and migrations.is_older(self._earlier)
             cause = "The folder gets the new format" if is_older else "The settings or inputs changed"
             self._log.say(f"{cause}. The earlier tables are kept in {kept}")
 
@@ -261,28 +220,6 @@ class _FolderRun:
         path, content = self._folder / run_folder.CONFIG, as_toml(self._experiment.config)
         if not path.is_file() or path.read_bytes() != content:
             write_file(path, content)
-
-    def _compute(self, store: ResultStore) -> None:
-        trials, log = self._trials, self._log
-        for rows in store.row_stores:
-            for path in rows.damaged:
-                log.warn(f"{path} is damaged, so its rows are recomputed")
-            rows.drop_damaged()
-        store.failures.keep([])  # Another run may not meet them.
-
-        always_divide = self._experiment.config.cluster.split == "always"
-        plan = Plan(
-            trials, store, log, PlanOptions(always_divide=always_divide, fail_fast=self._options.fail_fast)
-        )
-        first = Progress(plan.needs.done, plan.needs.total)
-        if first.done:
-            log.say(f"{first.done:,.0f} of {first.total:,} sentences are already done")
-        bar = ProgressDisplay(log, self._folder, first).shown() if first.done < first.total else None
-        with naming(self._experiment.source), marking_refused(trials, store):
-            with bar or contextlib.nullcontext() as display:
-                plan.carry_out(self._executor, display)
-            conclude(trials, store)
-        log.warn_of_inputs(trial.record for trial in trials)
 
 
 def _kernels_needed(experiment: Experiment, options: RunOptions) -> list[str]:
@@ -311,14 +248,19 @@ def _write_report(results: Results, log: RunLog) -> None:
     write_manifest(folder, manifest)
 
 
-def _record_stop(folder: Path, manifest: Manifest, log: RunLog, error: BaseException) -> None:
-    manifest.state = "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped"
-    manifest.error = (
-        "a sentence failed, under --fail-fast" if isinstance(error, FailedFast) else str(error) or None
-    )
-    with contextlib.suppress(RunError):  # The disk may be the cause.
-        write_manifest(folder, manifest)
-        log.log(f"{manifest.state.capitalize()}: {manifest.error or 'by a signal'}")
+@contextlib.contextmanager
+def _recording_a_stop(folder: Path, manifest: Manifest, log: RunLog) -> Iterator[None]:
+    """Note in the manifest and the log why the block did not finish."""
+    try:
+        yield
+    except BaseException as error:
+        manifest.state = "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped"
+        is_fail_fast = isinstance(error, FailedFast)
+        manifest.error = "a sentence failed, under --fail-fast" if is_fail_fast else str(error) or None
+        with contextlib.suppress(RunError):  # The disk may be the cause.
+            write_manifest(folder, manifest)
+            log.log(f"{manifest.state.capitalize()}: {manifest.error or 'by a signal'}")
+        raise
 
 
 @contextlib.contextmanager

@@ -18,13 +18,13 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
 from localopt.errors import InputError, in_dataset
 from localopt.files.inputs import digest, status_of
-from localopt.measures.base import PROBLEM, Measure, Setup
-from localopt.measures.registry import MEASURES, READING, measures_for
+from localopt.measures.base import PROBLEM, Setup
+from localopt.measures.keys import measure_keys
+from localopt.measures.registry import MEASURES
 from localopt.store.manifest import TrialRecord
 from localopt.trees.problem import Problem
 from localopt.trees.problems import choose_problem
 
-MAX_SENTENCES_IN_A_RUN = 1_000_000_000
 _SELECTING = ("max_words", "limit")
 
 
@@ -34,14 +34,14 @@ class Trial:
     dataset: Dataset
     problem: type[Problem]
     scores_key: str
-    """A digest of all that its scores depend on. Trials that share it decode their input once."""
+    """A digest of all that its scores depend on."""
     reading_key: str
 
     def set_keys(self, function_version: int = 0) -> None:
         """Give the record the keys of its stored rows."""
         record, setup = self.record, self.record.settings
         scores = f"{self.scores_key}, version {function_version}" if function_version else self.scores_key
-        record.keys = _keys(self.dataset, self.problem, setup, scores, self.reading_key)
+        record.keys = measure_keys(self.dataset, self.problem, setup, scores, self.reading_key)
         variants = [measure.variant(setup) for measure in MEASURES if measure.name in record.keys]
         record.key = digest([record.keys, variants, [setup.get(key) for key in _SELECTING]])
         record.function_version = function_version
@@ -69,16 +69,8 @@ def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any
     return loading.load_config(source, schema(), overrides)
 
 
-@functools.cache
-def default_setup(keys: Schema) -> dict[str, Any]:
-    return dict(
-        loading.dotted({"seed": 0} | {name: table().model_dump() for name, table in keys.tables.items()})
-    )
-
-
 def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
     """Take the digests of the inputs, and decode nothing."""
-    inputs.digest_ahead(input_paths(variants, inputs))
     taken, trials = taken_names(), []
     for variant in variants:
         with in_dataset(variant.dataset):
@@ -107,11 +99,13 @@ def _settings_of(variant: Variant) -> Kind:
 
 def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
     settings = _settings_of(variant)
-    own = settings.model_dump(exclude=PRESENTATION_KEYS)
+    dataset_settings = settings.model_dump(exclude=PRESENTATION_KEYS)
     # Trials that differ only in which sentences they select share one dataset.
-    unselected = {key: value for key, value in own.items() if key not in _SELECTING}
+    unselected = {key: value for key, value in dataset_settings.items() if key not in _SELECTING}
     dataset = inputs.once(repr(unselected), lambda: settings.open(inputs))
-    setup = dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | own
+    setup = (
+        dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | dataset_settings
+    )
     swept = _swept_columns(variant.swept, setup, taken)
     clashes = sorted(settings.labels.keys() & (taken | swept.keys()))
     if clashes:
@@ -161,32 +155,6 @@ def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs
     return trial
 
 
-def _keys(
-    dataset: Dataset, problem: type[Problem], setup: dict[str, Any], scores: str, reading: str
-) -> dict[str, str]:
-    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work."""
-    defaults = default_setup(schema())
-
-    def identity(measure: Measure) -> object:
-        if measure is READING:
-            return reading
-        keys = [*measure.depends_on, *(problem.best_depends_on if measure.uses_best_tree else ())]
-        keys += problem.optima_depend_on if measure.uses_optima else ()
-        own = {key: setup[key] for key in keys if setup[key] != defaults[key]}
-        return (
-            scores,
-            problem.name,
-            problem.version,
-            own,
-            dataset.gold_identity if measure.uses_gold else None,
-        )
-
-    return {
-        measure.name: digest([measure.name, measure.version, identity(measure)])
-        for measure in measures_for(setup, dataset.has_gold, dataset.has_text)
-    }
-
-
 def _name(trials: list[Trial]) -> None:
     """Where labels tell a dataset's trials apart, their names do without its paths."""
     by_dataset: dict[str, list[TrialRecord]] = {}
@@ -225,23 +193,3 @@ def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
             )
         chosen.append(columns.get(name, name))
     return chosen
-
-
-def list_inputs(trials: Sequence[Trial], inputs: Inputs) -> None:
-    """Make the cheap checks of every input, and note in the records what they show."""
-    datasets = dict.fromkeys(trial.dataset for trial in trials)
-    inputs.do_ahead(work for dataset in datasets for work in dataset.listing_work())
-    for trial in trials:
-        record = trial.record
-        with in_dataset(record.dataset):
-            record.listed = len(trial.dataset.ids())
-            if inputs.is_for_a_run:
-                inputs.once((trial.dataset, "doubts"), trial.dataset.refuse_doubts)
-            training = trial.dataset.training(trial.seed)
-        record.sentences = min(record.listed, record.settings.get("limit") or record.listed)
-        record.model = digest(training.identity) if training else None
-    total = sum(trial.record.listed for trial in trials)
-    if total > MAX_SENTENCES_IN_A_RUN:
-        raise InputError(
-            f"sweep: its trials hold {total:,} sentences, and the limit is {MAX_SENTENCES_IN_A_RUN:,}"
-        )

@@ -55,8 +55,6 @@ class TrialRecord(BaseModel):
     """The name of its kind of problem."""
     function_version: int = 0
     """How often the scores of its `tree_scorer` have been found changed in this folder."""
-    is_refused: bool = False
-    """Whether its input turned out to be faulty. Its stored rows then stay out of a partial run's tables."""
 
     @property
     def selects(self) -> bool:

@@ -102,8 +102,8 @@ class ResultStore:
         self.tasks.add_row({"key": "", "position": 0, **record})
 
     def add_branch(self, key: str, position: int, branch: int, result: BranchResult, task: str) -> None:
-        place = position * BRANCHES_PER_POSITION + branch
-        self.branches.add_row({"key": key, "position": place, **result._asdict(), "task": task})
+        stored_at = position * BRANCHES_PER_POSITION + branch
+        self.branches.add_row({"key": key, "position": stored_at, **result._asdict(), "task": task})
 
     def stored(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
         """For each position, the measure's stored row that serves the trial, or ABSENT."""
@@ -148,12 +148,12 @@ class ResultStore:
         return TrialState(selected, done & ~failed, selected & failed)
 
     def missing(self, trial: TrialRecord, state: TrialState) -> dict[Measure, np.ndarray]:
-        """What is left to compute, by position. Every sentence is read, even one that is not selected."""
+        """What is left to compute, by position. With `max_words` every sentence is read, for its length."""
         missing = {}
         for measure in measures_of(trial):
             is_wanted = (
                 self.failed(trial, measure) == ABSENT
-                if measure is READING
+                if measure is READING and trial.settings.get("max_words")
                 else state.selected & ~state.failed
             )
             lacking = is_wanted & (self.stored(trial, measure) == ABSENT)

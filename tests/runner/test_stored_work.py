@@ -99,7 +99,7 @@ def test_a_rerun_decodes_nothing_and_leaves_sound_files_alone(tmp_path, run_here
     folder = run_here(with_report=True, **BASE).folder
     before = snapshot(folder)
     monkeypatch.setattr(
-        "localopt.datasets.listing.open_files", lambda *_: pytest.fail("the input was opened")
+        "localopt.datasets.conversion.open_files", lambda *_: pytest.fail("the input was opened")
     )
     run_here(with_report=True, **BASE)
     assert snapshot(folder) == before

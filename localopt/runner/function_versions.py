@@ -1,0 +1,80 @@
+"""Noticing that a user's `tree_scorer` gives other scores than it did for the rows that are stored."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from localopt.datasets.base import Chunk
+from localopt.errors import in_dataset
+from localopt.executors.executor import Executor
+from localopt.executors.tasks import Call
+from localopt.measures.probe import has_changed
+from localopt.measures.registry import PROBE
+from localopt.runner.run_log import RunLog
+from localopt.runner.tasks import cached_model, shared_model
+from localopt.runner.trials import Trial
+from localopt.store.manifest import DamagedManifest, read_manifest
+from localopt.store.models import read_model
+from localopt.store.results import ABSENT, ResultStore
+
+_PROBES_PER_TASK = 100
+
+
+def recall_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> None:
+    """Give each trial the latest version of its `tree_scorer` that these folders have rows for."""
+    versions: dict[str, int] = {}
+    for folder in folders:
+        with contextlib.suppress(DamagedManifest):
+            for record in read_manifest(folder).trials:
+                name = record.settings.get("tree_scorer")
+                if name:
+                    versions[name] = max(versions.get(name, 0), record.function_version)
+    for trial in trials:
+        if trial.record.settings.get("tree_scorer") in versions:
+            trial.set_keys(versions[trial.record.settings["tree_scorer"]])
+
+
+def notice_changed_functions(
+    trials: Sequence[Trial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
+) -> None:
+    """Move each `tree_scorer` on to a new version, and so to new keys, while its stored scores are others."""
+    by_function: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if trial.dataset.has_function:
+            by_function.setdefault(trial.record.settings["tree_scorer"], []).append(trial)
+    for name, users in by_function.items():
+        while any(_has_changed(users, store, executor) for store in stores):
+            log.say_once(f"{name} gives other scores than it did before, so its rows are computed afresh")
+            for trial in users:
+                trial.set_keys(trial.record.function_version + 1)
+
+
+def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor) -> bool:
+    for trial in {trial.record.keys[PROBE.name]: trial for trial in trials}.values():
+        record, rows = trial.record, store.stored(trial.record, PROBE)
+        if (rows == ABSENT).all():
+            continue
+        if record.model and not (store.folder and read_model(store.folder, record.model)):
+            return True  # Without its arcs, nothing shows that it is the same.
+        tasks, probed = [], np.flatnonzero(rows != ABSENT)
+        for start in range(0, len(probed), _PROBES_PER_TASK):
+            chunk = trial.dataset.chunk(probed[start : start + _PROBES_PER_TASK], trial.seed)
+            stored = store.rows[PROBE.name].fetch(rows[chunk.positions], PROBE.stored).to_pylist()
+            work = functools.partial(_any_has_changed, chunk, stored)
+            model = shared_model(store.folder, record.model)
+            tasks.append(Call(work, f"the check of the function of {record.name}", shared=model))
+        with in_dataset(record.dataset):
+            if any(result.error or result.value for result in executor.run_all(tasks)):
+                return True
+    return False
+
+
+def _any_has_changed(chunk: Chunk, stored: list[dict[str, Any]], packed_model: bytes | None = None) -> bool:
+    model = cached_model(packed_model)
+    return any(
+        has_changed(chunk[index : index + 1].sentences(model)[0], row) for index, row in enumerate(stored)
+    )
