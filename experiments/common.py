@@ -20,7 +20,7 @@ import localopt
 
 Result = TypeVar("Result")
 
-LAST_RELEASE = "b584a07"
+LAST_RELEASE = "d17a842"
 CHECKOUT = Path(__file__).parents[1]
 TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
 PART_KINDS = ("siblings", "grandparents")

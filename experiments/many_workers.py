@@ -1,6 +1,6 @@
 """A simulation of many workers on one machine.
 
-The planner, the store and Dask's scheduler are the real ones. Each task is first run and timed once, on
+The runner, the store and Dask's scheduler are the real ones. Each task is first run and timed once, on
 `rbg_en`. The simulated workers then sleep for that time, and return the recorded result. The sweep repeats
 those scores under many trials.
 
@@ -29,15 +29,18 @@ from distributed import Client, LocalCluster, Worker
 
 import localopt
 from experiments.common import score_dataset, timed
+from localopt.datasets.base import Chunk
 from localopt.datasets.inputs import Inputs
 from localopt.executors.dask.connection import address_in_process
 from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK
+from localopt.executors.executor import Executor
 from localopt.executors.tasks import current_task
 from localopt.measures.base import Divided
 from localopt.measures.registry import COUNTING, MEASURES
-from localopt.runner import measuring
+from localopt.runner import tasks
 from localopt.runner.experiment import prepare
-from localopt.runner.trials import list_inputs
+from localopt.runner.preparing import check_inputs
+from localopt.runner.run_log import SilentLog
 from localopt.store.rows import repeated
 
 _RECORDED_SECONDS_PER_WORKER = 30
@@ -61,23 +64,23 @@ def record(config: dict[str, Any]) -> Recording:
     """Run each sentence alone. What a trivial one takes is the cost of being alone, and is left out."""
     experiment, inputs = prepare(config, "unused"), Inputs(Path())
     (trial,), _ = experiment.open(inputs)
-    list_inputs([trial], inputs)
-    keys, wanted = trial.record.keys, np.ones(1, bool)
-    requests = [
-        measuring.Request(own, keys[own.name], trial.setup, wanted, 0) for own in MEASURES if own.name in keys
-    ]
+    check_inputs([trial], inputs, Executor(SilentLog()))
+    keys = trial.record.keys
+    wanted = {measure: np.ones(1, bool) for measure in MEASURES if measure.name in keys}
     current_task.set("recorded")
     localopt.count_optima(localopt.tight_scores(60), max_states=3)  # This loads the kernels.
-    chunks = list(trial.dataset.chunks(np.ones(trial.record.listed, bool), 0, lambda: 1))
-    run = functools.partial(measuring.measure_all, options=measuring.MeasuringOptions())
-    run([measuring.Assignment("p", chunks[0], requests)])
+    chunk = trial.dataset.chunk(np.arange(trial.record.listed), 0).read_here(None)
+
+    def measure(position: int) -> tasks.ChunkRows:
+        return tasks.measure_chunk("p", chunk[position : position + 1], wanted, keys, trial.setup, False)
+
+    measure(0)
     seconds, outcomes = zip(
-        *(timed(functools.partial(run, [measuring.Assignment("p", chunk, requests)])) for chunk in chunks),
-        strict=True,
+        *(timed(functools.partial(measure, position)) for position in range(len(chunk))), strict=True
     )
     own_seconds = np.maximum(np.array(seconds) - np.percentile(seconds, 25), 0)
     divided, total = {}, float(own_seconds.sum())
-    for _, _, sentence in (item for outcome in outcomes for item in outcome.divided):
+    for sentence in (item for outcome in outcomes for item in outcome.divided):
         timings = {number: timed(work) for number, work in sentence.branches.items()}
         total += sum(branch_seconds for branch_seconds, _ in timings.values())
         replays: dict[int, Any] = {
@@ -94,38 +97,28 @@ def record(config: dict[str, Any]) -> Recording:
 
 
 def replay(
-    recording: Recording, assignments: list[measuring.Assignment], options: measuring.MeasuringOptions
-) -> measuring.Outcome:
-    """What `measure_all` would give, after as long. It too hands back the rest after two seconds."""
-    outcome, tables, slept = measuring.Outcome(), dict[str, list[pa.Table]](), 0.0
-    for number, (_, chunk, requests, _) in enumerate(assignments):
-        ends = slept + np.cumsum(recording.seconds[chunk.positions])
-        done = 0 if slept > 2 else min(int(np.searchsorted(ends, 2)) + 1, len(chunk))
-        slept = float(ends[done - 1]) if done else slept
-        outcome.done.append(done)
-        for index, request in enumerate(requests):
-            positions = chunk.positions[:done][request.wanted[:done]]
-            rows = recording.rows[request.measure.name]
-            rows = rows.filter(np.isin(rows["position"], positions))
-            rows = rows.add_column(0, "key", repeated(request.key, len(rows)))
-            tables.setdefault(request.measure.name, []).append(
-                rows.append_column("task", repeated(current_task.get(), len(rows)))
-            )
-            if request.measure.name == COUNTING.name:
-                outcome.divided += [
-                    (number, index, recording.divided[p])
-                    for p in positions.tolist()
-                    if p in recording.divided
-                ]
-    outcome.rows = {name: pa.concat_tables(own) for name, own in tables.items()}
-    outcome.n_rows = {name: len(rows) for name, rows in outcome.rows.items()}
-    time.sleep(slept)
-    return outcome
+    recording: Recording, dataset: str, chunk: Chunk, wanted: Any, keys: dict[str, str], *_: object
+) -> tasks.ChunkRows:
+    """What `measure_chunk` would give, after as long. It too hands back the rest after two seconds."""
+    ends = np.cumsum(recording.seconds[chunk.positions])
+    result = tasks.ChunkRows(n_done=min(int(np.searchsorted(ends, 2)) + 1, len(chunk)))
+    for measure, flags in wanted.items():
+        positions = chunk.positions[: result.n_done][flags[: result.n_done]]
+        rows = recording.rows[measure.name]
+        rows = rows.filter(np.isin(rows["position"], positions))
+        rows = rows.add_column(0, "key", repeated(keys[measure.name], len(rows)))
+        result.rows[measure.name] = rows.append_column("task", repeated(current_task.get(), len(rows)))
+        if measure.name == COUNTING.name:
+            result.divided = [
+                recording.divided[position] for position in recording.divided.keys() & positions.tolist()
+            ]
+    time.sleep(ends[result.n_done - 1])
+    return result
 
 
 def serve(address: str, n_workers: int, recording: bytes) -> None:
     """All simulated workers share this one process."""
-    measuring.measure_all = functools.partial(replay, pickle.loads(recording))
+    tasks.measure_chunk = functools.partial(replay, pickle.loads(recording))
     logging.disable(logging.CRITICAL)
     dask.config.set(CLIENT_SETTINGS)
 

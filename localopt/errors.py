@@ -18,7 +18,7 @@ class BadSentence(InputError):
 
 
 class UnseenInput(InputError):
-    """This process cannot read an input as it was digested. On a worker, that only calls for its bytes."""
+    """This process cannot read an input as it was digested. For a worker, the client then reads it."""
 
 
 class RunError(RuntimeError):
@@ -27,6 +27,10 @@ class RunError(RuntimeError):
 
 class NotEnoughMemory(RunError, MemoryError):
     """An exact count outgrew the memory. The message gives a budget that fits."""
+
+
+class TaskFailed(Exception):
+    """A task met an error of its own. Its sentences fail, and the run goes on."""
 
 
 class FailedFast(Exception):

@@ -1,16 +1,18 @@
 """Choosing where a run's tasks go: to this process, to Dask, or first to one and then to the other."""
 
 import contextlib
+import itertools
 import math
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from localopt.config.schema import ClusterSettings
-from localopt.executors.tasks import Attempt, Ended, Ending, Task, TaskRecord, attempt, new_task_name
+from localopt.errors import TaskFailed, UnseenInput
+from localopt.executors.tasks import Result, Task, TaskRecord, call_work, new_task_name
 from localopt.jit.activity import working_clock
 
 if TYPE_CHECKING:
@@ -21,10 +23,8 @@ THIS_PROCESS = "this process"
 
 _STALL_LINE_SECONDS = 60.0
 
-_START_SECONDS = 3.5
-"""Roughly what it takes to load Dask and to start local workers."""
-_LONGEST_ALONE = 10.0
-"""After so many seconds of work in this process, the estimates of what is left are no longer trusted."""
+_SECONDS_BEFORE_WORKERS = 2.0
+"""A run that names no cluster takes on local workers once its tasks have kept it busy for so long."""
 
 
 class Log(Protocol):
@@ -44,27 +44,14 @@ class Cluster(NamedTuple):
     client: Any
     """The user's own Dask client, or None."""
     is_asked_for: bool
-    """If it is not, it is a local one that starts only once it would pay."""
+    """If it is not, it is a local one that starts only when the run proves long."""
     job_logs: Path
     prepare_worker: Callable[[int | None, int], None]
     """A worker calls it before each task, with its memory limit and its number of threads."""
 
 
-class Outlook(NamedTuple):
-    """What is known of the work that has not been submitted yet."""
-
-    seconds: float
-    """Roughly how long it would take one worker."""
-    n_tasks: int | None
-    """None while there may be any number."""
-    may_start_cluster: bool = True
-
-
 class Executor(contextlib.ExitStack):
-    """Takes tasks, and gives them back when they have ended.
-
-    A cluster that it starts stops when it is closed.
-    """
+    """Runs tasks, and gives their results. A cluster that it starts stops when it is closed."""
 
     def __init__(self, log: Log, cluster: Cluster | None = None) -> None:
         """With no cluster, every task runs in this process."""
@@ -72,7 +59,7 @@ class Executor(contextlib.ExitStack):
         self._log, self._cluster = log, cluster
         self._dispatcher: Dispatcher | None = None
         self._clean_ups: list[Callable[[], None]] = []
-        self._waiting: deque[Attempt] = deque()
+        self._waiting: deque[Task] = deque()
         self._shared: tuple[str, bytes] | None = None
         self._seconds_here, self._told_stall_at = 0.0, -math.inf
         self.waiting_for: str | None = None
@@ -90,64 +77,84 @@ class Executor(contextlib.ExitStack):
         """0 while the tasks run in this process."""
         return self._dispatcher.n_workers if self._dispatcher else 0
 
-    @property
-    def n_under_way(self) -> int:
-        return len(self._waiting) + (self._dispatcher.n_running if self._dispatcher else 0)
-
-    @property
-    def has_room(self) -> bool:
-        return self.n_under_way < (self._dispatcher.window if self._dispatcher else 1)
-
     def finally_everywhere(self, clean_up: Callable[[], None]) -> None:
         """When the executor is closed, call a function in this process and on every worker."""
         self._clean_ups.append(clean_up)
         self.callback(clean_up)
 
-    def submit(self, task: Task) -> None:
-        self._waiting.append(Attempt(task))
+    def results(
+        self,
+        tasks: Iterable[Task],
+        may_start_cluster: bool = True,
+        on_each_step: Callable[[], None] = lambda: None,
+    ) -> Iterator[Result]:
+        """Run the tasks, and any that `add` brings meanwhile. Results come in the order in which they end.
 
-    def collect(self, outlook: Outlook) -> list[Ended]:
-        """Work or wait for a moment, and return the tasks that are done or have failed for good.
-
-        Raises InputError if a task has refused its input, and RunError if the run cannot go on.
+        A task is taken from `tasks` only when there is room for it. A result's only error is TaskFailed:
+        a bad input raises InputError, and a run that cannot go on raises RunError.
         """
-        if self._cluster and not self._dispatcher and outlook.may_start_cluster:
-            seconds_left = outlook.seconds + sum(own.task.seconds for own in list(self._waiting)[1:])
-            if self._cluster.is_asked_for or would_workers_pay(seconds_left, self._seconds_here):
+        upcoming = iter(tasks)
+        while True:
+            self._waiting.extend(itertools.islice(upcoming, max(self._window - self._n_unfinished, 0)))
+            if not self._n_unfinished:
+                return
+            if (
+                may_start_cluster
+                and self._cluster
+                and not self._dispatcher
+                and self._wants_workers(self._cluster)
+            ):
                 self._start(self._cluster)
-        if self._dispatcher:
-            ended = self._dispatcher.step(self._waiting, outlook.n_tasks)
-            self._tell(self._dispatcher.waiting_for())
-        else:
-            ended = [self._run_here(self._waiting.popleft().task)]
-        return [settled for own in ended for settled in self._settled(own)]
+            elif self._dispatcher:
+                for result in self._dispatcher.step(self._waiting, is_all=self._n_unfinished < self._window):
+                    yield from self._settle(result)
+                self._tell(self._dispatcher.waiting_for())
+            else:
+                yield from self._settle(self._run_here(self._waiting.popleft()))
+            on_each_step()
 
-    def run_all(self, tasks: Sequence[Task], may_start_cluster: bool) -> list[Ended]:
-        """Run some tasks that call for no others. They come back in their order, and none is divided."""
-        self._waiting.extend(map(Attempt, sorted(tasks, key=lambda task: -task.seconds)))
-        ended: dict[Task, Ended] = {}
-        while self.n_under_way:
-            ended |= {own.task: own for own in self.collect(Outlook(0.0, None, may_start_cluster))}
-        return [ended[task] for task in tasks]
+    def add(self, tasks: Sequence[Task]) -> None:
+        """Add tasks that a result calls for. They run before the others that wait."""
+        self._waiting.extendleft(reversed(tasks))
 
-    def _settled(self, ended: Ended) -> list[Ended]:
-        """A task that failed is divided, so that a bad sentence fails alone."""
-        if ended.how is Ending.UNSEEN and self._dispatcher:  # No worker can do it, even with the bytes.
-            ended = self._run_here(ended.task)
-        if ended.how not in (Ending.DONE, Ending.FAILED):
-            raise ended.content
-        smaller = ended.task.divided() if ended.how is Ending.FAILED else []
-        self._waiting.extend(map(Attempt, smaller))
-        return [] if smaller else [ended]
+    def run_all(self, tasks: Sequence[Task], may_start_cluster: bool = True) -> list[Result]:
+        """The results of some tasks that cannot be divided, in the order of the tasks."""
+        results = {result.task: result for result in self.results(tasks, may_start_cluster)}
+        return [results[task] for task in tasks]
 
-    def _run_here(self, task: Task) -> Ended:
+    @property
+    def _n_unfinished(self) -> int:
+        return len(self._waiting) + (self._dispatcher.n_running if self._dispatcher else 0)
+
+    @property
+    def _window(self) -> int:
+        """How many tasks are held at once."""
+        return self._dispatcher.window if self._dispatcher else 2
+
+    def _wants_workers(self, cluster: Cluster) -> bool:
+        is_long = self._seconds_here > _SECONDS_BEFORE_WORKERS and len(self._waiting) > 1
+        return cluster.is_asked_for or (is_long and usable_cores() > 1)
+
+    def _settle(self, result: Result) -> Iterator[Result]:
+        """Give the result, unless its task failed and can be divided. A bad sentence thus fails alone."""
+        if isinstance(result.error, UnseenInput) and self._dispatcher:
+            result = self._run_here(result.task)
+        if result.error and not isinstance(result.error, TaskFailed):
+            raise result.error
+        smaller = result.task.divided() if result.error else []
+        self.add(smaller)
+        if not smaller:
+            yield result
+
+    def _run_here(self, task: Task) -> Result:
         if task.shared and (not self._shared or self._shared[0] != task.shared.name):
             self._shared = task.shared.name, task.shared.load()
+        arguments = [self._shared[1]] if task.shared and self._shared else []
         name, started, clock = new_task_name(), time.time(), working_clock()
-        how, content = attempt(name, task.work, *(self._shared[1:] if task.shared and self._shared else ()))
+        value, error = call_work(name, task.work, *arguments)
         seconds = working_clock() - clock
         self._seconds_here += seconds
-        return Ended(task, how, content, TaskRecord(name, THIS_PROCESS, started, seconds))
+        return Result(task, value, error, TaskRecord(name, THIS_PROCESS, started, seconds))
 
     def _tell(self, waiting_for: "Wait | None") -> None:
         self.waiting_for = waiting_for and waiting_for.text
@@ -175,14 +182,3 @@ class Executor(contextlib.ExitStack):
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def would_workers_pay(seconds_left: float, seconds_spent: float) -> bool:
-    """Whether local workers would save more time on the tasks after the next one than they take to start."""
-    cores = usable_cores()
-    if cores == 1:
-        return False
-    seconds_saved = seconds_left * (1 - 1 / cores)
-    return seconds_saved > _START_SECONDS or (
-        seconds_spent > _LONGEST_ALONE and seconds_saved > _START_SECONDS / 10
-    )

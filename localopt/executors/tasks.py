@@ -1,99 +1,79 @@
-"""What both executors work with: tasks, and the ways in which they end."""
+"""What both executors work with: tasks and their results."""
 
 import contextvars
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from localopt.errors import InputError, NotEnoughMemory, RunError, UnseenInput
-from localopt.garbage import fewer_collections
+from localopt.errors import InputError, NotEnoughMemory, RunError, TaskFailed
 
 current_task: contextvars.ContextVar[str] = contextvars.ContextVar("current_task")
 """The name of the task that this thread is running."""
 
 
 class Shared(NamedTuple):
-    """A large argument that many tasks have. It travels once."""
+    """A large argument that many tasks have, such as a trained model. It is sent to the cluster once."""
 
     name: str
     load: Callable[[], bytes]
 
 
 class Task(ABC):
-    """Some work, as plain data. It stays on the client, and only `work` travels."""
+    """Some work. The task stays on the client, and only `work` is sent to a worker."""
 
     about: str
-    """For telling what is being waited for."""
-    seconds: float = 0.0
-    """Roughly how long it will take."""
+    """For messages about what the run is waiting for."""
     shared: Shared | None = None
     """If there is one, `work` is called with its bytes."""
-    is_too_large_to_send: bool = False
-    """Whether it should be divided before it goes with the bytes of its files."""
 
     @property
     @abstractmethod
     def work(self) -> Callable[..., Any]:
         """What runs, in this process or on a worker. It must be safe to run twice."""
 
+    def work_without_files(self) -> Callable[..., Any] | None:
+        """The same for a worker that sees no files. None means that the client has to run the task."""
+        return self.work
+
     def divided(self) -> list["Task"]:
-        """Smaller tasks that do the same, or none."""
+        """Smaller tasks that do the same, so that a failure can be narrowed down. There may be none."""
         return []
 
 
 @dataclass(eq=False)
 class Call(Task):
-    """A task that is just a function."""
+    """A task that is just a function, which may read files."""
 
     function: Callable[..., Any]
     about: str
-    seconds: float = 0.0
     shared: Shared | None = None
 
     @property
     def work(self) -> Callable[..., Any]:
         return self.function
 
+    def work_without_files(self) -> None:
+        return None
+
 
 class TaskRecord(NamedTuple):
+    """Where and when a task ran, for the task table."""
+
     task: str
     worker: str
     started: float
     seconds: float
 
 
-class Ending(Enum):
-    DONE = auto()
-    FAILED = auto()
-    """With an error of its own, which other tasks need not share."""
-    REFUSED = auto()
-    """With a fault of the input."""
-    UNSEEN = auto()
-    """Without seeing the input."""
-    STOPPED = auto()
-    """With a fault that stops the run."""
+class Result(NamedTuple):
+    """A task that has ended, with either a value or an error."""
 
-
-class Ended(NamedTuple):
     task: Task
-    how: Ending
-    content: Any
-    """The result, or else the error."""
+    value: Any = None
+    error: Exception | None = None
     record: TaskRecord | None = None
-
-
-@dataclass(eq=False)
-class Attempt:
-    """A task that is waiting or running, with the faults of the cluster that it has met."""
-
-    task: Task
-    needs_bytes: bool = False
-    deaths: int = 0
-    losses: int = 0
-    times_cut_short: int = 0
 
 
 def new_task_name() -> str:
@@ -101,21 +81,19 @@ def new_task_name() -> str:
     return f"localopt-{uuid.uuid4().hex}"
 
 
-def attempt(name: str, work: Callable[..., Any], *shared: bytes) -> tuple[Ending, Any]:
-    """Do a task's work. Returns how it ended, with its result or else an error of ours that can travel."""
+def call_work(name: str, work: Callable[..., Any], *shared: bytes) -> tuple[Any, Exception | None]:
+    """Do a task's work, and return its value and its error.
+
+    Errors are our own types, which can be pickled.
+    """
     current_task.set(name)
     try:
-        with fewer_collections():
-            return Ending.DONE, work(*shared)
-    except UnseenInput as error:
-        return Ending.UNSEEN, error
-    except InputError as error:
-        return Ending.REFUSED, error
+        return work(*shared), None
     except NotEnoughMemory as error:
-        return Ending.FAILED, RunError(str(error))
+        return None, TaskFailed(str(error))
+    except (InputError, RunError, TaskFailed) as error:
+        return None, error
     except MemoryError:
-        return Ending.FAILED, RunError("the worker ran out of memory. Lower count.max_states")
-    except RunError as error:
-        return Ending.STOPPED, error
+        return None, TaskFailed("the worker ran out of memory. Lower count.max_states")
     except Exception as error:
-        return Ending.FAILED, RunError(f"{type(error).__name__}: {error}")
+        return None, TaskFailed(f"{type(error).__name__}: {error}")

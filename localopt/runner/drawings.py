@@ -11,12 +11,11 @@ from localopt.analysis.lookup import hardest_sentences, recorded_survey
 from localopt.config.rules import rules_of
 from localopt.datasets.base import Chunk
 from localopt.executors.executor import Executor
-from localopt.executors.tasks import Call, Ending
+from localopt.executors.tasks import Call
 from localopt.files.outputs import write_file
-from localopt.measures.inside import Survey, head_shares
 from localopt.measures.landscape import word_rows
-from localopt.runner.measuring import cached_model
-from localopt.runner.tasks import shared_model
+from localopt.measures.survey import Survey, head_shares
+from localopt.runner.tasks import cached_model, shared_model
 from localopt.runner.trials import Trial
 from localopt.store.folder import HARDEST
 from localopt.store.tables import Tables
@@ -34,14 +33,13 @@ def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor) 
     """Write hardest.json. Each sentence is a task, which goes to the cluster if one is running."""
     chosen, by_name = hardest_sentences(tables), {trial.record.name: trial for trial in trials}
     chosen = chosen[(chosen.optima > 0) & (chosen.n_words <= _MOST_WORDS)] if len(chosen) else chosen
-    places = list(zip(chosen.trial, chosen.position.tolist(), strict=True))
-    tasks = [_task(by_name[name], position, tables) for name, position in places]
+    sentences = list(zip(chosen.trial, chosen.position.tolist(), strict=True))
+    tasks = [_task(by_name[name], position, tables) for name, position in sentences]
+    results = executor.run_all(tasks, may_start_cluster=False)
     drawings = [
-        {"trial": name, "position": position} | ended.content
-        for (name, position), ended in zip(
-            places, executor.run_all(tasks, may_start_cluster=False), strict=True
-        )
-        if ended.how is Ending.DONE  # The report lists any other without its arcs.
+        {"trial": name, "position": position} | result.value
+        for (name, position), result in zip(sentences, results, strict=True)
+        if not result.error  # The report lists such a sentence without its arcs.
     ]
     write_file(tables.folder / HARDEST, json.dumps(drawings) + "\n")
 
@@ -52,14 +50,14 @@ def _task(trial: Trial, position: int, tables: Tables) -> Call:
     recorded = recorded_survey(tables, record.name, position)
     if recorded:
         return Call(functools.partial(_draw_recorded, recorded), about)
-    (chunk,) = trial.dataset.chunks(np.arange(record.listed) == position, trial.seed, lambda: 1)
+    chunk = trial.dataset.chunk(np.array([position]), trial.seed)
     work = functools.partial(_draw, chunk, trial.problem, rules_of(record.settings))
     return Call(work, about, shared=shared_model(tables.folder, record.model))
 
 
 def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:
     """One sentence's best tree, and the shares of its words' heads."""
-    (sentence,) = chunk.sentences(cached_model(packed_model) if packed_model else None)
+    (sentence,) = chunk.sentences(cached_model(packed_model))
     problem = sentence.problem(kind, rules)
     trees, sampling = problem.optima_seen(_SAMPLES)
     assert problem.best_tree is not None
@@ -88,7 +86,7 @@ def _drawing(
     return {
         "forms": [word.get("form") for word in words],
         "best": best,
-        "shares": [list(own.items()) for own in shares],
+        "shares": [list(of_word.items()) for of_word in shares],
         "sampling": sampling,
         "best_is_certain": is_certain,
     }

@@ -1,183 +1,246 @@
-"""What a task does with some sentences: read, check and measure them, or count their branches."""
+"""The last phase of a run: make tasks for the rows that the trials lack, and store their results."""
 
-import functools
+import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from localopt.datasets.base import Chunk, Model
-from localopt.datasets.sentence import Sentence
-from localopt.errors import BadSentence, in_dataset
-from localopt.executors.tasks import current_task
-from localopt.jit.activity import working_clock
-from localopt.measures.base import BranchResult, Divided, Measure, Setup
-from localopt.measures.registry import COUNTING, READING
-from localopt.store.models import unpacked
-from localopt.store.results import schema_of
-from localopt.store.rows import RowFile, encode_rows, repeated
-from localopt.trees.first_order.counting.stepping import memory_share
+from localopt.errors import FailedFast
+from localopt.executors.executor import Executor
+from localopt.executors.tasks import Result, TaskRecord
+from localopt.measures.base import Divided, Measure
+from localopt.measures.registry import BASICS, COUNTING, PROBE, READING
+from localopt.runner.progress import Progress, ProgressDisplay
+from localopt.runner.run_log import RunLog
+from localopt.runner.tasks import BranchTask, ChunkRows, ChunkTask, DividedSentence, select, shared_model
+from localopt.runner.trials import Trial
+from localopt.store.results import ABSENT, BRANCHES_PER_POSITION, ResultStore, request_key
 
-_SECONDS = 2.0
-"""After so long, a task hands back the rest of its work, for the client to share out."""
-
-_SLICE_SECONDS = 0.1
-_SLICE_BYTES = 2**20
-_FIRST_SLICE, _LARGEST_SLICE = 16, 1024
-
-_ROWS_FOR_A_FILE = 500
-"""Fewer rows go to the client as they are, so that it can put those of several tasks into one file."""
-
-_PROCESS_BYTES = 350 * 10**6
-_USABLE_MEMORY = 0.75
-"""Of a worker's limit. By default Dask pauses it at 0.8."""
-_LEAST_SHARE = 2**26
-
-
-class Request(NamedTuple):
-    """One measure under one setting."""
-
-    measure: Measure
-    key: str
-    setup: Setup
-    wanted: np.ndarray
-    """For each sentence of the chunk or, while it is planned, of the input."""
-    trial: int
-    """The number of the first trial that asked for it."""
-
-
-class Assignment(NamedTuple):
-    """Some sentences of one input, with all that is wanted of them."""
-
-    dataset: str
-    """Its name in the config."""
-    chunk: Chunk
-    requests: list[Request]
-    worth: float = 0.0
-    """How many of the run's sentences each of these finishes. Several trials may share it."""
-
-    def take(self, places: Sequence[int]) -> "Assignment":
-        requests = (request._replace(wanted=request.wanted[places]) for request in self.requests)
-        return self._replace(
-            chunk=self.chunk.take(places), requests=[own for own in requests if own.wanted.any()]
-        )
+_TASKS_PER_THREAD = 4
+_MOST_SENTENCES = 5000
+_MOST_BYTES = 2**25
+"""A chunk is a quarter of one thread's share of the missing sentences, within these two limits."""
 
 
 class MeasuringOptions(NamedTuple):
+    only_reading: bool = False
+    """Store each sentence's id, length and fault, and measure nothing else."""
     always_divide: bool = False
-    """Whether every top-level branch gets a task of its own."""
-    encode_files: bool = False
-    """Whether the rows are going to a disk."""
+    fail_fast: bool = False
+    untrained: Collection[str] = ()
+    """The keys of the models whose training failed."""
 
 
-@dataclass
-class Outcome:
-    """What a task of assignments gives back."""
+class Measuring:
+    """Computes the rows that some trials lack."""
 
-    rows: dict[str, pa.Table | RowFile] = field(default_factory=dict)
-    """By measure."""
-    n_rows: dict[str, int] = field(default_factory=dict)
-    n_branches: int = 0
-    done: list[int] = field(default_factory=list)
-    """For each assignment, how many of its sentences were dealt with. The others are handed back."""
-    divided: list[tuple[int, int, Divided]] = field(default_factory=list)
-    """The number of the assignment, that of its request, and the sentence."""
-    failed: list[tuple[int, int, int, str]] = field(default_factory=list)
-    """The number of the assignment, that of its request, the sentence's position, and the reason."""
-    refused: list[tuple[int, str, str]] = field(default_factory=list)
-    """For each sentence that has no usable scores: the number of its trial, its id, and the reason."""
+    def __init__(
+        self,
+        trials: Sequence[Trial],
+        store: ResultStore,
+        executor: Executor,
+        log: RunLog,
+        options: MeasuringOptions,
+    ) -> None:
+        self._trials, self._store, self._executor, self._log, self._options = (
+            trials,
+            store,
+            executor,
+            log,
+            options,
+        )
+        self._divided: dict[DividedSentence, None] = {}
+        """The sentences whose branches are under way, the oldest first."""
+        self._stored_branches: dict[Trial, dict[int, str]] = {}
+        self._counted_keys: set[str] = set()
+        self._n_to_do: dict[Trial, int] = {}
+        self._total = 0
+        for trial in trials:
+            state = store.state(trial.record)
+            self._total += int(state.selected.sum())
+            self._n_to_do[trial] = int((state.selected & ~state.done & ~state.failed).sum())
+        self._n_done = self._total - sum(self._n_to_do.values())
 
+    def run(self, display: ProgressDisplay | None = None) -> None:
+        """Whatever has finished is stored, also if this is interrupted."""
 
-def prepare_worker(memory_limit: int | None, threads: int) -> None:
-    """Give each of a worker's threads its share of the memory."""
-    if memory_limit:
-        memory_share.set(max(int(_USABLE_MEMORY * memory_limit - _PROCESS_BYTES) // threads, _LEAST_SHARE))
+        def on_each_step() -> None:
+            self._store.flush_if_due()
+            if display:
+                display.show(self.progress)
 
-
-@functools.lru_cache(maxsize=2)
-def cached_model(content: bytes) -> Model:
-    return unpacked(content)
-
-
-def measure_all(
-    assignments: list[Assignment], options: MeasuringOptions, packed_model: bytes | None = None
-) -> Outcome:
-    """Work through the sentences in slices, which grow while they are quick, until time is up."""
-    model = cached_model(packed_model) if packed_model else None
-    outcome, tables = Outcome(), defaultdict[Measure, list[pa.Table]](list)
-    deadline, size = working_clock() + _SECONDS, _FIRST_SLICE
-    for number, (dataset, chunk, requests, _) in enumerate(assignments):
-        done, most = 0, 1 if chunk.one_at_a_time else _SLICE_BYTES // (chunk.weight + 1) + 1
-        while done < len(chunk) and (working_clock() < deadline or number == done == 0):
-            started, places = working_clock(), np.arange(done, min(done + min(size, most), len(chunk)))
-            with in_dataset(dataset):
-                sentences = chunk.take(places.tolist()).sentences(model)
-            for index, request in enumerate(requests):
-                wanted = [sentences[place] for place in np.flatnonzero(request.wanted[places]).tolist()]
-                tables[request.measure] += _measure(wanted, request, options, outcome, (number, index))
-            done += len(places)
-            was_quick = working_clock() - started < _SLICE_SECONDS
-            size = min(4 * size, _LARGEST_SLICE) if was_quick else max(size // 2, 1)
-        outcome.done.append(done)
-    for measure, own in tables.items():
-        if own:
-            _add_rows(outcome, measure, own, options)
-    return outcome
-
-
-def _measure(
-    sentences: list[Sentence],
-    request: Request,
-    options: MeasuringOptions,
-    outcome: Outcome,
-    place: tuple[int, int],
-) -> list[pa.Table]:
-    """The rows of one request, if there are any. All else that it gives goes into the outcome."""
-    if request.measure.name == READING.name:
-        outcome.refused += [(request.trial, own.sentence_id, own.error) for own in sentences if own.error]
-    else:
-        sentences = [sentence for sentence in sentences if sentence.error is None]
-    if not sentences:
-        return []
-    rows, divided, failed = request.measure.run_on_each(sentences, request.setup, options.always_divide)
-    outcome.divided += [(*place, sentence) for sentence in divided]
-    outcome.failed += [(*place, position, reason) for position, reason in failed]
-    return [rows.add_column(0, "key", repeated(request.key, len(rows)))]
-
-
-def _add_rows(outcome: Outcome, measure: Measure, tables: list[pa.Table], options: MeasuringOptions) -> None:
-    rows = pa.concat_tables(tables).unify_dictionaries().combine_chunks()
-    rows = pa.Table.from_arrays(
-        [*rows.columns, repeated(current_task.get(), len(rows))], schema=schema_of(measure)
-    )
-    is_a_file = options.encode_files and len(rows) >= _ROWS_FOR_A_FILE
-    outcome.rows[measure.name] = encode_rows(rows, measure.index_columns) if is_a_file else rows
-    outcome.n_rows[measure.name] = len(rows)
-    if measure.name == COUNTING.name:
-        outcome.n_branches = pc.sum(pc.list_value_length(rows["branches"])).as_py() or 0
-
-
-class CountedBranch(NamedTuple):
-    result: BranchResult | BadSentence
-    started: float
-    seconds: float
-
-
-def count_branches(works: list[Callable[[], BranchResult]]) -> list[CountedBranch]:
-    """Count some branches in turn, until all are done or time is up."""
-    counted, deadline = list[CountedBranch](), working_clock() + _SECONDS
-    for work in works:
-        if counted and working_clock() > deadline:
-            break
-        started, clock = time.time(), working_clock()
         try:
-            result: BranchResult | BadSentence = work()
-        except BadSentence as error:
-            result = error
-        counted.append(CountedBranch(result, started, working_clock() - clock))
-    return counted
+            for result in self._executor.results(self._tasks_for_missing_rows(), on_each_step=on_each_step):
+                if isinstance(result.task, ChunkTask):
+                    self._store_chunk(result.task, result)
+                elif isinstance(result.task, BranchTask):
+                    self._store_branch(result.task, result)
+        finally:
+            self._store.flush()
+        self._store.refresh()
+
+    @property
+    def progress(self) -> Progress:
+        executor, oldest = self._executor, next(iter(self._divided), None)
+        done = self._n_done - len(self._divided)
+        return Progress(done, self._total, executor.n_workers, executor.waiting_for, oldest)
+
+    # Making tasks.
+
+    def _tasks_for_missing_rows(self) -> Iterator[ChunkTask]:
+        """The largest budget goes first, since its exact counts may serve the other trials."""
+        requested: dict[str, np.ndarray] = {}
+        n_missing = max(self._total - self._n_done, 1)
+        for trial in sorted(self._trials, key=lambda trial: -trial.setup["count.max_states"]):
+            wanted = self._missing_rows(trial, requested)
+            self._n_done += self._n_to_do[trial] - _n_measured(wanted)
+            if not wanted:
+                continue
+            model = None if set(wanted) == {READING} else trial.record.model
+            positions = np.flatnonzero(np.logical_or.reduce(list(wanted.values())))
+            while len(positions):
+                size = min(
+                    math.ceil(n_missing / (_TASKS_PER_THREAD * self._executor.threads)), _MOST_SENTENCES
+                )
+                fitting = np.count_nonzero(np.cumsum(trial.dataset.sizes(positions[:size])) <= _MOST_BYTES)
+                chosen, positions = np.split(positions, [max(int(fitting), 1)])
+                chunk, shared = (
+                    trial.dataset.chunk(chosen, trial.seed),
+                    shared_model(self._store.folder, model),
+                )
+                task = ChunkTask(trial, chunk, select(wanted, chosen), self._options.always_divide, shared)
+                if model in self._options.untrained:
+                    self._fail_chunk(task, "the scorer could not be trained: see run.log")
+                else:
+                    yield task
+
+    def _missing_rows(self, trial: Trial, requested: dict[str, np.ndarray]) -> dict[Measure, np.ndarray]:
+        """For each measure, the sentences that have no row, and that no earlier trial has asked for."""
+        record, wanted = trial.record, {}
+        for measure, flags in self._store.missing(record, self._store.state(record)).items():
+            if measure is READING or not self._options.only_reading:
+                key = request_key(record, measure)
+                wanted[measure] = flags & ~requested.get(key, np.False_)
+                requested[key] = flags | requested.get(key, np.False_)
+        if COUNTING in wanted and wanted[COUNTING].any() and record.keys[COUNTING.name] in self._counted_keys:
+            self._store.refresh()
+            wanted[COUNTING] &= self._store.stored(record, COUNTING) == ABSENT
+        return select(wanted, slice(None))
+
+    # Storing results.
+
+    def _store_chunk(self, task: ChunkTask, result: Result) -> None:
+        if result.record is None or result.error:
+            self._fail_chunk(task, str(result.error))
+            return
+        trial, value = task.trial, result.value
+        self._store_task(result.record, *_summary_of(value))
+        for name, rows in value.rows.items():
+            self._store.rows[name].add(rows)
+        if COUNTING.name in value.rows:
+            self._counted_keys.add(trial.record.keys[COUNTING.name])
+        self._n_done += _n_measured(select(task.wanted, slice(value.n_done)))
+
+        self._executor.add(task.parts(2, start=value.n_done))
+        for divided in value.divided:
+            self._add_branch_tasks(trial, divided)
+        measures = {measure.name: measure for measure in task.wanted}
+        for name, position, reason in value.failed:
+            self._fail(trial, measures[name], position, reason)
+        if not trial.record.selects:  # Otherwise a refused sentence may be one that is not wanted.
+            for sentence_id, reason in value.refused:
+                self._report_failure(trial, sentence_id, reason)
+
+    def _add_branch_tasks(self, trial: Trial, divided: Divided) -> None:
+        """A branch that an earlier run has stored gets no task."""
+        if trial not in self._stored_branches:
+            rows = self._store.stored_branches(trial.record)
+            texts = self._store.branches.fetch(np.array(list(rows.values()), np.int64), ["result"])["result"]
+            self._stored_branches[trial] = dict(zip(rows, texts.to_pylist(), strict=True))
+        stored, first = self._stored_branches[trial], divided.position * BRANCHES_PER_POSITION
+        results = {number: stored[first + number] for number in divided.branches if first + number in stored}
+        sentence = DividedSentence(trial, divided, time.monotonic(), results)
+        self._divided[sentence] = None
+        self._executor.add(
+            [BranchTask(sentence, number) for number in divided.branches if number not in results]
+        )
+        self._join_if_whole(sentence)
+
+    def _store_branch(self, task: BranchTask, result: Result) -> None:
+        sentence = task.sentence
+        trial, position = sentence.trial, sentence.divided.position
+        if result.record and not result.error:
+            self._store_task(result.record, COUNTING.name, n_sentences=1, n_branches=1)
+            key = trial.record.keys[COUNTING.name]
+            self._store.add_branch(key, position, task.number, result.value, result.record.task)
+            sentence.results[task.number] = result.value.result
+            self._join_if_whole(sentence)
+        elif sentence in self._divided:  # Only its first failure is told.
+            del self._divided[sentence]
+            self._fail(trial, COUNTING, position, str(result.error))
+
+    def _join_if_whole(self, sentence: DividedSentence) -> None:
+        if len(sentence.results) == len(sentence.divided.branches):
+            row = sentence.divided.join(sentence.results)
+            self._store.rows[COUNTING.name].add_row({**row, "key": sentence.trial.record.keys[COUNTING.name]})
+            del self._divided[sentence]
+
+    def _store_task(self, record: TaskRecord, kind: str, n_sentences: int, n_branches: int) -> None:
+        self._store.add_task(
+            record._asdict() | {"kind": kind, "n_sentences": n_sentences, "n_branches": n_branches}
+        )
+
+    # Failures.
+
+    def _fail_chunk(self, task: ChunkTask, reason: str) -> None:
+        self._n_done += _n_measured(task.wanted)
+        for measure, flags in task.wanted.items():
+            for position in task.chunk.positions[flags].tolist():
+                self._fail(task.trial, measure, position, reason)
+
+    def _fail(self, trial: Trial, measure: Measure, position: int, reason: str) -> None:
+        sentence_id, key = trial.dataset.ids()[position], request_key(trial.record, measure)
+        self._store.failures.add_row(
+            {"key": key, "position": position, "sentence_id": sentence_id, "error": reason}
+        )
+        self._report_failure(trial, sentence_id, reason)
+
+    def _report_failure(self, trial: Trial, sentence_id: str, reason: str) -> None:
+        self._log.fail(f"{trial.record.name}, sentence {sentence_id}: {reason}")
+        if self._options.fail_fast:
+            raise FailedFast
+
+
+def select_sentences(trials: Sequence[Trial], store: ResultStore, executor: Executor, log: RunLog) -> None:
+    """Settle which sentences each trial has.
+
+    Those with `max_words` need their sentences' lengths for that.
+    """
+    by_length = [trial for trial in trials if trial.record.settings.get("max_words")]
+    Measuring(by_length, store, executor, log, MeasuringOptions(only_reading=True)).run()
+    for trial in by_length:
+        record = trial.record
+        record.sentences = int(store.state(record).selected.sum())
+        if record.listed and not record.sentences:
+            record.warnings.append("max_words leaves no sentence")
+
+
+def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
+    """How many sentences are to be measured, and not merely read."""
+    return int(
+        np.logical_or.reduce([flags for measure, flags in wanted.items() if measure is not READING]).sum()
+    )
+
+
+def _summary_of(value: ChunkRows) -> tuple[str, int, int]:
+    """A task's kind, sentences and branches. Its kind is the most telling measure that it gave rows for."""
+    measured = [name for name, rows in value.rows.items() if len(rows)]
+    if COUNTING.name in measured:
+        rows = value.rows[COUNTING.name]
+        return COUNTING.name, len(rows), pc.sum(pc.list_value_length(rows["branches"])).as_py()
+    routine = [name for name in ("best", BASICS.name, PROBE.name, READING.name) if name in measured]
+    kinds = [name for name in measured if name not in routine] + routine
+    return (kinds[0], len(value.rows[kinds[0]]), 0) if kinds else (READING.name, 0, 0)

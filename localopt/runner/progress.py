@@ -27,7 +27,7 @@ _BRANCH_SECONDS = 2.0
 class Progress(NamedTuple):
     """In sentences, over all trials."""
 
-    done: float
+    done: int
     total: int
     workers: int = 0
     """0 while the tasks run in this process."""
@@ -43,7 +43,7 @@ class ProgressDisplay:
         columns = [bars.BarColumn(20), bars.MofNCompleteColumn(), bars.TextColumn("sentences")]
         columns += [bars.TimeElapsedColumn(), bars.TextColumn("{task.description}", markup=False)]
         self._bar = bars.Progress("Counting", *columns, console=log.console, refresh_per_second=2)
-        self._task = self._bar.add_task("", total=first.total, completed=int(first.done))
+        self._task = self._bar.add_task("", total=first.total, completed=first.done)
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["ProgressDisplay"]:
@@ -57,7 +57,7 @@ class ProgressDisplay:
                 (self._folder / PROGRESS).unlink()
 
     def show(self, progress: Progress) -> None:
-        now, done, self._total = time.monotonic(), round(min(progress.done, progress.total)), progress.total
+        now, done, self._total = time.monotonic(), min(progress.done, progress.total), progress.total
         if now - self._shown_at < _SHOW_SECONDS:
             return
         self._shown_at, note = now, ", ".join(self._facts(now, progress))

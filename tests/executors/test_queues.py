@@ -34,13 +34,13 @@ queues.import_jobqueue()  # It adds the queues to Dask's configuration.
 # A job that loads this ends early, as at a walltime.
 WALLTIME = """
 import multiprocessing, os, signal
-from localopt.runner import measuring
+from localopt.runner import tasks
 
 def expire(*arguments):
     os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)
     os._exit(1)
 
-measuring._measure = expire
+tasks.measure_chunk = expire
 """
 
 

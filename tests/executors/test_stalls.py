@@ -18,9 +18,9 @@ TIMEOUT = {"timeout": 10, "split": "always", "timeouts": QUICK}
 TROUBLE = """
 import os, pathlib, signal, time
 from distributed import Status, get_worker
-from localopt.runner import measuring
+from localopt.runner import tasks
 
-honest = vars(measuring).setdefault("honest", measuring._measure)  # Dask loads this file twice.
+honest = vars(tasks).setdefault("honest", tasks.measure_chunk)  # Dask loads this file twice.
 folder = pathlib.Path({folder!r})
 
 def freeze():
@@ -40,7 +40,7 @@ def troubled(*arguments):
     (folder / "troubled/address").write_text(get_worker().address)
     {trouble}()
 
-measuring._measure = troubled
+tasks.measure_chunk = troubled
 """
 
 

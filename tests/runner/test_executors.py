@@ -1,6 +1,5 @@
 """This process and Dask carry out the same plan, and a run may change from one to the other."""
 
-import itertools
 import signal
 from pathlib import Path
 
@@ -32,10 +31,11 @@ EVERY_MEASURE = {
 }
 
 
-def hand_over_after(n_tasks, monkeypatch, client):
+def hand_over_after_one_task(monkeypatch, client):
     """The shared cluster stands in for the local one that the run would start."""
-    asked, connect = itertools.count(), connection.connect
-    monkeypatch.setattr(executor, "would_workers_pay", lambda *_: next(asked) >= n_tasks)
+    connect = connection.connect
+    monkeypatch.setattr(executor, "usable_cores", lambda: 2)
+    monkeypatch.setattr(executor, "_SECONDS_BEFORE_WORKERS", 0.0)
     monkeypatch.setattr(connection, "connect", lambda settings, _, *rest: connect(settings, client, *rest))
 
 
@@ -45,24 +45,20 @@ def test_both_executors_and_a_change_midway_give_equal_tables(tmp_path, run_here
     write(tmp_path, "csv-long", matrices, LENGTHS)
     (tmp_path / "g.conllu").write_text(conllu(*((name, range(len(m) - 1)) for name, m in matrices.items())))
     config = EVERY_MEASURE | {"datasets": {"d": DATASETS[kind]}}
-    monkeypatch.setattr(executor, "would_workers_pay", lambda *_: False)
     alone, on_dask = run_here("alone", **config), run_here("dask", client, **config)
-    hand_over_after(1, monkeypatch, client)
-    monkeypatch.setattr("localopt.runner.pace._LARGEST", 1)
-    monkeypatch.setattr("localopt.runner.pace._SMALLEST", 1)
+    hand_over_after_one_task(monkeypatch, client)
     changed = run_here("changed", **config)
     assert_same_tables(alone.folder, on_dask.folder)
     assert_same_tables(alone.folder, changed.folder)
     assert set(alone.tasks.worker) == {THIS_PROCESS}
     assert THIS_PROCESS not in set(on_dask.tasks.worker)
-    assert {THIS_PROCESS} < set(changed.tasks.worker)
+    assert set(changed.tasks.worker) - {THIS_PROCESS}
 
 
-def test_workers_start_only_where_they_would_pay(monkeypatch):
+def test_a_short_run_starts_no_workers(run_here, monkeypatch):
     monkeypatch.setattr(executor, "usable_cores", lambda: 8)
-    assert [executor.would_workers_pay(left, 0) for left in (0, 2, 60)] == [False, False, True]
-    monkeypatch.setattr(executor, "usable_cores", lambda: 1)
-    assert not executor.would_workers_pay(3600, 60)
+    monkeypatch.setattr(executor, "working_clock", lambda: 0.0)
+    assert set(run_here(datasets={"n": noise()}).tasks.worker) == {THIS_PROCESS}
 
 
 def sabotage(monkeypatch, action):
@@ -92,8 +88,6 @@ def test_in_this_process_ctrl_c_saves_and_the_run_resumes(tmp_path, run_here, mo
     datasets = {"n": noise(3, [4, 5, 6])}
     config = write_config(tmp_path / "c.toml", datasets=datasets)
     with monkeypatch.context() as patch:
-        patch.setattr("localopt.runner.pace._FIRST_TASK", 3)
-        patch.setattr("localopt.runner.pace._SMALLEST", 3)
         patch.setattr("localopt.store.results._FLUSH_SECONDS", 3600)
         sabotage(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert cli("run", config, "--out", tmp_path / "out").exit_code == 130

@@ -106,7 +106,7 @@ class Connection:
         if self.health.unfit:
             advice = (
                 "Give each worker about 1 GB of memory for each thread"
-                if "memory" in str(self.health.unfit)
+                if self.health.is_short_of_memory
                 else "Restart them"
             )
             return (
@@ -246,8 +246,8 @@ def dashboard_link(client: Client, link: str) -> str:
     host, listening = urlsplit(link).hostname, client.run_on_scheduler(dashboard_probe())
     if not host or listening in (host, "", "0.0.0.0", "::"):
         return link
-    own = link.replace(host, listening, 1)
-    return f"{own} (on {host})" if listening == LOOPBACK else own
+    reachable = link.replace(host, listening, 1)
+    return f"{reachable} (on {host})" if listening == LOOPBACK else reachable
 
 
 def address_in_process(cluster: Any) -> str:

@@ -7,14 +7,15 @@ import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from distributed import Future, KilledWorker
 
-from localopt.errors import RunError
+from localopt.errors import RunError, TaskFailed, UnseenInput
 from localopt.executors.dask.connection import Connection
 from localopt.executors.dask.remote import packed, remote_call, unfit_worker
-from localopt.executors.tasks import Attempt, Ended, Ending, Shared, TaskRecord, new_task_name
+from localopt.executors.tasks import Result, Shared, Task, TaskRecord, new_task_name
 from localopt.wording import plural
 
 _TASKS_PER_THREAD = 3
@@ -33,9 +34,20 @@ _QUIET_SECONDS = 2.0
 """When nothing has finished for so long, the workers are asked what they are busy with."""
 
 
+@dataclass(eq=False)
+class _Submission:
+    """A task that has been given to Dask, with the faults of the cluster that it has met."""
+
+    task: Task
+    without_files: bool = False
+    deaths: int = 0
+    losses: int = 0
+    times_cut_short: int = 0
+
+
 class _Running(NamedTuple):
     future: Future
-    attempt: Attempt
+    submission: _Submission
     since: float
 
 
@@ -57,11 +69,11 @@ class Dispatcher:
         self._connection, self._prepare_worker, self._warn = connection, prepare_worker, warn
         self._running: dict[str, _Running] = {}
         self._finished: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._again: list[Attempt] = []
-        self._ended: list[Ended] = []
-        """What one step has found: the tasks that have to be sent again, and those that are over."""
+        self._again: list[_Submission] = []
+        """The tasks that have to be sent again."""
+        self._ended: list[Result] = []
         self._shared: dict[str, Future] = {}
-        self._suspects: deque[Attempt] = deque()
+        self._suspects: deque[_Submission] = deque()
         self._suspect_is_running = False
         self._worker_of: dict[str, str] = {}
         """Where each task was last seen running."""
@@ -82,29 +94,28 @@ class Dispatcher:
 
     @property
     def n_running(self) -> int:
-        return len(self._running) + len(self._suspects)
+        return len(self._running) + len(self._suspects) + len(self._again)
 
     @property
     def window(self) -> int:
         """How many tasks may be in flight."""
         return _SPARE_TASKS + _TASKS_PER_THREAD * max(self.threads, 1)
 
-    def step(self, waiting: deque[Attempt], n_later_tasks: int | None) -> list[Ended]:
+    def step(self, waiting: deque[Task], is_all: bool) -> list[Result]:
         """Send a task if there is room, or else wait a moment for one to end. Then look after the workers.
 
-        A task that has to be tried again goes back to `waiting`.
+        Args:
+            waiting: The tasks that have not been sent yet.
+            is_all: Whether no others are known to follow, so that a queue may be asked for fewer jobs.
         """
-        upcoming = self._next_attempt(waiting)
+        upcoming = self._next_submission(waiting)
         if upcoming:
             self._submit(upcoming)
         self._collect(0 if upcoming else _POLL_SECONDS)
-        self._connection.need(
-            None if n_later_tasks is None else n_later_tasks + len(waiting) + self.n_running
-        )
+        self._connection.need(len(waiting) + self.n_running if is_all else None)
         if self._connection.check():
             self._look_after_tasks()
-        waiting.extendleft(self._again)
-        ended, self._again, self._ended = self._ended, [], []
+        ended, self._ended = self._ended, []
         return ended
 
     def release_all(self) -> None:
@@ -115,25 +126,31 @@ class Dispatcher:
 
     # Sending tasks.
 
-    def _next_attempt(self, waiting: deque[Attempt]) -> Attempt | None:
+    def _next_submission(self, waiting: deque[Task]) -> _Submission | None:
         """A suspect waits for the other tasks to end, and they wait for it."""
         if self._running and (
             self._suspects or self._suspect_is_running or len(self._running) >= self.window
         ):
             return None
         self._suspect_is_running = bool(self._suspects)
-        return (self._suspects or waiting).popleft() if self._suspects or waiting else None
+        if self._suspects:
+            return self._suspects.popleft()
+        if self._again:
+            return self._again.pop()
+        return _Submission(waiting.popleft()) if waiting else None
 
-    def _submit(self, attempt: Attempt) -> None:
-        """A worker that sees a task's files reads them there, and any other is sent their bytes."""
+    def _submit(self, submission: _Submission) -> None:
+        """A worker that sees a task's files reads them there, and any other is sent what the client reads."""
         connection = self._connection
         health = self._connection.health
         name = new_task_name()
-        task = attempt.task
-        attempt.needs_bytes |= bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
-        if attempt.needs_bytes and task.is_too_large_to_send and self._divide(attempt):
+        task = submission.task
+        submission.without_files |= bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
+        work = task.work_without_files() if submission.without_files else task.work
+        if work is None:
+            self._ended.append(Result(task, error=UnseenInput(task.about)))
             return
-        payload = packed((name, self._prepare_worker, task.work), with_bytes=attempt.needs_bytes)
+        payload = packed((name, self._prepare_worker, work))
         where: dict[str, Any] = {}
         if health.unfit and health.fit:
             where = {"workers": list(health.fit), "allow_other_workers": True}
@@ -141,10 +158,8 @@ class Dispatcher:
             # A large treebank or model must travel whole, and scattering it would lose it with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = [self._share(task.shared, where)] if task.shared else []
-            future = connection.client.submit(
-                *remote_call(payload, *shared), key=name, priority=task.seconds, **where
-            )
-            self._running[name] = _Running(future, attempt, time.monotonic())
+            future = connection.client.submit(*remote_call(payload, *shared), key=name, **where)
+            self._running[name] = _Running(future, submission, time.monotonic())
             future.add_done_callback(lambda _: self._finished.put(name))
 
     def _share(self, shared: Shared, where: dict[str, Any]) -> Future:
@@ -158,9 +173,9 @@ class Dispatcher:
             del self._shared[next(iter(self._shared))]
         return future
 
-    def _divide(self, attempt: Attempt, deaths: int = 0) -> bool:
+    def _divide(self, submission: _Submission, deaths: int = 0) -> bool:
         """Send smaller tasks in the place of this one, if there are any."""
-        smaller = [Attempt(task, attempt.needs_bytes, deaths) for task in attempt.task.divided()]
+        smaller = [_Submission(task, submission.without_files, deaths) for task in submission.task.divided()]
         self._again += smaller
         return bool(smaller)
 
@@ -173,43 +188,43 @@ class Dispatcher:
             return
         if name not in self._running:
             return
-        future, attempt, _ = self._running.pop(name)
+        future, submission, _ = self._running.pop(name)
         seen_on = self._worker_of.pop(name, None)
         try:
             answer = future.result(timeout=self._connection.health.silence + 1)
         except KilledWorker as error:
-            self._after_death(attempt, error.last_worker.address, error.last_worker.memory_limit, seen_on)
+            self._after_death(submission, error.last_worker.address, error.last_worker.memory_limit, seen_on)
         except (ImportError, AttributeError) as error:
             raise unfit_worker("that joined", error) from None
         except Exception as error:
-            self._after_loss(attempt, error, raised_by_task=future.status == "error")
+            self._after_loss(submission, error, raised_by_task=future.status == "error")
         else:
             if isinstance(answer, str):
                 raise unfit_worker("that joined", answer)
             worker, started, seconds, content = answer
-            how, result = pickle.loads(content)
+            value, fault = pickle.loads(content)
             self._finished_at, self._activity = time.monotonic(), None
             self._dead_in_a_row.clear()
-            if how is Ending.UNSEEN and not attempt.needs_bytes:
+            if isinstance(fault, UnseenInput) and not submission.without_files:
                 self._blind_workers.add(worker)
-                attempt.needs_bytes = True
-                self._again.append(attempt)
+                submission.without_files = True
+                self._again.append(submission)
             else:
                 self._ended.append(
-                    Ended(attempt.task, how, result, TaskRecord(name, worker, started, seconds))
+                    Result(submission.task, value, fault, TaskRecord(name, worker, started, seconds))
                 )
         finally:
             future.release()
 
-    def _take_back(self, name: str) -> Attempt:
+    def _take_back(self, name: str) -> _Submission:
         """Stop waiting for a task. It cannot be stopped if it has begun, but its result will be ignored."""
         running = self._running.pop(name)
         self._worker_of.pop(name, None)
         running.future.release()
-        return running.attempt
+        return running.submission
 
-    def _give_up(self, attempt: Attempt, reason: str) -> None:
-        self._ended.append(Ended(attempt.task, Ending.FAILED, RunError(reason)))
+    def _give_up(self, submission: _Submission, reason: str) -> None:
+        self._ended.append(Result(submission.task, error=TaskFailed(reason)))
 
     # Watching.
 
@@ -240,7 +255,7 @@ class Dispatcher:
         lost = {name for name, future in self._shared.items() if future.key in stuck}
         self._shared = {name: future for name, future in self._shared.items() if name not in lost}
         for name, running in list(self._running.items()):
-            shared = running.attempt.task.shared
+            shared = running.submission.task.shared
             if name in stuck or (shared and shared.name in lost):
                 self._warn(f"{'; '.join(health.troubles())}, so tasks are moved to the others")
                 self._again.append(self._take_back(name))
@@ -254,46 +269,46 @@ class Dispatcher:
         quiet_seconds = time.monotonic() - max(self._finished_at, self._active_at, oldest.since)
         if quiet_seconds < self._connection.timeouts.stall:
             return None
-        what = f"{plural(len(self._running), 'task')}, the oldest being {oldest.attempt.task.about}"
+        what = f"{plural(len(self._running), 'task')}, the oldest being {oldest.submission.task.about}"
         workers = self._connection.describe()
         return Wait(f"Nothing has finished for {quiet_seconds:,.0f} s. Waiting for {what}. {workers}", True)
 
     # Faults.
 
-    def _after_loss(self, attempt: Attempt, error: Exception, raised_by_task: bool) -> None:
+    def _after_loss(self, submission: _Submission, error: Exception, raised_by_task: bool) -> None:
         """The scheduler restarted or went away, or the result's worker left, froze or is broken."""
         self._connection.check(now=True)
         self._move_stuck_tasks()
-        attempt.losses += 1
-        if raised_by_task or attempt.losses > _MOST_LOSSES:
+        submission.losses += 1
+        if raised_by_task or submission.losses > _MOST_LOSSES:
             raise RunError(f"the cluster could not complete a task: {error!r}")
-        self._again.append(attempt)
+        self._again.append(submission)
 
-    def _after_cut(self, attempt: Attempt) -> None:
+    def _after_cut(self, submission: _Submission) -> None:
         """The task was running when its worker retired."""
-        attempt.times_cut_short += 1
-        if self._divide(attempt):
+        submission.times_cut_short += 1
+        if self._divide(submission):
             return
-        if attempt.times_cut_short < _MOST_CUTS:
-            self._again.append(attempt)
+        if submission.times_cut_short < _MOST_CUTS:
+            self._again.append(submission)
             return
         lifetime = self._connection.lifetime
         limit = f", which leaves a worker {lifetime:,.0f} s" if lifetime else " or their --lifetime"
         self._give_up(
-            attempt,
+            submission,
             f"it was cut short {_MOST_CUTS} times as its workers reached the walltime{limit}. "
             "Raise the walltime, or lower count.max_states",
         )
 
     def _after_death(
-        self, attempt: Attempt, worker: str, memory_limit: int | None, seen_on: str | None
+        self, submission: _Submission, worker: str, memory_limit: int | None, seen_on: str | None
     ) -> None:
         """Dask blames every task that it had given to the dead worker, also those that had not begun."""
         if self._connection.left_on_time(worker):
             if seen_on == worker:
-                self._after_cut(attempt)
+                self._after_cut(submission)
             else:
-                self._again.append(attempt)
+                self._again.append(submission)
             return
 
         self._warn(f"lost the worker {worker}; its work is retried")
@@ -304,12 +319,12 @@ class Dispatcher:
                 f"The last had a memory limit of {(memory_limit or 0) / 1e6:,.0f} MB. "
                 "Give each about 1 GB, and in a queue enough time to start"
             )
-        attempt.deaths += 1
-        if attempt.deaths < _DEATHS_TO_SUSPECT:
-            self._again.append(attempt)
-        elif self._divide(attempt, deaths=_DEATHS_TO_SUSPECT - 1):
+        submission.deaths += 1
+        if submission.deaths < _DEATHS_TO_SUSPECT:
+            self._again.append(submission)
+        elif self._divide(submission, deaths=_DEATHS_TO_SUSPECT - 1):
             return
-        elif attempt.deaths < _DEATHS_TO_BLAME:
-            self._suspects.append(attempt)
+        elif submission.deaths < _DEATHS_TO_BLAME:
+            self._suspects.append(submission)
         else:
-            self._give_up(attempt, "it keeps killing its worker, even when run alone. Is memory short?")
+            self._give_up(submission, "it keeps killing its worker, even when run alone. Is memory short?")

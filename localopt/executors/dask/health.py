@@ -16,6 +16,8 @@ class Health:
         """Each worker's threads."""
         self.unfit: dict[str, str] = {}
         """Each worker's trouble."""
+        self.is_short_of_memory = False
+        """Whether that is the trouble of any of them."""
         self.fit_at = time.monotonic()
         """When some worker was last known to be fit."""
         self.silence = min(timeouts.silent, max(timeout / 2, _LEAST_SILENT_SECONDS))
@@ -28,6 +30,7 @@ class Health:
     def update(self, workers: Mapping[str, Mapping[str, Any]]) -> None:
         """`workers` is the scheduler's account of them. Its clock may differ, so only changes in it count."""
         now, self.fit, self.unfit = time.monotonic(), {}, {}
+        self.is_short_of_memory = False
         for address, worker in workers.items():
             self.joined_at.setdefault(address, now)
             if address not in self._heard or self._heard[address][0] != worker["last_seen"]:
@@ -38,6 +41,7 @@ class Health:
             if now - heard_at > self.silence:
                 self.unfit[address] = "frozen or cut off"
             elif now - self._paused_at[address] > self._longest_pause:
+                self.is_short_of_memory = True
                 self.unfit[address] = (
                     f"paused by Dask, near a memory limit of {(worker['memory_limit'] or 0) / 1e6:,.0f} MB"
                 )

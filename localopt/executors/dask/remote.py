@@ -1,6 +1,5 @@
 """What travels to the workers and to the scheduler, and the function that every task starts in."""
 
-import copyreg
 import functools
 import io
 import pickle
@@ -13,20 +12,17 @@ import numpy as np
 from distributed import get_worker
 
 from localopt.errors import RunError
-from localopt.executors.tasks import attempt
-from localopt.files.inputs import Excerpt, InputFile
-from localopt.garbage import fewer_collections
+from localopt.executors.tasks import call_work
 from localopt.jit.activity import working_clock
 from localopt.version import build_id
 
 _LARGE_BUFFER = 2**16
 
 
-def packed(work: object, with_bytes: bool) -> list[np.ndarray]:
+def packed(work: object) -> list[np.ndarray]:
     """A pickle, which can pass through a scheduler that lacks this package, and then its large arrays.
 
-    As arrays of bytes, they reach the socket without being copied. `with_bytes` has every input file that the
-    work refers to carry its content.
+    As arrays of bytes, they reach the socket without being copied.
     """
     large: list[memoryview] = []
 
@@ -38,28 +34,8 @@ def packed(work: object, with_bytes: bool) -> list[np.ndarray]:
 
     content = io.BytesIO()
     pickler = pickle.Pickler(content, pickle.HIGHEST_PROTOCOL, buffer_callback=stays_inside)
-    if with_bytes:
-        pickler.dispatch_table = {
-            **copyreg.dispatch_table,
-            InputFile: _file_with_bytes,
-            Excerpt: _excerpt_with_bytes,
-        }
     pickler.dump(work)
     return [np.frombuffer(buffer, np.uint8) for buffer in (content.getbuffer(), *large)]
-
-
-def _file_with_bytes(file: InputFile) -> Any:
-    return InputFile, tuple(vars(file.with_content()).values())
-
-
-def _excerpt_with_bytes(excerpt: Excerpt) -> Any:
-    """Its file stays behind, since that would carry all of its bytes."""
-    return Excerpt, (
-        None,
-        excerpt.start,
-        excerpt.end,
-        np.frombuffer(excerpt.read(excerpt.start, excerpt.end), np.uint8),
-    )
 
 
 def python_version() -> str:
@@ -81,18 +57,17 @@ def remote_call(payload: list[Any], *shared: Any) -> tuple[Callable[..., Any], s
 
 
 def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
-    """This worker's versions, if they are others. Else its address, start, seconds and pickled ending."""
+    """This worker's versions, if they are others. Else its address, start, seconds and pickled result."""
     if versions != _versions():
         return _versions()
     if not payload:
         return None
     buffers = [buffer.copy() for buffer in payload[1:]]  # Aligned and writable, as a kernel expects.
-    with fewer_collections():  # A worker's first task imports most of the package here.
-        name, prepare, work = pickle.loads(payload[0], buffers=buffers)
+    name, prepare, work = pickle.loads(payload[0], buffers=buffers)
     worker = get_worker()
     prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
     started, clock = time.time(), working_clock()
-    answer = pickle.dumps(attempt(name, work, *shared), pickle.HIGHEST_PROTOCOL)
+    answer = pickle.dumps(call_work(name, work, *shared), pickle.HIGHEST_PROTOCOL)
     return worker.address, started, working_clock() - clock, answer
 
 

@@ -123,7 +123,7 @@ class QueueCommands:
         numbers = set(re.findall(r"\d+", answer))
         return Ticket(numbers.pop(), self._cluster) if len(numbers) == 1 else None
 
-    def last_words(self, ticket: Ticket) -> str | None:
+    def final_state(self, ticket: Ticket) -> str | None:
         """What the queue says of a job that is over or can never start. None while it waits or runs."""
         if not self._status:
             return None

@@ -174,8 +174,10 @@ class QueueJobs:
 
     def _retire_if_idle(self, job: str) -> bool:
         """Only a whole job with nothing to do, since a task that is stopped starts over."""
-        own = [worker for worker in self._workers() if job_of(worker.name) == job]
-        if any(worker.processing for worker in own):
+        its_workers = [worker for worker in self._workers() if job_of(worker.name) == job]
+        if any(worker.processing for worker in its_workers):
             return False
-        addresses = [worker.address for worker in own]
-        return len(self.cluster.sync(self.cluster.scheduler.retire_workers, workers=addresses)) == len(own)
+        addresses = [worker.address for worker in its_workers]
+        return len(self.cluster.sync(self.cluster.scheduler.retire_workers, workers=addresses)) == len(
+            its_workers
+        )

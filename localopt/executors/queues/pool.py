@@ -157,19 +157,19 @@ class JobPool:
         waiting = [name for name, job in self._jobs.items() if job.last_seen is None]
         for name in sorted(waiting, key=lambda name: self._jobs[name].asked_at)[:_JOBS_ASKED_ABOUT]:
             job = self._jobs[name]
-            job.asked_at, last_words = time.monotonic(), self._commands.last_words(job.ticket)
-            if last_words is not None:
-                self._report_failed(name, last_words, most)
+            job.asked_at, final_state = time.monotonic(), self._commands.final_state(job.ticket)
+            if final_state is not None:
+                self._report_failed(name, final_state, most)
 
-    def _report_failed(self, name: str, last_words: str, most: int) -> None:
+    def _report_failed(self, name: str, final_state: str, most: int) -> None:
         """Account for a job that ended before any of its workers joined."""
         ticket = self._cancel(name)
         number = ticket.id.partition(".")[0]
         logs = [self._site.logs / f"{name}.log", *self._site.queue_logs.glob(f"*[-.oe]{number}*")]
         texts = {log: _read(log) for log in logs if _read(log).strip()}
         account = f"job {ticket.id} ended before its workers joined. "
-        if last_words:
-            account += f"The queue says: {last_words}. "
+        if final_state:
+            account += f"The queue says: {final_state}. "
         if texts:
             log, text = next(iter(texts.items()))
             account += f"Its log, {log}, ends:" + "".join(
