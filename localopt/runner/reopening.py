@@ -14,15 +14,16 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, RunError
 from localopt.executors.executor import Executor
-from localopt.measures.inside import Effort, Survey, survey
+from localopt.measures.survey import Effort, Survey, survey
 from localopt.runner.drawings import write_drawings
-from localopt.runner.run_log import RunLog
-from localopt.runner.trials import Trial, list_inputs, load_config, open_trials, schema
+from localopt.runner.preparing import check_inputs
+from localopt.runner.run_log import RunLog, SilentLog
+from localopt.runner.trials import Trial, load_config, open_trials, schema
 from localopt.signals import interruptible
+from localopt.store import migrations
 from localopt.store.folder import CONFIG, HARDEST, HISTORY
-from localopt.store.manifest import FORMAT_VERSION, Manifest, TrialRecord, read_manifest
-from localopt.store.migrations import as_it_was_read, with_later_settings
-from localopt.store.models import model_path, read_model, unpacked
+from localopt.store.manifest import Manifest, TrialRecord, read_manifest
+from localopt.store.models import model_path, unpacked
 from localopt.store.results import ResultStore
 from localopt.store.tables import Tables
 
@@ -34,11 +35,7 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
     manifest = read_manifest(folder)
     if not partial or manifest.state == "complete":
         return Tables(folder, manifest)
-    if manifest.format_version == 1:
-        raise InputError(
-            f"{folder}: an earlier localopt left this run unfinished. Resume it, which keeps its exact counts"
-        )
-    return tables_in_memory(ResultStore(folder), with_later_settings(manifest), folder)
+    return tables_in_memory(ResultStore(folder), migrations.unfinished_manifest(folder, manifest), folder)
 
 
 class RunInputs:
@@ -68,17 +65,17 @@ class RunInputs:
     def _reopen(self, record: TrialRecord) -> Trial:
         folder, manifest = self._folder, self._manifest
         config = load_config(folder / CONFIG)
-        variants, place = expand(config, schema()), manifest.trials.index(record)
+        variants, index = expand(config, schema()), manifest.trials.index(record)
         self._inputs = self._inputs or Inputs(config.folder, is_for_a_run=False)
         try:
-            (trial,) = open_trials([as_it_was_read(variants[place], record)], self._inputs)
+            (trial,) = open_trials([migrations.as_it_was_read(variants[index], record)], self._inputs)
         except ValueError as error:
             raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
         known = {(Path(file.path).name, file.sha256) for file in manifest.inputs}
         changed = [
             str(file.path) for file in trial.dataset.files if (file.path.name, file.sha256) not in known
         ]
-        has_the_same_settings = manifest.format_version < FORMAT_VERSION or all(
+        has_the_same_settings = migrations.is_older(manifest) or all(
             trial.record.settings.get(key) == value
             for key, value in record.settings.items()
             if key not in (*PATH_KEYS, "arrays")
@@ -86,7 +83,7 @@ class RunInputs:
         if changed or not has_the_same_settings:
             which = changed[0] if changed else f"of {record.name}"
             raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
-        list_inputs([trial], self._inputs)
+        check_inputs([trial], self._inputs, Executor(SilentLog()))
         if trial.record.listed != (record.listed or record.sentences):
             raise InputError(
                 f"{folder}: this version reads the input otherwise than the run did. Run its config again"
@@ -97,7 +94,7 @@ class RunInputs:
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
     """A run with no report has not sampled its hardest sentences. That needs its inputs."""
-    if tables.partial or tables.record.format_version == 1 or (tables.folder / HARDEST).exists():
+    if tables.partial or migrations.is_format_1(tables.record) or (tables.folder / HARDEST).exists():
         return
     inputs, names = RunInputs(tables.folder, tables.record), set(hardest_sentences(tables).trial)
     try:
@@ -111,15 +108,14 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
 @interruptible
 def decode_sentence(trial: Trial, position: int, model: Model | None = None) -> Sentence:
     """One sentence of a trial, in this process."""
-    (chunk,) = trial.dataset.chunks(np.arange(trial.record.listed) == position, trial.seed, lambda: 1)
-    return chunk.sentences(model)[0]
+    return trial.dataset.chunk(np.array([position]), trial.seed).sentences(model)[0]
 
 
 def _stored_model(folder: Path, key: str) -> Model:
     """A folder in history/ has no models of its own, and uses those of its run."""
-    content = read_model(folder, key)
+    content = migrations.stored_model(folder, key)
     if content is None and folder.resolve().parent.name == HISTORY:
-        content = read_model(folder.resolve().parents[1], key)
+        content = migrations.stored_model(folder.resolve().parents[1], key)
     if content is None:
         raise InputError(
             f"{model_path(folder, key)}: the trained scorer is missing, damaged or another run's. "

@@ -13,7 +13,7 @@ from localopt.files.inputs import despite_stale_handles
 from localopt.store import migrations
 from localopt.store.folder import PROGRESS
 from localopt.store.lock import is_live
-from localopt.store.manifest import FORMAT_VERSION, TrialRecord, read_manifest
+from localopt.store.manifest import TrialRecord, read_manifest
 from localopt.store.results import ROWS_FOLDER, ResultStore
 from localopt.store.tables import Tables
 
@@ -43,16 +43,16 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     """The state in words, and the trials. A killed run's manifest says "running", so the lock decides."""
     live, manifest = is_live(folder), read_manifest(folder)
     # A folder in history/ has no stored rows, and most of an earlier format's are of no more use.
-    has_rows = (folder / ROWS_FOLDER).exists() and manifest.format_version == FORMAT_VERSION
+    has_rows = (folder / ROWS_FOLDER).exists() and not migrations.is_older(manifest)
     if manifest.state == "complete" and not has_rows:
         summary = Tables(folder, manifest).summary.itertuples()
         trials = _table((row.trial, row.sentences, row.sentences - row.failed, row.failed) for row in summary)
-    elif manifest.format_version == 1:
+    elif migrations.is_format_1(manifest):
         trials = _table(
             (t.name, t.sentences, *migrations.progress_in_format_1(folder, t)) for t in manifest.trials
         )
     else:
-        trials = trial_status(ResultStore(folder), migrations.with_later_settings(manifest).trials)
+        trials = trial_status(ResultStore(folder), migrations.unfinished_manifest(folder, manifest).trials)
     resume = "Run the same command again to resume"
     if live:
         state = "live: a process is running it"

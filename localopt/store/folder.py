@@ -2,8 +2,6 @@
 
 import contextlib
 import hashlib
-import html
-import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -60,24 +58,11 @@ def archive(folder: Path) -> Path:
             if path.exists():
                 copy = shutil.copytree if path.is_dir() else shutil.copy2
                 copy(path, draft / path.name)
-        config = _config_that_ran(folder)
-        if config:
-            write_file(draft / CONFIG, config)
+        with contextlib.suppress(DamagedManifest):
+            config = read_manifest(folder).config
+            if config:  # A user may have edited config.toml since, to run it again.
+                write_file(draft / CONFIG, config)
         return draft.rename(target)
-
-
-def _config_that_ran(folder: Path) -> str | None:
-    """The config that made the tables, since a user may have edited config.toml to run it again.
-
-    The released versions kept no copy in the manifest, but their report ends with one.
-    """
-    with contextlib.suppress(InputError, OSError):
-        manifest = read_manifest(folder)
-        if manifest.config:
-            return manifest.config
-        shown = re.findall(r"<pre>(.*?)</pre>", (folder / REPORT).read_text("utf-8", "replace"), re.DOTALL)
-        return html.unescape(shown[-1]) if shown else None
-    return None
 
 
 def remove(paths: Iterable[Path]) -> None:

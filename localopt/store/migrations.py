@@ -1,35 +1,29 @@
 """All that is particular to the run folders of earlier formats.
 
 Their tables open as they were stored. Reports and comparisons get a copy that is brought up to date. Running
-such a folder again keeps its exact first-order counts, wherever the scores are still read as they were then.
-All else is computed again, since format 3 changed its estimates, its tie rule and its accuracy.
+such a folder again computes its rows afresh.
 """
 
-import contextlib
-import itertools
-import operator
-from collections.abc import Iterator, Sequence
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from localopt.config.rules import TREE_KEYS, CountSettings, SearchSettings, rules_of
+from localopt.config.rules import CountSettings, SearchSettings
 from localopt.config.sweeps import Variant
 from localopt.errors import InputError
-from localopt.files.inputs import reading
+from localopt.files.inputs import despite_stale_handles, reading
 from localopt.files.parquet import read_parquet
-from localopt.measures import count_rows, count_summary
-from localopt.measures.registry import COUNTING, READING
-from localopt.store.folder import HISTORY
-from localopt.store.manifest import FORMAT_VERSION, Manifest, TrialRecord, read_manifest
-from localopt.store.results import ABSENT, ROWS_FOLDER, ResultStore
+from localopt.measures import count_summary
+from localopt.measures.registry import MEASURES
+from localopt.store.manifest import FORMAT_VERSION, MANIFEST, Manifest, TrialRecord
+from localopt.store.models import read_model
+from localopt.store.results import ROWS_FOLDER
 from localopt.store.rows import file_name
 from localopt.store.tables import Tables
-from localopt.trees.counts import BranchCount, exact_count
 from localopt.trees.first_order.problem import FirstOrderProblem
-from localopt.trees.problem import add_branches
 
 _LATER_SETTINGS = {
     **{f"count.{name}": value for name, value in CountSettings().model_dump().items()},
@@ -37,17 +31,43 @@ _LATER_SETTINGS = {
     "landscape.samples": 0,
 }
 
-_SAME_SCORES = ["kind", "lengths", "sentences", "signal", "root_bias", "epochs", "train_sentences"]
-_SAME_SCORES += ["layout", "forbidden_below", *TREE_KEYS]
-"""With its inputs and perhaps its seed, these settings say which matrices and trees a trial counted."""
+
+def is_older(manifest: Manifest) -> bool:
+    return manifest.format_version < FORMAT_VERSION
 
 
-# Opening.
+def is_format_1(manifest: Manifest) -> bool:
+    """It has no keys of rows or models, and no sampled sentences."""
+    return manifest.format_version == 1
+
+
+def stored_model(folder: Path, key: str) -> bytes | None:
+    """A model for opening a run again. Before format 3, a model's key was only its file's name."""
+    return read_model(folder, key, may_lack_its_key=True)
+
+
+def unfinished_manifest(folder: Path, manifest: Manifest) -> Manifest:
+    """The manifest under which the rows of an unfinished run are looked up.
+
+    Release 0.3 could store rows of an input that it then refused, and marked their trials. They get no rows.
+    """
+    if is_format_1(manifest):
+        raise InputError(f"{folder}: an earlier localopt left this run unfinished. Run its config again")
+    with reading(folder / MANIFEST):
+        stored = json.loads(despite_stale_handles((folder / MANIFEST).read_bytes))
+    refused = {trial["name"] for trial in stored["trials"] if trial.get("is_refused")}
+    manifest = with_later_settings(manifest)
+    for trial in manifest.trials:
+        if trial.name in refused:
+            trial.keys = dict.fromkeys(trial.keys, "refused")
+    return manifest
 
 
 def with_later_settings(manifest: Manifest) -> Manifest:
     """A copy whose trials have the defaults of the settings that came after its format."""
-    trials = [own.model_copy(update={"settings": _LATER_SETTINGS | own.settings}) for own in manifest.trials]
+    trials = [
+        trial.model_copy(update={"settings": _LATER_SETTINGS | trial.settings}) for trial in manifest.trials
+    ]
     return manifest.model_copy(update={"trials": trials})
 
 
@@ -64,7 +84,8 @@ def as_it_was_read(variant: Variant, trial: TrialRecord) -> Variant:
 
 def up_to_date(tables: Tables) -> Tables:
     """The tables with today's meaning in the columns that a report reads."""
-    if tables.record.format_version == FORMAT_VERSION:
+    tables = _with_labels_apart(tables)
+    if not is_older(tables.record):
         return tables
     sentences, summary = tables.frame("sentences"), tables.frame("summary")
     if "optima_ceiling" in sentences:
@@ -86,6 +107,28 @@ def up_to_date(tables: Tables) -> Tables:
             summary[name] = False if pa.types.is_boolean(kind) else 0
     return tables.with_tables(
         with_later_settings(tables.record), {"sentences": sentences, "summary": summary}
+    )
+
+
+def _with_labels_apart(tables: Tables) -> Tables:
+    """A label of an earlier run may have the name of a column that came later. It gets `_label` added."""
+    later = {
+        name
+        for measure in MEASURES
+        for name in (*measure.summary_columns, *measure.columns, *measure.gold_columns)
+    }
+    renamed = {
+        name: f"{name}_label" for trial in tables.record.trials for name in trial.labels if name in later
+    }
+    if not renamed:
+        return tables
+    manifest = tables.record.model_copy(deep=True)
+    manifest.replicates = [renamed.get(name, name) for name in manifest.replicates]
+    for trial in manifest.trials:
+        trial.labels = [renamed.get(name, name) for name in trial.labels]
+        trial.swept = {renamed.get(name, name): value for name, value in trial.swept.items()}
+    return tables.with_tables(
+        manifest, {name: tables.frame(name).rename(columns=renamed) for name in ("sentences", "summary")}
     )
 
 
@@ -117,103 +160,3 @@ def _branch_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
 
 def _is_whole(rows: pd.DataFrame) -> pd.Series:
     return rows.groupby("position").position.transform("size") == rows.n_branches
-
-
-# Running again.
-
-
-def earlier_manifests(folder: Path) -> list[Manifest]:
-    """Those of an earlier format, of the folder's last run and of the runs in its history."""
-    manifests = []
-    for place in (folder, *folder.glob(f"{HISTORY}/[0-9]*")):
-        with contextlib.suppress(InputError):
-            manifests.append(read_manifest(place))
-    return [with_later_settings(own) for own in manifests if own.format_version < FORMAT_VERSION]
-
-
-def forerunners(trial: TrialRecord, manifest: Manifest, earlier: Sequence[Manifest]) -> Iterator[TrialRecord]:
-    """The trials of earlier formats whose records show that they counted the same first-order scores."""
-    if trial.problem != FirstOrderProblem.name or COUNTING.name not in trial.keys:
-        return
-    if trial.settings["kind"] == "scores":  # The rules for reading them have changed.
-        return
-    for other in earlier:
-        if [file.sha256 for file in other.inputs] == [file.sha256 for file in manifest.inputs]:
-            yield from (own for own in other.trials if _counted_the_same(own, trial))
-
-
-def _counted_the_same(old: TrialRecord, new: TrialRecord) -> bool:
-    keys = [*_SAME_SCORES, *(["seed"] if new.settings["kind"] in ("random", "treebank") else [])]
-    have_the_same_files = all(
-        Path(old.settings.get(key) or "").parts[-2:] == Path(new.settings.get(key) or "").parts[-2:]
-        for key in ("path", "train")
-    )
-    return (
-        (old.dataset, old.problem, old.listed or old.sentences) == (new.dataset, new.problem, new.listed)
-        and have_the_same_files
-        and all((old.settings.get(key) or 0) == (new.settings.get(key) or 0) for key in keys)
-        and (old.settings.get("values") == "probability") == (new.settings.get("values") == "probability")
-    )
-
-
-def adopt_exact_counts(trial: TrialRecord, old: TrialRecord, source: ResultStore, store: ResultStore) -> None:
-    """Give a trial the exact counts of a forerunner.
-
-    Its input must have been read, and `source` may be `store`.
-    """
-    n_words = _lengths_where_unchanged(trial, store)
-    n_words[store.stored(trial, COUNTING) != ABSENT] = ABSENT
-    if old.keys:
-        _adopt_from_format_2(trial, old, n_words, source, store)
-    elif source.folder:
-        _adopt_from_format_1(trial, old, n_words, source.folder, store)
-    store.refresh()
-
-
-def _lengths_where_unchanged(trial: TrialRecord, store: ResultStore) -> np.ndarray:
-    """Each sentence's length, or ABSENT if earlier formats overlooked its mask or its probabilities."""
-    rows, n_words = store.stored(trial, READING), np.full(trial.listed, ABSENT, np.int64)
-    read = store.rows[READING.name].fetch(rows[rows != ABSENT], ["n_words"])
-    n_words[rows != ABSENT] = read["n_words"].fill_null(int(ABSENT)).to_numpy()
-    return n_words
-
-
-def _adopt_from_format_2(
-    trial: TrialRecord, old: TrialRecord, n_words: np.ndarray, source: ResultStore, store: ResultStore
-) -> None:
-    read, counted = (source.rows[own.name].find(old.keys[own.name]) for own in (READING, COUNTING))
-    is_the_same = np.zeros(trial.listed, bool)
-    is_the_same[read.columns["position"]] = read.columns["n_words"] == n_words[read.columns["position"]]
-    is_kept = is_the_same[counted.columns["position"]] & (
-        counted.columns["variant"] == count_rows.EXACT_VARIANT
-    )
-    is_kept &= counted.columns["states"] <= trial.settings["count.max_states"]
-    rows = source.rows[COUNTING.name].fetch(counted.rows[is_kept])
-    store.rows[COUNTING.name].add(rows.drop_columns(["key"]), key=trial.keys[COUNTING.name])
-    if source is not store:
-        store.tasks.add(source.tasks.fetch(np.arange(len(source.tasks))))
-
-
-def _adopt_from_format_1(
-    trial: TrialRecord, old: TrialRecord, n_words: np.ndarray, folder: Path, store: ResultStore
-) -> None:
-    """How many states a count took is not known, only that they were within the budget."""
-    states, budget = old.settings["count.max_states"], rules_of(trial.settings).budget
-    rows = _branch_rows(folder / ROWS_FOLDER / old.key)
-    if rows.empty or states > budget.max_states:
-        return
-    rows = rows[(rows.status == "exact") & (rows.n_words == n_words[rows.position])]
-    rows = rows[_is_whole(rows)].astype({"task": "str", "worker": "str"})
-    facts = {name: (name, "first") for name in ("worker", "started", "seconds")}
-    tasks = rows.groupby("task", as_index=False)
-    for record in tasks.agg(
-        **facts, n_sentences=("position", "nunique"), n_branches=("position", "size")
-    ).to_dict("records"):
-        store.add_task(record | {"kind": COUNTING.name})
-    for position, group in itertools.groupby(rows.itertuples(), operator.attrgetter("position")):
-        own = list(group)
-        branches = {
-            row.entry_word: BranchCount(exact_count(int(row.optima_exact)), {}, states) for row in own
-        }
-        row = count_rows.row_of(position, own[0].has_ties, add_branches, branches, budget)
-        store.rows[COUNTING.name].add_row(row | {"key": trial.keys[COUNTING.name], "task": own[0].task})

@@ -11,11 +11,7 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.base import Model
-from localopt.errors import InputError
 from localopt.files.outputs import write_file
-from localopt.files.parquet import read_parquet
-from localopt.store.folder import HISTORY
-from localopt.store.manifest import read_manifest
 
 MODELS = "models"
 _KEY = "model_key"
@@ -56,33 +52,15 @@ def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, An
     write_file(model_path(run_folder, key), file.getvalue())
 
 
-def read_model(run_folder: Path, key: str) -> bytes | None:
+def read_model(run_folder: Path, key: str, may_lack_its_key: bool = False) -> bytes | None:
     """The packed model, or None if it is missing, damaged or another model than the key names."""
     with contextlib.suppress(*_DAMAGE):
         content = model_path(run_folder, key).read_bytes()
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-            task = archive[_RECORD_PREFIX + "task"].item()
-            is_right = (
-                archive[_KEY].item() == key if _KEY in archive else _may_have_made(run_folder, task, key)
-            )
+            is_right = archive[_KEY].item() == key if _KEY in archive else may_lack_its_key
             if is_right and archive.zip.testzip() is None:
                 return content
     return None
-
-
-def _may_have_made(run_folder: Path, task: str, key: str) -> bool:
-    """The released versions stored no key in a model, but their task tables say which training was whose."""
-    key_of_task: dict[str, str | None] = {}
-    for folder in (run_folder, *run_folder.glob(f"{HISTORY}/[0-9]*")):
-        with contextlib.suppress(InputError, *_DAMAGE):
-            keys = {trial.name: trial.model for trial in read_manifest(folder).trials}  # None in format 1.
-            tasks = read_parquet((folder / "tasks.parquet").read_bytes()).select(["task", "kind", "trial"])
-            key_of_task |= {
-                row["task"]: keys[row["trial"]] for row in tasks.to_pylist() if row["kind"] == "train"
-            }
-    if task in key_of_task:
-        return key_of_task[task] in (key, None)
-    return not {key, None} & set(key_of_task.values())
 
 
 def training_record(path: Path) -> dict[str, Any] | None:

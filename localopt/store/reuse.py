@@ -13,7 +13,7 @@ from localopt.files.outputs import write_file
 from localopt.store import migrations
 from localopt.store.folder import remove, stored_work
 from localopt.store.lock import is_live, locked
-from localopt.store.manifest import FORMAT_VERSION, TrialRecord, read_manifest, write_manifest
+from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
 from localopt.store.results import ABSENT, ROWS_FOLDER, ResultStore, measures_of
 
@@ -26,8 +26,10 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
         for measure in measures_of(trial):
             theirs = other.stored(trial, measure)
             wanted.setdefault(measure.name, []).append(theirs[store.stored(trial, measure) == ABSENT])
-        own = store.stored_branches(trial)
-        branches.update(row for position, row in other.stored_branches(trial).items() if position not in own)
+        present = store.stored_branches(trial)
+        branches.update(
+            row for position, row in other.stored_branches(trial).items() if position not in present
+        )
     copies = [(other.rows[name], store.rows[name], _union(rows)) for name, rows in wanted.items()]
     copies.append((other.branches, store.branches, _union([list(branches)])))
     tasks = [source.fetch(rows, ["task"]) for source, _, rows in copies]
@@ -65,12 +67,12 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
             for path in migrations.trial_folders_of_format_1(folder)
             if path.name not in {t.key for t in manifest.trials}
         ]
-        if manifest.format_version > 1:  # Format 1 does not say which models its trials use.
+        if not migrations.is_format_1(manifest):  # Format 1 does not say which models its trials use.
             used = {model_path(folder, trial.model) for trial in manifest.trials if trial.model}
             unused += [path for path in folder.glob(f"{MODELS}/*.npz") if path not in used]
         after = before - sum(map(_size, unused)) - sum(rows.size for rows in store.row_stores)
     # Which rows an earlier format's config will use shows only once it is run again.
-    if manifest.format_version == FORMAT_VERSION:
+    if not migrations.is_older(manifest):
         _keep_used(store, manifest.trials)
     if writable:
         remove(unused)

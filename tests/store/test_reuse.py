@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.datasets import scores
-from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, write_config, write_scores
+from tests.helpers import assert_same_tables, cli, conllu, new_tasks, noise, write_scores
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FEW = str(FIXTURES / "format-1/few.conllu")
@@ -26,15 +25,10 @@ def test_a_refused_gold_file_deletes_no_count(tmp_path, run_here):
     assert new_tasks(run_here(datasets={"p": PARSER}), first).empty
 
 
-def test_touching_an_input_during_a_run_changes_nothing(tmp_path, run_here, monkeypatch):
+def test_touching_an_input_changes_nothing(tmp_path, run_here):
     write_scores(tmp_path / "x.npz")
-    first, ids = run_here(datasets={"p": PARSER}), scores._Scores.ids
-
-    def touching(dataset):
-        os.utime(tmp_path / "x.npz", (0, 0))
-        return ids(dataset)
-
-    monkeypatch.setattr(scores._Scores, "ids", touching)
+    first = run_here(datasets={"p": PARSER})
+    os.utime(tmp_path / "x.npz", (0, 0))
     again = run_here(datasets={"p": PARSER}, search={"restarts": 2})
     assert set(new_tasks(again, first).kind) == {"search"}
 
@@ -96,12 +90,3 @@ def test_history_keeps_the_config_that_made_its_tables(run_here):
     config.write_text(original.replace("seed = 0", "seed = 7"))
     assert cli("run", config, "--out", first.folder, "--no-report").exit_code == 0
     assert (first.folder / "history/001/config.toml").read_text() == original
-
-
-def test_history_of_a_released_folder_keeps_its_config_too(tmp_path):
-    project = Path(shutil.copytree(FIXTURES / "format-2/lr=0.1", tmp_path / "project"))
-    config = project / "run/config.toml"
-    original = config.read_text()
-    write_config(config, datasets={"n": noise()})
-    assert cli("run", config, "--out", project / "run", "--no-report").exit_code == 0
-    assert (project / "run/history/001/config.toml").read_text() == original
