@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from localopt.analysis.schemas import own_columns
+from localopt.analysis.schemas import measured_columns
 from localopt.config.rules import setup_of
 from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.datasets.batch import Batch
@@ -86,7 +86,9 @@ def count_batch(
     restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
     batch = Batch(scores, lengths, mask, checked_format(layout, values, forbidden_below, nan), gold, ids)
     parts = {
-        kind: own for kind, own in ((SIBLINGS, siblings), (GRANDPARENTS, grandparents)) if own is not None
+        kind: array
+        for kind, array in ((SIBLINGS, siblings), (GRANDPARENTS, grandparents))
+        if array is not None
     }
     if parts:
         batch.attach_parts(parts, sibling_layout)
@@ -97,7 +99,7 @@ def count_batch(
     problem = choose_problem(parts, False, rules)
     setup = setup_of(rules) | {"count.enabled": True, "search.restarts": restarts, PROBLEM: problem}
     frame = _sentence_table(batch.sentences, setup, has_gold=gold is not None)
-    frame.attrs["bound_is_proved"] = problem.describe(rules).bound_is_proved
+    frame.attrs["bound_is_proved"] = problem.bound_is_proved
     return frame
 
 
@@ -105,7 +107,9 @@ def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool)
     measures = measures_for(setup, has_gold, has_text=False)
     stored = {measure: _measured(measure, sentences, setup) for measure in measures if measure is not READING}
     columns = {"position": np.arange(len(sentences)), **READING.compute(sentences, setup)}
-    n_words = np.array([np.nan if own.n_words is None else own.n_words for own in sentences], float)
+    n_words = np.array(
+        [np.nan if sentence.n_words is None else sentence.n_words for sentence in sentences], float
+    )
     is_sound = np.array([not sentence.error for sentence in sentences], bool)
     for measure, rows in stored.items():
         positions = rows["position"].to_numpy()
@@ -114,7 +118,7 @@ def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool)
         columns = {**measure.finish(measure.aligned(rows, is_sound), n_words, setup[PROBLEM]), **columns}
     shown = measures_shown([measure.name for measure in measures], has_gold)
     table = dict.fromkeys(("dataset", "trial"), pa.repeat(_NAME, len(sentences)))
-    for name, kind in own_columns(shown, False, has_gold)["sentences"].items():
+    for name, kind in measured_columns(shown, False, has_gold)["sentences"].items():
         table[name] = as_array(columns[name], kind) if name in columns else pa.nulls(len(sentences), kind)
     return as_frame(pa.table(table))
 
@@ -153,7 +157,7 @@ def summarise(frame: pd.DataFrame) -> dict[str, float]:
         raise InputError("summarise takes a DataFrame that count_batch gave")
     sound = frame[frame.status != count_rows.FAILED]
     numbers = sound.select_dtypes(["number", "bool"])
-    columns = {name: own.to_numpy(float, na_value=np.nan) for name, own in numbers.items()}
+    columns = {name: column.to_numpy(float, na_value=np.nan) for name, column in numbers.items()}
     is_above, is_proved = columns["optima"] > columns["bound"], frame.attrs.get("bound_is_proved", False)
     columns |= {"is_estimate": (sound.status == ESTIMATED).to_numpy(), "breaks_bound": is_above & is_proved}
     columns |= {
@@ -165,6 +169,9 @@ def summarise(frame: pd.DataFrame) -> dict[str, float]:
         names = [
             name for name in measure.summary_columns if name in frame or name not in measure.gold_columns
         ]
-        own = measure.summarise(columns)
-        row |= {name: math.nan if own.get(name) is None else np.asarray(own[name]).item() for name in names}
+        summarised = measure.summarise(columns)
+        row |= {
+            name: math.nan if summarised.get(name) is None else np.asarray(summarised[name]).item()
+            for name in names
+        }
     return row

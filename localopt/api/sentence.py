@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from localopt.api.arguments import Scores, problem_of
 from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.errors import InputError
+from localopt.report.descriptions import describe
 from localopt.signals import interruptible, interruptibly
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, SentenceCount, checked_budget
 from localopt.trees.first_order import theorem
@@ -18,6 +19,7 @@ from localopt.trees.heads import as_tree, path_between
 from localopt.trees.matrix import check_length, whole_number
 from localopt.trees.problem import MAX_SAMPLES, Sample
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
+from localopt.trees.second_order.problem import SecondOrderProblem
 
 
 @interruptible
@@ -122,7 +124,8 @@ def best_optima(
     )
     if not problem.knows_every_optimum:
         raise InputError(
-            f"with {problem.describe(problem.rules).subject}, this sentence is too long to find the order of "
+            f"with {describe(type(problem), problem.rules).subject}, this sentence is too long to find the "
+            "order of "
             "its optima for certain. Use landscape, which ranks those that hill climbing finds"
         )
     return interruptibly(problem.ranked_optima())
@@ -197,9 +200,10 @@ def best_tree(
     if problem.best_tree is None:
         raise rules.no_tree()
     if not problem.best_is_certain:
-        advice = "Raise max_rounds, or use" if "search.max_rounds" in problem.best_depends_on else "Use"
+        advice = "Raise max_rounds, or use" if isinstance(problem, SecondOrderProblem) else "Use"
         raise InputError(
-            f"with {problem.describe(rules).subject}, no tree of this sentence is proved to be the best "
+            f"with {describe(type(problem), rules).subject}, no tree of this sentence is proved to be the "
+            "best "
             f"within the budget. {advice} decode, which gives the best tree that hill climbing finds"
         )
     return problem.best_tree

@@ -30,7 +30,6 @@ from localopt.measures.base import (
 from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import Join, Problem
-from localopt.trees.rules import Rules
 
 _PATIENCE = 1.5
 """After these seconds, a task hands back whatever is not quick. No result depends on that."""
@@ -84,8 +83,8 @@ class Counting(Measure):
             tables.append(count_rows.of_quick_counts(positions, quick))
             slow = np.flatnonzero(np.isnan(quick.totals))
         counted, divided, failed = [], [], []
-        for place in slow.tolist():
-            position, problem = int(positions[place]), problems[place]
+        for index in slow.tolist():
+            position, problem = int(positions[index]), problems[index]
             if always_divide or problem.is_costly() or working_clock() - started > _PATIENCE:
                 divided.append(_divided(position, problem, budget))
                 continue
@@ -108,9 +107,9 @@ class Counting(Measure):
         has_status = count_rows.status_flags(rows)
         is_above_bound = optima > bounds
         # A large count that rounds to its bound is compared digit by digit.
-        for place in np.flatnonzero((optima == bounds) & (bounds >= EXACT_FLOAT_LIMIT) & has_status[EXACT]):
-            is_above_bound[place] = int(columns["optima_exact"][place].as_py()) > int(bounds[place])
-        is_proved = problem.describe(Rules()).bound_is_proved
+        for index in np.flatnonzero((optima == bounds) & (bounds >= EXACT_FLOAT_LIMIT) & has_status[EXACT]):
+            is_above_bound[index] = int(columns["optima_exact"][index].as_py()) > int(bounds[index])
+        is_proved = problem.bound_is_proved
         n_branches = pc.list_value_length(rows["branches"]).to_numpy()
         return {
             **columns,

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from localopt.analysis.lookup import hardest_sentences
+from localopt.report.descriptions import Description
 from localopt.report.figures.sentences import sentences_pdf
 from localopt.report.results import Results
 from localopt.report.sentence.layout import Disputes
@@ -18,7 +19,6 @@ from localopt.report.text_tables import interval_text
 from localopt.store.folder import HARDEST
 from localopt.store.tables import Tables
 from localopt.trees.counts import ESTIMATED
-from localopt.trees.problem import Description
 from localopt.wording import count_text, count_with_status, shortened
 
 _BRANCHES_DRAWN = 50

@@ -8,12 +8,12 @@ import pandas as pd
 from localopt.analysis.groups import Group, group_numbers, group_statistics, groups_of
 from localopt.analysis.lengths import Growth, correlations, shared_growth
 from localopt.config.rules import rules_of
+from localopt.report.descriptions import Description, describe
 from localopt.report.names import titled
 from localopt.store.manifest import TrialRecord
 from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST
-from localopt.trees.problem import Description
 from localopt.trees.problems import problem_named
 
 _COUNTS = ["status", "optima", "optima_low", "optima_high", "bound"]
@@ -85,18 +85,14 @@ class Results:
     @functools.cached_property
     def unproved(self) -> pd.Series:
         """By trial, how many sentences have a best tree that is not proved."""
-        if "best_is_certain" not in self.summary or self.is_label("best_is_certain"):
+        if "best_is_certain" not in self.summary:
             return pd.Series(0, self.summary.index)
         shares = 1 - self.summary.best_is_certain.fillna(1)
         return (shares * (self.summary.sentences - self.summary.failed)).round().astype(int)
 
-    def is_label(self, column: str) -> bool:
-        """In a run of an earlier format, a label may have the name of a later column."""
-        return any(column in trial.labels for trial in self.manifest.trials)
-
     def total(self, column: str) -> int:
         """The sum of a summary column that counts sentences. It is 0 if the run does not have it."""
-        return int(self.summary[column].sum()) if column in self.summary and not self.is_label(column) else 0
+        return int(self.summary[column].sum()) if column in self.summary else 0
 
     @functools.cached_property
     def failures(self) -> pd.DataFrame:
@@ -144,7 +140,7 @@ def spread_out(total: int, most: int) -> list[int]:
 
 
 def description_of(trial: TrialRecord) -> Description:
-    return problem_named(trial.problem).describe(rules_of(trial.settings))
+    return describe(problem_named(trial.problem), rules_of(trial.settings))
 
 
 def flags_of(summary: pd.DataFrame, column: str) -> pd.Series:

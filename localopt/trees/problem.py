@@ -20,7 +20,7 @@ import numpy as np
 
 from localopt.errors import BadSentence
 from localopt.trees import exact_sums
-from localopt.trees.climbs import Climbs, Terrain, climb_together, find_optima, tally_climbs
+from localopt.trees.climbs import Climbs, Terrain, climb_together, tally_climbs
 from localopt.trees.counts import BranchCount, Count, QuickCounts, SentenceCount, at_least, exact_count, total
 from localopt.trees.matrix import MAX_WORDS, in_float64
 from localopt.trees.projective import eisner
@@ -40,7 +40,6 @@ MAX_SAMPLES = 100_000_000
 CLIMBS_PAST_THE_BUDGET = 1000
 """The optima that so many climbs find are the lower bound, and the best of them stands for the best tree."""
 
-THE_THEOREM = "2ⁿ⁻¹"
 
 _MOST_CLIMBS_AT_ONCE = 1024
 
@@ -54,28 +53,6 @@ class Axes(NamedTuple):
     """In a long table, these are the columns between `sentence_id` and `score`."""
     rising: tuple[str, str] | None = None
     """Two axes of which the first has the lower word, in every entry that a tree can use."""
-
-
-class Description(NamedTuple):
-    """The words in which a report speaks of a kind of problem."""
-
-    subject: str
-    """Such as "second-order scores"."""
-    bound: str | None = None
-    """The formula of `Problem.log2_bounds`, if there is one."""
-    bound_is_proved: bool = False
-    """If it is not, the bound is only a line of reference, and a count above it is a finding."""
-    branches: str = "the head of {first_word} is"
-    """What stands between "Among the optima," and the words that name the top-level branches."""
-    undivided: str | None = None
-    """What it means that the only branch is 0, unless 0 just stands for the root."""
-    cause: str | None = (
-        "What a head is worth depends on the other words' heads, so no one group of words can be named as "
-        "the cause."
-    )
-    """Why there are several optima. None if that depends on which words prefer the root."""
-    near_the_bound: str | None = None
-    """Why counts lie near the bound, for a run in which they do."""
 
 
 class Best(NamedTuple):
@@ -119,10 +96,10 @@ class Problem(ABC):
     axes: ClassVar[Mapping[str, Axes]] = {}
     """By name, the arrays that it needs beside the arcs."""
     max_words: ClassVar[int] = MAX_WORDS
-    best_depends_on: ClassVar[tuple[str, ...]] = ("count.max_states", "search.root_moves", "seed")
-    """The config's keys, beyond those that say which trees are allowed, that `best` depends on."""
-    optima_depend_on: ClassVar[tuple[str, ...]] = ("count.max_states",)
-    """The same for `optima_seen` and `ranked_optima`."""
+    has_bound: ClassVar[bool] = False
+    """Whether its counts are set against the theorem's 2^(n-1)."""
+    bound_is_proved: ClassVar[bool] = False
+    """If it is not, that number is only a line of reference, and a count above it is a finding."""
 
     def __init__(
         self, arrays: Mapping[str, np.ndarray], rules: Rules, function: ScoringFunction | None = None
@@ -139,9 +116,8 @@ class Problem(ABC):
         self._climbs: dict[tuple[int, bool], Climbs | None] = {}
         limit = min(self.max_words, eisner.MAX_WORDS) if rules.projective else self.max_words
         if self.n_words > limit:
-            subject = self.describe(rules).subject if limit == self.max_words else "projective trees"
             raise BadSentence(
-                f"the sentence has {self.n_words:,} words, and the limit for {subject} is {limit:,}"
+                f"the sentence has {self.n_words:,} words, and the limit for its model is {limit:,}"
             )
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -156,14 +132,9 @@ class Problem(ABC):
         return not has_function and set(arrays) == set(cls.axes)
 
     @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        return Description(f"{cls.name.replace('_', '-')} scores")
-
-    @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
         """For each length, the logarithm of the bound on the count, or NaN if there is none."""
-        has_the_theorems = cls.describe(Rules()).bound == THE_THEOREM
-        return np.where(has_the_theorems & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
+        return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
     @property
     def bound(self) -> float:
@@ -251,8 +222,10 @@ class Problem(ABC):
         climb_together(self._terrain, trees)
 
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        """Those of some allowed trees that are local optima."""
-        return np.asarray(trees[find_optima(self._terrain, trees)])
+        """Those of some allowed trees that are local optima, which is to say that no climb leaves them."""
+        ends = trees.copy()
+        self.climb_all(ends)
+        return np.asarray(trees[(ends == trees).all(axis=1)])
 
     def climb(self, start: np.ndarray) -> np.ndarray:
         trees = start.astype(np.int64)[None]

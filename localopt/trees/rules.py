@@ -28,17 +28,6 @@ class Rules(NamedTuple):
     def moves_the_root(self) -> bool:
         return self.root_moves and self.single_root
 
-    @property
-    def in_words(self) -> str:
-        """Such as "among projective trees with a single root". It is empty if every tree is allowed."""
-        phrases = {"among projective trees": self.projective, "with a single root": self.single_root}
-        return " ".join(phrase for phrase, applies in phrases.items() if applies)
-
-    @property
-    def further_moves(self) -> list[str]:
-        """A sentence on each move that a climb has beside the change of one head."""
-        return ["It may also hand the root to another word."] if self.moves_the_root else []
-
     def no_tree(self) -> InputError:
         kind = "projective tree" if self.projective else "tree"
         return InputError(

@@ -5,22 +5,19 @@ from collections.abc import Collection
 
 import numpy as np
 
-from localopt.trees.problem import THE_THEOREM, Description, Problem
+from localopt.trees.climbs import find_optima
+from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
     name = "tree_scorer"
     version = 2
-    best_depends_on = (*Problem.best_depends_on, "count.enabled", "search.restarts")
+    has_bound = True
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return has_function
-
-    @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        return Description("scores of whole trees", THE_THEOREM)
 
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
         assert self.function
@@ -30,6 +27,10 @@ class TreeScorerProblem(Problem):
     def tolerance(self) -> float:
         assert self.function
         return self.function.tolerance
+
+    def optima_among(self, trees: np.ndarray) -> np.ndarray:
+        """A tree is given up at its first better neighbour, which spares the function most of its calls."""
+        return np.asarray(trees[find_optima(self._terrain, trees)])
 
     # A user's function may be costly. So with no count, it gets only the climbs that were asked for.
 

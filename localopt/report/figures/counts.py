@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from localopt.report.descriptions import THE_THEOREM
 from localopt.report.figures.style import (
     COLORS,
     INK,
@@ -25,7 +26,7 @@ from localopt.report.figures.style import (
 from localopt.report.names import group_title
 from localopt.report.results import Results, flags_of, spread_out
 from localopt.trees.counts import AT_LEAST, ESTIMATED
-from localopt.trees.problem import THE_THEOREM, Problem
+from localopt.trees.problem import Problem
 from localopt.trees.problems import problem_named
 
 _MOST_POINTS = 4000
@@ -71,7 +72,7 @@ def by_length(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figu
         group = results.groups[number]
         own = sentences if len(present) == 1 else sentences[group_of == number]
         longest, most = extremes.loc[group.dataset]
-        _length_panel(axes, own, int(longest), most, problems[group.places[0]])
+        _length_panel(axes, own, int(longest), most, problems[group.indices[0]])
         axes.set_title(wrapped(group_title(group), title_width, SMALL_TEXT), loc="left", size=SMALL_TEXT)
         axes.set_xlabel("Words, n")
     figure.supylabel("Local optima")

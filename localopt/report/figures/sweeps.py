@@ -70,7 +70,7 @@ def _panel(axes: Axes, results: Results, metric: str, lines: dict[str, pd.Series
         _line(axes, x, stats.loc[x.index], series, is_numeric, is_crowded=n_markers > 2 * _MOST_MARKERS)
         if results.has_replicates and n_markers <= _MOST_MARKERS:
             points = [
-                (at, of_trials[trial]) for group, at in x.items() for trial in results.groups[group].places
+                (at, of_trials[trial]) for group, at in x.items() for trial in results.groups[group].indices
             ]
             axes.plot(*zip(*points, strict=True), "o", color=series.color, ms=1.6, mew=0, alpha=0.7)
     low, high = axes.get_ylim()

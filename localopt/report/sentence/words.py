@@ -3,7 +3,8 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from localopt.trees.problem import FIRST_WORD, Description
+from localopt.report.descriptions import Description
+from localopt.trees.problem import FIRST_WORD
 from localopt.wording import listing, share_text, shortened
 
 Forms = Sequence[str | None]

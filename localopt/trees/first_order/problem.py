@@ -17,7 +17,7 @@ from localopt.trees.first_order.optima.ranked import by_falling_score
 from localopt.trees.first_order.optima.sampling import Sampler
 from localopt.trees.first_order.ranking import comparable, prefers_root
 from localopt.trees.heads import all_cycles, best_heads
-from localopt.trees.problem import THE_THEOREM, Best, Description, Join, Problem, Sample, SeenOptima
+from localopt.trees.problem import Best, Join, Problem, Sample, SeenOptima
 from localopt.trees.rules import Rules
 
 _COSTLY_WORDS = 40
@@ -28,7 +28,7 @@ class ArcScores(Problem):
     """A tree scores the sum of its arcs, so all that matters to a climb is how each word ranks its heads."""
 
     order = 1
-    best_depends_on = ()
+    has_bound = True
     tolerance = 0.0
 
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
@@ -39,11 +39,6 @@ class ArcScores(Problem):
 
     def climb_all(self, trees: np.ndarray) -> None:
         climb_all(self.space.ranking, self.rules.projective, trees)
-
-    def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        ends = trees.copy()
-        self.climb_all(ends)
-        return np.asarray(trees[(ends == trees).all(axis=1)])
 
     def _find_best(self) -> Best:
         """Among the best trees, climbing finds one that is also an optimum under the tie rule."""
@@ -61,27 +56,11 @@ class FirstOrderProblem(ArcScores):
     """Among all trees, which is what the theorem covers."""
 
     name = "first_order"
-    optima_depend_on = ()
+    bound_is_proved = True
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return not (arrays or has_function or rules.projective)
-
-    @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        description = Description("first-order scores", THE_THEOREM, bound_is_proved=True)
-        if rules.single_root:
-            return description._replace(
-                branches="the root's one child is",
-                cause="The root may have only one child, and each choice of it has optima of its own.",
-                near_the_bound="With a single root, these counts lie near the bound, and so mostly measure "
-                "sentence length.",
-            )
-        return description._replace(
-            branches="the word that gives up its favourite head to break the first cycle is",
-            undivided="The words' favourite heads form a tree, which is the only optimum.",
-            cause=None,
-        )
 
     @classmethod
     def count_quickly(cls, problems: Sequence[Problem]) -> QuickCounts:

@@ -9,7 +9,7 @@ import numpy as np
 
 from localopt.trees.counts import BranchCount, at_least, exact_count
 from localopt.trees.first_order.problem import ArcScores
-from localopt.trees.problem import THE_THEOREM, Best, Description, Sample, SeenOptima
+from localopt.trees.problem import Best, Sample, SeenOptima
 from localopt.trees.projective import optima, regions, subtrees
 from localopt.trees.rules import Rules
 from localopt.trees.second_order.problem import PartScores
@@ -30,15 +30,6 @@ class ProjectiveProblem(ArcScores):
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return rules.projective and not (arrays or has_function)
-
-    @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        return Description(
-            "first-order scores among projective trees",
-            THE_THEOREM,
-            branches="the root's one child is" if rules.single_root else "the root's last child is",
-            cause="A word cannot move to a head that it likes better if the new arc would cross another.",
-        )
 
     @functools.cached_property
     def _graph(self) -> regions.Graph:
@@ -99,15 +90,10 @@ class ProjectiveSecondOrderProblem(PartScores):
     """It has its own best tree, and inherits the count by listing."""
 
     name = "projective_second_order"
-    best_depends_on = ("search.root_moves", "seed")
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return super().takes(arrays, has_function, rules) and rules.projective
-
-    @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        return Description("second-order scores among projective trees", THE_THEOREM)
 
     def _find_best(self) -> Best:
         if subtrees.can_be_solved(self.scores):

@@ -27,7 +27,7 @@ from localopt.trees.projective.state_table import (
     CLOSED,
     DEAD,
     UNSEEN,
-    StateTable,
+    RegionTable,
     add,
     contents,
     find,
@@ -48,7 +48,7 @@ _LEFT, _RIGHT = range(2)
 _PUSHED = -2
 _STEPS_PER_CALL = 200_000
 
-# Places in `_Path.counters`.
+# Places in `_RegionPath.counters`.
 _DEPTH, _N_BEGUN = range(2)
 
 
@@ -67,7 +67,7 @@ class Graph(NamedTuple):
     """If it is not, some ways are missing, and the counts are lower bounds."""
 
 
-class _Sentence(NamedTuple):
+class _RankedSentence(NamedTuple):
     """The last axis of each array runs over the integers of a set."""
 
     better: np.ndarray
@@ -81,7 +81,7 @@ class _Sentence(NamedTuple):
     """`left_of[word]` is the set of the vertices before it."""
 
 
-class _Path(NamedTuple):
+class _RegionPath(NamedTuple):
     """The states that are under way, from the top one down. The first arrays have a row for each."""
 
     ends: np.ndarray
@@ -134,11 +134,11 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
 
 
 @kernel
-def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Path]:
+def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath]:
     """The outer region is one whose right chain stands past the last word, and can take no arc."""
     size = len(ranking.order)
     depth = 2 * size + 3
-    sentence = _Sentence(
+    sentence = _RankedSentence(
         np.full((size + 1, size, n_parts), -1),
         np.zeros((size + 1, n_parts), np.int64),
         np.zeros((size + 1, n_parts), np.int64),
@@ -148,7 +148,7 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Path]:
         for part in range(n_parts):
             sentence.left_of[vertex + 1, part] = sentence.left_of[vertex, part] | sentence.only[vertex, part]
 
-    path = _Path(
+    path = _RegionPath(
         np.zeros((depth, 2), np.uint8),
         np.empty((depth, 2, size, n_parts), np.int64),
         np.zeros((depth, 2 * size + 2), np.uint8),
@@ -173,7 +173,7 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_Sentence, _Path]:
 
 
 @inner
-def _note_preferences(sentence: _Sentence, order: np.ndarray, word: int, part: int) -> int:
+def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
     """Fill in one part of a word's sets, and return that of the set of all its heads.
 
     A head that the word's order lacks, as it lacks a single root, is worse than all that it has.
@@ -191,14 +191,19 @@ def _note_preferences(sentence: _Sentence, order: np.ndarray, word: int, part: i
 
 
 @inner
-def _ends(path: _Path, depth: int) -> tuple[Any, Any]:
+def _ends(path: _RegionPath, depth: int) -> tuple[Any, Any]:
     """They are stored as bytes, so the compiler knows that no index between them is negative."""
     return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
 
 @hot_kernel
 def _advance(
-    sentence: _Sentence, parts: _Parts, table: StateTable, path: _Path, max_states: int, most_steps: int
+    sentence: _RankedSentence,
+    parts: _Parts,
+    table: RegionTable,
+    path: _RegionPath,
+    max_states: int,
+    most_steps: int,
 ) -> bool:
     """Go on for some steps, so that Ctrl-C gets through. Returns False if the table needs more room."""
     size = sentence.better.shape[1]
@@ -243,7 +248,7 @@ def _advance(
 
 
 @inner
-def _next_step(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> tuple[int, int]:
+def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
     """The head and the word of the state's next step, or -1 for the word if it has none left.
 
     The left chain goes first. It may take an arc, or end, which is written as a step from its word to itself.
@@ -265,7 +270,7 @@ def _next_step(sentence: _Sentence, parts: _Parts, path: _Path, depth: int) -> t
 
 @inner
 def _open_region(
-    sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
+    sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
     """Write the first state of the region under an arc.
 
@@ -281,7 +286,7 @@ def _open_region(
 
 @inner
 def _take_step(
-    sentence: _Sentence, parts: _Parts, path: _Path, depth: int, head: int, dependent: int
+    sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
     """Write the state that a step leads to.
 
@@ -304,9 +309,9 @@ def _take_step(
 
 @inner
 def _write_state(
-    sentence: _Sentence,
+    sentence: _RankedSentence,
     parts: _Parts,
-    path: _Path,
+    path: _RegionPath,
     depth: int,
     on_the_left: _Chain,
     on_the_right: _Chain,
@@ -348,7 +353,7 @@ def _write_state(
 
 @inner
 def _reach(
-    sentence: _Sentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
+    sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
     """Write those of a word's heads that are reached, and return their number.
 
@@ -367,7 +372,9 @@ def _reach(
 
 
 @inner
-def _find_or_push(table: StateTable, path: _Path, depth: int, covering_arc: int, max_states: int) -> int:
+def _find_or_push(
+    table: RegionTable, path: _RegionPath, depth: int, covering_arc: int, max_states: int
+) -> int:
     """The number of the state that was just written, or _PUSHED if it is new and has to be worked out."""
     left, right = _ends(path, depth)
     length = 2 * (right - left)
@@ -388,7 +395,7 @@ def _find_or_push(table: StateTable, path: _Path, depth: int, covering_arc: int,
 
 
 @inner
-def _finish(table: StateTable, path: _Path, depth: int) -> None:
+def _finish(table: RegionTable, path: _RegionPath, depth: int) -> None:
     """Store a state whose steps are all known, and hand its number to the state above it."""
     left, right = _ends(path, depth)
     length = 2 * (right - left)

@@ -18,11 +18,11 @@ UNSEEN = -1
 _FIRST_CAPACITY = 1024
 _HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
 
-# Places in `StateTable.counters`.
+# Places in `RegionTable.counters`.
 _N_STATES, _N_STEPS, _N_KEY_BYTES = range(3)
 
 
-class StateTable(NamedTuple):
+class RegionTable(NamedTuple):
     """`ways`, `first_step` and `steps` are as in a `Graph`, with room for more states."""
 
     ways: np.ndarray
@@ -36,7 +36,7 @@ class StateTable(NamedTuple):
 
 
 @kernel
-def new_table() -> StateTable:
+def new_table() -> RegionTable:
     """It holds only DEAD and CLOSED."""
     table = _with_room_for(_FIRST_CAPACITY, 4 * _FIRST_CAPACITY, 32 * _FIRST_CAPACITY)
     table.ways[DEAD], table.ways[CLOSED] = 0.0, 1.0
@@ -45,8 +45,8 @@ def new_table() -> StateTable:
 
 
 @kernel
-def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> StateTable:
-    return StateTable(
+def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable:
+    return RegionTable(
         np.empty(n_states),
         np.zeros(n_states + 1, np.int64),
         np.empty((n_steps, 3), np.int32),
@@ -58,13 +58,13 @@ def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> StateTable:
     )
 
 
-def contents(table: StateTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def contents(table: RegionTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The filled parts of `ways`, `first_step` and `steps`."""
     n_states, n_steps, _ = table.counters.tolist()
     return table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]
 
 
-def grown(old: StateTable) -> StateTable:
+def grown(old: RegionTable) -> RegionTable:
     """The same states in a table with room for at least as many again."""
     n_states, n_steps, n_key_bytes = old.counters.tolist()
     capacity = len(old.ways) * (4 if 2 * n_states > len(old.ways) else 1)
@@ -79,13 +79,13 @@ def grown(old: StateTable) -> StateTable:
 
 
 @hot_kernel
-def _link_all(table: StateTable) -> None:
+def _link_all(table: RegionTable) -> None:
     for state in range(CLOSED + 1, table.counters[_N_STATES]):
         _link(table, state)
 
 
 @inner
-def _link(table: StateTable, state: int) -> None:
+def _link(table: RegionTable, state: int) -> None:
     bucket = np.int64(table.hashes[state] & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
         bucket = (bucket + 1) & (len(table.buckets) - 1)
@@ -101,7 +101,7 @@ def hash_of(key: np.ndarray, length: int) -> np.uint64:
 
 
 @inner
-def find(table: StateTable, key: np.ndarray, length: int, key_hash: np.uint64) -> int:
+def find(table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64) -> int:
     """The number of the state with this key, DEAD if there is no way to finish it, or else UNSEEN."""
     bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
@@ -113,7 +113,7 @@ def find(table: StateTable, key: np.ndarray, length: int, key_hash: np.uint64) -
 
 
 @inner
-def _has_key(table: StateTable, state: int, key: np.ndarray, length: int) -> bool:
+def _has_key(table: RegionTable, state: int, key: np.ndarray, length: int) -> bool:
     start, differences = table.first_key_byte[state], 0
     if table.first_key_byte[state + 1] - start != length:
         return False
@@ -123,7 +123,7 @@ def _has_key(table: StateTable, state: int, key: np.ndarray, length: int) -> boo
 
 
 @inner
-def has_room(table: StateTable, size: int) -> bool:
+def has_room(table: RegionTable, size: int) -> bool:
     """Whether any one more state of a sentence with so many vertices fits."""
     return bool(
         table.counters[_N_STATES] < len(table.ways)
@@ -134,7 +134,7 @@ def has_room(table: StateTable, size: int) -> bool:
 
 @inner
 def add(
-    table: StateTable, key: np.ndarray, length: int, key_hash: np.uint64, steps: np.ndarray, n_steps: int
+    table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64, steps: np.ndarray, n_steps: int
 ) -> int:
     """Store a state whose steps all lead to stored ones, and return what `find` will give for it."""
     state, ways = table.counters[_N_STATES], 0.0

@@ -17,7 +17,7 @@ MAX_WORDS_WITH_GRANDPARENTS = 100
 """At this length the chart takes about 300 MB."""
 
 
-class _Chart(NamedTuple):
+class _SubtreeChart(NamedTuple):
     """The last axis of each table is the head's own head. It has one place if that makes no difference."""
 
     arcs: np.ndarray
@@ -59,7 +59,7 @@ def best_tree(scores: Scores) -> np.ndarray:
     return tree
 
 
-def _new_chart(scores: Scores) -> _Chart:
+def _new_chart(scores: Scores) -> _SubtreeChart:
     size = len(scores.arcs)
     n_own_heads = size if scores.grandparents.any() else 1
     first, second = np.ogrid[:size, :size]
@@ -68,7 +68,7 @@ def _new_chart(scores: Scores) -> _Chart:
         return np.asarray(np.cumsum(n_rows).reshape(size, size) - n_rows)
 
     n_heads, n_right_children = np.maximum(second - first + 1, 0), np.where(second <= first, size - first, 0)
-    return _Chart(
+    return _SubtreeChart(
         reduced_arcs(scores.arcs, scores.single_root)[0],
         scores.siblings,
         np.ascontiguousarray(scores.grandparents[:n_own_heads].transpose(1, 2, 0)),
@@ -80,7 +80,9 @@ def _new_chart(scores: Scores) -> _Chart:
 
 
 @kernel
-def _fill_span(chart: _Chart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray) -> None:
+def _fill_span(
+    chart: _SubtreeChart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray
+) -> None:
     """Fill in the subtrees over a span. Spans must come by rising last word, and then by falling first.
 
     `right_sides[h, b]` keeps the best score of h's children up to the last word, of which b is the nearest.
@@ -111,7 +113,7 @@ def _fill_span(chart: _Chart, first: int, last: int, rows: np.ndarray, right_sid
 
 
 @kernel
-def _fill_rows(chart: _Chart, head: int, edge: int, rows: np.ndarray) -> None:
+def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
     """Work out a head's children on one side, from the edge of its subtree inward.
 
     `rows[k, c]` gets the best score of children that cover the words from the edge to k, the last being c.
@@ -137,14 +139,14 @@ def _fill_rows(chart: _Chart, head: int, edge: int, rows: np.ndarray) -> None:
 
 
 @inner
-def _child_score(chart: _Chart, head: int, child: int, one_end: int, other_end: int) -> float:
+def _child_score(chart: _SubtreeChart, head: int, child: int, one_end: int, other_end: int) -> float:
     """The arc to a child, with the best subtree that the child has over a span."""
     row = chart.first_subtree[min(one_end, other_end), max(one_end, other_end)] + child
     return float(chart.arcs[head, child] + chart.subtrees[row, min(head, chart.subtrees.shape[1] - 1)])
 
 
 @inner
-def _pair(chart: _Chart, head: int, one: int, other: int) -> float:
+def _pair(chart: _SubtreeChart, head: int, one: int, other: int) -> float:
     """The head itself stands for no sibling, and such entries are 0."""
     return float(chart.siblings[head, min(one, other), max(one, other)])
 
@@ -166,7 +168,7 @@ Child = tuple[int, int, int, int]
 """A head, its child, and the first and the last word of the child's subtree."""
 
 
-def _children(chart: _Chart, own_head: int, head: int, first: int, last: int) -> list[Child]:
+def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: int) -> list[Child]:
     """The children that a head has in its best subtree over a span."""
     size = len(chart.arcs)
     left, right = np.empty((2, size, size, chart.subtrees.shape[1]))
@@ -184,7 +186,9 @@ def _children(chart: _Chart, own_head: int, head: int, first: int, last: int) ->
     ]
 
 
-def _children_on_one_side(chart: _Chart, rows: np.ndarray, head: int, edge: int, child: int) -> list[Child]:
+def _children_on_one_side(
+    chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
+) -> list[Child]:
     """Follow `_fill_rows` backward, from the nearest child to the edge."""
     step = 1 if edge < head else -1
     children, end = [], head - step

@@ -8,7 +8,7 @@ import numpy as np
 
 from localopt.errors import InputError
 from localopt.trees.counts import BranchCount, at_least, exact_count
-from localopt.trees.problem import FIRST_WORD, THE_THEOREM, Axes, Best, Description, Problem
+from localopt.trees.problem import FIRST_WORD, Axes, Best, Problem
 from localopt.trees.random_numbers import new_stream
 from localopt.trees.rules import Rules
 from localopt.trees.scoring_function import ScoringFunction
@@ -34,6 +34,7 @@ class PartScores(Problem):
 
     version = 3
     order = 2
+    has_bound = True
     max_words = MAX_WORDS
     tolerance = 0.0
     axes: ClassVar[Mapping[str, Axes]] = {
@@ -64,25 +65,15 @@ class PartScores(Problem):
         for start in range(0, len(trees), per_call):
             climb_all(self.scores, trees[start : start + per_call])
 
-    def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        ends = trees.copy()
-        self.climb_all(ends)
-        return np.asarray(trees[(ends == trees).all(axis=1)])
-
 
 class SecondOrderProblem(PartScores):
     """Among all trees. The count is a pruned search, and the best tree is proved by dual decomposition."""
 
     name = "second_order"
-    best_depends_on = ("search.max_rounds", "search.root_moves", "seed")
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return super().takes(arrays, has_function, rules) and not rules.projective
-
-    @classmethod
-    def describe(cls, rules: Rules) -> Description:
-        return Description("second-order scores", THE_THEOREM)
 
     def _find_best(self) -> Best:
         """The proof's start does not depend on the run's seed, so neither does a tree that it proves."""

@@ -44,7 +44,7 @@ _EPSILON = 2.0**-52
 _OPEN, _CLOSED = range(2)
 
 
-class _Node(NamedTuple):
+class _ProofNode(NamedTuple):
     """The trees over some of the arcs, with the prices that bound them. All tables are by `[head, word]`."""
 
     allowed: np.ndarray
@@ -61,7 +61,7 @@ class _Node(NamedTuple):
     """One number: no tree of the node scores more."""
 
 
-class _Search(NamedTuple):
+class _ProofSearch(NamedTuple):
     """What all nodes share. The arcs are reduced, which changes no tree's rank."""
 
     arcs: np.ndarray
@@ -102,7 +102,7 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
     return search.best_tree, float(bound + offset + 4 * _EPSILON * (abs(bound) + abs(offset)))
 
 
-def _new_search(scores: Scores, start: np.ndarray) -> tuple[_Search, float]:
+def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]:
     """Also gives what was taken off every tree's score."""
     arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
     words = np.arange(1, len(start))
@@ -112,7 +112,7 @@ def _new_search(scores: Scores, start: np.ndarray) -> tuple[_Search, float]:
         _typical(parts), _typical(arcs[np.isfinite(arcs)]), most_gain or math.inf, scores.magnitude
     )
     score = np.array([arcs[start[1:], words].sum() + parts.sum()])
-    return _Search(arcs, scores.pair_promise, start.copy(), score, typical_part, most_gain), offset
+    return _ProofSearch(arcs, scores.pair_promise, start.copy(), score, typical_part, most_gain), offset
 
 
 def _typical(values: np.ndarray) -> float:
@@ -120,21 +120,23 @@ def _typical(values: np.ndarray) -> float:
     return float(np.median(sizes)) if len(sizes) else math.inf
 
 
-def _first_node(search: _Search) -> _Node:
+def _first_node(search: _ProofSearch) -> _ProofNode:
     """An arc is left out if it alone costs more than all the parts could make up for."""
     allowed = search.arcs >= 2 * min(search.best_score[0] - search.most_gain, 0)
     third = np.where(allowed, search.arcs / 3, 0.0)
     return _new_node(allowed, third, third, math.inf)
 
 
-def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _Node:
+def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _ProofNode:
     child_step, own_head_step, votes = np.zeros((3, *allowed.shape))
     row_bound = np.full(allowed.shape, np.inf)
     prices = as_child.copy(), as_own_head.copy()
-    return _Node(allowed, *prices, child_step, own_head_step, votes, row_bound, np.array([bound]))
+    return _ProofNode(allowed, *prices, child_step, own_head_step, votes, row_bound, np.array([bound]))
 
 
-def _lower_the_bound(scores: Scores, search: _Search, node: _Node, most_rounds: int) -> tuple[bool, int]:
+def _lower_the_bound(
+    scores: Scores, search: _ProofSearch, node: _ProofNode, most_rounds: int
+) -> tuple[bool, int]:
     """Make rounds until the node is closed or its bound stalls. Returns which, and the number of rounds."""
     per_call = max(_CELLS_PER_CALL // len(node.allowed) ** 4, 1)  # So that Ctrl-C gets through.
     rounds, earlier_gap = 0, math.inf
@@ -152,7 +154,7 @@ def _lower_the_bound(scores: Scores, search: _Search, node: _Node, most_rounds: 
     return False, rounds
 
 
-def _divided(node: _Node) -> list[_Node]:
+def _divided(node: _ProofNode) -> list[_ProofNode]:
     """The trees without the arc whose votes are nearest to a half, and those with it, which come first."""
     is_open = node.allowed & (node.allowed.sum(axis=0) > 1)
     if not is_open.any():
@@ -171,14 +173,16 @@ class _Choices(NamedTuple):
     """By `[head, word]`."""
     own_head: np.ndarray
     is_exact: np.ndarray
-    """By `[own head, head]`: whether `_Node.row_bound` is the best row's very worth."""
+    """By `[own head, head]`: whether `_ProofNode.row_bound` is the best row's very worth."""
     candidates: np.ndarray
     worth_up_to: np.ndarray
     previous: np.ndarray
 
 
 @kernel
-def _make_rounds(scores: Scores, search: _Search, node: _Node, rounds: int, until: int) -> tuple[int, int]:
+def _make_rounds(
+    scores: Scores, search: _ProofSearch, node: _ProofNode, rounds: int, until: int
+) -> tuple[int, int]:
     """Go on from round number `rounds`. Returns the node's state, and the number of rounds by then."""
     size = len(search.arcs)
     choices = _Choices(
@@ -227,7 +231,7 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 @inner
-def _price_the_tree(search: _Search, node: _Node, in_tree: ExactArcs) -> float:
+def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) -> float:
     """Write the first copies' prices as whole numbers. Returns a bound on the size of any price."""
     size, largest = len(search.arcs), search.typical_part
     for head in range(size):
@@ -245,7 +249,7 @@ def _price_the_tree(search: _Search, node: _Node, in_tree: ExactArcs) -> float:
 
 
 @kernel
-def _offer(scores: Scores, search: _Search, tree: np.ndarray) -> None:
+def _offer(scores: Scores, search: _ProofSearch, tree: np.ndarray) -> None:
     """Keep the tree if it surely scores more than the best so far."""
     terms = terms_of(scores, tree.reshape(1, -1))[0]
     for word in range(1, len(tree)):
@@ -258,7 +262,9 @@ def _offer(scores: Scores, search: _Search, tree: np.ndarray) -> None:
 
 
 @inner
-def _choose_row(scores: Scores, search: _Search, node: _Node, choices: _Choices, head: int) -> float:
+def _choose_row(
+    scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, head: int
+) -> float:
     """Let a head choose its own head and its row, and return their worth.
 
     A row is searched only for an own head whose bound is the highest, so most are never searched again.
@@ -279,7 +285,7 @@ def _choose_row(scores: Scores, search: _Search, node: _Node, choices: _Choices,
 
 @inner
 def _search_row(
-    scores: Scores, search: _Search, node: _Node, choices: _Choices, own_head: int, head: int
+    scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, own_head: int, head: int
 ) -> float:
     """Find the best row of children by Viterbi's algorithm, write it to `choices`, and return its worth."""
     has_one_child = scores.single_root and head == 0
@@ -307,7 +313,7 @@ def _search_row(
 
 
 @inner
-def _move_prices(node: _Node, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
+def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
     """Take Polyak's step toward the best tree that is known, with momentum."""
     size, squared_length, memory = len(tree), 0.0, 1 / min(rounds, 50)
     for head in range(size):

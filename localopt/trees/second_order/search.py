@@ -19,7 +19,7 @@ _NODES_PER_STEP = 2000
 _DEPTH, _NODES = range(2)
 
 
-class _Path(NamedTuple):
+class _SearchPath(NamedTuple):
     """The nodes from the top of the search to where it is. The first three have a row for each."""
 
     memories: np.ndarray
@@ -37,7 +37,7 @@ class BranchSearch:
         self._scores, self._max_nodes = scores, max_nodes
         self._node, self._climber = first_node(scores), new_climber(size)
         words, heads_left = np.zeros((2, size + 1), np.int64)
-        self._path = _Path(
+        self._path = _SearchPath(
             np.tile(self._node.memory, (size + 1, 1)), words, heads_left, np.zeros(2, np.int64)
         )
         words[0], heads_left[0] = FIRST_WORD, only(head)
@@ -64,7 +64,7 @@ def _advance(
     scores: Scores,
     node: Node,
     climber: Climber,
-    path: _Path,
+    path: _SearchPath,
     until: int,
     found: np.ndarray,
 ) -> int:

@@ -37,7 +37,7 @@ _UNSEEN = 3
 """What all of R repeats miss with a chance of 5% comes, on average, up to 3 times in R repeats."""
 
 
-class _Sample(NamedTuple):
+class _EstimateSample(NamedTuple):
     by_root_child: np.ndarray
     """A row per repeat."""
     width: int
@@ -75,11 +75,11 @@ def estimate_branch(
     """
     stream = ranking.stream("estimate", seed, branch.entry_word)
 
-    def draw(width: int, repeats: int, tempered: bool = False) -> _Sample:
+    def draw(width: int, repeats: int, tempered: bool = False) -> _EstimateSample:
         thinning = Thinning(width, tempered, stream, np.zeros(1))
         passes = [count_in_steps(ranking, branch.groups, thinning=thinning) for _ in range(repeats)]
         totals, states = zip(*passes, strict=True)
-        return _Sample(np.array(totals), width, sum(states), float(thinning.stake[0]))
+        return _EstimateSample(np.array(totals), width, sum(states), float(thinning.stake[0]))
 
     effort = _EFFORT_PER_BUDGET * max(max_states, DEFAULT_MAX_STATES)
     widest = _LAYER_CELLS // ranking.n_words
@@ -94,7 +94,7 @@ def estimate_branch(
     return whole, {word: _share(sample, word, whole) for word in words}
 
 
-def _choose_effort(pilot: _Sample, precision: float, effort: int, widest: int) -> tuple[int, int]:
+def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest: int) -> tuple[int, int]:
     """The width and the repeats. Variance and allowance fall, and cost rises, with their product."""
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
@@ -110,7 +110,7 @@ def _choose_effort(pilot: _Sample, precision: float, effort: int, widest: int) -
     return width, max(_REPEATS, int(product / width))
 
 
-def _whole(sample: _Sample, bound: float) -> Count:
+def _whole(sample: _EstimateSample, bound: float) -> Count:
     """The mean with its interval, held between 1 (the best tree is an optimum) and the bound."""
     values = sample.values
     mean, alive = float(values.mean()), values[values > 0]
@@ -122,7 +122,7 @@ def _whole(sample: _Sample, bound: float) -> Count:
     return Count(None, mean, low, high + sample.allowance).held_between(1.0, bound)
 
 
-def _share(sample: _Sample, word: int, whole: Count) -> Count:
+def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
     """One root child's part. A rare one is seen in few repeats, so its margin allows for any row."""
     shares = sample.by_root_child[:, word] / whole.value
     margin = _T_QUANTILE * float(shares.std(ddof=1)) / math.sqrt(len(shares)) + _least_margin(sample)
@@ -133,7 +133,7 @@ def _share(sample: _Sample, word: int, whole: Count) -> Count:
     return Count(None, value, low, high + sample.allowance).held_between(0.0, whole.high)
 
 
-def _least_margin(sample: _Sample) -> float:
+def _least_margin(sample: _EstimateSample) -> float:
     """Repeats that agree may all have missed a row like those that they kept."""
     return _UNSEEN / (sample.width * len(sample.by_root_child)) if sample.stake else _ROUNDING
 

@@ -1,0 +1,61 @@
+"""The keys of stored rows. A key is a digest of everything that a measure's results depend on."""
+
+import functools
+from typing import Any
+
+from localopt.config.loading import dotted
+from localopt.datasets.base import Dataset
+from localopt.files.inputs import digest
+from localopt.measures.base import Measure, Setup
+from localopt.measures.registry import MEASURES, READING, measures_for
+from localopt.trees.problem import Problem
+
+_ANY_BEST_TREE = ("count.max_states", "search.root_moves", "seed")
+_BEST_TREE = {
+    "first_order": (),
+    "projective": (),
+    "second_order": ("search.max_rounds", "search.root_moves", "seed"),
+    "projective_second_order": ("search.root_moves", "seed"),
+    "tree_scorer": (*_ANY_BEST_TREE, "count.enabled", "search.restarts"),
+}
+"""By the name of a problem, the settings that its best tree depends on, beyond which trees are allowed."""
+
+_ANY_OPTIMA = ("count.max_states",)
+_OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
+"""The same for the optima that it ranks and samples."""
+
+
+def measure_keys(
+    dataset: Dataset, problem: type[Problem], setup: Setup, scores: str, reading: str
+) -> dict[str, str]:
+    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work.
+
+    Args:
+        dataset, problem, setup: Those of the trial.
+        scores: A digest of all that the scores depend on.
+        reading: A digest of all that the ids, lengths and text depend on.
+    """
+    defaults = _defaults(tuple(MEASURES))
+
+    def identity(measure: Measure) -> object:
+        if measure is READING:
+            return reading
+        names = list(measure.depends_on)
+        if measure.uses_best_tree:
+            names += _BEST_TREE.get(problem.name, _ANY_BEST_TREE)
+        if measure.uses_optima:
+            names += _OPTIMA.get(problem.name, _ANY_OPTIMA)
+        settings = {name: setup[name] for name in names if setup[name] != defaults[name]}
+        gold = dataset.gold_identity if measure.uses_gold else None
+        return scores, problem.name, problem.version, settings, gold
+
+    return {
+        measure.name: digest([measure.name, measure.version, identity(measure)])
+        for measure in measures_for(setup, dataset.has_gold, dataset.has_text)
+    }
+
+
+@functools.cache
+def _defaults(measures: tuple[Measure, ...]) -> dict[str, Any]:
+    tables = {measure.name: measure.settings().model_dump() for measure in measures if measure.settings}
+    return dict(dotted({"seed": 0} | tables))
