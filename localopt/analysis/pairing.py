@@ -49,12 +49,12 @@ def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
     ours, theirs = ([(trial, _identity(trial, telling)) for trial in run.trials] for run in (a, b))
     pairs = []
     for dataset in dict.fromkeys(trial.dataset for trial in a.trials):
-        own, others = (
+        first_values, others = (
             [item for item in side if is_renamed or item[0].dataset == dataset] for side in (ours, theirs)
         )
-        shared = sorted(set(own[0][1]).intersection(*(values for _, values in others[:1])))
+        shared = sorted(set(first_values[0][1]).intersection(*(values for _, values in others[:1])))
         matches: dict[str, tuple[list[TrialRecord], list[TrialRecord]]] = defaultdict(lambda: ([], []))
-        for side, items in enumerate((own, others)):
+        for side, items in enumerate((first_values, others)):
             for trial, values in items:
                 matches[repr([values[name] for name in shared])][side].append(trial)
         for first, second in matches.values():
@@ -63,8 +63,10 @@ def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
 
 
 def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
-    own = {name: value for name, value in trial.swept.items() if name in telling and not is_path(trial, name)}
-    return {name: float(value) if type(value) is int else value for name, value in own.items()}
+    telling_values = {
+        name: value for name, value in trial.swept.items() if name in telling and not is_path(trial, name)
+    }
+    return {name: float(value) if type(value) is int else value for name, value in telling_values.items()}
 
 
 def _varying(trials: Sequence[TrialRecord]) -> set[str]:
@@ -104,7 +106,7 @@ def pairs_within(manifest: Manifest) -> list[Pair]:
                 trial.name
             )
     chosen = [line for line in lines.values() if len(line) > 1] or [[trial.name for trial in manifest.trials]]
-    order = {trial.name: place for place, trial in enumerate(manifest.trials)}
+    order = {trial.name: index for index, trial in enumerate(manifest.trials)}
     if sum(len(line) * (len(line) - 1) // 2 for line in chosen) > _MOST_PAIRS:
         pairs = [(line[0], other) for line in chosen for other in line[1:]]
     else:
@@ -215,7 +217,10 @@ def paired_sentences(
         )
     else:
         cause = f"{a.folder} has only one trial, so give a second run"
-    raise InputError(f"nothing to compare: {cause}. Name two trials with --trials A B, or with trials=(A, B)")
+    raise InputError(
+        f"nothing to compare: {cause}. Name two trials with `localopt compare --trials A B`, or with "
+        "trials=(A, B)"
+    )
 
 
 def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
@@ -225,7 +230,7 @@ def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
     inputs = [file.sha256 for file in run.record.inputs]
     return {
         name: _Side(
-            records[name], _identified(records[name], own), (inputs, records[name].settings.get("path"))
+            records[name], _identified(records[name], rows), (inputs, records[name].settings.get("path"))
         )
-        for name, own in frame.groupby("trial", observed=True)
+        for name, rows in frame.groupby("trial", observed=True)
     }

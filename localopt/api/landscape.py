@@ -9,7 +9,7 @@ from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.datasets.conll import annotate
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
-from localopt.measures.inside import DEFAULT_RESTARTS, DEFAULT_SAMPLES, DEFAULT_TOP, Effort, survey
+from localopt.measures.survey import DEFAULT_RESTARTS, DEFAULT_SAMPLES, DEFAULT_TOP, Effort, survey
 from localopt.report.sentence.view import Landscape
 from localopt.signals import interruptible
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, checked_budget

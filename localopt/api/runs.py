@@ -15,7 +15,7 @@ from localopt.api.models import SecondOrder, TreeScorer
 from localopt.config.loading import ConfigSource
 from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
-from localopt.measures.inside import DEFAULT_TOP
+from localopt.measures.survey import DEFAULT_TOP
 from localopt.report.sentence.saving import View
 from localopt.report.sentence.two_trials import TwoTrials
 from localopt.report.sentence.view import Landscape
@@ -138,7 +138,9 @@ def view_in_run(
         with naming(str(opened.folder)):
             sentence_id = whole_id(candidates, part_of_id)
     if len(trials) == 2:
-        return TwoTrials((trials[0], trials[1]), *(opened.landscape(sentence_id, own, top) for own in trials))
+        return TwoTrials(
+            (trials[0], trials[1]), *(opened.landscape(sentence_id, trial, top) for trial in trials)
+        )
     return opened.landscape(sentence_id, trials[0] if trials else None, top)
 
 

@@ -13,7 +13,6 @@ import click
 from localopt.cli import comparing, folders, running, sentences
 from localopt.cli.common import INTERRUPTED, REFUSED, RESUME
 from localopt.errors import InputError, RunError
-from localopt.garbage import fewer_collections
 from localopt.signals import termination_as_interrupt
 from localopt.version import __version__
 from localopt.wording import printable
@@ -38,7 +37,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with termination_as_interrupt(), fewer_collections():
+            with termination_as_interrupt():
                 return super().invoke(ctx)
         except (InputError, RunError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)

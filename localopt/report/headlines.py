@@ -68,7 +68,7 @@ class _Headlines:
         self.groups = [
             number
             for number, own in enumerate(results.groups)
-            if self._rows_of_trial.keys() & set(own.places)
+            if self._rows_of_trial.keys() & set(own.indices)
         ]
         """Those that have sentences."""
         self._strict_level = headline.level_among(len(self.groups))
@@ -76,7 +76,7 @@ class _Headlines:
 
     def _worked_out(self, quantity: _Quantity, group: int, level: float) -> Interval:
         trials = []
-        for place in self._results.groups[group].places if quantity.column in self._columns else ():
+        for place in self._results.groups[group].indices if quantity.column in self._columns else ():
             rows = self._rows_of_trial.get(place, np.empty(0, int))
             rows = rows[~np.isnan(self._columns[quantity.column][rows])]
             if len(rows):
@@ -107,7 +107,7 @@ class _Headlines:
     def _missing(self, groups: Sequence[int]) -> str:
         """The sentences of some groups that failed or have no tree."""
         summary = self._results.summary.iloc[
-            [place for own in groups for place in self._results.groups[own].places]
+            [place for own in groups for place in self._results.groups[own].indices]
         ]
         kinds = {"failed": "failed", "no_tree": "had no tree"}
         tallies = [
@@ -163,7 +163,7 @@ class _Headlines:
 
     def _most_optima(self, group: int) -> str:
         sentences = self._results.sentences
-        own = sentences[sentences.place.isin(self._results.groups[group].places)]
+        own = sentences[sentences.place.isin(self._results.groups[group].indices)]
         is_estimate = own.status.iloc[own.optima.argmax()] == "estimated"
         return count_text(own.optima.max(), is_estimate, (own.status == "at_least").any())
 
@@ -221,7 +221,7 @@ def _lines(results: Results, usable: set[int]) -> Iterator[_Line]:
 def _note(results: Results) -> str:
     note = "Brackets hold 95% intervals, which need ten sentences."
     if results.has_replicates:
-        sizes = listing([str(size) for size in sorted({len(group.places) for group in results.groups})])
+        sizes = listing([str(size) for size in sorted({len(group.indices) for group in results.groups})])
         note = (
             f"These are means over {sizes} replicates, and geometric ones for the counts. Brackets hold "
             "95% intervals, which allow for both the replicates and the sentences, and need ten sentences."

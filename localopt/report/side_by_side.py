@@ -64,7 +64,7 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable 
     try:
         paired = paired_sentences(first, second, None)
     except InputError as error:
-        yield f"{title}: {str(error).replace('with --trials', 'with `localopt compare` and --trials')}."
+        yield f"{title}: {error}."
         return
     rows, examples, compared, differing = [], [], 0, 0
     for (one, other), both in paired.items():

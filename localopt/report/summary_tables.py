@@ -150,7 +150,7 @@ def paper_table(results: Results) -> TextTable:
 
 def _replicates_table(results: Results, chosen: Sequence[str]) -> TextTable:
     groups, trials, restarts = results.groups, results.manifest.trials, results.restarts()
-    sizes = [len(group.places) for group in groups]
+    sizes = [len(group.indices) for group in groups]
     columns: dict[str, Iterable[Any]] = {"Group": [group.name for group in groups]}
     if len(set(sizes)) > 1:
         columns["Runs"] = sizes
@@ -162,7 +162,8 @@ def _replicates_table(results: Results, chosen: Sequence[str]) -> TextTable:
             and not any("restarts" in g.axes for g in groups)
         ):
             by_group = [
-                [str(trials[place].settings["search.restarts"]) for place in group.places] for group in groups
+                [str(trials[place].settings["search.restarts"]) for place in group.indices]
+                for group in groups
             ]
             columns["Restarts"] = ["/".join(dict.fromkeys(own)) for own in by_group]
         if column in PERCENTILES:

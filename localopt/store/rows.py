@@ -29,15 +29,6 @@ _SMALL_FILE_ROWS = 2000
 _GROUP_ROWS = 25_000
 
 
-class RowFile(NamedTuple):
-    """Rows that are ready for the disk."""
-
-    name: str
-    content: bytes
-    index_rows: pa.Table
-    """The columns that the client keeps in memory, so that it need not decode the file."""
-
-
 class Found(NamedTuple):
     """The rows under one key. A position may come more than once."""
 
@@ -61,13 +52,11 @@ def row_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
     return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
 
 
-def encode_rows(rows: pa.Table, index_columns: Sequence[str]) -> RowFile:
-    """Encode rows that have a file's schema."""
+def _encode(rows: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
     options = {"compression": "zstd", "use_dictionary": ["key", "task"], "write_statistics": False}
     pq.write_table(rows.unify_dictionaries().combine_chunks(), buffer, _GROUP_ROWS, **options)
-    content = buffer.getvalue().to_pybytes()
-    return RowFile(file_name(content), content, rows.select(["key", "position", *index_columns]))
+    return bytes(buffer.getvalue())
 
 
 def file_name(content: bytes) -> str:
@@ -89,7 +78,6 @@ class RowStore:
         self._files: dict[str, _File] = {}
         self._waiting: list[pa.Table] = []
         self._waiting_rows: list[Mapping[str, Any]] = []
-        self._waiting_files: list[RowFile] = []
         self._findable: list[_File] = []
         """The files as of the last refresh, in the order of their rows' numbers. One that has been merged
         away since then is still here, and holds its content."""
@@ -109,7 +97,7 @@ class RowStore:
                     content = despite_stale_handles(path.read_bytes)
                     if path.name == file_name(content):
                         index = self._decode(content, ["key", *self._index_columns])
-                        self._register(path.name, content, index, hold_if_small=True)
+                        self._register(path.name, content, index)
                     else:
                         self.damaged.append(path)
                 return
@@ -157,8 +145,10 @@ class RowStore:
         tables = []
         for number in np.flatnonzero(np.diff(bounds)).tolist():
             whole = self._read(self._findable[number], names)
-            own = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
-            tables.append(whole if len(own) == len(whole) and (np.diff(own) == 1).all() else whole.take(own))
+            in_file = ordered[bounds[number] : bounds[number + 1]] - self._starts[number]
+            tables.append(
+                whole if len(in_file) == len(whole) and (np.diff(in_file) == 1).all() else whole.take(in_file)
+            )
         table = pa.concat_tables(tables)
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
@@ -206,16 +196,8 @@ class RowStore:
     def add_row(self, row: Mapping[str, Any]) -> None:
         self._waiting_rows.append(row)
 
-    def add_file(self, file: RowFile) -> None:
-        """Add rows that a worker has encoded."""
-        if file.name != file_name(file.content):
-            raise RunError("a worker's rows do not match their checksum. They were damaged on their way")
-        self._waiting_files.append(file)
-
     def flush(self) -> None:
         """Store the rows that wait, and merge the small files once there are several."""
-        while self._waiting_files:
-            self._save(self._waiting_files.pop(0), hold_if_small=False)
         if self._waiting_rows:
             self._waiting.append(pa.Table.from_pylist(self._waiting_rows, self.schema))
             self._waiting_rows = []
@@ -236,11 +218,11 @@ class RowStore:
         outdated, written = set(), set()
         for number, file in enumerate(self._findable):
             start, end = self._starts[number : number + 2]
-            own = start + np.flatnonzero(is_kept[start:end])
-            if len(own) < end - start:
+            kept = start + np.flatnonzero(is_kept[start:end])
+            if len(kept) < end - start:
                 outdated.add(file.name)
-                if len(own):
-                    written.add(self._write(self.fetch(own)))
+                if len(kept):
+                    written.add(self._write(self.fetch(kept)))
         self._remove(outdated - written)
         self.refresh()
 
@@ -255,22 +237,20 @@ class RowStore:
     def _write(self, rows: pa.Table) -> str:
         if self._folder is None:  # Such rows will never reach a disk, so they need no encoding.
             name = str(len(self._files))
-            self._register(name, rows, rows, hold_if_small=True)
+            self._register(name, rows, rows)
             return name
-        file = encode_rows(rows, self._index_columns[1:])
-        self._save(file, hold_if_small=True)
-        return file.name
-
-    def _save(self, file: RowFile, hold_if_small: bool) -> None:
-        if self._writable and self._folder:
-            write_file(self._folder / file.name, file.content)
-        self._register(file.name, file.content, file.index_rows, hold_if_small)
+        content = _encode(rows)
+        name = file_name(content)
+        if self._writable:
+            write_file(self._folder / name, content)
+        self._register(name, content, rows)
         if not self._writable:
-            self._files[file.name].held = file.content
+            self._files[name].held = content
+        return name
 
-    def _register(self, name: str, content: bytes | pa.Table, index: pa.Table, hold_if_small: bool) -> None:
+    def _register(self, name: str, content: bytes | pa.Table, index: pa.Table) -> None:
         by_key = _index_by_key(index, self._index_columns)
-        is_held = isinstance(content, pa.Table) or (hold_if_small and len(index) < _SMALL_FILE_ROWS)
+        is_held = isinstance(content, pa.Table) or len(index) < _SMALL_FILE_ROWS
         n_bytes = len(content) if isinstance(content, bytes) else 0
         self._files[name] = _File(name, len(index), n_bytes, by_key, content if is_held else None)
 
@@ -289,6 +269,6 @@ def _index_by_key(rows: pa.Table, names: Sequence[str]) -> dict[str, Found]:
     ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary)))
     by_code = np.split(np.argsort(codes, kind="stable"), ends[:-1])
     return {
-        key: Found(own, {name: column[own] for name, column in columns.items()})
-        for key, own in zip(keys.dictionary.to_pylist(), by_code, strict=False)
+        key: Found(its_rows, {name: column[its_rows] for name, column in columns.items()})
+        for key, its_rows in zip(keys.dictionary.to_pylist(), by_code, strict=False)
     }

@@ -2,23 +2,28 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from localopt.analysis.sentence import Inside
 from localopt.datasets.conll import STANDARD_COLUMNS, Annotated, annotate, cells_of
+
+if TYPE_CHECKING:
+    from localopt.report.sentence.view import Landscape
 
 Cells = dict[str, str]
 
 
-def as_conllu(sentences: Mapping[str, Inside]) -> str:
+def as_conllu(sentences: Mapping[str, "Landscape"]) -> str:
     """The best optima of some views of one sentence, each view's in order. The keys end the trees' ids."""
     blocks: list[str] = []
-    for ending, inside in sentences.items():
-        annotated = inside.sentence.annotated or annotate([f"w{word}" for word in inside.words.word], None)
+    for ending, landscape in sentences.items():
+        annotated = landscape.sentence.annotated or annotate(
+            [f"w{word}" for word in landscape.words.word], None
+        )
         columns = list(dict.fromkeys([*STANDARD_COLUMNS, *annotated.block.columns]))
-        name = (re.sub(r"[\s/]+", "_", inside.sentence.sentence_id) or "sentence") + ending
-        for optimum in inside.optima.itertuples():
+        name = (re.sub(r"[\s/]+", "_", landscape.sentence.sentence_id) or "sentence") + ending
+        for optimum in landscape.optima.itertuples():
             rows = list(_rows(annotated, optimum.heads))
             comments = {
                 "sent_id": f"{name}-optimum{optimum.rank}" if optimum.rank > 1 else name,

@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from localopt.analysis.sentence import Inside
+from localopt.report.descriptions import rules_in_words
 from localopt.report.sentence.words import branches_sentence, quoted_words
 from localopt.report.text_tables import interval_text
 from localopt.trees.counts import AT_LEAST, EXACT
 from localopt.wording import count_text, plural, share_text
+
+if TYPE_CHECKING:
+    from localopt.report.sentence.view import Landscape
 
 _CONFIDENCE = 0.99
 _EASY, _HARD = 0.5, 0.05
@@ -15,35 +19,35 @@ _EASY, _HARD = 0.5, 0.05
 _CYCLES_NAMED = 2
 
 
-def explanation(inside: Inside) -> list[str]:
+def explanation(landscape: "Landscape") -> list[str]:
     """A few short paragraphs, each of which answers one question."""
-    paragraphs = [_how_many(inside)]
-    if not inside.optima.empty:
-        paragraphs += [_search(inside), _causes(inside), _correctness(inside)]
+    paragraphs = [_how_many(landscape)]
+    if not landscape.optima.empty:
+        paragraphs += [_search(landscape), _causes(landscape), _correctness(landscape)]
     texts = [" ".join(sentences) for sentences in paragraphs]
     return [text for text in texts if text]
 
 
-def count_in_words(inside: Inside) -> str:
+def count_in_words(landscape: "Landscape") -> str:
     """Such as "9 words: 1 local optimum"."""
-    count = inside.count
+    count = landscape.count
     if count.status == EXACT:
         amount = f"{count.exact:,}"
     elif count.status == AT_LEAST:
         amount = f"at least {count.value:,.0f}"
     else:
         amount = f"about {count_text(count.value)}"
-    rule = inside.rules.in_words and f", {inside.rules.in_words}"
+    rule = rules_in_words(landscape.rules) and f", {rules_in_words(landscape.rules)}"
     noun = "optimum" if count.value == 1 else "optima"
-    return f"{plural(len(inside.words), 'word')}{rule}: {amount} local {noun}"
+    return f"{plural(len(landscape.words), 'word')}{rule}: {amount} local {noun}"
 
 
-def _how_many(inside: Inside) -> Iterator[str]:
-    count, kind = inside.count, inside.description
-    bound = f"{inside.bound:,.0f}" if count.status == EXACT else count_text(inside.bound)
-    yield count_in_words(inside) + (f", of at most {bound}." if kind.bound_is_proved else ".")
+def _how_many(landscape: "Landscape") -> Iterator[str]:
+    count, kind = landscape.count, landscape.description
+    bound = f"{landscape.bound:,.0f}" if count.status == EXACT else count_text(landscape.bound)
+    yield count_in_words(landscape) + (f", of at most {bound}." if kind.bound_is_proved else ".")
     yield "A local optimum is a tree that no change of one word's head improves."
-    if inside.optima.empty:
+    if landscape.optima.empty:
         yield "There is none, since the allowed arcs hold no tree."
         return
     if count.status == AT_LEAST:
@@ -53,8 +57,8 @@ def _how_many(inside: Inside) -> Iterator[str]:
         )
     elif count.status != EXACT:
         yield f"The count is an estimate, with a 95% interval of {interval_text(count.low, count.high)}."
-    if not inside.best_is_certain:
-        high = inside.best_score_high
+    if not landscape.best_is_certain:
+        high = landscape.best_score_high
         limit = (
             f", though none scores more than {high:.6g}" if high is not None and math.isfinite(high) else ""
         )
@@ -63,18 +67,19 @@ def _how_many(inside: Inside) -> Iterator[str]:
             f"here{limit}."
         )
     if kind.bound and not kind.bound_is_proved:
-        verb = "exceeds" if count.low > inside.bound else "may exceed"
+        verb = "exceeds" if count.low > landscape.bound else "may exceed"
         yield f"The theorem's bound of {bound} does not cover {kind.subject}, and a count here {verb} it."
 
 
-def _search(inside: Inside) -> Iterator[str]:
-    rate = inside.success_rate
+def _search(landscape: "Landscape") -> Iterator[str]:
+    rate = landscape.success_rate
     if rate is None:
         return
     yield "A climb starts from a random tree, and changes one head at a time until it reaches an optimum."
-    yield from inside.rules.further_moves
-    climbs = plural(inside.restarts, "climb")
-    best = "the best score" if inside.best_is_certain else "the best score that was found"
+    if landscape.rules.moves_the_root:
+        yield "It may also hand the root to another word."
+    climbs = plural(landscape.restarts, "climb")
+    best = "the best score" if landscape.best_is_certain else "the best score that was found"
     if rate == 1:
         yield f"Search has no trouble here: of {climbs}, every one reaches {best}."
     elif rate == 0:
@@ -88,27 +93,27 @@ def _search(inside: Inside) -> Iterator[str]:
         )
 
 
-def _causes(inside: Inside) -> Iterator[str]:
-    if inside.count.value <= 1:
+def _causes(landscape: "Landscape") -> Iterator[str]:
+    if landscape.count.value <= 1:
         return
-    forms, disputed = inside.forms, inside.disputed.word.tolist()
+    forms, disputed = landscape.forms, landscape.disputed.word.tolist()
     if len(disputed) > 3:
         most = quoted_words(disputed[:3], forms)
         yield f"The optima disagree on the heads of {len(disputed):,} words. The most disputed are {most}."
     elif disputed:
         heads = "head" if len(disputed) == 1 else "heads"
         yield f"The optima disagree on the {heads} of {quoted_words(disputed, forms)}."
-    yield from _cycles(inside)
-    yield inside.description.cause or _about_the_root(inside)
-    count = inside.count
+    yield from _cycles(landscape)
+    yield landscape.description.cause or _about_the_root(landscape)
+    count = landscape.count
     shares = {word: branch.value / count.value for word, branch in count.branches.items() if branch.value}
     if len(shares) > 1 and count.status != AT_LEAST:
         largest_first = dict(sorted(shares.items(), key=lambda item: -item[1]))
-        yield branches_sentence(largest_first, forms, inside.description)
+        yield branches_sentence(largest_first, forms, landscape.description)
 
 
-def _cycles(inside: Inside) -> Iterator[str]:
-    forms, cycles = inside.forms, inside.cycles
+def _cycles(landscape: "Landscape") -> Iterator[str]:
+    forms, cycles = landscape.forms, landscape.cycles
     if cycles:
         named = [f"one through {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
         if len(cycles) == 1:
@@ -117,31 +122,31 @@ def _cycles(inside: Inside) -> Iterator[str]:
             others = [f"{len(cycles) - _CYCLES_NAMED:,} more"] if len(cycles) > _CYCLES_NAMED else []
             which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"
         yield f"If each word took its favourite head, the one with the highest score, there would be {which}."
-        if inside.description.cause is None:
+        if landscape.description.cause is None:
             yield "The optima are the different ways out of that."
 
 
-def _about_the_root(inside: Inside) -> str:
-    if not inside.prefer_root:
+def _about_the_root(landscape: "Landscape") -> str:
+    if not landscape.prefer_root:
         return (
             "No word prefers the root, so in every tree some word must give up a head that it likes better."
         )
-    return f"The root is the favourite head of {quoted_words(inside.prefer_root, inside.forms)}."
+    return f"The root is the favourite head of {quoted_words(landscape.prefer_root, landscape.forms)}."
 
 
-def _correctness(inside: Inside) -> Iterator[str]:
-    words = inside.words
+def _correctness(landscape: "Landscape") -> Iterator[str]:
+    words = landscape.words
     if words.gold_head.isna().all():
         return
-    tree = "The best tree" if inside.best_is_certain else "The best tree that was found"
-    wrong = inside.wrong_words
+    tree = "The best tree" if landscape.best_is_certain else "The best tree that was found"
+    wrong = landscape.wrong_words
     if not wrong:
         yield f"{tree} is right: its heads are those of the gold tree, which is the treebank's."
         return
     yield (
         f"{tree} differs from the gold tree, which is the treebank's, in {len(wrong):,} of "
-        f"{plural(len(words), 'head')}: at {quoted_words(wrong, inside.forms)}."
+        f"{plural(len(words), 'head')}: at {quoted_words(wrong, landscape.forms)}."
     )
-    right = inside.optima[inside.optima.uas == 1]
+    right = landscape.optima[landscape.optima.uas == 1]
     if len(right):
         yield f"The gold tree is itself an optimum, of rank {right['rank'].iloc[0]:,} by score."

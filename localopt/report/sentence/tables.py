@@ -1,14 +1,16 @@
 """A sentence's words and optima as tables. Each table's note explains its columns."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from localopt.analysis.sentence import Inside
 from localopt.report.sentence.words import Forms, word_name
 from localopt.report.text_tables import TextTable, text_table
 from localopt.wording import NOTHING, plural, share_text
+
+if TYPE_CHECKING:
+    from localopt.report.sentence.view import Landscape
 
 WRONG = "✗"
 GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the best tree has another."
@@ -16,28 +18,28 @@ GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the bes
 _CHANGES_NAMED = 3
 
 
-def sentence_tables(inside: Inside) -> dict[str, TextTable]:
+def sentence_tables(landscape: "Landscape") -> dict[str, TextTable]:
     """By title, the tables that have rows. The disputed words come first."""
-    if inside.optima.empty:
+    if landscape.optima.empty:
         return {}
     tables = {
-        "Disputed words": _disputed_words(inside),
-        "The best optima": _best_optima(inside),
-        "Settled words": _settled_words(inside),
+        "Disputed words": _disputed_words(landscape),
+        "The best optima": _best_optima(landscape),
+        "Settled words": _settled_words(landscape),
     }
     return {title: table for title, table in tables.items() if table.rows}
 
 
-def optima_seen_text(inside: Inside) -> str:
+def optima_seen_text(landscape: "Landscape") -> str:
     """The optima that the shares are taken from, such as "all 12 optima"."""
-    optima = f"{inside.samples:,} optima"
+    optima = f"{landscape.samples:,} optima"
     texts = {
         "all": f"all {optima}",
         "uniform": f"{optima} drawn at random",
         "approximate": f"{optima} drawn at random, though not quite evenly",
         "found": f"{optima} that were found",
     }
-    return texts[inside.sampling]
+    return texts[landscape.sampling]
 
 
 def _word_columns(words: pd.DataFrame, forms: Forms) -> dict[str, Iterable[Any]]:
@@ -57,11 +59,11 @@ def _gold_cell(best: int, gold: Any, forms: Forms) -> str:
     return "the same" if gold == best else f"{WRONG} {word_name(gold, forms)}"
 
 
-def _disputed_words(inside: Inside) -> TextTable:
-    words, forms = inside.disputed, inside.forms
+def _disputed_words(landscape: "Landscape") -> TextTable:
+    words, forms = landscape.disputed, landscape.forms
     columns = _word_columns(words, forms)
     notes = ["These words have different heads in different optima. “Best head” is the one in the best tree."]
-    if not inside.best_is_certain:
+    if not landscape.best_is_certain:
         notes.append("That is only the best tree that was found.")
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
@@ -73,8 +75,8 @@ def _disputed_words(inside: Inside) -> TextTable:
     columns["Among climbs"] = map(share_text, words.climb_share)
     notes.append(
         "“Main rival” is the commonest other head. “Among optima” is how often the word has its best head in "
-        f"{optima_seen_text(inside)}. "
-        f"“Among climbs” is the same for the ends of {plural(inside.restarts, 'climb')}."
+        f"{optima_seen_text(landscape)}. "
+        f"“Among climbs” is the same for the ends of {plural(landscape.restarts, 'climb')}."
     )
     return text_table(columns, text_columns, " ".join(notes))
 
@@ -84,21 +86,21 @@ def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
     return word_name(rival, forms)
 
 
-def _settled_words(inside: Inside) -> TextTable:
-    words = inside.words[inside.words.optimum_share == 1]
-    columns = _word_columns(words, inside.forms)
-    if inside.count.exact == 1:
+def _settled_words(landscape: "Landscape") -> TextTable:
+    words = landscape.words[landscape.words.optimum_share == 1]
+    columns = _word_columns(words, landscape.forms)
+    if landscape.count.exact == 1:
         notes = ["“Best head” is each word's head in the one optimum."]
     else:
-        notes = [f"These words have the same head, their “Best head”, in {optima_seen_text(inside)}."]
+        notes = [f"These words have the same head, their “Best head”, in {optima_seen_text(landscape)}."]
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
     return text_table(columns, len(columns), " ".join(notes))
 
 
-def _best_optima(inside: Inside) -> TextTable:
-    optima, forms = inside.optima, inside.forms
-    first = "none: this is the best tree" + ("" if inside.best_is_certain else " found")
+def _best_optima(landscape: "Landscape") -> TextTable:
+    optima, forms = landscape.optima, landscape.forms
+    first = "none: this is the best tree" + ("" if landscape.best_is_certain else " found")
     columns: dict[str, Iterable[Any]] = {
         "Rank": optima["rank"],
         "Changes": [_changes_cell(changes, forms) or first for changes in optima.changed_heads],

@@ -76,7 +76,7 @@ class Survey:
             return {int(key) if key.isdecimal() else key: value for key, value in fields.items()}
 
         fields = json.loads(text, object_hook=with_whole_keys)
-        branches = {word: Count(**own) for word, own in fields["count"]["branches"].items()}
+        branches = {word: Count(**count) for word, count in fields["count"]["branches"].items()}
         return Survey(**fields | {"count": SentenceCount(**fields["count"] | {"branches": branches})})
 
 
