@@ -2,6 +2,7 @@
 
 import ast
 import re
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -34,14 +35,45 @@ def test_every_package_is_a_layer():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_from_those_below_it(layer):
-    above = tuple(f"localopt.{name}" for name in LAYERS[: LAYERS.index(layer)])
+    above = [["localopt", name] for name in LAYERS[: LAYERS.index(layer)]]
     offences = [
-        f"{path.name}: {node.module}"
+        f"{path.name}: {name}"
         for path in (PACKAGE / layer).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith(above)
+        for name in imported(
+            path.read_text(encoding="utf-8"), ".".join(path.parent.relative_to(PACKAGE.parent).parts)
+        )
+        if name.split(".")[:2] in above or name == "localopt"
     ]
     assert offences == []
+
+
+def imported(source, package):
+    """The full name of everything that some code imports, in any form."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            yield from (name.value for name in node.args[:1] if isinstance(name, ast.Constant))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import localopt.cli",
+        "from localopt import cli",
+        "from .. import cli",
+        "import_module('localopt.cli')",
+    ],
+)
+def test_every_form_of_import_is_seen(source):
+    assert list(imported(source, "localopt.trees")) == ["localopt.cli"]
+
+
+def test_the_readers_know_nothing_of_second_order():
+    assert [name for name in naming("second_order", ()) if name.startswith("datasets/formats/")] == []
 
 
 def naming(pattern, allowed):
@@ -50,9 +82,14 @@ def naming(pattern, allowed):
     return [name for name in others if re.search(pattern, names[name].read_text(encoding="utf-8"))]
 
 
-def test_only_the_maths_and_the_users_settings_name_the_root():
-    assert naming(r"\b(single_root|one_root_child)\b", ("trees/", "config/", "api/", "cli/")) == []
+def test_only_the_maths_and_the_users_settings_and_wording_name_the_root():
+    assert (
+        naming(
+            r"\b(single_root|one_root_child)\b", ("trees/", "config/", "api/", "cli/", "report/descriptions")
+        )
+        == []
+    )
 
 
 def test_only_the_maths_compares_a_problems_order():
-    assert naming(r"(problem|kind|inside|\])\.order [=<>!]", ("trees/",)) == []
+    assert naming(r"(problem|kind|landscape|\])\.order [=<>!]", ("trees/",)) == []

@@ -61,35 +61,39 @@ def _sides(run: Tables) -> tuple[dict[str, Group], dict[str, Group]]:
     """By a trial's name: the trial as a group of its own, and the group of its replicates."""
     singles, groups, manifest = {}, {}, run.record
     for group in groups_of(manifest):
-        for place in group.places:
-            trial = manifest.trials[place]
-            own = {name: value for name, value in trial.swept.items() if name in manifest.replicates}
-            singles[trial.name] = group._replace(axes=group.axes | own, places=[place])
+        for index in group.indices:
+            trial = manifest.trials[index]
+            replicate = {name: value for name, value in trial.swept.items() if name in manifest.replicates}
+            singles[trial.name] = group._replace(axes=group.axes | replicate, indices=[index])
             groups[trial.name] = group
     return singles, groups
 
 
 def statistics(chosen: Sequence[Contrast], seed: int) -> pd.DataFrame:
     """A row for each contrast."""
-    return pd.DataFrame([_names(own) | _statistics(own.replicates, seed) for own in chosen])
+    return pd.DataFrame([_names(contrast) | _statistics(contrast.replicates, seed) for contrast in chosen])
 
 
 def compare_in_full(chosen: Sequence[Contrast], seed: int) -> Comparison:
-    rows, places = [], []
-    for place, contrast in enumerate(chosen):
+    rows, indices = [], []
+    for index, contrast in enumerate(chosen):
         bands = [length_bands(both.n_words) for both in contrast.replicates]
         for band in BANDS:
-            within = [both[own == band] for both, own in zip(contrast.replicates, bands, strict=True)]
+            within = [
+                both[its_bands == band] for both, its_bands in zip(contrast.replicates, bands, strict=True)
+            ]
             if not all(both.failed.all() for both in within):
                 rows.append(_names(contrast) | {"words": band} | _statistics(within, seed))
-                places.append(place)
-    return Comparison(statistics(chosen, seed), pd.DataFrame(rows, places), [own.sides for own in chosen])
+                indices.append(index)
+    return Comparison(
+        statistics(chosen, seed), pd.DataFrame(rows, indices), [chosen_one.sides for chosen_one in chosen]
+    )
 
 
 def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
     """For each pair of trials, the sentences that differ most. The index is the pair's place."""
     tables = []
-    for place, contrast in enumerate(singles):
+    for index, contrast in enumerate(singles):
         (both,) = contrast.replicates
         has_tree_once = (both.optima_a == 0) != (both.optima_b == 0)
         gaps = _log2_ratio(both.optima_a.clip(1), both.optima_b.clip(1)).abs().mask(has_tree_once, np.inf)
@@ -105,7 +109,7 @@ def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
         if len(texts.columns):
             table["text"] = texts.iloc[:, 0].fillna(texts.iloc[:, -1])
         table = pd.concat([pd.DataFrame(_names(contrast), index=table.index), table], axis=1)
-        tables.append(table.set_axis([place] * len(table)))
+        tables.append(table.set_axis([index] * len(table)))
     return pd.concat(tables)
 
 

@@ -59,7 +59,7 @@ class Group(NamedTuple):
     title: str
     """The dataset's title, or else its key."""
     axes: dict[str, Any]
-    places: list[int]
+    indices: list[int]
     """Of its trials, in the manifest and in the summary."""
 
     @property
@@ -70,9 +70,9 @@ class Group(NamedTuple):
 def groups_of(manifest: Manifest) -> list[Group]:
     groups: dict[int, Group] = {}
     numbered = zip(group_numbers(manifest).tolist(), manifest.trials, axes_of(manifest), strict=True)
-    for place, (number, trial, axes) in enumerate(numbered):
+    for index, (number, trial, axes) in enumerate(numbered):
         group = groups.setdefault(number, Group(trial.dataset, trial.title or trial.dataset, axes, []))
-        group.places.append(place)
+        group.indices.append(index)
     return list(groups.values())
 
 
@@ -117,8 +117,8 @@ def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
         )
 
     def values(name: str) -> np.ndarray:
-        own = summary[name].to_numpy(float, na_value=np.nan)
-        return portable_math.log2(np.where(own > 0, own, np.nan)) if name in PERCENTILES else own
+        column = summary[name].to_numpy(float, na_value=np.nan)
+        return portable_math.log2(np.where(column > 0, column, np.nan)) if name in PERCENTILES else column
 
     names = [name for name in summary.columns[leading:] if not is_flag_of_another(name)]
     metrics = [f"log2_{name}" if name in PERCENTILES else name for name in names]
@@ -149,7 +149,7 @@ def groups_table(manifest: Manifest, summary: pa.Table) -> pa.Table:
     members: dict[int, list[TrialRecord]] = {}
     for number, trial in zip(numbers.tolist(), manifest.trials, strict=True):
         members.setdefault(number, []).append(trial)
-    first = [_shared_by(own, manifest.replicates) for own in members.values()]
+    first = [_shared_by(trials, manifest.replicates) for trials in members.values()]
     return as_table(
         trial_columns(first).drop_columns(["trial"]), stats.group.to_numpy(), dict(stats.items()), GROUP
     )

@@ -51,8 +51,8 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
     if obstacle:
         return Interval(mean, missing_because=obstacle)
 
-    def studentised(places: np.ndarray, axis: int = -1) -> np.ndarray:
-        means, errors = mean_and_error(differences[places], weights[places])
+    def studentised(indices: np.ndarray, axis: int = -1) -> np.ndarray:
+        means, errors = mean_and_error(differences[indices], weights[indices])
         # A resample of one repeated value has no spread of its own.
         return (means - mean) / np.maximum(errors, error / size)
 

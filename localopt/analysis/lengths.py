@@ -79,6 +79,6 @@ def shared_growth(sentences: pd.DataFrame) -> Growth:
     means = means[means.count(axis=1) >= LEAST_LENGTHS].dropna(axis=1)
     lengths = means.columns.to_numpy(float)
     by_trial = pd.Series(
-        {place: growth(lengths, logs.to_numpy()) for place, logs in means.iterrows()}, dtype=float
+        {trial: growth(lengths, logs.to_numpy()) for trial, logs in means.iterrows()}, dtype=float
     )
     return Growth(by_trial.dropna(), means.columns.tolist())

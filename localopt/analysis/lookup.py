@@ -8,7 +8,7 @@ import pandas as pd
 
 from localopt.analysis.pairing import listed, trial_named
 from localopt.errors import InputError
-from localopt.measures.inside import Survey
+from localopt.measures.survey import Survey
 from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
 from localopt.wording import listing
@@ -52,7 +52,7 @@ def whole_id(ids: Sequence[str], part: str) -> str:
     """The id that equals `part`, or else the only one that contains it."""
     if part in ids:
         return part
-    matches = [own for own in ids if part in own]
+    matches = [sentence_id for sentence_id in ids if part in sentence_id]
     if len(matches) > 1:
         raise InputError(f"{len(matches):,} ids contain {part!r}: {_quoted(matches)}. Give more of the id")
     if not matches:
@@ -61,13 +61,13 @@ def whole_id(ids: Sequence[str], part: str) -> str:
 
 
 def _advice(ids: Sequence[str], wanted: str) -> str:
-    near = [own for own in ids if wanted.casefold() in own.casefold()]
+    near = [sentence_id for sentence_id in ids if wanted.casefold() in sentence_id.casefold()]
     near = near or difflib.get_close_matches(wanted, ids[:_MOST_IDS_COMPARED])
     return f"The nearest ids are {_quoted(near)}" if near else f"The ids are {_quoted(ids)}"
 
 
 def _quoted(ids: Sequence[str]) -> str:
-    return listing([repr(own) for own in ids], most=5)
+    return listing([repr(sentence_id) for sentence_id in ids], most=5)
 
 
 def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
@@ -115,8 +115,8 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
     text = rows.get("text", pd.Series(None, rows.index, "str"))
     same = text.fillna(rows.sentence_id + " " + rows.dataset.where(rows.sentence_id.str.isdecimal(), ""))
     rows = rows[~pd.DataFrame({"same": same, "n_words": rows.n_words}).duplicated()]
-    places_per_dataset = math.ceil(_HARDEST / max(rows.dataset.nunique(), 1))
-    return rows.groupby("dataset").head(places_per_dataset).head(_HARDEST)
+    per_dataset = math.ceil(_HARDEST / max(rows.dataset.nunique(), 1))
+    return rows.groupby("dataset").head(per_dataset).head(_HARDEST)
 
 
 def _counted(sentences: pd.DataFrame) -> pd.DataFrame:

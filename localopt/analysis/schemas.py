@@ -28,7 +28,7 @@ RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
 RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)
 
 
-def own_columns(
+def measured_columns(
     measures: Sequence[Measure], has_text: bool, has_gold: bool
 ) -> dict[str, dict[str, pa.DataType]]:
     """By table, the columns that follow the trial's."""
@@ -47,12 +47,14 @@ def own_columns(
 
 def taken_names() -> set[str]:
     """What a swept setting or a label cannot be called."""
-    return {"dataset", "trial", *GROUP}.union(*own_columns(MEASURES, True, True).values())
+    return {"dataset", "trial", *GROUP}.union(*measured_columns(MEASURES, True, True).values())
 
 
 def check_summary_columns(names: Sequence[str]) -> None:
     """Refuse a `report.columns` that no run could have."""
-    known = [name for name in own_columns(MEASURES, True, True)["summary"] if not is_flag_of_another(name)]
+    known = [
+        name for name in measured_columns(MEASURES, True, True)["summary"] if not is_flag_of_another(name)
+    ]
     for name in names:
         if name not in known:
             raise InputError(f"report.columns: the summary has no column {name!r}{nearest(name, known)}")
@@ -96,15 +98,15 @@ def as_table(
     """`which` has each row's place in `trials`. A column that is not given is null."""
     # A label of an earlier format may have the name of a later column, and then takes its place.
     types = {name: kind for name, kind in types.items() if name not in trials.column_names}
-    own = [
+    fields = [
         as_array(columns[name], kind) if name in columns else pa.nulls(len(which), kind)
         for name, kind in types.items()
     ]
-    return pa.table([*trials.take(which).columns, *own], names=[*trials.column_names, *types])
+    return pa.table([*trials.take(which).columns, *fields], names=[*trials.column_names, *types])
 
 
 def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
     """For a run that lacks the table."""
-    types = (own_columns(MEASURES, True, True) | {"restarts": RESTARTS}).get(name, GROUP)
+    types = (measured_columns(MEASURES, True, True) | {"restarts": RESTARTS}).get(name, GROUP)
     first = beside_restarts(trial_columns(trials)) if name == "restarts" else trial_columns(trials)
     return as_table(first.drop_columns(["trial"]) if name == "groups" else first, np.empty(0, int), {}, types)

@@ -48,9 +48,9 @@ class TaskTableBuilder:
     def _add_branch_tasks(self) -> None:
         numbers, rows = [], []
         for number, trial in enumerate(self._trials):
-            own = list(self._store.stored_branches(trial).values())
-            numbers += [number] * len(own)
-            rows += own
+            branch_rows = list(self._store.stored_branches(trial).values())
+            numbers += [number] * len(branch_rows)
+            rows += branch_rows
         self.add(np.array(numbers), self._store.branches.fetch(np.array(rows, np.int64), ["task"])["task"])
 
     def _trainings(self) -> list[dict[str, Any]]:

@@ -56,7 +56,7 @@ def as_toml(config: Config) -> bytes:
         return {key: value for key, value in table.items() if value != {}}
 
     table = config.model_dump(exclude_none=True)
-    table["datasets"] = {name: filled(own) for name, own in table["datasets"].items()}
+    table["datasets"] = {name: filled(dataset) for name, dataset in table["datasets"].items()}
     table["sweep"] = filled(table.pop("sweep"))
     del table["cluster"]
     if config.names_a_cluster:  # The table's mere presence changes how the run starts.
@@ -88,9 +88,9 @@ def key_parts(key: str) -> list[str]:
     parts = key.replace('"', "").split(".")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"the key {key[:40]}… has {len(parts):,} parts, and the limit is {MAX_DEPTH}")
-    own = 2 if len(parts) > 3 and parts[-2] in ("labels", "arrays") else 1
+    n_last_parts = 2 if len(parts) > 3 and parts[-2] in ("labels", "arrays") else 1
     is_nested = parts[0] == "datasets" and len(parts) > 2
-    return [parts[0], ".".join(parts[1:-own]), *parts[-own:]] if is_nested else parts
+    return [parts[0], ".".join(parts[1:-n_last_parts]), *parts[-n_last_parts:]] if is_nested else parts
 
 
 def set_key(table: dict[str, Any], key: str, value: Any, replace: bool = True) -> None:

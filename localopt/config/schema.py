@@ -123,7 +123,9 @@ class Schema:
     def validate(self, table: dict[str, Any]) -> Config:
         datasets = table.get("datasets")
         if isinstance(datasets, dict):
-            table = table | {"datasets": {name: self._dataset(name, own) for name, own in datasets.items()}}
+            table = table | {
+                "datasets": {name: self._dataset(name, dataset) for name, dataset in datasets.items()}
+            }
         return self._checked(self._model, table)
 
     def _dataset(self, name: str, settings: Any) -> DatasetSettings:

@@ -33,13 +33,13 @@ def expand(config: Config, schema: Schema) -> list[Variant]:
         if len(_distinct(values)) < len(values):
             raise InputError(f"sweep.grid: {key!r} lists a value twice")
     axes = {name: _axes(config.sweep, name) for name in config.datasets}
-    n_trials = sum(math.prod(map(len, own)) for own in axes.values())
+    n_trials = sum(math.prod(map(len, lists)) for lists in axes.values())
     if n_trials > MAX_TRIALS:
         raise InputError(f"sweep: it makes {n_trials:,} trials, and the limit is {MAX_TRIALS:,}")
     return [
         _variant(config, schema, name, {key: value for point in points for key, value in point.items()})
-        for name, own in axes.items()
-        for points in itertools.product(*own)
+        for name, its_axes in axes.items()
+        for points in itertools.product(*its_axes)
     ]
 
 
@@ -55,11 +55,11 @@ def _distinct(values: list[Any]) -> list[Any]:
 def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
     """A key under `datasets.X` multiplies only X. The zipped keys make one axis."""
 
-    def own(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    def of_this_dataset(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
         return {k: v for k, v in lists.items() if key_parts(k)[0] != "datasets" or key_parts(k)[1] == dataset}
 
-    axes = [[{key: value} for value in values] for key, values in own(sweep.grid).items()]
-    zipped = own(sweep.zip)
+    axes = [[{key: value} for value in values] for key, values in of_this_dataset(sweep.grid).items()]
+    zipped = of_this_dataset(sweep.zip)
     if zipped:
         axes.append(
             _distinct([dict(zip(zipped, point, strict=True)) for point in zip(*zipped.values(), strict=True)])

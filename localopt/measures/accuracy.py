@@ -33,7 +33,8 @@ class Accuracy(Measure):
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
         pairs = [
-            (problem, own.gold) for problem, own in zip(problems_of(sentences, setup), sentences, strict=True)
+            (problem, sentence.gold)
+            for problem, sentence in zip(problems_of(sentences, setup), sentences, strict=True)
         ]
         return {
             "uas": [None if gold is None else _are_right(problem, gold).mean() for problem, gold in pairs],
@@ -69,7 +70,7 @@ class AccuracyWithoutPunctuation(Measure):
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
         are_right = list(map(_are_words_right, sentences, problems_of(sentences, setup)))
         return {
-            "uas_without_punctuation": [own.mean() if len(own) else None for own in are_right],
+            "uas_without_punctuation": [flags.mean() if len(flags) else None for flags in are_right],
             "judged_words": list(map(len, are_right)),
         }
 

@@ -132,9 +132,9 @@ class Measure:
                     sentences[0].function_error = str(error)
                 return Measured(self.no_rows(), (), [(sentences[0].position, str(error))])
         each = [self.run_on_each([sentence], setup, always_divide) for sentence in sentences]
-        divided = [sentence for own in each for sentence in own.divided]
-        failed = [failure for own in each for failure in own.failed]
-        return Measured(pa.concat_tables(own.rows for own in each), divided, failed)
+        divided = [sentence for measured in each for sentence in measured.divided]
+        failed = [failure for measured in each for failure in measured.failed]
+        return Measured(pa.concat_tables(measured.rows for measured in each), divided, failed)
 
     def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
         arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
@@ -151,7 +151,7 @@ class Measure:
         return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
     def variant(self, setup: Setup) -> int:
-        """Stands for further settings, on which only some of the results depend."""
+        """Stands for extra settings, on which only some of the results depend."""
         return 0
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:

@@ -19,7 +19,7 @@ from localopt.trees.random_numbers import new_stream
 _RANDOM_TREES = 7
 
 
-class Probe(Measure):
+class FunctionProbe(Measure):
     """It is stored, and has no column in any table."""
 
     name = "probe"

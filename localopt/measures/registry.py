@@ -6,13 +6,13 @@ from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation
 from localopt.measures.base import Measure, Setup
 from localopt.measures.basics import Basics, BestScore
 from localopt.measures.count import Counting
-from localopt.measures.inside import RecordedSurvey
 from localopt.measures.landscape import LandscapeMeasure
-from localopt.measures.probe import Probe
+from localopt.measures.probe import FunctionProbe
 from localopt.measures.reading import ReadingMeasure
 from localopt.measures.search import Search
+from localopt.measures.survey import RecordedSurvey
 
-READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(), Search(), Probe()
+READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(), Search(), FunctionProbe()
 
 MEASURES: list[Measure] = [
     PROBE,  # It is computed and stored first, so that no row of a user's function is without its probe.
@@ -30,9 +30,13 @@ MEASURES: list[Measure] = [
 
 def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
     """Those that a trial with these settings computes."""
-    return [own for own in MEASURES if own.applies(setup, has_gold) and (has_text or not own.needs_text)]
+    return [
+        measure
+        for measure in MEASURES
+        if measure.applies(setup, has_gold) and (has_text or not measure.needs_text)
+    ]
 
 
 def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
     """Those that have columns in the tables. With gold trees but no words, some columns are all null."""
-    return [own for own in MEASURES if own.name in computed or (own.needs_text and has_gold)]
+    return [measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)]

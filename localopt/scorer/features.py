@@ -162,7 +162,7 @@ def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_
 
 
 class FeatureList(NamedTuple):
-    places: np.ndarray
+    indices: np.ndarray
     """Where the weights of an arc's features are."""
     tags_between: np.ndarray
 
@@ -175,7 +175,7 @@ def new_feature_list(sentence: Encoded) -> FeatureList:
 
 @inner
 def list_features(sentence: Encoded, head: int, word: int, features: FeatureList) -> int:
-    """Fill `features.places` for one arc, and return their number."""
+    """Fill `features.indices` for one arc, and return their number."""
     direction = int(head < word)
     distance = 2 + 2 * _DISTANCE_BINS[min(abs(head - word), len(_DISTANCE_BINS) - 1)] + direction
     listed = 0
@@ -205,8 +205,8 @@ def _add_feature(
     features: FeatureList, listed: int, feature: np.uint64, direction: int, distance: int
 ) -> int:
     first = np.int64(feature >> np.uint64(64 - FEATURE_BITS))
-    features.places[listed] = first + direction
-    features.places[listed + 1] = first + distance
+    features.indices[listed] = first + direction
+    features.indices[listed + 1] = first + distance
     return listed + 2
 
 
@@ -221,6 +221,6 @@ def arc_scores(weights: np.ndarray, sentence: Encoded) -> np.ndarray:
             if head != word:
                 score = 0.0
                 for feature in range(list_features(sentence, head, word, features)):
-                    score += np.float64(weights[features.places[feature]])
+                    score += np.float64(weights[features.indices[feature]])
                 scores[head, word] = score
     return scores

@@ -95,13 +95,13 @@ def add_arc_features(
 ) -> np.ndarray:
     """Add the gold arcs' features to the direction, less the predicted ones'. Returns their places."""
     features = new_feature_list(sentence)
-    touched, n_touched = np.empty(2 * len(gold) * len(features.places), np.int64), 0
+    touched, n_touched = np.empty(2 * len(gold) * len(features.indices), np.int64), 0
     for word in range(1, len(gold)):
         if predicted[word] != gold[word]:
             for head, sign in ((gold[word], 1), (predicted[word], -1)):
                 for feature in range(list_features(sentence, head, word, features)):
-                    learner.direction[features.places[feature]] += sign
-                    touched[n_touched] = features.places[feature]
+                    learner.direction[features.indices[feature]] += sign
+                    touched[n_touched] = features.indices[feature]
                     n_touched += 1
     return touched[:n_touched]
 

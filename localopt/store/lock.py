@@ -52,8 +52,8 @@ def locked(folder: Path) -> Iterator[None]:
             os.utime(folder / LOCK)  # Its time is then the file server's, like that of the owner's file.
             _refuse_if_owned(folder, bool(has_lock), now=(folder / LOCK).stat().st_mtime)
             stack.enter_context(_owning(folder))
-            for place in ("", "parts/*/", "models/", f"{EXPORTS}/"):
-                for leftover in folder.glob(f"{place}.*{UNFINISHED}"):
+            for subfolder in ("", "parts/*/", "models/", f"{EXPORTS}/"):
+                for leftover in folder.glob(f"{subfolder}.*{UNFINISHED}"):
                     leftover.unlink()
         yield
 

@@ -123,9 +123,9 @@ def _as_parquet(frame: pd.DataFrame) -> bytes:
 
 
 def _with_categories(table: pa.Table) -> pa.Table:
-    for place, name in enumerate(table.column_names):
+    for index, name in enumerate(table.column_names):
         if name in ("dataset", "trial", "status"):
-            table = table.set_column(place, name, table[name].dictionary_encode())
+            table = table.set_column(index, name, table[name].dictionary_encode())
     return table
 
 

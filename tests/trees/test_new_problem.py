@@ -9,7 +9,7 @@ from tests import oracle
 from tests import second_order_oracle as brute
 from tests.helpers import cli, new_tasks, write_scores
 from tests.measures.long_arcs import LongArcs
-from tests.runner.third_order import ThirdOrder
+from tests.trees.third_order import ThirdOrder
 
 
 @pytest.fixture
