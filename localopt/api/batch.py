@@ -51,7 +51,7 @@ def count_batch(
     seed: int = 0,
     precision: float = DEFAULT_PRECISION,
     restarts: int = 0,
-    root_moves: bool = False,
+    root_moves: bool = True,
     max_rounds: int = DEFAULT_MAX_ROUNDS,
     siblings: Any = None,
     grandparents: Any = None,

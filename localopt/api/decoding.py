@@ -38,7 +38,7 @@ def decode(
     single_root: bool = False,
     seed: int = 0,
     *,
-    root_moves: bool = False,
+    root_moves: bool = True,
     projective: bool = False,
     layout: Layout = "auto",
     values: Values = "auto",

@@ -28,7 +28,7 @@ def landscape(
     samples: int = DEFAULT_SAMPLES,
     restarts: int = DEFAULT_RESTARTS,
     max_states: int = DEFAULT_MAX_STATES,
-    root_moves: bool = False,
+    root_moves: bool = True,
     projective: bool = False,
     layout: Layout = "auto",
     values: Values = "auto",

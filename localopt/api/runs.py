@@ -155,7 +155,7 @@ def run(
     """Run or resume an experiment. Only what is not stored yet is computed.
 
     With no client and no `cluster` table in the config, it starts in this process, and takes on local Dask
-    workers once they would pay.
+    workers if the run proves long.
 
     Args:
         config: The path of a TOML file, or a dict of the same shape.

@@ -38,7 +38,9 @@ _FILE_OPTIONS = [
     click.option("--single-root", is_flag=True, help="Allow the root only one child."),
     click.option("--projective", is_flag=True, help="Allow only projective trees."),
     click.option(
-        "--root-moves", is_flag=True, help="With a single root, let a climb hand it to another word."
+        "--root-moves/--no-root-moves",
+        default=None,
+        help="With a single root, whether a climb may move it, as it does by default.",
     ),
     click.option("--max-rounds", type=WholeNumber(1), help="The budget for proving a best tree."),
     click.option(
@@ -85,5 +87,5 @@ counting_options = _all_of(_COUNTING_OPTIONS)
 def refuse_stray(options: Mapping[str, Any], source: str) -> None:
     """Refuse any of these options that was given, since it would be ignored."""
     for name, value in options.items():
-        if value:
+        if value or (name == "root_moves" and value is not None):
             raise click.UsageError(f"--{name.replace('_', '-')} does not apply to a {source}")

@@ -24,7 +24,7 @@ class CountSettings(Settings):
 
 class SearchSettings(Settings):
     restarts: Whole = Field(default=0, le=MAX_RESTARTS)
-    root_moves: bool = False
+    root_moves: bool = True
     max_rounds: Positive = DEFAULT_MAX_ROUNDS
 
 

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 from localopt.config.loading import dotted
+from localopt.config.rules import rules_of
 from localopt.datasets.base import Dataset
 from localopt.files.inputs import digest
 from localopt.measures.base import Measure, Setup
@@ -35,7 +36,9 @@ def measure_keys(
         scores: A digest of all that the scores depend on.
         reading: A digest of all that the ids, lengths and text depend on.
     """
-    defaults = _defaults(tuple(MEASURES))
+    # Root moves were once off by default, and they change nothing without a single root.
+    defaults = _defaults(tuple(MEASURES)) | {"search.root_moves": False}
+    setup = {**setup, "search.root_moves": rules_of(setup).moves_the_root}
 
     def identity(measure: Measure) -> object:
         if measure is READING:

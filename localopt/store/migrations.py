@@ -28,6 +28,7 @@ from localopt.trees.first_order.problem import FirstOrderProblem
 _LATER_SETTINGS = {
     **{f"count.{name}": value for name, value in CountSettings().model_dump().items()},
     **{f"search.{name}": value for name, value in SearchSettings().model_dump().items()},
+    "search.root_moves": False,
     "landscape.samples": 0,
 }
 
@@ -74,8 +75,12 @@ def with_later_settings(manifest: Manifest) -> Manifest:
 def as_it_was_read(variant: Variant, trial: TrialRecord) -> Variant:
     """A trial's config, for reading its sentences again.
 
-    Before there was a setting for NaN, it forbade an arc.
+    Before there was a setting for NaN, it forbade an arc. Before there was one for root moves, there were
+    none.
     """
+    if "search.root_moves" not in trial.settings:
+        search = SearchSettings(restarts=trial.settings.get("search.restarts", 0), root_moves=False)
+        variant = variant._replace(config=variant.config.model_copy(update={"search": search}))
     if trial.settings["kind"] != "scores" or "nan" in trial.settings:
         return variant
     dataset = variant.config.datasets[variant.dataset].model_copy(update={"nan": "forbidden"})

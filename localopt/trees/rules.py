@@ -12,7 +12,7 @@ class Rules(NamedTuple):
     single_root: bool = False
     budget: Budget = Budget()
     projective: bool = False
-    root_moves: bool = False
+    root_moves: bool = True
     """With a single root, whether a climb may also hand the root to another word."""
     max_rounds: int = DEFAULT_MAX_ROUNDS
     """The budget for proving a best tree."""
