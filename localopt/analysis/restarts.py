@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from localopt.analysis.summary import column_as_floats
 from localopt.measures.base import Columns
 from localopt.measures.search import CURVES, SHORT_SENTENCE
+from localopt.measures.shares import share_interval
 from localopt.store.manifest import TrialRecord
 from localopt.trees.climbs import restart_steps
 
@@ -23,6 +24,7 @@ class _Band:
         self.n_sentences = self.n_certain = 0
         self.sums = {name: np.zeros(n_steps) for name in CURVES}
         self.weights = dict.fromkeys(CURVES, 0.0)
+        self.squares_of_found = np.zeros(n_steps)
 
     def add(self, sentences: pa.Table) -> None:
         self.n_sentences += len(sentences)
@@ -33,6 +35,8 @@ class _Band:
             weights = column_as_floats(having["n_words"]) if name == "uas" else np.ones(len(having))
             self.sums[name] += (curves * weights[:, None]).sum(axis=0)
             self.weights[name] += weights.sum()
+            if name == "found_global":
+                self.squares_of_found += np.square(curves).sum(axis=0)
 
     def row(self, step: int) -> dict[str, Any]:
         """An unproved best tree leaves `found_global` open, and is a miss in its lower bound."""
@@ -40,6 +44,11 @@ class _Band:
         n_searched = self.weights["score_gap"]
         if self.weights["found_global"] < n_searched:
             means.pop("found_global", None)
+        elif n_searched:
+            low, high = share_interval(
+                n_searched, self.sums["found_global"][step], self.squares_of_found[step]
+            )
+            means |= {"found_global_ci_low": float(low), "found_global_ci_high": float(high)}
         return means | {
             "sentences": self.n_sentences,
             "best_is_certain": self.n_certain / self.n_sentences,

@@ -10,6 +10,7 @@ import pyarrow as pa
 from localopt.config.rules import TREE_KEYS, SearchSettings
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.measures.shares import share_interval
 from localopt.trees.climbs import chance_to_miss, chances_to_be_decoded, restart_steps
 from localopt.trees.problem import Problem
 
@@ -18,6 +19,8 @@ SHORT_SENTENCE = 15
 
 ENOUGH = 0.99
 """The share of sentences in which the best tree has to be found, for `restarts_for_99`."""
+
+RESTARTS_NEEDED = ("restarts_for_99", "restarts_for_99_low", "restarts_for_99_high")
 
 CURVES = {"found_global": "found_by_restarts", "score_gap": "gap_by_restarts", "uas": "uas_by_restarts"}
 """By its column in the restarts table, each stored list that has a value for each of `restart_steps`."""
@@ -35,9 +38,9 @@ class Search(Measure):
         "climbs": WHOLE,
     }
     shares = ("climb_success_rate", "found_global_up_to_15", "found_global_over_15")
-    summary_columns: ClassVar[Types] = dict.fromkeys((*shares, "optima_found"), REAL) | {
-        "restarts_for_99": WHOLE
-    }
+    summary_columns: ClassVar[Types] = dict.fromkeys((*shares, "optima_found"), REAL) | dict.fromkeys(
+        RESTARTS_NEEDED, WHOLE
+    )
 
     @property
     def stored(self) -> Types:
@@ -60,7 +63,7 @@ class Search(Measure):
             "found_global_up_to_15": _mean_if_all_are_known(found[is_searched & is_short]),
             "found_global_over_15": _mean_if_all_are_known(found[is_searched & ~is_short]),
             "optima_found": mean(sentences["optima_found"]),
-            "restarts_for_99": _restarts_needed(rates[is_searched], found[is_searched], sentences["climbs"]),
+            **restarts_needed(rates[is_searched], found[is_searched], sentences["climbs"]),
         }
 
 
@@ -68,17 +71,28 @@ def _mean_if_all_are_known(values: np.ndarray) -> float:
     return float(values.mean()) if len(values) else np.nan
 
 
-def _restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> int | None:
-    if not _mean_if_all_are_known(found) >= ENOUGH:
-        return None
+def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> dict[str, int | None]:
+    """The fewest restarts at which the curve reaches 99%, and at which each end of its interval does."""
+    if not len(found) or np.isnan(found).any():
+        return {}
     n_climbs = int(np.nanmax(climbs))
     successes, times = np.unique(np.round(rates * n_climbs), return_counts=True)
 
-    def is_enough(restarts: int) -> bool:
-        missed = np.average(chance_to_miss(n_climbs, successes, restarts), weights=times)
-        return bool(1 - missed >= ENOUGH - 1e-12)
+    def curve(restarts: int) -> dict[str, Any]:
+        chances = 1 - chance_to_miss(n_climbs, successes, restarts)
+        total = (times * chances).sum()
+        low, high = share_interval(len(rates), total, (times * chances**2).sum())
+        return {"mean": total / len(rates), "low": low, "high": high}
 
-    return bisect.bisect_left(range(n_climbs + 1), True, lo=1, key=is_enough)
+    def fewest(line: str) -> int:
+        """One more than the climbs that were made, if those are not enough."""
+        return bisect.bisect_left(
+            range(n_climbs + 1), True, lo=1, key=lambda restarts: curve(restarts)[line] >= ENOUGH - 1e-12
+        )
+
+    estimate, low, high = fewest("mean"), fewest("high"), fewest("low")
+    values = estimate if estimate <= n_climbs else None, low, high if high <= n_climbs else None
+    return dict(zip(RESTARTS_NEEDED, values, strict=True))
 
 
 def _search(problem: Problem, gold: np.ndarray | None, restarts: int) -> dict[str, Any]:
