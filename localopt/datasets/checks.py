@@ -334,7 +334,7 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
     every_sign = set(all_signs.tolist()) - {_NO_SIGN}
     if every_sign <= {_ROOT_COLUMN}:
         return "head-dependent"
-    signs = set(all_signs[checks["is_sound"]].tolist()) | (every_sign & {_ROOT_COLUMN, _ROOT_ROW, _ONE_CELL})
+    signs = set(all_signs[checks["is_sound"]].tolist()) | (every_sign & {_ROOT_COLUMN, _ROOT_ROW})
     signs -= {_NO_SIGN, _BOTH_MASKED, _NO_ROOT_ROW, _LOST_A_ROW}
     if _ROOT_COLUMN in every_sign and signs <= {_ROOT_COLUMN, _COLUMN_ONLY_MASKED}:
         return "head-dependent"

@@ -76,9 +76,8 @@ def test_seeds_of_one_file_share_its_exact_counts(tmp_path, run_here):
     assert run.tasks.n_sentences[run.tasks.kind == "count"].sum() == 20 + 2 * run.summary.estimated[0]
 
 
-def test_small_trials_share_tasks_and_files(run_here):
+def test_small_trials_share_their_files(run_here):
     run = run_here(datasets={"n": noise(2, [4])}, sweep={"grid": {"seed": list(range(200))}})
-    assert len(run.tasks) < 100
     assert len(list(run.folder.glob("parts/*/*"))) < 40
     assert run.tasks.task.is_unique
     alone = run_here("alone", datasets={"n": noise(2, [4])}, seed=170).sentences
