@@ -335,6 +335,8 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
     if every_sign <= {_ROOT_COLUMN}:
         return "head-dependent"
     signs = set(all_signs[checks["is_sound"]].tolist()) | (every_sign & {_ROOT_COLUMN, _ROOT_ROW})
+    if not checks["has_tree"].any():  # Single cells may then be the only sound sentences, as "root-diagonal".
+        signs |= every_sign & {_ONE_CELL}
     signs -= {_NO_SIGN, _BOTH_MASKED, _NO_ROOT_ROW, _LOST_A_ROW}
     if _ROOT_COLUMN in every_sign and signs <= {_ROOT_COLUMN, _COLUMN_ONLY_MASKED}:
         return "head-dependent"
