@@ -114,8 +114,8 @@ class Executor(contextlib.ExitStack):
             on_each_step()
 
     def add(self, tasks: Sequence[Task]) -> None:
-        """Add tasks that a result calls for. They run before the others that wait."""
-        self._waiting.extendleft(reversed(tasks))
+        """Add tasks that a result calls for. They run before any more are taken from `tasks`."""
+        self._waiting.extend(tasks)
 
     def run_all(self, tasks: Sequence[Task], may_start_cluster: bool = True) -> list[Result]:
         """The results of some tasks that cannot be divided, in the order of the tasks."""

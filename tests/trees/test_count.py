@@ -101,7 +101,7 @@ def test_heads_are_ranked_in_the_precision_of_the_input(dtype):
     if np.finfo(np.longdouble).nmant < 63:
         pytest.skip("this platform has no extended precision")
     scores = np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]], dtype) + dtype(2**60)
-    assert count_of(scores) == 2
+    assert localopt.count_optima(scores, layout="head-dependent").exact == 2
     assert count_of(scores.astype(float)) == 1
 
 
