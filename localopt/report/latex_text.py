@@ -71,7 +71,8 @@ def latex_width(text: str, size: float) -> float:
     """The width of the escaped text under pdflatex, in points."""
     characters = unicodedata.normalize("NFC", one_line(text))
     shown = (
-        f"[U+{ord(own):04X}]" if _character(own).startswith(r"\localoptchar") else own for own in characters
+        f"[U+{ord(character):04X}]" if _character(character).startswith(r"\localoptchar") else character
+        for character in characters
     )
     return text_width("".join(shown), size)
 

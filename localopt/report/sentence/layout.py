@@ -156,12 +156,12 @@ def _wrapped(widths: Sequence[float], width: float) -> list[list[int]]:
     """The words of each line."""
     lines: list[list[int]] = [[]]
     used = 0.0
-    for word, own in enumerate(widths, 1):
-        if lines[-1] and used + own > width:
+    for word, its_width in enumerate(widths, 1):
+        if lines[-1] and used + its_width > width:
             lines.append([])
             used = 0.0
         lines[-1].append(word)
-        used += own
+        used += its_width
     return lines
 
 
@@ -170,11 +170,13 @@ def _line(disputes: Disputes, words: list[int], labels: list[str], widths: list[
     in_reading_order = words[::-1] if runs_right_to_left("".join(labels)) else words
     cells, within, left = [], [], 0.0
     for word in in_reading_order:
-        arcs, own = _arcs_of(disputes, word), widths[word - 1] + spare
+        arcs, its_width = _arcs_of(disputes, word), widths[word - 1] + spare
         within += [arc for arc in arcs if arc.head in words]
         from_above = [arc for arc in arcs if arc.head not in words]
-        cells.append(Cell(word, labels[word - 1], left + own / 2, own, word in disputes.wrong, from_above))
-        left += own
+        cells.append(
+            Cell(word, labels[word - 1], left + its_width / 2, its_width, word in disputes.wrong, from_above)
+        )
+        left += its_width
     stacked = _stacked(within)
     reach = max((arc.height + _LEVEL_STEP for arc in stacked), default=_LOWEST_ARC)
     return Line([], cells, stacked, reach)
@@ -208,7 +210,7 @@ def _most_disputed(lines: list[Line], disputes: Disputes, most_height: float) ->
     def stretch_from(first: int) -> list[Line]:
         stretch = [lines[first]]
         for line in lines[first + 1 :]:
-            if sum(own.height for own in stretch) + line.height > most_height:
+            if sum(earlier.height for earlier in stretch) + line.height > most_height:
                 break
             stretch.append(line)
         return stretch

@@ -36,7 +36,7 @@ def lines_for_print(drawings: list[Disputes], suffix: str, width: str) -> list[L
     """Some drawings under each other, for a column or a page."""
     width_of = latex_width if suffix == ".tex" else sans_width
     most_height = _MOST_HEIGHT / len(drawings)
-    return [line for own in drawings for line in lay_out(own, WIDTHS[width], most_height, width_of)]
+    return [line for drawing in drawings for line in lay_out(drawing, WIDTHS[width], most_height, width_of)]
 
 
 def drawing_file(drawings: list[Disputes], suffix: str, width: str) -> bytes | str:

@@ -51,8 +51,8 @@ def picture_of(lines: Sequence[Line]) -> Picture:
     strokes, labels, top = [], [], 0.0
     for line in lines:
         base = top + line.ascent
-        for place, text in enumerate(line.heading, 1):
-            labels.append(Label(text, 0.0, top + place * LABEL_STEP - 1, SMALL_SIZE, INK, is_centred=False))
+        for row, text in enumerate(line.heading, 1):
+            labels.append(Label(text, 0.0, top + row * LABEL_STEP - 1, SMALL_SIZE, INK, is_centred=False))
         # Rivals come first, so that the best tree is drawn over them.
         strokes += [
             _between_words(line, arc, base) for arc in sorted(line.arcs, key=lambda arc: not arc.is_rival)
@@ -63,8 +63,8 @@ def picture_of(lines: Sequence[Line]) -> Picture:
             if cell.label:
                 faint = WRONG_COLOR if cell.is_wrong else FAINT_INK
                 labels.append(Label(cell.number, cell.x, base + _NUMBER_DROP, SMALL_SIZE, faint))
-            for place, arc in enumerate(cell.from_above):
-                y = base - line.reach - 1.5 - place * LABEL_STEP
+            for row, arc in enumerate(cell.from_above):
+                y = base - line.reach - 1.5 - row * LABEL_STEP
                 labels.append(Label(arc.head_label, cell.x, y, SMALL_SIZE, _label_color(arc)))
             if cell.from_above:
                 x = cell.x + (ARROW if cell.from_above[0].is_rival else 0.0)

@@ -41,7 +41,7 @@ def _color_name(color: str) -> str:
 def _line(line: Line) -> Iterator[str]:
     if line.heading:
         yield rf"{{{_SMALL} {latex_text(' '.join(line.heading))}\par}}"
-    places = {cell.word: place for place, cell in enumerate(line.cells, 1)}
+    columns = {cell.word: column for column, cell in enumerate(line.cells, 1)}
     yield r"\begin{dependency}[edge slant=0pt, edge horizontal padding=6pt]"
     yield r"\begin{deptext}[column sep=0pt, inner sep=0pt, nodes={inner xsep=0pt, inner ysep=1pt}]"
     yield r" \& ".join(_in_box(cell, latex_text(cell.label or cell.number)) for cell in line.cells) + r" \\"
@@ -53,8 +53,8 @@ def _line(line: Line) -> Iterator[str]:
     for arc in sorted(line.arcs, key=lambda arc: not arc.is_rival):
         options = f"hide label, edge height={arc.height:.1f}pt, edge style={{{_style(arc)}}}"
         if arc.is_rival:
-            options += f", edge end x offset={3 if places[arc.head] > places[arc.word] else -3}pt"
-        yield rf"\depedge[{options}]{{{places[arc.head]}}}{{{places[arc.word]}}}{{}}"
+            options += f", edge end x offset={3 if columns[arc.head] > columns[arc.word] else -3}pt"
+        yield rf"\depedge[{options}]{{{columns[arc.head]}}}{{{columns[arc.word]}}}{{}}"
     for cell in line.cells:
         if cell.from_above:
             style = _style(cell.from_above[0])
@@ -62,7 +62,7 @@ def _line(line: Line) -> Iterator[str]:
             label = f"reserved/label style/.style={{anchor=south, inner sep=1pt, font={_SMALL}}}"
             options = f"{label}, edge height={line.reach + _HALF_A_WORD:.1f}pt, edge style={{{style}}}"
             heads = r"\\".join(arc.head_label for arc in reversed(cell.from_above))
-            yield rf"\deproot[{options}]{{{places[cell.word]}}}{{\shortstack{{{heads}}}}}"
+            yield rf"\deproot[{options}]{{{columns[cell.word]}}}{{\shortstack{{{heads}}}}}"
     yield r"\end{dependency}\par"
 
 

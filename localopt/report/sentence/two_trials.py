@@ -28,7 +28,7 @@ class TwoTrials(View):
                 f"{plural(len(a.words), 'word')} in {names[0]}, and {len(b.words):,} in {names[1]}"
             )
         self._names, self._views = dict(zip("AB", names, strict=True)), {"A": a, "B": b}
-        self._forms = [own or other for own, other in zip(a.forms, b.forms, strict=True)]
+        self._forms = [form or other for form, other in zip(a.forms, b.forms, strict=True)]
         self._have_trees = not (a.optima.empty or b.optima.empty)
         self.width = a.width
 
@@ -76,16 +76,16 @@ class TwoTrials(View):
             "Word": [word_name(word, self._forms) for word in words["A"].word]
         }
         notes = ["“Head in A” is the word's head in A's best tree."]
-        for side, own in words.items():
-            columns[f"Head in {side}"] = list(map(self._head_cell, own.best_head, gold))
+        for side, rows in words.items():
+            columns[f"Head in {side}"] = list(map(self._head_cell, rows.best_head, gold))
         if gold.notna().any():
             columns["Gold head"] = [
                 NOTHING if pd.isna(head) else word_name(head, self._forms) for head in gold
             ]
             notes.append(f"“Gold head” is the treebank's, and {WRONG} marks a head that is another.")
         text_columns = len(columns)
-        for side, own in words.items():
-            columns[f"Share in {side}"] = map(share_text, own.optimum_share)
+        for side, rows in words.items():
+            columns[f"Share in {side}"] = map(share_text, rows.optimum_share)
         seen_a, seen_b = (
             "the one optimum" if view.count.exact == 1 else optima_seen_text(view)
             for view in self._views.values()
