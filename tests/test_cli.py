@@ -45,7 +45,7 @@ def test_bfloat16_reaches_workers_that_have_not_loaded_it(tmp_path):
 @pytest.mark.processes
 def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
-    for expected in ("309/309", "already done"):
+    for expected in ("19/19", "already done"):
         done = subprocess.run([*COMMAND, "run"], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0
         assert expected in done.stderr
@@ -53,7 +53,7 @@ def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
     sentences = localopt.load_run(tmp_path / "results/demo").sentences
     shares = sentences.groupby("dataset").fraction_of_bound.mean()
     assert shares["tight"] == 1
-    assert shares["random"] < 0.2
+    assert shares["parser"] < 1
     assert (tmp_path / "results/demo/report.html").exists()
     assert localopt.load_run(tmp_path / "results/demo").tasks.worker.str.startswith("tcp://").all()
 

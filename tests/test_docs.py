@@ -79,7 +79,8 @@ def test_the_study(clone):
     assert tomllib.loads(blocks(STUDY, "toml")[0]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
     printed = [cli(*command) for command in commands(STUDY)]
     assert [result.exit_code for result in printed] == [0, 0]
-    assert "as the number of training sentences goes from 3 to 30" in printed[0].stdout
+    assert "english, training sentences 30" in printed[0].stdout
+    assert "training sentences 3 → 30" in printed[1].stdout
     exec("\n".join(blocks(STUDY, "python")), {})
     exports = Path("results/study/exports")
     assert all(

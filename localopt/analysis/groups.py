@@ -109,7 +109,10 @@ def with_intervals(values: pd.DataFrame, by: Any) -> pd.DataFrame:
 
 
 def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
-    """A row per trial, by its `place`, and `metric`. Counts become logarithms, of which that of 0 is null."""
+    """A row per trial, by its `trial_index`, and `metric`.
+
+    Counts become logarithms, of which that of 0 is null.
+    """
 
     def flags(name: str) -> np.ndarray:
         return (
@@ -124,7 +127,7 @@ def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
     metrics = [f"log2_{name}" if name in PERCENTILES else name for name in names]
     return pd.DataFrame(
         {
-            "place": np.tile(np.arange(len(summary)), len(names)),
+            "trial_index": np.tile(np.arange(len(summary)), len(names)),
             "metric": np.repeat(metrics, len(summary)),
             "value": np.concatenate([values(name) for name in names]),
             "estimated": np.concatenate([flags(f"{name}_estimated") for name in names]),
@@ -136,7 +139,7 @@ def metric_values(summary: pd.DataFrame, leading: int) -> pd.DataFrame:
 def group_statistics(manifest: Manifest, summary: pd.DataFrame) -> pd.DataFrame:
     """A row per `group`, by its number, and `metric`."""
     values = metric_values(summary, trial_columns(manifest.trials).num_columns)
-    values["group"] = group_numbers(manifest)[values.place]
+    values["group"] = group_numbers(manifest)[values.trial_index]
     stats = with_intervals(values, ["group", "metric"])
     is_share = stats.metric.isin([name for measure in MEASURES for name in measure.shares]).to_numpy()
     for end in ("low", "high"):

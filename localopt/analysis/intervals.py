@@ -1,10 +1,14 @@
-"""95% intervals for the mean of per-sentence differences, which hold for few and for skewed differences."""
+"""95% intervals over sentences. Those of mean differences hold for few and for skewed differences."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy
+
+from localopt.measures.count_summary import PERCENTILES
+from localopt.measures.shares import share_interval
 
 LEAST_SENTENCES = 10
 """With fewer, the data cannot show how skewed the differences are."""
@@ -92,25 +96,14 @@ def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
     if len(differences) == 1 or over_sentences.missing_because:
         return over_sentences
     means = np.nansum(differences * weights, axis=1) / (~np.isnan(differences) * weights).sum(axis=1)
-    return widened(over_sentences, replicate_margin(means))
+    margin = float(student_quantile(len(means)) * means.std(ddof=1) / math.sqrt(len(means)))
+    mean, low, high, _ = over_sentences
+    return Interval(mean, mean - math.hypot(mean - low, margin), mean + math.hypot(high - mean, margin))
 
 
 def student_quantile(size: Any, level: float = LEVEL) -> Any:
     """How many standard errors an interval of a mean reaches to each side. NaN for a single value."""
     return scipy.special.stdtrit(size - 1, (1 + level) / 2)
-
-
-def replicate_margin(values: np.ndarray, level: float = LEVEL) -> float:
-    """Half of Student's interval for the mean of some replicates, or 0 for a single one."""
-    if len(values) < 2:
-        return 0.0
-    return float(student_quantile(len(values), level) * values.std(ddof=1) / math.sqrt(len(values)))
-
-
-def widened(interval: Interval, margin: float) -> Interval:
-    """The interval with an independent margin added to each side."""
-    mean, low, high, _ = interval
-    return Interval(mean, mean - math.hypot(mean - low, margin), mean + math.hypot(high - mean, margin))
 
 
 def obstacle_to_interval(differences: np.ndarray) -> str | None:
@@ -131,3 +124,23 @@ def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     residuals *= weights
     squares = np.einsum(_ROW_BY_ROW, residuals, residuals)
     return mean, np.sqrt(squares * size / max(size - 1, 1)) / total
+
+
+def interval_over_sentences(metric: str, sentences: pd.DataFrame) -> tuple[float, float]:
+    """The 95% interval of one trial's figure, such as "uas" or "log2_optima_p50". It may be NaN."""
+    column = "optima" if "optima" in metric else metric
+    known = sentences.dropna(subset=column) if column in sentences else sentences.head(0)
+    if len(known) < LEAST_SENTENCES:
+        return math.nan, math.nan
+    values = known[column].to_numpy(float)
+    if metric.startswith("log2_"):
+        share = PERCENTILES[metric.removeprefix("log2_")] / 100
+        below, above = scipy.stats.binom.interval(LEVEL, len(values), share)
+        low, high = np.log2(np.sort(values).take([int(below) - 1, int(above)], mode="clip").clip(1))
+    elif metric in ("uas", "las"):
+        mean, error = mean_and_error(values, known.n_words.to_numpy(float))
+        low, high = mean + student_quantile(len(values)) * error * np.array([-1, 1])
+    else:
+        shares = (values > 1) * 1.0 if metric == "multiple_optima" else values
+        low, high = share_interval(len(shares), shares.sum(), np.square(shares).sum())
+    return float(low), float(high)

@@ -1,14 +1,8 @@
 """Holding sentence length fixed, since it drives both the count and the accuracy."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 import scipy
-
-from localopt import portable_math
-from localopt.measures.count_summary import LEAST_LENGTHS, growth
-from localopt.trees.counts import AT_LEAST
 
 BANDS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": np.inf}
 
@@ -55,30 +49,3 @@ def _rank_sums(judged: pd.DataFrame, column: str, strata: list[str]) -> pd.DataF
 
 def _correlation(sums: pd.DataFrame) -> pd.Series:
     return sums.xy / np.sqrt(sums.xx * sums.yy).where(lambda spread: spread > 0)
-
-
-class Growth(NamedTuple):
-    """The factor by which an added word multiplies the count, at lengths that all the trials have."""
-
-    by_trial: pd.Series
-    lengths: list[int]
-
-
-def shared_growth(sentences: pd.DataFrame) -> Growth:
-    """Growth changes with length, so trials are compared on the same lengths, each with the same weight.
-
-    Args:
-        sentences: With `place`, which tells the trials apart, `n_words`, `optima` and `status`.
-    """
-    first_lower_bound = (
-        sentences.n_words.where(sentences.status == AT_LEAST).groupby(sentences.place).transform("min")
-    )
-    usable = sentences[(sentences.optima > 0) & ~(sentences.n_words >= first_lower_bound)]
-    logarithms = pd.Series(portable_math.log2(usable.optima), usable.index)
-    means = logarithms.groupby([usable.place, usable.n_words]).mean().unstack()
-    means = means[means.count(axis=1) >= LEAST_LENGTHS].dropna(axis=1)
-    lengths = means.columns.to_numpy(float)
-    by_trial = pd.Series(
-        {trial: growth(lengths, logs.to_numpy()) for trial, logs in means.iterrows()}, dtype=float
-    )
-    return Growth(by_trial.dropna(), means.columns.tolist())

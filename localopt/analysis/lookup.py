@@ -14,6 +14,7 @@ from localopt.store.tables import Tables
 from localopt.wording import listing
 
 _HARDEST = 10
+_READABLE_WORDS = 20
 _CANDIDATES = 2000
 
 _MOST_IDS_COMPARED = 20_000
@@ -94,23 +95,30 @@ def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None)
     return row.sentence_id, row.trial
 
 
-def hardest_sentences(tables: Tables) -> pd.DataFrame:
-    """Each sentence once, under the trial where it has the most optima. No dataset takes all the places."""
+def hardest_sentences(tables: Tables, max_words: float = _READABLE_WORDS) -> pd.DataFrame:
+    """The hardest sentences of up to `max_words` words, or of any length if there are no such.
+
+    Each comes once, under the trial where it has the most optima, and each dataset gets its share.
+    """
     if "optima" not in tables.columns("sentences"):
         return tables.frame("sentences", where=("position", []))
-    slabs = tables.slabs("sentences", ["dataset", "position", "optima"])
+    slabs = tables.slabs("sentences", ["dataset", "position", "n_words", "optima"])
     candidates = [
-        slab.dropna().nlargest(_CANDIDATES, "optima")
+        slab.nlargest(_CANDIDATES, "optima")
         for whole in slabs
-        for _, slab in whole.groupby("dataset", observed=True)
+        for _, slab in whole.dropna().query(f"n_words <= {max_words}").groupby("dataset", observed=True)
     ]
     if not candidates:
-        return tables.frame("sentences", where=("position", []))
+        return (
+            hardest_sentences(tables, math.inf)
+            if max_words < math.inf
+            else tables.frame("sentences", where=("position", []))
+        )
     ranked = pd.concat(candidates).sort_values("optima", ascending=False, kind="stable")
     distinct = ranked.drop_duplicates(["dataset", "position"])
     positions = distinct.groupby("dataset", observed=True).head(_HARDEST).position
     rows = tables.frame("sentences", where=("position", positions.tolist())).dropna(subset="optima")
-    rows = rows.sort_values("optima", ascending=False, kind="stable")
+    rows = rows[rows.n_words <= max_words].sort_values("optima", ascending=False, kind="stable")
     # Datasets hold the same sentence if its text shows that, or else an id that is more than a position.
     text = rows.get("text", pd.Series(None, rows.index, "str"))
     same = text.fillna(rows.sentence_id + " " + rows.dataset.where(rows.sentence_id.str.isdecimal(), ""))

@@ -36,13 +36,17 @@ def compare(
             their ids nor their lengths show that.
 
     Returns:
-        A row per pair: `trial_a`, `trial_b` and their shared `sentences`; in how many of those b has `fewer`,
-        `equal` or `more` optima, or overlapping intervals leave it `undecided`; and `log2_ratio`, the mean of
-        log2 b - log2 a. With gold trees or search there are also `uas_difference` and `success_difference`.
-        Each of the last three has a 95% interval, in columns that end in `_low` and `_high`. Where the
-        data cannot carry one, they are NaN, and `no_interval` says why. `replicates` is the number of pairs
-        that were pooled, and `lower_bounds` that of the sentences which the ratio leaves out. `failed` and
-        `no_tree` count the shared sentences that are so on either side.
+        A row for each pair, with these columns.
+
+        - `trial_a`, `trial_b` and `sentences` name the pair, and count the sentences that it shares.
+        - `fewer`, `equal` and `more` count those in which b has fewer, as many or more optima. The others are
+          `undecided`, since their intervals overlap.
+        - `log2_ratio` is the mean of log2 b - log2 a. It leaves out the sentences counted in `lower_bounds`.
+        - `uas_difference` and `success_difference` are there with gold trees and with search.
+        - Each of those means has a 95% interval, in columns that end in `_low` and `_high`. Where the data
+          cannot carry one, they are NaN, and `no_interval` says why.
+        - `replicates` is the number of pairs that were pooled.
+        - `failed` and `no_tree` count the shared sentences that are so on either side.
 
     Raises:
         InputError: If no trials pair. The message says why.

@@ -15,6 +15,8 @@ from localopt.cli.common import (
     width_option,
 )
 
+_ROWS_ON_A_SCREEN = 16
+
 
 @click.command()
 @click.argument("a", type=PATH)
@@ -24,6 +26,7 @@ from localopt.cli.common import (
 @click.option(
     "--no-pool", is_flag=True, help="Print a row for each pair of trials, with no pooling of seeds."
 )
+@click.option("--all", "shows_all", is_flag=True, help="Also print the differences by length, and examples.")
 @width_option
 @click.option("--seed", type=WholeNumber(0), default=0, help="For the bootstrap, and for score files.")
 @file_options
@@ -34,6 +37,7 @@ def compare(
     out: Path | None,
     trials: tuple[str, str] | None,
     no_pool: bool,
+    shows_all: bool,
     width: str | None,
     seed: int,
     **settings: Any,
@@ -45,7 +49,7 @@ def compare(
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file
     from localopt.report.comparison import ComparisonReport
-    from localopt.report.terminal import show, show_prose
+    from localopt.report.terminal import show
     from localopt.runner.run_log import RunLog
 
     if not (is_score_file(a) or is_score_file(b)):
@@ -55,10 +59,12 @@ def compare(
         report = ComparisonReport(
             *contrasts(first, second, trials, settings["match"] or "auto"), pool=not no_pool, seed=seed
         )
-    show_prose(report.lines())
-    for heading, table in report.tables(MOST_ROWS).items():
-        show(f"\n{heading}")
-        show(table)
+    if shows_all:
+        for heading, table in report.tables(MOST_ROWS).items():
+            show(f"\n{heading}")
+            show(table)
+    else:
+        show(next(iter(report.tables(_ROWS_ON_A_SCREEN).values())))
     if out:
         title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
         page = report.write(title, out.expanduser(), width or first.record.report_settings.width)

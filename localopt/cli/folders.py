@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from localopt.cli.common import PATH
+from localopt.cli.common import MOST_ROWS, PATH
 
 
 @click.command()
@@ -25,7 +25,7 @@ def status(folder: Path) -> None:
 @click.option("--partial", is_flag=True, help="Report what a live or stopped run has so far.")
 def report(folders: tuple[Path, ...], partial: bool) -> None:
     """Rebuild a run's report from its tables. Given several runs, list them side by side."""
-    from localopt.report.findings import PARTIAL, findings
+    from localopt.report.overview import PARTIAL, facts, overview_table
     from localopt.report.results import Results
     from localopt.report.run_report import write_report
     from localopt.report.side_by_side import side_by_side
@@ -36,12 +36,13 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
     runs = [open_tables(folder.expanduser(), partial) for folder in folders]
     if len(runs) > 1:
         items = list(side_by_side(runs))
-        if any(run.partial for run in runs):
-            items.insert(0, PARTIAL)
     else:
         add_missing_drawings(runs[0], RunLog())
         results = Results(runs[0])
-        items = [*findings(results), f"Report: {write_report(results)[0]}"]
+        table = overview_table(results).cut_to(MOST_ROWS, "summary.parquet")
+        items = [table, " ".join(facts(results)), f"Report: {write_report(results)[0]}"]
+    if any(run.partial for run in runs):
+        items.insert(0, PARTIAL)
     for item in items:
         show(item)
 

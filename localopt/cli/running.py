@@ -48,7 +48,9 @@ def run(
     if scheduler is not None:
         overrides += [("cluster.kind", "scheduler"), ("cluster.address", scheduler)]
     if config is None:
-        config, overrides = _built_in("demo.toml"), [("paths_from", str(Path.cwd())), *overrides]
+        treebank = {"datasets.parser.train": "train.conllu", "datasets.parser.path": "test.conllu"}
+        paths = [(key, str(_built_in(name))) for key, name in treebank.items()]
+        config, overrides = _built_in("demo.toml"), [("paths_from", str(Path.cwd())), *paths, *overrides]
     experiment = prepare(config, out, overrides, reuse=reuse)
     if dry_run:
         _show_plan(experiment)
@@ -73,8 +75,7 @@ def _show_plan(experiment: "Experiment") -> None:
 
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
-    from localopt.report.findings import findings
-    from localopt.report.summary_tables import counts_table
+    from localopt.report.overview import facts, overview_table
     from localopt.report.terminal import show
     from localopt.runner.folder_run import RunOptions, execute
     from localopt.store.folder import REPORT
@@ -86,8 +87,8 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
         sys.exit(FAILED)
     except RunError as error:
         raise RunError(f"{error}\n{RESUME}") from None
-    show(counts_table(results, results.summary.trial).cut_to(MOST_ROWS, "summary.parquet"))
-    show("\n".join(findings(results)))
+    show(overview_table(results).cut_to(MOST_ROWS, "summary.parquet"))
+    show(" ".join(facts(results)))
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")

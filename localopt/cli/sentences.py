@@ -23,23 +23,27 @@ from localopt.wording import printable
 @click.command()
 @click.argument("file")
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+@click.option("--all", "shows_all", is_flag=True, help="Print every sentence, and not just a screenful.")
 @counting_options
 @file_options
 @second_order_options
 @seed_option
-def count(file: str, form: str, **settings: Any) -> None:
+def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
     """Count one score file, with no config and no cluster."""
     from localopt.api.files import count_file
     from localopt.report.exports import as_csv, as_json
-    from localopt.report.file_tables import sentences_table, summary_lines
+    from localopt.report.file_tables import screenful, sentences_table
+    from localopt.report.overview import facts, overview_table
     from localopt.report.results import Results
     from localopt.report.terminal import show
 
     tables = count_file(file, **settings)
     sentences = tables.frame("sentences")
     if form == "table":
-        show(sentences_table(sentences))
-        show("\n".join(summary_lines(Results(tables))))
+        results = Results(tables)
+        show(overview_table(results))
+        show(" ".join(facts(results)))
+        show(sentences_table(sentences) if shows_all else screenful(sentences))
     else:
         click.echo((as_csv if form == "csv" else as_json)(sentences), nl=False)
     sys.exit(FAILED if (sentences.status == "failed").any() else 0)

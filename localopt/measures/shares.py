@@ -1,11 +1,12 @@
-"""A 95% interval for the mean of values between 0 and 1, which holds however skewed they are."""
+"""An interval for the mean of values between 0 and 1, which holds in at least 95% of samples."""
 
 from typing import Any
 
 import numpy as np
 import scipy
 
-_TAIL = 0.025
+_TAIL = 0.0125
+"""Half of what a single 95% interval could allow, since a curve is read at many points."""
 
 
 def share_interval(size: Any, total: Any, squares: Any) -> tuple[np.ndarray, np.ndarray]:

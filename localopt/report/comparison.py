@@ -37,9 +37,6 @@ class ComparisonReport:
         has_replicates = len(self._pooled) < len(self._singles)
         return compare_in_full(self._pooled, self._seed) if has_replicates else self._of_singles
 
-    def lines(self) -> list[str]:
-        return list(comparison_tables.conclusions(self.shown))
-
     def tables(self, most_rows: int) -> dict[str, TextTable]:
         """By title, the tables that have rows."""
         files = ("contrasts", "contrasts_by_length") if self._shows_pooled else ("pairs", "by_length")
@@ -66,7 +63,7 @@ class ComparisonReport:
     def write(self, title: str, folder: Path, width: str) -> Path:
         """Write the page and its exports, and return the page's path."""
         from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
-        from localopt.report.figures.style import Canvas, export_figures
+        from localopt.report.figures.style import export_figures
 
         exports = folder / EXPORTS
         frames = {
@@ -79,14 +76,13 @@ class ComparisonReport:
         for name, frame in frames.items():
             write_file(exports / f"{name}.csv", as_csv(frame.reset_index(drop=True)))
         for name, comparison in (("pairs", self._of_singles), ("contrasts", self._of_pooled)):
-            table = comparison_tables.pairs_table(comparison, is_narrow=width == "column")
+            table = comparison_tables.pairs_table(comparison)
             write_file(exports / f"{name}.md", as_markdown(table))
             write_file(exports / f"{name}.tex", as_latex(table, WIDTHS[width]))
-        figures, _ = export_figures(draw_comparison(self.shown, Canvas(width)), exports)
+        figures, _ = export_figures(functools.partial(draw_comparison, self.shown), width, exports)
         page = render(
             "comparison.html",
             title=title,
-            lines=self.lines(),
             figures=figures,
             tables=self.tables(_MOST_ROWS),
         )

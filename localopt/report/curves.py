@@ -45,7 +45,7 @@ def _axis(results: Results, name: str) -> Axis | None:
     )
     x = pd.Series(xs, list(groups), float)
     dataset = pd.Series([group.dataset for group in groups.values()], list(groups))
-    # Datasets that each have one value of a label are the points of a line, and not lines of their own.
+    # Datasets that each have one value of a label are the points of a line, and not lines of their fixed.
     across = bool((x.groupby(dataset).nunique() == 1).all())
     # Settings that move in step with this one, as zipped ones do, would leave a point per line.
     others = [
@@ -56,15 +56,15 @@ def _axis(results: Results, name: str) -> Axis | None:
     titles_differ = len({group.title for group in groups.values()}) >= dataset.nunique()
     names = []
     for group in groups.values():
-        own = {other: group.axes[other] for other in others if other in group.axes}
+        fixed = {other: group.axes[other] for other in others if other in group.axes}
         if across:
-            names.append(values_text(own) or "all datasets")
-        elif own and dataset.nunique() == 1:
-            names.append(values_text(own))
+            names.append(values_text(fixed) or "all datasets")
+        elif fixed and dataset.nunique() == 1:
+            names.append(values_text(fixed) or group.title)
         else:
-            names.append(titled(group.title if titles_differ else group.dataset, own))
+            names.append(titled(group.title if titles_differ else group.dataset, fixed))
     lines = x.groupby(pd.Series(names, x.index), sort=False)
-    return Axis(name, title, ticks, {line: own.sort_values(kind="stable") for line, own in lines})
+    return Axis(name, title, ticks, {line: points.sort_values(kind="stable") for line, points in lines})
 
 
 def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[float]]:

@@ -29,7 +29,6 @@ class Description(NamedTuple):
         "the cause."
     )
     """Why there are several optima. None if that depends on which words prefer the root."""
-    near_the_bound: str | None = None
 
 
 def describe(problem: type[Problem], rules: Rules) -> Description:
@@ -46,8 +45,6 @@ def describe(problem: type[Problem], rules: Rules) -> Description:
         return description._replace(
             branches="the root's one child is",
             cause="The root may have only one child, and each choice of it has optima of its own.",
-            near_the_bound="With a single root, these counts lie near the bound, and so "
-            "mostly measure sentence length.",
         )
     return description._replace(
         branches="the word that gives up its favourite head to break the first cycle is",

@@ -36,7 +36,7 @@ def as_markdown(table: TextTable) -> str:
     def line(cells: list[str]) -> str:
         return "| " + " | ".join(map(_markdown_text, cells)) + " |\n"
 
-    rule = "".join("|:--" if place < table.text_columns else "|--:" for place in range(len(table.headers)))
+    rule = "".join("|:--" if index < table.text_columns else "|--:" for index in range(len(table.headers)))
     note = f"\n{_markdown_text(table.note)}\n" if table.note else ""
     return line(table.headers) + rule + "|\n" + "".join(map(line, table.rows)) + note
 

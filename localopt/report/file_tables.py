@@ -1,23 +1,31 @@
-"""What `localopt count` prints: a row for each sentence of a score file, and then a summary."""
+"""The table that `localopt count` prints: a row for each sentence of a score file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
-from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, interval_text, text_table, with_notes_on_marks
 from localopt.trees.counts import ESTIMATED, EXACT
-from localopt.wording import NOTHING, count_text, count_with_status, listing, mark_of, plural, share_text
+from localopt.wording import NOTHING, count_text, count_with_status, share_text
 
-_SHARES = {
-    "uas": "UAS of the best trees",
-    "uas_without_punctuation": "UAS without punctuation",
-    "climb_success_rate": "Climbs that reach the best score",
-}
+_FITS_A_SCREEN = 15
+_HARDEST = 10
+
+
+def screenful(sentences: pd.DataFrame) -> TextTable:
+    """All the sentences of a small file, and the hardest of a large one."""
+    if len(sentences) <= _FITS_A_SCREEN:
+        return sentences_table(sentences)
+    table = sentences_table(sentences.sort_values("optima", ascending=False, kind="stable").head(_HARDEST))
+    note = (
+        f"These are the {_HARDEST} with the most optima, of {len(sentences):,}. --all prints every sentence."
+    )
+    return table._replace(note=f"{note} {table.note}".strip())
 
 
 def sentences_table(sentences: pd.DataFrame) -> TextTable:
+    sentences = sentences.reset_index(drop=True)
     rows = list(sentences.itertuples())
     columns: dict[str, Iterable[Any]] = {
         "sentence_id": sentences.sentence_id,
@@ -40,36 +48,3 @@ def sentences_table(sentences: pd.DataFrame) -> TextTable:
     if sentences.error.notna().any():
         columns["error"] = sentences.error.fillna("")
     return with_notes_on_marks(text_table(columns, text_columns=2))
-
-
-def summary_lines(results: Results) -> Iterator[str]:
-    """The summary of a run that has one trial."""
-    row = results.summary.iloc[0]
-    kinds = {
-        "exact": "exact",
-        "estimated": "estimated",
-        "at_least": "with only a lower bound",
-        "failed": "failed",
-    }
-    tallies = [f"{row[column]:,} {words}" for column, words in kinds.items() if row[column]]
-    yield f"{plural(row.sentences, 'sentence')}: {listing(tallies)}."
-    if row.failed == row.sentences:
-        return
-    if row.no_tree:
-        wrong = ", and every head counts as wrong" if "uas" in row else ""
-        yield f"In {row.no_tree:,} of them the allowed arcs hold no tree, so the count is 0{wrong}."
-    median, high, most = (
-        count_text(row[name], row[f"{name}_estimated"], row[f"{name}_at_least"])
-        for name in ("optima_p50", "optima_p90", "optima_max")
-    )
-    yield f"Local optima: the median is {median}, the 90th percentile {high}, and the most {most}."
-    several = mark_of(at_least=row.multiple_optima_at_least) + share_text(row.multiple_optima)
-    yield f"Sentences with more than one optimum: {several}."
-    for column, words in _SHARES.items():
-        if pd.notna(row.get(column)):
-            yield f"{words}: {share_text(row[column])}."
-    if results.unproved.any() and any(column in row for column in _SHARES):
-        yield (
-            f"In {plural(int(results.unproved.sum()), 'sentence')} the best tree is only the best "
-            "that was found."
-        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,15 +35,18 @@ def hardest_entries(results: Results) -> list[Entry]:
     """What the page says of each sentence. Those that are drawn have a `number`, which names their files."""
     tables = results.tables
     sentences, stored = hardest_sentences(tables), _stored_drawings(tables)
+    if stored.keys() - set(zip(sentences.trial, sentences.position, strict=True)):
+        sentences = hardest_sentences(tables, math.inf)  # An earlier release drew sentences of any length.
     if sentences.empty:
         return []
     branches = tables.frame("branches", where=("position", sentences.position.tolist()))
-    places = {name: place for place, name in enumerate(results.summary.trial)}
+    indices = {name: index for index, name in enumerate(results.summary.trial)}
     entries = []
     for row in sentences.itertuples():
-        own = branches[(branches.trial == row.trial) & (branches.position == row.position)]
-        place, drawing = places[row.trial], stored.get((row.trial, row.position), {})
-        entries.append(_entry(row, results.titles[place], results.descriptions[place], own, drawing))
+        its_branches = branches[(branches.trial == row.trial) & (branches.position == row.position)]
+        index, drawing = indices[row.trial], stored.get((row.trial, row.position), {})
+        entries.append(_entry(row, results.titles[index], results.descriptions[index], its_branches, drawing))
+    entries.sort(key=lambda entry: not entry["text"])
     for number, entry in enumerate((entry for entry in entries if entry["disputes"]), 1):
         entry["number"] = number
     return entries
@@ -81,7 +85,10 @@ def drawn_sentences(entries: list[Entry], width: str) -> Iterator[tuple[str, byt
         for suffix in (".svg", ".tex"):
             yield f"sentence_{number}{suffix}", drawing_file([disputes], suffix, width)
     if drawn:
-        yield "sentences.pdf", sentences_pdf(lines_for_print([own], ".pdf", width) for own in drawn.values())
+        yield (
+            "sentences.pdf",
+            sentences_pdf(lines_for_print([disputes], ".pdf", width) for disputes in drawn.values()),
+        )
 
 
 def _stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:

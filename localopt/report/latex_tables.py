@@ -36,13 +36,13 @@ def as_latex(table: TextTable, width: float) -> str:
     parts = list(_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1)))
     tabulars = []
     for start, part in itertools.product(range(0, max(len(table.rows), 1), _MOST_ROWS), parts):
-        chosen = [*range(n_names), *(n_names + place for place in part)]
+        chosen = [*range(n_names), *(n_names + index for index in part)]
         shown = slice(start, start + _MOST_ROWS)
-        headers, *rows = ([row[place] for place in chosen] for row in (table.headers, *table.rows[shown]))
+        headers, *rows = ([row[index] for index in chosen] for row in (table.headers, *table.rows[shown]))
         is_last = part == parts[-1] and shown.stop >= len(table.rows)
-        own = TextTable(headers, rows, n_names, table.note if is_last else "")
-        widths = [*name_widths, *(number_widths[place] for place in part)]
-        tabulars.append(_tabular(own, widths, headings[shown], room))
+        piece = TextTable(headers, rows, n_names, table.note if is_last else "")
+        widths = [*name_widths, *(number_widths[index] for index in part)]
+        tabulars.append(_tabular(piece, widths, headings[shown], room))
     size = rf"\fontsize{{{_FONT_SIZE}}}{{10}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}%"
     body = "\\par\\vspace{6pt}%\n".join(tabulars)
     return "\n".join([r"\begingroup", *DEFINITIONS, size, body + r"\endgroup", ""])
@@ -57,7 +57,7 @@ def _has_wide_first_names(table: TextTable, room: float) -> bool:
 
 def _column_widths(table: TextTable, room: float) -> tuple[list[float], list[float]]:
     """Those of the columns of names, and those of the columns of numbers."""
-    columns = [[header, *(row[place] for row in table.rows)] for place, header in enumerate(table.headers)]
+    columns = [[header, *(row[index] for row in table.rows)] for index, header in enumerate(table.headers)]
     number_widths = [_number_width(column) for column in columns[table.text_columns :]]
     return _name_widths(columns[: table.text_columns], room, number_widths), number_widths
 
@@ -95,7 +95,7 @@ def _name_widths(columns: list[list[str]], room: float, number_widths: list[floa
         width > floor for width, floor in zip(widths, floors, strict=True)
     ):
         widest = max(
-            range(len(widths)), key=lambda place: widths[place] if widths[place] > floors[place] else 0
+            range(len(widths)), key=lambda index: widths[index] if widths[index] > floors[index] else 0
         )
         widths[widest] = max(widths[widest] - 1, floors[widest])
     return widths
@@ -104,11 +104,11 @@ def _name_widths(columns: list[list[str]], room: float, number_widths: list[floa
 def _parts(widths: list[float], room: float) -> Iterator[list[int]]:
     """The columns of numbers, as many at a time as fit beside the names."""
     part: list[int] = []
-    for place, width in enumerate(widths):
+    for index, width in enumerate(widths):
         if part and sum(widths[other] + _GAP for other in part) + width + _GAP > room + 1e-6:
             yield part
             part = []
-        part.append(place)
+        part.append(index)
     yield part
 
 

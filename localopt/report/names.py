@@ -1,7 +1,7 @@
 """What figures and tables call a dataset, a setting, a group and a contrast."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from localopt.analysis.groups import Group
 from localopt.wording import setting_text
@@ -24,6 +24,20 @@ _SETTINGS = {
 }
 
 
+class _Flag(NamedTuple):
+    off: str
+    on: str
+    default: bool
+
+
+_FLAGS = {
+    "projective": _Flag("any tree", "projective", default=False),
+    "single_root": _Flag("any root", "single root", default=False),
+    "root_moves": _Flag("root fixed", "root moves", default=True),
+    "enabled": _Flag("no counts", "counts", default=True),
+}
+
+
 def setting_words(column: str) -> str:
     """A swept setting or a label, in words."""
     return _SETTINGS.get(column, column.replace("_", " ") if column.isidentifier() else column)
@@ -33,13 +47,23 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def _value_words(name: str, value: Any) -> str:
+    if name in _FLAGS and isinstance(value, bool):
+        return _FLAGS[name].on if value else _FLAGS[name].off
+    return f"{setting_words(name)} {setting_text(value)}"
+
+
 def values_text(values: Mapping[str, Any]) -> str:
-    """Such as "training sentences 30, seed 0"."""
-    return ", ".join(f"{setting_words(name)} {setting_text(value)}" for name, value in values.items())
+    """Such as "projective, training sentences 30". A flag that has its default is left out."""
+    return ", ".join(
+        _value_words(name, value)
+        for name, value in values.items()
+        if name not in _FLAGS or value is not _FLAGS[name].default
+    )
 
 
 def titled(title: str, values: Mapping[str, Any]) -> str:
-    return f"{title} ({values_text(values)})" if values else title
+    return ", ".join(filter(None, [title, values_text(values)]))
 
 
 def group_title(group: Group) -> str:
@@ -49,13 +73,15 @@ def group_title(group: Group) -> str:
 def contrast_title(a: Group, b: Group) -> str:
     """From A to B, with what the two share said only once."""
     shared = {name: value for name, value in a.axes.items() if name in b.axes and b.axes[name] == value}
-    own_a, own_b = (
+    only_a, only_b = (
         {name: value for name, value in side.axes.items() if name not in shared} for side in (a, b)
     )
-    if a.title == b.title and own_a.keys() == own_b.keys():
-        changes = [
-            f"{setting_words(name)} {setting_text(own_a[name])} → {setting_text(own_b[name])}"
-            for name in own_a
-        ]
-        return f"{titled(a.title, shared)}: {', '.join(changes) or 'A → B'}"
-    return titled(f"{titled(a.title, own_a)} → {titled(b.title, own_b)}", shared)
+    if a.title != b.title or only_a.keys() != only_b.keys():
+        change = f"{titled(a.title, only_a)} → {titled(b.title, only_b)}"
+        return ": ".join(filter(None, [capitalised(values_text(shared)), change]))
+    changes = [
+        f"{_value_words(name, only_a[name])} → "
+        f"{_value_words(name, value) if name in _FLAGS else setting_text(value)}"
+        for name, value in only_b.items()
+    ]
+    return f"{titled(a.title, shared)}: {', '.join(changes) or 'A → B'}"

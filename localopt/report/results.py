@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from localopt.analysis.groups import Group, group_numbers, group_statistics, groups_of
-from localopt.analysis.lengths import Growth, correlations, shared_growth
+from localopt.analysis.lengths import correlations
 from localopt.config.rules import rules_of
 from localopt.report.descriptions import Description, describe
 from localopt.report.names import titled
@@ -17,7 +17,7 @@ from localopt.trees.counts import AT_LEAST
 from localopt.trees.problems import problem_named
 
 _COUNTS = ["status", "optima", "optima_low", "optima_high", "bound"]
-_OTHERS = ["trial", "n_words", "error", "root_is_best_head", "uas", "climb_success_rate"]
+_OTHERS = ["trial", "n_words", "error", "uas", "climb_success_rate"]
 
 
 class Results:
@@ -27,13 +27,18 @@ class Results:
 
     @functools.cached_property
     def measured(self) -> pd.DataFrame:
-        """Numbers only, of the sentences that did not fail. `place` is the trial's row in the summary."""
+        """Numbers only, of the sentences that did not fail.
+
+        `trial_index` is the trial's row in the summary.
+        """
         frame = self.tables.frame("sentences", [*_OTHERS, *_COUNTS])
         frame = frame[frame.pop("error").isna()].assign(
             **{name: np.nan for name in _COUNTS if name not in frame}
         )
-        places = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
-        return frame.assign(place=places[frame.trial.cat.codes], n_words=frame.n_words.astype(np.int16))
+        indices = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
+        return frame.assign(
+            trial_index=indices[frame.trial.cat.codes], n_words=frame.n_words.astype(np.int16)
+        )
 
     @functools.cached_property
     def sentences(self) -> pd.DataFrame:
@@ -56,39 +61,26 @@ class Results:
 
     @functools.cached_property
     def titles(self) -> list[str]:
-        """Each trial's name, but with its dataset's title if that has one."""
-        return [
-            self.title_of(place) if own.title else own.name for place, own in enumerate(self.manifest.trials)
-        ]
-
-    def title_of(self, place: int) -> str:
-        """A trial's dataset and settings, in words."""
-        group, swept = self.groups[self.group_of[place]], self.manifest.trials[place].swept
-        replicate = {name: swept[name] for name in self.manifest.replicates if name in swept}
-        return titled(group.title, group.axes | replicate)
+        """Each trial's dataset and settings, in words."""
+        titles = []
+        for trial, number in zip(self.manifest.trials, self.group_of, strict=True):
+            replicate = {name: trial.swept[name] for name in self.manifest.replicates if name in trial.swept}
+            titles.append(titled(self.groups[number].title, self.groups[number].axes | replicate))
+        return titles
 
     @functools.cached_property
-    def growth(self) -> Growth:
-        """A lone trial needs no shared lengths, and has the summary's figure."""
-        if len(self.summary) == 1 and self.has_counts:
-            return Growth(self.summary.growth_per_word.dropna(), [])
-        return shared_growth(self.sentences)
+    def is_proved(self) -> pd.Series:
+        """For each group, whether all of its best trees are proved."""
+        shares = self.summary.get("best_is_certain", pd.Series(1.0, self.summary.index))
+        return shares.fillna(1).groupby(self.group_of).min() == 1
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        """The restarts table, with each row's `place`. It is empty for a run with no search."""
+        """The restarts table, with each row's `trial_index`. It is empty for a run with no search."""
         if "restarts" not in self.tables:
             return pd.DataFrame()
         table = self.tables.frame("restarts")
-        return table.assign(place=pd.Index(self.summary.trial).get_indexer(table.trial))
-
-    @functools.cached_property
-    def unproved(self) -> pd.Series:
-        """By trial, how many sentences have a best tree that is not proved."""
-        if "best_is_certain" not in self.summary:
-            return pd.Series(0, self.summary.index)
-        shares = 1 - self.summary.best_is_certain.fillna(1)
-        return (shares * (self.summary.sentences - self.summary.failed)).round().astype(int)
+        return table.assign(trial_index=pd.Index(self.summary.trial).get_indexer(table.trial))
 
     def total(self, column: str) -> int:
         """The sum of a summary column that counts sentences. It is 0 if the run does not have it."""
@@ -116,7 +108,7 @@ class Results:
     @functools.cached_property
     def _statistics(self) -> dict[str, pd.DataFrame]:
         stats = group_statistics(self.manifest, self.summary)
-        return {metric: own.set_index("group") for metric, own in stats.groupby("metric")}
+        return {metric: rows.set_index("group") for metric, rows in stats.groupby("metric")}
 
     def metric(self, name: str) -> pd.DataFrame | None:
         """By group, as in groups.parquet. None if no trial has it."""
@@ -135,7 +127,7 @@ class Results:
 
 
 def spread_out(total: int, most: int) -> list[int]:
-    """Up to `most` places, evenly from the first to the last."""
+    """Up to `most` indices, evenly from the first to the last."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int)).tolist()
 
 

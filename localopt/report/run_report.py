@@ -1,37 +1,45 @@
 """report.html, and the figures and tables in exports/."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from localopt.analysis.comparison import Comparison, contrasts, statistics
+from localopt.errors import InputError
 from localopt.files.outputs import write_file
+from localopt.report.comparison_tables import pairs_table
 from localopt.report.exports import as_csv, as_markdown
 from localopt.report.figures.selection import draw_all
-from localopt.report.figures.style import export_figures
-from localopt.report.findings import findings
+from localopt.report.figures.style import Embedded, export_figures
 from localopt.report.hardest import drawn_sentences, hardest_entries
 from localopt.report.latex_tables import as_latex
+from localopt.report.overview import PARTIAL, counts_table, facts, overview_table, search_table
 from localopt.report.pages import render
-from localopt.report.results import Results
+from localopt.report.results import Results, spread_out
 from localopt.report.sentence.layout import CAPTION
-from localopt.report.summary_tables import correlations_table, counts_table, paper_table, trials_table
+from localopt.report.summary_tables import correlations_table, paper_table
 from localopt.report.text_tables import TextTable, text_table
 from localopt.report.widths import WIDTHS
 from localopt.store.folder import CONFIG, EXPORTS, PARTIAL_REPORT, REPORT
 from localopt.store.tables import Tables
-from localopt.wording import plural, share_text, shortened
+from localopt.wording import share_text, shortened
 
 _INPUTS_NAMED = 10
 _MOST_ROWS = 50
+_MOST_TRIALS_COMPARED = 200
+"""Pairing more would take longer than the rest of the report, so that is left to `localopt compare`."""
 
 
 def write_report(results: Results) -> list[Path]:
     """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
     run, hardest = results.tables, hardest_entries(results)
     exports = None if run.partial else run.folder / EXPORTS
-    figures, files = export_figures(draw_all(results), exports)
+    figures, files = export_figures(
+        functools.partial(draw_all, results), run.record.report_settings.width, exports
+    )
     if exports:
         for name, content in [
             *_exported_tables(results),
@@ -42,19 +50,16 @@ def write_report(results: Results) -> list[Path]:
     warnings = (
         f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )
+    sections = _sections(results, figures)
     page = render(
         "report.html",
         title=f"{run.record.name} (partial)" if run.partial else run.record.name,
-        partial=run.partial,
-        size=_size_text(run),
-        findings=findings(results),
+        partial=run.partial and PARTIAL,
+        overview=overview_table(results).cut_to(_MOST_ROWS // 2, "summary.parquet"),
+        facts=facts(results),
         warnings=list(dict.fromkeys(warnings))[:_MOST_ROWS],
-        figures=figures,
-        has_counts=results.has_counts,
-        has_bounds=any(kind.bound for kind in results.descriptions),
-        counts=counts_table(results, results.titles).cut_to(_MOST_ROWS // 2, "summary.parquet"),
-        paper=_summary_for_the_page(results).cut_to(_MOST_ROWS // 2, "exports/summary.md"),
-        correlations=correlations_table(results).cut_to(_MOST_ROWS // 2, "exports/correlations.csv"),
+        sections=sections,
+        other_figures=[figure for figure in figures if not any(figure in shown for _, _, shown in sections)],
         hardest=hardest,
         arcs_caption=CAPTION,
         failures=_failures(results),
@@ -79,20 +84,38 @@ def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
         yield "correlations.csv", as_csv(results.correlations.reset_index())
 
 
-def _summary_for_the_page(results: Results) -> TextTable:
-    """With no replicates and no titles, the rows have the trials' own names, which the commands take."""
-    if results.has_replicates:
-        return paper_table(results)
-    restarts = [trial.settings["search.restarts"] for trial in results.manifest.trials]
-    return trials_table(
-        results.summary.assign(trial=results.titles), restarts, results.manifest.report_settings.columns
-    )
+def _sections(results: Results, figures: list[Embedded]) -> list[tuple[str, TextTable, list[Embedded]]]:
+    """Each question, with the table and the figure that answer it."""
+    answers = {
+        "What differs between the trials?": (_contrasts(results), "sweep_"),
+        "Does search find the best tree?": (search_table(results), "restarts"),
+        "How many local optima are there?": (counts_table(results), "optima_by_length"),
+        "Do more optima mean more errors?": (correlations_table(results), "accuracy"),
+    }
+    return [
+        (
+            question,
+            table.cut_to(_MOST_ROWS // 2, "the exports"),
+            [figure for figure in figures if figure.name.startswith(name)][:1],
+        )
+        for question, (table, name) in answers.items()
+    ]
 
 
-def _size_text(run: Tables) -> str:
-    trials = run.record.trials
-    size = f"{plural(len(trials), 'trial')}, {plural(int(run.summary.sentences.sum()), 'sentence')}"
-    return f"{size} of {sum(trial.sentences for trial in trials):,}" if run.partial else size
+def _contrasts(results: Results) -> TextTable:
+    """The table that `localopt compare` gives for this run."""
+    if len(results.groups) == 1 or len(results.summary) > _MOST_TRIALS_COMPARED:
+        return TextTable([], [])
+    try:
+        _, pooled = contrasts(results.stored, None, None)
+    except InputError:  # The trials share no sentences.
+        return TextTable([], [])
+    shown = [pooled[index] for index in spread_out(len(pooled), _MOST_ROWS // 2)]
+    comparison = Comparison(statistics(shown, seed=0), pd.DataFrame(), [contrast.sides for contrast in shown])
+    table = pairs_table(comparison, with_tallies=False)
+    if len(shown) < len(pooled):
+        return table._replace(note=f"{table.note} `localopt compare` has all {len(pooled):,} contrasts.")
+    return table
 
 
 def _config_text(run: Tables) -> str:

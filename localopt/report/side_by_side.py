@@ -19,18 +19,18 @@ _EXAMPLES = 10
 def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
     """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
     runs = list(map(up_to_date, runs))
-    labels = [f"{place}: {run.folder}" for place, run in enumerate(runs, 1)]
+    labels = [f"{index}: {run.folder}" for index, run in enumerate(runs, 1)]
     settings = [_settings(run) for run in runs]
     keys = [
         key
-        for key in dict.fromkeys(k for own in settings for k in own)
+        for key in dict.fromkeys(k for of_run in settings for k in of_run)
         if len({s.get(key) for s in settings}) > 1
     ]
     yield "Settings that differ" if keys else "No setting that affects results differs."
     if keys:
         values = {
-            label: [own.get(key, NOTHING) for key in keys]
-            for label, own in zip(labels, settings, strict=True)
+            label: [of_run.get(key, NOTHING) for key in keys]
+            for label, of_run in zip(labels, settings, strict=True)
         }
         yield text_table({"setting": keys, **values}, text_columns=len(runs) + 1)
 
@@ -55,9 +55,10 @@ def _settings(run: Tables) -> dict[str, str]:
             values.setdefault(key if is_global else f"datasets.{trial.dataset}.{key}", []).append(value)
     values["input hashes"] = sorted(file.sha256[:8] for file in run.record.inputs)
     texts = {
-        key: [*dict.fromkeys(setting_text(v) for v in own if v is not None)] for key, own in values.items()
+        key: [*dict.fromkeys(setting_text(value) for value in given if value is not None)]
+        for key, given in values.items()
     }
-    return {key: ", ".join(own) for key, own in texts.items() if own}
+    return {key: ", ".join(distinct) for key, distinct in texts.items() if distinct}
 
 
 def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable | str]:

@@ -1,4 +1,4 @@
-"""A run's summary as tables for people: for the terminal, for the report, and for a paper."""
+"""A run's summary as a table for a paper, and its correlations."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,8 +8,9 @@ import pandas as pd
 
 from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.registry import MEASURES
-from localopt.measures.search import SHORT_SENTENCE
+from localopt.measures.search import RESTARTS_NEEDED, SHORT_SENTENCE
 from localopt.report.names import capitalised, setting_words
+from localopt.report.overview import restarts_text
 from localopt.report.results import Results, flags_of
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
 from localopt.wording import NOTHING, count_text, mark_of, number_text, plural, setting_text, share_text
@@ -19,7 +20,7 @@ _DEFAULT_COLUMNS = {
         *("sentences", "mean_words", "optima_p50", "optima_p70", "optima_p90"),
         *("found_global_up_to_15", "found_global_over_15", "multiple_optima", "uas"),
     ],
-    "column": ["multiple_optima", "optima_p50", "uas"],
+    "column": ["multiple_optima", "optima_p50", "climb_success_rate", "uas"],
 }
 """A page has the table of Zhang, Lei, Barzilay and Jaakkola (2014). A column has what matters most."""
 _NEVER_HIDDEN = ("failed", "no_tree")
@@ -41,11 +42,11 @@ _HEADERS = {
 
 def _header(column: str, restarts: Sequence[int]) -> str:
     found = f"Best found in {plural(restarts[0], 'restart')}" if len(restarts) == 1 else "Best found"
-    own = {
+    with_restarts = {
         "found_global_up_to_15": f"{found}, up to {SHORT_SENTENCE} words",
         "found_global_over_15": f"{found}, longer",
     }
-    return (_HEADERS | own).get(column, capitalised(column.replace("_", " ")))
+    return (_HEADERS | with_restarts).get(column, capitalised(column.replace("_", " ")))
 
 
 def _is_share(column: str) -> bool:
@@ -56,7 +57,11 @@ def _cells(summary: pd.DataFrame, column: str) -> list[str]:
     """One column of the summary, a cell for each trial."""
     values = summary[column]
     marks = map(mark_of, flags_of(summary, f"{column}_estimated"), flags_of(summary, f"{column}_at_least"))
-    if _is_share(column):
+    if column == "restarts_for_99":
+        texts = [
+            restarts_text(*row) for row in summary.reindex(columns=RESTARTS_NEEDED).astype(float).to_numpy()
+        ]
+    elif _is_share(column):
         texts = list(map(share_text, values))
     elif column in PERCENTILES or pd.api.types.is_integer_dtype(values):
         texts = list(map(count_text, values))
@@ -76,27 +81,6 @@ def _mean_cells(results: Results, column: str) -> list[str]:
         spread = "" if math.isnan(row.sd) else f" ± {row.sd * scale:.{digits}f}"
         cells.append(mark_of(row.estimated, row.at_least) + number_text(row.mean * scale, digits) + spread)
     return cells
-
-
-def counts_table(results: Results, names: Iterable[str]) -> TextTable:
-    """Each trial's counts, against the bound if there is one. With no counts, it has the search instead."""
-    summary, sentences, (growth, lengths) = results.summary, results.sentences, results.growth
-    columns: dict[str, Iterable[Any]] = {"trial": names, "sentences": summary.sentences}
-    tallies = [name for name in ("estimated", "at_least", *_NEVER_HIDDEN) if results.total(name)]
-    columns |= {name: _cells(summary, name) for name in tallies}
-    if not results.has_counts:
-        others = [name for name in ("climb_success_rate", "restarts_for_99", "uas") if name in summary]
-        return text_table(columns | {name: _cells(summary, name) for name in others})
-    columns |= {name: _cells(summary, f"optima_{name}") for name in ("p50", "p90", "max")}
-    hardest = sentences.loc[sentences.optima.groupby(sentences.place).idxmax()].set_index("place")
-    if any(kind.bound for kind in results.descriptions):
-        are_proved = all(kind.bound_is_proved for kind in results.descriptions if kind.bound)
-        columns["its bound" if are_proved else "its reference"] = map(
-            count_text, hardest.bound.reindex(summary.index)
-        )
-    columns["per word"] = [number_text(factor, 2) for factor in growth.reindex(summary.index)]
-    note = "“per word” is taken at the lengths that the trials share." if lengths and len(growth) else ""
-    return with_notes_on_marks(text_table(columns, note=note))
 
 
 def _with_what_is_missing(summary: pd.DataFrame, chosen: Sequence[str]) -> list[str]:
@@ -143,9 +127,11 @@ def paper_table(results: Results) -> TextTable:
     has_titles = any(trial.title for trial in results.manifest.trials)
     if has_titles or not axes or len({group.dataset for group in groups}) > 1:
         headers = ["Dataset", *headers]
-        names = [[group.title, *own] for group, own in zip(groups, names, strict=True)]
-    rows = [[*own, *row[1:]] for own, row in zip(names, numbers.rows, strict=True)]
-    return TextTable([*headers, *numbers.headers[1:]], rows, len(headers), numbers.note)
+        names = [[group.title, *cells] for group, cells in zip(groups, names, strict=True)]
+    rows = [[*cells, *row[1:]] for cells, row in zip(names, numbers.rows, strict=True)]
+    lacking = [_header(column, []) for column in settings.columns or () if column not in results.summary]
+    note = f"{numbers.note} The run did not compute: {', '.join(lacking)}." if lacking else numbers.note
+    return TextTable([*headers, *numbers.headers[1:]], rows, len(headers), note.strip())
 
 
 def _replicates_table(results: Results, chosen: Sequence[str]) -> TextTable:
@@ -162,10 +148,10 @@ def _replicates_table(results: Results, chosen: Sequence[str]) -> TextTable:
             and not any("restarts" in g.axes for g in groups)
         ):
             by_group = [
-                [str(trials[place].settings["search.restarts"]) for place in group.indices]
+                [str(trials[index].settings["search.restarts"]) for index in group.indices]
                 for group in groups
             ]
-            columns["Restarts"] = ["/".join(dict.fromkeys(own)) for own in by_group]
+            columns["Restarts"] = ["/".join(dict.fromkeys(numbers)) for numbers in by_group]
         if column in PERCENTILES:
             header = f"log₂ {header.lower()}"
         columns[f"{header} (%)" if _is_share(column) else header] = _mean_cells(results, column)
@@ -185,4 +171,6 @@ def correlations_table(results: Results) -> TextTable:
     ):
         columns[header] = [f"{correlation:+.2f}" for correlation in correlations]
     columns["A link"] = ["is clear" if is_clear else "cannot be told" for is_clear in table.is_clear]
-    return text_table(columns)
+    return text_table(
+        columns, note="Spearman's correlation of a sentence's accuracy with its number of optima."
+    )

@@ -50,13 +50,13 @@ def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:
     widths = [max(map(cell_len, [*header.split(), *cells]), default=0) + _GAP for header, *cells in columns]
     for_texts = min(sum(widths[:n_texts]), max(width // 3, n_texts * _LEAST_TEXT))
     parts: list[list[int]] = [[]]
-    for place in range(n_texts, len(columns)):
-        if parts[-1] and for_texts + sum(widths[own] for own in [*parts[-1], place]) > width:
+    for index in range(n_texts, len(columns)):
+        if parts[-1] and for_texts + sum(widths[column] for column in [*parts[-1], index]) > width:
             parts.append([])
-        parts[-1].append(place)
+        parts[-1].append(index)
     for part in parts:
         headers, *rows = (
-            [row[place] for place in [*range(n_texts), *part]] for row in (table.headers, *table.rows)
+            [row[index] for index in [*range(n_texts), *part]] for row in (table.headers, *table.rows)
         )
         yield TextTable(headers, rows, n_texts)
 
@@ -84,9 +84,9 @@ def _print_table(item: TextTable, width: int) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     columns = zip(item.headers, *item.rows, strict=True)
     is_crowded = sum(max(map(cell_len, column)) + _GAP for column in columns) > width
-    for place, header in enumerate(item.headers):
-        is_text = place < item.text_columns
-        title, longest = printable(header), max((cell_len(row[place]) for row in item.rows), default=0)
+    for index, header in enumerate(item.headers):
+        is_text = index < item.text_columns
+        title, longest = printable(header), max((cell_len(row[index]) for row in item.rows), default=0)
         if is_text:
             table.add_column(Text(title), overflow="fold")
         elif is_crowded:

@@ -26,7 +26,7 @@ class TextTable(NamedTuple):
         note = (
             f"{self.note} These are {most} of {len(self.rows):,} rows, evenly spread. All are in {rest}."
         ).strip()
-        return self._replace(rows=[self.rows[place] for place in spread_out(len(self.rows), most)], note=note)
+        return self._replace(rows=[self.rows[index] for index in spread_out(len(self.rows), most)], note=note)
 
 
 def text_table(columns: dict[str, Iterable[Any]], text_columns: int = 1, note: str = "") -> TextTable:

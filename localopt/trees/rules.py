@@ -28,6 +28,11 @@ class Rules(NamedTuple):
     def moves_the_root(self) -> bool:
         return self.root_moves and self.single_root
 
+    @property
+    def keeps_the_root(self) -> bool:
+        """Whether a climb is stuck with the root's child that it started with."""
+        return self.single_root and not self.root_moves
+
     def no_tree(self) -> InputError:
         kind = "projective tree" if self.projective else "tree"
         return InputError(

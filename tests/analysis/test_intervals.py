@@ -46,8 +46,8 @@ def test_two_sentences_get_no_interval_and_the_reason(run_here):
     assert np.isnan(pair.log2_ratio_low)
     assert "fewer than 10 sentences" in pair.no_interval
     printed = cli("compare", run.folder).stdout
-    assert "too few sentences" in printed
-    assert "times" not in printed
+    assert "An interval needs 10 sentences" in printed
+    assert "[" not in printed
 
 
 def test_the_interval_of_a_share_stays_within_0_and_1(run_here):

@@ -1,5 +1,7 @@
 """Conclusions that allow for both the replicates and the sentences."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -18,12 +20,12 @@ def test_the_pooled_interval_holds_the_truth_93_times_in_100(of_seeds, of_senten
     assert np.mean(held) >= 0.93
 
 
-def test_a_headline_tells_a_real_change_from_none(run_here):
+def test_the_terminal_has_a_row_for_each_group(run_here):
     sweep = {"grid": {"datasets.n.signal": [0.0, 3.0], "seed": [0, 1, 2]}}
     run = run_here(datasets={"n": noise(30, [3])}, sweep=sweep)
     printed = cli("run", run.folder / "config.toml", "--out", run.folder, "--no-report").stdout
-    assert "UAS rises from" in printed
-    assert "the data cannot tell whether the median count of optima changes" in printed
+    for signal, uas in run.summary.groupby("signal").uas.mean().items():
+        assert re.search(rf"n, signal {signal} +30 +{uas:.1%}", printed)
     assert printed.splitlines()[-1].endswith(f"localopt show {run.folder} --hardest")
 
 
@@ -34,8 +36,8 @@ def test_compare_pools_the_seeds_unless_told_not_to(run_here):
     assert len(singles) == pooled.replicates == 3
     assert pooled.trial_b == "n (root_bias=-3.0)"
     assert 0 < pooled.log2_ratio_low < pooled.log2_ratio == pytest.approx(singles.log2_ratio.mean())
-    assert cli("compare", run.folder).stdout.count(" against ") == 1
-    assert cli("compare", run.folder, "--no-pool").stdout.count(" against ") == 3
+    assert cli("compare", run.folder).stdout.count("0.0 → -3.0") == 1
+    assert cli("compare", run.folder, "--no-pool").stdout.count("0.0 → -3.0") == 3
 
 
 def test_uas_without_punctuation_leaves_out_the_words_tagged_so(tmp_path, run_here):

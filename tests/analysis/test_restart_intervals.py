@@ -42,7 +42,7 @@ def test_the_intervals_hold_in_93_runs_of_100(population, size):
 
 @pytest.mark.parametrize("successes", [0, 3, 20])
 def test_for_successes_and_failures_it_is_the_exact_binomial_interval(successes):
-    expected = scipy.stats.binomtest(successes, 20).proportion_ci()
+    expected = scipy.stats.binomtest(successes, 20).proportion_ci(0.975)
     assert np.array(share_interval(20, successes, successes)) == pytest.approx(expected, abs=1e-8)
 
 

@@ -1,6 +1,7 @@
 """Labels, replicates and comparisons, against plain pandas."""
 
 import html
+import re
 import shutil
 import subprocess
 
@@ -52,7 +53,7 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
     rows = (run.folder / "exports/summary.md").read_text().splitlines()
     assert "in 4 restarts" in rows[0]
     assert [row.count("±") >= 3 for row in rows[2:5]] == [True, True, False]
-    assert cli("report", run.folder).stdout.startswith("p: as epoch goes from 1 to 5, the data cannot tell")
+    assert "p, epoch 5" in cli("report", run.folder).stdout
 
 
 def test_other_columns_can_be_the_replicates(run_here):
@@ -124,10 +125,8 @@ def test_trials_pair_by_their_labels_or_in_order_when_only_paths_differ(tmp_path
     other = run_here("other", datasets={"q": {"kind": "scores", "path": "a1-0.npz"}, "n": noise()})
     with pytest.raises(localopt.InputError, match=r"no trial of .* \(p \(epoch=1.*--trials"):
         localopt.compare(first, other)
-    assert (
-        "as many in 8"
-        in cli("compare", first.folder, other.folder, "--trials", "p (epoch=1, seed=0)", "q").stdout
-    )
+    printed = cli("compare", first.folder, other.folder, "--trials", "p (epoch=1, seed=0)", "q").stdout
+    assert re.search(r" 8 +0 +8 +0 ", printed)
     assert "share no counted sentence" in cli("compare", other.folder).stderr
 
 

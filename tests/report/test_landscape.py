@@ -94,16 +94,17 @@ def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_he
         assert view.count.value == row.optima
         assert view.words.climb_share.tolist() == words.climb_share.tolist()
     page = (run.folder / "report.html").read_text()
-    named = re.findall(r"(\w+) \(seed=\d\), sentence (\S+)", page)
+    named = re.findall(r"(\w+), seed \d, sentence (\S+)", page)
     assert page.count("<svg") == page.count('class="sentence"') == len(set(named)) > 5
     assert (run.folder / "exports/agreement.pdf").exists()
     assert "name one of its trials" in cli("show", run.folder, "s2").stderr
     assert "9 words: 1 local optimum" in cli("show", run.folder, "s2", "--trial", "file (seed=1)").stdout
 
+    counted = run.scores("s0", "file (seed=0)")
     write_scores(tmp_path / "x.npz", seed=5)
-    for opened in (run, localopt.load_run(run.folder)):
-        with pytest.raises(localopt.InputError, match=r"x\.npz.* changed"):
-            opened.scores("s0", "file (seed=0)")
+    assert np.array_equal(run.scores("s0", "file (seed=0)"), counted)
+    with pytest.raises(localopt.InputError, match=r"x\.npz.* changed"):
+        localopt.load_run(run.folder).scores("s0", "file (seed=0)")
     (tmp_path / "x.npz").unlink()
     with pytest.raises(localopt.InputError, match=r"moved.*x\.npz"):
         localopt.load_run(run.folder).scores("s0", "file (seed=0)")

@@ -25,13 +25,17 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     settings = {"count": {"max_states": 30}, "search": {"restarts": 5}, "sweep": {"grid": grid}}
     run = run_here(datasets={"n": noise(10, [4, 8, 16])}, with_report=True, **settings)
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    assert f"Exact counts: {run.summary.exact.sum()}. Estimates: {run.summary.estimated.sum()}." in page
-    assert "No sentence broke the bound" in page
+    assert f"Counts: {run.summary.exact.sum()} exact and {run.summary.estimated.sum()} estimated (≈)." in page
+    assert "No count exceeds the bound" in page
     assert run.summary.optima_p90_estimated.all()
     for row in run.summary.itertuples():
-        start = [row.trial, "30", f"{row.mean_words:.1f}", f"{row.optima_p50:,.0f}"]
-        (cells,) = [cells for cells in table_rows(page) if cells[:4] == start]
-        assert cells[5:7] == [f"≈{row.optima_p90:,.0f}", f"{row.found_global_up_to_15:.1%}"]
+        overview, search, counts, *_ = [
+            cells for cells in table_rows(page) if cells[:1] == [f"n, root bias {row.root_bias}"]
+        ]
+        assert overview[1:4] == ["30", f"{row.uas:.1%}", f"{row.climb_success_rate:.1%}"]
+        assert overview[5:7] == [f"{row.multiple_optima:.1%}", f"{row.optima_p50:,.0f}"]
+        assert search[1:3] == ["5", f"{row.found_global_up_to_15:.1%}"]
+        assert counts[2] == f"≈{row.optima_p90:,.0f}"
     assert f"≈{run.sentences.optima.max():,.0f} optima" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     for name in ("optima_by_length", "distribution", "sweep_root_bias", "search"):
@@ -113,3 +117,68 @@ def test_a_share_is_never_rounded_to_all_or_nothing():
         "99.9%",
         "100.0%",
     ]
+
+
+def page_of(run):
+    return (run.folder / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_the_page_opens_with_a_table_and_has_the_contrasts_of_compare(run_here):
+    sweep = {"grid": {"count.single_root": [False, True], "count.projective": [False, True], "seed": [0, 1]}}
+    datasets = {"n": noise(10, [5, 9], signal=1.0, title="Noise")}
+    run = run_here(datasets=datasets, search={"restarts": 5}, sweep=sweep, with_report=True)
+    before, after = page_of(run).split("</h1>")[1].split("<h2>")[0].split("<table>")
+    assert len(re.sub("<.*?>", " ", before + after.split("</table>")[1]).split()) < 100
+    names = [cells[0] for cells in table_rows(after) if cells]
+    assert names == ["Noise", "Noise, projective", "Noise, single root", "Noise, single root, projective"]
+    contrasts = localopt.compare(run, pool=True)
+    assert len(contrasts) == 4
+    for row in contrasts.itertuples():
+        assert f"{row.log2_ratio:+.2f} [{row.log2_ratio_low:+.2f}, {row.log2_ratio_high:+.2f}]" in page_of(
+            run
+        )
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_single_root_moves_unless_the_table_says_otherwise(run_here):
+    config = {
+        "datasets": {"n": noise(10, [8], signal=4.0)},
+        "count": {"single_root": True},
+        "with_report": True,
+    }
+    moving = run_here("moving", search={"restarts": 20}, **config)
+    fixed = run_here("fixed", search={"restarts": 20, "root_moves": False}, **config)
+    assert fixed.summary.climb_success_rate[0] < 0.3 < 0.7 < moving.summary.climb_success_rate[0]
+    assert ["root fixed" in page_of(run) for run in (moving, fixed)] == [False, True]
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_without_proofs_the_table_has_what_is_known(run_here):
+    datasets = {"n": noise(2, [3, 25], second_order_weight=2.0)}
+    run = run_here(
+        datasets=datasets, count={"enabled": False}, search={"restarts": 5, "max_rounds": 1}, with_report=True
+    )
+    opening = page_of(run).split("<h2>")[0]
+    assert "Climbs that agree" in opening
+    assert "Score gap" in opening
+    assert "finds the best" not in opening
+
+
+@pytest.mark.usefixtures("unrendered")
+@pytest.mark.parametrize(("lengths", "drawn"), [([6, 30], "n = 6"), ([30], "n = 30")])
+def test_the_drawn_sentences_are_short_if_there_are_any(run_here, lengths, drawn):
+    page = page_of(run_here(datasets={"n": noise(2, lengths)}, with_report=True))
+    assert set(re.findall(r"for (n = \d+)", page)) == {drawn}
+
+
+@pytest.mark.usefixtures("unrendered")
+def test_a_papers_table_names_a_column_that_it_lacks(run_here):
+    run = run_here(datasets={"n": noise()}, report={"columns": ["uas", "restarts_for_99"]}, with_report=True)
+    assert "did not compute: Restarts for 99%" in (run.folder / "exports/summary.md").read_text()
+
+
+def test_count_fits_a_screen_unless_it_is_asked_for_all(tmp_path):
+    write_scores(tmp_path / "x.npz", lengths=[3, 4] * 40)
+    assert len(cli("count", tmp_path / "x.npz").stdout.splitlines()) <= 24
+    assert len(cli("count", tmp_path / "x.npz", "--all").stdout.splitlines()) > 80

@@ -167,7 +167,7 @@ def test_conllu_labels_only_the_gold_arcs_and_has_unique_ids(tmp_path):
             assert (word["lemma"], word["feats"], word["misc"]) == ("l", {"A": "B"}, {"C": "D"})
 
 
-def test_count_ends_with_a_summary_and_two_files_compare(tmp_path):
+def test_count_starts_with_a_summary_and_two_files_compare(tmp_path):
     lengths = [5, 6, 7, 8] * 3
     for folder, seed in (("a", 0), ("b", 50)):
         (tmp_path / folder).mkdir()
@@ -175,12 +175,11 @@ def test_count_ends_with_a_summary_and_two_files_compare(tmp_path):
     (tmp_path / "g.conllu").write_text(conllu(*((f"s{place}", range(n)) for place, n in enumerate(lengths))))
     a, b, gold = tmp_path / "a/x.npz", tmp_path / "b/x.npz", ("--gold", tmp_path / "g.conllu")
     printed = cli("count", a, *gold, "--limit", 3, "--restarts", 5).stdout
-    assert "3 sentences: 3 exact." in printed
-    assert "UAS of the best trees" in printed
+    assert "Every count is exact." in printed
+    assert re.search(r"Sentences +UAS +One climb finds the best.*\n.*\n x +3 ", printed)
     assert "s3" not in printed
-    assert printed.splitlines()[-1].startswith("Climbs that reach the best score")
     compared = cli("compare", a, b, *gold, "--out", tmp_path / "page").stdout
     (pair,) = localopt.compare(a, b).itertuples()
-    assert f"on 12 sentences: fewer optima in {pair.fewer}," in compared
+    assert re.search(rf" 12 +{pair.fewer} +{pair.equal} +{pair.more} ", compared)
     assert "UAS, points" in compared
     assert "give two" in cli("compare", a).stderr

@@ -7,7 +7,7 @@ import pytest
 
 import localopt
 from localopt.report.figures.selection import draw_all
-from localopt.report.figures.style import figure_style
+from localopt.report.figures.style import Canvas, figure_style
 from localopt.report.results import Results
 from localopt.store.tables import Tables
 from tests.helpers import cli, conllu, noise
@@ -18,7 +18,9 @@ pytestmark = pytest.mark.usefixtures("unrendered")
 
 def figures_of(run):
     with figure_style():
-        return {drawn.name: drawn.figure for drawn in draw_all(Results(Tables.open(run.folder)))}
+        return {
+            drawn.name: drawn.figure for drawn in draw_all(Results(Tables.open(run.folder)), Canvas("page"))
+        }
 
 
 @pytest.mark.parametrize("counts", [True, False])
@@ -34,7 +36,9 @@ def test_failed_sentences_and_those_with_no_tree_stay_in_sight(tmp_path, run_her
     assert run.summary[["uas", "failed", "no_tree"]].values.tolist() == [[0.5, 1, 1]]
     assert run.restarts.uas.iloc[-1] == 0.5
     assert "| Failed | No tree |" in (run.folder / "exports/summary.md").read_text()
-    assert "Of 3 sentences, 1 failed and 1 had no tree." in cli("report", run.folder).stdout
+    printed = cli("report", run.folder).stdout
+    assert re.search(r"Sentences +Failed +No tree.*\n.*\n p +3 +1 +1 ", printed)
+    assert "1 sentence failed." in printed
     assert localopt.compare(run, run)[["sentences", "failed", "no_tree"]].values.tolist() == [[2, 1, 1]]
 
 
@@ -44,9 +48,9 @@ def test_a_run_with_no_counts_has_no_count_columns_and_still_a_report(tmp_path, 
     run = run_here(count={"enabled": False, "single_root": True}, sweep=sweep, with_report=True, **config)
     assert not {"optima", "status", "bound", "optima_p50"} & {*run.sentences, *run.summary}
     assert run.branches.empty
-    assert "the climbs' success rises" in cli("report", run.folder).stdout
+    assert "n, root fixed" in cli("report", run.folder).stdout
     assert (run.folder / "exports/restarts.pdf").exists()
-    assert "The climbs' success is" in cli("compare", run.folder, "--out", tmp_path / "compared").stdout
+    assert "Climb success, points" in cli("compare", run.folder, "--out", tmp_path / "compared").stdout
     assert "no counts" in cli("show", run.folder, "--hardest").stderr
 
 

@@ -1,5 +1,6 @@
 """A folder of every released format opens whole, reports and resumes."""
 
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_format_1_runs_again_and_gets_its_exact_counts_back(tmp_path, client, na
 def test_a_format_1_report_corrects_the_single_root_bound(tmp_path):
     folder = copied(tmp_path, "format-1", "files")
     printed = cli("report", folder).stdout
-    assert "reaches 100.0% of its bound" in printed
+    assert re.search(r"single root .* 100.0% \n", printed)
     assert localopt.load_run(folder).summary.median_fraction_of_bound.min() == 48 / 224
     assert localopt.load_run(folder).sentences.query("single_root and n_words == 4").bound.tolist() == [16]
 

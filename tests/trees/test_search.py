@@ -16,7 +16,7 @@ both_root_modes = pytest.mark.parametrize("single_root", [False, True])
 
 
 def rate(scores, single_root=False, restarts=4000):
-    problem = problem_of(scores, single_root=single_root)
+    problem = problem_of(scores, single_root=single_root, root_moves=False)
     climbs = problem.climbs(restarts)
     return climbs and problem.success_rate(problem.best_tree, climbs)
 

@@ -65,20 +65,20 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
     chosen = spread_out(len(comparison.pairs), most)
     measured = _measured(comparison)
     all_titles = titles(comparison)
-    pairs, places = comparison.pairs.iloc[chosen], np.arange(len(chosen))
+    pairs, indices = comparison.pairs.iloc[chosen], np.arange(len(chosen))
     kinds = [name for name in _SHARES if name != "undecided" or pairs.undecided.any()]
     legend = [(name, Patch(edgecolor=INK, lw=0.4, **_SHARES[name])) for name in kinds]
     n_panels = 1 + len(measured)
     if canvas.is_column:
         label_room, columns = 12.0, 2
-        names = [str(number) for number in places + 1]
+        names = [str(number) for number in indices + 1]
         legend += [
-            (f"{name}: {all_titles[place]}", Patch(visible=False))
-            for name, place in zip(names, chosen, strict=True)
+            (f"{name}: {all_titles[index]}", Patch(visible=False))
+            for name, index in zip(names, chosen, strict=True)
         ]
     else:
         label_room, columns = 0.28 * canvas.width, n_panels
-        names = [wrapped(all_titles[place], label_room, SMALL_TEXT) for place in chosen]
+        names = [wrapped(all_titles[index], label_room, SMALL_TEXT) for index in chosen]
     height = 54 + len(names) * (4 + 8.5 * max(name.count("\n") + 1 for name in names))
     rows, panel_width = math.ceil(n_panels / columns), (canvas.width - label_room) / columns - 14
     figure, grid = canvas.figure(rows, columns, rows * height, legend, sharey=True)
@@ -88,9 +88,9 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
     left = np.zeros(len(pairs))
     for name in kinds:
         share = (pairs[name] / pairs[list(_SHARES)].sum(axis=1)).to_numpy()
-        shares.barh(places, share, 0.55, left, edgecolor=INK, lw=0.4, **_SHARES[name])
+        shares.barh(indices, share, 0.55, left, edgecolor=INK, lw=0.4, **_SHARES[name])
         left = left + share
-    shares.set_yticks(places, names)
+    shares.set_yticks(indices, names)
     shares.set(
         xlabel=wrapped("Sentences, by optima in B", panel_width), xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5)
     )
@@ -100,9 +100,9 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
         title, scale = MEASURED[name]
         axes.axvline(0, color=INK, lw=0.8)
         axes.hlines(
-            places, pairs[f"{name}_low"] * scale, pairs[f"{name}_high"] * scale, color=COLORS[0], lw=1.3
+            indices, pairs[f"{name}_low"] * scale, pairs[f"{name}_high"] * scale, color=COLORS[0], lw=1.3
         )
-        axes.plot(pairs[name] * scale, places, "o", color=COLORS[0], ms=3.5)
+        axes.plot(pairs[name] * scale, indices, "o", color=COLORS[0], ms=3.5)
         axes.set_xlabel(wrapped(title, panel_width))
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.tick_params(left=False)
@@ -113,20 +113,20 @@ def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
     table, measured, all_titles = comparison.by_length, _measured(comparison), titles(comparison)
     chosen = spread_out(len(all_titles), len(COLORS))
     bands = [band for band in BANDS if band in set(table.words)]
-    legend = named_series([all_titles[place] for place in chosen])
+    legend = named_series([all_titles[index] for index in chosen], series_styles(len(chosen)))
     figure, panels, _ = canvas.panels(len(measured), 115 if canvas.is_column else 140, legend)
     for axes, name in zip(panels, measured, strict=True):
         title, scale = MEASURED[name]
         axes.axhline(0, color=INK, lw=0.8)
-        for number, (place, series) in enumerate(zip(chosen, series_styles(len(chosen)), strict=True)):
-            own = table.loc[[place]]
-            x = np.array(list(map(bands.index, own.words))) + (number - (len(chosen) - 1) / 2) * 0.06
+        for number, (index, series) in enumerate(zip(chosen, series_styles(len(chosen)), strict=True)):
+            rows = table.loc[[index]]
+            x = np.array(list(map(bands.index, rows.words))) + (number - (len(chosen) - 1) / 2) * 0.06
             axes.vlines(
-                x, own[f"{name}_low"] * scale, own[f"{name}_high"] * scale, color=series.color, lw=0.8
+                x, rows[f"{name}_low"] * scale, rows[f"{name}_high"] * scale, color=series.color, lw=0.8
             )
             axes.plot(
                 x,
-                own[name] * scale,
+                rows[name] * scale,
                 color=series.color,
                 marker=series.marker,
                 ls=series.dashes,

@@ -11,11 +11,11 @@ from matplotlib.ticker import MaxNLocator
 
 from localopt.report.descriptions import THE_THEOREM
 from localopt.report.figures.style import (
-    COLORS,
     INK,
     SMALL_TEXT,
     Canvas,
     Series,
+    color_of,
     count_axis,
     exponent,
     limits_from_one,
@@ -23,24 +23,15 @@ from localopt.report.figures.style import (
     mark_points,
     wrapped,
 )
-from localopt.report.names import group_title
-from localopt.report.results import Results, flags_of, spread_out
+from localopt.report.results import Results, spread_out
 from localopt.trees.counts import AT_LEAST, ESTIMATED
 from localopt.trees.problem import Problem
 from localopt.trees.problems import problem_named
 
 _MOST_POINTS = 4000
 _MOST_INTERVALS = 400
-_BY_ROOT = {
-    False: ("no word prefers the root", Series(COLORS[0], "o")),
-    True: ("some word prefers the root", Series(COLORS[1], "s")),
-}
-_ESTIMATE, _LOWER_BOUND = Series(COLORS[4], "D"), Series(COLORS[7], "^")
+_ESTIMATE, _LOWER_BOUND = Series(INK, "D"), Series(INK, "^")
 _PERCENTILES = {"p50": ("median", "o"), "p90": ("90th percentile", "s"), "max": ("most", "D")}
-
-
-def most_panels(canvas: Canvas) -> int:
-    return 8 if canvas.is_column else 12
 
 
 def most_rows(canvas: Canvas) -> int:
@@ -48,59 +39,41 @@ def most_rows(canvas: Canvas) -> int:
 
 
 def by_length(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    group_of = results.group_of[sentences.place].astype(np.int16)
-    present = np.unique(group_of)
-    shown = present[spread_out(len(present), most_panels(canvas))].tolist()
+    group_of = results.group_of[sentences.trial_index].astype(np.int16)
     problems = [problem_named(trial.problem) for trial in results.manifest.trials]
-    kinds = [kind for kind in results.descriptions if kind.bound]
-    name = "bound" if all(kind.bound_is_proved for kind in kinds) else "line of reference"
-    legend = [
-        (f"{name}, {bound}", Line2D([], [], color=INK, lw=1))
-        for bound in dict.fromkeys(own.bound for own in kinds)
-    ]
-    legend += [(label, series.handle(line=False)) for label, series in _BY_ROOT.values()]
+    legend = (
+        [(THE_THEOREM, Line2D([], [], color=INK, lw=1))]
+        if any(problem.has_bound for problem in problems)
+        else []
+    )
     if (sentences.status == ESTIMATED).any():
         legend.append(("estimate, with its 95% interval", _ESTIMATE.handle(line=False, hollow=True)))
     if (sentences.status == AT_LEAST).any():
         legend.append(("lower bound", _LOWER_BOUND.handle(line=False, hollow=True)))
-    height = 200 if len(shown) == 1 and not canvas.is_column else 125
-    figure, panels, title_width = canvas.panels(len(shown), height, legend, may_be_narrow=True)
+    figure, panels = canvas.group_panels(results, group_of, legend)
     # The panels of one dataset share their scales, so that they can be compared by eye.
     datasets = results.summary.dataset
-    extremes = sentences[["n_words", "optima"]].groupby(sentences.place).max().groupby(datasets).max()
-    for axes, number in zip(panels, shown, strict=True):
+    extremes = sentences[["n_words", "optima"]].groupby(sentences.trial_index).max().groupby(datasets).max()
+    for number, axes in panels.items():
         group = results.groups[number]
-        own = sentences if len(present) == 1 else sentences[group_of == number]
         longest, most = extremes.loc[group.dataset]
-        _length_panel(axes, own, int(longest), most, problems[group.indices[0]])
-        axes.set_title(wrapped(group_title(group), title_width, SMALL_TEXT), loc="left", size=SMALL_TEXT)
+        problem, color = problems[group.indices[0]], color_of(results, number)
+        _length_panel(axes, sentences[group_of == number], int(longest), most, problem, color)
         axes.set_xlabel("Words, n")
     figure.supylabel("Local optima")
     return figure
 
 
 def _length_panel(
-    axes: Axes, sentences: pd.DataFrame, longest: int, most: float, problem: type[Problem]
+    axes: Axes, sentences: pd.DataFrame, longest: int, most: float, problem: type[Problem], color: str
 ) -> None:
     lengths = np.arange(1, longest + 1)
     bounds = problem.log2_bounds(lengths) * math.log10(2)
     axes.plot(lengths, bounds, color=INK, lw=1)
     size, alpha = (4, 1.0) if len(sentences) < 40 else (2.2, 0.55)
     is_lower_bound = sentences.status == AT_LEAST
-    prefers_root = flags_of(sentences, "root_is_best_head")
-    for value, (_, series) in _BY_ROOT.items():
-        points = _thinned(
-            sentences.loc[(prefers_root == value) & ~is_lower_bound, ["n_words", "optima"]], _MOST_POINTS
-        )
-        axes.plot(
-            points.n_words,
-            exponent(points.optima),
-            series.marker,
-            color=series.color,
-            ms=size,
-            mew=0,
-            alpha=alpha,
-        )
+    points = _thinned(sentences.loc[~is_lower_bound, ["n_words", "optima"]], _MOST_POINTS)
+    axes.plot(points.n_words, exponent(points.optima), "o", color=color, ms=size, mew=0, alpha=alpha)
     estimated = sentences[sentences.status == ESTIMATED]
     widest_first = np.argsort((estimated.optima_low / estimated.optima_high).to_numpy(), kind="stable")
     estimated = _thinned(estimated.iloc[widest_first], _MOST_INTERVALS)
@@ -131,8 +104,8 @@ def _thinned(sentences: pd.DataFrame, limit: int) -> pd.DataFrame:
     cells = 512
     while True:
         x, y = sentences.n_words.to_numpy(), exponent(sentences.optima)
-        places = np.round(x / x.max() * cells) * 1024 + np.round(y / max(y.max(), 1) * cells)
-        sentences = sentences[~pd.Series(places).duplicated().to_numpy()]
+        indices = np.round(x / x.max() * cells) * 1024 + np.round(y / max(y.max(), 1) * cells)
+        sentences = sentences[~pd.Series(indices).duplicated().to_numpy()]
         if len(sentences) <= limit:
             return sentences
         cells //= 2
@@ -140,71 +113,51 @@ def _thinned(sentences: pd.DataFrame, limit: int) -> pd.DataFrame:
 
 def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
     """A row for each trial. In a column, which has no room at the side, a row's name stands above it."""
-    present = np.unique(sentences.place)
+    present = np.unique(sentences.trial_index)
     summary = results.summary.iloc[present[spread_out(len(present), most_rows(canvas))]]
     name_width = (0.66 if canvas.is_column else 0.4) * canvas.width
-    names = [wrapped(results.title_of(place), name_width, SMALL_TEXT, 70) for place in summary.index]
-    legend = [
-        (label, Series(COLORS[0], marker).handle(line=False)) for label, marker in _PERCENTILES.values()
-    ]
-    shows_the_theorem = any(kind.bound == THE_THEOREM for kind in results.descriptions)
-    if shows_the_theorem:
-        legend.append((f"growth of {THE_THEOREM}", Line2D([], [], color=INK, lw=1)))
+    names = [wrapped(results.titles[index], name_width, SMALL_TEXT, 70) for index in summary.index]
+    legend = [(label, Series(INK, marker).handle(line=False)) for label, marker in _PERCENTILES.values()]
     if results.total("estimated"):
-        legend.append(("rests on an estimate", Series(COLORS[0]).handle(line=False, hollow=True)))
+        legend.append(("rests on an estimate", Series(INK).handle(line=False, hollow=True)))
     if results.total("at_least"):
-        legend.append(("lower bound", Series(COLORS[0], ">").handle(line=False)))
+        legend.append(("lower bound", Series(INK, ">").handle(line=False)))
     name_height = 8.5 * max(name.count("\n") + 1 for name in names)
     row_height = name_height + (13 if canvas.is_column else 5)
-    figure, ((counts, growth),) = canvas.figure(
-        1,
-        2,
-        (70 if canvas.is_column else 52) + len(names) * row_height,
-        legend,
-        sharey=True,
-        width_ratios=[3, 1.2],
-    )
-    growth.tick_params(left=False)
-    places = np.arange(len(names))
-    by_trial = (sentences.optima[sentences.place == place] for place in summary.index)
-    least, lower, upper, most = exponent(
-        [np.percentile(own, [0, 25, 75, 100], method="inverted_cdf") for own in by_trial]
-    ).T
-    counts.hlines(places, least, most, color=COLORS[0], lw=1)
-    counts.hlines(places, lower, upper, color=COLORS[0], lw=6, alpha=0.35)
-    for name, (_, marker) in _PERCENTILES.items():
-        values = exponent(summary[f"optima_{name}"])
-        at_least = flags_of(summary, f"optima_{name}_at_least").to_numpy()
-        mark_points(
-            counts, values, places, flags_of(summary, f"optima_{name}_estimated"), Series(COLORS[0], marker)
+    figure, ((counts,),) = canvas.figure(1, 1, 52 + len(names) * row_height, legend)
+    indices = np.arange(len(names))
+    for row, (index, trial) in enumerate(summary.iterrows()):
+        color, optima = (
+            color_of(results, results.group_of[index]),
+            sentences.optima[sentences.trial_index == index],
         )
-        mark_lower_bounds(counts, values[at_least], places[at_least], COLORS[0], upward=False)
-    counts.set(xlabel="Local optima", xlim=limits_from_one(most.max()))
+        least, lower, upper, most = exponent(np.percentile(optima, [0, 25, 75, 100], method="inverted_cdf"))
+        counts.hlines(row, least, most, color=color, lw=1)
+        counts.hlines(row, lower, upper, color=color, lw=6, alpha=0.35)
+        for name, (_, marker) in _PERCENTILES.items():
+            value = exponent([trial[f"optima_{name}"]])
+            mark_points(
+                counts, value, [row], [trial[f"optima_{name}_estimated"] is True], Series(color, marker)
+            )
+            if trial[f"optima_{name}_at_least"] is True:
+                mark_lower_bounds(counts, value, [row], color, upward=False)
+    counts.set(xlabel="Local optima", xlim=limits_from_one(math.log10(summary.optima_max.max())))
     if canvas.is_column:
         _name_rows_above(counts, names)
     else:
-        counts.set_yticks(places, names)
+        counts.set_yticks(indices, names)
         counts.set_ylim(len(names) - 0.4, -0.6)
     count_axis(counts.xaxis, 4 if canvas.is_column else 6)
-    if shows_the_theorem:
-        growth.axvline(2, color=INK, lw=1)
-    factors = results.growth.by_trial.reindex(summary.index)
-    growth.plot(factors, places, "o", color=COLORS[0], ms=4)
-    span = [1.0, 2.0, *factors.dropna()]
-    growth.set(
-        xlabel="Growth\nper word" if canvas.is_column else "Growth per word",
-        xlim=(min(span) - 0.1, max(span) + 0.1),
-    )
     return figure
 
 
 def _name_rows_above(axes: Axes, names: list[str]) -> None:
     axes.set_yticks(range(len(names)), [""] * len(names))
     axes.set_ylim(len(names) - 0.7, -0.9)
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         axes.annotate(
             name,
-            (0, place),
+            (0, index),
             (3, 4),
             axes.get_yaxis_transform(),
             "offset points",

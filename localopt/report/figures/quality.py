@@ -1,6 +1,7 @@
-"""Whether the landscape matters: search and accuracy against the count, and errors against agreement."""
+"""Whether the landscape matters: search and accuracy against the count, and errors against agreement.
 
-import math
+Each group of trials has a panel of its own, since unlike trials must not be pooled.
+"""
 
 import numpy as np
 import pandas as pd
@@ -8,86 +9,88 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from localopt.analysis.lengths import length_bands
+from localopt.measures.shares import share_interval
 from localopt.report.figures.style import (
-    COLORS,
-    SMALL_TEXT,
+    INK,
     Canvas,
     Series,
+    color_of,
     count_axis,
     exponent,
     limits_from_one,
-    mark_points,
     named_series,
-    series_styles,
-    wrapped,
+    shades,
 )
-from localopt.report.names import group_title
-from localopt.report.results import Results, spread_out
+from localopt.report.results import Results
 
-LEAST_PER_BIN = 5
-_MOST_PANELS = 6
-_BINS_PER_BAND = 5
 _AGREEMENT = [0, 0.2, 0.4, 0.6, 0.8, 0.95, 1]
-_PANEL_HEIGHT = 135
+_LENGTHS = {"up to 10 words": 10, "11 to 20": 20, "21 to 30": 30, "over 30": np.inf}
 
 
-def _pooled(results: Results, places: pd.Series, most: int) -> tuple[pd.Series, list[str]]:
-    """A number for each row, by its trial's group or else its dataset, and the names of those numbers."""
-    if len(results.groups) <= most:
-        return pd.Series(results.group_of[places], places.index), list(map(group_title, results.groups))
-    codes, datasets = pd.factorize(results.summary.dataset)
-    titles = {group.dataset: group.title for group in results.groups}
-    return pd.Series(codes[places], places.index), [f"{titles[dataset]}, all trials" for dataset in datasets]
-
-
-def _binned_line(axes: Axes, x: pd.Series, y: pd.Series, bins: pd.Series, series: Series) -> None:
-    groups = pd.DataFrame({"x": x, "y": y}).groupby(bins, observed=True)
-    means = groups.mean()
-    axes.plot(means.x, means.y, color=series.color, ls=series.dashes, lw=1.1)
-    mark_points(axes, means.x, means.y, groups.size() < LEAST_PER_BIN, series)
+def _binned_line(
+    axes: Axes, x: np.ndarray, shares: pd.Series, bins: np.ndarray, series: Series, replicates: int
+) -> pd.Series:
+    """Draw and return each bin's mean. Replicates repeat the same sentences, so they narrow no interval."""
+    values = shares.to_numpy(float)
+    sums = (
+        pd.DataFrame({"size": 1, "x": x, "total": values, "squares": values**2}).groupby(bins).sum()
+        / replicates
+    )
+    centres, means = sums.x / sums["size"], sums.total / sums["size"]
+    axes.vlines(
+        centres,
+        *share_interval(sums["size"], sums.total, sums.squares),
+        color=series.color,
+        lw=0.6,
+        alpha=0.7,
+    )
+    axes.plot(centres, means, color=series.color, ls=series.dashes, marker=series.marker, lw=1.1, ms=3)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return means
+
+
+def _by_count(
+    axes: Axes, sentences: pd.DataFrame, column: str, n_bins: int, series: Series, replicates: int
+) -> pd.Series:
+    """The bins are of about equal size, and equal counts stay together."""
+    powers = exponent(sentences.optima)
+    bins = np.searchsorted(np.quantile(powers, np.arange(1, n_bins) / n_bins), powers)
+    return _binned_line(axes, powers, sentences[column], bins, series, replicates)
+
+
+def _optima_axis(axes: Axes) -> None:
+    axes.set(xlabel="Local optima", xlim=limits_from_one(axes.get_xlim()[1]))
+    count_axis(axes.xaxis, 3)
 
 
 def search_success(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    numbers, names = _pooled(results, sentences.place, len(COLORS))
-    powers, rates = pd.Series(exponent(sentences.optima), sentences.index), sentences.climb_success_rate
-    step, lines = max(0.5, math.ceil(powers.max() / 14)), numbers.groupby(numbers).groups
-    legend = named_series([names[number] for number in lines])
-    figure, panels, width = canvas.panels(2, _PANEL_HEIGHT, legend, sharey=True)
-    restarts = " or ".join(f"{number:,}" for number in results.restarts()[:4])
-    shares = {
-        f"Climbs that reach the best score{' found' if results.unproved.any() else ''}": rates,
-        f"Sentences where one of {restarts} climbs does": (rates > 0).astype(float),
-    }
-    for axes, (title, values) in zip(panels, shares.items(), strict=True):
-        for own, series in zip(lines.values(), series_styles(len(lines)), strict=True):
-            _binned_line(axes, powers[own], values[own], np.ceil(powers[own] / step), series)
-        axes.set(xlabel="Local optima", xlim=limits_from_one(powers.max()), ylim=(-0.04, 1.04))
-        axes.set_title(wrapped(title, width), loc="left")
-        count_axis(axes.xaxis, 6)
+    groups = results.group_of[sentences.trial_index]
+    figure, panels = canvas.group_panels(results, groups, (), sharey=True)
+    for group, axes in panels.items():
+        series, replicates = Series(color_of(results, group)), len(results.groups[group].indices)
+        _by_count(axes, sentences[groups == group], "climb_success_rate", 10, series, replicates)
+        axes.set_ylim(-0.04, 1.04)
+        _optima_axis(axes)
+    figure.supylabel("Climbs that reach the best score found")
     return figure
 
 
 def accuracy_by_count(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    numbers, names = _pooled(results, sentences.place, _MOST_PANELS)
-    present = np.unique(numbers)
-    chosen = present[spread_out(len(present), _MOST_PANELS)]
-    bands = length_bands(sentences.n_words).cat.remove_unused_categories()
-    legend = named_series([f"{band} words" for band in bands.cat.categories])
-    figure, panels, width = canvas.panels(len(chosen), _PANEL_HEIGHT, legend, may_be_narrow=True, sharey=True)
-    for axes, number in zip(panels, chosen, strict=True):
-        for band, series in zip(bands.cat.categories, series_styles(len(legend)), strict=True):
-            own = sentences.loc[(numbers == number) & (bands == band), ["optima", "uas"]]
-            if len(own):
-                powers = pd.Series(exponent(own.optima), own.index)
-                edges = np.quantile(powers, np.arange(1, _BINS_PER_BAND) / _BINS_PER_BAND)
-                _binned_line(
-                    axes, powers, own.uas, pd.Series(np.searchsorted(edges, powers), own.index), series
-                )
-        axes.set_title(wrapped(names[number], width, SMALL_TEXT), loc="left", size=SMALL_TEXT)
-        axes.set_xlabel("Local optima")
-        count_axis(axes.xaxis, 3 if width < 100 else 5)
+    groups = results.group_of[sentences.trial_index]
+    bands = pd.cut(
+        sentences.n_words, [0, *_LENGTHS.values()], labels=list(_LENGTHS)
+    ).cat.remove_unused_categories()
+    names = list(bands.cat.categories)
+    figure, panels = canvas.group_panels(results, groups, named_series(names, shades(INK, len(names))))
+    for group, axes in panels.items():
+        means, replicates = [], len(results.groups[group].indices)
+        for band, series in zip(names, shades(color_of(results, group), len(names)), strict=True):
+            rows = sentences[(groups == group) & (bands == band)]
+            if len(rows):
+                means += _by_count(axes, rows, "uas", 4, series, replicates).tolist()
+        # The wide intervals of small bins would otherwise flatten a real fall.
+        axes.set_ylim(max(min(means) - 0.05, -0.01), min(max(means) + 0.05, 1.01))
+        _optima_axis(axes)
     figure.supylabel("UAS of the best tree")
     return figure
 
@@ -95,24 +98,22 @@ def accuracy_by_count(results: Results, sentences: pd.DataFrame, canvas: Canvas)
 def errors_by_agreement(results: Results, canvas: Canvas) -> Figure | None:
     if "words" not in results.tables:
         return None
-    columns = ["trial", "best_head", "gold_head", "climb_share", "optimum_share"]
-    words = results.tables.frame("words", columns).dropna()
+    sources = {"climb_share": "among climbs", "optimum_share": "among optima"}
+    words = results.tables.frame("words", ["trial", "best_head", "gold_head", *sources]).dropna()
     if words.empty:
         return None
-    place_of_trial = pd.Index(results.summary.trial).get_indexer(words.trial.cat.categories)
-    numbers, names = _pooled(
-        results, pd.Series(place_of_trial[words.trial.cat.codes], words.index), len(COLORS)
+    trial_indices = pd.Index(results.summary.trial).get_indexer(words.trial.cat.categories)
+    groups = results.group_of[trial_indices[words.trial.cat.codes]]
+    figure, panels = canvas.group_panels(
+        results, groups, named_series(list(sources.values()), shades(INK, 2)), sharey=True
     )
-    is_wrong, lines = (words.best_head != words.gold_head).astype(float), numbers.groupby(numbers).groups
-    legend = named_series([names[number] for number in lines])
-    figure, panels, _ = canvas.panels(2, _PANEL_HEIGHT, legend, sharey=True)
-    for axes, (column, who) in zip(
-        panels, {"climb_share": "Climbs", "optimum_share": "Optima"}.items(), strict=True
-    ):
-        bins = pd.Series(np.searchsorted(_AGREEMENT, words[column], side="right"), words.index)
-        for own, series in zip(lines.values(), series_styles(len(lines)), strict=True):
-            _binned_line(axes, words[column][own], is_wrong[own], bins[own], series)
-        axes.set(xlabel=f"{who} that agree on its head", xlim=(-0.03, 1.03), ylim=(-0.04, 1.04))
+    for group, axes in panels.items():
+        rows, replicates = words[groups == group], len(results.groups[group].indices)
+        for column, series in zip(sources, shades(color_of(results, group), 2), strict=True):
+            shares = rows[column].to_numpy()
+            bins = np.searchsorted(_AGREEMENT, shares, side="right")
+            _binned_line(axes, shares, rows.best_head != rows.gold_head, bins, series, replicates)
+        axes.set(xlabel="Agreement on the head", xlim=(-0.03, 1.03), ylim=(-0.04, 1.04))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     figure.supylabel("Words whose head is wrong")
     return figure

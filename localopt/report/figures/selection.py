@@ -13,8 +13,8 @@ from localopt.report.results import Results
 _MOST_AXES = 6
 
 
-def draw_all(results: Results) -> Iterator[Drawn]:
-    canvas, sentences = Canvas(results.manifest.report_settings.width), _with_a_tree(results.sentences)
+def draw_all(results: Results, canvas: Canvas) -> Iterator[Drawn]:
+    sentences = _with_a_tree(results.sentences)
     if results.measured.empty:
         return
     yield from _sweeps(results, canvas)
@@ -45,9 +45,12 @@ def _sweeps(results: Results, canvas: Canvas) -> Iterator[Drawn]:
                 "A marker is the mean over replicates, geometric for counts, and the shading is its 95% "
                 "interval. Small dots are single runs."
             )
-        caption.append("A hollow marker rests on an estimate.")
+        else:
+            caption.append("The shading is the 95% interval over the sentences.")
+        if results.total("estimated"):
+            caption.append("A hollow marker rests on an estimate.")
         if results.total("at_least"):
-            caption.append("One under an arrowhead is only a lower bound, and no line leads to it.")
+            caption.append("A marker under an arrowhead is only a lower bound, and no line leads to it.")
         caption += _left_out(len(axis.lines), sweeps.MOST_LINES, "lines")
         # A label's name must not lead out of the folder.
         name = "sweep_" + re.sub(r"[^\w-]", "_", axis.name)[:60]
@@ -63,82 +66,70 @@ def _sweeps(results: Results, canvas: Canvas) -> Iterator[Drawn]:
 
 
 def _counts(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Iterator[Drawn]:
-    caption = [
-        "Each point is a sentence, or several that would cover each other.",
-        "The scale is logarithmic, so an interval may be smaller than its marker.",
-    ]
-    if results.has_replicates:
-        caption.append("Replicates share a panel.")
-    caption += _left_out(len(results.groups), counts.most_panels(canvas), "panels")
-    figure = counts.by_length(results, sentences, canvas)
-    yield Drawn("optima_by_length", "Optima against sentence length", " ".join(caption), figure)
-
-    caption = [
-        "The bar spans the middle half of a trial's sentences, and the line all that have a tree.",
-        "Growth comes from a straight line fitted to the logarithms of the counts, at the lengths that the "
-        "trials share. It needs three lengths.",
-    ]
-    if results.total("at_least"):
-        caption.append(
-            "Where a trial has lower bounds, its bar and line may lie further right, and its growth is "
-            "that of the lengths below its first one."
-        )
-    caption += _left_out(len(results.summary), counts.most_rows(canvas), "trials")
-    figure = counts.distribution(results, sentences, canvas)
-    yield Drawn("distribution", "Distribution and growth", " ".join(caption), figure)
+    caption = _caption(results, canvas, "Each point is a sentence.")
+    yield Drawn(
+        "optima_by_length",
+        "Optima against sentence length",
+        caption,
+        counts.by_length(results, sentences, canvas),
+    )
+    notes = ["The bar spans the middle half of a trial's sentences, and the line all that have a tree."]
+    notes += _left_out(len(results.summary), counts.most_rows(canvas), "trials")
+    yield Drawn(
+        "distribution",
+        "The distribution of the counts",
+        " ".join(notes),
+        counts.distribution(results, sentences, canvas),
+    )
 
 
 def _restarts(results: Results, canvas: Canvas) -> Drawn:
-    caption = [
-        "What a decoder gets that keeps the best of so many climbs, over all subsets of the climbs made."
-    ]
-    if results.unproved.any():
-        caption.append(
-            "A sentence whose best tree is not proved counts as a miss, so a line with arrowheads is a lower "
-            "bound. Its score gap is to the best tree that was found."
+    caption = "The shading is the 95% interval." if results.is_proved.any() else ""
+    if not results.is_proved.all():
+        caption += (
+            " Where best trees are not proved, the line is the mean gap to the best tree that was found."
         )
-    if results.has_replicates:
-        caption.append("Replicates are averaged.")
-    caption += _left_out(len(results.groups), restarts.MOST_LINES, "lines")
+    title = "What the best of so many climbs gives"
     return Drawn(
-        "restarts",
-        "Search against the number of restarts",
-        " ".join(caption),
-        restarts.curves(results, canvas),
+        "restarts", title, _caption(results, canvas, caption.strip()), restarts.curves(results, canvas)
     )
 
 
 def _quality(results: Results, counted: pd.DataFrame, canvas: Canvas) -> Iterator[Drawn]:
-    few = f"A hollow marker stands for fewer than {quality.LEAST_PER_BIN}"
     note = " Sentences with only a lower bound are left out." if results.total("at_least") else ""
-    judged = _having(counted, "uas")
+    caption = _caption(
+        results, canvas, f"A mark is the mean of sentences with similar counts, with its 95% interval.{note}"
+    )
+    judged, searched = _having(counted, "uas"), _having(counted, "climb_success_rate")
     if len(judged):
-        caption = "Each band of length is cut into fifths by the count, equal counts staying together."
-        figure = quality.accuracy_by_count(results, judged, canvas)
         yield Drawn(
-            "accuracy", "Accuracy against the number of optima", f"{caption} {few} sentences.{note}", figure
+            "accuracy",
+            "Accuracy against the number of optima",
+            caption,
+            quality.accuracy_by_count(results, judged, canvas),
         )
-    searched = _having(counted, "climb_success_rate")
     if len(searched):
-        caption = f"Sentences are grouped by their number of optima. {few} sentences.{note}"
-        figure = quality.search_success(results, searched, canvas)
-        yield Drawn("search", "Search success against the number of optima", caption, figure)
+        yield Drawn(
+            "search",
+            "Search success against the number of optima",
+            caption,
+            quality.search_success(results, searched, canvas),
+        )
     agreement = quality.errors_by_agreement(results, canvas)
     if agreement:
-        caption = (
-            "Words are grouped by how many climbs, or optima, give them the head that the best tree does."
-        )
-        yield Drawn(
-            "agreement",
-            "The parser's errors against agreement on a head",
-            f"{caption} {few} words.",
-            agreement,
-        )
+        caption = _caption(results, canvas, "The 95% intervals take the words to be independent.")
+        yield Drawn("agreement", "Errors against agreement with the best tree's head", caption, agreement)
+
+
+def _caption(results: Results, canvas: Canvas, text: str) -> str:
+    """For a figure that has a panel for each group."""
+    notes = ["Replicates share a panel."] if results.has_replicates else []
+    return " ".join([text, *notes, *_left_out(len(results.groups), canvas.most_panels, "panels")])
 
 
 def _having(sentences: pd.DataFrame, column: str) -> pd.DataFrame:
     return (
-        sentences[["place", "n_words", "optima", column]].dropna()
+        sentences[["trial_index", "n_words", "optima", column]].dropna()
         if column in sentences
         else sentences.head(0)
     )

@@ -63,9 +63,9 @@ class _Labels(Artist):
 
     def draw(self, renderer: RendererBase) -> None:
         fonts = {size: FontProperties(size=size) for size in {label.size for label in self._labels}}
-        places = self._from_points.transform([(label.x, label.y) for label in self._labels])
+        indices = self._from_points.transform([(label.x, label.y) for label in self._labels])
         context, canvas_height = renderer.new_gc(), renderer.get_canvas_width_height()[1]
-        for label, (x, y) in zip(self._labels, places, strict=True):
+        for label, (x, y) in zip(self._labels, indices, strict=True):
             if label.is_centred:
                 x -= renderer.get_text_width_height_descent(label.text, fonts[label.size], False)[0] / 2
             context.set_foreground(label.color)

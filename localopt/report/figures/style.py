@@ -13,7 +13,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
@@ -29,14 +29,15 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
 from localopt.files.outputs import write_file
-from localopt.report.results import spread_out
+from localopt.report.names import group_title
+from localopt.report.results import Results, spread_out
 from localopt.report.widths import WIDTHS, text_width, wrap
 from localopt.wording import shortened
 
-COLORS = ["#0072b2", "#e69f00", "#000000", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#7f7f7f"]
-"""Okabe and Ito's, which stay apart for colour-blind readers, with dark and light ones in turn."""
+COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#7f7f7f"]
+"""Okabe and Ito's, which stay apart for colour-blind readers."""
 INK = "#222222"
-MOST_NAMED = 12
+MOST_NAMED = 8
 SMALL_TEXT = 7
 
 _MARKERS = "osDvPX*h"
@@ -46,8 +47,6 @@ _SANS_WIDTH = 1.13
 """How much wider the figures' font is than `text_width` says."""
 _LEGEND_LINE = 10.5
 _LEGEND_HANDLE = 34
-_PIXELS_PER_POINT = 2
-"""On the report's page."""
 _STYLE = {
     "text.parse_math": False,  # A trial's name may hold a dollar sign.
     "pdf.fonttype": 42,  # Publishers refuse the default, which is Type 3.
@@ -68,7 +67,7 @@ _STYLE = {
     "hatch.linewidth": 0.5,
 }
 _MISSING_GLYPH = r"Glyph (\d+) .*missing"
-_FURTHER_FONTS = re.compile(
+_EXTRA_FONTS = re.compile(
     "Noto Sans (CJK JP|SC|JP|KR|Bengali|Devanagari|Ethiopic|Tamil|Telugu|Thai)"
     "|Arial Unicode MS|Microsoft YaHei|Nirmala UI|Droid Sans Fallback"
 )
@@ -83,11 +82,10 @@ class Drawn(NamedTuple):
 
 
 class Embedded(NamedTuple):
+    name: str
     title: str
     caption: str
     png: str
-    pixels: int
-    is_sweep: bool
 
 
 class Series(NamedTuple):
@@ -104,17 +102,33 @@ class Series(NamedTuple):
 
 
 def series_styles(n_lines: int) -> list[Series]:
-    """More lines than colours run from dark to light, in their order."""
-    colors = COLORS[:n_lines]
-    if n_lines > len(COLORS):
-        colors = [to_hex(color) for color in matplotlib.colormaps["viridis"](np.linspace(0, 0.92, n_lines))]
+    """For lines that stand for no one dataset."""
+    return list(
+        map(
+            Series,
+            itertools.islice(itertools.cycle(COLORS), n_lines),
+            itertools.cycle(_MARKERS),
+            itertools.cycle(_DASHES),
+        )
+    )
+
+
+def shades(color: str, n_lines: int) -> list[Series]:
+    """For several lines of one dataset: its colour, from dark to light."""
+    colors = [
+        to_hex(1 - strength * (1 - np.array(to_rgb(color)))) for strength in np.linspace(1, 0.45, n_lines)
+    ]
     return list(map(Series, colors, itertools.cycle(_MARKERS), itertools.cycle(_DASHES)))
 
 
-def named_series(names: list[str]) -> list[tuple[str, Line2D]]:
-    """The legend of lines that have the styles of `series_styles`."""
-    styles = series_styles(len(names))
-    return [(names[place], styles[place].handle()) for place in spread_out(len(names), MOST_NAMED)]
+def color_of(results: Results, group: int) -> str:
+    """A dataset has the same colour in every figure."""
+    datasets = list(dict.fromkeys(other.dataset for other in results.groups))
+    return COLORS[datasets.index(results.groups[group].dataset) % len(COLORS)]
+
+
+def named_series(names: list[str], styles: list[Series]) -> list[tuple[str, Line2D]]:
+    return [(names[index], styles[index].handle()) for index in spread_out(len(names), MOST_NAMED)]
 
 
 def label_width(text: str, size: float = SMALL_TEXT) -> float:
@@ -131,6 +145,7 @@ class Canvas:
 
     def __init__(self, width: str) -> None:
         self.width, self.is_column = WIDTHS[width], width == "column"
+        self.most_panels = 8 if self.is_column else 12
 
     def figure(
         self, rows: int, columns: int, height: float, legend: Iterable[tuple[str, Any]] = (), **options: Any
@@ -163,12 +178,25 @@ class Canvas:
         if self.is_column:
             columns = 2 if may_be_narrow and n_panels > 2 else 1
         else:
-            columns = 2 if n_panels == 4 else min(n_panels, 3)
+            columns = 2 if n_panels == 4 else 4 if may_be_narrow and n_panels > 6 else min(n_panels, 3)
         rows = math.ceil(n_panels / columns)
         figure, grid = self.figure(rows, columns, 16 + rows * height, legend, **options)
         for unused in grid.flat[n_panels:]:
             unused.remove()
         return figure, list(grid.flat[:n_panels]), self.width / columns - 45
+
+    def group_panels(
+        self, results: Results, groups: Any, legend: Iterable[tuple[str, Any]], **options: Any
+    ) -> tuple[Figure, dict[int, Axes]]:
+        """A titled panel for each of these groups, by its number, or for as many as fit."""
+        present = np.unique(groups)
+        shown = present[spread_out(len(present), self.most_panels)].tolist()
+        height = 170 if len(shown) == 1 and not self.is_column else 120
+        figure, panels, width = self.panels(len(shown), height, legend, may_be_narrow=True, **options)
+        for axes, number in zip(panels, shown, strict=True):
+            title = wrapped(group_title(results.groups[number]), width + 15, SMALL_TEXT)
+            axes.set_title(title, loc="left", size=SMALL_TEXT)
+        return figure, dict(zip(shown, panels, strict=True))
 
 
 @contextlib.contextmanager
@@ -200,25 +228,24 @@ def figure_style() -> Iterator[None]:
 @functools.cache
 def _fonts() -> list[str]:
     """Matplotlib's own font, and then the installed ones that have the scripts which it lacks."""
-    return ["DejaVu Sans", *sorted(filter(_FURTHER_FONTS.fullmatch, get_font_names()))]
+    return ["DejaVu Sans", *sorted(filter(_EXTRA_FONTS.fullmatch, get_font_names()))]
 
 
-def export_figures(figures: Iterable[Drawn], folder: Path | None) -> tuple[list[Embedded], list[Path]]:
-    """Draw the figures, which must be made lazily, for a page. A folder gets each as PNG and PDF."""
+def export_figures(
+    draw: Callable[[Canvas], Iterable[Drawn]], width: str, folder: Path | None
+) -> tuple[list[Embedded], list[Path]]:
+    """Draw some figures for a web page. A folder gets each as PNG and PDF, at `width` in print."""
     embedded, paths = [], []
     with figure_style():
-        for name, title, caption, figure in figures:
-            files = _render(figure)
-            pixels = round(figure.get_figwidth() * POINTS_PER_INCH * _PIXELS_PER_POINT)
-            embedded.append(
-                Embedded(
-                    title, caption, base64.b64encode(files["png"]).decode(), pixels, name.startswith("sweep_")
-                )
-            )
-            if folder:
-                for suffix, content in files.items():
-                    paths.append(folder / f"{name}.{suffix}")
-                    write_file(paths[-1], content)
+        for canvas_width in dict.fromkeys(["page", width] if folder else ["page"]):
+            for name, title, caption, figure in draw(Canvas(canvas_width)):
+                files = _render(figure)
+                if canvas_width == "page":
+                    embedded.append(Embedded(name, title, caption, base64.b64encode(files["png"]).decode()))
+                if folder and canvas_width == width:
+                    for suffix, content in files.items():
+                        paths.append(folder / f"{name}.{suffix}")
+                        write_file(paths[-1], content)
     return embedded, paths
 
 

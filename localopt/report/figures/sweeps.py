@@ -8,17 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from localopt.analysis.intervals import interval_over_sentences
 from localopt.report.curves import Axis
 from localopt.report.figures.style import (
     Canvas,
     Series,
+    color_of,
     count_axis,
     exponent,
     label_width,
     mark_lower_bounds,
     mark_points,
     named_series,
-    series_styles,
+    shades,
     wrapped,
 )
 from localopt.report.names import capitalised
@@ -42,13 +44,14 @@ def by_setting(results: Results, axis: Axis, canvas: Canvas) -> Figure | None:
     metrics = [metric for metric in _PANELS if results.metric(metric) is not None]
     if not metrics:
         return None
-    lines = dict(list(axis.lines.items())[place] for place in spread_out(len(axis.lines), MOST_LINES))
-    legend = named_series(list(lines)) if len(lines) > 1 else []
+    lines = dict(list(axis.lines.items())[index] for index in spread_out(len(axis.lines), MOST_LINES))
+    styles = _styles(results, lines)
+    legend = named_series(list(lines), styles) if len(lines) > 1 else []
     has_turned_ticks = bool(axis.ticks)
     height = (85 if canvas.is_column else 125) + (15 if has_turned_ticks else 0)
     figure, panels, width = canvas.panels(len(metrics), height, legend, sharex=canvas.is_column)
     for axes, metric in zip(panels, metrics, strict=True):
-        _panel(axes, results, metric, lines, is_numeric=not axis.ticks)
+        _panel(axes, results, metric, lines, styles, is_numeric=not axis.ticks)
         axes.set_title(wrapped(_PANELS[metric], width + 20), loc="left")
         _setting_axis(axes, np.unique(np.concatenate(list(lines.values()))), axis.ticks, width)
         if not canvas.is_column or axes is panels[-1]:
@@ -56,16 +59,36 @@ def by_setting(results: Results, axis: Axis, canvas: Canvas) -> Figure | None:
     return figure
 
 
-def _panel(axes: Axes, results: Results, metric: str, lines: dict[str, pd.Series], is_numeric: bool) -> None:
+def _styles(results: Results, lines: dict[str, pd.Series]) -> list[Series]:
+    """The lines of one dataset are shades of its colour."""
+    colors = [color_of(results, int(groups.index[0])) for groups in lines.values()]
+    unused = {color: iter(shades(color, colors.count(color))) for color in colors}
+    return [next(unused[color]) for color in colors]
+
+
+def _panel(
+    axes: Axes,
+    results: Results,
+    metric: str,
+    lines: dict[str, pd.Series],
+    styles: list[Series],
+    is_numeric: bool,
+) -> None:
     stats, is_count = results.metric(metric), metric.startswith("log2_")
     assert stats is not None
+    if not results.has_replicates:
+        drawn = results.measured[
+            results.measured.trial_index.isin(np.concatenate([x.index for x in lines.values()]))
+        ]
+        ends = {index: interval_over_sentences(metric, rows) for index, rows in drawn.groupby("trial_index")}
+        stats = stats.assign(**pd.DataFrame.from_dict(ends, "index", float, ["low", "high"]))
     of_trials = results.summary[metric.removeprefix("log2_")].to_numpy(float, na_value=np.nan)
     if is_count:
         of_trials = exponent(of_trials)
         stats = stats.assign(**{name: stats[name] * _DECADES_PER_BIT for name in ("mean", "low", "high")})
-    for place, (x, series) in enumerate(zip(lines.values(), series_styles(len(lines)), strict=True)):
+    for index, (x, series) in enumerate(zip(lines.values(), styles, strict=True)):
         if not is_numeric:  # The lines' bars then stand side by side.
-            x = x + (place - (len(lines) - 1) / 2) * 0.3 / len(lines)
+            x = x + (index - (len(lines) - 1) / 2) * 0.3 / len(lines)
         n_markers = len(x) * len(lines)
         _line(axes, x, stats.loc[x.index], series, is_numeric, is_crowded=n_markers > 2 * _MOST_MARKERS)
         if results.has_replicates and n_markers <= _MOST_MARKERS:
@@ -111,10 +134,10 @@ def _line(
 def _setting_axis(axes: Axes, x: np.ndarray, names: list[str] | None, width: float) -> None:
     """The ticks stand at the swept values, and at as many of them as have room."""
     if names:
-        places = spread_out(len(names), _MOST_TICKS)
-        texts = [shortened(names[place], 16) for place in places]
+        indices = spread_out(len(names), _MOST_TICKS)
+        texts = [shortened(names[index], 16) for index in indices]
         fits = max(map(label_width, texts)) * len(texts) < width
-        axes.set_xticks(places, texts, rotation=0 if fits else 90)
+        axes.set_xticks(indices, texts, rotation=0 if fits else 90)
         axes.set_xlim(-0.5, len(names) - 0.5)
         return
     if _suits_a_log_scale(x):
@@ -127,14 +150,14 @@ def _setting_axis(axes: Axes, x: np.ndarray, names: list[str] | None, width: flo
     points = 0.9 * width * (scaled - scaled[0]) / max(scaled[-1] - scaled[0], 1e-300)
     texts = [f"{value:,.6g}" if abs(value) < 1e5 else f"{value:.3g}".replace("e+0", "e") for value in x]
     kept: list[int] = []
-    for place in dict.fromkeys([0, len(x) - 1, *range(len(x))]):  # The two ends come first.
+    for index in dict.fromkeys([0, len(x) - 1, *range(len(x))]):  # The two ends come first.
         gaps = (
-            abs(points[place] - points[other]) - label_width(texts[place] + texts[other]) / 2
+            abs(points[index] - points[other]) - label_width(texts[index] + texts[other]) / 2
             for other in kept
         )
         if all(gap > 4 for gap in gaps):
-            kept.append(place)
-    axes.set_xticks(x[sorted(kept)], [texts[place] for place in sorted(kept)])
+            kept.append(index)
+    axes.set_xticks(x[sorted(kept)], [texts[index] for index in sorted(kept)])
 
 
 def _suits_a_log_scale(x: np.ndarray) -> bool:
