@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 
 import localopt
 
@@ -15,16 +16,23 @@ _METHODS = {"Run": ["table", "scores", "landscape"], "Landscape": ["save", "to_h
 
 def signature(name: str, thing: object) -> str:
     parameters = inspect.signature(thing).parameters.values()
-    plain = [own.replace(annotation=own.empty) for own in parameters if own.name != "self"]
+    plain = [
+        parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"
+    ]
     return f"{name}{inspect.Signature(plain)}"
 
 
 def as_markdown(docstring: str) -> str:
-    """Sections such as `Args:` become lists."""
-    text = re.sub(r"\n {8,}", " ", docstring)
-    text = re.sub(r"(?m)^    ([\w, ]+): ", lambda entry: f"- `{entry[1].replace(', ', '`, `')}`: ", text)
-    text = re.sub(r"(?m)^(Args|Returns|Yields|Raises|Attributes):$", r"**\1**\n", text)
-    return re.sub(r"(?m)^    ", "", text)
+    """The entries of sections such as `Args:` become lists. The text under `Returns:` stays text."""
+    parts = re.split(r"(?m)^(Args|Returns|Yields|Raises|Attributes):\n", docstring)
+    text = parts[0]
+    for title, section in zip(parts[1::2], parts[2::2], strict=True):
+        body = textwrap.dedent(section)
+        if title not in ("Returns", "Yields"):
+            body = re.sub(r"\n +", " ", body)
+            body = re.sub(r"(?m)^([\w, ]+): ", lambda entry: f"- `{entry[1].replace(', ', '`, `')}`: ", body)
+        text += f"**{title}**\n\n{body}"
+    return text
 
 
 def entry(name: str, thing: object, level: int) -> str:

@@ -29,7 +29,9 @@ SCORE_SETS = {"rbg_en": "en", "rbg_tr": "tr", "biaffine_en": "en", "biaffine_en_
 
 def data_folder() -> Path:
     if not (folder := os.environ.get("LOCALOPT_TEST_DATA")):
-        sys.exit("Set LOCALOPT_TEST_DATA to the folder of score sets and treebanks: see docs/findings.md")
+        sys.exit(
+            "Set LOCALOPT_TEST_DATA to the folder of score sets and treebanks: see experiments/README.md"
+        )
     return Path(folder).resolve()
 
 

@@ -81,8 +81,6 @@ def parsers() -> None:
         predicting_errors(run).to_string(),
         sep="\n",
     )
-    for figure in ("optima_by_length", "search", "agreement"):
-        shutil.copy(run.folder / f"exports/{figure}.png", f"docs/{figure}.png")
 
 
 def the_root() -> None:
@@ -129,9 +127,9 @@ def is_greed_good() -> None:
     ]
     for run in runs:
         print(
-            run.summary[
-                ["trial", "best_is_certain", "climb_success_rate", "restarts_for_99", "uas"]
-            ].to_string()
+            run.summary.filter(
+                regex="^(trial|best_is_certain|climb_success_rate|restarts_for_99.*|uas)$"
+            ).to_string()
         )
         rows = run.restarts[run.restarts.restarts.isin([1, 10, 100, 1000])]
         print(rows.pivot_table(["found_global", "uas"], ["trial", "length"], "restarts").round(4).to_string())
@@ -146,7 +144,6 @@ def projectivity() -> None:
     print(run.summary[["trial", "at_least", "above_bound", "restarts_for_99"]].to_string())
     pairs = localopt.compare(run)
     print(pairs[pairs.trial_a.str.split().str[0] == pairs.trial_b.str.split().str[0]].T.to_string())
-    shutil.copy(run.folder / "exports/sweep_projective.png", "docs/projective.png")
 
 
 def trained_at_both_orders() -> None:
