@@ -17,7 +17,7 @@ from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST, EXACT
 
 _EXAMPLES = 10
-_DIFFERENCES = {"uas": "uas_difference", "climb_success_rate": "success_difference"}
+_DIFFERENCES = {"uas": "uas_difference", "las": "las_difference", "climb_success_rate": "success_difference"}
 
 
 class Contrast(NamedTuple):
@@ -100,7 +100,7 @@ def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
         most = both.loc[gaps[_order(both).abs() == 1].nlargest(_EXAMPLES).index]
         shown = [
             f"{name}_{side}"
-            for name in ("optima", "status", "uas")
+            for name in ("optima", "status", "uas", "las")
             for side in "ab"
             if f"{name}_{side}" in most
         ]
@@ -160,7 +160,9 @@ def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
     for name, values in differences.items():
         grid = np.full((len(replicates), row["sentences"]), np.nan)
         grid[both.replicate, sentence_numbers] = values
-        interval = pooled_interval(grid, n_words if name == "uas_difference" else np.ones(len(n_words)), seed)
+        interval = pooled_interval(
+            grid, n_words if name in ("uas_difference", "las_difference") else np.ones(len(n_words)), seed
+        )
         limit = np.inf if name == "log2_ratio" else 1.0  # The others are differences of two shares.
         row[name] = interval.mean
         row[f"{name}_low"], row[f"{name}_high"] = np.clip([interval.low, interval.high], -limit, limit)

@@ -20,7 +20,7 @@ Pair = tuple[str, str]
 
 _COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
 _READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
-_READ += ["uas", "climb_success_rate", "best_score"]
+_READ += ["uas", "las", "climb_success_rate", "best_score"]
 _MOST_PAIRS = 100
 _MISMATCHES = 0.1
 """Where more of the shared ids differ in length, the others agree by chance."""

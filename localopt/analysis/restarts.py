@@ -32,7 +32,7 @@ class _Band:
         for name, stored in CURVES.items():
             having = sentences.filter(pc.is_valid(sentences[stored]))
             curves = pc.list_flatten(having[stored]).to_numpy().reshape(len(having), len(self.sums[name]))
-            weights = column_as_floats(having["n_words"]) if name == "uas" else np.ones(len(having))
+            weights = column_as_floats(having["n_words"]) if name in ("uas", "las") else np.ones(len(having))
             self.sums[name] += (curves * weights[:, None]).sum(axis=0)
             self.weights[name] += weights.sum()
             if name == "found_global":

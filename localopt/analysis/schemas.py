@@ -26,7 +26,7 @@ TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
 
 RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
 RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)
-RESTARTS |= dict.fromkeys(("found_global_ci_low", "found_global_ci_high"), REAL)
+RESTARTS |= dict.fromkeys(("found_global_ci_low", "found_global_ci_high", "las"), REAL)
 
 
 def measured_columns(

@@ -42,7 +42,7 @@ def compare(
         - `fewer`, `equal` and `more` count those in which b has fewer, as many or more optima. The others are
           `undecided`, since their intervals overlap.
         - `log2_ratio` is the mean of log2 b - log2 a. It leaves out the sentences counted in `lower_bounds`.
-        - `uas_difference` and `success_difference` are there with gold trees and with search.
+        - `uas_difference`, `las_difference` and `success_difference` need gold trees, relations and search.
         - Each of those means has a 95% interval, in columns that end in `_low` and `_high`. Where the data
           cannot carry one, they are NaN, and `no_interval` says why.
         - `replicates` is the number of pairs that were pooled.

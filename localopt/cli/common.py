@@ -49,12 +49,14 @@ _FILE_OPTIONS = [
         help="How sentences are matched to those of another file.",
     ),
 ]
-_SECOND_ORDER_OPTIONS = [
+_EXTRA_ARRAY_OPTIONS = [
     click.option(
         "--siblings", metavar="FILE", help="Second-order scores of siblings, for the same sentences."
     ),
     click.option("--grandparents", metavar="FILE", help="Second-order scores of grandparents."),
     click.option("--sibling-layout", metavar="L", help="head-left-right or dependent-head-inner."),
+    click.option("--relations", metavar="FILE", help="Each arc's scores of relations, or its best relation."),
+    click.option("--relation-names", metavar="FILE", help="The relations' names, one on each line."),
 ]
 _COUNTING_OPTIONS = [
     click.option("--limit", type=WholeNumber(1), metavar="N", help="Count only the first N sentences."),
@@ -80,7 +82,7 @@ def _all_of(options: Sequence[Decorator]) -> Decorator:
 
 file_options = _all_of(_FILE_OPTIONS)
 """What a config would say about a score file."""
-second_order_options = _all_of(_SECOND_ORDER_OPTIONS)
+extra_array_options = _all_of(_EXTRA_ARRAY_OPTIONS)
 counting_options = _all_of(_COUNTING_OPTIONS)
 
 

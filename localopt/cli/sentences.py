@@ -11,9 +11,9 @@ from localopt.cli.common import (
     PATH,
     WholeNumber,
     counting_options,
+    extra_array_options,
     file_options,
     refuse_stray,
-    second_order_options,
     seed_option,
     width_option,
 )
@@ -26,7 +26,7 @@ from localopt.wording import printable
 @click.option("--all", "shows_all", is_flag=True, help="Print every sentence, and not just a screenful.")
 @counting_options
 @file_options
-@second_order_options
+@extra_array_options
 @seed_option
 def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
     """Count one score file, with no config and no cluster."""
@@ -66,7 +66,7 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
 )
 @width_option
 @file_options
-@second_order_options
+@extra_array_options
 @seed_option
 def show_sentence(
     source: str,

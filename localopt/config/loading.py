@@ -18,7 +18,7 @@ from localopt.files.text import read_lines
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
-_TEXT_KEYS = {"name", "title", "address", "paths_from", *PATH_KEYS}
+_TEXT_KEYS = {"name", "title", "address", "paths_from", *PATH_KEYS} - {"relation_names"}
 _SWEEPS = ("grid", "zip")
 MAX_DEPTH = 50
 """Of tables and lists within each other, and so of the parts of a dotted key."""

@@ -47,7 +47,16 @@ Lengths = Annotated[
 ]
 FilePath = Annotated[str, Field(min_length=1)]
 
-PATH_KEYS = ("path", "train", "gold", "siblings", "grandparents", "tree_scorer")
+PATH_KEYS = (
+    "path",
+    "train",
+    "gold",
+    "siblings",
+    "grandparents",
+    "relations",
+    "relation_names",
+    "tree_scorer",
+)
 """The keys of a dataset that name files."""
 
 

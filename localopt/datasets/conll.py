@@ -59,6 +59,8 @@ class Annotated(NamedTuple):
     heads: list[int | None]
     lines: list[int]
     """Each word's line in the file."""
+    relations: list[str]
+    """Each word's gold relation, or "_"."""
 
     def tree(self) -> np.ndarray | None:
         """The gold tree, unless a head is missing."""
@@ -172,17 +174,19 @@ def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
 def parse_block(block: Block, need_heads: bool = False) -> Annotated:
     text = None
     words: list[Word] = []
-    heads, lines = [], []
+    heads, lines, relations = [], [], []
     for number, line in enumerate(block.text.split("\n")[:-1], block.line):
         try:
             if line.lstrip().startswith("#"):
                 text = dict(parse_comment_line(line)).get("text", text)
                 continue
-            parsed = _parse_word(cells_of(line, block.columns), len(words) + 1)
+            cells = cells_of(line, block.columns)
+            parsed = _parse_word(cells, len(words) + 1)
             if parsed:
                 words.append(parsed[0])
                 heads.append(parsed[1])
                 lines.append(number)
+                relations.append(cells.get("DEPREL", "_").strip() or "_")
         except (ParseException, ValueError) as error:
             raise InputError(f"{block.path}, line {number}: {error}") from None
     if not words:
@@ -196,7 +200,7 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
         raise InputError(
             f"{block.path}, line {lines[heads.index(None)]}: HEAD is missing, and training needs gold trees"
         )
-    return Annotated(block, text or " ".join(word.form for word in words), words, heads, lines)
+    return Annotated(block, text or " ".join(word.form for word in words), words, heads, lines, relations)
 
 
 def cells_of(line: str, columns: Sequence[str]) -> dict[str, str]:
@@ -244,4 +248,4 @@ def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
     block = Block("", 1, "".join(f"{line}\n" for line in lines), STANDARD_COLUMNS, None)
     heads = [None] * len(forms) if tree is None else tree[1:].tolist()
     words = [Word(form, "_", "_", "_", "_") for form in forms]
-    return Annotated(block, " ".join(forms), words, heads, list(range(1, len(forms) + 1)))
+    return Annotated(block, " ".join(forms), words, heads, list(range(1, len(forms) + 1)), ["_"] * len(forms))

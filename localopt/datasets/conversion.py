@@ -105,7 +105,11 @@ class Conversion:
 
     def _convert(self, opened: OpenedFile, writer: "_RowWriter", copy: str) -> ConvertedFile:
         path, stated = opened.file.path, self.stated
-        padding = Padding(stated is not None, stated is not None and stated.layout == "root-diagonal")
+        padding = Padding(
+            stated is not None,
+            stated is not None and stated.layout == "root-diagonal",
+            self.files[0][1].n_word_axes,
+        )
         keys: list[str | None] = []
         rows, checks, other_arrays = bytearray(), bytearray(), dict[OtherArray, None]()
         for item in opened.items:

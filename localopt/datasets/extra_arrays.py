@@ -13,7 +13,7 @@ from localopt.config.settings import FilePath, Positive
 from localopt.datasets.arcs import ScoreFormat, check_log_scores
 from localopt.datasets.base import Chunk, Dataset, Kind, Model, Reader, Training
 from localopt.datasets.conversion import ENTRIES, PADDED, UNUSABLE, read_records
-from localopt.datasets.formats.records import ArraySpec, Entries, extra_array
+from localopt.datasets.formats.records import ArraySpec, Entries, Record, extra_array
 from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.matching import ABSENT, IdList, MatchBy, lengths_show_the_order, match, unsure_order
 from localopt.datasets.score_files import Catalog, ScoreFiles, find_score_files
@@ -28,8 +28,8 @@ from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE, DEFAULT_TOLERANC
 
 EXTENDING_KEYS = {"tree_scorer", "batch_size", "tolerance", "arrays", "match"}
 
-Preparation = Callable[[np.ndarray], np.ndarray]
-"""Turns a sentence's array, as its file has it, into what its problem takes."""
+Preparation = Callable[[Sentence, Record], None]
+"""Gives a sentence its array, from the record that its file has. It may raise BadSentence."""
 
 
 class ExtraArray:
@@ -37,6 +37,7 @@ class ExtraArray:
 
     is_a_model_part = False
     """Whether a built-in model adds it to the arcs, also beside a user's function."""
+    affects_scores = True
 
     def __init__(self, name: str, pattern: str) -> None:
         self.name, self.pattern = name, pattern
@@ -49,7 +50,16 @@ class ExtraArray:
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
         """Raises InputError if the settings do not say what the file's numbers mean."""
-        return np.asarray
+        return functools.partial(attach, self.spec, np.asarray)
+
+    def check(self, dataset: Dataset, catalog: Catalog, numbers: np.ndarray) -> None:
+        """Raise InputError if the arrays do not fit the dataset. `numbers` has each sentence's record."""
+
+
+def attach(
+    spec: ArraySpec, convert: Callable[[np.ndarray], np.ndarray], sentence: Sentence, record: Record
+) -> None:
+    sentence.arrays[spec.name] = convert(extra_array(spec, record, sentence.n_words or 0))
 
 
 class ExtensibleKind(Kind):
@@ -84,6 +94,10 @@ class ExtensibleKind(Kind):
     def extra_arrays(self) -> list[ExtraArray]:
         return [ExtraArray(name, pattern) for name, pattern in self.arrays.items()]
 
+    def opened_arrays(self, inputs: Inputs) -> list[ExtraArray]:
+        """The same, with whatever else they need from files."""
+        return self.extra_arrays()
+
     def paths_of_arcs(self, inputs: Inputs) -> list[Path]:
         """The files that `open_arcs` needs the digests of."""
         return []
@@ -101,7 +115,7 @@ class ExtensibleKind(Kind):
         return paths
 
     def open(self, inputs: Inputs) -> Dataset:
-        dataset, arrays, function = self.open_arcs(inputs), self.extra_arrays(), None
+        dataset, arrays, function = self.open_arcs(inputs), self.opened_arrays(inputs), None
         if self.tree_scorer:
             function = UserFunction.named(self.tree_scorer, self.batch_size, self.tolerance, inputs)
         return (
@@ -138,22 +152,29 @@ class ExtendedDataset(Dataset):
         self.files += [inputs.file(function.path)] if function else []
         self.name, self.has_text = base.name, base.has_text
         self.has_gold, self.gold_identity = base.has_gold, base.gold_identity
-        self.array_names = (*base.array_names, *(array.name for array in arrays))
+        if not all(array.affects_scores for array in arrays):
+            self.gold_identity = base.gold_identity, self._arrays_identity(affects_scores=False)
+        self.array_names = (*base.array_names, *(array.name for array in arrays if array.affects_scores))
         self.has_function = function is not None
 
-    @property
-    def _arrays_identity(self) -> object:
-        files = {array.name: (files.identity(), array.identity) for array, files in self._files.items()}
+    def _arrays_identity(self, affects_scores: bool) -> object:
+        files = {
+            array.name: (files.identity(), array.identity)
+            for array, files in self._files.items()
+            if array.affects_scores == affects_scores
+        }
         return files, self._match_by
 
     @property
     def reading_identity(self) -> object:
-        return self._base.reading_identity, self._arrays_identity
+        return self._base.reading_identity, self._arrays_identity(True), self._arrays_identity(False)
 
     def scores_identity(self, seed: int) -> object:
+        if not self._function and self.array_names == self._base.array_names:
+            return self._base.scores_identity(seed)
         # A user's function sees the sentences' ids and words, so its scores depend on those too.
         function = self._function and (self._function.identity, self._base.reading_identity)
-        return self._base.scores_identity(seed), self._arrays_identity, function
+        return self._base.scores_identity(seed), self._arrays_identity(True), function
 
     def file_checks(self) -> Sequence[FileCheck]:
         conversions = (conversion for files in self._files.values() for conversion in files.conversions())
@@ -189,6 +210,7 @@ class ExtendedDataset(Dataset):
         for matched in self._matched:
             lengths = self.lengths(np.arange(len(matched.numbers)))
             self._check_shapes(matched, lengths)
+            matched.array.check(self._base, matched.catalog, matched.numbers)
             if matched.by_position and self._match_by == "auto":
                 self._check_order(matched, lengths)
         return warnings
@@ -253,7 +275,8 @@ class ExtendedDataset(Dataset):
         """Only an array whose shape was checked against the arcs' could have shown another order."""
         if {file.path for file in matched.catalog.files} <= {file.path for file in self._base.files}:
             return
-        has_lengths = matched.array.spec.axes and not (matched.catalog.rows["kind"] == PADDED).any()
+        spec = matched.array.spec
+        has_lengths = (spec.axes or spec.n_word_axes) and not (matched.catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(lengths if has_lengths else np.zeros(len(lengths))):
             raise unsure_order(self.name, matched.array.pattern)
 
@@ -286,7 +309,7 @@ def _read(
             record = next(records) if location else Entries.none(spec)
             try:
                 if not sentence.error:
-                    sentence.arrays[spec.name] = prepare(extra_array(spec, record, sentence.n_words or 0))
+                    prepare(sentence, record)
             except BadSentence as error:
                 sentence.fail(str(error))
     for sentence in sentences:

@@ -22,7 +22,8 @@ UNCONFIRMED_LENGTHS = (
 class Padding:
     """Cuts the padded arrays of one file or batch, and gathers what they show of their masks and lengths."""
 
-    def __init__(self, are_arcs: bool, root_diagonal: bool = False) -> None:
+    def __init__(self, are_arcs: bool, root_diagonal: bool = False, n_word_axes: int | None = None) -> None:
+        self._n_word_axes = n_word_axes
         self._are_arcs, self._root_diagonal = are_arcs, root_diagonal
         self._root_flag: Any = None
         self._has_lengths = self._lengths_are_confirmed = False
@@ -63,7 +64,7 @@ class Padding:
     def _shortened(self, values: np.ndarray, n_spare: int) -> np.ndarray:
         if self._are_arcs:
             return values[: values.shape[0] - n_spare, : values.shape[1] - n_spare]
-        return cut_to(values, len(values) - n_spare)
+        return cut_to(values, len(values) - n_spare, self._n_word_axes)
 
     def _words_in(self, mask: Any, room: int, place: str) -> int:
         if not isinstance(mask, list) or len(mask) not in (room, room + 1):

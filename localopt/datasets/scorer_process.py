@@ -29,6 +29,8 @@ class SentenceToScore:
     arrays: Mapping[str, np.ndarray]
     """The arcs and the extra arrays, by name. They are read-only."""
     words: list[str] | None
+    upos: list[str] | None
+    """The words' tags, or None if there is no treebank or it has no tags."""
 
 
 def serve(descriptor: int) -> None:

@@ -22,6 +22,7 @@ from localopt.datasets.formats.records import ArraySpec, matrix_of, shape_of
 from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.matching import SORTING_HINT, IdList, lengths_show_the_order, match, unsure_order
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS
+from localopt.datasets.relations import Relations, checked_names, read_names
 from localopt.datasets.score_files import ScoreFiles, find_score_files
 from localopt.datasets.second_order import Parts, unused_parts
 from localopt.datasets.sentence import Sentence
@@ -45,6 +46,16 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
     grandparents: FilePath | None = None
     sibling_layout: Literal["head-left-right", "dependent-head-inner"] | None = None
     second_order_weight: Shift = 1.0
+    relations: FilePath | None = None
+    relation_names: FilePath | list[str] | None = None
+
+    @model_validator(mode="after")
+    def _check_relations(self) -> "ScoresSettings":
+        if (self.relations is None) != (self.relation_names is None):
+            raise ValueError("`relations` and `relation_names` go together, so give both")
+        if isinstance(self.relation_names, list):
+            checked_names(self.relation_names, "relation_names: item")
+        return self
 
     @model_validator(mode="after")
     def _check_second_order(self) -> "ScoresSettings":
@@ -68,11 +79,25 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
             for name, pattern in patterns.items()
             if pattern
         ]
-        return [*parts, *super().extra_arrays()]
+        return [*parts, *super().extra_arrays(), *([Relations(self.relations)] if self.relations else [])]
+
+    def opened_arrays(self, inputs: Inputs) -> list[ExtraArray]:
+        if not self.relations or not self.relation_names:
+            return self.extra_arrays()
+        names = self.relation_names
+        if isinstance(names, str):
+            names = read_names(inputs.file(locate(inputs.folder, names)))
+        return [*self.extra_arrays()[:-1], Relations(self.relations, names)]
+
+    def text_files(self) -> list[str]:
+        """The treebank and the names of the relations, where they are given as files."""
+        return [name for name in (self.gold, self.relation_names) if isinstance(name, str)]
 
     def paths_of_arcs(self, inputs: Inputs) -> list[Path]:
-        gold = [locate(inputs.folder, self.gold)] if self.gold else []
-        return [*find_score_files(inputs, self.path)[0], *gold]
+        return [
+            *find_score_files(inputs, self.path)[0],
+            *(locate(inputs.folder, name) for name in self.text_files()),
+        ]
 
     def open_arcs(self, inputs: Inputs) -> Dataset:
         return _ScoresDataset(self, inputs)
@@ -110,7 +135,10 @@ class _ScoresDataset(Dataset):
         self._arcs = ScoreFiles.of(inputs, settings.path, ArraySpec(), self._stated)
         gold_file = inputs.file(locate(inputs.folder, settings.gold)) if settings.gold else None
         self._gold_check = gold_file and TreebankCheck(gold_file)
-        self.files = [*self._arcs.files, *([gold_file] if gold_file else [])]
+        self.files = [
+            *self._arcs.files,
+            *(inputs.file(locate(inputs.folder, name)) for name in settings.text_files()),
+        ]
         self.has_text = self.has_gold = gold_file is not None
         self.gold_identity = gold_file and (gold_file.sha256, settings.match)
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from localopt.datasets.arcs import ScoreFormat
-from localopt.datasets.extra_arrays import ExtraArray, Preparation
+from localopt.datasets.extra_arrays import ExtraArray, Preparation, attach
 from localopt.datasets.formats.records import OtherArray
 from localopt.datasets.score_files import Catalog
 from localopt.errors import InputError
 from localopt.trees.second_order.parts import KINDS, SIBLINGS, in_our_convention, settle_sibling_layout
 
-_LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores")
+_LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores", "relations")
 """Scores of labels are a cube only by chance, in a batch that is as wide as there are labels."""
 
 
@@ -35,7 +35,9 @@ class Parts(ExtraArray):
             raise InputError(f'a long table names its columns, which contradicts sibling_layout = "{layout}"')
         if self.name == SIBLINGS and not catalog.is_table:
             layout = settle_sibling_layout(layout, arcs.layout)
-        return functools.partial(_prepared, self.name, str(layout), self._weight)
+        return functools.partial(
+            attach, self.spec, functools.partial(_prepared, self.name, str(layout), self._weight)
+        )
 
 
 def _prepared(name: str, sibling_layout: str, weight: float, cube: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """A sentence as the measures get it: an id and named arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,31 @@ from localopt.trees.rules import Rules
 from localopt.trees.scoring_function import ScoringFunction
 
 
+class BestRelations(NamedTuple):
+    """The parser's best relation on each arc."""
+
+    numbers: np.ndarray
+    """As `[head, dependent]`, the index of its name."""
+    names: Sequence[str]
+
+    def on(self, tree: np.ndarray) -> list[str]:
+        """Each word's relation in a tree. An arc that has none, being forbidden, gets "_"."""
+        numbers = self.numbers[tree[1:], np.arange(1, len(tree))].tolist()
+        return [self.names[number] if number >= 0 else "_" for number in numbers]
+
+    def are_right(self, gold: np.ndarray, gold_relations: Sequence[str]) -> np.ndarray:
+        """For each word, whether its gold arc gets the gold relation.
+
+        The official scorer ignores subtypes.
+        """
+        pairs = zip(self.on(gold), gold_relations, strict=True)
+        return np.array([without_subtype(name) == without_subtype(wanted) for name, wanted in pairs])
+
+
+def without_subtype(relation: str) -> str:
+    return relation.partition(":")[0]
+
+
 @dataclass(slots=True)
 class Sentence:
     position: int
@@ -21,6 +48,7 @@ class Sentence:
     """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
     gold: np.ndarray | None = None
     annotated: Annotated | None = None
+    relations: BestRelations | None = None
     error: str | None = None
     has_root_penalty: bool = False
     """Whether all the root's arcs carry a penalty that stands for a single root."""
@@ -36,6 +64,17 @@ class Sentence:
     @property
     def arcs(self) -> np.ndarray:
         return self.arrays[ARCS]
+
+    def accuracies(self, trees: np.ndarray) -> dict[str, np.ndarray]:
+        """The "uas" and the "las" of each of some trees, as far as the gold tree and the relations give them."""
+        if self.gold is None:
+            return {}
+        has_right_head = (trees == self.gold)[:, 1:]
+        accuracies = {"uas": has_right_head.mean(axis=1)}
+        if self.relations and self.annotated and set(self.annotated.relations) != {"_"}:
+            has_right_relation = self.relations.are_right(self.gold, self.annotated.relations)
+            accuracies["las"] = (has_right_head & has_right_relation).mean(axis=1)
+        return accuracies
 
     def read_arcs(self, matrix: np.ndarray, score_format: ScoreFormat) -> None:
         """Raises BadSentence if the matrix has a fault."""

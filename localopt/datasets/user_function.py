@@ -83,7 +83,11 @@ class UserFunction:
     def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
         """The function for one sentence. What a built-in model makes of the named arrays is added to it."""
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
-        told = SentenceToScore(sentence.sentence_id, len(sentence.arcs) - 1, dict(sentence.arrays), words)
+        tags = [word.upos for word in sentence.annotated.words] if sentence.annotated else []
+        upos = tags if set(tags) - {"_"} else None
+        told = SentenceToScore(
+            sentence.sentence_id, len(sentence.arcs) - 1, dict(sentence.arrays), words, upos
+        )
         parts = None
         if part_names:
             arrays = {name: sentence.arrays[name] for name in (ARCS, *part_names)}

@@ -10,6 +10,7 @@ from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
 from localopt.scorer.features import Word
+from localopt.trees.heads import NO_HEAD
 from localopt.trees.problem import Problem
 
 _PUNCTUATION_TAGS = {"PUNCT", "PUNC", "PU", ",", ".", ":", "``", "''", "-LRB-", "-RRB-", "$,", "$.", "$("}
@@ -22,9 +23,10 @@ _TAGS_OF_WORDS |= {"SCONJ", "SYM", "VERB", "X", "NN", "CC", "POS", "IN", "TO", "
 
 class Accuracy(Measure):
     name = "accuracy"
+    version = 2
     depends_on = TREE_KEYS
     uses_gold = True
-    columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": FLAG}
+    columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": FLAG, "gold_score": REAL}
     summary_columns: ClassVar[Types] = {"uas": REAL, "gold_is_optimum": REAL}
     shares = ("uas", "gold_is_optimum")
 
@@ -41,6 +43,9 @@ class Accuracy(Measure):
             "gold_is_optimum": [
                 None if gold is None else problem.is_optimum(gold) for problem, gold in pairs
             ],
+            "gold_score": [
+                None if gold is None else _score_if_allowed(problem, gold) for problem, gold in pairs
+            ],
         }
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -48,6 +53,30 @@ class Accuracy(Measure):
             "uas": mean(sentences["uas"], sentences["n_words"]),
             "gold_is_optimum": mean(sentences["gold_is_optimum"]),
         }
+
+
+class LabelledAccuracy(Measure):
+    """The share of words that have the right head and the right relation."""
+
+    name = "labelled"
+    depends_on = TREE_KEYS
+    uses_gold = True
+    columns: ClassVar[Types] = {"las": REAL}
+    summary_columns = columns
+    shares = ("las",)
+
+    def applies(self, setup: Setup, has_gold: bool) -> bool:
+        return has_gold and bool(setup.get("relations"))
+
+    def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
+        pairs = zip(sentences, problems_of(sentences, setup), strict=True)
+        accuracies = [
+            sentence.accuracies(answer_of(problem, problem.best_tree)) for sentence, problem in pairs
+        ]
+        return {"las": [of_best["las"][0] if "las" in of_best else None for of_best in accuracies]}
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        return {"las": mean(sentences["las"], sentences["n_words"])}
 
 
 class AccuracyWithoutPunctuation(Measure):
@@ -78,6 +107,15 @@ class AccuracyWithoutPunctuation(Measure):
         return {
             "uas_without_punctuation": mean(sentences["uas_without_punctuation"], sentences["judged_words"])
         }
+
+
+def answer_of(problem: Problem, tree: np.ndarray | None) -> np.ndarray:
+    """A tree as an array of one row. With no tree, no word has a head."""
+    return np.full((1, problem.n_words + 1), NO_HEAD) if tree is None else tree[None]
+
+
+def _score_if_allowed(problem: Problem, tree: np.ndarray) -> float:
+    return problem.score(tree) if problem.space.holds(tree) else -np.inf
 
 
 def _are_right(problem: Problem, gold: np.ndarray) -> np.ndarray:

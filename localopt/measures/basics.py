@@ -1,10 +1,11 @@
-"""What is known of every sentence, whatever else a trial asks for, and the score of its best tree."""
+"""What is known of every sentence, whatever else a trial asks for, and its best tree."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 
 from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
@@ -39,20 +40,22 @@ class Basics(Measure):
 
 class BestScore(Measure):
     name = "best"
+    version = 2
     depends_on = TREE_KEYS
-    columns: ClassVar[Types] = {"best_score": REAL, "best_score_high": REAL}
+    columns: ClassVar[Types] = {"best_score": REAL, "best_score_high": REAL, "best_heads": pa.list_(WHOLE)}
     summary_columns: ClassVar[Types] = {"no_tree": WHOLE}
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return has_gold or bool(setup["search.restarts"])
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        scores, highs = [], []
+        scores, highs, heads = [], [], []
         for problem in problems_of(sentences, setup):
             tree, upper_bound = problem.best
             scores.append(-math.inf if tree is None else problem.score(tree))
+            heads.append(None if tree is None else tree[1:].tolist())
             highs.append(scores[-1] if upper_bound is None else max(upper_bound, scores[-1]))
-        return {"best_score": scores, "best_score_high": highs}
+        return {"best_score": scores, "best_score_high": highs, "best_heads": heads}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return {"no_tree": int((sentences["best_score"] == -math.inf).sum())}

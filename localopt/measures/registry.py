@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation
+from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation, LabelledAccuracy
 from localopt.measures.base import Measure, Setup
 from localopt.measures.basics import Basics, BestScore
 from localopt.measures.count import Counting
@@ -22,6 +22,7 @@ MEASURES: list[Measure] = [
     BestScore(),
     SEARCH,
     Accuracy(),
+    LabelledAccuracy(),
     AccuracyWithoutPunctuation(),
     LandscapeMeasure(),
     RecordedSurvey(),

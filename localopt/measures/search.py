@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from localopt.config.rules import TREE_KEYS, SearchSettings
 from localopt.datasets.sentence import Sentence
+from localopt.measures.accuracy import answer_of
 from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
 from localopt.measures.shares import share_interval
 from localopt.trees.climbs import chance_to_miss, chances_to_be_decoded, restart_steps
@@ -22,7 +23,12 @@ ENOUGH = 0.99
 
 RESTARTS_NEEDED = ("restarts_for_99", "restarts_for_99_low", "restarts_for_99_high")
 
-CURVES = {"found_global": "found_by_restarts", "score_gap": "gap_by_restarts", "uas": "uas_by_restarts"}
+CURVES = {
+    "found_global": "found_by_restarts",
+    "score_gap": "gap_by_restarts",
+    "uas": "uas_by_restarts",
+    "las": "las_by_restarts",
+}
 """By its column in the restarts table, each stored list that has a value for each of `restart_steps`."""
 
 
@@ -51,7 +57,7 @@ class Search(Measure):
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
         pairs = zip(problems_of(sentences, setup), sentences, strict=True)
-        rows = [_search(problem, sentence.gold, setup["search.restarts"]) for problem, sentence in pairs]
+        rows = [_search(problem, sentence, setup["search.restarts"]) for problem, sentence in pairs]
         return {name: [row.get(name) for row in rows] for name in self.stored}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -95,11 +101,14 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
     return dict(zip(RESTARTS_NEEDED, values, strict=True))
 
 
-def _search(problem: Problem, gold: np.ndarray | None, restarts: int) -> dict[str, Any]:
+def _search(problem: Problem, sentence: Sentence, restarts: int) -> dict[str, Any]:
     """One sentence's stored row."""
     best, climbs = problem.best_tree, problem.climbs(restarts)
     if best is None:
-        return {} if gold is None else {CURVES["uas"]: [0.0] * len(restart_steps(restarts))}
+        return {
+            CURVES[name]: [0.0] * len(restart_steps(restarts))
+            for name in sentence.accuracies(answer_of(problem, None))
+        }
     if climbs is None:
         return {}
     order = problem.by_falling_score(climbs.ends)
@@ -116,6 +125,6 @@ def _search(problem: Problem, gold: np.ndarray | None, restarts: int) -> dict[st
         row["found_global"] = bool((gaps <= 0).any())
         missed = chance_to_miss(restarts, times[gaps <= 0].sum(), np.array(restart_steps(restarts)))
         row[CURVES["found_global"]] = (1 - missed).tolist()
-    if gold is not None:
-        row[CURVES["uas"]] = (chances * (ends == gold)[:, 1:].mean(axis=1)).sum(axis=1).tolist()
+    for name, accuracies in sentence.accuracies(ends).items():
+        row[CURVES[name]] = (chances * accuracies).sum(axis=1).tolist()
     return row

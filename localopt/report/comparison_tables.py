@@ -16,6 +16,7 @@ from localopt.wording import NOTHING, count_text, count_with_status, shortened
 MEASURED = {
     "log2_ratio": ("log₂ ratio of optima", 1),
     "uas_difference": ("UAS, points", 100),
+    "las_difference": ("LAS, points", 100),
     "success_difference": ("Climb success, points", 100),
 }
 """Each difference's title and scale."""

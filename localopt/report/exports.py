@@ -22,14 +22,20 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def _csv_text(cell: object) -> object:
+    if isinstance(cell, np.ndarray):
+        return json.dumps(cell.tolist())
     return re.sub(r"^(\s*[=+@-])", r"'\1", printable(cell)) if isinstance(cell, str) else cell
 
 
 def as_json(frame: pd.DataFrame) -> str:
     """An array of records. JSON has no infinity, so the logarithm of 0 and a lower bound's top are null."""
-    finite = frame.replace([-np.inf, np.inf], np.nan)
+    finite = frame.assign(**frame.select_dtypes("float").replace([-np.inf, np.inf], np.nan))
     records = finite.astype(object).where(finite.notna(), None).to_dict("records")
-    return "[\n" + ",\n".join(json.dumps(record, allow_nan=False) for record in records) + "\n]\n"
+    return (
+        "[\n"
+        + ",\n".join(json.dumps(record, allow_nan=False, default=np.ndarray.tolist) for record in records)
+        + "\n]\n"
+    )
 
 
 def as_markdown(table: TextTable) -> str:

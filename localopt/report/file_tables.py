@@ -39,7 +39,9 @@ def sentences_table(sentences: pd.DataFrame) -> TextTable:
         "n_branches": map(count_text, sentences.n_branches),
     }
     columns |= {
-        name: map(share_text, sentences[name]) for name in ("uas", "climb_success_rate") if name in sentences
+        name: map(share_text, sentences[name])
+        for name in ("uas", "las", "climb_success_rate")
+        if name in sentences
     }
     is_estimate = sentences.status == ESTIMATED
     if is_estimate.any():

@@ -30,6 +30,7 @@ def overview_table(results: Results) -> TextTable:
         "Failed": _tallies(results, "failed"),
         "No tree": _tallies(results, "no_tree"),
         "UAS": _shares(results, "uas"),
+        "LAS": _shares(results, "las"),
         "One climb finds the best": _only(is_proved, one_climb),
         "Restarts for 99% (95% interval)": _restarts_needed(results),
         "Climbs that agree": _only(~is_proved, one_climb),

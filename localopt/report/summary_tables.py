@@ -18,9 +18,9 @@ from localopt.wording import NOTHING, count_text, mark_of, number_text, plural, 
 _DEFAULT_COLUMNS = {
     "page": [
         *("sentences", "mean_words", "optima_p50", "optima_p70", "optima_p90"),
-        *("found_global_up_to_15", "found_global_over_15", "multiple_optima", "uas"),
+        *("found_global_up_to_15", "found_global_over_15", "multiple_optima", "uas", "las"),
     ],
-    "column": ["multiple_optima", "optima_p50", "climb_success_rate", "uas"],
+    "column": ["multiple_optima", "optima_p50", "climb_success_rate", "uas", "las"],
 }
 """A page has the table of Zhang, Lei, Barzilay and Jaakkola (2014). A column has what matters most."""
 _NEVER_HIDDEN = ("failed", "no_tree")
@@ -32,6 +32,7 @@ _HEADERS = {
     **{name: f"Optima at {percent}%" for name, percent in PERCENTILES.items() if percent < 100},
     "multiple_optima": "More than one optimum",
     "uas": "UAS",
+    "las": "LAS",
     "uas_without_punctuation": "UAS, no punct.",
     "optima_mean_uas": "UAS of the optima",
     "at_least": "Lower bounds",
@@ -87,7 +88,9 @@ def _with_what_is_missing(summary: pd.DataFrame, chosen: Sequence[str]) -> list[
     """Those of the chosen columns that the summary has, and those that say what their figures leave out."""
     present = [name for name in chosen if name in summary]
     missing = [name for name in _NEVER_HIDDEN if name in summary and summary[name].any()]
-    rests_on_best_trees = any(name.startswith(("uas", "found_global", "climb_success")) for name in present)
+    rests_on_best_trees = any(
+        name.startswith(("uas", "las", "found_global", "climb_success")) for name in present
+    )
     if (
         rests_on_best_trees
         and "best_is_certain" in summary

@@ -241,6 +241,8 @@ def _summary_of(value: ChunkRows) -> tuple[str, int, int]:
     if COUNTING.name in measured:
         rows = value.rows[COUNTING.name]
         return COUNTING.name, len(rows), pc.sum(pc.list_value_length(rows["branches"])).as_py()
-    routine = [name for name in ("best", BASICS.name, PROBE.name, READING.name) if name in measured]
+    routine = [
+        name for name in ("decoders", "best", BASICS.name, PROBE.name, READING.name) if name in measured
+    ]
     kinds = [name for name in measured if name not in routine] + routine
     return (kinds[0], len(value.rows[kinds[0]]), 0) if kinds else (READING.name, 0, 0)

@@ -15,7 +15,7 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 3
 """Raise it only together with a migration: every earlier folder must still open."""
 
-COLUMNS_VERSION = 4
+COLUMNS_VERSION = 5
 """Raise it when the tables gain a column. A finished run that is run again then writes them anew."""
 
 CORE_TABLES = ("sentences", "branches", "summary", "tasks")

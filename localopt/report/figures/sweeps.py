@@ -36,6 +36,7 @@ _PANELS = {
     "log2_optima_p90": "Optima at the 90th percentile",
     "climb_success_rate": "Climbs that succeed",
     "uas": "UAS",
+    "las": "LAS",
 }
 _DECADES_PER_BIT = math.log10(2)
 
