@@ -11,22 +11,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from localopt.analysis.decoders import DecodersBuilder
 from localopt.analysis.groups import groups_table
 from localopt.analysis.restarts import RestartsBuilder
 from localopt.analysis.schemas import (
-    RESTARTS,
     SENTENCE,
     TASK,
     as_table,
-    beside_restarts,
     measured_columns,
+    table_by_trial,
     trial_columns,
 )
 from localopt.analysis.summary import SummaryBuilder
 from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
 from localopt.measures.base import Columns, Measure
-from localopt.measures.registry import READING, SEARCH, measures_shown
+from localopt.measures.registry import DECODING, READING, SEARCH, measures_shown
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.results import ABSENT, ResultStore, measures_of
 from localopt.store.tables import Tables
@@ -79,7 +79,7 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
     """Write every table of a run, and return their names. If `partial`, unfinished sentences are left out."""
     trials, shape = manifest.trials, _Shape(manifest.trials)
     summary = SummaryBuilder(trials)
-    restarts = RestartsBuilder(trials)
+    restarts, decoders = RestartsBuilder(trials), DecodersBuilder()
     tasks = TaskTableBuilder(store, trials)
     with contextlib.ExitStack() as stack:
         writers: dict[str, pq.ParquetWriter] = {}
@@ -107,8 +107,12 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
             summary.add(slab.trials, sentences)
             if SEARCH in rows:
                 restarts.add(slab.trials, sentences)
+            if DECODING in rows:
+                decoders.add(slab.trials, sentences)
         if SEARCH in shape.measures:
-            write("restarts", as_table(beside_restarts(shape.first_columns), *restarts.columns(), RESTARTS))
+            write("restarts", table_by_trial("restarts", shape.first_columns, *restarts.columns()))
+        if DECODING in shape.measures:
+            write("decoders", table_by_trial("decoders", shape.first_columns, *decoders.columns()))
         summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
         write("summary", summary_table)
         write("groups", groups_table(manifest, summary_table))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from localopt.config.schema import nearest
 from localopt.errors import InputError
 from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, Columns, Measure, as_array
+from localopt.measures.decoders import QUANTITIES
 from localopt.measures.registry import MEASURES
 from localopt.store.manifest import TrialRecord
 from localopt.wording import setting_text
@@ -27,6 +28,8 @@ TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
 RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
 RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)
 RESTARTS |= dict.fromkeys(("found_global_ci_low", "found_global_ci_high", "las"), REAL)
+DECODER = {"decoder": TEXT} | dict.fromkeys(QUANTITIES, REAL)
+_BY_TRIAL = {"restarts": RESTARTS, "decoders": DECODER}
 
 
 def measured_columns(
@@ -77,11 +80,11 @@ def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
     return pa.table(columns)
 
 
-def beside_restarts(trials: pa.Table) -> pa.Table:
-    """The trials' columns in the restarts table, which keeps names such as `restarts` for itself."""
-    return trials.rename_columns(
-        [f"{name}_setting" if name in RESTARTS else name for name in trials.column_names]
-    )
+def table_by_trial(name: str, trials: pa.Table, which: np.ndarray, columns: Columns) -> pa.Table:
+    """The restarts or the decoders. They keep their own names, so a swept `restarts` gets another."""
+    types = _BY_TRIAL[name]
+    names = [f"{column}_setting" if column in types else column for column in trials.column_names]
+    return as_table(trials.rename_columns(names), which, columns, types)
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -108,6 +111,8 @@ def as_table(
 
 def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
     """For a run that lacks the table."""
-    types = (measured_columns(MEASURES, True, True) | {"restarts": RESTARTS}).get(name, GROUP)
-    first = beside_restarts(trial_columns(trials)) if name == "restarts" else trial_columns(trials)
+    first = trial_columns(trials)
+    if name in _BY_TRIAL:
+        return table_by_trial(name, first, np.empty(0, int), {})
+    types = measured_columns(MEASURES, True, True).get(name, GROUP)
     return as_table(first.drop_columns(["trial"]) if name == "groups" else first, np.empty(0, int), {}, types)

@@ -18,7 +18,7 @@ from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, NotEnoughMemory
 from localopt.measures import count_rows
 from localopt.measures.base import PROBLEM, Measure, Setup, as_array
-from localopt.measures.registry import MEASURES, READING, measures_for, measures_shown
+from localopt.measures.registry import DECODING, MEASURES, READING, measures_for, measures_shown
 from localopt.signals import interruptible
 from localopt.store.tables import as_frame
 from localopt.trees.climbs import MAX_RESTARTS
@@ -104,7 +104,9 @@ def count_batch(
 
 
 def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool) -> pd.DataFrame:
-    measures = measures_for(setup, has_gold, has_text=False)
+    measures = [
+        measure for measure in measures_for(setup, has_gold, has_text=False) if measure is not DECODING
+    ]
     stored = {measure: _measured(measure, sentences, setup) for measure in measures if measure is not READING}
     columns = {"position": np.arange(len(sentences)), **READING.compute(sentences, setup)}
     n_words = np.array(

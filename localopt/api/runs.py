@@ -35,8 +35,8 @@ class Run:
     """A run's tables, as pandas DataFrames. They stay as they were loaded, whatever happens to the folder.
 
     Attributes:
-        sentences, branches, summary, groups, restarts, words, tasks: The tables. One that the run lacks is
-            empty.
+        sentences, branches, summary, groups, restarts, decoders, words, tasks: The tables. One that the run
+            lacks is empty.
         folder, manifest: Where the run is, and what its manifest.json says.
         partial: Whether it was opened before it had finished, so that sentences are missing.
     """
@@ -56,6 +56,7 @@ class Run:
     summary = functools.cached_property(lambda self: self.table("summary"))
     groups = functools.cached_property(lambda self: self.table("groups"))
     restarts = functools.cached_property(lambda self: self.table("restarts"))
+    decoders = functools.cached_property(lambda self: self.table("decoders"))
     words = functools.cached_property(lambda self: self.table("words"))
     tasks = functools.cached_property(lambda self: self.table("tasks"))
 

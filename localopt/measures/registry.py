@@ -6,6 +6,7 @@ from localopt.measures.accuracy import Accuracy, AccuracyWithoutPunctuation, Lab
 from localopt.measures.base import Measure, Setup
 from localopt.measures.basics import Basics, BestScore
 from localopt.measures.count import Counting
+from localopt.measures.decoders import Decoders
 from localopt.measures.landscape import LandscapeMeasure
 from localopt.measures.probe import FunctionProbe
 from localopt.measures.reading import ReadingMeasure
@@ -13,6 +14,7 @@ from localopt.measures.search import Search
 from localopt.measures.survey import RecordedSurvey
 
 READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(), Search(), FunctionProbe()
+DECODING = Decoders()
 
 MEASURES: list[Measure] = [
     PROBE,  # It is computed and stored first, so that no row of a user's function is without its probe.
@@ -24,6 +26,7 @@ MEASURES: list[Measure] = [
     Accuracy(),
     LabelledAccuracy(),
     AccuracyWithoutPunctuation(),
+    DECODING,
     LandscapeMeasure(),
     RecordedSurvey(),
 ]

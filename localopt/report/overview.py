@@ -19,6 +19,18 @@ from localopt.wording import NOTHING, count_text, listing, mark_of, number_text,
 
 PARTIAL = "Partial: the run has not finished, and the sentences so far are no fair sample."
 
+_DECODERS = {
+    "best_heads": "Each word's best head",
+    "arcs_only": "The arcs' best tree",
+    "arcs_then_climb": "One climb from that",
+    "one_climb": "One random climb",
+    "all_restarts": "The best of all restarts",
+    "best_tree": "The best tree",
+    "oracle_of_10": "Oracle of 10 optima",
+}
+_DECODER_HEADERS = {"is_tree": "Is a tree", "found_global": "Is the best", "uas": "UAS", "las": "LAS"}
+_DECODER_HEADERS |= {"search_errors": "Search errors", "model_errors": "Model errors"}
+
 Cells = Sequence[str]
 
 
@@ -101,6 +113,36 @@ def counts_table(results: Results) -> TextTable:
     columns |= {"Estimates": _tallies(results, "estimated"), "Lower bounds": _tallies(results, "at_least")}
     columns[f"Above {THE_THEOREM}"] = _tallies(results, "above_bound")
     return with_notes_on_marks(_by_group(results, columns)) if results.has_counts else TextTable([], [])
+
+
+def decoders_table(results: Results) -> TextTable:
+    """A row for each group and decoder."""
+    if "decoders" not in results.tables:
+        return TextTable([], [])
+    table = results.tables.frame("decoders")
+    table["group"] = results.group_of[pd.Index(results.summary.trial).get_indexer(table.trial)]
+    means = table.groupby(["group", "decoder"], sort=False)[list(_DECODER_HEADERS)].mean(skipna=False)
+    means, names = (
+        means.dropna(axis=1, how="all").sort_index(level="group", sort_remaining=False),
+        row_names(results),
+    )
+    columns = {
+        "Trial": [names[group] for group, _ in means.index],
+        "Decoder": [
+            "The best tree found"
+            if decoder == "best_tree" and not results.is_proved[group]
+            else _DECODERS[decoder]
+            for group, decoder in means.index
+        ],
+    }
+    columns |= {_DECODER_HEADERS[name]: list(map(share_text, shares)) for name, shares in means.items()}
+    notes = (
+        ["A wrong parse is a search error if the gold tree scores more, and else a model error."]
+        if "model_errors" in means
+        else []
+    )
+    notes += ["Replicates are averaged."] if results.has_replicates else []
+    return text_table(columns, text_columns=2, note=" ".join(notes))
 
 
 def row_names(results: Results) -> list[str]:

@@ -16,7 +16,14 @@ from localopt.report.figures.selection import draw_all
 from localopt.report.figures.style import Embedded, export_figures
 from localopt.report.hardest import drawn_sentences, hardest_entries
 from localopt.report.latex_tables import as_latex
-from localopt.report.overview import PARTIAL, counts_table, facts, overview_table, search_table
+from localopt.report.overview import (
+    PARTIAL,
+    counts_table,
+    decoders_table,
+    facts,
+    overview_table,
+    search_table,
+)
 from localopt.report.pages import render
 from localopt.report.results import Results, spread_out
 from localopt.report.sentence.layout import CAPTION
@@ -77,7 +84,11 @@ def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
     yield "summary.csv", as_csv(results.stored.summary)
     yield "summary.md", as_markdown(paper)
     yield "summary.tex", as_latex(paper, WIDTHS[run.record.report_settings.width])
-    for name in ("groups", "restarts"):
+    decoders = decoders_table(results)
+    if decoders.rows:
+        yield "decoders.md", as_markdown(decoders)
+        yield "decoders.tex", as_latex(decoders, WIDTHS[run.record.report_settings.width])
+    for name in ("groups", "restarts", "decoders"):
         if name in run:
             yield f"{name}.csv", as_csv(run.frame(name))
     if len(results.correlations):
@@ -88,6 +99,7 @@ def _sections(results: Results, figures: list[Embedded]) -> list[tuple[str, Text
     """Each question, with the table and the figure that answer it."""
     answers = {
         "What differs between the trials?": (_contrasts(results), "sweep_"),
+        "Where do the errors come from?": (decoders_table(results), "decoders"),
         "Does search find the best tree?": (search_table(results), "restarts"),
         "How many local optima are there?": (counts_table(results), "optima_by_length"),
         "Do more optima mean more errors?": (correlations_table(results), "accuracy"),
@@ -95,7 +107,7 @@ def _sections(results: Results, figures: list[Embedded]) -> list[tuple[str, Text
     return [
         (
             question,
-            table.cut_to(_MOST_ROWS // 2, "the exports"),
+            table.cut_to(_MOST_ROWS, "the exports"),
             [figure for figure in figures if figure.name.startswith(name)][:1],
         )
         for question, (table, name) in answers.items()

@@ -240,16 +240,20 @@ class Problem(ABC):
         """Where climbs from uniformly random trees end. None if there is no tree, or none could be drawn."""
         return self._climbs_with(restarts, self.rules.moves_the_root)
 
+    def search_from(self, trees: np.ndarray, root_moves: bool) -> None:
+        """Replace each row by the end of a climb from it, which may also move a single root."""
+        self.climb_all(trees)
+        if root_moves:
+            extra_scores = None if self.order == 1 else self.extra_scores
+            climb_on_by_root_moves(
+                trees, self.space, self.arcs, extra_scores, self.tolerance, self.gap, self.climb_all
+            )
+
     def _climbs_with(self, restarts: int, root_moves: bool) -> Climbs | None:
         def fill(trees: np.ndarray) -> bool:
             if not self.space.draw(stream, trees):
                 return False
-            self.climb_all(trees)
-            if root_moves:
-                extra_scores = None if self.order == 1 else self.extra_scores
-                climb_on_by_root_moves(
-                    trees, self.space, self.arcs, extra_scores, self.tolerance, self.gap, self.climb_all
-                )
+            self.search_from(trees, root_moves)
             return True
 
         if self.space.has_tree and (restarts, root_moves) not in self._climbs:
