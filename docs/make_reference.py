@@ -11,7 +11,10 @@ _INTRODUCTION = """# Python reference
 `make reference` writes this page from the docstrings. No function modifies the scores that it is given.
 A tree is an integer array of shape (n + 1,): -1, and then each word's head.
 """
-_METHODS = {"Run": ["table", "scores", "landscape"], "Landscape": ["save", "to_html", "to_conllu", "to_json"]}
+_METHODS = {
+    "Run": ["table", "scores", "landscape", "write_conllu"],
+    "Landscape": ["save", "to_html", "to_conllu", "to_json"],
+}
 
 
 def signature(name: str, thing: object) -> str:

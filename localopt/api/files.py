@@ -9,8 +9,9 @@ from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
 from localopt.files.inputs import reading
 from localopt.report.sentence.view import Landscape
+from localopt.runner.decoding import Parses, parses_of_file
 from localopt.runner.memory_run import ScoreFileRun
-from localopt.runner.reopening import decode_sentence, survey_under
+from localopt.runner.reopening import read_sentence, survey_under
 from localopt.runner.run_log import RunLog
 from localopt.store.folder import CONFIG
 from localopt.store.manifest import MANIFEST
@@ -34,6 +35,14 @@ def count_file(path: str, **options: Any) -> Tables:
     return tables
 
 
+def parses_in_file(path: str, **options: Any) -> Parses:
+    log = RunLog()
+    with log.telling_activity():
+        run = ScoreFileRun(path, options, log)
+        with naming(path):
+            return parses_of_file(run.trial)
+
+
 def landscape_in_file(
     path: str, part_of_id: str | None, max_words: int | None, top: int, **options: Any
 ) -> Landscape:
@@ -49,7 +58,7 @@ def landscape_in_file(
             ids = list(run.trial.dataset.ids())
             with naming(path):
                 position = ids.index(whole_id(ids, part_of_id))
-        sentence = decode_sentence(run.trial, position)
+        sentence = read_sentence(run.trial, position)
         if sentence.error:
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
         survey = survey_under(run.trial, sentence, top)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, recorded_survey, whole_id
+from localopt.analysis.pairing import trial_named
 from localopt.analysis.schemas import empty_table
 from localopt.api.models import SecondOrder, TreeScorer
 from localopt.config.loading import ConfigSource
@@ -19,6 +21,7 @@ from localopt.measures.survey import DEFAULT_TOP
 from localopt.report.sentence.saving import View
 from localopt.report.sentence.two_trials import TwoTrials
 from localopt.report.sentence.view import Landscape
+from localopt.runner.decoding import Parses, parses_of_run
 from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
 from localopt.runner.reopening import RunInputs, open_tables, survey_under
@@ -119,9 +122,30 @@ class Run:
             view.trial = record.name
         return view
 
+    def write_conllu(self, path: Folder, trial: str | None = None) -> None:
+        """Write a trial's best trees as CoNLL-U, as `localopt decode` does. It warns if some are not proved.
+
+        Args:
+            path: The file to write.
+            trial: The trial's name, which is needed if the run has several.
+
+        Raises:
+            InputError: If some sentence has no tree, or an input has moved or changed. Nothing is written
+                then.
+        """
+        parses = parses_in_run(self, trial)
+        parses.write(Path(os.path.expanduser(path)))
+        if parses.n_unproved:
+            warnings.warn(parses.summary(), stacklevel=2)
+
     def __repr__(self) -> str:
         state = ", partial" if self.partial else ""
         return f"<localopt.Run {self._tables.record.name!r} in {self.folder}{state}>"
+
+
+def parses_in_run(opened: Run, name: str | None) -> Parses:
+    trial = opened._inputs.trial(trial_named(opened._tables, name))
+    return parses_of_run(opened._tables, trial, lambda: opened._inputs.model(trial))
 
 
 def view_in_run(

@@ -70,6 +70,7 @@ for command in (
     running.init,
     running.verify,
     sentences.count,
+    sentences.decode,
     sentences.show_sentence,
     comparing.compare,
     folders.status,

@@ -1,4 +1,4 @@
-"""The commands that count a score file, and show one sentence."""
+"""The commands that count a score file, decode a corpus, and show one sentence."""
 
 import sys
 from pathlib import Path
@@ -47,6 +47,34 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
     else:
         click.echo((as_csv if form == "csv" else as_json)(sentences), nl=False)
     sys.exit(FAILED if (sentences.status == "failed").any() else 0)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--trial", metavar="NAME", help="The trial of a run that has several.")
+@click.option("--out", type=PATH, metavar="FILE", help="The file to write.  [default: standard output]")
+@file_options
+@extra_array_options
+@seed_option
+def decode(source: str, trial: str | None, out: Path | None, **settings: Any) -> None:
+    """Write the best trees of all sentences as CoNLL-U.
+
+    SOURCE is a run folder, or a score file, to which the options from --layout on apply.
+    """
+    from localopt.api.files import is_run_folder, parses_in_file
+    from localopt.api.runs import Run, parses_in_run
+
+    if is_run_folder(source):
+        refuse_stray(settings, "run folder")
+        parses = parses_in_run(Run(source), trial)
+    else:
+        refuse_stray({"trial": trial}, "score file")
+        parses = parses_in_file(source, **settings)
+    if out:
+        parses.write(out.expanduser())
+    else:
+        click.echo((printable(parses.text) if sys.stdout.isatty() else parses.text).encode(), nl=False)
+    click.echo(parses.summary(), err=True)
 
 
 @click.command("show")

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -101,12 +101,9 @@ class Measuring:
                 continue
             model = None if set(wanted) == {READING} else trial.record.model
             positions = np.flatnonzero(np.logical_or.reduce(list(wanted.values())))
-            while len(positions):
-                size = min(
-                    math.ceil(n_missing / (_TASKS_PER_THREAD * self._executor.threads)), _MOST_SENTENCES
-                )
-                fitting = np.count_nonzero(np.cumsum(trial.dataset.sizes(positions[:size])) <= _MOST_BYTES)
-                chosen, positions = np.split(positions, [max(int(fitting), 1)])
+            for chosen in chunk_positions(
+                trial, positions, lambda: n_missing / (_TASKS_PER_THREAD * self._executor.threads)
+            ):
                 chunk, shared = (
                     trial.dataset.chunk(chosen, trial.seed),
                     shared_model(self._store.folder, model),
@@ -212,6 +209,17 @@ class Measuring:
         self._log.fail(f"{trial.record.name}, sentence {sentence_id}: {reason}")
         if self._options.fail_fast:
             raise FailedFast
+
+
+def chunk_positions(
+    trial: Trial, positions: np.ndarray, wanted_size: Callable[[], float]
+) -> Iterator[np.ndarray]:
+    """Cut some sentences into chunks of the wanted size, or smaller ones where the limits call for that."""
+    while len(positions):
+        size = math.ceil(min(wanted_size(), _MOST_SENTENCES))
+        n_fitting = int(np.count_nonzero(np.cumsum(trial.dataset.sizes(positions[:size])) <= _MOST_BYTES))
+        chosen, positions = np.split(positions, [max(n_fitting, 1)])
+        yield chosen
 
 
 def select_sentences(trials: Sequence[Trial], store: ResultStore, executor: Executor, log: RunLog) -> None:

@@ -52,10 +52,12 @@ class RunInputs:
             self._trials[record.name] = self._reopen(record)
         return self._trials[record.name]
 
+    def model(self, trial: Trial) -> Model | None:
+        return _stored_model(self._folder, trial.record.model) if trial.record.model else None
+
     def sentence(self, record: TrialRecord, position: int) -> Sentence:
         trial = self.trial(record)
-        model = _stored_model(self._folder, trial.record.model) if trial.record.model else None
-        sentence = decode_sentence(trial, position, model)
+        sentence = read_sentence(trial, position, self.model(trial))
         if sentence.error:
             raise InputError(
                 f"{self._folder}: sentence {sentence.sentence_id!r} has no matrix: {sentence.error}"
@@ -106,7 +108,7 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
 
 
 @interruptible
-def decode_sentence(trial: Trial, position: int, model: Model | None = None) -> Sentence:
+def read_sentence(trial: Trial, position: int, model: Model | None = None) -> Sentence:
     """One sentence of a trial, in this process."""
     return trial.dataset.chunk(np.array([position]), trial.seed).sentences(model)[0]
 
