@@ -11,6 +11,7 @@ from localopt.version import __version__
 
 if _typing.TYPE_CHECKING:
     from localopt.api.batch import count_batch, summarise
+    from localopt.api.best_trees import best_trees
     from localopt.api.comparing import compare
     from localopt.api.decoding import Decoded, decode
     from localopt.api.landscape import landscape
@@ -46,6 +47,7 @@ _MODULES = {
     "TreeScorer": "api.models",
     "best_optima": "api.sentence",
     "best_tree": "api.sentence",
+    "best_trees": "api.best_trees",
     "bound": "api.sentence",
     "compare": "api.comparing",
     "count_batch": "api.batch",
@@ -77,6 +79,7 @@ __all__ = [
     "__version__",
     "best_optima",
     "best_tree",
+    "best_trees",
     "bound",
     "compare",
     "count_batch",

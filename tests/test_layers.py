@@ -86,7 +86,7 @@ def test_only_the_maths_and_the_users_settings_and_wording_name_the_root():
     assert (
         naming(
             r"\b(single_root|one_root_child)\b",
-            ("trees/", "config/", "api/", "cli/", "report/descriptions", "report/names"),
+            ("trees/", "config/", "api/", "cli/", "report/descriptions", "report/names", "datasets/packed"),
         )
         == []
     )

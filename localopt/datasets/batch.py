@@ -15,8 +15,8 @@ from localopt.datasets.arcs import (
 )
 from localopt.datasets.base import distinct_ids
 from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
-from localopt.datasets.formats.batches import check_companions, checked_ids, padded_items
-from localopt.datasets.formats.records import ArraySpec, Padded, extra_array
+from localopt.datasets.formats.batches import check_companions, checked_ids
+from localopt.datasets.formats.records import ArraySpec, Padded, Shape, extra_array, shape_of
 from localopt.datasets.matching import Repeats
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
@@ -34,7 +34,7 @@ class Batch:
         self, scores: Any, lengths: Any, mask: Any, stated: ScoreFormat, gold: Any, ids: Any
     ) -> None:
         arrays = unpadded(scores, lengths, mask, stated)
-        names = _names(ids, len(arrays))
+        names = names_of(ids, len(arrays))
         self.checks = np.zeros(len(arrays), CHECK)
         self.sentences = [Sentence(position, name, None) for position, name in enumerate(names)]
         matrices = {}
@@ -129,12 +129,22 @@ def is_a_list(arrays: Any) -> bool:
 
 def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Any]:
     """Each sentence's matrix, without its padding. The arguments are those of `count_batch`."""
+    matrices, shapes = matrices_and_shapes(scores, lengths, mask, stated)
+    if shapes is None:
+        return list(matrices)
+    return [matrix[:n_rows, :n_columns] for matrix, (n_rows, n_columns) in zip(matrices, shapes, strict=True)]
+
+
+def matrices_and_shapes(
+    scores: Any, lengths: Any, mask: Any, stated: ScoreFormat
+) -> tuple[Any, list[Shape] | None]:
+    """The matrices as NumPy's and, if they are padded, each one's shape without its padding."""
     lengths, mask = as_numpy(lengths), as_numpy(mask)
     companions = {name: array for name, array in (("mask", mask), ("lengths", lengths)) if array is not None}
     if is_a_list(scores):
         matrices = list(map(as_numpy, scores))
         if not companions or not matrices:
-            return matrices
+            return matrices, None
         if len({matrix.shape for matrix in matrices}) > 1:
             raise InputError("matrices of different sizes are not padded, and so take no `lengths` or `mask`")
         shape = (len(matrices), *matrices[0].shape)
@@ -152,14 +162,28 @@ def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[
             "If no sentence is padded, pass list(scores)"
         )
     check_companions({name: array.shape for name, array in companions.items()}, shape)
+    return matrices, _shapes_without_padding(matrices, lengths, mask, stated)
+
+
+def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Shape]:
+    """Sentences that have the same mask and length have the same shape, so only the first of them is cut."""
     padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
-    cut = [padding.cut(Padded(*item.record)) for item in padded_items(matrices, mask, lengths, None)]
+    absent = [None] * len(matrices)
+    masks = absent if mask is None else list(map(np.ndarray.tobytes, mask))
+    sizes = list(zip(masks, absent if lengths is None else lengths.tolist(), strict=True))
+    shapes: dict[object, Shape] = {}
+    for index, size in enumerate(sizes):
+        if size not in shapes or padding.needs_every_sentence:
+            padded = Padded(
+                matrices[index], None if mask is None else mask[index].tolist(), size[1], f"[{index}]"
+            )
+            shapes[size] = shape_of(padding.cut(padded))
     if not padding.lengths_are_sure():
         raise InputError(UNCONFIRMED_LENGTHS)
-    return cut
+    return [shapes[size] for size in sizes]
 
 
-def _names(ids: Any, size: int) -> list[str]:
+def names_of(ids: Any, size: int) -> list[str]:
     if ids is None:
         return list(map(str, range(size)))
     given = np.asarray(as_numpy(ids))

@@ -45,6 +45,13 @@ class Padding:
                 raise InputError(f"lengths{place} and mask{place} disagree. Keep only one")
         return self._shortened(values, room - n_words)
 
+    @property
+    def needs_every_sentence(self) -> bool:
+        """Whether it is still open if the lengths count the root, which any sentence's padding may show."""
+        return self._has_lengths and not (
+            self._lengths_are_confirmed and self._last_words_are_padding is False
+        )
+
     def lengths_are_sure(self) -> bool:
         """Once all are cut: whether lengths, if any, are known not to count the root.
 
@@ -91,8 +98,7 @@ class Padding:
         """A length is confirmed if it fills the width, or if the padding begins just after it."""
         self._has_lengths = self._are_arcs
         self._lengths_are_confirmed |= n_words == room
-        is_settled = self._lengths_are_confirmed and self._last_words_are_padding is False
-        if not self._are_arcs or is_settled:
+        if not self.needs_every_sentence:
             return
         if n_words < room and self._padding_begins_after(values, n_words, room):
             self._lengths_are_confirmed = True

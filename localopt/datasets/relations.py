@@ -45,7 +45,7 @@ class Relations(ExtraArray):
     def check(self, dataset: Dataset, catalog: Catalog, numbers: np.ndarray) -> None:
         layout, lengths = dataset.score_format().layout, dataset.lengths(np.arange(len(numbers)))
         positions = np.flatnonzero(lengths > 0)
-        first_ones = {}
+        first_ones: dict[int, np.ndarray] = {}
         for position, record in zip(positions.tolist(), catalog.records(numbers[positions]), strict=True):
             try:
                 best = _best_relations(self.spec, record, int(lengths[position]), layout, len(self._names))

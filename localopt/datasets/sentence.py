@@ -48,8 +48,8 @@ class Sentence:
     """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
     gold: np.ndarray | None = None
     annotated: Annotated | None = None
-    relations: BestRelations | None = None
     error: str | None = None
+    relations: BestRelations | None = None
     has_root_penalty: bool = False
     """Whether all the root's arcs carry a penalty that stands for a single root."""
     function: ScoringFunction | None = None
@@ -66,7 +66,7 @@ class Sentence:
         return self.arrays[ARCS]
 
     def accuracies(self, trees: np.ndarray) -> dict[str, np.ndarray]:
-        """The "uas" and the "las" of each of some trees, as far as the gold tree and the relations give them."""
+        """Each tree's "uas" if there is a gold tree, and its "las" if there are relations too."""
         if self.gold is None:
             return {}
         has_right_head = (trees == self.gold)[:, 1:]

@@ -1,6 +1,6 @@
 """Tables for people to read, as plain text cells. Each output format escapes them in its own way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from localopt.report.results import spread_out
@@ -29,7 +29,7 @@ class TextTable(NamedTuple):
         return self._replace(rows=[self.rows[index] for index in spread_out(len(self.rows), most)], note=note)
 
 
-def text_table(columns: dict[str, Iterable[Any]], text_columns: int = 1, note: str = "") -> TextTable:
+def text_table(columns: Mapping[str, Iterable[Any]], text_columns: int = 1, note: str = "") -> TextTable:
     cells = ([f"{c:,}" if isinstance(c, int) else str(c) for c in column] for column in columns.values())
     return TextTable(list(columns), [list(row) for row in zip(*cells, strict=True)], text_columns, note)
 

@@ -42,7 +42,8 @@ class Parses(NamedTuple):
         left_out = (
             f" The trial's `limit` or `max_words` leaves out {n_left_out:,} more." if n_left_out else ""
         )
-        return f"Decoded {plural(self.n_sentences, 'sentence')}. Trees that are not proved to be the best: {self.n_unproved:,}.{left_out}"
+        unproved = f"Trees that are not proved to be the best: {self.n_unproved:,}."
+        return f"Decoded {plural(self.n_sentences, 'sentence')}. {unproved}{left_out}"
 
 
 def parses_of_file(trial: Trial) -> Parses:

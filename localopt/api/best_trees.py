@@ -1,0 +1,128 @@
+"""The public function that decodes a batch exactly."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, checked_format
+from localopt.datasets.batch import Batch, matrices_and_shapes, names_of
+from localopt.datasets.checks import refuse_root_penalty, settle
+from localopt.datasets.packed import PackedMatrices, checks_of, decode_packed, matrix_at, packed_matrices
+from localopt.datasets.sentence import Sentence
+from localopt.errors import BadSentence, naming
+from localopt.signals import interruptible
+from localopt.trees.counts import Budget
+from localopt.trees.heads import NO_HEAD
+from localopt.trees.matrix import whole_number
+from localopt.trees.problem import Problem
+from localopt.trees.problems import choose_problem
+from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
+
+_CALLER = 4
+"""A warning's stack level: past `_decode_each`, `best_trees` and its decorator."""
+
+
+@interruptible
+def best_trees(
+    scores: Any,
+    lengths: Any = None,
+    mask: Any = None,
+    layout: Layout = "auto",
+    *,
+    values: Values = "auto",
+    forbidden_below: float | None = None,
+    nan: Nan = "error",
+    gold: Any = None,
+    ids: Any = None,
+    single_root: bool = False,
+    projective: bool = False,
+    seed: int = 0,
+    root_moves: bool = True,
+    max_rounds: int = DEFAULT_MAX_ROUNDS,
+    siblings: Any = None,
+    grandparents: Any = None,
+    sibling_layout: SiblingLayout | None = None,
+) -> np.ndarray:
+    """Give `best_tree` of each sentence of a batch, as for a parser's own evaluation loop.
+
+    The arguments are those of `count_batch`, without the settings of counts and restarts. `gold` only checks
+    the layout, and `ids` only name sentences in messages. It warns if some sentence fails. It also warns if
+    some second-order tree is not proved, and then gives the best that was found.
+
+    Returns:
+        Integers of shape (sentences, width), with each word's head. The width is the longest sentence's words
+        plus one, or a padded batch's own. The root's place and the padding hold -1, and so does the whole row
+        of a sentence that has no tree or that fails.
+    """
+    budget, max_rounds = (
+        Budget(seed=whole_number("seed", seed, least=0)),
+        whole_number("max_rounds", max_rounds, least=1),
+    )
+    rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
+    stated = checked_format(layout, values, forbidden_below, nan)
+    given_parts = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
+    parts = {kind: array for kind, array in given_parts.items() if array is not None}
+
+    matrices, shapes = matrices_and_shapes(scores, lengths, mask, stated)
+    least_width = np.shape(matrices[0])[1] + (layout == "root-diagonal") if shapes else 1
+    packed = None if parts or projective or gold is not None else packed_matrices(matrices, shapes)
+    if packed:
+        heads, sentences = _decode_together(packed, stated, rules, names_of(ids, len(matrices)), least_width)
+    else:
+        batch = Batch(matrices, lengths, mask, stated, gold, ids)
+        if parts:
+            batch.attach_parts(parts, sibling_layout)
+        refuse_root_penalty(batch.checks, rules, "scores")
+        sentences = batch.sentences
+        width = max([least_width, *((sentence.n_words or 0) + 1 for sentence in sentences)])
+        heads = np.full((len(sentences), width), NO_HEAD)
+    _decode_each(sentences, choose_problem(parts, False, rules), rules, heads)
+    return heads
+
+
+def _decode_together(
+    packed: PackedMatrices, stated: ScoreFormat, rules: Rules, names: list[str], least_width: int
+) -> tuple[np.ndarray, list[Sentence]]:
+    """The heads, and the sentences that are still to be decoded."""
+    checks = checks_of(packed, stated)
+    with naming("scores"):
+        score_format = settle(stated, checks, names)
+    refuse_root_penalty(checks, rules, "scores")
+    heads = np.full((len(checks), max(least_width, int(checks["n_words"].max()) + 1)), NO_HEAD)
+    if score_format.values == "log":
+        decode_packed(packed, *score_format.for_kernels(), rules.single_root, heads)
+    sentences = [
+        Sentence(index, names[index], None)
+        for index in np.flatnonzero((heads[:, 1:2] == NO_HEAD).all(axis=1)).tolist()
+    ]
+    for sentence in sentences:
+        try:
+            sentence.read_arcs(matrix_at(packed, sentence.position), score_format)
+        except BadSentence as error:
+            sentence.fail(str(error))
+    return heads, sentences
+
+
+def _decode_each(sentences: Sequence[Sentence], kind: type[Problem], rules: Rules, heads: np.ndarray) -> None:
+    n_unproved = 0
+    for sentence in sentences:
+        try:
+            problem = None if sentence.error else sentence.problem(kind, rules)
+            if problem and problem.best_tree is not None:
+                heads[sentence.position, : problem.n_words + 1] = problem.best_tree
+                n_unproved += not problem.best_is_certain
+        except BadSentence as error:
+            sentence.fail(str(error))
+    failed = [sentence for sentence in sentences if sentence.error]
+    if failed:
+        first = f"sentence {failed[0].sentence_id}: {failed[0].error}"
+        warnings.warn(
+            f"{len(failed):,} of {len(heads):,} sentences failed, such as {first}", stacklevel=_CALLER
+        )
+    if n_unproved:
+        warnings.warn(
+            f"{n_unproved:,} of {len(heads):,} trees are not proved to be the best", stacklevel=_CALLER
+        )

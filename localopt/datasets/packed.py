@@ -1,0 +1,121 @@
+"""A batch of first-order scores in one array, so that it is checked and decoded with no Python per sentence.
+
+The checks and the decoder are those of a single matrix. A sentence that needs more, for a fault or a tie, is
+left to them.
+"""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localopt.datasets.arcs import SOUND, ScoreFormat, fits, forbid_arcs, head_first
+from localopt.datasets.checks import CHECK, note_signs
+from localopt.datasets.formats.records import Shape
+from localopt.jit.decorators import kernel
+from localopt.trees.first_order.best import best_tree_without_ties
+from localopt.trees.matrix import MAX_WORDS
+
+_PLAIN_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+
+
+class PackedMatrices(NamedTuple):
+    cells: np.ndarray
+    """Those of all matrices, row by row."""
+    shapes: np.ndarray
+    starts: np.ndarray
+
+
+def packed_matrices(matrices: Any, shapes: list[Shape] | None) -> PackedMatrices | None:
+    """Takes what `matrices_and_shapes` gives. It is None unless all are plain floats of a usable shape."""
+    if shapes is not None and isinstance(matrices, list):
+        return None
+    arrays = matrices if shapes is None else [matrices]
+    if {type(array) for array in arrays} != {np.ndarray} or not {
+        array.dtype for array in arrays
+    } <= _PLAIN_FLOATS:
+        return None
+    all_shapes = [array.shape for array in arrays] if shapes is None else shapes
+    if not all_shapes or not all(map(_is_usable, set(all_shapes))):
+        return None
+    sizes = np.fromiter(itertools.chain.from_iterable(all_shapes), np.int64).reshape(-1, 2)
+    starts = np.append(0, np.cumsum(sizes[:, 0] * sizes[:, 1]))
+    if shapes is None:
+        return PackedMatrices(np.concatenate(arrays, axis=None, dtype=np.float64), sizes, starts)
+    return PackedMatrices(_without_padding(matrices, sizes, starts), sizes, starts)
+
+
+def _is_usable(shape: Shape) -> bool:
+    return len(shape) == 2 and shape[1] - shape[0] in (0, 1) and 0 < shape[0] <= MAX_WORDS - 1
+
+
+@kernel
+def _without_padding(padded: np.ndarray, shapes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    cells = np.empty(starts[-1])
+    for index in range(len(shapes)):
+        n_columns = shapes[index, 1]
+        for row in range(shapes[index, 0]):
+            for column in range(n_columns):
+                cells[starts[index] + row * n_columns + column] = padded[index, row, column]
+    return cells
+
+
+@kernel
+def matrix_at(packed: PackedMatrices, index: int) -> np.ndarray:
+    cells = packed.cells[packed.starts[index] : packed.starts[index + 1]]
+    return cells.reshape((packed.shapes[index, 0], packed.shapes[index, 1]))
+
+
+def checks_of(packed: PackedMatrices, stated: ScoreFormat) -> np.ndarray:
+    checks = np.zeros(len(packed.shapes), CHECK)
+    _note_all_signs(
+        packed, *stated.for_kernels(), stated.values == "log", stated.values == "probability", checks
+    )
+    return checks
+
+
+@kernel
+def _note_all_signs(
+    packed: PackedMatrices,
+    layout: int,
+    forbidden_below: float,
+    nan_forbids: bool,
+    are_logs: bool,
+    are_probabilities: bool,
+    checks: np.ndarray,
+) -> None:
+    for index in range(len(checks)):
+        note_signs(
+            matrix_at(packed, index),
+            layout,
+            forbidden_below,
+            nan_forbids,
+            are_logs,
+            are_probabilities,
+            checks,
+            index,
+        )
+
+
+@kernel
+def decode_packed(
+    packed: PackedMatrices,
+    layout: int,
+    forbidden_below: float,
+    nan_forbids: bool,
+    single_root: bool,
+    heads: np.ndarray,
+) -> None:
+    """For log scores, write the best trees into the rows of `heads`.
+
+    The row of a harder sentence is left alone.
+    """
+    for index in range(len(heads)):
+        matrix = matrix_at(packed, index)
+        if not fits(matrix.shape[0], matrix.shape[1], layout):
+            continue
+        arcs = head_first(matrix, layout)
+        if forbid_arcs(arcs, forbidden_below, nan_forbids) == SOUND:
+            tree = best_tree_without_ties(arcs, single_root)
+            for word in range(1, len(tree)):
+                heads[index, word] = tree[word]
