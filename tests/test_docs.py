@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import localopt
-from localopt.analysis.schemas import GROUP, RESTARTS, TASK, measured_columns
+from localopt.analysis.schemas import DECODER, GROUP, RESTARTS, TASK, measured_columns
 from localopt.cli import main
 from localopt.config.loading import dotted
 from localopt.config.sweeps import expand
@@ -125,6 +125,7 @@ def test_every_command_key_and_column_is_described():
         *TASK,
         *GROUP,
         *RESTARTS,
+        *DECODER,
         *(name for own in measured_columns(MEASURES, True, True).values() for name in own),
     ]
     page = text_of(ROOT / "docs/tables.md")

@@ -116,7 +116,8 @@ def _best_relations(
     if values.ndim == 3:
         if values.shape[2] != n_names:
             raise InputError(
-                f"each arc has {values.shape[2]:,} scores, but relation_names has {n_names:,} names"
+                f"the last axis of {values.shape} has {values.shape[2]:,} scores, but relation_names has "
+                f"{n_names:,} names"
             )
         values = np.where(values.max(axis=2) > -np.inf, values.argmax(axis=2), _NO_RELATION)
     numbers = head_first(np.ascontiguousarray(values, np.float64), LAYOUTS.index(layout))
@@ -142,9 +143,14 @@ def _check_against_gold(
         if sentence.gold is not None and sentence.annotated:
             relations = sentence.annotated.relations
             gold_names |= set(relations) - {"_"}
-            n_words += len(relations)
-            n_right += BestRelations(numbers, names).are_right(sentence.gold, relations).sum()
-            n_right_if_transposed += BestRelations(numbers.T, names).are_right(sentence.gold, relations).sum()
+            is_inner = sentence.gold[1:] != 0  # The transpose of an arc from the root is no arc.
+            as_given, transposed = (
+                BestRelations(matrix, names).are_right(sentence.gold, relations)[is_inner]
+                for matrix in (numbers, numbers.T)
+            )
+            n_words += len(as_given)
+            n_right += as_given.sum()
+            n_right_if_transposed += transposed.sum()
     if gold_names and set(map(without_subtype, gold_names)).isdisjoint(map(without_subtype, names)):
         raise InputError(f"relation_names has none of the treebank's relations, such as {min(gold_names)!r}")
     if 2 * n_right_if_transposed > n_words and n_right_if_transposed >= 2 * n_right:
