@@ -159,6 +159,27 @@ def trained_at_both_orders() -> None:
     print(run.summary[["trial", "above_bound", "at_least"]], localopt.compare(run).T.to_string(), sep="\n")
 
 
+def decoders() -> None:
+    """It needs the scores of `experiments.biaffine`, in results/biaffine-en and results/biaffine-tr."""
+    datasets = {}
+    for language, title in (("en", "English"), ("tr", "Turkish")):
+        files = {"path": "scores.npz", "relations": "relations.npz", "relation_names": "relations.txt"}
+        datasets[language] = {key: f"results/biaffine-{language}/{name}" for key, name in files.items()}
+        datasets[language] |= {
+            "kind": "scores",
+            "title": title,
+            "layout": "dependent-head",
+            "gold": str(treebank(language, "test")),
+        }
+    config = {
+        "count": {"enabled": False, "single_root": True},
+        "search": _SEARCH,
+        "landscape": {"samples": 1},
+    }
+    run = localopt.run({"name": "decoders", "datasets": datasets} | config)
+    print((run.folder / "exports/decoders.md").read_text(encoding="utf-8"))
+
+
 def one_sentence() -> None:
     run = localopt.run("configs/treebank.toml")
     view = run.landscape("test-7", "treebank (epochs=10)")
@@ -175,6 +196,7 @@ if __name__ == "__main__":
         is_greed_good,
         projectivity,
         trained_at_both_orders,
+        decoders,
         one_sentence,
     ):
         if finding.__name__ in sys.argv or len(sys.argv) == 1:

@@ -1,0 +1,77 @@
+"""`best_trees` beside other decoders, on batches of 256 real sentences.
+
+Needs ufal.chu_liu_edmonds and SuPar.
+"""
+
+import functools
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from supar.utils.alg import eisner, mst
+from ufal.chu_liu_edmonds import chu_liu_edmonds
+
+import localopt
+from experiments.common import matrices
+
+_BATCH = 256
+_LAYOUT = "dependent-head"
+
+
+def padded_batches(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Scores and masks as a parser has them: `[sentence, dependent, head]` in float32."""
+    sentences, batches = list(matrices(name).values()), []
+    for start in range(0, len(sentences) - _BATCH + 1, _BATCH):
+        sizes = np.array([len(matrix) for matrix in sentences[start : start + _BATCH]])
+        scores = np.zeros((_BATCH, sizes.max(), sizes.max()), np.float32)
+        for row, matrix in zip(scores, sentences[start:], strict=False):
+            row[: len(matrix), : len(matrix)] = np.maximum(matrix.T, -1e9)
+        batches.append((scores, np.arange(sizes.max()) < sizes[:, None]))
+    return batches
+
+
+def with_ufal(scores: np.ndarray, mask: np.ndarray) -> object:
+    sizes = mask.sum(axis=1).tolist()
+    return [
+        chu_liu_edmonds(matrix[:size, :size].astype(np.float64))
+        for matrix, size in zip(scores, sizes, strict=True)
+    ]
+
+
+def with_supar(decoder: Callable[..., object], scores: np.ndarray, mask: np.ndarray) -> object:
+    words = torch.tensor(mask)
+    words[:, 0] = False
+    return decoder(torch.tensor(scores), words, multiroot=True)
+
+
+def with_localopt(scores: np.ndarray, mask: np.ndarray, **rules: bool) -> object:
+    return localopt.best_trees(scores, mask=mask, layout=_LAYOUT, **rules)
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    decoders = {
+        "ufal": (with_ufal, 7),
+        "best_trees": (with_localopt, 7),
+        "best_trees, single root": (functools.partial(with_localopt, single_root=True), 7),
+        "SuPar's mst": (functools.partial(with_supar, mst), 1),
+        "best_trees, projective": (functools.partial(with_localopt, projective=True), 2),
+        "SuPar's eisner": (functools.partial(with_supar, eisner), 1),
+    }
+    for name in ("biaffine_en", "rbg_en", "rbg_tr", "biaffine_en_untrained"):
+        batches, microseconds = padded_batches(name), {}
+        for title, (decode, rounds) in decoders.items():
+            times = []
+            for _ in range(rounds):
+                start = time.process_time()
+                for batch in batches:
+                    decode(*batch)
+                times.append(time.process_time() - start)
+            microseconds[title] = 1e6 * min(times) / (_BATCH * len(batches))
+        for title, each in microseconds.items():
+            print(f"{name}, {title}: {each:.1f} µs a sentence, ratio {each / microseconds['ufal']:.2f}")
+
+
+if __name__ == "__main__":
+    main()
