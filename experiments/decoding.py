@@ -5,24 +5,24 @@ Needs ufal.chu_liu_edmonds and SuPar.
 
 import functools
 import time
-from collections.abc import Callable
 
 import numpy as np
 import torch
-from supar.utils.alg import eisner, mst
+from supar.structs import DependencyCRF
+from supar.structs.fn import mst
 from ufal.chu_liu_edmonds import chu_liu_edmonds
 
 import localopt
 from experiments.common import matrices
 
-_BATCH = 256
+_BATCH, _SENTENCES = 256, 768
 _LAYOUT = "dependent-head"
 
 
 def padded_batches(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
     """Scores and masks as a parser has them: `[sentence, dependent, head]` in float32."""
     sentences, batches = list(matrices(name).values()), []
-    for start in range(0, len(sentences) - _BATCH + 1, _BATCH):
+    for start in range(0, _SENTENCES, _BATCH):
         sizes = np.array([len(matrix) for matrix in sentences[start : start + _BATCH]])
         scores = np.zeros((_BATCH, sizes.max(), sizes.max()), np.float32)
         for row, matrix in zip(scores, sentences[start:], strict=False):
@@ -39,10 +39,14 @@ def with_ufal(scores: np.ndarray, mask: np.ndarray) -> object:
     ]
 
 
-def with_supar(decoder: Callable[..., object], scores: np.ndarray, mask: np.ndarray) -> object:
+def with_supars_mst(scores: np.ndarray, mask: np.ndarray) -> object:
     words = torch.tensor(mask)
     words[:, 0] = False
-    return decoder(torch.tensor(scores), words, multiroot=True)
+    return mst(torch.tensor(scores), words, multiroot=True)
+
+
+def with_supars_crf(scores: np.ndarray, mask: np.ndarray) -> object:
+    return DependencyCRF(torch.tensor(scores), torch.tensor(mask.sum(axis=1) - 1), multiroot=True).argmax
 
 
 def with_localopt(scores: np.ndarray, mask: np.ndarray, **rules: bool) -> object:
@@ -55,9 +59,9 @@ def main() -> None:
         "ufal": (with_ufal, 7),
         "best_trees": (with_localopt, 7),
         "best_trees, single root": (functools.partial(with_localopt, single_root=True), 7),
-        "SuPar's mst": (functools.partial(with_supar, mst), 1),
+        "SuPar's mst": (with_supars_mst, 1),
         "best_trees, projective": (functools.partial(with_localopt, projective=True), 2),
-        "SuPar's eisner": (functools.partial(with_supar, eisner), 1),
+        "SuPar's projective CRF": (with_supars_crf, 1),
     }
     for name in ("biaffine_en", "rbg_en", "rbg_tr", "biaffine_en_untrained"):
         batches, microseconds = padded_batches(name), {}

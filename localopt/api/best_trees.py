@@ -8,8 +8,8 @@ import numpy as np
 
 from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, checked_format
 from localopt.datasets.batch import Batch, matrices_and_shapes, names_of
-from localopt.datasets.checks import refuse_root_penalty, settle
-from localopt.datasets.packed import PackedMatrices, checks_of, decode_packed, matrix_at, packed_matrices
+from localopt.datasets.checks import CHECK, refuse_root_penalty, settle
+from localopt.datasets.packed import PackedMatrices, check_the_rest, decode_packed, matrix_at, packed_matrices
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence, naming
 from localopt.signals import interruptible
@@ -87,13 +87,19 @@ def _decode_together(
     packed: PackedMatrices, stated: ScoreFormat, rules: Rules, names: list[str], least_width: int
 ) -> tuple[np.ndarray, list[Sentence]]:
     """The heads, and the sentences that are still to be decoded."""
-    checks = checks_of(packed, stated)
+    checks = np.zeros(len(names), CHECK)
+    widest = int(packed.shapes[:, 1].max()) + (stated.layout == "root-diagonal")
+    heads = np.full((len(names), max(least_width, widest)), NO_HEAD)
+    if stated.layout != "auto":
+        decode_packed(packed, *stated.for_kernels(), rules.single_root, heads, checks)
+    check_the_rest(packed, stated, checks)
     with naming("scores"):
         score_format = settle(stated, checks, names)
     refuse_root_penalty(checks, rules, "scores")
-    heads = np.full((len(checks), max(least_width, int(checks["n_words"].max()) + 1)), NO_HEAD)
-    if score_format.values == "log":
-        decode_packed(packed, *score_format.for_kernels(), rules.single_root, heads)
+    if stated.layout == "auto":
+        decode_packed(packed, *score_format.for_kernels(), rules.single_root, heads, checks)
+    if score_format.values != "log":
+        heads[:] = NO_HEAD
     sentences = [
         Sentence(index, names[index], None)
         for index in np.flatnonzero((heads[:, 1:2] == NO_HEAD).all(axis=1)).tolist()

@@ -169,6 +169,8 @@ def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: Scor
     """Sentences that have the same mask and length have the same shape, so only the first of them is cut."""
     padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
     absent = [None] * len(matrices)
+    if mask is not None and mask.dtype == bool:
+        mask = mask.astype(np.uint8)  # A list of 0 and 1 is quicker to check.
     masks = absent if mask is None else list(map(np.ndarray.tobytes, mask))
     sizes = list(zip(masks, absent if lengths is None else lengths.tolist(), strict=True))
     shapes: dict[object, Shape] = {}

@@ -168,6 +168,18 @@ def note_signs(
                     check["other_layout"] = other
 
 
+@inner
+def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
+    """What `settle` needs of sound arcs that have a tree in a stated layout, if some score is negative."""
+    for head in range(len(arcs)):
+        for word in range(1, len(arcs)):
+            if -np.inf < arcs[head, word] < 0:
+                check = checks[index]
+                check["n_words"], check["values_sign"] = len(arcs) - 1, _NEGATIVE
+                check["is_sound"] = check["has_tree"] = True
+                return
+
+
 @kernel
 def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> int:
     """-inf and NaN are looked at first, since a finite mask on the root's arcs may be a penalty."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localopt.datasets.arcs import SOUND, ScoreFormat, fits, forbid_arcs, head_first
-from localopt.datasets.checks import CHECK, note_signs
+from localopt.datasets.checks import note_decoded, note_signs
 from localopt.datasets.formats.records import Shape
 from localopt.jit.decorators import kernel
 from localopt.trees.first_order.best import best_tree_without_ties
@@ -66,12 +66,11 @@ def matrix_at(packed: PackedMatrices, index: int) -> np.ndarray:
     return cells.reshape((packed.shapes[index, 0], packed.shapes[index, 1]))
 
 
-def checks_of(packed: PackedMatrices, stated: ScoreFormat) -> np.ndarray:
-    checks = np.zeros(len(packed.shapes), CHECK)
+def check_the_rest(packed: PackedMatrices, stated: ScoreFormat, checks: np.ndarray) -> None:
+    """Fill in the records that `decode_packed` has left empty."""
     _note_all_signs(
         packed, *stated.for_kernels(), stated.values == "log", stated.values == "probability", checks
     )
-    return checks
 
 
 @kernel
@@ -85,6 +84,8 @@ def _note_all_signs(
     checks: np.ndarray,
 ) -> None:
     for index in range(len(checks)):
+        if checks[index]["is_sound"]:
+            continue
         note_signs(
             matrix_at(packed, index),
             layout,
@@ -105,10 +106,11 @@ def decode_packed(
     nan_forbids: bool,
     single_root: bool,
     heads: np.ndarray,
+    checks: np.ndarray,
 ) -> None:
-    """For log scores, write the best trees into the rows of `heads`.
+    """Write the best trees under log scores into the rows of `heads`, and leave harder sentences alone.
 
-    The row of a harder sentence is left alone.
+    It notes in `checks` what it has seen on the way, which spares most sentences a second look.
     """
     for index in range(len(heads)):
         matrix = matrix_at(packed, index)
@@ -119,3 +121,5 @@ def decode_packed(
             tree = best_tree_without_ties(arcs, single_root)
             for word in range(1, len(tree)):
                 heads[index, word] = tree[word]
+            if len(tree) > 1:
+                note_decoded(arcs, checks, index)
