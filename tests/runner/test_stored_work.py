@@ -78,7 +78,7 @@ def test_seeds_of_one_file_share_its_exact_counts(tmp_path, run_here):
 
 def test_small_trials_share_their_files(run_here):
     run = run_here(datasets={"n": noise(2, [4])}, sweep={"grid": {"seed": list(range(200))}})
-    assert len(list(run.folder.glob("parts/*/*"))) < 40
+    assert max(len(list(kind.iterdir())) for kind in run.folder.glob("parts/*")) < 10
     assert run.tasks.task.is_unique
     alone = run_here("alone", datasets={"n": noise(2, [4])}, seed=170).sentences
     assert run.sentences.uas[run.sentences.seed == 170].tolist() == alone.uas.tolist()

@@ -234,10 +234,10 @@ def connect(
             client = _open_client(stack, settings.address, settings)
         timeout = settings.timeout or (_QUEUE_TIMEOUT if queued else _TIMEOUT)
         connection = Connection(client, timeout, settings.timeouts, say, jobs)
-        if "dashboard" in client.scheduler_info().get("services", ()) and (
-            has_dashboard() or settings.kind == "scheduler"
-        ):
-            say(f"Dask's dashboard: {dashboard_link(client, (cluster or client).dashboard_link)}")
+        with connection.guarded():
+            services = client.scheduler_info().get("services", ())
+            if "dashboard" in services and (has_dashboard() or settings.kind == "scheduler"):
+                say(f"Dask's dashboard: {dashboard_link(client, (cluster or client).dashboard_link)}")
         yield connection
 
 
