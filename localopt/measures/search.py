@@ -1,6 +1,7 @@
 """How often a hill climb from a random tree finds the best one, and what more restarts are worth."""
 
 import bisect
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -84,6 +85,7 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
     n_climbs = int(np.nanmax(climbs))
     successes, times = np.unique(np.round(rates * n_climbs), return_counts=True)
 
+    @functools.cache
     def curve(restarts: int) -> dict[str, Any]:
         chances = 1 - chance_to_miss(n_climbs, successes, restarts)
         total = (times * chances).sum()

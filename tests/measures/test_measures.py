@@ -36,7 +36,7 @@ def test_the_landscape_and_search_equal_brute_force(tmp_path, run_here, single_r
         datasets={"p": {"kind": "scores", "path": "x.npz", "gold": "g.conllu", "values": "log"}},
         count={"single_root": single_root},
         landscape={"samples": 6},
-        search={"restarts": 2000},
+        search={"restarts": 2000, "root_moves": False},
     )
     assert set(run.sentences.sampling) == {"all", "uniform"}
     assert len(run.words) == run.sentences.n_words.sum()

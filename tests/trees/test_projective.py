@@ -83,7 +83,7 @@ def test_a_gold_tree_that_is_not_projective_is_no_error(tmp_path, single_root):
         "--projective",
         *(["--single-root"] if single_root else []),
     ]
-    assert "UAS of the best trees: 75.0%" in cli("count", tmp_path / "x.npz", *options).stdout
+    assert " 1  75.0% " in cli("count", tmp_path / "x.npz", *options).stdout
     assert "among projective trees" in cli("show", tmp_path / "x.npz", "s", *options).stdout
 
 
