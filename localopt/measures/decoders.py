@@ -80,7 +80,7 @@ def _decode(sentence: Sentence, problem: Problem, setup: Setup) -> Iterator[tupl
     is_tree = (heads[1:] != NO_HEAD).all() and not lowest_cycle(heads.tolist()) and problem.space.holds(heads)
     yield "best_heads", _Answers(heads[None], np.ones(1), bool(is_tree))
 
-    if problem.order != 1:
+    if not problem.is_first_order:
         by_arcs = climbed = None
         if best is not None:
             by_arcs = problem.space.best_by_arcs()

@@ -137,6 +137,10 @@ class Problem(ABC):
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
     @property
+    def is_first_order(self) -> bool:
+        return self.order == 1
+
+    @property
     def bound(self) -> float:
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 

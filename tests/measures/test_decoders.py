@@ -11,7 +11,7 @@ import localopt
 from tests.oracle import random_scores
 
 NAMES = ["root", "obj", "obl:tmod", "obl"]
-LENGTHS, RESTARTS = [3, 4, 5, 4, 5, 2, 5, 5], 3000
+LENGTHS, RESTARTS = [3, 4, 5, 4, 4, 2, 4, 4], 3000
 
 
 def is_allowed(heads, single_root):

@@ -29,7 +29,7 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     assert "No count exceeds the bound" in page
     assert run.summary.optima_p90_estimated.all()
     for row in run.summary.itertuples():
-        overview, search, counts, *_ = [
+        overview, _, _, _, _, search, counts, *_ = [
             cells for cells in table_rows(page) if cells[:1] == [f"n, root bias {row.root_bias}"]
         ]
         assert overview[1:4] == ["30", f"{row.uas:.1%}", f"{row.climb_success_rate:.1%}"]

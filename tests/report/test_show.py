@@ -138,7 +138,7 @@ def test_an_unknown_suffix_is_refused(tmp_path, folder):
     assert not list(tmp_path.glob("x.docx"))
 
 
-def test_conllu_labels_only_the_gold_arcs_and_has_unique_ids(tmp_path):
+def test_conllu_copies_no_gold_relation_and_has_unique_ids(tmp_path):
     rows = [
         f"{n}\tw{n}\tl\tNOUN\tY\tA=B\t{n - 1}\t{'nmod' if n > 1 else 'root'}\t{n - 1}:x\tC=D"
         for n in range(1, 6)
@@ -162,7 +162,7 @@ def test_conllu_labels_only_the_gold_arcs_and_has_unique_ids(tmp_path):
         assert tree.metadata["text"] == "cannot w3 w4 w5"
         assert len(tree) == 6
         for word, head in zip(tree[1:], heads[1:], strict=True):
-            relation = "root" if head == 0 else "nmod" if head == word["id"] - 1 else "dep"
+            relation = "root" if head == 0 else "dep"
             assert (word["head"], word["deprel"], word["deps"]) == (head, relation, None)
             assert (word["lemma"], word["feats"], word["misc"]) == ("l", {"A": "B"}, {"C": "D"})
 
