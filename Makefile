@@ -6,13 +6,13 @@ unexport PYTHONDONTWRITEBYTECODE
 # Nothing here multiplies large matrices, and idle threads would spin on the cores that the tests share.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-quick lint kernels reference
+.PHONY: demo test test-quick lint kernels other-kernels reference
 
 demo: .venv/installed
 	$(BIN)/localopt run
 
 # Tests of clusters spend much of their time waiting, so three processes keep two cores busy.
-test: kernels
+test: kernels other-kernels
 	$(BIN)/pytest -n 3 --dist worksteal
 
 test-quick: kernels
@@ -22,6 +22,9 @@ kernels: .venv/installed-test
 	$(BIN)/python -m compileall -q localopt
 	rm -rf .venv/kernels-run
 	$(BIN)/localopt run tests/kernels.toml --out .venv/kernels-run --no-report
+
+other-kernels: .venv/installed-test
+	$(BIN)/python -m tests.kernels
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
@@ -39,5 +42,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test,tensors]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,tensors]'
 	touch $@ .venv/installed

@@ -23,6 +23,7 @@ def pytest_configure():
 
 def pytest_collection_finish():
     gc.freeze()
+    gc.set_threshold(50_000)
     gc.enable()
 
 

@@ -3,8 +3,6 @@
 import bz2
 import json
 import lzma
-import subprocess
-import sys
 import warnings
 import zipfile
 
@@ -108,17 +106,6 @@ def test_random_sentences_are_read_rightly_or_refused():
 def test_real_sentences_are_read_rightly_or_refused(data, name):
     with np.load(data / f"scores/{name}.npz") as archive:
         check_invariants([scores for scores in archive.values() if len(scores) <= 16], seed=1, n_rounds=100)
-
-
-@pytest.mark.processes
-def test_the_shared_fault_cases(data, tmp_path, subtests):
-    pytest.importorskip("torch")
-    for script in sorted((data / "fault-cases").glob("*.py")):
-        with subtests.test(script.name):
-            done = subprocess.run(
-                [sys.executable, "-B", script], cwd=tmp_path, capture_output=True, text=True
-            )
-            assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_nan_fails_its_sentence_unless_it_is_said_to_forbid():
