@@ -22,6 +22,8 @@ from localopt.trees.problem import ARCS
 _MAX_WHOLE_BYTES = 2**30
 """Of a mask, or of a batch in Fortran order, which cannot be read a sentence at a time."""
 
+_USUAL_HEADER_BYTES = 128
+
 _FEW_ARRAYS = 16
 """An archive of more arrays than this holds one per sentence, unless some have the names of a batch's."""
 
@@ -87,8 +89,21 @@ class _Archive:
 
     def items(self) -> Items:
         """Each array as a sentence."""
+        # Sentences of one length have the same header, and parsing it takes longer than counting most of
+        # them.
+        headers: dict[tuple[bytes, int], _Header] = {}
         for member in self._members:
-            with self._opened(member) as (file, header):
+            with (
+                refusing(f"array {_key_of(member)!r} cannot be read", *_DAMAGE),
+                self._archive.open(member) as file,
+            ):
+                start = file.read(_USUAL_HEADER_BYTES), member.file_size
+                header = headers.get(start)
+                if header is None:
+                    file.seek(0)
+                    header = _read_header(file, member.file_size)
+                    if file.tell() == _USUAL_HEADER_BYTES:
+                        headers[start] = header
                 record = _read_record(file, header)
             yield Item(_key_of(member), record)
 
