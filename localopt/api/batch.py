@@ -12,7 +12,7 @@ import pyarrow as pa
 from localopt.analysis.schemas import measured_columns
 from localopt.config.rules import setup_of
 from localopt.datasets.arcs import Layout, Nan, Values, checked_format
-from localopt.datasets.batch import Batch
+from localopt.datasets.batch import Batch, given_parts
 from localopt.datasets.checks import refuse_root_penalty, warnings_of
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, NotEnoughMemory
@@ -26,7 +26,7 @@ from localopt.trees.counts import AT_LEAST, DEFAULT_MAX_STATES, DEFAULT_PRECISIO
 from localopt.trees.matrix import whole_number
 from localopt.trees.problems import choose_problem
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
-from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
+from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 3
 """A warning's stack level: past `count_batch` and its decorator."""
@@ -85,11 +85,7 @@ def count_batch(
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
     restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
     batch = Batch(scores, lengths, mask, checked_format(layout, values, forbidden_below, nan), gold, ids)
-    parts = {
-        kind: array
-        for kind, array in ((SIBLINGS, siblings), (GRANDPARENTS, grandparents))
-        if array is not None
-    }
+    parts = given_parts(siblings, grandparents)
     if parts:
         batch.attach_parts(parts, sibling_layout)
     batch.drop_repeats()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, checked_format
-from localopt.datasets.batch import Batch, matrices_and_shapes, names_of
+from localopt.datasets.batch import Batch, given_parts, matrices_and_shapes, names_of
 from localopt.datasets.checks import CHECK, refuse_root_penalty, settle
 from localopt.datasets.packed import PackedMatrices, check_the_rest, decode_packed, matrix_at, packed_matrices
 from localopt.datasets.sentence import Sentence
@@ -19,7 +19,7 @@ from localopt.trees.matrix import whole_number
 from localopt.trees.problem import Problem
 from localopt.trees.problems import choose_problem
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
-from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, SiblingLayout
+from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 4
 """A warning's stack level: past `_decode_each`, `best_trees` and its decorator."""
@@ -57,14 +57,11 @@ def best_trees(
         plus one, or a padded batch's own. The root's place and the padding hold -1, and so does the whole row
         of a sentence that has no tree or that fails.
     """
-    budget, max_rounds = (
-        Budget(seed=whole_number("seed", seed, least=0)),
-        whole_number("max_rounds", max_rounds, least=1),
-    )
+    budget = Budget(seed=whole_number("seed", seed, least=0))
+    max_rounds = whole_number("max_rounds", max_rounds, least=1)
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
     stated = checked_format(layout, values, forbidden_below, nan)
-    given_parts = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
-    parts = {kind: array for kind, array in given_parts.items() if array is not None}
+    parts = given_parts(siblings, grandparents)
 
     matrices, shapes = matrices_and_shapes(scores, lengths, mask, stated)
     least_width = np.shape(matrices[0])[1] + (layout == "root-diagonal") if shapes else 1

@@ -125,8 +125,7 @@ def best_optima(
     if not problem.knows_every_optimum:
         raise InputError(
             f"with {describe(type(problem), problem.rules).subject}, this sentence is too long to find the "
-            "order of "
-            "its optima for certain. Use landscape, which ranks those that hill climbing finds"
+            "order of its optima for certain. Use landscape, which ranks those that hill climbing finds"
         )
     return interruptibly(problem.ranked_optima())
 

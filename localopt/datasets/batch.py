@@ -24,7 +24,7 @@ from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.heads import as_tree
 from localopt.trees.matrix import as_numpy
 from localopt.trees.problems import axes_of
-from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settle_sibling_layout
+from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, in_our_convention, settle_sibling_layout
 
 
 class Batch:
@@ -120,6 +120,12 @@ class Batch:
             raise InputError(f"{kind} has {len(cubes):,} sentences, but scores has {len(self.sentences):,}")
         is_padded = not isinstance(cubes, list) or (len(cubes) > 1 and len(set(map(np.shape, cubes))) == 1)
         return [Padded(cube) if is_padded and np.ndim(cube) == 3 else cube for cube in cubes]
+
+
+def given_parts(siblings: Any, grandparents: Any) -> dict[str, Any]:
+    """By kind, the second-order parts that a batch has."""
+    parts = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
+    return {kind: array for kind, array in parts.items() if array is not None}
 
 
 def is_a_list(arrays: Any) -> bool:

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localopt.analysis.lookup import recorded_survey
 from localopt.config.rules import rules_of
 from localopt.datasets.base import Model
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
 from localopt.files.outputs import write_file
+from localopt.measures.survey import Survey
 from localopt.report.parses import header_of, parse_text
 from localopt.runner.measuring import chunk_positions
 from localopt.runner.trials import Trial
@@ -65,20 +65,26 @@ def parses_of_run(tables: Tables, trial: Trial, model: Callable[[], Model | None
         heads = rows.best_heads[sentence.position]
         return None if heads is None else np.append(-1, heads), rows.best_is_certain[sentence.position]
 
-    def surveyed(sentence: Sentence) -> tuple[np.ndarray | None, bool]:
-        survey = recorded_survey(tables, trial.record.name, sentence.position)
-        assert survey
-        return np.array(
-            survey.optimum_rows[0]["heads"]
-        ) if survey.optimum_rows else None, survey.best_is_certain
-
     positions = rows.index.to_numpy()
     with naming(str(tables.folder)):
         if "best_heads" in rows and rows.best_score.notna().all():
             return _parses(trial, positions, None, stored)
         if trial.dataset.has_function:
-            return _parses(trial, positions, None, surveyed)
+            return _parses(trial, positions, None, _surveyed(tables, trial))
         return _parses(trial, positions, model(), _computed(trial))
+
+
+def _surveyed(tables: Tables, trial: Trial) -> TreeOf:
+    """A run keeps a survey of each sentence that has a user's function."""
+    rows = tables.frame("surveys", ["position", "survey"], ("trial", [trial.record.name]))
+    surveys = rows.set_index("position").survey
+
+    def tree_of(sentence: Sentence) -> tuple[np.ndarray | None, bool]:
+        survey = Survey.unpacked(surveys[sentence.position])
+        tree = np.array(survey.optimum_rows[0]["heads"]) if survey.optimum_rows else None
+        return tree, survey.best_is_certain
+
+    return tree_of
 
 
 def _computed(trial: Trial) -> TreeOf:

@@ -45,13 +45,8 @@ class Measuring:
         log: RunLog,
         options: MeasuringOptions,
     ) -> None:
-        self._trials, self._store, self._executor, self._log, self._options = (
-            trials,
-            store,
-            executor,
-            log,
-            options,
-        )
+        self._trials, self._store, self._options = trials, store, options
+        self._executor, self._log = executor, log
         self._divided: dict[DividedSentence, None] = {}
         """The sentences whose branches are under way, the oldest first."""
         self._stored_branches: dict[Trial, dict[int, str]] = {}
@@ -100,14 +95,12 @@ class Measuring:
             if not wanted:
                 continue
             model = None if set(wanted) == {READING} else trial.record.model
+            shared = shared_model(self._store.folder, model)
             positions = np.flatnonzero(np.logical_or.reduce(list(wanted.values())))
             for chosen in chunk_positions(
                 trial, positions, lambda: n_missing / (_TASKS_PER_THREAD * self._executor.threads)
             ):
-                chunk, shared = (
-                    trial.dataset.chunk(chosen, trial.seed),
-                    shared_model(self._store.folder, model),
-                )
+                chunk = trial.dataset.chunk(chosen, trial.seed)
                 task = ChunkTask(trial, chunk, select(wanted, chosen), self._options.always_divide, shared)
                 if model in self._options.untrained:
                     self._fail_chunk(task, "the scorer could not be trained: see run.log")

@@ -91,5 +91,4 @@ def train_models(
 
 
 def _train(dataset: str, fit: Callable[[], Model]) -> bytes:
-    with in_dataset(dataset):
-        return packed(fit())
+    return packed(_call_in_dataset(dataset, fit))
