@@ -11,8 +11,6 @@ from localopt.errors import BadSentence, InputError
 MAX_WORDS = 1000
 EXACT_FLOAT_LIMIT = 2**53
 """A float64 holds every integer below this."""
-PLAIN_FLOATS = frozenset(map(np.dtype, (np.float16, np.float32, np.float64)))
-"""The types that scores usually have. A float64 holds all of their values."""
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
