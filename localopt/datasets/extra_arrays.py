@@ -24,7 +24,7 @@ from localopt.files.inputs import locate
 from localopt.trees.problem import ARCS
 from localopt.trees.problems import axes_of, declared_arrays
 from localopt.trees.rules import Rules
-from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE, DEFAULT_TOLERANCE
+from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE
 
 EXTENDING_KEYS = {"tree_scorer", "batch_size", "tolerance", "arrays", "match"}
 
@@ -67,7 +67,7 @@ class ExtensibleKind(Kind):
 
     tree_scorer: FilePath | None = None
     batch_size: Positive = DEFAULT_BATCH_SIZE
-    tolerance: float = Field(default=DEFAULT_TOLERANCE, ge=0)
+    tolerance: float | None = Field(default=None, ge=0)
     arrays: dict[str, FilePath] = Field(default_factory=dict)
     match: MatchBy = "auto"
 

@@ -1,9 +1,7 @@
 """The best trees of a whole trial, as the text of a CoNLL-U file."""
 
 import math
-import os
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from localopt.config.rules import rules_of
 from localopt.datasets.base import Model
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
-from localopt.files.outputs import write_file
 from localopt.measures.survey import Survey
 from localopt.report.parses import header_of, parse_text
 from localopt.runner.measuring import chunk_positions
@@ -30,12 +27,6 @@ class Parses(NamedTuple):
     text: str
     n_sentences: int
     n_unproved: int
-
-    def write(self, path: Path) -> None:
-        """The file is written whole or not at all, and never over an input."""
-        if os.path.exists(path) and any(path.samefile(file.path) for file in self.trial.dataset.files):
-            raise InputError(f"{path}: is one of the inputs, and is left as it is. Choose another name")
-        write_file(path, self.text)
 
     def summary(self) -> str:
         n_left_out = self.trial.record.listed - self.n_sentences
