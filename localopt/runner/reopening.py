@@ -1,5 +1,6 @@
 """Opening a run again: its tables, and through its inputs the sentences that were counted."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, RunError
 from localopt.executors.executor import Executor
+from localopt.files.inputs import InputFile
 from localopt.measures.survey import Effort, Survey, survey
 from localopt.runner.drawings import write_drawings
 from localopt.runner.preparing import check_inputs
@@ -73,14 +75,11 @@ class RunInputs:
             (trial,) = open_trials([migrations.as_it_was_read(variants[index], record)], self._inputs)
         except ValueError as error:
             raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
-        known = {(Path(file.path).name, file.sha256) for file in manifest.inputs}
-        changed = [
-            str(file.path) for file in trial.dataset.files if (file.path.name, file.sha256) not in known
-        ]
-        has_the_same_settings = migrations.is_older(manifest) or all(
-            trial.record.settings.get(key) == value
-            for key, value in record.settings.items()
-            if key not in (*PATH_KEYS, "arrays")
+        changed = _changed_files(trial.dataset.files, manifest)
+        # Earlier formats wrote their settings in other ways, but not their paths.
+        compared = record.settings.keys() & PATH_KEYS if migrations.is_older(manifest) else record.settings
+        has_the_same_settings = all(
+            trial.record.settings.get(key) == record.settings[key] for key in compared
         )
         if changed or not has_the_same_settings:
             which = changed[0] if changed else f"of {record.name}"
@@ -92,6 +91,23 @@ class RunInputs:
             )
         trial.record.name, trial.record.model = record.name, record.model or trial.record.model
         return trial
+
+
+def _changed_files(files: Sequence[InputFile], manifest: Manifest) -> list[str]:
+    """The files that lack the digest which the run recorded for them, even if they have another input's.
+
+    If the inputs' folder has moved, a file's record is the one whose path has the longest ending in common.
+    """
+
+    def endings(path: Path) -> list[tuple[str, ...]]:
+        return [path.parts[start:] for start in range(len(path.parts))]
+
+    digests = {ending: file.sha256 for file in manifest.inputs for ending in endings(Path(file.path))}
+    return [
+        str(file.path)
+        for file in files
+        if file.sha256 != next((digests[ending] for ending in endings(file.path) if ending in digests), None)
+    ]
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
