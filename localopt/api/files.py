@@ -62,4 +62,6 @@ def landscape_in_file(
         if sentence.error:
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
         survey = survey_under(run.trial, sentence, top)
-        return Landscape(sentence, survey, run.trial.problem, rules_of(run.trial.setup))
+    view = Landscape(sentence, survey, run.trial.problem, rules_of(run.trial.setup))
+    view.inputs = run.trial.input_paths
+    return view

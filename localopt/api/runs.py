@@ -16,6 +16,7 @@ from localopt.analysis.schemas import empty_table
 from localopt.api.models import SecondOrder, TreeScorer
 from localopt.config.loading import ConfigSource
 from localopt.config.rules import rules_of
+from localopt.config.schema import nearest
 from localopt.errors import InputError, naming
 from localopt.measures.survey import DEFAULT_TOP
 from localopt.report.sentence.saving import View
@@ -25,6 +26,8 @@ from localopt.runner.decoding import Parses, parses_of_run
 from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
 from localopt.runner.reopening import RunInputs, open_tables, survey_under
+from localopt.store.manifest import table_names
+from localopt.store.outputs import write_outputs
 from localopt.store.tables import as_frame
 from localopt.trees.matrix import whole_number
 from localopt.trees.problem import ARCS
@@ -64,11 +67,20 @@ class Run:
     tasks = functools.cached_property(lambda self: self.table("tasks"))
 
     def table(self, name: str) -> pd.DataFrame:
-        """Give a new copy of any table, such as "sentences", or one that a measure of your own adds."""
+        """Give a new copy of any table, such as "sentences", or one that a measure of your own adds.
+
+        Raises:
+            InputError: If no run has a table of that name.
+        """
         if name in self._tables:
             frame = self._tables.frame(name)
-        else:
+        elif name in table_names():
             frame = as_frame(empty_table(self._tables.record.trials, name))
+        else:
+            known = table_names()
+            raise InputError(
+                f"there is no table {name!r}{nearest(str(name), known)}. The tables are {', '.join(known)}"
+            )
         if self.partial:
             frame.attrs["partial"] = True
         return frame
@@ -118,6 +130,7 @@ class Run:
         del survey.optimum_rows[whole_number("top", top, least=1) :]
         view = Landscape(sentence, survey, trial_again.problem, rules_of(trial_again.setup))
         view.width = self._tables.record.report_settings.width
+        view.inputs = [*self._tables.input_paths, *trial_again.input_paths]
         if len(self._tables.record.trials) > 1:
             view.trial = record.name
         return view
@@ -126,15 +139,15 @@ class Run:
         """Write a trial's best trees as CoNLL-U, as `localopt decode` does. It warns if some are not proved.
 
         Args:
-            path: The file to write.
+            path: The file to write. It is compressed if its name ends in .gz, .xz or .bz2.
             trial: The trial's name, which is needed if the run has several.
 
         Raises:
-            InputError: If some sentence has no tree, or an input has moved or changed. Nothing is written
-                then.
+            InputError: If some sentence has no tree, if an input has moved or changed, or if `path` is that
+                of an input or of a file that a run keeps. Nothing is written then.
         """
         parses = parses_in_run(self, trial)
-        parses.write(Path(os.path.expanduser(path)))
+        write_parses(parses, os.fspath(path), self)
         if parses.n_unproved:
             warnings.warn(parses.summary(), stacklevel=2)
 
@@ -146,6 +159,12 @@ class Run:
 def parses_in_run(opened: Run, name: str | None) -> Parses:
     trial = opened._inputs.trial(trial_named(opened._tables, name))
     return parses_of_run(opened._tables, trial, lambda: opened._inputs.model(trial))
+
+
+def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
+    """Write the parses of a score file or of a run, but over no input of any of the run's trials."""
+    of_the_run = opened._tables.input_paths if opened else []
+    write_outputs({name: parses.text}, [*parses.trial.input_paths, *of_the_run])
 
 
 def view_in_run(

@@ -1,21 +1,34 @@
 """What the commands share: exit statuses, and the options of a score file."""
 
+import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
 RESUME = "Finished work is saved. Run the same command again to resume."
 
-PATH = click.Path(path_type=Path, readable=False)
 MOST_ROWS = 40
 """Of a table in the terminal."""
 
 Decorator = Callable[[Any], Any]
+
+
+class _UserPath(click.Path):
+    """A path in which ~ stands for the home folder, also where no shell has expanded it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        if value == "-":
+            self.fail("this cannot be a stream. For a file or folder of that name, write ./-", param, ctx)
+        return Path(os.path.expanduser(value))
+
+
+PATH = _UserPath()
 
 
 class WholeNumber(click.IntRange):
@@ -86,8 +99,9 @@ extra_array_options = _all_of(_EXTRA_ARRAY_OPTIONS)
 counting_options = _all_of(_COUNTING_OPTIONS)
 
 
-def refuse_stray(options: Mapping[str, Any], source: str) -> None:
-    """Refuse any of these options that was given, since it would be ignored."""
-    for name, value in options.items():
-        if value or (name == "root_moves" and value is not None):
-            raise click.UsageError(f"--{name.replace('_', '-')} does not apply to a {source}")
+def refuse_stray(names: Collection[str], source: str) -> None:
+    """Refuse any of the named options that the user has given, since it would be ignored."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT:
+            raise click.UsageError(f"{option.opts[0]} does not apply to a {source}")

@@ -53,7 +53,7 @@ def compare(
     from localopt.runner.run_log import RunLog
 
     if not (is_score_file(a) or is_score_file(b)):
-        refuse_stray(settings | {"match": None}, "run folder")
+        refuse_stray(settings.keys() - {"match"}, "run folder")
     first, second = both_sides(a, b, settings | {"seed": seed})
     with RunLog().phase("Comparing"):
         report = ComparisonReport(
@@ -67,5 +67,6 @@ def compare(
         show(next(iter(report.tables(_ROWS_ON_A_SCREEN).values())))
     if out:
         title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
-        page = report.write(title, out.expanduser(), width or first.record.report_settings.width)
+        inputs = [*first.input_paths, *(second.input_paths if second else [])]
+        page = report.write(title, out, width or first.record.report_settings.width, inputs)
         show(f"\nPage: {page}")

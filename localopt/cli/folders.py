@@ -33,7 +33,7 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
     from localopt.runner.reopening import add_missing_drawings, open_tables
     from localopt.runner.run_log import RunLog
 
-    runs = [open_tables(folder.expanduser(), partial) for folder in folders]
+    runs = [open_tables(folder, partial) for folder in folders]
     if len(runs) > 1:
         items = list(side_by_side(runs))
     else:
@@ -56,7 +56,7 @@ def clean(folder: Path, dry_run: bool) -> None:
 
     from localopt.store.reuse import clean as remove_unused
 
-    before, after = remove_unused(folder.expanduser(), dry_run)
+    before, after = remove_unused(folder, dry_run)
     verb = "Would remove" if dry_run else "Removed"
     click.echo(
         f"{verb} {format_bytes(max(before - after, 0))} of unused work. {format_bytes(after)} is in use."

@@ -1,5 +1,6 @@
 """The commands that run an experiment, write a config, and check the proof."""
 
+import os
 import shlex
 import sys
 from importlib import resources
@@ -107,7 +108,7 @@ def init(path: Path) -> None:
 
     with writing(path):
         path = path / "localopt.toml" if path.is_dir() else path
-        if path.exists():
+        if os.path.lexists(path):
             raise InputError(f"{path}: already exists, and is left as it is")
     write_file(path, _built_in("starter.toml").read_bytes())
     click.echo(f"Wrote {path}. Edit it, then pass it to `localopt run`.")

@@ -8,7 +8,6 @@ import click
 
 from localopt.cli.common import (
     FAILED,
-    PATH,
     WholeNumber,
     counting_options,
     extra_array_options,
@@ -17,7 +16,6 @@ from localopt.cli.common import (
     seed_option,
     width_option,
 )
-from localopt.wording import printable
 
 
 @click.command()
@@ -52,28 +50,28 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
 @click.command()
 @click.argument("source")
 @click.option("--trial", metavar="NAME", help="The trial of a run that has several.")
-@click.option("--out", type=PATH, metavar="FILE", help="The file to write.  [default: standard output]")
+@click.option("--out", default="-", metavar="FILE", help="The file to write.  [default: standard output]")
 @file_options
 @extra_array_options
 @seed_option
-def decode(source: str, trial: str | None, out: Path | None, **settings: Any) -> None:
+def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
     """Write the best trees of all sentences as CoNLL-U.
 
     SOURCE is a run folder, or a score file, to which the options from --layout on apply.
     """
     from localopt.api.files import is_run_folder, parses_in_file
-    from localopt.api.runs import Run, parses_in_run
+    from localopt.api.runs import Run, parses_in_run, write_parses
+    from localopt.store.outputs import check_is_no_folder
 
+    check_is_no_folder(out)
     if is_run_folder(source):
         refuse_stray(settings, "run folder")
-        parses = parses_in_run(Run(source), trial)
+        run = Run(source)
+        parses = parses_in_run(run, trial)
     else:
-        refuse_stray({"trial": trial}, "score file")
-        parses = parses_in_file(source, **settings)
-    if out:
-        parses.write(out.expanduser())
-    else:
-        click.echo((printable(parses.text) if sys.stdout.isatty() else parses.text).encode(), nl=False)
+        refuse_stray(["trial"], "score file")
+        run, parses = None, parses_in_file(source, **settings)
+    write_parses(parses, out, run)
     click.echo(parses.summary(), err=True)
 
 
@@ -90,7 +88,7 @@ def decode(source: str, trial: str | None, out: Path | None, **settings: Any) ->
     "--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), help="What to print."
 )
 @click.option(
-    "--out", type=PATH, metavar="FILE", help="Write .html, .json, .conllu, .svg, .pdf, .png or .tex."
+    "--out", default="-", metavar="FILE", help="Write .html, .json, .conllu, .svg, .pdf, .png or .tex."
 )
 @width_option
 @file_options
@@ -104,7 +102,7 @@ def show_sentence(
     trials: tuple[str, ...],
     top: int,
     form: str | None,
-    out: Path | None,
+    out: str,
     width: str | None,
     **settings: Any,
 ) -> None:
@@ -115,28 +113,36 @@ def show_sentence(
     """
     from localopt.api.files import is_run_folder, landscape_in_file
     from localopt.api.runs import view_in_run
-    from localopt.report.sentence.saving import checked_suffix
     from localopt.report.terminal import show, show_explained
+    from localopt.store.outputs import STANDARD_OUTPUT, write_outputs
 
     _check_choice(sentence_id, hardest, max_words, trials)
-    if out and form:
-        raise click.UsageError("--out takes the format from the file's suffix, so leave --format out")
-    if out:
-        checked_suffix(out)
+    if out != STANDARD_OUTPUT:
+        _check_format(out, form)
     if is_run_folder(source):
         refuse_stray(settings, "run folder")
         view = view_in_run(source, sentence_id, trials, max_words, top)
     else:
-        refuse_stray({"trial": trials}, "score file")
+        refuse_stray(["trials"], "score file")
         view = landscape_in_file(source, sentence_id, max_words, top, **settings)
-    if out:
+    if form not in (None, "table"):
+        write_outputs({out: getattr(view, f"to_{form}")()}, view.inputs)
+    elif out != STANDARD_OUTPUT:
         view.save(out, width)
         show(f"{view.title} is in {out}")
-    elif form in (None, "table"):
+    else:
         heading = f"{view.title}: {view.text}" if view.text else view.title
         show_explained([heading, *view.lines()], view.tables())
-    else:
-        click.echo(printable(getattr(view, f"to_{form}")()).encode(), nl=False)
+
+
+def _check_format(out: str, form: str | None) -> None:
+    """A file's format comes from its suffix. A name that has none, as a pipe's, needs --format."""
+    from localopt.report.sentence.saving import checked_suffix
+
+    if form is None:
+        checked_suffix(out)
+    elif form == "table" or Path(out).suffix:
+        raise click.UsageError("--out takes the format from the file's suffix, so leave --format out")
 
 
 def _check_choice(

@@ -38,4 +38,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 def write_file(path: Path, content: bytes | str) -> None:
     with replacing(path) as file:
-        file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+        file.write(as_bytes(content))
+
+
+def as_bytes(content: bytes | str) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content

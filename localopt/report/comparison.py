@@ -1,10 +1,10 @@
 """The report of a paired comparison: what the terminal shows, and a page with figures and exports."""
 
 import functools
+from collections.abc import Collection
 from pathlib import Path
 
 from localopt.analysis.comparison import Comparison, Contrast, compare_in_full, examples
-from localopt.files.outputs import write_file
 from localopt.report import comparison_tables
 from localopt.report.exports import as_csv, as_markdown
 from localopt.report.latex_tables import as_latex
@@ -12,6 +12,7 @@ from localopt.report.pages import render
 from localopt.report.text_tables import TextTable
 from localopt.report.widths import WIDTHS
 from localopt.store.folder import EXPORTS
+from localopt.store.outputs import write_outputs
 
 PAGE = "comparison.html"
 
@@ -60,12 +61,11 @@ class ComparisonReport:
             if table.rows
         }
 
-    def write(self, title: str, folder: Path, width: str) -> Path:
-        """Write the page and its exports, and return the page's path."""
+    def write(self, title: str, folder: Path, width: str, inputs: Collection[Path]) -> Path:
+        """Write the page and its exports, but over none of the inputs. Returns the page's path."""
         from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
         from localopt.report.figures.style import export_figures
 
-        exports = folder / EXPORTS
         frames = {
             "pairs": self._of_singles.pairs,
             "by_length": self._of_singles.by_length,
@@ -73,18 +73,15 @@ class ComparisonReport:
             "contrasts_by_length": self._of_pooled.by_length,
             "examples": self._examples,
         }
+        figures, figure_files = export_figures(functools.partial(draw_comparison, self.shown), width)
+        exports: dict[str, bytes | str] = dict(figure_files)
         for name, frame in frames.items():
-            write_file(exports / f"{name}.csv", as_csv(frame.reset_index(drop=True)))
+            exports[f"{name}.csv"] = as_csv(frame.reset_index(drop=True))
         for name, comparison in (("pairs", self._of_singles), ("contrasts", self._of_pooled)):
             table = comparison_tables.pairs_table(comparison)
-            write_file(exports / f"{name}.md", as_markdown(table))
-            write_file(exports / f"{name}.tex", as_latex(table, WIDTHS[width]))
-        figures, _ = export_figures(functools.partial(draw_comparison, self.shown), width, exports)
-        page = render(
-            "comparison.html",
-            title=title,
-            figures=figures,
-            tables=self.tables(_MOST_ROWS),
-        )
-        write_file(folder / PAGE, page)
+            exports[f"{name}.md"] = as_markdown(table)
+            exports[f"{name}.tex"] = as_latex(table, WIDTHS[width])
+        page = render("comparison.html", title=title, figures=figures, tables=self.tables(_MOST_ROWS))
+        files = {str(folder / EXPORTS / name): content for name, content in exports.items()}
+        write_outputs(files | {str(folder / PAGE): page}, inputs)
         return folder / PAGE

@@ -43,17 +43,16 @@ _MOST_TRIALS_COMPARED = 200
 def write_report(results: Results) -> list[Path]:
     """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
     run, hardest = results.tables, hardest_entries(results)
-    exports = None if run.partial else run.folder / EXPORTS
-    figures, files = export_figures(
-        functools.partial(draw_all, results), run.record.report_settings.width, exports
-    )
-    if exports:
-        for name, content in [
-            *_exported_tables(results),
-            *drawn_sentences(hardest, run.record.report_settings.width),
-        ]:
-            write_file(exports / name, content)
-            files.append(exports / name)
+    width = None if run.partial else run.record.report_settings.width
+    figures, figure_files = export_figures(functools.partial(draw_all, results), width)
+    files = []
+    if width:
+        exports: dict[str, bytes | str] = dict(figure_files)
+        exports.update(_exported_tables(results))
+        exports.update(drawn_sentences(hardest, width))
+        for name, content in exports.items():
+            files.append(run.folder / EXPORTS / name)
+            write_file(files[-1], content)
     warnings = (
         f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )

@@ -1,7 +1,7 @@
 """An experiment: a config that has been checked, and the trials that it makes once its inputs are opened."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ Folder = str | os.PathLike[str]
 class Experiment:
     source: str
     """The config's name in messages."""
+    config_file: str | None
+    """The config's absolute path, unless it is a dict."""
     config: Config
     variants: list[Variant]
     folder: Path
@@ -82,5 +84,7 @@ def prepare(
             job_description = QueueJobs(config.cluster, folder / run_folder.JOBS).job_description()
         as_toml(config)
         check_summary_columns(config.report.columns or [])
-        input_paths(variants, Inputs(config.folder))
-    return Experiment(name, config, variants, folder, others, job_description)
+        inputs = input_paths(variants, Inputs(config.folder))
+    config_file = None if isinstance(source, Mapping) else os.path.abspath(os.path.expanduser(source))
+    run_folder.refuse_inputs_in_the_way(folder, inputs)
+    return Experiment(name, config_file, config, variants, folder, others, job_description)

@@ -77,13 +77,13 @@ class _FolderRun:
         self._executor = Executor(log, cluster)
         self._earlier = run_folder.inspect_folder(self._folder)
         # The name is new, so a worker that finds the folder really shares it with this process.
-        scratch = self._folder / run_folder.SCRATCH / uuid.uuid4().hex
-        self._inputs = Inputs(config.folder, scratch)
+        self._scratch = self._folder / run_folder.SCRATCH / uuid.uuid4().hex
+        self._inputs = Inputs(config.folder, self._scratch)
 
     def tables(self) -> Tables:
         """Bring the folder's tables up to date, and return them."""
         with self._executor:
-            self._executor.callback(shutil.rmtree, self._folder / run_folder.SCRATCH, ignore_errors=True)
+            self._executor.callback(run_folder.remove_copies, self._folder, self._scratch.name)
             with self._log.phase("Taking the inputs' digests"):
                 self._trials, self._replicates = self._experiment.open(self._inputs)
             self._check_functions()
@@ -99,6 +99,7 @@ class _FolderRun:
         folder, trials, executor, log = self._folder, self._trials, self._executor, self._log
         self._check_inputs()
         manifest = new_manifest(self._experiment.config, trials, self._replicates)
+        manifest.config_file = self._experiment.config_file
         store = self._open_store(manifest)
         self._claim_folder(manifest)
 
@@ -162,7 +163,7 @@ class _FolderRun:
             return None
         manifest = earlier.model_copy(deep=True)
         manifest.name, manifest.inputs = config.name, input_records(self._trials)
-        manifest.config = as_toml(config).decode()
+        manifest.config, manifest.config_file = as_toml(config).decode(), self._experiment.config_file
         manifest.report_settings = config.report
         for record, trial in zip(manifest.trials, self._trials, strict=True):
             record.title = trial.record.title
@@ -208,7 +209,7 @@ class _FolderRun:
             kept = run_folder.archive(folder) if (folder / "summary.parquet").exists() else None
             stale = run_folder.products(folder)
         write_manifest(folder, manifest)
-        run_folder.remove(stale)
+        run_folder.remove(folder, stale)
         self._save_config()
         self._log.log(f"localopt {build_id()} runs {manifest.name}")
         if kept:
@@ -244,7 +245,7 @@ def _write_report(results: Results, log: RunLog) -> None:
     folder, manifest = results.tables.folder, results.manifest
     with log.phase("Drawing the report"):
         manifest.report = run_folder.digests(folder, write_report(results))
-    run_folder.remove([folder / run_folder.PARTIAL_REPORT])
+    run_folder.remove(folder, [folder / run_folder.PARTIAL_REPORT])
     write_manifest(folder, manifest)
 
 

@@ -1,7 +1,12 @@
-"""The run folder: whose it is, and what becomes of earlier tables."""
+"""The run folder: whose it is, which of its files localopt made, and what becomes of earlier tables.
+
+Users keep files of their own in run folders, so localopt removes only files that have one of its own names.
+"""
 
 import contextlib
 import hashlib
+import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,13 +14,61 @@ from pathlib import Path
 from localopt.errors import InputError
 from localopt.files.inputs import reading
 from localopt.files.outputs import UNFINISHED, write_file, writing
-from localopt.store.manifest import CORE_TABLES, MANIFEST, DamagedManifest, Manifest, read_manifest
+from localopt.store.manifest import (
+    CORE_TABLES,
+    MANIFEST,
+    DamagedManifest,
+    Manifest,
+    read_manifest,
+    table_names,
+)
 
 CONFIG, LOG, PROGRESS, JOBS = "config.toml", "run.log", "progress.json", "jobs"
 HARDEST, REPORT, PARTIAL_REPORT, EXPORTS = "hardest.json", "report.html", "report.partial.html", "exports"
 HISTORY, SCRATCH = "history", "scratch"
 
 LOCK, OWNER = ".localopt.lock", ".localopt.owner"
+
+_SINGLE_FILES = (MANIFEST, CONFIG, LOG, PROGRESS, HARDEST, REPORT, PARTIAL_REPORT, LOCK, OWNER)
+_FILES_IN_SUBFOLDERS = {
+    "parts": r"[^/]+/(rows|failed)-[0-9a-f]{20}\.parquet",
+    "models": r"[0-9a-f]{20}\.npz",
+    SCRATCH: r"[0-9a-f]{32}/[0-9a-f]{32}\.arrow",
+    JOBS: r"job[0-9]+_[0-9a-f]{8}\.(log|exit|[a-z]+-ticket)",
+    EXPORTS: (
+        r"(summary|decoders)\.(csv|md|tex)|(groups|restarts|correlations)\.csv"
+        r"|sentence_[0-9]+\.(svg|tex)|sentences\.pdf"
+        r"|(optima_by_length|distribution|restarts|accuracy|search|agreement|sweep_[\w-]+)\.(pdf|png)"
+    ),
+}
+"""By subfolder, a pattern for the paths of the files that localopt writes there."""
+
+
+def is_kept(folder: Path, path: Path) -> bool:
+    """Whether a run in this folder keeps a file of its own at this path, now or later."""
+    if path == folder or not path.is_relative_to(folder):
+        return False
+    name, _, rest = path.relative_to(folder).as_posix().partition("/")
+    if not rest:
+        return name in _SINGLE_FILES or name in (f"{table}.parquet" for table in table_names())
+    return name in _FILES_IN_SUBFOLDERS and re.fullmatch(_FILES_IN_SUBFOLDERS[name], rest) is not None
+
+
+def files_made_in(folder: Path, subfolder: str) -> list[Path]:
+    """The files that localopt has written in one subfolder of a run folder."""
+    with reading(folder):
+        return [path for path in (folder / subfolder).rglob("*") if is_kept(folder, path)]
+
+
+def refuse_inputs_in_the_way(folder: Path, inputs: Iterable[Path]) -> None:
+    """Raise InputError if a run into this folder would write over one of its own inputs."""
+    real_folder = Path(os.path.realpath(folder))
+    for path in inputs:
+        if is_kept(real_folder, Path(os.path.realpath(path))):
+            raise InputError(
+                f"{path}: it is an input, but a run in {folder} keeps a file of its own there. Move the "
+                "input, or choose another folder with --out"
+            )
 
 
 def inspect_folder(folder: Path) -> Manifest | None:
@@ -56,8 +109,9 @@ def archive(folder: Path) -> Path:
         draft.mkdir(parents=True)
         for path in (*products(folder), folder / CONFIG, folder / MANIFEST):
             if path.exists():
-                copy = shutil.copytree if path.is_dir() else shutil.copy2
-                copy(path, draft / path.name)
+                copy = draft / path.relative_to(folder)
+                copy.parent.mkdir(exist_ok=True)
+                shutil.copy2(path, copy)
         with contextlib.suppress(DamagedManifest):
             config = read_manifest(folder).config
             if config:  # A user may have edited config.toml since, to run it again.
@@ -65,13 +119,25 @@ def archive(folder: Path) -> Path:
         return draft.rename(target)
 
 
-def remove(paths: Iterable[Path]) -> None:
-    for path in paths:
+def remove(folder: Path, files: Iterable[Path]) -> None:
+    """Remove some files of a run folder, and the subfolders that are then empty."""
+    for path in files:
         with writing(path):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        _remove_if_empty(folder / parent for parent in path.relative_to(folder).parents[:-1])
+
+
+def remove_copies(folder: Path, run: str = "?" * 32) -> None:
+    """Remove the copies of score files that one run has made, or by default those of every run."""
+    for of_run in list((folder / SCRATCH).glob(run)):
+        remove(folder, files_made_in(folder, f"{SCRATCH}/{of_run.name}"))
+        _remove_if_empty([of_run, folder / SCRATCH])
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
 
 
 def _tables(folder: Path) -> list[Path]:
@@ -85,7 +151,8 @@ def _tables(folder: Path) -> list[Path]:
 
 def products(folder: Path) -> list[Path]:
     """What must never stand beside a config that did not make it."""
-    return [*_tables(folder), *(folder / name for name in (HARDEST, REPORT, PARTIAL_REPORT, EXPORTS))]
+    pages = [folder / name for name in (HARDEST, REPORT, PARTIAL_REPORT)]
+    return [*_tables(folder), *pages, *files_made_in(folder, EXPORTS)]
 
 
 def stored_work(folder: Path, tables: Iterable[str]) -> dict[str, str]:

@@ -23,7 +23,7 @@ from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import UNFINISHED, writing
 from localopt.signals import interrupt_the_run
-from localopt.store.folder import EXPORTS, LOCK, OWNER
+from localopt.store.folder import EXPORTS, LOCK, OWNER, remove_copies
 
 _LOCK_SECONDS = 1.0
 """`status` takes the lock for a moment, which must not turn a run away."""
@@ -41,7 +41,7 @@ class FolderInUse(InputError):
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder, which is made if need be, and clear away the half-written files of a killed run."""
+    """Hold the folder, which is made if need be, and clear away what a killed run has left behind."""
     with contextlib.ExitStack() as stack:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -55,6 +55,7 @@ def locked(folder: Path) -> Iterator[None]:
             for subfolder in ("", "parts/*/", "models/", f"{EXPORTS}/"):
                 for leftover in folder.glob(f"{subfolder}.*{UNFINISHED}"):
                     leftover.unlink()
+            remove_copies(folder)
         yield
 
 
@@ -98,13 +99,13 @@ def _owning(folder: Path) -> Iterator[None]:
     run = uuid.uuid4().hex
     owner, is_over = {"host": socket.gethostname(), "pid": os.getpid(), "run": run}, threading.Event()
     try:
-        with open(folder / OWNER, "x", encoding="utf-8") as file:
-            json.dump(owner, file)
+        (folder / OWNER).touch(exist_ok=False)
     except FileExistsError:
         raise FolderInUse(f"{folder}: another run is live in this folder: it has just begun") from None
-    _RUNS_OF_THIS_PROCESS.add(run)
-    threading.Thread(target=beat, daemon=True).start()
-    try:
+    try:  # On a full disk the file stays empty, and it must not outlast this run then either.
+        (folder / OWNER).write_text(json.dumps(owner), encoding="utf-8")
+        _RUNS_OF_THIS_PROCESS.add(run)
+        threading.Thread(target=beat, daemon=True).start()
         yield
     finally:
         is_over.set()

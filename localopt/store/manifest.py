@@ -10,6 +10,7 @@ from localopt.config.schema import ReportSettings
 from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles
 from localopt.files.outputs import write_file
+from localopt.measures.registry import MEASURES
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 3
@@ -93,6 +94,8 @@ class Manifest(BaseModel):
     replicates: list[str] = ["seed"]
     config: str | None = None
     """The text of config.toml as the run wrote it. A user may have edited that file since."""
+    config_file: str | None = None
+    """The path of the config that the user ran, unless it was a dict."""
     tables: list[str] = []
     columns_version: int = 1
     report_settings: ReportSettings = ReportSettings()
@@ -100,6 +103,12 @@ class Manifest(BaseModel):
     """Once the run has nothing left to try: the digest of each table and file of rows, by path."""
     report: dict[str, str] = {}
     """The same for the report and its exports."""
+
+
+def table_names() -> list[str]:
+    """The names of all the tables that a run can have."""
+    of_measures = [measure.table.name for measure in MEASURES if measure.table]
+    return list(dict.fromkeys([*CORE_TABLES, "groups", "restarts", "decoders", *of_measures]))
 
 
 def read_manifest(folder: Path) -> Manifest:

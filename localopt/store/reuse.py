@@ -1,5 +1,6 @@
 """Which stored work a run's trials use: for taking it from another folder, and for removing the rest."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from localopt.errors import InputError
 from localopt.files.inputs import reading
 from localopt.files.outputs import write_file
 from localopt.store import migrations
-from localopt.store.folder import remove, stored_work
+from localopt.store.folder import SCRATCH, files_made_in, remove, stored_work
 from localopt.store.lock import is_live, locked
 from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
@@ -50,32 +51,32 @@ def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> Non
 def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
     """Remove the stored work that the current config does not use. Returns the bytes before and after."""
     read_manifest(folder)
-    if dry_run:
-        if is_live(folder):
-            raise InputError(f"{folder}: another run is live in this folder, and holds its lock")
-        return _clean(folder, writable=False)
-    with locked(folder):
-        return _clean(folder, writable=True)
+    with reading(folder):
+        copies_of_killed_runs = _size(files_made_in(folder, SCRATCH))
+    if dry_run and is_live(folder):
+        raise InputError(f"{folder}: another run is live in this folder, and holds its lock")
+    with contextlib.nullcontext() if dry_run else locked(folder):  # Taking the lock removes those copies.
+        before, after = _clean(folder, writable=not dry_run)
+    return copies_of_killed_runs + before, after
 
 
 def _clean(folder: Path, writable: bool) -> tuple[int, int]:
     manifest, store = read_manifest(folder), ResultStore(folder, writable)
     with reading(folder):
-        before = sum(_size(folder / name) for name in (ROWS_FOLDER, MODELS))
-        unused = [
-            path
-            for path in migrations.trial_folders_of_format_1(folder)
-            if path.name not in {t.key for t in manifest.trials}
-        ]
+        row_files, models = files_made_in(folder, ROWS_FOLDER), files_made_in(folder, MODELS)
+        before = _size([*row_files, *models])
+        unused_trials = set(migrations.trial_folders_of_format_1(folder))
+        unused_trials -= {folder / ROWS_FOLDER / trial.key for trial in manifest.trials}
+        unused = [path for path in row_files if path.parent in unused_trials]
         if not migrations.is_format_1(manifest):  # Format 1 does not say which models its trials use.
             used = {model_path(folder, trial.model) for trial in manifest.trials if trial.model}
-            unused += [path for path in folder.glob(f"{MODELS}/*.npz") if path not in used]
-        after = before - sum(map(_size, unused)) - sum(rows.size for rows in store.row_stores)
+            unused += [path for path in models if path not in used]
+        after = before - _size(unused) - sum(rows.size for rows in store.row_stores)
     # Which rows an earlier format's config will use shows only once it is run again.
     if not migrations.is_older(manifest):
         _keep_used(store, manifest.trials)
     if writable:
-        remove(unused)
+        remove(folder, unused)
         if manifest.work and not any(rows.damaged for rows in store.row_stores):
             manifest.work = stored_work(folder, manifest.tables)
             write_manifest(folder, manifest)
@@ -105,9 +106,5 @@ def _union(rows: Iterable[np.ndarray | list[int]]) -> np.ndarray:
     return union[1:]
 
 
-def _size(path: Path) -> int:
-    return (
-        path.stat().st_size
-        if path.is_file()
-        else sum(p.stat().st_size for p in path.rglob("*") if p.is_file())
-    )
+def _size(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files)

@@ -47,6 +47,12 @@ class Tables:
         contents = {name: _as_parquet(frame) for name, frame in frames.items()}
         return Tables(self.folder, record, self._contents | contents)
 
+    @property
+    def input_paths(self) -> list[Path]:
+        """The files that the run was made from, where they were then."""
+        names = [self.record.config_file, *(file.path for file in self.record.inputs)]
+        return [Path(name) for name in names if name]
+
     def __contains__(self, name: str) -> bool:
         return name in self._contents
 

@@ -14,7 +14,6 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -28,7 +27,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from matplotlib.transforms import offset_copy
 
-from localopt.files.outputs import write_file
 from localopt.report.names import group_title
 from localopt.report.results import Results, spread_out
 from localopt.report.widths import WIDTHS, text_width, wrap
@@ -232,21 +230,24 @@ def _fonts() -> list[str]:
 
 
 def export_figures(
-    draw: Callable[[Canvas], Iterable[Drawn]], width: str, folder: Path | None
-) -> tuple[list[Embedded], list[Path]]:
-    """Draw some figures for a web page. A folder gets each as PNG and PDF, at `width` in print."""
-    embedded, paths = [], []
+    draw: Callable[[Canvas], Iterable[Drawn]], width: str | None
+) -> tuple[list[Embedded], dict[str, bytes]]:
+    """Draw some figures for a web page and, if a width is given, for print.
+
+    Returns:
+        The figures for the page, and the PNG and PDF files for print by their names.
+    """
+    embedded = []
+    exports: dict[str, bytes] = {}
     with figure_style():
-        for canvas_width in dict.fromkeys(["page", width] if folder else ["page"]):
+        for canvas_width in dict.fromkeys(["page", width or "page"]):
             for name, title, caption, figure in draw(Canvas(canvas_width)):
                 files = _render(figure)
                 if canvas_width == "page":
                     embedded.append(Embedded(name, title, caption, base64.b64encode(files["png"]).decode()))
-                if folder and canvas_width == width:
-                    for suffix, content in files.items():
-                        paths.append(folder / f"{name}.{suffix}")
-                        write_file(paths[-1], content)
-    return embedded, paths
+                if canvas_width == width:
+                    exports |= {f"{name}.{suffix}": content for suffix, content in files.items()}
+    return embedded, exports
 
 
 def as_file(figure: Figure, suffix: str) -> bytes:

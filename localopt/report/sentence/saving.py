@@ -2,11 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from localopt.errors import InputError
-from localopt.files.outputs import write_file
+from localopt.files.inputs import suffix_of
 from localopt.report.latex_text import latex_width
 from localopt.report.pages import render
 from localopt.report.sentence.layout import CAPTION, CAPTION_OF_ERRORS, Disputes, Line, lay_out, sans_width
@@ -14,6 +15,7 @@ from localopt.report.sentence.svg import svg_for_print, svg_for_screen
 from localopt.report.sentence.tikz import as_tikz
 from localopt.report.text_tables import TextTable
 from localopt.report.widths import WIDTHS
+from localopt.store.outputs import check_is_no_folder, write_outputs
 from localopt.wording import listing
 
 TEXT_SUFFIXES = (".html", ".htm", ".json", ".conllu")
@@ -24,7 +26,8 @@ _MOST_HEIGHT = 500.0
 
 
 def checked_suffix(path: str | os.PathLike[str]) -> str:
-    suffix, known = Path(path).suffix.lower(), [*TEXT_SUFFIXES, *DRAWING_SUFFIXES]
+    check_is_no_folder(os.fspath(path))
+    suffix, known = suffix_of(Path(path)), [*TEXT_SUFFIXES, *DRAWING_SUFFIXES]
     if suffix not in known:
         raise InputError(
             f"{path}: the suffix {suffix!r} names no format. The formats are {listing(known, len(known))}"
@@ -55,6 +58,8 @@ class View(ABC):
 
     width = "page"
     """That of its drawing in print, unless `save` is told another."""
+    inputs: Sequence[Path] = ()
+    """The files that it was made from, which `save` refuses to replace."""
 
     @property
     @abstractmethod
@@ -101,7 +106,8 @@ class View(ABC):
                 `report.width`, or "page".
 
         Raises:
-            InputError: For another suffix or width, and for the drawing of a sentence that has no tree.
+            InputError: For another suffix or width, for the drawing of a sentence that has no tree, and for
+                the path of an input or of a file that a run keeps.
         """
         suffix, width = checked_suffix(path), width or self.width
         if width not in WIDTHS:
@@ -113,7 +119,7 @@ class View(ABC):
             content = drawing_file(self.drawings(), suffix, width)
         else:
             raise InputError(f"{path}: there is nothing to draw, since the allowed arcs hold no tree")
-        write_file(Path(path).expanduser(), content)
+        write_outputs({os.fspath(path): content}, self.inputs)
 
     def _summary(self) -> dict[str, Any]:
         drawings = self.drawings()

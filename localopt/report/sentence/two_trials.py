@@ -30,7 +30,7 @@ class TwoTrials(View):
         self._names, self._views = dict(zip("AB", names, strict=True)), {"A": a, "B": b}
         self._forms = [form or other for form, other in zip(a.forms, b.forms, strict=True)]
         self._have_trees = not (a.optima.empty or b.optima.empty)
-        self.width = a.width
+        self.width, self.inputs = a.width, [*a.inputs, *b.inputs]
 
     @property
     def title(self) -> str:

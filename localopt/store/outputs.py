@@ -1,0 +1,115 @@
+"""Writing the files that a user names, as with `--out`. They never replace an input or a file of a run."""
+
+import bz2
+import contextlib
+import functools
+import gzip
+import lzma
+import os
+import stat
+import sys
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from localopt.errors import InputError
+from localopt.files.outputs import as_bytes, replacing, writing
+from localopt.store.folder import LOCK, is_kept
+from localopt.store.manifest import DamagedManifest, read_manifest
+from localopt.wording import printable
+
+STANDARD_OUTPUT = "-"
+
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": functools.partial(gzip.compress, mtime=0),  # With no time in it, equal text gives equal bytes.
+    ".xz": lzma.compress,
+    ".bz2": bz2.compress,
+}
+
+
+def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[Path]) -> None:
+    """Write some files as a shell's redirection would, but replace a regular file only once it is whole.
+
+    Args:
+        contents: Each file's content, by its name as the user gave it. "-" is standard output, and a name
+            that ends in .gz, .xz or .bz2 gets compressed data.
+        inputs: The files that the contents were made from.
+
+    Raises:
+        InputError: If some name is that of a folder, an input, or a file that a run keeps. Nothing is
+            written then.
+    """
+    for name in contents.keys() - {STANDARD_OUTPUT}:
+        _check(name, inputs)
+    for name, content in contents.items():
+        path = Path(os.path.expanduser(name))
+        if name == STANDARD_OUTPUT or _is_standard_output(path):
+            _print(content)
+        else:
+            compress = _COMPRESSORS.get(path.suffix.lower(), bytes)
+            _write(path, compress(as_bytes(content)))
+
+
+def check_is_no_folder(name: str) -> None:
+    """Raise InputError if the name of an output file is that of a folder, even of one that is not there."""
+    is_a_folder = os.path.basename(name) in ("", ".", "..") or os.path.isdir(os.path.expanduser(name))
+    if is_a_folder and name != STANDARD_OUTPUT:
+        raise InputError(f"{name or repr(name)}: names a folder. Give the name of a file")
+
+
+def _check(name: str, inputs: Collection[Path]) -> None:
+    check_is_no_folder(name)
+    path = os.path.expanduser(name)
+    if any(_is_same_file(path, other) for other in inputs):
+        raise InputError(f"{name}: is one of the inputs, and is left as it is. Choose another name")
+    # A link may lead into a run folder, and a run's file may be a link that leads out of one.
+    for place in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):
+        for folder in place.parents:
+            if is_kept(folder, place) and _holds_a_run(folder):
+                raise InputError(
+                    f"{name}: the run in {folder} keeps a file of its own under that name. Choose another"
+                )
+
+
+def _holds_a_run(folder: Path) -> bool:
+    try:
+        read_manifest(folder)
+    except DamagedManifest:
+        return os.path.exists(folder / LOCK)
+    return True
+
+
+def _is_same_file(first: str | Path, second: str | Path) -> bool:
+    try:
+        return os.path.samefile(first, second)
+    except OSError:
+        return False
+
+
+def _is_standard_output(path: Path) -> bool:
+    """Such as /dev/stdout. If that leads to a regular file, replacing it would cut off the shell's stream."""
+    return path.is_relative_to("/dev") and _is_same_file(path, "/dev/stdout")
+
+
+def _print(content: bytes | str) -> None:
+    if isinstance(content, str) and sys.stdout.isatty():
+        content = printable(content)
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.write(as_bytes(content))
+    else:  # A notebook's stream takes only text.
+        sys.stdout.write(as_bytes(content).decode())
+
+
+def _write(path: Path, content: bytes) -> None:
+    with writing(path):
+        mode = None
+        # Opening it also refuses a file that the user has made read-only.
+        with contextlib.suppress(FileNotFoundError), open(os.open(path, os.O_WRONLY), "wb") as existing:
+            mode = os.fstat(existing.fileno()).st_mode
+            if not stat.S_ISREG(mode):  # A pipe or a device has no content to keep safe.
+                existing.write(content)
+                return
+        with replacing(Path(os.path.realpath(path))) as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), stat.S_IMODE(mode))
+            file.write(content)
