@@ -21,8 +21,14 @@ from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settl
 Scores = ArrayLike | SecondOrder | TreeScorer
 
 
-def problem_of(scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None) -> Problem:
-    """Check a user's scores as those of a file are checked. They are copied, and never modified."""
+def problem_of(
+    scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None, *, only_ranks: bool = False
+) -> Problem:
+    """Check a user's scores as those of a file are checked. They are copied, and never modified.
+
+    `only_ranks` says that, for first-order scores, the caller's result depends only on how each word ranks
+    its heads. The user is then not asked whether they are log scores or probabilities, unless an arc is 0.
+    """
     matrix = as_float_matrix(
         scores.arcs if isinstance(scores, SecondOrder | TreeScorer) else as_numpy(scores)
     )
@@ -31,6 +37,9 @@ def problem_of(scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None)
     if gold is not None and checks["is_sound"][0]:
         checks["has_gold"] = True
         check_gold_tree(matrix, stated, gold_tree(gold, int(checks["n_words"][0])), checks, 0)
+    # A logarithm keeps every ranking. But 0 forbids an arc as a probability, and allows it as a log score.
+    if only_ranks and _is_first_order(scores) and stated.values == "auto" and not checks["has_zeros"][0]:
+        stated = stated._replace(values="log")
     score_format = settle(stated, checks)
     arcs, has_root_penalty = as_arcs(matrix, score_format)
     if has_root_penalty:
@@ -44,6 +53,10 @@ def problem_of(scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None)
     if parts or function:
         check_log_scores(score_format)
     return choose_problem(parts, function is not None, rules)({ARCS: arcs, **parts}, rules, function)
+
+
+def _is_first_order(scores: Any) -> bool:
+    return not scores.parts if isinstance(scores, SecondOrder) else not isinstance(scores, TreeScorer)
 
 
 def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """The public function that looks inside one sentence."""
 
 from collections.abc import Sequence
+from operator import length_hint
 
 from numpy.typing import ArrayLike
 
@@ -51,19 +52,19 @@ def landscape(
     Returns:
         The DataFrames `optima` and `words`, the `count`, and `to_html`, `to_conllu`, `to_json` and `save`.
     """
+    effort = Effort(top, samples, restarts).checked()
     rules = Rules(
         bool(single_root),
         checked_budget(max_states, DEFAULT_PRECISION, seed),
         bool(projective),
         bool(root_moves),
+        restarts=effort.restarts,
     )
     problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan), gold)
     n_words = problem.n_words
     tree = None if gold is None else gold_tree(gold, n_words)
-    if words is not None and (isinstance(words, str) or len(words) != n_words):
+    if words is not None and (isinstance(words, str) or length_hint(words) != n_words):
         raise InputError(f"words must be a list of the sentence's {n_words} words, without the root")
     annotated = None if words is None else annotate(list(map(str, words)), tree)
     sentence = Sentence(0, "", n_words, dict(problem.arrays), tree, annotated)
-    return Landscape(
-        sentence, survey(sentence, problem, Effort(top, samples, restarts).checked()), type(problem), rules
-    )
+    return Landscape(sentence, survey(sentence, problem, effort), type(problem), rules)

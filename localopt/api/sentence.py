@@ -16,7 +16,7 @@ from localopt.signals import interruptible, interruptibly
 from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, SentenceCount, checked_budget
 from localopt.trees.first_order import theorem
 from localopt.trees.heads import as_tree, path_between
-from localopt.trees.matrix import check_length, whole_number
+from localopt.trees.matrix import as_numpy, check_length, whole_number
 from localopt.trees.problem import MAX_SAMPLES, Sample
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 from localopt.trees.second_order.problem import SecondOrderProblem
@@ -50,7 +50,8 @@ def count_optima(
             transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal. "auto"
             takes what the masks or the shape settle, and otherwise asks.
         values: "log", or "probability", where 0 forbids an arc. "auto" takes scores whose sum is 1 for each
-            word as probabilities, and asks where the sums are smaller.
+            word as probabilities, and asks where the sums are smaller. It does not ask where the result is
+            the same either way, as a first-order count is unless an arc is exactly 0.
         forbidden_below: Forbids the arcs that score less. With -inf, no finite score is taken for a mask.
         nan: With "error", NaN on an arc is a fault of the scores. With "forbidden", it forbids the arc.
 
@@ -64,7 +65,8 @@ def count_optima(
         RunError: If the exact count outgrows the memory. The message gives a budget that fits.
     """
     rules = Rules(bool(single_root), checked_budget(max_states, precision, seed), bool(projective))
-    return problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan)).count()
+    stated = checked_format(layout, values, forbidden_below, nan)
+    return problem_of(scores, rules, stated, only_ranks=True).count()
 
 
 @interruptible
@@ -91,6 +93,7 @@ def enumerate_optima(
             scores,
             Rules(bool(single_root), projective=bool(projective)),
             checked_format(layout, values, forbidden_below, nan),
+            only_ranks=True,
         ).all_optima()
     )
 
@@ -162,7 +165,9 @@ def sample_optima(
     """
     size = whole_number("size", size, least=0, most=MAX_SAMPLES)
     rules = Rules(bool(single_root), checked_budget(max_states, DEFAULT_PRECISION, seed), bool(projective))
-    problem = problem_of(scores, rules, checked_format(layout, values, forbidden_below, nan))
+    stated = checked_format(layout, values, forbidden_below, nan)
+    # Past the budget, a projective sample is drawn from optima that include the best tree, which takes sums.
+    problem = problem_of(scores, rules, stated, only_ranks=not rules.projective)
     if not problem.space.has_tree:
         raise rules.no_tree()
     return problem.sample(size)
@@ -234,8 +239,9 @@ def hill_climb(
         scores,
         Rules(bool(single_root), projective=bool(projective)),
         checked_format(layout, values, forbidden_below, nan),
+        only_ranks=True,
     )
-    tree = problem.space.checked(start)
+    tree = problem.space.checked(as_numpy(start))
     for word in range(1, len(tree)):
         if problem.arcs[tree[word], word] == -np.inf:
             raise InputError(f"word {word} starts with head {tree[word]}, but that arc is forbidden")
@@ -267,8 +273,9 @@ def is_local_optimum(
         scores,
         Rules(bool(single_root), projective=bool(projective)),
         checked_format(layout, values, forbidden_below, nan),
+        only_ranks=True,
     )
-    return problem.is_optimum(problem.space.checked(heads))
+    return problem.is_optimum(problem.space.checked(as_numpy(heads)))
 
 
 @interruptible
@@ -284,8 +291,8 @@ def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
     Returns:
         The trees on the way, from `start` to `goal`. Neighbours differ in at most one head.
     """
-    tree = as_tree(start)
-    return path_between(tree, as_tree(goal, len(tree) - 1))
+    tree = as_tree(as_numpy(start))
+    return path_between(tree, as_tree(as_numpy(goal), len(tree) - 1))
 
 
 def bound(n: int) -> int:

@@ -4,6 +4,7 @@ Files, batches and single matrices all take the same steps. `checks.py` settles 
 `as_arcs` then reads each matrix by itself.
 """
 
+import numbers
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -57,10 +58,15 @@ def checked_format(layout: Layout, values: Values, forbidden_below: float | None
         raise InputError(f'values must be "auto", "log" or "probability", not {values!r}')
     if nan not in ("error", "forbidden"):
         raise InputError(f'nan must be "error" or "forbidden", not {nan!r}')
-    is_a_limit = isinstance(forbidden_below, int | float) and forbidden_below < np.inf
-    if forbidden_below is not None and not is_a_limit:
-        raise InputError(f"forbidden_below must be a number or -inf, not {forbidden_below!r}")
-    return ScoreFormat(layout, values, forbidden_below, nan)
+    return ScoreFormat(layout, values, None if forbidden_below is None else _as_limit(forbidden_below), nan)
+
+
+def _as_limit(given: Any) -> float:
+    """Return `forbidden_below` as a float. It may be a number of Python's, of NumPy's or of a framework's."""
+    number = given.item() if getattr(given, "shape", None) == () else given
+    if not (isinstance(number, numbers.Real) and float(number) < np.inf):
+        raise InputError(f"forbidden_below must be a number or -inf, not {given!r}")
+    return float(number)
 
 
 def check_log_scores(score_format: ScoreFormat) -> None:

@@ -1,5 +1,6 @@
 """Every function that takes scores reads them by the same rules."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from scipy import special
@@ -56,6 +57,30 @@ def test_a_finite_mask_forbids_its_arcs(mask, normalised):
         assert localopt.count_optima(masked).exact == len(optima(scores))
         differing += len(optima(masked)) != len(optima(scores))
     assert differing > 2
+
+
+@pytest.mark.parametrize(
+    "kind", [np.float16, np.float32, np.longdouble, np.int8, np.int64, np.array, ml_dtypes.bfloat16]
+)
+def test_the_lowest_allowed_score_may_be_any_of_numpys_numbers(kind):
+    expected = optima(np.where(SCORES < -2, -np.inf, SCORES))
+    assert expected != optima(SCORES)
+    assert set(map(tuple, localopt.enumerate_optima(SCORES, forbidden_below=kind(-2)))) == expected
+    assert localopt.count_batch([SCORES], forbidden_below=kind(-2)).optima[0] == len(expected)
+
+
+@pytest.mark.parametrize("limit", [np.float32("nan"), np.float32("inf"), "-1", np.zeros(2), 1j])
+def test_a_lowest_allowed_score_that_is_no_limit_is_refused(limit):
+    with pytest.raises(localopt.InputError, match="forbidden_below must be a number"):
+        localopt.count_optima(SCORES, forbidden_below=limit)
+
+
+def test_words_and_trees_of_the_wrong_kind_are_refused():
+    with pytest.raises(localopt.InputError, match="words must be a list"):
+        localopt.landscape(SCORES, words=5)
+    for function in (localopt.hill_climb, localopt.is_local_optimum):
+        with pytest.raises(localopt.InputError, match="not an array of numbers"):
+            function(SCORES, [-1, [0, 1]])
 
 
 @pytest.mark.parametrize("scale", [1e3, 1e5, 1e9])
