@@ -85,6 +85,7 @@ def count_batch(
     rules = Rules(bool(single_root), budget, bool(projective), bool(root_moves), max_rounds)
     restarts = whole_number("restarts", restarts, least=0, most=MAX_RESTARTS)
     batch = Batch(scores, lengths, mask, checked_format(layout, values, forbidden_below, nan), gold, ids)
+    batch.fail_for_gold_faults()
     parts = given_parts(siblings, grandparents)
     if parts:
         batch.attach_parts(parts, sibling_layout)

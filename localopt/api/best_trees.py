@@ -22,7 +22,7 @@ from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 4
-"""A warning's stack level: past `_decode_each`, `best_trees` and its decorator."""
+"""A warning's stack level: past the function that warns, `best_trees` and its decorator."""
 
 
 @interruptible
@@ -49,8 +49,9 @@ def best_trees(
     """Give `best_tree` of each sentence of a batch, as for a parser's own evaluation loop.
 
     The arguments are those of `count_batch`, without the settings of counts and restarts. `gold` only checks
-    the layout, and `ids` only name sentences in messages. It warns if some sentence fails. It also warns if
-    some second-order tree is not proved, and then gives the best that was found.
+    the layout, so gold heads that are no tree are ignored with a warning. `ids` only name sentences in
+    messages. It warns if some sentence fails. It also warns if some second-order tree is not proved, and then
+    gives the best that was found.
 
     Returns:
         Integers of shape (sentences, width), with each word's head. The width is the longest sentence's words
@@ -73,11 +74,22 @@ def best_trees(
         if parts:
             batch.attach_parts(parts, sibling_layout)
         refuse_root_penalty(batch.checks, rules, "scores")
+        _warn_of_gold_faults(batch)
         sentences = batch.sentences
         width = max([least_width, *((sentence.n_words or 0) + 1 for sentence in sentences)])
         heads = np.full((len(sentences), width), NO_HEAD)
     _decode_each(sentences, choose_problem(parts, False, rules), rules, heads)
     return heads
+
+
+def _warn_of_gold_faults(batch: Batch) -> None:
+    if batch.gold_faults:
+        position, fault = next(iter(batch.gold_faults.items()))
+        warnings.warn(
+            f"the gold heads of {len(batch.gold_faults):,} of {len(batch.sentences):,} sentences are no tree "
+            f"and were ignored, such as those of sentence {batch.sentences[position].sentence_id}: {fault}",
+            stacklevel=_CALLER,
+        )
 
 
 def _decode_together(

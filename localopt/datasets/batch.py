@@ -28,7 +28,11 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, in_our_con
 
 
 class Batch:
-    """The arguments are those of `count_batch`."""
+    """A batch's checked sentences. The arguments are those of `count_batch`.
+
+    Attributes:
+        gold_faults: By position, why a sentence's gold heads are no tree. Such a sentence has no gold tree.
+    """
 
     def __init__(
         self, scores: Any, lengths: Any, mask: Any, stated: ScoreFormat, gold: Any, ids: Any
@@ -37,6 +41,7 @@ class Batch:
         names = names_of(ids, len(arrays))
         self.checks = np.zeros(len(arrays), CHECK)
         self.sentences = [Sentence(position, name, None) for position, name in enumerate(names)]
+        self.gold_faults: dict[int, InputError] = {}
         matrices = {}
         for position, array in enumerate(arrays):
             try:
@@ -57,7 +62,7 @@ class Batch:
                 sentence.fail(str(error))
 
     def _attach_gold(self, gold: Any, matrices: Mapping[int, np.ndarray], stated: ScoreFormat) -> None:
-        given = list(map(as_numpy, gold if is_a_list(gold) else as_numpy(gold)))
+        given = list(_for_each_sentence("gold", gold))
         if len(given) != len(self.sentences):
             raise InputError(
                 f"gold has {len(given):,} trees, but there are {len(self.sentences):,} sentences"
@@ -70,10 +75,18 @@ class Batch:
         for position, tree in _gold_trees(given, lengths).items():
             sentence = self.sentences[position]
             if isinstance(tree, InputError):
-                sentence.fail(f"its gold heads are no tree: {tree}")
+                self.gold_faults[position] = tree
             else:
                 sentence.gold, self.checks["has_gold"][position] = tree, True
                 check_gold_tree(matrices[position], stated, tree, self.checks, position)
+
+    def fail_for_gold_faults(self) -> None:
+        """Fail the sentences whose gold heads are no tree. If those are most, `gold` is refused instead."""
+        if len(self.gold_faults) > self.checks["has_gold"].sum():
+            position, fault = next(iter(self.gold_faults.items()))
+            raise InputError(f"gold, sentence {position}: {fault}")
+        for position, fault in self.gold_faults.items():
+            self.sentences[position].fail(f"its gold heads are no tree: {fault}")
 
     def attach_parts(self, parts: Mapping[str, Any], sibling_layout: str | None) -> None:
         """By kind, the second-order parts: a padded array, or a list of arrays."""
@@ -110,7 +123,7 @@ class Batch:
             sentence.position, sentence.sentence_id = position, ids[position]
 
     def _records_of(self, kind: str, parts: Any) -> list[Any]:
-        cubes = list(map(as_numpy, parts)) if is_a_list(parts) else as_numpy(parts)
+        cubes = _for_each_sentence(kind, parts)
         if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
             raise InputError(
                 f"{kind} must have the shape (sentences, size, size, size), or be a list of arrays, "
@@ -119,7 +132,7 @@ class Batch:
         if len(cubes) != len(self.sentences):
             raise InputError(f"{kind} has {len(cubes):,} sentences, but scores has {len(self.sentences):,}")
         is_padded = not isinstance(cubes, list) or (len(cubes) > 1 and len(set(map(np.shape, cubes))) == 1)
-        return [Padded(cube) if is_padded and np.ndim(cube) == 3 else cube for cube in cubes]
+        return [Padded(cube) if is_padded and np.ndim(cube) == 3 else np.asarray(cube) for cube in cubes]
 
 
 def given_parts(siblings: Any, grandparents: Any) -> dict[str, Any]:
@@ -131,6 +144,20 @@ def given_parts(siblings: Any, grandparents: Any) -> dict[str, Any]:
 def is_a_list(arrays: Any) -> bool:
     """Whether it holds an array for each sentence, as a list or a nested tensor of PyTorch's does."""
     return isinstance(arrays, list | tuple) or getattr(arrays, "is_nested", False)
+
+
+def _for_each_sentence(name: str, given: Any) -> Any:
+    """Convert an argument that has an entry for each sentence to a list of arrays, or to one padded array."""
+    with naming(name):
+        if is_a_list(given):
+            return list(map(as_numpy, given))
+        array = as_numpy(given)
+        if np.ndim(array) == 0:
+            raise InputError(
+                f"it must be a list or an array with an entry for each sentence, not {type(given).__name__}"
+            )
+        # An array of objects, such as a column of a DataFrame, holds its entries as a list does.
+        return list(map(as_numpy, array)) if array.dtype == object else array
 
 
 def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Any]:
@@ -145,18 +172,20 @@ def matrices_and_shapes(
     scores: Any, lengths: Any, mask: Any, stated: ScoreFormat
 ) -> tuple[Any, list[Shape] | None]:
     """The matrices as NumPy's and, if they are padded, each one's shape without its padding."""
-    lengths, mask = as_numpy(lengths), as_numpy(mask)
-    companions = {name: array for name, array in (("mask", mask), ("lengths", lengths)) if array is not None}
-    if is_a_list(scores):
-        matrices = list(map(as_numpy, scores))
+    matrices = _for_each_sentence("scores", scores)
+    companions = {
+        name: _as_one_array(name, given)
+        for name, given in (("mask", mask), ("lengths", lengths))
+        if given is not None
+    }
+    if isinstance(matrices, list):
         if not companions or not matrices:
             return matrices, None
-        if len({matrix.shape for matrix in matrices}) > 1:
+        if len(set(map(np.shape, matrices))) > 1:
             raise InputError("matrices of different sizes are not padded, and so take no `lengths` or `mask`")
-        shape = (len(matrices), *matrices[0].shape)
+        shape = (len(matrices), *np.shape(matrices[0]))
     else:
-        matrices = as_numpy(scores)
-        shape = np.shape(matrices)
+        shape = matrices.shape
     if len(shape) != 3:
         raise InputError(
             f"scores must have the shape (sentences, size, size), or be a list of matrices, not {shape}"
@@ -168,11 +197,21 @@ def matrices_and_shapes(
             "If no sentence is padded, pass list(scores)"
         )
     check_companions({name: array.shape for name, array in companions.items()}, shape)
-    return matrices, _shapes_without_padding(matrices, lengths, mask, stated)
+    shapes = _shapes_without_padding(matrices, companions.get("lengths"), companions.get("mask"), stated)
+    return matrices, shapes
+
+
+def _as_one_array(name: str, given: Any) -> np.ndarray:
+    """Convert a batch's mask, lengths or ids to an array."""
+    arrays = _for_each_sentence(name, given)
+    with naming(name):
+        return as_numpy(arrays)
 
 
 def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Shape]:
     """Sentences that have the same mask and length have the same shape, so only the first of them is cut."""
+    if lengths is not None and lengths.dtype.kind not in "iuf":
+        raise InputError(f"`lengths` must hold numbers of words, not {lengths.dtype}")
     padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
     absent = [None] * len(matrices)
     if mask is not None and mask.dtype == bool:
@@ -194,7 +233,7 @@ def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: Scor
 def names_of(ids: Any, size: int) -> list[str]:
     if ids is None:
         return list(map(str, range(size)))
-    given = np.asarray(as_numpy(ids))
+    given = _as_one_array("ids", ids)
     check_companions({"ids": given.shape}, (size,))
     return [name or str(position) for position, name in enumerate(checked_ids(given))]
 
@@ -215,13 +254,12 @@ def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, n
     def n_faults(trees: dict[int, np.ndarray | InputError]) -> int:
         return sum(isinstance(tree, InputError) for tree in trees.values())
 
+    def sound(trees: dict[int, np.ndarray | InputError]) -> dict[int, list[int]]:
+        return {position: tree.tolist() for position, tree in trees.items() if isinstance(tree, np.ndarray)}
+
     trees, *others = sorted(readings, key=n_faults)
-    if 2 * n_faults(trees) > len(trees):
-        position, error = next(item for item in trees.items() if isinstance(item[1], InputError))
-        raise InputError(f"gold, sentence {position}: {error}")
     for other in others:
-        is_the_same = all(np.array_equal(np.asarray(trees[p]), np.asarray(other[p])) for p in trees)
-        if n_faults(other) == n_faults(trees) and not is_the_same:
+        if n_faults(other) == n_faults(trees) and sound(other) != sound(trees):
             raise InputError(
                 "gold: the heads are trees both with and without a place for the root in front. Put -1 in "
                 "the root's place"
@@ -234,6 +272,6 @@ def _gold_tree(heads: np.ndarray, start: int, n_words: int) -> np.ndarray | Inpu
     if np.ndim(heads) != 1 or start not in (0, 1) or len(heads) < start + n_words:
         return InputError(f"its shape is {np.shape(heads)}, for {n_words} words and perhaps the root")
     try:
-        return as_tree(np.array([-1, *heads[start : start + n_words].tolist()]), n_words)
+        return as_tree(as_numpy([-1, *heads[start : start + n_words].tolist()]), n_words)
     except InputError as error:
         return error

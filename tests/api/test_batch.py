@@ -107,6 +107,41 @@ def test_a_doubtful_batch_is_refused(arguments, message):
         localopt.count_batch(batch_in("dependent-head"), **{"layout": "dependent-head"} | arguments)
 
 
+@pytest.mark.parametrize("function", [localopt.count_batch, localopt.best_trees])
+@pytest.mark.parametrize("name", ["scores", "gold", "ids", "lengths", "mask", "siblings", "grandparents"])
+def test_an_argument_of_the_wrong_kind_is_refused_by_name(function, name):
+    sound = {"scores": np.stack([random_scores(3, seed) for seed in range(2)]), "lengths": [3, 3]}
+    for wrong in (
+        3,
+        2.5,
+        True,
+        "ab",
+        np.array(3),
+        {"a": 1, "b": 2},
+        {1, 2},
+        iter([1, 2]),
+        [[[1], [1, 2]]] * 2,
+    ):
+        with pytest.raises(localopt.InputError, match=f"^{name}: "):
+            function(**sound | {name: wrong})
+    if name != "gold":  # None stands for a sentence with no gold tree.
+        for entry in (None, {}):
+            with pytest.raises(localopt.InputError, match=name):
+                function(**sound | {name: [entry, entry]})
+
+
+def test_the_columns_of_a_dataframe_serve_as_lists():
+    columns = {"scores": MATRICES[:2], "gold": [list(range(3)), list(range(9))], "ids": ["a", "b"]}
+    series = {name: pd.Series(values) for name, values in columns.items()}
+    assert localopt.count_batch(**series).equals(localopt.count_batch(**columns))
+
+
+def test_gold_heads_with_a_cycle_fail_only_their_sentence():
+    frame = localopt.count_batch([MATRICES[0]] * 3, gold=[[0, 1, 2], [2, 1, 2], [0, 1, 1]])
+    assert frame.status.tolist() == ["exact", "failed", "exact"]
+    assert "cycle" in frame.error[1]
+
+
 @pytest.mark.processes
 def test_a_batch_loads_no_framework_and_no_dask():
     code = "import sys, localopt; localopt.count_batch([localopt.tight_scores(3).T]); print(*sys.modules)"

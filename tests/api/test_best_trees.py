@@ -80,6 +80,26 @@ def test_a_sentence_that_fails_or_has_no_tree_is_a_row_of_minus_one():
     assert heads.tolist() == [localopt.best_tree(sound).tolist(), [-1] * 4, [-1] * 4]
 
 
+@pytest.mark.parametrize("lengths", [[3], [3, 3, 3], [3, 4, 5]])
+@pytest.mark.parametrize("root", [[], [-1]])
+def test_gold_heads_with_a_cycle_cost_no_parse(lengths, root):
+    matrices = [random_scores(n, seed) for seed, n in enumerate(lengths)]
+    gold = [[*root, 2, 1, 2], *([*root, *range(n)] for n in lengths[1:])]
+    with pytest.warns(
+        UserWarning, match="gold heads of 1 of .* ignored, such as those of sentence 0"
+    ) as told:
+        heads = localopt.best_trees(matrices, gold=gold)
+    assert np.array_equal(heads, one_by_one(matrices, max(lengths) + 1))
+    assert [warning.filename for warning in told] == [__file__]
+
+
+def test_the_sound_gold_trees_still_check_the_layout():
+    scores, gold = np.random.default_rng(0).normal(size=(11, 11)), np.arange(10)
+    scores[gold, gold + 1] += 9
+    with pytest.raises(localopt.InputError, match="gold trees contradict"):
+        localopt.best_trees([scores] * 2, gold=[gold, np.ones(10, int)], layout="dependent-head")
+
+
 def test_doubts_are_asked_about_and_probabilities_are_multiplied():
     with pytest.raises(localopt.InputError, match="does not settle the layout"):
         localopt.best_trees([np.random.default_rng(0).normal(size=(4, 4))])
