@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import dask.config
 import psutil
@@ -12,6 +13,7 @@ import pytest
 
 import localopt
 from localopt.executors.queues import jobs as queues
+from localopt.executors.queues.commands import QueueCommands
 from localopt.executors.queues.job_script import JobOptions
 from localopt.executors.queues.walltime import walltime_seconds
 from localopt.runner.trials import load_config
@@ -336,3 +338,25 @@ def test_the_environment_does_not_override_what_a_job_asks_for(tmp_path, slurm, 
         monkeypatch.setenv(f"SBATCH_{name}", "other")
     assert cli("run", queue_config(tmp_path, queue="short"), "--out", tmp_path / "out").exit_code == 2
     assert (tmp_path / "seen").read_text() == "SBATCH_ACCOUNT=other\n"
+
+
+@pytest.mark.parametrize(
+    ("directive", "kept"),
+    [
+        ("--clusters=ours", ["SLURM_HINT"]),
+        ("-M ours", ["SLURM_HINT"]),
+        ("--hint=nomultithread", ["SLURM_CLUSTERS"]),
+        ("-p short", ["SLURM_CLUSTERS", "SLURM_HINT"]),
+    ],
+)
+def test_sbatchs_other_variables_apply_only_where_the_script_is_silent(
+    tmp_path, monkeypatch, directive, kept
+):
+    sbatch = tmp_path / "sbatch"
+    sbatch.write_text(f"#!/bin/sh\nenv | grep -oE '^SLURM_(CLUSTERS|HINT)' >{tmp_path}/seen\necho 7\n")
+    sbatch.chmod(0o755)
+    monkeypatch.setenv("SLURM_CLUSTERS", "other")
+    monkeypatch.setenv("SLURM_HINT", "multithread")
+    job = SimpleNamespace(submit_command=str(sbatch), cancel_command="scancel")
+    QueueCommands("slurm", job, [directive]).submit(f"#!/bin/sh\n#SBATCH {directive}\n")
+    assert sorted((tmp_path / "seen").read_text().split()) == kept

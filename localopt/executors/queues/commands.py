@@ -66,6 +66,9 @@ _SBATCH_VARIABLES = {
 Any other directive's has the name of its option.
 """
 
+_ALSO_AFTER_SLURM = ("CLUSTERS", "HINT")
+"""sbatch reads these variables after SLURM_ as well as after SBATCH_."""
+
 _COMMAND_SECONDS = 60
 
 
@@ -152,7 +155,8 @@ def _overriding_variables(script: str) -> set[str]:
     names = ["WAIT", "ARRAY_INX"]  # With these, sbatch would wait for the job's end, or submit many jobs.
     for option in re.findall(r"(?:^|\s)(--[\w-]+|-\w)", directives):
         names += _SBATCH_VARIABLES.get(option, option.lstrip("-").upper().replace("-", "_")).split()
-    return {f"SBATCH_{name}" for name in names}
+    synonyms = {f"SLURM_{name}" for name in names if name in _ALSO_AFTER_SLURM}
+    return {f"SBATCH_{name}" for name in names} | synonyms
 
 
 def _run(
