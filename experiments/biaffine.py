@@ -11,7 +11,7 @@ import argparse
 import random
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import conllu
 import numpy as np
@@ -33,20 +33,29 @@ class Example(NamedTuple):
 
 
 @torch.no_grad()
+def word_vectors(forms: list[str], tokenizer: Any, encoder: nn.Module) -> torch.Tensor:
+    """Return a vector for the root and each word: the mean over its pieces, in the middle and last layers.
+
+    The root's pieces are the special ones. A sentence that is too long for the encoder is encoded in
+    consecutive windows. A word of which the tokenizer keeps nothing is encoded as the unknown piece.
+    """
+    forms = [form if tokenizer.tokenize(form) else tokenizer.unk_token for form in forms]
+    windows = tokenizer(forms, is_split_into_words=True, truncation=True, return_overflowing_tokens=True)
+    states, owners = [], []
+    for number, pieces in enumerate(windows["input_ids"]):
+        layers = encoder(torch.tensor([pieces]), output_hidden_states=True).hidden_states
+        states.append(torch.cat([layers[len(layers) // 2][0], layers[-1][0]], dim=-1))
+        owners += [0 if word is None else word + 1 for word in windows.word_ids(number)]
+    is_piece_of = nn.functional.one_hot(torch.tensor(owners), len(forms) + 1).T.float()
+    return is_piece_of @ torch.cat(states) / is_piece_of.sum(dim=1, keepdim=True).clamp(min=1)
+
+
 def read(path: Path, encoder_name: str) -> list[Example]:
-    """A word's vector is the mean over its pieces, in the encoder's middle and last layers."""
     tokenizer = AutoTokenizer.from_pretrained(encoder_name, add_prefix_space=True)
     encoder, examples = AutoModel.from_pretrained(encoder_name).eval(), []
     for number, sentence in enumerate(conllu.parse(path.read_text(encoding="utf-8"))):
         words = [token for token in sentence if isinstance(token["id"], int)]
-        pieces = tokenizer(
-            [word["form"] for word in words], is_split_into_words=True, truncation=True, return_tensors="pt"
-        )
-        layers = encoder(**pieces, output_hidden_states=True).hidden_states
-        states = torch.cat([layers[len(layers) // 2][0], layers[-1][0]], dim=-1)
-        owners = torch.tensor([0 if word is None else word + 1 for word in pieces.word_ids()])
-        is_piece_of = nn.functional.one_hot(owners, len(words) + 1).T.float()
-        vectors = is_piece_of @ states / is_piece_of.sum(dim=1, keepdim=True).clamp(min=1)
+        vectors = word_vectors([word["form"] for word in words], tokenizer, encoder)
         name = sentence.metadata.get("sent_id", str(number))
         examples.append(
             Example(name, vectors, [word["head"] for word in words], [word["deprel"] for word in words])
