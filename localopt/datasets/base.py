@@ -14,6 +14,7 @@ import numpy as np
 
 from localopt.config.settings import DatasetSettings
 from localopt.datasets.arcs import ScoreFormat
+from localopt.datasets.conll import Block
 from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.files.inputs import InputFile
@@ -112,6 +113,13 @@ class Dataset(ABC):
     def given_ids(self) -> Sequence[str | None]:
         """The ids as the input itself has them, with None where it has none."""
         return list(self.ids())
+
+    def unmatched_gold(self) -> list[tuple[Block, int | None]]:
+        """Return the treebank's sentences that are not among the dataset's own.
+
+        Each comes with the position of the dataset's sentence that it repeats, or None if it has no scores.
+        """
+        return []
 
     @abstractmethod
     def lengths(self, positions: np.ndarray) -> np.ndarray:

@@ -105,11 +105,8 @@ class Conversion:
 
     def _convert(self, opened: OpenedFile, writer: "_RowWriter", copy: str) -> ConvertedFile:
         path, stated = opened.file.path, self.stated
-        padding = Padding(
-            stated is not None,
-            stated is not None and stated.layout == "root-diagonal",
-            self.files[0][1].n_word_axes,
-        )
+        layout = stated.layout if stated else self.files[0][1].arcs_layout
+        padding = Padding(bool(stated), layout == "root-diagonal", are_relations=bool(layout and not stated))
         keys: list[str | None] = []
         rows, checks, other_arrays = bytearray(), bytearray(), dict[OtherArray, None]()
         for item in opened.items:

@@ -12,6 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from localopt.config.settings import FilePath, Positive
 from localopt.datasets.arcs import ScoreFormat, check_log_scores
 from localopt.datasets.base import Chunk, Dataset, Kind, Model, Reader, Training
+from localopt.datasets.conll import Block
 from localopt.datasets.conversion import ENTRIES, PADDED, UNUSABLE, read_records
 from localopt.datasets.formats.records import ArraySpec, Entries, Record, extra_array
 from localopt.datasets.inputs import FileCheck, Inputs
@@ -183,6 +184,9 @@ class ExtendedDataset(Dataset):
     def ids(self) -> Sequence[str]:
         return self._base.ids()
 
+    def unmatched_gold(self) -> list[tuple[Block, int | None]]:
+        return self._base.unmatched_gold()
+
     def lengths(self, positions: np.ndarray) -> np.ndarray:
         return self._base.lengths(positions)
 
@@ -276,7 +280,7 @@ class ExtendedDataset(Dataset):
         if {file.path for file in matched.catalog.files} <= {file.path for file in self._base.files}:
             return
         spec = matched.array.spec
-        has_lengths = (spec.axes or spec.n_word_axes) and not (matched.catalog.rows["kind"] == PADDED).any()
+        has_lengths = (spec.axes or spec.arcs_layout) and not (matched.catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(lengths if has_lengths else np.zeros(len(lengths))):
             raise unsure_order(self.name, matched.array.pattern)
 
@@ -284,8 +288,10 @@ class ExtendedDataset(Dataset):
         base, columns = self._base.chunk(positions, seed), []
         for matched in self._matched:
             numbers = matched.numbers[positions]
-            locations = iter(matched.catalog.locations(numbers[numbers != ABSENT]))
-            columns.append([None if number == ABSENT else next(locations) for number in numbers.tolist()])
+            catalog, present = matched.catalog, numbers[numbers != ABSENT]
+            names = (catalog.path_of(number).name for number in present.tolist())
+            places = zip(catalog.locations(present), names, strict=True)
+            columns.append([None if number == ABSENT else next(places) for number in numbers.tolist()])
         arrays = [(matched.array.spec, matched.prepare) for matched in self._matched]
         reader = functools.partial(_read, base.reader, arrays, self._function, self._part_names)
         return Chunk(positions, list(zip(base.sources, *columns, strict=True)), reader)
@@ -300,18 +306,18 @@ def _read(
     sources: list[Any],
     model: Model | None,
 ) -> list[Sentence]:
-    """Each source has the base dataset's, and then the location of each extra array."""
+    """Each source has the base dataset's, and then each extra array's location and the name of its file."""
     base_sources, *columns = zip(*sources, strict=True)
     sentences = read_base(positions, list(base_sources), model)
-    for (spec, prepare), locations in zip(arrays, columns, strict=True):
-        records = read_records([location for location in locations if location])
-        for sentence, location in zip(sentences, locations, strict=True):
-            record = next(records) if location else Entries.none(spec)
+    for (spec, prepare), places in zip(arrays, columns, strict=True):
+        records = read_records([place[0] for place in places if place])
+        for sentence, place in zip(sentences, places, strict=True):
+            record = next(records) if place else Entries.none(spec)
             try:
                 if not sentence.error:
                     prepare(sentence, record)
             except BadSentence as error:
-                sentence.fail(str(error))
+                sentence.fail(f"{place[1]}: {error}" if place else str(error))
     for sentence in sentences:
         try:
             if function and ARCS in sentence.arrays:

@@ -29,8 +29,8 @@ SORTING_HINT = (
 _LEAST_ORDERS = 1000
 """Lengths that repeat confirm an order only if fewer than one shuffle in so many would keep them."""
 
-_SAME_SCORES = 1e-4
-"""Scores that differ by less than this share of their size are equal, but for a GPU's rounding."""
+_HALF_PRECISION = 2**-7
+"""One step of bfloat16, the coarser half-precision type, is at most this share of a score's size."""
 
 
 class IdList(NamedTuple):
@@ -151,26 +151,22 @@ class Repeats:
     """Finds the sentences that a sampler for several GPUs gives again, to fill its last batch."""
 
     def __init__(self) -> None:
-        self._first_seen: dict[tuple[Hashable, tuple[int, ...]], np.ndarray] = {}
+        self._first_seen: dict[tuple[Hashable, tuple[int, ...], bytes], np.ndarray] = {}
 
     def is_repeat(self, sentence_id: Hashable, record: Record) -> bool:
-        """Whether this id has come before with the same scores, but for a GPU's rounding."""
-        values = _numbers_in(record)
-        if values is None:
+        """Whether this id has come before with the same scores, but for the rounding of half precision."""
+        values, cells = record.values if isinstance(record, Padded) else record, b""
+        if isinstance(record, Entries):
+            order = np.lexsort(record.indices)
+            values, cells = record.scores[order], record.indices[:, order].tobytes()
+        if not isinstance(values, np.ndarray) or values.dtype.kind in "USOc":
             return False
-        first = self._first_seen.setdefault((sentence_id, values.shape), values)
+        values = np.array(values, np.float64)
+        first = self._first_seen.setdefault((sentence_id, values.shape, cells), values)
         if first is values:
             return False
         unmasked = np.abs(first[first > HIGHEST_MASK])
         typical = np.median(unmasked) if len(unmasked) else 0.0
         return bool(
-            np.allclose(first, values, rtol=_SAME_SCORES, atol=_SAME_SCORES * typical, equal_nan=True)
+            np.allclose(first, values, rtol=_HALF_PRECISION, atol=_HALF_PRECISION * typical, equal_nan=True)
         )
-
-
-def _numbers_in(record: Record) -> np.ndarray | None:
-    if isinstance(record, Entries):
-        return np.vstack([record.indices, record.scores])[:, np.lexsort(record.indices)]
-    values = record.values if isinstance(record, Padded) else record
-    is_numeric = isinstance(values, np.ndarray) and values.dtype.kind not in "USOc"
-    return np.array(values, np.float64) if is_numeric else None

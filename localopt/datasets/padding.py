@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.formats.records import Padded, cut_to
+from localopt.datasets.formats.records import Padded, cut_to, without_last_words
 from localopt.errors import InputError
 from localopt.trees.matrix import as_floats
 
@@ -22,9 +22,9 @@ UNCONFIRMED_LENGTHS = (
 class Padding:
     """Cuts the padded arrays of one file or batch, and gathers what they show of their masks and lengths."""
 
-    def __init__(self, are_arcs: bool, root_diagonal: bool = False, n_word_axes: int | None = None) -> None:
-        self._n_word_axes = n_word_axes
+    def __init__(self, are_arcs: bool, root_diagonal: bool = False, are_relations: bool = False) -> None:
         self._are_arcs, self._root_diagonal = are_arcs, root_diagonal
+        self._is_like_arcs = are_arcs or are_relations
         self._root_flag: Any = None
         self._has_lengths = self._lengths_are_confirmed = False
         self._last_words_are_padding: bool | None = None
@@ -63,15 +63,21 @@ class Padding:
 
     def _room(self, shape: tuple[int, ...]) -> int:
         """The number of words that an array of this shape can hold."""
-        if not shape or (self._are_arcs and (len(shape) != 2 or shape[1] - shape[0] not in (0, 1))):
+        is_matrix = len(shape) >= 2 and shape[1] - shape[0] in (0, 1)
+        if not shape or (self._are_arcs and not (is_matrix and len(shape) == 2)):
             raise InputError(f"a padded sentence's scores have the shape {shape}, not (size, size)")
-        has_no_root = self._are_arcs and (self._root_diagonal or shape[1] > shape[0])
+        if self._is_like_arcs and not is_matrix:
+            raise InputError(
+                f"a padded sentence's relations have the shape {shape}. Their first two axes must be those "
+                "of the arcs, and an axis with a score for each relation must come last"
+            )
+        has_no_root = self._is_like_arcs and (self._root_diagonal or shape[1] > shape[0])
         return shape[0] if has_no_root else shape[0] - 1
 
     def _shortened(self, values: np.ndarray, n_spare: int) -> np.ndarray:
-        if self._are_arcs:
-            return values[: values.shape[0] - n_spare, : values.shape[1] - n_spare]
-        return cut_to(values, len(values) - n_spare, self._n_word_axes)
+        if self._is_like_arcs:
+            return without_last_words(values, n_spare)
+        return cut_to(values, len(values) - n_spare)
 
     def _words_in(self, mask: Any, room: int, place: str) -> int:
         if not isinstance(mask, list) or len(mask) not in (room, room + 1):

@@ -1,25 +1,31 @@
 """Relations as an extra array: a score for each relation on each arc, or each arc's best relation."""
 
+import contextlib
 import functools
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from localopt.datasets.arcs import LAYOUTS, Layout, ScoreFormat, head_first, n_words_in
 from localopt.datasets.base import Dataset
 from localopt.datasets.extra_arrays import ExtraArray, Preparation
-from localopt.datasets.formats.records import ArraySpec, Padded, Record, cut_to, extra_array
+from localopt.datasets.formats.records import ArraySpec, Padded, Record, extra_array, without_last_words
 from localopt.datasets.score_files import Catalog
 from localopt.datasets.sentence import BestRelations, Sentence, without_subtype
 from localopt.errors import BadSentence, InputError, naming
-from localopt.files.inputs import InputFile, unchanged
-from localopt.files.text import read_lines
+from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.matrix import as_floats
+from localopt.trees.rules import Rules
 
 _NO_RELATION = -1
-_SENTENCES_BESIDE_GOLD = 500
+_SENTENCES_TO_FIT = 500
 """So many are enough to show that the relations are transposed, or have the wrong names."""
+_LEAST_GAIN = 4
+"""Among all the readings, one may get fewer words than this right by chance."""
+_MANY_NAMES = 1 / 3
+"""A trained parser uses this share of its relations within about ten sentences."""
+_UNSPECIFIED = ("_", "dep")
+"""What a treebank has in the place of a relation that it does not give."""
 
 
 class Relations(ExtraArray):
@@ -27,9 +33,9 @@ class Relations(ExtraArray):
 
     affects_scores = False
 
-    def __init__(self, pattern: str, names: Sequence[str] = ()) -> None:
+    def __init__(self, pattern: str, layout: Layout, names: Sequence[str] = ()) -> None:
         super().__init__("relations", pattern)
-        self.spec, self._names = self.spec._replace(n_word_axes=2), tuple(names)
+        self.spec, self._names = self.spec._replace(arcs_layout=layout), tuple(names)
 
     @property
     def identity(self) -> object:
@@ -54,42 +60,20 @@ class Relations(ExtraArray):
             except InputError as error:
                 path = catalog.path_of(numbers[position])
                 raise InputError(f"{path}, sentence {dataset.ids()[position]!r}: {error}") from None
-            if dataset.has_gold and len(first_ones) < _SENTENCES_BESIDE_GOLD:
+            if len(first_ones) < _SENTENCES_TO_FIT:
                 first_ones[position] = best
         if first_ones:
             sentences = dataset.chunk(np.array(list(first_ones)), seed=0).sentences()
             with naming(self.pattern):
-                _check_against_gold(sentences, list(first_ones.values()), self._names, layout)
-
-
-def read_names(file: InputFile) -> list[str]:
-    """A name on each line. Blank lines may only follow the last."""
-    with unchanged([file]):
-        names = [text.strip() for _, text in read_lines(file)]
-    while names and not names[-1]:
-        names.pop()
-    with naming(str(file.path)):
-        return checked_names(names, "line")
-
-
-def checked_names(names: list[str], unit: str) -> list[str]:
-    if not names:
-        raise InputError("there are no names of relations")
-    for number, name in enumerate(names, 1):
-        if name.split() != [name] or not name.isprintable():
-            raise InputError(
-                f"{unit} {number} should be the name of one relation, with no spaces, not {name[:60]!r}"
-            )
-    name, times = Counter(names).most_common(1)[0]
-    if times > 1:
-        raise InputError(f"the relation {name!r} is named {times} times")
-    return names
+                _check_names(sentences, self._names)
+                _check_fit(sentences, list(first_ones.values()), self._names, layout)
 
 
 def _attach(
     spec: ArraySpec, names: Sequence[str], layout: Layout, sentence: Sentence, record: Record
 ) -> None:
-    numbers = _best_relations(spec, record, len(sentence.arcs) - 1, layout, len(names))
+    best = _best_relations(spec, record, len(sentence.arcs) - 1, layout, len(names))
+    numbers = _on_arcs(best, layout, len(names))
     for head, word in np.argwhere((numbers == _NO_RELATION) & (sentence.arcs > -np.inf))[:1]:
         raise BadSentence(
             f"the arc from head {head} to word {word} has no relation: it has NaN, no finite score, or a "
@@ -101,9 +85,10 @@ def _attach(
 def _best_relations(
     spec: ArraySpec, record: Record, n_words: int, layout: Layout, n_names: int
 ) -> np.ndarray:
-    """The number of each arc's best relation, as `[head, dependent]`. A tie goes to the earlier name."""
+    """Return the number of each arc's best relation, in the file's layout. A tie goes to the earlier name."""
     if isinstance(record, Padded):
-        record = cut_to(record.values, n_words + (layout != "root-diagonal"), spec.n_word_axes)
+        room = n_words_in(record.values.shape[:2], layout) or 0
+        record = without_last_words(record.values, room - n_words) if room > n_words else record.values
     values = as_floats(extra_array(spec, record, n_words))
     if values.ndim not in (2, 3) or n_words_in(values.shape[:2], layout) != n_words:
         size = n_words + (layout != "root-diagonal")
@@ -120,7 +105,7 @@ def _best_relations(
                 f"{n_names:,} names"
             )
         values = np.where(values.max(axis=2) > -np.inf, values.argmax(axis=2), _NO_RELATION)
-    numbers = head_first(np.ascontiguousarray(values, np.float64), LAYOUTS.index(layout))
+    numbers = _head_first(values, layout)
     for number in numbers[np.isfinite(numbers) & (numbers != np.floor(numbers))][:1]:
         raise InputError(
             f"{number:g} is not the number of a relation. Scores of relations need an axis of their own"
@@ -130,33 +115,94 @@ def _best_relations(
             f"an arc has the relation {number:g}, but the {n_names:,} of relation_names count from 0 to "
             f"{n_names - 1}"
         )
-    return np.where(numbers >= 0, numbers, _NO_RELATION).astype(np.int32)
+    return values
 
 
-def _check_against_gold(
-    sentences: list[Sentence], best: list[np.ndarray], names: Sequence[str], layout: Layout
-) -> None:
-    """Relations are refused if their transpose fits the gold trees far better, as arcs are."""
-    n_words = n_right = n_right_if_transposed = 0
-    gold_names = set()
-    for sentence, numbers in zip(sentences, best, strict=True):
-        if sentence.gold is not None and sentence.annotated:
-            relations = sentence.annotated.relations
-            gold_names |= set(relations) - {"_"}
-            is_inner = sentence.gold[1:] != 0  # The transpose of an arc from the root is no arc.
-            as_given, transposed = (
-                BestRelations(matrix, names).are_right(sentence.gold, relations)[is_inner]
-                for matrix in (numbers, numbers.T)
-            )
-            n_words += len(as_given)
-            n_right += as_given.sum()
-            n_right_if_transposed += transposed.sum()
+def _head_first(best: np.ndarray, layout: Layout) -> np.ndarray:
+    return head_first(np.ascontiguousarray(best, np.float64), LAYOUTS.index(layout))
+
+
+def _on_arcs(best: np.ndarray, layout: Layout, n_names: int) -> np.ndarray:
+    """Turn the file's numbers into `[head, dependent]`, with _NO_RELATION for any that has no name."""
+    numbers = _head_first(best, layout)
+    return np.where((numbers >= 0) & (numbers < n_names), numbers, _NO_RELATION).astype(np.int32)
+
+
+def _check_names(sentences: list[Sentence], names: Sequence[str]) -> None:
+    annotated = (sentence.annotated for sentence in sentences if sentence.gold is not None)
+    gold_names = {name for words in annotated if words for name in words.relations} - {"_"}
     if gold_names and set(map(without_subtype, gold_names)).isdisjoint(map(without_subtype, names)):
         raise InputError(f"relation_names has none of the treebank's relations, such as {min(gold_names)!r}")
-    if 2 * n_right_if_transposed > n_words and n_right_if_transposed >= 2 * n_right:
+
+
+def _check_fit(
+    sentences: list[Sentence], best: list[np.ndarray], names: Sequence[str], layout: Layout
+) -> None:
+    """Refuse relations that fit far better with their first two axes swapped, or with the names shifted."""
+    expected: list[str] = []
+    numbers: dict[bool, list[int]] = {False: [], True: []}
+    for sentence, matrix in zip(sentences, best, strict=True):
+        tree = _tree_to_fit(sentence)
+        if tree is None:
+            continue
+        expected += _expected_relations(sentence, tree)
+        # Without the root's row, an array that was transposed has already been refused for its shape.
+        swapped = matrix.T if matrix.shape == matrix.T.shape else matrix
+        for is_swapped, reading in enumerate((matrix, swapped)):
+            on_arcs = _on_arcs(reading, layout, len(names))
+            numbers[bool(is_swapped)] += on_arcs[tree[1:], np.arange(1, len(tree))].tolist()
+    fits = {
+        (is_swapped, shift): (share, n_right)
+        for is_swapped, on_trees in numbers.items()
+        for shift, share, n_right in _fits(np.array(on_trees, int), names, expected)
+    }
+    is_swapped, shift = max(fits, key=lambda reading: (fits[reading], -abs(reading[1])))
+    (share_as_given, n_as_given), (share, n_right) = fits[False, 0], fits[is_swapped, shift]
+    if share > 0.5 and share >= 2 * share_as_given and n_right >= n_as_given + _LEAST_GAIN:
+        faults = [f'the relations are not in the arcs\' layout, "{layout}"'] if is_swapped else []
+        remedies = ["swap their first two axes"] if is_swapped else []
+        if shift:
+            faults.append("relation_names is shifted against the numbers, as by entries for padding")
+            remedies.append(f"{'remove' if shift > 0 else 'add'} {abs(shift)} at the start of relation_names")
         raise InputError(
-            f'the relations are not in the arcs\' layout, "{layout}". Read so, {n_right / n_words:.1%} of '
-            "the gold "
-            f"arcs get their relation, and in the transpose {n_right_if_transposed / n_words:.1%} do. Swap "
-            "their first two axes"
+            f"{', and '.join(faults)}. As given, they fit {share_as_given:.1%} of the words whose relation "
+            f"is known, from the treebank or as `root`. They fit {share:.1%} if you {' and '.join(remedies)}"
         )
+
+
+def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
+    """Return the gold tree or else the best tree with one root, or None if the sentence has neither."""
+    if sentence.gold is None and not sentence.error:
+        with contextlib.suppress(BadSentence):
+            return sentence.problem(FirstOrderProblem, Rules(single_root=True)).best_tree
+    return sentence.gold
+
+
+def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
+    """Return each word's gold relation. Without one, it is "root" for the root's child and "_" for others."""
+    gold = sentence.annotated.relations if sentence.annotated and sentence.gold is not None else None
+    return [
+        name.lower() if name not in _UNSPECIFIED else "_" if head else "root"
+        for name, head in zip(gold or ["_"] * (len(tree) - 1), tree[1:], strict=True)
+    ]
+
+
+def _fits(numbers: np.ndarray, names: Sequence[str], expected: list[str]) -> Iterator[tuple[int, float, int]]:
+    """Yield each shift of the words' numbers, with the share and the number of words that it gets right.
+
+    The share is of the words that have an expected relation, and of any others that get "root".
+    """
+    names = [name.lower() for name in names]
+    expected = [name if name in names else without_subtype(name) for name in expected]
+    codes = np.unique(["root", "_", *names, *expected], return_inverse=True)[1]
+    (root, unknown), of_names, wanted = np.split(codes, [2, 2 + len(names)])
+    has_number, is_known = numbers != _NO_RELATION, wanted != unknown
+    # An untrained parser may give the root's arcs a number of their own, which some shift turns into "root".
+    # So `root` alone shows a shift only if the other words use many names, and still have names after it.
+    may_shift = (is_known & (wanted != root)).any() or len(np.unique(numbers)) >= _MANY_NAMES * len(names)
+    for shift in range(1 - len(names), len(names)) if may_shift else [0]:
+        has_name = has_number & (numbers + shift >= 0) & (numbers + shift < len(names))
+        if not (has_number & ~has_name & ~is_known).any():
+            given = np.where(has_name, of_names.take(numbers + shift, mode="clip"), unknown)
+            n_right = int(np.sum(is_known & (given == wanted)))
+            yield shift, n_right / max(int(np.sum(is_known | (given == root))), 1), n_right

@@ -138,9 +138,10 @@ class Catalog:
         self.file_numbers = np.repeat(
             np.arange(len(files), dtype=np.int32), [len(file.keys) for file in files]
         )
+        self._is_kept = np.ones(len(self.keys), bool)
         self.has_repeated_keys = len(pc.unique(self.keys).drop_null()) < len(self.keys) - self.keys.null_count
         if self.has_repeated_keys:
-            is_kept = self._are_no_repeats()
+            self._is_kept = is_kept = self._are_no_repeats()
             self.keys, self.rows, self.checks = (
                 self.keys.filter(is_kept),
                 self.rows[is_kept],
@@ -159,6 +160,12 @@ class Catalog:
 
     def path_of(self, number: int) -> Path:
         return self.files[self.file_numbers[number]].path
+
+    def place_of(self, number: int) -> str:
+        """Name a sentence's file and its position there, which counts the repeats that were left out."""
+        n_in_earlier_files = sum(len(file.keys) for file in self.files[: self.file_numbers[number]])
+        position = np.flatnonzero(self._is_kept)[number] - n_in_earlier_files
+        return f"position {position} of {self.path_of(number)}"
 
     def locations(self, numbers: np.ndarray) -> list[Location]:
         copies = (self.files[file].copy for file in self.file_numbers[numbers].tolist())

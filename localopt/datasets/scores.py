@@ -15,14 +15,15 @@ from localopt.config.settings import FileDatasetSettings, FilePath, Shift
 from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, n_words_in
 from localopt.datasets.base import UNKNOWN_LENGTH, Chunk, Dataset, Model, distinct_ids
 from localopt.datasets.checks import check_gold_tree, refuse_root_penalty, settle, warnings_of
-from localopt.datasets.conll import Treebank, TreebankCheck, parse_block
+from localopt.datasets.conll import Block, Treebank, TreebankCheck, parse_block
 from localopt.datasets.conversion import read_records
 from localopt.datasets.extra_arrays import ExtensibleKind, ExtraArray
 from localopt.datasets.formats.records import ArraySpec, matrix_of, shape_of
 from localopt.datasets.inputs import FileCheck, Inputs
 from localopt.datasets.matching import SORTING_HINT, IdList, lengths_show_the_order, match, unsure_order
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS
-from localopt.datasets.relations import Relations, checked_names, read_names
+from localopt.datasets.relation_names import checked_names, read_names
+from localopt.datasets.relations import Relations
 from localopt.datasets.score_files import ScoreFiles, find_score_files
 from localopt.datasets.second_order import Parts, unused_parts
 from localopt.datasets.sentence import Sentence
@@ -32,7 +33,7 @@ from localopt.trees.problems import declared_arrays
 from localopt.trees.rules import Rules
 from localopt.wording import plural
 
-_READING_VERSION = 3
+_READING_VERSION = 4
 """Raise it when the same file and settings come to give other sentences or other matrices."""
 
 
@@ -79,7 +80,11 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
             for name, pattern in patterns.items()
             if pattern
         ]
-        return [*parts, *super().extra_arrays(), *([Relations(self.relations)] if self.relations else [])]
+        return [
+            *parts,
+            *super().extra_arrays(),
+            *([Relations(self.relations, self.layout)] if self.relations else []),
+        ]
 
     def opened_arrays(self, inputs: Inputs) -> list[ExtraArray]:
         if not self.relations or not self.relation_names:
@@ -87,7 +92,7 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
         names = self.relation_names
         if isinstance(names, str):
             names = read_names(inputs.file(locate(inputs.folder, names)))
-        return [*self.extra_arrays()[:-1], Relations(self.relations, names)]
+        return [*self.extra_arrays()[:-1], Relations(self.relations, self.layout, names)]
 
     def text_files(self) -> list[str]:
         """The treebank and the names of the relations, where they are given as files."""
@@ -207,6 +212,15 @@ class _ScoresDataset(Dataset):
     def ids(self) -> _Ids:
         return self._names[0]
 
+    def unmatched_gold(self) -> list[tuple[Block, int | None]]:
+        if not self._gold:
+            return []
+        treebank, numbers, _ = self._gold
+        originals = treebank.first_copies()
+        position_of = {originals[number]: position for position, number in enumerate(numbers.tolist())}
+        unmatched = np.setdiff1d(np.arange(len(originals)), numbers).tolist()
+        return [(treebank.blocks[number], position_of.get(originals[number])) for number in unmatched]
+
     def score_format(self) -> ScoreFormat:
         def settled() -> ScoreFormat:
             checks = self._checks_beside_gold()
@@ -251,6 +265,7 @@ class _ScoresDataset(Dataset):
         return [*self._names[1], *self._what_was_left_out(), *warnings_of(catalog.checks, score_format)]
 
     def _check_gold(self, gold: _Gold) -> None:
+        self._refuse_shared_trees(gold)
         of_gold = gold.treebank.lengths[gold.numbers]
         if gold.by_position and self._settings.match == "auto" and not lengths_show_the_order(of_gold):
             raise unsure_order(self.name, str(self._settings.gold))
@@ -266,6 +281,15 @@ class _ScoresDataset(Dataset):
                 f"{gold.treebank.path}, line {line}: sentence {self.ids()[position]!r} has "
                 f"{of_gold[position]} words, but its scores in {self._arcs.catalog().path_of(position)} (at "
                 f"position {position}) are for {of_scores[position]}" + "".join(f". {hint}" for hint in hints)
+            )
+
+    def _refuse_shared_trees(self, gold: _Gold) -> None:
+        """A gold tree that judged two sentences would count twice in every accuracy."""
+        for number in np.flatnonzero(np.bincount(gold.numbers) > 1)[:1].tolist():
+            first, second = map(self._arcs.catalog().place_of, np.flatnonzero(gold.numbers == number)[:2])
+            raise InputError(
+                f"the id {gold.treebank.blocks[number].sent_id!r} has two sets of scores, at {first} and at "
+                f"{second}, and both would be judged against one tree of {gold.treebank.path}. Keep only one"
             )
 
     def _refuse_unused_parts(self) -> None:
@@ -293,15 +317,13 @@ class _ScoresDataset(Dataset):
                 f"such as {self._arcs.skipped[0].name}"
             )
         if self._gold:
-            treebank, numbers, _ = self._gold
-            originals = treebank.first_copies()
-            spare = np.setdiff1d(originals, np.take(originals, numbers))
-            if len(spare):
+            spare = [block for block, position in self.unmatched_gold() if position is None]
+            if spare:
                 yield (
                     f"{len(spare):,} gold sentences have no scores and are left out, "
-                    f"such as {treebank.blocks[spare[0]].sent_id!r}"
+                    f"such as {spare[0].sent_id!r}"
                 )
-            yield from treebank.missing_heads(numbers)
+            yield from self._gold.treebank.missing_heads(self._gold.numbers)
 
     # Reading.
 

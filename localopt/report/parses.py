@@ -47,9 +47,28 @@ def rows_of(sentence: Sentence, annotated: Annotated, tree: np.ndarray) -> Itera
     for number, line in enumerate(block.text.split("\n")[:-1], block.line):
         if line.lstrip().startswith("#"):
             continue
-        cells = {column: cell.strip() or "_" for column, cell in cells_of(line, block.columns).items()}
+        cells = {column: _trimmed(column, cell) for column, cell in cells_of(line, block.columns).items()}
         if number in words:
             word = words[number]
+            if _has_projective_columns(cells):
+                cells["MISC"] = "_"
             yield cells | {"HEAD": str(tree[word]), "DEPREL": relations[word - 1], "DEPS": "_"}
         elif "-" in cells["ID"]:
             yield cells
+
+
+def n_empty_nodes(annotated: Annotated) -> int:
+    """Count the empty nodes of a sentence, which `rows_of` leaves out."""
+    block = annotated.block
+    return sum("." in cells_of(line, block.columns)["ID"] for line in block.word_lines.split("\n"))
+
+
+def _trimmed(column: str, cell: str) -> str:
+    """Remove the spaces around a cell. A word may itself be a space, or have a wide one at its end."""
+    trimmed = (cell.strip(" ") or cell) if column in ("FORM", "LEMMA") else cell.strip()
+    return trimmed or "_"
+
+
+def _has_projective_columns(cells: Cells) -> bool:
+    """Whether a word's DEPS and MISC are really CoNLL-X's PHEAD and PDEPREL: a gold head and its relation."""
+    return cells.get("DEPS", "_").isdecimal() or cells.get("MISC", "_") == cells.get("DEPREL")

@@ -1,17 +1,20 @@
 """The best trees of a whole trial, as the text of a CoNLL-U file."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from localopt.config.rules import rules_of
 from localopt.datasets.base import Model
+from localopt.datasets.conll import parse_block
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
 from localopt.measures.survey import Survey
-from localopt.report.parses import header_of, parse_text
+from localopt.report.parses import header_of, n_empty_nodes, parse_text
 from localopt.runner.measuring import chunk_positions
 from localopt.runner.trials import Trial
 from localopt.signals import interruptible
@@ -27,14 +30,16 @@ class Parses(NamedTuple):
     text: str
     n_sentences: int
     n_unproved: int
+    objections: list[str]
+    """A sentence for each thing in the text that the official scorer or validator will object to."""
+
+    @property
+    def needs_a_warning(self) -> bool:
+        return bool(self.n_unproved or self.objections)
 
     def summary(self) -> str:
-        n_left_out = self.trial.record.listed - self.n_sentences
-        left_out = (
-            f" The trial's `limit` or `max_words` leaves out {n_left_out:,} more." if n_left_out else ""
-        )
         unproved = f"Trees that are not proved to be the best: {self.n_unproved:,}."
-        return f"Decoded {plural(self.n_sentences, 'sentence')}. {unproved}{left_out}"
+        return " ".join([f"Decoded {plural(self.n_sentences, 'sentence')}.", unproved, *self.objections])
 
 
 def parses_of_file(trial: Trial) -> Parses:
@@ -90,8 +95,13 @@ def _computed(trial: Trial) -> TreeOf:
 
 @interruptible
 def _parses(trial: Trial, positions: np.ndarray, model: Model | None, tree_of: TreeOf) -> Parses:
-    """The sentences come in the order of their treebank, if they have one."""
-    texts, n_unproved, header = [], 0, ""
+    """The sentences come in the order of their treebank, if they have one, and as often as it has them."""
+    repeats = defaultdict(list)
+    for block, position in trial.dataset.unmatched_gold():
+        repeats[position].append(block)
+    n_unscored = len(repeats.pop(None, []))
+    texts, header = [], ""
+    n_unproved = n_with_several_roots = n_empty = 0
     for sentence in _sentences(trial, positions, model):
         with naming(f"sentence {sentence.sentence_id}"):
             if sentence.error:
@@ -99,11 +109,32 @@ def _parses(trial: Trial, positions: np.ndarray, model: Model | None, tree_of: T
             tree, is_proved = tree_of(sentence)
             if tree is None:
                 raise rules_of(trial.setup).no_tree()
-        n_unproved += not is_proved
         header = header_of(sentence.annotated)
-        order = sentence.annotated.block.line if sentence.annotated else sentence.position
-        texts.append((order, parse_text(sentence, tree)))
-    return Parses(trial, header + "".join(text for _, text in sorted(texts)), len(texts), n_unproved)
+        for annotated in (sentence.annotated, *map(parse_block, repeats.get(sentence.position, []))):
+            order = annotated.block.line if annotated else sentence.position
+            texts.append((order, parse_text(replace(sentence, annotated=annotated), tree)))
+            n_unproved += not is_proved
+            n_with_several_roots += tree.tolist().count(0) > 1
+            n_empty += n_empty_nodes(annotated) if annotated else 0
+    n_unselected = trial.record.listed + sum(map(len, repeats.values())) - len(texts)
+    objections = _objections(n_with_several_roots, n_unselected, n_unscored, n_empty)
+    return Parses(
+        trial, header + "".join(text for _, text in sorted(texts)), len(texts), n_unproved, objections
+    )
+
+
+def _objections(n_with_several_roots: int, n_unselected: int, n_unscored: int, n_empty: int) -> list[str]:
+    numbers_and_sentences = [
+        (
+            n_with_several_roots,
+            "Trees with several roots, which the official scorer refuses: {:,}. For one root, decode a score "
+            "file with --single-root, or run with count.single_root = true.",
+        ),
+        (n_unselected, "The trial's `limit` or `max_words` leaves out {:,} more."),
+        (n_unscored, "Sentences of the treebank that have no scores and are left out: {:,}."),
+        (n_empty, "Empty nodes that are left out, with any marks of coreference on them: {:,}."),
+    ]
+    return [sentence.format(number) for number, sentence in numbers_and_sentences if number]
 
 
 def _sentences(trial: Trial, positions: np.ndarray, model: Model | None) -> Iterator[Sentence]:

@@ -1,5 +1,6 @@
 """Parses as CoNLL-U, and the relations that they carry."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import localopt
-from tests.helpers import cli, noise
+from tests.helpers import cli, conllu, noise
 
 TREEBANK = """# newdoc id = d
 # sent_id = b
@@ -97,6 +98,7 @@ def test_relations_that_do_not_fit_are_refused(best, change, cause):
     result = cli("decode", *FILE, *RELATIONS, "--out", "out.conllu")
     assert result.exit_code == 2
     assert cause in result.stderr
+    assert "relations.npz" in result.stderr
     assert not Path("out.conllu").exists()
 
 
@@ -135,6 +137,60 @@ def test_a_sentence_with_no_tree_is_named_and_nothing_is_written(run_here):
     assert not Path("out.conllu").exists()
 
 
+@pytest.mark.parametrize("projective_head", ["1", "_"])
+def test_the_projective_columns_of_conll_x_are_not_copied(projective_head):
+    np.savez("arcs.npz", np.array([[0, 0, 0], [9, -1, 0], [0, 9, 0.5]]))
+    Path("gold.conllu").write_text(
+        f"1\ta\t_\tX\t_\t_\t0\tPred\t0\tPred_Co\n2\tb\t_\tX\t_\t_\t1\tObj\t{projective_head}\tObj\n"
+    )
+    assert (
+        cli("decode", *FILE).stdout == "1\ta\t_\tX\t_\t_\t0\troot\t_\t_\n2\tb\t_\tX\t_\t_\t1\tdep\t_\t_\n\n"
+    )
+
+
+@pytest.mark.parametrize("word", ["\u3000", "\xa0", " ", "10\xa0"])
+def test_a_word_may_be_a_space(word):
+    Path("gold.conllu").write_text(TREEBANK.replace("Sí\tsí", f"{word}\t{word}"), encoding="utf-8")
+    for command in (["decode", *FILE], ["show", "arcs.npz", "a", *FILE[1:], "--format", "conllu"]):
+        assert f"1\t{word}\t{word}\tINTJ" in cli(*command).stdout
+
+
+@pytest.mark.parametrize("scored", ["ba", "aba"])
+def test_a_sentence_is_written_as_often_as_the_treebank_has_it(scored, run_here):
+    text = conllu(("a", [0]), ("b", [0]), ("c", [0])) + "\n# newdoc\n" + conllu(("a", [0]))
+    Path("gold.conllu").write_text(text)
+    lines = (json.dumps({"id": name, "scores": [[-1, -1], [-1, -1]]}) for name in scored)
+    Path("arcs.jsonl").write_text("\n".join(lines))
+    for source in (
+        ["arcs.jsonl", *FILE[1:]],
+        [run_here(datasets={"p": DATASET | {"path": "arcs.jsonl"}}).folder],
+    ):
+        result = cli("decode", *source)
+        comments = [line for line in result.stdout.splitlines() if line.startswith("#")]
+        assert comments == ["# sent_id = a", "# sent_id = b", "# newdoc", "# sent_id = a"]
+        assert result.stderr.endswith(
+            "Decoded 3 sentences. Trees that are not proved to be the best: 0. "
+            "Sentences of the treebank that have no scores and are left out: 1.\n"
+        )
+
+
+def test_the_closing_message_counts_several_roots_and_empty_nodes():
+    np.savez(
+        "arcs.npz", a=np.full((2, 2), -1.0), b=np.random.default_rng(0).normal(size=(4, 4)) + np.eye(4)[0] * 9
+    )
+    message = cli("decode", *FILE).stderr
+    assert "several roots, which the official scorer refuses: 1." in message
+    assert "--single-root" in message
+    assert "Empty nodes that are left out, with any marks of coreference on them: 1." in message
+    assert "root" not in cli("decode", *FILE, "--single-root").stderr
+
+
+def test_python_warns_of_the_sentences_that_a_trial_leaves_out(run_here):
+    run = run_here(datasets={"p": DATASET | {"limit": 1}})
+    with pytest.warns(UserWarning, match="`limit` or `max_words` leaves out 1 more"):
+        run.write_conllu("out.conllu")
+
+
 def test_an_input_is_never_overwritten():
     assert "is one of the inputs" in cli("decode", *FILE, "--out", "gold.conllu").stderr
     assert Path("gold.conllu").read_text(encoding="utf-8") == TREEBANK
@@ -156,7 +212,8 @@ def test_a_run_has_las_and_is_decoded_from_its_stored_heads(run_here, monkeypatc
     monkeypatch.setattr(
         "localopt.datasets.sentence.Sentence.problem", lambda *_: pytest.fail("it was computed")
     )
-    run.write_conllu("out.conllu", trial="p (single_root=true)")
+    with pytest.warns(UserWarning, match="Empty nodes that are left out.*: 1"):
+        run.write_conllu("out.conllu", trial="p (single_root=true)")
     assert Path("out.conllu").read_text(encoding="utf-8") == PARSED
     assert "name one of its trials" in cli("decode", run.folder).stderr
 

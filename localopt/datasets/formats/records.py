@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localopt.datasets.arcs import as_float_matrix, check_shape
+from localopt.datasets.arcs import Layout, as_float_matrix, check_shape
 from localopt.errors import BadSentence, InputError
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import ARCS, Axes
@@ -28,8 +28,8 @@ class ArraySpec(NamedTuple):
     """The names that built-in models have for their arrays. One is never taken for another."""
     partitions: Sequence[str] = ()
     """The folders above the file, named like `head=0`, that may give a long table a column."""
-    n_word_axes: int | None = None
-    """For an array with no `axes`: how many of its first axes run over the words, if that is known."""
+    arcs_layout: Layout | None = None
+    """For an array whose first two axes are laid out like the arcs: the layout that was stated for those."""
 
     @property
     def names(self) -> tuple[str, str]:
@@ -179,7 +179,7 @@ def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
                 f"{n_words:,} words"
             )
         return record.as_array(size, absent=0.0)
-    values = cut_to(record.values, size, spec.n_word_axes) if isinstance(record, Padded) else record
+    values = cut_to(record.values, size) if isinstance(record, Padded) else record
     if axes and values.shape != (size,) * rank:
         raise InputError(
             f"the {name} have the shape {values.shape}, but the arcs are those of {n_words:,} words and the "
@@ -188,8 +188,11 @@ def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
     return np.array(values)
 
 
-def cut_to(values: np.ndarray, size: int, n_word_axes: int | None = None) -> np.ndarray:
-    """Cut the axes that run over the words. By default, those are all that are as long as the first."""
-    return values[
-        tuple(slice(size if length == len(values) else None) for length in values.shape[:n_word_axes])
-    ]
+def cut_to(values: np.ndarray, size: int) -> np.ndarray:
+    """Cut the axes that run over the words, which are all those that are as long as the first."""
+    return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
+
+
+def without_last_words(values: np.ndarray, n_words: int) -> np.ndarray:
+    """Cut so many words off the first two axes of an array that is laid out like arcs."""
+    return values[: values.shape[0] - n_words, : values.shape[1] - n_words]

@@ -48,4 +48,4 @@ def _text_of(rows: Iterable[Cells]) -> str:
             space = "" if "SpaceAfter=No" in cells.get("MISC", "_").split("|") else " "
             pieces.append(cells["FORM"] + space)
             covered_up_to = int(last or first)
-    return "".join(pieces).strip()
+    return "".join(pieces).strip(" ")
