@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 import localopt
 from localopt.datasets.formats.records import ArraySpec
 from localopt.datasets.formats.tensor_files import read_safetensors
-from localopt.files.inputs import fingerprint
+from localopt.files.inputs import fingerprint, unchanged
 from tests.datasets.formats import read
 
 BATCH = 2.0 ** np.random.default_rng(0).integers(1, 7, (3, 5, 5))
@@ -51,15 +51,16 @@ def test_each_float8_that_pytorch_saves(tmp_path, kind):
 
 
 @pytest.mark.parametrize("is_a_batch", [False, True])
-def test_a_file_that_is_cut_short_while_it_is_read_is_refused(tmp_path, is_a_batch):
+def test_a_file_that_is_cut_short_while_it_is_read_does_not_kill_the_process(tmp_path, is_a_batch):
     batch, path = np.ones((40, 100, 100)), tmp_path / "x.safetensors"
     matrices = {f"s{index}": matrix for index, matrix in enumerate(batch)}
     save_file({"scores": batch, "lengths": np.full(40, 99)} if is_a_batch else matrices, path)
-    items = items_of(path)
+    file = fingerprint(path)
+    items = read_safetensors(file, ArraySpec())
     next(items)
     os.truncate(path, 100)
-    with pytest.raises(localopt.InputError, match=r"x\.safetensors: .* it ends early"):
-        list(items)
+    with pytest.raises(localopt.InputError, match=r"x\.safetensors: the file changed"), unchanged([file]):
+        assert len(list(items)) == 39
 
 
 def test_a_file_of_any_other_length_is_refused(tmp_path):
@@ -78,13 +79,13 @@ SOUND = {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]}
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ([SOUND], "no JSON object"),
-        ({"a": 3}, "entry for 'a'"),
-        ({"a": SOUND | {"shape": [-2, -2]}}, "entry for 'a'"),
-        ({"a": SOUND | {"shape": [2, 2.0]}}, "entry for 'a'"),
-        ({"a": SOUND | {"data_offsets": [16, 0]}}, "entry for 'a'"),
-        ({"a": SOUND, "b": SOUND}, "'b' starts at byte 0"),
-        ({"a": SOUND | {"shape": [1, 2]}}, "do not fit its shape"),
+        ([SOUND], "not a sound"),
+        ({"a": 3}, "not a sound"),
+        ({"a": SOUND | {"shape": [-2, -2]}}, "not a sound"),
+        ({"a": SOUND | {"shape": [2, 2.0]}}, "not a sound"),
+        ({"a": SOUND | {"data_offsets": [16, 0]}}, "not a sound"),
+        ({"a": SOUND, "b": SOUND}, "not a sound"),
+        ({"a": SOUND | {"shape": [1, 2]}}, "not a sound"),
         ({"a": SOUND | {"dtype": "F4", "shape": [4, 8]}}, "'F4', which localopt does not read"),
     ],
 )
