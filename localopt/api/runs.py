@@ -136,7 +136,9 @@ class Run:
         return view
 
     def write_conllu(self, path: Folder, trial: str | None = None) -> None:
-        """Write a trial's best trees as CoNLL-U, as `localopt decode` does. It warns if some are not proved.
+        """Write a trial's best trees as CoNLL-U, as `localopt decode` does.
+
+        It warns of trees that are not proved, and of whatever the official scorer will object to.
 
         Args:
             path: The file to write. It is compressed if its name ends in .gz, .xz or .bz2.
@@ -148,7 +150,7 @@ class Run:
         """
         parses = parses_in_run(self, trial)
         write_parses(parses, os.fspath(path), self)
-        if parses.n_unproved:
+        if parses.needs_a_warning:
             warnings.warn(parses.summary(), stacklevel=2)
 
     def __repr__(self) -> str:

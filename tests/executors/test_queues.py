@@ -97,10 +97,15 @@ def queue(tmp_path, slurm):
 
 def test_a_job_that_ends_is_replaced_under_tls_and_on_loopback(tmp_path, run_here, queue):
     command = [*COMMAND, "run", queue, "--out", tmp_path / "out", "--no-report"]
+    own_script = tmp_path / "out/jobs/submit.sh"
+    own_script.parent.mkdir(parents=True)
+    own_script.touch()
+    (tmp_path / "out/.localopt.lock").touch()
     with started(command, tmp_path / "log", tls_settings(tmp_path)) as process:
         assert hosts_listened_on(process) == {"127.0.0.1"}
         assert process.returncode == 0, (tmp_path / "log").read_text()
         wait_for(lambda: not session_members(process), 30)
+    assert own_script.exists()
     assert len(list(tmp_path.glob("job-*.sh"))) == 2
     assert all(name.startswith("tls://") for name in localopt.load_run(tmp_path / "out").tasks.worker)
     assert_same_tables(tmp_path / "out", run_here("expected", datasets={"noise": noise()}).folder)

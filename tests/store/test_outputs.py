@@ -199,7 +199,7 @@ def test_a_saved_config_that_points_to_another_trials_input_is_refused(project):
 
 def test_a_run_and_clean_leave_a_users_files_alone(run_here, unrendered):
     folder = run_here(datasets={"n": noise()}, with_report=True).folder
-    names = ["scratch/notes.txt", "exports/mine.tex", "models/mine.npz", "parts/notes.txt", "mine.parquet"]
+    names = ["scratch/notes.txt", "exports/mine.tex", "models/mine.npz", "parts/notes.txt", "jobs/submit.sh"]
     for name in names:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text("mine")

@@ -5,7 +5,6 @@ import importlib
 import inspect
 import math
 import queue
-import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from localopt.executors.queues.commands import QueueCommands
 from localopt.executors.queues.job_script import JOB_NAME, JobOptions
 from localopt.executors.queues.pool import JobPool, Site
 from localopt.files.outputs import writing
+from localopt.store.folder import files_made_in
 from localopt.wording import plural
 
 _LOOK_SECONDS = 0.25
@@ -112,8 +112,9 @@ class QueueJobs:
         self._pool = JobPool(commands, site, self._settings.timeouts, say)
         self._pool.cancel_those_of_earlier_runs()
         with writing(self._logs):
-            shutil.rmtree(self._logs, ignore_errors=True)
-            self._logs.mkdir(parents=True)
+            for of_an_earlier_run in files_made_in(self._logs.parent, self._logs.name):
+                of_an_earlier_run.unlink(missing_ok=True)
+            self._logs.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
                 self.cluster = stack.enter_context(self._class(**options.arguments))

@@ -41,7 +41,7 @@ def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
             f'the arcs\' layout is "{arcs_layout}", so the siblings may have another order of axes than ours '
             f"too. Set sibling_layout (or --sibling-layout) to {choices}"
         )
-    if stated is not None and stated not in get_args(SiblingLayout):
+    if stated is not None and not (isinstance(stated, str) and stated in get_args(SiblingLayout)):
         raise InputError(f"sibling_layout must be {choices}, not {stated!r}")
     return str(stated or "head-left-right")
 
