@@ -9,7 +9,7 @@ import numpy as np
 
 from localopt.errors import InputError
 from localopt.trees.matrix import as_numpy, whole_number
-from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE, DEFAULT_TOLERANCE
+from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE
 from localopt.trees.second_order.parts import KINDS, SiblingLayout, settle_sibling_layout
 
 
@@ -76,21 +76,23 @@ class TreeScorer:
             or breaks one of these rules, the function that took the scorer raises InputError.
         batch_size: The most trees that `score` gets in one call.
         tolerance: How much its scores may differ by rounding alone. Scores within it of each other tie.
+            By default it follows the size of the scores, their precision, and how they vary with the batch.
     """
 
     arcs: Any
     score: Callable[[np.ndarray], Any]
     batch_size: int = DEFAULT_BATCH_SIZE
-    tolerance: float = DEFAULT_TOLERANCE
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.score):
             raise InputError(
                 f"score must be a function of an array of trees, not {type(self.score).__name__}"
             )
-        if not (isinstance(self.tolerance, numbers.Real) and 0 <= float(self.tolerance) < np.inf):
-            raise InputError(f"tolerance must be a number of at least 0, not {self.tolerance!r}")
-        object.__setattr__(self, "tolerance", float(self.tolerance))
+        if self.tolerance is not None:
+            if not (isinstance(self.tolerance, numbers.Real) and 0 <= float(self.tolerance) < np.inf):
+                raise InputError(f"tolerance must be a number of at least 0, not {self.tolerance!r}")
+            object.__setattr__(self, "tolerance", float(self.tolerance))
         object.__setattr__(self, "batch_size", whole_number("batch_size", self.batch_size, least=1))
         object.__setattr__(self, "arcs", as_numpy(self.arcs))
 

@@ -37,7 +37,8 @@ def rules_of(setup: Mapping[str, Any]) -> Rules:
         setup["count.projective"],
         setup["search.root_moves"],
         setup["search.max_rounds"],
-        None if setup["count.enabled"] else setup["search.restarts"],
+        setup["search.restarts"] or setup.get("landscape.samples", 0),
+        setup["count.enabled"],
     )
 
 

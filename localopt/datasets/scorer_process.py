@@ -16,8 +16,15 @@ from typing import Any
 
 import numpy as np
 
+from localopt.datasets.opened_files import OpenedFiles
 from localopt.errors import InputError
 from localopt.trees.scoring_function import checked_answer
+
+LOADED_AGAIN = signal.SIGVTALRM
+"""The signal that ends this process when one that the user's file starts would load that file again."""
+
+_LOADING = "LOCALOPT_LOADING_MODULE"
+"""The environment variable that names the user's module to the processes that it starts while it loads."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +41,25 @@ class SentenceToScore:
 
 
 def serve(descriptor: int) -> None:
-    """Each answer is None once the file is loaded, the scores of some trees, or an InputError."""
+    """Answer requests. An answer is None once the file is loaded, the scores of some trees, or an InputError.
+
+    Each comes with the files that the function has read since the last one.
+    """
     os.set_inheritable(descriptor, False)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then ends this process.
+    files = OpenedFiles()
+    sys.addaudithook(files.notice)
     with Connection(descriptor) as pipe, contextlib.suppress(EOFError, ConnectionError):
+
+        def send(answer: object) -> None:
+            pipe.send((answer, files.take()))
+
         path, text, name = pipe.recv()
         try:
             function = _load(Path(path), text, name)
         except InputError as error:
-            pipe.send(error)
+            send(error)
             return
-        pipe.send(None)
+        send(None)
         sentence = None
         while True:
             trees, new_sentence = pipe.recv()
@@ -53,11 +68,11 @@ def serve(descriptor: int) -> None:
                 for array in sentence.arrays.values():
                     array.flags.writeable = False
             try:
-                pipe.send(checked_answer(f"{path}:{name}", function, trees, sentence))
+                send(checked_answer(f"{path}:{name}", function, trees, sentence))
             except InputError as error:
-                pipe.send(error)
+                send(error)
             except SystemExit:
-                pipe.send(InputError(f"{path}:{name} called sys.exit"))
+                send(InputError(f"{path}:{name} called sys.exit"))
 
 
 def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
@@ -68,11 +83,28 @@ def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
     module = types.ModuleType(path.stem)
     module.__file__ = str(path)
     sys.modules.setdefault(path.stem, module)
+    # A process that `multiprocessing` starts afresh first runs the main module: see the end of this file.
+    sys.modules["__main__"].__spec__ = sys.modules[__name__].__spec__
+    os.environ[_LOADING] = path.stem
     try:
         exec(compile(text, path, "exec", dont_inherit=True), module.__dict__)
     except (Exception, SystemExit) as error:
         raise InputError(f"{path}: loading it raised {type(error).__name__}: {error}") from None
+    del os.environ[_LOADING]
     function = getattr(module, name, None)
     if not callable(function):
         raise InputError(f"{path}: it has no function named {name!r}")
     return function
+
+
+def _refuse_to_load_again(event: str, arguments: tuple[Any, ...]) -> None:
+    """End the function's processes if one that the user's file started while loading imports that file.
+
+    That import would start processes in turn, and a pool whose worker fails in this way waits for ever.
+    """
+    if event == "import" and arguments[0] == os.environ.get(_LOADING):
+        os.killpg(0, LOADED_AGAIN)
+
+
+if __name__ == "__mp_main__":
+    sys.addaudithook(_refuse_to_load_again)

@@ -13,14 +13,15 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from localopt.datasets.inputs import Inputs
-from localopt.datasets.scorer_process import SentenceToScore
+from localopt.datasets.opened_files import Digests
+from localopt.datasets.scorer_process import LOADED_AGAIN, SentenceToScore
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence, InputError
 from localopt.files.inputs import locate, unchanged
@@ -36,6 +37,20 @@ _LONG_SECONDS = 5.0
 """A sentence that has taken so long is named to the user."""
 
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(int(sys.argv[1]))"
+
+_GUARD = "read line; kill -s KILL 0"
+"""A shell command that kills its process group once its input closes, as it does when this process dies."""
+
+_MOST_SHARED_FILES = 200
+"""A function may keep what it has read for one sentence, so its first files count for every later sentence.
+
+The limit keeps the stored lists short where each sentence has a file of its own.
+"""
+
+_LOADS_ITSELF = (
+    "started processes at the file's top that import the file again, and so would start more without end. "
+    'Start them inside the function, or by multiprocessing.get_context("fork")'
+)
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -56,12 +71,14 @@ class UserFunction:
     """None where the code must not be run."""
     name: str
     batch_size: int
-    tolerance: float
+    tolerance: float | None
     run: str
     """A new name in each run, so that a worker that outlives one run loads the file afresh for the next."""
 
     @classmethod
-    def named(cls, reference: str, batch_size: int, tolerance: float, inputs: Inputs) -> "UserFunction":
+    def named(
+        cls, reference: str, batch_size: int, tolerance: float | None, inputs: Inputs
+    ) -> "UserFunction":
         """Read the file and check its syntax. None of it is run."""
         path, name = split_reference(reference)
         file = inputs.file(locate(inputs.folder, path))
@@ -100,10 +117,20 @@ class _SentenceScorer:
     function: UserFunction
     sentence: SentenceToScore
     parts: TreeFunction | None
+    files: Digests = field(default_factory=dict)
+    """The files that the sentence's scores have depended on so far."""
 
     def __call__(self, trees: np.ndarray) -> np.ndarray:
-        scores = _process_for(self.function).score(trees, self.sentence)
+        scores, files = _process_for(self.function).score(trees, self.sentence)
+        self.files.update(files)
         return scores + self.parts(trees) if self.parts else scores
+
+
+def files_read_by(function: ScoringFunction | None) -> Digests:
+    """Return the files that a config's function has read to score one sentence's trees so far."""
+    assert function
+    assert isinstance(function.score, _SentenceScorer)
+    return function.score.files
 
 
 class _ScorerProcess:
@@ -113,17 +140,21 @@ class _ScorerProcess:
         self.function = function
         self._sentence: SentenceToScore | None = None
         self._busy_with, self._busy_since = f"Loading {function.path}", working_clock()
+        self._shared_files: Digests = {}
+        # Only another process can end a function that hangs, since it may never let a thread run.
+        self._guard = subprocess.Popen(_GUARD, shell=True, stdin=subprocess.PIPE, process_group=0)
         self._pipe, their_end = multiprocessing.Pipe()
         with their_end:
             program = _START.format(SentenceToScore.__module__)
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", program, str(their_end.fileno()), *sys.path],
                 stdin=subprocess.DEVNULL,
+                process_group=self._guard.pid,
                 pass_fds=[their_end.fileno()],
                 env={name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"},
             )
         try:
-            fault = self._ask((str(function.path), function.text, function.name))
+            fault, self._shared_files = self._ask((str(function.path), function.text, function.name))
         except ChildProcessError as error:
             fault = InputError(f"{function.path}: loading it {error}")
         if fault:
@@ -134,18 +165,21 @@ class _ScorerProcess:
     def is_running(self) -> bool:
         return self._process.returncode is None
 
-    def score(self, trees: np.ndarray, sentence: SentenceToScore) -> np.ndarray:
+    def score(self, trees: np.ndarray, sentence: SentenceToScore) -> tuple[np.ndarray, Digests]:
+        """Return the trees' scores, and the files that they may depend on."""
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
             self._busy_with = f"Scoring the trees of sentence {sentence.id} with {self.function.path.name}"
             self._busy_since = working_clock()
         try:
-            answer = self._ask((trees, sentence if is_new else None))
+            answer, files = self._ask((trees, sentence if is_new else None))
         except ChildProcessError as error:
             raise BadSentence(f"{self.function.path}:{self.function.name} {error}") from None
+        if len(self._shared_files) < _MOST_SHARED_FILES:
+            self._shared_files |= files
         if isinstance(answer, InputError):
             raise BadSentence(str(answer))
-        return np.asarray(answer)
+        return answer, self._shared_files | files
 
     def _ask(self, request: object) -> Any:
         """Raises ChildProcessError if the process ends without an answer."""
@@ -162,6 +196,8 @@ class _ScorerProcess:
         except (EOFError, ConnectionError):
             self.stop()
             status = self._process.returncode
+            if status == -LOADED_AGAIN:
+                raise ChildProcessError(_LOADS_ITSELF) from None
             how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
             raise ChildProcessError(f"crashed its process ({how})") from None
         except BaseException:  # After Ctrl-C, the next answer would be to this request.
@@ -170,12 +206,14 @@ class _ScorerProcess:
             raise
 
     def stop(self) -> None:
-        """The process gets a moment to end by itself, and so to end those that it has started."""
+        """Give the process a moment to end by itself, and then kill it and those that it has started."""
         self._pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_LONG_SECONDS)
         self._process.kill()
         self._process.wait()
+        with self._guard:  # Leaving the block closes its input, and waits for it.
+            pass
 
 
 _PROCESSES: dict[int, _ScorerProcess] = {}

@@ -83,9 +83,7 @@ def _decode(sentence: Sentence, problem: Problem, setup: Setup) -> Iterator[tupl
     if not problem.is_first_order:
         by_arcs = climbed = None
         if best is not None:
-            by_arcs = problem.space.best_by_arcs()
-            climbed = by_arcs.copy()
-            problem.search_from(climbed[None], problem.rules.moves_the_root)
+            by_arcs, climbed = problem.space.best_by_arcs(), problem.climbed_from_the_arcs
         yield "arcs_only", only(by_arcs)
         yield "arcs_then_climb", only(climbed)
 

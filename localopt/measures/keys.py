@@ -8,22 +8,26 @@ from localopt.config.rules import rules_of
 from localopt.datasets.base import Dataset
 from localopt.files.inputs import digest
 from localopt.measures.base import Measure, Setup
-from localopt.measures.registry import MEASURES, READING, measures_for
+from localopt.measures.registry import COUNTING, MEASURES, READING, measures_for
 from localopt.trees.problem import Problem
 
 _ANY_BEST_TREE = ("count.max_states", "search.root_moves", "seed")
+_CLIMBS = ("search.restarts", "search.root_moves", "landscape.samples")
 _BEST_TREE = {
     "first_order": (),
     "projective": (),
     "second_order": ("search.max_rounds", "search.root_moves", "seed"),
     "projective_second_order": ("search.root_moves", "seed"),
-    "tree_scorer": (*_ANY_BEST_TREE, "count.enabled", "search.restarts"),
+    "tree_scorer": (*_ANY_BEST_TREE, "count.enabled", *_CLIMBS),
 }
 """By the name of a problem, the settings that its best tree depends on, beyond which trees are allowed."""
 
 _ANY_OPTIMA = ("count.max_states",)
 _OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
 """The same for the optima that it ranks and samples."""
+
+_COUNT = {"tree_scorer": _CLIMBS}
+"""The same for its count, beyond the budget. A function's lower bound includes the ends of every climb."""
 
 
 def measure_keys(
@@ -48,6 +52,8 @@ def measure_keys(
             names += _BEST_TREE.get(problem.name, _ANY_BEST_TREE)
         if measure.uses_optima:
             names += _OPTIMA.get(problem.name, _ANY_OPTIMA)
+        if measure is COUNTING:
+            names += _COUNT.get(problem.name, ())
         settings = {name: setup[name] for name in names if setup[name] != defaults[name]}
         gold = dataset.gold_identity if measure.uses_gold else None
         return scores, problem.name, problem.version, settings, gold

@@ -1,7 +1,8 @@
-"""Noticing that a user's `tree_scorer` gives other scores than it did for the rows that are stored."""
+"""Noticing that a user's `tree_scorer` is no longer the one that gave the rows that are stored."""
 
 import contextlib
 import functools
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.base import Chunk
+from localopt.datasets.opened_files import digest_of_file
 from localopt.errors import in_dataset
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call
@@ -41,14 +43,17 @@ def recall_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -
 def notice_changed_functions(
     trials: Sequence[Trial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
 ) -> None:
-    """Move each `tree_scorer` on to a new version, and so to new keys, while its stored scores are others."""
+    """Move each `tree_scorer` on to a new version, and so to new keys, while it differs from the last."""
     by_function: dict[str, list[Trial]] = {}
     for trial in trials:
         if trial.dataset.has_function:
             by_function.setdefault(trial.record.settings["tree_scorer"], []).append(trial)
     for name, users in by_function.items():
         while any(_has_changed(users, store, executor) for store in stores):
-            log.say_once(f"{name} gives other scores than it did before, so its rows are computed afresh")
+            log.say_once(
+                f"{name} reads a file that has changed, or gives other scores than it did before, so its "
+                "rows are computed afresh"
+            )
             for trial in users:
                 trial.set_keys(trial.record.function_version + 1)
 
@@ -61,16 +66,24 @@ def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor
         if record.model and not (store.folder and read_model(store.folder, record.model)):
             return True  # Without its arcs, nothing shows that it is the same.
         tasks, probed = [], np.flatnonzero(rows != ABSENT)
+        files: set[tuple[str, str | None]] = set()
         for start in range(0, len(probed), _PROBES_PER_TASK):
             chunk = trial.dataset.chunk(probed[start : start + _PROBES_PER_TASK], trial.seed)
             stored = store.rows[PROBE.name].fetch(rows[chunk.positions], PROBE.stored).to_pylist()
+            files.update(file for row in stored for file in json.loads(row.pop("files_read")).items())
             work = functools.partial(_any_has_changed, chunk, stored)
             model = shared_model(store.folder, record.model)
             tasks.append(Call(work, f"the check of the function of {record.name}", shared=model))
+        # This is a task, since only the workers may be able to see the files.
+        tasks.append(Call(functools.partial(_any_file_has_changed, files), f"the files of {record.name}"))
         with in_dataset(record.dataset):
             if any(result.error or result.value for result in executor.run_all(tasks)):
                 return True
     return False
+
+
+def _any_file_has_changed(files: set[tuple[str, str | None]]) -> bool:
+    return any(digest_of_file(path) != digest for path, digest in files)
 
 
 def _any_has_changed(chunk: Chunk, stored: list[dict[str, Any]], packed_model: bytes | None = None) -> bool:

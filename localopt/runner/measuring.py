@@ -192,6 +192,7 @@ class Measuring:
                 self._fail(task.trial, measure, position, reason)
 
     def _fail(self, trial: Trial, measure: Measure, position: int, reason: str) -> None:
+        reason = reason.encode(errors="backslashreplace").decode()  # A table can store only UTF-8.
         sentence_id, key = trial.dataset.ids()[position], request_key(trial.record, measure)
         self._store.failures.add_row(
             {"key": key, "position": position, "sentence_id": sentence_id, "error": reason}

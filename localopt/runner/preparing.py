@@ -27,7 +27,7 @@ def check_inputs(trials: Sequence[Trial], inputs: Inputs, executor: Executor) ->
     _read_files(trials, inputs, executor)
     for trial in trials:
         record, dataset = trial.record, trial.dataset
-        rules = rules_of(record.settings)._replace(budget=Budget())
+        rules = rules_of(record.settings)._replace(budget=Budget(), restarts=0)
         with in_dataset(record.dataset):
             record.listed = len(dataset.ids())
             if inputs.is_for_a_run:

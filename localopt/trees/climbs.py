@@ -16,6 +16,7 @@ from localopt.errors import BadSentence
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.heads import fill_bottom_up
 from localopt.trees.scoring_function import TreeFunction
+from localopt.trees.tolerance import Tolerance, two_scores
 
 MAX_RESTARTS = 1_000_000_000
 
@@ -59,7 +60,7 @@ class Terrain(NamedTuple):
     arcs: np.ndarray
     extra_scores: TreeFunction
     legal_heads: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    tolerance: float
+    tolerance: Tolerance
     """How much extra scores may differ by rounding alone."""
 
 
@@ -75,7 +76,8 @@ class CircleGuard:
         if state in self._seen:
             raise BadSentence(
                 "a climb goes round in a circle, since the scores of its trees differ by about the "
-                "`tolerance`. Lower that if the differences are real, and raise it if they are rounding"
+                "`tolerance`. State a lower one if the differences are real, and a higher one if they are "
+                "rounding"
             )
         self._seen.add(state)
 
@@ -110,14 +112,10 @@ def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, wo
     """Move one word of each tree. `extras` remembers the trees' extra scores, and is NaN at first."""
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
-    row, second_score = _choose_heads(terrain.arcs, terrain.tolerance, trees, extras, words, legal, scores)
+    margins, limits = terrain.tolerance.of(scores), terrain.tolerance.between_calls(scores)
+    row, second_score = _choose_heads(terrain.arcs, trees, extras, words, legal, scores, margins, limits)
     if row >= 0:
-        raise BadSentence(
-            f"the scoring function gave the tree {trees[row].tolist()} two scores, {extras[row]:.10g} and "
-            f"{second_score:.10g}, which differ by more than the `tolerance` of {terrain.tolerance:g}. If "
-            "that is rounding, as a GPU's depends on the batch, raise the tolerance. Otherwise the score "
-            "depends on chance, as it does with dropout, or on earlier calls"
-        )
+        raise two_scores(trees[row], extras[row], second_score)
 
 
 @kernel
@@ -151,30 +149,38 @@ def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.n
 @kernel
 def _choose_heads(
     arcs: np.ndarray,
-    tolerance: float,
     trees: np.ndarray,
     extras: np.ndarray,
     words: np.ndarray,
     legal: np.ndarray,
     scores: np.ndarray,
+    margins: np.ndarray,
+    limits: np.ndarray,
 ) -> tuple[int, float]:
-    """A tie goes to the lower head. Returns a row that now has another score, with that score, or else -1."""
-    index = 0
+    """Give one word of each tree its best head. A tie goes to the lower head.
+
+    Each of the neighbours' `scores` has a margin within which others tie with it, and a limit on how far it
+    may be from the same tree's earlier score.
+
+    Returns:
+        A row whose tree now has another score, with that score, or else -1.
+    """
+    index = -1
     for row in range(len(trees)):
-        word, best_head, best_extra = words[row], -1, 0.0
+        word, best_head, best_extra, best_margin = words[row], -1, 0.0, 0.0
         for head in range(trees.shape[1]):
             if not legal[row, head]:
                 continue
-            extra = scores[index]
             index += 1
+            extra, margin = scores[index], margins[index]
             if head == trees[row, word] and not np.isnan(extras[row]):
-                if abs(extra - extras[row]) > tolerance:
+                if abs(extra - extras[row]) > limits[index]:
                     return row, extra
                 extra = extras[row]
             if best_head < 0 or _is_better(
-                arcs[head, word], extra, arcs[best_head, word], best_extra, tolerance
+                arcs[head, word], extra, arcs[best_head, word], best_extra, max(margin, best_margin)
             ):
-                best_head, best_extra = head, extra
+                best_head, best_extra, best_margin = head, extra, margin
         trees[row, word], extras[row] = best_head, best_extra
     return -1, 0.0
 

@@ -24,10 +24,12 @@ from localopt.trees.climbs import Climbs, Terrain, climb_together, tally_climbs
 from localopt.trees.counts import BranchCount, Count, QuickCounts, SentenceCount, at_least, exact_count, total
 from localopt.trees.matrix import MAX_WORDS, in_float64
 from localopt.trees.projective import eisner
+from localopt.trees.random_numbers import new_stream
 from localopt.trees.root_moves import climb_on_by_root_moves
 from localopt.trees.rules import Rules
-from localopt.trees.scoring_function import DEFAULT_TOLERANCE, ScoringFunction
+from localopt.trees.scoring_function import ScoringFunction
 from localopt.trees.space import TreeSpace, trees_per_block
+from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
 
 ARCS = "arcs"
 """The name of the one array that every sentence has."""
@@ -42,6 +44,7 @@ CLIMBS_PAST_THE_BUDGET = 1000
 
 
 _MOST_CLIMBS_AT_ONCE = 1024
+_TREES_THAT_SHOW_ROUNDING = 32
 
 Join = Callable[[Mapping[int, BranchCount]], SentenceCount]
 
@@ -150,13 +153,16 @@ class Problem(ABC):
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
         """For each row of an array of trees, what it scores beyond the sum of its arcs, in float64."""
 
-    @property
-    def tolerance(self) -> float:
-        """How much its extra scores may differ by rounding alone.
+    @functools.cached_property
+    def tolerance(self) -> Tolerance:
+        """How much the extra scores of a sentence that has a tree may differ by rounding alone.
 
-        Built-in models add up exactly, and have 0.
+        Built-in models add up exactly, and have no tolerance.
         """
-        return DEFAULT_TOLERANCE
+        trees = np.empty((_TREES_THAT_SHOW_ROUNDING, self.n_words + 1), np.int64)
+        if not self.space.draw(new_stream("tolerance"), trees):
+            trees[:] = self.space.best_by_arcs()
+        return tolerance_of(self.function or ScoringFunction(self.extra_scores), trees)
 
     @functools.cached_property
     def space(self) -> TreeSpace:
@@ -180,37 +186,54 @@ class Problem(ABC):
         """How much less `tree` scores than `best`, rounded only once."""
         if np.array_equal(best, tree):
             return 0.0
-        terms = self._terms_beside(best, tree[None])
-        gap = exact_sums.rounded_sum(np.concatenate([terms[0], -terms[1]]))
-        return float(self._without_ties(np.array([gap]), terms)[0])
+        terms = self.terms(np.vstack([best, tree]))
+        return float(self._tolerant_gaps(terms, _gaps_rounded_once)[0])
 
     def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
         """The same for many trees.
 
         A gap is 0 where only the rounding of scores such as 0.1 would make one.
         """
-        terms = self._terms_beside(best, trees)
-        gaps = self._without_ties(exact_sums.gaps(terms[0], terms[1:]), terms)
+        gaps = self._tolerant_gaps(self.terms(np.vstack([best, trees])), exact_sums.gaps)
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
-    def _terms_beside(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
-        """The terms of `best`, and then of the trees.
+    def _tolerant_gaps(
+        self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """How much less each later row of terms adds up to than the first does.
 
-        An extra score within the tolerance of its own equals it.
+        Between extra scores within the tolerance, the arcs decide. Otherwise a gap within it is a tie.
         """
-        terms = self.terms(np.vstack([best, trees]))
-        if self.tolerance:
-            terms[np.abs(terms[:, -1] - terms[0, -1]) <= self.tolerance, -1] = terms[0, -1]
-        return terms
-
-    def _without_ties(self, gaps: np.ndarray, terms: np.ndarray) -> np.ndarray:
-        """Where the extra scores differ, a gap within the tolerance is a tie."""
-        return np.where((terms[1:, -1] != terms[0, -1]) & (np.abs(gaps) <= self.tolerance), 0.0, gaps)
+        best, others = terms[0], terms[1:]
+        if self.tolerance == NO_TOLERANCE:
+            return subtract(best, others)
+        margins = self.tolerance.between(best[-1], others[:, -1])
+        arcs_decide = np.abs(others[:, -1] - best[-1]) <= margins
+        others = np.column_stack([others[:, :-1], np.where(arcs_decide, best[-1], others[:, -1])])
+        gaps = subtract(best, others)
+        return np.where(~arcs_decide & (np.abs(gaps) <= margins), 0.0, gaps)
 
     def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
         """The rows' numbers in order. A tie goes to the lower head, at the first word where two differ."""
         by_heads = np.lexsort(trees.T[::-1])
-        return by_heads[exact_sums.falling_order(self.terms(trees[by_heads]))]
+        return by_heads[self._falling_order(trees[by_heads])]
+
+    def _falling_order(self, trees: np.ndarray) -> np.ndarray:
+        """The rows' numbers by falling score. Trees that tie keep their order, however they were rounded."""
+        terms = self.terms(trees)
+        order = exact_sums.falling_order(terms)
+        if self.tolerance == NO_TOLERANCE:
+            return order
+        # Each tree joins the group of the best one that is within its tolerance, and is compared with that.
+        leaders, gaps = np.zeros(len(order), np.int64), np.zeros(len(order))
+        for place in range(1, len(order)):
+            pair = terms[order[[leaders[place - 1], place]]]
+            if _gaps_rounded_once(pair[0], pair[1:])[0] <= self.tolerance.between(*pair[:, -1]):
+                leaders[place] = leaders[place - 1]
+                gaps[place] = self._tolerant_gaps(pair, exact_sums.gaps)[0]
+            else:
+                leaders[place] = place
+        return order[np.lexsort((order, gaps, leaders))]
 
     def best_among(self, trees: np.ndarray) -> np.ndarray:
         return np.array(trees[self.by_falling_score(trees)[0]])
@@ -252,6 +275,13 @@ class Problem(ABC):
             climb_on_by_root_moves(
                 trees, self.space, self.arcs, extra_scores, self.tolerance, self.gap, self.climb_all
             )
+
+    @functools.cached_property
+    def climbed_from_the_arcs(self) -> np.ndarray:
+        """Where a climb from the best tree by the arcs ends, in a sentence that has a tree."""
+        trees = self.space.best_by_arcs().astype(np.int64)[None]
+        self.search_from(trees, self.rules.moves_the_root)
+        return np.asarray(trees[0])
 
     def _climbs_with(self, restarts: int, root_moves: bool) -> Climbs | None:
         def fill(trees: np.ndarray) -> bool:
@@ -366,7 +396,7 @@ class Problem(ABC):
             return np.empty((0, self.n_words + 1), np.int64), True
         found, are_all = self._found_optima
         trees = np.vstack([best, np.unique(found[(found != best).any(axis=1)], axis=0)])
-        return trees[exact_sums.falling_order(self.terms(trees))], are_all
+        return trees[self._falling_order(trees)], are_all
 
     @property
     def knows_every_optimum(self) -> bool:
@@ -412,6 +442,10 @@ class Problem(ABC):
     def cycles(self) -> list[list[int]]:
         """The cycles that the words' best heads form, where those are what makes several optima."""
         return []
+
+
+def _gaps_rounded_once(best: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.array([exact_sums.rounded_sum(np.concatenate([best, -terms])) for terms in others])
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:

@@ -11,6 +11,7 @@ import numpy as np
 from localopt.trees.climbs import CircleGuard
 from localopt.trees.scoring_function import TreeFunction
 from localopt.trees.space import TreeSpace
+from localopt.trees.tolerance import Tolerance
 
 _CELLS_PER_CALL = 2**20
 _ROUNDING = 2.0**-40
@@ -22,7 +23,7 @@ def climb_on_by_root_moves(
     space: TreeSpace,
     arcs: np.ndarray,
     extra_scores: TreeFunction | None,
-    tolerance: float,
+    tolerance: Tolerance,
     gap: Callable[[np.ndarray, np.ndarray], float],
     climb_all: Callable[[np.ndarray], None],
 ) -> None:
@@ -43,14 +44,17 @@ def climb_on_by_root_moves(
         optima, which = np.unique(trees[climbing], axis=0, return_inverse=True)
         which = which.ravel()  # NumPy 2.0.0 gives it two dimensions.
         moves = space.root_moves(optima)
-        gains, doubts = _gains(optima, moves, arcs, extra_scores)
+        gains, doubts, margins = _gains(optima, moves, arcs, extra_scores, tolerance)
+        best_gains = np.full(len(optima), -np.inf)
+        np.fmax.at(best_gains, moves[:, 0], gains)
+        is_behind = ~(gains + margins >= best_gains[moves[:, 0]])
         # As with one head, a tie goes to the tree whose heads add up to less.
         rises = moves[:, 3] - optima[moves[:, 0], moves[:, 1]]
-        best_first = np.lexsort((rises, -gains, moves[:, 0]))
+        best_first = np.lexsort((rises, is_behind, moves[:, 0]))
         has_moved = np.zeros(len(optima), bool)
         for move in best_first[np.diff(moves[best_first, 0], prepend=-1) != 0].tolist():
             row, gain = moves[move, 0], gains[move]
-            if not abs(gain) > doubts[move] + tolerance:
+            if not abs(gain) > doubts[move] + margins[move]:
                 gain = gap(_after(optima, moves[[move]])[0], optima[row])
             if gain > 0 or (gain == 0 and rises[move] < 0):
                 optima[row], has_moved[row] = _after(optima, moves[[move]])[0], True
@@ -72,15 +76,22 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _gains(
-    trees: np.ndarray, moves: np.ndarray, arcs: np.ndarray, extra_scores: TreeFunction | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """What each move gains in floats, and how far rounding may have put that off."""
+    trees: np.ndarray,
+    moves: np.ndarray,
+    arcs: np.ndarray,
+    extra_scores: TreeFunction | None,
+    tolerance: Tolerance,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What each move gains in floats, how far that sum may be off, and the tolerance of its extra scores."""
     rows, new_child, old_child, head = moves.T
     # The root's arcs are taken from each other first, so that a penalty on them hides no gain.
     terms = [arcs[0, new_child] - arcs[0, old_child]]
     terms += [arcs[head, old_child], -arcs[trees[rows, new_child], new_child]]
+    margins = np.zeros(len(moves))
     if extra_scores and len(moves):
         step = max(_CELLS_PER_CALL // trees.shape[1], 1)
         blocks = (_after(trees, moves[start : start + step]) for start in range(0, len(moves), step))
-        terms += [np.concatenate(list(map(extra_scores, blocks))), -extra_scores(trees)[rows]]
-    return np.sum(terms, axis=0), _ROUNDING * np.abs(terms).sum(axis=0)
+        after, before = np.concatenate(list(map(extra_scores, blocks))), extra_scores(trees)[rows]
+        terms += [after, -before]
+        margins = tolerance.between(after, before)
+    return np.sum(terms, axis=0), _ROUNDING * np.abs(terms).sum(axis=0), margins

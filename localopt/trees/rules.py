@@ -16,8 +16,10 @@ class Rules(NamedTuple):
     """With a single root, whether a climb may also hand the root to another word."""
     max_rounds: int = DEFAULT_MAX_ROUNDS
     """The budget for proving a best tree."""
-    only_climbs: int | None = None
-    """With counts turned off, the number of climbs that were asked for."""
+    restarts: int = 0
+    """How many climbs from random trees were asked for."""
+    counts: bool = True
+    """Whether the optima are to be counted."""
 
     @property
     def allowed_trees(self) -> dict[str, bool]:

@@ -9,7 +9,6 @@ from localopt.errors import BadSentence, InputError
 from localopt.trees.matrix import as_floats, as_numpy, in_float64
 
 DEFAULT_BATCH_SIZE = 4096
-DEFAULT_TOLERANCE = 1e-5
 
 TreeFunction = Callable[[np.ndarray], np.ndarray]
 """Gives a number for each row of an array of trees."""
@@ -19,11 +18,14 @@ class ScoringFunction(NamedTuple):
     score: TreeFunction
     batch_size: int = DEFAULT_BATCH_SIZE
     """The most trees that `score` gets in one call."""
-    tolerance: float = DEFAULT_TOLERANCE
-    """How much its scores may differ by rounding alone."""
+    tolerance: float | None = None
+    """How much its scores may differ by rounding alone, if the user has stated that."""
 
     def __call__(self, trees: np.ndarray) -> np.ndarray:
-        """The function gets copies, since it may write into its argument."""
+        return self.in_own_precision(trees).astype(np.float64, copy=False)
+
+    def in_own_precision(self, trees: np.ndarray) -> np.ndarray:
+        """Score the trees in batches. The function gets copies, since it may write into its argument."""
         starts = range(0, len(trees), self.batch_size)
         batches = [self.score(trees[start : start + self.batch_size].copy()) for start in starts]
         return np.concatenate(batches) if batches else np.empty(0)
@@ -37,6 +39,9 @@ def checked_answer(name: str, function: object, trees: np.ndarray, *arguments: o
         function: It takes the trees, and then the other arguments.
         trees: Of shape (k, n + 1).
         arguments: Whatever else it takes.
+
+    Returns:
+        The scores, in float32 if the function's own are floats of no more precision, and else in float64.
     """
     assert callable(function)
     try:
@@ -44,8 +49,8 @@ def checked_answer(name: str, function: object, trees: np.ndarray, *arguments: o
     except Exception as error:
         raise BadSentence(f"{name} raised {type(error).__name__}: {error}") from error
     try:
-        scores = np.asarray(as_numpy(answer))
-        scores = as_floats(scores.astype(int) if scores.dtype == bool else scores)
+        given = np.asarray(as_numpy(answer))
+        scores = as_floats(given.astype(int) if given.dtype == bool else given)
     except InputError:
         raise BadSentence(
             f"{name} returned {type(answer).__name__}, where it should return numbers"
@@ -61,4 +66,6 @@ def checked_answer(name: str, function: object, trees: np.ndarray, *arguments: o
             f"{name} returned {'NaN' if np.isnan(scores[row]) else scores[row]} for the tree "
             f"{trees[row].tolist()}. Only arcs can be forbidden, so give every tree a finite score"
         )
+    if given.dtype.kind not in "biu" and given.dtype.itemsize <= 4:
+        return scores.astype(np.float32)
     return in_float64(scores, f"the scores that {name} returned")

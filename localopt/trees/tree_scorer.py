@@ -6,13 +6,13 @@ from collections.abc import Collection
 import numpy as np
 
 from localopt.trees.climbs import find_optima
-from localopt.trees.problem import Problem
+from localopt.trees.problem import CLIMBS_PAST_THE_BUDGET, Problem
 from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
     name = "tree_scorer"
-    version = 2
+    version = 3
     has_bound = True
 
     @classmethod
@@ -23,11 +23,6 @@ class TreeScorerProblem(Problem):
         assert self.function
         return self.function(trees)
 
-    @property
-    def tolerance(self) -> float:
-        assert self.function
-        return self.function.tolerance
-
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
         """A tree is given up at its first better neighbour, which spares the function most of its calls."""
         return np.asarray(trees[find_optima(self._terrain, trees)])
@@ -36,15 +31,20 @@ class TreeScorerProblem(Problem):
 
     @property
     def _can_be_listed(self) -> bool:
-        return self.rules.only_climbs is None and super()._can_be_listed
+        return self.rules.counts and super()._can_be_listed
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        if self.rules.only_climbs is None:
-            return super().climbed_optima(root_moves)
-        return self._ends_of_the_climbs
+        """Return the ends of every climb that a trial makes, with root moves or without."""
+        return self._ends_of_all_climbs
 
     @functools.cached_property
-    def _ends_of_the_climbs(self) -> np.ndarray:
-        """If none was asked for, there is one from the arcs' best tree."""
-        climbs = self.climbs(self.rules.only_climbs) if self.rules.only_climbs else None
-        return climbs.ends if climbs else self.climb(self.space.best_by_arcs())[None]
+    def _ends_of_all_climbs(self) -> np.ndarray:
+        """The lower bound and the best tree both come from these, so no measure finds more or better ones."""
+        made = [self.climbs(self.rules.restarts)] if self.rules.restarts else []
+        if self.rules.counts:
+            made += [self._climbs_with(CLIMBS_PAST_THE_BUDGET, False), self.climbs(CLIMBS_PAST_THE_BUDGET)]
+        ends = [climbs.ends for climbs in made if climbs]
+        return np.unique(np.vstack([self.climbed_from_the_arcs, *ends]), axis=0)
+
+    def best_of_climbs(self, *others: np.ndarray) -> np.ndarray:
+        return self.best_among(np.vstack([self._ends_of_all_climbs, *others]))

@@ -19,6 +19,7 @@ from localopt.trees.first_order.ranking import comparable, prefers_root
 from localopt.trees.heads import all_cycles, best_heads
 from localopt.trees.problem import Best, Join, Problem, Sample, SeenOptima
 from localopt.trees.rules import Rules
+from localopt.trees.tolerance import NO_TOLERANCE
 
 _COSTLY_WORDS = 40
 """With so many unsettled words, a branch that is not quick takes a tenth of a second or more."""
@@ -29,7 +30,7 @@ class ArcScores(Problem):
 
     order = 1
     has_bound = True
-    tolerance = 0.0
+    tolerance = NO_TOLERANCE
 
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
         return np.zeros(len(trees))

@@ -19,6 +19,7 @@ from localopt.trees.second_order.probe import Probe, probe
 from localopt.trees.second_order.proof import prove_best
 from localopt.trees.second_order.scores import Scores, prepared, terms_of
 from localopt.trees.second_order.search import BranchSearch
+from localopt.trees.tolerance import NO_TOLERANCE
 
 _CELLS_PER_CALL = 10**8
 _CLIMBS_BEFORE_A_PROOF = 10
@@ -36,7 +37,7 @@ class PartScores(Problem):
     order = 2
     has_bound = True
     max_words = MAX_WORDS
-    tolerance = 0.0
+    tolerance = NO_TOLERANCE
     axes: ClassVar[Mapping[str, Axes]] = {
         SIBLINGS: Axes(("head", "left", "right"), rising=("left", "right")),
         GRANDPARENTS: Axes(("grandparent", "head", "dependent")),

@@ -1,0 +1,64 @@
+"""The files that a user's `tree_scorer` reads. Its weights, tables and helpers are part of what it is."""
+
+import contextlib
+import importlib.util
+import os
+import site
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from localopt.errors import InputError
+from localopt.files.inputs import fingerprint
+
+Digests = dict[str, str | None]
+"""By its path, each file's digest, or None if there was no such file to read."""
+
+_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
+
+
+def digest_of_file(path: str) -> str | None:
+    """Return the digest of a file's content, or None if it is no regular file that can be read."""
+    try:
+        return fingerprint(Path(path)).sha256
+    except InputError:
+        return None
+
+
+class OpenedFiles:
+    """Notes the files that this process reads, once `notice` is one of its audit hooks.
+
+    Python's own files, installed packages and the files that the process has written are left out.
+    """
+
+    def __init__(self) -> None:
+        self._first_folder = os.getcwd()
+        ignored = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+        self._ignored = tuple(f"{folder}/" for folder in (*ignored, "/proc", "/sys", "/dev"))
+        self._digests: Digests = {}
+        self._written: set[str] = set()
+        self._opened: set[str] = set()
+
+    def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Take a file's digest when it is first opened, which is before the function has read it."""
+        if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
+            return
+        given = os.fsdecode(arguments[0])
+        if given.endswith(".pyc"):  # Python does not open the source of a module that it has compiled before.
+            with contextlib.suppress(ValueError):
+                given = importlib.util.source_from_cache(given)
+        # A relative path stays so, but the function may have changed its working folder.
+        path = given if os.path.isabs(given) else os.path.relpath(os.path.abspath(given), self._first_folder)
+        if event == "open" and arguments[2] & _WRITING:
+            self._written.add(path)
+        if path in self._written or path.startswith(self._ignored):
+            return
+        self._opened.add(path)
+        if path not in self._digests:
+            self._digests[path] = None  # Taking the digest opens the file, and so calls this method again.
+            self._digests[path] = digest_of_file(given)
+
+    def take(self) -> Digests:
+        """Return the files that were opened since the last call."""
+        opened, self._opened = self._opened, set()
+        return {path: self._digests[path] for path in opened}

@@ -1,0 +1,93 @@
+"""How far the scores of a function of whole trees may differ by rounding alone.
+
+Unless the user states a tolerance, no number here is in the units of the scores. So multiplying the scores by
+a positive constant multiplies the tolerance by it too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.errors import BadSentence
+from localopt.trees.scoring_function import ScoringFunction
+
+_SINGLE_PRECISION = 2.0**-21
+_DOUBLE_PRECISION = 2.0**-46
+"""The share of a score that its type leaves in doubt: about four and 64 units of its last place."""
+
+_MOST_BY_BATCH = 2.0**-12
+"""A function whose scores change with the batch by more than this share of their size is faulty."""
+_MOST_BY_CHANCE = 16
+"""So is one whose scores of the very same batch change by more than so many times their type's precision."""
+
+_OTHER_BATCH_SIZES = (1, 3)
+_HEADROOM = 8
+"""The rounding of any tree is taken to be within so many times the most that a few trees have shown."""
+
+
+class Tolerance(NamedTuple):
+    absolute: float = 0.0
+    relative: float = 0.0
+    """A share of the score's size."""
+    relative_between_calls: float = 0.0
+    """The share by which one tree's score may change before the function counts as faulty."""
+
+    def of(self, scores: np.ndarray) -> np.ndarray:
+        """For each score, how far rounding may have put it off."""
+        return np.asarray(np.maximum(self.absolute, self.relative * np.abs(scores)))
+
+    def between(self, scores: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """For each pair of scores, the greatest difference at which they tie."""
+        return np.asarray(np.maximum(self.of(scores), self.of(others)))
+
+    def between_calls(self, scores: np.ndarray) -> np.ndarray:
+        """For each score, how far from it a later score of the same tree may be."""
+        return np.asarray(np.maximum(self.of(scores), self.relative_between_calls * np.abs(scores)))
+
+
+NO_TOLERANCE = Tolerance()
+
+
+def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
+    """Return the tolerance that the user has stated, or else one that fits the function's own rounding.
+
+    A function that gives these trees the same scores in any batch gets only the precision of its type, so
+    that tiny scores are told apart as well as large ones.
+
+    Raises:
+        BadSentence: If a tree's scores differ by more than rounding explains.
+    """
+    if function.tolerance is not None:
+        return Tolerance(absolute=function.tolerance)
+    scores = function.in_own_precision(trees)
+    precision = _SINGLE_PRECISION if scores.dtype == np.float32 else _DOUBLE_PRECISION
+    scores = scores.astype(np.float64)
+
+    batch_sizes = [function.batch_size, *(min(size, function.batch_size) for size in _OTHER_BATCH_SIZES)]
+    repeats = np.array([function._replace(batch_size=size)(trees) for size in batch_sizes])
+    changes = np.abs(repeats - scores)
+    has_changed = changes.any(axis=0)
+    if not has_changed.any():
+        return Tolerance(0.0, precision, _MOST_BY_BATCH)
+
+    sizes = np.maximum(np.abs(scores), np.abs(repeats).max(axis=0))[has_changed]
+    limits = np.full(len(repeats), _MOST_BY_BATCH * sizes.max())
+    limits[0] = _MOST_BY_CHANCE * precision * sizes.max()
+    for repeat, row in np.argwhere(changes > limits[:, None]):
+        raise two_scores(trees[row], scores[row], repeats[repeat, row])
+
+    # A score near 0 may be a difference of large numbers, and has their rounding. So the smaller scores show
+    # the absolute part of the tolerance, and the larger ones the relative part.
+    rounding, middle = _HEADROOM * changes.max(axis=0)[has_changed], np.median(sizes)
+    absolute, relative = rounding[sizes <= middle].max(), (rounding / sizes)[sizes >= middle].max()
+    return Tolerance(float(absolute), float(np.clip(relative, precision, _MOST_BY_BATCH)), _MOST_BY_BATCH)
+
+
+def two_scores(tree: np.ndarray, first: float, second: float) -> BadSentence:
+    """Return the error for a function that has given one tree two scores."""
+    return BadSentence(
+        f"the scoring function gave the tree {tree.tolist()} two scores, {first:.10g} and {second:.10g}, "
+        "which differ by more than the `tolerance` allows. If that is rounding, as a GPU's depends on the "
+        f"batch, raise the tolerance to several times their difference of {abs(first - second):.2g}. "
+        "Otherwise the score depends on chance, as it does with dropout, or on other trees"
+    )
