@@ -15,7 +15,7 @@ from localopt.datasets.sentence import BestRelations, Sentence, without_subtype
 from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.matrix import as_floats
-from localopt.trees.rules import Rules
+from localopt.trees.rules import TREEBANK_RULES
 
 _NO_RELATION = -1
 _SENTENCES_TO_FIT = 500
@@ -174,7 +174,7 @@ def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
     """Return the gold tree or else the best tree with one root, or None if the sentence has neither."""
     if sentence.gold is None and not sentence.error:
         with contextlib.suppress(BadSentence):
-            return sentence.problem(FirstOrderProblem, Rules(single_root=True)).best_tree
+            return sentence.problem(FirstOrderProblem, TREEBANK_RULES).best_tree
     return sentence.gold
 
 

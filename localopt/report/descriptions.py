@@ -7,6 +7,11 @@ from localopt.trees.rules import Rules
 
 THE_THEOREM = "2ⁿ⁻¹"
 
+SEVERAL_ROOTS = (
+    "Trees with several roots, which the official scorer refuses: {:,}. For one root, decode a score file "
+    "with --single-root, or run with count.single_root = true."
+)
+
 _SUBJECTS = {
     "projective": "first-order scores among projective trees",
     "projective_second_order": "second-order scores among projective trees",

@@ -14,6 +14,7 @@ from localopt.datasets.conll import parse_block
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
 from localopt.measures.survey import Survey
+from localopt.report.descriptions import SEVERAL_ROOTS
 from localopt.report.parses import header_of, n_empty_nodes, parse_text
 from localopt.runner.measuring import chunk_positions
 from localopt.runner.trials import Trial
@@ -125,11 +126,7 @@ def _parses(trial: Trial, positions: np.ndarray, model: Model | None, tree_of: T
 
 def _objections(n_with_several_roots: int, n_unselected: int, n_unscored: int, n_empty: int) -> list[str]:
     numbers_and_sentences = [
-        (
-            n_with_several_roots,
-            "Trees with several roots, which the official scorer refuses: {:,}. For one root, decode a score "
-            "file with --single-root, or run with count.single_root = true.",
-        ),
+        (n_with_several_roots, SEVERAL_ROOTS),
         (n_unselected, "The trial's `limit` or `max_words` leaves out {:,} more."),
         (n_unscored, "Sentences of the treebank that have no scores and are left out: {:,}."),
         (n_empty, "Empty nodes that are left out, with any marks of coreference on them: {:,}."),

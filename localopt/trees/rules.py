@@ -52,3 +52,7 @@ class Rules(NamedTuple):
                 "penalty which allows the root only one child, set single_root. If they are ordinary scores, "
                 "set forbidden_below = -inf"
             )
+
+
+TREEBANK_RULES = Rules(single_root=True)
+"""The rules under which the allowed trees are those that Universal Dependencies allows."""

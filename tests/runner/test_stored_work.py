@@ -193,7 +193,7 @@ def test_clean_removes_only_unused_work(tmp_path, run_here):
 def test_empty_folders_are_accepted_and_unfinished_files_removed(tmp_path, run_here):
     (tmp_path / "out/exports/more").mkdir(parents=True)
     run_here(datasets={"n": noise()})
-    (tmp_path / "out/exports").mkdir()
+    assert (tmp_path / "out/exports/more").is_dir()
     shutil.copy(tmp_path / "out/config.toml", leftover := tmp_path / "out/exports/.0f.unfinished")
     run_here(datasets={"n": noise()})
     assert not leftover.exists()
