@@ -63,5 +63,5 @@ def landscape_in_file(
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
         survey = survey_under(run.trial, sentence, top)
     view = Landscape(sentence, survey, run.trial.problem, rules_of(run.trial.setup))
-    view.inputs = run.trial.input_paths
+    view.inputs = run.trial.dataset.files
     return view

@@ -130,7 +130,7 @@ class Run:
         del survey.optimum_rows[whole_number("top", top, least=1) :]
         view = Landscape(sentence, survey, trial_again.problem, rules_of(trial_again.setup))
         view.width = self._tables.record.report_settings.width
-        view.inputs = [*self._tables.input_paths, *trial_again.input_paths]
+        view.inputs = [*self._tables.input_files, *trial_again.dataset.files]
         if len(self._tables.record.trials) > 1:
             view.trial = record.name
         return view
@@ -165,8 +165,8 @@ def parses_in_run(opened: Run, name: str | None) -> Parses:
 
 def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
     """Write the parses of a score file or of a run, but over no input of any of the run's trials."""
-    of_the_run = opened._tables.input_paths if opened else []
-    write_outputs({name: parses.text}, [*parses.trial.input_paths, *of_the_run])
+    of_the_run = opened._tables.input_files if opened else []
+    write_outputs({name: parses.text}, [*parses.trial.dataset.files, *of_the_run])
 
 
 def view_in_run(

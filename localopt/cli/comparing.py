@@ -67,6 +67,6 @@ def compare(
         show(next(iter(report.tables(_ROWS_ON_A_SCREEN).values())))
     if out:
         title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
-        inputs = [*first.input_paths, *(second.input_paths if second else [])]
+        inputs = [*first.input_files, *(second.input_files if second else [])]
         page = report.write(title, out, width or first.record.report_settings.width, inputs)
         show(f"\nPage: {page}")

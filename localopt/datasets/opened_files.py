@@ -7,6 +7,7 @@ import site
 import sysconfig
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from localopt.errors import InputError
 from localopt.files.inputs import fingerprint
@@ -44,6 +45,8 @@ class OpenedFiles:
         if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
             return
         given = os.fsdecode(arguments[0])
+        if event == "sqlite3.connect" and given.startswith("file:"):
+            given = unquote(urlsplit(given).path)
         if given.endswith(".pyc"):  # Python does not open the source of a module that it has compiled before.
             with contextlib.suppress(ValueError):
                 given = importlib.util.source_from_cache(given)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from localopt.analysis.comparison import Comparison, Contrast, compare_in_full, examples
+from localopt.files.inputs import InputFile
 from localopt.report import comparison_tables
 from localopt.report.exports import as_csv, as_markdown
 from localopt.report.latex_tables import as_latex
@@ -61,7 +62,7 @@ class ComparisonReport:
             if table.rows
         }
 
-    def write(self, title: str, folder: Path, width: str, inputs: Collection[Path]) -> Path:
+    def write(self, title: str, folder: Path, width: str, inputs: Collection[InputFile]) -> Path:
         """Write the page and its exports, but over none of the inputs. Returns the page's path."""
         from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
         from localopt.report.figures.style import export_figures

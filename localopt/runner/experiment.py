@@ -33,8 +33,8 @@ Folder = str | os.PathLike[str]
 class Experiment:
     source: str
     """The config's name in messages."""
-    config_file: str | None
-    """The config's absolute path, unless it is a dict."""
+    config_files: list[str]
+    """The config's own path, or none if it is a dict."""
     config: Config
     variants: list[Variant]
     folder: Path
@@ -85,6 +85,6 @@ def prepare(
         as_toml(config)
         check_summary_columns(config.report.columns or [])
         inputs = input_paths(variants, Inputs(config.folder))
-    config_file = None if isinstance(source, Mapping) else os.path.abspath(os.path.expanduser(source))
+    config_files = [] if isinstance(source, Mapping) else [os.path.expanduser(source)]
     run_folder.refuse_inputs_in_the_way(folder, inputs)
-    return Experiment(name, config_file, config, variants, folder, others, job_description)
+    return Experiment(name, config_files, config, variants, folder, others, job_description)

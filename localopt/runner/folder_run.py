@@ -19,11 +19,11 @@ from localopt.report.results import Results
 from localopt.runner import warm_up
 from localopt.runner.drawings import write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.function_versions import notice_changed_functions
+from localopt.runner.function_versions import files_read_by_functions, notice_changed_functions
 from localopt.runner.measuring import Measuring, MeasuringOptions, select_sentences
 from localopt.runner.preparing import check_inputs, train_models
 from localopt.runner.progress import ProgressDisplay
-from localopt.runner.provenance import input_records, new_manifest, now
+from localopt.runner.provenance import input_records, new_manifest, now, records_of
 from localopt.runner.run_log import RunLog
 from localopt.runner.tasks import prepare_worker
 from localopt.signals import termination_as_interrupt
@@ -99,7 +99,7 @@ class _FolderRun:
         folder, trials, executor, log = self._folder, self._trials, self._executor, self._log
         self._check_inputs()
         manifest = new_manifest(self._experiment.config, trials, self._replicates)
-        manifest.config_file = self._experiment.config_file
+        manifest.other_inputs = records_of(self._experiment.config_files)
         store = self._open_store(manifest)
         self._claim_folder(manifest)
 
@@ -109,6 +109,7 @@ class _FolderRun:
                 log.warn_of_inputs(manifest.trials)
                 untrained = train_models(trials, folder, executor, log, self._options.fail_fast)
                 self._measure(store, untrained)
+                manifest.other_inputs += records_of(files_read_by_functions(trials, store))
             with log.phase("Writing the tables"):
                 manifest.tables = write_tables(
                     store, manifest, lambda name: replacing(folder / f"{name}.parquet")
@@ -163,7 +164,7 @@ class _FolderRun:
             return None
         manifest = earlier.model_copy(deep=True)
         manifest.name, manifest.inputs = config.name, input_records(self._trials)
-        manifest.config, manifest.config_file = as_toml(config).decode(), self._experiment.config_file
+        manifest.config = as_toml(config).decode()
         manifest.report_settings = config.report
         for record, trial in zip(manifest.trials, self._trials, strict=True):
             record.title = trial.record.title

@@ -58,6 +58,16 @@ def notice_changed_functions(
                 trial.set_keys(trial.record.function_version + 1)
 
 
+def files_read_by_functions(trials: Sequence[Trial], store: ResultStore) -> list[str]:
+    """Give the paths of the files that the trials' functions have read, as their stored rows name them."""
+    paths: set[str] = set()
+    for trial in (trial for trial in trials if trial.dataset.has_function):
+        rows = store.stored(trial.record, PROBE)
+        stored = store.rows[PROBE.name].fetch(rows[rows != ABSENT], ["files_read"])
+        paths.update(*map(json.loads, stored["files_read"].unique().to_pylist()))
+    return sorted(paths)
+
+
 def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor) -> bool:
     for trial in {trial.record.keys[PROBE.name]: trial for trial in trials}.values():
         record, rows = trial.record, store.stored(trial.record, PROBE)

@@ -5,12 +5,15 @@ import functools
 import json
 import platform
 import subprocess
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
 from localopt.config.loading import as_toml
 from localopt.config.schema import Config
+from localopt.errors import InputError
+from localopt.files.inputs import fingerprint
 from localopt.measures.registry import COUNTING
 from localopt.runner.trials import Trial
 from localopt.store.manifest import COLUMNS_VERSION, InputRecord, Manifest
@@ -23,6 +26,16 @@ def input_records(trials: list[Trial]) -> list[InputRecord]:
     datasets = {id(trial.dataset): trial.dataset for trial in trials}.values()
     files = {file.path: file for dataset in datasets for file in dataset.files}
     return [InputRecord(path=str(file.path), sha256=file.sha256, bytes=file.size) for file in files.values()]
+
+
+def records_of(paths: Iterable[str]) -> list[InputRecord]:
+    """Record those of some files that this process can read."""
+    records = []
+    for path in paths:
+        with contextlib.suppress(InputError):
+            file = fingerprint(Path(path).absolute())
+            records.append(InputRecord(path=str(file.path), sha256=file.sha256, bytes=file.size))
+    return records
 
 
 def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> Manifest:

@@ -52,10 +52,6 @@ class Trial:
         return self.record.settings | {PROBLEM: self.problem}
 
     @property
-    def input_paths(self) -> list[Path]:
-        return [file.path for file in self.dataset.files]
-
-    @property
     def seed(self) -> int:
         return int(self.record.settings["seed"])
 

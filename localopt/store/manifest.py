@@ -94,8 +94,8 @@ class Manifest(BaseModel):
     replicates: list[str] = ["seed"]
     config: str | None = None
     """The text of config.toml as the run wrote it. A user may have edited that file since."""
-    config_file: str | None = None
-    """The path of the config that the user ran, unless it was a dict."""
+    other_inputs: list[InputRecord] = []
+    """The config's own file, and the files that a `tree_scorer` has read. No output may replace them."""
     tables: list[str] = []
     columns_version: int = 1
     report_settings: ReportSettings = ReportSettings()

@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import functools
 import gzip
+import hashlib
 import lzma
 import os
 import stat
@@ -12,6 +13,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from localopt.errors import InputError
+from localopt.files.inputs import InputFile, fingerprint
 from localopt.files.outputs import as_bytes, replacing, writing
 from localopt.store.folder import LOCK, is_kept
 from localopt.store.manifest import DamagedManifest, read_manifest
@@ -26,7 +28,7 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
-def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[Path]) -> None:
+def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[InputFile]) -> None:
     """Write some files as a shell's redirection would, but replace a regular file only once it is whole.
 
     Args:
@@ -38,15 +40,17 @@ def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[Path])
         InputError: If some name is that of a folder, an input, or a file that a run keeps. Nothing is
             written then.
     """
-    for name in contents.keys() - {STANDARD_OUTPUT}:
-        _check(name, inputs)
+    files = {}
+    for name, content in contents.items():
+        if name != STANDARD_OUTPUT:
+            files[name] = _COMPRESSORS.get(Path(name).suffix.lower(), bytes)(as_bytes(content))
+            _check(name, files[name], inputs)
     for name, content in contents.items():
         path = Path(os.path.expanduser(name))
         if name == STANDARD_OUTPUT or _is_standard_output(path):
             _print(content)
         else:
-            compress = _COMPRESSORS.get(path.suffix.lower(), bytes)
-            _write(path, compress(as_bytes(content)))
+            _write(path, files[name])
 
 
 def check_is_no_folder(name: str) -> None:
@@ -56,10 +60,10 @@ def check_is_no_folder(name: str) -> None:
         raise InputError(f"{name or repr(name)}: names a folder. Give the name of a file")
 
 
-def _check(name: str, inputs: Collection[Path]) -> None:
+def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
     check_is_no_folder(name)
     path = os.path.expanduser(name)
-    if any(_is_same_file(path, other) for other in inputs):
+    if any(_is_same_file(path, file.path) for file in inputs) or _would_lose_an_input(path, content, inputs):
         raise InputError(f"{name}: is one of the inputs, and is left as it is. Choose another name")
     # A link may lead into a run folder, and a run's file may be a link that leads out of one.
     for place in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):
@@ -68,6 +72,14 @@ def _check(name: str, inputs: Collection[Path]) -> None:
                 raise InputError(
                     f"{name}: the run in {folder} keeps a file of its own under that name. Choose another"
                 )
+
+
+def _would_lose_an_input(path: str, content: bytes, inputs: Collection[InputFile]) -> bool:
+    """Whether the file at this path has the digest of an input, which may have moved there since its run."""
+    if not os.path.isfile(path) or os.path.getsize(path) not in {file.size for file in inputs}:
+        return False
+    present = fingerprint(Path(path)).sha256
+    return present in {file.sha256 for file in inputs} and present != hashlib.sha256(content).hexdigest()
 
 
 def _holds_a_run(folder: Path) -> bool:

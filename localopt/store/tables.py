@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from localopt.errors import InputError
-from localopt.files.inputs import despite_stale_handles
+from localopt.files.inputs import InputFile, despite_stale_handles
 from localopt.files.parquet import open_parquet
 from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
 
@@ -48,10 +48,10 @@ class Tables:
         return Tables(self.folder, record, self._contents | contents)
 
     @property
-    def input_paths(self) -> list[Path]:
-        """The files that the run was made from, where they were then."""
-        names = [self.record.config_file, *(file.path for file in self.record.inputs)]
-        return [Path(name) for name in names if name]
+    def input_files(self) -> list[InputFile]:
+        """The files that the run was made from, with the paths that they had then."""
+        records = [*self.record.inputs, *self.record.other_inputs]
+        return [InputFile(Path(file.path), file.sha256, file.bytes) for file in records]
 
     def __contains__(self, name: str) -> bool:
         return name in self._contents

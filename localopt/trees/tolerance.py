@@ -60,7 +60,7 @@ def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
     if function.tolerance is not None:
         return Tolerance(absolute=function.tolerance)
     scores = function.in_own_precision(trees)
-    precision = _SINGLE_PRECISION if scores.dtype == np.float32 else _DOUBLE_PRECISION
+    precision = _SINGLE_PRECISION if _are_single_precision(scores) else _DOUBLE_PRECISION
     scores = scores.astype(np.float64)
 
     batch_sizes = [function.batch_size, *(min(size, function.batch_size) for size in _OTHER_BATCH_SIZES)]
@@ -81,6 +81,17 @@ def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
     rounding, middle = _HEADROOM * changes.max(axis=0)[has_changed], np.median(sizes)
     absolute, relative = rounding[sizes <= middle].max(), (rounding / sizes)[sizes >= middle].max()
     return Tolerance(float(absolute), float(np.clip(relative, precision, _MOST_BY_BATCH)), _MOST_BY_BATCH)
+
+
+def _are_single_precision(scores: np.ndarray) -> bool:
+    """Whether the scores were computed in float32, even if they came as a list or in a wider type.
+
+    They then all fit that type, and some need its very last bit. Large whole numbers may do so by chance.
+    """
+    with np.errstate(over="ignore"):
+        narrowed = scores.astype(np.float32)
+    need_the_last_bit = (narrowed.view(np.uint32) & 1).astype(bool) & (scores != np.floor(scores))
+    return bool(scores.dtype == np.float32 or ((narrowed == scores).all() and need_the_last_bit.any()))
 
 
 def two_scores(tree: np.ndarray, first: float, second: float) -> BadSentence:

@@ -135,3 +135,19 @@ def test_a_stated_tolerance_is_absolute():
     assert len(optima) > 1
     assert_finds(optima, TreeScorer(arcs, score, tolerance=1e-5))
     assert_finds({(-1, 0, 0, 0, 0): 0}, TreeScorer(arcs, times(1e-9, score), tolerance=1e-5))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_float32_scores_in_a_list_tie_as_their_exact_values_do(seed):
+    arcs = np.zeros((5, 5))
+    tenths = np.random.default_rng(seed).integers(-3, 4, (5, 5, 5))
+
+    def count(weights):
+        def grandparents(trees):
+            heads = trees[:, 1:]
+            return weights[np.take_along_axis(trees, heads, 1), heads, np.arange(1, 5)].sum(axis=1).tolist()
+
+        scorer = localopt.TreeScorer(arcs, grandparents)
+        return localopt.count_optima(scorer, layout="head-dependent", values="log").exact
+
+    assert count((tenths / 10).astype(np.float32)) == count(tenths)

@@ -7,6 +7,7 @@ import lzma
 import os
 import pathlib
 import shutil
+import sqlite3
 import stat
 import subprocess
 
@@ -100,6 +101,27 @@ def test_python_refuses_the_same_names(project, target):
     with pytest.raises(localopt.InputError, match=r"Choose another|names no format"):
         run.landscape("s1", "a").save(target)
     assert contents(project) == before
+
+
+@pytest.mark.parametrize("name", ["b/gold.conllu", "study.toml"])
+def test_an_input_that_has_moved_is_still_not_replaced(project, name):
+    os.rename(name, "moved")
+    with pytest.raises(localopt.InputError, match="is one of the inputs"):
+        localopt.load_run("run").write_conllu("moved", "a")
+
+
+@pytest.mark.processes
+def test_a_table_that_a_function_opens_by_its_address_is_an_input(tmp_path, run_here):
+    with contextlib.closing(sqlite3.connect(tmp_path / "my table.db")) as table:
+        table.execute("create table bonus (tree)")
+    address = (tmp_path / "my table.db").as_uri()
+    (tmp_path / "model.py").write_text(
+        f"import sqlite3\nsqlite3.connect('{address}?mode=ro', uri=True)\n"
+        "def score(trees, sentence):\n    return trees[:, 1]\n"
+    )
+    run = run_here(datasets={"n": noise(1, [2], tree_scorer="model.py:score")})
+    with pytest.raises(localopt.InputError, match="is one of the inputs"):
+        run.write_conllu(tmp_path / "my table.db")
 
 
 def test_a_users_own_name_in_a_run_folder_is_written(project):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from localopt.errors import InputError
-from localopt.files.inputs import suffix_of
+from localopt.files.inputs import InputFile, suffix_of
 from localopt.report.latex_text import latex_width
 from localopt.report.pages import render
 from localopt.report.sentence.layout import CAPTION, CAPTION_OF_ERRORS, Disputes, Line, lay_out, sans_width
@@ -58,7 +58,7 @@ class View(ABC):
 
     width = "page"
     """That of its drawing in print, unless `save` is told another."""
-    inputs: Sequence[Path] = ()
+    inputs: Sequence[InputFile] = ()
     """The files that it was made from, which `save` refuses to replace."""
 
     @property
