@@ -16,6 +16,7 @@ from localopt.cli.common import (
     seed_option,
     width_option,
 )
+from localopt.wording import printable
 
 
 @click.command()
@@ -126,7 +127,7 @@ def show_sentence(
         refuse_stray(["trials"], "score file")
         view = landscape_in_file(source, sentence_id, max_words, top, **settings)
     if form not in (None, "table"):
-        write_outputs({out: getattr(view, f"to_{form}")()}, view.inputs)
+        write_outputs({out: printable(getattr(view, f"to_{form}")())}, view.inputs)
     elif out != STANDARD_OUTPUT:
         view.save(out, width)
         show(f"{view.title} is in {out}")
