@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from localopt.analysis.decoders import DecodersBuilder
-from localopt.analysis.groups import groups_table
-from localopt.analysis.restarts import RestartsBuilder
+from localopt.analysis.decoders import DecodersBuilder, decoders_columns
+from localopt.analysis.group_figures import groups_table
+from localopt.analysis.restarts import RestartsBuilder, score_gap_figures
 from localopt.analysis.schemas import (
     SENTENCE,
     TASK,
@@ -27,9 +27,9 @@ from localopt.analysis.task_table import TaskTableBuilder
 from localopt.errors import RunError
 from localopt.measures.base import Columns, Measure
 from localopt.measures.registry import DECODING, READING, SEARCH, measures_shown
-from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.manifest import COLUMNS_VERSION, Manifest, TrialRecord
 from localopt.store.results import ABSENT, ResultStore, measures_of
-from localopt.store.tables import Tables
+from localopt.store.tables import Tables, as_frame
 from localopt.trees.problems import problem_named
 
 SLAB_SENTENCES = 25_000
@@ -109,13 +109,21 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
                 restarts.add(slab.trials, sentences)
             if DECODING in rows:
                 decoders.add(slab.trials, sentences)
+        other_figures = []
         if SEARCH in shape.measures:
-            write("restarts", table_by_trial("restarts", shape.first_columns, *restarts.columns()))
+            curves = restarts.frame()
+            numbers = curves.number.to_numpy()
+            write("restarts", table_by_trial("restarts", shape.first_columns, numbers, dict(curves.items())))
+            other_figures.append(score_gap_figures(curves))
         if DECODING in shape.measures:
-            write("decoders", table_by_trial("decoders", shape.first_columns, *decoders.columns()))
+            other_figures.append(decoders.figures())
+            write(
+                "decoders",
+                table_by_trial("decoders", shape.first_columns, *decoders_columns(other_figures[-1])),
+            )
         summary_table = shape.table("summary", np.arange(len(trials)), summary.columns())
         write("summary", summary_table)
-        write("groups", groups_table(manifest, summary_table))
+        write("groups", groups_table(manifest, as_frame(summary_table), summary.intervals(), other_figures))
         records = tasks.frame()
         names = shape.first_columns.select(["dataset", "trial"])
         write("tasks", as_table(names, records.trial.to_numpy(), dict(records.items()), TASK))
@@ -133,7 +141,7 @@ def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Ta
         contents[name] = file.getvalue()
 
     write_tables(store, manifest, in_memory, partial=manifest.state != "complete")
-    return Tables(source, manifest, contents)
+    return Tables(source, manifest.model_copy(update={"columns_version": COLUMNS_VERSION}), contents)
 
 
 def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> Iterator[_Slab]:

@@ -3,38 +3,66 @@
 import numpy as np
 import pandas as pd
 
+from localopt.analysis.means import Means
 from localopt.analysis.summary import column_as_floats
-from localopt.measures.base import Columns
+from localopt.analysis.trial_figures import INTERVAL
+from localopt.measures.base import Average, Columns, share
 from localopt.measures.decoders import DECODERS, QUANTITIES
-from localopt.measures.registry import DECODING
+
+UAS_GAP = "uas_gap"
 
 
 class DecodersBuilder:
     def __init__(self) -> None:
-        self._sums: list[pd.DataFrame] = []
-        self._weights: list[pd.DataFrame] = []
+        self._means = Means()
         self._with_unproved_trees: set[int] = set()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
         """Take in some sentences, given the number of each one's trial. A failed one has no values."""
-        values = pd.DataFrame({name: column_as_floats(sentences[name]) for name in DECODING.stored})
-        weights = values.notna().astype(float)
-        over_words = [name for name in values if name.endswith(("_uas", "_las"))]
-        weights[over_words] = weights[over_words].mul(column_as_floats(sentences["n_words"]), axis=0)
-        self._sums.append((values * weights).groupby(trials).sum())
-        self._weights.append(weights.groupby(trials).sum())
+        n_words, best_uas = (column_as_floats(sentences[name]) for name in ("n_words", "best_tree_uas"))
+        for decoder in DECODERS:
+            averages = {}
+            for quantity in QUANTITIES:
+                values = column_as_floats(sentences[f"{decoder}_{quantity}"])
+                averages[f"{decoder}_{quantity}"] = share(
+                    values, n_words if quantity in ("uas", "las") else None
+                )
+            # A mean of equal accuracies may differ from them by rounding, which is no difference.
+            gaps = (best_uas - averages[f"{decoder}_uas"].values).round(12)
+            self._means.add(trials, averages | {f"{decoder}_{UAS_GAP}": Average(gaps, n_words, -1, 1)})
         self._with_unproved_trees.update(trials[column_as_floats(sentences["best_is_certain"]) == 0].tolist())
 
-    def columns(self) -> tuple[np.ndarray, Columns]:
-        """The number of each row's trial, and the table's other columns."""
-        if not self._sums:
-            return np.empty(0, int), {}
-        sums, weights = (pd.concat(slabs).groupby(level=0).sum() for slabs in (self._sums, self._weights))
-        means = (sums / weights).to_numpy().reshape(-1, len(QUANTITIES))
-        table = pd.DataFrame(means, columns=QUANTITIES).assign(
-            trial=np.repeat(sums.index, len(DECODERS)), decoder=np.tile(DECODERS, len(sums))
-        )
+    def figures(self) -> pd.DataFrame:
+        """Give a row for each trial's `number` and each `metric`, such as "one_climb_uas"."""
+        figures = self._means.frame()
+        figures.loc[figures.metric == f"best_tree_{UAS_GAP}", ["low", "high"]] = 0.0
         # The proved sentences are the easy ones, so a share of them alone would flatter.
-        table.loc[table.trial.isin(self._with_unproved_trees), "found_global"] = np.nan
-        table = table.dropna(subset="is_tree")
-        return table.pop("trial").to_numpy(), {name: column.to_numpy() for name, column in table.items()}
+        is_open = figures.metric.str.endswith("found_global") & figures.number.isin(self._with_unproved_trees)
+        figures.loc[is_open, ["value", *INTERVAL]] = np.nan
+        return figures
+
+
+def decoders_columns(figures: pd.DataFrame) -> tuple[np.ndarray, Columns]:
+    """From the decoders' figures, give the number of each row's trial, and the table's other columns."""
+    numbers = figures.number.unique()
+
+    def column(quantity: str, field: str = "value") -> np.ndarray:
+        metrics = [f"{decoder}_{quantity}" for decoder in DECODERS]
+        wide = figures[figures.metric.isin(metrics)].pivot(index="number", columns="metric", values=field)
+        return np.asarray(wide.reindex(index=numbers, columns=metrics).to_numpy(float).ravel())
+
+    columns = {quantity: column(quantity) for quantity in (*QUANTITIES, UAS_GAP)}
+    columns |= {f"{UAS_GAP}_{end}": column(UAS_GAP, end) for end in ("low", "high")}
+    columns["decoder"] = np.tile(DECODERS, len(numbers))
+    applies = ~np.isnan(columns["is_tree"])
+    return np.repeat(numbers, len(DECODERS))[applies], {
+        name: cells[applies] for name, cells in columns.items()
+    }
+
+
+def decoder_figures(table: pd.DataFrame) -> pd.DataFrame:
+    """Give the figures in the decoders table of an earlier release, which stored no intervals."""
+    best_uas = table[table.decoder == "best_tree"].set_index("number").uas
+    table = table.assign(**{UAS_GAP: table.number.map(best_uas) - table.uas})
+    figures = table.melt(["number", "decoder"], [*QUANTITIES, UAS_GAP], "quantity").dropna(subset="value")
+    return figures.assign(metric=figures.decoder + "_" + figures.quantity)

@@ -1,14 +1,14 @@
-"""95% intervals over sentences. Those of mean differences hold for few and for skewed differences."""
+"""95% intervals for comparisons and for percentiles. They hold for few and for skewed sentences."""
 
+import bisect
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy
 
-from localopt.measures.count_summary import PERCENTILES
-from localopt.measures.shares import share_interval
+from localopt.measures.shares import TAIL
 
 LEAST_SENTENCES = 10
 """With fewer, the data cannot show how skewed the differences are."""
@@ -126,21 +126,15 @@ def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
     return mean, np.sqrt(squares * size / max(size - 1, 1)) / total
 
 
-def interval_over_sentences(metric: str, sentences: pd.DataFrame) -> tuple[float, float]:
-    """The 95% interval of one trial's figure, such as "uas" or "log2_optima_p50". It may be NaN."""
-    column = "optima" if "optima" in metric else metric
-    known = sentences.dropna(subset=column) if column in sentences else sentences.head(0)
-    if len(known) < LEAST_SENTENCES:
-        return math.nan, math.nan
-    values = known[column].to_numpy(float)
-    if metric.startswith("log2_"):
-        share = PERCENTILES[metric.removeprefix("log2_")] / 100
-        below, above = scipy.stats.binom.interval(LEVEL, len(values), share)
-        low, high = np.log2(np.sort(values).take([int(below) - 1, int(above)], mode="clip").clip(1))
-    elif metric in ("uas", "las"):
-        mean, error = mean_and_error(values, known.n_words.to_numpy(float))
-        low, high = mean + student_quantile(len(values)) * error * np.array([-1, 1])
-    else:
-        shares = (values > 1) * 1.0 if metric == "multiple_optima" else values
-        low, high = share_interval(len(shares), shares.sum(), np.square(shares).sum())
-    return float(low), float(high)
+@functools.lru_cache(maxsize=1024)
+def ranks_around(size: int, percent: int) -> tuple[int, int]:
+    """Give the ranks, from 1, of the two values of a sample between which a percentile lies at 95%.
+
+    Where the sample is too small to bound it, the rank is 0 or one more than the size.
+    """
+
+    def chance_of_at_most(n_below: int) -> float:
+        return float(scipy.special.bdtr(n_below, size, percent / 100))
+
+    low = bisect.bisect_right(range(size + 1), TAIL, key=chance_of_at_most)
+    return low, bisect.bisect_left(range(size + 1), 1 - TAIL, key=chance_of_at_most) + 1

@@ -1,88 +1,92 @@
 """The restarts table: what decoding with so many restarts gives, by trial and band of lengths."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from localopt.analysis.means import Means
 from localopt.analysis.summary import column_as_floats
-from localopt.measures.base import Columns
+from localopt.measures.base import Average, Columns, share
 from localopt.measures.search import CURVES, SHORT_SENTENCE
-from localopt.measures.shares import share_interval
+from localopt.measures.shares import CURVE_TAIL
 from localopt.store.manifest import TrialRecord
-from localopt.trees.climbs import restart_steps
+from localopt.trees.climbs import MAX_RESTARTS, restart_steps
 
 ALL, SHORT, LONG = "all", f"up_to_{SHORT_SENTENCE}", f"over_{SHORT_SENTENCE}"
+GAP_OF_ONE_CLIMB, GAP_LEFT = "score_gap_of_one_climb", "score_gap_left"
 
-
-class _Band:
-    """The sums over some sentences of one trial."""
-
-    def __init__(self, n_steps: int) -> None:
-        self.n_sentences = self.n_certain = 0
-        self.sums = {name: np.zeros(n_steps) for name in CURVES}
-        self.weights = dict.fromkeys(CURVES, 0.0)
-        self.squares_of_found = np.zeros(n_steps)
-
-    def add(self, sentences: pa.Table) -> None:
-        self.n_sentences += len(sentences)
-        self.n_certain += int(column_as_floats(sentences["best_is_certain"]).sum())
-        for name, stored in CURVES.items():
-            having = sentences.filter(pc.is_valid(sentences[stored]))
-            curves = pc.list_flatten(having[stored]).to_numpy().reshape(len(having), len(self.sums[name]))
-            weights = column_as_floats(having["n_words"]) if name in ("uas", "las") else np.ones(len(having))
-            self.sums[name] += (curves * weights[:, None]).sum(axis=0)
-            self.weights[name] += weights.sum()
-            if name == "found_global":
-                self.squares_of_found += np.square(curves).sum(axis=0)
-
-    def row(self, step: int) -> dict[str, Any]:
-        """An unproved best tree leaves `found_global` open, and is a miss in its lower bound."""
-        means = {name: self.sums[name][step] / weight for name, weight in self.weights.items() if weight}
-        n_searched = self.weights["score_gap"]
-        if self.weights["found_global"] < n_searched:
-            means.pop("found_global", None)
-        elif n_searched:
-            low, high = share_interval(
-                n_searched, self.sums["found_global"][step], self.squares_of_found[step]
-            )
-            means |= {"found_global_ci_low": float(low), "found_global_ci_high": float(high)}
-        return means | {
-            "sentences": self.n_sentences,
-            "best_is_certain": self.n_certain / self.n_sentences,
-            "found_global_low": self.sums["found_global"][step] / n_searched if n_searched else None,
-        }
+_BANDS = (ALL, SHORT, LONG)
+_MOST_STEPS = len(restart_steps(MAX_RESTARTS))
 
 
 class RestartsBuilder:
+    """Each point of a curve has a number, which is made of its trial's, its band's and its step's."""
+
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self._steps = [restart_steps(trial.settings["search.restarts"] or 1) for trial in trials]
-        self._bands: dict[int, dict[str, _Band]] = {}
+        self._n_steps = np.array(list(map(len, self._steps)))
+        self._means = Means()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
         """Take in some searched sentences, given the number of each one's trial, which must not fall."""
-        table = pa.table({name: sentences[name] for name in ("n_words", "best_is_certain", *CURVES.values())})
+        n_words, is_certain = (column_as_floats(sentences[name]) for name in ("n_words", "best_is_certain"))
+        n_steps = self._n_steps[trials]
         is_sound = pc.is_null(sentences["error"]).to_numpy(zero_copy_only=False)
-        is_short = column_as_floats(sentences["n_words"]) <= SHORT_SENTENCE
-        in_band = {ALL: is_sound, SHORT: is_sound & is_short, LONG: is_sound & ~is_short}
-        numbers, starts, sizes = np.unique(trials, return_index=True, return_counts=True)
-        for number, start, size in zip(numbers.tolist(), starts.tolist(), sizes.tolist(), strict=True):
-            bands = self._bands.setdefault(
-                number, {name: _Band(len(self._steps[number])) for name in in_band}
-            )
-            for name, flags in in_band.items():
-                bands[name].add(table.slice(start, size).filter(flags[start : start + size]))
+        is_short = n_words <= SHORT_SENTENCE
+        curves = {name: _by_step(sentences[stored], n_steps) for name, stored in CURVES.items()}
+        for band, in_band in enumerate((is_sound, is_sound & is_short, is_sound & ~is_short)):
+            steps, rows = np.nonzero(in_band & (np.arange(n_steps.max())[:, None] < n_steps))
+            found, gaps, uas, las = (curve[rows, steps] for curve in curves.values())
+            averages = {
+                "best_is_certain": share(is_certain[rows]),
+                # A searched sentence whose best tree is not proved is a miss in the lower bound.
+                "found_global_low": share(np.where(np.isnan(gaps), np.nan, np.nan_to_num(found))),
+                "found_global": share(found, tail=CURVE_TAIL),
+                "score_gap": Average(gaps, least=0),
+                "uas": share(uas, n_words[rows]),
+                "las": share(las, n_words[rows]),
+            }
+            self._means.add((trials[rows] * len(_BANDS) + band) * _MOST_STEPS + steps, averages)
 
-    def columns(self) -> tuple[np.ndarray, Columns]:
-        """The number of each row's trial, and the table's own columns."""
-        rows = [
-            {"trial": number, "length": name, "restarts": restarts} | band.row(step)
-            for number, bands in self._bands.items()
-            for name, band in bands.items()
-            if band.n_sentences
-            for step, restarts in enumerate(self._steps[number])
-        ]
-        columns = {name: [row.get(name) for row in rows] for name in set().union(*rows)}
-        return np.array(columns.pop("trial", []), int), columns
+    def frame(self) -> pd.DataFrame:
+        """Give the table's own columns, with the trial's `number` and the interval of the score gap."""
+        means = self._means.frame().set_index("number")
+        points = means.index.unique()
+
+        def of(metric: str) -> pd.DataFrame:
+            return means[means.metric == metric].reindex(points)
+
+        found, gaps = of("found_global"), of("score_gap")
+        found = found.where(found["size"] == gaps["size"])  # An unproved best tree leaves the chance open.
+        numbers, bands, steps = np.unravel_index(points, (len(self._steps), len(_BANDS), _MOST_STEPS))
+        columns = {name: of(name).value for name in ("uas", "las", "best_is_certain", "found_global_low")}
+        return gaps.assign(
+            number=numbers,
+            length=np.take(_BANDS, bands),
+            restarts=[self._steps[number][step] for number, step in zip(numbers, steps, strict=True)],
+            sentences=of("best_is_certain")["size"],
+            found_global=found.value,
+            found_global_ci_low=found.low,
+            found_global_ci_high=found.high,
+            score_gap=gaps.value,
+            **columns,
+        ).reset_index(drop=True)
+
+
+def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
+    """Turn a column of lists into an array with a row for each sentence, and NaN where it has no value."""
+    has_curve = pc.is_valid(curves).to_numpy(zero_copy_only=False)
+    values = np.full((len(n_steps), n_steps.max()), np.nan)
+    values[has_curve[:, None] & (np.arange(n_steps.max()) < n_steps[:, None])] = pc.list_flatten(curves)
+    return values
+
+
+def score_gap_figures(curves: pd.DataFrame) -> pd.DataFrame:
+    """Give each trial's score gap after one climb and after all, from curves whose `value` is that gap."""
+    by_trial = curves[curves.length == ALL].groupby("number")
+    return pd.concat(
+        [by_trial.head(1).assign(metric=GAP_OF_ONE_CLIMB), by_trial.tail(1).assign(metric=GAP_LEFT)]
+    )

@@ -28,7 +28,7 @@ TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
 RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
 RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)
 RESTARTS |= dict.fromkeys(("found_global_ci_low", "found_global_ci_high", "las"), REAL)
-DECODER = {"decoder": TEXT} | dict.fromkeys(QUANTITIES, REAL)
+DECODER = {"decoder": TEXT} | dict.fromkeys((*QUANTITIES, "uas_gap", "uas_gap_low", "uas_gap_high"), REAL)
 _BY_TRIAL = {"restarts": RESTARTS, "decoders": DECODER}
 
 

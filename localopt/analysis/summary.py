@@ -1,15 +1,19 @@
-"""The summary table, built up as the sentences pass by."""
+"""The summary table and the intervals of its figures, built up as the sentences pass by."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
+from localopt.analysis.means import Means
+from localopt.analysis.trial_figures import percentile_intervals
 from localopt.measures.base import REAL, Columns
-from localopt.measures.registry import MEASURES
+from localopt.measures.registry import COUNTING, MEASURES
 from localopt.store.manifest import TrialRecord
 from localopt.store.results import measures_of
+from localopt.store.tables import Tables
 
 
 class SummaryBuilder:
@@ -20,12 +24,18 @@ class SummaryBuilder:
         self._rows: dict[int, dict[str, Any]] = {}
         self._number = 0
         self._held: list[dict[str, np.ndarray]] = []
+        self._means = Means()
+        self._percentiles: list[dict[str, Any]] = []
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Take in some sentences, given the number of each one's trial."""
+        """Take in some sentences, given the number of each one's trial. These have the same measures."""
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
         numbers = {name: column_as_floats(sentences[name]) for name in needed.intersection(sentences)}
         numbers["has_failed"] = pc.is_valid(sentences["error"]).to_numpy(zero_copy_only=False)
+        is_sound = ~numbers["has_failed"]
+        sound = numbers if is_sound.all() else {name: column[is_sound] for name, column in numbers.items()}
+        for measure in measures_of(self._trials[trials[0]]):
+            self._means.add(trials[is_sound], measure.averages(sound))
         starts = np.flatnonzero(np.diff(trials, prepend=-1)).tolist()
         for start, end in zip(starts, [*starts[1:], len(trials)], strict=True):
             if trials[start] != self._number:
@@ -42,12 +52,37 @@ class SummaryBuilder:
         rows = [self._rows[number] for number in range(len(self._trials))]
         return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
 
+    def intervals(self) -> pd.DataFrame:
+        """Once `columns` has been called, give the intervals that `summary_figures` takes."""
+        return pd.concat([self._means.frame(), pd.DataFrame(self._percentiles)])
+
     def _close_trial(self) -> None:
         sentences = _CountedSentences(self._held)
         row = {"sentences": len(sentences.is_counted), "failed": int((~sentences.is_counted).sum())}
         for measure in measures_of(self._trials[self._number]):
             row |= measure.summarise(sentences)
+        if COUNTING.name in self._trials[self._number].keys:
+            self._percentiles += percentile_intervals(self._number, self._trials[self._number], sentences)
         self._rows[self._number], self._held = row, []
+
+
+def stored_intervals(tables: Tables) -> pd.DataFrame:
+    """Work out what `SummaryBuilder.intervals` gives, from the sentence table of an earlier release."""
+    wanted = sorted({"n_words", *(name for measure in MEASURES for name in measure.summarised)})
+    frame = tables.frame("sentences", ["trial", "error", *wanted])
+    frame = frame[frame.error.isna()]
+    numbers = pd.Index(tables.summary.trial).get_indexer(frame.trial)
+    # That table does not say how many words are not punctuation, so all words stand in for their weight.
+    frame = frame.assign(judged_words=frame.n_words).reindex(columns=wanted)
+    sentences = {name: column.to_numpy(float, na_value=np.nan) for name, column in frame.items()}
+    means, percentiles = Means(), []
+    for measure in MEASURES:
+        means.add(numbers, measure.averages(sentences))
+    for number, rows in pd.Series(numbers).groupby(numbers).indices.items():
+        of_trial = {name: sentences[name][rows] for name in ("optima", "optima_low", "optima_high", "bound")}
+        if not np.isnan(of_trial["optima"]).any():
+            percentiles += percentile_intervals(number, tables.record.trials[number], of_trial)
+    return pd.concat([means.frame(), pd.DataFrame(percentiles)])
 
 
 class _CountedSentences(Mapping[str, np.ndarray]):

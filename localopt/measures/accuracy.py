@@ -2,13 +2,24 @@
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.measures.base import (
+    FLAG,
+    REAL,
+    WHOLE,
+    Average,
+    Columns,
+    Measure,
+    Setup,
+    Types,
+    problems_of,
+    share,
+)
 from localopt.scorer.features import Word
 from localopt.trees.heads import NO_HEAD
 from localopt.trees.problem import Problem
@@ -48,10 +59,10 @@ class Accuracy(Measure):
             ],
         }
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         return {
-            "uas": mean(sentences["uas"], sentences["n_words"]),
-            "gold_is_optimum": mean(sentences["gold_is_optimum"]),
+            "uas": share(sentences["uas"], sentences["n_words"]),
+            "gold_is_optimum": share(sentences["gold_is_optimum"]),
         }
 
 
@@ -75,8 +86,8 @@ class LabelledAccuracy(Measure):
         ]
         return {"las": [of_best["las"][0] if "las" in of_best else None for of_best in accuracies]}
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        return {"las": mean(sentences["las"], sentences["n_words"])}
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
+        return {"las": share(sentences["las"], sentences["n_words"])}
 
 
 class AccuracyWithoutPunctuation(Measure):
@@ -103,9 +114,9 @@ class AccuracyWithoutPunctuation(Measure):
             "judged_words": list(map(len, are_right)),
         }
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         return {
-            "uas_without_punctuation": mean(sentences["uas_without_punctuation"], sentences["judged_words"])
+            "uas_without_punctuation": share(sentences["uas_without_punctuation"], sentences["judged_words"])
         }
 
 

@@ -10,6 +10,7 @@ from localopt.config.rules import rules_of
 from localopt.config.settings import Settings
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence
+from localopt.measures.shares import TAIL
 from localopt.trees.problem import Problem
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
@@ -28,6 +29,22 @@ class ExtraTable(NamedTuple):
 
     name: str
     columns: Types
+
+
+class Average(NamedTuple):
+    """A figure that is a mean over a trial's sentences. Its interval keeps between `least` and `most`."""
+
+    values: np.ndarray
+    """One for each sentence. Those that are NaN are left out."""
+    weights: np.ndarray | None = None
+    least: float = -np.inf
+    most: float = np.inf
+    tail: float = TAIL
+
+
+def share(values: np.ndarray, weights: np.ndarray | None = None, tail: float = TAIL) -> Average:
+    """Declare the mean of some values that lie between 0 and 1."""
+    return Average(values, weights, 0.0, 1.0, tail)
 
 
 class BranchResult(NamedTuple):
@@ -82,7 +99,7 @@ class Measure:
     table: ExtraTable | None = None
     summary_columns: ClassVar[Types] = {}
     shares: tuple[str, ...] = ()
-    """The summary columns that are shares, whose intervals stay within 0 and 1."""
+    """The summary columns that are shares, and so are printed as percentages."""
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
         return True
@@ -91,9 +108,16 @@ class Measure:
         """The stored columns for some sentences that have scores. They must depend on nothing else."""
         raise NotImplementedError(f"the measure {self.name!r} needs `compute`, or a `run` of its own")
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """One trial's summary columns, from `n_words` and the columns in `summarised`, failures left out."""
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
+        """Declare the summary columns that are means over sentences, which gives them intervals.
+
+        It gets `n_words` and the columns in `summarised`, and each sentence's values may depend on no other.
+        """
         return {}
+
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """Give one trial's summary columns, from the same columns of its sentences that did not fail."""
+        return {name: mean(each.values, each.weights) for name, each in self.averages(sentences).items()}
 
     # The rest has defaults that suit most measures.
 

@@ -9,7 +9,19 @@ import pyarrow as pa
 
 from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
-from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
+from localopt.measures.base import (
+    FLAG,
+    REAL,
+    WHOLE,
+    Average,
+    Columns,
+    Measure,
+    Setup,
+    Types,
+    mean,
+    problems_of,
+    share,
+)
 
 
 class Basics(Measure):
@@ -32,10 +44,13 @@ class Basics(Measure):
             "root_is_best_head": [problem.prefers_root() for problem in problems],
         }
 
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
+        shares = {name: share(sentences[name]) for name in self.shares}
+        return {"mean_words": Average(sentences["n_words"], least=1), **shares}
+
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         order = mean(sentences["order"])
-        row = {"mean_words": mean(sentences["n_words"]), "order": None if math.isnan(order) else int(order)}
-        return row | {name: mean(sentences[name]) for name in self.shares}
+        return super().summarise(sentences) | {"order": None if math.isnan(order) else int(order)}
 
 
 class BestScore(Measure):

@@ -17,6 +17,7 @@ from localopt.measures.base import (
     FLAG,
     REAL,
     WHOLE,
+    Average,
     BranchResult,
     Columns,
     Divided,
@@ -26,6 +27,7 @@ from localopt.measures.base import (
     Setup,
     Types,
     problems_of,
+    share,
 )
 from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
@@ -126,6 +128,10 @@ class Counting(Measure):
 
     def finish_table(self, rows: pa.Table) -> Columns:
         return {"entry_word": rows["entry_word"], **count_rows.shown(rows)}
+
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
+        optima = sentences["optima"]
+        return {"multiple_optima": share(np.where(np.isnan(optima), np.nan, optima > 1))}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return count_summary.summarise(sentences)

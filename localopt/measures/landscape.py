@@ -14,13 +14,14 @@ from localopt.measures.base import (
     REAL,
     TEXT,
     WHOLE,
+    Average,
     Columns,
     ExtraTable,
     Measure,
     Setup,
     Types,
-    mean,
     problems_of,
+    share,
 )
 from localopt.trees.problem import Problem
 
@@ -56,10 +57,10 @@ class LandscapeMeasure(Measure):
         rows = [_landscape_row(sentence, problem, samples, restarts) for sentence, problem in pairs]
         return {name: [row.get(name) for row in rows] for name in self.stored}
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         return {
-            "disputed_words": mean(sentences["disputed_words"]),
-            "optima_mean_uas": mean(sentences["optima_mean_uas"], sentences["n_words"]),
+            "disputed_words": Average(sentences["disputed_words"], least=0),
+            "optima_mean_uas": share(sentences["optima_mean_uas"], sentences["n_words"]),
         }
 
 

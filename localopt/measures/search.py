@@ -11,8 +11,19 @@ import pyarrow as pa
 from localopt.config.rules import TREE_KEYS, SearchSettings
 from localopt.datasets.sentence import Sentence
 from localopt.measures.accuracy import answer_of
-from localopt.measures.base import FLAG, REAL, WHOLE, Columns, Measure, Setup, Types, mean, problems_of
-from localopt.measures.shares import share_interval
+from localopt.measures.base import (
+    FLAG,
+    REAL,
+    WHOLE,
+    Average,
+    Columns,
+    Measure,
+    Setup,
+    Types,
+    problems_of,
+    share,
+)
+from localopt.measures.shares import CURVE_TAIL, Sums, share_interval
 from localopt.trees.climbs import chance_to_miss, chances_to_be_decoded, restart_steps
 from localopt.trees.problem import Problem
 
@@ -61,21 +72,28 @@ class Search(Measure):
         rows = [_search(problem, sentence, setup["search.restarts"]) for problem, sentence in pairs]
         return {name: [row.get(name) for row in rows] for name in self.stored}
 
-    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        is_short, rates = sentences["n_words"] <= SHORT_SENTENCE, sentences["climb_success_rate"]
-        # The sentences whose best tree is known are the easy ones, so a share of them alone would flatter.
-        found, is_searched = sentences["found_global"], ~np.isnan(rates)
+    def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
+        is_short, found = sentences["n_words"] <= SHORT_SENTENCE, sentences["found_global"]
         return {
-            "climb_success_rate": mean(rates),
-            "found_global_up_to_15": _mean_if_all_are_known(found[is_searched & is_short]),
-            "found_global_over_15": _mean_if_all_are_known(found[is_searched & ~is_short]),
-            "optima_found": mean(sentences["optima_found"]),
-            **restarts_needed(rates[is_searched], found[is_searched], sentences["climbs"]),
+            "climb_success_rate": share(sentences["climb_success_rate"]),
+            # These two are the last points of the restarts curve, and so have its intervals.
+            "found_global_up_to_15": share(np.where(is_short, found, np.nan), tail=CURVE_TAIL),
+            "found_global_over_15": share(np.where(is_short, np.nan, found), tail=CURVE_TAIL),
+            "optima_found": Average(sentences["optima_found"], least=1),
         }
 
-
-def _mean_if_all_are_known(values: np.ndarray) -> float:
-    return float(values.mean()) if len(values) else np.nan
+    def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        row, rates, found = (
+            super().summarise(sentences),
+            sentences["climb_success_rate"],
+            sentences["found_global"],
+        )
+        is_short, is_searched = sentences["n_words"] <= SHORT_SENTENCE, ~np.isnan(rates)
+        # The sentences whose best tree is known are the easy ones, so a share of them alone would flatter.
+        for name, in_band in (("found_global_up_to_15", is_short), ("found_global_over_15", ~is_short)):
+            if np.isnan(found[is_searched & in_band]).any():
+                row[name] = np.nan
+        return row | restarts_needed(rates[is_searched], found[is_searched], sentences["climbs"])
 
 
 def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> dict[str, int | None]:
@@ -89,7 +107,7 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
     def curve(restarts: int) -> dict[str, Any]:
         chances = 1 - chance_to_miss(n_climbs, successes, restarts)
         total = (times * chances).sum()
-        low, high = share_interval(len(rates), total, (times * chances**2).sum())
+        low, high = share_interval(Sums.unweighted(len(rates), total, (times * chances**2).sum()), CURVE_TAIL)
         return {"mean": total / len(rates), "low": low, "high": high}
 
     def fewest(line: str) -> int:

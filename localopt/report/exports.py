@@ -39,12 +39,12 @@ def as_json(frame: pd.DataFrame) -> str:
 
 
 def as_markdown(table: TextTable) -> str:
-    def line(cells: list[str]) -> str:
-        return "| " + " | ".join(map(_markdown_text, cells)) + " |\n"
+    def line(cells: list[str], n_texts: int = table.text_columns) -> str:
+        return "| " + " | ".join([*map(_markdown_text, cells[:n_texts]), *cells[n_texts:]]) + " |\n"
 
     rule = "".join("|:--" if index < table.text_columns else "|--:" for index in range(len(table.headers)))
     note = f"\n{_markdown_text(table.note)}\n" if table.note else ""
-    return line(table.headers) + rule + "|\n" + "".join(map(line, table.rows)) + note
+    return line(table.headers, len(table.headers)) + rule + "|\n" + "".join(map(line, table.rows)) + note
 
 
 def _markdown_text(text: str) -> str:

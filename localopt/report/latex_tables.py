@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from localopt.report.latex_text import DEFINITIONS, latex_number, latex_text, latex_width
-from localopt.report.text_tables import TextTable
+from localopt.report.text_tables import TextTable, lines_of
 from localopt.report.widths import wrap
 
 _FONT_SIZE = 8
@@ -72,9 +72,13 @@ def _longest_word(cells: Sequence[str]) -> float:
 
 
 def _number_width(column: list[str]) -> float:
-    """A number is never broken, and its header only between words."""
+    """A number is never broken, its interval stands under it, and its header breaks only between words."""
     header, *cells = column
-    return max(_longest_word([header]), *map(_width, cells), _width(header) / 4)
+    return max(
+        _longest_word([header]),
+        *(_width(line) for cell in cells for line in lines_of(cell)),
+        _width(header) / 4,
+    )
 
 
 def _name_widths(columns: list[list[str]], room: float, number_widths: list[float]) -> list[float]:
@@ -132,7 +136,10 @@ def _tabular(table: TextTable, widths: list[float], headings: list[str], room: f
         if heading != heading_before:
             lines.append(across(heading))
         names = (_stacked(cell, width, "l", "t") for cell, width in zip(row[:n_names], widths, strict=False))
-        lines.append(_row([*names, *map(latex_number, row[n_names:])]))
+        numbers = (
+            _under_each_other(list(map(latex_number, lines_of(cell))), "r", "t") for cell in row[n_names:]
+        )
+        lines.append(_row([*names, *numbers]))
     lines.append(r"\hline")
     if table.note:
         lines.append(across(table.note))
@@ -145,7 +152,10 @@ def _row(cells: Iterable[str]) -> str:
 
 def _stacked(text: str, width: float, alignment: str, anchor: str) -> str:
     """A cell on as many lines as it needs. The lines are broken here, so that no hyphenation is relied on."""
-    lines = list(map(latex_text, wrap(text, width, _width)))
+    return _under_each_other(list(map(latex_text, wrap(text, width, _width))), alignment, anchor)
+
+
+def _under_each_other(lines: list[str], alignment: str, anchor: str) -> str:
     if len(lines) <= 1:
         return "".join(lines)
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"

@@ -3,19 +3,22 @@
 All have a row for each group of trials, and leave out the columns that have nothing to say.
 """
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
-from localopt.analysis.restarts import ALL
+from localopt.analysis.decoders import UAS_GAP
+from localopt.analysis.restarts import GAP_LEFT, GAP_OF_ONE_CLIMB
 from localopt.config.rules import rules_of
-from localopt.measures.search import RESTARTS_NEEDED, SHORT_SENTENCE
+from localopt.measures.count_summary import PERCENTILES
+from localopt.measures.decoders import QUANTITIES
 from localopt.report.descriptions import THE_THEOREM
 from localopt.report.names import group_title, titled
+from localopt.report.quantities import figure_text, title_of
 from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
-from localopt.wording import NOTHING, count_text, listing, mark_of, number_text, plural, share_text
+from localopt.wording import NOTHING, listing, plural, share_text
 
 PARTIAL = "Partial: the run has not finished, and the sentences so far are no fair sample."
 
@@ -28,32 +31,21 @@ _DECODERS = {
     "best_tree": "The best tree",
     "oracle_of_10": "Oracle of 10 optima",
 }
-_DECODER_HEADERS = {"is_tree": "Is a tree", "found_global": "Is the best", "uas": "UAS", "las": "LAS"}
-_DECODER_HEADERS |= {"search_errors": "Search errors", "model_errors": "Model errors"}
 
-Cells = Sequence[str]
+FIRST_TABLE = (
+    *("sentences", "failed", "no_tree", "uas", "las", "climb_success_rate", "restarts_for_99"),
+    *(GAP_OF_ONE_CLIMB, "best_is_certain", "multiple_optima", "optima_p50", "optima_max"),
+    "median_fraction_of_bound",
+)
+"""The quantities in the table that the report and the terminal open with."""
+
+_ONLY_WHERE_UNPROVED = (GAP_OF_ONE_CLIMB, "best_is_certain")
+_ONLY_IF_ANY = ("failed", "no_tree", "estimated", "at_least", "above_bound")
 
 
 def overview_table(results: Results) -> TextTable:
-    """How accurate the best tree is, whether search finds it, and how many optima there are."""
-    one_climb, is_proved = _shares(results, "climb_success_rate"), results.is_proved
-    columns = {
-        "Sentences": _counts(results, "sentences"),
-        "Failed": _tallies(results, "failed"),
-        "No tree": _tallies(results, "no_tree"),
-        "UAS": _shares(results, "uas"),
-        "LAS": _shares(results, "las"),
-        "One climb finds the best": _only(is_proved, one_climb),
-        "Restarts for 99% (95% interval)": _restarts_needed(results),
-        "Climbs that agree": _only(~is_proved, one_climb),
-        "Score gap of one climb": _only(~is_proved, _score_gaps(results, "first")),
-        "Best tree proved": _only(~is_proved, _shares(results, "best_is_certain")),
-        "More than one optimum": _shares(results, "multiple_optima"),
-        "Median optima": _counts(results, "log2_optima_p50"),
-        "Most optima": _counts(results, "log2_optima_max"),
-        "Median share of the bound": _shares(results, "median_fraction_of_bound"),
-    }
-    return _by_group(results, columns)
+    """Say how accurate the best tree is, whether search finds it, and how many optima there are."""
+    return groups_table(results, FIRST_TABLE)
 
 
 def facts(results: Results) -> list[str]:
@@ -84,65 +76,39 @@ def _about_the_bound(results: Results) -> Iterator[str]:
 
 
 def search_table(results: Results) -> TextTable:
-    """What all the restarts together find."""
-    if results.curves.empty:
-        return TextTable([], [])
-    restarts = [
-        "/".join(
-            dict.fromkeys(
-                f"{results.manifest.trials[index].settings['search.restarts']:,}" for index in group.indices
-            )
-        )
-        for group in results.groups
-    ]
-    columns = {
-        "Restarts": restarts,
-        f"Best found, up to {SHORT_SENTENCE} words": _shares(results, "found_global_up_to_15"),
-        "Best found, longer": _shares(results, "found_global_over_15"),
-        "Score gap left": _score_gaps(results, "last"),
-        "Optima reached, on average": _cells(results, "optima_found", lambda mean: number_text(mean, 1)),
-    }
-    return _by_group(results, columns)
+    """Say what all the restarts together find."""
+    return groups_table(results, ["found_global_up_to_15", "found_global_over_15", GAP_LEFT, "optima_found"])
 
 
 def counts_table(results: Results) -> TextTable:
-    """The counts that lie between the median and the most, and how many are not exact."""
-    columns = {
-        f"Optima at {percent}%": _counts(results, f"log2_optima_p{percent}") for percent in (70, 90, 99)
-    }
-    columns |= {"Estimates": _tallies(results, "estimated"), "Lower bounds": _tallies(results, "at_least")}
-    columns[f"Above {THE_THEOREM}"] = _tallies(results, "above_bound")
-    return with_notes_on_marks(_by_group(results, columns)) if results.has_counts else TextTable([], [])
+    """Give the counts that lie between the median and the most, and say how many are not exact."""
+    return groups_table(
+        results, ["optima_p70", "optima_p90", "optima_p99", "estimated", "at_least", "above_bound"]
+    )
 
 
 def decoders_table(results: Results) -> TextTable:
-    """A row for each group and decoder."""
-    if "decoders" not in results.tables:
-        return TextTable([], [])
-    table = results.tables.frame("decoders")
-    table["group"] = results.group_of[pd.Index(results.summary.trial).get_indexer(table.trial)]
-    means = table.groupby(["group", "decoder"], sort=False)[list(_DECODER_HEADERS)].mean(skipna=False)
-    means, names = (
-        means.dropna(axis=1, how="all").sort_index(level="group", sort_remaining=False),
-        row_names(results),
-    )
-    columns = {
-        "Trial": [names[group] for group, _ in means.index],
-        "Decoder": [
-            "The best tree found"
-            if decoder == "best_tree" and not results.is_proved[group]
-            else _DECODERS[decoder]
-            for group, decoder in means.index
-        ],
-    }
-    columns |= {_DECODER_HEADERS[name]: list(map(share_text, shares)) for name, shares in means.items()}
-    notes = (
-        ["A wrong parse is a search error if the gold tree scores more, and else a model error."]
-        if "model_errors" in means
-        else []
-    )
-    notes += ["Replicates are averaged."] if results.has_replicates else []
-    return text_table(columns, text_columns=2, note=" ".join(notes))
+    """Give a row for each group and decoder. Only the gap in UAS is printed with its interval."""
+    names = row_names(results)
+    rows: dict[tuple[int, str], dict[str, str]] = {}
+    for decoder, title in _DECODERS.items():
+        for quantity in (*QUANTITIES[:3], UAS_GAP, *QUANTITIES[3:]):
+            for figure in results.figures(f"{decoder}_{quantity}").dropna(subset="mean").itertuples():
+                is_unproved = decoder == "best_tree" and not results.is_proved[figure.Index]
+                first = {
+                    "Trial": names[figure.Index],
+                    "Decoder": "The best tree found" if is_unproved else title,
+                }
+                row = rows.setdefault((figure.Index, decoder), first)
+                if quantity != UAS_GAP:
+                    row[title_of(quantity)] = share_text(figure.mean)
+                elif decoder != "best_tree":
+                    row[title_of(quantity)] = figure_text(quantity, figure)
+    table = pd.DataFrame([rows[key] for key in sorted(rows, key=lambda key: key[0])]).fillna(NOTHING)
+    notes = _notes(results, table.get(title_of(UAS_GAP), []))
+    if title_of("model_errors") in table:
+        notes.append("A wrong parse is a search error if the gold tree scores more, and else a model error.")
+    return text_table(dict(table.items()), text_columns=2, note=" ".join(notes))
 
 
 def row_names(results: Results) -> list[str]:
@@ -158,74 +124,47 @@ def row_names(results: Results) -> list[str]:
     return names
 
 
-def _by_group(results: Results, columns: Mapping[str, Cells]) -> TextTable:
-    telling = {header: cells for header, cells in columns.items() if set(cells) != {NOTHING}}
-    note = "Replicates are averaged, and counts geometrically." if results.has_replicates else ""
-    return text_table({"Trial": row_names(results), **telling}, note=note)
+def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] = ()) -> TextTable:
+    """Give a row for each group and a column for each named quantity, as far as it has something to say.
+
+    A quantity that the user has `chosen` is also shown where it is 0, or 100%, throughout.
+    """
+    columns: dict[str, list[str]] = {}
+    for name in names:
+        metric = f"log2_{name}" if name in PERCENTILES else name
+        if name in _ONLY_IF_ANY and name not in chosen and not results.total(name):
+            continue
+        for figure in results.figures(metric).dropna(subset="mean").itertuples():
+            is_proved = results.is_proved[figure.Index]
+            if is_proved and name in _ONLY_WHERE_UNPROVED and name not in chosen:
+                continue
+            if name.startswith("found_global") and "Restarts" not in columns:
+                columns["Restarts"] = _restarts(results)
+            title = title_of(metric, is_proved)
+            if title not in columns:
+                columns[title] = [NOTHING] * len(results.groups)
+            columns[title][figure.Index] = figure_text(metric, figure)
+    if not columns:
+        return TextTable([], [])
+    note = " ".join(_notes(results, itertools.chain(*columns.values())))
+    return with_notes_on_marks(text_table({"Trial": row_names(results), **columns}, note=note))
 
 
-def _cells(results: Results, metric: str, as_text: Callable[[float], str]) -> Cells:
-    """For each group, the mean over its replicates, with a mark if that is not certain."""
-    stats = results.metric(metric)
-    if stats is None:
-        return [NOTHING] * len(results.groups)
-    return [
-        NOTHING if math.isnan(row.mean) else mark_of(row.estimated, row.at_least) + as_text(row.mean)
-        for row in stats.itertuples()
-    ]
+def _restarts(results: Results) -> list[str]:
+    settings = [f"{trial.settings['search.restarts']:,}" for trial in results.manifest.trials]
+    return ["/".join(dict.fromkeys(settings[index] for index in group.indices)) for group in results.groups]
 
 
-def _shares(results: Results, metric: str) -> Cells:
-    return _cells(results, metric, share_text)
-
-
-def _counts(results: Results, metric: str) -> Cells:
-    """A percentile of 0 has no logarithm, and makes the geometric mean 0."""
-    if not metric.startswith("log2_"):
-        return _cells(results, metric, count_text)
-    cells = _cells(results, metric, lambda power: count_text(2**power))
-    values = results.summary.get(metric.removeprefix("log2_"), pd.Series(1.0, results.summary.index))
-    has_zero = (values == 0).groupby(results.group_of).any()
-    return ["0" if is_zero else cell for is_zero, cell in zip(has_zero, cells, strict=True)]
-
-
-def _tallies(results: Results, column: str) -> Cells:
-    """Numbers of sentences, over all of a group's replicates."""
-    if not results.total(column):
-        return [NOTHING] * len(results.groups)
-    return list(map(count_text, results.summary[column].groupby(results.group_of).sum()))
-
-
-def _only(is_wanted: pd.Series, cells: Cells) -> Cells:
-    return [cell if wanted else NOTHING for wanted, cell in zip(is_wanted, cells, strict=True)]
-
-
-def _score_gaps(results: Results, end: str) -> Cells:
-    """The mean gap to the best known tree, at the "first" or the "last" number of restarts."""
-    if results.curves.empty:
-        return [NOTHING] * len(results.groups)
-    by_trial = results.curves[results.curves.length == ALL].groupby("trial_index").score_gap.agg(end)
-    gaps = by_trial.groupby(results.group_of[by_trial.index]).mean().reindex(range(len(results.groups)))
-    return [NOTHING if math.isnan(gap) else f"{round(gap, 9):.2g}" for gap in gaps]
-
-
-def _restarts_needed(results: Results) -> Cells:
-    """Of several replicates it gives the median, and an interval that holds all of theirs."""
-    table = results.summary.reindex(columns=RESTARTS_NEEDED).astype(float)
-    cells = []
-    for group in results.groups:
-        estimates, lows, highs = (table[name].iloc[group.indices] for name in RESTARTS_NEEDED)
-        estimate = estimates.fillna(math.inf).quantile(0.5, interpolation="higher")
-        cells.append(restarts_text(estimate, lows.min(skipna=False), highs.max(skipna=False)))
-    return cells
-
-
-def restarts_text(estimate: float, low: float, high: float) -> str:
-    """Such as "≈141 (94 to 377)". A run of an earlier release has no interval."""
-    text = f"≈{count_text(estimate)}" if math.isfinite(estimate) else ""
-    if math.isnan(low):
-        return text or NOTHING
-    interval = (
-        f"{count_text(low)} or more" if math.isnan(high) else f"{count_text(low)} to {count_text(high)}"
-    )
-    return f"{text} ({interval})" if text else interval
+def _notes(results: Results, cells: Iterable[str]) -> list[str]:
+    """Say what some cells of figures stand for."""
+    sizes = {len(group.indices) for group in results.groups}
+    notes = []
+    if results.has_replicates:
+        replicates = f"{min(sizes):,}" if len(sizes) == 1 else f"{min(sizes):,} to {max(sizes):,}"
+        notes.append(
+            f"Each figure is the mean of {replicates} replicates, and for counts the geometric mean."
+        )
+    if any("[" in cell for cell in cells):
+        over = "the sentences and the replicates" if results.has_replicates else "the sentences"
+        notes.append(f"Brackets hold 95% intervals over {over}.")
+    return notes

@@ -5,8 +5,10 @@ import functools
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.groups import Group, group_numbers, group_statistics, groups_of
+from localopt.analysis.group_figures import group_curves, groups_of_run
+from localopt.analysis.groups import Group, group_numbers, groups_of
 from localopt.analysis.lengths import correlations
+from localopt.analysis.schemas import GROUP
 from localopt.config.rules import rules_of
 from localopt.report.descriptions import Description, describe
 from localopt.report.names import titled
@@ -69,18 +71,15 @@ class Results:
         return titles
 
     @functools.cached_property
-    def is_proved(self) -> pd.Series:
+    def is_proved(self) -> np.ndarray:
         """For each group, whether all of its best trees are proved."""
         shares = self.summary.get("best_is_certain", pd.Series(1.0, self.summary.index))
-        return shares.fillna(1).groupby(self.group_of).min() == 1
+        return np.asarray(shares.fillna(1).groupby(self.group_of).min() == 1)
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        """The restarts table, with each row's `trial_index`. It is empty for a run with no search."""
-        if "restarts" not in self.tables:
-            return pd.DataFrame()
-        table = self.tables.frame("restarts")
-        return table.assign(trial_index=pd.Index(self.summary.trial).get_indexer(table.trial))
+        """The groups' restarts curves, as `group_curves` gives them. It is empty for a run with no search."""
+        return group_curves(self.tables) if "restarts" in self.tables else pd.DataFrame()
 
     def total(self, column: str) -> int:
         """The sum of a summary column that counts sentences. It is 0 if the run does not have it."""
@@ -106,14 +105,19 @@ class Results:
         return len(self.groups) < len(self.summary)
 
     @functools.cached_property
-    def _statistics(self) -> dict[str, pd.DataFrame]:
-        stats = group_statistics(self.manifest, self.summary)
-        return {metric: rows.set_index("group") for metric, rows in stats.groupby("metric")}
+    def groups_table(self) -> pd.DataFrame:
+        """The groups table, with today's intervals also for the run of an earlier release."""
+        return groups_of_run(self.tables)
 
-    def metric(self, name: str) -> pd.DataFrame | None:
-        """By group, as in groups.parquet. None if no trial has it."""
-        stats = self._statistics.get(name)
-        return stats if stats is not None and stats["mean"].notna().any() else None
+    @functools.cached_property
+    def _figures(self) -> dict[str, pd.DataFrame]:
+        table = self.groups_table
+        numbers = (table.metric == table.metric.iloc[0]).cumsum() - 1  # Every group begins with that metric.
+        return dict(list(table[list(GROUP)].set_axis(numbers.to_numpy()).groupby("metric")))
+
+    def figures(self, metric: str) -> pd.DataFrame:
+        """Give the rows of the groups table for one metric, by the group's number. There may be none."""
+        return self._figures.get(metric, self.groups_table.head(0))
 
     @functools.cached_property
     def correlations(self) -> pd.DataFrame:
@@ -121,9 +125,6 @@ class Results:
         if "uas" not in self.sentences:
             return pd.DataFrame({"length_fixed": []})
         return correlations(self.counted[self.counted.optima > 0])
-
-    def restarts(self) -> list[int]:
-        return sorted({trial.settings["search.restarts"] for trial in self.manifest.trials} - {0})
 
 
 def spread_out(total: int, most: int) -> list[int]:
@@ -133,10 +134,3 @@ def spread_out(total: int, most: int) -> list[int]:
 
 def description_of(trial: TrialRecord) -> Description:
     return describe(problem_named(trial.problem), rules_of(trial.settings))
-
-
-def flags_of(summary: pd.DataFrame, column: str) -> pd.Series:
-    """A column of truth values, which is all false if the run does not have it."""
-    return (
-        summary[column].fillna(False).astype(bool) if column in summary else pd.Series(False, summary.index)
-    )

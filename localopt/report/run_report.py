@@ -87,7 +87,8 @@ def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
     if decoders.rows:
         yield "decoders.md", as_markdown(decoders)
         yield "decoders.tex", as_latex(decoders, WIDTHS[run.record.report_settings.width])
-    for name in ("groups", "restarts", "decoders"):
+    yield "groups.csv", as_csv(results.groups_table)
+    for name in ("restarts", "decoders"):
         if name in run:
             yield f"{name}.csv", as_csv(run.frame(name))
     if len(results.correlations):

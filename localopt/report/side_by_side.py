@@ -7,9 +7,9 @@ import pandas as pd
 
 from localopt.analysis.pairing import paired_sentences
 from localopt.errors import InputError
-from localopt.report.summary_tables import trials_table
+from localopt.report.overview import overview_table
+from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, text_table
-from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.wording import NOTHING, count_text, plural, setting_text
 
@@ -18,7 +18,8 @@ _EXAMPLES = 10
 
 def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
     """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
-    runs = list(map(up_to_date, runs))
+    results = list(map(Results, runs))
+    runs = [of_run.tables for of_run in results]
     labels = [f"{index}: {run.folder}" for index, run in enumerate(runs, 1)]
     settings = [_settings(run) for run in runs]
     keys = [
@@ -34,13 +35,12 @@ def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
         }
         yield text_table({"setting": keys, **values}, text_columns=len(runs) + 1)
 
-    summaries = pd.concat([run.summary.assign(run=label) for run, label in zip(runs, labels, strict=True)])
-    summaries["restarts"] = [trial.settings["search.restarts"] for run in runs for trial in run.record.trials]
-    summaries = summaries.iloc[pd.factorize(summaries.trial)[0].argsort(kind="stable")]
-    paper = trials_table(summaries, summaries.restarts.tolist())
+    tables = list(map(overview_table, results))
+    frames = [pd.DataFrame(table.rows, columns=table.headers) for table in tables]
+    summaries = pd.concat(frames, keys=labels, names=["Run", None]).reset_index("Run").fillna(NOTHING)
+    summaries = summaries.iloc[pd.factorize(summaries.Trial)[0].argsort(kind="stable")]
     yield "Summaries"
-    rows = [[label, *row] for label, row in zip(summaries.run, paper.rows, strict=True)]
-    yield TextTable(["Run", *paper.headers], rows, 2, paper.note)
+    yield text_table(dict(summaries.items()), 2, max((table.note for table in tables), key=len))
 
     for run, label in zip(runs[1:], labels[1:], strict=True):
         yield from _agreement(runs[0], run, f"Exact counts in {labels[0]} and {label}")

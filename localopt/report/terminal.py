@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from localopt.report.text_tables import TextTable
+from localopt.report.text_tables import TextTable, lines_of
 from localopt.report.widths import wrap
 from localopt.wording import printable
 
@@ -27,6 +27,10 @@ def show(item: TextTable | str) -> None:
     if isinstance(item, str):
         print(printable(item))
         return
+    if _width() < _PIPE_WIDTH:  # On a screen, an interval stands under its value.
+        n_texts = item.text_columns
+        rows = [[*row[:n_texts], *("\n".join(lines_of(cell)) for cell in row[n_texts:])] for row in item.rows]
+        item = item._replace(rows=rows)
     for part in _parts_that_fit(item, _width()):
         _print_table(part, _width())
     if item.note:
@@ -44,10 +48,16 @@ def _width() -> int:
     return shutil.get_terminal_size().columns if has_width else _PIPE_WIDTH
 
 
+def _cell_width(cell: str) -> int:
+    return max(map(cell_len, cell.split("\n")))
+
+
 def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:
     """A table that is too wide is split into several, each with the columns of text and some of numbers."""
     n_texts, columns = table.text_columns, list(zip(table.headers, *table.rows, strict=True))
-    widths = [max(map(cell_len, [*header.split(), *cells]), default=0) + _GAP for header, *cells in columns]
+    widths = [
+        max(map(_cell_width, [*header.split(), *cells]), default=0) + _GAP for header, *cells in columns
+    ]
     for_texts = min(sum(widths[:n_texts]), max(width // 3, n_texts * _LEAST_TEXT))
     parts: list[list[int]] = [[]]
     for index in range(n_texts, len(columns)):
@@ -83,10 +93,10 @@ def _with_narrow_headers(table: TextTable) -> TextTable:
 def _print_table(item: TextTable, width: int) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     columns = zip(item.headers, *item.rows, strict=True)
-    is_crowded = sum(max(map(cell_len, column)) + _GAP for column in columns) > width
+    is_crowded = sum(max(map(_cell_width, column)) + _GAP for column in columns) > width
     for index, header in enumerate(item.headers):
         is_text = index < item.text_columns
-        title, longest = printable(header), max((cell_len(row[index]) for row in item.rows), default=0)
+        title, longest = printable(header), max((_cell_width(row[index]) for row in item.rows), default=0)
         if is_text:
             table.add_column(Text(title), overflow="fold")
         elif is_crowded:

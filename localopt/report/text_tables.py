@@ -41,5 +41,18 @@ def with_notes_on_marks(table: TextTable) -> TextTable:
     return table._replace(note=" ".join([table.note, *notes]).strip())
 
 
+def with_interval(value: str, low: str, high: str | None) -> str:
+    """Put an interval behind a value. It has no top if `high` is None, and percentages say % only once."""
+    if high is None:
+        return f"{value} [{low} or more]"
+    ends = f"{low}, {high}"
+    return f"{value} [{ends.replace('%', '') if (value + ends).count('%') == 3 else ends}]"
+
+
+def lines_of(cell: str) -> list[str]:
+    """Split a cell of numbers into its value and, if it has one, its interval, to be set under each other."""
+    return cell.replace(" [", "\n[").split("\n")
+
+
 def interval_text(low: float, high: float) -> str:
     return f"{count_text(low)} to {count_text(high)}"

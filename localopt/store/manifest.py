@@ -16,8 +16,11 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 3
 """Raise it only together with a migration: every earlier folder must still open."""
 
-COLUMNS_VERSION = 5
+COLUMNS_VERSION = 6
 """Raise it when the tables gain a column. A finished run that is run again then writes them anew."""
+
+GROUP_INTERVALS_SINCE = 6
+"""From this version of the columns on, the groups' intervals allow for the sentences."""
 
 CORE_TABLES = ("sentences", "branches", "summary", "tasks")
 """Those that every format has."""

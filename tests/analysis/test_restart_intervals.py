@@ -5,7 +5,7 @@ import pytest
 import scipy
 
 from localopt.measures.search import restarts_needed
-from localopt.measures.shares import share_interval
+from localopt.measures.shares import CURVE_TAIL, Sums, share_interval
 from localopt.trees.climbs import chance_to_miss, restart_steps
 from tests.helpers import noise
 
@@ -32,7 +32,9 @@ def test_the_intervals_hold_in_93_runs_of_100(population, size):
     for _ in range(RUNS):
         successes = random.binomial(CLIMBS, random.choice(chances, size))
         found = found_by_successes[successes]
-        low, high = share_interval(size, found.sum(axis=0), (found**2).sum(axis=0))
+        low, high = share_interval(
+            Sums.unweighted(size, found.sum(axis=0), (found**2).sum(axis=0)), CURVE_TAIL
+        )
         curve_holds.append((low - 1e-9 <= curve[steps - 1]) & (curve[steps - 1] <= high + 1e-9))
         row = restarts_needed(successes / CLIMBS, (successes > 0) * 1.0, np.array([CLIMBS]))
         needed_holds.append(row["restarts_for_99_low"] <= needed <= (row["restarts_for_99_high"] or np.inf))
@@ -42,8 +44,10 @@ def test_the_intervals_hold_in_93_runs_of_100(population, size):
 
 @pytest.mark.parametrize("successes", [0, 3, 20])
 def test_for_successes_and_failures_it_is_the_exact_binomial_interval(successes):
-    expected = scipy.stats.binomtest(successes, 20).proportion_ci(0.975)
-    assert np.array(share_interval(20, successes, successes)) == pytest.approx(expected, abs=1e-8)
+    expected = scipy.stats.binomtest(successes, 20).proportion_ci(0.95)
+    assert np.array(share_interval(Sums.unweighted(20, successes, successes))) == pytest.approx(
+        expected, abs=1e-8
+    )
 
 
 def test_few_sentences_leave_the_top_open_and_many_close_it(run_here):

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import localopt
-from localopt.analysis.groups import with_intervals
+from localopt.analysis.group_figures import over_replicates
 from localopt.analysis.intervals import paired_interval
 from localopt.analysis.lengths import correlations
 from tests.helpers import cli, noise, write_config, write_scores
@@ -41,18 +41,18 @@ def test_groups_equal_plain_pandas(tmp_path, run_here):
     for metric in ("log2_optima_p90", "climb_success_rate"):
         expected = summary.groupby("epoch")[metric].agg(["mean", "std", "sem"])
         found = run.groups[run.groups.metric == metric]
-        ends = stats.t.interval(0.95, 2, expected["mean"], expected["sem"])
-        ends = np.clip(ends, 0, 1) if metric == "climb_success_rate" else ends
-        np.testing.assert_allclose(
-            found[["mean", "sd", "low", "high"]].T, [expected["mean"], expected["std"], *ends]
-        )
+        np.testing.assert_allclose(found[["mean", "sd"]].T, [expected["mean"], expected["std"]])
+        # The sentences add to the margin that the replicates alone would give.
+        low, high = stats.t.interval(0.95, 2, expected["mean"], expected["sem"])
+        assert (found.low <= low.clip(0)).all()
+        assert (found.high >= high.clip(max=1 if metric == "climb_success_rate" else None)).all()
         assert found.replicates.tolist() == [3, 3]
         assert found.epoch.tolist() == [1, 5]
         assert "seed" not in found
     assert {path.stem for path in run.folder.glob("exports/sweep_*")} == {"sweep_epoch"}
     rows = (run.folder / "exports/summary.md").read_text().splitlines()
-    assert "in 4 restarts" in rows[0]
-    assert [row.count("±") >= 3 for row in rows[2:5]] == [True, True, False]
+    assert "One climb finds the best" in rows[0]
+    assert [row.count("[") >= 3 for row in rows[2:5]] == [True, True, False]
     assert "p, epoch 5" in cli("report", run.folder).stdout
 
 
@@ -72,10 +72,9 @@ def test_other_columns_can_be_the_replicates(run_here):
 
 def test_both_kinds_of_interval_hold_the_truth_about_95_times_in_100():
     random = np.random.default_rng(0)
-    values = pd.DataFrame(
-        {"group": np.arange(6000) // 3, "value": random.normal(7, 2, 6000), "estimated": False}
-    )
-    groups = with_intervals(values, "group")
+    values = random.normal(7, 2, 6000)
+    figures = {"group": np.arange(6000) // 3, "value": values, "low": values, "high": values}
+    groups = over_replicates(pd.DataFrame(figures).assign(least=-np.inf, most=np.inf), ["group"])
     assert 0.935 < ((groups.low <= 7) & (groups.high >= 7)).mean() < 0.965
     for size in (15, 100):
         ends = np.array(

@@ -67,7 +67,7 @@ def test_the_config_chooses_the_columns_and_a_title_changes_no_result(run_here):
     first = run_here(datasets={"n": noise()}, with_report=True)
     report = {"columns": ["multiple_optima", "uas"]}
     second = run_here(datasets={"n": noise(title="Noise")}, report=report, with_report=True)
-    header, _, row = (second.folder / "exports/summary.md").read_text().splitlines()
+    header, _, row, *_ = (second.folder / "exports/summary.md").read_text().splitlines()
     assert header == "| Dataset | More than one optimum | UAS |"
     assert second.tasks.equals(first.tasks)
-    assert row.startswith(f"| Noise | {(second.sentences.optima > 1).mean():.1%} |")
+    assert row.startswith(f"| Noise | {(second.sentences.optima > 1).mean():.1%} [")

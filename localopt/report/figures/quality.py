@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from localopt.measures.shares import share_interval
+from localopt.measures.shares import Sums, share_interval
 from localopt.report.figures.style import (
     INK,
     Canvas,
@@ -39,7 +39,7 @@ def _binned_line(
     centres, means = sums.x / sums["size"], sums.total / sums["size"]
     axes.vlines(
         centres,
-        *share_interval(sums["size"], sums.total, sums.squares),
+        *share_interval(Sums.unweighted(sums["size"], sums.total, sums.squares)),
         color=series.color,
         lw=0.6,
         alpha=0.7,

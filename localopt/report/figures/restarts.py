@@ -9,21 +9,20 @@ from localopt.report.figures.style import INK, Canvas, color_of, named_series, s
 from localopt.report.results import Results
 
 _BANDS = {SHORT: f"up to {SHORT_SENTENCE} words", LONG: f"over {SHORT_SENTENCE} words"}
-_DRAWN = ["found_global", "found_global_ci_low", "found_global_ci_high", "score_gap"]
 
 
 def curves(results: Results, canvas: Canvas) -> Figure:
     """A group whose best trees are not all proved shows its score gap, since that is what is known."""
-    table = results.curves.assign(group=results.group_of[results.curves.trial_index])
-    table = table.reindex(columns=["group", "length", "restarts", *_DRAWN]).dropna(subset="score_gap")
+    table = results.curves.dropna(subset="mean")
     legend = named_series(list(_BANDS.values()), shades(INK, len(_BANDS)))
     are_all_proved = bool(results.is_proved.all())
     figure, panels = canvas.group_panels(results, table.group, legend, sharey=are_all_proved)
     for group, axes in panels.items():
         rows, is_proved = table[table.group == group], results.is_proved[group]
         for band, series in zip(_BANDS, shades(color_of(results, group), len(_BANDS)), strict=True):
-            means = rows[rows.length == band].groupby("restarts")[_DRAWN].mean()
-            line = means.found_global if is_proved else means.score_gap
+            metric = "found_global" if is_proved else "score_gap"
+            means = rows[(rows.length == band) & (rows.metric == metric)].set_index("restarts")
+            line = means["mean"]
             axes.plot(
                 line,
                 color=series.color,
@@ -33,7 +32,7 @@ def curves(results: Results, canvas: Canvas) -> Figure:
                 ms=2.5,
             )
             if is_proved:
-                ends = means.found_global_ci_low, means.found_global_ci_high
+                ends = means.low, means.high
                 axes.fill_between(means.index, *ends, color=series.color, alpha=0.25, lw=0)
                 axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         most = int(rows.restarts.max())

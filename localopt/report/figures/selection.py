@@ -20,7 +20,7 @@ def draw_all(results: Results, canvas: Canvas) -> Iterator[Drawn]:
     yield from _sweeps(results, canvas)
     if len(sentences):
         yield from _counts(results, sentences, canvas)
-    if len(results.curves) and results.curves.score_gap.notna().any():
+    if len(results.curves) and results.curves["mean"].notna().any():
         yield _restarts(results, canvas)
     yield from _quality(results, _with_a_tree(results.counted), canvas)
 

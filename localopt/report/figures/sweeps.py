@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from localopt.analysis.intervals import interval_over_sentences
 from localopt.report.curves import Axis
 from localopt.report.figures.style import (
     Canvas,
@@ -42,7 +41,7 @@ _DECADES_PER_BIT = math.log10(2)
 
 
 def by_setting(results: Results, axis: Axis, canvas: Canvas) -> Figure | None:
-    metrics = [metric for metric in _PANELS if results.metric(metric) is not None]
+    metrics = [metric for metric in _PANELS if results.figures(metric)["mean"].notna().any()]
     if not metrics:
         return None
     lines = dict(list(axis.lines.items())[index] for index in spread_out(len(axis.lines), MOST_LINES))
@@ -75,14 +74,7 @@ def _panel(
     styles: list[Series],
     is_numeric: bool,
 ) -> None:
-    stats, is_count = results.metric(metric), metric.startswith("log2_")
-    assert stats is not None
-    if not results.has_replicates:
-        drawn = results.measured[
-            results.measured.trial_index.isin(np.concatenate([x.index for x in lines.values()]))
-        ]
-        ends = {index: interval_over_sentences(metric, rows) for index, rows in drawn.groupby("trial_index")}
-        stats = stats.assign(**pd.DataFrame.from_dict(ends, "index", float, ["low", "high"]))
+    stats, is_count = results.figures(metric), metric.startswith("log2_")
     of_trials = results.summary[metric.removeprefix("log2_")].to_numpy(float, na_value=np.nan)
     if is_count:
         of_trials = exponent(of_trials)

@@ -1,0 +1,140 @@
+"""Each figure of a group of replicates: one value, and one 95% interval. Reports only format these."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from localopt.analysis.decoders import decoder_figures
+from localopt.analysis.groups import group_numbers
+from localopt.analysis.intervals import student_quantile
+from localopt.analysis.restarts import score_gap_figures
+from localopt.analysis.schemas import GROUP, as_table, trial_columns
+from localopt.analysis.summary import stored_intervals
+from localopt.analysis.trial_figures import INTERVAL, summary_figures
+from localopt.store.manifest import GROUP_INTERVALS_SINCE, Manifest, TrialRecord
+from localopt.store.tables import Tables, as_frame
+
+
+def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Join the figures of replicates, which are the rows that agree in the columns `by`.
+
+    The value is their mean, and is null unless each has one. Its interval has two margins, which add in
+    quadrature. One is Student's over the replicates. The other is the mean of their margins over the
+    sentences, and it does not shrink with their number, since replicates may share all their sentences.
+
+    Args:
+        figures: A row for each trial and figure, with its `value`, the columns of `INTERVAL`, and perhaps the
+            flags `estimated` and `at_least`.
+        by: The columns that name a figure of a group.
+
+    Returns:
+        The columns `by`, and those of the groups table from `replicates` on.
+    """
+    rows = figures.reindex(columns=[*by, "value", *INTERVAL]).assign(
+        estimated=figures.get("estimated", False), at_least=figures.get("at_least", False)
+    )
+    keys = rows.groupby(list(by), sort=False).ngroup().to_numpy()
+    sizes = np.bincount(keys)
+
+    def mean_of(values: np.ndarray | pd.Series) -> np.ndarray:
+        return np.bincount(keys, np.asarray(values, float), len(sizes)) / sizes
+
+    first = rows.iloc[np.unique(keys, return_index=True)[1]]
+    mean, at_least = mean_of(rows.value), mean_of(rows.at_least == 1) > 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sd = np.sqrt(mean_of((rows.value - mean[keys]) ** 2) * sizes / (sizes - 1))
+        # The last digits of SciPy's result differ among machines, and tables must not.
+        margin = np.where(sizes > 1, student_quantile(sizes).round(9) * sd / np.sqrt(sizes), 0)
+        low, high = mean_of(rows.low), mean_of(rows.high)
+        below, above = (np.sqrt((end - mean) ** 2 + margin**2) for end in (low, high))
+        low, high = np.where(margin == 0, low, mean - below), np.where(margin == 0, high, mean + above)
+    least, most = rows.least.groupby(keys).min().to_numpy(), rows.most.groupby(keys).max().to_numpy()
+    has_interval = ~np.isnan(below)
+    return first[list(by)].assign(
+        replicates=np.bincount(keys, rows.value.notna(), len(sizes)).astype(int),
+        mean=mean,
+        sd=np.where(at_least, np.nan, sd),
+        low=np.where(has_interval, np.maximum(low, least), np.nan),
+        high=np.where(has_interval, np.where(at_least, most, np.minimum(high, most)), np.nan),
+        estimated=mean_of(rows.estimated == 1) > 0,
+        at_least=at_least & ~np.isnan(mean),
+    )
+
+
+def groups_table(
+    manifest: Manifest, summary: pd.DataFrame, intervals: pd.DataFrame, others: Sequence[pd.DataFrame]
+) -> pa.Table:
+    """Make the groups table.
+
+    Args:
+        manifest: The run's manifest.
+        summary: Its summary table.
+        intervals: The intervals of the summary's figures, as `summary_figures` takes them.
+        others: The trials' other figures, by `number` and `metric`.
+    """
+    numbers, n_names = group_numbers(manifest), trial_columns(manifest.trials).num_columns
+    of_summary = summary_figures(manifest.trials, summary.iloc[:, n_names:], intervals)
+    figures = pd.concat([of_summary, *(_with_every_replicate(other, numbers) for other in others)])
+    figures = over_replicates(figures.assign(group=numbers[figures.number]), ["group", "metric"])
+    figures = figures.sort_values("group", kind="stable")
+    members: dict[int, list[TrialRecord]] = {}
+    for number, trial in zip(numbers.tolist(), manifest.trials, strict=True):
+        members.setdefault(number, []).append(trial)
+    names = trial_columns([_shared_by(trials, manifest.replicates) for trials in members.values()])
+    return as_table(names.drop_columns(["trial"]), figures.group.to_numpy(), dict(figures.items()), GROUP)
+
+
+def _with_every_replicate(
+    figures: pd.DataFrame, groups: np.ndarray, by: Sequence[str] = ("metric",)
+) -> pd.DataFrame:
+    """Add a row with no value for each trial that lacks a figure which one of its replicates has."""
+    trials = pd.DataFrame({"number": np.arange(len(groups)), "group": groups})
+    wanted = (
+        figures[list(by)].assign(group=groups[figures.number]).drop_duplicates().merge(trials, on="group")
+    )
+    return wanted.merge(figures, "left", ["number", *by])
+
+
+def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
+    """Make a record that stands for a group. A path that differs between its replicates is null."""
+    swept = {
+        name: value if all(other.swept[name] == value for other in trials) else None
+        for name, value in trials[0].swept.items()
+        if name not in replicates
+    }
+    return trials[0].model_copy(update={"swept": swept})
+
+
+def groups_of_run(tables: Tables) -> pd.DataFrame:
+    """Give a run's groups table. That of an earlier release is made anew, from the run's other tables."""
+    if tables.record.columns_version >= GROUP_INTERVALS_SINCE:
+        return tables.frame("groups")
+    others = []
+    if "restarts" in tables:
+        others.append(score_gap_figures(_numbered(tables, "restarts").rename(columns={"score_gap": "value"})))
+    if "decoders" in tables:
+        others.append(decoder_figures(_numbered(tables, "decoders")))
+    return as_frame(groups_table(tables.record, tables.summary, stored_intervals(tables), others))
+
+
+def group_curves(tables: Tables) -> pd.DataFrame:
+    """Give each group's restarts curves, by `group`, `length`, `restarts` and `metric`.
+
+    The metric is "found_global" or "score_gap". The other columns are those of `over_replicates`.
+    """
+    points = ["length", "restarts", "metric"]
+    columns = ["number", *points, "found_global", "found_global_ci_low", "found_global_ci_high", "score_gap"]
+    table = _numbered(tables, "restarts").reindex(columns=columns)
+    ends = {"low": table.found_global_ci_low, "high": table.found_global_ci_high, "least": 0.0, "most": 1.0}
+    found = table.assign(metric="found_global", value=table.found_global, **ends)
+    curves = pd.concat([found, table.assign(metric="score_gap", value=table.score_gap)])
+    curves = _with_every_replicate(curves, group_numbers(tables.record), points)
+    return over_replicates(curves, ["group", *points])
+
+
+def _numbered(tables: Tables, name: str) -> pd.DataFrame:
+    """Read a table whose rows belong to trials, with the trial's `number` in the place of its names."""
+    table, n_names = tables.frame(name), trial_columns(tables.record.trials).num_columns
+    return table.iloc[:, n_names:].assign(number=pd.Index(tables.summary.trial).get_indexer(table.trial))

@@ -1,0 +1,104 @@
+"""Each trial's figures, with their 95% intervals over its sentences.
+
+A *figure* is one number that a report gives for a trial or a group, such as its UAS. Its `metric` names it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from localopt import portable_math
+from localopt.analysis.intervals import ranks_around
+from localopt.analysis.schemas import is_flag_of_another
+from localopt.measures.count_summary import PERCENTILES
+from localopt.measures.search import RESTARTS_NEEDED
+from localopt.store.manifest import TrialRecord
+from localopt.trees.problems import problem_named
+
+SHARE_OF_BOUND = "median_fraction_of_bound"
+INTERVAL = ["low", "high", "least", "most"]
+"""The columns that hold a figure's interval, and the range that it has to keep to."""
+
+
+def percentile_intervals(
+    number: int, trial: TrialRecord, sentences: Mapping[str, np.ndarray]
+) -> list[dict[str, Any]]:
+    """Give a row for each percentile of the counts of a trial's sentences, of which none has failed.
+
+    The ends are taken from the ends of the counts' own intervals, so they allow for estimates too.
+    """
+    lows, highs, bounds = sentences["optima_low"], sentences["optima_high"], sentences["bound"]
+    if not len(lows):
+        return []
+    least = min(lows.min(), 1.0)
+    sorted_lows, sorted_highs = _between(least, lows, math.inf), _between(least, highs, math.inf)
+    rows = []
+    for name, percent in PERCENTILES.items():
+        if percent < 100:
+            low, high = ranks_around(len(lows), percent)
+            ends = (sorted_lows[low], sorted_highs[high], least, math.inf)
+            logarithms = (math.log2(end) if end else -math.inf for end in ends)
+            rows.append({"metric": f"log2_{name}", **dict(zip(INTERVAL, logarithms, strict=True))})
+    most = 1.0 if problem_named(trial.problem).bound_is_proved else math.inf
+    low, high = ranks_around(len(lows), 50)
+    ends = (_between(0, lows / bounds, most)[low], _between(0, highs / bounds, most)[high], 0, most)
+    median = np.sort(sentences["optima"] / bounds)[(len(lows) - 1) // 2]
+    rows.append({"metric": SHARE_OF_BOUND, "value": median, **dict(zip(INTERVAL, ends, strict=True))})
+    return [{"number": number, **row} for row in rows]
+
+
+def _between(least: float, values: np.ndarray, most: float) -> np.ndarray:
+    """Sort the values, and put the two ends of their range around them."""
+    return np.concatenate([[least], np.sort(values), [most]])
+
+
+def summary_figures(
+    trials: Sequence[TrialRecord], summary: pd.DataFrame, intervals: pd.DataFrame
+) -> pd.DataFrame:
+    """Give a row for each trial, by its `number`, and for each `metric` of the summary.
+
+    Args:
+        trials: The run's trials.
+        summary: The summary table, without the columns that name the trials.
+        intervals: The rows of `Means` and of `percentile_intervals`.
+    """
+
+    def column(name: str) -> np.ndarray:
+        if name not in summary:
+            return np.full(len(summary), np.nan)
+        return np.asarray(summary[name].to_numpy(float, na_value=np.nan))
+
+    names = [name for name in summary if not is_flag_of_another(name)]
+    values = (portable_math.log2(column(name)) if name in PERCENTILES else column(name) for name in names)
+    figures = pd.DataFrame(
+        {
+            "number": np.tile(np.arange(len(summary)), len(names)),
+            "metric": np.repeat(
+                [f"log2_{name}" if name in PERCENTILES else name for name in names], len(summary)
+            ),
+            "value": np.concatenate(list(values)),
+            "estimated": np.concatenate([column(f"{name}_estimated") == 1 for name in names]),
+            "at_least": np.concatenate([column(f"{name}_at_least") == 1 for name in names]),
+        }
+    )
+    of_sentences = intervals.reindex(columns=["number", "metric", "value", *INTERVAL])
+    figures = figures.merge(of_sentences, "left", ["number", "metric"], suffixes=("", "_so_far"))
+
+    # The summary has a null where all that is known of a figure is a lower bound.
+    value_so_far = figures.pop("value_so_far").where(figures.metric == SHARE_OF_BOUND)
+    needed, low, high = RESTARTS_NEEDED
+    if needed in summary:
+        is_needed = figures.metric == needed
+        was_searched = ~np.isnan(column("climb_success_rate")) & (column("best_is_certain") == 1)
+        one_more = np.array([trial.settings["search.restarts"] + 1 for trial in trials])
+        value_so_far[is_needed] = np.where(was_searched, one_more, np.nan)
+        top = np.where(np.isnan(column(high)) & ~np.isnan(column(low)), np.inf, column(high))
+        ends = np.broadcast_arrays(column(low), top, 1.0, np.inf)
+        figures.loc[is_needed, INTERVAL] = np.column_stack(ends)
+    is_lower_bound = figures.value.isna() & value_so_far.notna()
+    return figures.assign(
+        value=figures.value.fillna(value_so_far), at_least=figures.at_least | is_lower_bound
+    )

@@ -1,0 +1,90 @@
+"""What each quantity is called in every table and figure, and how a value with its interval is written."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from localopt.analysis.restarts import GAP_LEFT, GAP_OF_ONE_CLIMB
+from localopt.measures.count_summary import PERCENTILES
+from localopt.measures.registry import MEASURES
+from localopt.measures.search import RESTARTS_NEEDED, SHORT_SENTENCE
+from localopt.report.descriptions import THE_THEOREM
+from localopt.report.text_tables import with_interval
+from localopt.wording import NOTHING, count_text, mark_of, number_text, share_text
+
+_TITLES = {
+    "mean_words": "Mean length",
+    "uas": "UAS",
+    "las": "LAS",
+    "uas_without_punctuation": "UAS without punctuation",
+    "optima_mean_uas": "UAS of the optima",
+    "climb_success_rate": "One climb finds the best",
+    "restarts_for_99": "Restarts for 99%",
+    "found_global": "Best tree found",
+    "found_global_up_to_15": f"Best tree found, up to {SHORT_SENTENCE} words",
+    "found_global_over_15": f"Best tree found, over {SHORT_SENTENCE} words",
+    "optima_found": "Optima reached",
+    GAP_OF_ONE_CLIMB: "Score gap of one climb",
+    GAP_LEFT: "Score gap left",
+    "best_is_certain": "Best tree proved",
+    "multiple_optima": "More than one optimum",
+    **{
+        name: f"Optima at the {percent}th percentile"
+        for name, percent in PERCENTILES.items()
+        if 50 < percent < 100
+    },
+    "optima_p50": "Median optima",
+    "optima_max": "Most optima",
+    "median_fraction_of_bound": "Median share of the bound",
+    "estimated": "Estimates",
+    "at_least": "Lower bounds",
+    "above_bound": f"Above {THE_THEOREM}",
+    "is_tree": "Is a tree",
+    "uas_gap": "UAS gap to the best tree, points",
+}
+
+
+def title_of(metric: str, is_proved: bool = True) -> str:
+    """Name a quantity. Where best trees are not proved, climbs can only agree on the best that was found."""
+    if metric == "climb_success_rate" and not is_proved:
+        return "Climbs that agree"
+    name = metric.removeprefix("log2_")
+    return _TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+def figure_text(metric: str, figure: Any) -> str:
+    """Write a row of the groups table as its value and its interval, such as "81.3% [80.2, 82.3]".
+
+    An interval is left out if it says nothing: if it spans all that the quantity can be, or only repeats that
+    the value is a lower bound.
+    """
+    if math.isnan(figure.mean):
+        return NOTHING
+    as_text, least, most = _format_of(metric)
+    value = mark_of(figure.estimated, figure.at_least) + as_text(figure.mean)
+    says_no_more = figure.high >= most and (
+        figure.low <= least or (figure.at_least and figure.low == figure.mean)
+    )
+    if math.isnan(figure.low) or says_no_more:
+        return value
+    return with_interval(value, as_text(figure.low), as_text(figure.high) if figure.high < math.inf else None)
+
+
+def _format_of(metric: str) -> tuple[Callable[[float], str], float, float]:
+    """Give the function that writes a quantity's values, and the least and the most that it can be."""
+    if metric.startswith("log2_"):
+        return lambda power: count_text(2 ** min(power, 1023)), 0, math.inf
+    if any(metric in measure.shares for measure in MEASURES):
+        return share_text, 0, 1
+    if metric == "uas_gap":
+        return lambda gap: f"{100 * gap:+.2f}", -1, 1
+    if metric in (GAP_OF_ONE_CLIMB, GAP_LEFT):
+        return lambda gap: f"{float(f'{round(gap, 9):.3g}'):g}", 0, math.inf
+    if metric in RESTARTS_NEEDED:
+        return count_text, 1, math.inf
+    return _plain_text, 1 if metric in ("mean_words", "optima_found") else 0, math.inf
+
+
+def _plain_text(value: float) -> str:
+    """A mean of tallies may have a fraction, so that one failure among several replicates still shows."""
+    return count_text(value) if float(value).is_integer() else number_text(value, 2 if value < 10 else 1)
