@@ -114,7 +114,7 @@ def test_a_small_run_with_no_report_loads_no_dask_and_no_matplotlib(tmp_path):
     loaded = modules_after(
         f"import localopt; localopt.run({config}, {str(tmp_path / 'out')!r}, report=False)"
     )
-    assert not {"dask", "distributed", "matplotlib", "scipy.stats", "scipy.special"} & loaded
+    assert not {"dask", "distributed", "matplotlib", "scipy.stats"} & loaded
 
 
 @pytest.mark.usefixtures("unrendered")

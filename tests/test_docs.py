@@ -86,9 +86,7 @@ def test_the_study(clone):
     assert all(
         (exports / name).exists() for name in re.findall(r"`(\w+\.(?:pdf|tex|md|csv))`", text_of(STUDY))
     )
-    assert (
-        sum(r"$\pm$" in line and "&" in line for line in text_of(exports / "summary.tex").splitlines()) == 3
-    )
+    assert sum("{[}" in line and "&" in line for line in text_of(exports / "summary.tex").splitlines()) == 3
     assert Path("results/study-compared/comparison.html").exists()
 
 

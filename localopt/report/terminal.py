@@ -27,7 +27,7 @@ def show(item: TextTable | str) -> None:
     if isinstance(item, str):
         print(printable(item))
         return
-    if _width() < _PIPE_WIDTH:  # On a screen, an interval stands under its value.
+    if len(list(_parts_that_fit(item, _width()))) > 1:  # Each interval then stands under its value.
         n_texts = item.text_columns
         rows = [[*row[:n_texts], *("\n".join(lines_of(cell)) for cell in row[n_texts:])] for row in item.rows]
         item = item._replace(rows=rows)

@@ -157,7 +157,7 @@ def test_text_in_a_label_stays_text(tmp_path):
     assert pd.read_csv(out / "exports/groups.csv")[f"'{name}"][0] == f"'{texts[0]}"
     tables = (out / "exports/summary.tex").read_text() + (out / "compared/exports/pairs.tex").read_text()
     assert r"50\% \& \$x\$" in tables
-    assert r"$\pm$" in tables
+    assert re.search(r"\\%\\\\\{\[\}[0-9.]+, [0-9.]+\]", tables)
     if shutil.which("pdflatex"):
         (tmp_path / "x.tex").write_text(
             r"\documentclass{article}\begin{document}" + tables + r"\end{document}"

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from localopt.config.rules import TREE_KEYS
 from localopt.config.settings import Settings, Whole
-from localopt.measures.base import REAL, WHOLE, ExtraTable, Measure, Types, mean, problems_of
+from localopt.measures.base import REAL, WHOLE, Average, ExtraTable, Measure, Types, problems_of
 
 
 class LongArcsSettings(Settings):
@@ -31,5 +31,5 @@ class LongArcs(Measure):
         arcs = [] if tree is None else enumerate(tree.tolist())
         return [{"word": word, "head": head} for word, head in arcs if head > 0 and abs(head - word) > over]
 
-    def summarise(self, sentences):
-        return {"n_long_arcs": mean(sentences["n_long_arcs"])}
+    def averages(self, sentences):
+        return {"n_long_arcs": Average(sentences["n_long_arcs"], least=0)}

@@ -206,7 +206,7 @@ def test_a_run_has_las_and_is_decoded_from_its_stored_heads(run_here, monkeypatc
     assert "count" not in set(run.tasks.kind[~run.tasks.task.isin(plain.tasks.task)])
     assert localopt.compare(run).las_difference.tolist() == [0]
     assert (
-        "| The best tree | 100.0% | 100.0% | 100.0% | 75.0% |"
+        "| The best tree | 100.0% | 100.0% | 100.0% | - | 75.0% |"
         in (run.folder / "exports/decoders.md").read_text()
     )
     monkeypatch.setattr(
