@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from localopt.analysis.lookup import hardest_row, whole_id
+from localopt.analysis.lookup import HARDNESS, hardest_row, whole_id
 from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
 from localopt.files.inputs import reading
@@ -51,7 +51,7 @@ def landscape_in_file(
     with log.telling_activity():
         run = ScoreFileRun(path, options | {"max_words": max_words}, log)
         if part_of_id is None:
-            counted = run.tables().frame("sentences", ["position", "n_words", "optima"])
+            counted = run.tables().frame("sentences", ["position", "n_words", *HARDNESS])
             with naming(path):
                 position = int(hardest_row(counted, max_words).position)
         else:

@@ -76,6 +76,7 @@ def _show_plan(experiment: "Experiment") -> None:
 
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
+    from localopt.analysis.lookup import HARDNESS
     from localopt.report.overview import facts, overview_table
     from localopt.report.terminal import show
     from localopt.runner.folder_run import RunOptions, execute
@@ -93,7 +94,7 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")
-    if len(results.sentences):
+    if results.measured.filter(HARDNESS).notna().any(axis=None):
         folder = str(experiment.folder)
         argument = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
         show(f"To see the hardest sentence: localopt show {argument} --hardest")

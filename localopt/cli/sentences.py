@@ -79,7 +79,11 @@ def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
 @click.command("show")
 @click.argument("source")
 @click.argument("sentence_id", metavar="[ID]", required=False)
-@click.option("--hardest", is_flag=True, help="Show the sentence with the most optima, in place of an ID.")
+@click.option(
+    "--hardest",
+    is_flag=True,
+    help="In place of an ID: the sentence where climbs fail most, or else the one with most optima.",
+)
 @click.option("--max-words", type=WholeNumber(1), metavar="N", help="With --hardest: of up to N words.")
 @click.option(
     "--trial", "trials", multiple=True, metavar="NAME", help="A run's trial. Give two to compare them."
@@ -93,6 +97,9 @@ def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
 )
 @width_option
 @file_options
+@click.option(
+    "--restarts", type=WholeNumber(0), metavar="N", help="Climb N times in each sentence, as `count` does."
+)
 @extra_array_options
 @seed_option
 def show_sentence(

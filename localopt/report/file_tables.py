@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from localopt.analysis.lookup import hardest_first
+from localopt.report.quantities import title_of
 from localopt.report.text_tables import TextTable, interval_text, text_table, with_notes_on_marks
 from localopt.trees.counts import ESTIMATED, EXACT
 from localopt.wording import NOTHING, count_text, count_with_status, share_text
@@ -17,10 +19,9 @@ def screenful(sentences: pd.DataFrame) -> TextTable:
     """All the sentences of a small file, and the hardest of a large one."""
     if len(sentences) <= _FITS_A_SCREEN:
         return sentences_table(sentences)
-    table = sentences_table(sentences.sort_values("optima", ascending=False, kind="stable").head(_HARDEST))
-    note = (
-        f"These are the {_HARDEST} with the most optima, of {len(sentences):,}. --all prints every sentence."
-    )
+    table = sentences_table(hardest_first(sentences).head(_HARDEST))
+    rule = "where climbs fail most" if "climb_success_rate" in sentences else "with the most optima"
+    note = f"These are the {_HARDEST} {rule}, of {len(sentences):,}. --all prints every sentence."
     return table._replace(note=f"{note} {table.note}".strip())
 
 
@@ -28,18 +29,18 @@ def sentences_table(sentences: pd.DataFrame) -> TextTable:
     sentences = sentences.reset_index(drop=True)
     rows = list(sentences.itertuples())
     columns: dict[str, Iterable[Any]] = {
-        "sentence_id": sentences.sentence_id,
-        "status": sentences.status,
-        "n_words": map(count_text, sentences.n_words),
-        "optima": [
+        "Sentence": sentences.sentence_id,
+        "Status": sentences.status,
+        "Words": map(count_text, sentences.n_words),
+        "Optima": [
             row.optima_exact if row.status == EXACT else count_with_status(row.optima, row.status)
             for row in rows
         ],
-        "bound": map(count_text, sentences.bound),
-        "n_branches": map(count_text, sentences.n_branches),
+        "Bound": map(count_text, sentences.bound),
+        "Branches": map(count_text, sentences.n_branches),
     }
     columns |= {
-        name: map(share_text, sentences[name])
+        title_of(name, sentences.best_is_certain.all()): map(share_text, sentences[name])
         for name in ("uas", "las", "climb_success_rate")
         if name in sentences
     }
@@ -48,5 +49,5 @@ def sentences_table(sentences: pd.DataFrame) -> TextTable:
         intervals = pd.Series(map(interval_text, sentences.optima_low, sentences.optima_high))
         columns["95% interval"] = intervals.where(is_estimate, NOTHING)
     if sentences.error.notna().any():
-        columns["error"] = sentences.error.fillna("")
+        columns["Error"] = sentences.error.fillna("")
     return with_notes_on_marks(text_table(columns, text_columns=2))

@@ -1,26 +1,22 @@
 """The report's hardest sentences, and their drawings for a paper."""
 
-import contextlib
-import json
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.lookup import hardest_sentences
+from localopt.analysis.lookup import READABLE_WORDS, hardest_sentences, stored_drawings
 from localopt.report.descriptions import Description
 from localopt.report.figures.sentences import sentences_pdf
+from localopt.report.quantities import title_of
 from localopt.report.results import Results
 from localopt.report.sentence.layout import Disputes
 from localopt.report.sentence.saving import drawing_file, lines_for_print
 from localopt.report.sentence.svg import svg_for_screen
 from localopt.report.sentence.words import branches_sentence
 from localopt.report.text_tables import interval_text
-from localopt.store.folder import HARDEST
-from localopt.store.tables import Tables
 from localopt.trees.counts import ESTIMATED
-from localopt.wording import count_text, count_with_status, shortened
+from localopt.wording import count_text, count_with_status, share_text, shortened
 
 _BRANCHES_DRAWN = 50
 _SAMPLING_NOTES = {
@@ -31,51 +27,75 @@ _SAMPLING_NOTES = {
 Entry = dict[str, Any]
 
 
+def hardest_note(results: Results) -> str:
+    """Say by what rule the report's sentences were chosen."""
+    rule = "have the most optima"
+    if "climb_success_rate" in results.summary:
+        rule = "are those where climbs fail most, and among equals those with the most optima"
+    return (
+        f"The hardest sentences {rule}. Those of up to {READABLE_WORDS} words are preferred, since they are "
+        "easier to read. Each appears once, under the trial where it is hardest."
+    )
+
+
 def hardest_entries(results: Results) -> list[Entry]:
     """What the page says of each sentence. Those that are drawn have a `number`, which names their files."""
-    tables = results.tables
-    sentences, stored = hardest_sentences(tables), _stored_drawings(tables)
-    if stored.keys() - set(zip(sentences.trial, sentences.position, strict=True)):
-        sentences = hardest_sentences(tables, math.inf)  # An earlier release drew sentences of any length.
-    if sentences.empty:
-        return []
-    branches = tables.frame("branches", where=("position", sentences.position.tolist()))
-    indices = {name: index for index, name in enumerate(results.summary.trial)}
-    entries = []
-    for row in sentences.itertuples():
-        its_branches = branches[(branches.trial == row.trial) & (branches.position == row.position)]
-        index, drawing = indices[row.trial], stored.get((row.trial, row.position), {})
-        entries.append(_entry(row, results.titles[index], results.descriptions[index], its_branches, drawing))
-    entries.sort(key=lambda entry: not entry["text"])
+    tables, trials = results.tables, results.summary.trial.tolist()
+    stored, entries = stored_drawings(tables), []
+    for row in hardest_sentences(tables).itertuples():
+        index, drawing = trials.index(row.trial), stored.get((row.trial, row.position), {})
+        shares = _shares_of_branches(results, row)
+        entries.append(_entry(row, results.titles[index], results.descriptions[index], shares, drawing))
     for number, entry in enumerate((entry for entry in entries if entry["disputes"]), 1):
         entry["number"] = number
     return entries
 
 
-def _entry(row: Any, trial: str, kind: Description, branches: pd.DataFrame, drawing: dict[str, Any]) -> Entry:
-    counts = branches[branches.optima > 0].set_index("entry_word").optima
-    shares = (counts / row.optima).sort_values(ascending=False, kind="stable")
+def _shares_of_branches(results: Results, row: Any) -> dict[int, float]:
+    """Give each top-level branch's share of a sentence's optima, the largest first, if they were counted."""
+    if "branches" not in results.tables:
+        return {}
+    branches = results.tables.frame("branches", where=("position", [row.position]))
+    counts = branches[(branches.trial == row.trial) & (branches.optima > 0)].set_index("entry_word").optima
+    return dict((counts / row.optima).sort_values(ascending=False, kind="stable").items())
+
+
+def _entry(row: Any, trial: str, kind: Description, shares: dict[int, float], drawing: Entry) -> Entry:
     text, forms = getattr(row, "text", None), drawing.get("forms", [])
     notes = [_SAMPLING_NOTES.get(drawing.get("sampling", ""), "")]
     if not drawing.get("best_is_certain", drawing.get("sampling") != "found"):
         notes.append("The tree that is drawn is the best that was found, and is not proved to be the best.")
-    beside = " of at most" if kind.bound_is_proved else f", where the line of reference {kind.bound} is at"
     disputes = Disputes(forms, drawing["best"], list(map(dict, drawing["shares"]))) if drawing else None
     return {
         "trial": shortened(trial, 120),
         "id": shortened(row.sentence_id, 120),
-        "words": row.n_words,
-        "optima": count_with_status(row.optima, row.status),
-        "interval": interval_text(row.optima_low, row.optima_high) if row.status == ESTIMATED else "",
-        "bound": f"{beside} {count_text(row.bound)}" if kind.bound else "",
+        "headline": _headline(row, kind),
         "text": shortened(text, 1500) if isinstance(text, str) else "",
-        "shares": shares.head(_BRANCHES_DRAWN).tolist(),
-        "branches": branches_sentence(shares.to_dict(), forms, kind),
+        "shares": list(shares.values())[:_BRANCHES_DRAWN],
+        "branches": branches_sentence(shares, forms, kind) if shares else "",
         "disputes": disputes,
         "drawing": svg_for_screen(disputes) if disputes else "",
         "number": None,
         "notes": list(filter(None, notes)),
     }
+
+
+def _headline(row: Any, kind: Description) -> str:
+    """Say how often a climb succeeds in a sentence, and how many optima it has, which are at least two."""
+    if getattr(row, "optima", 0) >= 2:
+        optima = f"{count_with_status(row.optima, row.status)} optima"
+        if row.status == ESTIMATED:
+            optima += f" (95% interval {interval_text(row.optima_low, row.optima_high)})"
+        beside = (
+            " of at most" if kind.bound_is_proved else f", where the line of reference {kind.bound} is at"
+        )
+        optima += f"{beside} {count_text(row.bound)}" if kind.bound else ""
+    else:
+        optima = f"Climbs reached {count_text(row.optima_found)} optima"
+    rate = getattr(row, "climb_success_rate", None)
+    title = title_of("climb_success_rate", getattr(row, "best_is_certain", True))
+    search = f"{title}: {share_text(rate)}. " if pd.notna(rate) else ""
+    return f"{search}{optima}, for n = {row.n_words}"
 
 
 def drawn_sentences(entries: list[Entry], width: str) -> Iterator[tuple[str, bytes | str]]:
@@ -89,11 +109,3 @@ def drawn_sentences(entries: list[Entry], width: str) -> Iterator[tuple[str, byt
             "sentences.pdf",
             sentences_pdf(lines_for_print([disputes], ".pdf", width) for disputes in drawn.values()),
         )
-
-
-def _stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
-    """A run of format 1 has none, and nor has one that is not finished."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        stored = [] if tables.partial else json.loads((tables.folder / HARDEST).read_bytes())
-        return {(drawing["trial"], drawing["position"]): drawing for drawing in stored}
-    return {}

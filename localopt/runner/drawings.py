@@ -29,11 +29,15 @@ _MOST_WORDS = 150
 Drawing = dict[str, Any]
 
 
+def sentences_to_draw(tables: Tables) -> list[tuple[str, int]]:
+    """Give the trial and the position of each of the report's sentences that is short enough to draw."""
+    rows = hardest_sentences(tables).itertuples()
+    return [(row.trial, int(row.position)) for row in rows if row.n_words <= _MOST_WORDS]
+
+
 def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor) -> None:
     """Write hardest.json. Each sentence is a task, which goes to the cluster if one is running."""
-    chosen, by_name = hardest_sentences(tables), {trial.record.name: trial for trial in trials}
-    chosen = chosen[(chosen.optima > 0) & (chosen.n_words <= _MOST_WORDS)] if len(chosen) else chosen
-    sentences = list(zip(chosen.trial, chosen.position.tolist(), strict=True))
+    sentences, by_name = sentences_to_draw(tables), {trial.record.name: trial for trial in trials}
     tasks = [_task(by_name[name], position, tables) for name, position in sentences]
     results = executor.run_all(tasks, may_start_cluster=False)
     drawings = [

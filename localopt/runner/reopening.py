@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from localopt.analysis.aggregation import tables_in_memory
-from localopt.analysis.lookup import hardest_sentences
+from localopt.analysis.lookup import stored_drawings
 from localopt.config.rules import rules_of
 from localopt.config.settings import PATH_KEYS
 from localopt.config.sweeps import expand
@@ -17,13 +17,13 @@ from localopt.errors import InputError, RunError
 from localopt.executors.executor import Executor
 from localopt.files.inputs import InputFile
 from localopt.measures.survey import Effort, Survey, survey
-from localopt.runner.drawings import write_drawings
+from localopt.runner.drawings import sentences_to_draw, write_drawings
 from localopt.runner.preparing import check_inputs
 from localopt.runner.run_log import RunLog, SilentLog
 from localopt.runner.trials import Trial, load_config, open_trials, schema
 from localopt.signals import interruptible
 from localopt.store import migrations
-from localopt.store.folder import CONFIG, HARDEST, HISTORY
+from localopt.store.folder import CONFIG, HISTORY
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest
 from localopt.store.models import model_path, unpacked
 from localopt.store.results import ResultStore
@@ -111,10 +111,16 @@ def _changed_files(files: Sequence[InputFile], manifest: Manifest) -> list[str]:
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
-    """A run with no report has not sampled its hardest sentences. That needs its inputs."""
-    if tables.partial or migrations.is_format_1(tables.record) or (tables.folder / HARDEST).exists():
+    """Sample the hardest sentences from a run's inputs, unless their drawings are stored.
+
+    A run with no report has drawn none, and an earlier release may have drawn others.
+    """
+    if tables.partial or migrations.is_format_1(tables.record):
         return
-    inputs, names = RunInputs(tables.folder, tables.record), set(hardest_sentences(tables).trial)
+    wanted = sentences_to_draw(tables)
+    if stored_drawings(tables).keys() >= set(wanted):
+        return
+    inputs, names = RunInputs(tables.folder, tables.record), {name for name, _ in wanted}
     try:
         trials = [inputs.trial(record) for record in tables.record.trials if record.name in names]
         with log.telling_activity():

@@ -32,6 +32,8 @@ def sentence_tables(landscape: "Landscape") -> dict[str, TextTable]:
 
 def optima_seen_text(landscape: "Landscape") -> str:
     """The optima that the shares are taken from, such as "all 12 optima"."""
+    if landscape.samples == 1:
+        return "the one optimum" if landscape.sampling == "all" else "the one optimum that was seen"
     optima = f"{landscape.samples:,} optima"
     texts = {
         "all": f"all {optima}",
@@ -89,10 +91,7 @@ def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
 def _settled_words(landscape: "Landscape") -> TextTable:
     words = landscape.words[landscape.words.optimum_share == 1]
     columns = _word_columns(words, landscape.forms)
-    if landscape.count.exact == 1:
-        notes = ["“Best head” is each word's head in the one optimum."]
-    else:
-        notes = [f"These words have the same head, their “Best head”, in {optima_seen_text(landscape)}."]
+    notes = [f"These words have their “Best head” in {optima_seen_text(landscape)}."]
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
     return text_table(columns, len(columns), " ".join(notes))

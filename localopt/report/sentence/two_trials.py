@@ -86,10 +86,7 @@ class TwoTrials(View):
         text_columns = len(columns)
         for side, rows in words.items():
             columns[f"Share in {side}"] = map(share_text, rows.optimum_share)
-        seen_a, seen_b = (
-            "the one optimum" if view.count.exact == 1 else optima_seen_text(view)
-            for view in self._views.values()
-        )
+        seen_a, seen_b = map(optima_seen_text, self._views.values())
         notes.append(
             f"“Share” is how often the word has that head: in A among {seen_a}, and in B among {seen_b}."
         )

@@ -48,8 +48,6 @@ def runs_right_to_left(text: str) -> bool:
 
 def branches_sentence(shares: Mapping[int, float], forms: Forms, kind: Description) -> str:
     """How the optima divide. `shares` has the branches that hold an optimum, the largest first."""
-    if not shares:
-        return "There is no optimum, since the allowed arcs hold no tree."
     if kind.undivided and 0 in shares:
         return kind.undivided
     named = [f"{quoted_word(word, forms)} in {share_text(share)}" for word, share in shares.items()]
