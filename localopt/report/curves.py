@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from localopt.config.settings import PATH_KEYS
@@ -21,8 +22,10 @@ class Axis(NamedTuple):
     lines: dict[str, pd.Series]
     """By name: the x of each of its groups, rising, by the group's number."""
 
-    def shown(self, x: float) -> str:
-        return self.ticks[int(x)] if self.ticks else f"{x:,.10g}"
+    @property
+    def values(self) -> np.ndarray:
+        """Every x that some line has, rising."""
+        return np.unique(np.concatenate(list(self.lines.values())))
 
 
 def axes_to_draw(results: Results) -> list[Axis]:
@@ -45,7 +48,7 @@ def _axis(results: Results, name: str) -> Axis | None:
     )
     x = pd.Series(xs, list(groups), float)
     dataset = pd.Series([group.dataset for group in groups.values()], list(groups))
-    # Datasets that each have one value of a label are the points of a line, and not lines of their fixed.
+    # Datasets that each have one value of a label are the points of a line, and not lines of their own.
     across = bool((x.groupby(dataset).nunique() == 1).all())
     # Settings that move in step with this one, as zipped ones do, would leave a point per line.
     others = [

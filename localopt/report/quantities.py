@@ -24,6 +24,7 @@ _TITLES = {
     "found_global_up_to_15": f"Best tree found, up to {SHORT_SENTENCE} words",
     "found_global_over_15": f"Best tree found, over {SHORT_SENTENCE} words",
     "optima_found": "Optima reached",
+    "score_gap": "Score gap",
     GAP_OF_ONE_CLIMB: "Score gap of one climb",
     GAP_LEFT: "Score gap left",
     "best_is_certain": "Best tree proved",
@@ -33,6 +34,7 @@ _TITLES = {
         for name, percent in PERCENTILES.items()
         if 50 < percent < 100
     },
+    "optima": "Local optima",
     "optima_p50": "Median optima",
     "optima_max": "Most optima",
     "median_fraction_of_bound": "Median share of the bound",
@@ -40,6 +42,8 @@ _TITLES = {
     "at_least": "Lower bounds",
     "above_bound": f"Above {THE_THEOREM}",
     "is_tree": "Is a tree",
+    "agreement": "Agreement on the head",
+    "wrong_heads": "Words whose head is wrong",
     "uas_gap": "UAS gap to the best tree, points",
 }
 

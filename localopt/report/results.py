@@ -1,6 +1,7 @@
 """A run's tables in the shapes that the report needs, each worked out once."""
 
 import functools
+import math
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,13 @@ from localopt.analysis.schemas import GROUP
 from localopt.config.rules import rules_of
 from localopt.report.descriptions import Description, describe
 from localopt.report.names import titled
-from localopt.store.manifest import TrialRecord
 from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST
 from localopt.trees.problems import problem_named
 
 _COUNTS = ["status", "optima", "optima_low", "optima_high", "bound"]
-_OTHERS = ["trial", "n_words", "error", "uas", "climb_success_rate"]
+_OTHERS = ["n_words", "error", "uas", "climb_success_rate"]
 
 
 class Results:
@@ -27,20 +27,19 @@ class Results:
         self.stored, self.tables = tables, up_to_date(tables)
         self.manifest, self.summary = self.tables.record, self.tables.summary
 
+    def numbered(self, table: str, columns: list[str]) -> pd.DataFrame:
+        """Read some columns of a table, with each row's `group` and its trial's row in the summary."""
+        frame = self.tables.frame(table, ["trial", *columns])
+        indices = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
+        trial_index = indices[frame.trial.cat.codes]
+        return frame.assign(trial_index=trial_index, group=self.group_of.astype(np.int32)[trial_index])
+
     @functools.cached_property
     def measured(self) -> pd.DataFrame:
-        """Numbers only, of the sentences that did not fail.
-
-        `trial_index` is the trial's row in the summary.
-        """
-        frame = self.tables.frame("sentences", [*_OTHERS, *_COUNTS])
-        frame = frame[frame.pop("error").isna()].assign(
-            **{name: np.nan for name in _COUNTS if name not in frame}
-        )
-        indices = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
-        return frame.assign(
-            trial_index=indices[frame.trial.cat.codes], n_words=frame.n_words.astype(np.int16)
-        )
+        """The numbers of the sentences that did not fail."""
+        frame = self.numbered("sentences", [*_OTHERS, *_COUNTS])
+        frame = frame.assign(**{name: np.nan for name in _COUNTS if name not in frame})
+        return frame[frame.pop("error").isna()].astype({"n_words": np.int16})
 
     @functools.cached_property
     def sentences(self) -> pd.DataFrame:
@@ -52,14 +51,12 @@ class Results:
         """Those of `sentences` whose number of optima is a count or an estimate, and no mere lower bound."""
         return self.sentences[self.sentences.status != AT_LEAST]
 
-    @property
-    def has_counts(self) -> bool:
-        return "exact" in self.summary
-
     @functools.cached_property
     def descriptions(self) -> list[Description]:
         """Of each trial's problem."""
-        return list(map(description_of, self.manifest.trials))
+        return [
+            describe(problem_named(trial.problem), rules_of(trial.settings)) for trial in self.manifest.trials
+        ]
 
     @functools.cached_property
     def titles(self) -> list[str]:
@@ -78,8 +75,8 @@ class Results:
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        """The groups' restarts curves, as `group_curves` gives them. It is empty for a run with no search."""
-        return group_curves(self.tables) if "restarts" in self.tables else pd.DataFrame()
+        """The groups' restarts curves, as `group_curves` gives them. The run must have searched."""
+        return group_curves(self.tables)
 
     def total(self, column: str) -> int:
         """The sum of a summary column that counts sentences. It is 0 if the run does not have it."""
@@ -119,6 +116,12 @@ class Results:
         """Give the rows of the groups table for one metric, by the group's number. There may be none."""
         return self._figures.get(metric, self.groups_table.head(0))
 
+    def figures_to_draw(self, metric: str, groups: list[int]) -> pd.DataFrame:
+        """Give a row of `figures` for each of these groups, with counts as their logarithms to base 10."""
+        rows = self.figures(metric).reindex(groups)
+        ends = rows[["mean", "low", "high"]] * (math.log10(2) if metric.startswith("log2_") else 1)
+        return ends.assign(estimated=rows.estimated.eq(True), at_least=rows.at_least.eq(True))
+
     @functools.cached_property
     def correlations(self) -> pd.DataFrame:
         """Of accuracy with the count. A sentence that has no tree would link the two by definition."""
@@ -130,7 +133,3 @@ class Results:
 def spread_out(total: int, most: int) -> list[int]:
     """Up to `most` indices, evenly from the first to the last."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int)).tolist()
-
-
-def description_of(trial: TrialRecord) -> Description:
-    return describe(problem_named(trial.problem), rules_of(trial.settings))

@@ -13,8 +13,8 @@ from localopt.files.outputs import write_file
 from localopt.report.comparison_tables import pairs_table
 from localopt.report.exports import as_csv, as_markdown
 from localopt.report.figures.selection import draw_all
-from localopt.report.figures.style import Embedded, export_figures
-from localopt.report.hardest import drawn_sentences, hardest_entries
+from localopt.report.figures.style import Drawn, export_figures
+from localopt.report.hardest import drawn_sentences, hardest_entries, hardest_note
 from localopt.report.latex_tables import as_latex
 from localopt.report.overview import (
     PARTIAL,
@@ -36,6 +36,7 @@ from localopt.wording import share_text, shortened
 
 _INPUTS_NAMED = 10
 _MOST_ROWS = 50
+_MOST_FOLDED_ROWS = 300
 _MOST_TRIALS_COMPARED = 200
 """Pairing more would take longer than the rest of the report, so that is left to `localopt compare`."""
 
@@ -43,10 +44,10 @@ _MOST_TRIALS_COMPARED = 200
 def write_report(results: Results) -> list[Path]:
     """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
     run, hardest = results.tables, hardest_entries(results)
-    width = None if run.partial else run.record.report_settings.width
+    width = run.record.report_settings.width
     figures, figure_files = export_figures(functools.partial(draw_all, results), width)
     files = []
-    if width:
+    if not run.partial:
         exports: dict[str, bytes | str] = dict(figure_files)
         exports.update(_exported_tables(results))
         exports.update(drawn_sentences(hardest, width))
@@ -61,12 +62,13 @@ def write_report(results: Results) -> list[Path]:
         "report.html",
         title=f"{run.record.name} (partial)" if run.partial else run.record.name,
         partial=run.partial and PARTIAL,
-        overview=overview_table(results).cut_to(_MOST_ROWS // 2, "summary.parquet"),
+        overview=overview_table(results).cut_to(_MOST_ROWS, "groups.parquet"),
         facts=facts(results),
         warnings=list(dict.fromkeys(warnings))[:_MOST_ROWS],
         sections=sections,
         other_figures=[figure for figure in figures if not any(figure in shown for _, _, shown in sections)],
         hardest=hardest,
+        hardest_note=hardest_note(results),
         arcs_caption=CAPTION,
         failures=_failures(results),
         load=_load(run.frame("tasks")),
@@ -95,20 +97,20 @@ def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
         yield "correlations.csv", as_csv(results.correlations.reset_index())
 
 
-def _sections(results: Results, figures: list[Embedded]) -> list[tuple[str, TextTable, list[Embedded]]]:
+def _sections(results: Results, figures: list[Drawn]) -> list[tuple[str, TextTable, list[Drawn]]]:
     """Each question, with the table and the figure that answer it."""
     answers = {
-        "What differs between the trials?": (_contrasts(results), "sweep_"),
-        "Where do the errors come from?": (decoders_table(results), "decoders"),
-        "Does search find the best tree?": (search_table(results), "restarts"),
         "How many local optima are there?": (counts_table(results), "optima_by_length"),
+        "What differs between the trials?": (_contrasts(results), "sweep_"),
+        "Does search find the best tree?": (search_table(results), "restarts"),
+        "Where do the errors come from?": (decoders_table(results), None),
         "Do more optima mean more errors?": (correlations_table(results), "accuracy"),
     }
     return [
         (
             question,
-            table.cut_to(_MOST_ROWS, "the exports"),
-            [figure for figure in figures if figure.name.startswith(name)][:1],
+            table.cut_to(_MOST_FOLDED_ROWS, "the exports"),
+            [figure for figure in figures if name and figure.name.startswith(name)][:1],
         )
         for question, (table, name) in answers.items()
     ]
@@ -137,35 +139,29 @@ def _config_text(run: Tables) -> str:
         return ""
 
 
-def _first_rows(total: int, table: str) -> str:
-    return (
-        f"These are {_MOST_ROWS} of {total:,}. The rest are in {table}.parquet." if total > _MOST_ROWS else ""
-    )
-
-
 def _failures(results: Results) -> TextTable:
     failed, titles = results.failures, dict(zip(results.summary.trial, results.titles, strict=True))
     shown = failed.head(_MOST_ROWS)
     columns = {"Trial": shown.trial.map(titles), "Sentence": shown.sentence_id, "Reason": shown.error}
-    texts: dict[str, Any] = {
-        name: [shortened(cell, 300) for cell in cells] for name, cells in columns.items()
-    }
-    return text_table(texts, text_columns=3, note=_first_rows(len(failed), "sentences"))
+    note = f"These are {len(shown)} of {len(failed):,}. The rest are in sentences.parquet."
+    texts = {name: [shortened(cell, 300) for cell in cells] for name, cells in columns.items()}
+    return text_table(texts, text_columns=3, note=note if len(shown) < len(failed) else "")
 
 
 def _load(tasks: pd.DataFrame) -> TextTable:
-    workers = tasks.groupby("worker").agg(
-        tasks=("task", "size"), branches=("n_branches", "sum"), seconds=("seconds", "sum")
+    workers = (
+        tasks.groupby("worker")
+        .agg(tasks=("task", "size"), branches=("n_branches", "sum"), seconds=("seconds", "sum"))
+        .sort_values("seconds", ascending=False)
     )
-    shown = workers.nlargest(_MOST_ROWS, "seconds")
     columns = {
-        "Worker": shown.index,
-        "Tasks": shown.tasks,
-        "Branches": shown.branches,
-        "Busy seconds": [f"{seconds:,.2f}" for seconds in shown.seconds],
-        "Share": map(share_text, shown.seconds / workers.seconds.sum()),
+        "Worker": workers.index,
+        "Tasks": workers.tasks,
+        "Branches": workers.branches,
+        "Busy seconds": [f"{seconds:,.2f}" for seconds in workers.seconds],
+        "Share": map(share_text, workers.seconds / workers.seconds.sum()),
     }
-    return text_table(columns, note=_first_rows(len(workers), "tasks"))
+    return text_table(columns).cut_to(_MOST_ROWS, "tasks.parquet")
 
 
 def _provenance(manifest: dict[str, Any]) -> list[tuple[str, str]]:

@@ -38,7 +38,7 @@ def test_figures_and_tables_fit_their_width(exported, tmp_path):
     texts = [
         text for figure in figures for text in figure.findobj(Text) if text.get_text() and text.get_visible()
     ]
-    assert {round(figure.get_figwidth() * 72) for figure in figures} == {round(width), round(WIDTHS["page"])}
+    assert {round(figure.get_figwidth() * 72) for figure in figures} == {round(width)}
     assert min(text.get_fontsize() for text in texts) >= 7
     assert max(f.get_figheight() for f in figures) * 72 < 640
     assert any("Türkçe" in text.get_text() for text in texts)

@@ -15,7 +15,7 @@ HOSTILE = ["<script>alert(1)</script>", "=1+1", "[red]x[/red]", "50% & _", r"$\f
 
 
 def table_rows(page):
-    rows = re.findall(r"<tr>(.*?)</tr>", page)
+    rows = re.findall(r"<tr>(.*?)</tr>", re.sub("</?small>", "", page))
     return [[html.unescape(cell) for cell in re.findall(r"<td[^>]*>(.*?)</td>", row)] for row in rows]
 
 
@@ -29,14 +29,16 @@ def test_the_report_has_the_numbers_of_the_tables(run_here):
     assert "No count exceeds the bound" in page
     assert run.summary.optima_p90_estimated.all()
     for row in run.summary.itertuples():
-        overview, _, _, _, _, search, counts, *_ = [
-            cells for cells in table_rows(page) if cells[:1] == [f"n, root bias {row.root_bias}"]
+        overview, counts, search, *_ = [
+            [cell.split(" [")[0] for cell in cells]
+            for cells in table_rows(page)
+            if cells[:1] == [f"n, root bias {row.root_bias}"]
         ]
         assert overview[1:4] == ["30", f"{row.uas:.1%}", f"{row.climb_success_rate:.1%}"]
         assert overview[5:7] == [f"{row.multiple_optima:.1%}", f"{row.optima_p50:,.0f}"]
+        assert overview[7] == f"≈{row.optima_max:,.0f}"
         assert search[1:3] == ["5", f"{row.found_global_up_to_15:.1%}"]
         assert counts[2] == f"≈{row.optima_p90:,.0f}"
-    assert f"≈{run.sentences.optima.max():,.0f} optima" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     for name in ("optima_by_length", "distribution", "sweep_root_bias", "search"):
         assert {path.suffix for path in run.folder.glob(f"exports/{name}.*")} >= {".pdf", ".png"}
@@ -58,11 +60,12 @@ def test_the_figures_are_real_files_and_the_same_each_time(run_here):
 def hostile(tmp_path_factory):
     """A run whose dataset names, sentence ids and text all look like markup, and what it printed."""
     folder = tmp_path_factory.mktemp("hostile")
-    np.savez(folder / "x.npz", localopt.tight_scores(1))
-    datasets = {}
+    np.savez(folder / "x.npz", localopt.tight_scores(2))
+    datasets, sentence = {}, " ".join(f"{text} here" for text in HOSTILE)
+    words = "1\tw\t_\tX\t_\t_\t0\t_\t_\t_\n2\tw\t_\tX\t_\t_\t1\t_\t_\t_\n"
     for index, text in enumerate(HOSTILE):
         (folder / f"{index}.conllu").write_text(
-            f"# sent_id = {text}\n# text = {text} here\n1\tw\t_\tX\t_\t_\t0\t_\t_\t_\n", encoding="utf-8"
+            f"# sent_id = {text}\n# text = {sentence}\n{words}", encoding="utf-8"
         )
         datasets[text] = {"kind": "scores", "path": "x.npz", "gold": f"{index}.conllu"}
     config = write_config(folder / "c.toml", datasets=datasets, search={"restarts": 1})
@@ -135,9 +138,8 @@ def test_the_page_opens_with_a_table_and_has_the_contrasts_of_compare(run_here):
     contrasts = localopt.compare(run, pool=True)
     assert len(contrasts) == 4
     for row in contrasts.itertuples():
-        assert f"{row.log2_ratio:+.2f} [{row.log2_ratio_low:+.2f}, {row.log2_ratio_high:+.2f}]" in page_of(
-            run
-        )
+        cell = f"{row.log2_ratio:+.2f} [{row.log2_ratio_low:+.2f}, {row.log2_ratio_high:+.2f}]"
+        assert any(cell in cells for cells in table_rows(page_of(run)))
 
 
 @pytest.mark.usefixtures("unrendered")
@@ -175,7 +177,7 @@ def test_the_drawn_sentences_are_short_if_there_are_any(run_here, lengths, drawn
 @pytest.mark.usefixtures("unrendered")
 def test_a_papers_table_names_a_column_that_it_lacks(run_here):
     run = run_here(datasets={"n": noise()}, report={"columns": ["uas", "restarts_for_99"]}, with_report=True)
-    assert "did not compute: Restarts for 99%" in (run.folder / "exports/summary.md").read_text()
+    assert "no figure for: Restarts for 99%" in (run.folder / "exports/summary.md").read_text()
 
 
 def test_count_fits_a_screen_unless_it_is_asked_for_all(tmp_path):

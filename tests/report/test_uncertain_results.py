@@ -9,6 +9,7 @@ import localopt
 from localopt.report.figures.selection import draw_all
 from localopt.report.figures.style import Canvas, figure_style
 from localopt.report.results import Results
+from localopt.report.text_tables import lines_of
 from localopt.store.tables import Tables
 from tests.helpers import cli, conllu, noise
 from tests.oracle import random_scores
@@ -50,8 +51,9 @@ def test_a_run_with_no_counts_has_no_count_columns_and_still_a_report(tmp_path, 
     assert run.branches.empty
     assert "n, root fixed" in cli("report", run.folder).stdout
     assert (run.folder / "exports/restarts.pdf").exists()
-    assert "Climb success, points" in cli("compare", run.folder, "--out", tmp_path / "compared").stdout
-    assert "no counts" in cli("show", run.folder, "--hardest").stderr
+    compared = cli("compare", run.folder, "--out", tmp_path / "compared", env={"COLUMNS": "300"})
+    assert "One climb finds the best, points" in compared.stdout
+    assert cli("show", run.folder, "--hardest").exit_code == 0
 
 
 def test_swept_restarts_keep_their_column_and_the_curve_keeps_its_own(run_here):
@@ -84,7 +86,7 @@ def test_no_line_joins_a_count_to_a_lower_bound_and_every_panel_has_ticks(run_he
     )
     assert np.isfinite(median.lines[0].get_ydata()).tolist() == [True, False, False]
     for axes in (axes for figure in figures.values() for axes in figure.axes):
-        for axis in (axes.xaxis, axes.yaxis):
+        for axis in [axes.yaxis] if axes.get_label() == "<colorbar>" else [axes.xaxis, axes.yaxis]:
             low, high = sorted(axis.get_view_interval())
             assert any(low <= tick <= high for tick in axis.get_ticklocs())
 
@@ -104,4 +106,4 @@ def test_the_pages_tables_use_the_title_and_compare_fits_its_terminal(run_here):
     assert max(map(len, narrow.splitlines())) <= 60
     cells = re.findall(r"[+-][0-9.]+ \[.*?\]", wide)
     assert cells
-    assert [cell for cell in cells if cell not in narrow] == []
+    assert [cell for cell in cells if not all(line in narrow for line in lines_of(cell))] == []

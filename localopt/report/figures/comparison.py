@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from localopt.analysis.comparison import Comparison
 from localopt.analysis.lengths import BANDS
@@ -18,10 +17,12 @@ from localopt.report.figures.style import (
     SMALL_TEXT,
     Canvas,
     Drawn,
+    left_out,
     named_series,
     series_styles,
     wrapped,
 )
+from localopt.report.figures.ticks import number_axis, share_axis
 from localopt.report.results import spread_out
 
 _SHARES: dict[str, dict[str, Any]] = {
@@ -33,26 +34,15 @@ _SHARES: dict[str, dict[str, Any]] = {
 
 
 def draw_comparison(comparison: Comparison, canvas: Canvas) -> Iterator[Drawn]:
-    most = 6 if canvas.is_column else 18
-    caption = "B less A, where each row reads “A → B”. Lines are 95% intervals."
-    yield Drawn(
-        "differences",
-        "The differences",
-        caption + _left_out(comparison, most),
-        _differences(comparison, canvas, most),
-    )
-    caption = "B less A, with 95% intervals where a band has enough sentences."
-    figure = _by_length(comparison, canvas)
-    yield Drawn(
-        "differences_by_length",
-        "The differences by sentence length",
-        caption + _left_out(comparison, len(COLORS)),
-        figure,
-    )
-
-
-def _left_out(comparison: Comparison, most: int) -> str:
-    return f" Only {most} of {len(comparison.pairs):,} are drawn." if len(comparison.pairs) > most else ""
+    """Draw the differences of each contrast, over all its sentences and by their length."""
+    most, total = 6 if canvas.is_column else 18, len(comparison.pairs)
+    caption = "B minus A, where each row reads “A → B”. Lines are 95% intervals."
+    caption += left_out(total, most, "contrasts")
+    yield Drawn("differences", "The differences", caption, _differences(comparison, canvas, most))
+    caption = "B minus A, with 95% intervals where a band has enough sentences."
+    caption += left_out(total, len(COLORS), "contrasts")
+    title = "The differences by sentence length"
+    yield Drawn("differences_by_length", title, caption, _by_length(comparison, canvas))
 
 
 def _measured(comparison: Comparison) -> list[str]:
@@ -94,8 +84,7 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
     shares.set(
         xlabel=wrapped("Sentences, by optima in B", panel_width), xlim=(0, 1), ylim=(len(pairs) - 0.5, -0.5)
     )
-    shares.set_xticks([0, 0.5, 1])
-    shares.xaxis.set_major_formatter(PercentFormatter(1))
+    share_axis(shares.xaxis, 2)
     for axes, name in zip(others, measured, strict=True):
         title, scale = MEASURED[name]
         axes.axvline(0, color=INK, lw=0.8)
@@ -104,7 +93,7 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
         )
         axes.plot(pairs[name] * scale, indices, "o", color=COLORS[0], ms=3.5)
         axes.set_xlabel(wrapped(title, panel_width))
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        number_axis(axes.xaxis, 3)
         axes.tick_params(left=False)
     return figure
 
@@ -114,7 +103,7 @@ def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
     chosen = spread_out(len(all_titles), len(COLORS))
     bands = [band for band in BANDS if band in set(table.words)]
     legend = named_series([all_titles[index] for index in chosen], series_styles(len(chosen)))
-    figure, panels, _ = canvas.panels(len(measured), 115 if canvas.is_column else 140, legend)
+    figure, panels, width = canvas.panels(len(measured), 100 if canvas.is_column else 130, "Words", legend)
     for axes, name in zip(panels, measured, strict=True):
         title, scale = MEASURED[name]
         axes.axhline(0, color=INK, lw=0.8)
@@ -124,16 +113,8 @@ def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
             axes.vlines(
                 x, rows[f"{name}_low"] * scale, rows[f"{name}_high"] * scale, color=series.color, lw=0.8
             )
-            axes.plot(
-                x,
-                rows[name] * scale,
-                color=series.color,
-                marker=series.marker,
-                ls=series.dashes,
-                ms=3.5,
-                lw=1.1,
-            )
+            axes.plot(x, rows[name] * scale, **series.line())
+        number_axis(axes.yaxis, 5)
         axes.set_xticks(range(len(bands)), bands, rotation=0 if len(measured) < 3 or canvas.is_column else 45)
-        axes.set_xlabel("Words")
-        axes.set_title(title, loc="left")
+        axes.set_title(wrapped(title, width + 20), loc="left")
     return figure

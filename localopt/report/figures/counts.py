@@ -1,167 +1,99 @@
-"""The counts themselves: against sentence length, and as a distribution."""
+"""The counts themselves: against sentence length, and as percentiles."""
 
 import math
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from localopt.report.descriptions import THE_THEOREM
+from localopt.report.figures.panels import GroupPanels
 from localopt.report.figures.style import (
     INK,
     SMALL_TEXT,
     Canvas,
-    Series,
-    color_of,
-    count_axis,
-    exponent,
-    limits_from_one,
-    mark_lower_bounds,
+    Drawn,
+    left_out,
     mark_points,
+    named_series,
+    notes_on_marks,
+    series_styles,
     wrapped,
 )
+from localopt.report.figures.ticks import count_axis, exponent, limits_around, number_axis
+from localopt.report.names import group_title
+from localopt.report.quantities import title_of
 from localopt.report.results import Results, spread_out
 from localopt.trees.counts import AT_LEAST, ESTIMATED
-from localopt.trees.problem import Problem
 from localopt.trees.problems import problem_named
 
-_MOST_POINTS = 4000
-_MOST_INTERVALS = 400
-_ESTIMATE, _LOWER_BOUND = Series(INK, "D"), Series(INK, "^")
-_PERCENTILES = {"p50": ("median", "o"), "p90": ("90th percentile", "s"), "max": ("most", "D")}
+_MOST_POINTS = 1500
+_UNCERTAIN = {ESTIMATED: ("estimate, with its 95% interval", "o"), AT_LEAST: ("lower bound", "^")}
+_PERCENTILES = ["log2_optima_p50", "log2_optima_p90", "log2_optima_max"]
 
 
-def most_rows(canvas: Canvas) -> int:
-    return 12 if canvas.is_column else 24
-
-
-def by_length(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    group_of = results.group_of[sentences.trial_index].astype(np.int16)
-    problems = [problem_named(trial.problem) for trial in results.manifest.trials]
-    legend = (
-        [(THE_THEOREM, Line2D([], [], color=INK, lw=1))]
-        if any(problem.has_bound for problem in problems)
-        else []
-    )
-    if (sentences.status == ESTIMATED).any():
-        legend.append(("estimate, with its 95% interval", _ESTIMATE.handle(line=False, hollow=True)))
-    if (sentences.status == AT_LEAST).any():
-        legend.append(("lower bound", _LOWER_BOUND.handle(line=False, hollow=True)))
-    figure, panels = canvas.group_panels(results, group_of, legend)
-    # The panels of one dataset share their scales, so that they can be compared by eye.
-    datasets = results.summary.dataset
-    extremes = sentences[["n_words", "optima"]].groupby(sentences.trial_index).max().groupby(datasets).max()
-    for number, axes in panels.items():
-        group = results.groups[number]
-        longest, most = extremes.loc[group.dataset]
-        problem, color = problems[group.indices[0]], color_of(results, number)
-        _length_panel(axes, sentences[group_of == number], int(longest), most, problem, color)
-        axes.set_xlabel("Words, n")
-    figure.supylabel("Local optima")
-    return figure
-
-
-def _length_panel(
-    axes: Axes, sentences: pd.DataFrame, longest: int, most: float, problem: type[Problem], color: str
-) -> None:
-    lengths = np.arange(1, longest + 1)
-    bounds = problem.log2_bounds(lengths) * math.log10(2)
-    axes.plot(lengths, bounds, color=INK, lw=1)
-    size, alpha = (4, 1.0) if len(sentences) < 40 else (2.2, 0.55)
-    is_lower_bound = sentences.status == AT_LEAST
-    points = _thinned(sentences.loc[~is_lower_bound, ["n_words", "optima"]], _MOST_POINTS)
-    axes.plot(points.n_words, exponent(points.optima), "o", color=color, ms=size, mew=0, alpha=alpha)
-    estimated = sentences[sentences.status == ESTIMATED]
-    widest_first = np.argsort((estimated.optima_low / estimated.optima_high).to_numpy(), kind="stable")
-    estimated = _thinned(estimated.iloc[widest_first], _MOST_INTERVALS)
-    ends = exponent(estimated.optima_low), exponent(estimated.optima_high)
-    axes.vlines(estimated.n_words, *ends, color=_ESTIMATE.color, lw=1, zorder=3)
-    for points, series in (
-        (estimated, _ESTIMATE),
-        (_thinned(sentences[is_lower_bound], _MOST_POINTS), _LOWER_BOUND),
-    ):
-        axes.plot(
-            points.n_words,
-            exponent(points.optima),
-            series.marker,
-            color=series.color,
-            ms=3,
-            mfc="none",
-            mew=0.6,
+def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) -> Drawn:
+    """Draw the counts of some sentences, which all have a tree, beside the bound."""
+    problems = [problem_named(results.manifest.trials[group.indices[0]].problem) for group in results.groups]
+    has_bound = any(problem.has_bound for problem in problems)
+    legend = [(THE_THEOREM, Line2D([], [], color=INK, lw=1))] if has_bound else []
+    legend += [
+        (name, Line2D([], [], ls="", marker=marker, ms=3.5, mfc="white", mew=0.7, color=INK))
+        for status, (name, marker) in _UNCERTAIN.items()
+        if results.total(status)
+    ]
+    # In a shuffled order, no group's points hide those of the others.
+    figure, drawn, note = panels.split(sentences.sample(frac=1, random_state=0), "Words, n", legend)
+    for axes, own in drawn:
+        longest, most = own.n_words.max(), own.optima.max()
+        lengths = np.arange(1, longest + 1)
+        bounds = problems[own.group.min()].log2_bounds(lengths) * math.log10(2)
+        axes.plot(lengths, bounds, color=INK, lw=0.9)
+        rows = _thinned(own)
+        rows = rows.assign(
+            color=panels.colors[rows.group],
+            estimated=rows.status == ESTIMATED,
+            at_least=rows.status == AT_LEAST,
         )
-    axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_from_one(np.fmax(bounds[-1], math.log10(most))))
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    count_axis(axes.yaxis)
+        mark_points(axes, rows.n_words, exponent(rows.optima), rows, 16 if len(rows) < 40 else 5)
+        ends = exponent(rows.optima_low[rows.estimated]), exponent(rows.optima_high[rows.estimated])
+        axes.vlines(rows.n_words[rows.estimated], *ends, color=INK, lw=0.7)
+        axes.set(xlim=(0, longest * 1.04 + 0.5), ylim=limits_around([0, bounds[-1], math.log10(most)], 1))
+        number_axis(axes.xaxis, 5, is_whole=True)
+        count_axis(axes.yaxis)
+    figure.supylabel(title_of("optima"))
+    caption = "Each point is a sentence of one trial. Of many points that cover each other, one is drawn."
+    return Drawn("optima_by_length", "Optima against sentence length", caption + note, figure)
 
 
-def _thinned(sentences: pd.DataFrame, limit: int) -> pd.DataFrame:
-    """The first sentence in each cell of a grid, so that an outlier is never dropped."""
-    if len(sentences) <= limit // 4:
-        return sentences
+def _thinned(sentences: pd.DataFrame) -> pd.DataFrame:
+    """Keep the first sentence of each status in each cell of a grid, so that an outlier is never dropped."""
     cells = 512
-    while True:
-        x, y = sentences.n_words.to_numpy(), exponent(sentences.optima)
-        indices = np.round(x / x.max() * cells) * 1024 + np.round(y / max(y.max(), 1) * cells)
-        sentences = sentences[~pd.Series(indices).duplicated().to_numpy()]
-        if len(sentences) <= limit:
-            return sentences
+    while len(sentences) > _MOST_POINTS:
+        x, y = sentences.n_words / sentences.n_words.max(), exponent(sentences.optima)
+        grid = sentences[["status"]].assign(x=np.round(x * cells), y=np.round(y / max(y.max(), 1) * cells))
+        sentences = sentences[~grid.duplicated()]
         cells //= 2
+    return sentences
 
 
-def distribution(results: Results, sentences: pd.DataFrame, canvas: Canvas) -> Figure:
-    """A row for each trial. In a column, which has no room at the side, a row's name stands above it."""
-    present = np.unique(sentences.trial_index)
-    summary = results.summary.iloc[present[spread_out(len(present), most_rows(canvas))]]
-    name_width = (0.66 if canvas.is_column else 0.4) * canvas.width
-    names = [wrapped(results.titles[index], name_width, SMALL_TEXT, 70) for index in summary.index]
-    legend = [(label, Series(INK, marker).handle(line=False)) for label, marker in _PERCENTILES.values()]
-    if results.total("estimated"):
-        legend.append(("rests on an estimate", Series(INK).handle(line=False, hollow=True)))
-    if results.total("at_least"):
-        legend.append(("lower bound", Series(INK, ">").handle(line=False)))
-    name_height = 8.5 * max(name.count("\n") + 1 for name in names)
-    row_height = name_height + (13 if canvas.is_column else 5)
-    figure, ((counts,),) = canvas.figure(1, 1, 52 + len(names) * row_height, legend)
-    indices = np.arange(len(names))
-    for row, (index, trial) in enumerate(summary.iterrows()):
-        color, optima = (
-            color_of(results, results.group_of[index]),
-            sentences.optima[sentences.trial_index == index],
-        )
-        least, lower, upper, most = exponent(np.percentile(optima, [0, 25, 75, 100], method="inverted_cdf"))
-        counts.hlines(row, least, most, color=color, lw=1)
-        counts.hlines(row, lower, upper, color=color, lw=6, alpha=0.35)
-        for name, (_, marker) in _PERCENTILES.items():
-            value = exponent([trial[f"optima_{name}"]])
-            mark_points(
-                counts, value, [row], [trial[f"optima_{name}_estimated"] is True], Series(color, marker)
-            )
-            if trial[f"optima_{name}_at_least"] is True:
-                mark_lower_bounds(counts, value, [row], color, upward=False)
-    counts.set(xlabel="Local optima", xlim=limits_from_one(math.log10(summary.optima_max.max())))
-    if canvas.is_column:
-        _name_rows_above(counts, names)
-    else:
-        counts.set_yticks(indices, names)
-        counts.set_ylim(len(names) - 0.4, -0.6)
-    count_axis(counts.xaxis, 4 if canvas.is_column else 6)
-    return figure
-
-
-def _name_rows_above(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [""] * len(names))
-    axes.set_ylim(len(names) - 0.7, -0.9)
-    for index, name in enumerate(names):
-        axes.annotate(
-            name,
-            (0, index),
-            (3, 4),
-            axes.get_yaxis_transform(),
-            "offset points",
-            size=SMALL_TEXT,
-            va="bottom",
-            in_layout=False,
-        )
+def distribution(results: Results, canvas: Canvas) -> Drawn:
+    """Draw a row for each group, with the median, the 90th percentile and the largest of its counts."""
+    groups = spread_out(len(results.groups), 12 if canvas.is_column else 24)
+    names = [wrapped(group_title(results.groups[n]), 0.4 * canvas.width, SMALL_TEXT, 70) for n in groups]
+    styles = [series._replace(dashes="") for series in series_styles(len(_PERCENTILES))]
+    row_height = max(8.5 * name.count("\n") + 16 for name in names)
+    legend = named_series(list(map(title_of, _PERCENTILES)), styles)
+    figure, ((axes,),) = canvas.figure(1, 1, 48 + len(names) * row_height, legend)
+    figures = [results.figures_to_draw(metric, groups) for metric in _PERCENTILES]
+    left, right = limits_around(pd.concat(figures)[["mean", "low", "high"]].assign(one=0), 1)
+    for offset, rows, series in zip((-0.22, 0, 0.22), figures, styles, strict=True):
+        y = np.arange(len(groups)) + offset
+        axes.hlines(y, rows.low.clip(left), rows.high.clip(upper=right), color=series.color, lw=1)
+        mark_points(axes, rows["mean"], y, rows.assign(color=series.color), 18, series.marker)
+    axes.set(xlabel=title_of("optima"), xlim=(left, right), ylim=(len(names) - 0.4, -0.6))
+    axes.set_yticks(range(len(names)), names)
+    count_axis(axes.xaxis, 3 if canvas.is_column else 6)
+    caption = "Lines are 95% intervals." + notes_on_marks(pd.concat(figures))
+    caption += left_out(len(results.groups), len(groups), "rows")
+    return Drawn("distribution", "The distribution of the counts", caption, figure)

@@ -1,47 +1,43 @@
 """The paper's curve: how the search improves with its restarts, for short and for long sentences."""
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
 
 from localopt.analysis.restarts import LONG, SHORT
 from localopt.measures.search import SHORT_SENTENCE
-from localopt.report.figures.style import INK, Canvas, color_of, named_series, shades
+from localopt.report.figures.panels import GroupPanels
+from localopt.report.figures.style import Drawn
+from localopt.report.figures.ticks import count_axis, exponent, limits_around, number_axis, share_axis
+from localopt.report.quantities import title_of
 from localopt.report.results import Results
 
 _BANDS = {SHORT: f"up to {SHORT_SENTENCE} words", LONG: f"over {SHORT_SENTENCE} words"}
 
 
-def curves(results: Results, canvas: Canvas) -> Figure:
-    """A group whose best trees are not all proved shows its score gap, since that is what is known."""
-    table = results.curves.dropna(subset="mean")
-    legend = named_series(list(_BANDS.values()), shades(INK, len(_BANDS)))
-    are_all_proved = bool(results.is_proved.all())
-    figure, panels = canvas.group_panels(results, table.group, legend, sharey=are_all_proved)
-    for group, axes in panels.items():
-        rows, is_proved = table[table.group == group], results.is_proved[group]
-        for band, series in zip(_BANDS, shades(color_of(results, group), len(_BANDS)), strict=True):
-            metric = "found_global" if is_proved else "score_gap"
-            means = rows[(rows.length == band) & (rows.metric == metric)].set_index("restarts")
-            line = means["mean"]
-            axes.plot(
-                line,
-                color=series.color,
-                ls=series.dashes,
-                marker=series.marker if is_proved else "",
-                lw=1.1,
-                ms=2.5,
-            )
-            if is_proved:
-                ends = means.low, means.high
-                axes.fill_between(means.index, *ends, color=series.color, alpha=0.25, lw=0)
-                axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        most = int(rows.restarts.max())
-        ticks = [10**power for power in range(len(str(most)))] if most >= 10 else sorted({1, most})
-        axes.set(xscale="log", xlabel="Restarts")
-        axes.minorticks_off()
-        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
-        if not are_all_proved:
-            axes.set_ylabel("Best tree found" if is_proved else "Score gap")
-    if are_all_proved:
-        figure.supylabel("Best tree found")
-    return figure
+def curves(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
+    """Draw the curves, if there are any. Where best trees are not proved, only the score gap is known."""
+    if "restarts" not in results.tables:
+        return
+    table = results.curves
+    is_shown = table.metric == np.where(results.is_proved[table.group], "found_global", "score_gap")
+    points = table.assign(
+        part=pd.Categorical(table.length.map(_BANDS), list(_BANDS.values())),
+        x=exponent(table.restarts),
+        quantity=table.metric.map(title_of),
+    )[is_shown].dropna(subset=["part", "mean"])
+    if points.empty:
+        return
+    has_gaps = (points.metric == "score_gap").any()
+    figure, drawn, note = panels.curves(
+        points.sort_values("x", kind="stable"), "Restarts", sharey=not has_gaps
+    )
+    for axes, own in drawn:
+        axes.set_xlim(limits_around(own.x, 0.3))
+        count_axis(axes.xaxis, 4)
+        (number_axis if own.metric.iloc[0] == "score_gap" else share_axis)(axes.yaxis)
+    caption = "The chance that one of so many climbs ends in the best tree, with its 95% band."
+    if has_gaps:
+        caption += " Where best trees are not proved, a curve is the mean gap to the best score found."
+    yield Drawn("restarts", "What restarts find", caption + note, figure)

@@ -3,17 +3,14 @@
 import io
 from collections.abc import Iterable, Sequence
 
-from matplotlib.artist import Artist
-from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.transforms import Affine2D, Transform
+from matplotlib.transforms import Affine2D
 
 from localopt.report.figures.style import POINTS_PER_INCH, as_file, figure_style
 from localopt.report.sentence.layout import Line
-from localopt.report.sentence.shapes import Label, picture_of
+from localopt.report.sentence.shapes import picture_of
 
 _RIVAL_DASHES = (0, (2.5, 1.5))
 
@@ -50,26 +47,15 @@ def _figure(lines: Sequence[Line]) -> Figure:
     )
     figure.add_artist(ways)
     figure.add_artist(arrowheads)
-    figure.add_artist(_Labels(labels, from_points))
+    for label in labels:
+        figure.text(
+            label.x,
+            label.y,
+            label.text,
+            size=label.size,
+            color=label.color,
+            horizontalalignment="center" if label.is_centred else "left",
+            parse_math=False,
+            transform=from_points,
+        )
     return figure
-
-
-class _Labels(Artist):
-    """All the words of a drawing. Matplotlib's own texts would take longer than a small run's counting."""
-
-    def __init__(self, labels: Sequence[Label], from_points: Transform) -> None:
-        super().__init__()
-        self._labels, self._from_points = labels, from_points
-
-    def draw(self, renderer: RendererBase) -> None:
-        fonts = {size: FontProperties(size=size) for size in {label.size for label in self._labels}}
-        indices = self._from_points.transform([(label.x, label.y) for label in self._labels])
-        context, canvas_height = renderer.new_gc(), renderer.get_canvas_width_height()[1]
-        for label, (x, y) in zip(self._labels, indices, strict=True):
-            if label.is_centred:
-                x -= renderer.get_text_width_height_descent(label.text, fonts[label.size], False)[0] / 2
-            context.set_foreground(label.color)
-            renderer.draw_text(
-                context, x, canvas_height - y if renderer.flipy() else y, label.text, fonts[label.size], 0
-            )
-        context.restore()

@@ -1,11 +1,10 @@
-"""What the figures share: their size and style, their axis of counts, their legends, and their files.
+"""What the figures share: their size and style, their marks and bands, their legends, and their files.
 
 A figure is drawn at the width that it will have in print. Where panels do not fit side by side they go under
 each other, so no text is ever smaller than 7 points.
 """
 
 import base64
-import bisect
 import contextlib
 import functools
 import io
@@ -18,27 +17,24 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
-from matplotlib.transforms import offset_copy
 
-from localopt.report.names import group_title
 from localopt.report.results import Results, spread_out
 from localopt.report.widths import WIDTHS, text_width, wrap
 from localopt.wording import shortened
 
 COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#7f7f7f"]
 """Okabe and Ito's, which stay apart for colour-blind readers."""
-INK = "#222222"
+INK, GREY = "#222222", "#7f7f7f"
 MOST_NAMED = 8
 SMALL_TEXT = 7
 
-_MARKERS = "osDvPX*h"
+_MARKERS = "osDPX*hp"
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
 POINTS_PER_INCH = 72
 _SANS_WIDTH = 1.13
@@ -62,6 +58,11 @@ _STYLE = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#ebebeb",
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
     "hatch.linewidth": 0.5,
 }
 _MISSING_GLYPH = r"Glyph (\d+) .*missing"
@@ -69,21 +70,16 @@ _EXTRA_FONTS = re.compile(
     "Noto Sans (CJK JP|SC|JP|KR|Bengali|Devanagari|Ethiopic|Tamil|Telugu|Thai)"
     "|Arial Unicode MS|Microsoft YaHei|Nirmala UI|Droid Sans Fallback"
 )
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Drawn(NamedTuple):
+    """A figure, with the name of its files. Once it is exported, `png` has its picture in Base64."""
+
     name: str
     title: str
     caption: str
     figure: Figure
-
-
-class Embedded(NamedTuple):
-    name: str
-    title: str
-    caption: str
-    png: str
+    png: str = ""
 
 
 class Series(NamedTuple):
@@ -93,10 +89,16 @@ class Series(NamedTuple):
     marker: str = "o"
     dashes: Any = "-"
 
-    def handle(self, line: bool = True, hollow: bool = False) -> Line2D:
-        face = "white" if hollow else self.color
-        dashes = self.dashes if line else ""
-        return Line2D([], [], color=self.color, marker=self.marker, ls=dashes, lw=1.1, ms=4, mfc=face)
+    def line(self, size: float = 3.5) -> dict[str, Any]:
+        """Give the options that draw this line, with markers of this size."""
+        return {
+            "color": self.color,
+            "marker": self.marker,
+            "ls": self.dashes,
+            "lw": 1.1,
+            "ms": size,
+            "mew": 0,
+        }
 
 
 def series_styles(n_lines: int) -> list[Series]:
@@ -119,14 +121,21 @@ def shades(color: str, n_lines: int) -> list[Series]:
     return list(map(Series, colors, itertools.cycle(_MARKERS), itertools.cycle(_DASHES)))
 
 
-def color_of(results: Results, group: int) -> str:
-    """A dataset has the same colour in every figure."""
-    datasets = list(dict.fromkeys(other.dataset for other in results.groups))
-    return COLORS[datasets.index(results.groups[group].dataset) % len(COLORS)]
+def dataset_colors(results: Results) -> list[str]:
+    """Give each group the colour that its dataset has in every figure."""
+    numbers, _ = pd.factorize(np.array([group.dataset for group in results.groups], object))
+    return [COLORS[number % len(COLORS)] for number in numbers]
 
 
 def named_series(names: list[str], styles: list[Series]) -> list[tuple[str, Line2D]]:
-    return [(names[index], styles[index].handle()) for index in spread_out(len(names), MOST_NAMED)]
+    """Give a legend's entries for these lines, or for as many of them as it can hold."""
+    shown = spread_out(len(names), MOST_NAMED)
+    return [(names[index], Line2D([], [], **styles[index].line(4.5))) for index in shown]
+
+
+def left_out(total: int, most: int, what: str) -> str:
+    """Give the sentence for a caption that says how many panels or lines are drawn, unless all are."""
+    return f" Only {most} of {total:,} {what} are drawn, evenly spread." if total > most else ""
 
 
 def label_width(text: str, size: float = SMALL_TEXT) -> float:
@@ -168,33 +177,27 @@ class Canvas:
         self,
         n_panels: int,
         height: float,
+        x_label: str,
         legend: Iterable[tuple[str, Any]] = (),
         may_be_narrow: bool = False,
         **options: Any,
     ) -> tuple[Figure, list[Axes], float]:
-        """Panels of this height each, in as many columns as fit. Also gives the width of a panel's title."""
+        """Make panels of this height each, in as many columns as fit, and also give the width of a title.
+
+        The lowest panel of each column names the x axis.
+        """
         if self.is_column:
             columns = 2 if may_be_narrow and n_panels > 2 else 1
         else:
             columns = 2 if n_panels == 4 else 4 if may_be_narrow and n_panels > 6 else min(n_panels, 3)
         rows = math.ceil(n_panels / columns)
-        figure, grid = self.figure(rows, columns, 16 + rows * height, legend, **options)
+        figure, grid = self.figure(rows, columns, 28 + rows * height, legend, **options)
         for unused in grid.flat[n_panels:]:
             unused.remove()
-        return figure, list(grid.flat[:n_panels]), self.width / columns - 45
-
-    def group_panels(
-        self, results: Results, groups: Any, legend: Iterable[tuple[str, Any]], **options: Any
-    ) -> tuple[Figure, dict[int, Axes]]:
-        """A titled panel for each of these groups, by its number, or for as many as fit."""
-        present = np.unique(groups)
-        shown = present[spread_out(len(present), self.most_panels)].tolist()
-        height = 170 if len(shown) == 1 and not self.is_column else 120
-        figure, panels, width = self.panels(len(shown), height, legend, may_be_narrow=True, **options)
-        for axes, number in zip(panels, shown, strict=True):
-            title = wrapped(group_title(results.groups[number]), width + 15, SMALL_TEXT)
-            axes.set_title(title, loc="left", size=SMALL_TEXT)
-        return figure, dict(zip(shown, panels, strict=True))
+        panels, width = list(grid.flat[:n_panels]), self.width / columns - 45
+        for axes in panels[-columns:]:
+            axes.set_xlabel(wrapped(x_label, width, most_characters=50))
+        return figure, panels, width
 
 
 @contextlib.contextmanager
@@ -230,24 +233,21 @@ def _fonts() -> list[str]:
 
 
 def export_figures(
-    draw: Callable[[Canvas], Iterable[Drawn]], width: str | None
-) -> tuple[list[Embedded], dict[str, bytes]]:
-    """Draw some figures for a web page and, if a width is given, for print.
+    draw: Callable[[Canvas], Iterable[Drawn]], width: str
+) -> tuple[list[Drawn], dict[str, bytes]]:
+    """Draw some figures at their width in print. A web page shows the same pictures.
 
     Returns:
-        The figures for the page, and the PNG and PDF files for print by their names.
+        The figures for the page, and the PNG and PDF files by their names.
     """
-    embedded = []
+    shown = []
     exports: dict[str, bytes] = {}
     with figure_style():
-        for canvas_width in dict.fromkeys(["page", width or "page"]):
-            for name, title, caption, figure in draw(Canvas(canvas_width)):
-                files = _render(figure)
-                if canvas_width == "page":
-                    embedded.append(Embedded(name, title, caption, base64.b64encode(files["png"]).decode()))
-                if canvas_width == width:
-                    exports |= {f"{name}.{suffix}": content for suffix, content in files.items()}
-    return embedded, exports
+        for drawn in draw(Canvas(width)):
+            files = _render(drawn.figure)
+            shown.append(drawn._replace(png=base64.b64encode(files["png"]).decode()))
+            exports |= {f"{drawn.name}.{suffix}": content for suffix, content in files.items()}
+    return shown, exports
 
 
 def as_file(figure: Figure, suffix: str) -> bytes:
@@ -268,66 +268,36 @@ def _render(figure: Figure) -> dict[str, bytes]:
     return {suffix: as_file(figure, suffix) for suffix in ("png", "pdf")}
 
 
-def exponent(counts: Any) -> np.ndarray:
-    """Counts are drawn as logarithms, since a log axis overflows near 2^999. A count of 0 is left out."""
-    values = np.asarray(counts, float)
-    return np.log10(np.where(values > 0, values, np.nan))
+def draw_band(
+    axes: Axes, x: pd.Series, low: pd.Series, high: pd.Series, color: str, is_joined: bool = True
+) -> None:
+    """Draw intervals as a band. One that has no neighbour to be joined to is drawn as a bar."""
+    is_known = low.notna()
+    has_neighbour = is_joined & (is_known.shift(1, fill_value=False) | is_known.shift(-1, fill_value=False))
+    is_alone = is_known & ~has_neighbour
+    if has_neighbour.any():
+        axes.fill_between(x, low, high, color=color, alpha=0.16, lw=0)
+    if is_alone.any():
+        axes.vlines(x[is_alone], low[is_alone], high[is_alone], color=color, lw=3, alpha=0.3)
 
 
-def count_axis(axis: Axis, ticks: int = 5) -> None:
-    """Call it once the limits are set. Where they span few powers of ten, it also marks twos and fives."""
-
-    def label(power: float, _: int) -> str:
-        if high < 3.5:
-            return f"{10**power:,.0f}"
-        whole = math.floor(power + 1e-9)
-        digit = round(10 ** (power - whole))
-        if whole == 0:
-            return str(digit)
-        ten = "10" if whole == 1 else "10" + str(whole).translate(_SUPERSCRIPTS)
-        return ten if digit == 1 else f"{digit}·{ten}"
-
-    low, high = axis.get_view_interval()
-    if high - low < 2.2:
-        digits = (1, 2, 5) if high - low > 0.7 else range(1, 10)
-        wholes = range(max(math.floor(low) - 1, 0), max(math.ceil(high), 0) + 2)
-        powers = [math.log10(digit) + whole for whole in wholes for digit in digits]
-        first, end = bisect.bisect_left(powers, low), bisect.bisect_right(powers, high)
-        if end - first < 2:  # The limits then widen, to take in the nearest tick on each side.
-            first, end = max(first - 1, 0), max(end + 1, 2)
-        axis.set_ticks(powers[first:end])
-    else:
-        axis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=2))
-    axis.set_major_formatter(FuncFormatter(label))
+def mark_points(axes: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float, marker: str = "o") -> None:
+    """Mark some rows in their `color`. One that is `estimated` is hollow, and one `at_least` a triangle."""
+    marks = rows.assign(x=np.asarray(x), y=np.asarray(y))
+    for (at_least, estimated), own in marks.groupby(["at_least", "estimated"]):
+        colors = own.color.tolist()
+        style: dict[str, Any] = {"c": colors, "s": size, "lw": 0}
+        if at_least or estimated:
+            style = {"c": "white", "edgecolors": colors, "s": size + 5, "lw": 0.7}
+        axes.scatter(own.x, own.y, marker="^" if at_least else marker, zorder=2.5, **style)
 
 
-def limits_from_one(highest: float) -> tuple[float, float]:
-    top = max(highest, 1.0)
-    return -0.04 * top, 1.05 * top
-
-
-def mark_points(axes: Axes, x: Any, y: Any, is_hollow: Any, series: Series) -> None:
-    faces = np.where(np.asarray(is_hollow, bool), "white", series.color).tolist()
-    axes.scatter(
-        x, y, s=16, marker=series.marker, facecolors=faces, edgecolors=series.color, lw=0.8, zorder=3
-    )
-
-
-def mark_lower_bounds(axes: Axes, x: Any, y: Any, color: str, upward: bool = True) -> None:
-    """An arrowhead beside each point, toward where its true value may lie."""
-    right, up = (0.0, 5.5) if upward else (5.5, 0.0)
-    beside = offset_copy(axes.transData, axes.get_figure(root=True), right, up, units="points")
-    axes.plot(
-        x,
-        y,
-        ls="",
-        marker="^" if upward else ">",
-        ms=3.5,
-        mew=0,
-        color=color,
-        transform=beside,
-        clip_on=False,
-        in_layout=False,
-        scalex=False,
-        scaley=False,
-    )
+def notes_on_marks(rows: pd.DataFrame) -> str:
+    """Give the sentences for a caption that explain how these rows of the groups table are drawn."""
+    notes = {
+        " An interval that runs off the panel is open on that side.": np.isinf(rows[["low", "high"]]),
+        " A hollow marker rests on an estimate.": rows.estimated & ~rows.at_least,
+        " A triangle is only a lower bound.": rows.at_least,
+        " A count of 0 has no marker.": np.isinf(rows["mean"]),
+    }
+    return "".join(note for note, applies in notes.items() if np.any(applies))

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from localopt.report.text_tables import lines_of
 from localopt.wording import printable
 
 
@@ -17,4 +18,4 @@ def _environment() -> jinja2.Environment:
 
 
 def render(name: str, **values: Any) -> str:
-    return printable(_environment().get_template(f"{name}.jinja").render(**values))
+    return printable(_environment().get_template(f"{name}.jinja").render(**values, lines_of=lines_of))
