@@ -1,6 +1,7 @@
 """The layers of docs/architecture.md: each imports only from those below it."""
 
 import ast
+import graphlib
 import re
 from importlib.util import resolve_name
 from pathlib import Path
@@ -45,6 +46,38 @@ def test_a_layer_imports_only_from_those_below_it(layer):
         if name.split(".")[:2] in above or name == "localopt"
     ]
     assert offences == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    sources = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.read_text(encoding="utf-8")
+        for path in MODULES
+    }
+    assert circle_among(sources) == []
+
+
+def circle_among(sources):
+    """Some modules that import each other in a circle, given each module's source by its full name."""
+    modules = {name.removesuffix(".__init__"): name for name in sources}
+    graph = {}
+    for name, source in sources.items():
+        targets = imported(source, name.rpartition(".")[0])
+        graph[name] = {modules.get(target) or modules.get(target.rpartition(".")[0]) for target in targets}
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_a_circle_is_seen_also_where_only_types_close_it():
+    sources = {
+        "p.a": "from p import b",
+        "p.b": "if TYPE_CHECKING:\n    from p.a import A",
+        "p.c": "import p.a",
+    }
+    assert set(circle_among(sources)) == {"p.a", "p.b"}
 
 
 def imported(source, package):

@@ -56,9 +56,10 @@ def test_a_sentence_with_a_cycle_and_no_tree(tmp_path, run_here):
     run = run_here(
         datasets={"p": {"kind": "scores", "path": "x.npz", "layout": "head-dependent"}}, with_report=True
     )
-    for page in (run.landscape("a").to_html(), (run.folder / "report.html").read_text()):
-        assert "the allowed arcs hold no tree" in page
-        assert "the only optimum" not in page
+    page = run.landscape("a").to_html()
+    assert "the allowed arcs hold no tree" in page
+    assert "the only optimum" not in page
+    assert 'class="sentence"' not in (run.folder / "report.html").read_text()
 
 
 def test_show_gives_json_and_html(tmp_path):
@@ -95,7 +96,7 @@ def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_he
         assert view.words.climb_share.tolist() == words.climb_share.tolist()
     page = (run.folder / "report.html").read_text()
     named = re.findall(r"(\w+), seed \d, sentence (\S+)", page)
-    assert page.count("<svg") == page.count('class="sentence"') == len(set(named)) > 5
+    assert page.count("<svg") == page.count('class="sentence"') == len(set(named)) == 3
     assert (run.folder / "exports/agreement.pdf").exists()
     assert "name one of its trials" in cli("show", run.folder, "s2").stderr
     assert "9 words: 1 local optimum" in cli("show", run.folder, "s2", "--trial", "file (seed=1)").stdout

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from localopt.datasets.conll import annotate
 from localopt.report.parses import Cells, columns_of, header_of, rows_of
-
-if TYPE_CHECKING:
-    from localopt.report.sentence.view import Landscape
+from localopt.report.sentence.surveyed import SurveyedSentence
 
 
-def as_conllu(sentences: Mapping[str, "Landscape"]) -> str:
+def as_conllu(sentences: Mapping[str, SurveyedSentence]) -> str:
     """The best optima of some views of one sentence, each view's in order. The keys end the trees' ids."""
     blocks: list[str] = []
     for ending, landscape in sentences.items():

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from localopt.report.descriptions import rules_in_words
+from localopt.report.sentence.surveyed import SurveyedSentence
 from localopt.report.sentence.words import branches_sentence, quoted_words
 from localopt.report.text_tables import interval_text
 from localopt.trees.counts import AT_LEAST, EXACT
 from localopt.wording import count_text, plural, share_text
-
-if TYPE_CHECKING:
-    from localopt.report.sentence.view import Landscape
 
 _CONFIDENCE = 0.99
 _EASY, _HARD = 0.5, 0.05
@@ -19,7 +16,7 @@ _EASY, _HARD = 0.5, 0.05
 _CYCLES_NAMED = 2
 
 
-def explanation(landscape: "Landscape") -> list[str]:
+def explanation(landscape: SurveyedSentence) -> list[str]:
     """A few short paragraphs, each of which answers one question."""
     paragraphs = [_how_many(landscape)]
     if not landscape.optima.empty:
@@ -28,7 +25,7 @@ def explanation(landscape: "Landscape") -> list[str]:
     return [text for text in texts if text]
 
 
-def count_in_words(landscape: "Landscape") -> str:
+def count_in_words(landscape: SurveyedSentence) -> str:
     """Such as "9 words: 1 local optimum"."""
     count = landscape.count
     if count.status == EXACT:
@@ -42,7 +39,7 @@ def count_in_words(landscape: "Landscape") -> str:
     return f"{plural(len(landscape.words), 'word')}{rule}: {amount} local {noun}"
 
 
-def _how_many(landscape: "Landscape") -> Iterator[str]:
+def _how_many(landscape: SurveyedSentence) -> Iterator[str]:
     count, kind = landscape.count, landscape.description
     bound = f"{landscape.bound:,.0f}" if count.status == EXACT else count_text(landscape.bound)
     yield count_in_words(landscape) + (f", of at most {bound}." if kind.bound_is_proved else ".")
@@ -71,7 +68,7 @@ def _how_many(landscape: "Landscape") -> Iterator[str]:
         yield f"The theorem's bound of {bound} does not cover {kind.subject}, and a count here {verb} it."
 
 
-def _search(landscape: "Landscape") -> Iterator[str]:
+def _search(landscape: SurveyedSentence) -> Iterator[str]:
     rate = landscape.success_rate
     if rate is None:
         return
@@ -93,7 +90,7 @@ def _search(landscape: "Landscape") -> Iterator[str]:
         )
 
 
-def _causes(landscape: "Landscape") -> Iterator[str]:
+def _causes(landscape: SurveyedSentence) -> Iterator[str]:
     if landscape.count.value <= 1:
         return
     forms, disputed = landscape.forms, landscape.disputed.word.tolist()
@@ -112,7 +109,7 @@ def _causes(landscape: "Landscape") -> Iterator[str]:
         yield branches_sentence(largest_first, forms, landscape.description)
 
 
-def _cycles(landscape: "Landscape") -> Iterator[str]:
+def _cycles(landscape: SurveyedSentence) -> Iterator[str]:
     forms, cycles = landscape.forms, landscape.cycles
     if cycles:
         named = [f"one through {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
@@ -126,7 +123,7 @@ def _cycles(landscape: "Landscape") -> Iterator[str]:
             yield "The optima are the different ways out of that."
 
 
-def _about_the_root(landscape: "Landscape") -> str:
+def _about_the_root(landscape: SurveyedSentence) -> str:
     if not landscape.prefer_root:
         return (
             "No word prefers the root, so in every tree some word must give up a head that it likes better."
@@ -134,7 +131,7 @@ def _about_the_root(landscape: "Landscape") -> str:
     return f"The root is the favourite head of {quoted_words(landscape.prefer_root, landscape.forms)}."
 
 
-def _correctness(landscape: "Landscape") -> Iterator[str]:
+def _correctness(landscape: SurveyedSentence) -> Iterator[str]:
     words = landscape.words
     if words.gold_head.isna().all():
         return

@@ -1,16 +1,15 @@
 """A sentence's words and optima as tables. Each table's note explains its columns."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from localopt.report.quantities import title_of
+from localopt.report.sentence.surveyed import SurveyedSentence
 from localopt.report.sentence.words import Forms, word_name
 from localopt.report.text_tables import TextTable, text_table
 from localopt.wording import NOTHING, plural, share_text
-
-if TYPE_CHECKING:
-    from localopt.report.sentence.view import Landscape
 
 WRONG = "✗"
 GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the best tree has another."
@@ -18,7 +17,7 @@ GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the bes
 _CHANGES_NAMED = 3
 
 
-def sentence_tables(landscape: "Landscape") -> dict[str, TextTable]:
+def sentence_tables(landscape: SurveyedSentence) -> dict[str, TextTable]:
     """By title, the tables that have rows. The disputed words come first."""
     if landscape.optima.empty:
         return {}
@@ -30,7 +29,7 @@ def sentence_tables(landscape: "Landscape") -> dict[str, TextTable]:
     return {title: table for title, table in tables.items() if table.rows}
 
 
-def optima_seen_text(landscape: "Landscape") -> str:
+def optima_seen_text(landscape: SurveyedSentence) -> str:
     """The optima that the shares are taken from, such as "all 12 optima"."""
     if landscape.samples == 1:
         return "the one optimum" if landscape.sampling == "all" else "the one optimum that was seen"
@@ -61,7 +60,7 @@ def _gold_cell(best: int, gold: Any, forms: Forms) -> str:
     return "the same" if gold == best else f"{WRONG} {word_name(gold, forms)}"
 
 
-def _disputed_words(landscape: "Landscape") -> TextTable:
+def _disputed_words(landscape: SurveyedSentence) -> TextTable:
     words, forms = landscape.disputed, landscape.forms
     columns = _word_columns(words, forms)
     notes = ["These words have different heads in different optima. “Best head” is the one in the best tree."]
@@ -88,7 +87,7 @@ def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
     return word_name(rival, forms)
 
 
-def _settled_words(landscape: "Landscape") -> TextTable:
+def _settled_words(landscape: SurveyedSentence) -> TextTable:
     words = landscape.words[landscape.words.optimum_share == 1]
     columns = _word_columns(words, landscape.forms)
     notes = [f"These words have their “Best head” in {optima_seen_text(landscape)}."]
@@ -97,7 +96,7 @@ def _settled_words(landscape: "Landscape") -> TextTable:
     return text_table(columns, len(columns), " ".join(notes))
 
 
-def _best_optima(landscape: "Landscape") -> TextTable:
+def _best_optima(landscape: SurveyedSentence) -> TextTable:
     optima, forms = landscape.optima, landscape.forms
     first = "none: this is the best tree" + ("" if landscape.best_is_certain else " found")
     columns: dict[str, Iterable[Any]] = {
@@ -112,7 +111,7 @@ def _best_optima(landscape: "Landscape") -> TextTable:
         "“Climbs” is the share of the climbs that end in it."
     ]
     if optima.uas.notna().any():
-        columns["UAS"] = map(share_text, optima.uas)
+        columns[title_of("uas")] = map(share_text, optima.uas)
         notes.append("“UAS” is the share of its heads that agree with the gold tree.")
     return text_table(columns, 2, " ".join(notes))
 

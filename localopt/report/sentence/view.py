@@ -4,31 +4,22 @@ import json
 import math
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from localopt.datasets.sentence import Sentence
-from localopt.measures.survey import Survey
-from localopt.report.descriptions import describe
 from localopt.report.sentence.conllu import as_conllu
 from localopt.report.sentence.explanation import count_in_words, explanation
 from localopt.report.sentence.layout import Disputes
 from localopt.report.sentence.saving import View
+from localopt.report.sentence.surveyed import SurveyedSentence
 from localopt.report.sentence.tables import sentence_tables
 from localopt.report.text_tables import TextTable
 from localopt.trees.counts import Count
-from localopt.trees.problem import Problem
-from localopt.trees.rules import Rules
 
-_OPTIMA = ["rank", "score", "gap", "changed_heads", "uas", "climb_share", "heads"]
-_WORDS = ["word", "form", "upos", "best_head", "gold_head"]
-_WORDS += ["optimum_share", "climb_share", "optimum_heads", "climb_heads"]
-_WORD_TYPES = {"form": "str", "upos": "str", "best_head": "Int64", "gold_head": "Int64"}
 _FACTS = ["order", "best_is_certain", "sampling", "samples", "restarts", "success_rate"]
 _FACTS += ["cycles", "prefer_root"]
 
 
-class Landscape(Survey, View):
+class Landscape(SurveyedSentence, View):
     """What `landscape` gives. A notebook shows it as a drawing.
 
     Attributes:
@@ -47,34 +38,6 @@ class Landscape(Survey, View):
 
     trial: str | None = None
     """Its trial's name, if it comes from a run that has several."""
-
-    def __init__(self, sentence: Sentence, survey: Survey, problem: type[Problem], rules: Rules) -> None:
-        super().__init__(**vars(survey))
-        self.sentence, self.rules = sentence, rules
-        self.order, self.description = problem.order, describe(problem, rules)
-        optima = [row | {"heads": np.array(row["heads"])} for row in survey.optimum_rows]
-        self.optima = pd.DataFrame(optima, columns=_OPTIMA)
-        self.words = pd.DataFrame(survey.word_rows, columns=_WORDS).astype(_WORD_TYPES)
-
-    @property
-    def forms(self) -> list[str | None]:
-        return [form if isinstance(form, str) else None for form in self.words.form]
-
-    @property
-    def disputed(self) -> pd.DataFrame:
-        """The rows of `words` whose head in the best tree some optimum lacks.
-
-        The most disputed come first: those whose head is the rarest among optima and climbs together.
-        """
-        words = self.words[self.words.optimum_share < 1]
-        agreement = words.optimum_share + words.climb_share.fillna(0)
-        return words.loc[agreement.sort_values(kind="stable").index]
-
-    @property
-    def wrong_words(self) -> list[int]:
-        """The words whose head in the best tree is not the gold one."""
-        is_wrong = (self.words.best_head != self.words.gold_head).fillna(False)
-        return [int(word) for word in self.words.word[is_wrong]]
 
     @property
     def title(self) -> str:

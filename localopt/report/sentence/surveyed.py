@@ -1,0 +1,47 @@
+"""What is known of one sentence's optima, in the shapes that its words, tables and CoNLL-U are made from."""
+
+import numpy as np
+import pandas as pd
+
+from localopt.datasets.sentence import Sentence
+from localopt.measures.survey import Survey
+from localopt.report.descriptions import describe
+from localopt.trees.problem import Problem
+from localopt.trees.rules import Rules
+
+_OPTIMA = ["rank", "score", "gap", "changed_heads", "uas", "climb_share", "heads"]
+_WORDS = ["word", "form", "upos", "best_head", "gold_head"]
+_WORDS += ["optimum_share", "climb_share", "optimum_heads", "climb_heads"]
+_WORD_TYPES = {"form": "str", "upos": "str", "best_head": "Int64", "gold_head": "Int64"}
+
+
+class SurveyedSentence(Survey):
+    """A sentence with its rules and its survey, whose optima and words are DataFrames."""
+
+    def __init__(self, sentence: Sentence, survey: Survey, problem: type[Problem], rules: Rules) -> None:
+        super().__init__(**vars(survey))
+        self.sentence, self.rules = sentence, rules
+        self.order, self.description = problem.order, describe(problem, rules)
+        optima = [row | {"heads": np.array(row["heads"])} for row in survey.optimum_rows]
+        self.optima = pd.DataFrame(optima, columns=_OPTIMA)
+        self.words = pd.DataFrame(survey.word_rows, columns=_WORDS).astype(_WORD_TYPES)
+
+    @property
+    def forms(self) -> list[str | None]:
+        return [form if isinstance(form, str) else None for form in self.words.form]
+
+    @property
+    def disputed(self) -> pd.DataFrame:
+        """The rows of `words` whose head in the best tree some optimum lacks.
+
+        The most disputed come first: those whose head is the rarest among optima and climbs together.
+        """
+        words = self.words[self.words.optimum_share < 1]
+        agreement = words.optimum_share + words.climb_share.fillna(0)
+        return words.loc[agreement.sort_values(kind="stable").index]
+
+    @property
+    def wrong_words(self) -> list[int]:
+        """The words whose head in the best tree is not the gold one."""
+        is_wrong = (self.words.best_head != self.words.gold_head).fillna(False)
+        return [int(word) for word in self.words.word[is_wrong]]
