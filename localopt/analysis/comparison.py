@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from localopt import portable_math
+from localopt.analysis.annotation import OBSTACLES, gravest
 from localopt.analysis.groups import Group, groups_of
 from localopt.analysis.intervals import pooled_interval
 from localopt.analysis.lengths import BANDS, length_bands
-from localopt.analysis.pairing import Pair, paired_sentences
+from localopt.analysis.pairing import Chosen, Pair, paired_sentences
 from localopt.datasets.matching import MatchBy
+from localopt.store.manifest import Manifest
 from localopt.store.migrations import up_to_date
 from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST, EXACT
@@ -37,13 +39,16 @@ class Comparison(NamedTuple):
 
 
 def contrasts(
-    a: Tables, b: Tables | None, trials: Sequence[str] | None, match: MatchBy = "auto"
+    a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> tuple[list[Contrast], list[Contrast]]:
     """The single pairs of trials, and the same pooled into pairs of groups."""
     a, b = up_to_date(a), b and up_to_date(b)
-    (single_a, group_a), (single_b, group_b) = _sides(a), _sides(b or a)
+    (single_a, group_a), (single_b, group_b) = (
+        _sides(a, chosen and chosen[0]),
+        _sides(b or a, chosen and chosen[1]),
+    )
     singles, pooled = [], dict[Any, list[Contrast]]()
-    for names, both in paired_sentences(a, b, trials, match).items():
+    for names, both in paired_sentences(a, b, chosen, match).items():
         singles.append(Contrast(names, (single_a[names[0]], single_b[names[1]]), [both]))
         groups = group_a[names[0]].name, group_b[names[1]].name
         are_replicates_of_one = b is None and groups[0] == groups[1]
@@ -57,16 +62,24 @@ def contrasts(
     return singles, result
 
 
-def _sides(run: Tables) -> tuple[dict[str, Group], dict[str, Group]]:
-    """By a trial's name: the trial as a group of its own, and the group of its replicates."""
+def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group], dict[str, Group]]:
+    """By a trial's name: the trial as a group of its own, and the group of its replicates.
+
+    A trial that was chosen alone does not stand for its replicates, so it is both.
+    """
     singles, groups, manifest = {}, {}, run.record
     for group in groups_of(manifest):
         for index in group.indices:
-            trial = manifest.trials[index]
-            replicate = {name: value for name, value in trial.swept.items() if name in manifest.replicates}
-            singles[trial.name] = group._replace(axes=group.axes | replicate, indices=[index])
-            groups[trial.name] = group
-    return singles, groups
+            name = manifest.trials[index].name
+            singles[name], groups[name] = as_a_group(index, group, manifest), group
+    return singles, singles if chosen and len(chosen) == 1 else groups
+
+
+def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
+    """Make one trial of a group into a group of its own, whose axes say which replicate it is."""
+    swept = manifest.trials[index].swept
+    replicate = {name: value for name, value in swept.items() if name in manifest.replicates}
+    return group._replace(axes=group.axes | replicate, indices=[index])
 
 
 def statistics(chosen: Sequence[Contrast], seed: int) -> pd.DataFrame:
@@ -154,9 +167,16 @@ def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
     for column, name in _DIFFERENCES.items():
         if f"{column}_a" in both:
             differences[name] = both[f"{column}_b"] - both[f"{column}_a"]
+    reasons: dict[str, list[str]] = {}
+    gold_differs = gravest(both.gold_differs.unique())
+    if gold_differs:
+        # A difference on the other sentences alone would pass for that of all, so none is given.
+        accuracies, reason = OBSTACLES[gold_differs]
+        for name in (_DIFFERENCES[column] for column in accuracies if f"{column}_a" in both):
+            differences[name] = np.nan
+            reasons.setdefault(reason, []).append(name)
     n_words = np.ones(row["sentences"])
     n_words[sentence_numbers] = both.n_words
-    reasons: dict[str, list[str]] = {}
     for name, values in differences.items():
         grid = np.full((len(replicates), row["sentences"]), np.nan)
         grid[both.replicate, sentence_numbers] = values
@@ -176,5 +196,6 @@ def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
         "lower_bounds": both.identity[has_lower_bound].nunique(),
         "failed": n_failed,
         "no_tree": both.identity[lacks_a_tree].nunique(),
+        "gold_differs": gold_differs,
         "no_interval": "; ".join(f"{', '.join(names)}: {reason}" for reason, names in reasons.items()),
     }

@@ -30,7 +30,7 @@ _MOST_IDS_COMPARED = 20_000
 
 
 def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
-    """A sentence's trial and position. The trial's name is needed only if several hold the sentence."""
+    """A sentence's trial and position. A trial's stored name is needed if several hold the sentence."""
     stored_id = sentence_id.encode(errors="replace").decode()
     rows = tables.frame("sentences", ["trial", "position"], ("sentence_id", [stored_id]))
     positions = dict(zip(rows.trial, rows.position.tolist(), strict=True))
@@ -39,7 +39,7 @@ def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[
             f"{tables.folder}: several trials hold sentence {sentence_id!r}, so name one of its trials "
             f"with --trial: {listed(list(positions))}"
         )
-    name = trial_named(tables, trial).name if trial is not None else next(iter(positions), None)
+    name = trial or next(iter(positions), None)
     if name not in positions:
         advice = (
             f"These trials hold it: {listed(list(positions))}"
@@ -52,8 +52,7 @@ def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[
 
 def ids_in(tables: Tables, trials: Sequence[str] = ()) -> list[str]:
     """The distinct ids in some trials, or in all."""
-    names = [trial_named(tables, trial).name for trial in trials]
-    rows = tables.frame("sentences", ["sentence_id"], ("trial", names) if names else None)
+    rows = tables.frame("sentences", ["sentence_id"], ("trial", trials) if trials else None)
     return list(rows.sentence_id.dropna().unique())
 
 

@@ -3,36 +3,38 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from localopt.analysis.annotation import GoldSource, gold_differences, gold_source
 from localopt.analysis.groups import axes_of, is_path
-from localopt.config.schema import nearest
 from localopt.datasets.matching import MatchBy, lengths_show_the_order, unsure_order
 from localopt.errors import InputError
+from localopt.measures.reading import HEADS_CHECKSUM, RELATIONS_CHECKSUM
 from localopt.store.manifest import Manifest, TrialRecord
 from localopt.store.tables import Tables
 
 Pair = tuple[str, str]
+Chosen = tuple[list[str], list[str]]
+"""The stored names of the trials on each side: one trial, or the replicates of one group."""
 
 _COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
 _READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
-_READ += ["uas", "las", "climb_success_rate", "best_score"]
+_READ += ["uas", "las", "climb_success_rate", "best_score", HEADS_CHECKSUM, RELATIONS_CHECKSUM]
 _MOST_PAIRS = 100
 _MISMATCHES = 0.1
 """Where more of the shared ids differ in length, the others agree by chance."""
 
 
 def trial_named(run: Tables, name: str | None) -> TrialRecord:
-    """With no name, the run's only trial."""
+    """Find a trial by its stored name. With no name, it is the run's only trial."""
     trials = {trial.name: trial for trial in run.record.trials}
-    if name in trials or (name is None and len(trials) == 1):
-        return trials[name or next(iter(trials))]
-    cause = "name one of its trials" if name is None else f"no trial is named {name!r}{nearest(name, trials)}"
-    raise InputError(f"{run.folder}: {cause}. It has {listed(list(trials))}")
+    if name is None and len(trials) > 1:
+        raise InputError(f"{run.folder}: name one of its trials. It has {listed(list(trials))}")
+    return trials[name or next(iter(trials))]
 
 
 def listed(names: Sequence[str]) -> str:
@@ -58,7 +60,7 @@ def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
             for trial, values in items:
                 matches[repr([values[name] for name in shared])][side].append(trial)
         for first, second in matches.values():
-            pairs += _settled_by_paths(first, second)
+            pairs += _one_to_one(first, second, lambda trial: trial.swept)
     return pairs
 
 
@@ -77,14 +79,33 @@ def _varying(trials: Sequence[TrialRecord]) -> set[str]:
     return {name for (_, name), seen in values.items() if len(seen) > 1}
 
 
-def _settled_by_paths(first: list[TrialRecord], second: list[TrialRecord]) -> list[Pair]:
+def _one_to_one(
+    first: list[TrialRecord], second: list[TrialRecord], values_of: Callable[[TrialRecord], object]
+) -> list[Pair]:
+    """Pair the trials that have the same values, or else all in order. A lone trial pairs with each other."""
     if len(first) <= 1 or len(second) <= 1:
         return [(one.name, other.name) for one in first for other in second]
-    by_values = {repr(other.swept): other for other in second}
-    same = [(one.name, by_values[repr(one.swept)].name) for one in first if repr(one.swept) in by_values]
+    others = {repr(values_of(other)): other.name for other in second}
+    same = [(one.name, others[repr(values_of(one))]) for one in first if repr(values_of(one)) in others]
     if same or len(first) != len(second):
         return same
     return [(one.name, other.name) for one, other in zip(first, second, strict=True)]
+
+
+def _pairs_of_chosen(a: Manifest, b: Manifest, chosen: Chosen) -> list[Pair]:
+    """Pair the replicates of two groups, seed with seed."""
+    first, second = (
+        [trial for trial in run.trials if trial.name in names]
+        for run, names in zip((a, b), chosen, strict=True)
+    )
+    replicates = sorted({*a.replicates, *b.replicates})
+    pairs = _one_to_one(first, second, lambda trial: [trial.swept.get(name) for name in replicates])
+    if not pairs:
+        raise InputError(
+            f"nothing to compare: the {len(first):,} replicates of one group ({listed(chosen[0])}) do not "
+            f"pair with the {len(second):,} of the other ({listed(chosen[1])})"
+        )
+    return pairs
 
 
 def pairs_within(manifest: Manifest) -> list[Pair]:
@@ -119,6 +140,7 @@ class _Side(NamedTuple):
     sentences: pd.DataFrame
     source: object
     """Equal for two trials that surely read the same sentences in the same order."""
+    gold: GoldSource
 
     @property
     def ids_are_positions(self) -> bool:
@@ -140,8 +162,15 @@ def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
     return sentences.assign(identity=identity)
 
 
+class _NothingShared(Exception):
+    """Two trials have no sentence to be compared on. The message says why."""
+
+
 def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
-    """The sentences that two trials share, with the suffixes _a and _b, and `failed` if one did in either."""
+    """Give the sentences that two trials share, with the suffixes _a and _b.
+
+    The column `failed` says whether one failed in either, and `gold_differs` how its annotations differ.
+    """
     both = _side_by_side(a, b, on="identity")
     by_position = match == "position" or not _can_match_by_identity(a, b, have_ids_in_common=not both.empty)
     are_the_same_size = not both.empty or a.trial.listed == b.trial.listed
@@ -153,13 +182,27 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
 
     is_stated = "position" in (match, a.trial.settings.get("match"), b.trial.settings.get("match"))
     if by_position and not is_stated:
-        if differs.any() or not are_the_same_size:
-            return both.head(0)
+        if not are_the_same_size:
+            raise _NothingShared(
+                f"no ids link their sentences, and one has {a.trial.listed:,} "
+                f"and the other {b.trial.listed:,}"
+            )
+        if differs.any():
+            raise _NothingShared("no ids link their sentences, which in order differ in length or in words")
         if not (_have_texts(both) or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
             raise unsure_order(a.trial.title or a.trial.name, b.trial.title or b.trial.name)
-    agree_by_chance = differs.sum() > max(_MISMATCHES * len(both), 1)
-    both = both.head(0) if agree_by_chance else both[~differs]
-    return both.assign(n_words=both.n_words_a.fillna(both.n_words_b).fillna(0).astype(int))
+    if differs.sum() > max(_MISMATCHES * len(both), 1):
+        place = "position" if by_position else "id"
+        raise _NothingShared(f"their sentences of the same {place} differ in length or in words")
+    both = both[~differs]
+    if both.empty:
+        raise _NothingShared("no sentence of one has the id and the length of a sentence of the other")
+    if both.failed.all():
+        raise _NothingShared("every sentence that both hold has failed in one of them")
+    return both.assign(
+        n_words=both.n_words_a.fillna(both.n_words_b).fillna(0).astype(int),
+        gold_differs=gold_differences(both, a.gold, b.gold),
+    )
 
 
 def _can_match_by_identity(a: _Side, b: _Side, have_ids_in_common: bool) -> bool:
@@ -191,36 +234,40 @@ def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
 
 
 def paired_sentences(
-    a: Tables, b: Tables | None, trials: Sequence[str] | None, match: MatchBy = "auto"
+    a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> dict[Pair, pd.DataFrame]:
     """The shared sentences of each pair of trials that has any. Raises InputError if none has."""
-    other = b or a
-    if trials is not None:
-        if isinstance(trials, str) or len(trials) != 2:
-            raise InputError(f"trials must be the names of two trials, not {trials!r}")
-        pairs = [(trial_named(a, trials[0]).name, trial_named(other, trials[1]).name)]
+    if chosen:
+        pairs = _pairs_of_chosen(a.record, (b or a).record, chosen)
     else:
         pairs = pairs_across(a.record, b.record) if b else pairs_within(a.record)
     ours = _sentences_by_trial(a)
     theirs = _sentences_by_trial(b) if b else ours
-    paired = {(x, y): _shared(ours[x], theirs[y], match) for x, y in pairs if x in ours and y in theirs}
-    found = {pair: both for pair, both in paired.items() if not both.failed.all()}
-    if found:
-        return found
-    names = [listed([trial.name for trial in run.record.trials]) for run in (a, other)]
+    paired, reasons = {}, {}
+    for x, y in pairs:
+        try:
+            if x not in ours or y not in theirs:
+                raise _NothingShared("one of them has no sentences")
+            paired[x, y] = _shared(ours[x], theirs[y], match)
+        except _NothingShared as reason:
+            reasons[x, y] = f"{x} and {y} share no counted sentence, since {reason}"
+    if paired:
+        return paired
     if pairs:
-        cause = f"{pairs[0][0]} and {pairs[0][1]} share no counted sentence, going by ids and lengths"
+        cause = reasons[pairs[0]]
     elif b:
+        names = [listed([trial.name for trial in run.record.trials]) for run in (a, b)]
         cause = (
             f"no trial of {a.folder} ({names[0]}) has the dataset, swept values and labels of one of "
             f"{b.folder} ({names[1]})"
         )
     else:
         cause = f"{a.folder} has only one trial, so give a second run"
-    raise InputError(
-        f"nothing to compare: {cause}. Name two trials with `localopt compare --trials A B`, or with "
-        "trials=(A, B)"
-    )
+    n_trials = len(a.record.trials)
+    n_possible = n_trials * len(b.record.trials) if b else math.comb(n_trials, 2)
+    if not chosen and len(pairs) < n_possible:
+        cause += ". Name two trials with `localopt compare --trials A B`, or with trials=(A, B)"
+    raise InputError(f"nothing to compare: {cause}")
 
 
 def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
@@ -228,9 +275,9 @@ def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
     records, frame = {trial.name: trial for trial in run.record.trials}, run.frame("sentences", _READ)
     frame = frame.assign(**{name: math.nan for name in _COUNTS if name not in frame})
     inputs = [file.sha256 for file in run.record.inputs]
-    return {
-        name: _Side(
-            records[name], _identified(records[name], rows), (inputs, records[name].settings.get("path"))
-        )
-        for name, rows in frame.groupby("trial", observed=True)
-    }
+    sides = {}
+    for name, rows in frame.groupby("trial", observed=True):
+        trial = records[name]
+        source = inputs, trial.settings.get("path")
+        sides[name] = _Side(trial, _identified(trial, rows), source, gold_source(trial, run.record))
+    return sides

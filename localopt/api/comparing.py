@@ -8,6 +8,7 @@ import pandas as pd
 
 from localopt.analysis.comparison import contrasts, statistics
 from localopt.api.files import count_file, is_run_folder
+from localopt.api.trial_names import chosen_trials
 from localopt.datasets.matching import MatchBy
 from localopt.errors import InputError
 from localopt.store.tables import Tables
@@ -28,7 +29,8 @@ def compare(
     Args:
         a, b: Runs, or their folders, or two score files. Trials of two runs pair by their dataset, swept
             values and labels. With no `b`, the trials of `a` pair where they differ in one thing.
-        trials: The names of two trials, the first of `a` and the second of `b`, to compare just these.
+        trials: The names of two trials or groups, the first of `a` and the second of `b`, to compare just
+            these. Any name that a table prints will do.
         seed: For the bootstrap.
         pool: Give a row for each pair of groups, over all their replicates, and not for each pair of trials.
             Its intervals allow for both the replicates and the sentences.
@@ -45,6 +47,9 @@ def compare(
         - `uas_difference`, `las_difference` and `success_difference` need gold trees, relations and search.
         - Each of those means has a 95% interval, in columns that end in `_low` and `_high`. Where the data
           cannot carry one, they are NaN, and `no_interval` says why.
+        - `gold_differs` is "trees" or "relations" if the two sides' annotations of a shared sentence differ,
+          and "unknown" if an earlier release's run does not show that. Otherwise it is empty.
+          `las_difference` is then NaN, and so is `uas_difference` unless only the relations differ.
         - `replicates` is the number of pairs that were pooled.
         - `failed` and `no_tree` count the shared sentences that are so on either side.
 
@@ -54,7 +59,8 @@ def compare(
     seed = whole_number("seed", seed, least=0)
     if match not in get_args(MatchBy):
         raise InputError(f'match must be "auto" or "position", not {match!r}')
-    singles, pooled = contrasts(*both_sides(a, b, {}), trials, match)
+    first, second = both_sides(a, b, {})
+    singles, pooled = contrasts(first, second, chosen_trials(first, second, trials), match)
     return statistics(pooled if pool else singles, seed)
 
 

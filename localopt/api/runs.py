@@ -14,6 +14,7 @@ from localopt.analysis.lookup import find_sentence, hardest_in_run, ids_in, reco
 from localopt.analysis.pairing import trial_named
 from localopt.analysis.schemas import empty_table
 from localopt.api.models import SecondOrder, TreeScorer
+from localopt.api.trial_names import stored_name
 from localopt.config.loading import ConfigSource
 from localopt.config.rules import rules_of
 from localopt.config.schema import nearest
@@ -26,7 +27,7 @@ from localopt.runner.decoding import Parses, parses_of_run
 from localopt.runner.experiment import Folder, prepare
 from localopt.runner.folder_run import RunOptions, execute
 from localopt.runner.reopening import RunInputs, open_tables, survey_under
-from localopt.store.manifest import table_names
+from localopt.store.manifest import TrialRecord, table_names
 from localopt.store.outputs import write_outputs
 from localopt.store.tables import as_frame
 from localopt.trees.matrix import whole_number
@@ -92,7 +93,7 @@ class Run:
 
         Args:
             sentence_id: As in the tables.
-            trial: The trial's name, which is needed if several hold the sentence.
+            trial: The trial's name, as any table prints it. It is needed if several hold the sentence.
 
         Returns:
             `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs. For a
@@ -103,7 +104,7 @@ class Run:
         Raises:
             InputError: If an input has moved or changed since the run.
         """
-        sentence = self._inputs.sentence(*find_sentence(self._tables, str(sentence_id), trial))
+        sentence = self._inputs.sentence(*self._find(sentence_id, trial))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
         if sentence.function:
             return TreeScorer(sentence.arcs, *sentence.function)
@@ -122,7 +123,7 @@ class Run:
             sentence_id, trial: As for `scores`.
             top: How many of the best optima to list. With a `tree_scorer`, the run has kept 25.
         """
-        record, position = find_sentence(self._tables, str(sentence_id), trial)
+        record, position = self._find(sentence_id, trial)
         trial_again, sentence = self._inputs.trial(record), self._inputs.sentence(record, position)
         survey = recorded_survey(self._tables, record.name, position) or survey_under(
             trial_again, sentence, top
@@ -142,7 +143,7 @@ class Run:
 
         Args:
             path: The file to write. It is compressed if its name ends in .gz, .xz or .bz2.
-            trial: The trial's name, which is needed if the run has several.
+            trial: The trial's name, as any table prints it. It is needed if the run has several.
 
         Raises:
             InputError: If some sentence has no tree, if an input has moved or changed, or if `path` is that
@@ -153,12 +154,17 @@ class Run:
         if parses.needs_a_warning:
             warnings.warn(parses.summary(), stacklevel=2)
 
+    def _find(self, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
+        name = None if trial is None else stored_name(self._tables, trial)
+        return find_sentence(self._tables, str(sentence_id), name)
+
     def __repr__(self) -> str:
         state = ", partial" if self.partial else ""
         return f"<localopt.Run {self._tables.record.name!r} in {self.folder}{state}>"
 
 
 def parses_in_run(opened: Run, name: str | None) -> Parses:
+    name = None if name is None else stored_name(opened._tables, name)
     trial = opened._inputs.trial(trial_named(opened._tables, name))
     return parses_of_run(opened._tables, trial, lambda: opened._inputs.model(trial))
 
@@ -175,6 +181,7 @@ def view_in_run(
     """What `show` shows: a sentence under one trial or two. With no id, it is the hardest one."""
     opened = Run(folder)
     tables = opened._tables
+    trials = [stored_name(tables, name) for name in trials]
     if part_of_id is None:
         sentence_id, hardest_trial = hardest_in_run(tables, trials, max_words)
         trials = trials or [hardest_trial]

@@ -22,7 +22,9 @@ _ROWS_ON_A_SCREEN = 16
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
 @click.option("--out", type=PATH, metavar="DIR", help="Also write a page with figures, and exports, here.")
-@click.option("--trials", nargs=2, metavar="NAME NAME", help="Compare just these: one of A, and one of B.")
+@click.option(
+    "--trials", nargs=2, metavar="NAME NAME", help="Compare just these trials or groups: of A, and of B."
+)
 @click.option(
     "--no-pool", is_flag=True, help="Print a row for each pair of trials, with no pooling of seeds."
 )
@@ -48,6 +50,7 @@ def compare(
     """
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file
+    from localopt.api.trial_names import chosen_trials
     from localopt.report.comparison import ComparisonReport
     from localopt.report.terminal import show
     from localopt.runner.run_log import RunLog
@@ -55,9 +58,10 @@ def compare(
     if not (is_score_file(a) or is_score_file(b)):
         refuse_stray(settings.keys() - {"match"}, "run folder")
     first, second = both_sides(a, b, settings | {"seed": seed})
+    chosen = chosen_trials(first, second, trials)
     with RunLog().phase("Comparing"):
         report = ComparisonReport(
-            *contrasts(first, second, trials, settings["match"] or "auto"), pool=not no_pool, seed=seed
+            *contrasts(first, second, chosen, settings["match"] or "auto"), pool=not no_pool, seed=seed
         )
     if shows_all:
         for heading, table in report.tables(MOST_ROWS).items():

@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from localopt.analysis.annotation import OBSTACLES, RELATIONS, TREES, UNKNOWN
 from localopt.analysis.comparison import Comparison
 from localopt.analysis.groups import Group
 from localopt.analysis.intervals import LEAST_DIFFERING, LEAST_SENTENCES
 from localopt.report.names import contrast_title
+from localopt.report.quantities import title_of
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
 from localopt.wording import NOTHING, count_text, count_with_status, shortened
 
 MEASURED = {
     "log2_ratio": ("log₂ ratio of optima", 1),
-    "uas_difference": ("UAS, points", 100),
-    "las_difference": ("LAS, points", 100),
-    "success_difference": ("Climb success, points", 100),
+    "uas_difference": (f"{title_of('uas')}, points", 100),
+    "las_difference": (f"{title_of('las')}, points", 100),
+    "success_difference": (f"{title_of('climb_success_rate')}, points", 100),
 }
 """Each difference's title and scale."""
 
 _TALLIES = {"sentences": "Sentences", "fewer": "Fewer optima", "equal": "As many", "more": "More optima"}
 _TALLIES |= {"undecided": "Undecided", "failed": "Failed", "no_tree": "No tree"}
+_GOLD = {TREES: "other trees", RELATIONS: "other relations", UNKNOWN: "other files", "": NOTHING}
 _NO_INTERVAL = (
     f"An interval needs {LEAST_SENTENCES} sentences, of which {LEAST_DIFFERING} differ by another amount "
     "than most."
@@ -69,7 +72,7 @@ def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame)
 def _differences(
     table: pd.DataFrame, names: dict[str, Iterable[Any]], with_tallies: bool = True
 ) -> TextTable:
-    columns, notes = dict(names), ["B less A, with 95% intervals."]
+    columns, notes = dict(names), ["B minus A, with 95% intervals."]
     tallies = ["sentences"]
     if with_tallies and any(map(_has_counts, table.itertuples())):
         tallies += ["fewer", "equal", "more", *(["undecided"] if table.undecided.any() else [])]
@@ -80,10 +83,18 @@ def _differences(
                 _with_interval(*row)
                 for row in table[[name, f"{name}_low", f"{name}_high"]].to_numpy() * scale
             ]
+    if table.gold_differs.any():
+        columns["Gold"] = table.gold_differs.map(_GOLD)
+        notes += [
+            f"No difference of {' or '.join(map(title_of, accuracies))} is given where “Gold” says "
+            f"“{_GOLD[kind]}”: {reason}."
+            for kind, (accuracies, reason) in OBSTACLES.items()
+            if kind in set(table.gold_differs)
+        ]
     columns |= {_TALLIES[name]: map(count_text, table[name]) for name in tallies}
     if (table.replicates > 1).any():
         notes.append("They allow for both the replicates and the sentences.")
-    if table.no_interval.any():
+    if any((table[name].notna() & table[f"{name}_low"].isna()).any() for name in MEASURED if name in table):
         notes.append(_NO_INTERVAL)
     if table.lower_bounds.any():
         notes.append("The ratio leaves out the sentences that have only a lower bound.")

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from localopt.analysis.groups import Group
+from localopt.config.rules import rules_of
+from localopt.store.manifest import Manifest
 from localopt.wording import setting_text
 
 _SETTINGS = {
@@ -68,6 +70,13 @@ def titled(title: str, values: Mapping[str, Any]) -> str:
 
 def group_title(group: Group) -> str:
     return titled(group.title, group.axes)
+
+
+def row_name(group: Group, manifest: Manifest) -> str:
+    """Name a group's row. Search that may not move a single root does far worse, so the name says so."""
+    settings = manifest.trials[group.indices[0]].settings
+    is_root_fixed = settings["search.restarts"] and rules_of(settings).keeps_the_root
+    return titled(group.title, group.axes | ({"root_moves": False} if is_root_fixed else {}))
 
 
 def contrast_title(a: Group, b: Group) -> str:

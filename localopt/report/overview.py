@@ -10,11 +10,10 @@ import pandas as pd
 
 from localopt.analysis.decoders import UAS_GAP
 from localopt.analysis.restarts import GAP_LEFT, GAP_OF_ONE_CLIMB
-from localopt.config.rules import rules_of
 from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.decoders import QUANTITIES
 from localopt.report.descriptions import THE_THEOREM
-from localopt.report.names import group_title, titled
+from localopt.report.names import row_name
 from localopt.report.quantities import figure_text, title_of
 from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
@@ -112,16 +111,7 @@ def decoders_table(results: Results) -> TextTable:
 
 
 def row_names(results: Results) -> list[str]:
-    """Search that may not move a single root does far worse, so the name always says so."""
-    names = []
-    for group in results.groups:
-        settings = results.manifest.trials[group.indices[0]].settings
-        rules = rules_of(settings)
-        is_root_fixed = settings["search.restarts"] and rules.keeps_the_root
-        names.append(
-            titled(group.title, group.axes | {"root_moves": False}) if is_root_fixed else group_title(group)
-        )
-    return names
+    return [row_name(group, results.manifest) for group in results.groups]
 
 
 def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] = ()) -> TextTable:

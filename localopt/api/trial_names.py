@@ -1,0 +1,71 @@
+"""From any name under which the tables print a trial or a group, to the trials' stored names."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from localopt.analysis.comparison import as_a_group
+from localopt.analysis.groups import groups_of
+from localopt.analysis.pairing import Chosen, listed
+from localopt.config.schema import nearest
+from localopt.errors import InputError
+from localopt.report.names import group_title, row_name
+from localopt.store.migrations import up_to_date
+from localopt.store.tables import Tables
+from localopt.wording import one_line
+
+
+def stored_name(run: Tables, name: str) -> str:
+    """Give the stored name of the one trial that a user's name stands for."""
+    trials = _trials_of_one_group(run, name)
+    if len(trials) > 1:
+        raise _several(run, name, trials)
+    return trials[0]
+
+
+def chosen_trials(a: Tables, b: Tables | None, names: Sequence[str] | None) -> Chosen | None:
+    """Give the trials on each side of a comparison, from two names of trials or of groups of replicates."""
+    if names is None:
+        return None
+    if isinstance(names, str) or len(names) != 2:
+        raise InputError(f"trials must be the names of two trials, not {names!r}")
+    return _trials_of_one_group(a, names[0]), _trials_of_one_group(b or a, names[1])
+
+
+def _trials_of_one_group(run: Tables, name: str) -> list[str]:
+    """A stored name counts first, then one from the first table, and then any other that is printed."""
+    stored = [trial.name for trial in run.record.trials]
+    if name in stored:
+        return [name]
+    manifest = up_to_date(run).record
+    groups = groups_of(manifest)
+    singles = [as_a_group(index, group, manifest) for group in groups for index in group.indices]
+    spellings = [
+        [(row_name(group, manifest), group) for group in groups],
+        [(group_title(group), group) for group in singles],
+        [(row_name(group, manifest), group) for group in singles],
+        [(group_title(group), group) for group in groups],
+        [(group.name, group) for group in groups],
+        [(group.dataset, group) for group in groups],
+        [(group.title, group) for group in groups],
+    ]
+    meanings: dict[str, list[list[str]]] = {}
+    for spelling in spellings:
+        by_name = defaultdict(list)
+        for printed, group in spelling:
+            by_name[one_line(printed)].append([stored[index] for index in group.indices])
+        meanings = by_name | meanings
+    matches = meanings.get(one_line(str(name)))
+    if not matches:
+        raise InputError(
+            f"{run.folder}: no trial is named {name!r}{nearest(str(name), [*stored, *meanings])}. "
+            f"It has {listed(stored)}"
+        )
+    if len(matches) > 1:
+        raise _several(run, name, [trial for trials in matches for trial in trials])
+    return matches[0]
+
+
+def _several(run: Tables, name: str, trials: Sequence[str]) -> InputError:
+    return InputError(
+        f"{run.folder}: {name!r} stands for {len(trials):,} trials, so name one of them: {listed(trials)}"
+    )
