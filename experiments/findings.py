@@ -94,7 +94,9 @@ def the_root() -> None:
 def more_training_data() -> None:
     files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
     sweep = {"grid": {"datasets.ewt.train_sentences": [20, 200, 2001], "seed": [0, 1, 2]}}
-    run = localopt.run({"name": "learning", "datasets": {"ewt": files}, "search": _SEARCH, "sweep": sweep})
+    report = {"columns": ["uas", "optima_p50", "optima_p70", "optima_p90"]}
+    config = {"datasets": {"ewt": files}, "search": _SEARCH, "sweep": sweep, "report": report}
+    run = localopt.run({"name": "learning"} | config)
     show(run)
     shutil.copy(run.folder / "exports/sweep_train_sentences.png", "docs/study.png")
 
@@ -146,6 +148,15 @@ def projectivity() -> None:
     print(pairs[pairs.trial_a.str.split().str[0] == pairs.trial_b.str.split().str[0]].T.to_string())
 
 
+def two_parsers() -> None:
+    """Make the report whose top, in a browser 1,280 pixels wide, is docs/report.png."""
+    titles = {"biaffine_en": "Biaffine", "rbg_en": "RBGParser"}
+    datasets = {name: with_gold(name) | {"title": title, "max_words": 25} for name, title in titles.items()}
+    sweep = {"grid": {"count.single_root": [False, True], "count.projective": [False, True]}}
+    config = {"name": "two-parsers-up-to-25-words", "datasets": datasets, "search": _SEARCH, "sweep": sweep}
+    show(localopt.run(config))
+
+
 def trained_at_both_orders() -> None:
     files = {
         "kind": "treebank",
@@ -195,6 +206,7 @@ if __name__ == "__main__":
         second_order,
         is_greed_good,
         projectivity,
+        two_parsers,
         trained_at_both_orders,
         decoders,
         one_sentence,

@@ -110,5 +110,6 @@ def _setting_axis(axes: Axes, axis: Axis, width: float) -> None:
     x = axis.values
     if x[0] >= 0 and x[-1] >= max(3 * np.median(x), 8 * x[x > 0][0]):  # The values would crowd at the left.
         axes.set_xscale("symlog", linthresh=x[x > 0][0], linscale=0.4)
+        axes.minorticks_off()
     widest = max(label_width(tick_text(value)) for value in x)
     value_axis(axes.xaxis, x.tolist(), 0.9 * width / max(widest + 4, 22))
