@@ -124,4 +124,4 @@ def test_the_report_can_be_made_later(tmp_path):
     assert cli("run", config, "--out", tmp_path / "out", "--no-report").exit_code == 0
     assert not {"report.html", "exports", "hardest.json"} & {path.name for path in tmp_path.glob("out/*")}
     assert cli("report", tmp_path / "out").exit_code == 0
-    assert (tmp_path / "out/report.html").read_text().count("<svg") == 4
+    assert (tmp_path / "out/report.html").read_text().count("<svg") == 3  # One has a single optimum.

@@ -66,12 +66,13 @@ def figure_text(metric: str, figure: Any) -> str:
         return NOTHING
     as_text, least, most = _format_of(metric)
     value = mark_of(figure.estimated, figure.at_least) + as_text(figure.mean)
-    says_no_more = figure.high >= most and (
-        figure.low <= least or (figure.at_least and figure.low == figure.mean)
-    )
-    if math.isnan(figure.low) or says_no_more:
+    if math.isnan(figure.low):
         return value
-    return with_interval(value, as_text(figure.low), as_text(figure.high) if figure.high < math.inf else None)
+    low = as_text(figure.low)
+    known_without_it = as_text(figure.mean if figure.at_least else least)
+    if figure.high >= most and low in (as_text(least), known_without_it):
+        return value
+    return with_interval(value, low, as_text(figure.high) if figure.high < math.inf else None)
 
 
 def _format_of(metric: str) -> tuple[Callable[[float], str], float, float]:

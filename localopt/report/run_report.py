@@ -30,7 +30,7 @@ from localopt.report.sentence.layout import CAPTION
 from localopt.report.summary_tables import correlations_table, paper_table
 from localopt.report.text_tables import TextTable, text_table
 from localopt.report.widths import WIDTHS
-from localopt.store.folder import CONFIG, EXPORTS, PARTIAL_REPORT, REPORT
+from localopt.store.folder import CONFIG, EXPORTS, PARTIAL_REPORT, REPORT, files_made_in, remove
 from localopt.store.tables import Tables
 from localopt.wording import share_text, shortened
 
@@ -54,6 +54,8 @@ def write_report(results: Results) -> list[Path]:
         for name, content in exports.items():
             files.append(run.folder / EXPORTS / name)
             write_file(files[-1], content)
+        outdated = set(files_made_in(run.folder, EXPORTS)) - set(files)
+        remove(run.folder, outdated)
     warnings = (
         f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )

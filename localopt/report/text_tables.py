@@ -45,7 +45,7 @@ def with_interval(value: str, low: str, high: str | None) -> str:
     """Put an interval behind a value. It has no top if `high` is None, and percentages say % only once."""
     if high is None:
         return f"{value} [{low} or more]"
-    ends = f"{low}, {high}"
+    ends = f"{low} to {high}" if "," in low + high else f"{low}, {high}"
     return f"{value} [{ends.replace('%', '') if (value + ends).count('%') == 3 else ends}]"
 
 

@@ -90,3 +90,14 @@ def test_drawings_of_other_sentences_are_replaced_or_left_unused(tmp_path, run_h
     shutil.move(tmp_path / "away.npz", tmp_path / "x.npz")
     assert cli("report", run.folder).exit_code == 0
     assert [entry["id"] for entry in entries_of(run) if entry["drawing"]] == expected[:3]
+
+
+def test_a_new_report_removes_the_exports_that_it_no_longer_makes(tmp_path, run_here, unrendered):
+    write_scores(tmp_path / "x.npz")
+    exports = run_here("out", {"datasets": {"p": SCORES}}).folder / "exports"
+    exports.mkdir(exist_ok=True)
+    for name in ("sentence_7.svg", "my_figure.svg"):
+        (exports / name).write_text("<svg/>")
+    assert cli("report", exports.parent).exit_code == 0
+    drawings = {path.stem for path in exports.glob("*.svg")}
+    assert drawings == {"sentence_1", "sentence_2", "sentence_3", "my_figure"}
