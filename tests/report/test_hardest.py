@@ -94,7 +94,7 @@ def test_drawings_of_other_sentences_are_replaced_or_left_unused(tmp_path, run_h
 
 def test_a_new_report_removes_the_exports_that_it_no_longer_makes(tmp_path, run_here, unrendered):
     write_scores(tmp_path / "x.npz")
-    exports = run_here("out", {"datasets": {"p": SCORES}}).folder / "exports"
+    exports = run_here(datasets={"p": SCORES}).folder / "exports"
     exports.mkdir(exist_ok=True)
     for name in ("sentence_7.svg", "my_figure.svg"):
         (exports / name).write_text("<svg/>")
