@@ -12,6 +12,8 @@ AT_LEAST_MARK = "≥"
 NOTHING = "-"
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+LEAST_PERCENTAGE = 0.001
+"""A smaller share is written as a fraction, such as 1/2,048."""
 
 
 def printable(text: str) -> str:
@@ -66,7 +68,7 @@ def share_text(share: Any) -> str:
     """Never rounded to all or to nothing."""
     if _is_missing(share):
         return NOTHING
-    if 0 < share < 0.001:
+    if 0 < share < LEAST_PERCENTAGE:
         return f"1/{count_text(1 / share)}"
     return f"{math.floor(share * 1000) / 10 if 0.999 < share < 1 else share * 100:.1f}%"
 

@@ -13,6 +13,7 @@ from localopt.analysis.restarts import score_gap_figures
 from localopt.analysis.schemas import GROUP, as_table, trial_columns
 from localopt.analysis.summary import stored_intervals
 from localopt.analysis.trial_figures import INTERVAL, summary_figures
+from localopt.measures.search import RESTARTS_NEEDED
 from localopt.store.manifest import GROUP_INTERVALS_SINCE, Manifest, TrialRecord
 from localopt.store.tables import Tables, as_frame
 
@@ -78,12 +79,21 @@ def groups_table(
     of_summary = summary_figures(manifest.trials, summary.iloc[:, n_names:], intervals)
     figures = pd.concat([of_summary, *(_with_every_replicate(other, numbers) for other in others)])
     figures = over_replicates(figures.assign(group=numbers[figures.number]), ["group", "metric"])
-    figures = figures.sort_values("group", kind="stable")
+    figures = figures.sort_values("group", kind="stable", ignore_index=True)
+    _repeat_the_ends_of_restarts_needed(figures)
     members: dict[int, list[TrialRecord]] = {}
     for number, trial in zip(numbers.tolist(), manifest.trials, strict=True):
         members.setdefault(number, []).append(trial)
     names = trial_columns([_shared_by(trials, manifest.replicates) for trials in members.values()])
     return as_table(names.drop_columns(["trial"]), figures.group.to_numpy(), dict(figures.items()), GROUP)
+
+
+def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
+    """The summary has columns for the two ends of that interval. Their rows get the group's own ends."""
+    needed, *names = RESTARTS_NEEDED
+    for name, end in zip(names, ("low", "high"), strict=True):
+        ends = figures[end][figures.metric == needed].replace(np.inf, np.nan).to_numpy()
+        figures.loc[figures.metric == name, ["mean", "sd"]] = np.column_stack([ends, ends * np.nan])
 
 
 def _with_every_replicate(

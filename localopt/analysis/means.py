@@ -9,10 +9,10 @@ from localopt.measures.base import Average
 from localopt.measures.shares import Sums, share_interval
 
 _LEAST_APART = 10
-"""If fewer values stand apart from the lowest, or from 0, they say too little of how far others may lie."""
+"""So many values must differ from a figure's floor, or a gap's 0, to show how far unseen values may lie."""
 
 _UNSEEN_REACH = 20
-"""A value that was not seen may exceed the furthest that was, by this over the number that stand apart."""
+"""With k values that differ from the floor, an unseen value may lie 1 + 20/k times as far as any of them."""
 
 
 class Means:

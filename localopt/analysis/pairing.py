@@ -184,8 +184,8 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
     if by_position and not is_stated:
         if not are_the_same_size:
             raise _NothingShared(
-                f"no ids link their sentences, and one has {a.trial.listed:,} "
-                f"and the other {b.trial.listed:,}"
+                f"no ids link their sentences, and their inputs hold {a.trial.listed:,} "
+                f"and {b.trial.listed:,}"
             )
         if differs.any():
             raise _NothingShared("no ids link their sentences, which in order differ in length or in words")
@@ -266,7 +266,7 @@ def paired_sentences(
     n_trials = len(a.record.trials)
     n_possible = n_trials * len(b.record.trials) if b else math.comb(n_trials, 2)
     if not chosen and len(pairs) < n_possible:
-        cause += ". Name two trials with `localopt compare --trials A B`, or with trials=(A, B)"
+        cause += ". To compare other trials, name them with `localopt compare --trials A B`, or trials=(A, B)"
     raise InputError(f"nothing to compare: {cause}")
 
 

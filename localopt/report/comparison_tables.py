@@ -93,7 +93,7 @@ def _differences(
         ]
     columns |= {_TALLIES[name]: map(count_text, table[name]) for name in tallies}
     if (table.replicates > 1).any():
-        notes.append("They allow for both the replicates and the sentences.")
+        notes.append("The intervals allow for both the replicates and the sentences.")
     if any((table[name].notna() & table[f"{name}_low"].isna()).any() for name in MEASURED if name in table):
         notes.append(_NO_INTERVAL)
     if table.lower_bounds.any():

@@ -33,7 +33,7 @@ def as_latex(table: TextTable, width: float) -> str:
         )
     n_names = table.text_columns
     name_widths, number_widths = _column_widths(table, room)
-    parts = list(_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1)))
+    parts = _even_parts(number_widths, room - sum(name_widths) - _GAP * (n_names - 1))
     tabulars = []
     for start, part in itertools.product(range(0, max(len(table.rows), 1), _MOST_ROWS), parts):
         chosen = [*range(n_names), *(n_names + index for index in part)]
@@ -103,6 +103,14 @@ def _name_widths(columns: list[list[str]], room: float, number_widths: list[floa
         )
         widths[widest] = max(widths[widest] - 1, floors[widest])
     return widths
+
+
+def _even_parts(widths: list[float], room: float) -> list[list[int]]:
+    """Split the columns of numbers into as few parts as fit, with the widest part as narrow as it can be."""
+    n_parts = len(list(_parts(widths, room)))
+    while n_parts > 1 and room > max(widths) and len(list(_parts(widths, room - 1))) == n_parts:
+        room -= 1
+    return list(_parts(widths, room))
 
 
 def _parts(widths: list[float], room: float) -> Iterator[list[int]]:

@@ -120,11 +120,14 @@ def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] =
     A quantity that the user has `chosen` is also shown where it is 0, or 100%, throughout.
     """
     columns: dict[str, list[str]] = {}
+    lacks_a_replicate = False
     for name in names:
         metric = f"log2_{name}" if name in PERCENTILES else name
         if name in _ONLY_IF_ANY and name not in chosen and not results.total(name):
             continue
-        for figure in results.figures(metric).dropna(subset="mean").itertuples():
+        figures = results.figures(metric)
+        lacks_a_replicate |= (figures["mean"].isna() & (figures.replicates > 0)).any()
+        for figure in figures.dropna(subset="mean").itertuples():
             is_proved = results.is_proved[figure.Index]
             if is_proved and name in _ONLY_WHERE_UNPROVED and name not in chosen:
                 continue
@@ -136,8 +139,10 @@ def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] =
             columns[title][figure.Index] = figure_text(metric, figure)
     if not columns:
         return TextTable([], [])
-    note = " ".join(_notes(results, itertools.chain(*columns.values())))
-    return with_notes_on_marks(text_table({"Trial": row_names(results), **columns}, note=note))
+    notes = _notes(results, itertools.chain(*columns.values()))
+    if lacks_a_replicate:
+        notes.append("Where only some of a group's replicates have a value, the group has none.")
+    return with_notes_on_marks(text_table({"Trial": row_names(results), **columns}, note=" ".join(notes)))
 
 
 def _restarts(results: Results) -> list[str]:

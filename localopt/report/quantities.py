@@ -10,7 +10,7 @@ from localopt.measures.registry import MEASURES
 from localopt.measures.search import RESTARTS_NEEDED, SHORT_SENTENCE
 from localopt.report.descriptions import THE_THEOREM
 from localopt.report.text_tables import with_interval
-from localopt.wording import NOTHING, count_text, mark_of, number_text, share_text
+from localopt.wording import LEAST_PERCENTAGE, NOTHING, count_text, mark_of, number_text, share_text
 
 _TITLES = {
     "mean_words": "Mean length",
@@ -64,29 +64,51 @@ def figure_text(metric: str, figure: Any) -> str:
     """
     if math.isnan(figure.mean):
         return NOTHING
-    as_text, least, most = _format_of(metric)
-    value = mark_of(figure.estimated, figure.at_least) + as_text(figure.mean)
+    as_text, least, most = _format_of(metric, figure.mean, round)
+    as_bound = _format_of(metric, figure.mean, math.floor)[0]
+    value = mark_of(figure.estimated, figure.at_least) + (as_bound if figure.at_least else as_text)(
+        figure.mean
+    )
     if math.isnan(figure.low):
         return value
-    low = as_text(figure.low)
-    known_without_it = as_text(figure.mean if figure.at_least else least)
-    if figure.high >= most and low in (as_text(least), known_without_it):
+    low = as_bound(figure.low)
+    known_without_it = as_bound(figure.mean if figure.at_least else least)
+    if figure.high >= most and (figure.low <= least or low in (as_bound(least), known_without_it)):
         return value
-    return with_interval(value, low, as_text(figure.high) if figure.high < math.inf else None)
+    high = _format_of(metric, figure.mean, math.ceil)[0](figure.high) if figure.high < math.inf else None
+    return with_interval(value, low, high)
 
 
-def _format_of(metric: str) -> tuple[Callable[[float], str], float, float]:
-    """Give the function that writes a quantity's values, and the least and the most that it can be."""
+def _format_of(
+    metric: str, value: float, rounding: Callable[[float], int]
+) -> tuple[Callable[[float], str], float, float]:
+    """Give the function that writes a quantity's numbers, and the least and the most that it can be.
+
+    Args:
+        metric: The quantity.
+        value: The figure's value, whose notation the ends of its interval keep to.
+        rounding: Makes a whole number of a mean of counts, so that a bound can be rounded to its safe side.
+    """
+
+    def as_count(count: float) -> str:
+        return count_text(rounding(round(count, 6)))
+
+    def as_percentage(share: float) -> str:
+        is_tiny = share < LEAST_PERCENTAGE
+        return share_text(rounding(share / LEAST_PERCENTAGE) * LEAST_PERCENTAGE if is_tiny else share)
+
     if metric.startswith("log2_"):
-        return lambda power: count_text(2 ** min(power, 1023)), 0, math.inf
+        return lambda power: as_count(2 ** min(power, 1023)), 0, math.inf
     if any(metric in measure.shares for measure in MEASURES):
-        return share_text, 0, 1
+        if 0 < value < LEAST_PERCENTAGE:
+            return lambda share: f"1/{count_text(1 / share)}" if 0 < share < 1 else f"{share:g}", 0, 1
+        return as_percentage, 0, 1
     if metric == "uas_gap":
         return lambda gap: f"{100 * gap:+.2f}", -1, 1
     if metric in (GAP_OF_ONE_CLIMB, GAP_LEFT):
         return lambda gap: f"{float(f'{round(gap, 9):.3g}'):g}", 0, math.inf
     if metric in RESTARTS_NEEDED:
-        return count_text, 1, math.inf
+        return as_count, 1, math.inf
     return _plain_text, 1 if metric in ("mean_words", "optima_found") else 0, math.inf
 
 

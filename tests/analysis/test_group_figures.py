@@ -3,6 +3,7 @@
 import functools
 import html
 import re
+import types
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from localopt.analysis.means import Means
 from localopt.analysis.summary import SummaryBuilder
 from localopt.analysis.trial_figures import summary_figures
 from localopt.measures.base import Average
+from localopt.report.quantities import figure_text
 from localopt.store.manifest import TrialRecord
 from localopt.store.tables import Tables
 from tests.helpers import cli, conllu, noise, write_scores
@@ -188,9 +190,9 @@ def test_the_terminal_the_page_the_papers_table_and_the_groups_agree(study):
     )
     expected = {
         "UAS": f"{uas.mean:.1%} [{100 * uas.low:.1f}, {100 * uas.high:.1f}]",
-        "Restarts for 99%": f"≥{restarts.mean:.0f}"
-        + (f" [{restarts.low:.0f} or more]" if restarts.low >= 1.5 else ""),
-        "Median optima": f"{2**median.mean:.0f} [{2**median.low:.0f}, {2**median.high:.0f}]",
+        "Restarts for 99%": f"≥{int(restarts.mean)}"
+        + (f" [{int(restarts.low)} or more]" if restarts.low >= 2 else ""),
+        "Median optima": f"{2**median.mean:.0f} [{int(2**median.low)}, {np.ceil(2**median.high):.0f}]",
     }
     markdown = (study.folder / "exports/summary.md").read_text().splitlines()
     terminal = cli("report", study.folder).stdout.splitlines()
@@ -238,3 +240,23 @@ def test_an_earlier_releases_tables_give_the_same_figures(study):
     ]
     pd.testing.assert_frame_equal(again.loc[of_sentences], stored.loc[of_sentences])
     assert localopt.load_run(study.folder).groups.equals(study.groups)
+
+
+@pytest.mark.parametrize(
+    ("metric", "numbers", "at_least", "text"),
+    [
+        ("restarts_for_99", (29.67, 19.67, np.inf), True, "≥29 [19 or more]"),
+        ("log2_optima_p50", (np.log2(20), np.log2(6.9), np.log2(30.1)), False, "20 [6, 31]"),
+        ("log2_optima_p50", (0, -np.inf, np.inf), False, "1"),
+        ("median_fraction_of_bound", (1 / 1024, 0, 1 / 32), False, "1/1,024 [0, 1/32]"),
+        ("median_fraction_of_bound", (0.004, 1 / 2048, 0.008), False, "0.4% [0.0, 0.8]"),
+    ],
+)
+def test_bounds_are_rounded_to_their_safe_side_in_one_notation(metric, numbers, at_least, text):
+    row = dict(zip(("mean", "low", "high"), numbers, strict=True))
+    assert figure_text(metric, types.SimpleNamespace(**row, estimated=False, at_least=at_least)) == text
+
+
+def test_the_restarts_for_99_have_one_low_end(study):
+    groups = study.groups.set_index("metric")
+    assert groups["mean"]["restarts_for_99_low"] == groups.low["restarts_for_99"]

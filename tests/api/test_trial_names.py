@@ -52,7 +52,7 @@ def test_a_title_that_two_datasets_share_chooses_neither(run_here):
 
 @pytest.mark.parametrize(
     ("lengths", "reason"),
-    [([6, 3], "one has 3 and the other 2"), ([6, 3, 4], "differ in length or in words")],
+    [([6, 3], "their inputs hold 3 and 2"), ([6, 3, 4], "differ in length or in words")],
 )
 def test_two_languages_are_refused_with_the_reason(tmp_path, run_here, lengths, reason):
     datasets = {}
