@@ -72,6 +72,8 @@ def test_a_batch_has_the_rows_of_a_run(tmp_path, run_here):
         datasets={"batch": {"kind": "scores", "path": "x.npz", "gold": "g.conllu"}}
     ).sentences.drop(columns="text")
     expected["uas_without_punctuation"] = np.nan  # A batch has no tags.
+    for name in ("gold_heads_checksum", "gold_relations_checksum"):  # Nor has it a treebank.
+        expected[name] = pd.array([None] * len(ids), "Int64")
     for gold in (golds, padded, padded[:, 1:], [gold[1:].tolist() for gold in golds]):
         assert localopt.count_batch(
             batch_in("dependent-head"), mask=MASK, layout="dependent-head", gold=gold, ids=ids

@@ -110,4 +110,4 @@ def test_an_empty_text_file_is_refused_alone_and_skipped_among_a_tables_parts(tm
     }.items():
         (tmp_path / f"{name}.csv").write_text(text)
     assert "1.csv: no sentences" in cli("count", tmp_path / "1.csv").stderr
-    assert re.search(r" 1 +100.0% +2 +2 ", cli("count", tmp_path).stdout)
+    assert re.search(r" 1 +100.0% \[2.5, 100.0\] +2 +2 ", cli("count", tmp_path).stdout)
