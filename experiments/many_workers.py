@@ -29,7 +29,7 @@ from distributed import Client, LocalCluster, Worker
 
 import localopt
 from experiments.common import score_dataset, timed
-from localopt.datasets.base import Chunk
+from localopt.datasets.checked import Chunk
 from localopt.datasets.inputs import Inputs
 from localopt.executors.dask.connection import address_in_process
 from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK
@@ -38,8 +38,8 @@ from localopt.executors.tasks import current_task
 from localopt.measures.base import Divided
 from localopt.measures.registry import COUNTING, MEASURES
 from localopt.runner import tasks
+from localopt.runner.checking import Checker
 from localopt.runner.experiment import prepare
-from localopt.runner.preparing import check_inputs
 from localopt.runner.run_log import SilentLog
 from localopt.store.rows import repeated
 
@@ -63,13 +63,13 @@ def replay_branch(seconds: float, result: Any) -> Any:
 def record(config: dict[str, Any]) -> Recording:
     """Run each sentence alone. What a trivial one takes is the cost of being alone, and is left out."""
     experiment, inputs = prepare(config, "unused"), Inputs(Path())
-    (trial,), _ = experiment.open(inputs)
-    check_inputs([trial], inputs, Executor(SilentLog()))
+    checker = Checker(Executor(SilentLog()))
+    (trial,) = checker.check(experiment.open(inputs)[0])
     keys = trial.record.keys
     wanted = {measure: np.ones(1, bool) for measure in MEASURES if measure.name in keys}
     current_task.set("recorded")
     localopt.count_optima(localopt.tight_scores(60), max_states=3)  # This loads the kernels.
-    chunk = trial.dataset.chunk(np.arange(trial.record.listed), 0).read_here(None)
+    chunk = trial.chunk(np.arange(trial.record.listed)).read_here(None)
 
     def measure(position: int) -> tasks.ChunkRows:
         return tasks.measure_chunk("p", chunk[position : position + 1], wanted, keys, trial.setup, False)

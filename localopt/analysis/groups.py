@@ -1,12 +1,13 @@
 """Groups of replicates: the trials that repeat one experiment."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from localopt.config.settings import PATH_KEYS
-from localopt.store.manifest import Manifest, TrialRecord
+from localopt.store.manifest import Manifest
 from localopt.wording import setting_text
 
 
@@ -29,11 +30,21 @@ def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
     ]
 
 
-def is_path(trial: TrialRecord, name: str) -> bool:
+class Swept(Protocol):
+    """A trial, or its record in a manifest."""
+
+    @property
+    def swept(self) -> Mapping[str, Any]: ...
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+
+def is_path(trial: Swept, name: str) -> bool:
     return name in PATH_KEYS and name not in trial.labels
 
 
-def told_apart(trials: list[TrialRecord]) -> bool:
+def told_apart(trials: Sequence[Swept]) -> bool:
     """Whether one dataset's trials differ in more than their paths."""
     others = {repr([item for item in trial.swept.items() if not is_path(trial, item[0])]) for trial in trials}
     return len(others) == len(trials)

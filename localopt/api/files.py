@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from localopt.analysis.lookup import HARDNESS, hardest_row, whole_id
+from localopt.analysis.lookup import HARDNESS, hardest_row
 from localopt.config.rules import rules_of
 from localopt.errors import InputError, naming
 from localopt.files.inputs import reading
 from localopt.report.sentence.view import Landscape
 from localopt.runner.decoding import Parses, parses_of_file
-from localopt.runner.memory_run import ScoreFileRun
-from localopt.runner.reopening import read_sentence, survey_under
+from localopt.runner.memory_run import ScoreFileRun, position_of
+from localopt.runner.reopening import survey_under
 from localopt.runner.run_log import RunLog
 from localopt.store.folder import CONFIG
 from localopt.store.manifest import MANIFEST
@@ -49,16 +49,15 @@ def landscape_in_file(
     """One sentence of a score file. With no id, it is the hardest of up to `max_words` words."""
     log = RunLog()
     with log.telling_activity():
-        run = ScoreFileRun(path, options | {"max_words": max_words}, log)
+        run = ScoreFileRun(path, options | {"max_words": max_words}, log, part_of_id)
         if part_of_id is None:
             counted = run.tables().frame("sentences", ["position", "n_words", *HARDNESS])
             with naming(path):
                 position = int(hardest_row(counted, max_words).position)
         else:
-            ids = list(run.trial.dataset.ids())
             with naming(path):
-                position = ids.index(whole_id(ids, part_of_id))
-        sentence = read_sentence(run.trial, position)
+                position = position_of(part_of_id, run.trial.input)
+        sentence = run.trial.sentence(position)
         if sentence.error:
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")
         survey = survey_under(run.trial, sentence, top)

@@ -65,6 +65,7 @@ def landscape(
     tree = None if gold is None else gold_tree(gold, n_words)
     if words is not None and (isinstance(words, str) or length_hint(words) != n_words):
         raise InputError(f"words must be a list of the sentence's {n_words} words, without the root")
-    annotated = None if words is None else annotate(list(map(str, words)), tree)
-    sentence = Sentence(0, "", n_words, dict(problem.arrays), tree, annotated)
+    sentence = Sentence(0, "", n_words, dict(problem.arrays), tree)
+    if words is not None:
+        sentence.annotated = annotate(list(map(str, words)), tree)
     return Landscape(sentence, survey(sentence, problem, effort), type(problem), rules)

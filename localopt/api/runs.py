@@ -104,7 +104,7 @@ class Run:
         Raises:
             InputError: If an input has moved or changed since the run.
         """
-        sentence = self._inputs.sentence(*self._find(sentence_id, trial))
+        _, sentence = self._inputs.sentence(*self._find(sentence_id, trial), str(sentence_id))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
         if sentence.function:
             return TreeScorer(sentence.arcs, *sentence.function)
@@ -124,7 +124,7 @@ class Run:
             top: How many of the best optima to list. With a `tree_scorer`, the run has kept 25.
         """
         record, position = self._find(sentence_id, trial)
-        trial_again, sentence = self._inputs.trial(record), self._inputs.sentence(record, position)
+        trial_again, sentence = self._inputs.sentence(record, position, str(sentence_id))
         survey = recorded_survey(self._tables, record.name, position) or survey_under(
             trial_again, sentence, top
         )
@@ -165,8 +165,9 @@ class Run:
 
 def parses_in_run(opened: Run, name: str | None) -> Parses:
     name = None if name is None else stored_name(opened._tables, name)
-    trial = opened._inputs.trial(trial_named(opened._tables, name))
-    return parses_of_run(opened._tables, trial, lambda: opened._inputs.model(trial))
+    record = trial_named(opened._tables, name)
+    trial = opened._inputs.trial(record)
+    return parses_of_run(opened._tables, trial, lambda: opened._inputs.model(record, trial))
 
 
 def write_parses(parses: Parses, name: str, opened: Run | None) -> None:

@@ -13,11 +13,10 @@ from localopt.datasets.arcs import (
     check_log_scores,
     n_words_in,
 )
-from localopt.datasets.base import distinct_ids
 from localopt.datasets.checks import CHECK, check_gold_tree, check_matrix, settle
 from localopt.datasets.formats.batches import check_companions, checked_ids
 from localopt.datasets.formats.records import ArraySpec, Padded, Shape, extra_array, shape_of
-from localopt.datasets.matching import Repeats
+from localopt.datasets.matching import Repeats, distinct_ids
 from localopt.datasets.padding import UNCONFIRMED_LENGTHS, Padding
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence, InputError, naming

@@ -372,7 +372,7 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
 
 
 def _example(signs: np.ndarray, sign: int, ids: Sequence[str] | None) -> str:
-    return f"in sentence {ids[int(np.argmax(signs == sign))]!r}, " if ids else ""
+    return f"in sentence {str(ids[int(np.argmax(signs == sign))])!r}, " if ids else ""
 
 
 def _refuse_layout_without_trees(layout: Layout, checks: np.ndarray) -> None:

@@ -1,11 +1,13 @@
-"""CoNLL-U, CoNLL-U Plus and CoNLL-X. A treebank is held as blocks of text, which tasks parse again."""
+"""CoNLL-U, CoNLL-U Plus and CoNLL-X. A treebank is parsed once, into flat arrays and its blocks of text."""
 
 import array
+import functools
+import hashlib
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +33,13 @@ _WORD_LINE = re.compile(r"^[^\S\n]*[^#\s].*", re.MULTILINE)
 _SETTING = re.compile(
     r"^[^\S\n]*#[^\S\n]*(sent_id|global\.columns)(?:[^\S\n]*[=:]|[^\S\n])(.*)", re.MULTILINE
 )
+
+_PUNCTUATION_TAGS = {"PUNCT", "PUNC", "PU", ",", ".", ":", "``", "''", "-LRB-", "-RRB-", "$,", "$.", "$("}
+"""Those of Universal Dependencies, and of the Penn, Chinese and TIGER treebanks."""
+
+_TAGS_OF_WORDS = {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"}
+_TAGS_OF_WORDS |= {"SCONJ", "SYM", "VERB", "X", "NN", "CC", "POS", "IN", "TO", "#"}
+"""Under these, a sign such as % or & is a word. Under a tag that is in neither set, its form decides."""
 
 
 class Block(NamedTuple):
@@ -68,30 +77,43 @@ class Annotated(NamedTuple):
 
 
 class Treebank(NamedTuple):
-    """A treebank that has been read through."""
+    """A treebank that has been read through.
+
+    Attributes:
+        blocks, texts: Each sentence's lines, and its text.
+        has_tree, has_relations: For each sentence, whether every word has a gold head, and some a relation.
+        starts: Where each sentence begins in the flat arrays, and last where they end.
+        heads, relations, is_judged: The flat arrays, with a place for each root and each word. A missing head
+            is 0, a relation is its `relation_code`, and a word is judged if it is known to be no punctuation.
+        originals: For each sentence, the number of the first one with the same id, words and heads.
+    """
 
     path: Path
     blocks: list[Block]
-    lengths: np.ndarray
+    texts: list[str]
     has_tree: np.ndarray
+    has_relations: np.ndarray
+    starts: np.ndarray
     heads: np.ndarray
-    """Those of all its words in a row, with 0 for a missing one."""
-    ends: np.ndarray
-    """Where each sentence ends in `heads`."""
+    relations: np.ndarray
+    is_judged: np.ndarray
+    originals: list[int]
 
-    def tree(self, number: int) -> np.ndarray:
-        return np.append(-1, self.heads[self.ends[number] - self.lengths[number] : self.ends[number]])
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts) - 1
 
-    def first_copies(self) -> list[int]:
-        """For each sentence, the number of the first one with the same id and the same words and heads."""
-        times = Counter(block.sent_id for block in self.blocks)
-        first_seen: dict[tuple[str | None, str], int] = {}
-        return [
-            first_seen.setdefault((block.sent_id, block.word_lines), number)
-            if block.sent_id and times[block.sent_id] > 1
-            else number
-            for number, block in enumerate(self.blocks)
-        ]
+    def take(self, numbers: np.ndarray) -> "Treebank":
+        """Give a treebank of some of the sentences. It does not say which of them repeat others."""
+        sizes = self.starts[numbers + 1] - self.starts[numbers]
+        starts = np.append(0, np.cumsum(sizes))
+        cells = np.arange(starts[-1]) + np.repeat(self.starts[numbers] - starts[:-1], sizes)
+        blocks, texts = (
+            [items[number] for number in numbers.tolist()] for items in (self.blocks, self.texts)
+        )
+        flags = self.has_tree[numbers], self.has_relations[numbers]
+        flat = self.heads[cells], self.relations[cells], self.is_judged[cells]
+        return Treebank(self.path, blocks, texts, *flags, starts, *flat, [])
 
     def missing_heads(self, numbers: np.ndarray) -> Iterator[str]:
         """The warning, if not all of these sentences have a gold tree."""
@@ -107,27 +129,57 @@ class Treebank(NamedTuple):
             )
 
 
-@dataclass(frozen=True)
-class TreebankCheck:
-    file: InputFile
+def read_treebank(file: InputFile) -> Treebank:
+    """Parse a treebank. Raises InputError for a fault, with its line."""
+    heads, relations, is_judged = array.array("q"), array.array("q"), array.array("b")
+    texts, has_tree, has_relations, starts = [], [], [], [0]
+    with unchanged([file]):
+        blocks = _cut_into_blocks(file)
+        for sentence in map(parse_block, blocks):
+            has_tags = not all(word.upos == word.xpos == "_" for word in sentence.words)
+            heads.extend([-1, *(head or 0 for head in sentence.heads)])
+            relations.extend([0, *map(relation_code, sentence.relations)])
+            is_judged.extend([False, *(has_tags and not _is_punctuation(word) for word in sentence.words)])
+            texts.append(sentence.text)
+            has_tree.append(None not in sentence.heads)
+            has_relations.append(set(sentence.relations) != {"_"})
+            starts.append(len(heads))
+    if all(has_tree) and max(heads) == 0 and np.diff(starts).max() > 2:
+        blocks = [block._replace(has_placeholder_heads=True) for block in blocks]
+        has_tree = [False] * len(blocks)
+    by_sentence = np.array(has_tree), np.array(has_relations), np.array(starts)
+    flat = np.array(heads), np.array(relations), np.array(is_judged, bool)
+    return Treebank(file.path, blocks, texts, *by_sentence, *flat, _originals(blocks))
 
-    @property
-    def about(self) -> str:
-        return f"the check of {self.file.path.name}"
 
-    def __call__(self) -> Treebank:
-        heads, lengths, has_tree = array.array("i"), [], []
-        with unchanged([self.file]):
-            blocks = _cut_into_blocks(self.file)
-            for sentence in map(parse_block, blocks):
-                heads.extend(head or 0 for head in sentence.heads)
-                lengths.append(len(sentence.heads))
-                has_tree.append(None not in sentence.heads)
-        if all(has_tree) and not any(heads) and max(lengths) > 1:
-            blocks = [block._replace(has_placeholder_heads=True) for block in blocks]
-            has_tree = [False] * len(blocks)
-        arrays = np.array(lengths), np.array(has_tree), np.array(heads), np.cumsum(lengths)
-        return Treebank(self.file.path, blocks, *arrays)
+def _originals(blocks: list[Block]) -> list[int]:
+    times = Counter(block.sent_id for block in blocks)
+    first_seen: dict[tuple[str | None, str], int] = {}
+    return [
+        first_seen.setdefault((block.sent_id, block.word_lines), number)
+        if block.sent_id and times[block.sent_id] > 1
+        else number
+        for number, block in enumerate(blocks)
+    ]
+
+
+def without_subtype(relation: str) -> str:
+    return relation.partition(":")[0]
+
+
+@functools.lru_cache(maxsize=4096)
+def relation_code(relation: str) -> int:
+    """Give a number that is equal for the relations that the official scorer counts as equal."""
+    name = without_subtype(relation).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(name, digest_size=7).digest(), "little")
+
+
+def _is_punctuation(word: Word) -> bool:
+    tag = (word.xpos if word.upos == "_" else word.upos).upper()
+    if tag in _PUNCTUATION_TAGS:
+        return True
+    is_made_of_marks = all(unicodedata.category(character).startswith("P") for character in word.form)
+    return is_made_of_marks and word.form != "_" and tag not in _TAGS_OF_WORDS
 
 
 def _cut_into_blocks(file: InputFile) -> list[Block]:

@@ -9,8 +9,8 @@ import itertools
 import operator
 import os
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,14 +52,12 @@ ROW = np.dtype(
         ("n_bytes", np.int32),
         ("kind", np.int8),
         ("rank", np.int8),
+        ("first_axis", np.int32),
         ("shortest_axis", np.int32),
         ("longest_axis", np.int32),
     ]
 )
 """What the client knows of a sentence's array: where it lies in the converted file, and its shape."""
-
-Location = tuple[str, int, int]
-"""A converted file, the number of a batch in it, and the number of a row in that batch."""
 
 
 class ConvertedFile(NamedTuple):
@@ -73,8 +71,8 @@ class ConvertedFile(NamedTuple):
     """Each sentence's id, or null where the file gives none."""
     rows: np.ndarray
     """A ROW for each sentence."""
-    checks: np.ndarray
-    """A CHECK for each sentence. They are all 0 unless the file holds arcs."""
+    checks: dict[ScoreFormat, np.ndarray]
+    """If the file holds arcs: for each format that was stated, a CHECK for each sentence."""
     is_table: bool
     is_empty_file: bool
     other_arrays: Sequence[OtherArray]
@@ -84,16 +82,12 @@ class ConvertedFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Conversion:
-    """The check of some neighbouring score files."""
+    """The reading of some neighbouring score files into one copy."""
 
     files: tuple[tuple[InputFile, ArraySpec], ...]
-    stated: ScoreFormat | None
-    """None for files that hold no arcs."""
-    scratch: Path = field(compare=False)
-
-    @property
-    def about(self) -> str:
-        return f"the check of {self.files[0][0].path.name}"
+    formats: tuple[ScoreFormat, ...]
+    """Those that trials have stated for the files' arcs. There are none if the files hold no arcs."""
+    scratch: Path
 
     def __call__(self) -> list[ConvertedFile]:
         if not os.access(self.scratch, os.W_OK):
@@ -104,22 +98,23 @@ class Conversion:
             return [self._convert(opened, writer, str(copy)) for opened in open_files(self.files)]
 
     def _convert(self, opened: OpenedFile, writer: "_RowWriter", copy: str) -> ConvertedFile:
-        path, stated = opened.file.path, self.stated
-        layout = stated.layout if stated else self.files[0][1].arcs_layout
-        padding = Padding(bool(stated), layout == "root-diagonal", are_relations=bool(layout and not stated))
+        path, layout, are_arcs = opened.file.path, self.files[0][1].arcs_layout, bool(self.formats)
+        padding = Padding(are_arcs, layout == "root-diagonal", are_relations=bool(layout) and not are_arcs)
         keys: list[str | None] = []
         rows, checks, other_arrays = bytearray(), bytearray(), dict[OtherArray, None]()
         for item in opened.items:
             if isinstance(item, OtherArray):
                 other_arrays[item] = None
                 continue
-            check = np.zeros(1, CHECK)
+            check = np.zeros(len(self.formats), CHECK)
             try:
                 record = padding.cut(item.record) if isinstance(item.record, Padded) else item.record
-                if stated:
+                if are_arcs:
                     _refuse_parts_among_arcs(item.key, record)
                     with contextlib.suppress(BadSentence):  # That sentence fails when it is measured.
-                        check_matrix(matrix_of(record), stated, check, 0, opened.is_table)
+                        matrix = matrix_of(record)
+                        for index, stated in enumerate(self.formats):
+                            check_matrix(matrix, stated, check, index, opened.is_table)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
             # JSON can spell half of a surrogate pair, which no table can store.
@@ -133,7 +128,10 @@ class Conversion:
             copy,
             pa.array(keys, pa.string()),
             np.frombuffer(rows, ROW),
-            np.frombuffer(checks, CHECK),
+            {
+                stated: np.frombuffer(checks, CHECK)[index :: len(self.formats)]
+                for index, stated in enumerate(self.formats)
+            },
             opened.is_table,
             not opened.file.size,
             list(other_arrays),
@@ -161,7 +159,14 @@ class _RowWriter(contextlib.AbstractContextManager["_RowWriter"]):
         """Returns its ROW."""
         kind, dtype, stored_shape, data = _encoded(record)
         shape = [min(length, 2**31 - 1) for length in shape_of(record)]
-        sizes = len(data), kind, len(shape), min(shape, default=0), max(shape, default=0)
+        sizes = (
+            len(data),
+            kind,
+            len(shape),
+            shape[0] if shape else 0,
+            min(shape, default=0),
+            max(shape, default=0),
+        )
         row = np.array((self._n_batches, len(self._waiting), *sizes), ROW)
         self._waiting.append((kind, dtype, stored_shape, data))
         self._n_bytes += len(data)
@@ -208,11 +213,31 @@ def _decoded(kind: int, dtype: str, shape: list[int], data: bytes) -> Record:
     return Padded(array) if kind == PADDED else array
 
 
-def read_records(locations: Sequence[Location]) -> Iterator[Record]:
-    """Raises UnseenInput if this process does not see the converted files."""
-    for copy, in_file in itertools.groupby(locations, operator.itemgetter(0)):
-        with reading(Path(copy), UnseenInput), open(copy, "rb") as file:
-            batches = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-            for number, in_batch in itertools.groupby(in_file, operator.itemgetter(1)):
-                rows = batches.get_batch(number).take([row for _, _, row in in_batch])
-                yield from map(_decoded, *(column.to_pylist() for column in rows.columns))
+class StoredRecords(NamedTuple):
+    """Where the records of some sentences lie in the converted files."""
+
+    places: np.ndarray
+    """A row for each sentence: the number of its file, or -1 if it has none, and its batch and row there."""
+    files: Mapping[int, tuple[str, str]]
+    """By number: the path of the file's copy, and the name of the user's own file."""
+
+    def take(self, indices: np.ndarray) -> "StoredRecords":
+        places = self.places[indices]
+        numbers = self.files.keys() & np.unique(places[:, 0]).tolist()
+        return StoredRecords(places, {number: self.files[number] for number in numbers})
+
+    def file_name(self, index: int) -> str | None:
+        return self.files.get(self.places[index, 0], (None, None))[1]
+
+    def read(self) -> Iterator[Record | None]:
+        """Yield each sentence's record. Raises UnseenInput if this process does not see the copies."""
+        copies = {number: copy for number, (copy, _) in self.files.items()}
+        for copy, in_copy in itertools.groupby(self.places.tolist(), lambda place: copies.get(place[0])):
+            if copy is None:
+                yield from (None for _ in in_copy)
+                continue
+            with reading(Path(copy), UnseenInput), open(copy, "rb") as file:
+                batches = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+                for number, in_batch in itertools.groupby(in_copy, operator.itemgetter(1)):
+                    rows = batches.get_batch(number).take([row for _, _, row in in_batch])
+                    yield from map(_decoded, *(column.to_pylist() for column in rows.columns))

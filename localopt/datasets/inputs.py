@@ -1,67 +1,32 @@
-"""What the trials of a run share: the folder that paths start from, and all that has been read so far."""
+"""Opening a run's inputs: finding their files and taking their digests, each only once."""
 
-import shutil
-import tempfile
+import functools
 import uuid
-import weakref
-from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
 
-from localopt.files.inputs import InputFile, fingerprint
-from localopt.files.outputs import writing
-
-Value = TypeVar("Value")
-
-
-class FileCheck(Protocol):
-    """Reads some files through. The runner has workers do that, and equal objects stand for the same work."""
-
-    @property
-    def about(self) -> str: ...
-
-    def __hash__(self) -> int: ...
-
-    def __call__(self) -> Any:
-        """Raises InputError for a fault of the files, and UnseenInput where they cannot be seen."""
+from localopt.datasets.formats.records import ArraySpec
+from localopt.datasets.score_files import ScoreFiles
+from localopt.files.inputs import InputFile, fingerprint, locate
 
 
 class Inputs:
-    def __init__(self, folder: Path, scratch: Path | None = None, is_for_a_run: bool = True) -> None:
+    """Trials that name the same files get the same objects from it, and so share the work of reading them."""
+
+    def __init__(self, folder: Path, may_run_functions: bool = True) -> None:
         """
         Args:
-            folder: Where paths start.
-            scratch: Where converted files go. By default it is a temporary folder.
-            is_for_a_run: False if a run folder is only being opened again. No user's code is run then.
+            folder: Where the config's paths start.
+            may_run_functions: False if a run folder is only being opened again, which runs no user's code.
         """
-        self.folder, self.is_for_a_run = folder, is_for_a_run
+        self.folder, self.may_run_functions = folder, may_run_functions
         self.run_name = uuid.uuid4().hex
-        self._scratch = scratch
-        self._known: dict[Hashable, Any] = {}
+        self._fingerprint = functools.cache(fingerprint)
+        self._score_files = functools.cache(ScoreFiles.find)
 
-    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        if key not in self._known:
-            self._known[key] = make()
-        return self._known[key]
+    def file(self, path: str) -> InputFile:
+        """Give the file that a path of the config names."""
+        return self._fingerprint(locate(self.folder, path))
 
-    def file(self, path: Path) -> InputFile:
-        return self.once(path, lambda: fingerprint(path))
-
-    def result(self, check: FileCheck) -> Any:
-        """What a check gave. If no task has made it, it is made now."""
-        return self.once(check, check)
-
-    def add_result(self, check: FileCheck, result: Any) -> None:
-        self._known[check] = result
-
-    def has_result(self, check: FileCheck) -> bool:
-        return check in self._known
-
-    def scratch(self) -> Path:
-        """An existing folder that lasts as long as this object."""
-        if self._scratch is None:
-            self._scratch = Path(tempfile.mkdtemp(prefix="localopt-"))
-            weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
-        with writing(self._scratch):
-            self._scratch.mkdir(parents=True, exist_ok=True)
-        return self._scratch
+    def score_files(self, pattern: str, spec: ArraySpec) -> ScoreFiles:
+        """Give the score files that a config's path, folder or glob stands for."""
+        return self._score_files(self.folder, pattern, spec, self._fingerprint)

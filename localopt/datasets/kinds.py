@@ -1,7 +1,7 @@
 """The kinds of dataset. A new kind is one module and one line here."""
 
 from localopt.datasets import random, scores, synthetic, treebank
-from localopt.datasets.base import Kind
+from localopt.datasets.dataset import Kind
 
 KINDS: dict[str, type[Kind]] = {
     "scores": scores.ScoresSettings,

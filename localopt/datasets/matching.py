@@ -170,3 +170,22 @@ class Repeats:
         return bool(
             np.allclose(first, values, rtol=_HALF_PRECISION, atol=_HALF_PRECISION * typical, equal_nan=True)
         )
+
+
+def distinct_ids(ids: list[str]) -> list[str]:
+    """A repeated id gets #2, #3 and so on, so that the tables can be joined on it."""
+    taken = set(ids)
+    if len(taken) == len(ids):
+        return ids
+    last_number: dict[str, int] = {}
+    result = []
+    for original in ids:
+        name, number = original, last_number.get(original, 0) + 1
+        if number > 1:
+            while f"{original}#{number}" in taken:
+                number += 1
+            name = f"{original}#{number}"
+            taken.add(name)
+        last_number[original] = number
+        result.append(name)
+    return result

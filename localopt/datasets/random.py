@@ -7,11 +7,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from localopt.config.settings import Lengths, Positive, Shift
-from localopt.datasets.base import Dataset
-from localopt.datasets.extra_arrays import ExtensibleKind
+from localopt.datasets.dataset import Dataset, ExtensibleKind
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.synthetic import Stack, SyntheticDataset
+from localopt.datasets.synthetic import GeneratedArcs, Stack
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.random_numbers import below, mix, new_stream, uniform
 from localopt.trees.second_order.parts import KINDS
@@ -37,12 +36,13 @@ class RandomSettings(ExtensibleKind):
     def has_parts(self) -> bool:
         return bool(self.second_order_weight)
 
-    def open_arcs(self, inputs: Inputs) -> Dataset:
+    def open(self, inputs: Inputs) -> Dataset:
         recipe = functools.partial(_stack, self)
         add_parts = functools.partial(_add_parts, self) if self.second_order_weight else None
-        return SyntheticDataset(
+        arcs = GeneratedArcs(
             self, self.lengths, self.sentences, recipe, is_seeded=True, has_gold=True, add_parts=add_parts
         )
+        return self.dataset(inputs, arcs)
 
 
 def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:

@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from localopt.datasets.arcs import LAYOUTS, Layout, ScoreFormat, head_first, n_words_in
-from localopt.datasets.base import Dataset
-from localopt.datasets.extra_arrays import ExtraArray, Preparation
+from localopt.datasets.checked import CheckedInput
+from localopt.datasets.conll import without_subtype
+from localopt.datasets.extra_arrays import ExtraArray, Preparation, read_each
 from localopt.datasets.formats.records import ArraySpec, Padded, Record, extra_array, without_last_words
+from localopt.datasets.inputs import Inputs
+from localopt.datasets.relation_names import read_names
 from localopt.datasets.score_files import Catalog
-from localopt.datasets.sentence import BestRelations, Sentence, without_subtype
+from localopt.datasets.sentence import BestRelations, Sentence
 from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.matrix import as_floats
@@ -33,13 +36,13 @@ class Relations(ExtraArray):
 
     affects_scores = False
 
-    def __init__(self, pattern: str, layout: Layout, names: Sequence[str] = ()) -> None:
-        super().__init__("relations", pattern)
-        self.spec, self._names = self.spec._replace(arcs_layout=layout), tuple(names)
-
-    @property
-    def identity(self) -> object:
-        return self._names
+    def __init__(self, inputs: Inputs, pattern: str, layout: Layout, names: str | Sequence[str]) -> None:
+        """`names` is a list of the relations' names, or the path of a file that has them."""
+        super().__init__(inputs, "relations", pattern, layout)
+        if isinstance(names, str):
+            self.input_files.append(inputs.file(names))
+            names = read_names(inputs.file(names))
+        self.identity = self._names = tuple(names)
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
         if catalog.is_table:
@@ -48,22 +51,12 @@ class Relations(ExtraArray):
             )
         return functools.partial(_attach, self.spec, self._names, arcs.layout)
 
-    def check(self, dataset: Dataset, catalog: Catalog, numbers: np.ndarray) -> None:
-        layout, lengths = dataset.score_format().layout, dataset.lengths(np.arange(len(numbers)))
-        positions = np.flatnonzero(lengths > 0)
-        first_ones: dict[int, np.ndarray] = {}
-        for position, record in zip(positions.tolist(), catalog.records(numbers[positions]), strict=True):
-            try:
-                best = _best_relations(self.spec, record, int(lengths[position]), layout, len(self._names))
-            except BadSentence:
-                continue  # That sentence fails when it is measured.
-            except InputError as error:
-                path = catalog.path_of(numbers[position])
-                raise InputError(f"{path}, sentence {dataset.ids()[position]!r}: {error}") from None
-            if len(first_ones) < _SENTENCES_TO_FIT:
-                first_ones[position] = best
+    def check(self, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
+        layout, positions = arcs.score_format.layout, np.flatnonzero(arcs.lengths > 0)
+        read = functools.partial(_best_relations, self.spec, layout=layout, n_names=len(self._names))
+        first_ones = read_each(read, arcs, catalog, numbers, positions, _SENTENCES_TO_FIT)
         if first_ones:
-            sentences = dataset.chunk(np.array(list(first_ones)), seed=0).sentences()
+            sentences = arcs.chunk(np.array(list(first_ones)), seed=0).sentences()
             with naming(self.pattern):
                 _check_names(sentences, self._names)
                 _check_fit(sentences, list(first_ones.values()), self._names, layout)

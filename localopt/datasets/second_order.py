@@ -8,6 +8,7 @@ import numpy as np
 from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.extra_arrays import ExtraArray, Preparation, attach
 from localopt.datasets.formats.records import OtherArray
+from localopt.datasets.inputs import Inputs
 from localopt.datasets.score_files import Catalog
 from localopt.errors import InputError
 from localopt.trees.second_order.parts import KINDS, SIBLINGS, in_our_convention, settle_sibling_layout
@@ -21,13 +22,12 @@ class Parts(ExtraArray):
 
     is_a_model_part = True
 
-    def __init__(self, name: str, pattern: str, sibling_layout: str | None, weight: float) -> None:
-        super().__init__(name, pattern)
+    def __init__(
+        self, inputs: Inputs, name: str, pattern: str, sibling_layout: str | None, weight: float
+    ) -> None:
+        super().__init__(inputs, name, pattern)
         self._sibling_layout, self._weight = sibling_layout if name == SIBLINGS else None, weight
-
-    @property
-    def identity(self) -> object:
-        return self._sibling_layout, self._weight
+        self.identity = self._sibling_layout, weight
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
         layout = self._sibling_layout

@@ -1,5 +1,6 @@
 """A sentence as the measures get it: an id and named arrays."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.datasets.arcs import ScoreFormat, as_arcs
-from localopt.datasets.conll import Annotated
+from localopt.datasets.conll import Annotated, Block, parse_block, relation_code
 from localopt.errors import BadSentence
 from localopt.trees.problem import ARCS, Problem
 from localopt.trees.rules import Rules
@@ -26,28 +27,26 @@ class BestRelations(NamedTuple):
         numbers = self.numbers[tree[1:], np.arange(1, len(tree))].tolist()
         return [self.names[number] if number >= 0 else "_" for number in numbers]
 
-    def are_right(self, gold: np.ndarray, gold_relations: Sequence[str]) -> np.ndarray:
-        """For each word, whether its gold arc gets the gold relation.
-
-        The official scorer ignores subtypes.
-        """
-        pairs = zip(self.on(gold), gold_relations, strict=True)
-        return np.array([without_subtype(name) == without_subtype(wanted) for name, wanted in pairs])
+    def are_right(self, gold: np.ndarray, gold_relations: np.ndarray) -> np.ndarray:
+        """Say for each word whether its gold arc gets its gold relation, given as a `relation_code`."""
+        return np.asarray(np.array(list(map(relation_code, self.on(gold)))) == gold_relations[1:])
 
 
-def without_subtype(relation: str) -> str:
-    return relation.partition(":")[0]
-
-
-@dataclass(slots=True)
+@dataclass
 class Sentence:
     position: int
     sentence_id: str
-    n_words: int | None
+    n_words: int | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
     gold: np.ndarray | None = None
-    annotated: Annotated | None = None
+    gold_relations: np.ndarray | None = None
+    """For the root and each word, the `relation_code` of its gold relation, if the treebank has any."""
+    is_judged: np.ndarray | None = None
+    """For the root and each word, whether the treebank shows it to be a word and not punctuation."""
+    block: Block | None = None
+    """Its lines in its treebank."""
+    text: str | None = None
     error: str | None = None
     relations: BestRelations | None = None
     has_root_penalty: bool = False
@@ -65,14 +64,19 @@ class Sentence:
     def arcs(self) -> np.ndarray:
         return self.arrays[ARCS]
 
+    @functools.cached_property
+    def annotated(self) -> Annotated | None:
+        """Its words and tags, if it has a treebank. They are parsed only for the measures that need them."""
+        return self.block and parse_block(self.block)
+
     def accuracies(self, trees: np.ndarray) -> dict[str, np.ndarray]:
         """Each tree's "uas" if there is a gold tree, and its "las" if there are relations too."""
         if self.gold is None:
             return {}
         has_right_head = (trees == self.gold)[:, 1:]
         accuracies = {"uas": has_right_head.mean(axis=1)}
-        if self.relations and self.annotated and set(self.annotated.relations) != {"_"}:
-            has_right_relation = self.relations.are_right(self.gold, self.annotated.relations)
+        if self.relations and self.gold_relations is not None:
+            has_right_relation = self.relations.are_right(self.gold, self.gold_relations)
             accuracies["las"] = (has_right_head & has_right_relation).mean(axis=1)
         return accuracies
 

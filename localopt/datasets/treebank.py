@@ -2,27 +2,28 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Positive, Shift, Whole
-from localopt.datasets.base import Chunk, Dataset, Model, Training, distinct_ids
-from localopt.datasets.conll import Block, Treebank, TreebankCheck, parse_block
-from localopt.datasets.extra_arrays import ExtensibleKind
-from localopt.datasets.inputs import FileCheck, Inputs
+from localopt.datasets.checked import CheckedInput, Model, Source, Training
+from localopt.datasets.conll import Block, Treebank, parse_block
+from localopt.datasets.dataset import Arcs, Dataset, ExtensibleKind, ReadFiles
+from localopt.datasets.gold import GoldTrees
+from localopt.datasets.inputs import Inputs
+from localopt.datasets.matching import distinct_ids
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
-from localopt.files.inputs import InputFile, locate
+from localopt.files.inputs import InputFile
 from localopt.scorer.features import Word, arc_scores, encode
 from localopt.scorer.part_features import encode_parts
 from localopt.scorer.second_order_training import SECOND_ORDER_VERSION, parts_of, train_second_order
 from localopt.scorer.training import SCORER_VERSION, Example, train
 from localopt.trees.matrix import length_fault
 from localopt.trees.problem import ARCS
-from localopt.trees.rules import Rules
 from localopt.trees.second_order import parts
 
 _GOLD_VERSION = 2
@@ -55,123 +56,108 @@ class TreebankSettings(FileDatasetSettings, ExtensibleKind):
     def has_parts(self) -> bool:
         return bool(self.weight_of_parts)
 
-    def paths_of_arcs(self, inputs: Inputs) -> list[Path]:
-        return [locate(inputs.folder, path) for path in (self.train, self.path)]
+    def open(self, inputs: Inputs) -> Dataset:
+        files = inputs.file(self.train), inputs.file(self.path)
+        training = self.epochs, self.train_sentences, self.weight_of_parts, self.allow_test_in_train
+        return self.dataset(inputs, _TrainedArcs(self.path, files, *training), self.root_bias)
 
-    def open_arcs(self, inputs: Inputs) -> Dataset:
-        return _TreebankDataset(self, inputs)
 
+@dataclass(frozen=True)
+class _TrainedArcs(Arcs):
+    name: str = field()
+    treebanks: tuple[InputFile, InputFile] = field()
+    """The one to train on, and the one to score."""
+    epochs: int
+    train_sentences: int | None
+    weight_of_parts: float
+    allow_test_in_train: bool
 
-class _TreebankDataset(Dataset):
     has_text = has_gold = True
-
-    def __init__(self, settings: TreebankSettings, inputs: Inputs) -> None:
-        self._settings, self._inputs = settings, inputs
-        self._train, self._test = map(inputs.file, settings.paths_of_arcs(inputs))
-        self.files = [self._train, self._test]
-        self.gold_identity = _GOLD_VERSION
-        self.name, self._has_parts = settings.path, settings.has_parts
-        self.array_names = parts.KINDS if settings.has_parts else ()
+    gold_identity = _GOLD_VERSION
 
     @property
+    def part_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return parts.KINDS if self.weight_of_parts else ()
+
     def reading_identity(self) -> object:
         """Second-order scores refuse other lengths than first-order ones."""
-        return "treebank", self._test.sha256, self._has_parts
+        return "treebank", self.treebanks[1].sha256, bool(self.weight_of_parts)
 
-    def scores_identity(self, seed: int) -> object:
-        settings = self._settings.model_dump(
-            include={"epochs", "train_sentences", "root_bias"}, exclude_defaults=True
+    def scores_identity(self, seed: int, root_bias: float) -> object:
+        settings = {"epochs": self.epochs, "train_sentences": self.train_sentences, "root_bias": root_bias}
+        defaults = TreebankSettings.model_fields
+        identity = {name: value for name, value in settings.items() if value != defaults[name].default}
+        if self.weight_of_parts:
+            identity |= {"second_order": SECOND_ORDER_VERSION, "weight": self.weight_of_parts}
+        return "treebank", SCORER_VERSION, *(file.sha256 for file in self.treebanks), identity, seed
+
+    def check(self, files: ReadFiles) -> CheckedInput:
+        train, test = (files.treebanks[file] for file in self.treebanks)
+        has_parts, blocks = bool(self.weight_of_parts), train.blocks[: self.train_sentences]
+        if not files.are_trusted:
+            self._check_training(train, test)
+        positions = np.arange(len(test.blocks))
+        warnings = list(test.missing_heads(positions))
+        if not self.epochs:
+            warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
+        identity = {"version": SCORER_VERSION, "train": self.treebanks[0].sha256, "size": len(blocks)}
+        identity |= {"epochs": self.epochs} | ({"second_order": SECOND_ORDER_VERSION} if has_parts else {})
+        ids = distinct_ids([block.sent_id or str(position) for position, block in enumerate(test.blocks)])
+        return CheckedInput(
+            test.lengths,
+            (GoldTrees(test, positions), _ScoredArcs(self.weight_of_parts)),
+            pa.array(ids, pa.string()),
+            warnings=warnings,
+            training=Training(identity, functools.partial(_fit, blocks, has_parts, self.epochs)),
+            n_cubes=len(self.part_names),
         )
-        if self._has_parts:
-            settings |= {"second_order": SECOND_ORDER_VERSION, "weight": self._settings.weight_of_parts}
-        return "treebank", SCORER_VERSION, self._train.sha256, self._test.sha256, settings, seed
 
-    def file_checks(self) -> Sequence[FileCheck]:
-        return TreebankCheck(self._train), TreebankCheck(self._test)
-
-    def _treebank(self, file: InputFile) -> Treebank:
-        treebank: Treebank = self._inputs.result(TreebankCheck(file))
-        return treebank
-
-    def ids(self) -> Sequence[str]:
-        def named() -> list[str]:
-            blocks = self._treebank(self._test).blocks
-            return distinct_ids([block.sent_id or str(position) for position, block in enumerate(blocks)])
-
-        return self._inputs.once(("ids", self._test), named)
-
-    def lengths(self, positions: np.ndarray) -> np.ndarray:
-        return np.asarray(self._treebank(self._test).lengths[positions])
-
-    def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
-        ids, blocks = self.ids(), self._treebank(self._test).blocks
-        sources = [(ids[position], blocks[position]) for position in positions.tolist()]
-        reader = functools.partial(_score, self._settings.root_bias, self._settings.weight_of_parts)
-        return Chunk(positions, sources, reader)
-
-    def training(self, seed: int) -> Training:
-        fit = functools.partial(_fit, self._training_blocks(), self._has_parts, self._settings.epochs, seed)
-        return Training(self._scorer() | {"seed": seed}, fit)
-
-    def check(self, rules: Rules) -> list[str]:
-        settings, train = self._settings, self._treebank(self._train)
-        if len(train.blocks) < (settings.train_sentences or 0):
+    def _check_training(self, train: Treebank, test: Treebank) -> None:
+        if len(train.blocks) < (self.train_sentences or 0):
             raise InputError(
-                f"train_sentences is {settings.train_sentences:,}, but {train.path} has only "
+                f"train_sentences is {self.train_sentences:,}, but {train.path} has only "
                 f"{len(train.blocks):,} sentences. Lower it or, to train on all of them, leave it out"
             )
-        for number, block in enumerate(self._training_blocks()):
-            if not train.has_tree[number]:
+        for block, has_tree, n_words in zip(
+            train.blocks[: self.train_sentences], train.has_tree, train.lengths, strict=False
+        ):
+            if not has_tree:
                 parse_block(block, need_heads=True)  # This names the line.
-            fault = _length_fault(train.lengths[number], self._has_parts)
+            fault = _length_fault(n_words, bool(self.weight_of_parts))
             if fault:
                 raise InputError(
                     f"{train.path}, line {parse_block(block).lines[0]}: cannot train on it: {fault}"
                 )
-        if not settings.allow_test_in_train:
-            share = self._inputs.once(("overlap", self._train, self._test), self._share_of_test_in_train)
+        if not self.allow_test_in_train:
+            learnt = {block.word_lines for block in train.blocks}
+            share = np.mean([block.word_lines in learnt for block in test.blocks])
             if share > _MOSTLY:
                 raise InputError(
-                    f"{share:.0%} of the sentences of {self._test.path} are also in the training file, "
-                    f"{self._train.path}, so the scorer would be judged on what it has learnt. If that is "
+                    f"{share:.0%} of the sentences of {test.path} are also in the training file, "
+                    f"{train.path}, so the scorer would be judged on what it has learnt. If that is "
                     "meant, set allow_test_in_train = true"
                 )
-        warnings = list(self._treebank(self._test).missing_heads(np.arange(len(self.ids()))))
-        if not settings.epochs:
-            warnings.append("with epochs = 0 all arcs tie, so the counts show the tie rule and no parser")
-        return warnings
-
-    def _share_of_test_in_train(self) -> float:
-        learnt = {block.word_lines for block in self._treebank(self._train).blocks}
-        return float(np.mean([block.word_lines in learnt for block in self._treebank(self._test).blocks]))
-
-    def _training_blocks(self) -> list[Block]:
-        return self._treebank(self._train).blocks[: self._settings.train_sentences]
-
-    def _scorer(self) -> dict[str, Any]:
-        size, epochs = len(self._training_blocks()), self._settings.epochs
-        identity = {"version": SCORER_VERSION, "train": self._train.sha256, "size": size, "epochs": epochs}
-        return identity | {"second_order": SECOND_ORDER_VERSION} if self._has_parts else identity
 
 
-def _score(
-    root_bias: float, weight_of_parts: float, positions: list[int], sources: list[Any], model: Model | None
-) -> list[Sentence]:
-    """With no model, the sentences are only read."""
-    sentences = []
-    for position, (sentence_id, block) in zip(positions, sources, strict=True):
-        annotated = parse_block(block)
-        n_words, gold = len(annotated.words), annotated.tree()
-        fault = _length_fault(n_words, bool(weight_of_parts))
-        sentence = Sentence(position, sentence_id, n_words, {}, gold, annotated, fault)
-        if not fault and model is not None:
-            sentence.arrays[ARCS] = _arcs(model, annotated.words, weight_of_parts)
-            sentence.arcs[0] += root_bias
-            if weight_of_parts:
-                cubes = parts_of(model["second_order_weights"], encode_parts(annotated.words))
-                sentence.arrays |= {kind: weight_of_parts * cube for kind, cube in cubes.items()}
-        sentences.append(sentence)
-    return sentences
+@dataclass(frozen=True)
+class _ScoredArcs(Source):
+    """The trained model's scores of the words that the sentences have from their treebank."""
+
+    weight_of_parts: float
+
+    def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
+        for sentence in sentences:
+            assert sentence.annotated
+            words = sentence.annotated.words
+            sentence.n_words, sentence.error = (
+                len(words),
+                _length_fault(len(words), bool(self.weight_of_parts)),
+            )
+            if not sentence.error and model is not None:
+                sentence.arrays[ARCS] = _arcs(model, words, self.weight_of_parts)
+                if self.weight_of_parts:
+                    cubes = parts_of(model["second_order_weights"], encode_parts(words))
+                    sentence.arrays |= {kind: self.weight_of_parts * cube for kind, cube in cubes.items()}
 
 
 def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray:

@@ -14,17 +14,17 @@ import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from localopt.datasets.checked import Model, Source
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.opened_files import Digests
 from localopt.datasets.scorer_process import LOADED_AGAIN, SentenceToScore
 from localopt.datasets.sentence import Sentence
 from localopt.errors import BadSentence, InputError
-from localopt.files.inputs import locate, unchanged
+from localopt.files.inputs import InputFile, unchanged
 from localopt.jit.activity import report_progress, working_clock
 from localopt.trees.problem import ARCS
 from localopt.trees.problems import choose_problem
@@ -65,8 +65,7 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class UserFunction:
-    path: Path
-    sha256: str
+    file: InputFile
     text: bytes | None
     """None where the code must not be run."""
     name: str
@@ -81,21 +80,24 @@ class UserFunction:
     ) -> "UserFunction":
         """Read the file and check its syntax. None of it is run."""
         path, name = split_reference(reference)
-        file = inputs.file(locate(inputs.folder, path))
+        file = inputs.file(path)
         if file.size > MAX_SOURCE_BYTES:
             raise InputError(f"{file.path}: a tree_scorer's file is limited to {MAX_SOURCE_BYTES:,} bytes")
         with unchanged([file]):
-            text = file.read(0, file.size) if inputs.is_for_a_run else None
+            text = file.read(0, file.size) if inputs.may_run_functions else None
         try:
             compile(text or "", file.path, "exec", dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             raise InputError(f"{file.path}: not valid Python: {error}") from None
-        return cls(file.path, file.sha256, text, name, batch_size, tolerance, inputs.run_name)
+        return cls(file, text, name, batch_size, tolerance, inputs.run_name)
 
     @property
     def identity(self) -> object:
         """Equal files in two folders are two models, since each may load what lies beside it."""
-        return os.path.abspath(self.path), self.sha256, self.name, self.tolerance
+        return os.path.abspath(self.file.path), self.file.sha256, self.name, self.tolerance
+
+    def as_source(self, part_names: Sequence[str]) -> Source:
+        return _FunctionSource(self, part_names)
 
     def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
         """The function for one sentence. What a built-in model makes of the named arrays is added to it."""
@@ -110,6 +112,20 @@ class UserFunction:
             arrays = {name: sentence.arrays[name] for name in (ARCS, *part_names)}
             parts = choose_problem(part_names, False, Rules())(arrays, Rules()).extra_scores
         return ScoringFunction(_SentenceScorer(self, told, parts), self.batch_size, self.tolerance)
+
+
+@dataclass(frozen=True)
+class _FunctionSource(Source):
+    function: UserFunction
+    part_names: Sequence[str]
+
+    def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
+        for sentence in sentences:
+            try:
+                if ARCS in sentence.arrays:
+                    sentence.function = self.function.of(sentence, self.part_names)
+            except BadSentence as error:
+                sentence.fail(str(error))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +155,7 @@ class _ScorerProcess:
     def __init__(self, function: UserFunction) -> None:
         self.function = function
         self._sentence: SentenceToScore | None = None
-        self._busy_with, self._busy_since = f"Loading {function.path}", working_clock()
+        self._busy_with, self._busy_since = f"Loading {function.file.path}", working_clock()
         self._shared_files: Digests = {}
         # Only another process can end a function that hangs, since it may never let a thread run.
         self._guard = subprocess.Popen(_GUARD, shell=True, stdin=subprocess.PIPE, process_group=0)
@@ -154,9 +170,9 @@ class _ScorerProcess:
                 env={name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"},
             )
         try:
-            fault, self._shared_files = self._ask((str(function.path), function.text, function.name))
+            fault, self._shared_files = self._ask((str(function.file.path), function.text, function.name))
         except ChildProcessError as error:
-            fault = InputError(f"{function.path}: loading it {error}")
+            fault = InputError(f"{function.file.path}: loading it {error}")
         if fault:
             self.stop()
             raise fault
@@ -169,12 +185,14 @@ class _ScorerProcess:
         """Return the trees' scores, and the files that they may depend on."""
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
-            self._busy_with = f"Scoring the trees of sentence {sentence.id} with {self.function.path.name}"
+            self._busy_with = (
+                f"Scoring the trees of sentence {sentence.id} with {self.function.file.path.name}"
+            )
             self._busy_since = working_clock()
         try:
             answer, files = self._ask((trees, sentence if is_new else None))
         except ChildProcessError as error:
-            raise BadSentence(f"{self.function.path}:{self.function.name} {error}") from None
+            raise BadSentence(f"{self.function.file.path}:{self.function.name} {error}") from None
         if len(self._shared_files) < _MOST_SHARED_FILES:
             self._shared_files |= files
         if isinstance(answer, InputError):
@@ -223,8 +241,8 @@ _PROCESSES: dict[int, _ScorerProcess] = {}
 def _process_for(function: UserFunction) -> _ScorerProcess:
     if function.text is None:
         raise InputError(
-            f"{function.path}: a run folder that is opened never runs its tree_scorer. Import the function "
-            "yourself, and pass it to localopt.TreeScorer"
+            f"{function.file.path}: a run folder that is opened never runs its tree_scorer. Import the "
+            "function yourself, and pass it to localopt.TreeScorer"
         )
     thread = threading.get_ident()
     process = _PROCESSES.get(thread)

@@ -1,6 +1,5 @@
 """The best tree against the gold tree. A sentence that has no tree has every head wrong."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
@@ -20,16 +19,8 @@ from localopt.measures.base import (
     problems_of,
     share,
 )
-from localopt.scorer.features import Word
 from localopt.trees.heads import NO_HEAD
 from localopt.trees.problem import Problem
-
-_PUNCTUATION_TAGS = {"PUNCT", "PUNC", "PU", ",", ".", ":", "``", "''", "-LRB-", "-RRB-", "$,", "$.", "$("}
-"""Those of Universal Dependencies, and of the Penn, Chinese and TIGER treebanks."""
-
-_TAGS_OF_WORDS = {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"}
-_TAGS_OF_WORDS |= {"SCONJ", "SYM", "VERB", "X", "NN", "CC", "POS", "IN", "TO", "#"}
-"""Under these, a sign such as % or & is a word. Under a tag that is in neither set, its form decides."""
 
 
 class Accuracy(Measure):
@@ -136,15 +127,6 @@ def _are_right(problem: Problem, gold: np.ndarray) -> np.ndarray:
 
 def _are_words_right(sentence: Sentence, problem: Problem) -> np.ndarray:
     """A truth value for each word that is not punctuation. Empty without tags or gold heads."""
-    words = sentence.annotated.words if sentence.annotated else []
-    if sentence.gold is None or all(word.upos == word.xpos == "_" for word in words):
+    if sentence.gold is None or sentence.is_judged is None:
         return np.empty(0, bool)
-    return _are_right(problem, sentence.gold)[[not _is_punctuation(word) for word in words]]
-
-
-def _is_punctuation(word: Word) -> bool:
-    tag = (word.xpos if word.upos == "_" else word.upos).upper()
-    if tag in _PUNCTUATION_TAGS:
-        return True
-    is_made_of_marks = all(unicodedata.category(character).startswith("P") for character in word.form)
-    return is_made_of_marks and word.form != "_" and tag not in _TAGS_OF_WORDS
+    return np.asarray(_are_right(problem, sentence.gold)[sentence.is_judged[1:]])

@@ -5,7 +5,7 @@ from typing import Any
 
 from localopt.config.loading import dotted
 from localopt.config.rules import rules_of
-from localopt.datasets.base import Dataset
+from localopt.datasets.dataset import Dataset
 from localopt.files.inputs import digest
 from localopt.measures.base import Measure, Setup
 from localopt.measures.registry import COUNTING, MEASURES, READING, measures_for
@@ -31,22 +31,19 @@ _COUNT = {"tree_scorer": _CLIMBS}
 
 
 def measure_keys(
-    dataset: Dataset, problem: type[Problem], setup: Setup, scores: str, reading: str
+    dataset: Dataset, problem: type[Problem], setup: Setup, function_version: int
 ) -> dict[str, str]:
-    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work.
-
-    Args:
-        dataset, problem, setup: Those of the trial.
-        scores: A digest of all that the scores depend on.
-        reading: A digest of all that the ids, lengths and text depend on.
-    """
+    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work."""
+    scores = digest(dataset.scores_identity(setup["seed"]))
+    if function_version:
+        scores += f", version {function_version}"
     # Root moves were once off by default, and they change nothing without a single root.
     defaults = _defaults(tuple(MEASURES)) | {"search.root_moves": False}
     setup = {**setup, "search.root_moves": rules_of(setup).moves_the_root}
 
     def identity(measure: Measure) -> object:
         if measure is READING:
-            return reading
+            return dataset.reading_identity()
         names = list(measure.depends_on)
         if measure.uses_best_tree:
             names += _BEST_TREE.get(problem.name, _ANY_BEST_TREE)
@@ -60,7 +57,7 @@ def measure_keys(
 
     return {
         measure.name: digest([measure.name, measure.version, identity(measure)])
-        for measure in measures_for(setup, dataset.has_gold, dataset.has_text)
+        for measure in measures_for(setup, dataset.arcs.has_gold, dataset.arcs.has_text)
     }
 
 

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from localopt.config.rules import rules_of
-from localopt.datasets.base import Model
-from localopt.datasets.conll import parse_block
+from localopt.datasets.checked import Model
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, naming
 from localopt.measures.survey import Survey
 from localopt.report.descriptions import SEVERAL_ROOTS
 from localopt.report.parses import header_of, n_empty_nodes, parse_text
+from localopt.runner.checking import CheckedTrial
 from localopt.runner.measuring import chunk_positions
-from localopt.runner.trials import Trial
 from localopt.signals import interruptible
 from localopt.store.tables import Tables
 from localopt.wording import plural
@@ -27,7 +26,7 @@ TreeOf = Callable[[Sentence], tuple[np.ndarray | None, bool]]
 
 
 class Parses(NamedTuple):
-    trial: Trial
+    trial: CheckedTrial
     text: str
     n_sentences: int
     n_unproved: int
@@ -43,11 +42,11 @@ class Parses(NamedTuple):
         return " ".join([f"Decoded {plural(self.n_sentences, 'sentence')}.", unproved, *self.objections])
 
 
-def parses_of_file(trial: Trial) -> Parses:
+def parses_of_file(trial: CheckedTrial) -> Parses:
     return _parses(trial, np.arange(trial.record.listed), None, _computed(trial))
 
 
-def parses_of_run(tables: Tables, trial: Trial, model: Callable[[], Model | None]) -> Parses:
+def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model | None]) -> Parses:
     """A run with neither gold trees nor search has stored no trees, and nor has an earlier release."""
     if tables.partial:
         raise InputError(f"{tables.folder}: the run has not finished, so its parses would lack sentences")
@@ -66,12 +65,12 @@ def parses_of_run(tables: Tables, trial: Trial, model: Callable[[], Model | None
     with naming(str(tables.folder)):
         if "best_heads" in rows and rows.best_score.notna().all():
             return _parses(trial, positions, None, stored)
-        if trial.dataset.has_function:
+        if trial.dataset.function:
             return _parses(trial, positions, None, _surveyed(tables, trial))
         return _parses(trial, positions, model(), _computed(trial))
 
 
-def _surveyed(tables: Tables, trial: Trial) -> TreeOf:
+def _surveyed(tables: Tables, trial: CheckedTrial) -> TreeOf:
     """A run keeps a survey of each sentence that has a user's function."""
     rows = tables.frame("surveys", ["position", "survey"], ("trial", [trial.record.name]))
     surveys = rows.set_index("position").survey
@@ -84,7 +83,7 @@ def _surveyed(tables: Tables, trial: Trial) -> TreeOf:
     return tree_of
 
 
-def _computed(trial: Trial) -> TreeOf:
+def _computed(trial: CheckedTrial) -> TreeOf:
     rules = rules_of(trial.setup)
 
     def tree_of(sentence: Sentence) -> tuple[np.ndarray | None, bool]:
@@ -95,10 +94,10 @@ def _computed(trial: Trial) -> TreeOf:
 
 
 @interruptible
-def _parses(trial: Trial, positions: np.ndarray, model: Model | None, tree_of: TreeOf) -> Parses:
+def _parses(trial: CheckedTrial, positions: np.ndarray, model: Model | None, tree_of: TreeOf) -> Parses:
     """The sentences come in the order of their treebank, if they have one, and as often as it has them."""
     repeats = defaultdict(list)
-    for block, position in trial.dataset.unmatched_gold():
+    for block, position in trial.input.unmatched_gold:
         repeats[position].append(block)
     n_unscored = len(repeats.pop(None, []))
     texts, header = [], ""
@@ -111,12 +110,14 @@ def _parses(trial: Trial, positions: np.ndarray, model: Model | None, tree_of: T
             if tree is None:
                 raise rules_of(trial.setup).no_tree()
         header = header_of(sentence.annotated)
-        for annotated in (sentence.annotated, *map(parse_block, repeats.get(sentence.position, []))):
-            order = annotated.block.line if annotated else sentence.position
-            texts.append((order, parse_text(replace(sentence, annotated=annotated), tree)))
+        for copy in (
+            sentence,
+            *(replace(sentence, block=block) for block in repeats.get(sentence.position, [])),
+        ):
+            texts.append((copy.block.line if copy.block else copy.position, parse_text(copy, tree)))
             n_unproved += not is_proved
             n_with_several_roots += tree.tolist().count(0) > 1
-            n_empty += n_empty_nodes(annotated) if annotated else 0
+            n_empty += n_empty_nodes(copy.annotated) if copy.annotated else 0
     n_unselected = trial.record.listed + sum(map(len, repeats.values())) - len(texts)
     objections = _objections(n_with_several_roots, n_unselected, n_unscored, n_empty)
     return Parses(
@@ -134,6 +135,6 @@ def _objections(n_with_several_roots: int, n_unselected: int, n_unscored: int, n
     return [sentence.format(number) for number, sentence in numbers_and_sentences if number]
 
 
-def _sentences(trial: Trial, positions: np.ndarray, model: Model | None) -> Iterator[Sentence]:
+def _sentences(trial: CheckedTrial, positions: np.ndarray, model: Model | None) -> Iterator[Sentence]:
     for chosen in chunk_positions(trial, positions, lambda: math.inf):
-        yield from trial.dataset.chunk(chosen, trial.seed).sentences(model)
+        yield from trial.chunk(chosen).sentences(model)

@@ -5,18 +5,16 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from localopt.analysis.lookup import hardest_sentences, recorded_survey
 from localopt.config.rules import rules_of
-from localopt.datasets.base import Chunk
+from localopt.datasets.checked import Chunk
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call
 from localopt.files.outputs import write_file
 from localopt.measures.landscape import word_rows
 from localopt.measures.survey import Survey, head_shares
+from localopt.runner.checking import CheckedTrial
 from localopt.runner.tasks import cached_model, shared_model
-from localopt.runner.trials import Trial
 from localopt.store.folder import HARDEST
 from localopt.store.tables import Tables
 from localopt.trees.problem import Problem
@@ -35,7 +33,7 @@ def sentences_to_draw(tables: Tables) -> list[tuple[str, int]]:
     return [(row.trial, int(row.position)) for row in rows if row.n_words <= _MOST_WORDS]
 
 
-def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor) -> None:
+def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Executor) -> None:
     """Write hardest.json. Each sentence is a task, which goes to the cluster if one is running."""
     sentences, by_name = sentences_to_draw(tables), {trial.record.name: trial for trial in trials}
     tasks = [_task(by_name[name], position, tables) for name, position in sentences]
@@ -48,13 +46,13 @@ def write_drawings(tables: Tables, trials: Sequence[Trial], executor: Executor) 
     write_file(tables.folder / HARDEST, json.dumps(drawings) + "\n")
 
 
-def _task(trial: Trial, position: int, tables: Tables) -> Call:
+def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
     record = trial.record
-    about = f"the drawing of sentence {trial.dataset.ids()[position]} in {record.name}"
+    about = f"the drawing of sentence {trial.input.id_at(position)} in {record.name}"
     recorded = recorded_survey(tables, record.name, position)
     if recorded:
         return Call(functools.partial(_draw_recorded, recorded), about)
-    chunk = trial.dataset.chunk(np.array([position]), trial.seed)
+    chunk = trial.chunk([position])
     work = functools.partial(_draw, chunk, trial.problem, rules_of(record.settings))
     return Call(work, about, shared=shared_model(tables.folder, record.model))
 

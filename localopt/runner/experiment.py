@@ -12,17 +12,16 @@ from localopt.config.schema import Config
 from localopt.config.sweeps import Variant, expand
 from localopt.datasets.inputs import Inputs
 from localopt.errors import naming
-from localopt.runner.function_versions import recall_function_versions
+from localopt.runner.function_versions import with_last_function_versions
 from localopt.runner.trials import (
     Trial,
-    input_paths,
     load_config,
     open_trials,
     replicate_columns,
     schema,
 )
 from localopt.store import folder as run_folder
-from localopt.store.manifest import read_manifest
+from localopt.store.manifest import TrialRecord, read_manifest
 from localopt.store.results import ResultStore
 from localopt.store.reuse import take_work
 
@@ -44,14 +43,18 @@ class Experiment:
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
         """Take the inputs' digests. Returns the trials, and the columns that tell their replicates apart."""
         with naming(self.source):
-            trials = open_trials(self.variants, inputs)
-            recall_function_versions(trials, [self.folder, *self.reuse])
-            return trials, replicate_columns(self.config, trials)
+            trials = with_last_function_versions(
+                open_trials(self.variants, inputs), [self.folder, *self.reuse]
+            )
+            replicates = replicate_columns(self.config, trials)
+        paths = {file.path: None for trial in trials for file in trial.dataset.files}
+        run_folder.refuse_inputs_in_the_way(self.folder, paths)
+        return trials, replicates
 
-    def gather(self, trials: Sequence[Trial], store: ResultStore) -> None:
+    def gather(self, trials: Sequence[TrialRecord], store: ResultStore) -> None:
         """Take into the store the matching work of the folders that are to be reused."""
         for folder in self.reuse:
-            take_work([trial.record for trial in trials], ResultStore(folder), store)
+            take_work(trials, ResultStore(folder), store)
 
 
 def prepare(
@@ -61,7 +64,7 @@ def prepare(
     own_cluster: bool = True,
     reuse: Sequence[Folder] = (),
 ) -> Experiment:
-    """Check the config, the folders, and that the inputs are there. Nothing is read or written.
+    """Check the config and the folders. No input is read, and nothing is written.
 
     Args:
         source: The config's path, or a dict.
@@ -84,7 +87,5 @@ def prepare(
             job_description = QueueJobs(config.cluster, folder / run_folder.JOBS).job_description()
         as_toml(config)
         check_summary_columns(config.report.columns or [])
-        inputs = input_paths(variants, Inputs(config.folder))
     config_files = [] if isinstance(source, Mapping) else [os.path.expanduser(source)]
-    run_folder.refuse_inputs_in_the_way(folder, inputs)
     return Experiment(name, config_files, config, variants, folder, others, job_description)

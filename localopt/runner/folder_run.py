@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import shutil
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,26 +13,28 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.user_function import stop_functions
 from localopt.errors import FailedFast, InputError, RunError, naming
 from localopt.executors.executor import Cluster, Executor, usable_cores
+from localopt.files.inputs import digest
 from localopt.files.outputs import replacing, write_file
 from localopt.report.results import Results
 from localopt.runner import warm_up
-from localopt.runner.drawings import write_drawings
+from localopt.runner.checking import CheckedTrial, Checker
+from localopt.runner.drawings import sentences_to_draw, write_drawings
 from localopt.runner.experiment import Experiment
-from localopt.runner.function_versions import files_read_by_functions, notice_changed_functions
-from localopt.runner.measuring import Measuring, MeasuringOptions, select_sentences
-from localopt.runner.preparing import check_inputs, train_models
+from localopt.runner.function_versions import files_read_by_functions, with_current_function_versions
+from localopt.runner.measuring import Measuring, MeasuringOptions
 from localopt.runner.progress import ProgressDisplay
-from localopt.runner.provenance import input_records, new_manifest, now, records_of
+from localopt.runner.provenance import new_manifest, now, records_of
 from localopt.runner.run_log import RunLog
 from localopt.runner.tasks import prepare_worker
+from localopt.runner.training import train_models
+from localopt.runner.trials import Trial
 from localopt.signals import termination_as_interrupt
 from localopt.store import folder as run_folder
 from localopt.store import migrations
 from localopt.store.lock import FolderInUse, locked
-from localopt.store.manifest import COLUMNS_VERSION, MANIFEST, Manifest, write_manifest
-from localopt.store.models import read_model
+from localopt.store.manifest import COLUMNS_VERSION, MANIFEST, Manifest, TrialRecord, write_manifest
 from localopt.store.results import ResultStore
-from localopt.store.reuse import take_models
+from localopt.store.reuse import finished_trials, take_models
 from localopt.store.tables import Tables
 from localopt.version import build_id
 
@@ -47,7 +48,9 @@ class RunOptions(NamedTuple):
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
     """Run or resume an experiment."""
-    folder = experiment.folder
+    folder, inputs = experiment.folder, Inputs(experiment.config.folder)
+    with termination_as_interrupt(), RunLog().phase("Taking the inputs' digests"):
+        trials, replicates = experiment.open(inputs)
     with (
         termination_as_interrupt(),
         _removed_if_never_claimed(folder),
@@ -56,7 +59,9 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     ):
         log = RunLog(folder / run_folder.LOG)
         with log.telling_activity():
-            results = Results(_FolderRun(experiment, options, log).tables())
+            results = Results(
+                _FolderRun(experiment, options, log, inputs.run_name).tables(trials, replicates)
+            )
         for row in results.failures.itertuples():  # Those that earlier runs met are told too.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
         if options.report and not run_folder.are_sound(folder, results.manifest.report):
@@ -67,49 +72,74 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
 class _FolderRun:
     """The steps of a run that may need a cluster. The folder must be locked."""
 
-    def __init__(self, experiment: Experiment, options: RunOptions, log: RunLog) -> None:
+    def __init__(self, experiment: Experiment, options: RunOptions, log: RunLog, run_name: str) -> None:
         self._experiment, self._options, self._log, self._folder = experiment, options, log, experiment.folder
         config = experiment.config
         is_asked_for = config.names_a_cluster or options.client is not None
         cluster = Cluster(
             config.cluster, options.client, is_asked_for, self._folder / run_folder.JOBS, prepare_worker
         )
-        self._executor = Executor(log, cluster)
+        self._executor, self._run_name = Executor(log, cluster), run_name
         self._earlier = run_folder.inspect_folder(self._folder)
-        # The name is new, so a worker that finds the folder really shares it with this process.
-        self._scratch = self._folder / run_folder.SCRATCH / uuid.uuid4().hex
-        self._inputs = Inputs(config.folder, self._scratch)
+        self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
+        # The run's name is new, so a worker that finds this folder really shares it with this process.
+        self._checker = Checker(self._executor, self._folder / run_folder.SCRATCH / run_name)
 
-    def tables(self) -> Tables:
+    def tables(self, trials: Sequence[Trial], replicates: list[str]) -> Tables:
         """Bring the folder's tables up to date, and return them."""
         with self._executor:
-            self._executor.callback(run_folder.remove_copies, self._folder, self._scratch.name)
-            with self._log.phase("Taking the inputs' digests"):
-                self._trials, self._replicates = self._experiment.open(self._inputs)
-            self._check_functions()
-            tables = Tables(self._folder, self._manifest_if_finished() or self._run())
+            self._executor.callback(run_folder.remove_copies, self._folder, self._run_name)
+            finished = self._finished_records(trials)
+            unfinished = self._check([trial for trial in trials if trial.name not in finished])
+            by_name = finished | {trial.name: trial.record for trial in unfinished}
+            records = [by_name[trial.name] for trial in trials]
+            manifest = new_manifest(self._experiment.config, trials, records, replicates)
+            tables = Tables(
+                self._folder, self._manifest_if_finished(manifest) or self._run(manifest, unfinished)
+            )
             if self._options.report and not (self._folder / run_folder.HARDEST).exists():
-                self._check_inputs()
+                drawn = {name for name, _ in sentences_to_draw(tables)} & finished.keys()
+                checked_late = self._check([trial for trial in trials if trial.name in drawn])
                 with self._log.phase("Sampling the hardest sentences"):
-                    write_drawings(tables, self._trials, self._executor)
+                    write_drawings(tables, [*unfinished, *checked_late], self._executor)
             return tables
 
-    def _run(self) -> Manifest:
-        """The way of every sentence from its file to a row of Parquet."""
-        folder, trials, executor, log = self._folder, self._trials, self._executor, self._log
-        self._check_inputs()
-        manifest = new_manifest(self._experiment.config, trials, self._replicates)
+    def _finished_records(self, trials: Sequence[Trial]) -> dict[str, TrialRecord]:
+        """Give by name the records of the trials that lack no row, whose inputs therefore need no check.
+
+        A trial with a user's function is never among them, since the function may have changed.
+        """
+        stored = finished_trials(self._folder, self._earlier, self._work_is_sound) if self._earlier else []
+        by_identity = {digest([record.key, record.settings]): record for record in stored}
+        return {
+            trial.name: trial.record_with(known.listed, known.sentences, known.warnings, known.model)
+            for trial in trials
+            if (known := by_identity.get(digest([trial.key, trial.settings]))) and not trial.dataset.function
+        }
+
+    def _check(self, trials: Sequence[Trial]) -> list[CheckedTrial]:
+        """Check the inputs, and the functions before any stored row of theirs is trusted."""
+        with self._log.phase("Checking the inputs"), naming(self._experiment.source):
+            checked = self._checker.check(trials)
+        if not any(trial.dataset.function for trial in trials):
+            return checked
+        self._executor.finally_everywhere(functools.partial(stop_functions, self._run_name))
+        with self._log.phase("Checking the scoring functions"), naming(self._experiment.source):
+            stores = [ResultStore(folder) for folder in (self._folder, *self._experiment.reuse)]
+            return with_current_function_versions(checked, stores, self._executor, self._log)
+
+    def _run(self, manifest: Manifest, unfinished: Sequence[CheckedTrial]) -> Manifest:
+        """Compute the rows that the unfinished trials lack, and write the tables of all the trials."""
+        folder, log = self._folder, self._log
         manifest.other_inputs = records_of(self._experiment.config_files)
         store = self._open_store(manifest)
         self._claim_folder(manifest)
 
         with _recording_a_stop(folder, manifest, log):
             with naming(self._experiment.source):
-                select_sentences(trials, store, executor, log)
                 log.warn_of_inputs(manifest.trials)
-                untrained = train_models(trials, folder, executor, log, self._options.fail_fast)
-                self._measure(store, untrained)
-                manifest.other_inputs += records_of(files_read_by_functions(trials, store))
+                self._measure(manifest, unfinished, store)
+                manifest.other_inputs += records_of(files_read_by_functions(unfinished, store))
             with log.phase("Writing the tables"):
                 manifest.tables = write_tables(
                     store, manifest, lambda name: replacing(folder / f"{name}.parquet")
@@ -122,52 +152,46 @@ class _FolderRun:
         log.log("Finished")
         return manifest
 
-    def _measure(self, store: ResultStore, untrained: set[str]) -> None:
-        always_divide = self._experiment.config.cluster.split == "always"
-        options = MeasuringOptions(False, always_divide, self._options.fail_fast, untrained)
-        measuring = Measuring(self._trials, store, self._executor, self._log, options)
+    def _measure(self, manifest: Manifest, trials: Sequence[CheckedTrial], store: ResultStore) -> None:
+        fail_fast, always_divide = self._options.fail_fast, self._experiment.config.cluster.split == "always"
+        untrained = train_models(trials, self._folder, self._executor, self._log, fail_fast)
+        n_sentences = sum(record.sentences for record in manifest.trials)
+        n_finished = n_sentences - sum(trial.record.sentences for trial in trials)
+        options = MeasuringOptions(False, always_divide, fail_fast, untrained, n_finished)
+        measuring = Measuring(trials, store, self._executor, self._log, options)
         start = measuring.progress
         if start.done:
             self._log.say(f"{start.done:,} of {start.total:,} sentences are already done")
-        if start.done < start.total:
-            with ProgressDisplay(self._log, self._folder, start).shown() as display:
-                measuring.run(display)
+        if start.done == start.total:
+            measuring.run()  # Sentences that `max_words` leaves out may still lack the rows of their lengths.
+            return
+        with ProgressDisplay(self._log, self._folder, start).shown() as display:
+            measuring.run(display)
 
-    def _check_functions(self) -> None:
-        """Before any stored row is trusted, or taken from another folder."""
-        if any(trial.dataset.has_function for trial in self._trials):
-            self._executor.finally_everywhere(functools.partial(stop_functions, self._inputs.run_name))
-            self._check_inputs()
-            with self._log.phase("Checking the scoring functions"), naming(self._experiment.source):
-                stores = [ResultStore(folder) for folder in (self._folder, *self._experiment.reuse)]
-                notice_changed_functions(self._trials, stores, self._executor, self._log)
-
-    def _is_like_earlier(self) -> bool:
-        """Whether the folder's manifest is that of these very trials."""
+    def _is_like_earlier(self, manifest: Manifest) -> bool:
+        """Whether the folder's last run was of these very trials."""
         earlier = self._earlier
-        if earlier is None or migrations.is_older(earlier) or earlier.replicates != self._replicates:
+        if earlier is None or migrations.is_older(earlier) or earlier.replicates != manifest.replicates:
             return False
-        return len(earlier.trials) == len(self._trials) and all(
-            trial.record.is_like(other) for trial, other in zip(self._trials, earlier.trials, strict=True)
+        return len(earlier.trials) == len(manifest.trials) and all(
+            map(TrialRecord.is_like, manifest.trials, earlier.trials)
         )
 
-    def _manifest_if_finished(self) -> Manifest | None:
-        """The manifest, if all is done already. It still says how, but the inputs may have moved."""
-        earlier, folder, config = self._earlier, self._folder, self._experiment.config
+    def _manifest_if_finished(self, new: Manifest) -> Manifest | None:
+        """Give the last run's manifest if nothing is left to do, with the new config's names and paths."""
+        earlier, folder = self._earlier, self._folder
         if earlier is None or earlier.state != "complete" or earlier.columns_version != COLUMNS_VERSION:
             return None
-        if not self._is_like_earlier() or not run_folder.are_sound(folder, earlier.work):
+        if not self._work_is_sound or not self._is_like_earlier(new):
             return None
-        if not all(
-            read_model(folder, key) for key in {trial.model for trial in earlier.trials if trial.model}
-        ):
+        if len(finished_trials(folder, earlier, work_is_sound=True)) < len(
+            earlier.trials
+        ):  # A model is lost.
             return None
-        manifest = earlier.model_copy(deep=True)
-        manifest.name, manifest.inputs = config.name, input_records(self._trials)
-        manifest.config = as_toml(config).decode()
-        manifest.report_settings = config.report
-        for record, trial in zip(manifest.trials, self._trials, strict=True):
-            record.title = trial.record.title
+        renewed = {name: getattr(new, name) for name in ("name", "inputs", "config", "report_settings")}
+        manifest = earlier.model_copy(update=renewed, deep=True)
+        for record, trial in zip(manifest.trials, new.trials, strict=True):
+            record.title = trial.title
         if any(
             getattr(manifest, name) != getattr(earlier, name)
             for name in ("name", "report_settings", "trials")
@@ -180,11 +204,6 @@ class _FolderRun:
         total = sum(trial.sentences for trial in manifest.trials)
         self._log.say(f"{total:,} of {total:,} sentences are already done")
         return manifest
-
-    def _check_inputs(self) -> None:
-        if not all(trial.record.listed for trial in self._trials):
-            with self._log.phase("Checking the inputs"), naming(self._experiment.source):
-                check_inputs(self._trials, self._inputs, self._executor)
 
     def _open_store(self, manifest: Manifest) -> ResultStore:
         """The folder's sound rows, together with those that it can take from other folders."""
@@ -200,13 +219,13 @@ class _FolderRun:
             store.failures.keep([])  # This run may not meet them.
             for other in self._experiment.reuse:
                 take_models(manifest.trials, other, self._folder)
-            self._experiment.gather(self._trials, store)
+            self._experiment.gather(manifest.trials, store)
         return store
 
     def _claim_folder(self, manifest: Manifest) -> None:
         """Put this config in the place of the last one, whose tables go to history/ if they are others."""
         folder, kept, stale = self._folder, None, [self._folder / run_folder.HARDEST]
-        if not self._is_like_earlier():
+        if not self._is_like_earlier(manifest):
             kept = run_folder.archive(folder) if (folder / "summary.parquet").exists() else None
             stale = run_folder.products(folder)
         write_manifest(folder, manifest)

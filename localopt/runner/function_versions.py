@@ -3,19 +3,22 @@
 import contextlib
 import functools
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from localopt.datasets.base import Chunk
+from localopt.datasets.checked import Chunk
 from localopt.datasets.opened_files import digest_of_file
 from localopt.errors import in_dataset
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call
 from localopt.measures.probe import has_changed
 from localopt.measures.registry import PROBE
+from localopt.runner.checking import CheckedTrial
 from localopt.runner.run_log import RunLog
 from localopt.runner.tasks import cached_model, shared_model
 from localopt.runner.trials import Trial
@@ -26,50 +29,46 @@ from localopt.store.results import ABSENT, ResultStore
 _PROBES_PER_TASK = 100
 
 
-def recall_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> None:
+def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> list[Trial]:
     """Give each trial the latest version of its `tree_scorer` that these folders have rows for."""
-    versions: dict[str, int] = {}
+    versions: dict[str | None, int] = defaultdict(int)
     for folder in folders:
         with contextlib.suppress(DamagedManifest):
             for record in read_manifest(folder).trials:
                 name = record.settings.get("tree_scorer")
-                if name:
-                    versions[name] = max(versions.get(name, 0), record.function_version)
-    for trial in trials:
-        if trial.record.settings.get("tree_scorer") in versions:
-            trial.set_keys(versions[trial.record.settings["tree_scorer"]])
+                versions[name] = max(versions[name], record.function_version)
+    return [replace(trial, function_version=versions[trial.settings.get("tree_scorer")]) for trial in trials]
 
 
-def notice_changed_functions(
-    trials: Sequence[Trial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
-) -> None:
+def with_current_function_versions(
+    trials: Sequence[CheckedTrial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
+) -> list[CheckedTrial]:
     """Move each `tree_scorer` on to a new version, and so to new keys, while it differs from the last."""
-    by_function: dict[str, list[Trial]] = {}
-    for trial in trials:
-        if trial.dataset.has_function:
-            by_function.setdefault(trial.record.settings["tree_scorer"], []).append(trial)
-    for name, users in by_function.items():
+    current = {trial.name: trial for trial in trials}
+    for name in dict.fromkeys(trial.settings["tree_scorer"] for trial in trials if trial.dataset.function):
+        users = [trial for trial in trials if trial.settings.get("tree_scorer") == name]
         while any(_has_changed(users, store, executor) for store in stores):
             log.say_once(
                 f"{name} reads a file that has changed, or gives other scores than it did before, so its "
                 "rows are computed afresh"
             )
-            for trial in users:
-                trial.set_keys(trial.record.function_version + 1)
+            users = [replace(trial, function_version=trial.function_version + 1) for trial in users]
+        current |= {trial.name: trial for trial in users}
+    return list(current.values())
 
 
-def files_read_by_functions(trials: Sequence[Trial], store: ResultStore) -> list[str]:
+def files_read_by_functions(trials: Sequence[CheckedTrial], store: ResultStore) -> list[str]:
     """Give the paths of the files that the trials' functions have read, as their stored rows name them."""
     paths: set[str] = set()
-    for trial in (trial for trial in trials if trial.dataset.has_function):
+    for trial in (trial for trial in trials if trial.dataset.function):
         rows = store.stored(trial.record, PROBE)
         stored = store.rows[PROBE.name].fetch(rows[rows != ABSENT], ["files_read"])
         paths.update(*map(json.loads, stored["files_read"].unique().to_pylist()))
     return sorted(paths)
 
 
-def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor) -> bool:
-    for trial in {trial.record.keys[PROBE.name]: trial for trial in trials}.values():
+def _has_changed(trials: Sequence[CheckedTrial], store: ResultStore, executor: Executor) -> bool:
+    for trial in {trial.keys[PROBE.name]: trial for trial in trials}.values():
         record, rows = trial.record, store.stored(trial.record, PROBE)
         if (rows == ABSENT).all():
             continue
@@ -78,7 +77,7 @@ def _has_changed(trials: Sequence[Trial], store: ResultStore, executor: Executor
         tasks, probed = [], np.flatnonzero(rows != ABSENT)
         files: set[tuple[str, str | None]] = set()
         for start in range(0, len(probed), _PROBES_PER_TASK):
-            chunk = trial.dataset.chunk(probed[start : start + _PROBES_PER_TASK], trial.seed)
+            chunk = trial.chunk(probed[start : start + _PROBES_PER_TASK])
             stored = store.rows[PROBE.name].fetch(rows[chunk.positions], PROBE.stored).to_pylist()
             files.update(file for row in stored for file in json.loads(row.pop("files_read")).items())
             work = functools.partial(_any_has_changed, chunk, stored)

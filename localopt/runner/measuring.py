@@ -13,10 +13,10 @@ from localopt.executors.executor import Executor
 from localopt.executors.tasks import Result, TaskRecord
 from localopt.measures.base import Divided, Measure
 from localopt.measures.registry import BASICS, COUNTING, PROBE, READING
+from localopt.runner.checking import CheckedTrial
 from localopt.runner.progress import Progress, ProgressDisplay
 from localopt.runner.run_log import RunLog
 from localopt.runner.tasks import BranchTask, ChunkRows, ChunkTask, DividedSentence, select, shared_model
-from localopt.runner.trials import Trial
 from localopt.store.results import ABSENT, BRANCHES_PER_POSITION, ResultStore, request_key
 
 _TASKS_PER_THREAD = 4
@@ -32,6 +32,8 @@ class MeasuringOptions(NamedTuple):
     fail_fast: bool = False
     untrained: Collection[str] = ()
     """The keys of the models whose training failed."""
+    n_finished: int = 0
+    """The sentences of the run's other trials, which need no work. The progress counts them too."""
 
 
 class Measuring:
@@ -39,7 +41,7 @@ class Measuring:
 
     def __init__(
         self,
-        trials: Sequence[Trial],
+        trials: Sequence[CheckedTrial],
         store: ResultStore,
         executor: Executor,
         log: RunLog,
@@ -49,12 +51,12 @@ class Measuring:
         self._executor, self._log = executor, log
         self._divided: dict[DividedSentence, None] = {}
         """The sentences whose branches are under way, the oldest first."""
-        self._stored_branches: dict[Trial, dict[int, str]] = {}
+        self._stored_branches: dict[CheckedTrial, dict[int, str]] = {}
         self._counted_keys: set[str] = set()
-        self._n_to_do: dict[Trial, int] = {}
-        self._total = 0
+        self._n_to_do: dict[CheckedTrial, int] = {}
+        self._total = options.n_finished
         for trial in trials:
-            state = store.state(trial.record)
+            state = store.state(trial.record, trial.input.lengths)
             self._total += int(state.selected.sum())
             self._n_to_do[trial] = int((state.selected & ~state.done & ~state.failed).sum())
         self._n_done = self._total - sum(self._n_to_do.values())
@@ -100,17 +102,21 @@ class Measuring:
             for chosen in chunk_positions(
                 trial, positions, lambda: n_missing / (_TASKS_PER_THREAD * self._executor.threads)
             ):
-                chunk = trial.dataset.chunk(chosen, trial.seed)
+                chunk = trial.chunk(chosen)
                 task = ChunkTask(trial, chunk, select(wanted, chosen), self._options.always_divide, shared)
                 if model in self._options.untrained:
                     self._fail_chunk(task, "the scorer could not be trained: see run.log")
                 else:
                     yield task
 
-    def _missing_rows(self, trial: Trial, requested: dict[str, np.ndarray]) -> dict[Measure, np.ndarray]:
+    def _missing_rows(
+        self, trial: CheckedTrial, requested: dict[str, np.ndarray]
+    ) -> dict[Measure, np.ndarray]:
         """For each measure, the sentences that have no row, and that no earlier trial has asked for."""
         record, wanted = trial.record, {}
-        for measure, flags in self._store.missing(record, self._store.state(record)).items():
+        for measure, flags in self._store.missing(
+            record, self._store.state(record, trial.input.lengths)
+        ).items():
             if measure is READING or not self._options.only_reading:
                 key = request_key(record, measure)
                 wanted[measure] = flags & ~requested.get(key, np.False_)
@@ -144,7 +150,7 @@ class Measuring:
             for sentence_id, reason in value.refused:
                 self._report_failure(trial, sentence_id, reason)
 
-    def _add_branch_tasks(self, trial: Trial, divided: Divided) -> None:
+    def _add_branch_tasks(self, trial: CheckedTrial, divided: Divided) -> None:
         """A branch that an earlier run has stored gets no task."""
         if trial not in self._stored_branches:
             rows = self._store.stored_branches(trial.record)
@@ -191,43 +197,29 @@ class Measuring:
             for position in task.chunk.positions[flags].tolist():
                 self._fail(task.trial, measure, position, reason)
 
-    def _fail(self, trial: Trial, measure: Measure, position: int, reason: str) -> None:
+    def _fail(self, trial: CheckedTrial, measure: Measure, position: int, reason: str) -> None:
         reason = reason.encode(errors="backslashreplace").decode()  # A table can store only UTF-8.
-        sentence_id, key = trial.dataset.ids()[position], request_key(trial.record, measure)
+        sentence_id, key = trial.input.id_at(position), request_key(trial.record, measure)
         self._store.failures.add_row(
             {"key": key, "position": position, "sentence_id": sentence_id, "error": reason}
         )
         self._report_failure(trial, sentence_id, reason)
 
-    def _report_failure(self, trial: Trial, sentence_id: str, reason: str) -> None:
+    def _report_failure(self, trial: CheckedTrial, sentence_id: str, reason: str) -> None:
         self._log.fail(f"{trial.record.name}, sentence {sentence_id}: {reason}")
         if self._options.fail_fast:
             raise FailedFast
 
 
 def chunk_positions(
-    trial: Trial, positions: np.ndarray, wanted_size: Callable[[], float]
+    trial: CheckedTrial, positions: np.ndarray, wanted_size: Callable[[], float]
 ) -> Iterator[np.ndarray]:
     """Cut some sentences into chunks of the wanted size, or smaller ones where the limits call for that."""
     while len(positions):
         size = math.ceil(min(wanted_size(), _MOST_SENTENCES))
-        n_fitting = int(np.count_nonzero(np.cumsum(trial.dataset.sizes(positions[:size])) <= _MOST_BYTES))
+        n_fitting = int(np.count_nonzero(np.cumsum(trial.input.sizes(positions[:size])) <= _MOST_BYTES))
         chosen, positions = np.split(positions, [max(n_fitting, 1)])
         yield chosen
-
-
-def select_sentences(trials: Sequence[Trial], store: ResultStore, executor: Executor, log: RunLog) -> None:
-    """Settle which sentences each trial has.
-
-    Those with `max_words` need their sentences' lengths for that.
-    """
-    by_length = [trial for trial in trials if trial.record.settings.get("max_words")]
-    Measuring(by_length, store, executor, log, MeasuringOptions(only_reading=True)).run()
-    for trial in by_length:
-        record = trial.record
-        record.sentences = int(store.state(record).selected.sum())
-        if record.listed and not record.sentences:
-            record.warnings.append("max_words leaves no sentence")
 
 
 def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:

@@ -5,7 +5,7 @@ import functools
 import json
 import platform
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -16,14 +16,14 @@ from localopt.errors import InputError
 from localopt.files.inputs import fingerprint
 from localopt.measures.registry import COUNTING
 from localopt.runner.trials import Trial
-from localopt.store.manifest import COLUMNS_VERSION, InputRecord, Manifest
+from localopt.store.manifest import COLUMNS_VERSION, InputRecord, Manifest, TrialRecord
 from localopt.version import __version__, build_id
 
 _LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow")
 
 
-def input_records(trials: list[Trial]) -> list[InputRecord]:
-    datasets = {id(trial.dataset): trial.dataset for trial in trials}.values()
+def input_records(trials: Sequence[Trial]) -> list[InputRecord]:
+    datasets = dict.fromkeys(trial.dataset for trial in trials)
     files = {file.path: file for dataset in datasets for file in dataset.files}
     return [InputRecord(path=str(file.path), sha256=file.sha256, bytes=file.size) for file in files.values()]
 
@@ -38,7 +38,9 @@ def records_of(paths: Iterable[str]) -> list[InputRecord]:
     return records
 
 
-def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> Manifest:
+def new_manifest(
+    config: Config, trials: Sequence[Trial], records: list[TrialRecord], replicates: list[str]
+) -> Manifest:
     return Manifest(
         name=config.name,
         state="running",
@@ -53,7 +55,7 @@ def new_manifest(config: Config, trials: list[Trial], replicates: list[str]) -> 
         inputs=input_records(trials),
         replicates=replicates,
         config=as_toml(config).decode(),
-        trials=[trial.record for trial in trials],
+        trials=records,
     )
 
 

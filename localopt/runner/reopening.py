@@ -1,24 +1,25 @@
 """Opening a run again: its tables, and through its inputs the sentences that were counted."""
 
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from localopt.analysis.aggregation import tables_in_memory
 from localopt.analysis.lookup import stored_drawings
 from localopt.config.rules import rules_of
 from localopt.config.settings import PATH_KEYS
 from localopt.config.sweeps import expand
-from localopt.datasets.base import Model
+from localopt.datasets.checked import Model
+from localopt.datasets.formats.records import OneSentence
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError, RunError
 from localopt.executors.executor import Executor
 from localopt.files.inputs import InputFile
 from localopt.measures.survey import Effort, Survey, survey
+from localopt.runner.checking import CheckedTrial, Checker
 from localopt.runner.drawings import sentences_to_draw, write_drawings
-from localopt.runner.preparing import check_inputs
 from localopt.runner.run_log import RunLog, SilentLog
 from localopt.runner.trials import Trial, load_config, open_trials, schema
 from localopt.signals import interruptible
@@ -41,55 +42,67 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
 
 
 class RunInputs:
-    """The inputs of a run that has been opened again. Each is opened when it is first needed."""
+    """The inputs of a run that has been opened again. Each is checked when it is first needed."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._manifest = folder, manifest
-        self._inputs: Inputs | None = None
-        self._trials: dict[str, Trial] = {}
+        self._opened: dict[str, Trial] = {}
+        self._checked: dict[str, CheckedTrial] = {}
 
-    def trial(self, record: TrialRecord) -> Trial:
-        """Raises InputError if its input has moved or changed since the run."""
-        if record.name not in self._trials:
-            self._trials[record.name] = self._reopen(record)
-        return self._trials[record.name]
+    @functools.cached_property
+    def _checker(self) -> Checker:
+        return Checker(Executor(SilentLog()), trusts=True)
 
-    def model(self, trial: Trial) -> Model | None:
-        return _stored_model(self._folder, trial.record.model) if trial.record.model else None
+    def trial(self, record: TrialRecord) -> CheckedTrial:
+        """Read a trial's whole input. Raises InputError if that has moved or changed since the run."""
+        if record.name not in self._checked:
+            (checked,) = self._checker.check([self._open(record)])
+            self._checked[record.name] = self._if_read_alike(checked, record)
+        return self._checked[record.name]
 
-    def sentence(self, record: TrialRecord, position: int) -> Sentence:
-        trial = self.trial(record)
-        sentence = read_sentence(trial, position, self.model(trial))
-        if sentence.error:
-            raise InputError(
-                f"{self._folder}: sentence {sentence.sentence_id!r} has no matrix: {sentence.error}"
+    def model(self, record: TrialRecord, trial: CheckedTrial) -> Model | None:
+        key = record.model or trial.record.model  # Format 1 does not record it.
+        return _stored_model(self._folder, key) if key else None
+
+    def sentence(self, record: TrialRecord, position: int, sentence_id: str) -> tuple[Trial, Sentence]:
+        """Read a sentence. A trial's first is read alone, and a second suggests that all will be wanted."""
+        if record.name in self._opened:
+            trial = self.trial(record)
+        else:
+            only = OneSentence(sentence_id, position)
+            trial = self._checker.check_one_sentence(
+                self._open(record), only, lambda checked: min(position, len(checked) - 1)
             )
-        return sentence
+        sentence = self._if_read_alike(trial, record).sentence(position, self.model(record, trial))
+        if sentence.error:
+            raise InputError(f"{self._folder}: sentence {sentence_id!r} has no matrix: {sentence.error}")
+        return trial, sentence
 
-    def _reopen(self, record: TrialRecord) -> Trial:
+    def _open(self, record: TrialRecord) -> Trial:
         folder, manifest = self._folder, self._manifest
+        if record.name in self._opened:
+            return self._opened[record.name]
         config = load_config(folder / CONFIG)
-        variants, index = expand(config, schema()), manifest.trials.index(record)
-        self._inputs = self._inputs or Inputs(config.folder, is_for_a_run=False)
+        variant = migrations.as_it_was_read(expand(config, schema())[manifest.trials.index(record)], record)
         try:
-            (trial,) = open_trials([migrations.as_it_was_read(variants[index], record)], self._inputs)
+            (trial,) = open_trials([variant], Inputs(config.folder, may_run_functions=False))
         except ValueError as error:
             raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
         changed = _changed_files(trial.dataset.files, manifest)
         # Earlier formats wrote their settings in other ways, but not their paths.
         compared = record.settings.keys() & PATH_KEYS if migrations.is_older(manifest) else record.settings
-        has_the_same_settings = all(
-            trial.record.settings.get(key) == record.settings[key] for key in compared
-        )
-        if changed or not has_the_same_settings:
+        if changed or any(trial.settings.get(key) != record.settings[key] for key in compared):
             which = changed[0] if changed else f"of {record.name}"
             raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
-        check_inputs([trial], self._inputs, Executor(SilentLog()))
-        if trial.record.listed != (record.listed or record.sentences):
+        self._opened[record.name] = replace(trial, name=record.name)
+        return self._opened[record.name]
+
+    def _if_read_alike(self, trial: CheckedTrial, record: TrialRecord) -> CheckedTrial:
+        if len(trial.input) != (record.listed or record.sentences):
             raise InputError(
-                f"{folder}: this version reads the input otherwise than the run did. Run its config again"
+                f"{self._folder}: this version reads the input otherwise than the run did. "
+                "Run its config again"
             )
-        trial.record.name, trial.record.model = record.name, record.model or trial.record.model
         return trial
 
 
@@ -129,12 +142,6 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
         log.warn(f"the hardest sentences are listed, but not drawn: {error}")
 
 
-@interruptible
-def read_sentence(trial: Trial, position: int, model: Model | None = None) -> Sentence:
-    """One sentence of a trial, in this process."""
-    return trial.dataset.chunk(np.array([position]), trial.seed).sentences(model)[0]
-
-
 def _stored_model(folder: Path, key: str) -> Model:
     """A folder in history/ has no models of its own, and uses those of its run."""
     content = migrations.stored_model(folder, key)
@@ -150,5 +157,5 @@ def _stored_model(folder: Path, key: str) -> Model:
 
 @interruptible
 def survey_under(trial: Trial, sentence: Sentence, top: int) -> Survey:
-    problem = sentence.problem(trial.problem, rules_of(trial.record.settings))
-    return survey(sentence, problem, Effort.of(trial.record.settings, top))
+    problem = sentence.problem(trial.problem, rules_of(trial.settings))
+    return survey(sentence, problem, Effort.of(trial.settings, top))

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from localopt.datasets.base import Chunk, Model
+from localopt.datasets.checked import Chunk, Model
 from localopt.errors import BadSentence, RunError, TaskFailed, in_dataset
 from localopt.executors.tasks import Shared, Task, current_task
 from localopt.jit.activity import working_clock
 from localopt.measures.base import BranchResult, Divided, Measure, Setup
 from localopt.measures.registry import READING
-from localopt.runner.trials import Trial
+from localopt.runner.checking import CheckedTrial
 from localopt.store.models import model_path, read_model, unpacked
 from localopt.store.results import schema_of
 from localopt.store.rows import repeated
@@ -44,7 +44,7 @@ _LEAST_SHARE = 2**26
 class ChunkTask(Task):
     """Measure some sentences of one trial."""
 
-    trial: Trial
+    trial: CheckedTrial
     chunk: Chunk
     wanted: dict[Measure, np.ndarray]
     """For each measure, which of the chunk's sentences lack its row."""
@@ -160,7 +160,7 @@ def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
 class DividedSentence:
     """A sentence whose branches are counted in tasks of their own."""
 
-    trial: Trial
+    trial: CheckedTrial
     divided: Divided
     since: float
     results: dict[int, str]
@@ -168,7 +168,7 @@ class DividedSentence:
 
     @property
     def name(self) -> str:
-        return f"sentence {self.trial.dataset.ids()[self.divided.position]}"
+        return f"sentence {self.trial.input.id_at(self.divided.position)}"
 
 
 @dataclass(eq=False)

@@ -1,9 +1,8 @@
 """Trials: one dataset under one setting of the swept keys, with the keys of the work that it needs."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from localopt.analysis.groups import is_path, named, told_apart
@@ -13,11 +12,11 @@ from localopt.config.rules import rules_of
 from localopt.config.schema import Config, Schema, nearest
 from localopt.config.settings import PRESENTATION_KEYS, Settings
 from localopt.config.sweeps import Variant
-from localopt.datasets.base import Dataset, Kind
+from localopt.datasets.dataset import Dataset, Kind
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.kinds import KINDS
 from localopt.errors import InputError, in_dataset
-from localopt.files.inputs import digest, status_of
+from localopt.files.inputs import digest
 from localopt.measures.base import PROBLEM, Setup
 from localopt.measures.keys import measure_keys
 from localopt.measures.registry import MEASURES
@@ -30,30 +29,54 @@ _SELECTING = ("max_words", "limit")
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    record: TrialRecord
+    """A trial whose files have their digests, but are not parsed. Its fields are as in `TrialRecord`."""
+
+    name: str
+    dataset_name: str
     dataset: Dataset
     problem: type[Problem]
-    scores_key: str
-    """A digest of all that its scores depend on."""
-    reading_key: str
+    settings: dict[str, Any]
+    swept: dict[str, Any]
+    labels: list[str]
+    title: str | None
+    function_version: int = 0
 
-    def set_keys(self, function_version: int = 0) -> None:
-        """Give the record the keys of its stored rows."""
-        record, setup = self.record, self.record.settings
-        scores = f"{self.scores_key}, version {function_version}" if function_version else self.scores_key
-        record.keys = measure_keys(self.dataset, self.problem, setup, scores, self.reading_key)
-        variants = [measure.variant(setup) for measure in MEASURES if measure.name in record.keys]
-        record.key = digest([record.keys, variants, [setup.get(key) for key in _SELECTING]])
-        record.function_version = function_version
+    @functools.cached_property
+    def keys(self) -> dict[str, str]:
+        """The key of each measure's stored rows."""
+        return measure_keys(self.dataset, self.problem, self.settings, self.function_version)
+
+    @property
+    def key(self) -> str:
+        """A digest of all that the trial's rows depend on."""
+        variants = [measure.variant(self.settings) for measure in MEASURES if measure.name in self.keys]
+        return digest([self.keys, variants, [self.settings.get(key) for key in _SELECTING]])
 
     @functools.cached_property
     def setup(self) -> Setup:
         """What its measures get."""
-        return self.record.settings | {PROBLEM: self.problem}
+        return self.settings | {PROBLEM: self.problem}
 
-    @property
-    def seed(self) -> int:
-        return int(self.record.settings["seed"])
+    def record_with(self, listed: int, sentences: int, warnings: list[str], model: str | None) -> TrialRecord:
+        """Give the trial's record for the manifest, given the fields that only its input can show."""
+        return TrialRecord(
+            name=self.name,
+            dataset=self.dataset_name,
+            key=self.key,
+            sentences=sentences,
+            settings=self.settings,
+            swept=self.swept,
+            has_text=self.dataset.arcs.has_text,
+            has_gold=self.dataset.arcs.has_gold,
+            warnings=warnings,
+            labels=self.labels,
+            listed=listed,
+            keys=self.keys,
+            model=model,
+            title=self.title,
+            problem=self.problem.name,
+            function_version=self.function_version,
+        )
 
 
 def schema() -> Schema:
@@ -70,50 +93,33 @@ def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any
 
 
 def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Take the digests of the inputs, and decode nothing."""
+    """Take the digests of the inputs, and parse none of them."""
     taken, trials = taken_names(), []
+    datasets: dict[str, Dataset] = {}
     for variant in variants:
+        settings = variant.config.datasets[variant.dataset]
+        assert isinstance(settings, Kind)
+        # Trials that differ only in which sentences they select share one dataset.
+        unselected = repr(settings.model_dump(exclude={*PRESENTATION_KEYS, *_SELECTING}))
         with in_dataset(variant.dataset):
-            trials.append(_open(variant, inputs, taken))
-    _name(trials)
-    return trials
+            if unselected not in datasets:
+                datasets[unselected] = settings.open(inputs)
+            trials.append(_unnamed_trial(variant, datasets[unselected], taken))
+    return list(_with_names(trials))
 
 
-def input_paths(variants: Sequence[Variant], inputs: Inputs) -> list[Path]:
-    """Every file that the trials read. Raises InputError for one that is not there."""
-    paths: dict[Path, None] = {}
-    for variant in variants:
-        with in_dataset(variant.dataset):
-            for path in _settings_of(variant).paths(inputs):
-                if path not in paths:
-                    status_of(path)
-                    paths[path] = None
-    return list(paths)
-
-
-def _settings_of(variant: Variant) -> Kind:
-    settings = variant.config.datasets[variant.dataset]
-    assert isinstance(settings, Kind)
-    return settings
-
-
-def _open(variant: Variant, inputs: Inputs, taken: set[str]) -> Trial:
-    settings = _settings_of(variant)
-    dataset_settings = settings.model_dump(exclude=PRESENTATION_KEYS)
-    # Trials that differ only in which sentences they select share one dataset.
-    unselected = {key: value for key, value in dataset_settings.items() if key not in _SELECTING}
-    dataset = inputs.once(repr(unselected), lambda: settings.open(inputs))
-    setup = (
-        dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables}))) | dataset_settings
-    )
-    swept = _swept_columns(variant.swept, setup, taken)
-    clashes = sorted(settings.labels.keys() & (taken | swept.keys()))
+def _unnamed_trial(variant: Variant, dataset: Dataset, taken: set[str]) -> Trial:
+    own = variant.config.datasets[variant.dataset]
+    shared = dict(loading.dotted(variant.config.model_dump(include={"seed", *schema().tables})))
+    settings = shared | own.model_dump(exclude=PRESENTATION_KEYS)
+    swept = _swept_columns(variant.swept, settings, taken)
+    clashes = sorted(own.labels.keys() & (taken | swept.keys()))
     if clashes:
         raise InputError(f"labels.{clashes[0]}: a column has that name already. Choose another")
-    trial = new_trial(variant.dataset, dataset, setup, inputs)
-    trial.record.swept, trial.record.labels = swept | settings.labels, list(settings.labels)
-    trial.record.title = settings.title
-    return trial
+    problem = choose_problem(dataset.array_names, dataset.function is not None, rules_of(settings))
+    return Trial(
+        "", variant.dataset, dataset, problem, settings, swept | own.labels, [*own.labels], own.title
+    )
 
 
 def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
@@ -133,57 +139,34 @@ def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) 
     return columns
 
 
-def new_trial(name: str, dataset: Dataset, setup: dict[str, Any], inputs: Inputs) -> Trial:
-    """A trial with nothing swept. `setup` has every setting, by dotted key."""
-    problem = choose_problem(dataset.array_names, dataset.has_function, rules_of(setup))
-    scores = inputs.once((dataset, setup["seed"]), lambda: digest(dataset.scores_identity(setup["seed"])))
-    reading = inputs.once(dataset, lambda: digest(dataset.reading_identity))
-    record = TrialRecord(
-        name=name,
-        dataset=name,
-        key="",
-        sentences=0,
-        settings=setup,
-        swept={},
-        has_text=dataset.has_text,
-        has_gold=dataset.has_gold,
-        warnings=[],
-        problem=problem.name,
-    )
-    trial = Trial(record, dataset, problem, scores, reading)
-    trial.set_keys()
-    return trial
-
-
-def _name(trials: list[Trial]) -> None:
-    """Where labels tell a dataset's trials apart, their names do without its paths."""
-    by_dataset: dict[str, list[TrialRecord]] = {}
+def _with_names(trials: list[Trial]) -> Iterator[Trial]:
+    """Name each trial. Where labels tell a dataset's trials apart, their names do without its paths."""
+    by_dataset: dict[str, list[Trial]] = {}
     for trial in trials:
-        by_dataset.setdefault(trial.record.dataset, []).append(trial.record)
-    for dataset, records in by_dataset.items():
-        hides_paths = bool(records[0].labels) and told_apart(records)
-        for record in records:
-            shown = {
-                name: value
-                for name, value in record.swept.items()
-                if not (hides_paths and is_path(record, name))
-            }
-            record.name = named(dataset, {_setting_of(record, name): value for name, value in shown.items()})
-    names = [trial.record.name for trial in trials]
-    if len(set(names)) < len(names):
-        raise InputError(
-            f"sweep: two trials would both be named {next(n for n in names if names.count(n) > 1)!r}"
-        )
+        by_dataset.setdefault(trial.dataset_name, []).append(trial)
+    hides_paths = {name: bool(own[0].labels) and told_apart(own) for name, own in by_dataset.items()}
+    names = set()
+    for trial in trials:
+        shown = {
+            _setting_of(trial, column): value
+            for column, value in trial.swept.items()
+            if not (hides_paths[trial.dataset_name] and is_path(trial, column))
+        }
+        name = named(trial.dataset_name, shown)
+        if name in names:
+            raise InputError(f"sweep: two trials would both be named {name!r}")
+        names.add(name)
+        yield replace(trial, name=name)
 
 
-def _setting_of(record: TrialRecord, column: str) -> str:
-    return column if column in record.labels else column.removesuffix("_setting")
+def _setting_of(trial: Trial, column: str) -> str:
+    return column if column in trial.labels else column.removesuffix("_setting")
 
 
 def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
     """`sweep.replicates` may name a column, or the key that makes it. A key that is not swept is harmless."""
-    columns = {_setting_of(trial.record, column): column for trial in trials for column in trial.record.swept}
-    known = {key.rpartition(".")[2]: key for trial in trials for key in trial.record.settings} | columns
+    columns = {_setting_of(trial, column): column for trial in trials for column in trial.swept}
+    known = {key.rpartition(".")[2]: key for trial in trials for key in trial.settings} | columns
     chosen = []
     for given in config.sweep.replicates:
         name = given if given in columns else given.rpartition(".")[2].removesuffix("_setting")

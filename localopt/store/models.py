@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from localopt.datasets.base import Model
+from localopt.datasets.checked import Model
 from localopt.files.outputs import write_file
 
 MODELS = "models"

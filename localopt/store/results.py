@@ -59,6 +59,15 @@ def request_key(trial: TrialRecord, measure: Measure) -> str:
     return digest([key, variant]) if variant else key
 
 
+def selection(settings: Mapping[str, Any], lengths: np.ndarray) -> np.ndarray:
+    """Flag the sentences that `max_words` and `limit` leave. One whose length is not known stays."""
+    max_words, limit = settings.get("max_words"), settings.get("limit")
+    selected = (lengths <= max_words).ravel() if max_words else np.ones(lengths.size, bool)
+    if limit:
+        selected[np.flatnonzero(selected)[limit:]] = False
+    return selected
+
+
 class ResultStore:
     """Unless it is writable, it takes no lock and changes nothing on the disk. With no folder it is empty."""
 
@@ -130,15 +139,13 @@ class ResultStore:
         failed[found.columns["position"]] = found.rows
         return failed
 
-    def state(self, trial: TrialRecord) -> TrialState:
-        selected, failed = np.ones(trial.listed, bool), np.zeros(trial.listed, bool)
-        max_words, limit = trial.settings.get("max_words"), trial.settings.get("limit")
+    def state(self, trial: TrialRecord, lengths: np.ndarray | None = None) -> TrialState:
+        """Say how far a trial is. Without its sentences' lengths, those of the stored rows are used."""
+        failed, stored_lengths = np.zeros(trial.listed, bool), np.zeros(trial.listed, np.int32)
         for _, read in self.rows[READING.name].find_by_file(trial.keys[READING.name]):
             failed[read["position"]] = read["refused"]
-            if max_words:  # A sentence whose length is not known stays selected.
-                selected[read["position"][read["n_words"] > max_words]] = False
-        if limit:
-            selected[np.flatnonzero(selected)[limit:]] = False
+            stored_lengths[read["position"]] = np.nan_to_num(read["n_words"])
+        selected = selection(trial.settings, stored_lengths if lengths is None else lengths)
         done = selected.copy()
         for measure in measures_of(trial):
             is_stored = self.stored(trial, measure) != ABSENT

@@ -14,7 +14,7 @@ from localopt.files.outputs import write_file
 from localopt.store import migrations
 from localopt.store.folder import SCRATCH, files_made_in, remove, stored_work
 from localopt.store.lock import is_live, locked
-from localopt.store.manifest import TrialRecord, read_manifest, write_manifest
+from localopt.store.manifest import Manifest, TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
 from localopt.store.results import ABSENT, ROWS_FOLDER, ResultStore, measures_of
 
@@ -38,6 +38,23 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
     for source, target, rows in copies:
         target.add(source.fetch(rows))
     store.refresh()
+
+
+def finished_trials(folder: Path, manifest: Manifest, work_is_sound: bool) -> list[TrialRecord]:
+    """List the trials of a folder's last run that have their model and all their rows.
+
+    Args:
+        work_is_sound: Whether the files in `manifest.work` have their digests, so that no row is missing.
+    """
+    if migrations.is_older(manifest):
+        return []
+    lost = {key for key in {trial.model for trial in manifest.trials} if key and not read_model(folder, key)}
+    trials = [trial for trial in manifest.trials if trial.model not in lost]
+    if work_is_sound:
+        return trials
+    store = ResultStore(folder)
+    store.failures.keep([])  # Another run would try those again.
+    return [trial for trial in trials if not store.missing(trial, store.state(trial))]
 
 
 def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> None:

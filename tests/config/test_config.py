@@ -78,7 +78,7 @@ def test_a_dataset_key_multiplies_that_dataset_alone(tmp_path):
 
     def names(*overrides):
         trials, _ = prepare(config, None, list(map(parse_override, overrides))).open(Inputs(tmp_path))
-        return [trial.record.name for trial in trials]
+        return [trial.name for trial in trials]
 
     pairs = ["signal=1.0, sentences=5", "signal=2.0, sentences=6"]
     assert names() == [f"a (seed={s}, {p})" for s in (0, 1) for p in pairs] + ["b (seed=0)", "b (seed=1)"]

@@ -7,23 +7,42 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
-from localopt.datasets.conll import TreebankCheck, parse_block
+from localopt.config.sweeps import Variant
+from localopt.datasets import conll
 from localopt.datasets.inputs import Inputs
-from localopt.datasets.kinds import KINDS
+from localopt.errors import InputError
+from localopt.executors.executor import Executor
 from localopt.files.inputs import fingerprint
-from localopt.trees.rules import Rules
+from localopt.runner.checking import Checker
+from localopt.runner.run_log import SilentLog
+from localopt.runner.trials import load_config, open_trials
+
+CHECKER = Checker(Executor(SilentLog()))
+
+
+def open_trial(folder, **dataset):
+    config = load_config({"datasets": {"d": dataset}})
+    return open_trials([Variant("d", config, [])], Inputs(Path(folder)))[0]
 
 
 def open_scores(path, folder=".", **settings):
-    return KINDS["scores"](kind="scores", path=str(path), **settings).open(Inputs(Path(folder)))
+    return open_trial(folder, kind="scores", path=str(path), **settings)
+
+
+def check(trial):
+    """A message comes without the dataset's key, as it does for a score file with no config."""
+    try:
+        return CHECKER.check([trial])[0]
+    except InputError as error:
+        raise InputError(error.cause) from None
 
 
 def read_with_warnings(path, **settings):
     """In small chunks, so that every file is cut several times."""
-    dataset = open_scores(path, **settings)
-    warnings = dataset.check(Rules())
-    whole = dataset.chunk(np.arange(len(dataset.ids())), 0)
-    return [s for start in range(0, len(whole), 3) for s in whole[start : start + 3].sentences()], warnings
+    trial = check(open_scores(path, **settings))
+    whole = trial.chunk(np.arange(len(trial.input)))
+    sentences = [s for start in range(0, len(whole), 3) for s in whole[start : start + 3].sentences()]
+    return sentences, trial.record.warnings
 
 
 def read(path, **settings):
@@ -35,7 +54,7 @@ def warnings_of(path, **settings):
 
 
 def read_treebank(path, need_heads=False):
-    return [parse_block(block, need_heads) for block in TreebankCheck(fingerprint(path))().blocks]
+    return [conll.parse_block(block, need_heads) for block in conll.read_treebank(fingerprint(path)).blocks]
 
 
 def root_diagonal(matrix):

@@ -12,6 +12,7 @@ from localopt import InputError
 from tests.datasets.formats import (
     LONG_FORMATS,
     MATRIX_FORMATS,
+    check,
     long_table,
     open_scores,
     read,
@@ -83,14 +84,14 @@ def test_several_arrays_in_one_npy_file_are_refused(tmp_path):
 @pytest.mark.parametrize("form", MATRIX_FORMATS + LONG_FORMATS)
 def test_other_bytes_of_the_same_size_and_time_are_noticed(tmp_path, form):
     path = write(tmp_path, form, {"a": random_scores(3, 0), "b": random_scores(3, 1)}, [3, 3])
-    dataset = open_scores(path)
+    trial = open_scores(path)
     file = max(path.iterdir()) if path.is_dir() else path
     before, content = file.stat(), bytearray(file.read_bytes())
     content[-9] ^= 1
     file.write_bytes(content)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InputError, match="changed during the run"):
-        dataset.ids()
+        check(trial)
 
 
 def test_a_folder_above_the_dataset_is_no_partition(tmp_path, monkeypatch):
@@ -98,7 +99,7 @@ def test_a_folder_above_the_dataset_is_no_partition(tmp_path, monkeypatch):
     project.mkdir()
     long_table(MATRICES).drop(columns="sentence_id").to_csv(project / "x.csv", index=False)
     with pytest.raises(InputError, match="'sentence_id' is missing"):
-        open_scores("x.csv", folder=project).ids()
+        check(open_scores("x.csv", folder=project))
 
 
 def test_an_empty_text_file_is_refused_alone_and_skipped_among_a_tables_parts(tmp_path):

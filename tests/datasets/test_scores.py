@@ -9,11 +9,11 @@ import pytest
 
 import localopt
 from localopt.datasets.formats import delimited
-from localopt.trees.rules import Rules
 from tests.datasets.formats import (
     LAYOUTS,
     LONG_FORMATS,
     MATRIX_FORMATS,
+    check,
     long_table,
     open_scores,
     padded,
@@ -264,15 +264,14 @@ def test_warnings(tmp_path):
 
 def test_a_file_that_changes_under_a_run_is_noticed(tmp_path):
     np.savez(tmp_path / "x.npz", **MATRICES)
-    dataset = open_scores(tmp_path / "x.npz")
+    trial = open_scores(tmp_path / "x.npz")
     np.savez(tmp_path / "x.npz", a=MATRICES["s0"])
     with pytest.raises(ValueError, match="changed during the run"):
-        dataset.ids()
+        check(trial)
 
 
 def test_a_file_that_changes_after_its_check_keeps_the_scores_of_its_digest(tmp_path):
     np.savez(tmp_path / "x.npz", **MATRICES)
-    expected, dataset = read(tmp_path / "x.npz"), open_scores(tmp_path / "x.npz")
-    dataset.check(Rules())
+    expected, trial = read(tmp_path / "x.npz"), check(open_scores(tmp_path / "x.npz"))
     np.savez(tmp_path / "x.npz", a=MATRICES["s0"] + 1)
-    assert np.array_equal(dataset.chunk(np.array([0]), 0).sentences()[0].arcs, expected[0].arcs)
+    assert np.array_equal(trial.sentence(0).arcs, expected[0].arcs)

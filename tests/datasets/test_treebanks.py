@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from localopt.datasets.inputs import Inputs
-from localopt.datasets.kinds import KINDS
 from localopt.trees.first_order.problem import FirstOrderProblem
 from localopt.trees.problem import Rules
-from tests.datasets.formats import read, read_treebank
+from tests.datasets.formats import check, open_trial, read, read_treebank
 from tests.helpers import assert_same_tables, conllu
 from tests.oracle import random_scores
 
@@ -102,9 +100,8 @@ def test_a_scorer_trains_once_per_setting_and_is_reused(run_here):
 def test_accuracy_on_real_treebanks(data, name, least):
     """The best trees alone, since counting these sentences would take longer than the training."""
     files = {key: f"ud/UD_{name}-ud-{part}.conllu" for key, part in (("train", "dev"), ("path", "test"))}
-    dataset = KINDS["treebank"](kind="treebank", **files).open(Inputs(data))
-    model = dataset.training(0).fit()
-    sentences = dataset.chunk(np.arange(len(dataset.ids())), 0).sentences(model)
+    trial = check(open_trial(data, kind="treebank", **files))
+    sentences = trial.chunk(np.arange(len(trial.input))).sentences(trial.input.training.fit(0))
     is_right = [
         (sentence.problem(FirstOrderProblem, Rules()).best_tree == sentence.gold)[1:]
         for sentence in sentences

@@ -14,7 +14,7 @@ from tests.oracle import random_scores
 
 @pytest.fixture(autouse=True)
 def no_input_is_small(monkeypatch):
-    monkeypatch.setattr("localopt.runner.preparing._SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr("localopt.runner.checking._SMALL_INPUT_BYTES", 0)
 
 
 @pytest.mark.parametrize("form", ["npz", "npz-batch", "jsonl", "parquet-long", "csv-long"])

@@ -14,7 +14,17 @@ import numpy as np
 
 from localopt.datasets.arcs import REDUCE_THE_LABELS
 from localopt.datasets.formats.batches import COMPANIONS, batch_key, read_batch
-from localopt.datasets.formats.records import MAX_CELLS, ArraySpec, Item, Items, Record, TooLarge, refusing
+from localopt.datasets.formats.records import (
+    MAX_CELLS,
+    ArraySpec,
+    Item,
+    Items,
+    OneSentence,
+    Record,
+    TooLarge,
+    Unusable,
+    refusing,
+)
 from localopt.errors import InputError, naming
 from localopt.files.inputs import InputFile
 from localopt.trees.problem import ARCS
@@ -61,7 +71,7 @@ def read_npz(file: InputFile, spec: ArraySpec) -> Items:
         with archive:
             arrays = _Archive(archive, spec)
             batch = batch_key(arrays.shapes, spec)
-            yield from read_batch(arrays, batch) if batch else arrays.items()
+            yield from read_batch(arrays, batch) if batch else arrays.items(spec.only)
 
 
 class _Archive:
@@ -87,12 +97,15 @@ class _Archive:
         ):
             yield file, _read_header(file, member.file_size)
 
-    def items(self) -> Items:
+    def items(self, only: OneSentence | None) -> Items:
         """Each array as a sentence."""
         # Sentences of one length have the same header, and parsing it takes longer than counting most of
         # them.
         headers: dict[tuple[bytes, int], _Header] = {}
-        for member in self._members:
+        for number, member in enumerate(self._members):
+            if only and not only.may_be(_key_of(member), number):
+                yield Item(_key_of(member), Unusable("it was not read"))
+                continue
             with (
                 refusing(f"array {_key_of(member)!r} cannot be read", *_DAMAGE),
                 self._archive.open(member) as file,

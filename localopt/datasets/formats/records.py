@@ -18,6 +18,17 @@ MAX_CELLS = 201**3
 Shape = tuple[int, ...]
 
 
+class OneSentence(NamedTuple):
+    """The only sentence that is wanted of an input. A reader may leave the others' arrays unread."""
+
+    part_of_id: str
+    position: int | None = None
+
+    def may_be(self, key: str, number: int) -> bool:
+        """Say whether it may be the sentence with this key, which has this number in its file."""
+        return self.part_of_id in key or number == self.position
+
+
 class ArraySpec(NamedTuple):
     """Which of a sentence's arrays a file is read for."""
 
@@ -29,7 +40,8 @@ class ArraySpec(NamedTuple):
     partitions: Sequence[str] = ()
     """The folders above the file, named like `head=0`, that may give a long table a column."""
     arcs_layout: Layout | None = None
-    """For an array whose first two axes are laid out like the arcs: the layout that was stated for those."""
+    """The stated layout of the arcs, or of an array whose first two axes are laid out like them."""
+    only: OneSentence | None = None
 
     @property
     def names(self) -> tuple[str, str]:

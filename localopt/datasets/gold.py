@@ -1,0 +1,31 @@
+"""A treebank as the source of some sentences' words and gold trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from localopt.datasets.checked import Model, Source
+from localopt.datasets.conll import Treebank
+from localopt.datasets.sentence import Sentence
+
+
+@dataclass(frozen=True)
+class GoldTrees(Source):
+    treebank: Treebank
+    numbers: np.ndarray
+    """For each sentence, its number in the treebank."""
+
+    def take(self, indices: np.ndarray) -> Source:
+        return GoldTrees(self.treebank.take(self.numbers[indices]), np.arange(len(indices)))
+
+    def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
+        treebank, starts = self.treebank, self.treebank.starts.tolist()
+        for sentence, number in zip(sentences, self.numbers.tolist(), strict=True):
+            cells = slice(starts[number], starts[number + 1])
+            sentence.block, sentence.text = treebank.blocks[number], treebank.texts[number]
+            if treebank.has_tree[number]:
+                sentence.gold, sentence.is_judged = treebank.heads[cells], treebank.is_judged[cells]
+                sentence.gold_relations = (
+                    treebank.relations[cells] if treebank.has_relations[number] else None
+                )

@@ -1,0 +1,165 @@
+"""Checking the trials' inputs: reading them through, and refusing those that have a fault."""
+
+import functools
+import shutil
+import tempfile
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from localopt.config.rules import rules_of
+from localopt.datasets.arcs import ScoreFormat
+from localopt.datasets.checked import CheckedInput, Chunk, Model
+from localopt.datasets.checks import refuse_root_penalty
+from localopt.datasets.conll import read_treebank
+from localopt.datasets.dataset import ReadFiles
+from localopt.datasets.formats.records import OneSentence
+from localopt.datasets.score_files import ScoreFiles
+from localopt.datasets.sentence import Sentence
+from localopt.errors import InputError, RunError, in_dataset
+from localopt.executors.executor import Executor
+from localopt.executors.tasks import Call
+from localopt.files.inputs import InputFile, digest
+from localopt.files.outputs import writing
+from localopt.runner.trials import Trial
+from localopt.signals import interruptible
+from localopt.store.manifest import TrialRecord
+from localopt.store.results import selection
+
+MAX_SENTENCES_IN_A_RUN = 1_000_000_000
+_SMALL_INPUT_BYTES = 2**23
+"""Less than this is checked in this process, so that its faults show without waiting for a cluster."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CheckedTrial(Trial):
+    """A trial whose input has been read through. Only such a trial can be measured."""
+
+    input: CheckedInput
+
+    @functools.cached_property
+    def record(self) -> TrialRecord:
+        training, n_selected = self.input.training, int(selection(self.settings, self.input.lengths).sum())
+        warnings = [*self.input.warnings, *([] if n_selected else ["max_words leaves no sentence"])]
+        model = digest(training.identity | {"seed": self.settings["seed"]}) if training else None
+        return self.record_with(len(self.input), n_selected, warnings, model)
+
+    def chunk(self, positions: np.ndarray | Sequence[int]) -> Chunk:
+        return self.input.chunk(np.asarray(positions), self.settings["seed"])
+
+    @interruptible
+    def sentence(self, position: int, model: Model | None = None) -> Sentence:
+        """Read one sentence in this process."""
+        return self.chunk([position]).sentences(model)[0]
+
+
+class Checker:
+    """Checks trials. It owns the copies of their files, so it has to last while chunks are read."""
+
+    def __init__(self, executor: Executor, scratch: Path | None = None, trusts: bool = False) -> None:
+        """
+        Args:
+            executor: Reads the files.
+            scratch: Where the copies of score files go. By default it is a temporary folder.
+            trusts: Whether a finished run has accepted the inputs, so that no new doubt is raised of them.
+        """
+        if scratch is None:
+            scratch = Path(tempfile.mkdtemp(prefix="localopt-"))
+            weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        self._executor, self._scratch, self._trusts = executor, scratch, trusts
+
+    def check(self, trials: Sequence[Trial], only: OneSentence | None = None) -> list[CheckedTrial]:
+        """Read each of the trials' files once, and check them. Raises InputError for a fault of an input."""
+        files = self._read_files(trials, only)
+        check_arcs = functools.cache(lambda arcs: arcs.check(files))
+        check_dataset = functools.cache(lambda dataset: dataset.check(check_arcs(dataset.arcs), files))
+        checked = []
+        for trial in trials:
+            with in_dataset(trial.dataset_name):
+                own = check_dataset(trial.dataset)
+                if not self._trusts:
+                    refuse_root_penalty(own.checks, rules_of(trial.settings), trial.dataset.arcs.name)
+            opened = {field.name: getattr(trial, field.name) for field in fields(Trial)}
+            checked.append(CheckedTrial(**opened, input=own))
+        total = sum(len(trial.input) for trial in checked)
+        if total > MAX_SENTENCES_IN_A_RUN:
+            raise InputError(
+                f"sweep: its trials hold {total:,} sentences, and the limit is {MAX_SENTENCES_IN_A_RUN:,}"
+            )
+        return checked
+
+    def check_one_sentence(
+        self, trial: Trial, only: OneSentence, position_in: Callable[[CheckedInput], int]
+    ) -> CheckedTrial:
+        """Check a trial for the sake of one sentence, and leave the others unread where that is safe.
+
+        Other sentences can settle a doubt about how this one is read, but never change a clear answer. The
+        exception is a sentence of one word, which does not show whether its score is a probability.
+        """
+        try:
+            (checked,) = self.check([trial], only)
+            sentence = checked.sentence(position_in(checked.input))
+            order_is_known = self._trusts or not checked.input.is_matched_by_position
+            if order_is_known and not sentence.error and sentence.n_words != 1:
+                return checked
+        except InputError:
+            pass  # The whole input either settles the doubt, or gives the right message.
+        return self.check([trial])[0]
+
+    def _read_files(self, trials: Sequence[Trial], only: OneSentence | None) -> ReadFiles:
+        formats: dict[ScoreFiles, set[ScoreFormat]] = defaultdict(set)
+        first_user: dict[ScoreFiles | InputFile, str] = {}
+        for trial in trials:
+            arcs = trial.dataset.arcs
+            for files, stated in arcs.score_files.items():
+                formats[files].add(stated)
+            of_arrays = [array.files for array in trial.dataset.arrays]
+            reads: list[ScoreFiles | InputFile] = [*arcs.score_files, *arcs.treebanks, *of_arrays]
+            for read in reads:
+                first_user.setdefault(read, trial.dataset_name)
+        work = {read: self._work_of(read, formats, only) for read in first_user}
+        tasks = [
+            Call(functools.partial(_call_in_dataset, first_user[read], call), f"the check of {file.path}")
+            for read, calls in work.items()
+            for file, call in calls
+        ]
+        n_bytes = sum(file.size for file in {file for trial in trials for file in trial.dataset.files})
+        results = self._executor.run_all(tasks, may_start_cluster=n_bytes > _SMALL_INPUT_BYTES)
+        for result in (result for result in results if result.error):
+            raise RunError(f"{result.task.about} failed: {result.error}")
+
+        values, catalogs, treebanks = (result.value for result in results), {}, {}
+        for read, calls in work.items():
+            if isinstance(read, InputFile):
+                treebanks[read] = next(values)
+                continue
+            with in_dataset(first_user[read]):
+                catalogs[read] = read.catalog([file for _ in calls for file in next(values)])
+            if only and catalogs[read].has_repeated_keys:
+                raise InputError(f"{read.pattern}: only their scores can tell its repeated ids apart")
+        return ReadFiles(catalogs, treebanks, self._trusts)
+
+    def _work_of(
+        self,
+        read: ScoreFiles | InputFile,
+        formats: dict[ScoreFiles, set[ScoreFormat]],
+        only: OneSentence | None,
+    ) -> list[tuple[InputFile, Callable[[], Any]]]:
+        """List the tasks that read a treebank or some score files, each with the first file that it reads."""
+        if isinstance(read, InputFile):
+            return [(read, functools.partial(read_treebank, read))]
+        with writing(self._scratch):
+            self._scratch.mkdir(parents=True, exist_ok=True)
+        conversions = read.conversions(tuple(formats[read]), self._scratch, only)
+        return [(conversion.files[0][0], conversion) for conversion in conversions]
+
+
+def _call_in_dataset(name: str, function: Callable[[], Any]) -> Any:
+    """Call a function, and name the dataset in any InputError that it raises."""
+    with in_dataset(name):
+        return function()
