@@ -91,9 +91,11 @@ def groups_table(
 def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
     """The summary has columns for the two ends of that interval. Their rows get the group's own ends."""
     needed, *names = RESTARTS_NEEDED
+    by_group = figures[figures.metric == needed].set_index("group")
     for name, end in zip(names, ("low", "high"), strict=True):
-        ends = figures[end][figures.metric == needed].replace(np.inf, np.nan).to_numpy()
-        figures.loc[figures.metric == name, ["mean", "sd"]] = np.column_stack([ends, ends * np.nan])
+        is_end = figures.metric == name
+        figures.loc[is_end, "mean"] = figures.group[is_end].map(by_group[end]).replace(np.inf, np.nan)
+        figures.loc[is_end, "sd"] = np.nan
 
 
 def _with_every_replicate(
