@@ -4,7 +4,7 @@ The runner, the store and Dask's scheduler are the real ones. Each task is first
 `rbg_en`. The simulated workers then sleep for that time, and return the recorded result. The sweep repeats
 those scores under many trials.
 
-The arguments are `count.max_states` and the numbers of workers.
+The arguments are `count.max_states`, the number of workers, and optionally the seconds of work for each.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 import dask.config
 import numpy as np
+import psutil
 import pyarrow as pa
 from distributed import Client, LocalCluster, Worker
 
@@ -35,6 +36,7 @@ from localopt.executors.dask.connection import address_in_process
 from localopt.executors.dask.tuning import CLIENT_SETTINGS, LOOPBACK
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import current_task
+from localopt.measures import count_rows
 from localopt.measures.base import Divided
 from localopt.measures.registry import COUNTING, MEASURES
 from localopt.runner import tasks
@@ -43,16 +45,24 @@ from localopt.runner.experiment import prepare
 from localopt.runner.run_log import SilentLog
 from localopt.store.rows import repeated
 
-_RECORDED_SECONDS_PER_WORKER = 30
+_SECONDS_PER_WORKER = 30
 """So 64 workers get more than half an hour of work."""
 
 
 class Recording(NamedTuple):
     seconds: np.ndarray
-    """For each sentence, without its branch tasks."""
+    """For each sentence, without the branches of a costly one."""
+    branch_seconds: dict[int, dict[int, float]]
+    """By the position of each costly sentence, and the branch's number."""
     rows: dict[str, pa.Table]
     divided: dict[int, Divided]
-    total_seconds: float
+    """The costly sentences. Their branches sleep, and their `finished` has every result."""
+
+    def whole_seconds(self) -> np.ndarray:
+        seconds = self.seconds.copy()
+        for position, of_branches in self.branch_seconds.items():
+            seconds[position] += sum(of_branches.values())
+        return seconds
 
 
 def replay_branch(seconds: float, result: Any) -> Any:
@@ -72,47 +82,67 @@ def record(config: dict[str, Any]) -> Recording:
     chunk = trial.chunk(np.arange(trial.record.listed)).read_here(None)
 
     def measure(position: int) -> tasks.ChunkRows:
-        return tasks.measure_chunk("p", chunk[position : position + 1], wanted, keys, trial.setup, False)
+        return tasks.measure_chunk("p", chunk[position : position + 1], wanted, keys, trial.setup, 0.0)
 
     measure(0)
     seconds, outcomes = zip(
         *(timed(functools.partial(measure, position)) for position in range(len(chunk))), strict=True
     )
-    own_seconds = np.maximum(np.array(seconds) - np.percentile(seconds, 25), 0)
-    divided, total = {}, float(own_seconds.sum())
+    tables = {
+        name: [outcome.rows[name].drop_columns(["key", "task"]) for outcome in outcomes] for name in keys
+    }
+    divided, branch_seconds = {}, {}
     for sentence in (item for outcome in outcomes for item in outcome.divided):
         timings = {number: timed(work) for number, work in sentence.branches.items()}
-        total += sum(branch_seconds for branch_seconds, _ in timings.values())
+        branch_seconds[sentence.position] = {number: timing[0] for number, timing in timings.items()}
+        finished = {number: timing[1] for number, timing in timings.items()}
         replays: dict[int, Any] = {
             number: functools.partial(replay_branch, *timing) for number, timing in timings.items()
         }
-        divided[sentence.position] = sentence._replace(branches=replays)
+        divided[sentence.position] = sentence._replace(branches=replays, finished=finished)
+        row = sentence.join({number: counted.result for number, counted in finished.items()})
+        tables[COUNTING.name].append(count_rows.as_table([dict(row)]))
     rows = {
-        name: pa.concat_tables(outcome.rows[name] for outcome in outcomes)
-        .drop_columns(["key", "task"])
-        .combine_chunks()
-        for name in keys
+        name: pa.concat_tables(parts).sort_by("position").combine_chunks() for name, parts in tables.items()
     }
-    return Recording(own_seconds, rows, divided, total)
+    own_seconds = np.maximum(np.array(seconds) - np.percentile(seconds, 25), 0)
+    return Recording(own_seconds, branch_seconds, rows, divided)
 
 
 def replay(
-    recording: Recording, dataset: str, chunk: Chunk, wanted: Any, keys: dict[str, str], *_: object
+    recording: Recording,
+    dataset: str,
+    chunk: Chunk,
+    wanted: Any,
+    keys: dict[str, str],
+    setup: object,
+    seconds_for_branches: float,
 ) -> tasks.ChunkRows:
-    """What `measure_chunk` would give, after as long. It too hands back the rest after two seconds."""
-    ends = np.cumsum(recording.seconds[chunk.positions])
-    result = tasks.ChunkRows(n_done=min(int(np.searchsorted(ends, 2)) + 1, len(chunk)))
+    """What `measure_chunk` would give, after as long. It too hands back what it has not begun in time."""
+    result, elapsed = tasks.ChunkRows(), 0.0
+    for position, seconds in zip(
+        chunk.positions.tolist(), recording.seconds[chunk.positions].tolist(), strict=True
+    ):
+        elapsed += seconds
+        result.n_done += 1
+        if position in recording.divided:
+            sentence, finished = recording.divided[position], {}
+            for number, of_branch in recording.branch_seconds[position].items():
+                if elapsed < seconds_for_branches:
+                    finished[number] = sentence.finished[number]
+                    elapsed += of_branch
+            if len(finished) < len(sentence.branches):
+                result.divided.append(sentence._replace(finished=finished))
+        if elapsed > tasks.TASK_SECONDS:
+            break
     for measure, flags in wanted.items():
         positions = chunk.positions[: result.n_done][flags[: result.n_done]]
-        rows = recording.rows[measure.name]
-        rows = rows.filter(np.isin(rows["position"], positions))
+        if measure.name == COUNTING.name:
+            positions = np.setdiff1d(positions, [sentence.position for sentence in result.divided])
+        rows = recording.rows[measure.name].take(positions)
         rows = rows.add_column(0, "key", repeated(keys[measure.name], len(rows)))
         result.rows[measure.name] = rows.append_column("task", repeated(current_task.get(), len(rows)))
-        if measure.name == COUNTING.name:
-            result.divided = [
-                recording.divided[position] for position in recording.divided.keys() & positions.tolist()
-            ]
-    time.sleep(ends[result.n_done - 1])
+    time.sleep(elapsed)
     return result
 
 
@@ -131,7 +161,7 @@ def serve(address: str, n_workers: int, recording: bytes) -> None:
 
 
 @contextlib.contextmanager
-def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[Client]:
+def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[tuple[Client, psutil.Process]]:
     options = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "silence_logs": logging.CRITICAL}
     with dask.config.set(CLIENT_SETTINGS), LocalCluster(n_workers=0, **options) as cluster:
         arguments = cluster.scheduler_address, n_workers, pickle.dumps(recording)
@@ -140,7 +170,7 @@ def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[Client]:
         try:
             with Client(address_in_process(cluster), set_as_default=False) as client:
                 client.wait_for_workers(n_workers)
-                yield client
+                yield client, psutil.Process(process.pid)
         finally:
             process.kill()
 
@@ -153,26 +183,26 @@ def timed_run(config: dict[str, Any], client: Client) -> tuple[float, float, int
         return wall, time.process_time() - start, len(run.tasks)
 
 
-def main(max_states: int, sizes: list[int]) -> None:
+def main(max_states: int, n_workers: int, seconds_per_worker: int = _SECONDS_PER_WORKER) -> None:
     config = {"datasets": {"p": score_dataset("rbg_en")}, "count": {"max_states": max_states}}
     recording = record(config)
     one_sentence = {"datasets": {"t": {"kind": "tight", "lengths": [3]}}}
-    for n_workers in sizes:
-        n_trials = math.ceil(_RECORDED_SECONDS_PER_WORKER * n_workers / recording.total_seconds)
-        sweep = {"grid": {"datasets.p.root_bias": [1e-12 * trial for trial in range(n_trials)]}}
-        with simulated_cluster(n_workers, recording) as client:
-            fixed = min(timed_run(one_sentence, client)[0] for _ in range(2))
-            wall, cpu, n_tasks = timed_run(config | {"sweep": sweep}, client)
-        work = n_trials * recording.total_seconds
-        print(
-            f"{n_workers} workers: {work / 60:.1f} minutes of work in {n_tasks:,} task records "
-            f"took {wall - fixed:.1f} s, which is {work / (wall - fixed):.1f} times as fast. "
-            f"The client was busy {cpu / wall:.0%} of the time",
-            flush=True,
-        )
+    n_trials = math.ceil(seconds_per_worker * n_workers / recording.whole_seconds().sum())
+    sweep = {"grid": {"datasets.p.root_bias": [1e-12 * trial for trial in range(n_trials)]}}
+    with simulated_cluster(n_workers, recording) as (client, simulation):
+        fixed = min(timed_run(one_sentence, client)[0] for _ in range(2))
+        cpu_before = sum(simulation.cpu_times()[:2])
+        wall, cpu, n_tasks = timed_run(config | {"sweep": sweep}, client)
+        cpu_of_simulation = sum(simulation.cpu_times()[:2]) - cpu_before
+    work = n_trials * recording.whole_seconds().sum()
+    print(
+        f"{n_workers} workers: {work / 60:.1f} minutes of work in {n_tasks:,} task records "
+        f"took {wall - fixed:.1f} s, which is {work / (wall - fixed):.1f} times as fast. The client was "
+        f"busy {cpu / wall:.0%} of the time, and the simulation's process {cpu_of_simulation / wall:.0%}"
+    )
 
 
 if __name__ == "__main__":
     from experiments import many_workers  # Workers find the replayed functions under this name.
 
-    many_workers.main(int(sys.argv[1]), list(map(int, sys.argv[2:])))
+    many_workers.main(*map(int, sys.argv[1:]))

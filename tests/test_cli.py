@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -45,11 +46,15 @@ def test_bfloat16_reaches_workers_that_have_not_loaded_it(tmp_path):
 @pytest.mark.processes
 def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
-    for expected in ("19/19", "already done"):
+    for expected in ("169/169", "already done"):
         done = subprocess.run([*COMMAND, "run"], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0
         assert expected in done.stderr
         assert "results/demo" in done.stdout
+        spread = re.search(
+            r"tasks ran on \d+ workers?, and \d{3} of them counted only top-level", done.stdout
+        )
+        assert bool(spread) == (expected != "already done")
     sentences = localopt.load_run(tmp_path / "results/demo").sentences
     shares = sentences.groupby("dataset").fraction_of_bound.mean()
     assert shares["tight"] == 1

@@ -15,7 +15,7 @@ from localopt.datasets.arcs import Layout, Nan, Values, checked_format
 from localopt.datasets.batch import Batch, given_parts
 from localopt.datasets.checks import refuse_root_penalty, warnings_of
 from localopt.datasets.sentence import Sentence
-from localopt.errors import InputError, NotEnoughMemory
+from localopt.errors import InputError
 from localopt.measures import count_rows
 from localopt.measures.base import PROBLEM, Measure, Setup, as_array
 from localopt.measures.registry import DECODING, MEASURES, READING, measures_for, measures_shown
@@ -130,16 +130,9 @@ def _measured(measure: Measure, sentences: Sequence[Sentence], setup: Setup) -> 
     sound = [sentence for sentence in sentences if not sentence.error]
     if not sound:
         return measure.no_rows()
-    rows, divided, failed = measure.run_on_each(sound, setup, always_divide=False)
+    rows, _, failed = measure.run_on_each(sound, setup, deadline=math.inf)
     for position, reason in failed:
         sentences[position].fail(reason)
-    for position, _, branches, join in divided:
-        try:
-            row = join({number: work().result for number, work in branches.items()})
-        except (InputError, NotEnoughMemory) as error:
-            sentences[position].fail(str(error))
-        else:
-            rows = pa.concat_tables([rows, pa.Table.from_pylist([row], rows.schema)])
     return rows
 
 

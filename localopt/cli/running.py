@@ -83,7 +83,7 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
     from localopt.store.folder import REPORT
 
     try:
-        results = execute(experiment, RunOptions(fail_fast=fail_fast, report=report))
+        results, spread = execute(experiment, RunOptions(fail_fast=fail_fast, report=report))
     except FailedFast:
         click.echo(f"Stopped at the first failure. {RESUME}", err=True)
         sys.exit(FAILED)
@@ -91,6 +91,8 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
         raise RunError(f"{error}\n{RESUME}") from None
     show(overview_table(results).cut_to(MOST_ROWS, "summary.parquet"))
     show(" ".join(facts(results)))
+    if spread.n_tasks:
+        show(str(spread))
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")

@@ -66,11 +66,12 @@ class Executor(contextlib.ExitStack):
         """What to tell the user, if nothing has ended for some time."""
 
     @property
-    def threads(self) -> int:
-        """How many tasks can run at once, or will once the cluster is up."""
-        if not self._cluster or not (self._dispatcher or self._cluster.is_asked_for):
-            return 1
-        return max(self._cluster.settings.workers or 1, self._dispatcher.threads if self._dispatcher else 2)
+    def n_idle_threads(self) -> int:
+        """How many threads have no task in sight. Before any worker has joined, it is those expected."""
+        threads = self._dispatcher.threads if self._dispatcher else 0
+        if not threads and self._cluster and self._cluster.is_asked_for:
+            threads = self._cluster.settings.workers or 2
+        return max(threads - self._n_unfinished, 0)
 
     @property
     def n_workers(self) -> int:

@@ -3,7 +3,7 @@
 import contextvars
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ class Task(ABC):
     """For messages about what the run is waiting for."""
     shared: Shared | None = None
     """If there is one, `work` is called with its bytes."""
+    n_pieces = 1
+    """The most threads that could share its work."""
 
     @property
     @abstractmethod
@@ -37,7 +39,7 @@ class Task(ABC):
         """The same for a worker that sees no files. None means that the client has to run the task."""
         return self.work
 
-    def divided(self) -> list["Task"]:
+    def divided(self) -> Sequence["Task"]:
         """Smaller tasks that do the same, so that a failure can be narrowed down. There may be none."""
         return []
 

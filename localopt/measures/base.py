@@ -1,5 +1,6 @@
 """What a measure provides: its settings, its columns, its computation and its summary."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -56,14 +57,19 @@ class BranchResult(NamedTuple):
 
 
 class Divided(NamedTuple):
-    """A sentence that is too costly for one task."""
+    """A sentence that was not counted whole before the time was up."""
 
     position: int
-    n_words: int
     branches: dict[int, Callable[[], BranchResult]]
-    """The work of each branch's task, by the branch's number."""
+    """The work of each branch, by the branch's number."""
     join: Callable[[dict[int, str]], Columns]
     """Makes the sentence's row from the branches' results."""
+    finished: dict[int, BranchResult]
+    """The branches that were counted in time."""
+
+
+ALWAYS_DIVIDE = -math.inf
+"""In the place of a deadline: hand back every sentence's branches, even if it would be quick to count."""
 
 
 class Measured(NamedTuple):
@@ -137,25 +143,28 @@ class Measure:
         extra = {self.table.name: pa.list_(pa.struct(self.table.columns))} if self.table else {}
         return {**self.columns, **self.gold_columns, **extra}
 
-    def run(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool) -> Measured:
-        """The sentences' stored rows. Only a measure that divides its sentences needs its own version."""
+    def run(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
+        """Give the sentences' stored rows. Only a measure that divides its sentences needs its own version.
+
+        Such a measure begins no branch after the `deadline`, which is a time on the `working_clock`.
+        """
         return Measured(
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
 
-    def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool) -> Measured:
+    def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
         """`run`, but a sentence that cannot be measured fails alone.
 
         The problems keep what they have done.
         """
         try:
-            return self.run(sentences, setup, always_divide)
+            return self.run(sentences, setup, deadline)
         except BadSentence as error:
             if len(sentences) == 1:
                 if sentences[0].function:
                     sentences[0].function_error = str(error)
                 return Measured(self.no_rows(), (), [(sentences[0].position, str(error))])
-        each = [self.run_on_each([sentence], setup, always_divide) for sentence in sentences]
+        each = [self.run_on_each([sentence], setup, deadline) for sentence in sentences]
         divided = [sentence for measured in each for sentence in measured.divided]
         failed = [failure for measured in each for failure in measured.failed]
         return Measured(pa.concat_tables(measured.rows for measured in each), divided, failed)

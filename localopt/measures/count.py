@@ -1,6 +1,7 @@
 """The number of local optima, by sentence and by branch."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,7 @@ from localopt.errors import NotEnoughMemory
 from localopt.jit.activity import working_clock
 from localopt.measures import count_rows, count_summary
 from localopt.measures.base import (
+    ALWAYS_DIVIDE,
     FLAG,
     REAL,
     WHOLE,
@@ -31,10 +33,7 @@ from localopt.measures.base import (
 )
 from localopt.trees.counts import AT_LEAST, ESTIMATED, EXACT, BranchCount, Budget
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
-from localopt.trees.problem import Join, Problem
-
-_PATIENCE = 1.5
-"""After these seconds, a task hands back whatever is not quick. No result depends on that."""
+from localopt.trees.problem import Problem
 
 
 class Counting(Measure):
@@ -76,28 +75,31 @@ class Counting(Measure):
         is_within_budget = index["states"] <= setup["count.max_states"]
         return (is_exact & is_within_budget) | (index["variant"] == self.variant(setup))
 
-    def run(self, sentences: Sequence[Sentence], setup: Setup, always_divide: bool) -> Measured:
-        problems, budget, started = problems_of(sentences, setup), rules_of(setup).budget, working_clock()
+    def run(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
+        problems, budget = problems_of(sentences, setup), rules_of(setup).budget
         positions = np.array([sentence.position for sentence in sentences], np.int64)
         tables, slow = [], np.arange(len(problems))
-        quick = None if always_divide else problems[0].count_quickly(problems)
+        quick = None if deadline == ALWAYS_DIVIDE else problems[0].count_quickly(problems)
         if quick is not None:
             tables.append(count_rows.of_quick_counts(positions, quick))
             slow = np.flatnonzero(np.isnan(quick.totals))
         counted, divided, failed = [], [], []
         for index in slow.tolist():
             position, problem = int(positions[index]), problems[index]
-            if always_divide or problem.is_costly() or working_clock() - started > _PATIENCE:
-                divided.append(_divided(position, problem, budget))
-                continue
+            branches = problem.branches()
+            in_time = itertools.takewhile(lambda _: working_clock() < deadline, branches)
             try:
-                branches = {number: count() for number, count in problem.branches().items()}
+                counts = {number: branches[number]() for number in in_time}
             except NotEnoughMemory as error:
                 failed.append((position, str(error)))
+                continue
+            row_of = functools.partial(
+                count_rows.row_of, position, problem.has_ties(), problem.join(), budget
+            )
+            if len(counts) == len(branches):
+                counted.append(row_of(counts))
             else:
-                counted.append(
-                    count_rows.row_of(position, problem.has_ties(), problem.join(), branches, budget)
-                )
+                divided.append(_divided(position, branches, counts, row_of, budget))
         if counted or not tables:
             tables.append(count_rows.as_table(counted))
         return Measured(pa.concat_tables(tables), divided, failed)
@@ -137,20 +139,25 @@ class Counting(Measure):
         return count_summary.summarise(sentences)
 
 
-def _divided(position: int, problem: Problem, budget: Budget) -> Divided:
-    branches: dict[int, Callable[[], BranchResult]] = {
-        number: functools.partial(count_one_branch, count, budget)
-        for number, count in problem.branches().items()
-    }
-    join = functools.partial(_join, position, problem.has_ties(), problem.join(), budget)
-    return Divided(position, problem.n_words, branches, join)
+def _divided(
+    position: int,
+    branches: dict[int, Callable[[], BranchCount]],
+    counts: dict[int, BranchCount],
+    row_of: Callable[[dict[int, BranchCount]], Columns],
+    budget: Budget,
+) -> Divided:
+    return Divided(
+        position,
+        {number: functools.partial(count_one_branch, count, budget) for number, count in branches.items()},
+        functools.partial(_join, row_of),
+        {number: count_rows.packed_branch(count, budget) for number, count in counts.items()},
+    )
 
 
 def count_one_branch(count: Callable[[], BranchCount], budget: Budget) -> BranchResult:
-    """The work of a branch's task."""
+    """Count a branch that was handed back."""
     return count_rows.packed_branch(count(), budget)
 
 
-def _join(position: int, has_ties: bool, join: Join, budget: Budget, results: dict[int, str]) -> Columns:
-    branches = {number: count_rows.unpacked_branch(results[number]) for number in sorted(results)}
-    return count_rows.row_of(position, has_ties, join, branches, budget)
+def _join(row_of: Callable[[dict[int, BranchCount]], Columns], results: dict[int, str]) -> Columns:
+    return row_of({number: count_rows.unpacked_branch(results[number]) for number in sorted(results)})

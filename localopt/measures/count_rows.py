@@ -67,7 +67,7 @@ def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
 
 
 def row_of(
-    position: int, has_ties: bool, join: Join, branches: Mapping[int, BranchCount], budget: Budget
+    position: int, has_ties: bool, join: Join, budget: Budget, branches: Mapping[int, BranchCount]
 ) -> dict[str, Any]:
     """The stored row of a sentence whose branches were counted one by one."""
     whole = join(branches)

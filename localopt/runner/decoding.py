@@ -1,6 +1,5 @@
 """The best trees of a whole trial, as the text of a CoNLL-U file."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -136,5 +135,5 @@ def _objections(n_with_several_roots: int, n_unselected: int, n_unscored: int, n
 
 
 def _sentences(trial: CheckedTrial, positions: np.ndarray, model: Model | None) -> Iterator[Sentence]:
-    for chosen in chunk_positions(trial, positions, lambda: math.inf):
+    for chosen in chunk_positions(trial, positions):
         yield from trial.chunk(chosen).sentences(model)

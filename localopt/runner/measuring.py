@@ -1,28 +1,41 @@
-"""The last phase of a run: make tasks for the rows that the trials lack, and store their results."""
+"""The last phase of a run: make tasks for the rows that the trials lack, and store their results.
 
-import math
+Work is cut into as many tasks as there are idle threads, and what a task hands back into at least two. So a
+costly sentence's branches spread over a quiet cluster, and a busy cluster gets few, long tasks.
+"""
+
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from localopt.errors import FailedFast
-from localopt.executors.executor import Executor
+from localopt.executors.executor import THIS_PROCESS, Executor
 from localopt.executors.tasks import Result, TaskRecord
-from localopt.measures.base import Divided, Measure
+from localopt.measures.base import ALWAYS_DIVIDE, BranchResult, Divided, Measure
 from localopt.measures.registry import BASICS, COUNTING, PROBE, READING
 from localopt.runner.checking import CheckedTrial
 from localopt.runner.progress import Progress, ProgressDisplay
 from localopt.runner.run_log import RunLog
-from localopt.runner.tasks import BranchTask, ChunkRows, ChunkTask, DividedSentence, select, shared_model
-from localopt.store.results import ABSENT, BRANCHES_PER_POSITION, ResultStore, request_key
+from localopt.runner.tasks import (
+    TASK_SECONDS,
+    BranchTask,
+    ChunkRows,
+    ChunkTask,
+    DividedSentence,
+    branch_tasks,
+    select,
+    shared_model,
+)
+from localopt.store.results import ABSENT, ResultStore, request_key
+from localopt.wording import listing, plural
 
-_TASKS_PER_THREAD = 4
 _MOST_SENTENCES = 5000
 _MOST_BYTES = 2**25
-"""A chunk is a quarter of one thread's share of the missing sentences, within these two limits."""
+"""These two limit a chunk, so that a worker's memory and a lost task's work stay small."""
 
 
 class MeasuringOptions(NamedTuple):
@@ -34,6 +47,24 @@ class MeasuringOptions(NamedTuple):
     """The keys of the models whose training failed."""
     n_finished: int = 0
     """The sentences of the run's other trials, which need no work. The progress counts them too."""
+
+
+@dataclass
+class Spread:
+    """How the measuring was spread over the workers."""
+
+    n_tasks: int = 0
+    n_branch_tasks: int = 0
+    workers: set[str] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        n_workers = len(self.workers - {THIS_PROCESS})
+        places = ["in this process"] * (THIS_PROCESS in self.workers)
+        places += [f"on {plural(n_workers, 'worker')}"] * bool(n_workers)
+        return (
+            f"{plural(self.n_tasks, 'task')} ran {listing(places)}, and {self.n_branch_tasks:,} of them "
+            "counted only top-level branches."
+        )
 
 
 class Measuring:
@@ -51,7 +82,9 @@ class Measuring:
         self._executor, self._log = executor, log
         self._divided: dict[DividedSentence, None] = {}
         """The sentences whose branches are under way, the oldest first."""
-        self._stored_branches: dict[CheckedTrial, dict[int, str]] = {}
+        self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
+        """The results that earlier runs have stored, by the sentence's position and the branch's number."""
+        self.spread = Spread()
         self._counted_keys: set[str] = set()
         self._n_to_do: dict[CheckedTrial, int] = {}
         self._total = options.n_finished
@@ -74,7 +107,7 @@ class Measuring:
                 if isinstance(result.task, ChunkTask):
                     self._store_chunk(result.task, result)
                 elif isinstance(result.task, BranchTask):
-                    self._store_branch(result.task, result)
+                    self._store_branches(result.task, result)
         finally:
             self._store.flush()
         self._store.refresh()
@@ -90,7 +123,6 @@ class Measuring:
     def _tasks_for_missing_rows(self) -> Iterator[ChunkTask]:
         """The largest budget goes first, since its exact counts may serve the other trials."""
         requested: dict[str, np.ndarray] = {}
-        n_missing = max(self._total - self._n_done, 1)
         for trial in sorted(self._trials, key=lambda trial: -trial.setup["count.max_states"]):
             wanted = self._missing_rows(trial, requested)
             self._n_done += self._n_to_do[trial] - _n_measured(wanted)
@@ -99,15 +131,33 @@ class Measuring:
             model = None if set(wanted) == {READING} else trial.record.model
             shared = shared_model(self._store.folder, model)
             positions = np.flatnonzero(np.logical_or.reduce(list(wanted.values())))
-            for chosen in chunk_positions(
-                trial, positions, lambda: n_missing / (_TASKS_PER_THREAD * self._executor.threads)
-            ):
-                chunk = trial.chunk(chosen)
-                task = ChunkTask(trial, chunk, select(wanted, chosen), self._options.always_divide, shared)
-                if model in self._options.untrained:
-                    self._fail_chunk(task, "the scorer could not be trained: see run.log")
-                else:
-                    yield task
+            self._stored_branches[trial] = self._store.branch_results(trial.record)
+            # A sentence that has stored branches hands back its others, so that none is counted twice.
+            is_begun = np.isin(positions, list(self._stored_branches[trial]))
+            for of_kind, seconds in ((positions[is_begun], 0.0), (positions[~is_begun], TASK_SECONDS)):
+                for chosen in chunk_positions(trial, of_kind):
+                    task = ChunkTask(trial, trial.chunk(chosen), select(wanted, chosen), seconds, shared)
+                    if model in self._options.untrained:
+                        self._fail_chunk(task, "the scorer could not be trained: see run.log")
+                    else:
+                        yield from self._cut(task, 0, least=1)
+
+    def _cut(self, task: ChunkTask, start: int, least: int) -> list[ChunkTask]:
+        """Cut a chunk's sentences from `start` on into a task for each idle thread, or the least number.
+
+        If there are more idle threads than sentences, the tasks hand back the costly ones' branches at once.
+        """
+        n_idle = self._executor.n_idle_threads
+        if self._options.always_divide:
+            task = replace(task, seconds_for_branches=ALWAYS_DIVIDE)
+        elif n_idle > len(task.chunk) - start:
+            task = replace(task, seconds_for_branches=0.0)
+        return task.parts(max(n_idle, least), start)
+
+    def _add_branch_tasks(self, branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) -> None:
+        self._executor.add(
+            branch_tasks(branches, max(len(branches) if self._options.always_divide else n_tasks, 1))
+        )
 
     def _missing_rows(
         self, trial: CheckedTrial, requested: dict[str, np.ndarray]
@@ -140,9 +190,12 @@ class Measuring:
             self._counted_keys.add(trial.record.keys[COUNTING.name])
         self._n_done += _n_measured(select(task.wanted, slice(value.n_done)))
 
-        self._executor.add(task.parts(2, start=value.n_done))
-        for divided in value.divided:
-            self._add_branch_tasks(trial, divided)
+        branches = [
+            branch for divided in value.divided for branch in self._begin(trial, divided, result.record)
+        ]
+        has_sentences_left = value.n_done < len(task.chunk)
+        self._add_branch_tasks(branches, max(self._executor.n_idle_threads, 2) // (1 + has_sentences_left))
+        self._executor.add(self._cut(task, value.n_done, least=1 if branches else 2))
         measures = {measure.name: measure for measure in task.wanted}
         for name, position, reason in value.failed:
             self._fail(trial, measures[name], position, reason)
@@ -150,33 +203,40 @@ class Measuring:
             for sentence_id, reason in value.refused:
                 self._report_failure(trial, sentence_id, reason)
 
-    def _add_branch_tasks(self, trial: CheckedTrial, divided: Divided) -> None:
-        """A branch that an earlier run has stored gets no task."""
-        if trial not in self._stored_branches:
-            rows = self._store.stored_branches(trial.record)
-            texts = self._store.branches.fetch(np.array(list(rows.values()), np.int64), ["result"])["result"]
-            self._stored_branches[trial] = dict(zip(rows, texts.to_pylist(), strict=True))
-        stored, first = self._stored_branches[trial], divided.position * BRANCHES_PER_POSITION
-        results = {number: stored[first + number] for number in divided.branches if first + number in stored}
+    def _begin(
+        self, trial: CheckedTrial, divided: Divided, task: TaskRecord
+    ) -> list[tuple[DividedSentence, int]]:
+        """Take in a sentence that a task has handed back. Returns the branches that are still to count."""
+        stored = self._stored_branches[trial].get(divided.position, {})
+        results = {number: stored[number] for number in divided.branches.keys() & stored}
         sentence = DividedSentence(trial, divided, time.monotonic(), results)
         self._divided[sentence] = None
-        self._executor.add(
-            [BranchTask(sentence, number) for number in divided.branches if number not in results]
-        )
+        for number, counted in divided.finished.items():
+            self._store_branch(sentence, number, counted, task)
         self._join_if_whole(sentence)
+        return [(sentence, number) for number in divided.branches if number not in results]
 
-    def _store_branch(self, task: BranchTask, result: Result) -> None:
-        sentence = task.sentence
-        trial, position = sentence.trial, sentence.divided.position
-        if result.record and not result.error:
-            self._store_task(result.record, COUNTING.name, n_sentences=1, n_branches=1)
-            key = trial.record.keys[COUNTING.name]
-            self._store.add_branch(key, position, task.number, result.value, result.record.task)
-            sentence.results[task.number] = result.value.result
+    def _store_branches(self, task: BranchTask, result: Result) -> None:
+        if result.record is None or result.error:
+            ((sentence, _),) = task.branches  # A task of several would have been divided.
+            if sentence in self._divided:  # Only its first failure is told.
+                del self._divided[sentence]
+                self._fail(sentence.trial, COUNTING, sentence.divided.position, str(result.error))
+            return
+        done, left = task.branches[: len(result.value)], task.branches[len(result.value) :]
+        self._store_task(result.record, COUNTING.name, len(dict(done)), len(done))
+        self.spread.n_branch_tasks += 1
+        for (sentence, number), counted in zip(done, result.value, strict=True):
+            self._store_branch(sentence, number, counted, result.record)
             self._join_if_whole(sentence)
-        elif sentence in self._divided:  # Only its first failure is told.
-            del self._divided[sentence]
-            self._fail(trial, COUNTING, position, str(result.error))
+        self._add_branch_tasks(left, max(self._executor.n_idle_threads, 2))
+
+    def _store_branch(
+        self, sentence: DividedSentence, number: int, counted: BranchResult, task: TaskRecord
+    ) -> None:
+        key, position = sentence.trial.keys[COUNTING.name], sentence.divided.position
+        self._store.add_branch(key, position, number, counted, task.task)
+        sentence.results[number] = counted.result
 
     def _join_if_whole(self, sentence: DividedSentence) -> None:
         if len(sentence.results) == len(sentence.divided.branches):
@@ -185,6 +245,8 @@ class Measuring:
             del self._divided[sentence]
 
     def _store_task(self, record: TaskRecord, kind: str, n_sentences: int, n_branches: int) -> None:
+        self.spread.n_tasks += 1
+        self.spread.workers.add(record.worker)
         self._store.add_task(
             record._asdict() | {"kind": kind, "n_sentences": n_sentences, "n_branches": n_branches}
         )
@@ -211,14 +273,11 @@ class Measuring:
             raise FailedFast
 
 
-def chunk_positions(
-    trial: CheckedTrial, positions: np.ndarray, wanted_size: Callable[[], float]
-) -> Iterator[np.ndarray]:
-    """Cut some sentences into chunks of the wanted size, or smaller ones where the limits call for that."""
+def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.ndarray]:
+    """Cut some sentences into chunks that are as large as the limits allow."""
     while len(positions):
-        size = math.ceil(min(wanted_size(), _MOST_SENTENCES))
-        n_fitting = int(np.count_nonzero(np.cumsum(trial.input.sizes(positions[:size])) <= _MOST_BYTES))
-        chosen, positions = np.split(positions, [max(n_fitting, 1)])
+        n_fitting = np.count_nonzero(np.cumsum(trial.input.sizes(positions[:_MOST_SENTENCES])) <= _MOST_BYTES)
+        chosen, positions = np.split(positions, [max(int(n_fitting), 1)])
         yield chosen
 
 
@@ -232,9 +291,10 @@ def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
 def _summary_of(value: ChunkRows) -> tuple[str, int, int]:
     """A task's kind, sentences and branches. Its kind is the most telling measure that it gave rows for."""
     measured = [name for name, rows in value.rows.items() if len(rows)]
-    if COUNTING.name in measured:
+    n_branches = sum(len(divided.finished) for divided in value.divided)
+    if COUNTING.name in measured or n_branches:
         rows = value.rows[COUNTING.name]
-        return COUNTING.name, len(rows), pc.sum(pc.list_value_length(rows["branches"])).as_py()
+        return COUNTING.name, len(rows), n_branches + len(pc.list_flatten(rows["branches"]))
     routine = [
         name for name in ("decoders", "best", BASICS.name, PROBE.name, READING.name) if name in measured
     ]

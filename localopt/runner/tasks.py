@@ -1,12 +1,14 @@
-"""The tasks that measure: a chunk of sentences, or one top-level branch of a costly sentence.
+"""The tasks that measure: a chunk of sentences, or some top-level branches of costly sentences.
 
-This is the code that runs on workers. A task works for a limited time, and hands back what is left.
+Their work runs on workers. A task works for about two seconds, and hands back the sentences and the branches
+that it has not begun. No result depends on where that happens.
 """
 
 import functools
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -27,10 +29,9 @@ from localopt.store.rows import repeated
 from localopt.trees.first_order.counting.stepping import memory_share
 from localopt.wording import plural
 
-_TASK_SECONDS = 2.0
-"""After so long, a task hands back the sentences that it has not begun."""
-_SLICE_SECONDS = 0.1
-"""A task looks at the clock about this often."""
+TASK_SECONDS = 2.0
+_SLICE_SECONDS = 0.25
+"""A chunk's task looks at the clock about this often."""
 _MOST_GROWTH = 16
 _PARTS_AFTER_A_FAILURE = 8
 
@@ -48,13 +49,13 @@ class ChunkTask(Task):
     chunk: Chunk
     wanted: dict[Measure, np.ndarray]
     """For each measure, which of the chunk's sentences lack its row."""
-    always_divide: bool
-    """Whether every sentence is counted by branch tasks, however cheap it is."""
+    seconds_for_branches: float
+    """For so long, it counts the branches of costly sentences itself. It may also be ALWAYS_DIVIDE."""
     shared: Shared | None = None
     """The trial's trained model, if it needs one."""
 
     def __post_init__(self) -> None:
-        sentences = plural(len(self.chunk), "sentence")
+        self.n_pieces, sentences = len(self.chunk), plural(len(self.chunk), "sentence")
         self.about = f"{sentences} of {self.trial.record.name} from position {self.chunk.positions[0]:,}"
 
     @property
@@ -70,22 +71,27 @@ class ChunkTask(Task):
     def _work_on(self, chunk: Chunk) -> Callable[..., Any]:
         record, setup = self.trial.record, self.trial.setup
         return functools.partial(
-            measure_chunk, record.dataset, chunk, self.wanted, record.keys, setup, self.always_divide
+            measure_chunk, record.dataset, chunk, self.wanted, record.keys, setup, self.seconds_for_branches
         )
 
-    def parts(self, n_parts: int, start: int = 0) -> list[Task]:
+    def parts(self, n_parts: int, start: int = 0) -> list["ChunkTask"]:
         """Up to so many tasks that share the sentences from `start` on."""
-        size = max(math.ceil((len(self.chunk) - start) / n_parts), 1)
-        slices = [slice(first, first + size) for first in range(start, len(self.chunk), size)]
+        slices = _even_slices(start, len(self.chunk), n_parts)
         return [replace(self, chunk=self.chunk[part], wanted=select(self.wanted, part)) for part in slices]
 
-    def divided(self) -> list[Task]:
+    def divided(self) -> Sequence[Task]:
         """By sentence, and then by measure."""
         if len(self.chunk) > 1:
             return self.parts(_PARTS_AFTER_A_FAILURE)
         if len(self.wanted) > 1:
             return [replace(self, wanted={measure: flags}) for measure, flags in self.wanted.items()]
         return []
+
+
+def _even_slices(start: int, end: int, n_parts: int) -> list[slice]:
+    """Cut a range into so many parts of about one size, or into fewer if it is too short."""
+    bounds = {start + (end - start) * part // n_parts for part in range(n_parts + 1)}
+    return [slice(*pair) for pair in itertools.pairwise(sorted(bounds))]
 
 
 def select(wanted: dict[Measure, np.ndarray], part: slice | np.ndarray) -> dict[Measure, np.ndarray]:
@@ -115,13 +121,13 @@ def measure_chunk(
     wanted: dict[Measure, np.ndarray],
     keys: dict[str, str],
     setup: Setup,
-    always_divide: bool,
+    seconds_for_branches: float,
     packed_model: bytes | None = None,
 ) -> ChunkRows:
     """Read and measure the sentences a slice at a time, until all are done or time is up."""
     model, result = cached_model(packed_model), ChunkRows()
     tables: dict[Measure, list[pa.Table]] = defaultdict(list)
-    deadline, size = working_clock() + _TASK_SECONDS, 1
+    began, size = working_clock(), 1
     while result.n_done < len(chunk):
         started, part = working_clock(), slice(result.n_done, result.n_done + size)
         with in_dataset(dataset):
@@ -135,12 +141,12 @@ def measure_chunk(
             else:
                 chosen = [sentence for sentence in chosen if sentence.error is None]
             if chosen:
-                rows, divided, failed = measure.run_on_each(chosen, setup, always_divide)
+                rows, divided, failed = measure.run_on_each(chosen, setup, began + seconds_for_branches)
                 tables[measure].append(rows)
                 result.divided += divided
                 result.failed += [(measure.name, position, reason) for position, reason in failed]
         result.n_done += len(sentences)
-        if working_clock() > deadline:
+        if working_clock() > began + TASK_SECONDS:
             break
         growth = _SLICE_SECONDS / max(working_clock() - started, _SLICE_SECONDS / _MOST_GROWTH)
         size = math.ceil(size * growth)
@@ -158,7 +164,7 @@ def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
 
 @dataclass(eq=False)
 class DividedSentence:
-    """A sentence whose branches are counted in tasks of their own."""
+    """A sentence whose branches have been handed back."""
 
     trial: CheckedTrial
     divided: Divided
@@ -173,24 +179,43 @@ class DividedSentence:
 
 @dataclass(eq=False)
 class BranchTask(Task):
-    """Count one top-level branch."""
+    """Count some top-level branches."""
 
-    sentence: DividedSentence
-    number: int
+    branches: Sequence[tuple[DividedSentence, int]]
+    """Each one's sentence and number."""
 
     def __post_init__(self) -> None:
-        self.about = f"branch {self.number} of {self.sentence.name} in {self.sentence.trial.record.name}"
+        sentence, number = self.branches[0]
+        self.n_pieces, self.about = (
+            len(self.branches),
+            f"branch {number} of {sentence.name} in {sentence.trial.name}",
+        )
 
     @property
     def work(self) -> Callable[..., Any]:
-        return functools.partial(_count_branch, self.sentence.divided.branches[self.number])
+        counts = [sentence.divided.branches[number] for sentence, number in self.branches]
+        return functools.partial(count_branches, counts)
+
+    def divided(self) -> Sequence[Task]:
+        return branch_tasks(self.branches, _PARTS_AFTER_A_FAILURE) if len(self.branches) > 1 else []
 
 
-def _count_branch(count: Callable[[], BranchResult]) -> BranchResult:
-    try:
-        return count()
-    except BadSentence as error:
-        raise TaskFailed(str(error)) from None
+def branch_tasks(branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) -> list[BranchTask]:
+    """Share some branches among up to so many tasks."""
+    return [BranchTask(branches[part]) for part in _even_slices(0, len(branches), n_tasks)]
+
+
+def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchResult]:
+    """Count the first branch, and as many more as can be begun before the time is up."""
+    results, deadline = [], working_clock() + TASK_SECONDS
+    for count in counts:
+        try:
+            results.append(count())
+        except BadSentence as error:
+            raise TaskFailed(str(error)) from None
+        if working_clock() > deadline:
+            break
+    return results
 
 
 def shared_model(folder: Path | None, key: str | None) -> Shared | None:

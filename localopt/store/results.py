@@ -132,6 +132,15 @@ class ResultStore:
             zip(found.columns["position"][serving].tolist(), found.rows[serving].tolist(), strict=True)
         )
 
+    def branch_results(self, trial: TrialRecord) -> dict[int, dict[int, str]]:
+        """Give the stored results of single branches, by the sentence's position and the branch's number."""
+        rows, results = self.stored_branches(trial), dict[int, dict[int, str]]()
+        texts = self.branches.fetch(np.array(list(rows.values())))["result"].to_pylist() if rows else []
+        for stored_at, text in zip(rows, texts, strict=True):
+            position, number = divmod(stored_at, BRANCHES_PER_POSITION)
+            results.setdefault(position, {})[number] = text
+        return results
+
     def failed(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
         """For each position, its row among the failures, or ABSENT."""
         found = self.failures.find(request_key(trial, measure) if len(self.failures) else "")

@@ -349,10 +349,6 @@ class Problem(ABC):
     def count(self) -> SentenceCount:
         return self.join()({number: count() for number, count in self.branches().items()})
 
-    def is_costly(self) -> bool:
-        """Whether each of `branches` is worth a task of its own."""
-        return False
-
     @property
     def _states_for_listing(self) -> float:
         """A listed tree is one state, and the n branches pool their budgets."""

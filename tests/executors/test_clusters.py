@@ -29,16 +29,17 @@ pytestmark = pytest.mark.processes
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "tls"])
-def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run_here, protocol):
+def test_an_external_scheduler_whose_workers_cannot_open_the_scores(tmp_path, run_here, protocol):
     write_scores(tmp_path / "private.npz", lengths=range(3, 25))
     datasets = {"parser": {"kind": "scores", "path": "private.npz"}}
     config = write_config(tmp_path / "c.toml", datasets=datasets, cluster={"split": "always"})
     env = tls_settings(tmp_path) if protocol == "tls" else {}
     blind = env | preloading(
         tmp_path / "blind.py",
-        "import sys\n"
+        "import os, sys\n"
         "def refuse(event, arguments):\n"
-        "    if event == 'open' and 'private.npz' in str(arguments[0]):\n"
+        "    if event == 'open' and str(arguments[0]).endswith(('private.npz', '.arrow')):\n"
+        f"        os.makedirs({str(tmp_path / 'refused')!r}, exist_ok=True)\n"
         "        raise FileNotFoundError(arguments[0])\n"
         "sys.addaudithook(refuse)\n",
     )
@@ -51,6 +52,7 @@ def test_an_external_scheduler_whose_workers_cannot_open_the_input(tmp_path, run
         command = [*COMMAND, "run", config, "--out", tmp_path / "out", "--scheduler", address, "--no-report"]
         done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, timeout=180)
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "refused").exists()
     workers = set(localopt.load_run(tmp_path / "out").tasks.worker)
     assert len(workers) == 2
     assert all(name.startswith(f"{protocol}://") for name in workers)

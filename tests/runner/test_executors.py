@@ -36,6 +36,7 @@ def hand_over_after_one_task(monkeypatch, client):
     connect = connection.connect
     monkeypatch.setattr(executor, "usable_cores", lambda: 2)
     monkeypatch.setattr(executor, "_SECONDS_BEFORE_WORKERS", 0.0)
+    monkeypatch.setattr("localopt.runner.tasks.TASK_SECONDS", 0.0)
     monkeypatch.setattr(connection, "connect", lambda settings, _, *rest: connect(settings, client, *rest))
 
 
@@ -53,6 +54,22 @@ def test_both_executors_and_a_change_midway_give_equal_tables(tmp_path, run_here
     assert set(alone.tasks.worker) == {THIS_PROCESS}
     assert THIS_PROCESS not in set(on_dask.tasks.worker)
     assert set(changed.tasks.worker) - {THIS_PROCESS}
+
+
+@pytest.mark.processes
+def test_a_run_that_proves_long_starts_local_workers_of_its_own(run_here, monkeypatch, capsys):
+    datasets = {"n": noise(4, [5, 9])}
+    expected = run_here("expected", datasets=datasets)
+    monkeypatch.setattr(executor, "usable_cores", lambda: 2)
+    monkeypatch.setattr(connection, "cpu_count", lambda: 2)
+    monkeypatch.setattr(executor, "_SECONDS_BEFORE_WORKERS", 0.0)
+    monkeypatch.setattr("localopt.runner.tasks.TASK_SECONDS", 0.0)
+    run = run_here(datasets=datasets)
+    assert "Starting local workers" in capsys.readouterr().err
+    assert_same_tables(run.folder, expected.folder)
+    first, *later = run.tasks.sort_values("started").worker
+    assert first == THIS_PROCESS
+    assert {worker.rpartition(":")[0] for worker in later} == {"tcp://127.0.0.1"}
 
 
 def test_a_short_run_starts_no_workers(run_here, monkeypatch):
@@ -89,6 +106,7 @@ def test_in_this_process_ctrl_c_saves_and_the_run_resumes(tmp_path, run_here, mo
     config = write_config(tmp_path / "c.toml", datasets=datasets)
     with monkeypatch.context() as patch:
         patch.setattr("localopt.store.results._FLUSH_SECONDS", 3600)
+        patch.setattr("localopt.runner.measuring._MOST_SENTENCES", 3)
         sabotage(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert cli("run", config, "--out", tmp_path / "out").exit_code == 130
     stopped = localopt.load_run(tmp_path / "out", partial=True)

@@ -1,5 +1,7 @@
 """The executor on Dask: a bounded window of tasks in flight, and what becomes of those that meet a fault."""
 
+import asyncio
+import itertools
 import pickle
 import queue
 import time
@@ -102,17 +104,18 @@ class Dispatcher:
         return _SPARE_TASKS + _TASKS_PER_THREAD * max(self.threads, 1)
 
     def step(self, waiting: deque[Task], is_all: bool) -> list[Result]:
-        """Send a task if there is room, or else wait a moment for one to end. Then look after the workers.
+        """Send the tasks that there is room for, and take those that have ended. Then look after the workers.
 
         Args:
             waiting: The tasks that have not been sent yet.
             is_all: Whether no others are known to follow, so that a queue may be asked for fewer jobs.
         """
-        upcoming = self._next_submission(waiting)
-        if upcoming:
-            self._submit(upcoming)
-        self._collect(0 if upcoming else _POLL_SECONDS)
-        self._connection.need(len(waiting) + self.n_running if is_all else None)
+        sent = self._submit(self._next_submissions(waiting))
+        self._collect(0 if sent or self._ended else _POLL_SECONDS)
+        running = (running.submission for running in self._running.values())
+        tasks = itertools.chain(waiting, (each.task for each in (*running, *self._suspects, *self._again)))
+        tasks = itertools.chain(tasks, (result.task for result in self._ended))  # They may hand work back.
+        self._connection.need(sum(task.n_pieces for task in tasks) if is_all else None)
         if self._connection.check():
             self._look_after_tasks()
         ended, self._ended = self._ended, []
@@ -126,41 +129,51 @@ class Dispatcher:
 
     # Sending tasks.
 
-    def _next_submission(self, waiting: deque[Task]) -> _Submission | None:
+    def _next_submissions(self, waiting: deque[Task]) -> list[_Submission]:
         """A suspect waits for the other tasks to end, and they wait for it."""
-        if self._running and (
-            self._suspects or self._suspect_is_running or len(self._running) >= self.window
-        ):
-            return None
+        if self._running and (self._suspects or self._suspect_is_running):
+            return []
         self._suspect_is_running = bool(self._suspects)
         if self._suspects:
-            return self._suspects.popleft()
-        if self._again:
-            return self._again.pop()
-        return _Submission(waiting.popleft()) if waiting else None
+            return [self._suspects.popleft()]
+        room = min(self.window - len(self._running), len(self._again) + len(waiting))
+        return [self._again.pop() if self._again else _Submission(waiting.popleft()) for _ in range(room)]
 
-    def _submit(self, submission: _Submission) -> None:
-        """A worker that sees a task's files reads them there, and any other is sent what the client reads."""
-        connection = self._connection
-        health = self._connection.health
-        name = new_task_name()
-        task = submission.task
-        submission.without_files |= bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
-        work = task.work_without_files() if submission.without_files else task.work
-        if work is None:
-            self._ended.append(Result(task, error=UnseenInput(task.about)))
-            return
-        payload = packed((name, self._prepare_worker, work))
+    def _submit(self, submissions: list[_Submission]) -> bool:
+        """Send some tasks in one call. Says whether there were any.
+
+        A worker that sees a task's files reads them there, and any other is sent what the client reads.
+        """
+        connection, health = self._connection, self._connection.health
+        all_are_blind = bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
         where: dict[str, Any] = {}
         if health.unfit and health.fit:
             where = {"workers": list(health.fit), "allow_other_workers": True}
+        sent, payloads = {}, []
+        for submission in submissions:
+            name, task = new_task_name(), submission.task
+            submission.without_files |= all_are_blind
+            work = task.work_without_files() if submission.without_files else task.work
+            if work is None:
+                self._ended.append(Result(task, error=UnseenInput(task.about)))
+            else:
+                sent[name] = submission
+                payloads.append((packed((name, self._prepare_worker, work)), task.shared))
+        if not sent:
+            return False
         with connection.guarded(), warnings.catch_warnings():
             # A large treebank or model must travel whole, and scattering it would lose it with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared = [self._share(task.shared, where)] if task.shared else []
-            future = connection.client.submit(*remote_call(payload, *shared), key=name, **where)
-            self._running[name] = _Running(future, submission, time.monotonic())
-            future.add_done_callback(lambda _: self._finished.put(name))
+            calls = [
+                remote_call(payload, *([self._share(shared, where)] if shared else []))
+                for payload, shared in payloads
+            ]
+            functions, *arguments = zip(*calls, strict=True)
+            futures = connection.client.map(functions[0], *arguments, key=list(sent), pure=False, **where)
+            for (name, submission), future in zip(sent.items(), futures, strict=True):
+                self._running[name] = _Running(future, submission, time.monotonic())
+                future.add_done_callback(lambda done: self._finished.put(done.key))
+        return True
 
     def _share(self, shared: Shared, where: dict[str, Any]) -> Future:
         """The future of a shared argument. Only the few that were used last are kept on the cluster."""
@@ -182,39 +195,44 @@ class Dispatcher:
     # Taking results.
 
     def _collect(self, wait: float) -> None:
+        """Wait a while for a task to end, and fetch the results of all that have in one call."""
         try:
-            name = self._finished.get(timeout=wait)
+            ended = [self._finished.get(timeout=wait)]
         except queue.Empty:
             return
-        if name not in self._running:
-            return
-        future, submission, _ = self._running.pop(name)
-        seen_on = self._worker_of.pop(name, None)
-        try:
-            answer = future.result(timeout=self._connection.health.silence + 1)
-        except KilledWorker as error:
-            self._after_death(submission, error.last_worker.address, error.last_worker.memory_limit, seen_on)
-        except (ImportError, AttributeError) as error:
-            raise unfit_worker("that joined", error) from None
-        except Exception as error:
-            self._after_loss(submission, error, raised_by_task=future.status == "error")
-        else:
-            if isinstance(answer, str):
-                raise unfit_worker("that joined", answer)
-            worker, started, seconds, content = answer
-            value, fault = pickle.loads(content)
-            self._finished_at, self._activity = time.monotonic(), None
-            self._dead_in_a_row.clear()
-            if isinstance(fault, UnseenInput) and not submission.without_files:
-                self._blind_workers.add(worker)
-                submission.without_files = True
-                self._again.append(submission)
-            else:
-                self._ended.append(
-                    Result(submission.task, value, fault, TaskRecord(name, worker, started, seconds))
-                )
-        finally:
+        ended += [self._finished.get() for _ in range(self._finished.qsize())]
+        names = [name for name in ended if name in self._running]
+        futures = [self._running[name].future for name in names]
+        with self._connection.guarded():
+            answers = self._connection.client.sync(_answers, futures, self._connection.health.silence + 1)
+        taken = [(name, self._running.pop(name), self._worker_of.pop(name, None)) for name in names]
+        for (name, (future, submission, _), seen_on), answer in zip(taken, answers, strict=True):
+            raised_by_task = future.status == "error"
             future.release()
+            if isinstance(answer, KilledWorker):
+                worker = answer.last_worker
+                self._after_death(submission, worker.address, worker.memory_limit, seen_on)
+            elif isinstance(answer, ImportError | AttributeError | str):
+                raise unfit_worker("that joined", answer)
+            elif isinstance(answer, BaseException):
+                self._after_loss(submission, answer, raised_by_task)
+            else:
+                self._after_answer(name, submission, *answer)
+
+    def _after_answer(
+        self, name: str, submission: _Submission, worker: str, started: float, seconds: float, content: bytes
+    ) -> None:
+        value, fault = pickle.loads(content)
+        self._finished_at, self._activity = time.monotonic(), None
+        self._dead_in_a_row.clear()
+        if isinstance(fault, UnseenInput) and not submission.without_files:
+            self._blind_workers.add(worker)
+            submission.without_files = True
+            self._again.append(submission)
+        else:
+            self._ended.append(
+                Result(submission.task, value, fault, TaskRecord(name, worker, started, seconds))
+            )
 
     def _take_back(self, name: str) -> _Submission:
         """Stop waiting for a task. It cannot be stopped if it has begun, but its result will be ignored."""
@@ -275,7 +293,7 @@ class Dispatcher:
 
     # Faults.
 
-    def _after_loss(self, submission: _Submission, error: Exception, raised_by_task: bool) -> None:
+    def _after_loss(self, submission: _Submission, error: BaseException, raised_by_task: bool) -> None:
         """The scheduler restarted or went away, or the result's worker left, froze or is broken."""
         self._connection.check(now=True)
         self._move_stuck_tasks()
@@ -328,3 +346,9 @@ class Dispatcher:
             self._suspects.append(submission)
         else:
             self._give_up(submission, "it keeps killing its worker, even when run alone. Is memory short?")
+
+
+async def _answers(futures: list[Future], timeout: float) -> list[Any]:
+    """Give each future's result or exception. Dask joins the requests that wait together into one."""
+    waits = (asyncio.wait_for(future, timeout) for future in futures)
+    return await asyncio.gather(*waits, return_exceptions=True)

@@ -16,6 +16,8 @@ QUIET_SETTINGS = {
 DASK_SETTINGS = {
     # The dispatcher retries, since it can divide a task and Dask cannot.
     "distributed.scheduler.allowed-failures": 0,
+    # A task that waited on a worker behind a long one would leave another worker idle.
+    "distributed.scheduler.worker-saturation": 1.0,
     # A count's memory cannot be spilled, so a worker that paused for it would never go on.
     "distributed.worker.memory.pause": False,
     "distributed.worker.memory.spill": False,

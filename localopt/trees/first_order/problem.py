@@ -11,7 +11,6 @@ from localopt.trees.first_order.climb import climb_all
 from localopt.trees.first_order.counting import count
 from localopt.trees.first_order.counting.branches import top_level_branches
 from localopt.trees.first_order.counting.quick import count_quickly
-from localopt.trees.first_order.optima.descent import top
 from localopt.trees.first_order.optima.enumeration import all_optima
 from localopt.trees.first_order.optima.ranked import by_falling_score
 from localopt.trees.first_order.optima.sampling import Sampler
@@ -20,9 +19,6 @@ from localopt.trees.heads import all_cycles, best_heads
 from localopt.trees.problem import Best, Join, Problem, Sample, SeenOptima
 from localopt.trees.rules import Rules
 from localopt.trees.tolerance import NO_TOLERANCE
-
-_COSTLY_WORDS = 40
-"""With so many unsettled words, a branch that is not quick takes a tenth of a second or more."""
 
 
 class ArcScores(Problem):
@@ -87,9 +83,6 @@ class FirstOrderProblem(ArcScores):
         rows = zip(quick.entry_words.tolist(), quick.counts.tolist(), strict=True)
         branches = {word: exact_count(int(optima)) for word, optima in rows}
         return SentenceCount(**vars(exact_count(int(quick.totals[0]))), branches=branches)
-
-    def is_costly(self) -> bool:
-        return bool(np.count_nonzero(top(self.space.ranking).groups) >= _COSTLY_WORDS)
 
     @property
     def knows_every_optimum(self) -> bool:

@@ -17,7 +17,6 @@ from localopt.trees.second_order.problem import PartScores
 _POOLED_BUDGETS = 4
 """`max_states` is for one branch, so the branches together get it several times."""
 
-_COSTLY_WORDS = 50
 _UNLIMITED = 2**62
 
 
@@ -35,9 +34,6 @@ class ProjectiveProblem(ArcScores):
     def _graph(self) -> regions.Graph:
         budget = self.rules.budget.max_states * _POOLED_BUDGETS
         return regions.explore(self.space.ranking, min(budget, _UNLIMITED))
-
-    def is_costly(self) -> bool:
-        return self.n_words >= _COSTLY_WORDS
 
     def _count_whole(self) -> BranchCount:
         graph, counts = self._graph, optima.counts_by_branch(self._graph)

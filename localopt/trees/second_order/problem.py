@@ -24,8 +24,6 @@ from localopt.trees.tolerance import NO_TOLERANCE
 _CELLS_PER_CALL = 10**8
 _CLIMBS_BEFORE_A_PROOF = 10
 
-_COSTLY_NODES = 30_000
-"""A search of this size takes about half a second."""
 
 _UNLIMITED = 2**62
 
@@ -98,9 +96,6 @@ class SecondOrderProblem(PartScores):
 
     def _search(self, head: int, max_nodes: int) -> BranchSearch:
         return BranchSearch(self.scores, head, min(max_nodes, _UNLIMITED))
-
-    def is_costly(self) -> bool:
-        return self.space.has_tree and not self._is_hopeless and self._probe.nodes > _COSTLY_NODES
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
         heads = self.heads_of_the_first_word()
