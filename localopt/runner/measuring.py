@@ -30,7 +30,7 @@ from localopt.runner.tasks import (
     select,
     shared_model,
 )
-from localopt.store.results import ABSENT, ResultStore, request_key
+from localopt.store.results import ResultStore, request_key
 from localopt.wording import listing, plural
 
 _MOST_SENTENCES = 5000
@@ -85,7 +85,6 @@ class Measuring:
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
         """The results that earlier runs have stored, by the sentence's position and the branch's number."""
         self.spread = Spread()
-        self._counted_keys: set[str] = set()
         self._n_to_do: dict[CheckedTrial, int] = {}
         self._total = options.n_finished
         for trial in trials:
@@ -102,15 +101,16 @@ class Measuring:
             if display:
                 display.show(self.progress)
 
-        try:
-            for result in self._executor.results(self._tasks_for_missing_rows(), on_each_step=on_each_step):
-                if isinstance(result.task, ChunkTask):
-                    self._store_chunk(result.task, result)
-                elif isinstance(result.task, BranchTask):
-                    self._store_branches(result.task, result)
-        finally:
-            self._store.flush()
-        self._store.refresh()
+        for trials in _rounds(self._trials):
+            tasks = self._tasks_for_missing_rows(trials)
+            try:
+                for result in self._executor.results(tasks, on_each_step=on_each_step):
+                    if isinstance(result.task, ChunkTask):
+                        self._store_chunk(result.task, result)
+                    elif isinstance(result.task, BranchTask):
+                        self._store_branches(result.task, result)
+            finally:
+                self._store.refresh()
 
     @property
     def progress(self) -> Progress:
@@ -120,10 +120,9 @@ class Measuring:
 
     # Making tasks.
 
-    def _tasks_for_missing_rows(self) -> Iterator[ChunkTask]:
-        """The largest budget goes first, since its exact counts may serve the other trials."""
+    def _tasks_for_missing_rows(self, trials: Sequence[CheckedTrial]) -> Iterator[ChunkTask]:
         requested: dict[str, np.ndarray] = {}
-        for trial in sorted(self._trials, key=lambda trial: -trial.setup["count.max_states"]):
+        for trial in trials:
             wanted = self._missing_rows(trial, requested)
             self._n_done += self._n_to_do[trial] - _n_measured(wanted)
             if not wanted:
@@ -164,16 +163,12 @@ class Measuring:
     ) -> dict[Measure, np.ndarray]:
         """For each measure, the sentences that have no row, and that no earlier trial has asked for."""
         record, wanted = trial.record, {}
-        for measure, flags in self._store.missing(
-            record, self._store.state(record, trial.input.lengths)
-        ).items():
+        state = self._store.state(record, trial.input.lengths)
+        for measure, flags in self._store.missing(record, state).items():
             if measure is READING or not self._options.only_reading:
                 key = request_key(record, measure)
                 wanted[measure] = flags & ~requested.get(key, np.False_)
                 requested[key] = flags | requested.get(key, np.False_)
-        if COUNTING in wanted and wanted[COUNTING].any() and record.keys[COUNTING.name] in self._counted_keys:
-            self._store.refresh()
-            wanted[COUNTING] &= self._store.stored(record, COUNTING) == ABSENT
         return select(wanted, slice(None))
 
     # Storing results.
@@ -186,8 +181,6 @@ class Measuring:
         self._store_task(result.record, *_summary_of(value))
         for name, rows in value.rows.items():
             self._store.rows[name].add(rows)
-        if COUNTING.name in value.rows:
-            self._counted_keys.add(trial.record.keys[COUNTING.name])
         self._n_done += _n_measured(select(task.wanted, slice(value.n_done)))
 
         branches = [
@@ -271,6 +264,16 @@ class Measuring:
         self._log.fail(f"{trial.record.name}, sentence {sentence_id}: {reason}")
         if self._options.fail_fast:
             raise FailedFast
+
+
+def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[CheckedTrial]]:
+    """Of the trials that count the same scores, the one with the largest budget goes first, alone.
+
+    Its exact counts then serve the others, which have other seeds or smaller budgets.
+    """
+    by_budget = sorted(trials, key=lambda trial: -trial.settings["count.max_states"])
+    first = set({trial.keys.get(COUNTING.name, trial): trial for trial in reversed(by_budget)}.values())
+    return [trial for trial in trials if trial in first], [trial for trial in trials if trial not in first]
 
 
 def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.ndarray]:

@@ -97,3 +97,9 @@ def test_a_run_resumes_with_the_branches_that_it_lacks(tmp_path, run_here, clock
     assert clock.n_branches == N_BRANCHES
     assert "3 tasks ran in this process, and 2 of them counted only top-level branches." in resumed.stdout
     assert_same_tables(tmp_path / "out", run_here("fresh", datasets=SCORES).folder)
+
+
+def test_seeds_and_smaller_budgets_share_one_exact_count(tmp_path, run_here, clock):
+    write_cycles(tmp_path, [4, 5])
+    run_here(datasets=SCORES, sweep={"grid": {"count.max_states": [1000, 9000], "seed": [0, 1, 2]}})
+    assert clock.n_branches == 4 + 5
