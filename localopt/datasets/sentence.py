@@ -10,6 +10,7 @@ import numpy as np
 from localopt.datasets.arcs import ScoreFormat, as_arcs
 from localopt.datasets.conll import Annotated, Block, parse_block, relation_code
 from localopt.errors import BadSentence
+from localopt.trees.answers import UNKNOWN, Gold
 from localopt.trees.problem import ARCS, Problem
 from localopt.trees.rules import Rules
 from localopt.trees.scoring_function import ScoringFunction
@@ -28,8 +29,15 @@ class BestRelations(NamedTuple):
         return [self.names[number] if number >= 0 else "_" for number in numbers]
 
     def are_right(self, gold: np.ndarray, gold_relations: np.ndarray) -> np.ndarray:
-        """Say for each word whether its gold arc gets its gold relation, given as a `relation_code`."""
-        return np.asarray(np.array(list(map(relation_code, self.on(gold)))) == gold_relations[1:])
+        """Say for the root and each word whether its gold arc gets its gold relation, a `relation_code`."""
+        numbers = self.numbers[gold, np.arange(len(gold))]
+        return np.asarray(_relation_codes(tuple(self.names))[numbers] == gold_relations)
+
+
+@functools.lru_cache(maxsize=8)
+def _relation_codes(names: tuple[str, ...]) -> np.ndarray:
+    """Give each name's `relation_code`, and last that of an arc which has no relation."""
+    return np.array([relation_code(name) for name in (*names, "_")])
 
 
 @dataclass
@@ -69,16 +77,15 @@ class Sentence:
         """Its words and tags, if it has a treebank. They are parsed only for the measures that need them."""
         return self.block and parse_block(self.block)
 
-    def accuracies(self, trees: np.ndarray) -> dict[str, np.ndarray]:
-        """Each tree's "uas" if there is a gold tree, and its "las" if there are relations too."""
+    @functools.cached_property
+    def annotation(self) -> Gold:
+        """The arrays against which a decoder's answers are judged."""
         if self.gold is None:
-            return {}
-        has_right_head = (trees == self.gold)[:, 1:]
-        accuracies = {"uas": has_right_head.mean(axis=1)}
+            return UNKNOWN
+        are_right = UNKNOWN.has_right_relation
         if self.relations and self.gold_relations is not None:
-            has_right_relation = self.relations.are_right(self.gold, self.gold_relations)
-            accuracies["las"] = (has_right_head & has_right_relation).mean(axis=1)
-        return accuracies
+            are_right = self.relations.are_right(self.gold, self.gold_relations)
+        return Gold(self.gold, are_right, UNKNOWN.is_judged if self.is_judged is None else self.is_judged)
 
     def read_arcs(self, matrix: np.ndarray, score_format: ScoreFormat) -> None:
         """Raises BadSentence if the matrix has a fault."""

@@ -55,3 +55,8 @@ def needs_compiling(function: Callable[..., Any]) -> bool:
 def uncompiled(function: Function) -> Function:
     """A kernel as plain Python. The kernels that it calls are still compiled."""
     return cast(Function, getattr(function, "py_func", function))
+
+
+def for_type_of(scores: np.ndarray, function: Function) -> Function:
+    """Give a kernel for scores in float64, and the same as plain Python for the wider floats."""
+    return function if scores.dtype == np.float64 else np.errstate(all="ignore")(uncompiled(function))

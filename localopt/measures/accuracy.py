@@ -1,7 +1,7 @@
 """The best tree against the gold tree. A sentence that has no tree has every head wrong."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from localopt.measures.base import (
     problems_of,
     share,
 )
-from localopt.trees.heads import NO_HEAD
-from localopt.trees.problem import Problem
+from localopt.trees.answers import judge, one_answer
 
 
 class Accuracy(Measure):
@@ -36,17 +35,13 @@ class Accuracy(Measure):
         return has_gold
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        pairs = [
-            (problem, sentence.gold)
-            for problem, sentence in zip(problems_of(sentences, setup), sentences, strict=True)
-        ]
-        return {
-            "uas": [None if gold is None else _are_right(problem, gold).mean() for problem, gold in pairs],
+        pairs = list(zip(problems_of(sentences, setup), (each.gold for each in sentences), strict=True))
+        return _verdicts_on_best_trees(sentences, setup) | {
             "gold_is_optimum": [
                 None if gold is None else problem.is_optimum(gold) for problem, gold in pairs
             ],
             "gold_score": [
-                None if gold is None else _score_if_allowed(problem, gold) for problem, gold in pairs
+                None if gold is None else problem.score_if_allowed(gold) for problem, gold in pairs
             ],
         }
 
@@ -71,11 +66,7 @@ class LabelledAccuracy(Measure):
         return has_gold and bool(setup.get("relations"))
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        pairs = zip(sentences, problems_of(sentences, setup), strict=True)
-        accuracies = [
-            sentence.accuracies(answer_of(problem, problem.best_tree)) for sentence, problem in pairs
-        ]
-        return {"las": [of_best["las"][0] if "las" in of_best else None for of_best in accuracies]}
+        return _verdicts_on_best_trees(sentences, setup)
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         return {"las": share(sentences["las"], sentences["n_words"])}
@@ -99,11 +90,8 @@ class AccuracyWithoutPunctuation(Measure):
         return has_gold
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        are_right = list(map(_are_words_right, sentences, problems_of(sentences, setup)))
-        return {
-            "uas_without_punctuation": [flags.mean() if len(flags) else None for flags in are_right],
-            "judged_words": list(map(len, are_right)),
-        }
+        judged_words = [np.count_nonzero(sentence.annotation.is_judged) for sentence in sentences]
+        return _verdicts_on_best_trees(sentences, setup) | {"judged_words": judged_words}
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         return {
@@ -111,22 +99,7 @@ class AccuracyWithoutPunctuation(Measure):
         }
 
 
-def answer_of(problem: Problem, tree: np.ndarray | None) -> np.ndarray:
-    """A tree as an array of one row. With no tree, no word has a head."""
-    return np.full((1, problem.n_words + 1), NO_HEAD) if tree is None else tree[None]
-
-
-def _score_if_allowed(problem: Problem, tree: np.ndarray) -> float:
-    return problem.score(tree) if problem.space.holds(tree) else -np.inf
-
-
-def _are_right(problem: Problem, gold: np.ndarray) -> np.ndarray:
-    best = problem.best_tree
-    return np.zeros(problem.n_words, bool) if best is None else (best == gold)[1:]
-
-
-def _are_words_right(sentence: Sentence, problem: Problem) -> np.ndarray:
-    """A truth value for each word that is not punctuation. Empty without tags or gold heads."""
-    if sentence.gold is None or sentence.is_judged is None:
-        return np.empty(0, bool)
-    return np.asarray(_are_right(problem, sentence.gold)[sentence.is_judged[1:]])
+def _verdicts_on_best_trees(sentences: Sequence[Sentence], setup: Setup) -> dict[str, Any]:
+    answers = [one_answer(problem, problem.best_tree) for problem in problems_of(sentences, setup)]
+    verdicts = judge(answers, [sentence.annotation for sentence in sentences])
+    return {name: by_step[0] for name, by_step in verdicts.items()}

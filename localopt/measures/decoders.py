@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from localopt.config.rules import TREE_KEYS
 from localopt.datasets.sentence import Sentence
-from localopt.measures.accuracy import answer_of
 from localopt.measures.base import REAL, Columns, Measure, Setup, Types, problems_of
-from localopt.trees.heads import NO_HEAD, lowest_cycle
+from localopt.trees.answers import NOT_DECODED, Answers, answers_of_climbs, gaps_below, judge, one_answer
+from localopt.trees.heads import best_heads
 from localopt.trees.problem import Problem
 
 DECODERS = (
@@ -27,15 +27,6 @@ QUANTITIES = ("is_tree", "found_global", "uas", "las", "search_errors", "model_e
 _NO_SEARCH = ("best_heads", "oracle_of_10")
 """These do not look for the best score among trees, so their errors are of neither kind."""
 _ORACLE_SIZE = 10
-
-
-class _Answers(NamedTuple):
-    """What a decoder may return for one sentence."""
-
-    heads: np.ndarray
-    """A row for each answer."""
-    chances: np.ndarray
-    are_trees: bool
 
 
 class Decoders(Measure):
@@ -57,68 +48,61 @@ class Decoders(Measure):
         return has_gold or bool(setup["search.restarts"])
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        columns = {name: np.full(len(sentences), np.nan) for name in self.stored}
-        for index, (sentence, problem) in enumerate(
-            zip(sentences, problems_of(sentences, setup), strict=True)
-        ):
-            for decoder, answers in _decode(sentence, problem, setup):
-                for quantity, values in _judge(sentence, problem, decoder, answers).items():
-                    columns[f"{decoder}_{quantity}"][index] = (
-                        answers.chances * values
-                    ).sum() / answers.chances.sum()
+        problems, columns = (
+            problems_of(sentences, setup),
+            dict.fromkeys(self.stored, pa.nulls(len(sentences), REAL)),
+        )
+        bests, golds = [problem.best_tree for problem in problems], [each.gold for each in sentences]
+        knows_best = np.array([each.best_tree is not None and each.best_is_certain for each in problems])
+        for tries, answers in _decode(problems, golds, setup):
+            verdicts = judge(
+                answers,
+                [sentence.annotation for sentence in sentences],
+                gaps_below(bests, answers, problems),
+                gaps_below(golds, answers, problems) if tries.keys().isdisjoint(_NO_SEARCH) else None,
+                list(tries.values()),
+            )
+            verdicts["found_global"][:, ~knows_best] = np.nan
+            for step, decoder in enumerate(tries):
+                columns |= {f"{decoder}_{name}": by_step[step] for name, by_step in verdicts.items()}
         return columns
 
 
-def _decode(sentence: Sentence, problem: Problem, setup: Setup) -> Iterator[tuple[str, _Answers]]:
-    """The answers of each decoder that applies."""
-    best, restarts = problem.best_tree, setup["search.restarts"]
-
-    def only(tree: np.ndarray | None) -> _Answers:
-        return _Answers(answer_of(problem, tree), np.ones(1), tree is not None)
-
-    heads = np.where(problem.arcs.max(axis=0) > -np.inf, problem.arcs.argmax(axis=0), NO_HEAD)
-    is_tree = (heads[1:] != NO_HEAD).all() and not lowest_cycle(heads.tolist()) and problem.space.holds(heads)
-    yield "best_heads", _Answers(heads[None], np.ones(1), bool(is_tree))
-
-    if not problem.is_first_order:
-        by_arcs = climbed = None
-        if best is not None:
-            by_arcs, climbed = problem.space.best_by_arcs(), problem.climbed_from_the_arcs
-        yield "arcs_only", only(by_arcs)
-        yield "arcs_then_climb", only(climbed)
-
-    climbs = problem.climbs(restarts) if restarts else None
-    if climbs:
-        yield "one_climb", _Answers(climbs.ends, climbs.times, True)
-        yield "all_restarts", only(problem.best_among(climbs.ends))
-    elif restarts and best is None:
-        yield from (("one_climb", only(None)), ("all_restarts", only(None)))
-
-    yield "best_tree", only(best)
-
-    if setup["landscape.samples"] and sentence.gold is not None:
-        optima = itertools.islice(problem.ranked_optima(), _ORACLE_SIZE)
+def _decode(
+    problems: Sequence[Problem], golds: Sequence[np.ndarray | None], setup: Setup
+) -> Iterator[tuple[dict[str, int], list[Answers]]]:
+    """Yield the decoders that apply, each with its number of tries, and the answers that they choose from."""
+    yield {"best_heads": 1}, list(map(_best_heads, problems))
+    if not problems[0].is_first_order:
+        yield {"arcs_only": 1}, list(map(_arcs_only, problems))
+        yield {"arcs_then_climb": 1}, list(map(_arcs_then_climb, problems))
+    restarts = setup["search.restarts"]
+    if restarts:
         yield (
-            "oracle_of_10",
-            only(max(optima, key=lambda tree: np.count_nonzero(tree == sentence.gold), default=None)),
+            {"one_climb": 1, "all_restarts": restarts},
+            [answers_of_climbs(each, restarts) for each in problems],
         )
+    yield {"best_tree": 1}, [one_answer(problem, problem.best_tree) for problem in problems]
+    if setup["landscape.samples"]:
+        yield {"oracle_of_10": 1}, list(map(_oracle, problems, golds))
 
 
-def _judge(sentence: Sentence, problem: Problem, decoder: str, answers: _Answers) -> dict[str, np.ndarray]:
-    """The quantities of each answer. Those that do not apply are left out."""
-    heads, best, gold = answers.heads, problem.best_tree, sentence.gold
-    never = np.zeros(len(heads), bool)
-    values = {"is_tree": never | answers.are_trees} | sentence.accuracies(heads)
-    if best is not None and problem.best_is_certain:
-        values["found_global"] = ~_scores_more(problem, best, heads) if answers.are_trees else never
-    if gold is not None and decoder not in _NO_SEARCH:
-        is_gold_allowed = answers.are_trees and problem.space.holds(gold)
-        values["search_errors"] = _scores_more(problem, gold, heads) if is_gold_allowed else never
-        values["model_errors"] = (heads != gold).any(axis=1) & ~values["search_errors"]
-    return values
+def _best_heads(problem: Problem) -> Answers:
+    heads = best_heads(problem.arcs)
+    return Answers(heads[None], are_trees=problem.space.holds(heads))
 
 
-def _scores_more(problem: Problem, tree: np.ndarray, others: np.ndarray) -> np.ndarray:
-    if (others == tree).all():  # This is the common case, and needs no sums.
-        return np.zeros(len(others), bool)
-    return problem.gaps(tree, others) > 0
+def _arcs_only(problem: Problem) -> Answers:
+    return one_answer(problem, problem.space.best_by_arcs() if problem.space.has_tree else None)
+
+
+def _arcs_then_climb(problem: Problem) -> Answers:
+    return one_answer(problem, problem.climbed_from_the_arcs if problem.space.has_tree else None)
+
+
+def _oracle(problem: Problem, gold: np.ndarray | None) -> Answers:
+    """Answer with the most accurate of the best few optima."""
+    if gold is None:
+        return NOT_DECODED
+    optima = itertools.islice(problem.ranked_optima(), _ORACLE_SIZE)
+    return one_answer(problem, max(optima, key=lambda tree: np.count_nonzero(tree == gold), default=None))

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from localopt.config.rules import TREE_KEYS, SearchSettings
 from localopt.datasets.sentence import Sentence
-from localopt.measures.accuracy import answer_of
 from localopt.measures.base import (
     FLAG,
     REAL,
@@ -24,8 +23,8 @@ from localopt.measures.base import (
     share,
 )
 from localopt.measures.shares import CURVE_TAIL, Sums, share_interval
-from localopt.trees.climbs import chance_to_miss, chances_to_be_decoded, restart_steps
-from localopt.trees.problem import Problem
+from localopt.trees.answers import answers_of_climbs, gaps_below, judge
+from localopt.trees.climbs import chance_to_miss, restart_steps
 
 SHORT_SENTENCE = 15
 """The paper reports search apart for sentences of up to this many words."""
@@ -68,9 +67,26 @@ class Search(Measure):
         return bool(setup["search.restarts"])
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        pairs = zip(problems_of(sentences, setup), sentences, strict=True)
-        rows = [_search(problem, sentence, setup["search.restarts"]) for problem, sentence in pairs]
-        return {name: [row.get(name) for row in rows] for name in self.stored}
+        problems, restarts = problems_of(sentences, setup), setup["search.restarts"]
+        answers, steps = (
+            [answers_of_climbs(problem, restarts) for problem in problems],
+            restart_steps(restarts),
+        )
+        gaps = gaps_below([problem.best_tree for problem in problems], answers, problems)
+        curves = judge(answers, [sentence.annotation for sentence in sentences], gaps, steps=steps)
+        is_searched = np.array([some.are_trees for some in answers])
+        rates = np.where(is_searched, curves["found_global"][0], np.nan)
+        # Climbs cannot be said to have found the best tree where that is only the best that climbs found.
+        is_known = is_searched & [problem.best_is_certain for problem in problems]
+        successes, places = np.unique(np.round(np.nan_to_num(rates) * restarts), return_inverse=True)
+        missed = chance_to_miss(restarts, successes, np.array(steps)[:, None])[:, places]
+        curves["found_global"] = np.where(is_known, 1 - missed, np.nan)
+        return {stored: _as_lists(curves[name]) for name, stored in CURVES.items()} | {
+            "climb_success_rate": rates,
+            "found_global": pa.array(rates > 0, mask=~is_known),
+            "optima_found": pa.array(np.array([len(some.heads) for some in answers]), mask=~is_searched),
+            "climbs": pa.array(np.full(len(answers), restarts), mask=~is_searched),
+        }
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
         is_short, found = sentences["n_words"] <= SHORT_SENTENCE, sentences["found_global"]
@@ -121,30 +137,8 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
     return dict(zip(RESTARTS_NEEDED, values, strict=True))
 
 
-def _search(problem: Problem, sentence: Sentence, restarts: int) -> dict[str, Any]:
-    """One sentence's stored row."""
-    best, climbs = problem.best_tree, problem.climbs(restarts)
-    if best is None:
-        return {
-            CURVES[name]: [0.0] * len(restart_steps(restarts))
-            for name in sentence.accuracies(answer_of(problem, None))
-        }
-    if climbs is None:
-        return {}
-    order = problem.by_falling_score(climbs.ends)
-    ends, times = climbs.ends[order], climbs.times[order]
-    gaps, chances = problem.gaps(best, ends), chances_to_be_decoded(times)
-    row = {
-        "climb_success_rate": int(times[gaps <= 0].sum()) / restarts,
-        "optima_found": len(ends),
-        "climbs": restarts,
-        CURVES["score_gap"]: (chances * (gaps - min(gaps.min(), 0))).sum(axis=1).tolist(),
-    }
-    # Climbs cannot be said to have found the best tree where that is only the best that climbs found.
-    if problem.best_is_certain:
-        row["found_global"] = bool((gaps <= 0).any())
-        missed = chance_to_miss(restarts, times[gaps <= 0].sum(), np.array(restart_steps(restarts)))
-        row[CURVES["found_global"]] = (1 - missed).tolist()
-    for name, accuracies in sentence.accuracies(ends).items():
-        row[CURVES[name]] = (chances * accuracies).sum(axis=1).tolist()
-    return row
+def _as_lists(by_step: np.ndarray) -> pa.Array:
+    """Turn an array by step and sentence into a list for each sentence, or null if it has only NaN."""
+    is_null = np.isnan(by_step).all(axis=0)
+    starts = np.append(0, np.cumsum(np.where(is_null, 0, len(by_step))))
+    return pa.ListArray.from_arrays(starts, by_step.T[~is_null].ravel(), mask=pa.array(is_null))

@@ -4,8 +4,8 @@ A tree scores the sum of its arcs plus an *extra* score, which comes from a func
 All the climbs of a sentence therefore advance together, one word at a time.
 """
 
-from collections import Counter
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -43,15 +43,29 @@ def tally_climbs(
         fill: Fills each row of an array with the end of one climb. It returns False if it cannot draw a tree
             to start from, and the result is then None.
     """
-    reached: Counter[bytes] = Counter()
+    reached: dict[bytes, int] = {}
     for done in range(0, restarts, block):
         ends = np.empty((min(block, restarts - done), n_words + 1), np.int64)
         if not fill(ends):
             return None
-        rows_as_bytes = ends.view(f"V{ends[0].nbytes}").ravel().tolist()
-        reached.update(rows_as_bytes)
-    times = np.array(list(reached.values()))
-    return Climbs(np.frombuffer(b"".join(reached), np.int64).reshape(len(times), -1).copy(), times)
+        for end in rows_as_bytes(ends):
+            reached[end] = reached.get(end, 0) + 1
+    return Climbs(trees_from_bytes(reached), np.array(list(reached.values())))
+
+
+def rows_as_bytes(trees: np.ndarray) -> list[bytes]:
+    """Give each row of an array of trees as bytes, which can be the key of a dict."""
+    return trees.view(_as_one_item(trees.shape[1])).ravel().tolist()
+
+
+@functools.cache
+def _as_one_item(size: int) -> np.dtype:
+    return np.dtype((np.void, size * np.dtype(np.int64).itemsize))
+
+
+def trees_from_bytes(rows: Collection[bytes]) -> np.ndarray:
+    """Make an array of trees from some of the rows that `rows_as_bytes` gave."""
+    return np.frombuffer(bytearray().join(rows), np.int64).reshape(len(rows), -1)
 
 
 class Terrain(NamedTuple):
@@ -215,16 +229,3 @@ def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | i
     others = n_climbs - np.asarray(n_wanted, float)
     of_others = gammaln(others + 1) - gammaln(np.maximum(others - restarts + 1, 0))
     return portable_math.exp(of_others - (gammaln(n_climbs + 1) - gammaln(n_climbs - restarts + 1)))
-
-
-def chances_to_be_decoded(times: np.ndarray) -> np.ndarray:
-    """For each of `restart_steps`, the chance of each end to be the best of that many climbs.
-
-    The chances are taken over all subsets of the climbs, so a mean under them is unbiased.
-
-    Args:
-        times: How many climbs reached each end, the best end first.
-    """
-    n_climbs = int(times.sum())
-    steps = np.array(restart_steps(n_climbs))[:, None]
-    return -np.diff(chance_to_miss(n_climbs, np.append(0, np.cumsum(times)), steps), axis=1)

@@ -3,14 +3,13 @@
 Floats fail at this: 2^62 + 5 is 2^62 + 9 to them, and an arc of -3.4e38 swallows the rest of its tree.
 """
 
-import contextlib
 import math
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from localopt.jit.decorators import inner, kernel
+from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
 _SUM_BITS = 13
@@ -110,14 +109,19 @@ def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float
 
 
 def _exact_sum(terms: np.ndarray) -> Fraction:
-    return sum((Fraction(*term.as_integer_ratio()) for term in terms[terms != 0]), Fraction(0))
+    """Every denominator is a power of two, so the largest is a common one."""
+    ratios = [term.as_integer_ratio() for term in terms.tolist()]
+    common = max((denominator for _, denominator in ratios), default=1)
+    return Fraction(sum(numerator * (common // denominator) for numerator, denominator in ratios), common)
 
 
 def rounded_sum(terms: np.ndarray) -> float:
     """The sum of some finite numbers, rounded only once."""
     if terms.dtype == np.float64:
-        with contextlib.suppress(OverflowError):
+        try:
             return math.fsum(terms.tolist())
+        except OverflowError:
+            pass
     total = _exact_sum(terms)
     if abs(total) > np.finfo(np.float64).max.item():
         return math.inf if total > 0 else -math.inf
@@ -130,21 +134,39 @@ def gaps(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
     A gap that comes only from the rounding of scores such as 0.1 is 0.
     """
-    if max(np.abs(best).max(), np.abs(terms).max()) >= _HUGE:
-        return np.array([rounded_sum(np.concatenate([best, -row])) for row in terms])
-    differences = best - terms
-    sums, doubts = differences.sum(axis=1), np.abs(differences).sum(axis=1) * (len(best) + 1) * _ROUNDING
-    return np.where(np.abs(sums) <= doubts, 0.0, sums).astype(np.float64)
+    sums = np.add.reduce(best - terms, axis=1)
+    if for_type_of(terms, _clear_rounding)(best, terms, sums):
+        return sums.astype(np.float64, copy=False)
+    return gaps_rounded_once(best, terms)
+
+
+def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """How much less each row of terms adds up to than `best` does, exactly but for one last rounding."""
+    return np.array([rounded_sum(np.concatenate([best, -row])) for row in terms])
+
+
+@kernel
+def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
+    """Set to 0 the sums of differences that rounding explains. Returns False if some term is too large."""
+    for row in range(len(terms)):
+        size = 0.0
+        for place in range(len(best)):
+            if abs(best[place]) >= _HUGE or abs(terms[row, place]) >= _HUGE:
+                return False
+            size += abs(best[place] - terms[row, place])
+        if abs(sums[row]) <= size * (len(best) + 1) * _ROUNDING:
+            sums[row] = 0
+    return True
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def falling_order(terms: np.ndarray) -> np.ndarray:
     """The numbers of the rows by their exact sums, the greatest first. Equal ones keep their order."""
     sums = terms.sum(axis=1)
-    order = np.argsort(-sums, kind="stable")
-    doubt = np.abs(terms).sum(axis=1).max() * terms.shape[1] * _ROUNDING
-    is_close = ~(-np.diff(sums[order]) > 2 * doubt)
-    if is_close.any():
-        in_doubt = np.append(is_close, False) | np.append(False, is_close)
+    order = (-sums).argsort(kind="stable")
+    falling, doubt = sums[order], np.abs(terms).max() * terms.shape[1] ** 2 * _ROUNDING
+    is_clear = falling[:-1] - falling[1:] > 2 * doubt
+    if not is_clear.all():
+        in_doubt = np.append(~is_clear, False) | np.append(False, ~is_clear)
         order[in_doubt] = sorted(order[in_doubt], key=lambda row: (-_exact_sum(terms[row]), row))
     return order

@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from localopt.errors import InputError
-from localopt.jit.decorators import inner, kernel
+from localopt.jit.decorators import for_type_of, inner, kernel
 
 NO_HEAD = -1
 
@@ -31,9 +31,46 @@ def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
     return [word for word in range(1, size) if lowest and cycle_of[word] == lowest]
 
 
-def best_heads(matrix: np.ndarray) -> list[int]:
-    """Each vertex's best head in a checked matrix, or NO_HEAD."""
-    return np.where(matrix.max(axis=0) > -np.inf, matrix.argmax(axis=0), NO_HEAD).tolist()
+def best_heads(matrix: np.ndarray) -> np.ndarray:
+    """Give each vertex's best head in a checked matrix, or NO_HEAD. A tie goes to the lower head."""
+    return for_type_of(matrix, _best_heads)(matrix)
+
+
+@kernel
+def _best_heads(matrix: np.ndarray) -> np.ndarray:
+    heads = np.empty(len(matrix), np.int64)
+    fill_best_heads(matrix, heads)
+    return heads
+
+
+@inner
+def fill_best_heads(matrix: np.ndarray, heads: np.ndarray) -> bool:
+    """Write what `best_heads` gives into `heads`, and return whether some word's best arcs tie."""
+    heads[0], has_ties = NO_HEAD, False
+    for word in range(1, len(matrix)):
+        best, score, is_tied = NO_HEAD, -np.inf, False
+        for head in range(len(matrix)):
+            if matrix[head, word] > score:
+                best, score, is_tied = head, matrix[head, word], False
+            elif matrix[head, word] == score:
+                is_tied = True
+        heads[word] = best
+        has_ties |= is_tied
+    return has_ties
+
+
+@inner
+def forms_a_tree(heads: np.ndarray, single_root: bool) -> bool:
+    """Whether every word has a head and reaches the root, which with `single_root` has just one child."""
+    n_root_children = 0
+    for word in range(1, len(heads)):
+        n_root_children += heads[word] == 0
+        ancestor, n_steps = heads[word], 0
+        while ancestor >= word and n_steps < len(heads):  # The earlier words are known to reach the root.
+            ancestor, n_steps = heads[ancestor], n_steps + 1
+        if ancestor >= word or ancestor == NO_HEAD:
+            return False
+    return n_root_children == 1 or not single_root
 
 
 def all_cycles(heads: Sequence[int]) -> list[list[int]]:

@@ -19,6 +19,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from localopt.errors import BadSentence
+from localopt.jit.decorators import for_type_of, kernel
 from localopt.trees import exact_sums
 from localopt.trees.climbs import Climbs, Terrain, climb_together, tally_climbs
 from localopt.trees.counts import BranchCount, Count, QuickCounts, SentenceCount, at_least, exact_count, total
@@ -117,6 +118,7 @@ class Problem(ABC):
         self.arrays, self.arcs, self.rules, self.function = arrays, arrays[ARCS], rules, function
         self.n_words = len(self.arcs) - 1
         self._climbs: dict[tuple[int, bool], Climbs | None] = {}
+        self._ranked_climbs: dict[int, Climbs | None] = {}
         limit = min(self.max_words, eisner.MAX_WORDS) if rules.projective else self.max_words
         if self.n_words > limit:
             raise BadSentence(
@@ -177,24 +179,28 @@ class Problem(ABC):
         return np.column_stack([self.arc_terms(trees), self.extra_scores(trees)])
 
     def arc_terms(self, trees: np.ndarray) -> np.ndarray:
-        return np.asarray(self.arcs[trees[:, 1:], np.arange(1, self.n_words + 1)])
+        return for_type_of(self.arcs, _arc_terms)(self.arcs, trees)
 
     def score(self, tree: np.ndarray) -> float:
         return exact_sums.rounded_sum(self.terms(tree[None])[0])
+
+    def score_if_allowed(self, tree: np.ndarray) -> float:
+        """Give a tree's score, or -inf if the rules or the forbidden arcs exclude it."""
+        return self.score(tree) if self.space.holds(tree) else -math.inf
 
     def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
         """How much less `tree` scores than `best`, rounded only once."""
         if np.array_equal(best, tree):
             return 0.0
-        terms = self.terms(np.vstack([best, tree]))
-        return float(self._tolerant_gaps(terms, _gaps_rounded_once)[0])
+        terms = self.terms(np.array([best, tree]))
+        return float(self._tolerant_gaps(terms, exact_sums.gaps_rounded_once)[0])
 
     def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
         """The same for many trees.
 
         A gap is 0 where only the rounding of scores such as 0.1 would make one.
         """
-        gaps = self._tolerant_gaps(self.terms(np.vstack([best, trees])), exact_sums.gaps)
+        gaps = self._tolerant_gaps(self.terms(np.concatenate([best[None], trees])), exact_sums.gaps)
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
     def _tolerant_gaps(
@@ -215,7 +221,8 @@ class Problem(ABC):
 
     def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
         """The rows' numbers in order. A tie goes to the lower head, at the first word where two differ."""
-        by_heads = np.lexsort(trees.T[::-1])
+        # With the high byte first, the order of two rows' bytes is that of their heads.
+        by_heads = trees.astype(">u2").view(f"S{2 * trees.shape[1]}").ravel().argsort(kind="stable")
         return by_heads[self._falling_order(trees[by_heads])]
 
     def _falling_order(self, trees: np.ndarray) -> np.ndarray:
@@ -228,7 +235,7 @@ class Problem(ABC):
         leaders, gaps = np.zeros(len(order), np.int64), np.zeros(len(order))
         for place in range(1, len(order)):
             pair = terms[order[[leaders[place - 1], place]]]
-            if _gaps_rounded_once(pair[0], pair[1:])[0] <= self.tolerance.between(*pair[:, -1]):
+            if exact_sums.gaps_rounded_once(pair[0], pair[1:])[0] <= self.tolerance.between(*pair[:, -1]):
                 leaders[place] = leaders[place - 1]
                 gaps[place] = self._tolerant_gaps(pair, exact_sums.gaps)[0]
             else:
@@ -266,6 +273,16 @@ class Problem(ABC):
     def climbs(self, restarts: int) -> Climbs | None:
         """Where climbs from uniformly random trees end. None if there is no tree, or none could be drawn."""
         return self._climbs_with(restarts, self.rules.moves_the_root)
+
+    def ranked_climbs(self, restarts: int) -> Climbs | None:
+        """Give what `climbs` does, with the ends in the order of `by_falling_score`."""
+        if restarts not in self._ranked_climbs:
+            climbs = self.climbs(restarts)
+            if climbs and len(climbs.ends) > 1:
+                order = self.by_falling_score(climbs.ends)
+                climbs = Climbs(climbs.ends.take(order, axis=0), climbs.times[order])
+            self._ranked_climbs[restarts] = climbs
+        return self._ranked_climbs[restarts]
 
     def search_from(self, trees: np.ndarray, root_moves: bool) -> None:
         """Replace each row by the end of a climb from it, which may also move a single root."""
@@ -440,8 +457,13 @@ class Problem(ABC):
         return []
 
 
-def _gaps_rounded_once(best: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.array([exact_sums.rounded_sum(np.concatenate([best, -terms])) for terms in others])
+@kernel
+def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
+    terms = np.empty((len(trees), len(arcs) - 1), arcs.dtype)
+    for row in range(len(trees)):
+        for word in range(1, len(arcs)):
+            terms[row, word - 1] = arcs[trees[row, word], word]
+    return terms
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:

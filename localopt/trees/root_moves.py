@@ -4,11 +4,13 @@ With a single root, no change of one head can replace the root's child. This mov
 each optimum that it reaches, so it still ends in a local optimum.
 """
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
-from localopt.trees.climbs import CircleGuard
+from localopt.jit.decorators import for_type_of, kernel
+from localopt.trees.climbs import CircleGuard, rows_as_bytes, trees_from_bytes
 from localopt.trees.scoring_function import TreeFunction
 from localopt.trees.space import TreeSpace
 from localopt.trees.tolerance import Tolerance
@@ -16,6 +18,8 @@ from localopt.trees.tolerance import Tolerance
 _CELLS_PER_CALL = 2**20
 _ROUNDING = 2.0**-40
 """A gain that is less than this share of the numbers it came from is worked out again exactly."""
+
+_NO_GAIN, _GAIN, _IN_DOUBT = range(3)
 
 
 def climb_on_by_root_moves(
@@ -38,32 +42,32 @@ def climb_on_by_root_moves(
         gap: How much less its second tree scores than its first, exactly, or 0 if the two tie.
         climb_all: Climbs by changes of one head, in place.
     """
-    climbing, guard = np.arange(len(trees)), CircleGuard()
-    while len(climbing):
-        guard.check(trees[climbing])
-        optima, which = np.unique(trees[climbing], axis=0, return_inverse=True)
-        which = which.ravel()  # NumPy 2.0.0 gives it two dimensions.
-        moves = space.root_moves(optima)
-        gains, doubts, margins = _gains(optima, moves, arcs, extra_scores, tolerance)
-        best_gains = np.full(len(optima), -np.inf)
-        np.fmax.at(best_gains, moves[:, 0], gains)
-        is_behind = ~(gains + margins >= best_gains[moves[:, 0]])
-        # As with one head, a tie goes to the tree whose heads add up to less.
-        rises = moves[:, 3] - optima[moves[:, 0], moves[:, 1]]
-        best_first = np.lexsort((rises, is_behind, moves[:, 0]))
-        has_moved = np.zeros(len(optima), bool)
-        for move in best_first[np.diff(moves[best_first, 0], prepend=-1) != 0].tolist():
-            row, gain = moves[move, 0], gains[move]
-            if not abs(gain) > doubts[move] + margins[move]:
-                gain = gap(_after(optima, moves[[move]])[0], optima[row])
-            if gain > 0 or (gain == 0 and rises[move] < 0):
-                optima[row], has_moved[row] = _after(optima, moves[[move]])[0], True
-        moved = optima[has_moved]
-        if len(moved):
-            climb_all(moved)
-        optima[has_moved] = moved
-        trees[climbing] = optima[which]
-        climbing = climbing[has_moved[which]]
+    ends, guard = rows_as_bytes(trees), CircleGuard()
+    climbing = dict.fromkeys(ends)
+    while climbing:
+        optima = trees_from_bytes(climbing)
+        guard.check(optima)
+        moves, moved = space.root_moves(optima), optima.copy()
+        extras = _extras(optima, moves, extra_scores, tolerance)
+        outcomes = for_type_of(arcs, _make_best_moves)(moved, moves, arcs, *extras).tolist()
+        has_moved = [
+            _is_better(moved[row], optima[row], gap) if outcome == _IN_DOUBT else outcome == _GAIN
+            for row, outcome in enumerate(outcomes)
+        ]
+        if not any(has_moved):
+            break
+        moved = moved.compress(has_moved, axis=0)
+        climb_all(moved)
+        leads_to = dict(zip(itertools.compress(climbing, has_moved), rows_as_bytes(moved), strict=True))
+        ends = [leads_to.get(end, end) for end in ends]
+        climbing = dict.fromkeys(leads_to.values())
+    trees[:] = trees_from_bytes(ends)
+
+
+def _is_better(tree: np.ndarray, other: np.ndarray, gap: Callable[[np.ndarray, np.ndarray], float]) -> bool:
+    """As with one head, a tie goes to the tree whose heads add up to less."""
+    gain = gap(tree, other)
+    return gain > 0 or (gain == 0 and tree.sum() < other.sum())
 
 
 def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
@@ -74,24 +78,59 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
     return np.asarray(moved)
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _gains(
+def _extras(
+    trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the extra scores after and before each move, and the margin within which the two tie."""
+    if not (extra_scores and len(moves)):
+        zeros = np.zeros(len(moves))
+        return zeros, zeros, zeros
+    step = max(_CELLS_PER_CALL // trees.shape[1], 1)
+    blocks = (_after(trees, moves[start : start + step]) for start in range(0, len(moves), step))
+    after, before = np.concatenate(list(map(extra_scores, blocks))), extra_scores(trees)[moves[:, 0]]
+    return after, before, tolerance.between(after, before)
+
+
+@kernel
+def _make_best_moves(
     trees: np.ndarray,
     moves: np.ndarray,
     arcs: np.ndarray,
-    extra_scores: TreeFunction | None,
-    tolerance: Tolerance,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What each move gains in floats, how far that sum may be off, and the tolerance of its extra scores."""
-    rows, new_child, old_child, head = moves.T
-    # The root's arcs are taken from each other first, so that a penalty on them hides no gain.
-    terms = [arcs[0, new_child] - arcs[0, old_child]]
-    terms += [arcs[head, old_child], -arcs[trees[rows, new_child], new_child]]
-    margins = np.zeros(len(moves))
-    if extra_scores and len(moves):
-        step = max(_CELLS_PER_CALL // trees.shape[1], 1)
-        blocks = (_after(trees, moves[start : start + step]) for start in range(0, len(moves), step))
-        after, before = np.concatenate(list(map(extra_scores, blocks))), extra_scores(trees)[rows]
-        terms += [after, -before]
-        margins = tolerance.between(after, before)
-    return np.sum(terms, axis=0), _ROUNDING * np.abs(terms).sum(axis=0), margins
+    after: np.ndarray,
+    before: np.ndarray,
+    margins: np.ndarray,
+) -> np.ndarray:
+    """Make each tree's best move in place, and say for each whether that gains, as far as floats can tell.
+
+    Among moves that tie, the best is the one whose tree's heads add up to least.
+    """
+    outcomes = np.empty(len(trees), np.int64)
+    gains, doubts = np.empty(len(moves), arcs.dtype), np.empty(len(moves), arcs.dtype)
+    last = 0
+    for row in range(len(trees)):
+        heads, first, best_gain = trees[row], last, -np.inf
+        while last < len(moves) and moves[last, 0] == row:
+            new_child, old_child, head = moves[last, 1], moves[last, 2], moves[last, 3]
+            # The root's arcs are taken from each other first, so that a penalty on them hides no gain.
+            at_root = arcs[0, new_child] - arcs[0, old_child]
+            added, lost = arcs[head, old_child], arcs[heads[new_child], new_child]
+            gains[last] = at_root + added - lost + after[last] - before[last]
+            doubts[last] = abs(at_root) + abs(added) + abs(lost) + abs(after[last]) + abs(before[last])
+            if gains[last] > best_gain:
+                best_gain = gains[last]
+            last += 1
+        best, least_rank = -1, 0
+        for move in range(first, last):
+            rise = moves[move, 3] - heads[moves[move, 1]]
+            # No two rises differ by as much as this penalty.
+            rank = rise if gains[move] + margins[move] >= best_gain else rise + 2 * len(heads)
+            if best < 0 or rank < least_rank:
+                best, least_rank = move, rank
+        outcomes[row] = _NO_GAIN
+        if best >= 0:
+            heads[moves[best, 1]], heads[moves[best, 2]] = 0, moves[best, 3]
+            if not abs(gains[best]) > _ROUNDING * doubts[best] + margins[best]:
+                outcomes[row] = _IN_DOUBT
+            elif gains[best] > 0:
+                outcomes[row] = _GAIN
+    return outcomes

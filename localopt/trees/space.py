@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from localopt.errors import InputError
-from localopt.jit.decorators import inner, kernel
+from localopt.jit.decorators import for_type_of, inner, kernel
 from localopt.trees.exact_sums import exact_arcs
 from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.first_order.counting.branches import has_tree
 from localopt.trees.first_order.ranking import Ranking, rank
-from localopt.trees.heads import NO_HEAD, as_tree, crosses, first_crossing, is_under
+from localopt.trees.heads import NO_HEAD, as_tree, crosses, first_crossing, forms_a_tree, is_under
 from localopt.trees.projective import eisner
 from localopt.trees.rules import Rules
-from localopt.trees.starts import TreeSampler, draw_trees, new_sampler
+from localopt.trees.starts import NO_ROOT_CHILD, draw_trees, root_child_chances
 
 _CELLS_PER_BLOCK = 2**22
 
@@ -44,8 +44,8 @@ class TreeSpace:
         return eisner.counting_chart(self.allowed, self._single_root)
 
     @functools.cached_property
-    def _sampler(self) -> TreeSampler:
-        return new_sampler(self.ranking)
+    def _root_child_cdf(self) -> np.ndarray:
+        return root_child_chances(self.ranking)
 
     @functools.cached_property
     def has_tree(self) -> bool:
@@ -77,12 +77,10 @@ class TreeSpace:
             raise InputError(f"the arc to word {word} crosses another, so the tree is not projective")
         return tree
 
-    def holds(self, tree: np.ndarray) -> bool:
-        if self._single_root and np.count_nonzero(tree == 0) > 1:
-            return False
-        if self._projective and first_crossing(tree):
-            return False
-        return bool(self.allowed[tree[1:], np.arange(1, len(tree))].all())
+    def holds(self, heads: np.ndarray) -> bool:
+        """Whether these heads form a tree that the rules and the forbidden arcs allow."""
+        is_tree = for_type_of(self._arcs, _is_tree_of_allowed_arcs)(self._arcs, self._single_root, heads)
+        return bool(is_tree) and not (self._projective and first_crossing(heads))
 
     def best_by_arcs(self) -> np.ndarray:
         """A tree with the highest sum of arcs, in a space that has a tree."""
@@ -97,7 +95,8 @@ class TreeSpace:
         if self._projective:
             eisner.draw_trees(self._chart, stream, trees)
             return True
-        return draw_trees(self._sampler, stream, trees)
+        root_child_cdf = self._root_child_cdf if self._single_root else NO_ROOT_CHILD
+        return draw_trees(self.ranking.order, root_child_cdf, stream, trees)
 
     def listed(self) -> Iterator[np.ndarray]:
         """Every tree once, a block of rows at a time."""
@@ -133,6 +132,14 @@ class TreeSpace:
     def root_moves(self, trees: np.ndarray) -> np.ndarray:
         """A row per root move: the tree's number, the root's new child, its old one, and that one's head."""
         return _root_moves(self.allowed, self._projective, trees)
+
+
+@kernel
+def _is_tree_of_allowed_arcs(arcs: np.ndarray, single_root: bool, heads: np.ndarray) -> bool:
+    for word in range(1, len(heads)):
+        if arcs[heads[word], word] == -np.inf:
+            return False
+    return forms_a_tree(heads, single_root)
 
 
 @kernel

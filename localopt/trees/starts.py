@@ -1,7 +1,5 @@
 """Uniformly random trees over the allowed arcs, by Wilson's loop-erased walks."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from localopt.jit.decorators import inner, kernel
@@ -12,23 +10,14 @@ from localopt.trees.random_numbers import below, uniform
 _MAX_STEPS = 50_000_000
 """Arcs that mostly lead away from the root can make a walk exponentially long."""
 
-
-class TreeSampler(NamedTuple):
-    order: np.ndarray
-    n_heads: np.ndarray
-    root_child_cdf: np.ndarray
-    """With a single root, the cumulative chance of each word to be its child. Otherwise empty."""
-    in_tree: np.ndarray
+NO_ROOT_CHILD = np.empty(0)
+"""Stands for `root_child_chances` where the root may have any number of children."""
 
 
-def new_sampler(ranking: Ranking) -> TreeSampler:
-    """A sampler for a ranking that has a tree."""
-    cdf = np.empty(0)
-    if ranking.single_root:
-        cumulative = np.cumsum(_trees_by_top_word(ranking) * ranking.root_allowed)
-        cdf = (cumulative / cumulative[-1]).astype(np.float64)
-    n_heads = (ranking.order != NO_HEAD).sum(axis=1)
-    return TreeSampler(ranking.order, n_heads, cdf, np.empty(len(n_heads), bool))
+def root_child_chances(ranking: Ranking) -> np.ndarray:
+    """Give each word's cumulative chance to be the single root's child, for a ranking that has a tree."""
+    cumulative = (_trees_by_top_word(ranking) * ranking.root_allowed).cumsum()
+    return (cumulative / cumulative[-1]).astype(np.float64)
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
@@ -38,9 +27,10 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
     It is found by eliminating words (Grassmann, Taksar and Heyman), which never subtracts.
     """
     n_words = ranking.n_words
-    words, places = np.nonzero(ranking.order != NO_HEAD)
-    if len(words) == n_words * (n_words - 1):
+    is_listed = ranking.order != NO_HEAD
+    if np.count_nonzero(is_listed) == n_words * (n_words - 1):
         return np.ones(n_words + 1)
+    words, places = np.nonzero(is_listed)
     rates = np.zeros((n_words + 1, n_words + 1), np.longdouble)
     rates[words, ranking.order[words, places]] = 1
     left = list(range(1, n_words + 1))
@@ -60,36 +50,51 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
 
 
 @kernel
-def draw_trees(sampler: TreeSampler, stream: np.ndarray, trees: np.ndarray) -> bool:
-    """Fill each row with a random tree. Returns False if the walks took too many steps."""
+def draw_trees(order: np.ndarray, root_child_cdf: np.ndarray, stream: np.ndarray, trees: np.ndarray) -> bool:
+    """Fill each row with a random tree. Returns False if the walks took too many steps.
+
+    `order` is that of a ranking, and `root_child_cdf` is from `root_child_chances` or is NO_ROOT_CHILD.
+    """
+    n_heads, in_tree = np.empty(len(order), np.int64), np.empty(len(order), np.bool_)
+    for word in range(len(order)):
+        n_heads[word] = 0
+        while order[word, n_heads[word]] != NO_HEAD:
+            n_heads[word] += 1
     row = 0
-    while row < len(trees) and _draw_tree(sampler, stream, trees[row]):
+    while row < len(trees) and _draw_tree(order, n_heads, root_child_cdf, stream, trees[row], in_tree):
         row += 1
     return row == len(trees)
 
 
 @inner
-def _draw_tree(sampler: TreeSampler, stream: np.ndarray, heads: np.ndarray) -> bool:
+def _draw_tree(
+    order: np.ndarray,
+    n_heads: np.ndarray,
+    root_child_cdf: np.ndarray,
+    stream: np.ndarray,
+    heads: np.ndarray,
+    in_tree: np.ndarray,
+) -> bool:
     heads[0] = -1
     for vertex in range(len(heads)):
-        sampler.in_tree[vertex] = vertex == 0
-    if len(sampler.root_child_cdf):
+        in_tree[vertex] = vertex == 0
+    if len(root_child_cdf):
         chance, child = uniform(stream), 1
-        while sampler.root_child_cdf[child] <= chance:
+        while root_child_cdf[child] <= chance:
             child += 1
         heads[child] = 0
-        sampler.in_tree[child] = True
+        in_tree[child] = True
     steps = 0
     for start in range(1, len(heads)):
         word = start
-        while not sampler.in_tree[word]:  # Overwriting a head on a second visit erases the loop.
-            heads[word] = sampler.order[word, below(stream, sampler.n_heads[word])]
+        while not in_tree[word]:  # Overwriting a head on a second visit erases the loop.
+            heads[word] = order[word, below(stream, n_heads[word])]
             word = heads[word]
             steps += 1
             if steps > _MAX_STEPS:
                 return False
         word = start
-        while not sampler.in_tree[word]:
-            sampler.in_tree[word] = True
+        while not in_tree[word]:
+            in_tree[word] = True
             word = heads[word]
     return True

@@ -8,6 +8,7 @@ from localopt.jit.decorators import inner, kernel
 from localopt.trees.exact_sums import ExactArcs, exceeds, split_scores
 from localopt.trees.first_order.climb import climb_all
 from localopt.trees.first_order.ranking import Ranking
+from localopt.trees.heads import fill_best_heads, forms_a_tree
 
 _NO_ARC = 0
 
@@ -39,7 +40,8 @@ def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
     It is empty if there is none, or if the tie rule may move it.
     """
     tree = np.empty(len(arcs), np.int64)
-    if _best_heads_form_a_tree(arcs, single_root, tree):
+    has_ties = fill_best_heads(arcs, tree)
+    if not has_ties and forms_a_tree(tree, single_root):  # For a trained parser, this is the common case.
         return tree
     tree = maximum_tree(split_scores(arcs), single_root)
     for word in range(1, len(tree)):
@@ -47,34 +49,6 @@ def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
             if arcs[head, word] == arcs[tree[word], word]:
                 return np.empty(0, np.int64)
     return tree
-
-
-@inner
-def _best_heads_form_a_tree(arcs: np.ndarray, single_root: bool, heads: np.ndarray) -> bool:
-    """Give each word its best head.
-
-    For a trained parser that is mostly the answer. With a tie it is False.
-    """
-    size, n_root_children = len(arcs), 0
-    heads[0] = -1
-    for word in range(1, size):
-        best, score, is_tied = 0, arcs[0, word], False
-        for head in range(1, size):
-            if arcs[head, word] > score:
-                best, score, is_tied = head, arcs[head, word], False
-            elif arcs[head, word] == score:
-                is_tied = True
-        heads[word] = best
-        n_root_children += best == 0
-        if is_tied or score == -np.inf or (single_root and n_root_children > 1):
-            return False
-    for word in range(1, size):
-        ancestor, n_steps = heads[word], 0
-        while ancestor >= word and n_steps < size:  # The earlier words are known to reach the root.
-            ancestor, n_steps = heads[ancestor], n_steps + 1
-        if ancestor >= word:
-            return False
-    return True
 
 
 @kernel

@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
+from localopt.trees import exact_sums
 from localopt.trees.counts import DEFAULT_MAX_STATES, BranchCount, QuickCounts, SentenceCount, exact_count
 from localopt.trees.exact_sums import exact_arcs
+from localopt.trees.first_order.best import best_tree_without_ties
 from localopt.trees.first_order.climb import climb_all
 from localopt.trees.first_order.counting import count
 from localopt.trees.first_order.counting.branches import top_level_branches
@@ -34,6 +36,12 @@ class ArcScores(Problem):
     def terms(self, trees: np.ndarray) -> np.ndarray:
         return self.arc_terms(trees)
 
+    def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
+        return exact_sums.gaps(self.arc_terms(best[None])[0], self.arc_terms(trees))
+
+    def is_optimum(self, tree: np.ndarray) -> bool:
+        return self.space.holds(tree) and self.climb(tree).tolist() == tree.tolist()
+
     def climb_all(self, trees: np.ndarray) -> None:
         climb_all(self.space.ranking, self.rules.projective, trees)
 
@@ -58,6 +66,13 @@ class FirstOrderProblem(ArcScores):
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
         return not (arrays or has_function or rules.projective)
+
+    def _find_best(self) -> Best:
+        if self.arcs.dtype == np.float64:
+            tree = best_tree_without_ties(self.arcs, self.rules.single_root)
+            if len(tree):
+                return Best(tree)
+        return super()._find_best()
 
     @classmethod
     def count_quickly(cls, problems: Sequence[Problem]) -> QuickCounts:
@@ -108,4 +123,4 @@ class FirstOrderProblem(ArcScores):
         return SeenOptima(trees, "uniform" if are_uniform else "approximate")
 
     def cycles(self) -> list[list[int]]:
-        return all_cycles(best_heads(self.arcs))
+        return all_cycles(best_heads(self.arcs).tolist())

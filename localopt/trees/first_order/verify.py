@@ -150,7 +150,7 @@ def _lemma_1() -> Cases:
 
 def _lemma_2() -> Cases:
     for scores in _graphs():
-        best, optima = best_heads(scores), _search(scores)
+        best, optima = best_heads(scores).tolist(), _search(scores)
         cycle = lowest_cycle(best)
         if cycle:
             holds = all(sum(tree[word] != best[word] for word in cycle) == 1 for tree in optima)
@@ -161,7 +161,7 @@ def _lemma_2() -> Cases:
 
 def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: int) -> Tree:
     vertices = [vertex for vertex in range(len(scores)) if vertex not in cycle] + [entry_word]
-    heads = best_heads(scores)
+    heads = best_heads(scores).tolist()
     for word, head in zip(vertices[1:], tree[1:], strict=True):
         heads[word] = cycle[scores[cycle, word].argmax()] if vertices[head] == entry_word else vertices[head]
     return tuple(heads)
@@ -176,7 +176,7 @@ def _lemma_3() -> Cases:
                 for tree in FirstOrderProblem({ARCS: as_matrix(scores)}, Rules()).all_optima()
             )
         ]
-        cycle = lowest_cycle(best_heads(ranked))
+        cycle = lowest_cycle(best_heads(ranked).tolist())
         if cycle:
             pairs = [(tree, word) for word in cycle for tree in _search(contract(ranked, cycle, word))]
             found.append(sorted(_uncontract(tree, ranked, cycle, word) for tree, word in pairs))
@@ -186,7 +186,7 @@ def _lemma_3() -> Cases:
 
 def _corollary_1(counter: Counter) -> Cases:
     for scores in _graphs():
-        best, ranked = best_heads(scores), break_ties(scores)
+        best, ranked = best_heads(scores).tolist(), break_ties(scores)
         expected = int(-1 not in best[1:])
         cycle = lowest_cycle(best)
         if cycle:

@@ -1,0 +1,239 @@
+"""How good a decoder's answers are, for many sentences at once and under any model.
+
+A problem gives only the trees, and how far their scores lie below those of the best tree and the gold tree.
+Accuracies, the restarts curve and the kinds of error all follow from those arrays, in one kernel.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from localopt.jit.decorators import hot_kernel, inner
+from localopt.trees.climbs import chance_to_miss
+from localopt.trees.heads import NO_HEAD
+from localopt.trees.problem import Problem
+
+VERDICTS = (
+    "is_tree",
+    "uas",
+    "las",
+    "uas_without_punctuation",
+    "found_global",
+    "score_gap",
+    "search_errors",
+    "model_errors",
+)
+"""What is said of an answer. "found_global" is whether it scores as much as the best tree that is known."""
+_IS_TREE, _UAS, _LAS, _UAS_WITHOUT_PUNCTUATION, _FOUND_GLOBAL, _GAP, _SEARCH_ERROR, _MODEL_ERROR = range(8)
+
+_ONCE = np.ones(1, np.int64)
+
+
+class Answers(NamedTuple):
+    """What a decoder may return for one sentence."""
+
+    heads: np.ndarray
+    """A row for each answer, by falling score."""
+    times: np.ndarray = _ONCE
+    """How many of the decoder's tries gave each answer."""
+    are_trees: bool = True
+
+
+NOT_DECODED = Answers(np.empty((0, 0), np.int64), np.empty(0, np.int64), False)
+"""Stands for a decoder that does not apply to a sentence. All its verdicts are NaN."""
+
+
+class Gold(NamedTuple):
+    """A sentence's annotation. Each array has a place for the root and every word, or is empty if unknown."""
+
+    heads: np.ndarray
+    has_right_relation: np.ndarray
+    """Whether the parser gives the word's gold arc its gold relation."""
+    is_judged: np.ndarray
+    """Whether the word is known to be no punctuation."""
+
+
+UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
+
+
+def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
+    """Return a tree as a decoder's only answer. If there is no tree, the answer gives no word a head."""
+    if tree is None:
+        return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
+    return Answers(tree[None])
+
+
+def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
+    """Return the ends of so many climbs from random trees."""
+    if problem.best_tree is None:
+        return one_answer(problem, None)
+    climbs = problem.ranked_climbs(restarts)
+    return Answers(*climbs) if climbs else NOT_DECODED
+
+
+def gaps_below(
+    trees: Sequence[np.ndarray | None], answers: Sequence[Answers], problems: Sequence[Problem]
+) -> np.ndarray:
+    """Give, for all answers in turn, how much less each scores than its sentence's entry in `trees`.
+
+    The gap is NaN unless both are trees that the problem allows.
+    """
+    gaps: list[float] = []
+    for tree, (heads, _, are_trees), problem in zip(trees, answers, problems, strict=True):
+        if tree is None or not are_trees:
+            gaps += [math.nan] * len(heads)
+        elif heads.tobytes() == tree.tobytes():  # This is the common case, and needs no sums.
+            gaps.append(0.0)
+        elif problem.space.holds(tree):
+            gaps += problem.gaps(tree, heads).tolist()
+        else:
+            gaps += [math.nan] * len(heads)
+    return np.array(gaps, float)
+
+
+def judge(
+    answers: Sequence[Answers],
+    golds: Sequence[Gold],
+    below_best: np.ndarray | None = None,
+    below_gold: np.ndarray | None = None,
+    steps: Sequence[int] = (1,),
+) -> dict[str, np.ndarray]:
+    """Give the mean of each of the `VERDICTS` on the best of so many tries, by step and sentence.
+
+    A mean is taken over all subsets of the tries, and so is unbiased. It is NaN where the annotation lacks.
+
+    Args:
+        answers: Those of each sentence.
+        golds: Each sentence's annotation.
+        below_best: What `gaps_below` gives for the best trees, if "found_global" or "score_gap" is wanted.
+        below_gold: What it gives for the gold trees, if the two kinds of error are wanted.
+        steps: The numbers of tries. The last one is how many were made, unless it is 1.
+    """
+    heads, times, are_trees = zip(*answers, strict=True)
+    n_answers, all_times = np.fromiter(map(len, times), np.int64), np.concatenate(times)
+    gold, has_right_relation, is_judged = map(_joined, zip(*golds, strict=True))
+    unknown = np.full(len(all_times), np.nan)
+    means = np.zeros((len(VERDICTS), len(steps), len(answers)))
+    _take_means(
+        _joined([some.ravel() for some in heads]),
+        n_answers,
+        np.array(are_trees, bool),
+        gold,
+        has_right_relation,
+        is_judged,
+        unknown if below_best is None else below_best,
+        unknown if below_gold is None else below_gold,
+        np.array([_weights(all_times, n_answers, tries, steps[-1]) for tries in steps]),
+        np.empty(len(VERDICTS)),
+        means,
+    )
+    verdicts = dict(zip(VERDICTS, means, strict=True))
+    if below_best is None:
+        del verdicts["found_global"], verdicts["score_gap"]
+    if below_gold is None:
+        del verdicts["search_errors"], verdicts["model_errors"]
+    return verdicts
+
+
+def _weights(times: np.ndarray, n_answers: np.ndarray, tries: int, n_made: int) -> np.ndarray:
+    """Give each answer a weight in proportion to its chance to be the best of so many tries."""
+    if tries == 1:
+        return times.astype(float)
+    totals = np.append(0, np.cumsum(times))
+    n_better = totals[:-1] - np.repeat(totals[np.cumsum(n_answers) - n_answers], n_answers)
+    numbers, places = np.unique([n_better, n_better + times], return_inverse=True)
+    misses_the_better, misses_it_too = chance_to_miss(n_made, numbers, tries)[places.reshape(2, -1)]
+    return np.asarray(misses_the_better - misses_it_too)
+
+
+class _Joined(NamedTuple):
+    """An array for each sentence, one after the other."""
+
+    cells: np.ndarray
+    starts: np.ndarray
+
+
+def _joined(arrays: Sequence[np.ndarray]) -> _Joined:
+    return _Joined(np.concatenate(arrays), np.cumsum([0, *map(len, arrays)]))
+
+
+@hot_kernel
+def _take_means(
+    heads: _Joined,
+    n_answers: np.ndarray,
+    are_trees: np.ndarray,
+    gold: _Joined,
+    has_right_relation: _Joined,
+    is_judged: _Joined,
+    below_best: np.ndarray,
+    below_gold: np.ndarray,
+    weights: np.ndarray,
+    verdicts: np.ndarray,
+    means: np.ndarray,
+) -> None:
+    """Fill in `means[verdict, step, sentence]` under `weights[step, answer]`. `verdicts` is scratch space."""
+    last = 0
+    for sentence in range(len(n_answers)):
+        first, last = last, last + n_answers[sentence]
+        # Where the best tree is not proved, an answer may beat it. Gaps are then measured from that answer.
+        least_gap = 0.0
+        for answer in range(first, last):
+            if below_best[answer] < least_gap:
+                least_gap = below_best[answer]
+        for answer in range(first, last):
+            _note_accuracies(heads, answer - first, gold, has_right_relation, is_judged, sentence, verdicts)
+            verdicts[_IS_TREE] = are_trees[sentence]
+            verdicts[_FOUND_GLOBAL] = below_best[answer] <= 0
+            verdicts[_GAP] = below_best[answer] - least_gap
+            verdicts[_SEARCH_ERROR] = verdicts[_MODEL_ERROR] = math.nan
+            if not math.isnan(verdicts[_UAS]):
+                verdicts[_SEARCH_ERROR] = below_gold[answer] > 0
+                verdicts[_MODEL_ERROR] = verdicts[_UAS] < 1 and not below_gold[answer] > 0
+            for step in range(len(weights)):
+                for verdict in range(len(verdicts)):
+                    means[verdict, step, sentence] += weights[step, answer] * verdicts[verdict]
+        for step in range(len(weights)):
+            total = 0.0
+            for answer in range(first, last):
+                total += weights[step, answer]
+            for verdict in range(len(verdicts)):
+                means[verdict, step, sentence] /= total
+
+
+@inner
+def _note_accuracies(
+    heads: _Joined,
+    row: int,
+    gold: _Joined,
+    has_right_relation: _Joined,
+    is_judged: _Joined,
+    sentence: int,
+    verdicts: np.ndarray,
+) -> None:
+    """Write the three accuracies of one of a sentence's answers into `verdicts`."""
+    size = _size(gold, sentence)
+    has_relations, has_tags = _size(has_right_relation, sentence) > 0, _size(is_judged, sentence) > 0
+    n_right = n_right_with_relation = n_judged = n_judged_right = 0
+    for word in range(1, size):
+        is_right = _cell(heads, sentence, row * size + word) == _cell(gold, sentence, word)
+        n_right += is_right
+        if has_relations and _cell(has_right_relation, sentence, word):
+            n_right_with_relation += is_right
+        if has_tags and _cell(is_judged, sentence, word):
+            n_judged += 1
+            n_judged_right += is_right
+    verdicts[_UAS] = n_right / (size - 1) if size else math.nan
+    verdicts[_LAS] = n_right_with_relation / (size - 1) if has_relations else math.nan
+    verdicts[_UAS_WITHOUT_PUNCTUATION] = n_judged_right / n_judged if n_judged else math.nan
+
+
+@inner
+def _size(joined: _Joined, sentence: int) -> int:
+    return joined.starts[sentence + 1] - joined.starts[sentence]
+
+
+@inner
+def _cell(joined: _Joined, sentence: int, index: int) -> int:
+    return joined.cells[joined.starts[sentence] + index]
