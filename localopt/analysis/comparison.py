@@ -1,5 +1,6 @@
 """Paired comparisons of trials, on the sentences that they share, and of groups, over their replicates."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,12 +31,32 @@ class Contrast(NamedTuple):
     replicates: list[pd.DataFrame]
 
 
-class Comparison(NamedTuple):
-    pairs: pd.DataFrame
-    """A row for each contrast."""
-    by_length: pd.DataFrame
-    """A row for each contrast and band of lengths. Its index is the contrast's row in `pairs`."""
-    sides: list[tuple[Group, Group]]
+class Comparison:
+    """The statistics of some contrasts. Each table is worked out when it is first asked for."""
+
+    def __init__(self, chosen: Sequence[Contrast], seed: int) -> None:
+        self._chosen, self._seed = chosen, seed
+        self.sides = [contrast.sides for contrast in chosen]
+
+    @functools.cached_property
+    def pairs(self) -> pd.DataFrame:
+        """A row for each contrast."""
+        return pd.DataFrame(
+            [_names(contrast) | _statistics(contrast.replicates, self._seed) for contrast in self._chosen]
+        )
+
+    @functools.cached_property
+    def by_length(self) -> pd.DataFrame:
+        """A row for each contrast and band of lengths. Its index is the contrast's row in `pairs`."""
+        rows, indices = [], []
+        for index, contrast in enumerate(self._chosen):
+            banded = [(both, length_bands(both.n_words)) for both in contrast.replicates]
+            for band in BANDS:
+                within = [both[bands == band] for both, bands in banded]
+                if not all(both.failed.all() for both in within):
+                    rows.append(_names(contrast) | {"words": band} | _statistics(within, self._seed))
+                    indices.append(index)
+        return pd.DataFrame(rows, indices)
 
 
 def contrasts(
@@ -82,27 +103,6 @@ def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
     return group._replace(axes=group.axes | replicate, indices=[index])
 
 
-def statistics(chosen: Sequence[Contrast], seed: int) -> pd.DataFrame:
-    """A row for each contrast."""
-    return pd.DataFrame([_names(contrast) | _statistics(contrast.replicates, seed) for contrast in chosen])
-
-
-def compare_in_full(chosen: Sequence[Contrast], seed: int) -> Comparison:
-    rows, indices = [], []
-    for index, contrast in enumerate(chosen):
-        bands = [length_bands(both.n_words) for both in contrast.replicates]
-        for band in BANDS:
-            within = [
-                both[its_bands == band] for both, its_bands in zip(contrast.replicates, bands, strict=True)
-            ]
-            if not all(both.failed.all() for both in within):
-                rows.append(_names(contrast) | {"words": band} | _statistics(within, seed))
-                indices.append(index)
-    return Comparison(
-        statistics(chosen, seed), pd.DataFrame(rows, indices), [chosen_one.sides for chosen_one in chosen]
-    )
-
-
 def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
     """For each pair of trials, the sentences that differ most. The index is the pair's place."""
     tables = []
@@ -132,13 +132,14 @@ def _names(contrast: Contrast) -> dict[str, str]:
 
 def _order(both: pd.DataFrame) -> pd.Series:
     """-1, 0 or 1 as b has fewer, equally many or more optima, and NaN where that is not certain."""
-    order = pd.Series(np.nan, both.index).mask(both.optima_high_b < both.optima_low_a, -1)
-    order = order.mask(both.optima_low_b > both.optima_high_a, 1)
+    order = np.full(len(both), np.nan)
+    order[both.optima_high_b < both.optima_low_a] = -1
+    order[both.optima_low_b > both.optima_high_a] = 1
     # Exact counts that round to one float may still differ.
-    level = both[order.isna() & (both.status_a == EXACT) & (both.status_b == EXACT)]
-    digits = zip(map(int, level.optima_exact_a), map(int, level.optima_exact_b), strict=True)
-    order[level.index] = [float((b > a) - (b < a)) for a, b in digits]
-    return order
+    is_level = np.isnan(order) & (both.status_a == EXACT) & (both.status_b == EXACT)
+    of_a, of_b = (map(int, both[f"optima_exact_{side}"][is_level].tolist()) for side in "ab")
+    order[is_level] = [(b > a) - (b < a) for a, b in zip(of_a, of_b, strict=True)]
+    return pd.Series(order, both.index)
 
 
 def _log2_ratios(both: pd.DataFrame) -> pd.Series:

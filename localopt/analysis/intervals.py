@@ -3,6 +3,7 @@
 import bisect
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,10 @@ LEAST_DIFFERING = 6
 """If fewer sentences stand apart from the commonest difference, their spread says too little."""
 
 _RESAMPLES = 2000
-_CELLS_PER_BATCH = 2_000_000
-_ROW_BY_ROW = "...i,...i"
-"""For `einsum`: the dot product of each row with its counterpart."""
+_CELLS_PER_BATCH = 40_000
+"""So many fit in a processor's cache."""
+_MOST_SENTENCES_KEPT = 10_000
+"""The resamples of so many sentences take 20 MB. Those of more are drawn again for each interval."""
 LEVEL = 0.95
 _SMALL_SAMPLE_ALLOWANCE = 0.15
 """Over the number of sentences, this raises the nominal level, which few skewed differences fall short of."""
@@ -50,30 +52,49 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
     size = len(differences)
     if not size:
         return Interval(math.nan)
-    mean, error = map(float, mean_and_error(differences, weights))
+    mean, error = mean_and_error(differences, weights)
     obstacle = obstacle_to_interval(differences)
     if obstacle:
         return Interval(mean, missing_because=obstacle)
 
-    def studentised(indices: np.ndarray, axis: int = -1) -> np.ndarray:
-        means, errors = mean_and_error(differences[indices], weights[indices])
-        # A resample of one repeated value has no spread of its own.
-        return (means - mean) / np.maximum(errors, error / size)
-
+    shifts, errors = _resampled(differences - mean, weights, seed)
+    pivots = shifts / np.maximum(errors, error / size)  # A resample of one repeated value has no spread.
     level = LEVEL + _SMALL_SAMPLE_ALLOWANCE / size
-    pivots = scipy.stats.bootstrap(
-        (np.arange(size),),
-        studentised,
-        n_resamples=_RESAMPLES,
-        batch=max(_CELLS_PER_BATCH // size, 1),
-        confidence_level=level,
-        method="percentile",
-        rng=np.random.default_rng(seed),
-    ).confidence_interval
+    lowest, highest = np.quantile(pivots, [(1 - level) / 2, (1 + level) / 2])
     student = student_quantile(size, level)
     stretch = 1 + _SKEW_ALLOWANCE * _MANY_SENTENCES / (_MANY_SENTENCES + size)
-    below, above = (student + stretch * max(reach - student, 0) for reach in (pivots.high, -pivots.low))
+    below, above = (student + stretch * max(reach - student, 0) for reach in (highest, -lowest))
     return Interval(mean, mean - below * error, mean + above * error)
+
+
+def _resampled(values: np.ndarray, weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give what `mean_and_error` would for each of the bootstrap's resamples of some values.
+
+    Both follow from five sums over a resample, and those from how often it draws each value. The values
+    should lie around 0, or the sums of their squares would lose digits.
+    """
+    size, weighted = len(values), weights * values
+    terms = np.column_stack([weights, weighted, weights**2, weights * weighted, weighted**2])
+    batches = _kept_resamples(size, seed) if size <= _MOST_SENTENCES_KEPT else _resamples(size, seed)
+    w, wx, ww, wwx, wwxx = np.concatenate([times.astype(float) @ terms for times in batches]).T
+    means = wx / w
+    squares = np.maximum(wwxx - 2 * means * wwx + means**2 * ww, 0)
+    return means, np.sqrt(squares * size / (size - 1)) / w
+
+
+def _resamples(size: int, seed: int) -> Iterator[np.ndarray]:
+    """Yield the bootstrap's resamples in batches. Each is a row that says how often it draws each value."""
+    random, per_batch = np.random.default_rng(seed), max(_CELLS_PER_BATCH // size, 1)
+    for start in range(0, _RESAMPLES, per_batch):
+        drawn = random.integers(size, size=(min(per_batch, _RESAMPLES - start), size))
+        cells = drawn + size * np.arange(len(drawn))[:, None]
+        yield np.bincount(cells.ravel(), minlength=cells.size).astype(np.uint8).reshape(cells.shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _kept_resamples(size: int, seed: int) -> list[np.ndarray]:
+    """Draw the resamples once, since a comparison needs hundreds of intervals over equally many sentences."""
+    return list(_resamples(size, seed))
 
 
 def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
@@ -116,14 +137,12 @@ def obstacle_to_interval(differences: np.ndarray) -> str | None:
     return None
 
 
-def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean along the last axis, and its standard error as a ratio of two sums."""
-    size, total = values.shape[-1], weights.sum(axis=-1)
-    mean = np.einsum(_ROW_BY_ROW, values, weights) / total
-    residuals = values - mean[..., None]
-    residuals *= weights
-    squares = np.einsum(_ROW_BY_ROW, residuals, residuals)
-    return mean, np.sqrt(squares * size / max(size - 1, 1)) / total
+def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Give the weighted mean of some values, and its standard error as a ratio of two sums."""
+    size, total = len(values), float(weights.sum())
+    mean = float((values * weights).sum()) / total
+    squares = (((values - mean) * weights) ** 2).sum()
+    return mean, math.sqrt(squares * size / max(size - 1, 1)) / total
 
 
 @functools.lru_cache(maxsize=1024)

@@ -141,12 +141,13 @@ class _Side(NamedTuple):
     source: object
     """Equal for two trials that surely read the same sentences in the same order."""
     gold: GoldSource
+    ids_are_positions: bool
 
-    @property
-    def ids_are_positions(self) -> bool:
-        """That is what they are where a file has no ids, or where NumPy named its arrays."""
-        numbers = self.sentences.sentence_id.str.removeprefix("arr_")
-        return bool((numbers == self.sentences.position.astype("str")).all())
+
+def _ids_are_positions(sentences: pd.DataFrame) -> bool:
+    """Say whether the ids are mere positions, as where a file has no ids or NumPy named its arrays."""
+    ids, positions = sentences.sentence_id.tolist(), sentences.position.tolist()
+    return all(name in (str(place), f"arr_{place}") for name, place in zip(ids, positions, strict=True))
 
 
 def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
@@ -279,5 +280,6 @@ def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
     for name, rows in frame.groupby("trial", observed=True):
         trial = records[name]
         source = inputs, trial.settings.get("path")
-        sides[name] = _Side(trial, _identified(trial, rows), source, gold_source(trial, run.record))
+        gold = gold_source(trial, run.record)
+        sides[name] = _Side(trial, _identified(trial, rows), source, gold, _ids_are_positions(rows))
     return sides

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from localopt.analysis.comparison import contrasts, statistics
+from localopt.analysis.comparison import Comparison, contrasts
 from localopt.api.files import count_file, is_run_folder
 from localopt.api.trial_names import chosen_trials
 from localopt.datasets.matching import MatchBy
@@ -61,7 +61,7 @@ def compare(
         raise InputError(f'match must be "auto" or "position", not {match!r}')
     first, second = both_sides(a, b, {})
     singles, pooled = contrasts(first, second, chosen_trials(first, second, trials), match)
-    return statistics(pooled if pool else singles, seed)
+    return Comparison(pooled if pool else singles, seed).pairs
 
 
 def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables, Tables | None]:

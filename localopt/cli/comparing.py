@@ -63,12 +63,13 @@ def compare(
         report = ComparisonReport(
             *contrasts(first, second, chosen, settings["match"] or "auto"), pool=not no_pool, seed=seed
         )
-    if shows_all:
-        for heading, table in report.tables(MOST_ROWS).items():
-            show(f"\n{heading}")
-            show(table)
-    else:
-        show(next(iter(report.tables(_ROWS_ON_A_SCREEN).values())))
+        if shows_all:
+            tables = report.tables(MOST_ROWS).items()
+            items = [item for heading, table in tables for item in (f"\n{heading}", table)]
+        else:
+            items = [report.first_table(_ROWS_ON_A_SCREEN)]
+    for item in items:
+        show(item)
     if out:
         title = f"{second.record.name} (B) against {first.record.name} (A)" if second else first.record.name
         inputs = [*first.input_files, *(second.input_files if second else [])]

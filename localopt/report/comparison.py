@@ -4,7 +4,9 @@ import functools
 from collections.abc import Collection
 from pathlib import Path
 
-from localopt.analysis.comparison import Comparison, Contrast, compare_in_full, examples
+import pandas as pd
+
+from localopt.analysis.comparison import Comparison, Contrast, examples
 from localopt.files.inputs import InputFile
 from localopt.report import comparison_tables
 from localopt.report.exports import as_csv, as_markdown
@@ -25,42 +27,37 @@ class ComparisonReport:
     """It shows the pooled contrasts, or with `pool` false the single pairs. The exports always have both."""
 
     def __init__(self, singles: list[Contrast], pooled: list[Contrast], pool: bool, seed: int) -> None:
-        self._singles, self._pooled, self._seed = singles, pooled, seed
-        self._shows_pooled = pool and len(pooled) < len(singles)
-        self._examples = examples(singles)
+        has_replicates = len(pooled) < len(singles)
+        self._singles, self._of_singles = singles, Comparison(singles, seed)
+        self._of_pooled = Comparison(pooled, seed) if has_replicates else self._of_singles
+        self._shows_pooled = pool and has_replicates
         self.shown = self._of_pooled if self._shows_pooled else self._of_singles
 
     @functools.cached_property
-    def _of_singles(self) -> Comparison:
-        return compare_in_full(self._singles, self._seed)
+    def _examples(self) -> pd.DataFrame:
+        return examples(self._singles)
 
-    @functools.cached_property
-    def _of_pooled(self) -> Comparison:
-        has_replicates = len(self._pooled) < len(self._singles)
-        return compare_in_full(self._pooled, self._seed) if has_replicates else self._of_singles
+    def first_table(self, most_rows: int) -> TextTable:
+        """Give the table that has a row for each contrast or pair."""
+        file = "contrasts" if self._shows_pooled else "pairs"
+        return _cut(comparison_tables.pairs_table(self.shown), most_rows, file)
 
     def tables(self, most_rows: int) -> dict[str, TextTable]:
         """By title, the tables that have rows."""
-        files = ("contrasts", "contrasts_by_length") if self._shows_pooled else ("pairs", "by_length")
-        sides = [single.sides for single in self._singles]
         tables = {
-            "Contrasts" if self._shows_pooled else "Pairs of trials": (
-                comparison_tables.pairs_table(self.shown),
-                files[0],
+            "Contrasts" if self._shows_pooled else "Pairs of trials": self.first_table(most_rows),
+            "By sentence length": _cut(
+                comparison_tables.lengths_table(self.shown),
                 most_rows,
+                "contrasts_by_length" if self._shows_pooled else "by_length",
             ),
-            "By sentence length": (comparison_tables.lengths_table(self.shown), files[1], most_rows),
-            "The sentences that differ most": (
-                comparison_tables.examples_table(sides, self._examples),
-                "examples",
+            "The sentences that differ most": _cut(
+                comparison_tables.examples_table(self._of_singles.sides, self._examples),
                 _MOST_EXAMPLES if self._shows_pooled else most_rows,
+                "examples",
             ),
         }
-        return {
-            title: table.cut_to(most, f"{file}.csv, which --out writes")
-            for title, (table, file, most) in tables.items()
-            if table.rows
-        }
+        return {title: table for title, table in tables.items() if table.rows}
 
     def write(self, title: str, folder: Path, width: str, inputs: Collection[InputFile]) -> Path:
         """Write the page and its exports, but over none of the inputs. Returns the page's path."""
@@ -86,3 +83,8 @@ class ComparisonReport:
         files = {str(folder / EXPORTS / name): content for name, content in exports.items()}
         write_outputs(files | {str(folder / PAGE): page}, inputs)
         return folder / PAGE
+
+
+def _cut(table: TextTable, most_rows: int, file: str) -> TextTable:
+    """Keep a table's first rows, with a note that names the export which has them all."""
+    return table.cut_to(most_rows, f"{file}.csv, which --out writes")

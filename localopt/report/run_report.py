@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from localopt.analysis.comparison import Comparison, contrasts, statistics
+from localopt.analysis.comparison import Comparison, contrasts
 from localopt.errors import InputError
 from localopt.files.outputs import write_file
 from localopt.report.comparison_tables import pairs_table
@@ -46,10 +46,10 @@ def write_report(results: Results) -> list[Path]:
     run, hardest = results.tables, hardest_entries(results)
     width = run.record.report_settings.width
     figures, figure_files = export_figures(functools.partial(draw_all, results), width)
-    files = []
+    decoders, files = decoders_table(results), []
     if not run.partial:
         exports: dict[str, bytes | str] = dict(figure_files)
-        exports.update(_exported_tables(results))
+        exports.update(_exported_tables(results, decoders))
         exports.update(drawn_sentences(hardest, width))
         for name, content in exports.items():
             files.append(run.folder / EXPORTS / name)
@@ -59,7 +59,7 @@ def write_report(results: Results) -> list[Path]:
     warnings = (
         f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )
-    sections = _sections(results, figures)
+    sections = _sections(results, decoders, figures)
     page = render(
         "report.html",
         title=f"{run.record.name} (partial)" if run.partial else run.record.name,
@@ -82,12 +82,11 @@ def write_report(results: Results) -> list[Path]:
     return [path, *files]
 
 
-def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
+def _exported_tables(results: Results, decoders: TextTable) -> Iterator[tuple[str, str]]:
     run, paper = results.tables, paper_table(results)
     yield "summary.csv", as_csv(results.stored.summary)
     yield "summary.md", as_markdown(paper)
     yield "summary.tex", as_latex(paper, WIDTHS[run.record.report_settings.width])
-    decoders = decoders_table(results)
     if decoders.rows:
         yield "decoders.md", as_markdown(decoders)
         yield "decoders.tex", as_latex(decoders, WIDTHS[run.record.report_settings.width])
@@ -99,13 +98,15 @@ def _exported_tables(results: Results) -> Iterator[tuple[str, str]]:
         yield "correlations.csv", as_csv(results.correlations.reset_index())
 
 
-def _sections(results: Results, figures: list[Drawn]) -> list[tuple[str, TextTable, list[Drawn]]]:
+def _sections(
+    results: Results, decoders: TextTable, figures: list[Drawn]
+) -> list[tuple[str, TextTable, list[Drawn]]]:
     """Each question, with the table and the figure that answer it."""
     answers = {
         "How many local optima are there?": (counts_table(results), "optima_by_length"),
         "What differs between the trials?": (_contrasts(results), "sweep_"),
         "Does search find the best tree?": (search_table(results), "restarts"),
-        "Where do the errors come from?": (decoders_table(results), None),
+        "Where do the errors come from?": (decoders, None),
         "Do more optima mean more errors?": (correlations_table(results), "accuracy"),
     }
     return [
@@ -127,8 +128,7 @@ def _contrasts(results: Results) -> TextTable:
     except InputError:  # The trials share no sentences.
         return TextTable([], [])
     shown = [pooled[index] for index in spread_out(len(pooled), _MOST_ROWS // 2)]
-    comparison = Comparison(statistics(shown, seed=0), pd.DataFrame(), [contrast.sides for contrast in shown])
-    table = pairs_table(comparison, with_tallies=False)
+    table = pairs_table(Comparison(shown, seed=0), with_tallies=False)
     if len(shown) < len(pooled):
         return table._replace(note=f"{table.note} `localopt compare` has all {len(pooled):,} contrasts.")
     return table

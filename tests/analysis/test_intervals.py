@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy
 
 import localopt
-from localopt.analysis.intervals import paired_interval
+from localopt.analysis.intervals import _resampled, mean_and_error, paired_interval
 from localopt.report.exports import as_csv
 from tests.helpers import cli, noise
 
@@ -28,6 +29,23 @@ def test_at_most_7_in_100_intervals_miss(kind, size):
     (draw, truth), random = DIFFERENCES[kind], np.random.default_rng(size)
     intervals = [paired_interval(draw(random, size), np.ones(size), seed) for seed in range(300)]
     assert np.mean([interval.low <= truth <= interval.high for interval in intervals]) >= 0.93
+
+
+@pytest.mark.parametrize("size", [10, 333, 10_001])
+def test_the_resamples_are_those_of_a_plain_bootstrap(size):
+    random = np.random.default_rng(size)
+    values, weights = random.lognormal(size=size) - 1.6, random.integers(1, 60, size).astype(float)
+    plain = scipy.stats.bootstrap(
+        (values, weights),
+        mean_and_error,
+        paired=True,
+        vectorized=False,
+        n_resamples=50,
+        method="percentile",
+        rng=np.random.default_rng(7),
+    )
+    found = np.array(_resampled(values, weights, seed=7))
+    np.testing.assert_allclose(found[:, :50], plain.bootstrap_distribution, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
