@@ -1,6 +1,6 @@
 """Means over sentences with their 95% intervals, built up as the sentences pass by."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ _LEAST_APART = 10
 _UNSEEN_REACH = 20
 """With k values that differ from the floor, an unseen value may lie 1 + 20/k times as far as any of them."""
 
+Renumbering = Callable[[np.ndarray], np.ndarray]
+
 
 class Means:
     """Takes in sentences, each under a number such as its trial's, and gives the means for each number."""
@@ -22,13 +24,24 @@ class Means:
         self._names: dict[str, int] = {}
         self._slabs: list[np.ndarray] = []
 
-    def add(self, numbers: np.ndarray, averages: Mapping[str, Average]) -> None:
-        """Take in some sentences' values. Sentences with the same number must be neighbours."""
+    def add(
+        self, numbers: np.ndarray, averages: Mapping[str, Average], whole_of: Renumbering | None = None
+    ) -> None:
+        """Take in some sentences' values. Sentences with the same number must be neighbours.
+
+        Args:
+            numbers: The number that each sentence is counted under.
+            averages: The sentences' values, by the name of their mean.
+            whole_of: Turns numbers into those of larger sets, under which the sentences are counted too.
+        """
         for name, average in averages.items():
             is_known = ~np.isnan(average.values)
             if is_known.any():
                 code = self._names.setdefault(name, len(self._names))
-                self._slabs.append(_sums_by_number(code, numbers[is_known], average, is_known))
+                sums = _sums_by_number(code, numbers[is_known], average, is_known)
+                self._slabs.append(sums)
+                if whole_of:
+                    self._slabs.append(np.vstack([whole_of(sums[0].astype(int)), sums[1:]]))
 
     def frame(self) -> pd.DataFrame:
         """Give a row for each `number` and `metric` that has values, with its `value` and `size`.

@@ -28,6 +28,7 @@ class RestartsBuilder:
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self._steps = [restart_steps(trial.settings["search.restarts"] or 1) for trial in trials]
         self._n_steps = np.array(list(map(len, self._steps)))
+        self._shape = len(trials), len(_BANDS), _MOST_STEPS
         self._means = Means()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
@@ -37,7 +38,7 @@ class RestartsBuilder:
         is_sound = pc.is_null(sentences["error"]).to_numpy(zero_copy_only=False)
         is_short = n_words <= SHORT_SENTENCE
         curves = {name: _by_step(sentences[stored], n_steps) for name, stored in CURVES.items()}
-        for band, in_band in enumerate((is_sound, is_sound & is_short, is_sound & ~is_short)):
+        for band, in_band in ((SHORT, is_sound & is_short), (LONG, is_sound & ~is_short)):
             steps, rows = np.nonzero(in_band & (np.arange(n_steps.max())[:, None] < n_steps))
             found, gaps, uas, las = (curve[rows, steps] for curve in curves.values())
             averages = {
@@ -49,7 +50,13 @@ class RestartsBuilder:
                 "uas": share(uas, n_words[rows]),
                 "las": share(las, n_words[rows]),
             }
-            self._means.add((trials[rows] * len(_BANDS) + band) * _MOST_STEPS + steps, averages)
+            points = np.ravel_multi_index((trials[rows], _BANDS.index(band), steps), self._shape)
+            self._means.add(points, averages, self._for_all_lengths)
+
+    def _for_all_lengths(self, points: np.ndarray) -> np.ndarray:
+        """Give the numbers of the same points on their trials' curves for all lengths."""
+        trials, _, steps = np.unravel_index(points, self._shape)
+        return np.asarray(np.ravel_multi_index((trials, _BANDS.index(ALL), steps), self._shape))
 
     def frame(self) -> pd.DataFrame:
         """Give the table's own columns, with the trial's `number` and the interval of the score gap."""
@@ -61,7 +68,7 @@ class RestartsBuilder:
 
         found, gaps = of("found_global"), of("score_gap")
         found = found.where(found["size"] == gaps["size"])  # An unproved best tree leaves the chance open.
-        numbers, bands, steps = np.unravel_index(points, (len(self._steps), len(_BANDS), _MOST_STEPS))
+        numbers, bands, steps = np.unravel_index(points, self._shape)
         columns = {name: of(name).value for name in ("uas", "las", "best_is_certain", "found_global_low")}
         return gaps.assign(
             number=numbers,
