@@ -17,6 +17,9 @@ from localopt.signals import termination_as_interrupt
 from localopt.version import __version__
 from localopt.wording import printable
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's default, a command spends a tenth of its time looking for garbage among its libraries."""
+
 
 class _Commands(click.Group):
     """Turns every fault that a user can mend into one message and an exit status."""
@@ -60,6 +63,7 @@ def main() -> None:
     disk gave out; 130 interrupted.
     """
     atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     warnings.formatwarning = _as_one_line
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
