@@ -20,10 +20,11 @@ import localopt
 
 Result = TypeVar("Result")
 
-LAST_RELEASE = "d17a842"
+LAST_RELEASE = "267f48b"
 CHECKOUT = Path(__file__).parents[1]
 TREEBANKS = {"en": "UD_English-EWT/en_ewt", "tr": "UD_Turkish-BOUN/tr_boun"}
 PART_KINDS = ("siblings", "grandparents")
+RESTARTS_IN_SWEEP = 20
 SCORE_SETS = {"rbg_en": "en", "rbg_tr": "tr", "biaffine_en": "en", "biaffine_en_untrained": "en"}
 
 

@@ -16,7 +16,7 @@ from experiments.common import (
     treebank,
 )
 
-RELEASES = ("71c1bb2", "f40b528", "b584a07", LAST_RELEASE)
+RELEASES = ("71c1bb2", "f40b528", "b584a07", "d17a842", LAST_RELEASE)
 CHANGED = ["optima_ceiling"]
 
 

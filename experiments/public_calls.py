@@ -1,0 +1,120 @@
+"""The CPU time of each public function on a sweep's inputs and run folder, printed as JSON.
+
+`experiments.sweep` starts this once for each version of localopt, so it may use only public names.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import localopt
+from experiments.common import RESTARTS_IN_SWEEP, treebank
+
+COUNT_BATCH = f"count_batch, with gold heads and {RESTARTS_IN_SWEEP} restarts"
+
+_LEAST_SECONDS = 0.2
+_SINGLE_SENTENCES = 200
+_SINGLE_LANDSCAPES = 10
+
+Calls = dict[str, Callable[[], object]]
+
+
+def gold_heads() -> dict[str, list[int]]:
+    """Read the heads of the English test sentences by their ids, each with -1 for the root."""
+    heads: dict[str, list[int]] = {}
+    for line in treebank("en", "test").read_text(encoding="utf-8").splitlines():
+        fields = line.split("\t")
+        if line.startswith("# sent_id = "):
+            current = heads[line.removeprefix("# sent_id = ")] = [-1]
+        elif fields[0].isdecimal():
+            current.append(int(fields[6]))
+    return heads
+
+
+def calls_on_a_batch(scores: dict[str, np.ndarray]) -> Calls:
+    matrices, heads = list(scores.values()), gold_heads()
+    gold = [np.array(heads[name]) for name in scores]
+    counted = localopt.count_batch(matrices)
+    return {
+        COUNT_BATCH: lambda: localopt.count_batch(matrices, gold=gold, restarts=RESTARTS_IN_SWEEP),
+        "count_batch": lambda: localopt.count_batch(matrices),
+        "best_trees": lambda: localopt.best_trees(matrices),
+        "summarise": lambda: localopt.summarise(counted),
+    }
+
+
+def calls_on_sentences(scores: dict[str, np.ndarray]) -> Calls:
+    """Each of these calls takes the first sentences one by one."""
+    matrices = list(scores.values())[:_SINGLE_SENTENCES]
+
+    def on_each(function: Callable[[Any], object], most: int = _SINGLE_SENTENCES) -> Callable[[], object]:
+        return lambda: list(map(function, matrices[:most]))
+
+    def chain(matrix: np.ndarray) -> np.ndarray:
+        return np.arange(len(matrix)) - 1
+
+    return {
+        "count_optima": on_each(localopt.count_optima),
+        "best_tree": on_each(localopt.best_tree),
+        "decode": on_each(localopt.decode),
+        "hill_climb": on_each(lambda matrix: localopt.hill_climb(matrix, chain(matrix))),
+        "is_local_optimum": on_each(lambda matrix: localopt.is_local_optimum(matrix, chain(matrix))),
+        "best_optima": on_each(lambda matrix: list(islice(localopt.best_optima(matrix), 10))),
+        "enumerate_optima": on_each(lambda matrix: list(islice(localopt.enumerate_optima(matrix), 10))),
+        "sample_optima": on_each(lambda matrix: localopt.sample_optima(matrix, 10)),
+        "reachability_path": on_each(
+            lambda matrix: localopt.reachability_path(chain(matrix), chain(matrix).clip(max=0))
+        ),
+        "tight_scores": on_each(lambda matrix: localopt.tight_scores(len(matrix))),
+        "bound": on_each(lambda matrix: localopt.bound(len(matrix))),
+        "landscape": on_each(localopt.landscape, _SINGLE_LANDSCAPES),
+    }
+
+
+def calls_on_a_run(config: Path, folder: Path, sentence_id: str, scratch: Path) -> Calls:
+    """Each of these calls loads the run anew, so that it gains nothing from an earlier one."""
+    trial = localopt.load_run(folder).summary.trial[0]
+    return {
+        "run, when all is done": lambda: localopt.run(config, folder, report=False),
+        "load_run": lambda: localopt.load_run(folder),
+        "Run.sentences": lambda: localopt.load_run(folder).sentences,
+        "Run.groups": lambda: localopt.load_run(folder).groups,
+        "Run.scores": lambda: localopt.load_run(folder).scores(sentence_id, trial),
+        "Run.landscape": lambda: localopt.load_run(folder).landscape(sentence_id, trial),
+        "Run.write_conllu": lambda: localopt.load_run(folder).write_conllu(scratch / "best.conllu", trial),
+        "compare": lambda: localopt.compare(folder),
+    }
+
+
+def mean_seconds(call: Callable[[], object]) -> float:
+    """Give the CPU time of a call. A quick one is repeated, so that the clock can measure it."""
+    start, n_calls = time.process_time(), 0
+    while (spent := time.process_time() - start) < _LEAST_SECONDS:
+        call()
+        n_calls += 1
+    return spent / n_calls
+
+
+def main(scores_file: Path, config: Path, folder: Path, names: list[str]) -> None:
+    """Time the named calls, or all. Each is made once beforehand, which loads its modules and kernels."""
+    with np.load(scores_file) as archive:
+        scores = dict(archive)
+    with tempfile.TemporaryDirectory() as scratch:
+        calls = calls_on_a_batch(scores) | calls_on_sentences(scores)
+        calls |= calls_on_a_run(config, folder, next(iter(scores)), Path(scratch))
+        seconds = {}
+        for name in names or calls:
+            calls[name]()
+            seconds[name] = mean_seconds(calls[name])
+    print(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:])
