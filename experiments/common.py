@@ -40,6 +40,11 @@ def treebank(language: str, part: str) -> Path:
     return data_folder() / f"ud/{TREEBANKS[language]}-ud-{part}.conllu"
 
 
+def sentences_of(path: Path) -> list[str]:
+    """Give the text of each sentence of a CoNLL-U file, with the empty line that ends it."""
+    return [f"{block}\n\n" for block in path.read_text(encoding="utf-8").strip().split("\n\n")]
+
+
 def score_dataset(name: str) -> dict[str, Any]:
     return {"kind": "scores", "path": data_folder() / f"scores/{name}.npz"}
 

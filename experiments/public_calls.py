@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import localopt
-from experiments.common import RESTARTS_IN_SWEEP, treebank
+from experiments.common import RESTARTS_IN_SWEEP, sentences_of
 
 COUNT_BATCH = f"count_batch, with gold heads and {RESTARTS_IN_SWEEP} restarts"
 
@@ -26,21 +26,17 @@ _SINGLE_LANDSCAPES = 10
 Calls = dict[str, Callable[[], object]]
 
 
-def gold_heads() -> dict[str, list[int]]:
-    """Read the heads of the English test sentences by their ids, each with -1 for the root."""
-    heads: dict[str, list[int]] = {}
-    for line in treebank("en", "test").read_text(encoding="utf-8").splitlines():
-        fields = line.split("\t")
-        if line.startswith("# sent_id = "):
-            current = heads[line.removeprefix("# sent_id = ")] = [-1]
-        elif fields[0].isdecimal():
-            current.append(int(fields[6]))
-    return heads
+def gold_heads(path: Path) -> list[np.ndarray]:
+    """Read the heads of each sentence of a treebank, with -1 for the root's own."""
+    trees = []
+    for sentence in sentences_of(path):
+        lines = [line.split("\t") for line in sentence.splitlines()]
+        trees.append(np.array([-1, *(int(fields[6]) for fields in lines if fields[0].isdecimal())]))
+    return trees
 
 
-def calls_on_a_batch(scores: dict[str, np.ndarray]) -> Calls:
-    matrices, heads = list(scores.values()), gold_heads()
-    gold = [np.array(heads[name]) for name in scores]
+def calls_on_a_batch(scores: dict[str, np.ndarray], gold: list[np.ndarray]) -> Calls:
+    matrices = list(scores.values())
     counted = localopt.count_batch(matrices)
     return {
         COUNT_BATCH: lambda: localopt.count_batch(matrices, gold=gold, restarts=RESTARTS_IN_SWEEP),
@@ -102,12 +98,12 @@ def mean_seconds(call: Callable[[], object]) -> float:
     return spent / n_calls
 
 
-def main(scores_file: Path, config: Path, folder: Path, names: list[str]) -> None:
+def main(scores_file: Path, treebank: Path, config: Path, folder: Path, names: list[str]) -> None:
     """Time the named calls, or all. Each is made once beforehand, which loads its modules and kernels."""
     with np.load(scores_file) as archive:
         scores = dict(archive)
     with tempfile.TemporaryDirectory() as scratch:
-        calls = calls_on_a_batch(scores) | calls_on_sentences(scores)
+        calls = calls_on_a_batch(scores, gold_heads(treebank)) | calls_on_sentences(scores)
         calls |= calls_on_a_run(config, folder, next(iter(scores)), Path(scratch))
         seconds = {}
         for name in names or calls:
@@ -117,4 +113,4 @@ def main(scores_file: Path, config: Path, folder: Path, names: list[str]) -> Non
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), Path(sys.argv[3]), Path(sys.argv[4]), sys.argv[5:])

@@ -23,7 +23,15 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from experiments.common import CHECKOUT, LAST_RELEASE, RESTARTS_IN_SWEEP, matrices, release, treebank
+from experiments.common import (
+    CHECKOUT,
+    LAST_RELEASE,
+    RESTARTS_IN_SWEEP,
+    matrices,
+    release,
+    sentences_of,
+    treebank,
+)
 from experiments.public_calls import COUNT_BATCH
 
 NOISE = 0.3
@@ -42,6 +50,10 @@ class Sweep(NamedTuple):
 
     def checkpoint(self, epoch: int) -> Path:
         return self.folder / f"epoch{epoch}.npz"
+
+    @property
+    def gold(self) -> Path:
+        return self.folder / "gold.conllu"
 
     @property
     def config(self) -> Path:
@@ -83,7 +95,7 @@ class Version(NamedTuple):
 
     def calls(self, sweep: Sweep, *names: str) -> dict[str, float]:
         """Give the CPU times of the named calls of `public_calls`, or of all."""
-        places = sweep.checkpoint(0), sweep.config, self.out(sweep)
+        places = sweep.checkpoint(0), sweep.gold, sweep.config, self.out(sweep)
         return dict(json.loads(self.python("-m", "experiments.public_calls", *places, *names)))
 
 
@@ -99,9 +111,10 @@ def seconds_of_children() -> float:
 
 
 def write_sweep(folder: Path, scores: dict[str, np.ndarray], n_checkpoints: int) -> Sweep:
-    """Write noisy copies of some scores, and the configs that sweep over them."""
+    """Write noisy copies of the first English test sentences' scores, with their gold trees and configs."""
     sweep, random = Sweep(folder, next(iter(scores))), np.random.default_rng(0)
     folder.mkdir()
+    sweep.gold.write_text("".join(sentences_of(treebank("en", "test"))[: len(scores)]), encoding="utf-8")
     for epoch in range(n_checkpoints + ADDED):
         noisy = {
             name: matrix + NOISE * random.standard_normal(matrix.shape, np.float32)
@@ -111,7 +124,7 @@ def write_sweep(folder: Path, scores: dict[str, np.ndarray], n_checkpoints: int)
     for path, length in ((sweep.config, n_checkpoints), (sweep.longer_config, n_checkpoints + ADDED)):
         epochs = list(range(length))
         files = [sweep.checkpoint(epoch).name for epoch in epochs]
-        dataset = {"kind": "scores", "path": files[0], "gold": str(treebank("en", "test"))}
+        dataset = {"kind": "scores", "path": files[0], "gold": sweep.gold.name}
         config = {
             "datasets": {"parser": dataset | {"labels": {"epoch": 0}}},
             "search": {"restarts": RESTARTS_IN_SWEEP},
@@ -156,7 +169,7 @@ def time_the_sweep(versions: list[Version], sweep: Sweep, large_file: Path) -> N
 
 def other_commands(version: Version, sweep: Sweep) -> dict[str, list[object]]:
     """Give by title the arguments of the commands that work on a sweep's files or on its finished run."""
-    out, file, gold = version.out(sweep), sweep.checkpoint(0), treebank("en", "test")
+    out, file, gold = version.out(sweep), sweep.checkpoint(0), sweep.gold
     trial = pd.read_parquet(out / "summary.parquet").trial[0]
     return {
         "run --dry-run": ["run", sweep.config, "--out", out, "--dry-run"],
