@@ -176,8 +176,9 @@ class RowStore:
             return content.select(columns)
         stored = open_parquet(content).read(columns, use_threads=False)
         fields = [self.schema.field(name) for name in columns]
+        present = dict(zip(stored.column_names, stored.columns, strict=True))
         arrays = [
-            stored[field.name] if field.name in stored.column_names else pa.nulls(len(stored), field.type)
+            present[field.name] if field.name in present else pa.nulls(len(stored), field.type)
             for field in fields
         ]
         return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
