@@ -6,11 +6,12 @@ from typing import Any
 
 from localopt.analysis.lookup import HARDNESS, hardest_row
 from localopt.config.rules import rules_of
+from localopt.datasets.formats.records import OneSentence
 from localopt.errors import InputError, naming
 from localopt.files.inputs import reading
 from localopt.report.sentence.view import Landscape
 from localopt.runner.decoding import Parses, parses_of_file
-from localopt.runner.memory_run import ScoreFileRun, position_of
+from localopt.runner.memory_run import ScoreFileRun
 from localopt.runner.reopening import survey_under
 from localopt.runner.run_log import RunLog
 from localopt.store.folder import CONFIG
@@ -56,7 +57,7 @@ def landscape_in_file(
                 position = int(hardest_row(counted, max_words).position)
         else:
             with naming(path):
-                position = position_of(part_of_id, run.trial.input)
+                position = run.trial.position_of(OneSentence(part_of_id))
         sentence = run.trial.sentence(position)
         if sentence.error:
             raise InputError(f"{path}, sentence {sentence.sentence_id}: {sentence.error}")

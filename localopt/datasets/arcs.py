@@ -4,12 +4,12 @@ Files, batches and single matrices all take the same steps. `checks.py` settles 
 `as_arcs` then reads each matrix by itself.
 """
 
+import math
 import numbers
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from localopt import portable_math
 from localopt.datasets.masks import HIGHEST_MASK, find_masks, is_near
 from localopt.errors import BadSentence, InputError
 from localopt.jit.decorators import inner, kernel, uncompiled
@@ -149,12 +149,27 @@ def _logarithms(probabilities: np.ndarray) -> np.ndarray:
             'log-probabilities, set values = "log"'
         )
     probabilities = np.maximum(probabilities, 0)
-    logs = portable_math.log(probabilities)
-    if len(np.unique(logs)) == len(np.unique(probabilities)):
+    logs = _logs_of(np.asarray(probabilities, np.float64))
+    if _n_distinct(logs) == _n_distinct(probabilities):
         return logs
     # Close probabilities share a rounded logarithm here, and a false tie could change the count.
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(probabilities.astype(np.longdouble)))
+
+
+def _n_distinct(values: np.ndarray) -> int:
+    ordered = np.sort(values, axis=None)
+    return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+
+
+@kernel
+def _logs_of(probabilities: np.ndarray) -> np.ndarray:
+    """Take the C library's logarithms, since NumPy's own round differently on different processors."""
+    logs = np.empty(probabilities.shape)
+    for head in range(len(logs)):
+        for word in range(len(logs)):
+            logs[head, word] = math.log(probabilities[head, word]) if probabilities[head, word] else -np.inf
+    return logs
 
 
 @inner

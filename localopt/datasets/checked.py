@@ -105,7 +105,6 @@ class CheckedInput:
     """How many arrays of second-order parts its sources make for each sentence."""
     extra_bytes: np.ndarray | None = None
     """For each sentence, the size of the arrays that it gets from other files."""
-    is_matched_by_position: bool = False
 
     def __len__(self) -> int:
         return self.lengths.size

@@ -4,10 +4,11 @@ import array
 import functools
 import hashlib
 import itertools
+import operator
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,10 +71,6 @@ class Annotated(NamedTuple):
     """Each word's line in the file."""
     relations: list[str]
     """Each word's gold relation, or "_"."""
-
-    def tree(self) -> np.ndarray | None:
-        """The gold tree, unless a head is missing."""
-        return None if None in self.heads else np.array([-1, *self.heads], np.int64)
 
 
 class Treebank(NamedTuple):
@@ -176,10 +173,9 @@ def relation_code(relation: str) -> int:
 
 def _is_punctuation(word: Word) -> bool:
     tag = (word.xpos if word.upos == "_" else word.upos).upper()
-    if tag in _PUNCTUATION_TAGS:
-        return True
-    is_made_of_marks = all(unicodedata.category(character).startswith("P") for character in word.form)
-    return is_made_of_marks and word.form != "_" and tag not in _TAGS_OF_WORDS
+    if tag in _PUNCTUATION_TAGS or tag in _TAGS_OF_WORDS:
+        return tag in _PUNCTUATION_TAGS
+    return word.form != "_" and all(unicodedata.category(sign).startswith("P") for sign in word.form)
 
 
 def _cut_into_blocks(file: InputFile) -> list[Block]:
@@ -227,18 +223,18 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
     text = None
     words: list[Word] = []
     heads, lines, relations = [], [], []
+    in_standard_order = _standard_cells(block.columns)
     for number, line in enumerate(block.text.split("\n")[:-1], block.line):
         try:
             if line.lstrip().startswith("#"):
-                text = dict(parse_comment_line(line)).get("text", text)
+                text = dict(parse_comment_line(line)).get("text", text) if "text" in line else text
                 continue
-            cells = cells_of(line, block.columns)
-            parsed = _parse_word(cells, len(words) + 1)
-            if parsed:
-                words.append(parsed[0])
-                heads.append(parsed[1])
+            word_id, *of_word, head, relation = in_standard_order([*cells_in(line, block.columns), "_"])
+            if _is_next_word(word_id, len(words) + 1):
+                words.append(Word._make(of_word))
+                heads.append(_parse_head(head))
                 lines.append(number)
-                relations.append(cells.get("DEPREL", "_").strip() or "_")
+                relations.append(relation.strip() or "_")
         except (ParseException, ValueError) as error:
             raise InputError(f"{block.path}, line {number}: {error}") from None
     if not words:
@@ -255,26 +251,37 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
     return Annotated(block, text or " ".join(word.form for word in words), words, heads, lines, relations)
 
 
-def cells_of(line: str, columns: Sequence[str]) -> dict[str, str]:
-    # The library's own splitting would also cut at two spaces, and lets a row have any length.
+def cells_in(line: str, columns: Sequence[str]) -> list[str]:
+    """Cut a line into a cell for each column. The library would also cut at two spaces, and check nothing."""
     cells = line.split("\t")
-    if len(cells) < len(columns) or "".join(cells[len(columns) :]).strip():
+    if len(cells) != len(columns) and (len(cells) < len(columns) or "".join(cells[len(columns) :]).strip()):
         raise ValueError(f"wrong number of tab-separated columns ({len(cells)}, not {len(columns)})")
-    return dict(zip(columns, cells, strict=False))
+    return cells
 
 
-def _parse_word(cells: dict[str, str], expected_id: int) -> tuple[Word, int | None] | None:
-    word_id = parse_id_value(cells["ID"].strip())
-    if isinstance(word_id, tuple):
-        return None
-    if word_id != expected_id:
+@functools.lru_cache(maxsize=16)
+def _standard_cells(columns: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
+    """Give a function that picks the cells from ID to DEPREL. For a missing column it picks the last cell."""
+    place_of = {column: place for place, column in enumerate(columns)}
+    return operator.itemgetter(*(place_of.get(column, -1) for column in STANDARD_COLUMNS[:8]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_next_word(cell: str, expected_id: int) -> bool:
+    """Say whether an ID is that of the next word, and not that of a range or an empty node."""
+    word_id = parse_id_value(cell.strip())
+    if word_id != expected_id and not isinstance(word_id, tuple):
         hint = ". Is the blank line between two sentences missing?" if word_id == 1 else ""
-        raise ValueError(f"ID is {cells['ID']!r}, where word {expected_id} should come{hint}")
+        raise ValueError(f"ID is {cell!r}, where word {expected_id} should come{hint}")
+    return word_id == expected_id
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_head(cell: str) -> int | None:
     try:
-        head = parse_int_value(cells.get("HEAD", "_").strip())
+        return parse_int_value(cell.strip())
     except ParseException:
-        raise ValueError(f"HEAD is {cells['HEAD']!r}, which is neither a word's number nor _") from None
-    return Word(*(cells.get(column, "_") for column in STANDARD_COLUMNS[1:6])), head
+        raise ValueError(f"HEAD is {cell!r}, which is neither a word's number nor _") from None
 
 
 def _check_heads(path: str, heads: list[int | None], lines: list[int]) -> None:

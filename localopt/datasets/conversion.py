@@ -5,14 +5,17 @@ folder. From then on a sentence of any format is a row of such a file, and the u
 """
 
 import contextlib
+import functools
 import itertools
+import json
+import math
 import operator
 import os
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,14 +24,18 @@ from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.checks import CHECK, check_matrix
 from localopt.datasets.formats.readers import OpenedFile, open_files
 from localopt.datasets.formats.records import (
+    MAX_CELLS,
+    UNREAD,
     ArraySpec,
     Entries,
+    Item,
+    Items,
     OtherArray,
     Padded,
     Record,
+    Shape,
     TooLarge,
     Unusable,
-    is_too_large,
     matrix_of,
     shape_of,
 )
@@ -37,13 +44,12 @@ from localopt.errors import BadSentence, InputError, UnseenInput, naming
 from localopt.files.inputs import InputFile, reading, unchanged
 from localopt.files.outputs import writing
 
-_BATCH_BYTES = 2**20
-"""Rows are written, and later read, in batches of about this size."""
+_BATCH_ITEMS, _BATCH_CELLS = 256, 2**19
+"""Sentences are read, checked and written in batches of up to about so many sentences and numbers."""
 
 ARRAY, PADDED, ENTRIES, TOO_LARGE, UNUSABLE = range(5)
-_SCHEMA = pa.schema(
-    {"kind": pa.int8(), "dtype": pa.string(), "shape": pa.list_(pa.int64()), "data": pa.large_binary()}
-)
+_SCHEMA = pa.schema({"form": pa.string(), "data": pa.large_binary()})
+"""A record's form is its kind, type and shape, in JSON. Many sentences share one, so it is parsed once."""
 
 ROW = np.dtype(
     [
@@ -94,33 +100,27 @@ class Conversion:
             raise UnseenInput(f"{self.scratch}: cannot be written")
         copy = self.scratch / f"{uuid.uuid4().hex}.arrow"
         originals = [file for file, _ in self.files]
-        with writing(copy), open(copy, "wb") as file, _RowWriter(file) as writer, unchanged(originals):
+        with (
+            writing(copy),
+            open(copy, "wb") as file,
+            pa.ipc.new_file(file, _SCHEMA) as writer,
+            unchanged(originals),
+        ):
             return [self._convert(opened, writer, str(copy)) for opened in open_files(self.files)]
 
-    def _convert(self, opened: OpenedFile, writer: "_RowWriter", copy: str) -> ConvertedFile:
+    def _convert(self, opened: OpenedFile, writer: pa.RecordBatchFileWriter, copy: str) -> ConvertedFile:
         path, layout, are_arcs = opened.file.path, self.files[0][1].arcs_layout, bool(self.formats)
         padding = Padding(are_arcs, layout == "root-diagonal", are_relations=bool(layout) and not are_arcs)
         keys: list[str | None] = []
         rows, checks, other_arrays = bytearray(), bytearray(), dict[OtherArray, None]()
-        for item in opened.items:
-            if isinstance(item, OtherArray):
-                other_arrays[item] = None
-                continue
-            check = np.zeros(len(self.formats), CHECK)
-            try:
-                record = padding.cut(item.record) if isinstance(item.record, Padded) else item.record
-                if are_arcs:
-                    _refuse_parts_among_arcs(item.key, record)
-                    with contextlib.suppress(BadSentence):  # That sentence fails when it is measured.
-                        matrix = matrix_of(record)
-                        for index, stated in enumerate(self.formats):
-                            check_matrix(matrix, stated, check, index, opened.is_table)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+        for batch in _in_batches(opened.items):
+            other_arrays |= {item: None for item in batch if isinstance(item, OtherArray)}
+            with naming(str(path)):
+                items = [_cut(item, padding) for item in batch if isinstance(item, Item)]
+                checks += b"".join([self._checks_of(*item, opened.is_table) for item in items])
             # JSON can spell half of a surrogate pair, which no table can store.
-            keys.append(item.key.encode(errors="backslashreplace").decode() if item.key else None)
-            rows += writer.add(record).tobytes()
-            checks += check.tobytes()
+            keys += [key.encode(errors="backslashreplace").decode() if key else None for key, _ in items]
+            rows += _write_batch(writer, [record for _, record in items]).tobytes()
         with naming(str(path)):
             lengths_are_sure = padding.lengths_are_sure()
         return ConvertedFile(
@@ -138,6 +138,33 @@ class Conversion:
             lengths_are_sure,
         )
 
+    def _checks_of(self, key: str | None, record: Record, is_table: bool) -> bytes:
+        """Give the bytes of a CHECK for each stated format. A record that is no matrix fails only later."""
+        if not self.formats or record is UNREAD:
+            return bytes(len(self.formats) * CHECK.itemsize)
+        _refuse_parts_among_arcs(key, record)
+        checks = np.zeros(len(self.formats), CHECK)
+        with contextlib.suppress(BadSentence):
+            matrix = matrix_of(record)
+            for index, stated in enumerate(self.formats):
+                check_matrix(matrix, stated, checks, index, is_table)
+        return checks.tobytes()
+
+
+def _in_batches(items: Items) -> Iterator[list[Item | OtherArray]]:
+    batch, n_cells = [], 0
+    for item in items:
+        batch.append(item)
+        n_cells += math.prod(shape_of(item.record)) if isinstance(item, Item) else 0
+        if n_cells > _BATCH_CELLS or len(batch) == _BATCH_ITEMS:
+            yield batch
+            batch, n_cells = [], 0
+    yield batch
+
+
+def _cut(item: Item, padding: Padding) -> Item:
+    return Item(item.key, padding.cut(item.record)) if isinstance(item.record, Padded) else item
+
 
 def _refuse_parts_among_arcs(key: str | None, record: Record) -> None:
     shape: tuple[int, ...] = getattr(record, "shape", ())
@@ -149,60 +176,50 @@ def _refuse_parts_among_arcs(key: str | None, record: Record) -> None:
         )
 
 
-class _RowWriter(contextlib.AbstractContextManager["_RowWriter"]):
-    def __init__(self, file: Any) -> None:
-        self._writer = pa.ipc.new_file(file, _SCHEMA)
-        self._waiting: list[tuple[int, str, tuple[int, ...], bytes]] = []
-        self._n_bytes = self._n_batches = 0
-
-    def add(self, record: Record) -> np.ndarray:
-        """Returns its ROW."""
-        kind, dtype, stored_shape, data = _encoded(record)
-        shape = [min(length, 2**31 - 1) for length in shape_of(record)]
-        sizes = (
-            len(data),
-            kind,
-            len(shape),
-            shape[0] if shape else 0,
-            min(shape, default=0),
-            max(shape, default=0),
-        )
-        row = np.array((self._n_batches, len(self._waiting), *sizes), ROW)
-        self._waiting.append((kind, dtype, stored_shape, data))
-        self._n_bytes += len(data)
-        if self._n_bytes >= _BATCH_BYTES:
-            self._write_batch()
-        return row
-
-    def _write_batch(self) -> None:
-        self._writer.write_batch(pa.record_batch(list(map(list, zip(*self._waiting, strict=True))), _SCHEMA))
-        self._waiting, self._n_bytes = [], 0
-        self._n_batches += 1
-
-    def __exit__(self, error: Any, *_: object) -> None:
-        if self._waiting and not error:
-            self._write_batch()
-        self._writer.close()
+def _write_batch(writer: pa.RecordBatchFileWriter, records: Sequence[Record]) -> np.ndarray:
+    """Write some records, and give a ROW for each."""
+    number, forms, contents, rows = writer.stats.num_record_batches, [], [], []
+    for row, record in enumerate(records):
+        kind, dtype, shape, data = _encoded(record)
+        forms.append(_form(kind, dtype, shape))
+        contents.append(data)
+        rows.append((number, row, len(data), kind, *_axes(shape_of(record))))
+    writer.write_batch(pa.record_batch([forms, contents], _SCHEMA))
+    return np.array(rows, ROW)
 
 
-def _encoded(record: Record) -> tuple[int, str, tuple[int, ...], bytes]:
-    """A record as the columns of a row."""
+@functools.lru_cache(maxsize=1024)
+def _axes(shape: Shape) -> tuple[int, ...]:
+    """Give the fields of a ROW that describe a shape: the rank, and the first, shortest and longest axis."""
+    axes = [min(length, 2**31 - 1) for length in shape] or [0]
+    return len(shape), axes[0], min(axes), max(axes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _form(kind: int, dtype: np.dtype | None, shape: Shape) -> str:
+    return json.dumps([kind, None if dtype is None else dtype.str, shape])
+
+
+_parsed_form = functools.lru_cache(maxsize=1024)(json.loads)
+
+
+def _encoded(record: Record) -> tuple[int, np.dtype | None, Shape, bytes]:
+    """Give a record's kind, and the type, shape and bytes of what is stored of it."""
     if isinstance(record, Unusable):
-        return UNUSABLE, "", (), record.fault.encode(errors="backslashreplace")
-    if isinstance(record, TooLarge):
-        return TOO_LARGE, "", record.shape, b""
+        return UNUSABLE, None, (), record.fault.encode(errors="backslashreplace")
+    if isinstance(record, TooLarge) or (isinstance(record, np.ndarray) and record.size > MAX_CELLS):
+        return TOO_LARGE, None, record.shape, b""
     if isinstance(record, Entries):
         kind, array = ENTRIES, np.vstack([record.indices, record.scores])
     else:
         kind, array = (PADDED, record.values) if isinstance(record, Padded) else (ARRAY, record)
-    if kind == ARRAY and is_too_large(array.shape):
-        return TOO_LARGE, "", array.shape, b""
     if array.dtype.type.__module__ == "ml_dtypes":  # Such as bfloat16, which NumPy itself cannot name.
         array = array.astype(np.float32)
-    return kind, array.dtype.str, array.shape, array.tobytes()
+    return kind, array.dtype, array.shape, array.tobytes()
 
 
-def _decoded(kind: int, dtype: str, shape: list[int], data: bytes) -> Record:
+def _decoded(form: str, data: bytes) -> Record:
+    kind, dtype, shape = _parsed_form(form)
     if kind == UNUSABLE:
         return Unusable(data.decode())
     if kind == TOO_LARGE:

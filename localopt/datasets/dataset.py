@@ -19,7 +19,7 @@ from localopt.datasets.inputs import Inputs
 from localopt.datasets.matching import MatchBy
 from localopt.datasets.score_files import Catalog, ScoreFiles
 from localopt.datasets.sentence import Sentence
-from localopt.datasets.user_function import UserFunction, split_reference
+from localopt.datasets.user_function import FunctionSource, UserFunction, split_reference
 from localopt.errors import naming
 from localopt.files.inputs import InputFile
 from localopt.trees.problem import ARCS
@@ -134,9 +134,9 @@ class Dataset:
                     and not own_files >= {f.path for f in catalog.files}
                 ):
                     array.check_order(arcs, self.arcs.name, catalog)
-            checked = with_array(checked, array, catalog, numbers, by_position)
+            checked = with_array(checked, array, catalog, numbers)
         if self.function:
-            checked = replace(checked, sources=(*checked.sources, self.function.as_source(part_names)))
+            checked = replace(checked, sources=(*checked.sources, FunctionSource(self.function, part_names)))
         return checked
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from localopt.datasets.arcs import Layout, ScoreFormat
 from localopt.datasets.checked import CheckedInput, Model, Source
 from localopt.datasets.conversion import ENTRIES, PADDED, UNUSABLE, StoredRecords
-from localopt.datasets.formats.records import ArraySpec, Entries, Record, extra_array
+from localopt.datasets.formats.records import UNREAD, ArraySpec, Entries, Record, extra_array
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.matching import (
     ABSENT,
@@ -137,30 +137,31 @@ def read_each(
 
 
 def with_array(
-    checked: CheckedInput, array: ExtraArray, catalog: Catalog, numbers: np.ndarray, by_position: bool
+    checked: CheckedInput, array: ExtraArray, catalog: Catalog, numbers: np.ndarray
 ) -> CheckedInput:
     """Give an input whose sentences also get this array."""
     with naming(array.pattern):
-        source = _StoredArrays(
-            catalog.stored(numbers), array.spec, array.preparation(catalog, checked.score_format)
-        )
+        prepare = array.preparation(catalog, checked.score_format)
+    source = StoredArrays(catalog.stored(numbers), prepare, if_absent=Entries.none(array.spec))
     sizes = np.zeros(len(checked)) if checked.extra_bytes is None else checked.extra_bytes.copy()
     is_present = numbers != ABSENT
     rows = catalog.rows[numbers[is_present]]
     # A long table's few rows become a whole array.
     in_full = 8.0 * (checked.lengths.flat[is_present] + 1.0) ** rows["rank"]
     sizes[is_present] += np.where(rows["kind"] == ENTRIES, in_full, rows["n_bytes"])
-    by_position |= checked.is_matched_by_position
-    return replace(
-        checked, sources=(*checked.sources, source), extra_bytes=sizes, is_matched_by_position=by_position
-    )
+    return replace(checked, sources=(*checked.sources, source), extra_bytes=sizes)
 
 
 @dataclass(frozen=True)
-class _StoredArrays(Source):
+class StoredArrays(Source):
+    """Converted score files as the source of one array of each sentence, such as its arcs."""
+
     records: StoredRecords
-    spec: ArraySpec
     prepare: Preparation
+    names_files: bool = True
+    """Whether a sentence's fault says which file it is in."""
+    if_absent: Record = UNREAD
+    """Stands for the record of a sentence that the files leave out."""
 
     def take(self, indices: np.ndarray) -> Source:
         return replace(self, records=self.records.take(indices))
@@ -169,6 +170,7 @@ class _StoredArrays(Source):
         for index, (sentence, record) in enumerate(zip(sentences, self.records.read(), strict=True)):
             try:
                 if not sentence.error:
-                    self.prepare(sentence, Entries.none(self.spec) if record is None else record)
+                    self.prepare(sentence, self.if_absent if record is None else record)
             except BadSentence as error:
-                sentence.fail(str(error) if record is None else f"{self.records.file_name(index)}: {error}")
+                file_name = self.names_files and self.records.file_name(index)
+                sentence.fail(f"{file_name}: {error}" if file_name else str(error))

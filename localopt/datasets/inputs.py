@@ -6,21 +6,22 @@ from pathlib import Path
 
 from localopt.datasets.formats.records import ArraySpec
 from localopt.datasets.score_files import ScoreFiles
-from localopt.files.inputs import InputFile, fingerprint, locate
+from localopt.files.inputs import InputFile, fingerprint, locate, opened_for_one_sentence
 
 
 class Inputs:
     """Trials that name the same files get the same objects from it, and so share the work of reading them."""
 
-    def __init__(self, folder: Path, may_run_functions: bool = True) -> None:
+    def __init__(self, folder: Path, may_run_functions: bool = True, for_one_sentence: bool = False) -> None:
         """
         Args:
             folder: Where the config's paths start.
             may_run_functions: False if a run folder is only being opened again, which runs no user's code.
+            for_one_sentence: Whether only one sentence will be shown, and nothing will be stored.
         """
         self.folder, self.may_run_functions = folder, may_run_functions
         self.run_name = uuid.uuid4().hex
-        self._fingerprint = functools.cache(fingerprint)
+        self._fingerprint = functools.cache(opened_for_one_sentence if for_one_sentence else fingerprint)
         self._score_files = functools.cache(ScoreFiles.find)
 
     def file(self, path: str) -> InputFile:

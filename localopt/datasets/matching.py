@@ -32,6 +32,9 @@ _LEAST_ORDERS = 1000
 _HALF_PRECISION = 2**-7
 """One step of bfloat16, the coarser half-precision type, is at most this share of a score's size."""
 
+_AS_A_FLOAT = re.compile(r"([0-9]+)[.,]0+")
+_NUMBERED = re.compile(r"(\D*)([0-9]{1,12})")
+
 
 class IdList(NamedTuple):
     """One of two inputs that are matched."""
@@ -103,7 +106,7 @@ def unsure_order(first: str, second: str) -> InputError:
 
 def _as_whole_number(name: str | None) -> str | None:
     """pandas writes the id 1 as 1.0 once its column has been a column of floats."""
-    return name and re.sub(r"^([0-9]+)[.,]0+$", r"\1", name)
+    return number[1] if name and (number := _AS_A_FLOAT.fullmatch(name)) else name
 
 
 def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
@@ -138,7 +141,7 @@ def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
 
 def _numbering(ids: Sequence[str | None]) -> list[int] | None:
     """If ids such as s0, s1, s2 number the sentences in some order, each one's place in it."""
-    found = [re.fullmatch(r"(\D*)([0-9]{1,12})", name or "") for name in ids]
+    found = [_NUMBERED.fullmatch(name or "") for name in ids]
     if len({match and match[1] for match in found}) != 1 or not found[0]:
         return None
     numbers = [int(match[2]) for match in found if match]

@@ -1,7 +1,7 @@
 """`kind = "scores"`: the scores that a parser exported."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -13,13 +13,12 @@ from pydantic import Field, model_validator
 
 from localopt.config.settings import FileDatasetSettings, FilePath, Shift
 from localopt.datasets.arcs import Layout, Nan, ScoreFormat, Values, n_words_in
-from localopt.datasets.checked import UNKNOWN_LENGTH, CheckedInput, Model, Source
+from localopt.datasets.checked import UNKNOWN_LENGTH, CheckedInput
 from localopt.datasets.checks import check_gold_tree, settle, warnings_of
 from localopt.datasets.conll import Block, parse_block
-from localopt.datasets.conversion import StoredRecords
 from localopt.datasets.dataset import Arcs, Dataset, ExtensibleKind, ReadFiles
-from localopt.datasets.extra_arrays import ExtraArray
-from localopt.datasets.formats.records import ArraySpec, matrix_of, shape_of
+from localopt.datasets.extra_arrays import ExtraArray, StoredArrays
+from localopt.datasets.formats.records import ArraySpec, Record, matrix_of, shape_of
 from localopt.datasets.gold import GoldTrees
 from localopt.datasets.inputs import Inputs
 from localopt.datasets.matching import (
@@ -37,7 +36,7 @@ from localopt.datasets.relations import Relations
 from localopt.datasets.score_files import Catalog, ScoreFiles
 from localopt.datasets.second_order import Parts, unused_parts
 from localopt.datasets.sentence import Sentence
-from localopt.errors import BadSentence, InputError, naming
+from localopt.errors import InputError, naming
 from localopt.files.inputs import InputFile
 from localopt.trees.problems import declared_arrays
 from localopt.wording import plural
@@ -142,7 +141,9 @@ class _ExportedArcs(Arcs):
         with naming(self.name):
             score_format = settle(self.stated, checks, ids)
         names_files = len(self.files.files) > 1 and not catalog.is_table
-        arcs = _StoredArcs(catalog.stored(np.arange(len(ids))), score_format, names_files)
+        stored = catalog.stored(np.arange(len(ids)))
+        arcs = StoredArrays(stored, functools.partial(_read_arcs, score_format), names_files)
+        unmatched = _unmatched_gold(gold) if gold else []
         checked = CheckedInput(
             _lengths(catalog.rows, score_format.layout),
             (gold, arcs) if gold else (arcs,),
@@ -150,21 +151,26 @@ class _ExportedArcs(Arcs):
             catalog.keys,
             score_format,
             checks,
-            [*warnings, *self._what_was_left_out(catalog, gold), *warnings_of(checks, score_format)],
-            unmatched_gold=_unmatched_gold(gold) if gold else (),
-            is_matched_by_position=by_position,
+            [
+                *warnings,
+                *self._what_was_left_out(catalog, gold, unmatched),
+                *warnings_of(checks, score_format),
+            ],
+            unmatched_gold=unmatched,
         )
         if not files.are_trusted:
-            self._refuse_doubts(catalog, gold, checked)
+            self._refuse_doubts(catalog, gold, by_position, checked)
         return checked
 
-    def _refuse_doubts(self, catalog: Catalog, gold: GoldTrees | None, checked: CheckedInput) -> None:
+    def _refuse_doubts(
+        self, catalog: Catalog, gold: GoldTrees | None, by_position: bool, checked: CheckedInput
+    ) -> None:
         if gold:
             _refuse_shared_trees(catalog, gold)
-            is_unsure = checked.is_matched_by_position and self.match_by == "auto"
+            is_unsure = by_position and self.match_by == "auto"
             if is_unsure and not lengths_show_the_order(gold.treebank.lengths[gold.numbers]):
                 raise unsure_order(self.name, str(gold.treebank.path))
-            _refuse_other_lengths(catalog, gold, checked)
+            _refuse_other_lengths(catalog, gold, by_position, checked)
         for file in catalog.files:
             if not (file.lengths_are_sure or gold):
                 raise InputError(f"{file.path}: {UNCONFIRMED_LENGTHS}")
@@ -177,7 +183,9 @@ class _ExportedArcs(Arcs):
                     "second_order_weight = 0"
                 )
 
-    def _what_was_left_out(self, catalog: Catalog, gold: GoldTrees | None) -> Iterator[str]:
+    def _what_was_left_out(
+        self, catalog: Catalog, gold: GoldTrees | None, unmatched: list[tuple[Block, int | None]]
+    ) -> Iterator[str]:
         others = (array.name for file in catalog.files for array in file.other_arrays)
         ignored = [
             name for name in dict.fromkeys(others) if name.lower() not in {*declared_arrays(), *self.named}
@@ -189,14 +197,10 @@ class _ExportedArcs(Arcs):
                 f"{len(self.files.skipped):,} entries are not score files and are skipped, "
                 f"such as {self.files.skipped[0].name}"
             )
+        spare = [block.sent_id for block, position in unmatched if position is None]
+        if spare:
+            yield f"{len(spare):,} gold sentences have no scores and are left out, such as {spare[0]!r}"
         if gold:
-            originals = gold.treebank.originals
-            spare = np.setdiff1d(originals, np.take(originals, gold.numbers))
-            if len(spare):
-                yield (
-                    f"{len(spare):,} gold sentences have no scores and are left out, "
-                    f"such as {gold.treebank.blocks[spare[0]].sent_id!r}"
-                )
             yield from gold.treebank.missing_heads(gold.numbers)
 
 
@@ -233,16 +237,16 @@ def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, ch
     treebank = gold.treebank
     checks["has_gold"] = treebank.has_tree[gold.numbers] & (stated.layout != "auto")
     positions = np.flatnonzero(checks["has_gold"] & checks["is_sound"])
+    starts, numbers = treebank.starts.tolist(), gold.numbers.tolist()
     for position, record in zip(positions.tolist(), catalog.records(positions), strict=True):
-        start, end = treebank.starts[gold.numbers[position] :][:2]
-        with contextlib.suppress(BadSentence):
-            check_gold_tree(matrix_of(record), stated, treebank.heads[start:end], checks, position)
+        heads = treebank.heads[starts[numbers[position]] : starts[numbers[position] + 1]]
+        check_gold_tree(matrix_of(record), stated, heads, checks, position)
 
 
 def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
     originals = gold.treebank.originals
     position_of = {originals[number]: position for position, number in enumerate(gold.numbers.tolist())}
-    unmatched = np.setdiff1d(np.arange(len(originals)), gold.numbers).tolist()
+    unmatched = np.flatnonzero(np.bincount(gold.numbers, minlength=len(originals)) == 0).tolist()
     return [(gold.treebank.blocks[number], position_of.get(originals[number])) for number in unmatched]
 
 
@@ -256,10 +260,12 @@ def _refuse_shared_trees(catalog: Catalog, gold: GoldTrees) -> None:
         )
 
 
-def _refuse_other_lengths(catalog: Catalog, gold: GoldTrees, checked: CheckedInput) -> None:
+def _refuse_other_lengths(
+    catalog: Catalog, gold: GoldTrees, by_position: bool, checked: CheckedInput
+) -> None:
     of_scores, of_gold = checked.lengths, gold.treebank.lengths[gold.numbers]
     for position in np.flatnonzero((of_scores != of_gold) & (of_scores != UNKNOWN_LENGTH))[:1].tolist():
-        hints = [SORTING_HINT] if checked.is_matched_by_position else []
+        hints = [SORTING_HINT] if by_position else []
         if of_scores[position] == of_gold[position] + 1:
             hints.append("If a batch's `lengths` count the root, subtract 1, or save `mask` in their place")
         line = parse_block(gold.treebank.blocks[gold.numbers[position]]).lines[0]
@@ -270,21 +276,6 @@ def _refuse_other_lengths(catalog: Catalog, gold: GoldTrees, checked: CheckedInp
         )
 
 
-@dataclass(frozen=True)
-class _StoredArcs(Source):
-    records: StoredRecords
-    score_format: ScoreFormat
-    names_files: bool
-    """Whether there are several files, so that a sentence's fault has to say which."""
-
-    def take(self, indices: np.ndarray) -> Source:
-        return replace(self, records=self.records.take(indices))
-
-    def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
-        for index, (sentence, record) in enumerate(zip(sentences, self.records.read(), strict=True)):
-            assert record is not None
-            sentence.n_words = n_words_in(shape_of(record), self.score_format.layout)
-            try:
-                sentence.read_arcs(matrix_of(record), self.score_format)
-            except BadSentence as error:
-                sentence.fail(f"{self.records.file_name(index)}: {error}" if self.names_files else str(error))
+def _read_arcs(score_format: ScoreFormat, sentence: Sentence, record: Record) -> None:
+    sentence.n_words = n_words_in(shape_of(record), score_format.layout)
+    sentence.read_arcs(matrix_of(record), score_format)

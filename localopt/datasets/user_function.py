@@ -96,9 +96,6 @@ class UserFunction:
         """Equal files in two folders are two models, since each may load what lies beside it."""
         return os.path.abspath(self.file.path), self.file.sha256, self.name, self.tolerance
 
-    def as_source(self, part_names: Sequence[str]) -> Source:
-        return _FunctionSource(self, part_names)
-
     def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
         """The function for one sentence. What a built-in model makes of the named arrays is added to it."""
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
@@ -115,7 +112,9 @@ class UserFunction:
 
 
 @dataclass(frozen=True)
-class _FunctionSource(Source):
+class FunctionSource(Source):
+    """Gives each sentence that has arcs the user's function."""
+
     function: UserFunction
     part_names: Sequence[str]
 

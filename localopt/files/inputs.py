@@ -18,6 +18,7 @@ from typing import TypeVar
 from localopt.errors import InputError, UnseenInput
 
 _STALE_PAUSES = (0.02, 0.1, 0.5)
+_BUFFER_BYTES = 2**16
 
 Result = TypeVar("Result")
 
@@ -28,11 +29,12 @@ class InputFile:
 
     path: Path
     sha256: str
+    """Empty for an archive that was `opened_for_one_sentence`."""
     size: int
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[io.BufferedReader]:
-        with reading(self.path), open(self.path, "rb") as content:
+    def open(self) -> Iterator["io.BufferedReader[io.FileIO]"]:
+        with reading(self.path), io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES) as content:
             yield content
 
     def read(self, start: int, size: int) -> bytes:
@@ -50,7 +52,7 @@ def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
     """
 
     def check() -> None:
-        for file in files:
+        for file in (file for file in files if file.sha256):
             with reading(file.path, UnseenInput), open(file.path, "rb") as content:
                 if hashlib.file_digest(content, "sha256").hexdigest() != file.sha256:
                     raise UnseenInput(
@@ -79,6 +81,11 @@ def fingerprint(path: Path) -> InputFile:
     status_of(path)
     with reading(path), open(path, "rb") as content:
         return InputFile(path, hashlib.file_digest(content, "sha256").hexdigest(), content.tell())
+
+
+def opened_for_one_sentence(path: Path) -> InputFile:
+    """Give a file from which no result will be stored. An archive is not read through, and gets no digest."""
+    return InputFile(path, "", status_of(path).st_size) if suffix_of(path) == ".npz" else fingerprint(path)
 
 
 def digest(identity: object) -> str:

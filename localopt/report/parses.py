@@ -1,10 +1,10 @@
 """Trees as CoNLL-U. No relation of the gold tree is ever written, and so neither is its enhanced graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from localopt.datasets.conll import STANDARD_COLUMNS, Annotated, annotate, cells_of
+from localopt.datasets.conll import STANDARD_COLUMNS, Annotated, annotate, cells_in
 from localopt.datasets.sentence import Sentence
 from localopt.wording import one_line
 
@@ -20,7 +20,7 @@ def parse_text(sentence: Sentence, tree: np.ndarray) -> str:
         lines = [f"# sent_id = {one_line(sentence.sentence_id)}", f"# text = {annotated.text}"]
     columns = columns_of(annotated)
     lines += [
-        "\t".join(cells.get(column, "_") for column in columns)
+        "\t".join([cells.get(column, "_") for column in columns])
         for cells in rows_of(sentence, annotated, tree)
     ]
     return "\n".join(lines) + "\n\n"
@@ -39,20 +39,21 @@ def header_of(annotated: Annotated | None) -> str:
 def rows_of(sentence: Sentence, annotated: Annotated, tree: np.ndarray) -> Iterator[Cells]:
     """The words with the tree's heads, and the multiword tokens. Empty nodes are dropped with DEPS."""
     block, words = annotated.block, {line: word for word, line in enumerate(annotated.lines, 1)}
+    heads = tree.tolist()
     relations = (
         sentence.relations.on(tree)
         if sentence.relations
-        else ["dep" if head else "root" for head in tree[1:]]
+        else ["dep" if head else "root" for head in heads[1:]]
     )
     for number, line in enumerate(block.text.split("\n")[:-1], block.line):
         if line.lstrip().startswith("#"):
             continue
-        cells = {column: _trimmed(column, cell) for column, cell in cells_of(line, block.columns).items()}
+        cells = _trimmed_cells(line, block.columns)
         if number in words:
             word = words[number]
             if _has_projective_columns(cells):
                 cells["MISC"] = "_"
-            yield cells | {"HEAD": str(tree[word]), "DEPREL": relations[word - 1], "DEPS": "_"}
+            yield cells | {"HEAD": str(heads[word]), "DEPREL": relations[word - 1], "DEPS": "_"}
         elif "-" in cells["ID"]:
             yield cells
 
@@ -60,13 +61,16 @@ def rows_of(sentence: Sentence, annotated: Annotated, tree: np.ndarray) -> Itera
 def n_empty_nodes(annotated: Annotated) -> int:
     """Count the empty nodes of a sentence, which `rows_of` leaves out."""
     block = annotated.block
-    return sum("." in cells_of(line, block.columns)["ID"] for line in block.word_lines.split("\n"))
+    place = block.columns.index("ID")
+    return sum("." in line.split("\t")[place] for line in block.word_lines.split("\n"))
 
 
-def _trimmed(column: str, cell: str) -> str:
-    """Remove the spaces around a cell. A word may itself be a space, or have a wide one at its end."""
-    trimmed = (cell.strip(" ") or cell) if column in ("FORM", "LEMMA") else cell.strip()
-    return trimmed or "_"
+def _trimmed_cells(line: str, columns: Sequence[str]) -> Cells:
+    """Give a line's cells without the spaces around them. A word may be a space, or end in a wide one."""
+    return {
+        column: (cell.strip(" ") or cell if column in ("FORM", "LEMMA") else cell.strip()) or "_"
+        for column, cell in zip(columns, cells_in(line, columns), strict=False)
+    }
 
 
 def _has_projective_columns(cells: Cells) -> bool:

@@ -1,5 +1,6 @@
 """Checking the trials' inputs: reading them through, and refusing those that have a fault."""
 
+import contextlib
 import functools
 import shutil
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from localopt.analysis.lookup import whole_id
 from localopt.config.rules import rules_of
 from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.checked import CheckedInput, Chunk, Model
@@ -51,6 +53,13 @@ class CheckedTrial(Trial):
 
     def chunk(self, positions: np.ndarray | Sequence[int]) -> Chunk:
         return self.input.chunk(np.asarray(positions), self.settings["seed"])
+
+    def position_of(self, wanted: OneSentence) -> int:
+        """Find the sentence at that position, or with that id, or else the only one whose id contains it."""
+        if wanted.position is not None and wanted.position < len(self.input):
+            return wanted.position
+        ids = self.input.all_ids()
+        return ids.index(whole_id(ids, wanted.part_of_id))
 
     @interruptible
     def sentence(self, position: int, model: Model | None = None) -> Sentence:
@@ -93,22 +102,21 @@ class Checker:
             )
         return checked
 
-    def check_one_sentence(
-        self, trial: Trial, only: OneSentence, position_in: Callable[[CheckedInput], int]
-    ) -> CheckedTrial:
-        """Check a trial for the sake of one sentence, and leave the others unread where that is safe.
+    def check_for(self, trial: Trial, only: OneSentence | None) -> CheckedTrial:
+        """Check one trial. If only one sentence is wanted, the others are left unread where that is safe.
 
-        Other sentences can settle a doubt about how this one is read, but never change a clear answer. The
-        exception is a sentence of one word, which does not show whether its score is a probability.
+        Other sentences can settle a doubt about how this one is read, but never change a clear answer. A
+        sentence of one word does not show whether its score is a probability, and one with no tree does not
+        show its layout. Only all the sentences show whether other files fit, unless a run has accepted those.
         """
-        try:
-            (checked,) = self.check([trial], only)
-            sentence = checked.sentence(position_in(checked.input))
-            order_is_known = self._trusts or not checked.input.is_matched_by_position
-            if order_is_known and not sentence.error and sentence.n_words != 1:
-                return checked
-        except InputError:
-            pass  # The whole input either settles the doubt, or gives the right message.
+        if only and (self._trusts or not (trial.dataset.arrays or trial.dataset.arcs.treebanks)):
+            # The whole input either settles a doubt, or gives the right message.
+            with contextlib.suppress(InputError):
+                (checked,) = self.check([trial], only)
+                position = checked.position_of(only)
+                sentence, checks = checked.sentence(position), checked.input.checks[position : position + 1]
+                if not sentence.error and checks["has_tree"].all() and (checks["n_words"] > 1).all():
+                    return checked
         return self.check([trial])[0]
 
     def _read_files(self, trials: Sequence[Trial], only: OneSentence | None) -> ReadFiles:

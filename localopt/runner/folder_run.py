@@ -82,6 +82,10 @@ class _FolderRun:
         self.spread = Spread()
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
+        self._stored: list[TrialRecord] = []
+        """The last run's trials that lack no row. A release with other columns may have other checks too."""
+        if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
+            self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
         # The run's name is new, so a worker that finds this folder really shares it with this process.
         self._checker = Checker(self._executor, self._folder / run_folder.SCRATCH / run_name)
 
@@ -109,8 +113,7 @@ class _FolderRun:
 
         A trial with a user's function is never among them, since the function may have changed.
         """
-        stored = finished_trials(self._folder, self._earlier, self._work_is_sound) if self._earlier else []
-        by_identity = {digest([record.key, record.settings]): record for record in stored}
+        by_identity = {digest([record.key, record.settings]): record for record in self._stored}
         return {
             trial.name: trial.record_with(known.listed, known.sentences, known.warnings, known.model)
             for trial in trials
@@ -154,6 +157,9 @@ class _FolderRun:
 
     def _measure(self, manifest: Manifest, trials: Sequence[CheckedTrial], store: ResultStore) -> None:
         fail_fast, always_divide = self._options.fail_fast, self._experiment.config.cluster.split == "always"
+        # `status` and partial reports know which sentences `max_words` leaves only from the stored lengths.
+        by_length = [trial for trial in trials if trial.settings.get("max_words")]
+        Measuring(by_length, store, self._executor, self._log, MeasuringOptions(only_reading=True)).run()
         untrained = train_models(trials, self._folder, self._executor, self._log, fail_fast)
         n_sentences = sum(record.sentences for record in manifest.trials)
         n_finished = n_sentences - sum(trial.record.sentences for trial in trials)
@@ -162,11 +168,9 @@ class _FolderRun:
         start, self.spread = measuring.progress, measuring.spread
         if start.done:
             self._log.say(f"{start.done:,} of {start.total:,} sentences are already done")
-        if start.done == start.total:
-            measuring.run()  # Sentences that `max_words` leaves out may still lack the rows of their lengths.
-            return
-        with ProgressDisplay(self._log, self._folder, start).shown() as display:
-            measuring.run(display)
+        if start.done < start.total:
+            with ProgressDisplay(self._log, self._folder, start).shown() as display:
+                measuring.run(display)
 
     def _is_like_earlier(self, manifest: Manifest) -> bool:
         """Whether the folder's last run was of these very trials."""
@@ -179,26 +183,18 @@ class _FolderRun:
 
     def _manifest_if_finished(self, new: Manifest) -> Manifest | None:
         """Give the last run's manifest if nothing is left to do, with the new config's names and paths."""
-        earlier, folder = self._earlier, self._folder
-        if earlier is None or earlier.state != "complete" or earlier.columns_version != COLUMNS_VERSION:
+        earlier, has_all_rows = self._earlier, [t.key for t in new.trials] == [t.key for t in self._stored]
+        if not (earlier and has_all_rows and self._work_is_sound and self._is_like_earlier(new)):
             return None
-        if not self._work_is_sound or not self._is_like_earlier(new):
-            return None
-        if len(finished_trials(folder, earlier, work_is_sound=True)) < len(
-            earlier.trials
-        ):  # A model is lost.
-            return None
-        renewed = {name: getattr(new, name) for name in ("name", "inputs", "config", "report_settings")}
-        manifest = earlier.model_copy(update=renewed, deep=True)
-        for record, trial in zip(manifest.trials, new.trials, strict=True):
-            record.title = trial.title
+        renewed = ("name", "inputs", "config", "report_settings", "trials")
+        manifest = earlier.model_copy(update={name: getattr(new, name) for name in renewed})
         if any(
             getattr(manifest, name) != getattr(earlier, name)
             for name in ("name", "report_settings", "trials")
         ):
             manifest.report = {}
         if manifest != earlier:
-            write_manifest(folder, manifest)
+            write_manifest(self._folder, manifest)
         self._save_config()
         self._log.warn_of_inputs(manifest.trials)
         total = sum(trial.sentences for trial in manifest.trials)

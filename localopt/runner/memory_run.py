@@ -4,7 +4,6 @@ They have the phases of a run into a folder, work in this process, and keep thei
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,8 @@ from typing import Any
 import pandas as pd
 
 from localopt.analysis.aggregation import tables_in_memory
-from localopt.analysis.lookup import whole_id
 from localopt.config.rules import CountSettings, SearchSettings
 from localopt.config.sweeps import Variant
-from localopt.datasets.checked import CheckedInput
 from localopt.datasets.formats.records import OneSentence
 from localopt.datasets.inputs import Inputs
 from localopt.errors import InputError, naming
@@ -52,12 +49,6 @@ def dry_run(experiment: Experiment) -> pd.DataFrame:
     return trial_status(store, records)
 
 
-def position_of(part_of_id: str, checked: CheckedInput) -> int:
-    """Find the sentence that has this id, or else the only one whose id contains it."""
-    ids = checked.all_ids()
-    return ids.index(whole_id(ids, part_of_id))
-
-
 class ScoreFileRun:
     """A score file as a trial. All of the file is checked at once, since counting it may take long."""
 
@@ -82,12 +73,10 @@ class ScoreFileRun:
                 tables | {"datasets": {name: {"kind": "scores", "path": path} | given}}
             )
             # Paths start from here, so that messages name the file as it was typed.
-            (trial,) = open_trials([Variant(name, self._config, [])], Inputs(Path()))
-            if only_id is None:
-                (self.trial,) = self._checker.check([trial])
-            else:
-                position_in = functools.partial(position_of, only_id)
-                self.trial = self._checker.check_one_sentence(trial, OneSentence(only_id), position_in)
+            (trial,) = open_trials(
+                [Variant(name, self._config, [])], Inputs(Path(), for_one_sentence=only_id is not None)
+            )
+            self.trial = self._checker.check_for(trial, None if only_id is None else OneSentence(only_id))
         log.warn_of_inputs([self.trial.record])
 
     def tables(self) -> Tables:

@@ -53,12 +53,17 @@ class RunInputs:
     def _checker(self) -> Checker:
         return Checker(Executor(SilentLog()), trusts=True)
 
-    def trial(self, record: TrialRecord) -> CheckedTrial:
-        """Read a trial's whole input. Raises InputError if that has moved or changed since the run."""
-        if record.name not in self._checked:
-            (checked,) = self._checker.check([self._open(record)])
-            self._checked[record.name] = self._if_read_alike(checked, record)
-        return self._checked[record.name]
+    def trial(self, record: TrialRecord, only: OneSentence | None = None) -> CheckedTrial:
+        """Read a trial's input, or one sentence of it. Raises InputError if it has moved or changed."""
+        trial = self._checked.get(record.name) or self._checker.check_for(self._open(record), only)
+        if len(trial.input) != (record.listed or record.sentences):
+            raise InputError(
+                f"{self._folder}: this version reads the input otherwise than the run did. "
+                "Run its config again"
+            )
+        if not only:
+            self._checked[record.name] = trial
+        return trial
 
     def model(self, record: TrialRecord, trial: CheckedTrial) -> Model | None:
         key = record.model or trial.record.model  # Format 1 does not record it.
@@ -66,14 +71,10 @@ class RunInputs:
 
     def sentence(self, record: TrialRecord, position: int, sentence_id: str) -> tuple[Trial, Sentence]:
         """Read a sentence. A trial's first is read alone, and a second suggests that all will be wanted."""
-        if record.name in self._opened:
-            trial = self.trial(record)
-        else:
-            only = OneSentence(sentence_id, position)
-            trial = self._checker.check_one_sentence(
-                self._open(record), only, lambda checked: min(position, len(checked) - 1)
-            )
-        sentence = self._if_read_alike(trial, record).sentence(position, self.model(record, trial))
+        trial = self.trial(
+            record, None if record.name in self._opened else OneSentence(sentence_id, position)
+        )
+        sentence = trial.sentence(position, self.model(record, trial))
         if sentence.error:
             raise InputError(f"{self._folder}: sentence {sentence_id!r} has no matrix: {sentence.error}")
         return trial, sentence
@@ -96,14 +97,6 @@ class RunInputs:
             raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
         self._opened[record.name] = replace(trial, name=record.name)
         return self._opened[record.name]
-
-    def _if_read_alike(self, trial: CheckedTrial, record: TrialRecord) -> CheckedTrial:
-        if len(trial.input) != (record.listed or record.sentences):
-            raise InputError(
-                f"{self._folder}: this version reads the input otherwise than the run did. "
-                "Run its config again"
-            )
-        return trial
 
 
 def _changed_files(files: Sequence[InputFile], manifest: Manifest) -> list[str]:

@@ -1,13 +1,13 @@
 """Files of named arrays that hold a padded batch: scores, `mask` or `lengths`, and perhaps `ids`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from localopt.datasets.arcs import REDUCE_THE_LABELS
-from localopt.datasets.formats.records import ArraySpec, Item, Items, OtherArray, Padded, Shape
+from localopt.datasets.formats.records import UNREAD, ArraySpec, Item, Items, OtherArray, Padded, Shape
 from localopt.errors import InputError
 from localopt.trees.problem import ARCS
 
@@ -68,7 +68,7 @@ def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches:
         raise InputError(f"has `lengths`, but no three-dimensional `scores`. {_HOW_TO_BATCH}")
 
 
-def read_batch(arrays: NamedArrays, key: str) -> Items:
+def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
     shapes, (n_sentences, *shape) = arrays.shapes, arrays.shapes[key]
     if n_sentences > MAX_BATCH or np.prod(shape, dtype=float) > MAX_PADDED_CELLS:
         raise InputError(
@@ -83,7 +83,12 @@ def read_batch(arrays: NamedArrays, key: str) -> Items:
             )
     check_companions({name: shapes[other] for name, other in companions.items()}, shapes[key])
     given = {name: arrays.read(other) for name, other in companions.items()}
-    yield from padded_items(arrays.slices(key), given.get("mask"), given.get("lengths"), given.get("ids"))
+    keys: Sequence[str | None] = checked_ids(given["ids"]) if "ids" in given else [None] * n_sentences
+    wanted = spec.wanted_of(keys)
+    masks = map(np.ndarray.tolist, given["mask"]) if "mask" in given else itertools.repeat(None)
+    lengths = given["lengths"].tolist() if "lengths" in given else itertools.repeat(None)
+    for number, (values, mask, length) in enumerate(zip(arrays.slices(key), masks, lengths, strict=False)):
+        yield Item(keys[number], Padded(values, mask, length, f"[{number}]") if number in wanted else UNREAD)
 
 
 def check_companions(shapes: Mapping[str, Shape], batch: Shape) -> None:
@@ -96,21 +101,6 @@ def check_companions(shapes: Mapping[str, Shape], batch: Shape) -> None:
             raise InputError(
                 f"`{name}` has shape {shape}, but `scores` has {batch[0]:,} sentences, in {batch}"
             )
-
-
-def padded_items(
-    slices: Iterable[np.ndarray], mask: np.ndarray | None, lengths: np.ndarray | None, ids: np.ndarray | None
-) -> Iterator[Item]:
-    absent: Any = itertools.repeat(None)
-    rows = zip(
-        slices,
-        absent if ids is None else checked_ids(ids),
-        absent if mask is None else map(np.ndarray.tolist, mask),
-        absent if lengths is None else lengths.tolist(),
-        strict=False,
-    )
-    for index, (values, key, row_mask, length) in enumerate(rows):
-        yield Item(key, Padded(values, row_mask, length, f"[{index}]"))
 
 
 def checked_ids(ids: np.ndarray) -> list[str]:

@@ -13,6 +13,7 @@ from localopt.datasets.formats.records import (
     Items,
     OtherArray,
     Padded,
+    Record,
     TooLarge,
     Unusable,
     ragged,
@@ -44,22 +45,15 @@ def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items
     if isinstance(key, list | dict | bool):
         raise InputError(f"{place}: `id` must be a string or a number")
     values, mask, length = _array(fields[name]), fields.get("mask"), _scalar(fields, _LENGTH_FIELDS)
-    if isinstance(values, Unusable):
-        yield Item(_as_text(key), Unusable(f"{place}: {values.fault}"))
-    elif isinstance(values, TooLarge):
-        yield Item(_as_text(key), values)
-    else:
-        is_padded = mask is not None or length is not None
-        yield Item(_as_text(key), Padded(values, mask, length, f" of {place}") if is_padded else values)
+    record: Record = Unusable(f"{place}: {values.fault}") if isinstance(values, Unusable) else values
+    if isinstance(values, np.ndarray) and (mask is not None or length is not None):
+        record = Padded(values, mask, length, f" of {place}")
+    yield Item(None if key is None else str(key), record)
 
 
 def _scalar(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
     value = next((fields[name] for name in names if name in fields), None)
     return value[0] if isinstance(value, list) and len(value) == 1 else value  # R has no scalars.
-
-
-def _as_text(key: Any) -> str | None:
-    return None if key is None else str(key)
 
 
 def _is_cube(value: Any) -> bool:

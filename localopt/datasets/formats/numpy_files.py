@@ -16,13 +16,12 @@ from localopt.datasets.arcs import REDUCE_THE_LABELS
 from localopt.datasets.formats.batches import COMPANIONS, batch_key, read_batch
 from localopt.datasets.formats.records import (
     MAX_CELLS,
+    UNREAD,
     ArraySpec,
     Item,
     Items,
-    OneSentence,
     Record,
     TooLarge,
-    Unusable,
     refusing,
 )
 from localopt.errors import InputError, naming
@@ -71,57 +70,55 @@ def read_npz(file: InputFile, spec: ArraySpec) -> Items:
         with archive:
             arrays = _Archive(archive, spec)
             batch = batch_key(arrays.shapes, spec)
-            yield from read_batch(arrays, batch) if batch else arrays.items(spec.only)
+            yield from read_batch(arrays, batch, spec) if batch else arrays.items(spec)
 
 
 class _Archive:
     def __init__(self, archive: zipfile.ZipFile, spec: ArraySpec) -> None:
         self._archive = archive
         self._members = [member for member in archive.infolist() if not member.filename.endswith("/")]
+        self._keys = [member.filename.removesuffix(".npy") for member in self._members]
+        names = {*COMPANIONS, *spec.names}
         self._of_a_batch = {
-            _key_of(member): member
-            for member in self._members
-            if len(self._members) <= _FEW_ARRAYS or _key_of(member) in (*COMPANIONS, *spec.names)
+            key: member
+            for key, member in zip(self._keys, self._members, strict=True)
+            if len(self._members) <= _FEW_ARRAYS or key in names
         }
         self.shapes = {}
         """Of the arrays that may make up a batch."""
-        for key, member in self._of_a_batch.items():
-            with self._opened(member) as (_, header):
+        for key in self._of_a_batch:
+            with self._opened(key) as (_, header):
                 self.shapes[key] = header.shape
 
     @contextlib.contextmanager
-    def _opened(self, member: zipfile.ZipInfo) -> Iterator[tuple[IO[bytes], _Header]]:
-        with (
-            refusing(f"array {_key_of(member)!r} cannot be read", *_DAMAGE),
-            self._archive.open(member) as file,
-        ):
+    def _opened(self, key: str) -> Iterator[tuple[IO[bytes], _Header]]:
+        member = self._of_a_batch[key]
+        with refusing(f"array {key!r} cannot be read", *_DAMAGE), self._archive.open(member) as file:
             yield file, _read_header(file, member.file_size)
 
-    def items(self, only: OneSentence | None) -> Items:
-        """Each array as a sentence."""
-        # Sentences of one length have the same header, and parsing it takes longer than counting most of
-        # them.
-        headers: dict[tuple[bytes, int], _Header] = {}
-        for number, member in enumerate(self._members):
-            if only and not only.may_be(_key_of(member), number):
-                yield Item(_key_of(member), Unusable("it was not read"))
-                continue
-            with (
-                refusing(f"array {_key_of(member)!r} cannot be read", *_DAMAGE),
-                self._archive.open(member) as file,
-            ):
-                start = file.read(_USUAL_HEADER_BYTES), member.file_size
-                header = headers.get(start)
-                if header is None:
-                    file.seek(0)
-                    header = _read_header(file, member.file_size)
-                    if file.tell() == _USUAL_HEADER_BYTES:
-                        headers[start] = header
-                record = _read_record(file, header)
-            yield Item(_key_of(member), record)
+    def items(self, spec: ArraySpec) -> Items:
+        """Yield each array as a sentence."""
+        wanted, headers = spec.wanted_of(self._keys), dict[tuple[bytes, int], _Header]()
+        for number, (key, member) in enumerate(zip(self._keys, self._members, strict=True)):
+            try:
+                yield Item(key, self._record(member, headers) if number in wanted else UNREAD)
+            except _DAMAGE as error:  # `refusing` around each array would slow the loop.
+                raise InputError(f"array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
+
+    def _record(self, member: zipfile.ZipInfo, headers: dict[tuple[bytes, int], _Header]) -> Record:
+        """Read one array. Those of one shape share a header, which takes longer to parse than they do."""
+        with self._archive.open(member) as file:
+            start = file.read(_USUAL_HEADER_BYTES), member.file_size
+            header = headers.get(start)
+            if header is None:
+                file.seek(0)
+                header = _read_header(file, member.file_size)
+                if file.tell() == _USUAL_HEADER_BYTES:
+                    headers[start] = header
+            return _read_record(file, header)
 
     def read(self, key: str) -> np.ndarray:
-        with self._opened(self._of_a_batch[key]) as (file, header):
+        with self._opened(key) as (file, header):
             if header.n_bytes > _MAX_WHOLE_BYTES:
                 raise ValueError(
                     "over 1 GB, and it cannot be read a sentence at a time. Save smaller batches"
@@ -129,16 +126,12 @@ class _Archive:
             return _read_array(file, header)
 
     def slices(self, key: str) -> Iterator[np.ndarray]:
-        with self._opened(self._of_a_batch[key]) as (file, header):
+        with self._opened(key) as (file, header):
             if header.column_major:
                 yield from self.read(key)
                 return
             for _ in range(header.shape[0]):
                 yield _read_array(file, header._replace(shape=header.shape[1:]))
-
-
-def _key_of(member: zipfile.ZipInfo) -> str:
-    return member.filename.removesuffix(".npy")
 
 
 def _read_header(file: IO[bytes], size: int) -> _Header:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,10 +23,16 @@ class OneSentence(NamedTuple):
 
     part_of_id: str
     position: int | None = None
+    """If this is known, so is the whole id."""
 
-    def may_be(self, key: str, number: int) -> bool:
-        """Say whether it may be the sentence with this key, which has this number in its file."""
-        return self.part_of_id in key or number == self.position
+    def among(self, keys: Sequence[str | None]) -> set[int]:
+        """Give the numbers of the sentences that it may be, in a file that has these keys."""
+        if self.part_of_id in keys:
+            return {keys.index(self.part_of_id)}
+        if self.position is not None:
+            return {self.position}
+        # A sentence with no key has its position for an id.
+        return {number for number, key in enumerate(keys) if self.part_of_id in (key or str(number))}
 
 
 class ArraySpec(NamedTuple):
@@ -42,6 +48,10 @@ class ArraySpec(NamedTuple):
     arcs_layout: Layout | None = None
     """The stated layout of the arcs, or of an array whose first two axes are laid out like them."""
     only: OneSentence | None = None
+
+    def wanted_of(self, keys: Sequence[str | None]) -> Container[int]:
+        """Give the numbers of the sentences to read, in a file that has these keys. The rest are UNREAD."""
+        return self.only.among(keys) if self.only else range(len(keys))
 
     @property
     def names(self) -> tuple[str, str]:
@@ -91,6 +101,8 @@ class Unusable(NamedTuple):
 
     fault: str
 
+
+UNREAD = Unusable("it was not read")
 
 Record = np.ndarray | Padded | Entries | TooLarge | Unusable
 

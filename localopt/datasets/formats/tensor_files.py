@@ -41,7 +41,7 @@ def read_safetensors(file: InputFile, spec: ArraySpec) -> Items:
         tensors = _Tensors(copy, opened)
         batch = batch_key({key: tensors.shapes[key] for key in tensors.types}, spec)
         if batch:
-            yield from read_batch(tensors, batch)
+            yield from read_batch(tensors, batch, spec)
             return
         for key in _in_order(tensors.types):
             shape = tensors.shapes[key]
