@@ -67,7 +67,9 @@ def _attach(
 ) -> None:
     best = _best_relations(spec, record, len(sentence.arcs) - 1, layout, len(names))
     numbers = _on_arcs(best, layout, len(names))
-    for head, word in np.argwhere((numbers == _NO_RELATION) & (sentence.arcs > -np.inf))[:1]:
+    lacks_a_relation = (numbers == _NO_RELATION) & (sentence.arcs > -np.inf)
+    if lacks_a_relation.any():
+        head, word = np.argwhere(lacks_a_relation)[0]
         raise BadSentence(
             f"the arc from head {head} to word {word} has no relation: it has NaN, no finite score, or a "
             "negative number"

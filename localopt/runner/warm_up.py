@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from localopt.jit.decorators import needs_compiling, uncompiled
+from localopt.trees.answers import UNKNOWN, judge, one_answer
 from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.first_order.counting.layered import UNLIMITED, advance, begin
 from localopt.trees.first_order.optima.stored_count import draw_from_count
@@ -33,10 +34,15 @@ def _advance_a_count(problem: Problem) -> None:
     advance(table, state, UNLIMITED, UNLIMITED, UNLIMITED)
 
 
+def _judge_the_best_tree(problem: Problem) -> None:
+    answers = [one_answer(problem, problem.best_tree)]
+    judge(answers, [UNKNOWN], problem.gaps(answers[0].heads[0], answers[0].heads))
+
+
 _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
     COUNT: (advance, _advance_a_count),
-    BEST_TREE: (maximum_tree, lambda problem: problem.best_tree),
-    CLIMBS: (draw_trees, lambda problem: problem.climbs(1)),
+    BEST_TREE: (maximum_tree, _judge_the_best_tree),
+    CLIMBS: (draw_trees, lambda problem: problem.ranked_climbs(10)),
     SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
 """For each step, one of its kernels, and a call that compiles them all."""

@@ -4,6 +4,7 @@ A problem gives only the trees, and how far their scores lie below those of the 
 Accuracies, the restarts curve and the kinds of error all follow from those arrays, in one kernel.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -86,10 +87,8 @@ def gaps_below(
             gaps += [math.nan] * len(heads)
         elif heads.tobytes() == tree.tobytes():  # This is the common case, and needs no sums.
             gaps.append(0.0)
-        elif problem.space.holds(tree):
-            gaps += problem.gaps(tree, heads).tolist()
         else:
-            gaps += [math.nan] * len(heads)
+            gaps += problem.gaps_if_allowed(tree, heads)
     return np.array(gaps, float)
 
 
@@ -109,7 +108,7 @@ def judge(
         golds: Each sentence's annotation.
         below_best: What `gaps_below` gives for the best trees, if "found_global" or "score_gap" is wanted.
         below_gold: What it gives for the gold trees, if the two kinds of error are wanted.
-        steps: The numbers of tries. The last one is how many were made, unless it is 1.
+        steps: The numbers of tries. The first is 1, and the last of several is how many were made.
     """
     heads, times, are_trees = zip(*answers, strict=True)
     n_answers, all_times = np.fromiter(map(len, times), np.int64), np.concatenate(times)
@@ -125,7 +124,7 @@ def judge(
         is_judged,
         unknown if below_best is None else below_best,
         unknown if below_gold is None else below_gold,
-        np.array([_weights(all_times, n_answers, tries, steps[-1]) for tries in steps]),
+        _weights(all_times, n_answers, steps),
         np.empty(len(VERDICTS)),
         means,
     )
@@ -137,15 +136,18 @@ def judge(
     return verdicts
 
 
-def _weights(times: np.ndarray, n_answers: np.ndarray, tries: int, n_made: int) -> np.ndarray:
-    """Give each answer a weight in proportion to its chance to be the best of so many tries."""
-    if tries == 1:
-        return times.astype(float)
-    totals = np.append(0, np.cumsum(times))
-    n_better = totals[:-1] - np.repeat(totals[np.cumsum(n_answers) - n_answers], n_answers)
-    numbers, places = np.unique([n_better, n_better + times], return_inverse=True)
-    misses_the_better, misses_it_too = chance_to_miss(n_made, numbers, tries)[places.reshape(2, -1)]
-    return np.asarray(misses_the_better - misses_it_too)
+def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> np.ndarray:
+    """Give each answer a weight by step, in proportion to its chance to be the best of so many tries."""
+    weights = np.empty((len(steps), len(times)))
+    weights[0] = times
+    if len(steps) > 1:
+        totals = np.append(0, np.cumsum(times))
+        n_better = totals[:-1] - np.repeat(totals[np.cumsum(n_answers) - n_answers], n_answers)
+        numbers, places = np.unique(np.append(n_better, n_better + times), return_inverse=True)
+        missed = chance_to_miss(steps[-1], numbers, np.array(steps[1:])[:, None])[:, places]
+        # An answer is the best of the tries if they miss all the better ones, but do not miss it too.
+        weights[1:] = missed[:, : len(times)] - missed[:, len(times) :]
+    return weights
 
 
 class _Joined(NamedTuple):
@@ -156,7 +158,9 @@ class _Joined(NamedTuple):
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> _Joined:
-    return _Joined(np.concatenate(arrays), np.cumsum([0, *map(len, arrays)]))
+    return _Joined(
+        np.concatenate(arrays), np.fromiter(itertools.accumulate(map(len, arrays), initial=0), np.int64)
+    )
 
 
 @hot_kernel

@@ -13,7 +13,7 @@ import scipy
 
 from localopt import portable_math
 from localopt.errors import BadSentence
-from localopt.jit.decorators import inner, kernel
+from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.heads import fill_bottom_up
 from localopt.trees.scoring_function import TreeFunction
 from localopt.trees.tolerance import Tolerance, two_scores
@@ -48,9 +48,38 @@ def tally_climbs(
         ends = np.empty((min(block, restarts - done), n_words + 1), np.int64)
         if not fill(ends):
             return None
-        for end in rows_as_bytes(ends):
-            reached[end] = reached.get(end, 0) + 1
+        times = np.empty(len(ends), np.int64)
+        n_distinct = _gather_distinct_rows(ends, times)
+        if restarts <= block:
+            return Climbs(ends[:n_distinct].copy(), times[:n_distinct])
+        for row, end in enumerate(rows_as_bytes(ends[:n_distinct])):
+            reached[end] = reached.get(end, 0) + int(times[row])
     return Climbs(trees_from_bytes(reached), np.array(list(reached.values())))
+
+
+@hot_kernel
+def _gather_distinct_rows(trees: np.ndarray, times: np.ndarray) -> int:
+    """Move the distinct rows to the front in their order, count each in `times`, and return their number."""
+    n_distinct = 0
+    for row in range(len(trees)):
+        same = 0
+        while same < n_distinct and _rows_differ(trees, same, row):
+            same += 1
+        if same == n_distinct:
+            for vertex in range(trees.shape[1]):
+                trees[same, vertex] = trees[row, vertex]
+            times[same] = 0
+            n_distinct += 1
+        times[same] += 1
+    return n_distinct
+
+
+@inner
+def _rows_differ(trees: np.ndarray, row: int, other: int) -> bool:
+    vertex = 0
+    while vertex < trees.shape[1] and trees[row, vertex] == trees[other, vertex]:
+        vertex += 1
+    return vertex < trees.shape[1]
 
 
 def rows_as_bytes(trees: np.ndarray) -> list[bytes]:

@@ -118,6 +118,7 @@ class Problem(ABC):
         self.arrays, self.arcs, self.rules, self.function = arrays, arrays[ARCS], rules, function
         self.n_words = len(self.arcs) - 1
         self._climbs: dict[tuple[int, bool], Climbs | None] = {}
+        self._gaps: dict[tuple[bytes, bytes], list[float]] = {}
         self._ranked_climbs: dict[int, Climbs | None] = {}
         limit = min(self.max_words, eisner.MAX_WORDS) if rules.projective else self.max_words
         if self.n_words > limit:
@@ -202,6 +203,14 @@ class Problem(ABC):
         """
         gaps = self._tolerant_gaps(self.terms(np.concatenate([best[None], trees])), exact_sums.gaps)
         return np.where((trees == best).all(axis=1), 0.0, gaps)
+
+    def gaps_if_allowed(self, tree: np.ndarray, others: np.ndarray) -> list[float]:
+        """Give the `gaps` below a tree, or NaN if it is not allowed. Measures share the result."""
+        key = tree.tobytes(), others.tobytes()
+        if key not in self._gaps:
+            is_allowed = self.space.holds(tree)
+            self._gaps[key] = self.gaps(tree, others).tolist() if is_allowed else [math.nan] * len(others)
+        return self._gaps[key]
 
     def _tolerant_gaps(
         self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -31,7 +31,7 @@ class TreeScorerProblem(Problem):
 
     @property
     def _can_be_listed(self) -> bool:
-        return self.rules.counts and super()._can_be_listed
+        return (self.rules.counts or not self.space.has_tree) and super()._can_be_listed
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
         """Return the ends of every climb that a trial makes, with root moves or without."""

@@ -5,6 +5,9 @@ import pytest
 
 from localopt.measures.registry import MEASURES
 from localopt.trees.problems import PROBLEMS
+from localopt.trees.rules import Rules
+from localopt.trees.scoring_function import ScoringFunction
+from localopt.trees.tree_scorer import TreeScorerProblem
 from tests import oracle
 from tests import second_order_oracle as brute
 from tests.helpers import cli, new_tasks, write_scores
@@ -63,3 +66,10 @@ def test_a_third_order_problem_runs_on_dask_and_nothing_false_is_said_of_it(tmp_
     assert "third-order scores" in " ".join(said.split())
     untrue = ["2ⁿ⁻¹", "2^(n-1)", "cycle", "first-order", "second-order", "the bound", "its bound", "at most"]
     assert [words for words in untrue if words in said] == []
+
+
+def test_a_function_without_counts_finds_no_optima_where_there_is_no_tree():
+    arcs = np.full((3, 3), -np.inf)
+    arcs[2, 1] = 1.0
+    function = ScoringFunction(lambda trees: np.zeros(len(trees)))
+    assert TreeScorerProblem({"arcs": arcs}, Rules(counts=False), function).count().exact == 0
