@@ -77,11 +77,10 @@ class _Archive:
     def __init__(self, archive: zipfile.ZipFile, spec: ArraySpec) -> None:
         self._archive = archive
         self._members = [member for member in archive.infolist() if not member.filename.endswith("/")]
-        self._keys = [member.filename.removesuffix(".npy") for member in self._members]
         names = {*COMPANIONS, *spec.names}
         self._of_a_batch = {
             key: member
-            for key, member in zip(self._keys, self._members, strict=True)
+            for key, member in zip(self._keys(), self._members, strict=True)
             if len(self._members) <= _FEW_ARRAYS or key in names
         }
         self.shapes = {}
@@ -89,6 +88,9 @@ class _Archive:
         for key in self._of_a_batch:
             with self._opened(key) as (_, header):
                 self.shapes[key] = header.shape
+
+    def _keys(self) -> Iterator[str]:
+        return (member.filename.removesuffix(".npy") for member in self._members)
 
     @contextlib.contextmanager
     def _opened(self, key: str) -> Iterator[tuple[IO[bytes], _Header]]:
@@ -98,8 +100,8 @@ class _Archive:
 
     def items(self, spec: ArraySpec) -> Items:
         """Yield each array as a sentence."""
-        wanted, headers = spec.wanted_of(self._keys), dict[tuple[bytes, int], _Header]()
-        for number, (key, member) in enumerate(zip(self._keys, self._members, strict=True)):
+        wanted, headers = spec.wanted_of(list(self._keys())), dict[tuple[bytes, int], _Header]()
+        for number, (key, member) in enumerate(zip(self._keys(), self._members, strict=True)):
             try:
                 yield Item(key, self._record(member, headers) if number in wanted else UNREAD)
             except _DAMAGE as error:  # `refusing` around each array would slow the loop.
