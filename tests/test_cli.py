@@ -54,7 +54,7 @@ def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
         spread = re.search(
             r"tasks ran on \d+ workers?, and \d{3} of them counted only top-level", done.stdout
         )
-        assert bool(spread) == (expected != "already done")
+        assert spread
     sentences = localopt.load_run(tmp_path / "results/demo").sentences
     shares = sentences.groupby("dataset").fraction_of_bound.mean()
     assert shares["tight"] == 1

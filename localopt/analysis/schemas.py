@@ -23,7 +23,7 @@ GROUP = {
     "at_least": FLAG,
 }
 TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
-TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE}
+TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE, "only_branches": FLAG}
 
 RESTARTS = {"length": TEXT, "restarts": WHOLE, "sentences": WHOLE}
 RESTARTS |= dict.fromkeys(("found_global", "score_gap", "uas", "best_is_certain", "found_global_low"), REAL)

@@ -77,13 +77,13 @@ def _show_plan(experiment: "Experiment") -> None:
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
     from localopt.analysis.lookup import HARDNESS
-    from localopt.report.overview import facts, overview_table
+    from localopt.report.overview import facts, overview_table, where_tasks_ran
     from localopt.report.terminal import show
     from localopt.runner.folder_run import RunOptions, execute
     from localopt.store.folder import REPORT
 
     try:
-        results, spread = execute(experiment, RunOptions(fail_fast=fail_fast, report=report))
+        results = execute(experiment, RunOptions(fail_fast=fail_fast, report=report))
     except FailedFast:
         click.echo(f"Stopped at the first failure. {RESUME}", err=True)
         sys.exit(FAILED)
@@ -91,8 +91,7 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
         raise RunError(f"{error}\n{RESUME}") from None
     show(overview_table(results).cut_to(MOST_ROWS, "summary.parquet"))
     show(" ".join(facts(results)))
-    if spread.n_tasks:
-        show(str(spread))
+    show(where_tasks_ran(results))
     show(f"\nResults: {experiment.folder}")
     if report:
         show(f"Report:  {experiment.folder / REPORT}")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from localopt.analysis.decoders import UAS_GAP
 from localopt.analysis.restarts import GAP_LEFT, GAP_OF_ONE_CLIMB
+from localopt.executors.executor import THIS_PROCESS
 from localopt.measures.count_summary import PERCENTILES
 from localopt.measures.decoders import QUANTITIES
 from localopt.report.descriptions import THE_THEOREM
@@ -61,6 +62,19 @@ def facts(results: Results) -> list[str]:
         failures,
         *_about_the_bound(results),
     ]
+
+
+def where_tasks_ran(results: Results) -> str:
+    """Say how the work was spread over workers, including that of earlier starts of the run."""
+    tasks = results.tables.frame("tasks", ["worker", "only_branches"])
+    workers = set(tasks.worker)
+    on_workers = plural(len(workers - {THIS_PROCESS}), "worker")
+    if THIS_PROCESS not in workers:
+        places = f"on {on_workers}"
+    else:
+        places = "in this process" if len(workers) == 1 else f"in this process and on {on_workers}"
+    of_branches = f"{int(tasks.only_branches.sum()):,} of them counted only top-level branches"
+    return f"{plural(len(tasks), 'task')} ran {places}, and {of_branches}."
 
 
 def _about_the_bound(results: Results) -> Iterator[str]:

@@ -21,7 +21,7 @@ from localopt.runner.checking import CheckedTrial, Checker
 from localopt.runner.drawings import sentences_to_draw, write_drawings
 from localopt.runner.experiment import Experiment
 from localopt.runner.function_versions import files_read_by_functions, with_current_function_versions
-from localopt.runner.measuring import Measuring, MeasuringOptions, Spread
+from localopt.runner.measuring import Measuring, MeasuringOptions
 from localopt.runner.progress import ProgressDisplay
 from localopt.runner.provenance import new_manifest, now, records_of
 from localopt.runner.run_log import RunLog
@@ -46,8 +46,8 @@ class RunOptions(NamedTuple):
     report: bool = True
 
 
-def execute(experiment: Experiment, options: RunOptions) -> tuple[Results, Spread]:
-    """Run or resume an experiment. Returns its results, and where the tasks of this call ran."""
+def execute(experiment: Experiment, options: RunOptions) -> Results:
+    """Run or resume an experiment."""
     folder, inputs = experiment.folder, Inputs(experiment.config.folder)
     with termination_as_interrupt(), RunLog().phase("Taking the inputs' digests"):
         trials, replicates = experiment.open(inputs)
@@ -59,13 +59,13 @@ def execute(experiment: Experiment, options: RunOptions) -> tuple[Results, Sprea
     ):
         log = RunLog(folder / run_folder.LOG)
         with log.telling_activity():
-            folder_run = _FolderRun(experiment, options, log, inputs.run_name)
-            results = Results(folder_run.tables(trials, replicates))
+            tables = _FolderRun(experiment, options, log, inputs.run_name).tables(trials, replicates)
+        results = Results(tables)
         for row in results.failures.itertuples():  # Those that earlier runs met are told too.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
         if options.report and not run_folder.are_sound(folder, results.manifest.report):
             _write_report(results, log)
-        return results, folder_run.spread
+        return results
 
 
 class _FolderRun:
@@ -79,7 +79,6 @@ class _FolderRun:
             config.cluster, options.client, is_asked_for, self._folder / run_folder.JOBS, prepare_worker
         )
         self._executor, self._run_name = Executor(log, cluster), run_name
-        self.spread = Spread()
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
         self._stored: list[TrialRecord] = []
@@ -165,7 +164,7 @@ class _FolderRun:
         n_finished = n_sentences - sum(trial.record.sentences for trial in trials)
         options = MeasuringOptions(False, always_divide, fail_fast, untrained, n_finished)
         measuring = Measuring(trials, store, self._executor, self._log, options)
-        start, self.spread = measuring.progress, measuring.spread
+        start = measuring.progress
         if start.done:
             self._log.say(f"{start.done:,} of {start.total:,} sentences are already done")
         if start.done < start.total:

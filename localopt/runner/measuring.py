@@ -6,14 +6,14 @@ costly sentence's branches spread over a quiet cluster, and a busy cluster gets 
 
 import time
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
 
 from localopt.errors import FailedFast
-from localopt.executors.executor import THIS_PROCESS, Executor
+from localopt.executors.executor import Executor
 from localopt.executors.tasks import Result, TaskRecord
 from localopt.measures.base import ALWAYS_DIVIDE, BranchResult, Divided, Measure
 from localopt.measures.registry import BASICS, COUNTING, PROBE, READING
@@ -31,11 +31,14 @@ from localopt.runner.tasks import (
     shared_model,
 )
 from localopt.store.results import ResultStore, request_key
-from localopt.wording import listing, plural
 
 _MOST_SENTENCES = 5000
 _MOST_BYTES = 2**25
 """These two limit a chunk, so that a worker's memory and a lost task's work stay small."""
+
+
+_ROUTINE_MEASURES = ("decoders", "best", BASICS.name, PROBE.name, READING.name)
+"""From the most telling to the least. A task is named after one of these only if it has no other rows."""
 
 
 class MeasuringOptions(NamedTuple):
@@ -47,24 +50,6 @@ class MeasuringOptions(NamedTuple):
     """The keys of the models whose training failed."""
     n_finished: int = 0
     """The sentences of the run's other trials, which need no work. The progress counts them too."""
-
-
-@dataclass
-class Spread:
-    """How the measuring was spread over the workers."""
-
-    n_tasks: int = 0
-    n_branch_tasks: int = 0
-    workers: set[str] = field(default_factory=set)
-
-    def __str__(self) -> str:
-        n_workers = len(self.workers - {THIS_PROCESS})
-        places = ["in this process"] * (THIS_PROCESS in self.workers)
-        places += [f"on {plural(n_workers, 'worker')}"] * bool(n_workers)
-        return (
-            f"{plural(self.n_tasks, 'task')} ran {listing(places)}, and {self.n_branch_tasks:,} of them "
-            "counted only top-level branches."
-        )
 
 
 class Measuring:
@@ -84,7 +69,6 @@ class Measuring:
         """The sentences whose branches are under way, the oldest first."""
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
         """The results that earlier runs have stored, by the sentence's position and the branch's number."""
-        self.spread = Spread()
         self._n_to_do: dict[CheckedTrial, int] = {}
         self._total = options.n_finished
         for trial in trials:
@@ -178,7 +162,7 @@ class Measuring:
             self._fail_chunk(task, str(result.error))
             return
         trial, value = task.trial, result.value
-        self._store_task(result.record, *_summary_of(value))
+        self._store.add_task(result.record._asdict() | _summary_of(value))
         for name, rows in value.rows.items():
             self._store.rows[name].add(rows)
         self._n_done += _n_measured(select(task.wanted, slice(value.n_done)))
@@ -192,9 +176,10 @@ class Measuring:
         measures = {measure.name: measure for measure in task.wanted}
         for name, position, reason in value.failed:
             self._fail(trial, measures[name], position, reason)
-        if not trial.record.selects:  # Otherwise a refused sentence may be one that is not wanted.
-            for sentence_id, reason in value.refused:
-                self._report_failure(trial, sentence_id, reason)
+        read = value.rows.get(READING.name)
+        if read and not trial.record.selects:  # Otherwise a refused sentence may be one that is not wanted.
+            for row in read.filter(read["refused"]).to_pylist():
+                self._report_failure(trial, row["sentence_id"], row["error"])
 
     def _begin(
         self, trial: CheckedTrial, divided: Divided, task: TaskRecord
@@ -217,8 +202,8 @@ class Measuring:
                 self._fail(sentence.trial, COUNTING, sentence.divided.position, str(result.error))
             return
         done, left = task.branches[: len(result.value)], task.branches[len(result.value) :]
-        self._store_task(result.record, COUNTING.name, len(dict(done)), len(done))
-        self.spread.n_branch_tasks += 1
+        summary = {"kind": COUNTING.name, "n_sentences": len(dict(done)), "n_branches": len(done)}
+        self._store.add_task(result.record._asdict() | summary | {"only_branches": True})
         for (sentence, number), counted in zip(done, result.value, strict=True):
             self._store_branch(sentence, number, counted, result.record)
             self._join_if_whole(sentence)
@@ -236,13 +221,6 @@ class Measuring:
             row = sentence.divided.join(sentence.results)
             self._store.rows[COUNTING.name].add_row({**row, "key": sentence.trial.record.keys[COUNTING.name]})
             del self._divided[sentence]
-
-    def _store_task(self, record: TaskRecord, kind: str, n_sentences: int, n_branches: int) -> None:
-        self.spread.n_tasks += 1
-        self.spread.workers.add(record.worker)
-        self._store.add_task(
-            record._asdict() | {"kind": kind, "n_sentences": n_sentences, "n_branches": n_branches}
-        )
 
     # Failures.
 
@@ -291,15 +269,19 @@ def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
     )
 
 
-def _summary_of(value: ChunkRows) -> tuple[str, int, int]:
-    """A task's kind, sentences and branches. Its kind is the most telling measure that it gave rows for."""
-    measured = [name for name, rows in value.rows.items() if len(rows)]
+def _summary_of(value: ChunkRows) -> dict[str, Any]:
+    """Describe a chunk's task for the table of tasks. Its kind is the most telling measure that has rows."""
+    n_rows = {name: len(rows) for name, rows in value.rows.items() if len(rows)}
     n_branches = sum(len(divided.finished) for divided in value.divided)
-    if COUNTING.name in measured or n_branches:
-        rows = value.rows[COUNTING.name]
-        return COUNTING.name, len(rows), n_branches + len(pc.list_flatten(rows["branches"]))
-    routine = [
-        name for name in ("decoders", "best", BASICS.name, PROBE.name, READING.name) if name in measured
-    ]
-    kinds = [name for name in measured if name not in routine] + routine
-    return (kinds[0], len(value.rows[kinds[0]]), 0) if kinds else (READING.name, 0, 0)
+    if COUNTING.name in n_rows or n_branches:
+        kind = COUNTING.name
+        n_branches += len(pc.list_flatten(value.rows[kind]["branches"]))
+    else:
+        by_rank = [*(name for name in n_rows if name not in _ROUTINE_MEASURES), *_ROUTINE_MEASURES]
+        kind = next((name for name in by_rank if name in n_rows), READING.name)
+    return {
+        "kind": kind,
+        "n_sentences": n_rows.get(kind, 0),
+        "n_branches": n_branches,
+        "only_branches": False,
+    }

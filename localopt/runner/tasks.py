@@ -111,8 +111,6 @@ class ChunkRows:
     """The sentences whose branches are handed back."""
     failed: list[tuple[str, int, str]] = field(default_factory=list)
     """The name of a measure, the position of a sentence that it failed on, and the reason."""
-    refused: list[tuple[str, str]] = field(default_factory=list)
-    """The id of a sentence that has no usable scores, and the reason."""
 
 
 def measure_chunk(
@@ -133,13 +131,9 @@ def measure_chunk(
         with in_dataset(dataset):
             sentences = chunk[part].sentences(model)
         for measure, flags in select(wanted, part).items():
-            chosen = [sentences[index] for index in np.flatnonzero(flags).tolist()]
-            if measure.name == READING.name:
-                result.refused += [
-                    (sentence.sentence_id, sentence.error) for sentence in chosen if sentence.error
-                ]
-            else:
-                chosen = [sentence for sentence in chosen if sentence.error is None]
+            # Only the reading has a row for a sentence that has no usable scores.
+            flagged = itertools.compress(sentences, flags)
+            chosen = [sentence for sentence in flagged if not sentence.error or measure.name == READING.name]
             if chosen:
                 rows, divided, failed = measure.run_on_each(chosen, setup, began + seconds_for_branches)
                 tables[measure].append(rows)

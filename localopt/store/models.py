@@ -70,4 +70,4 @@ def training_record(path: Path) -> dict[str, Any] | None:
             record = {name: archive[_RECORD_PREFIX + name].item() for name in _RECORD_FIELDS}
     except _DAMAGE:
         return None
-    return record | {"kind": "train", "n_sentences": 0, "n_branches": 0}
+    return record | {"kind": "train", "n_sentences": 0, "n_branches": 0, "only_branches": False}

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from localopt.files.inputs import digest
-from localopt.measures.base import REAL, TEXT, WHOLE, BranchResult, Measure
+from localopt.measures.base import FLAG, REAL, TEXT, WHOLE, BranchResult, Measure
 from localopt.measures.registry import COUNTING, MEASURES, READING
 from localopt.store.manifest import TrialRecord
 from localopt.store.rows import RowStore, row_schema
@@ -29,6 +29,7 @@ TASK_RECORD = {
     "seconds": REAL,
     "n_sentences": WHOLE,
     "n_branches": WHOLE,
+    "only_branches": FLAG,
 }
 _TASKS = row_schema(TASK_RECORD)
 _BRANCHES = row_schema({"result": TEXT, "states": WHOLE, "variant": WHOLE})
