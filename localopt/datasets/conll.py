@@ -7,6 +7,7 @@ import itertools
 import operator
 import re
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -79,6 +80,7 @@ class Treebank(NamedTuple):
     Attributes:
         blocks, texts: Each sentence's lines, and its text.
         has_tree, has_relations: For each sentence, whether every word has a gold head, and some a relation.
+        checksums: For each sentence, one of its heads, and one of its relations without their subtypes.
         starts: Where each sentence begins in the flat arrays, and last where they end.
         heads, relations, is_judged: The flat arrays, with a place for each root and each word. A missing head
             is 0, a relation is its `relation_code`, and a word is judged if it is known to be no punctuation.
@@ -90,6 +92,7 @@ class Treebank(NamedTuple):
     texts: list[str]
     has_tree: np.ndarray
     has_relations: np.ndarray
+    checksums: np.ndarray
     starts: np.ndarray
     heads: np.ndarray
     relations: np.ndarray
@@ -108,9 +111,9 @@ class Treebank(NamedTuple):
         blocks, texts = (
             [items[number] for number in numbers.tolist()] for items in (self.blocks, self.texts)
         )
-        flags = self.has_tree[numbers], self.has_relations[numbers]
+        by_sentence = self.has_tree[numbers], self.has_relations[numbers], self.checksums[numbers]
         flat = self.heads[cells], self.relations[cells], self.is_judged[cells]
-        return Treebank(self.path, blocks, texts, *flags, starts, *flat, [])
+        return Treebank(self.path, blocks, texts, *by_sentence, starts, *flat, [])
 
     def missing_heads(self, numbers: np.ndarray) -> Iterator[str]:
         """The warning, if not all of these sentences have a gold tree."""
@@ -129,7 +132,7 @@ class Treebank(NamedTuple):
 def read_treebank(file: InputFile) -> Treebank:
     """Parse a treebank. Raises InputError for a fault, with its line."""
     heads, relations, is_judged = array.array("q"), array.array("q"), array.array("b")
-    texts, has_tree, has_relations, starts = [], [], [], [0]
+    texts, has_tree, has_relations, checksums, starts = [], [], [], [], [0]
     with unchanged([file]):
         blocks = _cut_into_blocks(file)
         for sentence in map(parse_block, blocks):
@@ -140,11 +143,13 @@ def read_treebank(file: InputFile) -> Treebank:
             texts.append(sentence.text)
             has_tree.append(None not in sentence.heads)
             has_relations.append(set(sentence.relations) != {"_"})
+            annotations = map(str, sentence.heads), map(without_subtype, sentence.relations)
+            checksums.append([zlib.crc32("\t".join(cells).encode(errors="replace")) for cells in annotations])
             starts.append(len(heads))
     if all(has_tree) and max(heads) == 0 and np.diff(starts).max() > 2:
         blocks = [block._replace(has_placeholder_heads=True) for block in blocks]
         has_tree = [False] * len(blocks)
-    by_sentence = np.array(has_tree), np.array(has_relations), np.array(starts)
+    by_sentence = np.array(has_tree), np.array(has_relations), np.array(checksums), np.array(starts)
     flat = np.array(heads), np.array(relations), np.array(is_judged, bool)
     return Treebank(file.path, blocks, texts, *by_sentence, *flat, _originals(blocks))
 

@@ -25,6 +25,7 @@ class GoldTrees(Source):
             cells = slice(starts[number], starts[number + 1])
             sentence.block, sentence.text = treebank.blocks[number], treebank.texts[number]
             if treebank.has_tree[number]:
+                sentence.checksums = treebank.checksums[number].tolist()
                 sentence.gold, sentence.is_judged = treebank.heads[cells], treebank.is_judged[cells]
                 sentence.gold_relations = (
                     treebank.relations[cells] if treebank.has_relations[number] else None

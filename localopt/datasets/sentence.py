@@ -55,6 +55,8 @@ class Sentence:
     block: Block | None = None
     """Its lines in its treebank."""
     text: str | None = None
+    checksums: Sequence[int | None] = (None, None)
+    """Of its gold heads and of their relations, if it has a gold tree from a treebank."""
     error: str | None = None
     relations: BestRelations | None = None
     has_root_penalty: bool = False

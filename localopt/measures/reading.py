@@ -1,10 +1,7 @@
 """A sentence's id, length, text and annotation, and the reason if its scores cannot be used."""
 
-import zlib
 from collections.abc import Sequence
 from typing import ClassVar
-
-import numpy as np
 
 from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, TEXT, WHOLE, Columns, Measure, Setup, Types
@@ -39,13 +36,6 @@ class ReadingMeasure(Measure):
             "refused": [sentence.error is not None for sentence in sentences],
             "error": [sentence.error for sentence in sentences],
             "text": [sentence.text for sentence in sentences],
-            HEADS_CHECKSUM: [_checksum(sentence, sentence.gold) for sentence in sentences],
-            RELATIONS_CHECKSUM: [_checksum(sentence, sentence.gold_relations) for sentence in sentences],
+            HEADS_CHECKSUM: [sentence.checksums[0] for sentence in sentences],
+            RELATIONS_CHECKSUM: [sentence.checksums[1] for sentence in sentences],
         }
-
-
-def _checksum(sentence: Sentence, annotation: np.ndarray | None) -> int | None:
-    """Give the checksum of a sentence's heads or relations, if it has a gold tree from a treebank."""
-    if sentence.block is None or sentence.gold is None:
-        return None
-    return 0 if annotation is None else zlib.crc32(annotation.tobytes())
