@@ -8,6 +8,7 @@ worker need not see it. It is never run for a run folder that has merely been op
 import contextlib
 import multiprocessing
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -33,6 +34,7 @@ from localopt.trees.scoring_function import ScoringFunction, TreeFunction
 
 MAX_SOURCE_BYTES = 2**22
 
+_POLL_MILLISECONDS = 1000
 _LONG_SECONDS = 5.0
 """A sentence that has taken so long is named to the user."""
 
@@ -159,6 +161,8 @@ class _ScorerProcess:
         # Only another process can end a function that hangs, since it may never let a thread run.
         self._guard = subprocess.Popen(_GUARD, shell=True, stdin=subprocess.PIPE, process_group=0)
         self._pipe, their_end = multiprocessing.Pipe()
+        self._answers = select.poll()  # The pipe's own `poll` would make a new selector for every call.
+        self._answers.register(self._pipe, select.POLLIN)
         with their_end:
             program = _START.format(SentenceToScore.__module__)
             self._process = subprocess.Popen(
@@ -206,7 +210,7 @@ class _ScorerProcess:
                 seconds = working_clock() - self._busy_since
                 if seconds > _LONG_SECONDS:
                     report_progress(f"{self._busy_with} ({seconds:,.0f} s so far)")
-                if self._pipe.poll(1):
+                if self._answers.poll(_POLL_MILLISECONDS):
                     return self._pipe.recv()
                 if self._process.poll() is not None:  # Its own children may keep the pipe open.
                     raise EOFError
