@@ -82,7 +82,7 @@ def record(config: dict[str, Any]) -> Recording:
     chunk = trial.chunk(np.arange(trial.record.listed)).read_here(None)
 
     def measure(position: int) -> tasks.ChunkRows:
-        return tasks.measure_chunk("p", chunk[position : position + 1], wanted, keys, trial.setup, 0.0)
+        return tasks.measure_chunk(chunk[position : position + 1], wanted, keys, trial.setup, 0.0)
 
     measure(0)
     seconds, outcomes = zip(
@@ -111,7 +111,6 @@ def record(config: dict[str, Any]) -> Recording:
 
 def replay(
     recording: Recording,
-    dataset: str,
     chunk: Chunk,
     wanted: Any,
     keys: dict[str, str],

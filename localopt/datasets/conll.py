@@ -79,7 +79,7 @@ class Treebank(NamedTuple):
 
     Attributes:
         blocks, texts: Each sentence's lines, and its text.
-        has_tree, has_relations: For each sentence, whether every word has a gold head, and some a relation.
+        has_tree: For each sentence, whether every word has a gold head.
         checksums: For each sentence, one of its heads, and one of its relations without their subtypes.
         starts: Where each sentence begins in the flat arrays, and last where they end.
         heads, relations, is_judged: The flat arrays, with a place for each root and each word. A missing head
@@ -91,7 +91,6 @@ class Treebank(NamedTuple):
     blocks: list[Block]
     texts: list[str]
     has_tree: np.ndarray
-    has_relations: np.ndarray
     checksums: np.ndarray
     starts: np.ndarray
     heads: np.ndarray
@@ -111,7 +110,7 @@ class Treebank(NamedTuple):
         blocks, texts = (
             [items[number] for number in numbers.tolist()] for items in (self.blocks, self.texts)
         )
-        by_sentence = self.has_tree[numbers], self.has_relations[numbers], self.checksums[numbers]
+        by_sentence = self.has_tree[numbers], self.checksums[numbers]
         flat = self.heads[cells], self.relations[cells], self.is_judged[cells]
         return Treebank(self.path, blocks, texts, *by_sentence, starts, *flat, [])
 
@@ -132,7 +131,7 @@ class Treebank(NamedTuple):
 def read_treebank(file: InputFile) -> Treebank:
     """Parse a treebank. Raises InputError for a fault, with its line."""
     heads, relations, is_judged = array.array("q"), array.array("q"), array.array("b")
-    texts, has_tree, has_relations, checksums, starts = [], [], [], [], [0]
+    texts, has_tree, checksums, starts = [], [], [], [0]
     with unchanged([file]):
         blocks = _cut_into_blocks(file)
         for sentence in map(parse_block, blocks):
@@ -142,14 +141,13 @@ def read_treebank(file: InputFile) -> Treebank:
             is_judged.extend([False, *(has_tags and not _is_punctuation(word) for word in sentence.words)])
             texts.append(sentence.text)
             has_tree.append(None not in sentence.heads)
-            has_relations.append(set(sentence.relations) != {"_"})
             annotations = map(str, sentence.heads), map(without_subtype, sentence.relations)
             checksums.append([zlib.crc32("\t".join(cells).encode(errors="replace")) for cells in annotations])
             starts.append(len(heads))
     if all(has_tree) and max(heads) == 0 and np.diff(starts).max() > 2:
         blocks = [block._replace(has_placeholder_heads=True) for block in blocks]
         has_tree = [False] * len(blocks)
-    by_sentence = np.array(has_tree), np.array(has_relations), np.array(checksums), np.array(starts)
+    by_sentence = np.array(has_tree), np.array(checksums), np.array(starts)
     flat = np.array(heads), np.array(relations), np.array(is_judged, bool)
     return Treebank(file.path, blocks, texts, *by_sentence, *flat, _originals(blocks))
 

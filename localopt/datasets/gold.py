@@ -27,6 +27,4 @@ class GoldTrees(Source):
             if treebank.has_tree[number]:
                 sentence.checksums = treebank.checksums[number].tolist()
                 sentence.gold, sentence.is_judged = treebank.heads[cells], treebank.is_judged[cells]
-                sentence.gold_relations = (
-                    treebank.relations[cells] if treebank.has_relations[number] else None
-                )
+                sentence.gold_relations = treebank.relations[cells]

@@ -48,8 +48,8 @@ class Sentence:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
     gold: np.ndarray | None = None
-    gold_relations: np.ndarray | None = None
-    """For the root and each word, the `relation_code` of its gold relation, if the treebank has any."""
+    gold_relations: np.ndarray = field(default_factory=lambda: UNKNOWN.heads)
+    """For the root and each word, the `relation_code` of its gold relation. Empty with no treebank."""
     is_judged: np.ndarray | None = None
     """For the root and each word, whether the treebank shows it to be a word and not punctuation."""
     block: Block | None = None
@@ -85,7 +85,7 @@ class Sentence:
         if self.gold is None:
             return UNKNOWN
         are_right = UNKNOWN.has_right_relation
-        if self.relations and self.gold_relations is not None:
+        if self.relations and (self.gold_relations[1:] != relation_code("_")).any():
             are_right = self.relations.are_right(self.gold, self.gold_relations)
         return Gold(self.gold, are_right, UNKNOWN.is_judged if self.is_judged is None else self.is_judged)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from localopt.config.schema import ClusterSettings
-from localopt.errors import TaskFailed, UnseenInput
+from localopt.errors import TaskFailed, UnseenInput, in_dataset
 from localopt.executors.tasks import Result, Task, TaskRecord, call_work, new_task_name
 from localopt.jit.activity import working_clock
 
@@ -46,8 +46,6 @@ class Cluster(NamedTuple):
     is_asked_for: bool
     """If it is not, it is a local one that starts only when the run proves long."""
     job_logs: Path
-    prepare_worker: Callable[[int | None, int], None]
-    """A worker calls it before each task, with its memory limit and its number of threads."""
 
 
 class Executor(contextlib.ExitStack):
@@ -141,7 +139,8 @@ class Executor(contextlib.ExitStack):
         if isinstance(result.error, UnseenInput) and self._dispatcher:
             result = self._run_here(result.task)
         if result.error and not isinstance(result.error, TaskFailed):
-            raise result.error
+            with in_dataset(result.task.dataset):
+                raise result.error
         smaller = result.task.divided() if result.error else []
         self.add(smaller)
         if not smaller:
@@ -176,7 +175,7 @@ class Executor(contextlib.ExitStack):
         connection = self.enter_context(
             connect(cluster.settings, cluster.client, cluster.job_logs, self._log.say)
         )
-        self._dispatcher = Dispatcher(connection, cluster.prepare_worker, self._log.warn)
+        self._dispatcher = Dispatcher(connection, self._log.warn)
         self.callback(connection.call_on_workers, self._clean_ups)
         self.callback(self._dispatcher.release_all)
 

@@ -25,6 +25,8 @@ class Task(ABC):
 
     about: str
     """For messages about what the run is waiting for."""
+    dataset: str
+    """The name of the dataset that it works on, for the message of a bad input."""
     shared: Shared | None = None
     """If there is one, `work` is called with its bytes."""
     n_pieces = 1
@@ -50,6 +52,7 @@ class Call(Task):
 
     function: Callable[..., Any]
     about: str
+    dataset: str
     shared: Shared | None = None
 
     @property

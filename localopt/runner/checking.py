@@ -132,7 +132,7 @@ class Checker:
                 first_user.setdefault(read, trial.dataset_name)
         work = {read: self._work_of(read, formats, only) for read in first_user}
         tasks = [
-            Call(functools.partial(_call_in_dataset, first_user[read], call), f"the check of {file.path}")
+            Call(call, f"the check of {file.path}", first_user[read])
             for read, calls in work.items()
             for file, call in calls
         ]
@@ -165,9 +165,3 @@ class Checker:
             self._scratch.mkdir(parents=True, exist_ok=True)
         conversions = read.conversions(tuple(formats[read]), self._scratch, only)
         return [(conversion.files[0][0], conversion) for conversion in conversions]
-
-
-def _call_in_dataset(name: str, function: Callable[[], Any]) -> Any:
-    """Call a function, and name the dataset in any InputError that it raises."""
-    with in_dataset(name):
-        return function()

@@ -51,10 +51,10 @@ def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
     about = f"the drawing of sentence {trial.input.id_at(position)} in {record.name}"
     recorded = recorded_survey(tables, record.name, position)
     if recorded:
-        return Call(functools.partial(_draw_recorded, recorded), about)
+        return Call(functools.partial(_draw_recorded, recorded), about, record.dataset)
     chunk = trial.chunk([position])
     work = functools.partial(_draw, chunk, trial.problem, rules_of(record.settings))
-    return Call(work, about, shared=shared_model(tables.folder, record.model))
+    return Call(work, about, record.dataset, shared_model(tables.folder, record.model))
 
 
 def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:

@@ -25,7 +25,6 @@ from localopt.runner.measuring import Measuring, MeasuringOptions
 from localopt.runner.progress import ProgressDisplay
 from localopt.runner.provenance import new_manifest, now, records_of
 from localopt.runner.run_log import RunLog
-from localopt.runner.tasks import prepare_worker
 from localopt.runner.training import train_models
 from localopt.runner.trials import Trial
 from localopt.signals import termination_as_interrupt
@@ -59,8 +58,9 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     ):
         log = RunLog(folder / run_folder.LOG)
         with log.telling_activity():
-            tables = _FolderRun(experiment, options, log, inputs.run_name).tables(trials, replicates)
-        results = Results(tables)
+            results = Results(
+                _FolderRun(experiment, options, log, inputs.run_name).tables(trials, replicates)
+            )
         for row in results.failures.itertuples():  # Those that earlier runs met are told too.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
         if options.report and not run_folder.are_sound(folder, results.manifest.report):
@@ -75,9 +75,7 @@ class _FolderRun:
         self._experiment, self._options, self._log, self._folder = experiment, options, log, experiment.folder
         config = experiment.config
         is_asked_for = config.names_a_cluster or options.client is not None
-        cluster = Cluster(
-            config.cluster, options.client, is_asked_for, self._folder / run_folder.JOBS, prepare_worker
-        )
+        cluster = Cluster(config.cluster, options.client, is_asked_for, self._folder / run_folder.JOBS)
         self._executor, self._run_name = Executor(log, cluster), run_name
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
@@ -96,6 +94,7 @@ class _FolderRun:
             unfinished = self._check([trial for trial in trials if trial.name not in finished])
             by_name = finished | {trial.name: trial.record for trial in unfinished}
             records = [by_name[trial.name] for trial in trials]
+            self._log.warn_of_inputs(records)
             manifest = new_manifest(self._experiment.config, trials, records, replicates)
             tables = Tables(
                 self._folder, self._manifest_if_finished(manifest) or self._run(manifest, unfinished)
@@ -139,7 +138,6 @@ class _FolderRun:
 
         with _recording_a_stop(folder, manifest, log):
             with naming(self._experiment.source):
-                log.warn_of_inputs(manifest.trials)
                 self._measure(manifest, unfinished, store)
                 manifest.other_inputs += records_of(files_read_by_functions(unfinished, store))
             with log.phase("Writing the tables"):
@@ -161,8 +159,7 @@ class _FolderRun:
         Measuring(by_length, store, self._executor, self._log, MeasuringOptions(only_reading=True)).run()
         untrained = train_models(trials, self._folder, self._executor, self._log, fail_fast)
         n_sentences = sum(record.sentences for record in manifest.trials)
-        n_finished = n_sentences - sum(trial.record.sentences for trial in trials)
-        options = MeasuringOptions(False, always_divide, fail_fast, untrained, n_finished)
+        options = MeasuringOptions(False, always_divide, fail_fast, untrained, n_sentences)
         measuring = Measuring(trials, store, self._executor, self._log, options)
         start = measuring.progress
         if start.done:
@@ -195,7 +192,6 @@ class _FolderRun:
         if manifest != earlier:
             write_manifest(self._folder, manifest)
         self._save_config()
-        self._log.warn_of_inputs(manifest.trials)
         total = sum(trial.sentences for trial in manifest.trials)
         self._log.say(f"{total:,} of {total:,} sentences are already done")
         return manifest

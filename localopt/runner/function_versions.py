@@ -13,7 +13,6 @@ import numpy as np
 
 from localopt.datasets.checked import Chunk
 from localopt.datasets.opened_files import digest_of_file
-from localopt.errors import in_dataset
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call
 from localopt.measures.probe import has_changed
@@ -82,12 +81,15 @@ def _has_changed(trials: Sequence[CheckedTrial], store: ResultStore, executor: E
             files.update(file for row in stored for file in json.loads(row.pop("files_read")).items())
             work = functools.partial(_any_has_changed, chunk, stored)
             model = shared_model(store.folder, record.model)
-            tasks.append(Call(work, f"the check of the function of {record.name}", shared=model))
+            tasks.append(Call(work, f"the check of the function of {record.name}", record.dataset, model))
         # This is a task, since only the workers may be able to see the files.
-        tasks.append(Call(functools.partial(_any_file_has_changed, files), f"the files of {record.name}"))
-        with in_dataset(record.dataset):
-            if any(result.error or result.value for result in executor.run_all(tasks)):
-                return True
+        tasks.append(
+            Call(
+                functools.partial(_any_file_has_changed, files), f"the files of {record.name}", record.dataset
+            )
+        )
+        if any(result.error or result.value for result in executor.run_all(tasks)):
+            return True
     return False
 
 

@@ -48,8 +48,8 @@ class MeasuringOptions(NamedTuple):
     fail_fast: bool = False
     untrained: Collection[str] = ()
     """The keys of the models whose training failed."""
-    n_finished: int = 0
-    """The sentences of the run's other trials, which need no work. The progress counts them too."""
+    n_sentences: int = 0
+    """For the progress: the sentences of all the run's trials, including those that are finished."""
 
 
 class Measuring:
@@ -70,12 +70,10 @@ class Measuring:
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
         """The results that earlier runs have stored, by the sentence's position and the branch's number."""
         self._n_to_do: dict[CheckedTrial, int] = {}
-        self._total = options.n_finished
         for trial in trials:
             state = store.state(trial.record, trial.input.lengths)
-            self._total += int(state.selected.sum())
             self._n_to_do[trial] = int((state.selected & ~state.done & ~state.failed).sum())
-        self._n_done = self._total - sum(self._n_to_do.values())
+        self._n_done = options.n_sentences - sum(self._n_to_do.values())
 
     def run(self, display: ProgressDisplay | None = None) -> None:
         """Whatever has finished is stored, also if this is interrupted."""
@@ -100,7 +98,7 @@ class Measuring:
     def progress(self) -> Progress:
         executor, oldest = self._executor, next(iter(self._divided), None)
         done = self._n_done - len(self._divided)
-        return Progress(done, self._total, executor.n_workers, executor.waiting_for, oldest)
+        return Progress(done, self._options.n_sentences, executor.n_workers, executor.waiting_for, oldest)
 
     # Making tasks.
 

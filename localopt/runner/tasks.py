@@ -26,7 +26,6 @@ from localopt.runner.checking import CheckedTrial
 from localopt.store.models import model_path, read_model, unpacked
 from localopt.store.results import schema_of
 from localopt.store.rows import repeated
-from localopt.trees.first_order.counting.stepping import memory_share
 from localopt.wording import plural
 
 TASK_SECONDS = 2.0
@@ -34,11 +33,6 @@ _SLICE_SECONDS = 0.25
 """A chunk's task looks at the clock about this often."""
 _MOST_GROWTH = 16
 _PARTS_AFTER_A_FAILURE = 8
-
-_PROCESS_BYTES = 350 * 10**6
-_USABLE_MEMORY = 0.75
-"""The share of a worker's limit that counts may use. By default Dask pauses a worker at 0.8."""
-_LEAST_SHARE = 2**26
 
 
 @dataclass(eq=False)
@@ -55,23 +49,25 @@ class ChunkTask(Task):
     """The trial's trained model, if it needs one."""
 
     def __post_init__(self) -> None:
-        self.n_pieces, sentences = len(self.chunk), plural(len(self.chunk), "sentence")
-        self.about = f"{sentences} of {self.trial.record.name} from position {self.chunk.positions[0]:,}"
+        self.n_pieces, self.dataset = len(self.chunk), self.trial.dataset_name
+        self.about = (
+            f"{plural(len(self.chunk), 'sentence')} of {self.trial.name} "
+            f"from position {self.chunk.positions[0]:,}"
+        )
 
     @property
     def work(self) -> Callable[..., Any]:
         return self._work_on(self.chunk)
 
     def work_without_files(self) -> Callable[..., Any]:
-        with in_dataset(self.trial.record.dataset):
+        with in_dataset(self.dataset):
             return self._work_on(
                 self.chunk.read_here(cached_model(self.shared.load() if self.shared else None))
             )
 
     def _work_on(self, chunk: Chunk) -> Callable[..., Any]:
-        record, setup = self.trial.record, self.trial.setup
         return functools.partial(
-            measure_chunk, record.dataset, chunk, self.wanted, record.keys, setup, self.seconds_for_branches
+            measure_chunk, chunk, self.wanted, self.trial.keys, self.trial.setup, self.seconds_for_branches
         )
 
     def parts(self, n_parts: int, start: int = 0) -> list["ChunkTask"]:
@@ -114,7 +110,6 @@ class ChunkRows:
 
 
 def measure_chunk(
-    dataset: str,
     chunk: Chunk,
     wanted: dict[Measure, np.ndarray],
     keys: dict[str, str],
@@ -128,8 +123,7 @@ def measure_chunk(
     began, size = working_clock(), 1
     while result.n_done < len(chunk):
         started, part = working_clock(), slice(result.n_done, result.n_done + size)
-        with in_dataset(dataset):
-            sentences = chunk[part].sentences(model)
+        sentences = chunk[part].sentences(model)
         for measure, flags in select(wanted, part).items():
             # Only the reading has a row for a sentence that has no usable scores.
             flagged = itertools.compress(sentences, flags)
@@ -180,10 +174,8 @@ class BranchTask(Task):
 
     def __post_init__(self) -> None:
         sentence, number = self.branches[0]
-        self.n_pieces, self.about = (
-            len(self.branches),
-            f"branch {number} of {sentence.name} in {sentence.trial.name}",
-        )
+        self.n_pieces, self.dataset = len(self.branches), sentence.trial.dataset_name
+        self.about = f"branch {number} of {sentence.name} in {sentence.trial.name}"
 
     @property
     def work(self) -> Callable[..., Any]:
@@ -229,9 +221,3 @@ def _load_model(folder: Path, key: str) -> bytes:
 @functools.lru_cache(maxsize=2)
 def cached_model(content: bytes | None) -> Model | None:
     return unpacked(content) if content else None
-
-
-def prepare_worker(memory_limit: int | None, threads: int) -> None:
-    """Give each of a worker's threads its share of the memory."""
-    if memory_limit:
-        memory_share.set(max(int(_USABLE_MEMORY * memory_limit - _PROCESS_BYTES) // threads, _LEAST_SHARE))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from localopt.datasets.checked import Model
-from localopt.errors import FailedFast, in_dataset
+from localopt.errors import FailedFast
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call, Task
 from localopt.runner.checking import CheckedTrial
@@ -22,10 +22,8 @@ def train_models(
     for key, trial in reversed(users.items()):
         if key and trial.input.training and not read_model(folder, key):
             log.say(f"Training a scorer for {trial.name}")
-            work = functools.partial(
-                _train, trial.dataset_name, trial.input.training.fit, trial.settings["seed"]
-            )
-            tasks[Call(work, f"the training for {trial.name}")] = key
+            work = functools.partial(_train, trial.input.training.fit, trial.settings["seed"])
+            tasks[Call(work, f"the training for {trial.name}", trial.dataset_name)] = key
     untrained = set()
     for result in executor.results(tasks):
         key = tasks[result.task]
@@ -39,6 +37,5 @@ def train_models(
     return untrained
 
 
-def _train(dataset: str, fit: Callable[[int], Model], seed: int) -> bytes:
-    with in_dataset(dataset):
-        return packed(fit(seed))
+def _train(fit: Callable[[int], Model], seed: int) -> bytes:
+    return packed(fit(seed))

@@ -65,10 +65,9 @@ class Dispatcher:
     def __init__(
         self,
         connection: Connection,
-        prepare_worker: Callable[[int | None, int], None],
         warn: Callable[[str], None],
     ) -> None:
-        self._connection, self._prepare_worker, self._warn = connection, prepare_worker, warn
+        self._connection, self._warn = connection, warn
         self._running: dict[str, _Running] = {}
         self._finished: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._again: list[_Submission] = []
@@ -158,7 +157,7 @@ class Dispatcher:
                 self._ended.append(Result(task, error=UnseenInput(task.about)))
             else:
                 sent[name] = submission
-                payloads.append((packed((name, self._prepare_worker, work)), task.shared))
+                payloads.append((packed((name, work)), task.shared))
         if not sent:
             return False
         with connection.guarded(), warnings.catch_warnings():

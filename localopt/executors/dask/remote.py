@@ -14,9 +14,15 @@ from distributed import get_worker
 from localopt.errors import RunError
 from localopt.executors.tasks import call_work
 from localopt.jit.activity import working_clock
+from localopt.trees.first_order.counting.stepping import memory_share
 from localopt.version import build_id
 
 _LARGE_BUFFER = 2**16
+
+_PROCESS_BYTES = 350 * 10**6
+_USABLE_MEMORY = 0.75
+"""The share of a worker's limit that counts may use. By default Dask pauses a worker at 0.8."""
+_LEAST_SHARE = 2**26
 
 
 def packed(work: object) -> list[np.ndarray]:
@@ -63,12 +69,18 @@ def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
     if not payload:
         return None
     buffers = [buffer.copy() for buffer in payload[1:]]  # Aligned and writable, as a kernel expects.
-    name, prepare, work = pickle.loads(payload[0], buffers=buffers)
+    name, work = pickle.loads(payload[0], buffers=buffers)
     worker = get_worker()
-    prepare(worker.memory_manager.memory_limit, worker.state.nthreads)
+    _share_the_memory(worker.memory_manager.memory_limit, worker.state.nthreads)
     started, clock = time.time(), working_clock()
     answer = pickle.dumps(call_work(name, work, *shared), pickle.HIGHEST_PROTOCOL)
     return worker.address, started, working_clock() - clock, answer
+
+
+def _share_the_memory(memory_limit: int | None, threads: int) -> None:
+    """Tell the counter how much of a worker's memory one thread may use."""
+    if memory_limit:
+        memory_share.set(max(int(_USABLE_MEMORY * memory_limit - _PROCESS_BYTES) // threads, _LEAST_SHARE))
 
 
 def unfit_worker(worker: str, answer: str | Exception) -> RunError:
