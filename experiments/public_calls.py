@@ -19,7 +19,7 @@ from experiments.common import RESTARTS_IN_SWEEP, sentences_of
 
 COUNT_BATCH = f"count_batch, with gold heads and {RESTARTS_IN_SWEEP} restarts"
 
-_LEAST_SECONDS = 0.2
+_SECONDS_OF_REPEATS = 0.3
 _SINGLE_SENTENCES = 200
 _SINGLE_LANDSCAPES = 10
 
@@ -74,9 +74,9 @@ def calls_on_sentences(scores: dict[str, np.ndarray]) -> Calls:
     }
 
 
-def calls_on_a_run(config: Path, folder: Path, sentence_id: str, scratch: Path) -> Calls:
+def calls_on_a_run(config: Path, folder: Path, scratch: Path) -> Calls:
     """Each of these calls loads the run anew, so that it gains nothing from an earlier one."""
-    trial = localopt.load_run(folder).summary.trial[0]
+    trial, sentence_id = localopt.load_run(folder).sentences[["trial", "sentence_id"]].iloc[0]
     return {
         "run, when all is done": lambda: localopt.run(config, folder, report=False),
         "load_run": lambda: localopt.load_run(folder),
@@ -89,13 +89,14 @@ def calls_on_a_run(config: Path, folder: Path, sentence_id: str, scratch: Path) 
     }
 
 
-def mean_seconds(call: Callable[[], object]) -> float:
-    """Give the CPU time of a call. A quick one is repeated, so that the clock can measure it."""
-    start, n_calls = time.process_time(), 0
-    while (spent := time.process_time() - start) < _LEAST_SECONDS:
+def least_seconds(call: Callable[[], object]) -> float:
+    """Give the CPU time of a call. A quick one is repeated, and its least time counts."""
+    times: list[float] = []
+    while sum(times) < _SECONDS_OF_REPEATS:
+        start = time.process_time()
         call()
-        n_calls += 1
-    return spent / n_calls
+        times.append(time.process_time() - start)
+    return min(times)
 
 
 def main(scores_file: Path, treebank: Path, config: Path, folder: Path, names: list[str]) -> None:
@@ -104,11 +105,11 @@ def main(scores_file: Path, treebank: Path, config: Path, folder: Path, names: l
         scores = dict(archive)
     with tempfile.TemporaryDirectory() as scratch:
         calls = calls_on_a_batch(scores, gold_heads(treebank)) | calls_on_sentences(scores)
-        calls |= calls_on_a_run(config, folder, next(iter(scores)), Path(scratch))
+        calls |= calls_on_a_run(config, folder, Path(scratch))
         seconds = {}
         for name in names or calls:
             calls[name]()
-            seconds[name] = mean_seconds(calls[name])
+            seconds[name] = least_seconds(calls[name])
     print(json.dumps(seconds))
 
 

@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
 
     folder: Path
     sentence_id: str
-    """The id of one of its sentences."""
+    """The id of a sentence in its score files. A run takes its ids from the treebank."""
 
     def checkpoint(self, epoch: int) -> Path:
         return self.folder / f"epoch{epoch}.npz"
@@ -170,7 +170,7 @@ def time_the_sweep(versions: list[Version], sweep: Sweep, large_file: Path) -> N
 def other_commands(version: Version, sweep: Sweep) -> dict[str, list[object]]:
     """Give by title the arguments of the commands that work on a sweep's files or on its finished run."""
     out, file, gold = version.out(sweep), sweep.checkpoint(0), sweep.gold
-    trial = pd.read_parquet(out / "summary.parquet").trial[0]
+    trial, id_in_run = pd.read_parquet(out / "sentences.parquet", columns=["trial", "sentence_id"]).iloc[0]
     return {
         "run --dry-run": ["run", sweep.config, "--out", out, "--dry-run"],
         "run --no-report, when all is done": ["run", sweep.config, "--out", out, "--no-report"],
@@ -179,7 +179,7 @@ def other_commands(version: Version, sweep: Sweep) -> dict[str, list[object]]:
         "decode FILE": ["decode", file, "--gold", gold],
         "decode RUN": ["decode", out, "--trial", trial],
         "show FILE ID": ["show", file, sweep.sentence_id],
-        "show RUN ID": ["show", out, sweep.sentence_id, "--trial", trial],
+        "show RUN ID": ["show", out, id_in_run, "--trial", trial],
         "show RUN --hardest": ["show", out, "--hardest"],
         "compare FILE FILE": ["compare", file, sweep.checkpoint(1)],
         "compare RUN --out": ["compare", out, "--out", sweep.folder / f"{version.name}-compared"],
@@ -204,15 +204,14 @@ def commands_on_a_small_input(version: Version, small: Sweep) -> dict[str, list[
 
 def time_everything_else(versions: list[Version], small: Sweep, sweep: Sweep) -> None:
     """Time the other commands and the public functions. Each version must have run both sweeps."""
-    for version in versions:  # This compiles the kernels that a run does not need.
-        for arguments in commands_on_a_small_input(version, small).values():
-            version.command(*arguments)
-    inputs = {"a small input": (small, commands_on_a_small_input), "the sweep": (sweep, other_commands)}
-    for name, (files, commands_of) in inputs.items():
+    # The least time of the rounds counts, so the first may compile the kernels that a run does not need.
+    inputs = {"a small input": (small, commands_on_a_small_input, 3), "the sweep": (sweep, other_commands, 1)}
+    for name, (files, commands_of, n_rounds) in inputs.items():
         print_heading(f"Commands on {name}")
-        commands = {version: commands_of(version, files) for version in versions}
-        for title in commands[versions[0]]:
-            print_row(title, *(version.command(*commands[version][title]) for version in versions))
+        rounds = {version: [commands_of(version, files) for _ in range(n_rounds)] for version in versions}
+        for title in rounds[versions[0]][0]:
+            least = (min(v.command(*commands[title]) for commands in rounds[v]) for v in versions)
+            print_row(title, *least)
         print_heading(f"Functions on {name}")
         then, now = (version.calls(files) for version in versions)
         for title in then:
