@@ -30,7 +30,7 @@ Preparation = Callable[[Sentence, Record], None]
 
 
 class ExtraArray:
-    """A named array that some files hold for each sentence. As it is, the sentence gets it unchanged."""
+    """A named array that some files hold for each sentence. Only subclasses change its numbers."""
 
     is_a_model_part = False
     """Whether a built-in model adds it to the arcs, also beside a user's function."""

@@ -135,7 +135,7 @@ class Catalog:
             self.rows, self.file_numbers = self.rows[self._is_kept], self.file_numbers[self._is_kept]
 
     def checks(self, stated: ScoreFormat) -> np.ndarray:
-        """Give a new array of what each matrix has shown under one of the stated formats."""
+        """Give a new array with a CHECK for each sentence, as its matrix was checked under this format."""
         return np.concatenate([file.checks[stated] for file in self.files])[self._is_kept]
 
     def _are_no_repeats(self) -> np.ndarray:

@@ -65,7 +65,7 @@ class Executor(contextlib.ExitStack):
 
     @property
     def n_idle_threads(self) -> int:
-        """How many threads have no task in sight. Before any worker has joined, it is those expected."""
+        """The threads beyond the number of unfinished tasks. At first, the config says how many there are."""
         threads = self._dispatcher.threads if self._dispatcher else 0
         if not threads and self._cluster and self._cluster.is_asked_for:
             threads = self._cluster.settings.workers or 2

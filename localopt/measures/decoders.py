@@ -33,6 +33,7 @@ class Decoders(Measure):
     """It stores each quantity for each decoder and sentence. `analysis/decoders.py` makes the table."""
 
     name = "decoders"
+    version = 2
     depends_on = (*TREE_KEYS, "search.restarts", "search.root_moves", "landscape.samples", "seed")
     uses_gold = uses_optima = True
 

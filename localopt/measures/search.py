@@ -45,6 +45,7 @@ CURVES = {
 
 class Search(Measure):
     name = "search"
+    version = 2
     settings = SearchSettings
     depends_on = (*TREE_KEYS, "search.restarts", "search.root_moves", "seed")
     uses_gold = True

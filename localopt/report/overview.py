@@ -73,8 +73,12 @@ def where_tasks_ran(results: Results) -> str:
         places = f"on {on_workers}"
     else:
         places = "in this process" if len(workers) == 1 else f"in this process and on {on_workers}"
-    of_branches = f"{int(tasks.only_branches.sum()):,} of them counted only top-level branches"
-    return f"{plural(len(tasks), 'task')} ran {places}, and {of_branches}."
+    # The tasks that an earlier release stored do not say whether they counted only branches.
+    at_least = "at least " if tasks.only_branches.isna().any() else ""
+    return (
+        f"For these results, {plural(len(tasks), 'task')} ran {places}, and {at_least}"
+        f"{int(tasks.only_branches.sum()):,} of them counted only top-level branches."
+    )
 
 
 def _about_the_bound(results: Results) -> Iterator[str]:

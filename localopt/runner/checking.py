@@ -82,9 +82,11 @@ class Checker:
             weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         self._executor, self._scratch, self._trusts = executor, scratch, trusts
 
-    def check(self, trials: Sequence[Trial], only: OneSentence | None = None) -> list[CheckedTrial]:
+    def check(
+        self, trials: Sequence[Trial], only: OneSentence | None = None, may_start_cluster: bool = True
+    ) -> list[CheckedTrial]:
         """Read each of the trials' files once, and check them. Raises InputError for a fault of an input."""
-        files = self._read_files(trials, only)
+        files = self._read_files(trials, only, may_start_cluster)
         check_arcs = functools.cache(lambda arcs: arcs.check(files))
         check_dataset = functools.cache(lambda dataset: dataset.check(check_arcs(dataset.arcs), files))
         checked = []
@@ -119,7 +121,9 @@ class Checker:
                     return checked
         return self.check([trial])[0]
 
-    def _read_files(self, trials: Sequence[Trial], only: OneSentence | None) -> ReadFiles:
+    def _read_files(
+        self, trials: Sequence[Trial], only: OneSentence | None, may_start_cluster: bool
+    ) -> ReadFiles:
         formats: dict[ScoreFiles, set[ScoreFormat]] = defaultdict(set)
         first_user: dict[ScoreFiles | InputFile, str] = {}
         for trial in trials:
@@ -137,7 +141,7 @@ class Checker:
             for file, call in calls
         ]
         n_bytes = sum(file.size for file in {file for trial in trials for file in trial.dataset.files})
-        results = self._executor.run_all(tasks, may_start_cluster=n_bytes > _SMALL_INPUT_BYTES)
+        results = self._executor.run_all(tasks, may_start_cluster and n_bytes > _SMALL_INPUT_BYTES)
         for result in (result for result in results if result.error):
             raise RunError(f"{result.task.about} failed: {result.error}")
 

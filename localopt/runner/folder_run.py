@@ -80,7 +80,7 @@ class _FolderRun:
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
         self._stored: list[TrialRecord] = []
-        """The last run's trials that lack no row. A release with other columns may have other checks too."""
+        """The last run's trials that lack no row, unless a release with other checks ran them."""
         if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
             self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
         # The run's name is new, so a worker that finds this folder really shares it with this process.
@@ -101,7 +101,9 @@ class _FolderRun:
             )
             if self._options.report and not (self._folder / run_folder.HARDEST).exists():
                 drawn = {name for name, _ in sentences_to_draw(tables)} & finished.keys()
-                checked_late = self._check([trial for trial in trials if trial.name in drawn])
+                checked_late = self._checker.check(
+                    [t for t in trials if t.name in drawn], may_start_cluster=False
+                )
                 with self._log.phase("Sampling the hardest sentences"):
                     write_drawings(tables, [*unfinished, *checked_late], self._executor)
             return tables

@@ -124,7 +124,7 @@ class Measuring:
                         yield from self._cut(task, 0, least=1)
 
     def _cut(self, task: ChunkTask, start: int, least: int) -> list[ChunkTask]:
-        """Cut a chunk's sentences from `start` on into a task for each idle thread, or the least number.
+        """Cut a chunk's sentences from `start` on into a task for each idle thread, but `least` or more.
 
         If there are more idle threads than sentences, the tasks hand back the costly ones' branches at once.
         """
@@ -243,9 +243,10 @@ class Measuring:
 
 
 def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[CheckedTrial]]:
-    """Of the trials that count the same scores, the one with the largest budget goes first, alone.
+    """Split the trials into two rounds, of which the second begins when the first has ended.
 
-    Its exact counts then serve the others, which have other seeds or smaller budgets.
+    Of the trials that count the same scores, only the one with the largest budget is in the first round. Its
+    exact counts then serve the others, which have other seeds or smaller budgets.
     """
     by_budget = sorted(trials, key=lambda trial: -trial.settings["count.max_states"])
     first = set({trial.keys.get(COUNTING.name, trial): trial for trial in reversed(by_budget)}.values())

@@ -44,7 +44,7 @@ class ChunkTask(Task):
     wanted: dict[Measure, np.ndarray]
     """For each measure, which of the chunk's sentences lack its row."""
     seconds_for_branches: float
-    """For so long, it counts the branches of costly sentences itself. It may also be ALWAYS_DIVIDE."""
+    """How long after its start the task may still begin a costly sentence's branch, or ALWAYS_DIVIDE."""
     shared: Shared | None = None
     """The trial's trained model, if it needs one."""
 

@@ -16,7 +16,7 @@ MANIFEST = "manifest.json"
 FORMAT_VERSION = 3
 """Raise it only together with a migration: every earlier folder must still open."""
 
-COLUMNS_VERSION = 6
+COLUMNS_VERSION = 7
 """Raise it when the tables gain a column. A finished run that is run again then writes them anew."""
 
 GROUP_INTERVALS_SINCE = 6

@@ -108,7 +108,7 @@ def judge(
         golds: Each sentence's annotation.
         below_best: What `gaps_below` gives for the best trees, if "found_global" or "score_gap" is wanted.
         below_gold: What it gives for the gold trees, if the two kinds of error are wanted.
-        steps: The numbers of tries. The first is 1, and the last of several is how many were made.
+        steps: The numbers of tries to judge. It is (1,), or rises from 1 to all the tries that were made.
     """
     heads, times, are_trees = zip(*answers, strict=True)
     n_answers, all_times = np.fromiter(map(len, times), np.int64), np.concatenate(times)

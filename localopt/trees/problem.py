@@ -205,7 +205,7 @@ class Problem(ABC):
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
     def gaps_if_allowed(self, tree: np.ndarray, others: np.ndarray) -> list[float]:
-        """Give the `gaps` below a tree, or NaN if it is not allowed. Measures share the result."""
+        """Say how far each of the others scores below a tree, or give NaN if that tree is not allowed."""
         key = tree.tobytes(), others.tobytes()
         if key not in self._gaps:
             is_allowed = self.space.holds(tree)
@@ -284,7 +284,7 @@ class Problem(ABC):
         return self._climbs_with(restarts, self.rules.moves_the_root)
 
     def ranked_climbs(self, restarts: int) -> Climbs | None:
-        """Give what `climbs` does, with the ends in the order of `by_falling_score`."""
+        """Make so many climbs, and give the trees that they end in by falling score."""
         if restarts not in self._ranked_climbs:
             climbs = self.climbs(restarts)
             if climbs and len(climbs.ends) > 1:

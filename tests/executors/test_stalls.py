@@ -1,11 +1,17 @@
 """A worker that pauses or freezes ends in finished tables or a clear error, on every kind of cluster."""
 
 import contextlib
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import localopt
+from localopt.config.schema import ClusterSettings
+from localopt.executors.dask.connection import connect
+from localopt.executors.dask.dispatch import _answers
 from tests.executors.stand_ins import QUICK, queue_config, scheduler, worker
 from tests.helpers import COMMAND, assert_same_tables, cli, noise, preloading, started, wait_for, write_config
 
@@ -140,3 +146,17 @@ def test_the_only_worker_pauses_for_memory_and_the_run_says_so_until_it_gives_up
         with pytest.raises(localopt.RunError, match="paused by Dask, near a memory limit of 100 MB"):
             running.result(60)
     assert "Nothing has finished for" in (out / "run.log").read_text()
+
+
+def test_a_frozen_worker_does_not_cost_the_results_that_are_fetched_with_its_own():
+    with connect(ClusterSettings(workers=2), None, Path(), print) as connection:
+        client = connection.client
+        (sound, _), (frozen, pid) = client.run(os.getpid).items()
+        futures = [client.submit(abs, -n, workers=[each]) for n, each in enumerate([sound, frozen, sound])]
+        client.gather(futures)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            first, second, third = client.sync(_answers, futures, 1.5)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+    assert (first, type(second), third) == (0, TimeoutError, 2)

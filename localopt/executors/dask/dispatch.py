@@ -348,6 +348,13 @@ class Dispatcher:
 
 
 async def _answers(futures: list[Future], timeout: float) -> list[Any]:
-    """Give each future's result or exception. Dask joins the requests that wait together into one."""
+    """Give each future's result or exception. Dask joins the requests that wait together into one.
+
+    One frozen worker holds up that whole request, so after a timeout each result is asked for alone.
+    """
     waits = (asyncio.wait_for(future, timeout) for future in futures)
-    return await asyncio.gather(*waits, return_exceptions=True)
+    answers = await asyncio.gather(*waits, return_exceptions=True)
+    for index, future in enumerate(futures):
+        if isinstance(answers[index], TimeoutError) and len(futures) > 1:
+            (answers[index],) = await _answers([future], timeout)
+    return answers
