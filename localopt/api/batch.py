@@ -16,6 +16,7 @@ from localopt.datasets.batch import Batch, given_parts
 from localopt.datasets.checks import refuse_root_penalty, warnings_of
 from localopt.datasets.sentence import Sentence
 from localopt.errors import InputError
+from localopt.garbage import collector_paused
 from localopt.measures import count_rows
 from localopt.measures.base import PROBLEM, Measure, Setup, as_array
 from localopt.measures.registry import DECODING, MEASURES, READING, measures_for, measures_shown
@@ -28,12 +29,13 @@ from localopt.trees.problems import choose_problem
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 from localopt.trees.second_order.parts import SiblingLayout
 
-_CALLER = 3
-"""A warning's stack level: past `count_batch` and its decorator."""
+_CALLER = 4
+"""A warning's stack level: past `count_batch` and its decorators."""
 _NAME = "batch"
 
 
 @interruptible
+@collector_paused()
 def count_batch(
     scores: Any,
     lengths: Any = None,

@@ -34,7 +34,6 @@ from localopt.trees.scoring_function import ScoringFunction, TreeFunction
 
 MAX_SOURCE_BYTES = 2**22
 
-_POLL_MILLISECONDS = 1000
 _LONG_SECONDS = 5.0
 """A sentence that has taken so long is named to the user."""
 
@@ -210,7 +209,7 @@ class _ScorerProcess:
                 seconds = working_clock() - self._busy_since
                 if seconds > _LONG_SECONDS:
                     report_progress(f"{self._busy_with} ({seconds:,.0f} s so far)")
-                if self._answers.poll(_POLL_MILLISECONDS):
+                if self._answers.poll(1000):  # In milliseconds.
                     return self._pipe.recv()
                 if self._process.poll() is not None:  # Its own children may keep the pipe open.
                     raise EOFError

@@ -1,7 +1,7 @@
 """The best trees of a whole trial, as the text of a CoNLL-U file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -101,7 +101,8 @@ def _parses(trial: CheckedTrial, positions: np.ndarray, model: Model | None, tre
     n_unscored = len(repeats.pop(None, []))
     texts, header = [], ""
     n_unproved = n_with_several_roots = n_empty = 0
-    for sentence in _sentences(trial, positions, model):
+    chunks = map(trial.chunk, chunk_positions(trial, positions))
+    for sentence in (sentence for chunk in chunks for sentence in chunk.sentences(model)):
         with naming(f"sentence {sentence.sentence_id}"):
             if sentence.error:
                 raise InputError(sentence.error)
@@ -132,8 +133,3 @@ def _objections(n_with_several_roots: int, n_unselected: int, n_unscored: int, n
         (n_empty, "Empty nodes that are left out, with any marks of coreference on them: {:,}."),
     ]
     return [sentence.format(number) for number, sentence in numbers_and_sentences if number]
-
-
-def _sentences(trial: CheckedTrial, positions: np.ndarray, model: Model | None) -> Iterator[Sentence]:
-    for chosen in chunk_positions(trial, positions):
-        yield from trial.chunk(chosen).sentences(model)

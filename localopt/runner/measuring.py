@@ -171,9 +171,8 @@ class Measuring:
         has_sentences_left = value.n_done < len(task.chunk)
         self._add_branch_tasks(branches, max(self._executor.n_idle_threads, 2) // (1 + has_sentences_left))
         self._executor.add(self._cut(task, value.n_done, least=1 if branches else 2))
-        measures = {measure.name: measure for measure in task.wanted}
         for name, position, reason in value.failed:
-            self._fail(trial, measures[name], position, reason)
+            self._fail(trial, next(each for each in task.wanted if each.name == name), position, reason)
         read = value.rows.get(READING.name)
         if read and not trial.record.selects:  # Otherwise a refused sentence may be one that is not wanted.
             for row in read.filter(read["refused"]).to_pylist():

@@ -19,6 +19,7 @@ import pyarrow as pa
 from localopt.datasets.checked import Chunk, Model
 from localopt.errors import BadSentence, RunError, TaskFailed, in_dataset
 from localopt.executors.tasks import Shared, Task, current_task
+from localopt.garbage import collector_paused
 from localopt.jit.activity import working_clock
 from localopt.measures.base import BranchResult, Divided, Measure, Setup
 from localopt.measures.registry import READING
@@ -109,6 +110,7 @@ class ChunkRows:
     """The name of a measure, the position of a sentence that it failed on, and the reason."""
 
 
+@collector_paused()
 def measure_chunk(
     chunk: Chunk,
     wanted: dict[Measure, np.ndarray],

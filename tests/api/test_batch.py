@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -179,3 +180,20 @@ def test_the_search_and_the_summary_are_those_of_a_run(tmp_path, run_here, proje
 
 def test_an_empty_batch_gives_an_empty_table():
     assert localopt.count_batch([], layout="head-dependent").optima.empty
+
+
+@pytest.mark.parametrize("rules", [{}, {"single_root": True}, {"projective": True}])
+def test_measuring_leaves_no_cycles_for_the_paused_collector(rules):
+    def n_garbage(matrices):
+        gc.collect()
+        gc.disable()
+        try:
+            localopt.count_batch(matrices, restarts=5, **rules)
+            assert not gc.isenabled()
+            return gc.collect()
+        finally:
+            gc.enable()
+
+    localopt.count_batch(MATRICES, restarts=5, **rules)
+    assert gc.isenabled()
+    assert n_garbage(list(MATRICES) * 20) <= n_garbage(MATRICES)
