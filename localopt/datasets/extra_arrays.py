@@ -130,7 +130,7 @@ def read_each(
             continue  # That sentence fails when it is measured.
         except InputError as error:
             path = catalog.path_of(numbers[position])
-            raise InputError(f"{path}, sentence {arcs.ids_at([position])[0]!r}: {error}") from None
+            raise InputError(f"{path}, sentence {arcs.id_at(position)!r}: {error}") from None
         if len(kept) < n_kept:
             kept[position] = result
     return kept

@@ -44,10 +44,9 @@ def finished_trials(folder: Path, manifest: Manifest, work_is_sound: bool) -> li
     """List the trials of a folder's last run that have their model and all their rows.
 
     Args:
+        manifest: That of the folder, which this version of localopt must have written.
         work_is_sound: Whether the files in `manifest.work` have their digests, so that no row is missing.
     """
-    if migrations.is_older(manifest):
-        return []
     lost = {key for key in {trial.model for trial in manifest.trials} if key and not read_model(folder, key)}
     trials = [trial for trial in manifest.trials if trial.model not in lost]
     if work_is_sound:
