@@ -15,7 +15,7 @@ from localopt.trees.matrix import as_numpy
 from localopt.trees.problem import ARCS, Problem
 from localopt.trees.problems import axes_of, choose_problem
 from localopt.trees.rules import Rules
-from localopt.trees.scoring_function import ScoringFunction, checked_answer
+from localopt.trees.scoring_function import ScoringFunction, checked_scores
 from localopt.trees.second_order.parts import SIBLINGS, in_our_convention, settle_sibling_layout
 
 Scores = ArrayLike | SecondOrder | TreeScorer
@@ -48,7 +48,7 @@ def problem_of(
     parts = _parts_of(scores, score_format, len(arcs) - 1) if isinstance(scores, SecondOrder) else {}
     function = None
     if isinstance(scores, TreeScorer):
-        score = functools.partial(checked_answer, "the TreeScorer's function", scores.score)
+        score = functools.partial(checked_scores, "the TreeScorer's function", scores.score, ())
         function = ScoringFunction(score, scores.batch_size, scores.tolerance)
     if parts or function:
         check_log_scores(score_format)

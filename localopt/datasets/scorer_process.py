@@ -18,7 +18,7 @@ import numpy as np
 
 from localopt.datasets.opened_files import OpenedFiles
 from localopt.errors import InputError
-from localopt.trees.scoring_function import checked_answer
+from localopt.trees.scoring_function import checked_scores
 
 LOADED_AGAIN = signal.SIGVTALRM
 """The signal that ends this process when one that the user's file starts would load that file again."""
@@ -62,13 +62,13 @@ def serve(descriptor: int) -> None:
         send(None)
         sentence = None
         while True:
-            trees, new_sentence = pipe.recv()
+            trees, batch_size, new_sentence = pipe.recv()
             if new_sentence:
                 sentence = new_sentence
                 for array in sentence.arrays.values():
                     array.flags.writeable = False
             try:
-                send(checked_answer(f"{path}:{name}", function, trees, sentence))
+                send(checked_scores(f"{path}:{name}", function, (sentence,), trees, batch_size))
             except InputError as error:
                 send(error)
             except SystemExit:

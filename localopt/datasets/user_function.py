@@ -30,7 +30,7 @@ from localopt.jit.activity import report_progress, working_clock
 from localopt.trees.problem import ARCS
 from localopt.trees.problems import choose_problem
 from localopt.trees.rules import Rules
-from localopt.trees.scoring_function import ScoringFunction, TreeFunction
+from localopt.trees.scoring_function import ScoringFunction, TreeFunction, in_batches
 
 MAX_SOURCE_BYTES = 2**22
 
@@ -136,10 +136,10 @@ class _SentenceScorer:
     files: Digests = field(default_factory=dict)
     """The files that the sentence's scores have depended on so far."""
 
-    def __call__(self, trees: np.ndarray) -> np.ndarray:
-        scores, files = _process_for(self.function).score(trees, self.sentence)
+    def __call__(self, trees: np.ndarray, batch_size: int) -> np.ndarray:
+        scores, files = _process_for(self.function).score(trees, batch_size, self.sentence)
         self.files.update(files)
-        return scores + self.parts(trees) if self.parts else scores
+        return scores + in_batches(self.parts, trees, batch_size) if self.parts else scores
 
 
 def files_read_by(function: ScoringFunction | None) -> Digests:
@@ -183,7 +183,9 @@ class _ScorerProcess:
     def is_running(self) -> bool:
         return self._process.returncode is None
 
-    def score(self, trees: np.ndarray, sentence: SentenceToScore) -> tuple[np.ndarray, Digests]:
+    def score(
+        self, trees: np.ndarray, batch_size: int, sentence: SentenceToScore
+    ) -> tuple[np.ndarray, Digests]:
         """Return the trees' scores, and the files that they may depend on."""
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
@@ -192,7 +194,7 @@ class _ScorerProcess:
             )
             self._busy_since = working_clock()
         try:
-            answer, files = self._ask((trees, sentence if is_new else None))
+            answer, files = self._ask((trees, batch_size, sentence if is_new else None))
         except ChildProcessError as error:
             raise BadSentence(f"{self.function.file.path}:{self.function.name} {error}") from None
         if len(self._shared_files) < _MOST_SHARED_FILES:

@@ -68,7 +68,7 @@ class Survey:
     prefer_root: list[int]
 
     def packed(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
+        return json.dumps(self, default=vars)
 
     @staticmethod
     def unpacked(text: str) -> "Survey":

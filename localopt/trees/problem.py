@@ -28,7 +28,7 @@ from localopt.trees.projective import eisner
 from localopt.trees.random_numbers import new_stream
 from localopt.trees.root_moves import climb_on_by_root_moves
 from localopt.trees.rules import Rules
-from localopt.trees.scoring_function import ScoringFunction
+from localopt.trees.scoring_function import ScoringFunction, in_batches
 from localopt.trees.space import TreeSpace, trees_per_block
 from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
 
@@ -165,7 +165,8 @@ class Problem(ABC):
         trees = np.empty((_TREES_THAT_SHOW_ROUNDING, self.n_words + 1), np.int64)
         if not self.space.draw(new_stream("tolerance"), trees):
             trees[:] = self.space.best_by_arcs()
-        return tolerance_of(self.function or ScoringFunction(self.extra_scores), trees)
+        function = self.function or ScoringFunction(functools.partial(in_batches, self.extra_scores))
+        return tolerance_of(function, trees)
 
     @functools.cached_property
     def space(self) -> TreeSpace:

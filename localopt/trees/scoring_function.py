@@ -15,9 +15,11 @@ TreeFunction = Callable[[np.ndarray], np.ndarray]
 
 
 class ScoringFunction(NamedTuple):
-    score: TreeFunction
+    score: Callable[[np.ndarray, int], np.ndarray]
+    """Takes trees and a batch size. It cuts the batches itself, so that one request to another process can
+    carry them all."""
     batch_size: int = DEFAULT_BATCH_SIZE
-    """The most trees that `score` gets in one call."""
+    """The most trees that the user's function gets in one call."""
     tolerance: float | None = None
     """How much its scores may differ by rounding alone, if the user has stated that."""
 
@@ -25,24 +27,37 @@ class ScoringFunction(NamedTuple):
         return self.in_own_precision(trees).astype(np.float64, copy=False)
 
     def in_own_precision(self, trees: np.ndarray) -> np.ndarray:
-        """Score the trees in batches. The function gets copies, since it may write into its argument."""
-        starts = range(0, len(trees), self.batch_size)
-        batches = [self.score(trees[start : start + self.batch_size].copy()) for start in starts]
-        return np.concatenate(batches) if batches else np.empty(0)
+        """Score the trees, in float32 if that is all the precision that the function has."""
+        return self.score(trees, self.batch_size) if len(trees) else np.empty(0)
 
 
-def checked_answer(name: str, function: object, trees: np.ndarray, *arguments: object) -> np.ndarray:
-    """Call a user's function. Whatever is wrong with its answer fails the sentence.
+def in_batches(score: TreeFunction, trees: np.ndarray, batch_size: int) -> np.ndarray:
+    """Score some trees a batch at a time. `score` gets copies, since it may write into its argument."""
+    starts = range(0, len(trees), batch_size)
+    return np.concatenate([score(trees[start : start + batch_size].copy()) for start in starts])
+
+
+def checked_scores(
+    name: str, function: object, arguments: tuple[object, ...], trees: np.ndarray, batch_size: int
+) -> np.ndarray:
+    """Have a user's function score some trees. Whatever is wrong with its answer fails the sentence.
 
     Args:
         name: The function's name in messages.
-        function: It takes the trees, and then the other arguments.
-        trees: Of shape (k, n + 1).
+        function: It takes a batch of trees, and then the other arguments.
         arguments: Whatever else it takes.
+        trees: Of shape (k, n + 1).
+        batch_size: The most trees that it gets in one call.
 
     Returns:
         The scores, in float32 if the function's own are floats of no more precision, and else in float64.
     """
+    return in_batches(lambda batch: _checked_answer(name, function, batch, arguments), trees, batch_size)
+
+
+def _checked_answer(
+    name: str, function: object, trees: np.ndarray, arguments: tuple[object, ...]
+) -> np.ndarray:
     assert callable(function)
     try:
         answer = function(trees, *arguments)

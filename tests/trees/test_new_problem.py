@@ -71,5 +71,5 @@ def test_a_third_order_problem_runs_on_dask_and_nothing_false_is_said_of_it(tmp_
 def test_a_function_without_counts_finds_no_optima_where_there_is_no_tree():
     arcs = np.full((3, 3), -np.inf)
     arcs[2, 1] = 1.0
-    function = ScoringFunction(lambda trees: np.zeros(len(trees)))
+    function = ScoringFunction(lambda trees, batch_size: np.zeros(len(trees)))
     assert TreeScorerProblem({"arcs": arcs}, Rules(counts=False), function).count().exact == 0
