@@ -19,6 +19,8 @@ from localopt.wording import printable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 """At Python's default, a command spends a tenth of its time looking for garbage among its libraries."""
+_OBJECTS_BEFORE_THE_FIRST_COLLECTION = 400_000
+"""Loading the libraries makes fewer objects than this, and hardly any garbage."""
 
 
 class _Commands(click.Group):
@@ -63,7 +65,8 @@ def main() -> None:
     disk gave out; 130 interrupted.
     """
     atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)
+    gc.callbacks.append(lambda phase, details: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
     warnings.formatwarning = _as_one_line
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

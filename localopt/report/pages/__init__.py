@@ -1,16 +1,19 @@
 """The templates of the pages. Each page is one file that opens offline, and all text in it is escaped."""
 
 import functools
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any
 
 from localopt.report.text_tables import lines_of
 from localopt.wording import printable
 
+if TYPE_CHECKING:
+    import jinja2
+
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2  # Commands that only print to a terminal need not wait for it.
+
     loader = jinja2.PackageLoader(__name__, ".")
     return jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
