@@ -107,7 +107,9 @@ class Run:
         _, sentence = self._inputs.sentence(*self._find(sentence_id, trial), str(sentence_id))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
         if function := sentence.function:
-            return TreeScorer(sentence.arcs, function, function.batch_size, function.tolerance)
+            return TreeScorer(
+                sentence.arcs, function.in_own_precision, function.batch_size, function.tolerance
+            )
         if others.keys() - set(KINDS):
             return sentence.arrays
         return (
