@@ -25,6 +25,8 @@ _STALL_LINE_SECONDS = 60.0
 
 _SECONDS_BEFORE_WORKERS = 2.0
 """A run that names no cluster takes on local workers once its tasks have kept it busy for so long."""
+_SECONDS_OF_A_SHORT_RUN = 6.0
+"""A run that will end within so many seconds, at its pace so far, would only lose by starting workers."""
 
 
 class Log(Protocol):
@@ -86,11 +88,13 @@ class Executor(contextlib.ExitStack):
         tasks: Iterable[Task],
         may_start_cluster: bool = True,
         on_each_step: Callable[[], None] = lambda: None,
+        share_done: Callable[[], float] = lambda: 0.0,
     ) -> Iterator[Result]:
         """Run the tasks, and any that `add` brings meanwhile. Results come in the order in which they end.
 
         A task is taken from `tasks` only when there is room for it. A result's only error is TaskFailed:
-        a bad input raises InputError, and a run that cannot go on raises RunError.
+        a bad input raises InputError, and a run that cannot go on raises RunError. `share_done` tells
+        how much of the whole run is finished, so that no workers are started for the end of a short one.
         """
         upcoming = iter(tasks)
         while True:
@@ -101,7 +105,7 @@ class Executor(contextlib.ExitStack):
                 may_start_cluster
                 and self._cluster
                 and not self._dispatcher
-                and self._wants_workers(self._cluster)
+                and self._wants_workers(self._cluster, share_done())
             ):
                 self._start(self._cluster)
             elif self._dispatcher:
@@ -130,8 +134,9 @@ class Executor(contextlib.ExitStack):
         """How many tasks are held at once."""
         return self._dispatcher.window if self._dispatcher else 2
 
-    def _wants_workers(self, cluster: Cluster) -> bool:
-        is_long = self._seconds_here > _SECONDS_BEFORE_WORKERS and len(self._waiting) > 1
+    def _wants_workers(self, cluster: Cluster, share_done: float) -> bool:
+        patience = max(_SECONDS_BEFORE_WORKERS, _SECONDS_OF_A_SHORT_RUN * share_done)
+        is_long = self._seconds_here > patience and len(self._waiting) > 1
         return cluster.is_asked_for or (is_long and usable_cores() > 1)
 
     def _settle(self, result: Result) -> Iterator[Result]:

@@ -86,7 +86,11 @@ class Measuring:
         for trials in _rounds(self._trials):
             tasks = self._tasks_for_missing_rows(trials)
             try:
-                for result in self._executor.results(tasks, on_each_step=on_each_step):
+                for result in self._executor.results(
+                    tasks,
+                    on_each_step=on_each_step,
+                    share_done=lambda: self._n_done / max(self._options.n_sentences, 1),
+                ):
                     if isinstance(result.task, ChunkTask):
                         self._store_chunk(result.task, result)
                     elif isinstance(result.task, BranchTask):

@@ -1,5 +1,7 @@
 """This process and Dask carry out the same plan, and a run may change from one to the other."""
 
+import contextlib
+import itertools
 import signal
 from pathlib import Path
 
@@ -36,6 +38,7 @@ def hand_over_after_one_task(monkeypatch, client):
     connect = connection.connect
     monkeypatch.setattr(executor, "usable_cores", lambda: 2)
     monkeypatch.setattr(executor, "_SECONDS_BEFORE_WORKERS", 0.0)
+    monkeypatch.setattr(executor, "_SECONDS_OF_A_SHORT_RUN", 0.0)
     monkeypatch.setattr("localopt.runner.tasks.TASK_SECONDS", 0.0)
     monkeypatch.setattr(connection, "connect", lambda settings, _, *rest: connect(settings, client, *rest))
 
@@ -63,6 +66,7 @@ def test_a_run_that_proves_long_starts_local_workers_of_its_own(run_here, monkey
     monkeypatch.setattr(executor, "usable_cores", lambda: 2)
     monkeypatch.setattr(connection, "cpu_count", lambda: 2)
     monkeypatch.setattr(executor, "_SECONDS_BEFORE_WORKERS", 0.0)
+    monkeypatch.setattr(executor, "_SECONDS_OF_A_SHORT_RUN", 0.0)
     monkeypatch.setattr("localopt.runner.tasks.TASK_SECONDS", 0.0)
     run = run_here(datasets=datasets)
     assert "Starting local workers" in capsys.readouterr().err
@@ -76,6 +80,21 @@ def test_a_short_run_starts_no_workers(run_here, monkeypatch):
     monkeypatch.setattr(executor, "usable_cores", lambda: 8)
     monkeypatch.setattr(executor, "working_clock", lambda: 0.0)
     assert set(run_here(datasets={"n": noise()}).tasks.worker) == {THIS_PROCESS}
+
+
+@pytest.mark.parametrize(("seconds", "starts"), [(0.7, False), (0.8, True)])
+def test_workers_start_only_if_the_pace_foretells_a_long_run(run_here, monkeypatch, seconds, starts):
+    """Each of eight sentences takes so many seconds, in a task of its own."""
+
+    def start(*arguments):
+        raise localopt.RunError("workers would start")
+
+    monkeypatch.setattr(executor, "usable_cores", lambda: 8)
+    monkeypatch.setattr(executor, "working_clock", itertools.count(step=seconds).__next__)
+    monkeypatch.setattr(executor.Executor, "_start", start)
+    monkeypatch.setattr("localopt.runner.measuring._MOST_SENTENCES", 1)
+    with pytest.raises(localopt.RunError, match="would start") if starts else contextlib.nullcontext():
+        assert len(run_here(datasets={"n": noise(4)}).tasks) == 8
 
 
 def sabotage(monkeypatch, action):
