@@ -52,6 +52,12 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
 
 
+def _collect_more_often(phase: str, details: dict[str, int]) -> None:
+    """Lower the garbage collector's threshold when its first collection begins."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.callbacks.remove(_collect_more_often)
+
+
 def _as_one_line(message: object, *place: object, **more: object) -> str:
     return f"Warning: {printable(str(message))}\n"
 
@@ -66,7 +72,7 @@ def main() -> None:
     """
     atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
     gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)
-    gc.callbacks.append(lambda phase, details: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
+    gc.callbacks.append(_collect_more_often)
     warnings.formatwarning = _as_one_line
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

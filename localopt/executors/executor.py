@@ -26,7 +26,10 @@ _STALL_LINE_SECONDS = 60.0
 _SECONDS_BEFORE_WORKERS = 2.0
 """A run that names no cluster takes on local workers once its tasks have kept it busy for so long."""
 _SECONDS_OF_A_SHORT_RUN = 6.0
-"""A run that will end within so many seconds, at its pace so far, would only lose by starting workers."""
+"""A run that takes no more seconds than this in all would only lose by starting workers.
+
+So a run that is half done waits for half of this time, and one that is nearly done for nearly all of it.
+"""
 
 
 class Log(Protocol):
@@ -93,8 +96,8 @@ class Executor(contextlib.ExitStack):
         """Run the tasks, and any that `add` brings meanwhile. Results come in the order in which they end.
 
         A task is taken from `tasks` only when there is room for it. A result's only error is TaskFailed:
-        a bad input raises InputError, and a run that cannot go on raises RunError. `share_done` tells
-        how much of the whole run is finished, so that no workers are started for the end of a short one.
+        a bad input raises InputError, and a run that cannot go on raises RunError. `share_done` gives
+        the finished share of the run, from 0 to 1, so that no workers are started for the end of a short one.
         """
         upcoming = iter(tasks)
         while True:

@@ -89,7 +89,7 @@ class Measuring:
                 for result in self._executor.results(
                     tasks,
                     on_each_step=on_each_step,
-                    share_done=lambda: self._n_done / max(self._options.n_sentences, 1),
+                    share_done=lambda: self.progress.done / max(self._options.n_sentences, 1),
                 ):
                     if isinstance(result.task, ChunkTask):
                         self._store_chunk(result.task, result)

@@ -16,8 +16,8 @@ TreeFunction = Callable[[np.ndarray], np.ndarray]
 
 class ScoringFunction(NamedTuple):
     score: Callable[[np.ndarray, int], np.ndarray]
-    """Takes trees and a batch size. It cuts the batches itself, so that one request to another process can
-    carry them all."""
+    """Takes trees and a batch size. It splits the trees into batches itself, so that one request to
+    another process can carry them all."""
     batch_size: int = DEFAULT_BATCH_SIZE
     """The most trees that the user's function gets in one call."""
     tolerance: float | None = None

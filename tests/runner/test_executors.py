@@ -84,7 +84,7 @@ def test_a_short_run_starts_no_workers(run_here, monkeypatch):
 
 @pytest.mark.parametrize(("seconds", "starts"), [(0.7, False), (0.8, True)])
 def test_workers_start_only_if_the_pace_foretells_a_long_run(run_here, monkeypatch, seconds, starts):
-    """Each of eight sentences takes so many seconds, in a task of its own."""
+    """The run has four sentences of each of two lengths. Each takes `seconds`, in a task of its own."""
 
     def start(*arguments):
         raise localopt.RunError("workers would start")
