@@ -1,6 +1,7 @@
 """What the tests of whole runs share."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -46,14 +47,34 @@ def write_scores(path, lengths=(4, 6, 9, 5), seed=0):
     return matrices
 
 
-def conllu(*sentences):
-    """Each sentence is its id and its heads."""
+def conllu(*sentences, stem="w"):
+    """Each sentence is its id and its heads. A word is the stem and its number."""
     rows = (
         f"# sent_id = {name}\n"
-        + "".join(f"{i}\tw{i}\t_\tX\t_\t_\t{h}\t_\t_\t_\n" for i, h in enumerate(heads, 1))
+        + "".join(f"{i}\t{stem}{i}\t_\tX\t_\t_\t{h}\t_\t_\t_\n" for i, h in enumerate(heads, 1))
         for name, heads in sentences
     )
     return "\n".join(rows)
+
+
+STUDY_LENGTHS = (3, 6, 4, 7, 5, 8, 2, 6, 9, 4, 5, 7)
+STUDY = {
+    "kind": "scores",
+    "path": "ckpt/{language}/run{run}/epoch{epoch}.npz",
+    "gold": "ud/{language}.conllu",
+}
+
+
+def write_study(folder, epochs=(("en", (1, 2, 10)), ("tr", (1, 5))), runs=(1, 2)):
+    """Write the files of STUDY. Its languages have the same ids, lengths and trees, but other words."""
+    trees = [(f"s{index}", range(n)) for index, n in enumerate(STUDY_LENGTHS)]
+    (folder / "ud").mkdir(parents=True, exist_ok=True)
+    for language, of_language in epochs:
+        (folder / f"ud/{language}.conllu").write_text(conllu(*trees, stem=language))
+        for run, epoch in itertools.product(runs, of_language):
+            path = folder / STUDY["path"].format(language=language, run=run, epoch=epoch)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_scores(path, STUDY_LENGTHS, seed=10_000 * ord(language[0]) + 1000 * run + 20 * epoch)
 
 
 def assert_same_tables(first, second):

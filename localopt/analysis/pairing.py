@@ -178,8 +178,11 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
     if by_position:
         both = _side_by_side(a, b, on="position")
     differs = _differ_in_length(both)
-    if _have_texts(both) and (by_position or differs.any()):
-        differs = differs | _differ_in_text(both)
+    if _have_texts(both):
+        in_text = _differ_in_text(both)
+        # Two copies of a treebank may spell some sentences otherwise. Two languages have no text in common.
+        if by_position or differs.any() or in_text.all():
+            differs = differs | in_text
 
     is_stated = "position" in (match, a.trial.settings.get("match"), b.trial.settings.get("match"))
     if by_position and not is_stated:

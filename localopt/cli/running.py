@@ -70,7 +70,7 @@ def _show_plan(experiment: "Experiment") -> None:
 
     trials = dry_run(experiment)
     show(f"The run would go to {experiment.folder}")
-    show(text_table(dict(trials.items())))
+    show(text_table(dict(trials.items()), text_columns=2 if "path" in trials else 1))
     if experiment.job_description:
         show(experiment.job_description)
 

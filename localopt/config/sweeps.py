@@ -5,8 +5,9 @@ import math
 from typing import Any, NamedTuple
 
 from localopt.config.loading import key_parts, set_key
+from localopt.config.patterns import settings_of_matches
 from localopt.config.schema import Config, Schema, SweepSettings
-from localopt.errors import InputError
+from localopt.errors import InputError, in_dataset
 
 MAX_TRIALS = 10_000
 
@@ -21,7 +22,7 @@ class Variant(NamedTuple):
 
 
 def expand(config: Config, schema: Schema) -> list[Variant]:
-    """Validate every setting of the swept keys."""
+    """List a config's trials: each dataset, with each setting of the swept keys and each match of `path`."""
     grid, zipped = config.sweep.grid, config.sweep.zip
     shared = sorted(grid.keys() & zipped.keys())
     if shared:
@@ -33,14 +34,22 @@ def expand(config: Config, schema: Schema) -> list[Variant]:
         if len(_distinct(values)) < len(values):
             raise InputError(f"sweep.grid: {key!r} lists a value twice")
     axes = {name: _axes(config.sweep, name) for name in config.datasets}
-    n_trials = sum(math.prod(map(len, lists)) for lists in axes.values())
+    _check_number(sum(math.prod(map(len, lists)) for lists in axes.values()))
+    variants: list[Variant] = []
+    for name, its_axes in axes.items():
+        for points in itertools.product(*its_axes):
+            setting = {key: value for point in points for key, value in point.items()}
+            swept = _variant(config, schema, name, setting)
+            with in_dataset(name):
+                matches = settings_of_matches(swept.config.datasets[name].model_dump(), config.folder)
+                _check_number(len(variants) + len(matches))
+                variants += [_with_match(swept, schema, match) for match in matches]
+    return variants
+
+
+def _check_number(n_trials: int) -> None:
     if n_trials > MAX_TRIALS:
-        raise InputError(f"sweep: it makes {n_trials:,} trials, and the limit is {MAX_TRIALS:,}")
-    return [
-        _variant(config, schema, name, {key: value for point in points for key, value in point.items()})
-        for name, its_axes in axes.items()
-        for points in itertools.product(*its_axes)
-    ]
+        raise InputError(f"sweep: it makes {n_trials:,} trials or more, and the limit is {MAX_TRIALS:,}")
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -68,11 +77,28 @@ def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
 
 
 def _variant(config: Config, schema: Schema, dataset: str, values: dict[str, Any]) -> Variant:
-    table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "report", "datasets"})
-    table["datasets"] = {dataset: config.datasets[dataset].model_dump(exclude_none=True)}
+    """Make the trial of one dataset that has these values of the swept keys."""
     try:
-        for key, value in values.items():
-            set_key(table, key, value)
-        return Variant(dataset, schema.validate(table), list(values))
+        return Variant(dataset, _with_values(config, schema, dataset, values), list(values))
     except InputError as error:
         raise InputError(f"sweep: {error}") from None
+
+
+def _with_match(variant: Variant, schema: Schema, settings: dict[str, Any]) -> Variant:
+    """Give a trial the paths and labels of one match of its pattern, as if they had been swept."""
+    if not settings:
+        return variant
+    values = {f"datasets.{variant.dataset}.{key}": value for key, value in settings.items()}
+    # The column of a swept array's file would be an axis, and so would keep replicates from forming a group.
+    swept = [key for key in values if key_parts(key)[2] != "arrays"]
+    config = _with_values(variant.config, schema, variant.dataset, values)
+    return Variant(variant.dataset, config, list(dict.fromkeys([*variant.swept, *swept])))
+
+
+def _with_values(config: Config, schema: Schema, dataset: str, values: dict[str, Any]) -> Config:
+    """Return a config that has only this dataset, no sweep, and these values under their dotted keys."""
+    table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "report", "datasets"})
+    table["datasets"] = {dataset: config.datasets[dataset].model_dump(exclude_none=True)}
+    for key, value in values.items():
+        set_key(table, key, value)
+    return schema.validate(table)

@@ -4,9 +4,10 @@ import functools
 import uuid
 from pathlib import Path
 
+from localopt.datasets.formats.readers import SUFFIXES
 from localopt.datasets.formats.records import ArraySpec
 from localopt.datasets.score_files import ScoreFiles
-from localopt.files.inputs import InputFile, fingerprint, locate, opened_for_one_sentence
+from localopt.files.inputs import InputFile, find_files, fingerprint, locate, opened_for_one_sentence
 
 
 class Inputs:
@@ -22,7 +23,7 @@ class Inputs:
         self.folder, self.may_run_functions = folder, may_run_functions
         self.run_name = uuid.uuid4().hex
         self._fingerprint = functools.cache(opened_for_one_sentence if for_one_sentence else fingerprint)
-        self._score_files = functools.cache(ScoreFiles.find)
+        self._score_files: dict[tuple[str, ArraySpec], ScoreFiles] = {}
 
     def file(self, path: str) -> InputFile:
         """Give the file that a path of the config names."""
@@ -30,4 +31,7 @@ class Inputs:
 
     def score_files(self, pattern: str, spec: ArraySpec) -> ScoreFiles:
         """Give the score files that a config's path, folder or glob stands for."""
-        return self._score_files(self.folder, pattern, spec, self._fingerprint)
+        if (pattern, spec) not in self._score_files:
+            found = find_files(self.folder, pattern, SUFFIXES)
+            self._score_files[pattern, spec] = ScoreFiles.of(pattern, found, spec, self._fingerprint)
+        return self._score_files[pattern, spec]

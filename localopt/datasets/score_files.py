@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 from localopt.datasets.arcs import ScoreFormat
 from localopt.datasets.conversion import Conversion, ConvertedFile, StoredRecords
 from localopt.datasets.formats.long_table import columns_of, plain_name
-from localopt.datasets.formats.readers import SUFFIXES, TABLE_SUFFIXES, WHOLE_FILE_SUFFIXES
+from localopt.datasets.formats.readers import TABLE_SUFFIXES, WHOLE_FILE_SUFFIXES
 from localopt.datasets.formats.records import ArraySpec, OneSentence, Record
 from localopt.datasets.matching import ABSENT, Repeats
 from localopt.errors import InputError
-from localopt.files.inputs import InputFile, digest, find_files, literal_start, locate, suffix_of
+from localopt.files.inputs import Found, InputFile, digest, suffix_of
 
 _TASK_BYTES = 2**22
 """Small files are checked together, about so many bytes in one task."""
@@ -36,19 +36,19 @@ class ScoreFiles:
     """A digest of what the sentences depend on: each file's content, and what its name and folders add."""
 
     @classmethod
-    def find(
-        cls, folder: Path, pattern: str, spec: ArraySpec, fingerprint: Callable[[Path], InputFile]
+    def of(
+        cls, pattern: str, found: Found, spec: ArraySpec, fingerprint: Callable[[Path], InputFile]
     ) -> "ScoreFiles":
-        paths, skipped = find_files(folder, pattern, SUFFIXES)
-        written = literal_start(folder, pattern)
-        depth = len(locate(folder, str(Path(*written))).parts)
-        columns = [part for part in written if plain_name(part.partition("=")[0]) in columns_of(spec)]
+        """Take the digests of the files that were found for a path of the config."""
+        n_later_parts = len(Path(pattern).parts) - len(found.start)
+        paths, depth = found.files, len(found.place.parts) - n_later_parts
+        columns = [part for part in found.start if plain_name(part.partition("=")[0]) in columns_of(spec)]
         files = {
             fingerprint(path): spec._replace(partitions=_partitions(path, depth, columns)) for path in paths
         }
-        has_names = paths != [locate(folder, pattern)]
+        has_names = paths != [found.place]
         parts = [(file.sha256, *own.partitions, file.path.name * has_names) for file, own in files.items()]
-        return cls(pattern, files, skipped, has_names, digest(parts))
+        return cls(pattern, files, found.skipped, has_names, digest(parts))
 
     def conversions(
         self, formats: tuple[ScoreFormat, ...], scratch: Path, only: OneSentence | None
@@ -149,6 +149,17 @@ class Catalog:
 
     def path_of(self, number: int) -> Path:
         return self.files[self.file_numbers[number]].path
+
+    def hint_on_repeated_ids(self) -> str:
+        """Return advice to add to a message if two files hold the same id, as two checkpoints would."""
+        first_file_of: dict[str, int] = {}
+        for key, number in zip(self.keys.to_pylist(), self.file_numbers.tolist(), strict=True):
+            if key is not None and (first := first_file_of.setdefault(key, number)) != number:
+                return (
+                    f". {self.files[first].path} and {self.files[number].path} have ids in common. To make a "
+                    'trial of each file, write `path` as a pattern, such as "ckpt/epoch{epoch}.npz"'
+                )
+        return ""
 
     def place_of(self, number: int) -> str:
         """Name a sentence's file and its position there, which counts the repeats that were left out."""

@@ -221,6 +221,7 @@ def _ids_in_tables(catalog: Catalog, gold: GoldTrees | None) -> tuple[pa.Array, 
     warning = (
         f"{plural(len(renamed), 'id')} came again with other scores, and so as another sentence, "
         f"such as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
+        f"{catalog.hint_on_repeated_ids()}"
     )
     return pa.array(ids, pa.string()), [warning]
 
@@ -257,6 +258,7 @@ def _refuse_shared_trees(catalog: Catalog, gold: GoldTrees) -> None:
         raise InputError(
             f"the id {gold.treebank.blocks[number].sent_id!r} has two sets of scores, at {first} and at "
             f"{second}, and both would be judged against one tree of {gold.treebank.path}. Keep only one"
+            f"{catalog.hint_on_repeated_ids()}"
         )
 
 

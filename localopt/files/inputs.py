@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from localopt.errors import InputError, UnseenInput
 
@@ -134,31 +134,52 @@ def natural_order(name: object) -> list[tuple[str, int, str]]:
     return [(text, len(digits.lstrip("0")), digits.lstrip("0") + digits) for text, digits in parts]
 
 
-def find_files(folder: Path, pattern: str, suffixes: Collection[str]) -> tuple[list[Path], list[Path]]:
-    """The files that a path, a folder or a glob stands for, and those that a folder holds besides."""
-    path = locate(folder, pattern)
-    with reading(path):
-        if path.is_dir():
-            entries = sorted(_entries(path), key=natural_order)
-            wanted = [entry for entry in entries if suffix_of(entry) in suffixes and not entry.is_dir()]
-            if not wanted:
-                raise InputError(f"{path}: the folder holds no score files ({', '.join(suffixes)})")
+class Found(NamedTuple):
+    """The score files that a path, a folder or a glob of the config stands for."""
+
+    place: Path
+    """Where the config's path leads."""
+    start: tuple[str, ...]
+    """The parts of the config's path that come before any wildcard."""
+    files: list[Path]
+    skipped: list[Path]
+    """The other entries of a folder."""
+
+
+def find_files(folder: Path, pattern: str, suffixes: Collection[str]) -> Found:
+    """Find the files behind a path, a folder or a glob. Of a folder, only those with these suffixes count."""
+    place, skipped = locate(folder, pattern), []
+    with reading(place):
+        if place.is_dir():
+            entries = sorted(_entries(place), key=natural_order)
+            files = [entry for entry in entries if suffix_of(entry) in suffixes and not entry.is_dir()]
+            if not files:
+                raise InputError(f"{place}: the folder holds no score files ({', '.join(suffixes)})")
             # Spark and Dask leave markers such as _SUCCESS beside their parts.
-            others = set(entries).difference(wanted)
-            return wanted, [entry for entry in entries if entry in others and not entry.name.startswith("_")]
-        if path.exists() or glob.escape(pattern) == pattern:
-            return [path], []
-        matches = [folder]
-        for name in Path(os.path.expanduser(pattern)).parts:
-            matches = [match for parent in matches for match in _matches(parent, name)]
-        found = sorted({match for match in matches if not match.is_dir()}, key=natural_order)
-    if not found:
-        raise InputError(f"{path}: no file matches")
-    return found, []
+            others = set(entries).difference(files)
+            skipped = [entry for entry in entries if entry in others and not entry.name.startswith("_")]
+        elif place.exists() or glob.escape(pattern) == pattern:
+            files = [place]
+        else:
+            files = glob_matches(folder, pattern)
+    if not files:
+        raise InputError(f"{place}: no file matches")
+    return Found(place, literal_start(folder, pattern), files, skipped)
 
 
-def _matches(parent: Path, name: str) -> list[Path]:
-    """A name that is there means itself, even if its brackets would also make it a pattern."""
+def glob_matches(folder: Path, pattern: str) -> list[Path]:
+    """List in their natural order the files that a glob matches."""
+    matches = [folder]
+    for name in Path(os.path.expanduser(pattern)).parts:
+        matches = [match for parent in matches for match in entries_matching(parent, name)]
+    return sorted({match for match in matches if not match.is_dir()}, key=natural_order)
+
+
+def entries_matching(parent: Path, name: str) -> list[Path]:
+    """List what one part of a glob matches in a folder.
+
+    A name that is there means itself, even if its brackets would also make it a wildcard.
+    """
     if os.path.lexists(parent / name):
         return [parent / name]
     below = [parent / match for match in glob.glob(name, root_dir=parent, recursive=True)]
@@ -166,7 +187,7 @@ def _matches(parent: Path, name: str) -> list[Path]:
 
 
 def literal_start(folder: Path, pattern: str) -> tuple[str, ...]:
-    """The names of a path up to the first that is a pattern."""
+    """Return the first parts of a path, for as long as they exist just as they are written."""
     names = Path(pattern).parts
     n_there = sum(locate(folder, str(Path(*names[: end + 1]))).exists() for end in range(len(names)))
     return names[:n_there]

@@ -35,7 +35,7 @@ def _measure(trials: Sequence[CheckedTrial], store: ResultStore, only_reading: b
 
 
 def dry_run(experiment: Experiment) -> pd.DataFrame:
-    """Check every input through. Returns how far each trial is."""
+    """Check every input through. Returns how far each trial is, and its path if trials have their own."""
     log, store = RunLog(), ResultStore(experiment.folder)
     checker = Checker(Executor(log))
     with log.telling_activity(), log.phase("Checking the inputs"):
@@ -46,7 +46,10 @@ def dry_run(experiment: Experiment) -> pd.DataFrame:
             experiment.gather(records, store)
             _measure([trial for trial in trials if trial.dataset.files], store, only_reading=True)
     log.warn_of_inputs(records)
-    return trial_status(store, records)
+    plan = trial_status(store, records)
+    if any("path" in trial.swept for trial in trials):
+        plan.insert(1, "path", [trial.settings.get("path", "") for trial in trials])
+    return plan
 
 
 class ScoreFileRun:

@@ -27,6 +27,12 @@ class TwoTrials(View):
                 f"{a.sentence.sentence_id!r} is not the same sentence in both trials: it has "
                 f"{plural(len(a.words), 'word')} in {names[0]}, and {len(b.words):,} in {names[1]}"
             )
+        n_other_words = sum(form != other for form, other in zip(a.forms, b.forms, strict=True))
+        if a.text and b.text and n_other_words > len(a.words) / 2:  # Two languages may use the same ids.
+            raise InputError(
+                f"{a.sentence.sentence_id!r} is not the same sentence in both trials: it has other words in "
+                f"{names[0]} than in {names[1]}"
+            )
         self._names, self._views = dict(zip("AB", names, strict=True)), {"A": a, "B": b}
         self._forms = [form or other for form, other in zip(a.forms, b.forms, strict=True)]
         self._have_trees = not (a.optima.empty or b.optima.empty)

@@ -1,0 +1,245 @@
+"""Patterns: a dataset's `path` with names in braces, such as "ckpt/{language}/epoch{epoch}.npz".
+
+Each file or folder that matches is a trial, and each name is one of its labels. This module only lists the
+settings that a user would otherwise have to write out.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from localopt.config.settings import PATH_KEYS
+from localopt.errors import InputError
+from localopt.files.inputs import (
+    entries_matching,
+    glob_matches,
+    literal_start,
+    locate,
+    natural_order,
+    reading,
+)
+from localopt.wording import listing, setting_text
+
+_NAME = re.compile(r"\{([^{}/]+)\}")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+")
+_DECIMAL_NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WILDCARDS = {"*": ".*", "?": "."}
+
+Label = str | int | float
+
+
+class _Pattern(NamedTuple):
+    """A path that has names in braces."""
+
+    start: Path
+    """Its first parts, which exist as they are written. Braces in these are no names."""
+    rest: str
+    function: str
+    """For a `tree_scorer`, the colon and the function's name that follow the path."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(_NAME.findall(self.rest)))
+
+    def filled(self, texts: Mapping[str, str]) -> str:
+        """Return the path with each name replaced by its text."""
+        return str(self.start / _NAME.sub(lambda name: texts[name[1]], self.rest))
+
+
+class _Match(NamedTuple):
+    """A file or folder that matches a pattern."""
+
+    path: Path
+    """As the config would spell it."""
+    texts: dict[str, str]
+    """The text that each name has matched."""
+
+
+def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[str, Any]]:
+    """List, for each trial that a dataset's pattern makes, the settings that it gives the trial.
+
+    Args:
+        dataset: The dataset's table in the config.
+        folder: Where the config's paths start.
+
+    Returns:
+        The paths and labels of each trial, under keys such as "path" and "labels.epoch". A dataset with no
+        pattern is one trial, which gets no settings.
+    """
+    paths = _paths_of(dataset)
+    patterns = {key: pattern for key, path in paths.items() if (pattern := _as_pattern(key, path, folder))}
+    if not patterns:
+        return [{}]
+    _check_names(paths, patterns)
+    matches = _matches(patterns["path"], folder)
+    others = {key: patterns.get(key) or path for key, path in paths.items() if key != "path"}
+    matches = _without_companions(matches, others, folder)
+    if not matches:
+        raise InputError(f"path: no file or folder matches {locate(folder, paths['path'])}")
+
+    trials = []
+    for match, labels in _chosen(matches, dataset.get("labels", {})):
+        settings: dict[str, Any] = {"path": str(match.path)}
+        for key, pattern in patterns.items():
+            if key != "path":
+                _check_companion(key, pattern.filled(match.texts), match, folder)
+                settings[key] = pattern.filled(match.texts) + pattern.function
+        trials.append(settings | {f"labels.{name}": value for name, value in labels.items()})
+    return trials
+
+
+def _paths_of(dataset: Mapping[str, Any]) -> dict[str, str]:
+    """Return a dataset's paths by their keys. `relation_names` is none if it is a list."""
+    own = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
+    return own | {f"arrays.{name}": path for name, path in dataset.get("arrays", {}).items()}
+
+
+def _file_and_function(key: str, path: str) -> tuple[str, str]:
+    """Split the setting of a `tree_scorer` before its colon. Any other setting is all path."""
+    end = path.rindex(":") if key == "tree_scorer" else len(path)
+    return path[:end], path[end:]
+
+
+def _as_pattern(key: str, setting: str, folder: Path) -> _Pattern | None:
+    """Return the pattern that a setting is, or None if it has no names or leads to files as it is written."""
+    path, function = _file_and_function(key, setting)
+    if not _NAME.search(path) or _files_at(path, folder):
+        return None
+    start = literal_start(folder, path)
+    pattern = _Pattern(Path(*start), "/".join(Path(path).parts[len(start) :]), function)
+    return pattern if pattern.names else None
+
+
+def _files_at(path: str, folder: Path) -> list[Path]:
+    """List what a plain path or a glob leads to, which may be nothing."""
+    place = locate(folder, path)
+    with reading(place):
+        return [place] if place.exists() else glob_matches(folder, path)
+
+
+def _check_names(paths: Mapping[str, str], patterns: Mapping[str, _Pattern]) -> None:
+    known = patterns["path"].names if "path" in patterns else []
+    for key, pattern in patterns.items():
+        for name in pattern.names:
+            if not name.isidentifier():
+                raise InputError(
+                    f"{key}: there is no file {paths[key]}, and it is no pattern either, since {{{name}}} is "
+                    "not a plain name such as {epoch}"
+                )
+            if name not in known:
+                lack = (
+                    f"`path`, which is {paths['path']}, lacks" if "path" in paths else "needs a `path` with"
+                )
+                raise InputError(f"{key}: {paths[key]} has the name {{{name}}}, but {lack} that name")
+
+
+def _matches(pattern: _Pattern, folder: Path) -> list[_Match]:
+    """Find the files and folders that match a pattern, one part of the path at a time."""
+    matches = [_Match(pattern.start, {})]
+    for part in pattern.rest.split("/"):
+        matches = [below for match in matches for below in _matches_below(match, part, folder)]
+    return sorted({match.path: match for match in matches}.values(), key=lambda m: natural_order(m.path))
+
+
+def _matches_below(parent: _Match, part: str, folder: Path) -> Iterator[_Match]:
+    """Yield the entries of a folder that match the next part of a pattern."""
+    place = locate(folder, str(parent.path))
+    with reading(place):
+        if not _NAME.search(part):
+            for entry in entries_matching(place, part):
+                yield _Match(parent.path / entry.relative_to(place), parent.texts)
+            return
+        names = os.listdir(place) if place.is_dir() else []
+    expression = _expression(part, parent.texts)
+    for name in names:
+        is_hidden = name.startswith(".") and not part.startswith(".")
+        if not is_hidden and (found := expression.fullmatch(name)):
+            yield _Match(parent.path / name, parent.texts | found.groupdict())
+
+
+def _expression(part: str, texts: Mapping[str, str]) -> re.Pattern[str]:
+    """Turn one part of a pattern into a regular expression. A name that comes again needs the same text."""
+    pieces, seen = [], set()
+    for index, piece in enumerate(_NAME.split(part)):
+        is_a_name = index % 2 == 1
+        if not is_a_name:
+            pieces += [_WILDCARDS.get(letter, re.escape(letter)) for letter in piece]
+        elif piece in texts:
+            pieces.append(re.escape(texts[piece]))
+        else:
+            pieces.append(f"(?P={piece})" if piece in seen else f"(?P<{piece}>.+)")
+            seen.add(piece)
+    return re.compile("".join(pieces), re.DOTALL)
+
+
+def _without_companions(
+    matches: Sequence[_Match], others: Mapping[str, _Pattern | str], folder: Path
+) -> list[_Match]:
+    """Leave out each match that the dataset's other paths name for another match, such as its relations."""
+    named = set()
+    for match in matches:
+        own = os.path.normpath(locate(folder, str(match.path)))
+        for key, other in others.items():
+            path = _file_and_function(key, other)[0] if isinstance(other, str) else other.filled(match.texts)
+            named |= {os.path.normpath(file) for file in _files_at(path, folder)} - {own}
+    return [match for match in matches if os.path.normpath(locate(folder, str(match.path))) not in named]
+
+
+def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> list[tuple[_Match, dict[str, Label]]]:
+    """Give the matches their labels, keep those that agree with the stated labels, and sort them."""
+    names = list(matches[0].texts)
+    columns = [_as_labels([match.texts[name] for match in matches]) for name in names]
+    rows = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
+    chosen = list(zip(matches, rows, strict=True))
+    for name in (name for name in names if name in stated):
+        known = list(dict.fromkeys(match.texts[name] for match, _ in chosen))
+        wanted = setting_text(stated[name])
+        chosen = [
+            (m, labels) for m, labels in chosen if stated[name] == labels[name] or wanted == m.texts[name]
+        ]
+        if not chosen:
+            raise InputError(
+                f"labels.{name}: no match of `path` has the value {wanted}. The matches, such as "
+                f"{matches[0].path}, have {listing(known, most=10)}"
+            )
+    _refuse_equal_labels(chosen)
+    return sorted(chosen, key=lambda item: [_sort_key(value) for value in item[1].values()])
+
+
+def _as_labels(texts: Sequence[str]) -> Sequence[Label]:
+    """Return one name's texts as numbers if they all are numbers that a table can hold, and else as text."""
+    with contextlib.suppress(ValueError):
+        return [_as_number(text) for text in texts]
+    return texts
+
+
+def _as_number(text: str) -> int | float:
+    """Read a number that is written in plain digits. Python alone would also take "nan" and "1_000"."""
+    if not _DECIMAL_NUMBER.fullmatch(text) or not abs(float(text)) < 2**63:
+        raise ValueError(text)
+    return int(text) if _WHOLE_NUMBER.fullmatch(text) else float(text)
+
+
+def _sort_key(label: Label) -> Any:
+    return natural_order(label) if isinstance(label, str) else label
+
+
+def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) -> None:
+    first_with: dict[tuple[Label, ...], _Match] = {}
+    for match, labels in labelled:
+        first = first_with.setdefault(tuple(labels.values()), match)
+        if first is not match:
+            values = ", ".join(f"{name}={setting_text(value)}" for name, value in labels.items())
+            raise InputError(
+                f"path: {first.path} and {match.path} have the same labels, {values}. Add a name to the "
+                "pattern that tells them apart. If they are parts of one trial, end the pattern at their "
+                "folder"
+            )
+
+
+def _check_companion(key: str, path: str, match: _Match, folder: Path) -> None:
+    if not _files_at(path, folder):
+        raise InputError(f"{key}: {locate(folder, path)} is missing, and the match {match.path} needs it")
