@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:
     from localopt.api.decoding import Decoded, decode
     from localopt.api.landscape import landscape
     from localopt.api.models import SecondOrder, TreeScorer
+    from localopt.api.reproducing import reproduce
     from localopt.api.runs import Run, load_run, run
     from localopt.api.sentence import (
         best_optima,
@@ -59,6 +60,7 @@ _MODULES = {
     "landscape": "api.landscape",
     "load_run": "api.runs",
     "reachability_path": "api.sentence",
+    "reproduce": "api.reproducing",
     "run": "api.runs",
     "sample_optima": "api.sentence",
     "summarise": "api.batch",
@@ -91,6 +93,7 @@ __all__ = [
     "landscape",
     "load_run",
     "reachability_path",
+    "reproduce",
     "run",
     "sample_optima",
     "summarise",

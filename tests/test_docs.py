@@ -144,3 +144,4 @@ def test_a_shipped_config_runs_or_says_what_it_needs(config, tmp_path, monkeypat
         assert cli("run", config, "--out", tmp_path / "out", "--no-report", *fewer).exit_code == 0
         summary = localopt.load_run(tmp_path / "out").summary
         assert summary.failed.sum() == summary.bound_violations.sum() == 0
+        assert localopt.reproduce(tmp_path / "out", limit=3, run_function=True).empty

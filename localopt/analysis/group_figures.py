@@ -12,7 +12,8 @@ from localopt.analysis.intervals import student_quantile
 from localopt.analysis.restarts import score_gap_figures
 from localopt.analysis.schemas import GROUP, as_table, trial_columns
 from localopt.analysis.summary import stored_intervals
-from localopt.analysis.trial_figures import INTERVAL, summary_figures
+from localopt.analysis.trial_figures import INTERVAL, summary_figures, summary_values
+from localopt.measures.registry import MEASURES
 from localopt.measures.search import RESTARTS_NEEDED
 from localopt.store.manifest import GROUP_INTERVALS_SINCE, Manifest, TrialRecord
 from localopt.store.tables import Tables, as_frame
@@ -129,6 +130,38 @@ def groups_of_run(tables: Tables) -> pd.DataFrame:
     if "decoders" in tables:
         others.append(decoder_figures(_numbered(tables, "decoders")))
     return as_frame(groups_table(tables.record, tables.summary, stored_intervals(tables), others))
+
+
+def groups_of_rows(metrics: np.ndarray) -> np.ndarray:
+    """Return the group's number for each row of a groups table, given its column `metric`.
+
+    The rows of every group begin with the same metric.
+    """
+    return np.asarray(np.cumsum(metrics == metrics[:1]) - 1)
+
+
+def groups_as_earlier_releases_made_them(tables: Tables) -> pd.DataFrame:
+    """Return a run's groups table as releases up to 0.4.0 defined it, to check one that they have stored.
+
+    Their means left out the replicates that had no value, and their intervals were over replicates alone.
+    """
+    manifest, groups = tables.record, tables.frame("groups")
+    values = summary_values(tables.summary.iloc[:, trial_columns(manifest.trials).num_columns :])
+    values["value"] = values.value.replace(-np.inf, np.nan)
+    figures = values.groupby([group_numbers(manifest)[values.number], "metric"]).agg(
+        replicates=("value", "count"),
+        mean=("value", "mean"),
+        sd=("value", "std"),
+        estimated=("estimated", "any"),
+        at_least=("at_least", "any"),
+    )
+    margin = student_quantile(figures.replicates) * figures.sd / np.sqrt(figures.replicates)
+    figures["low"] = figures["mean"] - margin
+    figures["high"] = (figures["mean"] + margin).mask(figures.at_least & margin.notna(), np.inf)
+    is_share = figures.index.isin([name for measure in MEASURES for name in measure.shares], "metric")
+    figures.loc[is_share, ["low", "high"]] = figures.loc[is_share, ["low", "high"]].clip(0, 1)
+    rows = pd.MultiIndex.from_arrays([groups_of_rows(groups.metric.to_numpy()), groups.metric])
+    return groups.assign(**figures.reindex(rows).reset_index(drop=True))
 
 
 def group_curves(tables: Tables) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 A *figure* is one number that a report gives for a trial or a group, such as its UAS. Its `metric` names it.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,25 +56,22 @@ def _between(least: float, values: np.ndarray, most: float) -> np.ndarray:
     return np.concatenate([[least], np.sort(values), [most]])
 
 
-def summary_figures(
-    trials: Sequence[TrialRecord], summary: pd.DataFrame, intervals: pd.DataFrame
-) -> pd.DataFrame:
-    """Give a row for each trial, by its `number`, and for each `metric` of the summary.
+def _numbers_in(summary: pd.DataFrame, name: str) -> np.ndarray:
+    """Return a column of the summary as floats, which are NaN if it has no such column."""
+    if name not in summary:
+        return np.full(len(summary), np.nan)
+    return np.asarray(summary[name].to_numpy(float, na_value=np.nan))
 
-    Args:
-        trials: The run's trials.
-        summary: The summary table, without the columns that name the trials.
-        intervals: The rows of `Means` and of `percentile_intervals`.
+
+def summary_values(summary: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each trial, by its `number`, and each `metric`, with its `value` and its two flags.
+
+    Counts become their logarithms. `summary` must lack the columns that name the trials.
     """
-
-    def column(name: str) -> np.ndarray:
-        if name not in summary:
-            return np.full(len(summary), np.nan)
-        return np.asarray(summary[name].to_numpy(float, na_value=np.nan))
-
+    column = functools.partial(_numbers_in, summary)
     names = [name for name in summary if not is_flag_of_another(name)]
     values = (portable_math.log2(column(name)) if name in PERCENTILES else column(name) for name in names)
-    figures = pd.DataFrame(
+    return pd.DataFrame(
         {
             "number": np.tile(np.arange(len(summary)), len(names)),
             "metric": np.repeat(
@@ -84,6 +82,19 @@ def summary_figures(
             "at_least": np.concatenate([column(f"{name}_at_least") == 1 for name in names]),
         }
     )
+
+
+def summary_figures(
+    trials: Sequence[TrialRecord], summary: pd.DataFrame, intervals: pd.DataFrame
+) -> pd.DataFrame:
+    """Give a row for each trial, by its `number`, and for each `metric` of the summary.
+
+    Args:
+        trials: The run's trials.
+        summary: The summary table, without the columns that name the trials.
+        intervals: The rows of `Means` and of `percentile_intervals`.
+    """
+    column, figures = functools.partial(_numbers_in, summary), summary_values(summary)
     of_sentences = intervals.reindex(columns=["number", "metric", "value", *INTERVAL])
     figures = figures.merge(of_sentences, "left", ["number", "metric"], suffixes=("", "_so_far"))
 

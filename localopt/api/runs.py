@@ -48,10 +48,10 @@ class Run:
         partial: Whether it was opened before it had finished, so that sentences are missing.
     """
 
-    def __init__(self, folder: Folder, partial: bool = False) -> None:
+    def __init__(self, folder: Folder, partial: bool = False, inputs: Sequence[Folder] = ()) -> None:
         self.folder = Path(os.path.expanduser(folder))
         self._tables = open_tables(self.folder, partial)
-        self._inputs = RunInputs(self.folder, self._tables.record)
+        self._inputs = RunInputs(self.folder, self._tables.record, folders_to_search(inputs))
         self.partial = self._tables.partial
 
     @functools.cached_property
@@ -102,7 +102,7 @@ class Run:
             code. With any other arrays, it is a dict of them all.
 
         Raises:
-            InputError: If an input has moved or changed since the run.
+            InputError: If an input is not found as the run read it. `load_run` says where it is looked for.
         """
         _, sentence = self._inputs.sentence(*self._find(sentence_id, trial), str(sentence_id))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
@@ -148,7 +148,7 @@ class Run:
             trial: The trial's name, as any table prints it. It is needed if the run has several.
 
         Raises:
-            InputError: If some sentence has no tree, if an input has moved or changed, or if `path` is that
+            InputError: If some sentence has no tree, if an input is not found, or if `path` is that
                 of an input or of a file that a run keeps. Nothing is written then.
         """
         parses = parses_in_run(self, trial)
@@ -179,10 +179,9 @@ def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
 
 
 def view_in_run(
-    folder: Folder, part_of_id: str | None, trials: Sequence[str], max_words: int | None, top: int
+    opened: Run, part_of_id: str | None, trials: Sequence[str], max_words: int | None, top: int
 ) -> View:
     """What `show` shows: a sentence under one trial or two. With no id, it is the hardest one."""
-    opened = Run(folder)
     tables = opened._tables
     trials = [stored_name(tables, name) for name in trials]
     if part_of_id is None:
@@ -227,24 +226,44 @@ def run(
         InputError: For a bad config or input.
         RunError: When the cluster or the disk gives out. Finished work is kept.
     """
+    check_client(client)
+    experiment = prepare(config, out, own_cluster=client is None, reuse=_as_list(reuse))
+    execute(experiment, RunOptions(client, report=report))
+    return Run(experiment.folder)
+
+
+def check_client(client: object) -> None:
+    """Raise InputError unless this is None or a Dask client that a run can use."""
     if client is not None:
         from distributed import Client
 
         if not isinstance(client, Client) or client.asynchronous:
             raise InputError(f"client must be a synchronous dask.distributed.Client, not {client!r}")
-    others = [reuse] if isinstance(reuse, str | os.PathLike) else reuse
-    experiment = prepare(config, out, own_cluster=client is None, reuse=others)
-    execute(experiment, RunOptions(client, report=report))
-    return Run(experiment.folder)
 
 
-def load_run(folder: Folder, partial: bool = False) -> Run:
+def _as_list(folders: Folder | Sequence[Folder]) -> list[Folder]:
+    return [folders] if isinstance(folders, str | os.PathLike) else list(folders)
+
+
+def folders_to_search(inputs: Folder | Sequence[Folder]) -> list[Path]:
+    """Return the places in which the user wants a run's inputs looked for. Each of them has to exist."""
+    places = [Path(os.path.expanduser(place)) for place in _as_list(inputs)]
+    for place in places:
+        if not os.path.exists(place):
+            raise InputError(f"{place}: no such folder, so no inputs can be looked for in it")
+    return places
+
+
+def load_run(folder: Folder, partial: bool = False, *, inputs: Sequence[Folder] = ()) -> Run:
     """Open a run folder of any format up to this version's.
 
     Args:
         folder: The run folder, or one in its history/.
         partial: Also open a live or stopped run, with the sentences that are finished so far. They are no
             fair sample, since quick and costly sentences finish at different times. This takes no lock.
+        inputs: Folders in which to look for the run's input files, under any names. They are also looked for
+            at their recorded paths, and at the same places relative to the run folder. Only `Run.scores`,
+            `Run.landscape` and `Run.write_conllu` need them.
 
     Returns:
         The run's tables.
@@ -252,4 +271,4 @@ def load_run(folder: Folder, partial: bool = False) -> Run:
     Raises:
         InputError: For any other folder, for an unfinished run without `partial`, and for a newer format.
     """
-    return Run(folder, partial)
+    return Run(folder, partial, inputs)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -15,6 +16,9 @@ RESUME = "Finished work is saved. Run the same command again to resume."
 
 MOST_ROWS = 40
 """Of a table in the terminal."""
+
+ARGUMENTS = "localopt.arguments"
+"""The key under which click's context keeps the words of the command line."""
 
 Decorator = Callable[[Any], Any]
 
@@ -77,6 +81,19 @@ _COUNTING_OPTIONS = [
 ]
 
 seed_option = click.option("--seed", type=WholeNumber(0), default=0, help="Exact counts do not depend on it.")
+inputs_option = click.option(
+    "--inputs",
+    type=PATH,
+    multiple=True,
+    metavar="DIR",
+    help="Also look for a run's input files in this folder.",
+)
+workers_option = click.option(
+    "--workers", type=WholeNumber(1), metavar="N", help="How many workers to start."
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running."
+)
 width_option = click.option(
     "--width",
     type=click.Choice(["column", "page"]),
@@ -97,6 +114,19 @@ file_options = _all_of(_FILE_OPTIONS)
 """What a config would say about a score file."""
 extra_array_options = _all_of(_EXTRA_ARRAY_OPTIONS)
 counting_options = _all_of(_COUNTING_OPTIONS)
+
+
+def cluster_settings(workers: int | None, scheduler: str | None) -> list[tuple[str, Any]]:
+    """Return the config's keys that --workers and --scheduler set, with their values."""
+    settings: list[tuple[str, Any]] = [("cluster.workers", workers)] if workers else []
+    if scheduler is not None:
+        settings += [("cluster.kind", "scheduler"), ("cluster.address", scheduler)]
+    return settings
+
+
+def command_line() -> str:
+    """Return the command that is being carried out, as it could be typed again."""
+    return shlex.join(["localopt", *click.get_current_context().meta[ARGUMENTS]])
 
 
 def refuse_stray(names: Collection[str], source: str) -> None:

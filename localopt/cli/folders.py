@@ -10,7 +10,7 @@ from localopt.cli.common import MOST_ROWS, PATH
 @click.command()
 @click.argument("folder", metavar="RUN", type=PATH)
 def status(folder: Path) -> None:
-    """Show what is done, failed and left, and whether the run is live."""
+    """Show what is done, failed and left, whether the run is live, and which tables have been changed."""
     from localopt.report.terminal import show
     from localopt.report.text_tables import text_table
     from localopt.runner.status import run_status
@@ -26,6 +26,7 @@ def status(folder: Path) -> None:
 def report(folders: tuple[Path, ...], partial: bool) -> None:
     """Rebuild a run's report from its tables. Given several runs, list them side by side."""
     from localopt.report.overview import PARTIAL, facts, overview_table
+    from localopt.report.provenance import Provenance
     from localopt.report.results import Results
     from localopt.report.run_report import write_report
     from localopt.report.side_by_side import side_by_side
@@ -34,6 +35,9 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
     from localopt.runner.run_log import RunLog
 
     runs = [open_tables(folder, partial) for folder in folders]
+    for run in runs:
+        for warning in Provenance(run).warnings:
+            RunLog().warn(f"{run.folder}: {warning}")
     if len(runs) > 1:
         items = list(side_by_side(runs))
     else:

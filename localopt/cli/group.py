@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from localopt.cli import comparing, folders, running, sentences
-from localopt.cli.common import INTERRUPTED, REFUSED, RESUME
+from localopt.cli import comparing, folders, reproducing, running, sentences
+from localopt.cli.common import ARGUMENTS, INTERRUPTED, REFUSED, RESUME
 from localopt.errors import InputError, RunError
 from localopt.signals import termination_as_interrupt
 from localopt.version import __version__
@@ -39,6 +39,10 @@ class _Commands(click.Group):
                     click.echo(f"Error: {printable(str(place))}: {error.strerror or error}", err=True)
             sys.stdout = io.StringIO()  # Python would try the unwritten text again as it exits.
             sys.exit(REFUSED)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -80,6 +84,7 @@ def main() -> None:
 
 for command in (
     running.run,
+    reproducing.reproduce,
     running.init,
     running.verify,
     sentences.count,

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from localopt.cli.common import FAILED, MOST_ROWS, PATH, RESUME, WholeNumber
+from localopt.cli.common import (
+    FAILED,
+    MOST_ROWS,
+    PATH,
+    RESUME,
+    cluster_settings,
+    command_line,
+    scheduler_option,
+    workers_option,
+)
 from localopt.errors import FailedFast, InputError, RunError
 
 if TYPE_CHECKING:
@@ -20,8 +29,8 @@ if TYPE_CHECKING:
 @click.argument("config", type=PATH, required=False)
 @click.option("--out", type=PATH, metavar="DIR", help="The run folder.  [default: results/NAME]")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a dotted config key.")
-@click.option("--workers", type=WholeNumber(1), metavar="N", help="How many workers to start.")
-@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running.")
+@workers_option
+@scheduler_option
 @click.option("--dry-run", is_flag=True, help="Check every trial and list it, but write nothing.")
 @click.option("--no-report", is_flag=True, help="Write the tables alone. `localopt report` makes the rest.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first sentence that fails.")
@@ -43,16 +52,12 @@ def run(
     from localopt.config.loading import parse_override
     from localopt.runner.experiment import prepare
 
-    overrides = [parse_override(setting) for setting in settings]
-    if workers:
-        overrides.append(("cluster.workers", workers))
-    if scheduler is not None:
-        overrides += [("cluster.kind", "scheduler"), ("cluster.address", scheduler)]
+    overrides = [*map(parse_override, settings), *cluster_settings(workers, scheduler)]
     if config is None:
         treebank = {"datasets.parser.train": "train.conllu", "datasets.parser.path": "test.conllu"}
         paths = [(key, str(_built_in(name))) for key, name in treebank.items()]
         config, overrides = _built_in("demo.toml"), [("paths_from", str(Path.cwd())), *paths, *overrides]
-    experiment = prepare(config, out, overrides, reuse=reuse)
+    experiment = prepare(config, out, overrides, reuse=reuse, command=command_line())
     if dry_run:
         _show_plan(experiment)
     else:

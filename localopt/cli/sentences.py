@@ -12,6 +12,7 @@ from localopt.cli.common import (
     counting_options,
     extra_array_options,
     file_options,
+    inputs_option,
     refuse_stray,
     seed_option,
     width_option,
@@ -52,10 +53,11 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
 @click.argument("source")
 @click.option("--trial", metavar="NAME", help="The trial of a run that has several.")
 @click.option("--out", default="-", metavar="FILE", help="The file to write.  [default: standard output]")
+@inputs_option
 @file_options
 @extra_array_options
 @seed_option
-def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
+def decode(source: str, trial: str | None, out: str, inputs: tuple[Path, ...], **settings: Any) -> None:
     """Write the best trees of all sentences as CoNLL-U.
 
     SOURCE is a run folder, or a score file, to which the options from --layout on apply.
@@ -67,10 +69,10 @@ def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
     check_is_no_folder(out)
     if is_run_folder(source):
         refuse_stray(settings, "run folder")
-        run = Run(source)
+        run = Run(source, inputs=inputs)
         parses = parses_in_run(run, trial)
     else:
-        refuse_stray(["trial"], "score file")
+        refuse_stray(["trial", "inputs"], "score file")
         run, parses = None, parses_in_file(source, **settings)
     write_parses(parses, out, run)
     click.echo(parses.summary(), err=True)
@@ -96,6 +98,7 @@ def decode(source: str, trial: str | None, out: str, **settings: Any) -> None:
     "--out", default="-", metavar="FILE", help="Write .html, .json, .conllu, .svg, .pdf, .png or .tex."
 )
 @width_option
+@inputs_option
 @file_options
 @click.option(
     "--restarts", type=WholeNumber(0), metavar="N", help="Climb N times in each sentence, as `count` does."
@@ -112,6 +115,7 @@ def show_sentence(
     form: str | None,
     out: str,
     width: str | None,
+    inputs: tuple[Path, ...],
     **settings: Any,
 ) -> None:
     """Show one sentence's optima, and where they disagree.
@@ -120,7 +124,7 @@ def show_sentence(
     id, or any part of it that only one sentence has.
     """
     from localopt.api.files import is_run_folder, landscape_in_file
-    from localopt.api.runs import view_in_run
+    from localopt.api.runs import Run, view_in_run
     from localopt.report.terminal import show, show_explained
     from localopt.store.outputs import STANDARD_OUTPUT, write_outputs
 
@@ -129,9 +133,9 @@ def show_sentence(
         _check_format(out, form)
     if is_run_folder(source):
         refuse_stray(settings, "run folder")
-        view = view_in_run(source, sentence_id, trials, max_words, top)
+        view = view_in_run(Run(source, inputs=inputs), sentence_id, trials, max_words, top)
     else:
-        refuse_stray(["trials"], "score file")
+        refuse_stray(["trials", "inputs"], "score file")
         view = landscape_in_file(source, sentence_id, max_words, top, **settings)
     if form not in (None, "table"):
         write_outputs({out: printable(getattr(view, f"to_{form}")())}, view.inputs)

@@ -7,7 +7,7 @@ from pathlib import Path
 from localopt.datasets.formats.readers import SUFFIXES
 from localopt.datasets.formats.records import ArraySpec
 from localopt.datasets.score_files import ScoreFiles
-from localopt.files.inputs import InputFile, find_files, fingerprint, locate, opened_for_one_sentence
+from localopt.files.inputs import Found, InputFile, find_files, fingerprint, locate, opened_for_one_sentence
 
 
 class Inputs:
@@ -22,16 +22,28 @@ class Inputs:
         """
         self.folder, self.may_run_functions = folder, may_run_functions
         self.run_name = uuid.uuid4().hex
-        self._fingerprint = functools.cache(opened_for_one_sentence if for_one_sentence else fingerprint)
+        self._for_one_sentence = for_one_sentence
+        self._fingerprint = functools.cache(self._open)
         self._score_files: dict[tuple[str, ArraySpec], ScoreFiles] = {}
 
     def file(self, path: str) -> InputFile:
         """Give the file that a path of the config names."""
-        return self._fingerprint(locate(self.folder, path))
+        return self._fingerprint(self._place_of(path))
 
     def score_files(self, pattern: str, spec: ArraySpec) -> ScoreFiles:
         """Give the score files that a config's path, folder or glob stands for."""
         if (pattern, spec) not in self._score_files:
-            found = find_files(self.folder, pattern, SUFFIXES)
+            found = self._files_behind(pattern)
             self._score_files[pattern, spec] = ScoreFiles.of(pattern, found, spec, self._fingerprint)
         return self._score_files[pattern, spec]
+
+    # These three look at the disk. `RecordedInputs` replaces them, to answer from a run's manifest.
+
+    def _place_of(self, path: str) -> Path:
+        return locate(self.folder, path)
+
+    def _files_behind(self, pattern: str) -> Found:
+        return find_files(self.folder, pattern, SUFFIXES)
+
+    def _open(self, path: Path) -> InputFile:
+        return opened_for_one_sentence(path) if self._for_one_sentence else fingerprint(path)

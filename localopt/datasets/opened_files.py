@@ -5,25 +5,15 @@ import importlib.util
 import os
 import site
 import sysconfig
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from localopt.errors import InputError
-from localopt.files.inputs import fingerprint
+from localopt.files.inputs import digest_of_file
 
 Digests = dict[str, str | None]
 """By its path, each file's digest, or None if there was no such file to read."""
 
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
-
-
-def digest_of_file(path: str) -> str | None:
-    """Return the digest of a file's content, or None if it is no regular file that can be read."""
-    try:
-        return fingerprint(Path(path)).sha256
-    except InputError:
-        return None
 
 
 class OpenedFiles:

@@ -53,9 +53,9 @@ def serve(descriptor: int) -> None:
         def send(answer: object) -> None:
             pipe.send((answer, files.take()))
 
-        path, text, name = pipe.recv()
+        file, text, name = pipe.recv()
         try:
-            function = _load(Path(path), text, name)
+            function = _load(file.place, text, name)
         except InputError as error:
             send(error)
             return
@@ -68,11 +68,11 @@ def serve(descriptor: int) -> None:
                 for array in sentence.arrays.values():
                     array.flags.writeable = False
             try:
-                send(checked_scores(f"{path}:{name}", function, (sentence,), trees, batch_size))
+                send(checked_scores(f"{file.path}:{name}", function, (sentence,), trees, batch_size))
             except InputError as error:
                 send(error)
             except SystemExit:
-                send(InputError(f"{path}:{name} called sys.exit"))
+                send(InputError(f"{file.path}:{name} called sys.exit"))
 
 
 def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:

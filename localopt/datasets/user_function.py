@@ -172,7 +172,7 @@ class _ScorerProcess:
                 env={name: value for name, value in os.environ.items() if name != "PYTHONSAFEPATH"},
             )
         try:
-            fault, self._shared_files = self._ask((str(function.file.path), function.text, function.name))
+            fault, self._shared_files = self._ask((function.file, function.text, function.name))
         except ChildProcessError as error:
             fault = InputError(f"{function.file.path}: loading it {error}")
         if fault:

@@ -31,10 +31,17 @@ class InputFile:
     sha256: str
     """Empty for an archive that was `opened_for_one_sentence`."""
     size: int
+    found_at: Path | None = None
+    """Where a run's recorded input has been found again. `path` is then the recorded one, which names it."""
+
+    @property
+    def place(self) -> Path:
+        """The path to read it from."""
+        return self.found_at or self.path
 
     @contextlib.contextmanager
     def open(self) -> Iterator["io.BufferedReader[io.FileIO]"]:
-        with reading(self.path), io.BufferedReader(io.FileIO(self.path), _BUFFER_BYTES) as content:
+        with reading(self.place), io.BufferedReader(io.FileIO(self.place), _BUFFER_BYTES) as content:
             yield content
 
     def read(self, start: int, size: int) -> bytes:
@@ -53,10 +60,10 @@ def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
 
     def check() -> None:
         for file in (file for file in files if file.sha256):
-            with reading(file.path, UnseenInput), open(file.path, "rb") as content:
+            with reading(file.place, UnseenInput), open(file.place, "rb") as content:
                 if hashlib.file_digest(content, "sha256").hexdigest() != file.sha256:
                     raise UnseenInput(
-                        f"{file.path}: the file changed during the run. Run again to read it afresh"
+                        f"{file.place}: the file changed during the run. Run again to read it afresh"
                     )
 
     try:
@@ -81,6 +88,14 @@ def fingerprint(path: Path) -> InputFile:
     status_of(path)
     with reading(path), open(path, "rb") as content:
         return InputFile(path, hashlib.file_digest(content, "sha256").hexdigest(), content.tell())
+
+
+def digest_of_file(path: str | Path) -> str | None:
+    """Return the digest of a file's content, or None if it is no regular file that can be read."""
+    try:
+        return fingerprint(Path(path)).sha256
+    except InputError:
+        return None
 
 
 def opened_for_one_sentence(path: Path) -> InputFile:

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from localopt.analysis.group_figures import group_curves, groups_of_run
+from localopt.analysis.group_figures import group_curves, groups_of_rows, groups_of_run
 from localopt.analysis.groups import Group, group_numbers, groups_of
 from localopt.analysis.lengths import correlations
 from localopt.analysis.schemas import GROUP
@@ -109,8 +109,8 @@ class Results:
     @functools.cached_property
     def _figures(self) -> dict[str, pd.DataFrame]:
         table = self.groups_table
-        numbers = (table.metric == table.metric.iloc[0]).cumsum() - 1  # Every group begins with that metric.
-        return dict(list(table[list(GROUP)].set_axis(numbers.to_numpy()).groupby("metric")))
+        numbers = groups_of_rows(table.metric.to_numpy())
+        return dict(list(table[list(GROUP)].set_axis(numbers).groupby("metric")))
 
     def figures(self, metric: str) -> pd.DataFrame:
         """Give the rows of the groups table for one metric, by the group's number. There may be none."""

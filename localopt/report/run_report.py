@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -25,16 +24,15 @@ from localopt.report.overview import (
     search_table,
 )
 from localopt.report.pages import render
+from localopt.report.provenance import Provenance
 from localopt.report.results import Results, spread_out
 from localopt.report.sentence.layout import CAPTION
 from localopt.report.summary_tables import correlations_table, paper_table
 from localopt.report.text_tables import TextTable, text_table
 from localopt.report.widths import WIDTHS
-from localopt.store.folder import CONFIG, EXPORTS, PARTIAL_REPORT, REPORT, files_made_in, remove
-from localopt.store.tables import Tables
+from localopt.store.folder import EXPORTS, PARTIAL_REPORT, REPORT, files_made_in, remove
 from localopt.wording import share_text, shortened
 
-_INPUTS_NAMED = 10
 _MOST_ROWS = 50
 _MOST_FOLDED_ROWS = 300
 _MOST_TRIALS_COMPARED = 200
@@ -56,9 +54,11 @@ def write_report(results: Results) -> list[Path]:
             write_file(files[-1], content)
         outdated = set(files_made_in(run.folder, EXPORTS)) - set(files)
         remove(run.folder, outdated)
-    warnings = (
+    provenance = Provenance(run)
+    of_inputs = dict.fromkeys(
         f"Warning for {trial.dataset}: {text}" for trial in run.record.trials for text in trial.warnings
     )
+    warnings = [*(f"Warning: {text}." for text in provenance.warnings), *of_inputs][:_MOST_ROWS]
     sections = _sections(results, decoders, figures)
     page = render(
         "report.html",
@@ -66,16 +66,16 @@ def write_report(results: Results) -> list[Path]:
         partial=run.partial and PARTIAL,
         overview=overview_table(results).cut_to(_MOST_ROWS, "groups.parquet"),
         facts=facts(results),
-        warnings=list(dict.fromkeys(warnings))[:_MOST_ROWS],
+        warnings=list(map(provenance.without_folders, warnings)),
         sections=sections,
         other_figures=[figure for figure in figures if not any(figure in shown for _, _, shown in sections)],
         hardest=hardest,
         hardest_note=hardest_note(results),
         arcs_caption=CAPTION,
-        failures=_failures(results),
+        failures=_failures(results, provenance),
         load=_load(run.frame("tasks")),
-        provenance=_provenance(run.record.model_dump(exclude={"trials"})),
-        config=_config_text(run),
+        provenance=provenance.facts(),
+        config=provenance.config_text(),
     )
     path = run.folder / (PARTIAL_REPORT if run.partial else REPORT)
     write_file(path, page)
@@ -134,17 +134,11 @@ def _contrasts(results: Results) -> TextTable:
     return table
 
 
-def _config_text(run: Tables) -> str:
-    try:
-        return (run.folder / CONFIG).read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
-
-
-def _failures(results: Results) -> TextTable:
+def _failures(results: Results, provenance: Provenance) -> TextTable:
     failed, titles = results.failures, dict(zip(results.summary.trial, results.titles, strict=True))
     shown = failed.head(_MOST_ROWS)
-    columns = {"Trial": shown.trial.map(titles), "Sentence": shown.sentence_id, "Reason": shown.error}
+    reasons = shown.error.map(provenance.without_folders)
+    columns = {"Trial": shown.trial.map(titles), "Sentence": shown.sentence_id, "Reason": reasons}
     note = f"These are {len(shown)} of {len(failed):,}. The rest are in sentences.parquet."
     texts = {name: [shortened(cell, 300) for cell in cells] for name, cells in columns.items()}
     return text_table(texts, text_columns=3, note=note if len(shown) < len(failed) else "")
@@ -164,19 +158,3 @@ def _load(tasks: pd.DataFrame) -> TextTable:
         "Share": map(share_text, workers.seconds / workers.seconds.sum()),
     }
     return text_table(columns).cut_to(_MOST_ROWS, "tasks.parquet")
-
-
-def _provenance(manifest: dict[str, Any]) -> list[tuple[str, str]]:
-    facts = {
-        "Started": manifest["started"],
-        "Finished": manifest["finished"],
-        "localopt": " at commit ".join(filter(None, [manifest["build"], manifest["localopt_commit"]])),
-        "Libraries": ", ".join(
-            f"{name} {v}" for name, v in manifest["versions"].items() if name != "localopt"
-        ),
-        "Config's commit": manifest["git_commit"],
-    }
-    inputs = [("Input", f"{file['path']}, SHA-256 {file['sha256'][:16]}…") for file in manifest["inputs"]]
-    if len(inputs) > _INPUTS_NAMED:
-        inputs[_INPUTS_NAMED:] = [("Input", f"{len(inputs) - _INPUTS_NAMED:,} more, in manifest.json")]
-    return [(name, fact) for name, fact in facts.items() if fact] + inputs

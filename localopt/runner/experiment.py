@@ -32,13 +32,15 @@ Folder = str | os.PathLike[str]
 class Experiment:
     source: str
     """The config's name in messages."""
-    config_files: list[str]
-    """The config's own path, or none if it is a dict."""
+    command: str
+    """What the user ran, for the manifest."""
     config: Config
-    variants: list[Variant]
     folder: Path
-    reuse: list[Path]
-    job_description: str | None
+    variants: Sequence[Variant] = ()
+    config_files: Sequence[str] = ()
+    """The config's own path, or none if it is a dict."""
+    reuse: Sequence[Path] = ()
+    job_description: str | None = None
 
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
         """Take the inputs' digests. Returns the trials, and the columns that tell their replicates apart."""
@@ -63,8 +65,9 @@ def prepare(
     overrides: Sequence[tuple[str, Any]] = (),
     own_cluster: bool = True,
     reuse: Sequence[Folder] = (),
+    command: str | None = None,
 ) -> Experiment:
-    """Check the config and the folders. No input is read, and nothing is written.
+    """Check the config and the folders. Patterns are matched, but no input is read, and nothing is written.
 
     Args:
         source: The config's path, or a dict.
@@ -72,6 +75,7 @@ def prepare(
         overrides: Dotted keys with their values.
         own_cluster: False if the user brings a client, which takes the place of the config's cluster.
         reuse: Other run folders to take work from.
+        command: The command line, unless the run is started from Python.
     """
     config, name, job_description = load_config(source, overrides), describe_source(source), None
     folder = Path(os.path.expanduser(out)) if out is not None else Path("results", config.name)
@@ -88,4 +92,5 @@ def prepare(
         as_toml(config)
         check_summary_columns(config.report.columns or [])
     config_files = [] if isinstance(source, Mapping) else [os.path.expanduser(source)]
-    return Experiment(name, config_files, config, variants, folder, others, job_description)
+    command = command or f"localopt.run({repr(name) if config_files else '{...}'})"
+    return Experiment(name, command, config, folder, variants, config_files, others, job_description)

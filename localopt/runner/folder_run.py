@@ -43,13 +43,23 @@ class RunOptions(NamedTuple):
     """A Dask client of the user's own."""
     fail_fast: bool = False
     report: bool = True
+    trusts_inputs: bool = False
+    """Whether a finished run has accepted the inputs, so that no doubt of a later release refuses them."""
 
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
     """Run or resume an experiment."""
-    folder, inputs = experiment.folder, Inputs(experiment.config.folder)
+    inputs = Inputs(experiment.config.folder)
     with termination_as_interrupt(), RunLog().phase("Taking the inputs' digests"):
         trials, replicates = experiment.open(inputs)
+    return run_trials(experiment, trials, replicates, inputs.run_name, options)
+
+
+def run_trials(
+    experiment: Experiment, trials: Sequence[Trial], replicates: list[str], run_name: str, options: RunOptions
+) -> Results:
+    """Bring an experiment's folder up to date with some trials whose inputs have been opened."""
+    folder = experiment.folder
     with (
         termination_as_interrupt(),
         _removed_if_never_claimed(folder),
@@ -58,9 +68,7 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
     ):
         log = RunLog(folder / run_folder.LOG)
         with log.telling_activity():
-            results = Results(
-                _FolderRun(experiment, options, log, inputs.run_name).tables(trials, replicates)
-            )
+            results = Results(_FolderRun(experiment, options, log, run_name).tables(trials, replicates))
         for row in results.failures.itertuples():  # Those that earlier runs met are told too.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
         if options.report and not run_folder.are_sound(folder, results.manifest.report):
@@ -84,7 +92,9 @@ class _FolderRun:
         if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
             self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
         # The run's name is new, so a worker that finds this folder really shares it with this process.
-        self._checker = Checker(self._executor, self._folder / run_folder.SCRATCH / run_name)
+        self._checker = Checker(
+            self._executor, self._folder / run_folder.SCRATCH / run_name, options.trusts_inputs
+        )
 
     def tables(self, trials: Sequence[Trial], replicates: list[str]) -> Tables:
         """Bring the folder's tables up to date, and return them."""
@@ -134,6 +144,7 @@ class _FolderRun:
     def _run(self, manifest: Manifest, unfinished: Sequence[CheckedTrial]) -> Manifest:
         """Compute the rows that the unfinished trials lack, and write the tables of all the trials."""
         folder, log = self._folder, self._log
+        manifest.command = self._experiment.command
         manifest.other_inputs = records_of(self._experiment.config_files)
         store = self._open_store(manifest)
         self._claim_folder(manifest)
@@ -148,8 +159,11 @@ class _FolderRun:
                 )
 
         manifest.state, manifest.finished = "complete", now()
+        manifest.table_digests = run_folder.digests(
+            folder, (folder / f"{t}.parquet" for t in manifest.tables)
+        )
         if not len(store.failures):  # Otherwise the next run has something to try again.
-            manifest.work = run_folder.stored_work(folder, manifest.tables)
+            manifest.work = run_folder.digests_of_rows(folder) | manifest.table_digests
         write_manifest(folder, manifest)
         log.log("Finished")
         return manifest

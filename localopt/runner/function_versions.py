@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from localopt.datasets.checked import Chunk
-from localopt.datasets.opened_files import digest_of_file
 from localopt.executors.executor import Executor
 from localopt.executors.tasks import Call
+from localopt.files.inputs import digest_of_file
 from localopt.measures.probe import has_changed
 from localopt.measures.registry import PROBE
 from localopt.runner.checking import CheckedTrial

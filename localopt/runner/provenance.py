@@ -19,7 +19,7 @@ from localopt.runner.trials import Trial
 from localopt.store.manifest import COLUMNS_VERSION, InputRecord, Manifest, TrialRecord
 from localopt.version import __version__, build_id
 
-_LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow")
+_LIBRARIES = ("dask", "distributed", "numba", "numpy", "pandas", "pyarrow", "scipy")
 
 
 def input_records(trials: Sequence[Trial]) -> list[InputRecord]:
@@ -52,6 +52,7 @@ def new_manifest(
         build=build_id(),
         git_commit=_commit_of(config.folder),
         localopt_commit=_own_commit(),
+        platform=platform.platform(),
         inputs=input_records(trials),
         replicates=replicates,
         config=as_toml(config).decode(),

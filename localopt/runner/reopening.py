@@ -2,35 +2,29 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from localopt.analysis.aggregation import tables_in_memory
 from localopt.analysis.lookup import stored_drawings
 from localopt.config.rules import rules_of
-from localopt.config.settings import PATH_KEYS
-from localopt.config.sweeps import expand
 from localopt.datasets.checked import Model
 from localopt.datasets.formats.records import OneSentence
-from localopt.datasets.inputs import Inputs
 from localopt.datasets.sentence import Sentence
-from localopt.errors import InputError, RunError
+from localopt.errors import InputError, RunError, naming
 from localopt.executors.executor import Executor
-from localopt.files.inputs import InputFile
 from localopt.measures.survey import Effort, Survey, survey
 from localopt.runner.checking import CheckedTrial, Checker
 from localopt.runner.drawings import sentences_to_draw, write_drawings
+from localopt.runner.recorded_trials import RecordedInputs, recorded_trials
 from localopt.runner.run_log import RunLog, SilentLog
-from localopt.runner.trials import Trial, load_config, open_trials, schema
+from localopt.runner.trials import Trial
 from localopt.signals import interruptible
 from localopt.store import migrations
-from localopt.store.folder import CONFIG, HISTORY
+from localopt.store.folder import HISTORY
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest
 from localopt.store.models import model_path, unpacked
 from localopt.store.results import ResultStore
 from localopt.store.tables import Tables
-
-_ADVICE = "Put it back, or run the config again"
 
 
 def open_tables(folder: Path, partial: bool = False) -> Tables:
@@ -44,8 +38,10 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
 class RunInputs:
     """The inputs of a run that has been opened again. Each is checked when it is first needed."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder, self._manifest = folder, manifest
+    def __init__(self, folder: Path, manifest: Manifest, search: Sequence[Path] = ()) -> None:
+        """`search` has the folders that the user has named as places where inputs may be."""
+        self._folder, self._manifest, self._search = folder, manifest, search
+        self._inputs: RecordedInputs | None = None
         self._opened: dict[str, Trial] = {}
         self._checked: dict[str, CheckedTrial] = {}
 
@@ -54,7 +50,7 @@ class RunInputs:
         return Checker(Executor(SilentLog()), trusts=True)
 
     def trial(self, record: TrialRecord, only: OneSentence | None = None) -> CheckedTrial:
-        """Read a trial's input, or one sentence of it. Raises InputError if it has moved or changed."""
+        """Read a trial's input, or one sentence of it. Raises InputError if it is not found."""
         trial = self._checked.get(record.name) or self._checker.check_for(self._open(record), only)
         if len(trial.input) != (record.listed or record.sentences):
             raise InputError(
@@ -80,40 +76,14 @@ class RunInputs:
         return trial, sentence
 
     def _open(self, record: TrialRecord) -> Trial:
-        folder, manifest = self._folder, self._manifest
-        if record.name in self._opened:
-            return self._opened[record.name]
-        config = load_config(folder / CONFIG)
-        variant = migrations.as_it_was_read(expand(config, schema())[manifest.trials.index(record)], record)
-        try:
-            (trial,) = open_trials([variant], Inputs(config.folder, may_run_functions=False))
-        except ValueError as error:
-            raise InputError(f"{folder}: an input has moved since the run: {error}. {_ADVICE}") from None
-        changed = _changed_files(trial.dataset.files, manifest)
-        # Earlier formats wrote their settings in other ways, but not their paths.
-        compared = record.settings.keys() & PATH_KEYS if migrations.is_older(manifest) else record.settings
-        if changed or any(trial.settings.get(key) != record.settings[key] for key in compared):
-            which = changed[0] if changed else f"of {record.name}"
-            raise InputError(f"{folder}: the input {which} has changed since the run. {_ADVICE}")
-        self._opened[record.name] = replace(trial, name=record.name)
+        if record.name not in self._opened:
+            # After a failure the search starts anew, since the user may have put the file back.
+            inputs, self._inputs = self._inputs, None
+            with naming(str(self._folder)):
+                inputs = inputs or RecordedInputs(self._folder, self._manifest, self._search)
+                (self._opened[record.name],) = recorded_trials([record], inputs)
+            self._inputs = inputs
         return self._opened[record.name]
-
-
-def _changed_files(files: Sequence[InputFile], manifest: Manifest) -> list[str]:
-    """The files that lack the digest which the run recorded for them, even if they have another input's.
-
-    If the inputs' folder has moved, a file's record is the one whose path has the longest ending in common.
-    """
-
-    def endings(path: Path) -> list[tuple[str, ...]]:
-        return [path.parts[start:] for start in range(len(path.parts))]
-
-    digests = {ending: file.sha256 for file in manifest.inputs for ending in endings(Path(file.path))}
-    return [
-        str(file.path)
-        for file in files
-        if file.sha256 != next((digests[ending] for ending in endings(file.path) if ending in digests), None)
-    ]
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:

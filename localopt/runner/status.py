@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from localopt.files.inputs import despite_stale_handles
+from localopt.report.provenance import changed_tables_text
 from localopt.store import migrations
-from localopt.store.folder import PROGRESS
+from localopt.store.folder import PROGRESS, changed_tables
 from localopt.store.lock import is_live
 from localopt.store.manifest import TrialRecord, read_manifest
 from localopt.store.results import ROWS_FOLDER, ResultStore
@@ -66,6 +67,8 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
         state = f"interrupted: its process crashed or was killed. {resume}"
     else:
         state = f"{manifest.state}{f': {manifest.error}' if manifest.error else ''}. {resume}"
+    if changed := changed_tables(folder, manifest):
+        state += f".\n{changed_tables_text(changed)}"
     return [f"{manifest.name} is {state}", *(_live_lines(folder) if live is not False else [])], trials
 
 

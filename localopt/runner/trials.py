@@ -24,7 +24,8 @@ from localopt.store.manifest import TrialRecord
 from localopt.trees.problem import Problem
 from localopt.trees.problems import choose_problem
 
-_SELECTING = ("max_words", "limit")
+SELECTING = ("max_words", "limit")
+"""The settings that choose some of an input's sentences."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Trial:
     def key(self) -> str:
         """A digest of all that the trial's rows depend on."""
         variants = [measure.variant(self.settings) for measure in MEASURES if measure.name in self.keys]
-        return digest([self.keys, variants, [self.settings.get(key) for key in _SELECTING]])
+        return digest([self.keys, variants, [self.settings.get(key) for key in SELECTING]])
 
     @functools.cached_property
     def setup(self) -> Setup:
@@ -93,19 +94,24 @@ def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any
 
 
 def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Take the digests of the inputs, and parse none of them."""
+    """Take the digests of the trials' inputs, and name each trial. No input is parsed."""
+    return list(_with_names(unnamed_trials(variants, inputs)))
+
+
+def unnamed_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
+    """Take the digests of the trials' inputs, and leave the trials' names empty."""
     taken, trials = taken_names(), []
     datasets: dict[str, Dataset] = {}
     for variant in variants:
         settings = variant.config.datasets[variant.dataset]
         assert isinstance(settings, Kind)
         # Trials that differ only in which sentences they select share one dataset.
-        unselected = repr(settings.model_dump(exclude={*PRESENTATION_KEYS, *_SELECTING}))
+        unselected = repr(settings.model_dump(exclude={*PRESENTATION_KEYS, *SELECTING}))
         with in_dataset(variant.dataset):
             if unselected not in datasets:
                 datasets[unselected] = settings.open(inputs)
             trials.append(_unnamed_trial(variant, datasets[unselected], taken))
-    return list(_with_names(trials))
+    return trials
 
 
 def _unnamed_trial(variant: Variant, dataset: Dataset, taken: set[str]) -> Trial:

@@ -8,11 +8,13 @@ import hashlib
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from localopt.errors import InputError
-from localopt.files.inputs import reading
+from localopt.files.inputs import digest_of_file, reading
 from localopt.files.outputs import UNFINISHED, write_file, writing
 from localopt.store.manifest import (
     CORE_TABLES,
@@ -99,6 +101,17 @@ def _holds_nothing(entry: Path) -> bool:
     return entry.is_dir() and not entry.is_symlink() and all(map(_holds_nothing, entry.iterdir()))
 
 
+def recorded_config(folder: Path, manifest: Manifest) -> dict[str, Any]:
+    """Return the config that a run was made from, as plain tables. Formats 1 and 2 have it only as a file."""
+    path = folder / (MANIFEST if manifest.config else CONFIG)
+    with reading(path):
+        try:
+            config = tomllib.loads(manifest.config or path.read_text(encoding="utf-8"))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: the run's config is damaged: {error}") from None
+    return config | {"paths_from": str(config.get("paths_from", "."))}
+
+
 def archive(folder: Path) -> Path:
     """Copy the tables, with the config and manifest that explain them, to a run folder in history/."""
     history = folder / HISTORY
@@ -155,10 +168,9 @@ def products(folder: Path) -> list[Path]:
     return [*_tables(folder), *pages, *files_made_in(folder, EXPORTS)]
 
 
-def stored_work(folder: Path, tables: Iterable[str]) -> dict[str, str]:
-    """The digest of each table and each file of rows, by its path in the folder."""
-    paths = [*folder.glob("parts/*/rows-*.parquet"), *(folder / f"{name}.parquet" for name in tables)]
-    return digests(folder, paths)
+def digests_of_rows(folder: Path) -> dict[str, str]:
+    """Return the digest of each file of stored rows, by its path in the folder."""
+    return digests(folder, folder.glob("parts/*/rows-*.parquet"))
 
 
 def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
@@ -168,6 +180,13 @@ def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
 def _sha256(path: Path) -> str:
     with reading(path), open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def changed_tables(folder: Path, manifest: Manifest) -> list[str]:
+    """List the files of the tables that no longer have the digest which the run recorded for them."""
+    recorded = manifest.table_digests or manifest.work
+    files = (f"{name}.parquet" for name in manifest.tables)
+    return [name for name in files if name in recorded and digest_of_file(folder / name) != recorded[name]]
 
 
 def are_sound(folder: Path, known: Mapping[str, str]) -> bool:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from localopt.config.schema import ReportSettings
 from localopt.errors import InputError
-from localopt.files.inputs import despite_stale_handles
+from localopt.files.inputs import InputFile, despite_stale_handles
 from localopt.files.outputs import write_file
 from localopt.measures.registry import MEASURES
 
@@ -78,6 +78,10 @@ class InputRecord(BaseModel):
     sha256: str
     bytes: int
 
+    @property
+    def file(self) -> InputFile:
+        return InputFile(Path(self.path), self.sha256, self.bytes)
+
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
@@ -92,6 +96,10 @@ class Manifest(BaseModel):
     git_commit: str | None
     """Of the repository that holds the config."""
     localopt_commit: str | None
+    command: str | None = None
+    """The command line or the Python call that computed the tables."""
+    platform: str | None = None
+    """The operating system and the kind of processor of the machine that it ran on."""
     inputs: list[InputRecord]
     trials: list[TrialRecord]
     replicates: list[str] = ["seed"]
@@ -102,6 +110,8 @@ class Manifest(BaseModel):
     tables: list[str] = []
     columns_version: int = 1
     report_settings: ReportSettings = ReportSettings()
+    table_digests: dict[str, str] = {}
+    """The digest of each table, by its file's name. Earlier releases have them in `work` alone."""
     work: dict[str, str] = {}
     """Once the run has nothing left to try: the digest of each table and file of rows, by path."""
     report: dict[str, str] = {}

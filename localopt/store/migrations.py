@@ -6,13 +6,13 @@ such a folder again computes its rows afresh.
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from localopt.config.rules import CountSettings, SearchSettings
-from localopt.config.sweeps import Variant
 from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles, reading
 from localopt.files.parquet import read_parquet
@@ -72,19 +72,14 @@ def with_later_settings(manifest: Manifest) -> Manifest:
     return manifest.model_copy(update={"trials": trials})
 
 
-def as_it_was_read(variant: Variant, trial: TrialRecord) -> Variant:
-    """A trial's config, for reading its sentences again.
+def settings_as_they_were_meant(trial: TrialRecord) -> dict[str, Any]:
+    """Return a trial's settings, with those that came later set to what its release did.
 
     Before there was a setting for NaN, it forbade an arc. Before there was one for root moves, there were
     none.
     """
-    if "search.root_moves" not in trial.settings:
-        search = SearchSettings(restarts=trial.settings.get("search.restarts", 0), root_moves=False)
-        variant = variant._replace(config=variant.config.model_copy(update={"search": search}))
-    if trial.settings["kind"] != "scores" or "nan" in trial.settings:
-        return variant
-    dataset = variant.config.datasets[variant.dataset].model_copy(update={"nan": "forbidden"})
-    return variant._replace(config=variant.config.model_copy(update={"datasets": {variant.dataset: dataset}}))
+    of_scores = {"nan": "forbidden"} if trial.settings.get("kind") == "scores" else {}
+    return _LATER_SETTINGS | of_scores | trial.settings
 
 
 def up_to_date(tables: Tables) -> Tables:

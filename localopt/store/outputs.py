@@ -63,7 +63,7 @@ def check_is_no_folder(name: str) -> None:
 def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
     check_is_no_folder(name)
     path = os.path.expanduser(name)
-    if any(_is_same_file(path, file.path) for file in inputs) or _would_lose_an_input(path, content, inputs):
+    if any(_is_same_file(path, file.place) for file in inputs) or _would_lose_an_input(path, content, inputs):
         raise InputError(f"{name}: is one of the inputs, and is left as it is. Choose another name")
     # A link may lead into a run folder, and a run's file may be a link that leads out of one.
     for place in (Path(os.path.abspath(path)), Path(os.path.realpath(path))):

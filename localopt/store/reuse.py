@@ -12,7 +12,7 @@ from localopt.errors import InputError
 from localopt.files.inputs import reading
 from localopt.files.outputs import write_file
 from localopt.store import migrations
-from localopt.store.folder import SCRATCH, files_made_in, remove, stored_work
+from localopt.store.folder import SCRATCH, digests_of_rows, files_made_in, remove
 from localopt.store.lock import is_live, locked
 from localopt.store.manifest import Manifest, TrialRecord, read_manifest, write_manifest
 from localopt.store.models import MODELS, model_path, read_model
@@ -94,7 +94,9 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
     if writable:
         remove(folder, unused)
         if manifest.work and not any(rows.damaged for rows in store.row_stores):
-            manifest.work = stored_work(folder, manifest.tables)
+            # The tables keep their recorded digests, or one that was edited would pass for the run's own.
+            of_tables = {path: digest for path, digest in manifest.work.items() if "/" not in path}
+            manifest.work = digests_of_rows(folder) | of_tables
             write_manifest(folder, manifest)
     return before, after + sum(rows.size for rows in store.row_stores)
 

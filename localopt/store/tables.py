@@ -50,8 +50,23 @@ class Tables:
     @property
     def input_files(self) -> list[InputFile]:
         """The files that the run was made from, with the paths that they had then."""
-        records = [*self.record.inputs, *self.record.other_inputs]
-        return [InputFile(Path(file.path), file.sha256, file.bytes) for file in records]
+        return [record.file for record in (*self.record.inputs, *self.record.other_inputs)]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._contents)
+
+    def is_stored_like(self, other: "Tables", name: str) -> bool:
+        """Return whether two runs' files of one table have the very same bytes."""
+        return self._contents.get(name) == other._contents.get(name)
+
+    def n_rows(self, name: str) -> int:
+        return int(open_parquet(self._contents[name]).metadata.num_rows) if name in self else 0
+
+    def column(self, name: str, column: str) -> pa.ChunkedArray:
+        """Read one column of a table, with the type and the nulls that it has in the file."""
+        with self._checked(name):
+            return open_parquet(self._contents[name]).read([column], use_threads=False)[column]
 
     def __contains__(self, name: str) -> bool:
         return name in self._contents

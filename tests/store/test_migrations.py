@@ -96,6 +96,24 @@ def test_rows_that_format_2_got_wrong_are_not_trusted(tmp_path):
     assert_same_tables(folder, localopt.run(config, tmp_path / "fresh", report=False).folder)
 
 
+def test_a_folder_of_format_3_reproduces_and_an_edit_of_its_groups_shows(tmp_path):
+    folder = copied(tmp_path, "format-3")
+    groups = pd.read_parquet(folder / "groups.parquet")
+    groups.loc[groups.metric == "mean_words", "low"] = 1.0
+    groups.to_parquet(folder / "groups.parquet")
+    differences = localopt.reproduce(folder)
+    assert differences[["table", "column", "stored"]].to_numpy().tolist() == [["groups", "low", 1.0]] * 4
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_format_gives_its_exact_counts_again(tmp_path, version):
+    """Its estimates and its climbs came from other methods, and so differ."""
+    differences = localopt.reproduce(copied(tmp_path, f"format-{version}"))
+    assert "optima_high" in set(differences.column)
+    assert not {"sentence_id", "n_words"} & set(differences.column)
+    assert differences.query("column == 'optima_exact'").dropna().empty
+
+
 def test_a_newer_format_is_refused(tmp_path):
     (tmp_path / "manifest.json").write_text(f'{{"format_version": {FORMAT_VERSION + 1}}}')
     with pytest.raises(ValueError, match=f"format version {FORMAT_VERSION + 1}, which is newer"):

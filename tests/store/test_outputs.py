@@ -6,6 +6,7 @@ import gzip
 import lzma
 import os
 import pathlib
+import re
 import shutil
 import sqlite3
 import stat
@@ -55,6 +56,7 @@ COMMANDS = {
         ([*FILE, "b/scores.npz"], "out", "out/comparison.html"),
     ],
     "run": [(["study.toml", "--no-report"], "run", "run/words.parquet")],
+    "reproduce": [(["run"], "out", "out/sentences.parquet")],
 }
 
 
@@ -87,7 +89,7 @@ def test_no_out_replaces_an_input_or_a_file_of_a_run(project, unrendered, comman
         before = contents(project)
         result = cli(command, *arguments, "--out", out)
         assert result.exit_code == 2, target
-        assert "input" in result.stderr or "keeps a file of its own" in result.stderr
+        assert re.search("input|keeps a file of its own|needs a new or empty folder", result.stderr)
         assert contents(project) == before
 
 
