@@ -61,7 +61,7 @@ STUDY_LENGTHS = (3, 6, 4, 7, 5, 8, 2, 6, 9, 4, 5, 7)
 STUDY = {
     "kind": "scores",
     "path": "ckpt/{language}/run{run}/epoch{epoch}.npz",
-    "gold": "ud/{language}.conllu",
+    "gold": "ud/{language}-test.conllu",
 }
 
 
@@ -70,7 +70,7 @@ def write_study(folder, epochs=(("en", (1, 2, 10)), ("tr", (1, 5))), runs=(1, 2)
     trees = [(f"s{index}", range(n)) for index, n in enumerate(STUDY_LENGTHS)]
     (folder / "ud").mkdir(parents=True, exist_ok=True)
     for language, of_language in epochs:
-        (folder / f"ud/{language}.conllu").write_text(conllu(*trees, stem=language))
+        (folder / f"ud/{language}-test.conllu").write_text(conllu(*trees, stem=language))
         for run, epoch in itertools.product(runs, of_language):
             path = folder / STUDY["path"].format(language=language, run=run, epoch=epoch)
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -19,12 +19,13 @@ from localopt.datasets.kinds import KINDS
 from localopt.measures.registry import MEASURES
 from localopt.runner.trials import load_config, schema
 from tests.datasets.formats import read
-from tests.helpers import cli, noise
+from tests.helpers import cli, noise, write_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 STUDY, PARSERS = ROOT / "docs/study.md", ROOT / "docs/parsers.md"
+REPRODUCING = ROOT / "docs/reproducing.md"
 
 
 def text_of(page):
@@ -64,20 +65,32 @@ def test_a_page(page, clone, monkeypatch):
         target = page.parent / name if name else page
         assert target.exists(), (name, anchor)
         assert not anchor or anchor in anchors(target), (name, anchor)
+    write_study(Path())  # The patterns in the examples need files to match.
     for block in blocks(page, "toml"):
         assert expand(load_config({"datasets": {"noise": noise()}} | tomllib.loads(block)), schema())
     for name, *arguments in commands(page):
         assert main.commands[name].make_context(name, arguments)
-    if page not in (STUDY, PARSERS):
+    if page not in (STUDY, PARSERS, REPRODUCING):
         monkeypatch.setattr(localopt, "run", lambda config, run=localopt.run: run(config, report=False))
         exec("\n".join(blocks(page, "python")), {"__name__": __name__})
         assert all(duckdb.sql(query).fetchall() for query in blocks(page, "sql"))
 
 
 @pytest.mark.usefixtures("unrendered")
+def test_the_checkpoints_are_swept_and_reproduced(clone):
+    write_study(Path())
+    Path("checkpoints.toml").write_text(blocks(STUDY, "toml")[0])
+    printed = [cli(*command) for command in (*commands(STUDY)[:2], *commands(REPRODUCING))]
+    assert {result.exit_code for result in printed} == {0}
+    assert "parser (language=en, run=1, epoch=2)" in printed[0].stdout
+    assert "all results are the same" in printed[2].stdout
+    exec("\n".join(blocks(REPRODUCING, "python")), {})
+
+
+@pytest.mark.usefixtures("unrendered")
 def test_the_study(clone):
-    assert tomllib.loads(blocks(STUDY, "toml")[0]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
-    printed = [cli(*command) for command in commands(STUDY)]
+    assert tomllib.loads(blocks(STUDY, "toml")[1]) == tomllib.loads(text_of(ROOT / "configs/study.toml"))
+    printed = [cli(*command) for command in commands(STUDY)[2:]]
     assert [result.exit_code for result in printed] == [0, 0]
     assert "english, training sentences 30" in printed[0].stdout
     assert "training sentences 3 → 30" in printed[1].stdout

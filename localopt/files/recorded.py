@@ -108,17 +108,14 @@ class InputFinder:
 
     def why_missing(self, recorded: InputFile) -> str:
         """Describe an input that was not found, so that a user can tell which file to bring."""
-        other = next(
-            (path for path in self._likely_places(recorded.path) if _size_of(path) is not None), None
-        )
-        described = (
-            f"{recorded.path}, of {recorded.size:,} bytes and with the SHA-256 digest {recorded.sha256}"
-        )
+        content = f"It had {recorded.size:,} bytes, and the SHA-256 digest {recorded.sha256}"
+        others = (path for path in self._likely_places(recorded.path) if _size_of(path) is not None)
+        other = next(others, None)
+        if other == recorded.path:
+            return f"the input {recorded.path} has changed since the run. {content}"
         if other:
-            return (
-                f"the input {described}, was not found. It may have changed, since {other} has other content"
-            )
-        return f"an input has moved, and was not found: {described}"
+            return f"the input {recorded.path} was not found, and {other} is another or a changed file. {content}"
+        return f"an input has moved, and was not found: {recorded.path}. {content}"
 
     def _likely_places(self, recorded: Path) -> Iterator[Path]:
         """Yield a recorded path, and then the places where its file would be had a folder above it moved.

@@ -54,7 +54,7 @@ def test_a_study_from_a_pattern_equals_the_same_written_out(tmp_path, run_here):
     languages, runs, epochs = map(list, zip(*MATCHES, strict=True))
     lists = {
         "path": [f"ckpt/{language}/run{run}/epoch{epoch}.npz" for language, run, epoch in MATCHES],
-        "gold": [f"ud/{language}.conllu" for language in languages],
+        "gold": [f"ud/{language}-test.conllu" for language in languages],
         "labels.language": languages,
         "labels.run": runs,
         "labels.epoch": epochs,
@@ -222,7 +222,7 @@ def test_matches_count_against_the_limit_on_trials(listed, monkeypatch):
         listed("e1 e2", path="e{n}", sweep={"grid": {"seed": [0, 1]}})
 
 
-@pytest.mark.parametrize("gold", [{}, {"gold": "ud/en.conllu"}])
+@pytest.mark.parametrize("gold", [{}, {"gold": "ud/en-test.conllu"}])
 def test_a_glob_over_checkpoints_points_to_patterns(tmp_path, gold):
     write_study(tmp_path)
     dataset = {"kind": "scores", "path": "ckpt/en/run1/*.npz"} | gold

@@ -214,11 +214,10 @@ def test_an_input_that_was_overwritten_with_another_trials_is_refused(project, n
         localopt.load_run("run").write_conllu("parsed.conllu", "a")
 
 
-def test_a_saved_config_that_points_to_another_trials_input_is_refused(project):
-    config = project / "run/config.toml"
+def test_a_saved_config_that_points_to_another_trials_input_changes_nothing(project):
+    counted, config = localopt.load_run("run").scores("s1", "a"), project / "run/config.toml"
     config.write_text(config.read_text().replace("a/scores.npz", "b/scores.npz"))
-    with pytest.raises(localopt.InputError, match="has changed"):
-        localopt.load_run("run").scores("s1", "a")
+    assert np.array_equal(localopt.load_run("run").scores("s1", "a"), counted)
 
 
 def test_a_run_and_clean_leave_a_users_files_alone(run_here, unrendered):
