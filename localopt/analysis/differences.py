@@ -11,6 +11,7 @@ import pyarrow as pa
 from localopt.analysis.group_figures import groups_as_earlier_releases_made_them, groups_of_rows
 from localopt.analysis.groups import groups_of
 from localopt.store.manifest import COLUMNS_VERSION, GROUP_INTERVALS_SINCE
+from localopt.store.migrations import COLUMNS_ADDED_SINCE_0_4, COLUMNS_VERSION_OF_0_4
 from localopt.store.tables import Tables
 
 COLUMNS = ["table", "trial", "sentence_id", "column", "stored", "fresh"]
@@ -72,6 +73,7 @@ class CellComparison:
     def __init__(self, stored: Tables, fresh: Tables, limit: int | None) -> None:
         """With a `limit`, the fresh run has only the first so many sentences of each trial."""
         self._is_earlier = stored.record.columns_version < COLUMNS_VERSION
+        self._is_before_0_4 = stored.record.columns_version < COLUMNS_VERSION_OF_0_4
         if "groups" in stored and stored.record.columns_version < GROUP_INTERVALS_SINCE:
             fresh = fresh.with_tables(fresh.record, {"groups": groups_as_earlier_releases_made_them(fresh)})
         self._stored, self._fresh, self._limit, self.n_cells = stored, fresh, limit, 0
@@ -101,24 +103,29 @@ class CellComparison:
                     yield Differences(table, column, rows.iloc[numbers], then, now)
 
     def _to_compare(self, stored: Sequence[str], fresh: Sequence[str]) -> list[str]:
-        """Choose among the names of tables or columns. Those that only one release has are no difference."""
-        if self._is_earlier:
+        """Choose among the names of tables or columns. One that only a single release has is left out."""
+        if self._is_before_0_4:
             return [name for name in stored if name in fresh]
-        return list(dict.fromkeys([*fresh, *stored]))
+        added = COLUMNS_ADDED_SINCE_0_4 if self._is_earlier else ()
+        return list(dict.fromkeys([*(name for name in fresh if name not in added), *stored]))
 
     def _paired_rows(self, table: str) -> pd.DataFrame:
         """List a table's rows, each with what identifies it and with its `stored_row` and `fresh_row`."""
         stored, fresh = _rows_of(self._stored, table, "stored_row"), _rows_of(self._fresh, table, "fresh_row")
         if self._limit:
-            sentences = _rows_of(self._stored, "sentences", "stored_row")
+            sentences = _rows_of(self._stored, "sentences", "stored_row").sort_values("position")
             first = sentences.groupby("trial", dropna=False).head(self._limit)
-            stored = stored.merge(first[["trial", "position"]].drop_duplicates())
+            names = ["trial", "position"]
+            is_first = pd.MultiIndex.from_frame(stored[names]).isin(pd.MultiIndex.from_frame(first[names]))
+            stored = stored[is_first]
         keys = [name for name in fresh if name not in ("fresh_row", "sentence_id")]
         # pandas refuses to match columns of unlike types, which a table that was edited may have.
         as_objects = {name: object for name in keys if stored[name].dtype != fresh[name].dtype}
         stored, fresh = stored.astype(as_objects), fresh.astype(as_objects)
-        how = "left" if self._is_earlier and table == "groups" else "outer"  # Groups have gained figures.
-        rows = stored.merge(fresh, how, keys, suffixes=("", "_if_not_stored"))
+        is_short_by_right = self._is_before_0_4 and table == "groups"  # It had fewer figures.
+        rows = stored.merge(
+            fresh, "left" if is_short_by_right else "outer", keys, suffixes=("", "_if_not_stored")
+        )
         if "sentence_id" in rows:
             rows["sentence_id"] = rows.pop("sentence_id_if_not_stored").fillna(rows.sentence_id)
         numbers = ["stored_row", "fresh_row"]

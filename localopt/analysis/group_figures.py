@@ -161,7 +161,7 @@ def groups_as_earlier_releases_made_them(tables: Tables) -> pd.DataFrame:
     is_share = figures.index.isin([name for measure in MEASURES for name in measure.shares], "metric")
     figures.loc[is_share, ["low", "high"]] = figures.loc[is_share, ["low", "high"]].clip(0, 1)
     rows = pd.MultiIndex.from_arrays([groups_of_rows(groups.metric.to_numpy()), groups.metric])
-    return groups.assign(**figures.reindex(rows).reset_index(drop=True))
+    return groups.assign(**figures.reindex(rows).reset_index(drop=True))[rows.isin(figures.index)]
 
 
 def group_curves(tables: Tables) -> pd.DataFrame:

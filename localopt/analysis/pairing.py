@@ -195,7 +195,8 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
             raise _NothingShared("no ids link their sentences, which in order differ in length or in words")
         if not (_have_texts(both) or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
             raise unsure_order(a.trial.title or a.trial.name, b.trial.title or b.trial.name)
-    if differs.sum() > max(_MISMATCHES * len(both), 1):
+    # In a small set, only the other sentences' words can show that a single mismatch is an exception.
+    if differs.sum() > max(_MISMATCHES * len(both), 1 if _have_texts(both) else 0):
         place = "position" if by_position else "id"
         raise _NothingShared(f"their sentences of the same {place} differ in length or in words")
     both = both[~differs]

@@ -75,13 +75,15 @@ def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[s
         return [{}]
     _check_names(paths, patterns)
     matches = _matches(patterns["path"], folder)
+    if paths["path"].endswith("/"):
+        matches = [match for match in matches if locate(folder, str(match.path)).is_dir()]
     others = {key: patterns.get(key) or path for key, path in paths.items() if key != "path"}
     matches = _without_companions(matches, others, folder)
     if not matches:
         raise InputError(f"path: no file or folder matches {locate(folder, paths['path'])}")
 
     trials = []
-    for match, labels in _chosen(matches, dataset.get("labels", {})):
+    for match, labels in _labelled(_chosen(matches, dataset.get("labels", {}))):
         settings: dict[str, Any] = {"path": str(match.path)}
         for key, pattern in patterns.items():
             if key != "path":
@@ -92,7 +94,7 @@ def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[s
 
 
 def _paths_of(dataset: Mapping[str, Any]) -> dict[str, str]:
-    """Return a dataset's paths by their keys. `relation_names` is none if it is a list."""
+    """Return a dataset's paths by their keys. A list of `relation_names` is left out, being no path."""
     own = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
     return own | {f"arrays.{name}": path for name, path in dataset.get("arrays", {}).items()}
 
@@ -188,25 +190,33 @@ def _without_companions(
     return [match for match in matches if os.path.normpath(locate(folder, str(match.path))) not in named]
 
 
-def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> list[tuple[_Match, dict[str, Label]]]:
-    """Give the matches their labels, keep those that agree with the stated labels, and sort them."""
+def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> Sequence[_Match]:
+    """Keep the matches that agree with the labels which the config states."""
+    for name in (name for name in matches[0].texts if name in stated):
+        agreeing = [match for match in matches if _is_written(stated[name], match.texts[name])]
+        if not agreeing:
+            known = list(dict.fromkeys(match.texts[name] for match in matches))
+            raise InputError(
+                f"labels.{name}: no match of `path` has the value {setting_text(stated[name])}. The matches, "
+                f"such as {matches[0].path}, have {listing(known, most=10)}"
+            )
+        matches = agreeing
+    return matches
+
+
+def _is_written(label: Any, text: str) -> bool:
+    """Return whether a text is one way to write a label, as "03" is for 3."""
+    return setting_text(label) == text or _as_labels([text]) == [label]
+
+
+def _labelled(matches: Sequence[_Match]) -> list[tuple[_Match, dict[str, Label]]]:
+    """Give each match its labels, and sort the matches by them."""
     names = list(matches[0].texts)
     columns = [_as_labels([match.texts[name] for match in matches]) for name in names]
     rows = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
-    chosen = list(zip(matches, rows, strict=True))
-    for name in (name for name in names if name in stated):
-        known = list(dict.fromkeys(match.texts[name] for match, _ in chosen))
-        wanted = setting_text(stated[name])
-        chosen = [
-            (m, labels) for m, labels in chosen if stated[name] == labels[name] or wanted == m.texts[name]
-        ]
-        if not chosen:
-            raise InputError(
-                f"labels.{name}: no match of `path` has the value {wanted}. The matches, such as "
-                f"{matches[0].path}, have {listing(known, most=10)}"
-            )
-    _refuse_equal_labels(chosen)
-    return sorted(chosen, key=lambda item: [_sort_key(value) for value in item[1].values()])
+    labelled = list(zip(matches, rows, strict=True))
+    _refuse_equal_labels(labelled)
+    return sorted(labelled, key=lambda item: [_sort_key(value) for value in item[1].values()])
 
 
 def _as_labels(texts: Sequence[str]) -> Sequence[Label]:
@@ -233,11 +243,13 @@ def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) ->
         first = first_with.setdefault(tuple(labels.values()), match)
         if first is not match:
             values = ", ".join(f"{name}={setting_text(value)}" for name, value in labels.items())
-            raise InputError(
-                f"path: {first.path} and {match.path} have the same labels, {values}. Add a name to the "
-                "pattern that tells them apart. If they are parts of one trial, end the pattern at their "
-                "folder"
+            advice = (
+                "Add a name to the pattern that tells them apart. If they are parts of one trial, end the "
+                "pattern at their folder"
+                if first.texts == match.texts
+                else "Their names spell one number in two ways, so rename one of them"
             )
+            raise InputError(f"path: {first.path} and {match.path} have the same labels, {values}. {advice}")
 
 
 def _check_companion(key: str, path: str, match: _Match, folder: Path) -> None:

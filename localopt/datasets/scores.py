@@ -134,7 +134,12 @@ class _ExportedArcs(Arcs):
             others = IdList(
                 str(treebank.path), [block.sent_id for block in treebank.blocks], treebank.originals
             )
-            numbers, by_position = match(IdList(self.name, catalog.keys.to_pylist()), others, self.match_by)
+            try:
+                numbers, by_position = match(
+                    IdList(self.name, catalog.keys.to_pylist()), others, self.match_by
+                )
+            except InputError as error:
+                raise InputError(f"{error}{catalog.hint_on_repeated_ids()}") from None
             gold = GoldTrees(treebank, numbers)
             _note_right_heads(catalog, gold, self.stated, checks)
         ids, warnings = _ids_in_tables(catalog, gold)

@@ -21,12 +21,17 @@ Parts = tuple[str, ...]
 class RecordedPaths:
     """Answers from a run's list of inputs what `find_files` once answered from the disk."""
 
-    def __init__(self, paths: Collection[Path], folder: Path) -> None:
-        """`folder` is where the run's config says that its paths start."""
-        self._starts = {"": folder}
-        """Where relative paths started, under "", and the author's home folder under "~" once it is known."""
+    def __init__(self, paths: Collection[Path], folder: Path, home: str | None) -> None:
+        """
+        Args:
+            paths: The paths that the run has recorded for its inputs.
+            folder: Where the run's config says that its paths start.
+            home: The home folder of the run's author. Earlier releases did not record it.
+        """
+        self._starts = {"": folder} | ({"~": Path(home)} if home else {})
+        """Where the config's paths started, by how they begin."""
         self._below: dict[Parts, list[Parts]] = defaultdict(list)
-        """By each recorded path and each of its folders, the rest of every recorded path that begins so."""
+        """For the path a/b, this has a/b under the empty path, b under a, and the empty path under a/b."""
         for parts in (path.parts for path in paths):
             for end in range(len(parts) + 1):
                 self._below[parts[:end]].append(parts[end:])
@@ -40,7 +45,7 @@ class RecordedPaths:
         )
         if found.files:
             return found
-        # The author had another home folder than ours, or `paths_from` was edited after the run.
+        # An unrecorded home folder was not ours, or `paths_from` was edited after the run.
         tries = {start: self._find_at(Path(*start, *rest), parts, suffixes) for start in self._below}
         fitting = [start for start, found in tries.items() if found.files]
         if len({tuple(tries[start].files) for start in fitting}) != 1:
@@ -113,9 +118,8 @@ class InputFinder:
         other = next(others, None)
         if other == recorded.path:
             return f"the input {recorded.path} has changed since the run. {content}"
-        if other:
-            return f"the input {recorded.path} was not found, and {other} is another or a changed file. {content}"
-        return f"an input has moved, and was not found: {recorded.path}. {content}"
+        hint = f"{other} has its name, but other content" if other else "It may have moved"
+        return f"the input {recorded.path} was not found. {hint}. {content}"
 
     def _likely_places(self, recorded: Path) -> Iterator[Path]:
         """Yield a recorded path, and then the places where its file would be had a folder above it moved.

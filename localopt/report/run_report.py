@@ -150,8 +150,10 @@ def _load(tasks: pd.DataFrame) -> TextTable:
         .agg(tasks=("task", "size"), branches=("n_branches", "sum"), seconds=("seconds", "sum"))
         .sort_values("seconds", ascending=False)
     )
+    # An address would name the author's institution. tasks.parquet has them.
+    names = [f"worker {number}" if "://" in name else name for number, name in enumerate(workers.index, 1)]
     columns = {
-        "Worker": workers.index,
+        "Worker": names,
         "Tasks": workers.tasks,
         "Branches": workers.branches,
         "Busy seconds": [f"{seconds:,.2f}" for seconds in workers.seconds],

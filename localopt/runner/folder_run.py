@@ -44,7 +44,7 @@ class RunOptions(NamedTuple):
     fail_fast: bool = False
     report: bool = True
     trusts_inputs: bool = False
-    """Whether a finished run has accepted the inputs, so that no doubt of a later release refuses them."""
+    """Whether a finished run has accepted the inputs, so that checks added since then are skipped."""
 
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
@@ -198,7 +198,7 @@ class _FolderRun:
         earlier, has_all_rows = self._earlier, [t.key for t in new.trials] == [t.key for t in self._stored]
         if not (earlier and has_all_rows and self._work_is_sound and self._is_like_earlier(new)):
             return None
-        renewed = ("name", "inputs", "config", "report_settings", "trials")
+        renewed = ("name", "inputs", "home", "config", "report_settings", "trials")
         manifest = earlier.model_copy(update={name: getattr(new, name) for name in renewed})
         if any(
             getattr(manifest, name) != getattr(earlier, name)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import os
 import platform
 import subprocess
 from collections.abc import Iterable, Sequence
@@ -54,6 +55,7 @@ def new_manifest(
         localopt_commit=_own_commit(),
         platform=platform.platform(),
         inputs=input_records(trials),
+        home=os.path.expanduser("~"),
         replicates=replicates,
         config=as_toml(config).decode(),
         trials=records,

@@ -32,7 +32,10 @@ class RecordedInputs(Inputs):
         """`search` has the folders that the user has named as places where inputs may be."""
         super().__init__(Path(recorded_config(run_folder, manifest)["paths_from"]), may_run_functions)
         self._files = {file.path: file for file in (record.file for record in manifest.inputs)}
-        self._paths, self._finder = RecordedPaths(self._files, self.folder), InputFinder(run_folder, search)
+        self._paths, self._finder = (
+            RecordedPaths(self._files, self.folder, manifest.home),
+            InputFinder(run_folder, search),
+        )
 
     def check_all_are_found(self) -> None:
         """Raise one InputError that names every input which is missing."""

@@ -42,6 +42,8 @@ def fresh_tables(stored: Tables, asked: Reproduction) -> Tables:
     if asked.out:
         _check_is_new(asked.out, folder)
     with termination_as_interrupt(), RunLog().phase("Finding the inputs"), naming(str(folder)):
+        if not manifest.trials:
+            raise InputError("its manifest lists no trials")
         if not asked.may_run_functions:
             _refuse_functions(stored)
         inputs = RecordedInputs(folder, manifest, asked.search, asked.may_run_functions)

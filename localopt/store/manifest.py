@@ -101,6 +101,8 @@ class Manifest(BaseModel):
     platform: str | None = None
     """The operating system and the kind of processor of the machine that it ran on."""
     inputs: list[InputRecord]
+    home: str | None = None
+    """The folder that ~ stood for in the config's paths."""
     trials: list[TrialRecord]
     replicates: list[str] = ["seed"]
     config: str | None = None

@@ -17,6 +17,7 @@ from localopt.errors import InputError
 from localopt.files.inputs import despite_stale_handles, reading
 from localopt.files.parquet import read_parquet
 from localopt.measures import count_summary
+from localopt.measures.reading import HEADS_CHECKSUM, RELATIONS_CHECKSUM
 from localopt.measures.registry import MEASURES
 from localopt.store.manifest import FORMAT_VERSION, MANIFEST, Manifest, TrialRecord
 from localopt.store.models import read_model
@@ -24,6 +25,10 @@ from localopt.store.results import ROWS_FOLDER
 from localopt.store.rows import file_name
 from localopt.store.tables import Tables
 from localopt.trees.first_order.problem import FirstOrderProblem
+
+COLUMNS_VERSION_OF_0_4 = 5
+COLUMNS_ADDED_SINCE_0_4 = (HEADS_CHECKSUM, RELATIONS_CHECKSUM, "uas_gap", "uas_gap_low", "uas_gap_high")
+"""The columns of results that a folder of release 0.4.0 lacks, although it has today's format."""
 
 _LATER_SETTINGS = {
     **{f"count.{name}": value for name, value in CountSettings().model_dump().items()},

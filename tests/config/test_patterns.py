@@ -147,6 +147,7 @@ def test_a_label_is_a_number_if_all_its_values_are(listed, texts, labels):
         ("a/b/e1.npz e2.npz", "**/e{n}.npz", "a/b/e1.npz e2.npz"),
         ("e[1]+(2).npz e1+(3).npz", "e[1]+({n}).npz", "e[1]+(2).npz"),
         ("1/x.npz 2/y.npz 3", "{n}/x.npz", "1/x.npz"),
+        ("w/a/x.npz w/README.md", "w/{model}/", "w/a"),
         ("{n}.npz 1.npz", "{n}.npz", "{n}.npz"),
         ("{n}/a.npz 1/a.npz", "{n}/*.npz", "{n}/*.npz"),
         ("{v}/e1.npz w/e2.npz", "{v}/e{n}.npz", "{v}/e1.npz"),
@@ -194,6 +195,18 @@ def test_a_stated_label_chooses_matches(listed, settings, paths):
     assert [trial.path.replace("-", "") for trial in trials] == paths.split()
 
 
+def test_only_the_chosen_matches_decide_whether_a_label_is_a_number(listed):
+    trials = listed("en-1 en-2 tr-best", path="{language}-{epoch}", labels={"language": "en"})
+    assert [trial.labels["epoch"] for trial in trials] == [1, 2]
+
+
+def test_small_sets_without_gold_trees_are_not_paired_if_a_length_differs(tmp_path, run_here):
+    write_scores(tmp_path / "en.npz", [3, 4, 5])
+    write_scores(tmp_path / "tr.npz", [3, 4, 6])
+    with pytest.raises(localopt.InputError, match="differ in length"):
+        localopt.compare(run_here(datasets={"p": {"kind": "scores", "path": "{language}.npz"}}))
+
+
 @pytest.mark.parametrize(
     ("files", "dataset", "message"),
     [
@@ -222,7 +235,7 @@ def test_matches_count_against_the_limit_on_trials(listed, monkeypatch):
         listed("e1 e2", path="e{n}", sweep={"grid": {"seed": [0, 1]}})
 
 
-@pytest.mark.parametrize("gold", [{}, {"gold": "ud/en-test.conllu"}])
+@pytest.mark.parametrize("gold", [{}, {"gold": "ud/en-test.conllu"}, {"gold": str(FEW)}])
 def test_a_glob_over_checkpoints_points_to_patterns(tmp_path, gold):
     write_study(tmp_path)
     dataset = {"kind": "scores", "path": "ckpt/en/run1/*.npz"} | gold

@@ -107,5 +107,5 @@ def test_a_run_gives_back_the_matrices_of_every_kind_of_dataset(tmp_path, run_he
     with pytest.raises(localopt.InputError, match=r"x\.npz.* changed"):
         localopt.load_run(run.folder).scores("s0", "file (seed=0)")
     (tmp_path / "x.npz").unlink()
-    with pytest.raises(localopt.InputError, match=r"moved.*x\.npz"):
+    with pytest.raises(localopt.InputError, match=r"x\.npz.*moved"):
         localopt.load_run(run.folder).scores("s0", "file (seed=0)")

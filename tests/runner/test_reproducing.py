@@ -195,6 +195,27 @@ def test_a_folder_or_a_glob_keeps_the_files_and_the_names_that_it_had(tmp_path, 
     assert localopt.load_run(run.folder, inputs=[tmp_path / "inputs"]).scores("s1", "p").shape == (7, 7)
 
 
+@pytest.mark.parametrize("home", ["another", "project"])
+def test_a_path_from_home_is_told_from_the_same_path_in_the_project(tmp_path, monkeypatch, home):
+    for seed, name in enumerate(("home", "project")):
+        (tmp_path / name).mkdir()
+        write_scores(tmp_path / name / "x.npz", seed=10 * seed)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    datasets = {name: {"kind": "scores", "path": name} for name in ("~/x.npz", "x.npz")}
+    run = localopt.run(
+        {"paths_from": tmp_path / "project", "datasets": datasets}, tmp_path / "run", report=False
+    )
+    monkeypatch.setenv("HOME", str(tmp_path / home))
+    assert localopt.reproduce(run.folder).empty
+
+
+def test_a_limit_goes_by_position_and_not_by_the_order_of_rows(study):
+    edit(RUN / "sentences.parquet", lambda frame: frame[::-1].reset_index(drop=True))
+    assert localopt.reproduce(RUN, limit=2).empty
+    edit(RUN / "branches.parquet", lambda frame: frame.drop(columns="position"))
+    assert set(localopt.reproduce(RUN, limit=2).table) == {"branches"}
+
+
 def test_a_limit_checks_the_first_sentences_of_each_trial(tmp_path, run_here):
     write_scores(tmp_path / "x.npz")
     scores = {"kind": "scores", "path": "x.npz"}

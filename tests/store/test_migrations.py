@@ -96,13 +96,27 @@ def test_rows_that_format_2_got_wrong_are_not_trusted(tmp_path):
     assert_same_tables(folder, localopt.run(config, tmp_path / "fresh", report=False).folder)
 
 
-def test_a_folder_of_format_3_reproduces_and_an_edit_of_its_groups_shows(tmp_path):
-    folder = copied(tmp_path, "format-3")
+@pytest.mark.parametrize("fixture", ["format-3", "release-0.4.0"])
+def test_a_folder_of_format_3_reproduces(tmp_path, fixture):
+    assert localopt.reproduce(copied(tmp_path, fixture)).empty
+
+
+def test_an_edit_of_an_earlier_releases_groups_shows(tmp_path):
+    folder = copied(tmp_path, "release-0.4.0")
     groups = pd.read_parquet(folder / "groups.parquet")
     groups.loc[groups.metric == "mean_words", "low"] = 1.0
     groups.to_parquet(folder / "groups.parquet")
     differences = localopt.reproduce(folder)
-    assert differences[["table", "column", "stored"]].to_numpy().tolist() == [["groups", "low", 1.0]] * 4
+    assert differences[["table", "column", "stored"]].to_numpy().tolist() == [["groups", "low", 1.0]]
+
+
+def test_what_was_cut_out_of_an_earlier_releases_folder_is_a_difference(tmp_path):
+    folder = copied(tmp_path, "release-0.4.0")
+    pd.read_parquet(folder / "summary.parquet").drop(columns="uas").to_parquet(folder / "summary.parquet")
+    pd.read_parquet(folder / "groups.parquet")[:-1].to_parquet(folder / "groups.parquet")
+    differences = localopt.reproduce(folder)
+    assert set(differences.column[differences.table == "summary"]) == {"uas"}
+    assert "metric" in set(differences.column[differences.table == "groups"])
 
 
 @pytest.mark.parametrize("version", [1, 2])
