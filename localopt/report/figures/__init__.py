@@ -1,1 +1,1 @@
-"""The figures. Only this package loads Matplotlib."""
+"""The plots and the PDF and PNG drawings. This is the only package that loads Matplotlib."""

@@ -1,4 +1,4 @@
-"""The figures of a paired comparison."""
+"""The figures that compare two trials, or two groups of trials, on the sentences that they share."""
 
 import math
 from collections.abc import Iterator
@@ -34,24 +34,32 @@ _SHARES: dict[str, dict[str, Any]] = {
 
 
 def draw_comparison(comparison: Comparison, canvas: Canvas) -> Iterator[Drawn]:
-    """Draw the differences of each contrast, over all its sentences and by their length."""
+    """Yield two figures of the differences between compared trials: overall, and by sentence length."""
     most, total = 6 if canvas.is_column else 18, len(comparison.pairs)
-    caption = "B minus A, where each row reads “A → B”. Lines are 95% intervals."
+    caption = (
+        "Each row is named “A → B”. The bars divide the sentences by whether B has fewer optima than A, "
+        "equally many or more. The points are B minus A, and the lines are their 95% intervals."
+    )
     caption += left_out(total, most, "contrasts")
     yield Drawn("differences", "The differences", caption, _differences(comparison, canvas, most))
-    caption = "B minus A, with 95% intervals where a band has enough sentences."
+    caption = "Points are B minus A. Vertical lines are 95% intervals, where there are enough sentences."
     caption += left_out(total, len(COLORS), "contrasts")
     title = "The differences by sentence length"
     yield Drawn("differences_by_length", title, caption, _by_length(comparison, canvas))
 
 
 def _measured(comparison: Comparison) -> list[str]:
+    """Return the columns of differences that have a value to plot, or the ratio of optima if none has."""
     known = [name for name in MEASURED if name in comparison.pairs and comparison.pairs[name].notna().any()]
     return known or ["log2_ratio"]
 
 
 def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
-    """A row for each contrast. In a column, the rows are numbered, and the legend has their names."""
+    """Plot the differences and their intervals, in a row for each of at most `most` compared pairs.
+
+    The first panel divides the sentences by whether B has fewer optima than A, as many or more. In a figure
+    that is one column wide, the rows are only numbered, and the legend has their names.
+    """
     chosen = spread_out(len(comparison.pairs), most)
     measured = _measured(comparison)
     all_titles = titles(comparison)
@@ -99,6 +107,7 @@ def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
 
 
 def _by_length(comparison: Comparison, canvas: Canvas) -> Figure:
+    """Plot each kind of difference against sentence length, with a line for each compared pair of trials."""
     table, measured, all_titles = comparison.by_length, _measured(comparison), titles(comparison)
     chosen = spread_out(len(all_titles), len(COLORS))
     bands = [band for band in BANDS if band in set(table.words)]

@@ -1,4 +1,4 @@
-"""The counts themselves: against sentence length, and as percentiles."""
+"""The figures of the number of local optima: against sentence length, and as percentiles."""
 
 import math
 
@@ -28,12 +28,16 @@ from localopt.trees.counts import AT_LEAST, ESTIMATED
 from localopt.trees.problems import problem_named
 
 _MOST_POINTS = 1500
+"""The most sentences that one panel of the plot of optima against length draws."""
 _UNCERTAIN = {ESTIMATED: ("estimate, with its 95% interval", "o"), AT_LEAST: ("lower bound", "^")}
 _PERCENTILES = ["log2_optima_p50", "log2_optima_p90", "log2_optima_max"]
 
 
 def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) -> Drawn:
-    """Draw the counts of some sentences, which all have a tree, beside the bound."""
+    """Plot each sentence's number of optima against its length, beside the bound 2^(n-1).
+
+    Every sentence must have at least one optimum, since the y axis is logarithmic.
+    """
     problems = [problem_named(results.manifest.trials[group.indices[0]].problem) for group in results.groups]
     has_bound = any(problem.has_bound for problem in problems)
     legend = [(THE_THEOREM, Line2D([], [], color=INK, lw=1))] if has_bound else []
@@ -42,7 +46,7 @@ def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) ->
         for status, (name, marker) in _UNCERTAIN.items()
         if results.total(status)
     ]
-    # In a shuffled order, no group's points hide those of the others.
+    # The sentences are shuffled, so that no group of trials has all its points drawn over the others.
     figure, drawn, note = panels.split(sentences.sample(frac=1, random_state=0), "Words, n", legend)
     for axes, own in drawn:
         longest, most = own.n_words.max(), own.optima.max()
@@ -62,12 +66,16 @@ def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) ->
         number_axis(axes.xaxis, 5, is_whole=True)
         count_axis(axes.yaxis)
     figure.supylabel(title_of("optima"))
-    caption = "Each point is a sentence of one trial. Of many points that cover each other, one is drawn."
+    caption = "Each point is a sentence of one trial. Where many points overlap, only one is drawn."
     return Drawn("optima_by_length", "Optima against sentence length", caption + note, figure)
 
 
 def _thinned(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Keep the first sentence of each status in each cell of a grid, so that an outlier is never dropped."""
+    """Drop sentences whose points nearly coincide in a plot of optima against length, until few are left.
+
+    The plot is divided into a grid, and each cell keeps its first exact count, estimate and lower bound. An
+    outlier is therefore never dropped.
+    """
     cells = 512
     while len(sentences) > _MOST_POINTS:
         x, y = sentences.n_words / sentences.n_words.max(), exponent(sentences.optima)
@@ -78,7 +86,7 @@ def _thinned(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def distribution(results: Results, canvas: Canvas) -> Drawn:
-    """Draw a row for each group, with the median, the 90th percentile and the largest of its counts."""
+    """Plot the median, 90th percentile and maximum of the counts, in a row for each group of trials."""
     groups = spread_out(len(results.groups), 12 if canvas.is_column else 24)
     names = [wrapped(group_title(results.groups[n]), 0.4 * canvas.width, SMALL_TEXT, 70) for n in groups]
     styles = [series._replace(dashes="") for series in series_styles(len(_PERCENTILES))]

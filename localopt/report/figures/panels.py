@@ -1,4 +1,7 @@
-"""Figures with a panel for each group. The groups along a numeric axis share one, and are shaded by it."""
+"""Figures with a panel for each group of replicate trials.
+
+Groups that differ only in one numeric setting share a panel, and their colour shows that setting's value.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -31,14 +34,20 @@ from localopt.report.results import Results, spread_out
 
 _MOST_CURVES = 24
 _MOST_BANDS = 3
+"""The most curves in one panel that are drawn with their 95% bands, since more would cover each other."""
 
 
 class GroupPanels:
-    """Knows each group's panel and colour. Of several numeric axes, that with the most values shades."""
+    """The panel and the colour of each group of replicate trials, and the methods that draw such panels.
+
+    Groups that differ only in one numeric setting share a panel, and are coloured by its value. If several
+    settings could serve, the one with the most values is used. With none, each group has its own panel, in
+    its dataset's colour.
+    """
 
     def __init__(self, results: Results, axes: list[Axis], canvas: Canvas) -> None:
         self._canvas = canvas
-        # An axis can shade only if it alone tells apart the groups of each line.
+        # A setting can decide the colours only if the groups on each of its lines all differ in it.
         numeric = [a for a in axes if not a.ticks and all(x.is_unique for x in a.lines.values())]
         self._axis = max(numeric, key=lambda axis: len(axis.values), default=None)
         self._titles = list(map(group_title, results.groups))
@@ -60,9 +69,11 @@ class GroupPanels:
         by: Iterable[str] = (),
         **options: Any,
     ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]], str]:
-        """Give a figure, its titled panels with the rows that each shows, and a note for the caption.
+        """Make a figure with empty, titled panels, and divide `rows` among them for the caller to plot.
 
-        Rows are split by their `group`, and by the columns `by`. A `part` among those joins the title.
+        A row's panel depends on its `group` of trials and on the columns `by`. If `by` includes "part", that
+        column's value is added to the panel's title. The result is the figure, each panel with its rows, and
+        a note for the caption if some panels were left out.
         """
         canvas, by = self._canvas, list(by)
         every = list(rows.assign(panel=self._panel_of[rows.group]).groupby(["panel", *by], observed=True))
@@ -80,7 +91,10 @@ class GroupPanels:
         return figure, list(zip(panels, shown, strict=True)), left_out(len(every), len(shown), "panels")
 
     def _color_bar(self, figure: Figure, panels: list[Axes], axis: Axis) -> None:
-        """Each value has an equal stretch of the bar, so that it suits any spacing of the values."""
+        """Add a colour bar that shows which colour stands for which value of a swept setting.
+
+        Each value gets an equal length of the bar, so the bar is readable however the values are spaced.
+        """
         n_values, is_column = len(axis.values), self._canvas.is_column
         scale = ScalarMappable(Normalize(-0.5, n_values - 0.5), ListedColormap(self._palette))
         location, pad = ("top", 0.01) if is_column else ("right", 0.02)
@@ -92,10 +106,13 @@ class GroupPanels:
     def curves(
         self, points: pd.DataFrame, x_label: str, **options: Any
     ) -> tuple[Figure, list[tuple[Axes, Any]], str]:
-        """Draw a curve for each `group` and `part`, through its points' `x` and `mean`. Returns as `split`.
+        """Plot `mean` against `x`, with a curve for each `group` of trials and each `part` in `points`.
 
-        The parts of a group are told apart by their dashes, or by their panels where groups are shaded. The
-        points' `quantity` names the y axis.
+        A part is a subset of the data, such as the short sentences. The parts of one group differ in their
+        dashes, or get separate panels if colour is showing a swept setting. The column `quantity` names the y
+        axis, and `low` and `high` give the bands.
+
+        The result is the figure, each panel with its points, and a note for the caption.
         """
         parts = list(points.part.cat.remove_unused_categories().cat.categories)
         legend = [] if self._axis or len(parts) == 1 else named_series(parts, shades(INK, len(parts)))
@@ -117,5 +134,5 @@ class GroupPanels:
             figure.supylabel(points.quantity.iloc[0])
         most = max(own.group.nunique() for _, own in panels)
         if most > _MOST_BANDS:
-            note += " Only the first, the middle and the last curve have their bands."
+            note += " Bands are drawn only for the first, the middle and the last curve of a panel."
         return figure, panels, note + left_out(most, _MOST_CURVES, "curves in a panel")

@@ -1,4 +1,8 @@
-"""Whether the landscape matters: search and accuracy against the count, and errors against agreement."""
+"""The figures that show whether local optima matter to a parser.
+
+They plot accuracy and the success of search against the number of optima, and a word's errors against how
+many climbs and optima agree on its head.
+"""
 
 from collections.abc import Iterator
 
@@ -13,20 +17,21 @@ from localopt.report.quantities import title_of
 from localopt.report.results import Results
 
 _AGREEMENT = [0, 0.2, 0.4, 0.6, 0.8, 0.95, 1]
+"""The edges of the bins for the share of climbs or optima that agree with the best tree on a word's head."""
 _SOURCES = {"climb_share": "among climbs", "optimum_share": "among optima"}
 _LENGTHS = {"up to 10 words": 10, "11 to 20 words": 20, "21 to 30 words": 30, "over 30 words": np.inf}
 _EVERY_REPLICATE = " A point is drawn only if every replicate has a value for it."
 
 
 def by_count(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
-    """Draw the accuracy and the success of search against the count, as far as the run has them."""
+    """Plot UAS and the success of one climb against the number of optima, if the run has them."""
     counted = results.counted[results.counted.optima > 0].reindex(
         columns=["trial_index", "group", "n_words", "optima", "uas", "climb_success_rate"]
     )
     lengths = pd.cut(counted.n_words, [0, *_LENGTHS.values()], labels=list(_LENGTHS))
     accuracy = counted.assign(part=lengths, weight=counted.n_words)
     search = counted.assign(part=pd.Categorical([""] * len(counted)), weight=1)
-    caption = "A point is the mean of sentences with similar counts, and the band is its 95% interval."
+    caption = "Each point is a mean over sentences with similar numbers of optima. Bands are 95% intervals."
     if results.total("at_least"):
         caption += " Sentences with only a lower bound are left out."
     if results.has_replicates:
@@ -50,7 +55,7 @@ def by_count(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
 
 
 def errors_by_agreement(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
-    """Draw how often a word's head is wrong against how many climbs and optima agree on it."""
+    """Plot how often a word's head in the best tree is wrong, against how many climbs and optima share it."""
     if "words" not in results.tables:
         return
     words = results.numbered("words", ["best_head", "gold_head", *_SOURCES]).dropna()
@@ -69,6 +74,9 @@ def errors_by_agreement(results: Results, panels: GroupPanels) -> Iterator[Drawn
         axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
         share_axis(axes.xaxis, 3)
         share_axis(axes.yaxis)
-    caption = "The 95% bands take the words to be independent."
+    caption = (
+        "A word's agreement is the share of the climbs, or of the optima, that give it the same head as the "
+        "best tree. The bands are 95% intervals that treat the words as independent."
+    )
     caption += _EVERY_REPLICATE if results.has_replicates else ""
     yield Drawn("agreement", "Errors against agreement with the best tree's head", caption + note, figure)

@@ -1,4 +1,4 @@
-"""The paper's curve: how the search improves with its restarts, for short and for long sentences."""
+"""The figure of how search improves with the number of restarts, for short and for long sentences."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,11 @@ _BANDS = {SHORT: f"up to {SHORT_SENTENCE} words", LONG: f"over {SHORT_SENTENCE} 
 
 
 def curves(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
-    """Draw the curves, if there are any. Where best trees are not proved, only the score gap is known."""
+    """Plot the chance of finding the best tree against the number of restarts, if the run made climbs.
+
+    Where the best trees are not proved, that chance is unknown, so the gap to the best score found is
+    plotted.
+    """
     if "restarts" not in results.tables:
         return
     table = results.curves
@@ -37,7 +41,9 @@ def curves(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
         axes.set_xlim(limits_around(own.x, 0.3))
         count_axis(axes.xaxis, 4)
         (number_axis if own.metric.iloc[0] == "score_gap" else share_axis)(axes.yaxis)
-    caption = "The chance that one of so many climbs ends in the best tree, with its 95% band."
+    caption = (
+        "The chance that at least one of this many climbs ends in the best tree. Bands are 95% intervals."
+    )
     if has_gaps:
-        caption += " Where best trees are not proved, a curve is the mean gap to the best score found."
+        caption += " Where best trees are not proved, a curve shows the mean gap to the best score found."
     yield Drawn("restarts", "What restarts find", caption + note, figure)

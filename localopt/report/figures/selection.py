@@ -1,4 +1,7 @@
-"""Which figures a run gets. Their size depends on neither the number of sentences nor that of trials."""
+"""Choosing which figures a run's report gets.
+
+The size of the figures is limited, however many sentences and trials the run has.
+"""
 
 from collections.abc import Iterator
 
@@ -9,6 +12,7 @@ from localopt.report.figures.style import Canvas, Drawn
 from localopt.report.results import Results
 
 _MOST_AXES = 6
+"""The most swept settings that get a figure of their own."""
 
 
 def draw_all(results: Results, canvas: Canvas) -> Iterator[Drawn]:

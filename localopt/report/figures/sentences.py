@@ -1,4 +1,4 @@
-"""Laid-out sentences as PDF and PNG."""
+"""Drawing a sentence with its arcs as PDF or PNG, once it has been laid out in lines."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -16,13 +16,13 @@ _RIVAL_DASHES = (0, (2.5, 1.5))
 
 
 def sentence_file(lines: Sequence[Line], suffix: str) -> bytes:
-    """One drawing, as "pdf" or "png"."""
+    """Draw a laid-out sentence with its arcs, and return the file's bytes. `suffix` is "pdf" or "png"."""
     with figure_style():
         return as_file(_figure(lines), suffix)
 
 
 def sentences_pdf(drawings: Iterable[Sequence[Line]]) -> bytes:
-    """A page for each drawing."""
+    """Return the bytes of a PDF file that has a page for each laid-out sentence, drawn with its arcs."""
     file = io.BytesIO()
     with figure_style(), PdfPages(file, metadata={"CreationDate": None, "Creator": None}) as pages:
         for lines in drawings:

@@ -29,18 +29,21 @@ from localopt.report.widths import WIDTHS, text_width, wrap
 from localopt.wording import shortened
 
 COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#7f7f7f"]
-"""Okabe and Ito's, which stay apart for colour-blind readers."""
+"""Okabe and Ito's palette, whose colours colour-blind readers can tell apart."""
 INK, GREY = "#222222", "#7f7f7f"
 MOST_NAMED = 8
+"""The most lines that a figure's legend names."""
 SMALL_TEXT = 7
 
 _MARKERS = "osDPX*hp"
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
 POINTS_PER_INCH = 72
 _SANS_WIDTH = 1.13
-"""How much wider the figures' font is than `text_width` says."""
+"""The factor by which text in the figures' font is wider than the estimate of `text_width`."""
 _LEGEND_LINE = 10.5
+"""The height of one line of a legend, in points."""
 _LEGEND_HANDLE = 34
+"""The width, in points, that a legend's entry needs besides its text."""
 _STYLE = {
     "text.parse_math": False,  # A trial's name may hold a dollar sign.
     "pdf.fonttype": 42,  # Publishers refuse the default, which is Type 3.
@@ -73,7 +76,10 @@ _EXTRA_FONTS = re.compile(
 
 
 class Drawn(NamedTuple):
-    """A figure, with the name of its files. Once it is exported, `png` has its picture in Base64."""
+    """A Matplotlib figure with its title, its caption, and the `name` that its exported files get.
+
+    Once the figure has been exported, `png` holds its picture in Base64, for the report's page.
+    """
 
     name: str
     title: str
@@ -83,14 +89,14 @@ class Drawn(NamedTuple):
 
 
 class Series(NamedTuple):
-    """How one line looks. Its marker and its dashes tell it from the others without colour."""
+    """The colour, marker and dashes of one plotted line. The last two identify it in black and white."""
 
     color: str
     marker: str = "o"
     dashes: Any = "-"
 
     def line(self, size: float = 3.5) -> dict[str, Any]:
-        """Give the options that draw this line, with markers of this size."""
+        """Return the keyword arguments with which Matplotlib draws this line, with markers of this size."""
         return {
             "color": self.color,
             "marker": self.marker,
@@ -102,7 +108,10 @@ class Series(NamedTuple):
 
 
 def series_styles(n_lines: int) -> list[Series]:
-    """For lines that stand for no one dataset."""
+    """Return a style for each of `n_lines` lines, cycling through the colours, markers and dashes.
+
+    Use these for lines that do not belong to one dataset, and so do not take a dataset's colour.
+    """
     return list(
         map(
             Series,
@@ -114,7 +123,7 @@ def series_styles(n_lines: int) -> list[Series]:
 
 
 def shades(color: str, n_lines: int) -> list[Series]:
-    """For several lines of one dataset: its colour, from dark to light."""
+    """Return styles for several lines of one dataset: shades of its colour from dark to light."""
     colors = [
         to_hex(1 - strength * (1 - np.array(to_rgb(color)))) for strength in np.linspace(1, 0.45, n_lines)
     ]
@@ -122,19 +131,22 @@ def shades(color: str, n_lines: int) -> list[Series]:
 
 
 def dataset_colors(results: Results) -> list[str]:
-    """Give each group the colour that its dataset has in every figure."""
+    """Return a colour for each group of replicate trials: the one that its dataset has in every figure."""
     numbers, _ = pd.factorize(np.array([group.dataset for group in results.groups], object))
     return [COLORS[number % len(COLORS)] for number in numbers]
 
 
 def named_series(names: list[str], styles: list[Series]) -> list[tuple[str, Line2D]]:
-    """Give a legend's entries for these lines, or for as many of them as it can hold."""
+    """Return a legend's entries for lines with these names and styles, or an even selection if too many."""
     shown = spread_out(len(names), MOST_NAMED)
     return [(names[index], Line2D([], [], **styles[index].line(4.5))) for index in shown]
 
 
 def left_out(total: int, most: int, what: str) -> str:
-    """Give the sentence for a caption that says how many panels or lines are drawn, unless all are."""
+    """Return a caption's remark that only `most` of `total` things are drawn, or "" if all of them are.
+
+    `what` names the things, such as "panels".
+    """
     return f" Only {most} of {total:,} {what} are drawn, evenly spread." if total > most else ""
 
 
@@ -143,12 +155,12 @@ def label_width(text: str, size: float = SMALL_TEXT) -> float:
 
 
 def wrapped(text: str, width: float, size: float = 8, most_characters: int = 90) -> str:
-    """A user's text on as many lines as this width in points calls for."""
+    """Shorten a label to `most_characters`, and break it into lines of at most `width` points."""
     return "\n".join(wrap(shortened(text, most_characters), width, lambda line: label_width(line, size)))
 
 
 class Canvas:
-    """Makes figures of one width. All its sizes are in points."""
+    """A maker of empty figures that are as wide as a paper's "column" or "page". All sizes are in points."""
 
     def __init__(self, width: str) -> None:
         self.width, self.is_column = WIDTHS[width], width == "column"
@@ -157,7 +169,10 @@ class Canvas:
     def figure(
         self, rows: int, columns: int, height: float, legend: Iterable[tuple[str, Any]] = (), **options: Any
     ) -> tuple[Figure, Any]:
-        """A grid of panels of this height in all, with the legend under it."""
+        """Make a figure with a grid of empty panels and a legend under it, and return the figure and grid.
+
+        `height` is that of the whole grid, in points. The legend's height is added to it.
+        """
         entries = list(legend)
         # Matplotlib would hide a label that starts with an underscore.
         labels = [" " + wrapped(label, self.width - 2 * _LEGEND_HANDLE, SMALL_TEXT) for label, _ in entries]
@@ -182,9 +197,10 @@ class Canvas:
         may_be_narrow: bool = False,
         **options: Any,
     ) -> tuple[Figure, list[Axes], float]:
-        """Make panels of this height each, in as many columns as fit, and also give the width of a title.
+        """Make a figure of `n_panels` empty panels, each `height` points high, in as many columns as fit.
 
-        The lowest panel of each column names the x axis.
+        Return the figure, its panels, and the width in points that a panel has for its title. Only the lowest
+        panel of each column gets `x_label`.
         """
         if self.is_column:
             columns = 2 if may_be_narrow and n_panels > 2 else 1
@@ -202,9 +218,10 @@ class Canvas:
 
 @contextlib.contextmanager
 def figure_style() -> Iterator[None]:
-    """Figures are made and saved within this, whatever the user's own settings of Matplotlib are.
+    """Apply localopt's Matplotlib style inside a `with` block, in place of the user's own settings.
 
-    Warns once if some characters are in no font.
+    Figures have to be both made and saved inside the block. If no installed font has some of their
+    characters, one warning is issued at its end.
     """
     style: list[Any] = ["default", _STYLE | {"font.family": _fonts()}]
     with matplotlib.style.context(style), warnings.catch_warnings(record=True) as caught:
@@ -228,17 +245,17 @@ def figure_style() -> Iterator[None]:
 
 @functools.cache
 def _fonts() -> list[str]:
-    """Matplotlib's own font, and then the installed ones that have the scripts which it lacks."""
+    """Return the fonts to use: Matplotlib's default, then installed ones for the scripts that it lacks."""
     return ["DejaVu Sans", *sorted(filter(_EXTRA_FONTS.fullmatch, get_font_names()))]
 
 
 def export_figures(
     draw: Callable[[Canvas], Iterable[Drawn]], width: str
 ) -> tuple[list[Drawn], dict[str, bytes]]:
-    """Draw some figures at their width in print. A web page shows the same pictures.
+    """Call `draw` to make figures as wide as a paper's "column" or "page", and render them as files.
 
     Returns:
-        The figures for the page, and the PNG and PDF files by their names.
+        The figures with their `png` filled in for an HTML page, and the PNG and PDF files by their names.
     """
     shown = []
     exports: dict[str, bytes] = {}
@@ -251,7 +268,10 @@ def export_figures(
 
 
 def as_file(figure: Figure, suffix: str) -> bytes:
-    """The figure as "png" or "pdf". It holds no date, so that a repeated run gives the same bytes."""
+    """Return the bytes of a figure as a "png" or "pdf" file.
+
+    The file holds no date, so that repeating a run gives the same bytes.
+    """
     metadata: Mapping[str, Any] = (
         {"Software": None} if suffix == "png" else {"CreationDate": None, "Creator": None}
     )
@@ -262,7 +282,7 @@ def as_file(figure: Figure, suffix: str) -> bytes:
 
 def _render(figure: Figure) -> dict[str, bytes]:
     engine = figure.get_layout_engine()
-    if engine:  # Laying out takes longer than drawing, so it is done once.
+    if engine:  # Laying out takes longer than drawing, so it is done once for both formats.
         engine.execute(figure)
         figure.set_layout_engine(None)
     return {suffix: as_file(figure, suffix) for suffix in ("png", "pdf")}
@@ -271,7 +291,10 @@ def _render(figure: Figure) -> dict[str, bytes]:
 def draw_band(
     axes: Axes, x: pd.Series, low: pd.Series, high: pd.Series, color: str, is_joined: bool = True
 ) -> None:
-    """Draw intervals as a band. One that has no neighbour to be joined to is drawn as a bar."""
+    """Draw the intervals from `low` to `high` as a band along `x`.
+
+    An interval with no neighbour to be joined to is drawn as a bar. If `is_joined` is false, all are bars.
+    """
     is_known = low.notna()
     has_neighbour = is_joined & (is_known.shift(1, fill_value=False) | is_known.shift(-1, fill_value=False))
     is_alone = is_known & ~has_neighbour
@@ -282,7 +305,11 @@ def draw_band(
 
 
 def mark_points(axes: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float, marker: str = "o") -> None:
-    """Mark some rows in their `color`. One that is `estimated` is hollow, and one `at_least` a triangle."""
+    """Draw a marker at each (x, y), styled by the matching row of `rows`.
+
+    The marker has the row's `color`. It is hollow if the row is `estimated`, and a hollow triangle if the row
+    is `at_least`, which means a lower bound.
+    """
     marks = rows.assign(x=np.asarray(x), y=np.asarray(y))
     for (at_least, estimated), own in marks.groupby(["at_least", "estimated"]):
         colors = own.color.tolist()
@@ -293,11 +320,14 @@ def mark_points(axes: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float, mar
 
 
 def notes_on_marks(rows: pd.DataFrame) -> str:
-    """Give the sentences for a caption that explain how these rows of the groups table are drawn."""
+    """Return a caption's remarks on the special marks that these plotted values need, or "" if none.
+
+    The remarks cover open intervals, estimates, lower bounds and counts of 0.
+    """
     notes = {
         " An interval that runs off the panel is open on that side.": np.isinf(rows[["low", "high"]]),
-        " A hollow marker rests on an estimate.": rows.estimated & ~rows.at_least,
-        " A triangle is only a lower bound.": rows.at_least,
+        " A hollow marker shows a value that rests on an estimated count.": rows.estimated & ~rows.at_least,
+        " A triangle shows a value that is only a lower bound.": rows.at_least,
         " A count of 0 has no marker.": np.isinf(rows["mean"]),
     }
     return "".join(note for note, applies in notes.items() if np.any(applies))

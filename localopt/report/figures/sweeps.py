@@ -1,4 +1,4 @@
-"""The counts, the search and the accuracy against a swept setting or a label."""
+"""The figures that plot the counts, the success of search and the accuracy against a swept setting."""
 
 import re
 from collections.abc import Iterator
@@ -35,11 +35,11 @@ _METRICS = ["multiple_optima", "log2_optima_p50", "log2_optima_p90", "climb_succ
 
 
 def by_settings(results: Results, axes: list[Axis], canvas: Canvas) -> Iterator[Drawn]:
-    """Draw a figure for each axis, with a panel for each quantity that the run has."""
+    """Yield a figure for each swept setting in `axes`, with a panel for each main metric that the run has."""
     metrics = [metric for metric in _METRICS if results.figures(metric)["mean"].notna().any()]
     names: list[str] = []
     for axis in axes if metrics else []:
-        # A label's name must not lead out of the folder.
+        # The user's name for a label becomes a file name, so it must not hold a slash or a dot.
         name = "sweep_" + re.sub(r"[^\w-]", "_", axis.name)[:60]
         names.append(f"{name}_{len(names)}" if name in names else name)
         yield _by_setting(results, metrics, axis, canvas, names[-1])
@@ -61,7 +61,7 @@ def _by_setting(results: Results, metrics: list[str], axis: Axis, canvas: Canvas
         (count_axis if is_count else share_axis)(axes.yaxis)
         _setting_axis(axes, axis, width)
         for index, (x, series) in enumerate(zip(lines.values(), styles, strict=True)):
-            # At values that are no numbers, the lines' bars stand side by side.
+            # If the setting's values are not numbers, the lines' bars are shifted to stand side by side.
             shift = (index - (len(lines) - 1) / 2) * 0.5 / len(lines) if axis.ticks else 0
             _line(axes, x + shift, rows.loc[x.index], series, is_joined=not axis.ticks)
         axes.set_title(wrapped(title_of(metric, all(results.is_proved[groups])), width + 35), loc="left")
@@ -69,21 +69,23 @@ def _by_setting(results: Results, metrics: list[str], axis: Axis, canvas: Canvas
     caption = f"{'Bars' if axis.ticks else 'Bands'} are 95% intervals over {over}."
     caption += notes_on_marks(pd.concat(figures)) + left_out(len(axis.lines), len(lines), "lines")
     if len(lines) > MOST_NAMED:
-        caption += f" The legend names {MOST_NAMED} lines, and the others lie between them in colour."
+        caption += f" The legend names only {MOST_NAMED} lines. The others have the shades in between."
     return Drawn(name, f"The results against {axis.title}", caption, figure)
 
 
 def _styles(results: Results, lines: list[pd.Series]) -> list[Series]:
-    """The lines of one dataset are shades of its colour."""
+    """Return a style for each line of a sweep's figure. The lines of one dataset are shades of its colour."""
     colors = np.take(dataset_colors(results), [x.index[0] for x in lines]).tolist()
     unused = {color: iter(shades(color, colors.count(color))) for color in colors}
     return [next(unused[color]) for color in colors]
 
 
 def _line(axes: Axes, x: pd.Series, rows: pd.DataFrame, series: Series, is_joined: bool) -> None:
-    """Draw some groups' figures. An open interval runs off the panel, whose limits must be set.
+    """Draw one line of a sweep: the mean and interval in each of `rows`, at the matching `x`.
 
-    No line leads to a lower bound, since it would show a fall where the count may well rise.
+    The panel's y limits must already be set, since an open interval is drawn running off the panel. A value
+    that is only a lower bound is not joined to its neighbours, since the line could show a fall where the
+    true count rises.
     """
     bottom, top = axes.get_ylim()
     far = 3 * (top - bottom)
@@ -97,11 +99,11 @@ def _line(axes: Axes, x: pd.Series, rows: pd.DataFrame, series: Series, is_joine
 
 
 def _setting_axis(axes: Axes, axis: Axis, width: float) -> None:
-    """The ticks stand at the swept values, and at as many of them as have room."""
+    """Set up the x axis of a swept setting, with ticks at as many of its values as fit in `width` points."""
     if axis.ticks:
         indices = spread_out(len(axis.ticks), _MOST_NAMES)
         texts = [shortened(axis.ticks[index], 16) for index in indices]
-        if len(set(texts)) < len(texts):  # The names differ only in what was cut, so their numbers help.
+        if len(set(texts)) < len(texts):  # Shortening made some names equal, so number them.
             texts = [f"{index + 1}: {text}" for index, text in zip(indices, texts, strict=True)]
         fits = max(map(label_width, texts)) * len(texts) < width
         axes.set_xticks(indices, texts, rotation=0 if fits else 90)
