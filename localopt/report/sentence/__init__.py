@@ -1,1 +1,1 @@
-"""One sentence and its optima, as words, tables and drawings."""
+"""Showing one sentence and its local optima, as prose, tables and drawings."""

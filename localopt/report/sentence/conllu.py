@@ -9,7 +9,10 @@ from localopt.report.sentence.surveyed import SurveyedSentence
 
 
 def as_conllu(sentences: Mapping[str, SurveyedSentence]) -> str:
-    """The best optima of some views of one sentence, each view's in order. The keys end the trees' ids."""
+    """Return the best optima of one sentence as CoNLL-U, under each of one or more trials, the best first.
+
+    `sentences` has the sentence once for each trial. Its key, such as "-A", is appended to the `sent_id`.
+    """
     blocks: list[str] = []
     for ending, landscape in sentences.items():
         annotated = landscape.sentence.annotated or annotate(
@@ -32,12 +35,12 @@ def as_conllu(sentences: Mapping[str, SurveyedSentence]) -> str:
 
 
 def _with_a_tag(cells: Cells) -> Cells:
-    """The validator wants one on every word."""
+    """Set a word's UPOS to `X` if it has none, since the UD validator requires a tag on every word."""
     return cells | {"UPOS": "X"} if "-" not in cells["ID"] and cells.get("UPOS", "_") == "_" else cells
 
 
 def _text_of(rows: Iterable[Cells]) -> str:
-    """The text that the tokens spell. A multiword token stands for its words."""
+    """Return the text that a sentence's CoNLL-U rows spell, using a multiword token in place of its words."""
     pieces, covered_up_to = [], 0
     for cells in rows:
         first, _, last = cells["ID"].partition("-")

@@ -1,4 +1,4 @@
-"""A sentence's landscape in plain words: its optima, what they do to search, and what causes them."""
+"""Explaining one sentence's optima in prose: how many there are, how they affect search, and their cause."""
 
 import math
 from collections.abc import Iterator
@@ -11,13 +11,17 @@ from localopt.trees.counts import AT_LEAST, EXACT
 from localopt.wording import count_text, plural, share_text
 
 _CONFIDENCE = 0.99
+"""The chance of finding the best tree for which the explanation states the number of climbs needed."""
 _EASY, _HARD = 0.5, 0.05
-"""Shares of the climbs that reach the best score."""
+"""The shares of successful climbs at which search is said to have "little" and "some" trouble.
+
+Below the second, it is said to have "much" trouble.
+"""
 _CYCLES_NAMED = 2
 
 
 def explanation(landscape: SurveyedSentence) -> list[str]:
-    """A few short paragraphs, each of which answers one question."""
+    """Return a few short paragraphs on a sentence's optima: their number, search, cause and accuracy."""
     paragraphs = [_how_many(landscape)]
     if not landscape.optima.empty:
         paragraphs += [_search(landscape), _causes(landscape), _correctness(landscape)]
@@ -26,7 +30,7 @@ def explanation(landscape: SurveyedSentence) -> list[str]:
 
 
 def count_in_words(landscape: SurveyedSentence) -> str:
-    """Such as "9 words: 1 local optimum"."""
+    """Return a phrase with a sentence's length and number of optima, such as "9 words: 1 local optimum"."""
     count = landscape.count
     if count.status == EXACT:
         amount = f"{count.exact:,}"
@@ -40,6 +44,7 @@ def count_in_words(landscape: SurveyedSentence) -> str:
 
 
 def _how_many(landscape: SurveyedSentence) -> Iterator[str]:
+    """Yield the remarks on how many optima a sentence has, and on what is uncertain about that."""
     count, kind = landscape.count, landscape.description
     bound = f"{landscape.bound:,.0f}" if count.status == EXACT else count_text(landscape.bound)
     yield count_in_words(landscape) + (f", of at most {bound}." if kind.bound_is_proved else ".")
@@ -69,12 +74,13 @@ def _how_many(landscape: SurveyedSentence) -> Iterator[str]:
 
 
 def _search(landscape: SurveyedSentence) -> Iterator[str]:
+    """Yield the remarks on how often climbs reach a sentence's best score, or nothing if none were made."""
     rate = landscape.success_rate
     if rate is None:
         return
     yield "A climb starts from a random tree, and changes one head at a time until it reaches an optimum."
     if landscape.rules.moves_the_root:
-        yield "It may also hand the root to another word."
+        yield "It may also make another word the root's child."
     climbs = plural(landscape.restarts, "climb")
     best = "the best score" if landscape.best_is_certain else "the best score that was found"
     if rate == 1:
@@ -91,6 +97,7 @@ def _search(landscape: SurveyedSentence) -> Iterator[str]:
 
 
 def _causes(landscape: SurveyedSentence) -> Iterator[str]:
+    """Yield the remarks on which heads a sentence's optima disagree on, and on why there are several."""
     if landscape.count.value <= 1:
         return
     forms, disputed = landscape.forms, landscape.disputed.word.tolist()
@@ -110,6 +117,7 @@ def _causes(landscape: SurveyedSentence) -> Iterator[str]:
 
 
 def _cycles(landscape: SurveyedSentence) -> Iterator[str]:
+    """Yield the remarks on the cycles that form if each word takes its highest-scoring head, if any do."""
     forms, cycles = landscape.forms, landscape.cycles
     if cycles:
         named = [f"one through {quoted_words(cycle, forms)}" for cycle in cycles[:_CYCLES_NAMED]]
@@ -120,28 +128,27 @@ def _cycles(landscape: SurveyedSentence) -> Iterator[str]:
             which = f"{len(cycles):,} cycles, which no tree allows: {'; '.join(named + others)}"
         yield f"If each word took its favourite head, the one with the highest score, there would be {which}."
         if landscape.description.cause is None:
-            yield "The optima are the different ways out of that."
+            yield "The optima are the different ways of breaking such cycles."
 
 
 def _about_the_root(landscape: SurveyedSentence) -> str:
     if not landscape.prefer_root:
-        return (
-            "No word prefers the root, so in every tree some word must give up a head that it likes better."
-        )
+        return "No word prefers the root, so in every tree some word must give up its favourite head."
     return f"The root is the favourite head of {quoted_words(landscape.prefer_root, landscape.forms)}."
 
 
 def _correctness(landscape: SurveyedSentence) -> Iterator[str]:
+    """Yield the remarks on where a sentence's best tree differs from its gold tree, if it has one."""
     words = landscape.words
     if words.gold_head.isna().all():
         return
     tree = "The best tree" if landscape.best_is_certain else "The best tree that was found"
     wrong = landscape.wrong_words
     if not wrong:
-        yield f"{tree} is right: its heads are those of the gold tree, which is the treebank's."
+        yield f"{tree} is right: it has the same heads as the treebank's gold tree."
         return
     yield (
-        f"{tree} differs from the gold tree, which is the treebank's, in {len(wrong):,} of "
+        f"{tree} differs from the treebank's gold tree in {len(wrong):,} of "
         f"{plural(len(words), 'head')}: at {quoted_words(wrong, landscape.forms)}."
     )
     right = landscape.optima[landscape.optima.uas == 1]

@@ -1,4 +1,4 @@
-"""Where a drawing's words and arcs go. SVG, PDF, PNG and TikZ all draw this one layout.
+"""Placing the words and arcs of a sentence's drawing. SVG, PDF, PNG and TikZ all draw this one layout.
 
 Sizes are in points, and y runs downward. A sentence that is wider than the drawing is wrapped into lines. An
 arc whose head is the root, or lies on another line, comes down from above, under the name of that head.
@@ -14,42 +14,54 @@ from localopt.wording import share_text, shortened
 
 WORD_SIZE, SMALL_SIZE = 8, 7
 LABEL_STEP = 8
-"""Between the names of several heads above one word, and between the lines of a heading."""
+"""The line spacing, in points, of a drawing's heading and of the head labels stacked above a word."""
 ARROW = 3.5
+"""The length and the width of an arrowhead, in points."""
 WRONG_COLOR, INK, FAINT_INK = "#b2182b", "#222222", "#666666"
 
 CAPTION = (
-    "An arc points from a head to its word. One that comes from above has the root as its head, or the "
-    "numbered word on another line. Grey: every optimum seen has the arc. Blue: the best tree has it, and "
-    "some optima do not. Orange and dashed, or in brackets: a rival head that at least 5% of the optima "
-    "prefer. The thicker an arc, the larger its share."
+    "An arc points from a head to its dependent. An arc that comes from above is labelled with its head: the "
+    "root, or the number of a word on another line. Grey arcs are in every optimum that was seen. Blue arcs "
+    "are in the best tree, but not in every optimum. Dashed orange arcs, and labels in brackets, are rival "
+    "heads: the best tree lacks them, but at least 5% of the optima have them. The thicker a blue or orange "
+    "arc, the more optima have it."
 )
 CAPTION_OF_ERRORS = "A star marks a word whose head in the best tree is not the gold one."
 
 _LEAST_RIVAL_SHARE = 0.05
+"""The share of the optima that must have an arc outside the best tree for it to be drawn.
+
+`CAPTION` states this number too.
+"""
 _MOST_RIVALS = 2
 _LONGEST_LABEL = 18
 _WORD_GAP, _LEAST_CELL, _MOST_SPARE = 6.0, 25.0, 14.0
 _SANS_WIDTH = 1.1
 _LOWEST_ARC, _LEVEL_STEP = 9.0, 3.5
 _PORT = 3.0
-"""Arcs meet a word this far apart, so that they do not cover each other."""
+"""The distance, in points, between the ends of arcs at one word, so that they do not cover each other."""
 _WORDS_HEIGHT, _LINE_GAP = 19.0, 5.0
 
 
 class Disputes(NamedTuple):
-    """What a drawing shows. Each of the first three has an item per word."""
+    """The data for drawing a sentence: its words, its best tree, and the heads that other optima give them.
+
+    `forms`, `best` and `shares` each have one item for each word, and none for the root.
+    """
 
     forms: Forms
     best: Sequence[int]
     shares: Sequence[Mapping[int, float]]
-    """The share of the optima that give the word each head, the commonest first."""
+    """For each word, a mapping from each head to the share of the optima that have it, the commonest first.
+    """
     wrong: Sequence[int] = ()
-    """The words whose best head is not the gold one."""
+    """The numbers of the words whose head in the best tree is not their gold head."""
     heading: str = ""
 
 
 class Arc(NamedTuple):
+    """An arc to draw, with the share of the optima that have it. A rival is an arc outside the best tree."""
+
     head: int
     word: int
     share: float
@@ -77,7 +89,7 @@ class Arc(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """One word's place on its line."""
+    """One word of a sentence's drawing, with its label, the x of its centre, and its width."""
 
     word: int
     label: str
@@ -85,7 +97,10 @@ class Cell(NamedTuple):
     width: float
     is_wrong: bool
     from_above: list[Arc]
-    """Its arcs from the root and from other lines. They share one arrow, which looks like the first."""
+    """The arcs into this word whose head is the root, or a word on another line of the drawing.
+
+    They are drawn as one arrow from above, in the style of the first of them.
+    """
 
     @property
     def number(self) -> str:
@@ -93,18 +108,20 @@ class Cell(NamedTuple):
 
 
 class Line(NamedTuple):
+    """One line of a sentence's drawing: the words that fit side by side, and the arcs over them."""
+
     heading: list[str]
-    """Lines of text above it."""
+    """The lines of text to print above this line of the drawing, if any."""
     cells: list[Cell]
-    """From left to right."""
+    """The words on this line of the drawing, with their positions, from left to right."""
     arcs: list[Arc]
-    """Those between two of its words."""
+    """The arcs whose head and dependent are both on this line of the drawing."""
     reach: float
-    """How high an arrow from above begins."""
+    """The length, in points, of the arrows that come down from above, for heads that are not on this line."""
 
     @property
     def ascent(self) -> float:
-        """From the top of its heading to the tips of its arrows."""
+        """The height, in points, of what is drawn above this line's words: its heading, labels and arcs."""
         most_labels = max(len(cell.from_above) for cell in self.cells)
         return self.reach + LABEL_STEP * (most_labels + len(self.heading)) + (2 if self.heading else 0)
 
@@ -113,7 +130,7 @@ class Line(NamedTuple):
         return self.ascent + _WORDS_HEIGHT + _LINE_GAP
 
     def ends_of(self, arc: Arc) -> tuple[float, float]:
-        """The x at which an arc leaves its head, and the one at which it meets its word."""
+        """Return the x at which an arc leaves its head, and the x at which it reaches its dependent."""
         xs = {cell.word: cell.x for cell in self.cells}
         side = math.copysign(1, xs[arc.word] - xs[arc.head])
         rival_shift = _PORT if arc.is_rival else 0.0
@@ -121,6 +138,7 @@ class Line(NamedTuple):
 
 
 def sans_width(text: str, size: float) -> float:
+    """Estimate the width of a text in points, in the sans-serif font of the SVG, PDF and PNG drawings."""
     return text_width(text, size) * _SANS_WIDTH
 
 
@@ -130,7 +148,11 @@ def lay_out(
     most_height: float = math.inf,
     width_of: Callable[[str, float], float] = sans_width,
 ) -> list[Line]:
-    """Wrap the sentence. If it is then too high, keep the stretch of lines where optima disagree most."""
+    """Wrap a sentence into lines of at most `width` points, and place its words and arcs on them.
+
+    If the lines are higher than `most_height` together, only the consecutive lines where the optima disagree
+    most are kept, and a heading says so.
+    """
     labels = [_fitted(form or "", width, width_of) for form in disputes.forms]
     widths = [max(width_of(label, WORD_SIZE) + _WORD_GAP, _LEAST_CELL) for label in labels]
     lines = [_line(disputes, words, labels, widths, width) for words in _wrapped(widths, width)]
@@ -145,7 +167,7 @@ def lay_out(
 
 
 def _fitted(form: str, width: float, width_of: Callable[[str, float], float]) -> str:
-    """A word is shortened until two like it fit on a line."""
+    """Shorten a word's form for a drawing, until it takes up at most half of a line of `width` points."""
     longest = _LONGEST_LABEL
     while longest > 3 and width_of(shortened(form, longest), WORD_SIZE) + _WORD_GAP > width / 2:
         longest -= 1
@@ -153,7 +175,7 @@ def _fitted(form: str, width: float, width_of: Callable[[str, float], float]) ->
 
 
 def _wrapped(widths: Sequence[float], width: float) -> list[list[int]]:
-    """The words of each line."""
+    """Divide words of these widths into lines of at most `width`, and return each line's word numbers."""
     lines: list[list[int]] = [[]]
     used = 0.0
     for word, its_width in enumerate(widths, 1):
@@ -166,6 +188,7 @@ def _wrapped(widths: Sequence[float], width: float) -> list[list[int]]:
 
 
 def _line(disputes: Disputes, words: list[int], labels: list[str], widths: list[float], width: float) -> Line:
+    """Lay out one line of a sentence's drawing, which holds the words with the numbers in `words`."""
     spare = min((width - sum(widths[word - 1] for word in words)) / len(words), _MOST_SPARE)
     in_reading_order = words[::-1] if runs_right_to_left("".join(labels)) else words
     cells, within, left = [], [], 0.0
@@ -183,7 +206,7 @@ def _line(disputes: Disputes, words: list[int], labels: list[str], widths: list[
 
 
 def _arcs_of(disputes: Disputes, word: int) -> list[Arc]:
-    """The best tree's arc, and then its rivals."""
+    """Return the arcs to draw into a word: the best tree's, then the commonest ones from other optima."""
     best, shares = disputes.best[word - 1], disputes.shares[word - 1]
     rivals = [head for head, share in shares.items() if head != best and share >= _LEAST_RIVAL_SHARE]
     return [
@@ -193,7 +216,7 @@ def _arcs_of(disputes: Disputes, word: int) -> list[Arc]:
 
 
 def _stacked(arcs: list[Arc]) -> list[Arc]:
-    """Give each arc a height above every shorter one that it overlaps."""
+    """Return the arcs with their heights set, so that each lies above every shorter arc that it overlaps."""
     placed: list[Arc] = []
     for arc in sorted(arcs, key=lambda arc: (abs(arc.head - arc.word), arc.is_rival)):
         left, right = sorted((arc.head, arc.word))
@@ -207,6 +230,8 @@ def _stacked(arcs: list[Arc]) -> list[Arc]:
 
 
 def _most_disputed(lines: list[Line], disputes: Disputes, most_height: float) -> list[Line]:
+    """Return the consecutive lines of a drawing, within `most_height`, where the optima disagree most."""
+
     def stretch_from(first: int) -> list[Line]:
         stretch = [lines[first]]
         for line in lines[first + 1 :]:

@@ -1,4 +1,4 @@
-"""What every view of a sentence can do: be a page, and be saved in the format that a file's suffix names."""
+"""The base class for showing one sentence's optima, which makes its HTML page and saves it in any format."""
 
 import os
 from abc import ABC, abstractmethod
@@ -22,10 +22,11 @@ TEXT_SUFFIXES = (".html", ".htm", ".json", ".conllu")
 DRAWING_SUFFIXES = (".svg", ".pdf", ".png", ".tex")
 
 _MOST_HEIGHT = 500.0
-"""Of a drawing for print, in points. With its caption, it then fits on a page."""
+"""The greatest height of a sentence's drawing in print, in points. It then fits a page with its caption."""
 
 
 def checked_suffix(path: str | os.PathLike[str]) -> str:
+    """Return a path's suffix. Raise InputError for a folder, or a format that a sentence is not saved in."""
     check_is_no_folder(os.fspath(path))
     suffix, known = suffix_of(Path(path)), [*TEXT_SUFFIXES, *DRAWING_SUFFIXES]
     if suffix not in known:
@@ -36,30 +37,34 @@ def checked_suffix(path: str | os.PathLike[str]) -> str:
 
 
 def lines_for_print(drawings: list[Disputes], suffix: str, width: str) -> list[Line]:
-    """Some drawings under each other, for a column or a page."""
+    """Lay out some drawings of a sentence under each other, to fit a paper's "column" or "page".
+
+    `suffix` names the file's format, which decides the font that the words are measured in.
+    """
     width_of = latex_width if suffix == ".tex" else sans_width
     most_height = _MOST_HEIGHT / len(drawings)
     return [line for drawing in drawings for line in lay_out(drawing, WIDTHS[width], most_height, width_of)]
 
 
 def drawing_file(drawings: list[Disputes], suffix: str, width: str) -> bytes | str:
+    """Return the content of a .svg, .tex, .pdf or .png file that holds these drawings of a sentence."""
     lines = lines_for_print(drawings, suffix, width)
     if suffix == ".svg":
         return svg_for_print(lines)
     if suffix == ".tex":
         return as_tikz(lines)
-    from localopt.report.figures.sentences import sentence_file  # Only these two need Matplotlib.
+    from localopt.report.figures.sentences import sentence_file  # Only PDF and PNG need Matplotlib.
 
     return sentence_file(lines, suffix.removeprefix("."))
 
 
 class View(ABC):
-    """One sentence, under one trial or under two."""
+    """The base class for presenting one sentence's optima, under one trial or under two side by side."""
 
     width = "page"
-    """That of its drawing in print, unless `save` is told another."""
+    """The width of the sentence's drawing in print, "column" or "page", unless `save` is given another."""
     inputs: Sequence[InputFile] = ()
-    """The files that it was made from, which `save` refuses to replace."""
+    """The input files that the sentence was read from, which `save` refuses to overwrite."""
 
     @property
     @abstractmethod
@@ -68,46 +73,50 @@ class View(ABC):
     @property
     @abstractmethod
     def text(self) -> str:
-        """The sentence itself, or nothing if the input has no words."""
+        """The text of the sentence, or "" if the input has no word forms."""
 
     @abstractmethod
     def lines(self) -> list[str]:
-        """What there is to know, in a few short paragraphs."""
+        """Return a few short paragraphs that describe the sentence's optima."""
 
     @abstractmethod
     def tables(self) -> dict[str, TextTable]:
-        """By title. Each one's note explains its columns."""
+        """Return the tables about the sentence by their titles. Each table's note explains its columns."""
 
     @abstractmethod
     def drawings(self) -> list[Disputes]:
-        """What to draw. There is nothing if the allowed arcs hold no tree."""
+        """Return the data for each drawing of the sentence. There is none if no tree is allowed."""
 
     @abstractmethod
     def to_conllu(self) -> str:
-        """The best optima in order. A changed arc has the relation `dep` or `root`, and DEPS is blank."""
+        """Return the sentence's best optima as CoNLL-U, the best first.
+
+        An arc has the parser's relation if the input has relations, and otherwise `dep` or `root`. DEPS is
+        blank.
+        """
 
     @abstractmethod
     def to_json(self) -> str:
-        """All the numbers."""
+        """Return the sentence's count, its best optima and the statistics of its words, as JSON text."""
 
     def to_html(self) -> str:
-        """A page that opens offline."""
+        """Return an HTML page with the sentence's explanation, drawing and tables. The page opens offline."""
         return render(
             "landscape.html", title=self.title, text=self.text, tables=self.tables(), **self._summary()
         )
 
     def save(self, path: str | os.PathLike[str], width: str | None = None) -> None:
-        """Write a file, in the format that its suffix names.
+        """Save the sentence's page, data or drawing to a file, in the format that the suffix names.
 
         Args:
-            path: Ends in .html, .json or .conllu; or for the drawing alone in .svg, .pdf, .png or .tex.
-                The last is for the LaTeX package tikz-dependency.
-            width: Of the drawing: "column" for 7.7 cm, or "page" for 16 cm. By default it is the run's
-                `report.width`, or "page".
+            path: The file to write. It ends in .html, .json or .conllu, or for the drawing alone in .svg,
+                .pdf, .png or .tex. A .tex file needs the LaTeX package tikz-dependency.
+            width: The width of the drawing: "column" for 7.7 cm, or "page" for 16 cm. The default is the
+                run's `report.width`, or "page" if the sentence is not from a run.
 
         Raises:
-            InputError: For another suffix or width, for the drawing of a sentence that has no tree, and for
-                the path of an input or of a file that a run keeps.
+            InputError: If the suffix or the width is unknown, if a drawing is asked for and the sentence has
+                no tree, or if the path is that of an input or of a file that a run keeps.
         """
         suffix, width = checked_suffix(path), width or self.width
         if width not in WIDTHS:
@@ -122,6 +131,7 @@ class View(ABC):
         write_outputs({os.fspath(path): content}, self.inputs)
 
     def _summary(self) -> dict[str, Any]:
+        """Return the paragraphs, SVG drawings and caption that both the HTML page and a notebook show."""
         drawings = self.drawings()
         has_errors = any(drawing.wrong for drawing in drawings)
         return {

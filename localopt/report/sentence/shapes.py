@@ -1,4 +1,4 @@
-"""A laid-out sentence as plain strokes and texts, which SVG and Matplotlib both draw."""
+"""Turning a laid-out sentence into plain lines and labels, which both SVG and Matplotlib can draw."""
 
 import math
 from collections.abc import Sequence
@@ -21,13 +21,15 @@ Point = tuple[float, float]
 
 _CORNER = 2.5
 _WORD_DROP, _NUMBER_DROP = 9.0, 17.5
-"""From the tips of the arrows to the baselines of a word and of its number."""
+"""The distances, in points, from the arrows' tips down to the baselines of a word and of its number."""
 
 
 class Stroke(NamedTuple):
+    """The shape of one drawn arc: a line through some points, and a triangle for its arrowhead."""
+
     arc: Arc
     points: list[Point]
-    """A line through them ends at the arrowhead."""
+    """The corners of the line that draws an arc, from its start to the base of its arrowhead."""
     arrowhead: list[Point]
 
 
@@ -48,12 +50,13 @@ class Picture(NamedTuple):
 
 
 def picture_of(lines: Sequence[Line]) -> Picture:
+    """Convert the lines of a laid-out sentence into arrows and labels, with their coordinates in points."""
     strokes, labels, top = [], [], 0.0
     for line in lines:
         base = top + line.ascent
         for row, text in enumerate(line.heading, 1):
             labels.append(Label(text, 0.0, top + row * LABEL_STEP - 1, SMALL_SIZE, INK, is_centred=False))
-        # Rivals come first, so that the best tree is drawn over them.
+        # Arcs outside the best tree come first, so that the best tree is drawn over them.
         strokes += [
             _between_words(line, arc, base) for arc in sorted(line.arcs, key=lambda arc: not arc.is_rival)
         ]
@@ -76,7 +79,10 @@ def picture_of(lines: Sequence[Line]) -> Picture:
 
 
 def _label_color(arc: Arc) -> str:
-    """The grey of a settled arc is too faint for text."""
+    """Return the colour of the label that names an arc's head, which is normally the arc's own colour.
+
+    An arc that all optima share is drawn in a grey that is too faint for text, so its label is darker.
+    """
     return FAINT_INK if arc.share == 1 and not arc.is_rival else arc.color
 
 

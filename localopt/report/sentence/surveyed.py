@@ -1,4 +1,4 @@
-"""What is known of one sentence's optima, in the shapes that its words, tables and CoNLL-U are made from."""
+"""What is known of one sentence's optima, as the DataFrames behind its prose, tables and CoNLL-U."""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,11 @@ _WORD_TYPES = {"form": "str", "upos": "str", "best_head": "Int64", "gold_head": 
 
 
 class SurveyedSentence(Survey):
-    """A sentence with its rules and its survey, whose optima and words are DataFrames."""
+    """A sentence with all that was computed about its optima: their count, the best ones, and their heads.
+
+    `optima` is a DataFrame with a row for each of the best optima, and `words` is one with a row for each
+    word.
+    """
 
     def __init__(self, sentence: Sentence, survey: Survey, problem: type[Problem], rules: Rules) -> None:
         super().__init__(**vars(survey))
@@ -32,9 +36,10 @@ class SurveyedSentence(Survey):
 
     @property
     def disputed(self) -> pd.DataFrame:
-        """The rows of `words` whose head in the best tree some optimum lacks.
+        """The rows of `words` for the words whose head in some optimum differs from that in the best tree.
 
-        The most disputed come first: those whose head is the rarest among optima and climbs together.
+        The most disputed word comes first. That is the one whose head in the best tree is rarest among the
+        optima and the climbs together.
         """
         words = self.words[self.words.optimum_share < 1]
         agreement = words.optimum_share + words.climb_share.fillna(0)
@@ -42,6 +47,6 @@ class SurveyedSentence(Survey):
 
     @property
     def wrong_words(self) -> list[int]:
-        """The words whose head in the best tree is not the gold one."""
+        """The numbers of the words whose head in the best tree is not their gold head."""
         is_wrong = (self.words.best_head != self.words.gold_head).fillna(False)
         return [int(word) for word in self.words.word[is_wrong]]

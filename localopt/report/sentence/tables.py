@@ -12,13 +12,16 @@ from localopt.report.text_tables import TextTable, text_table
 from localopt.wording import NOTHING, plural, share_text
 
 WRONG = "✗"
-GOLD_NOTE = f"“Gold head” is the treebank's, and {WRONG} marks where the best tree has another."
+GOLD_NOTE = f"“Gold head” is the head in the treebank, and {WRONG} marks where the best tree differs."
 
 _CHANGES_NAMED = 3
 
 
 def sentence_tables(landscape: SurveyedSentence) -> dict[str, TextTable]:
-    """By title, the tables that have rows. The disputed words come first."""
+    """Return the tables of a sentence's disputed words, best optima and settled words, by their titles.
+
+    A word is disputed if the optima differ on its head, and settled if they agree. Empty tables are left out.
+    """
     if landscape.optima.empty:
         return {}
     tables = {
@@ -30,14 +33,14 @@ def sentence_tables(landscape: SurveyedSentence) -> dict[str, TextTable]:
 
 
 def optima_seen_text(landscape: SurveyedSentence) -> str:
-    """The optima that the shares are taken from, such as "all 12 optima"."""
+    """Return a phrase for the optima that a sentence's statistics rest on, such as "all 12 optima"."""
     if landscape.samples == 1:
         return "the one optimum" if landscape.sampling == "all" else "the one optimum that was seen"
     optima = f"{landscape.samples:,} optima"
     texts = {
         "all": f"all {optima}",
         "uniform": f"{optima} drawn at random",
-        "approximate": f"{optima} drawn at random, though not quite evenly",
+        "approximate": f"{optima} drawn at random, though not quite uniformly",
         "found": f"{optima} that were found",
     }
     return texts[landscape.sampling]
@@ -65,7 +68,7 @@ def _disputed_words(landscape: SurveyedSentence) -> TextTable:
     columns = _word_columns(words, forms)
     notes = ["These words have different heads in different optima. “Best head” is the one in the best tree."]
     if not landscape.best_is_certain:
-        notes.append("That is only the best tree that was found.")
+        notes.append("That tree is only the best that was found, and is not proved to be the best.")
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
     columns["Main rival"] = [
@@ -77,12 +80,13 @@ def _disputed_words(landscape: SurveyedSentence) -> TextTable:
     notes.append(
         "“Main rival” is the commonest other head. “Among optima” is how often the word has its best head in "
         f"{optima_seen_text(landscape)}. "
-        f"“Among climbs” is the same for the ends of {plural(landscape.restarts, 'climb')}."
+        f"“Among climbs” is how often it has that head at the end of {plural(landscape.restarts, 'climb')}."
     )
     return text_table(columns, text_columns, " ".join(notes))
 
 
 def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
+    """Name a word's commonest head other than `best`. `shares` lists its heads, the commonest first."""
     rival = next(head for head in shares if head != best)
     return word_name(rival, forms)
 
@@ -90,7 +94,7 @@ def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
 def _settled_words(landscape: SurveyedSentence) -> TextTable:
     words = landscape.words[landscape.words.optimum_share == 1]
     columns = _word_columns(words, landscape.forms)
-    notes = [f"These words have their “Best head” in {optima_seen_text(landscape)}."]
+    notes = [f"These words have the same head, their “Best head”, in {optima_seen_text(landscape)}."]
     if "Gold head" in columns:
         notes.append(GOLD_NOTE)
     return text_table(columns, len(columns), " ".join(notes))
@@ -106,9 +110,9 @@ def _best_optima(landscape: SurveyedSentence) -> TextTable:
         "Climbs": map(share_text, optima.climb_share),
     }
     notes = [
-        "They are ranked by score. “Changes” has each word whose head is not the best tree's, as "
-        "word ← its new head. “Gap” is how much less the tree scores than the best one. "
-        "“Climbs” is the share of the climbs that end in it."
+        "The optima are ranked by score. “Changes” lists the heads that differ from the best tree's, as "
+        "word ← new head. “Gap” is the best tree's score minus this tree's. "
+        "“Climbs” is the share of the climbs that end in this tree."
     ]
     if optima.uas.notna().any():
         columns[title_of("uas")] = map(share_text, optima.uas)
@@ -117,7 +121,7 @@ def _best_optima(landscape: SurveyedSentence) -> TextTable:
 
 
 def _changes_cell(changes: Mapping[int, int], forms: Forms) -> str:
-    """A line for each change."""
+    """Format the heads in which an optimum differs from the best tree, as a line "word ← head" for each."""
     lines = [f"{word_name(word, forms)} ← {word_name(head, forms)}" for word, head in changes.items()]
     if len(lines) > _CHANGES_NAMED + 1:
         lines[_CHANGES_NAMED:] = [f"and {len(lines) - _CHANGES_NAMED:,} more"]

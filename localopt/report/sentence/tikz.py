@@ -1,4 +1,4 @@
-"""A laid-out sentence for the LaTeX package tikz-dependency, with one `dependency` for each line."""
+"""Drawing a sentence with the LaTeX package tikz-dependency, in one environment for each line."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,13 +7,19 @@ from localopt.report.sentence.layout import LABEL_STEP, SMALL_SIZE, WORD_SIZE, W
 
 _SMALL = rf"\fontsize{{{SMALL_SIZE}}}{{{LABEL_STEP}}}\selectfont"
 _NODE_GAP = 2.0
-"""TikZ adds this much to a word's width."""
+"""The width, in points, that TikZ adds to the box of each word."""
 _HALF_A_WORD = 4.0
-"""The package measures an arrow from above from the middle of its word."""
+"""Half the height of a word, in points, which is added to the height of an arrow from above.
+
+tikz-dependency measures such an arrow from the middle of its word, and not from the top.
+"""
 
 
 def as_tikz(lines: Sequence[Line]) -> str:
-    r"""A fragment for `\input`. Its definitions stay inside a group."""
+    r"""Return LaTeX that draws a laid-out sentence with tikz-dependency, for use with `\input`.
+
+    Its definitions stay inside a TeX group, so they change nothing in the rest of the document.
+    """
     colors = {WRONG_COLOR} | {arc.color for line in lines for arc in _all_arcs(line)}
     text = [
         r"% This needs \usepackage{tikz-dependency}.",
@@ -67,7 +73,10 @@ def _line(line: Line) -> Iterator[str]:
 
 
 def _in_box(cell: Cell, text: str) -> str:
-    r"""Within `deptext`, `\&` would end the cell."""
+    r"""Return LaTeX that centres `text` in a box as wide as a word's cell, in red if its head is wrong.
+
+    `\&` is replaced, since inside a `deptext` environment it would end the cell.
+    """
     color = rf"\color{{{_color_name(WRONG_COLOR)}}}" if cell.is_wrong else ""
     content = text.replace(r"\&", r"{\char38}")
     return rf"\makebox[{cell.width - _NODE_GAP:.1f}pt]{{{color}\strut {content}}}"

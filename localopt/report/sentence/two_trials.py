@@ -19,7 +19,7 @@ from localopt.wording import NOTHING, plural, share_text, shortened
 
 
 class TwoTrials(View):
-    """The trials are called A and B."""
+    """One sentence's optima under two trials, shown side by side. The output calls the trials A and B."""
 
     def __init__(self, names: tuple[str, str], a: Landscape, b: Landscape) -> None:
         if len(a.words) != len(b.words):
@@ -76,6 +76,7 @@ class TwoTrials(View):
         return {title: table for title, table in tables.items() if table.rows}
 
     def _words_table(self, is_shown: Any) -> TextTable:
+        """Build the table of the words' heads in the two trials, for the words that `is_shown` selects."""
         words = {side: view.words[is_shown] for side, view in self._views.items()}
         gold = words["A"].gold_head.fillna(words["B"].gold_head)
         columns: dict[str, Iterable[Any]] = {
@@ -88,13 +89,14 @@ class TwoTrials(View):
             columns["Gold head"] = [
                 NOTHING if pd.isna(head) else word_name(head, self._forms) for head in gold
             ]
-            notes.append(f"“Gold head” is the treebank's, and {WRONG} marks a head that is another.")
+            notes.append(f"“Gold head” is the head in the treebank, and {WRONG} marks a head that differs.")
         text_columns = len(columns)
         for side, rows in words.items():
             columns[f"Share in {side}"] = map(share_text, rows.optimum_share)
         seen_a, seen_b = map(optima_seen_text, self._views.values())
         notes.append(
-            f"“Share” is how often the word has that head: in A among {seen_a}, and in B among {seen_b}."
+            f"“Share in A” is how often the word has its “Head in A” among {seen_a}. "
+            f"“Share in B” is how often it has its “Head in B” among {seen_b}."
         )
         return text_table(columns, text_columns, " ".join(notes))
 
@@ -120,6 +122,7 @@ class TwoTrials(View):
 
 
 def _in_brief(view: Landscape) -> str:
+    """Summarise a sentence under one trial: its number of optima, the success of climbs, and wrong heads."""
     sentences = [f"{count_in_words(view)}."]
     if view.success_rate is not None:
         sentences.append(f"{share_text(view.success_rate)} of the climbs reach the best score.")

@@ -1,4 +1,4 @@
-"""One sentence's landscape, as words, tables, a drawing, CoNLL-U and JSON."""
+"""`Landscape`, which shows one sentence's optima as prose, tables, a drawing, CoNLL-U and JSON."""
 
 import json
 import math
@@ -20,24 +20,27 @@ _FACTS += ["cycles", "prefer_root"]
 
 
 class Landscape(SurveyedSentence, View):
-    """What `landscape` gives. A notebook shows it as a drawing.
+    """One sentence's local optima, as `landscape` returns them. A notebook shows this as a drawing.
 
     Attributes:
-        count: As from `count_optima`.
-        optima: The best optima, a row each: `rank`, `score`, `gap` to the best, `changed_heads` (by word,
-            where they differ from the best tree's), `uas`, the `climb_share` that ends there, and `heads`.
-        words: A row per word, as in a run's words table, with `optimum_heads` and `climb_heads`: dicts from
-            each head that it gets to that head's share.
-        sampling: Whether the shares are of "all" optima, of a "uniform" or "approximate" sample, or of those
-            that were "found" in a sentence that is too long to count.
-        best_is_certain: False if the best tree is only the best that climbs found.
-        cycles: The cycles that form when each word takes its highest-scoring head. Only where the theorem
-            holds.
-        prefer_root: The words whose highest-scoring arc comes from the root.
+        count: The number of local optima, as `count_optima` returns it.
+        optima: A DataFrame with a row for each of the best optima. Its columns are `rank`, `score`, `gap`
+            (the best tree's score minus this one's), `changed_heads` (a dict of the heads that differ from
+            the best tree's, by word), `uas`, `climb_share` (the share of the climbs that end in it) and
+            `heads`.
+        words: A DataFrame with a row for each word, as in a run's words table. It also has `optimum_heads`
+            and `climb_heads`, which map each head of the word to the share of the optima, or of the climbs,
+            that give the word that head.
+        sampling: Which optima the shares are taken from: "all" of them, a "uniform" sample, an "approximate"
+            sample that is not exactly uniform, or those "found" in a sentence that is too long to count.
+        best_is_certain: Whether the best tree is proved to be the best. If not, it is the best one found.
+        cycles: The cycles that form when each word takes its highest-scoring head. The list is empty unless
+            the scores are first-order and trees need not be projective.
+        prefer_root: The words whose highest-scoring head is the root.
     """
 
     trial: str | None = None
-    """Its trial's name, if it comes from a run that has several."""
+    """The name of the sentence's trial, if the sentence comes from a run that has several trials."""
 
     @property
     def title(self) -> str:
@@ -91,7 +94,10 @@ def _records(frame: pd.DataFrame) -> Any:
 
 
 def _numbers(count: Count) -> dict[str, Any]:
-    """JSON has no infinity, so the top of a lower bound is null."""
+    """Return a count's status, value and interval as a dict for JSON.
+
+    JSON has no infinity, so `optima_high` is None if the count is only a lower bound.
+    """
     return {
         "status": count.status,
         "optima": count.value,

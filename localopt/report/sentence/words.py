@@ -1,4 +1,4 @@
-"""What sentences and tables call a word, and the top-level branches of a count."""
+"""How prose and tables refer to the words of a sentence, and to the top-level branches of its count."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,7 +8,7 @@ from localopt.trees.problem import FIRST_WORD
 from localopt.wording import listing, share_text, shortened
 
 Forms = Sequence[str | None]
-"""Each word's form, or None if the input has none."""
+"""The forms of a sentence's words, in order. A form is None if the input does not have it."""
 
 _LONGEST_FORM = 20
 _BRANCHES_NAMED = 4
@@ -16,13 +16,17 @@ _ISOLATE, _END_OF_ISOLATE = "\u2068", "\u2069"
 
 
 def _form_of(word: int, forms: Forms) -> str:
-    """A word of a right-to-left script is isolated, so that it leaves the numbers around it in place."""
+    """Return the form of the word with this number, counted from 1, shortened for printing, or "" if unknown.
+
+    A form in a right-to-left script is wrapped in Unicode isolates, so that it does not reorder the numbers
+    around it.
+    """
     form = shortened(forms[word - 1] or "", _LONGEST_FORM) if word <= len(forms) else ""
     return f"{_ISOLATE}{form}{_END_OF_ISOLATE}" if runs_right_to_left(form) else form
 
 
 def word_name(word: int, forms: Forms) -> str:
-    """For a table, such as `flies (2)`."""
+    """Return a word's name for a table cell, such as `flies (2)`, `word 2` or `root`."""
     if word == 0:
         return "root"
     form = _form_of(word, forms)
@@ -30,7 +34,10 @@ def word_name(word: int, forms: Forms) -> str:
 
 
 def quoted_word(word: int, forms: Forms) -> str:
-    """For a sentence, such as `“flies” (2)`. It needs the quotes, since a word may be a comma."""
+    """Return a word's name for use in prose, such as `“flies” (2)`.
+
+    The quotes are needed because the word may itself be a comma.
+    """
     if word == 0:
         return "the root"
     form = _form_of(word, forms)
@@ -47,7 +54,11 @@ def runs_right_to_left(text: str) -> bool:
 
 
 def branches_sentence(shares: Mapping[int, float], forms: Forms, kind: Description) -> str:
-    """How the optima divide. `shares` has the branches that hold an optimum, the largest first."""
+    """Return a line of prose on how a sentence's optima divide among the top-level branches of its count.
+
+    `shares` maps the word that names each branch to its share of the optima, the largest first. It leaves out
+    branches with no optimum.
+    """
     if kind.undivided and 0 in shares:
         return kind.undivided
     named = [f"{quoted_word(word, forms)} in {share_text(share)}" for word, share in shares.items()]
