@@ -1,1 +1,1 @@
-"""What people read: pages, figures, exports and terminal text, all made from tables."""
+"""Everything that people read, made from a run's tables: pages, figures, exports and terminal text."""

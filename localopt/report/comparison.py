@@ -1,4 +1,4 @@
-"""The report of a paired comparison: what the terminal shows, and a page with figures and exports."""
+"""The report of `localopt compare`: its tables for the terminal, and its page with figures and exports."""
 
 import functools
 from collections.abc import Collection
@@ -24,7 +24,11 @@ _MOST_EXAMPLES = 10
 
 
 class ComparisonReport:
-    """It shows the pooled contrasts, or with `pool` false the single pairs. The exports always have both."""
+    """The tables, page and exports that compare pairs of trials on the sentences that they share.
+
+    `singles` pairs single trials, and `pooled` pairs whole groups of replicate trials. The pooled pairs are
+    shown if `pool` is true and there are replicates. The exports always have both kinds.
+    """
 
     def __init__(self, singles: list[Contrast], pooled: list[Contrast], pool: bool, seed: int) -> None:
         has_replicates = len(pooled) < len(singles)
@@ -38,12 +42,12 @@ class ComparisonReport:
         return examples(self._singles)
 
     def first_table(self, most_rows: int) -> TextTable:
-        """Give the table that has a row for each contrast or pair."""
+        """Return the comparison's main table, with a row for each pair of trials or of groups of trials."""
         file = "contrasts" if self._shows_pooled else "pairs"
         return _cut(comparison_tables.pairs_table(self.shown), most_rows, file)
 
     def tables(self, most_rows: int) -> dict[str, TextTable]:
-        """By title, the tables that have rows."""
+        """Return the comparison's tables by their titles, leaving out any that has no rows."""
         tables = {
             "Contrasts" if self._shows_pooled else "Pairs of trials": self.first_table(most_rows),
             "By sentence length": _cut(
@@ -60,7 +64,10 @@ class ComparisonReport:
         return {title: table for title, table in tables.items() if table.rows}
 
     def write(self, title: str, folder: Path, width: str, inputs: Collection[InputFile]) -> Path:
-        """Write the page and its exports, but over none of the inputs. Returns the page's path."""
+        """Write comparison.html and its exports into `folder`, and return the page's path.
+
+        `width` is "column" or "page". Writing over one of the `inputs` is refused.
+        """
         from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
         from localopt.report.figures.style import export_figures
 
@@ -86,5 +93,5 @@ class ComparisonReport:
 
 
 def _cut(table: TextTable, most_rows: int, file: str) -> TextTable:
-    """Keep a table's first rows, with a note that names the export which has them all."""
+    """Keep at most `most_rows` evenly spread rows of a table, and note which CSV export has all of them."""
     return table.cut_to(most_rows, f"{file}.csv, which --out writes")

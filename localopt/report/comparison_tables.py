@@ -1,4 +1,4 @@
-"""A paired comparison in tables."""
+"""The tables that compare two trials, or two groups of trials, on the sentences that they share."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,19 +21,19 @@ MEASURED = {
     "las_difference": (f"{title_of('las')}, points", 100),
     "success_difference": (f"{title_of('climb_success_rate')}, points", 100),
 }
-"""Each difference's title and scale."""
+"""For each column of differences between two trials, its heading and the factor that it is printed with."""
 
-_TALLIES = {"sentences": "Sentences", "fewer": "Fewer optima", "equal": "As many", "more": "More optima"}
+_TALLIES = {"sentences": "Sentences", "fewer": "B has fewer optima", "equal": "As many", "more": "B has more"}
 _TALLIES |= {"undecided": "Undecided", "failed": "Failed", "no_tree": "No tree"}
-_GOLD = {TREES: "other trees", RELATIONS: "other relations", UNKNOWN: "other files", "": NOTHING}
+_GOLD = {TREES: "trees differ", RELATIONS: "relations differ", UNKNOWN: "files differ", "": NOTHING}
 _NO_INTERVAL = (
-    f"An interval needs {LEAST_SENTENCES} sentences, of which {LEAST_DIFFERING} differ by another amount "
-    "than most."
+    f"An interval needs {LEAST_SENTENCES} sentences or more, and in at least {LEAST_DIFFERING} of them the "
+    "difference must not be the commonest one."
 )
 
 
 def titles(comparison: Comparison) -> list[str]:
-    """A name for each contrast."""
+    """Return a name for each compared pair of trials or groups, such as "English: epoch 1 → 2"."""
     return [contrast_title(*sides) for sides in comparison.sides]
 
 
@@ -42,16 +42,21 @@ def _has_counts(row: Any) -> bool:
 
 
 def pairs_table(comparison: Comparison, with_tallies: bool = True) -> TextTable:
-    """A row for each contrast. The tallies say how many sentences have fewer optima, as many and more."""
+    """Build the table of differences, with a row for each compared pair of trials or groups, A and B.
+
+    With `with_tallies`, it also says in how many sentences B has fewer optima than A, as many, and more.
+    """
     return _differences(comparison.pairs, {"A → B": titles(comparison)}, with_tallies)
 
 
 def lengths_table(comparison: Comparison) -> TextTable:
+    """Build the table of differences with a row for each compared pair and each range of sentence lengths."""
     table = comparison.by_length
     return _differences(table, _names_if_several(comparison.sides, table) | {"Words": table.words})
 
 
 def examples_table(sides: Sequence[tuple[Group, Group]], examples: pd.DataFrame) -> TextTable:
+    """Build the table of the sentences whose numbers of optima differ most between two trials."""
     columns = _names_if_several(sides, examples) | {"Sentence": examples.sentence_id}
     if "text" in examples:
         columns["Text"] = [shortened(text, 90) for text in examples.text.fillna("")]
@@ -65,6 +70,7 @@ def examples_table(sides: Sequence[tuple[Group, Group]], examples: pd.DataFrame)
 
 
 def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame) -> dict[str, Iterable[Any]]:
+    """Return a column that names the compared pair of each row, or no column if there is only one pair."""
     names = [contrast_title(*pair) for pair in sides]
     return {"A → B": [names[index] for index in table.index]} if len(names) > 1 else {}
 
@@ -72,7 +78,8 @@ def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame)
 def _differences(
     table: pd.DataFrame, names: dict[str, Iterable[Any]], with_tallies: bool = True
 ) -> TextTable:
-    columns, notes = dict(names), ["B minus A, with 95% intervals."]
+    """Format a comparison's statistics as a table with notes. `names` has the columns that name rows."""
+    columns, notes = dict(names), ["Each difference is B minus A. Brackets hold 95% intervals."]
     tallies = ["sentences"]
     if with_tallies and any(map(_has_counts, table.itertuples())):
         tallies += ["fewer", "equal", "more", *(["undecided"] if table.undecided.any() else [])]
@@ -86,18 +93,18 @@ def _differences(
     if table.gold_differs.any():
         columns["Gold"] = table.gold_differs.map(_GOLD)
         notes += [
-            f"No difference of {' or '.join(map(title_of, accuracies))} is given where “Gold” says "
+            f"No difference in {' or '.join(map(title_of, accuracies))} is given where “Gold” says "
             f"“{_GOLD[kind]}”: {reason}."
             for kind, (accuracies, reason) in OBSTACLES.items()
             if kind in set(table.gold_differs)
         ]
     columns |= {_TALLIES[name]: map(count_text, table[name]) for name in tallies}
     if (table.replicates > 1).any():
-        notes.append("The intervals allow for both the replicates and the sentences.")
+        notes.append("The intervals allow for the variation among both replicates and sentences.")
     if any((table[name].notna() & table[f"{name}_low"].isna()).any() for name in MEASURED if name in table):
         notes.append(_NO_INTERVAL)
     if table.lower_bounds.any():
-        notes.append("The ratio leaves out the sentences that have only a lower bound.")
+        notes.append("The ratio of optima leaves out the sentences whose count is only a lower bound.")
     return text_table(columns, len(names), " ".join(notes))
 
 

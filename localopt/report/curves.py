@@ -1,4 +1,4 @@
-"""A sweep as curves: one axis at a time, with a line for each setting of the others."""
+"""Arranging a sweep as curves: one setting on the x axis, and a line for each value of the others."""
 
 import itertools
 import os
@@ -15,21 +15,30 @@ from localopt.wording import setting_text
 
 
 class Axis(NamedTuple):
+    """A swept setting or a label as the x axis of a figure, with the lines to draw along it."""
+
     name: str
     title: str
     ticks: list[str] | None
-    """The names of x = 0, 1 and so on, where the values are no numbers."""
+    """The labels for x = 0, 1 and so on if the setting's values are not numbers, or None if they are."""
     lines: dict[str, pd.Series]
-    """By name: the x of each of its groups, rising, by the group's number."""
+    """The x values of each line to draw, by the line's name.
+
+    A point stands for a group of replicate trials. Each Series is indexed by the groups' numbers, and is
+    sorted by x.
+    """
 
     @property
     def values(self) -> np.ndarray:
-        """Every x that some line has, rising."""
+        """The distinct x values of all the lines, in increasing order."""
         return np.unique(np.concatenate(list(self.lines.values())))
 
 
 def axes_to_draw(results: Results) -> list[Axis]:
-    """Those with numbers come first, and labels before settings."""
+    """Return an x axis for each swept setting or label that takes at least two values in a run.
+
+    Axes with numeric values come first. Within each kind, the user's labels come before settings.
+    """
     names = dict.fromkeys(name for group in results.groups for name in group.axes)
     labels = {name for trial in results.manifest.trials for name in trial.labels}
     axes = [axis for axis in (_axis(results, name) for name in names) if axis]
@@ -37,6 +46,10 @@ def axes_to_draw(results: Results) -> list[Axis]:
 
 
 def _axis(results: Results, name: str) -> Axis | None:
+    """Arrange a run's groups of trials into lines along the setting `name`.
+
+    Return None if that setting has fewer than two values.
+    """
     groups = {number: group for number, group in enumerate(results.groups) if name in group.axes}
     values = [group.axes[name] for group in groups.values()]
     if len(set(map(repr, values))) < 2:
@@ -48,9 +61,9 @@ def _axis(results: Results, name: str) -> Axis | None:
     )
     x = pd.Series(xs, list(groups), float)
     dataset = pd.Series([group.dataset for group in groups.values()], list(groups))
-    # Datasets that each have one value of a label are the points of a line, and not lines of their own.
+    # If each dataset has only one value on this axis, one line joins the datasets, each as a point.
     across = bool((x.groupby(dataset).nunique() == 1).all())
-    # Settings that move in step with this one, as zipped ones do, would leave a point per line.
+    # Ignore settings that change in step with this one, as zipped ones do. Each line would have one point.
     others = [
         other
         for other in others
@@ -71,7 +84,12 @@ def _axis(results: Results, name: str) -> Axis | None:
 
 
 def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[float]]:
-    """Paths lose what they share. If only a number is left, as of a checkpoint, that is the axis."""
+    """Return the title, the tick labels and the x of each value, for an axis of the setting `name`.
+
+    Numbers are their own x, and need no tick labels. If the values are paths that differ only in a number, as
+    checkpoints do, that number is the x. Other values are placed at 0, 1 and so on, and paths among them lose
+    the folder that they share.
+    """
     if all(type(value) in (int, float) for value in values):
         return setting_words(name), None, values
     texts, title = list(map(setting_text, values)), setting_words(name)

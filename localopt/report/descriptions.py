@@ -1,4 +1,4 @@
-"""The words in which reports speak of each kind of problem, and of a trial's rules."""
+"""The wording that reports use for each kind of parsing problem, and for the rules on allowed trees."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,13 @@ from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 THE_THEOREM = "2ⁿ⁻¹"
+"""The theorem's upper bound on the number of local optima of n words, as reports print it."""
 
 SEVERAL_ROOTS = (
     "Trees with several roots, which the official scorer refuses: {:,}. For one root, decode a score file "
     "with --single-root, or run with count.single_root = true."
 )
+"""The warning about decoded trees in which the root has several children. `{}` takes their number."""
 
 _SUBJECTS = {
     "projective": "first-order scores among projective trees",
@@ -20,36 +22,48 @@ _SUBJECTS = {
 
 
 class Description(NamedTuple):
+    """The wording that reports use for one kind of problem, such as first-order or projective parsing."""
+
     subject: str
-    """Such as "second-order scores"."""
+    """The name of the kind of scores, such as "second-order scores"."""
     bound: str | None
-    """The formula that counts are set against, if there is one."""
+    """The formula of the bound that counts of optima are compared with, or None if there is none."""
     bound_is_proved: bool
     branches: str = "the head of {first_word} is"
-    """What stands between "Among the optima," and the words that name the top-level branches."""
+    """The phrase that says what the top-level branches of a count stand for.
+
+    It fills the gap in "Among the optima, ... word 2 in 60% and word 3 in 40%".
+    """
     undivided: str | None = None
-    """What it means that the only branch is 0, unless 0 just stands for the root."""
+    """The explanation to print if a count's only top-level branch has the number 0.
+
+    It is None for problems in which branch 0 simply stands for the root.
+    """
     cause: str | None = (
-        "What a head is worth depends on the other words' heads, so no one group of words can be named as "
-        "the cause."
+        "The score of a word's head depends on the other words' heads, so no particular words can be named "
+        "as the reason why there are several optima."
     )
-    """Why there are several optima. None if that depends on which words prefer the root."""
+    """The explanation to print of why a sentence has several optima.
+
+    It is None if the explanation depends on which words have the root as their best head.
+    """
 
 
 def describe(problem: type[Problem], rules: Rules) -> Description:
+    """Return the wording that reports use for this kind of problem, under these rules on allowed trees."""
     subject = _SUBJECTS.get(problem.name, f"{problem.name.replace('_', '-')} scores")
     description = Description(subject, THE_THEOREM if problem.has_bound else None, problem.bound_is_proved)
     if problem.name == "projective":
         return description._replace(
             branches="the root's one child is" if rules.single_root else "the root's last child is",
-            cause="A word cannot move to a head that it likes better if the new arc would cross another.",
+            cause="A word cannot move to a higher-scoring head if the new arc would cross another arc.",
         )
     if problem.name != "first_order":
         return description
     if rules.single_root:
         return description._replace(
             branches="the root's one child is",
-            cause="The root may have only one child, and each choice of it has optima of its own.",
+            cause="The root may have only one child, and each choice of that child has its own optima.",
         )
     return description._replace(
         branches="the word that gives up its favourite head to break the first cycle is",
@@ -59,6 +73,6 @@ def describe(problem: type[Problem], rules: Rules) -> Description:
 
 
 def rules_in_words(rules: Rules) -> str:
-    """Such as "among projective trees with a single root". It is empty if every tree is allowed."""
+    """Return a phrase for the allowed trees, such as "with a single root", or "" if all trees are allowed."""
     phrases = {"among projective trees": rules.projective, "with a single root": rules.single_root}
     return " ".join(phrase for phrase, applies in phrases.items() if applies)

@@ -1,4 +1,4 @@
-"""Tables as CSV, JSON and Markdown. A user's text stays text in each."""
+"""Tables as CSV, JSON and Markdown, escaped so that a user's text is never read as a formula or as markup."""
 
 import json
 import re
@@ -11,7 +11,10 @@ from localopt.wording import one_line, printable
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe in front."""
+    """Return a DataFrame as CSV text.
+
+    Text that starts like a formula gets an apostrophe in front, since a spreadsheet would otherwise run it.
+    """
     texts = {
         name: column.astype(object).map(_csv_text, na_action="ignore")
         for name, column in frame.items()
@@ -28,7 +31,11 @@ def _csv_text(cell: object) -> object:
 
 
 def as_json(frame: pd.DataFrame) -> str:
-    """An array of records. JSON has no infinity, so the logarithm of 0 and a lower bound's top are null."""
+    """Return a DataFrame as a JSON array with an object for each row.
+
+    JSON has no infinity, so infinite values become null. Examples are the logarithm of 0, and the top of the
+    interval of a count that is only a lower bound.
+    """
     finite = frame.assign(**frame.select_dtypes("float").replace([-np.inf, np.inf], np.nan))
     records = finite.astype(object).where(finite.notna(), None).to_dict("records")
     return (

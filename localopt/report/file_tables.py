@@ -16,16 +16,17 @@ _HARDEST = 10
 
 
 def screenful(sentences: pd.DataFrame) -> TextTable:
-    """All the sentences of a small file, and the hardest of a large one."""
+    """Build a table of counts that fits a screen: every sentence if there are few, or else the hardest."""
     if len(sentences) <= _FITS_A_SCREEN:
         return sentences_table(sentences)
     table = sentences_table(hardest_first(sentences).head(_HARDEST))
     rule = "where climbs fail most" if "climb_success_rate" in sentences else "with the most optima"
-    note = f"These are the {_HARDEST} {rule}, of {len(sentences):,}. --all prints every sentence."
+    note = f"Of {len(sentences):,} sentences, these are the {_HARDEST} {rule}. --all prints every sentence."
     return table._replace(note=f"{note} {table.note}".strip())
 
 
 def sentences_table(sentences: pd.DataFrame) -> TextTable:
+    """Build a table with a row for each sentence: its optima, and its accuracy and search if known."""
     sentences = sentences.reset_index(drop=True)
     rows = list(sentences.itertuples())
     columns: dict[str, Iterable[Any]] = {

@@ -1,4 +1,4 @@
-"""The report's hardest sentences, and their drawings for a paper."""
+"""The report's section on the hardest sentences of a run, and their drawings as files for a paper."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,26 +20,30 @@ from localopt.wording import count_text, count_with_status, share_text, shortene
 
 _BRANCHES_DRAWN = 50
 _SAMPLING_NOTES = {
-    "approximate": "The drawing's sample of optima is only approximately uniform.",
-    "found": "These are only the optima that were found.",
+    "approximate": "The drawing rests on a sample of optima that is only approximately uniform.",
+    "found": "The drawing rests only on the optima that were found, and there may be more.",
 }
 
 Entry = dict[str, Any]
+"""The values that the report's template needs to show one of the hardest sentences, by name."""
 
 
 def hardest_note(results: Results) -> str:
-    """Say by what rule the report's sentences were chosen."""
+    """Return the note that explains how the report chose the sentences that it shows as the hardest."""
     rule = "have the most optima"
     if "climb_success_rate" in results.summary:
-        rule = "are those where climbs fail most, and among equals those with the most optima"
+        rule = "are those where climbs fail most, with ties going to the one with more optima"
     return (
-        f"The hardest sentences {rule}. Those of up to {READABLE_WORDS} words are preferred, since they are "
-        "easier to read. Each appears once, under the trial where it is hardest."
+        f"The hardest sentences {rule}. Sentences of up to {READABLE_WORDS} words are preferred, since they "
+        "are easier to read. Each appears once, under the trial where it is hardest."
     )
 
 
 def hardest_entries(results: Results) -> list[Entry]:
-    """What the page says of each sentence. Those that are drawn have a `number`, which names their files."""
+    """Return a dict for each of a run's hardest sentences, with what the report's page shows of it.
+
+    A sentence that has a drawing also gets a `number`, which is used in the names of its exported files.
+    """
     tables, trials = results.tables, results.summary.trial.tolist()
     stored, entries = stored_drawings(tables), []
     for row in hardest_sentences(tables).itertuples():
@@ -52,7 +56,10 @@ def hardest_entries(results: Results) -> list[Entry]:
 
 
 def _shares_of_branches(results: Results, row: Any) -> dict[int, float]:
-    """Give each top-level branch's share of a sentence's optima, the largest first, if they were counted."""
+    """Map each top-level branch of a sentence's count to its share of the optima, the largest first.
+
+    `row` is the sentence's row in the sentences table. The result is empty if the run counted no branches.
+    """
     if "branches" not in results.tables:
         return {}
     branches = results.tables.frame("branches", where=("position", [row.position]))
@@ -61,6 +68,7 @@ def _shares_of_branches(results: Results, row: Any) -> dict[int, float]:
 
 
 def _entry(row: Any, trial: str, kind: Description, shares: dict[int, float], drawing: Entry) -> Entry:
+    """Gather the headline, text, drawing and notes with which the report shows one hard sentence."""
     text, forms = getattr(row, "text", None), drawing.get("forms", [])
     notes = [_SAMPLING_NOTES.get(drawing.get("sampling", ""), "")]
     if not drawing.get("best_is_certain", drawing.get("sampling") != "found"):
@@ -81,13 +89,18 @@ def _entry(row: Any, trial: str, kind: Description, shares: dict[int, float], dr
 
 
 def _headline(row: Any, kind: Description) -> str:
-    """Say how often a climb succeeds in a sentence, and how many optima it has, which are at least two."""
+    """Return the line above a hard sentence: how often a climb succeeds, and how many optima there are.
+
+    The sentence must have at least two optima, either by its count or among the ends of its climbs.
+    """
     if getattr(row, "optima", 0) >= 2:
         optima = f"{count_with_status(row.optima, row.status)} optima"
         if row.status == ESTIMATED:
             optima += f" (95% interval {interval_text(row.optima_low, row.optima_high)})"
         beside = (
-            " of at most" if kind.bound_is_proved else f", where the line of reference {kind.bound} is at"
+            " of at most"
+            if kind.bound_is_proved
+            else f", while {kind.bound}, which is not a proved bound here, is"
         )
         optima += f"{beside} {count_text(row.bound)}" if kind.bound else ""
     else:
@@ -99,7 +112,10 @@ def _headline(row: Any, kind: Description) -> str:
 
 
 def drawn_sentences(entries: list[Entry], width: str) -> Iterator[tuple[str, bytes | str]]:
-    """The names and contents of the exports: SVG and TikZ for each sentence, and one PDF with a page each."""
+    """Yield the file name and content of each exported drawing of a run's hardest sentences.
+
+    Each sentence gets an SVG file and a TikZ file, and a page in one PDF file that they share.
+    """
     drawn = {entry["number"]: entry["disputes"] for entry in entries if entry["number"]}
     for number, disputes in drawn.items():
         for suffix in (".svg", ".tex"):

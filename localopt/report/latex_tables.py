@@ -1,7 +1,8 @@
 """Tables as LaTeX that fits a given width without being scaled.
 
-Headers are wrapped. If the first column's names are too wide, each gets a line of its own above its rows. If
-the columns still do not fit, the table is split into several, one under the other, each with the names.
+A table's leading columns hold the names of its rows, and the others hold numbers. Headings are wrapped. If
+the names in the first column are too wide, each gets a line of its own above its rows. If the columns still
+do not fit, the table is split into several, one under the other, and each repeats the names.
 """
 
 import itertools
@@ -14,17 +15,18 @@ from localopt.report.widths import wrap
 
 _FONT_SIZE = 8
 _GAP = 6.0
-"""Between two columns, in points."""
+"""The space between two columns of a table, in points."""
 _SAFETY = 3.0
+"""The part of the given width that a table leaves unused, in points, since text widths are only estimated."""
 _MOST_ROWS = 30
-"""A longer table is split too, so that a page can break between its parts."""
+"""The most rows in one `tabular`. A longer table is split, so that a page can break between its parts."""
 _SHARE_FOR_NAMES = 0.5
-"""Of the width. The columns of names are squeezed to no less than this, to keep the numbers together."""
+"""The share of the width that row names may keep when a table has to be split into several anyway."""
 _LEAST_NAME_WIDTH = 36.0
 
 
 def as_latex(table: TextTable, width: float) -> str:
-    """One or more `tabular` environments that need no package. `width` is in points."""
+    """Return a table as LaTeX `tabular` environments that fit `width` points and need no package."""
     room, headings = width - _SAFETY, [""] * len(table.rows)
     if _has_wide_first_names(table, room):
         headings = [row[0] for row in table.rows]
@@ -49,6 +51,7 @@ def as_latex(table: TextTable, width: float) -> str:
 
 
 def _has_wide_first_names(table: TextTable, room: float) -> bool:
+    """Return whether some cell of the first column would have to be wrapped for the table to fit `room`."""
     if not table.text_columns or len(table.headers) == 1:
         return False
     width_allowed = _column_widths(table, room)[0][0]
@@ -56,13 +59,14 @@ def _has_wide_first_names(table: TextTable, room: float) -> bool:
 
 
 def _column_widths(table: TextTable, room: float) -> tuple[list[float], list[float]]:
-    """Those of the columns of names, and those of the columns of numbers."""
+    """Return the widths in points of a table's columns of row names, and of its columns of numbers."""
     columns = [[header, *(row[index] for row in table.rows)] for index, header in enumerate(table.headers)]
     number_widths = [_number_width(column) for column in columns[table.text_columns :]]
     return _name_widths(columns[: table.text_columns], room, number_widths), number_widths
 
 
 def _width(text: str) -> float:
+    """Return the width of a cell's text in points, allowing for "1e6" being set as a power of ten."""
     powers_spelt_out = re.sub(r"(?<=[0-9])e(?=[0-9])", "×10", text)
     return latex_width(powers_spelt_out, _FONT_SIZE)
 
@@ -72,7 +76,11 @@ def _longest_word(cells: Sequence[str]) -> float:
 
 
 def _number_width(column: list[str]) -> float:
-    """A number is never broken, its interval stands under it, and its header breaks only between words."""
+    """Return the width in points that a column of numbers needs. The first item is the column's heading.
+
+    A number is never broken, and its interval stands under it. The heading breaks only between words, into
+    about four lines at most.
+    """
     header, *cells = column
     return max(
         _longest_word([header]),
@@ -82,7 +90,11 @@ def _number_width(column: list[str]) -> float:
 
 
 def _name_widths(columns: list[list[str]], room: float, number_widths: list[float]) -> list[float]:
-    """Names get all that they need if there is room. Otherwise the widest gives way, a point at a time."""
+    """Choose the widths in points of the columns of row names, given those of the columns of numbers.
+
+    Each column gets the width of its longest cell if there is room. If not, the widest one is narrowed, a
+    point at a time, until they fit.
+    """
     widths = [max([_longest_word([header]), *map(_width, cells)]) for header, *cells in columns]
     beside_all = room - sum(number_widths) - _GAP * (len(columns) + len(number_widths) - 1)
     unbroken = [
@@ -106,7 +118,10 @@ def _name_widths(columns: list[list[str]], room: float, number_widths: list[floa
 
 
 def _even_parts(widths: list[float], room: float) -> list[list[int]]:
-    """Split the columns of numbers into as few parts as fit, with the widest part as narrow as it can be."""
+    """Split columns of these widths into as few parts as fit `room`, and return each part's column indices.
+
+    Among such splits, the one with the narrowest widest part is chosen, so that the parts look alike.
+    """
     n_parts = len(list(_parts(widths, room)))
     while n_parts > 1 and room > max(widths) and len(list(_parts(widths, room - 1))) == n_parts:
         room -= 1
@@ -114,7 +129,7 @@ def _even_parts(widths: list[float], room: float) -> list[list[int]]:
 
 
 def _parts(widths: list[float], room: float) -> Iterator[list[int]]:
-    """The columns of numbers, as many at a time as fit beside the names."""
+    """Yield the indices of consecutive columns of these widths, as many at a time as fit in `room` points."""
     part: list[int] = []
     for index, width in enumerate(widths):
         if part and sum(widths[other] + _GAP for other in part) + width + _GAP > room + 1e-6:
@@ -125,7 +140,11 @@ def _parts(widths: list[float], room: float) -> Iterator[list[int]]:
 
 
 def _tabular(table: TextTable, widths: list[float], headings: list[str], room: float) -> str:
-    """A row's heading, if it has one, is set above it, unless the row before has the same."""
+    """Return one LaTeX `tabular` for a table, with columns of these widths in points.
+
+    `headings` has a text for each row, which may be empty. It is set on a line of its own above that row,
+    unless the row before has the same heading.
+    """
     n_names = table.text_columns
     alignments = "l" * n_names + "r" * (len(widths) - n_names)
     whole = room if any(headings) else sum(widths) + _GAP * (len(widths) - 1)
@@ -159,7 +178,10 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _stacked(text: str, width: float, alignment: str, anchor: str) -> str:
-    """A cell on as many lines as it needs. The lines are broken here, so that no hyphenation is relied on."""
+    """Return the LaTeX for a table cell whose text is wrapped to `width` points.
+
+    The lines are broken here and not by LaTeX, so that the result does not depend on hyphenation.
+    """
     return _under_each_other(list(map(latex_text, wrap(text, width, _width))), alignment, anchor)
 
 

@@ -1,4 +1,4 @@
-"""A user's text as LaTeX that pdflatex can set with outline fonts, and with no package."""
+"""Escaping a user's text for LaTeX, so that pdflatex can set it with outline fonts and with no package."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "|": r"\textbar{}",
     '"': r"\texttt{\char34}",
     "`": r"\`{}",
-    # After a row's end, LaTeX would take these for an option.
+    # After the \\ that ends a row, LaTeX would read these two as an option of that command.
     "[": "{[}",
     "*": "{*}",
 }
@@ -41,7 +41,9 @@ _MATHS = {
     "σ": r"\sigma",
 }
 _IN_EVERY_ENCODING = "ßæÆøØœŒıłŁ–—‘’“”…¡¿"
+"""The characters beyond ASCII that LaTeX can set as they are, whatever the font encoding."""
 _ONLY_IN_T1 = "đĐðÐþÞŋŊ„‚«»‹›€£§©"
+"""The characters that LaTeX's T1 font encoding has, and its default encoding lacks."""
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c", "`'^~=u.\"rHv", strict=True)
 )
@@ -59,16 +61,20 @@ DEFINITIONS = [
     # pdfLaTeX stops at other scripts, so there they show as code points. XeLaTeX and LuaLaTeX set them.
     r"\def\localoptchar#1#2{\ifdefined\Umathchar#2\else{[}U+#1{]}\fi}%",
 ]
-"""What the escaped text needs. These belong inside a group, so that they change nothing in the document."""
+"""The LaTeX macro definitions that the output of `latex_text` relies on.
+
+They belong inside a TeX group, so that they change nothing in the rest of the document.
+"""
 
 
 def latex_text(text: str) -> str:
+    """Escape any text for LaTeX, on one line. The result needs the macros in `DEFINITIONS`."""
     joined = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
     return re.sub(r"(?<=[-'!?,])(?=[-',])", "{}", joined)  # Such pairs would become ligatures.
 
 
 def latex_width(text: str, size: float) -> float:
-    """The width of the escaped text under pdflatex, in points."""
+    """Estimate how wide pdflatex sets a text once it is escaped, in points, at the font size `size`."""
     characters = unicodedata.normalize("NFC", one_line(text))
     shown = (
         f"[U+{ord(character):04X}]" if _character(character).startswith(r"\localoptchar") else character
@@ -78,7 +84,7 @@ def latex_width(text: str, size: float) -> float:
 
 
 def latex_number(text: str) -> str:
-    """A cell of figures, with its powers of ten and its signs set as maths."""
+    """Escape a table cell of numbers for LaTeX, with its powers of ten and its minus signs set as maths."""
     escaped = re.sub(r"([0-9.]+)e([0-9]+)", r"$\1{\\times}10^{\2}$", latex_text(text))
     return re.sub(r"(?<![\w{])-(?=[0-9$])", "$-$", escaped)
 
@@ -93,14 +99,17 @@ def _character(character: str) -> str:
     if character in _ONLY_IN_T1 or (is_latin and accents == [_OGONEK]):
         return rf"\localoptlatin{{{character}}}{{{_stand_in(character)}}}"
     if is_latin and len(accents) == 1 and accents[0] in _ACCENTS:
-        if character < "\u0180" or character in "șȘțȚ":  # LaTeX knows these by themselves.
+        if character < "\u0180" or character in "șȘțȚ":  # LaTeX can set these as they are.
             return character
         return rf"\{_ACCENTS[accents[0]]}{{{letter}}}"
     return rf"\localoptchar{{{ord(character):04X}}}{{{character}}}"
 
 
 def _stand_in(character: str) -> str:
-    """A letter that the default encoding lacks, drawn from the shapes that it has, or else its code point."""
+    """Return LaTeX that imitates a character which the default font encoding lacks, such as ą or đ.
+
+    A character that cannot be built from the available shapes is shown as its code point.
+    """
     letter, *accents = list(unicodedata.normalize("NFD", character))
     if accents == [_OGONEK]:
         return rf"{letter}\llap{{\lower.9ex\hbox{{$\lhook$}}}}"

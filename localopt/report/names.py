@@ -1,4 +1,4 @@
-"""What figures and tables call a dataset, a setting, a group and a contrast."""
+"""The names that figures and tables print for datasets, settings, groups of trials and comparisons."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -27,6 +27,8 @@ _SETTINGS = {
 
 
 class _Flag(NamedTuple):
+    """The words for a true-or-false setting when it is off and when it is on, and the setting's default."""
+
     off: str
     on: str
     default: bool
@@ -41,7 +43,7 @@ _FLAGS = {
 
 
 def setting_words(column: str) -> str:
-    """A swept setting or a label, in words."""
+    """Return the readable name of a swept setting or a label, such as "gold file" for `gold`."""
     return _SETTINGS.get(column, column.replace("_", " ") if column.isidentifier() else column)
 
 
@@ -56,7 +58,10 @@ def _value_words(name: str, value: Any) -> str:
 
 
 def values_text(values: Mapping[str, Any]) -> str:
-    """Such as "projective, training sentences 30". A flag that has its default is left out."""
+    """Put settings and their values into words, such as "projective, training sentences 30".
+
+    A true-or-false setting that has its default value is left out.
+    """
     return ", ".join(
         _value_words(name, value)
         for name, value in values.items()
@@ -65,6 +70,7 @@ def values_text(values: Mapping[str, Any]) -> str:
 
 
 def titled(title: str, values: Mapping[str, Any]) -> str:
+    """Join a dataset's title and some settings into one name, such as "English, single root"."""
     return ", ".join(filter(None, [title, values_text(values)]))
 
 
@@ -73,14 +79,21 @@ def group_title(group: Group) -> str:
 
 
 def row_name(group: Group, manifest: Manifest) -> str:
-    """Name a group's row. Search that may not move a single root does far worse, so the name says so."""
+    """Return the name of the table row for a group of replicate trials: its dataset's title and settings.
+
+    The name includes "root fixed" if climbs may not change the root's single child, since such search does
+    far worse.
+    """
     settings = manifest.trials[group.indices[0]].settings
     is_root_fixed = settings["search.restarts"] and rules_of(settings).keeps_the_root
     return titled(group.title, group.axes | ({"root_moves": False} if is_root_fixed else {}))
 
 
 def contrast_title(a: Group, b: Group) -> str:
-    """From A to B, with what the two share said only once."""
+    """Name the comparison of two groups of trials, such as "English: training sentences 3 → 30".
+
+    What the two groups have in common is said only once.
+    """
     shared = {name: value for name, value in a.axes.items() if name in b.axes and b.axes[name] == value}
     only_a, only_b = (
         {name: value for name, value in side.axes.items() if name not in shared} for side in (a, b)

@@ -1,6 +1,7 @@
-"""The table that the report and the terminal open with, and the tables that answer each later question.
+"""The table that the report and the terminal open with, and the tables on counts, search and decoders.
 
-All have a row for each group of trials, and leave out the columns that have nothing to say.
+Their rows stand for groups, which are sets of trials that repeat one experiment. A column that no group has a
+value for is left out.
 """
 
 import itertools
@@ -20,12 +21,13 @@ from localopt.report.results import Results
 from localopt.report.text_tables import TextTable, text_table, with_notes_on_marks
 from localopt.wording import NOTHING, listing, plural, share_text
 
-PARTIAL = "Partial: the run has not finished, and the sentences so far are no fair sample."
+PARTIAL = "Partial: the run has not finished, and the sentences done so far are not a fair sample."
+"""The warning that stands above the results of an unfinished run."""
 
 _DECODERS = {
     "best_heads": "Each word's best head",
-    "arcs_only": "The arcs' best tree",
-    "arcs_then_climb": "One climb from that",
+    "arcs_only": "Best tree by arcs alone",
+    "arcs_then_climb": "One climb from that tree",
     "one_climb": "One random climb",
     "all_restarts": "The best of all restarts",
     "best_tree": "The best tree",
@@ -40,16 +42,18 @@ FIRST_TABLE = (
 """The quantities in the table that the report and the terminal open with."""
 
 _ONLY_WHERE_UNPROVED = (GAP_OF_ONE_CLIMB, "best_is_certain")
+"""The metrics that are shown by default only for trials with a best tree that is not proved."""
 _ONLY_IF_ANY = ("failed", "no_tree", "estimated", "at_least", "above_bound")
+"""The tallies of sentences that get a column by default only if some trial has such a sentence."""
 
 
 def overview_table(results: Results) -> TextTable:
-    """Say how accurate the best tree is, whether search finds it, and how many optima there are."""
+    """Build the report's first table: the accuracy, the success of search, and the number of optima."""
     return groups_table(results, FIRST_TABLE)
 
 
 def facts(results: Results) -> list[str]:
-    """What is exact, what failed, and whether the bound held."""
+    """Return a few lines on which counts are exact, how many sentences failed, and whether the bound held."""
     total = results.total
     kinds = {"exact": "exact", "estimated": "estimated (≈)", "at_least": "with only a lower bound (≥)"}
     tallies = [f"{total(column):,} {words}" for column, words in kinds.items() if total(column)]
@@ -65,7 +69,7 @@ def facts(results: Results) -> list[str]:
 
 
 def where_tasks_ran(results: Results) -> str:
-    """Say how the work was spread over workers, including that of earlier starts of the run."""
+    """Return a line on how many tasks ran and on how many workers, including those before a resume."""
     tasks = results.tables.frame("tasks", ["worker", "only_branches"])
     workers = set(tasks.worker)
     on_workers = plural(len(workers - {THIS_PROCESS}), "worker")
@@ -82,6 +86,7 @@ def where_tasks_ran(results: Results) -> str:
 
 
 def _about_the_bound(results: Results) -> Iterator[str]:
+    """Yield a line on whether any count exceeds the bound 2^(n-1), or nothing if no trial uses the bound."""
     violations, above = results.total("bound_violations"), results.total("above_bound")
     if violations:
         yield f"{plural(violations, 'count')} broke the bound {THE_THEOREM}."
@@ -93,19 +98,22 @@ def _about_the_bound(results: Results) -> Iterator[str]:
 
 
 def search_table(results: Results) -> TextTable:
-    """Say what all the restarts together find."""
+    """Build the table of what all the restarts together find: the best tree, and how many distinct optima."""
     return groups_table(results, ["found_global_up_to_15", "found_global_over_15", GAP_LEFT, "optima_found"])
 
 
 def counts_table(results: Results) -> TextTable:
-    """Give the counts that lie between the median and the most, and say how many are not exact."""
+    """Build the table of the counts' 70th, 90th and 99th percentiles, and of how many are not exact."""
     return groups_table(
         results, ["optima_p70", "optima_p90", "optima_p99", "estimated", "at_least", "above_bound"]
     )
 
 
 def decoders_table(results: Results) -> TextTable:
-    """Give a row for each group and decoder. Only the gap in UAS is printed with its interval."""
+    """Build the table that compares decoders, with a row for each decoder and group of replicate trials.
+
+    Only a decoder's gap in UAS to the best tree is printed with its interval.
+    """
     names = row_names(results)
     rows: dict[tuple[int, str], dict[str, str]] = {}
     for decoder, title in _DECODERS.items():
@@ -124,7 +132,10 @@ def decoders_table(results: Results) -> TextTable:
     table = pd.DataFrame([rows[key] for key in sorted(rows, key=lambda key: key[0])]).fillna(NOTHING)
     notes = _notes(results, table.get(title_of(UAS_GAP), []))
     if title_of("model_errors") in table:
-        notes.append("A wrong parse is a search error if the gold tree scores more, and else a model error.")
+        notes.append(
+            "The UAS gap is the best tree's UAS minus the decoder's. A parse with a wrong head is a search "
+            "error if the gold tree scores higher than it, and otherwise a model error."
+        )
     return text_table(dict(table.items()), text_columns=2, note=" ".join(notes))
 
 
@@ -133,9 +144,10 @@ def row_names(results: Results) -> list[str]:
 
 
 def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] = ()) -> TextTable:
-    """Give a row for each group and a column for each named quantity, as far as it has something to say.
+    """Build a table with a row for each group of replicate trials, and a column for each metric in `names`.
 
-    A quantity that the user has `chosen` is also shown where it is 0, or 100%, throughout.
+    A metric that no group has is left out. So are a few that would say nothing, such as a tally of failures
+    that is 0 throughout, unless the user has asked for them in `chosen`.
     """
     columns: dict[str, list[str]] = {}
     lacks_a_replicate = False
@@ -159,23 +171,24 @@ def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] =
         return TextTable([], [])
     notes = _notes(results, itertools.chain(*columns.values()))
     if lacks_a_replicate:
-        notes.append("Where only some of a group's replicates have a value, the group has none.")
+        notes.append("A row shows no value where only some of its replicates have one.")
     return with_notes_on_marks(text_table({"Trial": row_names(results), **columns}, note=" ".join(notes)))
 
 
 def _restarts(results: Results) -> list[str]:
+    """Return the number of restarts of each group of trials, such as "100", or "10/100" if they differ."""
     settings = [f"{trial.settings['search.restarts']:,}" for trial in results.manifest.trials]
     return ["/".join(dict.fromkeys(settings[index] for index in group.indices)) for group in results.groups]
 
 
 def _notes(results: Results, cells: Iterable[str]) -> list[str]:
-    """Say what some cells of figures stand for."""
+    """Return the notes under a table that explain its means over replicates and its bracketed intervals."""
     sizes = {len(group.indices) for group in results.groups}
     notes = []
     if results.has_replicates:
         replicates = f"{min(sizes):,}" if len(sizes) == 1 else f"{min(sizes):,} to {max(sizes):,}"
         notes.append(
-            f"Each figure is the mean of {replicates} replicates, and for counts the geometric mean."
+            f"Each value is the mean of {replicates} replicates. Counts of optima use the geometric mean."
         )
     if any("[" in cell for cell in cells):
         over = "the sentences and the replicates" if results.has_replicates else "the sentences"

@@ -1,4 +1,7 @@
-"""Trees as CoNLL-U. No relation of the gold tree is ever written, and so neither is its enhanced graph."""
+"""Writing parsed trees as CoNLL-U.
+
+The gold tree's relations are never written. Neither is the enhanced graph, which would contain them.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,10 +12,14 @@ from localopt.datasets.sentence import Sentence
 from localopt.wording import one_line
 
 Cells = dict[str, str]
+"""One line of a CoNLL-U file, as a dict from each column's name to its text."""
 
 
 def parse_text(sentence: Sentence, tree: np.ndarray) -> str:
-    """A sentence's lines in its treebank, with this tree. With no treebank, its words are `_`."""
+    """Return a sentence as CoNLL-U, with the heads of `tree` in place of the treebank's.
+
+    If the sentence has no treebank, each word's form is `_`.
+    """
     annotated = sentence.annotated or annotate(["_"] * (len(tree) - 1), None)
     lines = [line for line in annotated.block.text.split("\n") if line.lstrip().startswith("#")]
     lines = [line for line in lines if not line.lstrip("# \t").startswith("global.columns")]
@@ -27,17 +34,22 @@ def parse_text(sentence: Sentence, tree: np.ndarray) -> str:
 
 
 def columns_of(annotated: Annotated) -> list[str]:
+    """Return the columns to write for a sentence: CoNLL-U's ten, then any others that its treebank has."""
     return list(dict.fromkeys([*STANDARD_COLUMNS, *annotated.block.columns]))
 
 
 def header_of(annotated: Annotated | None) -> str:
-    """The first line of a file that has more than the standard columns, which makes it CoNLL-U Plus."""
+    """Return the `# global.columns` line that starts a CoNLL-U Plus file, or "" if no column is extra."""
     columns = columns_of(annotated) if annotated else []
     return f"# global.columns = {' '.join(columns)}\n" if len(columns) > len(STANDARD_COLUMNS) else ""
 
 
 def rows_of(sentence: Sentence, annotated: Annotated, tree: np.ndarray) -> Iterator[Cells]:
-    """The words with the tree's heads, and the multiword tokens. Empty nodes are dropped with DEPS."""
+    """Yield the CoNLL-U cells of each word and multiword token of a sentence, with the heads of `tree`.
+
+    A word's relation is the parser's if there is one, and otherwise `dep` or `root`. DEPS is left blank, so
+    the empty nodes, which only DEPS refers to, are dropped.
+    """
     block, words = annotated.block, {line: word for word, line in enumerate(annotated.lines, 1)}
     heads = tree.tolist()
     relations = (
@@ -59,14 +71,18 @@ def rows_of(sentence: Sentence, annotated: Annotated, tree: np.ndarray) -> Itera
 
 
 def n_empty_nodes(annotated: Annotated) -> int:
-    """Count the empty nodes of a sentence, which `rows_of` leaves out."""
+    """Count the empty nodes of a CoNLL-U sentence, which are left out when its parse is written."""
     block = annotated.block
     place = block.columns.index("ID")
     return sum("." in line.split("\t")[place] for line in block.word_lines.split("\n"))
 
 
 def _trimmed_cells(line: str, columns: Sequence[str]) -> Cells:
-    """Give a line's cells without the spaces around them. A word may be a space, or end in a wide one."""
+    """Split a CoNLL-U line into its cells by column name, without the spaces around them.
+
+    FORM and LEMMA lose only plain spaces, and never all their text, since a word may itself be a space or end
+    in a wide one.
+    """
     return {
         column: (cell.strip(" ") or cell if column in ("FORM", "LEMMA") else cell.strip()) or "_"
         for column, cell in zip(columns, cells_in(line, columns), strict=False)
@@ -74,5 +90,8 @@ def _trimmed_cells(line: str, columns: Sequence[str]) -> Cells:
 
 
 def _has_projective_columns(cells: Cells) -> bool:
-    """Whether a word's DEPS and MISC are really CoNLL-X's PHEAD and PDEPREL: a gold head and its relation."""
+    """Return whether a word's DEPS and MISC cells really hold CoNLL-X's PHEAD and PDEPREL.
+
+    Those two columns are a gold head and its relation, so they must not be copied into a parse.
+    """
     return cells.get("DEPS", "_").isdecimal() or cells.get("MISC", "_") == cells.get("DEPREL")

@@ -1,6 +1,6 @@
-"""What a report says about where a run came from.
+"""What a report says about where a run came from: its times, versions, inputs and config.
 
-A report may go to an anonymous review, and an absolute path would give away its author's name.
+Absolute paths are never shown. A report may go to an anonymous review, and a path could reveal its author.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ _INPUTS_NAMED = 10
 
 
 class Provenance:
-    """A run's versions, inputs and config, with each path as it is seen from the config's folder."""
+    """A run's versions, inputs and config for its report, with paths made relative to the config's folder."""
 
     def __init__(self, run: Tables) -> None:
         self._run = run
@@ -29,16 +29,16 @@ class Provenance:
         with contextlib.suppress(InputError):  # The tables alone are enough for a report.
             self._config = recorded_config(run.folder, run.record)
         self._folder = PurePath(self._config.pop("paths_from", "."))
-        self._config.pop("cluster", None)  # It changes no result, and names hosts and accounts.
+        self._config.pop("cluster", None)  # [cluster] changes no result, and names hosts and accounts.
 
     @property
     def warnings(self) -> list[str]:
-        """A sentence on the tables that were changed after the run, if there are any."""
+        """A list that holds a warning if some of the run's tables were changed after it, or is empty."""
         changed = changed_tables(self._run.folder, self._run.record)
         return [changed_tables_text(changed)] if changed else []
 
     def facts(self) -> list[tuple[str, str]]:
-        """List the times, the versions and the inputs, each with its heading."""
+        """Return the run's times, versions and inputs, as pairs of a heading and a text."""
         manifest = self._run.record
         facts = {
             "Started": manifest.started,
@@ -70,13 +70,13 @@ class Provenance:
         return tomli_w.dumps(shortened(self._config))
 
     def without_folders(self, message: str) -> str:
-        """Shorten the paths in a warning, or in the reason why a sentence failed."""
+        """Return a warning or an error message with the absolute paths of the run's inputs shortened."""
         for path in (file.path for file in self._run.record.inputs if file.path in message):
             message = message.replace(path, self._from_the_config(path))
         return message.replace(f"{self._folder}/", "") if self._folder.name else message
 
     def _from_the_config(self, path: str) -> str:
-        """Make an absolute path relative to the config's folder. One outside it keeps only its last part."""
+        """Make an absolute path relative to the config's folder, or keep only its name if it lies outside."""
         if not os.path.isabs(path):
             return path
         is_inside = self._folder.name and PurePath(path).is_relative_to(self._folder)
@@ -84,16 +84,19 @@ class Provenance:
 
 
 def changed_tables_text(files: Sequence[str]) -> str:
-    """Say that these tables of a run are no longer as it wrote them."""
+    """Return the warning that these table files of a run have changed since the run wrote them."""
     return (
         "These tables have changed since the run, and differ from the manifest's digests: "
-        f"{listing(files, most=len(files))}. `localopt reproduce` shows the cells, and running the config "
-        "again restores them"
+        f"{listing(files, most=len(files))}. `localopt reproduce` shows which cells differ, and running the "
+        "config again restores them"
     )
 
 
 def version_differences(stored: Manifest, fresh: Manifest) -> list[str]:
-    """Say which versions of localopt, Python, the libraries and the platform differ between two runs."""
+    """Return a phrase for each version that differs between two runs, such as that of localopt or NumPy.
+
+    Python and the platform are compared too. A version that only one of the runs recorded is skipped.
+    """
     then, now = (
         run.versions | {"localopt": run.build} | ({"the platform": run.platform} if run.platform else {})
         for run in (stored, fresh)

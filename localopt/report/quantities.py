@@ -26,7 +26,7 @@ _TITLES = {
     "optima_found": "Optima reached",
     "score_gap": "Score gap",
     GAP_OF_ONE_CLIMB: "Score gap of one climb",
-    GAP_LEFT: "Score gap left",
+    GAP_LEFT: "Score gap after all restarts",
     "best_is_certain": "Best tree proved",
     "multiple_optima": "More than one optimum",
     **{
@@ -49,7 +49,11 @@ _TITLES = {
 
 
 def title_of(metric: str, is_proved: bool = True) -> str:
-    """Name a quantity. Where best trees are not proved, climbs can only agree on the best that was found."""
+    """Return the heading of a metric, for a table or a figure.
+
+    If the best trees are not proved, the heading of the climbs' success rate says only that the climbs agree,
+    since the tree that they reach may not be the best.
+    """
     if metric == "climb_success_rate" and not is_proved:
         return "Climbs that agree"
     name = metric.removeprefix("log2_")
@@ -57,10 +61,10 @@ def title_of(metric: str, is_proved: bool = True) -> str:
 
 
 def figure_text(metric: str, figure: Any) -> str:
-    """Write a row of the groups table as its value and its interval, such as "81.3% [80.2, 82.3]".
+    """Format a metric's mean and 95% interval, such as "81.3% [80.2, 82.3]".
 
-    An interval is left out if it says nothing: if it spans all that the quantity can be, or only repeats that
-    the value is a lower bound.
+    `figure` is a row of the groups table. The interval is left out if it says nothing: if it spans every
+    value that the metric can take, or only repeats that the mean is a lower bound.
     """
     if math.isnan(figure.mean):
         return NOTHING
@@ -82,12 +86,12 @@ def figure_text(metric: str, figure: Any) -> str:
 def _format_of(
     metric: str, value: float, rounding: Callable[[float], int]
 ) -> tuple[Callable[[float], str], float, float]:
-    """Give the function that writes a quantity's numbers, and the least and the most that it can be.
+    """Return a function that formats a metric's values, and the lowest and highest value it can take.
 
     Args:
-        metric: The quantity.
-        value: The figure's value, whose notation the ends of its interval keep to.
-        rounding: Makes a whole number of a mean of counts, so that a bound can be rounded to its safe side.
+        metric: The metric's name in the groups table.
+        value: The mean to be printed. It decides the notation, so that its interval is written the same way.
+        rounding: Rounds counts and tiny shares. With floor or ceil, an interval's end is rounded outward.
     """
 
     def as_count(count: float) -> str:
@@ -113,5 +117,8 @@ def _format_of(
 
 
 def _plain_text(value: float) -> str:
-    """A mean of tallies may have a fraction, so that one failure among several replicates still shows."""
+    """Format a number as a whole number if it is one, and otherwise with one or two decimals.
+
+    A mean over replicate trials keeps its fraction, so that one failed sentence among them still shows.
+    """
     return count_text(value) if float(value).is_integer() else number_text(value, 2 if value < 10 else 1)

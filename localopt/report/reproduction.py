@@ -1,4 +1,4 @@
-"""What `localopt reproduce` prints: that all cells are the same, or which of them differ."""
+"""What `localopt reproduce` prints: that the rerun's tables equal the stored ones, or which cells differ."""
 
 from typing import Any, NamedTuple
 
@@ -13,13 +13,18 @@ _LONGEST_VALUE = 200
 
 
 class Verdict(NamedTuple):
+    """Whether running a stored run again gave the same results, and what to print about it."""
+
     is_the_same: bool
     items: list[TextTable | str]
-    """The sentences and tables to print, in their order."""
+    """The lines of text and the tables to print, in order."""
 
 
 def verdict_on(stored: Tables, fresh: Tables, limit: int | None) -> Verdict:
-    """Compare a run's tables with fresh ones, of which each trial has at most `limit` sentences."""
+    """Compare a run's stored tables with those of a rerun, cell by cell, and return the verdict to print.
+
+    `limit` is the number of sentences of each trial that were run again, or None for all of them.
+    """
     comparison = CellComparison(stored, fresh, limit)
     by_column: list[list[str]] = []
     cells_by_column, n_differing = [], 0
@@ -40,7 +45,7 @@ def verdict_on(stored: Tables, fresh: Tables, limit: int | None) -> Verdict:
     if not n_differing:
         return Verdict(True, [f"{stored.folder} reproduces: all results are the same. {scope}"])
 
-    # Each column gets its share of the rows, so that one which differs everywhere hides no other.
+    # Each column gets an equal share of the printed rows, so that one that differs everywhere hides no other.
     share = max(_MOST_CELLS // len(cells_by_column), 1)
     cells = [cell for of_column in cells_by_column for cell in of_column[:share]]
     items: list[TextTable | str] = [
@@ -60,5 +65,5 @@ def verdict_on(stored: Tables, fresh: Tables, limit: int | None) -> Verdict:
 
 
 def _value_text(value: Any) -> str:
-    """Write a cell's value with all its digits."""
+    """Format a table cell's value with all its digits, or as "null" if it is missing."""
     return "null" if value is None else shortened(str(value), _LONGEST_VALUE)

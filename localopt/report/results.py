@@ -1,4 +1,4 @@
-"""A run's tables in the shapes that the report needs, each worked out once."""
+"""`Results`, which selects and groups the rows of a run's tables for its report."""
 
 import functools
 import math
@@ -23,12 +23,22 @@ _OTHERS = ["n_words", "error", "uas", "climb_success_rate"]
 
 
 class Results:
+    """A run's tables, with the selections and groupings that its report needs, each worked out once.
+
+    A group is a set of trials that repeat one experiment, and these trials are its replicates. `stored` holds
+    the tables as they were written, and `tables` holds them brought up to this release's format.
+    """
+
     def __init__(self, tables: Tables) -> None:
         self.stored, self.tables = tables, up_to_date(tables)
         self.manifest, self.summary = self.tables.record, self.tables.summary
 
     def numbered(self, table: str, columns: list[str]) -> pd.DataFrame:
-        """Read some columns of a table, with each row's `group` and its trial's row in the summary."""
+        """Read some columns of a table whose rows belong to trials, and number each row's trial and group.
+
+        The added column `trial_index` is the trial's row in the summary, and `group` is the number of the
+        trial's group of replicates.
+        """
         frame = self.tables.frame(table, ["trial", *columns])
         indices = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
         trial_index = indices[frame.trial.cat.codes]
@@ -36,31 +46,34 @@ class Results:
 
     @functools.cached_property
     def measured(self) -> pd.DataFrame:
-        """The numbers of the sentences that did not fail."""
+        """A row for each sentence of each trial that did not fail, with its length, count and accuracy.
+
+        The columns of the count are NaN where a trial does not count optima.
+        """
         frame = self.numbered("sentences", [*_OTHERS, *_COUNTS])
         frame = frame.assign(**{name: np.nan for name in _COUNTS if name not in frame})
         return frame[frame.pop("error").isna()].astype({"n_words": np.int16})
 
     @functools.cached_property
     def sentences(self) -> pd.DataFrame:
-        """Those of `measured` whose trials count."""
+        """A row for each sentence that has a number of optima: exact, estimated or only a lower bound."""
         return self.measured[self.measured.optima.notna()]
 
     @functools.cached_property
     def counted(self) -> pd.DataFrame:
-        """Those of `sentences` whose number of optima is a count or an estimate, and no mere lower bound."""
+        """A row for each sentence whose number of optima is exact or estimated, not just a lower bound."""
         return self.sentences[self.sentences.status != AT_LEAST]
 
     @functools.cached_property
     def descriptions(self) -> list[Description]:
-        """Of each trial's problem."""
+        """For each trial, the wording for its kind of problem, such as "second-order scores"."""
         return [
             describe(problem_named(trial.problem), rules_of(trial.settings)) for trial in self.manifest.trials
         ]
 
     @functools.cached_property
     def titles(self) -> list[str]:
-        """Each trial's dataset and settings, in words."""
+        """The name that the report prints for each trial: its dataset's title and its swept settings."""
         titles = []
         for trial, number in zip(self.manifest.trials, self.group_of, strict=True):
             replicate = {name: trial.swept[name] for name in self.manifest.replicates if name in trial.swept}
@@ -69,21 +82,25 @@ class Results:
 
     @functools.cached_property
     def is_proved(self) -> np.ndarray:
-        """For each group, whether all of its best trees are proved."""
+        """For each group of replicate trials, whether every sentence's best tree is proved to be best."""
         shares = self.summary.get("best_is_certain", pd.Series(1.0, self.summary.index))
         return np.asarray(shares.fillna(1).groupby(self.group_of).min() == 1)
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        """The groups' restarts curves, as `group_curves` gives them. The run must have searched."""
+        """The curves of search success against the number of restarts, for each group of replicate trials.
+
+        `group_curves` describes the columns. Only a run that made climbs has these curves.
+        """
         return group_curves(self.tables)
 
     def total(self, column: str) -> int:
-        """The sum of a summary column that counts sentences. It is 0 if the run does not have it."""
+        """Sum a summary column, such as "failed", over all trials. Return 0 if there is no such column."""
         return int(self.summary[column].sum()) if column in self.summary else 0
 
     @functools.cached_property
     def failures(self) -> pd.DataFrame:
+        """The trial, id and error message of each sentence that failed."""
         columns = ["trial", "sentence_id", "error"]
         if not self.summary.failed.any():
             return pd.DataFrame(columns=columns)
@@ -95,15 +112,20 @@ class Results:
 
     @functools.cached_property
     def group_of(self) -> np.ndarray:
+        """For each trial, the number of its group, which is the set of trials that repeat one experiment."""
         return group_numbers(self.manifest)
 
     @property
     def has_replicates(self) -> bool:
+        """Whether some experiment was repeated in several trials, such as under different seeds."""
         return len(self.groups) < len(self.summary)
 
     @functools.cached_property
     def groups_table(self) -> pd.DataFrame:
-        """The groups table, with today's intervals also for the run of an earlier release."""
+        """The table with the mean and 95% interval of each metric, for each group of replicate trials.
+
+        For a run of an earlier release, it is computed again with this release's intervals.
+        """
         return groups_of_run(self.tables)
 
     @functools.cached_property
@@ -113,23 +135,33 @@ class Results:
         return dict(list(table[list(GROUP)].set_axis(numbers).groupby("metric")))
 
     def figures(self, metric: str) -> pd.DataFrame:
-        """Give the rows of the groups table for one metric, by the group's number. There may be none."""
+        """Return one metric's mean and interval for each group of replicate trials that has the metric.
+
+        These are rows of the groups table, indexed by the group's number. The result may be empty.
+        """
         return self._figures.get(metric, self.groups_table.head(0))
 
     def figures_to_draw(self, metric: str, groups: list[int]) -> pd.DataFrame:
-        """Give a row of `figures` for each of these groups, with counts as their logarithms to base 10."""
+        """Return one metric's mean and interval for these groups of replicate trials, ready to be plotted.
+
+        Counts of optima become logarithms to base 10. A group that lacks the metric gets a row of NaN.
+        """
         rows = self.figures(metric).reindex(groups)
         ends = rows[["mean", "low", "high"]] * (math.log10(2) if metric.startswith("log2_") else 1)
         return ends.assign(estimated=rows.estimated.eq(True), at_least=rows.at_least.eq(True))
 
     @functools.cached_property
     def correlations(self) -> pd.DataFrame:
-        """Of accuracy with the count. A sentence that has no tree would link the two by definition."""
+        """For each trial, the correlation between a sentence's UAS and its number of optima.
+
+        Sentences with no tree are left out. They have 0 optima and a UAS of 0 by definition, which would
+        create a correlation.
+        """
         if "uas" not in self.sentences:
             return pd.DataFrame({"length_fixed": []})
         return correlations(self.counted[self.counted.optima > 0])
 
 
 def spread_out(total: int, most: int) -> list[int]:
-    """Up to `most` indices, evenly from the first to the last."""
+    """Return at most `most` indices into `total` items, evenly spaced from the first item to the last."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(int)).tolist()

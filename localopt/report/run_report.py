@@ -1,4 +1,4 @@
-"""report.html, and the figures and tables in exports/."""
+"""Writing a run's report: the page report.html, and the figures and tables in the folder exports/."""
 
 import functools
 from collections.abc import Iterator
@@ -35,12 +35,19 @@ from localopt.wording import share_text, shortened
 
 _MOST_ROWS = 50
 _MOST_FOLDED_ROWS = 300
+"""The most rows in a section's table. It can be large, since the page folds long tables away."""
 _MOST_TRIALS_COMPARED = 200
-"""Pairing more would take longer than the rest of the report, so that is left to `localopt compare`."""
+"""The most trials that the report compares with each other.
+
+Pairing more would take longer than the rest of the report, so that is left to `localopt compare`.
+"""
 
 
 def write_report(results: Results) -> list[Path]:
-    """Write the report, and return its files, the page first. A partial run gets only a page of its own."""
+    """Write a run's report and exports, and return their paths, with the page first.
+
+    An unfinished run gets no exports, and its page has another name than the final report.
+    """
     run, hardest = results.tables, hardest_entries(results)
     width = run.record.report_settings.width
     figures, figure_files = export_figures(functools.partial(draw_all, results), width)
@@ -83,6 +90,7 @@ def write_report(results: Results) -> list[Path]:
 
 
 def _exported_tables(results: Results, decoders: TextTable) -> Iterator[tuple[str, str]]:
+    """Yield the file name and the text of each CSV, Markdown and LaTeX table for the folder exports/."""
     run, paper = results.tables, paper_table(results)
     yield "summary.csv", as_csv(results.stored.summary)
     yield "summary.md", as_markdown(paper)
@@ -101,7 +109,7 @@ def _exported_tables(results: Results, decoders: TextTable) -> Iterator[tuple[st
 def _sections(
     results: Results, decoders: TextTable, figures: list[Drawn]
 ) -> list[tuple[str, TextTable, list[Drawn]]]:
-    """Each question, with the table and the figure that answer it."""
+    """Return the report's sections, each as a question with the table and any figure that answer it."""
     answers = {
         "How many local optima are there?": (counts_table(results), "optima_by_length"),
         "What differs between the trials?": (_contrasts(results), "sweep_"),
@@ -120,7 +128,10 @@ def _sections(
 
 
 def _contrasts(results: Results) -> TextTable:
-    """The table that `localopt compare` gives for this run."""
+    """Build the table of differences between a run's groups of trials, as `localopt compare` prints it.
+
+    The table is empty if the run has only one group, too many trials, or no trials that share sentences.
+    """
     if len(results.groups) == 1 or len(results.summary) > _MOST_TRIALS_COMPARED:
         return TextTable([], [])
     try:
@@ -145,18 +156,19 @@ def _failures(results: Results, provenance: Provenance) -> TextTable:
 
 
 def _load(tasks: pd.DataFrame) -> TextTable:
+    """Build the table of how many tasks and top-level branches each worker took, and how long it was busy."""
     workers = (
         tasks.groupby("worker")
         .agg(tasks=("task", "size"), branches=("n_branches", "sum"), seconds=("seconds", "sum"))
         .sort_values("seconds", ascending=False)
     )
-    # An address would name the author's institution. tasks.parquet has them.
+    # Workers are numbered, since an address could reveal the author's institution. tasks.parquet has them.
     names = [f"worker {number}" if "://" in name else name for number, name in enumerate(workers.index, 1)]
     columns = {
         "Worker": names,
         "Tasks": workers.tasks,
         "Branches": workers.branches,
         "Busy seconds": [f"{seconds:,.2f}" for seconds in workers.seconds],
-        "Share": map(share_text, workers.seconds / workers.seconds.sum()),
+        "Share of time": map(share_text, workers.seconds / workers.seconds.sum()),
     }
     return text_table(columns).cut_to(_MOST_ROWS, "tasks.parquet")

@@ -17,7 +17,11 @@ _EXAMPLES = 10
 
 
 def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
-    """Remarks and tables, in reading order. Each later run's counts are held against the first's."""
+    """Yield the remarks and tables that compare several runs, in the order in which they are printed.
+
+    They show the settings that differ, the summaries, and whether each later run's exact counts equal the
+    first run's.
+    """
     results = list(map(Results, runs))
     runs = [of_run.tables for of_run in results]
     labels = [f"{index}: {run.folder}" for index, run in enumerate(runs, 1)]
@@ -47,7 +51,10 @@ def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
 
 
 def _settings(run: Tables) -> dict[str, str]:
-    """Each key with all the values that it takes in the run's trials."""
+    """Map each config key to all the values that it takes in a run's trials, joined into one string.
+
+    The version of localopt and the digests of the inputs are included as two more keys.
+    """
     values: dict[str, list[Any]] = {"localopt": [run.record.build]}
     for trial in run.record.trials:
         for key, value in trial.settings.items():
@@ -62,6 +69,7 @@ def _settings(run: Tables) -> dict[str, str]:
 
 
 def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable | str]:
+    """Yield a verdict and tables on whether two runs have equal exact counts for the sentences they share."""
     try:
         paired = paired_sentences(first, second, None)
     except InputError as error:
@@ -78,7 +86,7 @@ def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable 
         examples += [[name, row.sentence_id, row.optima_exact_a, row.optima_exact_b] for row in shown]
         compared, differing = compared + len(exact), differing + len(differ)
     if not compared:
-        yield f"{title}: the sentences that they share are not exact."
+        yield f"{title}: no sentence has an exact count in both runs."
         return
     verdict = (
         f"{differing:,} of {compared:,} differ"

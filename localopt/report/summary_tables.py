@@ -1,4 +1,4 @@
-"""A run's summary as a table for a paper, and its correlations."""
+"""A run's summary as a table for a paper, and the table that correlates UAS with the number of optima."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,9 +12,13 @@ from localopt.wording import NOTHING, setting_text
 
 
 def paper_table(results: Results) -> TextTable:
-    """Give a row for each group of replicates, with its dataset's title, and a column for each axis."""
+    """Build the summary table for a paper, with a row for each group of replicate trials.
+
+    The first columns name the dataset and each swept setting. The others hold the metrics that the config's
+    `report.columns` chooses, or by default those of the report's first table.
+    """
     chosen, groups = results.manifest.report_settings.columns or [], results.groups
-    # Whatever was chosen, the table says what its figures leave out, and which best trees are not proved.
+    # Whatever the user chose, the table shows failed and treeless sentences, and unproved best trees.
     never_hidden = ["failed", "no_tree"]
     if any(name.startswith(("uas", "las", "found_global", "climb_success")) for name in chosen):
         never_hidden.append("best_is_certain")
@@ -33,6 +37,7 @@ def paper_table(results: Results) -> TextTable:
 
 
 def correlations_table(results: Results) -> TextTable:
+    """Build the table of each trial's correlation between a sentence's UAS and its number of optima."""
     table = results.correlations.dropna(subset="length_fixed")
     if table.empty:
         return TextTable([], [])
@@ -43,7 +48,10 @@ def correlations_table(results: Results) -> TextTable:
         ("Length held fixed", table.length_fixed),
     ):
         columns[header] = [f"{correlation:+.2f}" for correlation in correlations]
-    columns["A link"] = ["is clear" if is_clear else "cannot be told" for is_clear in table.is_clear]
+    columns["Significant"] = ["yes" if is_clear else "no" for is_clear in table.is_clear]
     return text_table(
-        columns, note="Spearman's correlation of a sentence's accuracy with its number of optima."
+        columns,
+        note="Spearman's correlation of a sentence's UAS with its number of optima. Length affects both, so "
+        "“Length held fixed” compares only sentences of equal length. “Significant” says whether that "
+        "correlation is too strong to be chance, allowing for the number of trials.",
     )

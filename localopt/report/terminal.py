@@ -16,14 +16,19 @@ from localopt.report.widths import wrap
 from localopt.wording import printable
 
 _PIPE_WIDTH = 100_000
+"""The line width for output that goes to a pipe or a file. It is so large that nothing is wrapped."""
 _WIDEST_PROSE = 100
 _GAP = 2
 _LEAST_TEXT = 10
-"""Columns of text are folded, down to this width."""
+"""The least width, in characters, that is kept for each column of text when a wide table is split."""
 
 
 def show(item: TextTable | str) -> None:
-    """Text is never read as markup, and a number is never cut short."""
+    """Print a string or a table on standard output.
+
+    Text is never read as markup, and a number is never cut short. If a table is too wide, each interval moves
+    under its value, and if that is not enough, the table is split into several.
+    """
     if isinstance(item, str):
         print(printable(item))
         return
@@ -38,7 +43,7 @@ def show(item: TextTable | str) -> None:
 
 
 def show_prose(paragraphs: Iterable[str]) -> None:
-    """Each on lines of its own, which are broken between words to fit a terminal."""
+    """Print each paragraph on lines of its own, wrapped between words to fit the terminal."""
     for paragraph in paragraphs:
         print("\n".join(wrap(printable(paragraph), _width(), cell_len)))
 
@@ -53,7 +58,10 @@ def _cell_width(cell: str) -> int:
 
 
 def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:
-    """A table that is too wide is split into several, each with the columns of text and some of numbers."""
+    """Split a table into as many tables as it takes to fit `width` characters.
+
+    Each of them repeats the columns of text, and has some of the columns of numbers.
+    """
     n_texts, columns = table.text_columns, list(zip(table.headers, *table.rows, strict=True))
     widths = [
         max(map(_cell_width, [*header.split(), *cells]), default=0) + _GAP for header, *cells in columns
@@ -72,7 +80,10 @@ def _parts_that_fit(table: TextTable, width: int) -> Iterator[TextTable]:
 
 
 def show_explained(paragraphs: list[str], tables: dict[str, TextTable]) -> None:
-    """Prose and tables, wrapped to the terminal, or else to 80 columns. A table's note comes before it."""
+    """Print some paragraphs and then some tables, each table under its title and its note.
+
+    The output is wrapped to the terminal's width, or to 80 columns if there is no terminal.
+    """
     width = min(shutil.get_terminal_size().columns, _WIDEST_PROSE)
 
     def wrapped(paragraph: str) -> str:
@@ -85,7 +96,7 @@ def show_explained(paragraphs: list[str], tables: dict[str, TextTable]) -> None:
 
 
 def _with_narrow_headers(table: TextTable) -> TextTable:
-    """The header of a column of numbers goes on two lines, which leaves the room to the words."""
+    """Break the heading of each column of numbers into two lines, to leave more room for the text."""
     texts, numbers = table.headers[: table.text_columns], table.headers[table.text_columns :]
     return table._replace(headers=[*texts, *(header.replace(" ", "\n", 1) for header in numbers)])
 

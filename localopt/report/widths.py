@@ -1,10 +1,10 @@
-"""The widths that exports are made for, and how wide a text is."""
+"""The widths in print that exported tables and figures have to fit, and how to measure and wrap text."""
 
 import unicodedata
 from collections.abc import Callable
 
 WIDTHS = {"column": 7.7 / 2.54 * 72, "page": 16 / 2.54 * 72}
-"""In points: a column and a page of a two-column paper."""
+"""The widths, in points, of one column and of the whole page of a two-column paper."""
 
 _EMS = {
     " ": 0.36,
@@ -19,12 +19,16 @@ _EMS = {
     "MW—…→": 1.1,
     "±≈≥×": 0.84,
 }
+"""The width, in ems, that is assumed for each character in a key."""
 _EMS_OF = {character: ems for characters, ems in _EMS.items() for character in characters}
 _OTHER_EMS, _WIDE_EMS = 0.84, 1.05
 
 
 def text_width(text: str, size: float) -> float:
-    """In points, at a font size. It is no less than in Computer Modern, the widest usual font."""
+    """Estimate the width of a text in points, at the font size `size`.
+
+    The estimate is never below the width in Computer Modern, which is the widest of the usual fonts.
+    """
     ems = 0.0
     for character in unicodedata.normalize("NFD", text):
         if not unicodedata.combining(character):

@@ -1,4 +1,4 @@
-"""The templates of the pages. Each page is one file that opens offline, and all text in it is escaped."""
+"""The Jinja templates of the HTML pages. Each page is one file that opens offline, with all text escaped."""
 
 import functools
 from typing import TYPE_CHECKING, Any
@@ -21,4 +21,5 @@ def _environment() -> "jinja2.Environment":
 
 
 def render(name: str, **values: Any) -> str:
+    """Fill the template `name`, such as "report.html", with these values, and return its text."""
     return printable(_environment().get_template(f"{name}.jinja").render(**values, lines_of=lines_of))
