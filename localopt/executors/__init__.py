@@ -1,1 +1,1 @@
-"""Where tasks run: in this process, or on Dask. Nothing here knows of sentences."""
+"""Runs tasks in this process or on a Dask cluster. This package knows nothing about sentences."""

@@ -1,4 +1,4 @@
-"""Choosing where a run's tasks go: to this process, to Dask, or first to one and then to the other."""
+"""Runs a run's tasks in this process, on a Dask cluster, or first here and then on local workers."""
 
 import contextlib
 import itertools
@@ -19,20 +19,24 @@ if TYPE_CHECKING:
     from localopt.executors.dask.dispatch import Dispatcher, Wait
 
 THIS_PROCESS = "this process"
-"""What a task record has in the place of a worker's address."""
+"""The text recorded in place of a worker's address for a task that ran in the client's own process."""
 
 _STALL_LINE_SECONDS = 60.0
+"""The least number of seconds between two messages saying that no task has finished for a while."""
 
 _SECONDS_BEFORE_WORKERS = 2.0
-"""A run that names no cluster takes on local workers once its tasks have kept it busy for so long."""
+"""The seconds that a run with no configured cluster works in this process before starting local workers."""
 _SECONDS_OF_A_SHORT_RUN = 6.0
-"""A run that takes no more seconds than this in all would only lose by starting workers.
+"""The length, in seconds, of a run so short that starting local workers would only slow it down.
 
-So a run that is half done waits for half of this time, and one that is nearly done for nearly all of it.
+Before it starts workers, a run that is half done works for half of this time, and a run that is nearly done
+works for nearly all of it.
 """
 
 
 class Log(Protocol):
+    """The methods through which an executor shows messages and warnings to the user."""
+
     def say(self, message: str) -> None: ...
 
     def warn(self, message: str) -> None: ...
@@ -43,21 +47,28 @@ class Log(Protocol):
 
 
 class Cluster(NamedTuple):
-    """The cluster that a run may use."""
+    """A description of the Dask cluster that a run may use. The cluster need not have started yet."""
 
     settings: ClusterSettings
     client: Any
-    """The user's own Dask client, or None."""
+    """The Dask client that the user has passed in, or None if the run has to make its own."""
     is_asked_for: bool
-    """If it is not, it is a local one that starts only when the run proves long."""
+    """Whether the user asked for a cluster. If not, local workers start only if the run turns out long."""
     job_logs: Path
+    """The folder in which the jobs of a batch queue leave their logs."""
 
 
 class Executor(contextlib.ExitStack):
-    """Runs tasks, and gives their results. A cluster that it starts stops when it is closed."""
+    """Runs tasks in this process or on Dask, and yields their results.
+
+    If the executor starts a cluster, closing the executor stops that cluster.
+    """
 
     def __init__(self, log: Log, cluster: Cluster | None = None) -> None:
-        """With no cluster, every task runs in this process."""
+        """Prepare to run tasks, without starting a cluster yet.
+
+        If `cluster` is None, every task runs in this process.
+        """
         super().__init__()
         self._log, self._cluster = log, cluster
         self._dispatcher: Dispatcher | None = None
@@ -66,11 +77,14 @@ class Executor(contextlib.ExitStack):
         self._shared: tuple[str, bytes] | None = None
         self._seconds_here, self._told_stall_at = 0.0, -math.inf
         self.waiting_for: str | None = None
-        """What to tell the user, if nothing has ended for some time."""
+        """A message that says what the run is waiting for, or None if tasks are finishing as usual."""
 
     @property
     def n_idle_threads(self) -> int:
-        """The threads beyond the number of unfinished tasks. At first, the config says how many there are."""
+        """The number of worker threads minus the number of unfinished tasks, or 0 if that is negative.
+
+        If the user asked for a cluster and it has no workers yet, the config's number of workers is used.
+        """
         threads = self._dispatcher.threads if self._dispatcher else 0
         if not threads and self._cluster and self._cluster.is_asked_for:
             threads = self._cluster.settings.workers or 2
@@ -78,11 +92,11 @@ class Executor(contextlib.ExitStack):
 
     @property
     def n_workers(self) -> int:
-        """0 while the tasks run in this process."""
+        """The number of Dask workers that can take tasks. It is 0 while tasks run in this process."""
         return self._dispatcher.n_workers if self._dispatcher else 0
 
     def finally_everywhere(self, clean_up: Callable[[], None]) -> None:
-        """When the executor is closed, call a function in this process and on every worker."""
+        """Arrange to call `clean_up` in this process and on every worker when the executor is closed."""
         self._clean_ups.append(clean_up)
         self.callback(clean_up)
 
@@ -93,11 +107,12 @@ class Executor(contextlib.ExitStack):
         on_each_step: Callable[[], None] = lambda: None,
         share_done: Callable[[], float] = lambda: 0.0,
     ) -> Iterator[Result]:
-        """Run the tasks, and any that `add` brings meanwhile. Results come in the order in which they end.
+        """Run the tasks, and any that `add` queues meanwhile, and yield each result as its task ends.
 
-        A task is taken from `tasks` only when there is room for it. A result's only error is TaskFailed:
-        a bad input raises InputError, and a run that cannot go on raises RunError. `share_done` gives
-        the finished share of the run, from 0 to 1, so that no workers are started for the end of a short one.
+        The next task is taken from `tasks` only when there is room to run it. The only error that a result
+        can hold is TaskFailed: a bad input raises InputError, and a run that cannot go on raises RunError.
+        `share_done` returns the finished share of the run, from 0 to 1, so that no workers are started when a
+        short run is nearly over.
         """
         upcoming = iter(tasks)
         while True:
@@ -120,11 +135,17 @@ class Executor(contextlib.ExitStack):
             on_each_step()
 
     def add(self, tasks: Sequence[Task]) -> None:
-        """Add tasks that a result calls for. They run before any more are taken from `tasks`."""
+        """Queue further tasks while `results` is running, such as work that a task has left unfinished.
+
+        They run before any more are taken from the iterable that `results` was given.
+        """
         self._waiting.extend(tasks)
 
     def run_all(self, tasks: Sequence[Task], may_start_cluster: bool = True) -> list[Result]:
-        """The results of some tasks that cannot be divided, in the order of the tasks."""
+        """Run the tasks, and return their results in the tasks' order.
+
+        The tasks must not be divisible into smaller ones, since each needs a result of its own.
+        """
         results = {result.task: result for result in self.results(tasks, may_start_cluster)}
         return [results[task] for task in tasks]
 
@@ -134,16 +155,21 @@ class Executor(contextlib.ExitStack):
 
     @property
     def _window(self) -> int:
-        """How many tasks are held at once."""
+        """The largest number of unfinished tasks to hold at once, counting both waiting and running ones."""
         return self._dispatcher.window if self._dispatcher else 2
 
     def _wants_workers(self, cluster: Cluster, share_done: float) -> bool:
+        """Return whether to start the cluster: either the user asked for it, or the run has proved long."""
         patience = max(_SECONDS_BEFORE_WORKERS, _SECONDS_OF_A_SHORT_RUN * share_done)
         is_long = self._seconds_here > patience and len(self._waiting) > 1
         return cluster.is_asked_for or (is_long and usable_cores() > 1)
 
     def _settle(self, result: Result) -> Iterator[Result]:
-        """Give the result, unless its task failed and can be divided. A bad sentence thus fails alone."""
+        """Yield the result, or queue smaller tasks instead if its task failed and can be divided.
+
+        Dividing a failed task lets a bad sentence fail alone. A task whose input the workers cannot read is
+        first run again in this process. Any error other than TaskFailed is raised.
+        """
         if isinstance(result.error, UnseenInput) and self._dispatcher:
             result = self._run_here(result.task)
         if result.error and not isinstance(result.error, TaskFailed):
@@ -155,6 +181,7 @@ class Executor(contextlib.ExitStack):
             yield result
 
     def _run_here(self, task: Task) -> Result:
+        """Run a task in this process, and add its time to the total that decides when workers start."""
         if task.shared and (not self._shared or self._shared[0] != task.shared.name):
             self._shared = task.shared.name, task.shared.load()
         arguments = [self._shared[1]] if task.shared and self._shared else []
@@ -165,6 +192,7 @@ class Executor(contextlib.ExitStack):
         return Result(task, value, error, TaskRecord(name, THIS_PROCESS, started, seconds))
 
     def _tell(self, waiting_for: "Wait | None") -> None:
+        """Show the user what the run is waiting for, repeating a message about a stall only now and then."""
         self.waiting_for = waiting_for and waiting_for.text
         if waiting_for and not waiting_for.is_a_stall:
             self._log.say_activity(waiting_for.text)
@@ -173,6 +201,7 @@ class Executor(contextlib.ExitStack):
             self._log.say(waiting_for.text)
 
     def _start(self, cluster: Cluster) -> None:
+        """Start or connect to the Dask cluster, and arrange to clean up when the executor is closed."""
         from localopt.executors.dask.connection import connect  # Dask takes a second to load.
         from localopt.executors.dask.dispatch import Dispatcher
 
@@ -189,4 +218,5 @@ class Executor(contextlib.ExitStack):
 
 
 def usable_cores() -> int:
+    """Return the number of CPU cores that this process is allowed to run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

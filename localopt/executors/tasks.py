@@ -1,4 +1,4 @@
-"""What both executors work with: tasks and their results."""
+"""Tasks and their results, which are the same whether a task runs in this process or on Dask."""
 
 import contextvars
 import uuid
@@ -14,41 +14,47 @@ current_task: contextvars.ContextVar[str] = contextvars.ContextVar("current_task
 
 
 class Shared(NamedTuple):
-    """A large argument that many tasks have, such as a trained model. It is sent to the cluster once."""
+    """A large argument that many tasks need, such as a trained model. It is sent to the cluster once."""
 
     name: str
     load: Callable[[], bytes]
 
 
 class Task(ABC):
-    """Some work. The task stays on the client, and only `work` is sent to a worker."""
+    """A unit of work for an executor. The task stays on the client, and only its `work` goes to a worker."""
 
     about: str
-    """For messages about what the run is waiting for."""
+    """A short description of the task, for messages that say what the run is waiting for."""
     dataset: str
-    """The name of the dataset that it works on, for the message of a bad input."""
+    """The name of the dataset that the task works on, for the error message if its input is bad."""
     shared: Shared | None = None
-    """If there is one, `work` is called with its bytes."""
+    """A large argument that other tasks need too, or None. Its bytes are passed to the task's `work`."""
     n_pieces = 1
-    """The most threads that could share its work."""
+    """The largest number of threads that could be kept busy if the task's work were divided."""
 
     @property
     @abstractmethod
     def work(self) -> Callable[..., Any]:
-        """What runs, in this process or on a worker. It must be safe to run twice."""
+        """The function that does the task, in this process or on a worker. It must be safe to run twice."""
 
     def work_without_files(self) -> Callable[..., Any] | None:
-        """The same for a worker that sees no files. None means that the client has to run the task."""
+        """Return a function that does the task on a worker that cannot read the input files.
+
+        Return None if there is no such function, in which case the client runs the task itself.
+        """
         return self.work
 
     def divided(self) -> Sequence["Task"]:
-        """Smaller tasks that do the same, so that a failure can be narrowed down. There may be none."""
+        """Return smaller tasks that together do this task's work, or none if it cannot be divided.
+
+        Running them after a failure narrows down its cause.
+        """
         return []
 
 
 @dataclass(eq=False)
 class Call(Task):
-    """A task that is just a function, which may read files."""
+    """A task that calls one function. It cannot be divided, and must run where its input files are."""
 
     function: Callable[..., Any]
     about: str
@@ -64,7 +70,7 @@ class Call(Task):
 
 
 class TaskRecord(NamedTuple):
-    """Where and when a task ran, for the task table."""
+    """Where, when and for how long a task ran, as listed in the run's table of tasks."""
 
     task: str
     worker: str
@@ -73,7 +79,7 @@ class TaskRecord(NamedTuple):
 
 
 class Result(NamedTuple):
-    """A task that has ended, with either a value or an error."""
+    """The outcome of a task that has ended: either the value that it returned, or an error."""
 
     task: Task
     value: Any = None
@@ -82,14 +88,14 @@ class Result(NamedTuple):
 
 
 def new_task_name() -> str:
-    """A fresh name, under which Dask can hold no stale result."""
+    """Return a task name that has never been used, so that Dask cannot hold an old result under it."""
     return f"localopt-{uuid.uuid4().hex}"
 
 
 def call_work(name: str, work: Callable[..., Any], *shared: bytes) -> tuple[Any, Exception | None]:
-    """Do a task's work, and return its value and its error.
+    """Call a task's function, and return either (its value, None) or (None, the error that it raised).
 
-    Errors are our own types, which can be pickled.
+    The error is always one of localopt's own types, since those can be pickled.
     """
     current_task.set(name)
     try:

@@ -1,1 +1,1 @@
-"""Tasks on a Dask cluster: connecting, dispatching, and surviving its faults."""
+"""Runs tasks on a Dask cluster: connects to it, sends it tasks, and recovers from its faults."""

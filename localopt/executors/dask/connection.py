@@ -1,4 +1,4 @@
-"""Starting, watching and stopping the Dask cluster."""
+"""Starts or connects to a Dask cluster, watches its workers, and stops whatever was started."""
 
 import contextlib
 import logging
@@ -36,23 +36,36 @@ from localopt.signals import signals_deferred
 from localopt.wording import plural
 
 _TIMEOUT = 60.0
+"""The default number of seconds to wait for workers, and the longest wait for the scheduler to reply."""
 _QUEUE_TIMEOUT = 3600.0
+"""The default number of seconds to wait for workers whose jobs may first have to wait in a batch queue."""
 _CONNECT_SECONDS = 15.0
 _VETTING_SECONDS = 5.0
+"""How many seconds to wait for the workers to answer a quick call, such as the check of their versions."""
 _CHECK_SECONDS = 1.0
 _CLUSTER_NAME_SECONDS = 60
-"""How often a local cluster tells the scheduler its name, which never changes. Dask's default is 1."""
+"""The seconds between the messages in which a local cluster tells the scheduler its name.
+
+Dask's default is 1, but the name never changes.
+"""
 _WORKERS_PER_CHECK_SECOND = 100
+"""Checks of the workers' health are one second apart for every this many workers, to limit their cost."""
 _WORKERS_ASKED = 8
+"""The largest number of workers that are asked what they are busy with when no task is finishing."""
 _SHARE_OF_A_LIFE = 0.7
-"""A worker joins some time after its job began, and may retire early to stagger the restarts."""
+"""The share of its allowed lifetime after which a worker that disappears counts as retired, not crashed.
+
+It is below 1 because a worker joins some time after its job began, and may retire early so that the workers
+do not all restart at once.
+"""
 _LEAST_WORKER_MEMORY = 2**30
+"""The lowest memory limit, in bytes, that a local worker is given, if the machine has that much."""
 _WORKERS_SHARE = 0.9
-"""Of the machine's memory. The rest is for the client."""
+"""The share of the machine's memory that is divided among local workers. The rest is for the client."""
 
 
 class Connection:
-    """A client, with the checks that turn a hang into a message."""
+    """A Dask client, with checks that report a lost scheduler or a lack of workers where Dask would hang."""
 
     def __init__(
         self,
@@ -72,10 +85,15 @@ class Connection:
 
     @property
     def threads(self) -> int:
+        """The total number of threads of the workers that can take tasks."""
         return sum(self.health.fit.values())
 
     def check(self, now: bool = False) -> bool:
-        """Look at the workers, unless that was done a moment ago. Says whether it looked."""
+        """Check the workers' health, and return True. Return False if the last check was only a moment ago.
+
+        `now` forces a check. RunError is raised if the scheduler is lost, if a new worker has the wrong
+        versions, if the batch queue will provide no more workers, or if none could take tasks for too long.
+        """
         if not now and time.monotonic() < self._next_check:
             return False
         with self.guarded():
@@ -103,6 +121,7 @@ class Connection:
         return True
 
     def _no_workers(self) -> str:
+        """Return the error message, with advice, for a cluster that has had no usable worker for too long."""
         if self.health.unfit:
             advice = (
                 "Give each worker about 1 GB of memory for each thread"
@@ -119,26 +138,27 @@ class Connection:
         )
 
     def need(self, threads: int | None) -> None:
-        """How many threads the run can still use, if that is known.
+        """Tell the batch queue's jobs, if there are any, how many threads the run can still use.
 
-        A paused or frozen worker keeps its place in a job, so another is needed beside it.
+        None means that this is not known. A paused or frozen worker keeps its place in a job, so one more
+        thread is requested for each such worker.
         """
         if self._jobs:
             self._jobs.need(None if threads is None else threads + len(self.health.unfit))
 
     def keys_on(self, workers: list[str]) -> set[str]:
-        """The tasks that these workers have been given, and the results that they hold."""
+        """Return the Dask keys of the tasks assigned to these workers, and of the results that they hold."""
         with self.guarded():
             answers = [self._ask(question, workers=None) for question in ("processing", "has_what")]
         return {key for answer in answers for worker in workers for key in answer.get(worker, ())}
 
     def executing(self) -> dict[str, str]:
-        """The worker of each task that was running at its last heartbeat."""
+        """Return the worker's address for each task that was running at that worker's last heartbeat."""
         with self.guarded():
             return dict(self.client.run_on_scheduler(executing_probe()))
 
     def activity(self) -> str | None:
-        """What some worker says that it is busy with, such as compiling or training."""
+        """Return what some worker says that it is busy with, such as compiling or training, or else None."""
         with self.guarded(), contextlib.suppress(TimeoutError):
             workers = list(self.health.fit)[:_WORKERS_ASKED]
             answers = self.client.run(
@@ -149,25 +169,28 @@ class Connection:
 
     @property
     def lifetime(self) -> float | None:
-        """The seconds after which a worker retires, if the run's own jobs have a walltime."""
+        """The seconds after which a worker retires, or None unless the run submits jobs with a time limit."""
         return self._jobs.lifetime if self._jobs else None
 
     def left_on_time(self, worker: str) -> bool:
-        """Whether a worker that is gone had reached the end of its job's time."""
+        """Return whether a worker that has gone was near its job's time limit, and so did not crash."""
         if self.lifetime is None or worker not in self.health.joined_at:
             return False
         return time.monotonic() - self.health.joined_at[worker] > _SHARE_OF_A_LIFE * self.lifetime
 
     def describe(self) -> str:
+        """Return a line that says how many workers can work, what ails the others, and how many jobs wait."""
         states = [f"{plural(len(self.health.fit), 'worker')} can work", *self.health.troubles()]
         return "; ".join([*states, *(self._jobs.describe() if self._jobs else [])])
 
     def _ask(self, question: str, **arguments: object) -> Any:
+        """Call the scheduler's method named `question`, with a timeout, and return its reply."""
         method = getattr(self.client.scheduler, question)
         return self.client.sync(method, callback_timeout=min(max(self._timeout, 5), _TIMEOUT), **arguments)
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
+        """Within the `with` block, turn an error that comes from losing the scheduler into a RunError."""
         try:
             yield
         except RunError:
@@ -180,7 +203,10 @@ class Connection:
             ) from None
 
     def _vet(self, workers: set[str]) -> None:
-        """Refuse an unfit worker as it joins. Each task checks again, so one that is missed does no harm."""
+        """Raise RunError if one of these new workers lacks the client's versions of localopt and Python.
+
+        Every task makes the same check, so no harm is done if a worker does not answer in time.
+        """
         self._vetted |= workers
         with contextlib.suppress(TimeoutError):
             answers = self.client.run(
@@ -191,17 +217,23 @@ class Connection:
                     raise unfit_worker(worker, answer)
 
     def _check_the_schedulers_python(self) -> None:
-        """Our questions to the scheduler travel as bytecode, which would crash another version of Python."""
+        """Raise RunError if the scheduler runs another version of Python than the client.
+
+        The client sends functions to the scheduler as bytecode, which would crash another version.
+        """
         with self.guarded():
             theirs = self._ask("versions")["host"]["python"]
         if not theirs.startswith(f"{python_version()}."):
             raise RunError(
-                f"the scheduler {self._address} has Python {theirs}, where this is {python_version()}. "
+                f"the scheduler {self._address} has Python {theirs}, but the client has {python_version()}. "
                 "Start it with the same version"
             )
 
     def call_on_workers(self, functions: Sequence[Callable[[], None]]) -> None:
-        """For cleaning up, so a cluster that has gone is no error."""
+        """Call each function on every worker that can work, ignoring all errors.
+
+        This is meant for cleaning up, so it does not matter if the cluster has already gone.
+        """
         for function in functions:
             with contextlib.suppress(Exception):
                 workers = list(self.health.fit)
@@ -214,7 +246,11 @@ class Connection:
 def connect(
     settings: ClusterSettings, client: Client | None, job_logs: Path, say: Callable[[str], None]
 ) -> Iterator[Connection]:
-    """Whatever this starts, it stops. A user's own client stays open."""
+    """Yield a connection to the user's `client`, or else to the cluster that the settings describe.
+
+    A cluster or client that is started here is stopped when the `with` block ends. The user's client stays
+    open.
+    """
     with contextlib.ExitStack() as stack:
         jobs = cluster = None
         queued = settings.is_queue
@@ -242,7 +278,10 @@ def connect(
 
 
 def dashboard_link(client: Client, link: str) -> str:
-    """Dask builds the link from the scheduler's host, even where the dashboard listens on another address."""
+    """Return Dask's link to its dashboard, corrected to the address that the dashboard really listens on.
+
+    Dask builds the link from the scheduler's host, even if the dashboard listens on another address.
+    """
     host, listening = urlsplit(link).hostname, client.run_on_scheduler(dashboard_probe())
     if not host or listening in (host, "", "0.0.0.0", "::"):
         return link
@@ -251,7 +290,10 @@ def dashboard_link(client: Client, link: str) -> str:
 
 
 def address_in_process(cluster: Any) -> str:
-    """Our own scheduler runs in this process, so tasks need not be copied to it through a socket."""
+    """Make a scheduler that runs in this process listen on an in-process address, and return that address.
+
+    A client that connects to it does not have to copy its tasks through a socket.
+    """
     # Dask names the address after this machine's, and warns if there is no route to the internet.
     with warnings.catch_warnings(action="ignore"):
         cluster.sync(cluster.scheduler.listen, "inproc://")
@@ -275,6 +317,7 @@ def _close(client: Client) -> None:
 
 
 def _start_local(stack: contextlib.ExitStack, workers: int) -> LocalCluster:
+    """Start a cluster of single-threaded workers on this machine. It is stopped when `stack` is closed."""
     stack.enter_context(dask.config.set(CLIENT_SETTINGS))
     stack.enter_context(_main_script_hidden())
     stack.enter_context(_workers_environment())
@@ -302,14 +345,21 @@ def _start_local(stack: contextlib.ExitStack, workers: int) -> LocalCluster:
 
 
 def _stop_local(cluster: LocalCluster) -> None:
-    """A frozen worker must not turn a finished run into an error."""
+    """Stop a local cluster, ignoring the errors that Dask raises if a worker is frozen.
+
+    A frozen worker must not turn a finished run into an error.
+    """
     with contextlib.suppress(TimeoutError, AssertionError):
         cluster.close()
 
 
 @contextlib.contextmanager
 def _workers_environment() -> Iterator[None]:
-    """Dask hands its workers their environment by writing it into ours, so that is put back afterwards."""
+    """Set the environment for local workers within the `with` block, and then restore this process's own.
+
+    Dask also passes variables to its workers by writing them into this process's environment, and those are
+    undone too.
+    """
     before = dict(os.environ)
     os.environ["PYTHONSAFEPATH"] = "1"  # A worker would otherwise import files of the working folder.
     try:
@@ -322,7 +372,10 @@ def _workers_environment() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _main_script_hidden() -> Iterator[None]:
-    """A spawned worker would run the user's script again, and fail if it has no `__main__` guard."""
+    """Within the `with` block, keep newly spawned workers from importing the user's main script.
+
+    A worker would otherwise run the script again, and fail if the script has no `__main__` guard.
+    """
     main = sys.modules["__main__"]
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
@@ -333,8 +386,12 @@ def _main_script_hidden() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C reaches every process of the terminal. Workers inherit this mask, and leave it to the client."""
-    resource_tracker.ensure_running()  # Starting it later would lift the mask.
+    """Block Ctrl-C within the `with` block, so that the workers started there never receive it.
+
+    Ctrl-C goes to every process of the terminal. Workers inherit the blocked signal, which leaves the client
+    alone to handle it.
+    """
+    resource_tracker.ensure_running()  # Starting it inside the block would unblock Ctrl-C.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield

@@ -1,4 +1,4 @@
-"""The executor on Dask: a bounded window of tasks in flight, and what becomes of those that meet a fault."""
+"""Sends tasks to Dask, a limited number at a time, and retries those whose worker or result is lost."""
 
 import asyncio
 import itertools
@@ -21,30 +21,46 @@ from localopt.executors.tasks import Result, Shared, Task, TaskRecord, new_task_
 from localopt.wording import plural
 
 _TASKS_PER_THREAD = 3
+"""How many unfinished tasks Dask may hold for each worker thread, so that no thread waits for the client."""
 _SPARE_TASKS = 2
+"""How many unfinished tasks Dask may hold in addition to the allowance for each worker thread."""
 _DEATHS_TO_SUSPECT = 2
-"""One death is most often no fault of the task. One that meets a second is divided, or then run alone."""
+"""The number of workers that must die while holding a task before the task is suspected of killing them.
+
+A single death is usually not the task's fault. A suspected task is divided into smaller ones, or is run alone
+if it cannot be divided.
+"""
 _DEATHS_TO_BLAME = _DEATHS_TO_SUSPECT + 2
+"""The number of worker deaths after which a task fails for good. It ran alone during the last two."""
 _DEATHS_IN_A_ROW = 6
-"""With two more for each worker, so many deaths with no result between them are not the tasks' fault."""
+"""The run stops when this many workers, plus twice the cluster's size, die with no result in between.
+
+That many deaths are the fault of the cluster, and not of the tasks.
+"""
 _MOST_LOSSES = 5
+"""How many times a task is sent again because Dask lost it or its result, before the run stops."""
 _MOST_CUTS = 3
-"""A task that the end of a job has cut short so often is taken to be longer than a job."""
+"""How many times the end of a queue's job may interrupt a task before the task fails as too long."""
 _MOST_SHARED = 4
+"""How many large arguments that tasks share, such as trained models, are kept on the cluster at once."""
 _POLL_SECONDS = 0.5
 _QUIET_SECONDS = 2.0
-"""When nothing has finished for so long, the workers are asked what they are busy with."""
+"""The seconds without any finished task after which the workers are asked what they are busy with."""
 
 
 @dataclass(eq=False)
 class _Submission:
-    """A task that has been given to Dask, with the faults of the cluster that it has met."""
+    """A task that has been given to Dask, with counts of the cluster's faults that it has met."""
 
     task: Task
     without_files: bool = False
+    """Whether the task has to be sent in a form that needs no access to the input files."""
     deaths: int = 0
+    """How many workers have died while they held the task."""
     losses: int = 0
+    """How many times Dask has lost the task or its result for a reason other than a worker's death."""
     times_cut_short: int = 0
+    """How many times the task was running when its worker retired or reached its job's time limit."""
 
 
 class _Running(NamedTuple):
@@ -54,14 +70,16 @@ class _Running(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Why nothing has ended for some time."""
+    """An explanation for the user of why no task has finished for some time."""
 
     text: str
     is_a_stall: bool
-    """False if a worker has said what it is busy with."""
+    """Whether the wait is unexplained. It is False if a worker has said what it is busy with."""
 
 
 class Dispatcher:
+    """Sends tasks to a Dask cluster, collects their results, and retries the tasks that a fault has hit."""
+
     def __init__(
         self,
         connection: Connection,
@@ -71,16 +89,18 @@ class Dispatcher:
         self._running: dict[str, _Running] = {}
         self._finished: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._again: list[_Submission] = []
-        """The tasks that have to be sent again."""
+        """The tasks that are waiting to be sent to Dask again after a fault."""
         self._ended: list[Result] = []
         self._shared: dict[str, Future] = {}
         self._suspects: deque[_Submission] = deque()
+        """The tasks that may have killed their workers, and are waiting to be run alone."""
         self._suspect_is_running = False
         self._worker_of: dict[str, str] = {}
-        """Where each task was last seen running."""
+        """The address of the worker on which each task was last seen running, by the task's name."""
         self._blind_workers: set[str] = set()
-        """Those that could not see an input."""
+        """The addresses of the workers that have been unable to read an input file."""
         self._dead_in_a_row: set[str] = set()
+        """The addresses of the workers that have died since a task last returned a result."""
         self._most_workers = 0
         self._finished_at = self._active_at = time.monotonic()
         self._activity: str | None = None
@@ -95,25 +115,28 @@ class Dispatcher:
 
     @property
     def n_running(self) -> int:
+        """The number of unfinished tasks that have been sent to Dask, including those to be sent again."""
         return len(self._running) + len(self._suspects) + len(self._again)
 
     @property
     def window(self) -> int:
-        """How many tasks may be in flight."""
+        """The largest number of unfinished tasks that Dask may hold at once."""
         return _SPARE_TASKS + _TASKS_PER_THREAD * max(self.threads, 1)
 
     def step(self, waiting: deque[Task], is_all: bool) -> list[Result]:
-        """Send the tasks that there is room for, and take those that have ended. Then look after the workers.
+        """Send the tasks that there is room for, check on the workers, and return the results that are in.
 
         Args:
-            waiting: The tasks that have not been sent yet.
-            is_all: Whether no others are known to follow, so that a queue may be asked for fewer jobs.
+            waiting: The tasks that have not been sent yet. Those that are sent are removed from it.
+            is_all: Whether no further tasks are known to follow, in which case a batch queue may be asked for
+                fewer jobs.
         """
         sent = self._submit(self._next_submissions(waiting))
         self._collect(0 if sent or self._ended else _POLL_SECONDS)
         running = (running.submission for running in self._running.values())
         tasks = itertools.chain(waiting, (each.task for each in (*running, *self._suspects, *self._again)))
-        tasks = itertools.chain(tasks, (result.task for result in self._ended))  # They may hand work back.
+        # Tasks that have just ended count too, since their results may call for further tasks.
+        tasks = itertools.chain(tasks, (result.task for result in self._ended))
         self._connection.need(sum(task.n_pieces for task in tasks) if is_all else None)
         if self._connection.check():
             self._look_after_tasks()
@@ -121,6 +144,7 @@ class Dispatcher:
         return ended
 
     def release_all(self) -> None:
+        """Tell Dask that no unfinished task, and no argument that tasks share, is wanted any more."""
         for running in self._running.values():
             running.future.release()
         self._running.clear()
@@ -129,7 +153,11 @@ class Dispatcher:
     # Sending tasks.
 
     def _next_submissions(self, waiting: deque[Task]) -> list[_Submission]:
-        """A suspect waits for the other tasks to end, and they wait for it."""
+        """Take the tasks to send now, as many as there is room for, starting with those to be retried.
+
+        A task that may have killed its workers is run with no other task beside it, so that a further death
+        can be put down to that task.
+        """
         if self._running and (self._suspects or self._suspect_is_running):
             return []
         self._suspect_is_running = bool(self._suspects)
@@ -139,9 +167,10 @@ class Dispatcher:
         return [self._again.pop() if self._again else _Submission(waiting.popleft()) for _ in range(room)]
 
     def _submit(self, submissions: list[_Submission]) -> bool:
-        """Send some tasks in one call. Says whether there were any.
+        """Send some tasks to Dask in one call, and return whether any was sent.
 
-        A worker that sees a task's files reads them there, and any other is sent what the client reads.
+        A worker normally reads a task's input files itself. If it cannot, the client reads them and sends the
+        data with the task.
         """
         connection, health = self._connection, self._connection.health
         all_are_blind = bool(self._blind_workers) and health.fit.keys() <= self._blind_workers
@@ -161,7 +190,7 @@ class Dispatcher:
         if not sent:
             return False
         with connection.guarded(), warnings.catch_warnings():
-            # A large treebank or model must travel whole, and scattering it would lose it with its worker.
+            # Dask advises scattering a large treebank or model, but scattered data is lost with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             calls = [
                 remote_call(payload, *([self._share(shared, where)] if shared else []))
@@ -175,7 +204,10 @@ class Dispatcher:
         return True
 
     def _share(self, shared: Shared, where: dict[str, Any]) -> Future:
-        """The future of a shared argument. Only the few that were used last are kept on the cluster."""
+        """Return the future of a large argument that many tasks need, sending it to the cluster if need be.
+
+        Only the few arguments that were used most recently are kept on the cluster.
+        """
         future = self._shared.pop(shared.name, None)
         if future is None or future.status not in ("pending", "finished"):
             key = f"localopt_shared-{uuid.uuid4().hex}"
@@ -186,7 +218,10 @@ class Dispatcher:
         return future
 
     def _divide(self, submission: _Submission, deaths: int = 0) -> bool:
-        """Send smaller tasks in the place of this one, if there are any."""
+        """Queue smaller tasks in the place of this task, and return whether it could be divided.
+
+        Each smaller task starts with `deaths` worker deaths counted against it.
+        """
         smaller = [_Submission(task, submission.without_files, deaths) for task in submission.task.divided()]
         self._again += smaller
         return bool(smaller)
@@ -194,7 +229,7 @@ class Dispatcher:
     # Taking results.
 
     def _collect(self, wait: float) -> None:
-        """Wait a while for a task to end, and fetch the results of all that have in one call."""
+        """Wait up to `wait` seconds for a task to end, and then fetch and handle all outcomes that are in."""
         try:
             ended = [self._finished.get(timeout=wait)]
         except queue.Empty:
@@ -221,6 +256,10 @@ class Dispatcher:
     def _after_answer(
         self, name: str, submission: _Submission, worker: str, started: float, seconds: float, content: bytes
     ) -> None:
+        """Record the result that a worker has returned for a task.
+
+        If the worker could not read the task's input files, queue the task to be sent with its data instead.
+        """
         value, fault = pickle.loads(content)
         self._finished_at, self._activity = time.monotonic(), None
         self._dead_in_a_row.clear()
@@ -234,23 +273,31 @@ class Dispatcher:
             )
 
     def _take_back(self, name: str) -> _Submission:
-        """Stop waiting for a task. It cannot be stopped if it has begun, but its result will be ignored."""
+        """Stop waiting for the named task, and return it so that it can be sent again.
+
+        A task that has begun cannot be stopped, but its result will be ignored.
+        """
         running = self._running.pop(name)
         self._worker_of.pop(name, None)
         running.future.release()
         return running.submission
 
     def _give_up(self, submission: _Submission, reason: str) -> None:
+        """End a task as failed, with `reason` as its error, and do not try it again."""
         self._ended.append(Result(submission.task, error=TaskFailed(reason)))
 
-    # Watching.
+    # Watching the running tasks.
 
     def _look_after_tasks(self) -> None:
-        """Called whenever the connection has looked at the workers."""
+        """Retry the tasks whose workers have left or cannot work, and note where the others are running.
+
+        If nothing has finished for a while, also ask the workers what they are busy with. This is called
+        after each check of the workers' health.
+        """
         connection, now = self._connection, time.monotonic()
         health = connection.health
         self._most_workers = max(self._most_workers, len(health.fit))
-        # Dask starts the task of a retired worker again in silence, and would do so for ever.
+        # Dask silently restarts a retired worker's task, and would do so for ever if the task is too long.
         for name, worker in list(self._worker_of.items()):
             has_left = worker not in health.fit and worker not in health.unfit
             if has_left and self._running[name].future.status == "pending":
@@ -264,7 +311,7 @@ class Dispatcher:
             self._active_at = now if self._activity else self._active_at
 
     def _move_stuck_tasks(self) -> None:
-        """Submit again whatever waits on a worker that cannot work."""
+        """Queue again every task that depends on a paused or frozen worker, if another worker can take it."""
         health = self._connection.health
         if not health.unfit or not health.fit:
             return
@@ -278,6 +325,7 @@ class Dispatcher:
                 self._again.append(self._take_back(name))
 
     def waiting_for(self) -> Wait | None:
+        """Return an explanation of why no task has finished lately, or None if none is needed."""
         if self._activity:
             return Wait(self._activity, is_a_stall=False)
         if not self._running:
@@ -290,10 +338,15 @@ class Dispatcher:
         workers = self._connection.describe()
         return Wait(f"Nothing has finished for {quiet_seconds:,.0f} s. Waiting for {what}. {workers}", True)
 
-    # Faults.
+    # Recovering from faults of the cluster.
 
     def _after_loss(self, submission: _Submission, error: BaseException, raised_by_task: bool) -> None:
-        """The scheduler restarted or went away, or the result's worker left, froze or is broken."""
+        """Queue a task again after Dask has lost it or its result.
+
+        That happens when the scheduler restarts or goes away, and when the worker that holds the result
+        leaves, freezes or is broken. RunError is raised if the task has been lost too often, or if it raised
+        `error` itself.
+        """
         self._connection.check(now=True)
         self._move_stuck_tasks()
         submission.losses += 1
@@ -302,7 +355,10 @@ class Dispatcher:
         self._again.append(submission)
 
     def _after_cut(self, submission: _Submission) -> None:
-        """The task was running when its worker retired."""
+        """Divide or retry a task that was running when its worker retired.
+
+        A task that cannot be divided fails once this has happened to it too often.
+        """
         submission.times_cut_short += 1
         if self._divide(submission):
             return
@@ -320,7 +376,12 @@ class Dispatcher:
     def _after_death(
         self, submission: _Submission, worker: str, memory_limit: int | None, seen_on: str | None
     ) -> None:
-        """Dask blames every task that it had given to the dead worker, also those that had not begun."""
+        """Retry, divide, run alone or fail a task whose worker has died, by how many deaths it has met.
+
+        A worker that reached its job's time limit does not count as a death. Dask blames every task that it
+        had given to the dead worker, also those that had not begun, so `seen_on` names the worker on which
+        this task was last seen running.
+        """
         if self._connection.left_on_time(worker):
             if seen_on == worker:
                 self._after_cut(submission)
@@ -334,7 +395,7 @@ class Dispatcher:
             raise RunError(
                 f"{len(self._dead_in_a_row)} workers died in a row with no task done. "
                 f"The last had a memory limit of {(memory_limit or 0) / 1e6:,.0f} MB. "
-                "Give each about 1 GB, and in a queue enough time to start"
+                "Give each worker about 1 GB of memory and, in a queue, enough walltime to start"
             )
         submission.deaths += 1
         if submission.deaths < _DEATHS_TO_SUSPECT:
@@ -348,9 +409,10 @@ class Dispatcher:
 
 
 async def _answers(futures: list[Future], timeout: float) -> list[Any]:
-    """Give each future's result or exception. Dask joins the requests that wait together into one.
+    """Return each future's result or exception, waiting up to `timeout` seconds for each request.
 
-    One frozen worker holds up that whole request, so after a timeout each result is asked for alone.
+    The futures are awaited together, so that Dask fetches them in one request. One frozen worker holds up
+    that whole request, so after a timeout each missing result is asked for alone.
     """
     waits = (asyncio.wait_for(future, timeout) for future in futures)
     answers = await asyncio.gather(*waits, return_exceptions=True)

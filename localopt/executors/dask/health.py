@@ -1,4 +1,7 @@
-"""Which workers can work. Dask goes on listing one that has paused for memory, or that has gone silent."""
+"""Tracks which of Dask's workers can take tasks.
+
+Dask's own list is not enough, since it includes workers that have paused for lack of memory or gone silent.
+"""
 
 import time
 from collections import Counter
@@ -11,24 +14,31 @@ _LEAST_SILENT_SECONDS = 5.0
 
 
 class Health:
+    """The state of a cluster's workers: which of them can take tasks, and what is wrong with the others."""
+
     def __init__(self, timeout: float, timeouts: Timeouts) -> None:
         self.fit: dict[str, int] = {}
-        """Each worker's threads."""
+        """The number of threads of each worker that can take tasks, by the worker's address."""
         self.unfit: dict[str, str] = {}
-        """Each worker's trouble."""
+        """A phrase that says what is wrong with each worker that cannot take tasks, by its address."""
         self.is_short_of_memory = False
-        """Whether that is the trouble of any of them."""
+        """Whether some worker cannot take tasks because Dask has paused it near its memory limit."""
         self.fit_at = time.monotonic()
-        """When some worker was last known to be fit."""
+        """The last time, by `time.monotonic`, at which some worker was known to be able to take tasks."""
         self.silence = min(timeouts.silent, max(timeout / 2, _LEAST_SILENT_SECONDS))
+        """The seconds without a heartbeat after which a worker counts as frozen or cut off."""
         self.joined_at: dict[str, float] = {}
-        """When each worker was first seen, also one that has left since."""
+        """The time at which each worker was first seen, by its address. Workers that have left stay in it."""
         self._longest_pause = timeouts.paused
         self._heard: dict[str, tuple[float, float]] = {}
         self._paused_at: dict[str, float] = {}
 
     def update(self, workers: Mapping[str, Mapping[str, Any]]) -> None:
-        """`workers` is the scheduler's account of them. Its clock may differ, so only changes in it count."""
+        """Work out which workers can take tasks, from the scheduler's current record of each of them.
+
+        The scheduler's clock may differ from this machine's, so the time of a worker's last heartbeat is only
+        checked for having changed.
+        """
         now, self.fit, self.unfit = time.monotonic(), {}, {}
         self.is_short_of_memory = False
         for address, worker in workers.items():
@@ -50,6 +60,7 @@ class Health:
                 self.fit_at = max(self.fit_at, heard_at)
 
     def troubles(self) -> list[str]:
+        """Return a phrase for each current kind of trouble, such as "2 workers are frozen or cut off"."""
         counted = Counter(self.unfit.values()).items()
         return [
             f"{number:,} {'worker is' if number == 1 else 'workers are'} {trouble}"

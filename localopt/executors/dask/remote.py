@@ -1,4 +1,4 @@
-"""What travels to the workers and to the scheduler, and the function that every task starts in."""
+"""The code that is sent to Dask's workers and scheduler, including `run_task`, where every task starts."""
 
 import functools
 import io
@@ -18,17 +18,21 @@ from localopt.trees.first_order.counting.stepping import memory_share
 from localopt.version import build_id
 
 _LARGE_BUFFER = 2**16
+"""The size, in bytes, from which an array is sent beside a task's pickle and not copied into it."""
 
 _PROCESS_BYTES = 350 * 10**6
+"""The memory that is set aside for a worker process itself, and so is not available for counting."""
 _USABLE_MEMORY = 0.75
-"""The share of a worker's limit that counts may use. By default Dask pauses a worker at 0.8."""
+"""The share of a worker's memory limit that localopt may use. By default, Dask pauses a worker at 0.8."""
 _LEAST_SHARE = 2**26
+"""The bytes that each thread may always use for counting optima, however low its worker's memory limit."""
 
 
 def packed(work: object) -> list[np.ndarray]:
-    """A pickle, which can pass through a scheduler that lacks this package, and then its large arrays.
+    """Pickle `work`, and return the pickle followed by the large arrays that were kept out of it.
 
-    As arrays of bytes, they reach the socket without being copied.
+    A pickle can pass through a scheduler on which localopt is not installed. Each item is a NumPy array of
+    bytes, which Dask writes to the socket without copying it.
     """
     large: list[memoryview] = []
 
@@ -49,26 +53,33 @@ def python_version() -> str:
 
 
 def _versions() -> str:
+    """Return this process's versions of localopt and Python, which client and workers must have in common."""
     return f"{build_id()} on Python {python_version()}"
 
 
 def remote_call(payload: list[Any], *shared: Any) -> tuple[Callable[..., Any], str, dict[str, Any]]:
-    """A function and its arguments that call `run_task` on a worker.
+    """Return a function and its arguments that, when Dask calls them on a worker, call `run_task` there.
 
-    The call travels as text. A function of ours could not pass through a scheduler that lacks this package,
-    and bytecode would crash a worker on another version of Python.
+    The function is `eval`, and the call is sent as source text. A function of localopt's could not pass
+    through a scheduler that lacks the package, and bytecode would crash a worker that has another version of
+    Python.
     """
     call = f"__import__('importlib').import_module('{__name__}').run_task(versions, payload, *shared)"
     return eval, call, {"versions": _versions(), "payload": payload, "shared": list(shared)}
 
 
 def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
-    """This worker's versions, if they are others. Else its address, start, seconds and pickled result."""
+    """Run a pickled task on this worker, and return (worker address, start time, seconds, pickled result).
+
+    If the worker's versions of localopt and Python are not the client's `versions`, run nothing and return
+    the worker's versions as a string. An empty `payload` only makes this check, and None means that it
+    passed.
+    """
     if versions != _versions():
         return _versions()
     if not payload:
         return None
-    buffers = [buffer.copy() for buffer in payload[1:]]  # Aligned and writable, as a kernel expects.
+    buffers = [buffer.copy() for buffer in payload[1:]]  # Numba needs aligned, writable arrays.
     name, work = pickle.loads(payload[0], buffers=buffers)
     worker = get_worker()
     _share_the_memory(worker.memory_manager.memory_limit, worker.state.nthreads)
@@ -78,15 +89,18 @@ def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
 
 
 def _share_the_memory(memory_limit: int | None, threads: int) -> None:
-    """Tell the counter how much of a worker's memory one thread may use."""
+    """Set how much memory this thread may use for counting optima, as its share of the worker's limit."""
     if memory_limit:
         memory_share.set(max(int(_USABLE_MEMORY * memory_limit - _PROCESS_BYTES) // threads, _LEAST_SHARE))
 
 
 def unfit_worker(worker: str, answer: str | Exception) -> RunError:
-    """For a worker that has answered with its own versions, or could not import `run_task`."""
+    """Return the error for a worker that lacks localopt, or has another version of it or of Python.
+
+    `answer` is either the versions that the worker reported, or its error on importing `run_task`.
+    """
     if isinstance(answer, str):
-        fault = f"has another version of localopt or of Python: {answer}, where this is {_versions()}"
+        fault = f"has another version of localopt or of Python: {answer}, but the client has {_versions()}"
     else:
         fault = f"does not have this version of localopt installed ({answer})"
     return RunError(f"the worker {worker} {fault}. Install the same versions on every worker")
@@ -94,7 +108,10 @@ def unfit_worker(worker: str, answer: str | Exception) -> RunError:
 
 @functools.cache
 def dashboard_probe() -> Callable[..., str]:
-    """A function for the scheduler. It gives the address that the dashboard listens on."""
+    """Return a function that, when run on Dask's scheduler, returns the address that the dashboard uses.
+
+    The function is nested so that it is pickled whole, since the scheduler may not have localopt installed.
+    """
 
     def address(dask_scheduler: Any) -> str:
         return str(dask_scheduler.http_server.address)
@@ -104,7 +121,10 @@ def dashboard_probe() -> Callable[..., str]:
 
 @functools.cache
 def executing_probe() -> Callable[..., dict[str, str]]:
-    """A function for the scheduler, which may lack this package. It gives the worker of each running task."""
+    """Return a function that, when run on Dask's scheduler, maps each running task to its worker's address.
+
+    The function is nested so that it is pickled whole, since the scheduler may not have localopt installed.
+    """
 
     def executing(dask_scheduler: Any) -> dict[str, str]:
         workers = dask_scheduler.workers.items()

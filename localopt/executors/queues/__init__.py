@@ -1,1 +1,1 @@
-"""Dask workers as jobs of a batch queue."""
+"""Starts Dask workers as jobs of a batch queue: SLURM, PBS, SGE or LSF."""

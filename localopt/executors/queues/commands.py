@@ -1,4 +1,4 @@
-"""Talking to a batch queue: submitting a job, asking whether it is over, and cancelling it."""
+"""Runs a batch queue's commands, to submit a job, to ask whether it has ended, and to cancel it."""
 
 import os
 import re
@@ -18,8 +18,9 @@ _SUBMITTED = {
     "sge": r"Your job (?P<id>\d+)",
     "lsf": r"Job <(?P<id>\d+)>",
 }
+"""For each kind of queue, a pattern that finds the job's id in the output of the submit command."""
 _ID_ALONE = r"^(?P<id>\d+)(?:;(?P<cluster>\S+))?$"
-"""What `sbatch --parsable` and `qsub -terse` print."""
+"""Matches a job id on a line of its own, as `sbatch --parsable` and `qsub -terse` print it."""
 _STATUS_COMMANDS = {
     "slurm": ["squeue", "-h", "-o", "%t", "-t", "all", "-j"],
     "pbs": ["qstat"],
@@ -27,23 +28,31 @@ _STATUS_COMMANDS = {
     "lsf": ["bjobs"],
 }
 _IS_UNKNOWN = re.compile(r"invalid job id|unknown job|not found|do not exist|has finished", re.IGNORECASE)
+"""Matches what a queue's status command prints for a job that has left the queue."""
 _STATE = {
     "slurm": r"^\s*(?P<state>[A-Z]+)\s*$",
     "pbs": r"^\d\S*\s.*\s(?P<state>[A-Z])\s+\S+\s*$",  # The last field is the queue.
     "sge": r"^(?P<state>error reason|job_state.*:\s*E)",
     "lsf": r"^\d+\s+\S+\s+(?P<state>[A-Z]+)\b",  # The fields before it are the id and the user.
 }
-"""Where a queue's answer has the job's state. A partition or a job may well be named like a state."""
+"""For each kind of queue, a pattern that finds the job's state in the output of the status command.
+
+The patterns go by position, since a partition or a job may have a name that looks like a state.
+"""
 
 _ENDED_STATES = {
     "slurm": "CD|CA|F|TO|NF|OOM|BF|DL|PR",
     "pbs": "C|F",  # Torque goes on listing an ended job, in the state C.
-    "sge": ".*",  # A job that could not start stays in a state of error, and any other is not matched.
+    "sge": ".*",  # For SGE, `_STATE` matches only the error state of a job that could not start.
     "lsf": "EXIT|DONE",
 }
+"""For each kind of queue, a pattern for the states of a job that has ended or can never start."""
 
 _FILTERS = ("SQUEUE_", "SCANCEL_")
-"""Variables with which a user narrows what these commands see. They would hide our jobs."""
+"""The prefixes of the environment variables with which users filter what `squeue` and `scancel` see.
+
+Such variables are not passed to the queue's commands, since they could hide the run's jobs.
+"""
 
 _SBATCH_VARIABLES = {
     **dict.fromkeys(("-t", "--time"), "TIMELIMIT"),
@@ -61,43 +70,51 @@ _SBATCH_VARIABLES = {
     "--mem": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
     "--mem-per-cpu": "MEM_PER_NODE MEM_PER_CPU MEM_PER_GPU",
 }
-"""After SBATCH_, the variables that override a directive.
+"""For some options of `sbatch`, the environment variables that override them, without the prefix SBATCH_.
 
-Any other directive's has the name of its option.
+The variable for any other option is named after the option itself.
 """
 
 _ALSO_AFTER_SLURM = ("CLUSTERS", "HINT")
-"""sbatch reads these variables after SLURM_ as well as after SBATCH_."""
+"""The environment variables that `sbatch` reads with the prefix SLURM_ as well as with SBATCH_."""
 
 _COMMAND_SECONDS = 60
+"""How many seconds to wait for one of the queue's commands before treating it as failed."""
 
 
 class Refusal(Exception):
-    """The queue did not take a job. The message has its own words."""
+    """The error for a job that the batch queue did not accept. Its message is the submit command's output."""
 
 
 class Ticket(NamedTuple):
-    """What the queue knows one of our jobs by."""
+    """The id under which the batch queue knows a submitted job."""
 
     id: str
     cluster: str | None = None
-    """SLURM's name for another cluster, on which the number is valid."""
+    """The name of the SLURM cluster on which the job's id is valid, or None for the default cluster."""
 
     @property
     def arguments(self) -> list[str]:
+        """The command-line arguments that identify the job to the queue's status and cancel commands."""
         return [self.id, f"--clusters={self.cluster}"] if self.cluster else [self.id]
 
 
 class QueueCommands:
+    """The commands that submit, look up and cancel jobs in one kind of batch queue."""
+
     def __init__(self, kind: str, sample_job: Any, directives: list[str]) -> None:
-        """`sample_job` is one of dask-jobqueue's, which knows the site's commands."""
+        """Find the queue's commands, and raise RunError if this machine lacks the one that submits jobs.
+
+        `sample_job` is a dask-jobqueue job, from which the site's submit and cancel commands are taken.
+        """
         self._kind, self._job = kind, sample_job
         self._submit = shlex.split(sample_job.submit_command)
         self._cancel = shlex.split(sample_job.cancel_command)
         program = shutil.which(self._submit[0])
         if not program:
             raise RunError(f"cluster.kind is {kind!r}, but this machine has no `{self._submit[0]}` command")
-        # A site's wrapper of the submit command may number its jobs in a way of its own.
+        # The status command must come from the submit command's folder, since a site's wrapper of the
+        # submit command may number its jobs in a way of its own.
         name, *arguments = _STATUS_COMMANDS[kind]
         status_program = shutil.which(name, path=Path(program).parent)
         self._status = [status_program, *arguments] if status_program else None
@@ -105,11 +122,11 @@ class QueueCommands:
         self._cluster = clusters[-1] if clusters and kind == "slurm" else None
 
     def submit(self, script: str) -> Ticket:
-        """Raises Refusal if the queue does not take the job."""
+        """Submit a job script, and return the job's id. Raise Refusal if the queue does not accept it."""
         with tempfile.NamedTemporaryFile("w", suffix=".sh") as file:
             file.write(script)
             file.flush()
-            reads_input = getattr(self._job, "use_stdin", False)  # bsub finds directives only in its input.
+            reads_input = getattr(self._job, "use_stdin", False)  # bsub reads directives only from stdin.
             command = self._submit if reads_input else [*self._submit, file.name]
             done = _run(command, script if reads_input else "", _overriding_variables(script))
         ticket = self._ticket_in(done.stdout) if done.returncode == 0 else None
@@ -118,7 +135,11 @@ class QueueCommands:
         return ticket
 
     def _ticket_in(self, answer: str) -> Ticket | None:
-        """A site's notice may hold other numbers, so an unmarked one counts only if it is alone."""
+        """Return the job id in the output of the submit command, or None if none can be found.
+
+        A site may print notices that hold other numbers. So if the output has none of the usual forms, a
+        number is taken for the id only if it is the only number there.
+        """
         for pattern in (_SUBMITTED[self._kind], _ID_ALONE):
             match = re.search(pattern, answer.strip(), re.MULTILINE)
             if match:
@@ -127,7 +148,10 @@ class QueueCommands:
         return Ticket(numbers.pop(), self._cluster) if len(numbers) == 1 else None
 
     def final_state(self, ticket: Ticket) -> str | None:
-        """What the queue says of a job that is over or can never start. None while it waits or runs."""
+        """Return what the queue says about a job that has ended or can never start, which may be "".
+
+        Return None if the job is waiting or running, or if the queue cannot be asked.
+        """
         if not self._status:
             return None
         done = _run([*self._status, *ticket.arguments])
@@ -145,12 +169,16 @@ class QueueCommands:
         return " ".join((reasons or said.strip().splitlines() or [""])[-1].split())
 
     def cancel(self, ticket: Ticket) -> None:
-        """A job that has ended meanwhile makes the command fail, which does no harm."""
+        """Cancel a job in the queue, ignoring failure: the command fails if the job has already ended."""
         _run([*self._cancel, *ticket.arguments])
 
 
 def _overriding_variables(script: str) -> set[str]:
-    """sbatch lets the environment override a script. A site's variables for anything else are kept."""
+    """Return the names of the environment variables that `sbatch` must not see when it submits a script.
+
+    `sbatch` lets the environment override a script's directives. Variables for options that the script does
+    not set are left to the site, except for two that change how a job is submitted.
+    """
     directives = " ".join(re.findall(r"^#SBATCH\s(.*)", script, re.MULTILINE))
     names = ["WAIT", "ARRAY_INX"]  # With these, sbatch would wait for the job's end, or submit many jobs.
     for option in re.findall(r"(?:^|\s)(--[\w-]+|-\w)", directives):
@@ -162,7 +190,11 @@ def _overriding_variables(script: str) -> set[str]:
 def _run(
     command: list[str], text: str = "", hidden: Collection[str] = ()
 ) -> subprocess.CompletedProcess[str]:
-    """Ctrl-C does not reach the command, since that could lose the number of a job just submitted."""
+    """Run one of the queue's commands with `text` as its input, and without the `hidden` variables.
+
+    A command that cannot start, or that takes too long, is returned as having failed. Ctrl-C does not reach
+    the command, since that could lose the id of a job that has just been submitted.
+    """
     try:
         return subprocess.run(
             command,

@@ -1,4 +1,4 @@
-"""From `[cluster.options]` to the arguments of dask-jobqueue, so that a job asks for what the config says."""
+"""Turns the config's `[cluster.options]` into dask-jobqueue arguments, so that jobs ask for what it says."""
 
 import math
 import re
@@ -14,29 +14,37 @@ from localopt.executors.dask.tuning import ALLOCATOR_ENVIRONMENT, DASK_SETTINGS,
 from localopt.executors.queues.walltime import for_lsf, walltime_in, walltime_seconds
 
 JOB_NAME = "JOB-NAME"
-"""Stands for each job's own name in the script."""
+"""A placeholder in the job script, which is replaced by each job's own name before it is submitted."""
 
 _ADDRESS_FLAGS = ("--host", "--interface", "--listen-address")
 _LEAST_MEMORY = 100 * 10**6
+"""The least memory for each worker, in bytes, that is accepted. A smaller figure probably lacks its unit."""
 _SHORTEST_MANAGED_WALLTIME = 60
+"""The shortest time limit of a job, in seconds, for which workers are told to retire before the limit."""
 _LONGEST_MARGIN = 120
+"""The largest margin, in seconds, that is left between a worker's retirement and its job's time limit."""
 _NO_WALLTIME = "WALLTIME-STATED-ELSEWHERE"
+"""A dummy time limit, which marks dask-jobqueue's own walltime directive for removal from the script."""
 _SGE_MEMORY = re.compile(r"(?:^|[\s,])\w*(?:mem|h_rss|h_data|virtual_free)\w*=\d")
+"""Matches a request for memory among SGE's resources, under any of the names that sites commonly use."""
 
 
 class JobOptions:
-    """The arguments of a dask-jobqueue cluster, and what they mean for the run.
+    """The arguments for a dask-jobqueue cluster, and the facts about its jobs that follow from them.
 
     Attributes:
-        arguments: For the cluster's class.
-        processes: The workers of one job.
-        on_loopback: Whether the scheduler listens on loopback alone.
-        walltime: A job's time limit in seconds, if it has one.
-        lifetime: The seconds after which a worker retires or is ended, if there is such a limit.
+        arguments: The keyword arguments for dask-jobqueue's cluster class.
+        processes: The number of workers in one job.
+        on_loopback: Whether the scheduler listens only on the loopback interface.
+        walltime: A job's time limit in seconds, or None if it has none.
+        lifetime: The seconds after which a worker retires or is ended, or None if there is no such limit.
     """
 
     def __init__(self, kind: str, given: dict[str, Any], logs: Path) -> None:
-        """Raises ValueError for options that cannot work. A job leaves its errors in `logs`."""
+        """Work out dask-jobqueue's arguments from the options that the config has `given`.
+
+        Options that cannot work raise ValueError. `logs` is the folder in which each job leaves its errors.
+        """
         self._given, self._profile = given, given.get("config_name", kind)
         _complete_profile(self._profile, kind)
         forbidden = sorted(given.keys() & {"n_workers", "asynchronous"})
@@ -66,22 +74,28 @@ class JobOptions:
             self._request_from_sge(cores, parse_bytes(memory))
 
     def _setting(self, name: str) -> Any:
+        """Return an option from the config, or else from Dask's configuration of the queue, or else None."""
         return self._given.get(name, dask.config.get(f"jobqueue.{self._profile}.{name}", None))
 
     def _list(self, name: str, former_name: str) -> list[str]:
+        """Return an option that is a list, which may also be set under its former name in dask-jobqueue."""
         value = self._setting(name) or self._setting(former_name) or []
         if not isinstance(value, list):
             raise ValueError(f"{name} should be a list, such as [{value!r}]")
         return list(map(str, value))
 
     def _flag(self, flag: str) -> str | None:
-        """The value that the workers' own arguments give a flag, as `--flag value` or as `--flag=value`."""
+        """Return the value of a flag among the workers' command-line arguments, or None if it is absent.
+
+        The flag may be written as `--flag value` or as `--flag=value`.
+        """
         found = re.findall(
             rf"(?:^|\s){flag}[=\s]+('[^']*'|\"[^\"]*\"|\S+)", " ".join(self.arguments["worker_extra_args"])
         )
         return found[-1].strip("'\"") if found else None
 
     def _set_addresses(self) -> None:
+        """Choose where the scheduler and the workers listen, which is on loopback unless the user says so."""
         scheduler = {"dashboard_address": f"{LOOPBACK}:0", "dashboard": has_dashboard()}
         scheduler |= self._setting("scheduler_options") or {}
         interface = self._setting("interface") or self._flag("--interface")
@@ -103,16 +117,17 @@ class JobOptions:
         self.arguments["scheduler_options"] = scheduler
 
     def _set_security(self) -> None:
+        """Turn on TLS if the option `security` or Dask's own configuration asks for it."""
         asked, security = self.arguments.pop("security", False), Security()
         if not isinstance(asked, bool):
             raise ValueError(
                 "security should be true or false. Certificates of your own go in Dask's configuration"
             )
         # Dask allows the key inside the certificate's file, but dask-jobqueue would pass a key of None.
-        files: Any = security  # Its attributes are made at run time.
+        files: Any = security  # Its attributes are made at run time, so mypy does not know them.
         files.tls_worker_key = files.tls_worker_key or files.tls_worker_cert
         if security.require_encryption or asked:
-            # With true, dask-jobqueue makes certificates, which the jobs read from a folder that they share.
+            # With `security = true`, dask-jobqueue makes certificates, which jobs read from a shared folder.
             shared = self._setting("shared_temp_directory") or str(Path.cwd())
             secure = {
                 "security": security if security.require_encryption else True,
@@ -121,6 +136,7 @@ class JobOptions:
             self.arguments = secure | {"protocol": "tls://"} | self.arguments
 
     def _set_walltime(self, kind: str) -> None:
+        """Find the job's time limit, and make sure that the job script states it once, in a valid form."""
         stated_elsewhere = walltime_in(kind, [self._setting("resource_spec") or "", *self.directives])
         self.walltime = walltime_seconds(kind, stated_elsewhere or str(self._setting("walltime")))
         if stated_elsewhere:  # dask-jobqueue would add a second directive, with its default of 30 minutes.
@@ -133,7 +149,10 @@ class JobOptions:
             self.arguments["walltime"] = for_lsf(self.walltime)
 
     def _set_lifetime(self) -> None:
-        """Workers retire shortly before the walltime, so that no result is cut off on its way."""
+        """Make workers retire shortly before the job's time limit, so that no result is lost in transit.
+
+        If the user has given the workers a `--lifetime`, it is kept.
+        """
         stated = self._flag("--lifetime")
         stagger = int(parse_timedelta(self._flag("--lifetime-stagger") or 0))
         self.lifetime: float | None = self.walltime
@@ -146,7 +165,11 @@ class JobOptions:
             self.arguments["worker_extra_args"] += ["--lifetime", f"{self.lifetime}s"]
 
     def _request_from_sge(self, cores: int, memory: int) -> None:
-        """dask-jobqueue asks SGE for nothing by itself. A site's own names for these take their place."""
+        """Add requests for cores, memory and the bash shell to an SGE job, unless the user has made them.
+
+        dask-jobqueue asks SGE for none of these by itself. A request under a site's own name for the resource
+        takes the place of ours.
+        """
         resources, directives = self._setting("resource_spec") or "", list(self.directives)
         stated = " ".join([resources, *directives])
         if cores > 1 and not re.search(r"-pe\s|num_proc", stated):
@@ -159,7 +182,10 @@ class JobOptions:
 
 
 def _complete_profile(name: str, kind: str) -> None:
-    """dask-jobqueue expects every key in a site's profile. Those that it lacks get the queue's defaults."""
+    """Fill the gaps in the profile `jobqueue.NAME` of Dask's configuration with the queue's defaults.
+
+    dask-jobqueue expects a profile to have every key.
+    """
     profile = dask.config.get(f"jobqueue.{name}", None)
     if not isinstance(profile, dict):
         raise ValueError(f"config_name: Dask's configuration has no profile jobqueue.{name}")
@@ -167,7 +193,11 @@ def _complete_profile(name: str, kind: str) -> None:
 
 
 def _prologue(logs: Path) -> list[str]:
-    """Carries our Dask settings to a job, and a copy of its errors back to the client."""
+    """Return the shell lines that a job script runs before it starts its workers.
+
+    They export localopt's settings for Dask, and write the job's errors and exit status to the folder `logs`,
+    where the client can read them.
+    """
     names = {
         "DASK_" + key.upper().replace(".", "__").replace("-", "_"): value
         for key, value in DASK_SETTINGS.items()
@@ -179,7 +209,8 @@ def _prologue(logs: Path) -> list[str]:
         f"if [ -w {folder} ]; then",
         f"    localopt_log={folder}/{JOB_NAME}",
         '    exec 9>&2 2>"$localopt_log.log"',
-        # The client cancels a job once its exit file is there, so the queue must have the log by then.
+        # The log is copied to the queue's own output before the exit file is written, since the client
+        # cancels a job as soon as that file exists.
         """    trap 'status=$?; cat "$localopt_log.log" >&9; echo $status >"$localopt_log.exit"' EXIT""",
         "fi",
     ]

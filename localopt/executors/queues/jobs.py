@@ -1,4 +1,7 @@
-"""Workers as jobs of SLURM, PBS, SGE or LSF. dask-jobqueue gives the scheduler and the job script."""
+"""Runs Dask workers as jobs of SLURM, PBS, SGE or LSF.
+
+dask-jobqueue starts the scheduler and writes the job script. localopt submits and cancels the jobs itself.
+"""
 
 import contextlib
 import importlib
@@ -26,25 +29,32 @@ from localopt.store.folder import files_made_in
 from localopt.wording import plural
 
 _LOOK_SECONDS = 0.25
+"""The pause, in seconds, between two checks of whether a job should be submitted or cancelled."""
 
 
 def job_of(worker_name: object) -> str:
-    """Dask gives a job's workers its name, followed by -0, -1 and so on if there are several."""
+    """Return the name of the queue's job that a worker belongs to.
+
+    Dask names a worker after its job, and adds -0, -1 and so on if the job has several workers.
+    """
     return str(worker_name).partition("-")[0]
 
 
 def import_jobqueue() -> ModuleType:
-    """Import dask-jobqueue without the handler of Ctrl-C that it installs as it loads.
+    """Import dask-jobqueue without the Ctrl-C handler that it installs as it loads.
 
-    That handler ends the whole program with the status 0, as if the run had finished. And outside the main
-    thread, installing it would make the import fail.
+    That handler ends the whole program with the status 0, as if the run had finished. Outside the main
+    thread, installing it would also make the import fail.
     """
     with mock.patch.object(signal, "signal"):
         return importlib.import_module("dask_jobqueue")
 
 
 class _Arrivals(SchedulerPlugin):
-    """The job of every worker that joins, as one may come and go between two looks at the cluster."""
+    """A scheduler plugin that records the job name of every worker that joins.
+
+    Polling the scheduler alone would miss a worker that joins and leaves between two polls.
+    """
 
     def __init__(self) -> None:
         self.jobs: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -54,8 +64,10 @@ class _Arrivals(SchedulerPlugin):
 
 
 class QueueJobs:
+    """A Dask cluster whose workers are jobs of a batch queue, with as many jobs as the run can use."""
+
     def __init__(self, settings: ClusterSettings, logs: Path) -> None:
-        """Checks the options, and submits nothing."""
+        """Check the cluster's options, and raise InputError if they cannot work. No job is submitted yet."""
         try:
             dask_jobqueue = import_jobqueue()
         except ImportError:
@@ -77,13 +89,17 @@ class QueueJobs:
         self.cluster: Any = None
 
     def _sample_job(self, for_cluster: set[str]) -> Any:
+        """Build a dask-jobqueue job that is never submitted, to check the options and to show its script.
+
+        `for_cluster` names the arguments of dask-jobqueue's cluster class, most of which a job does not take.
+        """
         for_cluster -= {"interface", "protocol", "security", "config_name"}
         arguments = {key: value for key, value in self._options.arguments.items() if key not in for_cluster}
         if arguments.get("security") is True:
             arguments["security"] = Security(
                 tls_ca_file="CA-FILE", tls_worker_cert="CERT-FILE", tls_worker_key="KEY-FILE"
             )
-        # A job makes its log folder as soon as it is described, and a dry run must leave nothing.
+        # dask-jobqueue makes the log folder as soon as a job is built, but a dry run must leave nothing.
         logs = Path(self._options.queue_logs or ".")
         new_folders = [folder for folder in (logs, *logs.parents) if not folder.exists()]
         try:
@@ -93,7 +109,7 @@ class QueueJobs:
                 folder.rmdir()
 
     def job_description(self) -> str:
-        """What a dry run says about the jobs."""
+        """Return the text with which a dry run describes the jobs: their time limit and their script."""
         walltime, lifetime = self._options.walltime, self._options.lifetime
         limit = "No walltime is known, so a job's workers stay until the queue ends it."
         if walltime and lifetime:
@@ -103,7 +119,7 @@ class QueueJobs:
 
     @contextlib.contextmanager
     def submitted(self, say: Callable[[str], None]) -> Iterator["QueueJobs"]:
-        """Start the scheduler, and keep jobs in the queue. All of them are cancelled when the block ends."""
+        """Start the scheduler, and keep jobs in the queue until the `with` block ends. Then cancel them."""
         kind, options = self._settings.kind, self._options
         commands = QueueCommands(kind, self._sample, options.directives)
         if options.on_loopback:
@@ -122,7 +138,7 @@ class QueueJobs:
                 raise RunError(f"the {kind} cluster did not start: {error}") from None
             self.cluster.scheduler.add_plugin(self._arrivals, name="localopt-arrivals")
             stack.callback(self._pool.cancel_all)
-            # The queue's commands can be slow, and must not hold up the tasks.
+            # The queue's commands can be slow, so they run in a thread where they hold up no task.
             is_over = threading.Event()
             keeper = threading.Thread(target=self._keep_jobs, args=(is_over,), daemon=True)
             keeper.start()
@@ -131,19 +147,27 @@ class QueueJobs:
             yield self
 
     def need(self, threads: int | None) -> None:
-        """How many threads the run can still use, if that is known."""
+        """Set the number of jobs to keep from the number of threads that the run can still use.
+
+        None means that this number is not known, so the run keeps as many jobs as its config allows.
+        """
         jobs = self._most_jobs if threads is None else math.ceil(max(threads, 1) / self._options.processes)
         self._wanted_jobs = min(jobs, self._most_jobs)
 
     def check(self) -> None:
-        """Raises RunError if the queue will give no more workers."""
+        """Raise any error that has stopped the thread which manages the jobs.
+
+        That is a RunError if the queue will provide no more workers.
+        """
         if self._error:
             raise self._error
 
     def advice(self) -> str:
+        """Return advice for the error message that is shown when no worker has joined for too long."""
         return self._pool.advice()
 
     def describe(self) -> list[str]:
+        """Return a list with a phrase that says how many jobs are still waiting, or [] if none is."""
         waiting = self._pool.n_waiting
         return [f"{plural(waiting, 'job')} in the queue or starting"] if waiting else []
 
@@ -155,6 +179,7 @@ class QueueJobs:
         return str(job.job_script()).replace(JOB_NAME, name)
 
     def _keep_jobs(self, is_over: threading.Event) -> None:
+        """Submit and cancel jobs as the run needs them, until `is_over` is set. This runs in a thread."""
         try:
             while not is_over.is_set():
                 present = {job_of(worker.name) for worker in self._workers()}
@@ -168,13 +193,18 @@ class QueueJobs:
             self._error = error
 
     def _workers(self) -> list[Any]:
+        """Return the scheduler's record of each worker, read safely inside the scheduler's event loop."""
+
         async def listed() -> list[Any]:
             return list(self.cluster.scheduler.workers.values())
 
         return list(self.cluster.sync(listed))
 
     def _retire_if_idle(self, job: str) -> bool:
-        """Only a whole job with nothing to do, since a task that is stopped starts over."""
+        """Retire all of a job's workers if none of them has a task, and return whether they were retired.
+
+        A job with a busy worker is left alone, since a task that is stopped has to start over.
+        """
         its_workers = [worker for worker in self._workers() if job_of(worker.name) == job]
         if any(worker.processing for worker in its_workers):
             return False

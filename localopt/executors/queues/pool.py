@@ -1,7 +1,7 @@
-"""Keeping as many jobs in the queue as the run can use.
+"""Submits and cancels jobs, so that the batch queue holds as many as the run can use.
 
-Dask's adaptive scaling does not serve here. It counts a refused or an ended job as present for ever, and it
-scales down by workers' names, each of which cancels a whole job, busy or not.
+Dask's adaptive scaling cannot do this. It counts a refused or an ended job as present for ever. It also
+scales down by naming workers, and each name cancels a whole job, even if the job's other workers are busy.
 """
 
 import contextlib
@@ -24,61 +24,80 @@ LOOPBACK_ADVICE = (
 )
 
 _CANNOT_CONNECT = re.compile(r"Waiting to connect|[Tt]imed out|Connection refused")
+"""Matches the lines of a job's log which show that its workers could not reach the scheduler."""
 _LINES_SHOWN = 20
+"""How many lines from the end of a failed job's log are quoted in the message about it."""
 _JOBS_ASKED_ABOUT = 10
+"""The largest number of waiting jobs whose state is requested from the queue in one poll."""
 _TICKET_SECONDS = 14 * 24 * 3600
+"""The age, in seconds, past which a job id saved by an earlier run is not used to cancel that job.
+
+The queue may have given so old an id to another job since.
+"""
 
 
 class Site(NamedTuple):
-    """How jobs are made, and where they leave their traces."""
+    """What is needed to submit jobs to one batch queue, and to find their logs."""
 
     kind: str
     script_of: Callable[[str], str]
-    """Given a job's name."""
+    """A function that takes a job's name and returns the script to submit for that job."""
     logs: Path
-    """Here a job leaves its errors in NAME.log and its exit status in NAME.exit, if it can."""
+    """The folder where a job writes its errors to NAME.log and its exit status to NAME.exit, if it can."""
     queue_logs: Path
+    """The folder where the queue itself writes the jobs' output."""
     on_loopback: bool
+    """Whether Dask's scheduler listens only on loopback, where jobs on other machines cannot reach it."""
 
 
 @dataclass
 class _Job:
     ticket: Ticket
     last_seen: float | None = None
-    """When it last had a worker. None while it waits in the queue."""
+    """When the job last had a worker connected to the scheduler, or None if it has not had one yet."""
     asked_at: float = 0.0
+    """When the queue was last asked for this job's state."""
 
 
 class JobPool:
+    """A run's jobs in a batch queue, which are submitted and cancelled as the need for workers changes."""
+
     def __init__(
         self, commands: QueueCommands, site: Site, timeouts: Timeouts, say: Callable[[str], None]
     ) -> None:
         self._commands, self._site, self._timeouts, self._say = commands, site, timeouts, say
         self._jobs: dict[str, _Job] = {}
-        run = uuid.uuid4().hex[:8]  # A killed run's job may outlive it, and must not pass for one of ours.
+        # Job names differ from run to run, so that a job left by a killed run is not taken for one of ours.
+        run = uuid.uuid4().hex[:8]
         self._names = (f"job{number}_{run}" for number in itertools.count())
         self._n_failed = 0
-        """Jobs that ended before a worker joined. None is replaced, since its script would fail again."""
+        """The number of jobs that ended before any of their workers joined the scheduler.
+
+        Such a job is not replaced, since the same script would fail again.
+        """
         self._has_submitted = self._has_had_workers = False
         self._refusal: str | None = None
         self._refused_at = self._polled_at = self._needed_at = time.monotonic()
 
     @property
     def n_waiting(self) -> int:
+        """The number of submitted jobs that have not had a worker yet."""
         return sum(job.last_seen is None for job in list(self._jobs.values()))
 
     def advice(self) -> str:
-        """What to do when no worker has come for too long."""
+        """Return advice for the error message that is shown when no worker has joined for too long."""
         if self._refusal:
-            return f"{self._site.kind} keeps refusing jobs: {self._refusal}. Mend that"
+            return f"{self._site.kind} keeps refusing jobs: {self._refusal}. Remove the cause"
         if self._site.on_loopback and not self._has_had_workers:
             return LOOPBACK_ADVICE
         return "Look at the queue and at the jobs' logs"
 
     def update(self, present: Collection[str], most: int) -> None:
-        """Forget the jobs that have ended, given the names of those that have had a worker since last time.
+        """Forget the jobs that have ended, and report those that ended before any of their workers joined.
 
-        Raises RunError once `most` jobs, which is all that the run may have, have ended without a worker.
+        `present` holds the names of the jobs that have had a worker since the last call. `most` is the
+        largest number of jobs that the run may have. RunError is raised once that many have ended without a
+        worker.
         """
         now = time.monotonic()
         for name, job in list(self._jobs.items()):
@@ -95,7 +114,11 @@ class JobPool:
             self._polled_at = time.monotonic()
 
     def grow(self, wanted: int, most: int) -> bool:
-        """Submit one job, if one is lacking. Returns whether it did."""
+        """Submit one job if there are fewer than `wanted`, and return whether a job was submitted.
+
+        `most` limits the number of jobs, counting those that ended without a worker. If the queue refuses the
+        run's first job, RunError is raised. A later refusal is tried again after a pause.
+        """
         is_pausing = (
             self._refusal is not None and time.monotonic() - self._refused_at < self._timeouts.refusal
         )
@@ -120,7 +143,11 @@ class JobPool:
         return True
 
     def shrink(self, wanted: int, retire_if_idle: Callable[[str], bool]) -> None:
-        """Give back the jobs that have been spare for a while: first those that wait, and then idle ones."""
+        """Cancel surplus jobs once there have been more than `wanted` for a while.
+
+        Jobs that are still waiting in the queue go first. A running job is cancelled only if
+        `retire_if_idle`, given the job's name, has retired its workers.
+        """
         if len(self._jobs) <= wanted:
             self._needed_at = time.monotonic()
         if time.monotonic() - self._needed_at < self._timeouts.idle:
@@ -135,17 +162,24 @@ class JobPool:
             self._cancel(name)
 
     def cancel_those_of_earlier_runs(self) -> None:
-        """A run that was killed has left the tickets of its jobs. An old one's number may be in use again."""
+        """Cancel the jobs that a killed run has left in the queue, using the job ids that it saved.
+
+        An old id is skipped, since the queue may have given it to another job.
+        """
         for path in self._site.logs.glob(self._ticket_file("*").name):
             with contextlib.suppress(OSError, ValueError, TypeError):
                 if time.time() - path.stat().st_mtime < _TICKET_SECONDS:
                     self._commands.cancel(Ticket(*json.loads(path.read_text())))
 
     def _ticket_file(self, name: str) -> Path:
+        """Return the file that holds a job's id, so that a later run can cancel it if this run is killed."""
         return self._site.logs / f"{name}.{self._site.kind}-ticket"
 
     def _cancel(self, name: str) -> Ticket:
-        """This is the only way in which a job is forgotten. Even one that has ended may be queued again."""
+        """Cancel a job in the queue, forget it, and return the id that the queue had given it.
+
+        No job is forgotten without being cancelled, since the queue may start even an ended job again.
+        """
         ticket = self._jobs.pop(name).ticket
         self._commands.cancel(ticket)
         with contextlib.suppress(OSError):
@@ -153,7 +187,10 @@ class JobPool:
         return ticket
 
     def _ask_about_waiting_jobs(self, most: int) -> None:
-        """A job that the queue itself has dropped leaves no trace in the run folder."""
+        """Ask the queue about a few of the jobs that have had no worker yet, and report any that have ended.
+
+        Asking is needed because a job that the queue itself has dropped leaves no file in the run folder.
+        """
         waiting = [name for name, job in self._jobs.items() if job.last_seen is None]
         for name in sorted(waiting, key=lambda name: self._jobs[name].asked_at)[:_JOBS_ASKED_ABOUT]:
             job = self._jobs[name]
@@ -162,7 +199,10 @@ class JobPool:
                 self._report_failed(name, final_state, most)
 
     def _report_failed(self, name: str, final_state: str, most: int) -> None:
-        """Account for a job that ended before any of its workers joined."""
+        """Cancel a job that ended before any of its workers joined, and warn with the end of its log.
+
+        RunError is raised instead of the warning once `most` jobs have ended in this way.
+        """
         ticket = self._cancel(name)
         number = ticket.id.partition(".")[0]
         logs = [self._site.logs / f"{name}.log", *self._site.queue_logs.glob(f"*[-.oe]{number}*")]
@@ -187,6 +227,7 @@ class JobPool:
 
 
 def _read(path: Path) -> str:
+    """Return a log file's text, or "" if it cannot be read."""
     try:
         return path.read_text(errors="replace")
     except OSError:

@@ -1,4 +1,4 @@
-"""A job's time limit, in every form that its queue accepts."""
+"""Reads a job's time limit, or walltime, in every notation that its batch queue accepts."""
 
 import math
 import re
@@ -9,6 +9,7 @@ _IN_DIRECTIVES = {
     "sge": r"\bh_rt=([\d:]+)",
     "lsf": r"(?:^|\s)-W\s*[\"']?(\d\S*)",
 }
+"""For each kind of queue, a pattern that captures the time limit in a job script's directives."""
 _DAY, _HOUR, _MINUTE, _SECOND = 86_400, 3600, 60, 1
 _CLOCK = (_HOUR, _MINUTE, _SECOND)
 _UNITS = {
@@ -17,23 +18,29 @@ _UNITS = {
     "sge": {1: (_SECOND,), 3: _CLOCK},
     "lsf": {1: (_MINUTE,), 2: (_HOUR, _MINUTE), 3: _CLOCK},
 }
-"""For each queue, what the fields between colons mean, by their number."""
+"""The seconds that each colon-separated field of a time limit stands for, by queue and number of fields."""
 
 
 def walltime_in(kind: str, directives: list[str]) -> str | None:
-    """The limit that some directives ask for. If several do, the last one counts, as it does in the queue."""
+    """Return the time limit that a job script's directives ask for, as written, or None if they state none.
+
+    If several directives state a limit, the last one counts, as it does in the queue.
+    """
     found = [text for directive in directives for text in re.findall(_IN_DIRECTIVES[kind], directive)]
     return found[-1].strip("'\"") if found else None
 
 
 def walltime_seconds(kind: str, text: str) -> int | None:
-    """None for no limit, and for a form that the queue does not have."""
+    """Convert a time limit from the notation of the queue `kind` to seconds.
+
+    Return None if the text means that there is no limit, or if that queue has no such notation.
+    """
     text = text.partition("/")[0]  # LSF may name a host after a slash.
     match = re.fullmatch(r"(?:(\d+)-)?([\d:]+)(?:\.\d+)?", text.strip())
     if not match:
         return None
     days, fields = match[1], match[2].split(":")
-    # After SLURM's days, the first field is always the hours.
+    # In SLURM's notation DAYS-..., the first field after the days is always the hours.
     units = _CLOCK[: len(fields)] if days else _UNITS[kind].get(len(fields), ())
     if len(units) != len(fields):
         return None
@@ -44,6 +51,6 @@ def walltime_seconds(kind: str, text: str) -> int | None:
 
 
 def for_lsf(seconds: int) -> str:
-    """LSF has no seconds, so the limit is rounded up to a minute."""
+    """Write a time limit as HH:MM for LSF, rounding up to a whole minute since LSF takes no seconds."""
     hours, minutes = divmod(math.ceil(seconds / _MINUTE), 60)
     return f"{hours:02}:{minutes:02}"
