@@ -1,4 +1,4 @@
-"""From the arguments of the public functions to a problem."""
+"""Checks and converts the scores and the gold tree that a user passes to a function on one sentence."""
 
 import functools
 from typing import Any
@@ -24,10 +24,14 @@ Scores = ArrayLike | SecondOrder | TreeScorer
 def problem_of(
     scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None, *, only_ranks: bool = False
 ) -> Problem:
-    """Check a user's scores as those of a file are checked. They are copied, and never modified.
+    """Check a user's scores for one sentence, and return the `Problem` that counts and decodes with them.
+
+    The scores get the same checks as those in a score file. They are copied, and never modified. `stated`
+    holds what the user has said about their format, and a `gold` tree helps to check their layout.
 
     `only_ranks` says that, for first-order scores, the caller's result depends only on how each word ranks
-    its heads. The user is then not asked whether they are log scores or probabilities, unless an arc is 0.
+    its heads. The user then need not say whether they are log scores or probabilities, unless some arc scores
+    0.
     """
     matrix = as_float_matrix(
         scores.arcs if isinstance(scores, SecondOrder | TreeScorer) else as_numpy(scores)
@@ -60,6 +64,7 @@ def _is_first_order(scores: Any) -> bool:
 
 
 def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> dict[str, np.ndarray]:
+    """Check the sibling and grandparent scores, and return them by name in the layout used internally."""
     cubes = {
         kind: extra_array(ArraySpec(kind, axes_of(kind)), cube, n_words)
         for kind, cube in scores.parts.items()
@@ -69,7 +74,7 @@ def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> d
 
 
 def gold_tree(gold: Any, n_words: int) -> np.ndarray:
-    """From each word's head, with or without -1 in front."""
+    """Return a user's gold heads as a checked tree of shape (n + 1,), adding the root's -1 if need be."""
     heads = as_numpy(gold)
     lacks_root = heads.shape == (n_words,) and heads[0] != -1
     return as_tree(np.array([-1, *heads.tolist()]) if lacks_root else heads, n_words)

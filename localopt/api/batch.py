@@ -1,4 +1,4 @@
-"""The public functions on a batch: a model's tensors in, and a DataFrame or its summary out."""
+"""The public functions that count the optima of a batch of a model's scores, and summarise the counts."""
 
 import math
 import warnings
@@ -30,8 +30,10 @@ from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 4
-"""A warning's stack level: past `count_batch` and its decorators."""
+"""The `stacklevel` that attributes a warning to the user's code, skipping `count_batch` and its decorators.
+"""
 _NAME = "batch"
+"""The name that the table from `count_batch` has in its columns `dataset` and `trial`."""
 
 
 @interruptible
@@ -59,28 +61,36 @@ def count_batch(
     grandparents: Any = None,
     sibling_layout: SiblingLayout | None = None,
 ) -> pd.DataFrame:
-    """Count the local optima of a batch of sentences, in this process.
+    """Count the local optima of each sentence in a batch, in this process.
 
-    Arrays may be NumPy's, PyTorch's or JAX's, with gradients, in bfloat16 or on a GPU. None is modified.
+    The arrays may be NumPy's, PyTorch's or JAX's. They may have gradients, be in bfloat16, or be on a GPU.
+    None of them is modified.
 
     Args:
-        scores: A padded array of shape (sentences, size, size), or a list of matrices.
-        lengths: Of shape (sentences,), in words. The root is not counted. A padded array needs this or
-            `mask`.
-        mask: Of shape (sentences, size), true for words. The root's place may be true or false throughout.
-        layout, values, forbidden_below, nan: As for `count_optima`. Biaffine parsers have "dependent-head".
-        gold: Each sentence's gold heads, padded or not: a head per word, or with the root's place in front.
-        ids: Each sentence's id. By default, its position. An id that comes again with the same scores, as
-            from a sampler for several GPUs, gets no second row.
+        scores: The arc scores, as a padded array of shape (sentences, size, size) or as a list of matrices.
+        lengths: Each sentence's number of words, not counting the root, in the shape (sentences,). A padded
+            array needs either this or `mask`.
+        mask: An array of shape (sentences, size) that is true for words and false for padding. The root's
+            position may be true in every sentence, or false in every sentence.
+        layout, values, forbidden_below, nan: As for `count_optima`. The layout of biaffine parsers is
+            "dependent-head".
+        gold: Each sentence's gold heads, padded or not. A sentence has one head for each word, and may have
+            an entry for the root in front.
+        ids: Each sentence's id, which by default is its position in the batch. If an id occurs again with the
+            same scores, as can happen with a sampler for several GPUs, it gets no second row.
         max_states, single_root, projective, seed, precision: As for `count_optima`.
-        restarts: Also make so many climbs in each sentence, for the columns of the search.
+        restarts: How many climbs from random trees to make in each sentence. If it is above 0, the result
+            also has the columns that describe search, such as `climb_success_rate`.
         root_moves: As for `decode`.
         max_rounds: As for `best_tree`.
-        siblings, grandparents: Second-order parts: padded arrays of shape (sentences, size, size, size), or
-            lists of arrays. They and `sibling_layout` are as in `SecondOrder`.
+        siblings, grandparents: Second-order scores, as padded arrays of shape (sentences, size, size, size)
+            or as lists of arrays. They and `sibling_layout` have the same meaning as in `SecondOrder`.
 
     Returns:
-        A row per sentence, with the columns of a run's sentence table. A bad matrix has the status "failed".
+        A DataFrame with a row for each sentence, and the columns of a run's table of sentences. A sentence
+        whose matrix is invalid has the status "failed". With `gold` or `restarts`, the column `best_heads`
+        holds the best tree. (A run's decoder of the same name is different: it gives each word its best
+        head.)
     """
     budget = checked_budget(max_states, precision, seed)
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
@@ -103,6 +113,7 @@ def count_batch(
 
 
 def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool) -> pd.DataFrame:
+    """Compute the measures that the settings ask for, and return a table with a row for each sentence."""
     measures = [
         measure for measure in measures_for(setup, has_gold, has_text=False) if measure is not DECODING
     ]
@@ -125,9 +136,9 @@ def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool)
 
 
 def _measured(measure: Measure, sentences: Sequence[Sentence], setup: Setup) -> pa.Table:
-    """The stored rows of the sentences that are sound, in any order.
+    """Compute one measure for the sentences that have not failed, and return their rows in any order.
 
-    One that cannot be measured is failed.
+    A sentence that cannot be measured is marked as failed.
     """
     sound = [sentence for sentence in sentences if not sentence.error]
     if not sound:
@@ -139,16 +150,17 @@ def _measured(measure: Measure, sentences: Sequence[Sentence], setup: Setup) -> 
 
 
 def summarise(frame: pd.DataFrame) -> dict[str, float]:
-    """Give the summary of some sentences as numbers, such as a logger takes.
+    """Summarise the rows from `count_batch` as a dict of numbers, such as a training logger takes.
 
     Args:
-        frame: What `count_batch` gave, or several such frames in one.
+        frame: A DataFrame that `count_batch` returned, or several of them concatenated.
 
     Returns:
-        The row that a run's summary would have, with NaN where that is null.
+        The row that a run's summary table would have for these sentences, by column name. A figure that would
+        be null there is NaN.
     """
     if not isinstance(frame, pd.DataFrame) or not {"status", "n_words", "optima", "bound"} <= set(frame):
-        raise InputError("summarise takes a DataFrame that count_batch gave")
+        raise InputError("summarise takes a DataFrame that count_batch returned")
     sound = frame[frame.status != count_rows.FAILED]
     numbers = sound.select_dtypes(["number", "bool"])
     columns = {name: column.to_numpy(float, na_value=np.nan) for name, column in numbers.items()}

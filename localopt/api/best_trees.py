@@ -1,4 +1,4 @@
-"""The public function that decodes a batch exactly."""
+"""The public function `best_trees`, which finds the highest-scoring tree of each sentence in a batch."""
 
 import warnings
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 from localopt.trees.second_order.parts import SiblingLayout
 
 _CALLER = 4
-"""A warning's stack level: past the function that warns, `best_trees` and its decorator."""
+"""The `stacklevel` that attributes a warning to the user's code.
+
+It skips the helper that warns, `best_trees` and its decorator.
+"""
 
 
 @interruptible
@@ -46,17 +49,20 @@ def best_trees(
     grandparents: Any = None,
     sibling_layout: SiblingLayout | None = None,
 ) -> np.ndarray:
-    """Give `best_tree` of each sentence of a batch, as for a parser's own evaluation loop.
+    """Return the highest-scoring tree of each sentence in a batch, as a parser's evaluation loop needs.
 
-    The arguments are those of `count_batch`, without the settings of counts and restarts. `gold` only checks
-    the layout, so gold heads that are no tree are ignored with a warning. `ids` only name sentences in
-    messages. It warns if some sentence fails. It also warns if some second-order tree is not proved, and then
-    gives the best that was found.
+    Each tree is the one that `best_tree` returns. The arguments are those of `count_batch`, without
+    `max_states`, `precision` and `restarts`. `gold` is used only to check the layout, so gold heads that do
+    not form a tree are ignored with a warning. `ids` are used only to name sentences in messages.
+
+    It warns if some sentence fails. It also warns if some second-order tree is not proved to be the best, and
+    returns the best tree that was found for that sentence.
 
     Returns:
-        Integers of shape (sentences, width), with each word's head. The width is the longest sentence's words
-        plus one, or a padded batch's own. The root's place and the padding hold -1, and so does the whole row
-        of a sentence that has no tree or that fails.
+        An integer array of shape (sentences, width) that holds each word's head. The width is the number of
+        words in the longest sentence plus one or, for a padded batch, that batch's own width. The root's
+        position and the padding hold -1, and so does the whole row of a sentence that has no tree or that
+        fails.
     """
     budget = Budget(seed=whole_number("seed", seed, least=0))
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
@@ -95,7 +101,11 @@ def _warn_of_gold_faults(batch: Batch) -> None:
 def _decode_together(
     packed: PackedMatrices, stated: ScoreFormat, rules: Rules, names: list[str], least_width: int
 ) -> tuple[np.ndarray, list[Sentence]]:
-    """The heads, and the sentences that are still to be decoded."""
+    """Decode a batch of first-order matrices in one compiled call, as far as that is possible.
+
+    Return the array of heads, and the sentences whose rows are still empty and have to be decoded one by one.
+    That is all of them unless the scores are log scores.
+    """
     checks = np.zeros(len(names), CHECK)
     widest = int(packed.shapes[:, 1].max()) + (stated.layout == "root-diagonal")
     heads = np.full((len(names), max(least_width, widest)), NO_HEAD)
@@ -122,6 +132,7 @@ def _decode_together(
 
 
 def _decode_each(sentences: Sequence[Sentence], kind: type[Problem], rules: Rules, heads: np.ndarray) -> None:
+    """Write each sentence's best tree into its row of `heads`, and warn of failures and unproved trees."""
     n_unproved = 0
     for sentence in sentences:
         try:

@@ -1,4 +1,4 @@
-"""The public function that compares trials."""
+"""The public function `compare`, which compares trials on the sentences that they share."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -24,37 +24,43 @@ def compare(
     pool: bool = False,
     match: MatchBy = "auto",
 ) -> pd.DataFrame:
-    """Compare two runs, or the trials of one, on the sentences that they share.
+    """Compare two runs, or the trials of one run, on the sentences that they share.
 
     Args:
-        a, b: Runs, or their folders, or two score files. Trials of two runs pair by their dataset, swept
-            values and labels. With no `b`, the trials of `a` pair where they differ in one thing.
-        trials: The names of two trials or groups, the first of `a` and the second of `b`, to compare just
-            these. Any name that a table prints will do.
-        seed: For the bootstrap.
-        pool: Give a row for each pair of groups, over all their replicates, and not for each pair of trials.
-            Its intervals allow for both the replicates and the sentences.
-        match: "position" says that the two sides hold the same sentences in the same order, where neither
-            their ids nor their lengths show that.
+        a, b: Two runs, each as a `Run` or as the path of its folder, or two score files. A trial of `a` is
+            paired with the trial of `b` that has the same dataset, swept values and labels. If `b` is left
+            out, two trials of `a` are paired if they differ in just one respect.
+        trials: The names of two trials, or of two groups of replicates, to compare only these. The first
+            belongs to `a`, and the second to `b`. Any name that a table prints is accepted.
+        seed: The seed for the bootstrap behind the intervals.
+        pool: Whether to return a row for each pair of groups, pooled over all their replicates, in place of a
+            row for each pair of trials. Its intervals allow for variation among both the replicates and the
+            sentences.
+        match: How the sentences of the two sides are matched. Pass "position" if both sides hold the same
+            sentences in the same order, but neither their ids nor their lengths show that.
 
     Returns:
-        A row for each pair, with these columns.
+        A DataFrame with a row for each pair, and these columns.
 
-        - `trial_a`, `trial_b` and `sentences` name the pair, and count the sentences that it shares.
-        - `fewer`, `equal` and `more` count those in which b has fewer, as many or more optima. The others are
-          `undecided`, since their intervals overlap.
-        - `log2_ratio` is the mean of log2 b - log2 a. It leaves out the sentences counted in `lower_bounds`.
-        - `uas_difference`, `las_difference` and `success_difference` need gold trees, relations and search.
-        - Each of those means has a 95% interval, in columns that end in `_low` and `_high`. Where the data
-          cannot carry one, they are NaN, and `no_interval` says why.
-        - `gold_differs` is "trees" or "relations" if the two sides' annotations of a shared sentence differ,
-          and "unknown" if an earlier release's run does not show that. Otherwise it is empty.
-          `las_difference` is then NaN, and so is `uas_difference` unless only the relations differ.
-        - `replicates` is the number of pairs that were pooled.
-        - `failed` and `no_tree` count the shared sentences that are so on either side.
+        - `trial_a` and `trial_b` name the pair, and `sentences` is the number of sentences that they share.
+        - `fewer`, `equal` and `more` count the sentences in which b has fewer optima than a, as many, or
+          more. `undecided` counts those in which the intervals of the two counts overlap.
+        - `log2_ratio` is the mean of log2 of b's count minus log2 of a's. It leaves out the sentences whose
+          count is only a lower bound, and `lower_bounds` is their number.
+        - `uas_difference`, `las_difference` and `success_difference` are b minus a in UAS, in LAS and in the
+          success of climbs. They need gold trees, relations and search, respectively.
+        - Each of these four means has a 95% interval, in columns that end in `_low` and `_high`. If the data
+          cannot support an interval, those columns are NaN, and `no_interval` says why.
+        - `gold_differs` is "trees" or "relations" if the two sides' gold annotations of a shared sentence
+          differ, "unknown" if a run of an earlier release does not show whether they do, and otherwise empty.
+          If it is not empty, `las_difference` is NaN, and so is `uas_difference` unless only the relations
+          differ.
+        - `replicates` is the number of pairs of trials that were pooled in the row.
+        - `failed` counts the shared sentences that failed on either side, and `no_tree` those that have no
+          tree on either side.
 
     Raises:
-        InputError: If no trials pair. The message says why.
+        InputError: If no trials can be paired. The message says why.
     """
     seed = whole_number("seed", seed, least=0)
     if match not in get_args(MatchBy):
@@ -65,7 +71,10 @@ def compare(
 
 
 def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables, Tables | None]:
-    """The tables of one run, or of two runs or score files. The options apply to each score file."""
+    """Return the result tables of the two runs or score files to compare, the second being None if `b` is.
+
+    A score file is counted first, with `file_options` as its settings.
+    """
     if b is None:
         if is_score_file(a) and os.path.isfile(os.path.expanduser(a)):
             raise InputError(f"{a}: not a run folder. To compare score files, give two")
@@ -78,13 +87,15 @@ def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables,
 
 
 def is_score_file(source: Any) -> bool:
+    """Return whether `source` is to be read as scores, as is every existing path that is not a run folder."""
     is_path = isinstance(source, str | os.PathLike)
     return is_path and os.path.exists(os.path.expanduser(source)) and not is_run_folder(source)
 
 
 def _tables_of_file(path: Any, options: Mapping[str, Any]) -> Tables:
+    """Count a score file, and return its result tables with the file's path as the title of its trial."""
     tables = count_file(os.fspath(path), **options)
-    # Two files may have one name, in different folders.
+    # The whole path is the title, since two files in different folders may have the same name.
     tables.record.name = tables.record.trials[0].title = os.fspath(path).encode(errors="replace").decode()
     return tables
 

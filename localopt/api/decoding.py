@@ -1,4 +1,4 @@
-"""The public function that decodes by hill climbing."""
+"""The public function `decode`, which searches for the best tree by hill climbing with random restarts."""
 
 from dataclasses import dataclass
 
@@ -16,10 +16,10 @@ from localopt.trees.rules import Rules
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    """The best tree that some climbs found. A better one may exist.
+    """The result of `decode`: the best tree that its climbs found. A better tree may exist.
 
     Attributes:
-        tree: Of shape (n + 1,): -1, and then each word's head.
+        tree: The tree, of shape (n + 1,), holding -1 for the root and then each word's head.
         score: The tree's score.
         optima_found: How many different local optima the climbs ended in.
         success_rate: The share of the climbs that reached `score`.
@@ -45,21 +45,22 @@ def decode(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> Decoded:
-    """Decode by randomised greedy search: climb from uniformly random trees, and keep the best end.
+    """Decode by randomised greedy search: climb from uniformly random trees, and keep the best tree reached.
 
-    This is the decoder of Zhang, Lei, Barzilay and Jaakkola (2014). It takes scores of any kind.
+    This is the decoder of Zhang, Lei, Barzilay and Jaakkola (2014). It takes a matrix of arc scores, a
+    `SecondOrder` or a `TreeScorer`.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
         restarts: How many climbs to make.
-        seed: The same seed gives the same climbs.
-        root_moves: With a single root, whether a climb may also hand the root to another word.
+        seed: The seed for the random starting trees. The same seed gives the same climbs.
+        root_moves: With `single_root`, whether a climb may also make another word the root's child.
 
     Returns:
-        The best `tree` that was found, its `score`, `optima_found` and `success_rate`.
+        A `Decoded`, with the best `tree` that was found, its `score`, `optima_found` and `success_rate`.
 
     Raises:
-        InputError: If the allowed arcs hold no tree.
+        InputError: If no tree can be built from the allowed arcs.
     """
     restarts = whole_number("restarts", restarts, least=1, most=MAX_RESTARTS)
     budget = Budget(seed=whole_number("seed", seed, least=0))

@@ -1,4 +1,4 @@
-"""What the command line does with a score file and no config."""
+"""Counts, decodes and shows the sentences of a score file, for the commands that need no config."""
 
 import os
 from pathlib import Path
@@ -20,14 +20,20 @@ from localopt.store.tables import Tables
 
 
 def is_run_folder(source: str | os.PathLike[str]) -> bool:
-    """Any other folder is taken for one of score files."""
+    """Return whether a path is a run folder, which is one that holds a run's manifest or config.
+
+    The commands take any other folder for a folder of score files.
+    """
     folder = Path(os.path.expanduser(source))
     with reading(folder):
         return (folder / MANIFEST).exists() or (folder / CONFIG).exists()
 
 
 def count_file(path: str, **options: Any) -> Tables:
-    """The tables of a score file. Warnings and failures are told on standard error."""
+    """Count the local optima of the sentences in a score file, and return the result tables.
+
+    `options` are the command line's options. Warnings and failed sentences are reported on standard error.
+    """
     log = RunLog()
     with log.telling_activity():
         tables = ScoreFileRun(path, options, log).tables()
@@ -37,6 +43,7 @@ def count_file(path: str, **options: Any) -> Tables:
 
 
 def parses_in_file(path: str, **options: Any) -> Parses:
+    """Return the best tree of every sentence in a score file, ready to be written as CoNLL-U."""
     log = RunLog()
     with log.telling_activity():
         run = ScoreFileRun(path, options, log)
@@ -47,7 +54,11 @@ def parses_in_file(path: str, **options: Any) -> Parses:
 def landscape_in_file(
     path: str, part_of_id: str | None, max_words: int | None, top: int, **options: Any
 ) -> Landscape:
-    """One sentence of a score file. With no id, it is the hardest of up to `max_words` words."""
+    """Return the view that `localopt show` prints of one sentence's optima, for a sentence in a score file.
+
+    The sentence is the one whose id contains `part_of_id`. If that is None, it is the hardest sentence of at
+    most `max_words` words: the one where climbs fail most often, or else the one with the most optima.
+    """
     log = RunLog()
     with log.telling_activity():
         run = ScoreFileRun(path, options | {"max_words": max_words}, log, part_of_id)

@@ -1,4 +1,4 @@
-"""The public function that looks inside one sentence."""
+"""The public function `landscape`, which shows the local optima of one sentence."""
 
 from collections.abc import Sequence
 from operator import length_hint
@@ -36,21 +36,23 @@ def landscape(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> Landscape:
-    """Look inside one sentence: which trees its optima are, and where they disagree.
+    """Show which trees are a sentence's local optima, and on which words' heads they disagree.
 
     Args:
         scores, single_root, max_states, projective, layout, values, forbidden_below, nan: As for
             `count_optima`.
-        words: The n words.
-        gold: Each word's gold head, with or without -1 in front.
-        seed: For the sample, the climbs and an estimated count.
-        top: How many of the best optima to list.
-        samples: How many optima to draw. If there are no more than that, all are used.
-        restarts: How many hill climbs to run.
+        words: The text of the n words, without the root.
+        gold: Each word's gold head, with or without the root's -1 in front.
+        seed: The seed for the sample of optima, for the climbs, and for the count if it is estimated.
+        top: How many of the highest-scoring optima to list.
+        samples: How many optima to draw at random. If the sentence has at most this many, all of them are
+            used.
+        restarts: How many climbs to make, each from a random tree.
         root_moves: As for `decode`.
 
     Returns:
-        The DataFrames `optima` and `words`, the `count`, and `to_html`, `to_conllu`, `to_json` and `save`.
+        A `Landscape`. It has the DataFrames `optima` and `words`, the `count` of optima, and the methods
+        `to_html`, `to_conllu`, `to_json` and `save`.
     """
     effort = Effort(top, samples, restarts).checked()
     rules = Rules(

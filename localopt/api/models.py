@@ -1,4 +1,4 @@
-"""The public classes that hold a sentence's scores, where those are more than its arcs."""
+"""The public classes for a sentence's scores under a model that scores more than single arcs."""
 
 import numbers
 from collections.abc import Callable
@@ -15,23 +15,28 @@ from localopt.trees.second_order.parts import KINDS, SiblingLayout, settle_sibli
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SecondOrder:
-    """A sentence's scores of arcs, consecutive siblings and grandparents. Index 0 is the root.
+    """A sentence's second-order scores: those of arcs, of consecutive siblings and of grandparents.
 
-    A tree scores the sum of its parts. Entries that no tree uses are ignored, whatever they hold. Arrays
-    may be NumPy's, PyTorch's or JAX's, and none is modified. With neither kind of part, the scores are
-    first-order ones.
+    A tree's score is the sum of the scores of its parts: its arcs, sibling pairs and grandparent chains.
+    Index 0 is the root. Entries that no tree uses are ignored, whatever they hold. The arrays may be NumPy's,
+    PyTorch's or JAX's, and none of them is modified. If neither `siblings` nor `grandparents` is given, the
+    scores are first-order.
 
     Attributes:
-        arcs: As for `count_optima`, whose `layout` applies to them alone.
-        siblings: Of shape (n + 1, n + 1, n + 1). `siblings[h, a, b]` counts when a < b are children of h with
-            no other child of h between them. They may lie on either side of h.
-        grandparents: Of the same shape. `grandparents[g, h, m]` counts when g is the head of h, and h of m.
-        sibling_layout: "head-left-right" for the above, or "dependent-head-inner" for the scores of SuPar's
-            CRF2o: `siblings[dependent, head, sibling]`, with the next child inward on the same side. It may
-            be left out only beside arcs whose layout is "head-dependent".
+        arcs: The matrix of arc scores, as for `count_optima`. That function's `layout` applies only to this
+            matrix.
+        siblings: An array of shape (n + 1, n + 1, n + 1). `siblings[h, a, b]` is added to a tree's score if a
+            < b are children of h with no other child of h between them. They may lie on either side of h.
+        grandparents: An array of shape (n + 1, n + 1, n + 1). `grandparents[g, h, m]` is added to a tree's
+            score if g is the head of h, and h is the head of m.
+        sibling_layout: How `siblings` is arranged. "head-left-right" means `siblings[h, a, b]` as described
+            above. "dependent-head-inner" is for the scores of SuPar's CRF2o: `siblings[dependent, head,
+            sibling]`, where the sibling is the next child towards the head on the same side. It may be left
+            out only if the layout of the arcs is "head-dependent".
 
     Raises:
-        InputError: For parts of the wrong shape. The functions that take the scores check the rest.
+        InputError: If `siblings` or `grandparents` has the wrong shape. Everything else is checked when the
+            scores are passed to a function.
     """
 
     arcs: Any
@@ -44,7 +49,7 @@ class SecondOrder:
         for name in ("arcs", *KINDS):
             object.__setattr__(self, name, as_numpy(getattr(self, name)))
         for kind, parts in self.parts.items():
-            # The arcs lack a place for the root in the layout "root-diagonal".
+            # In the layout "root-diagonal" the arcs have no row for the root, so the parts are one larger.
             sizes = [size + spare for size in np.shape(self.arcs)[1:2] for spare in (0, 1)]
             if sizes and parts.shape not in [(size,) * 3 for size in sizes]:
                 raise InputError(
@@ -53,7 +58,7 @@ class SecondOrder:
 
     @property
     def parts(self) -> dict[str, Any]:
-        """By kind, those that were given."""
+        """The second-order arrays that were given, under the keys "siblings" and "grandparents"."""
         return {kind: getattr(self, kind) for kind in KINDS if getattr(self, kind) is not None}
 
     def __repr__(self) -> str:
@@ -65,18 +70,22 @@ class SecondOrder:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreeScorer:
-    """A sentence's arcs, and any function of whole trees that adds to their sum.
+    """A sentence's scores under any model: arc scores, plus a function of your own that scores whole trees.
 
-    Counts are exact while the trees can be listed within the budget, and lower bounds beyond.
+    A tree's score is the sum of its arcs' scores plus the number that the function returns for it. A count is
+    exact if all the trees can be listed within the budget `max_states`, and is a lower bound otherwise.
 
     Attributes:
-        arcs: As for `count_optima`. Only these can forbid a tree.
-        score: Takes integers of shape (k, n + 1), where each row is -1 and then each word's head, and returns
-            k finite numbers. A tree must get the same number whenever it is scored. If the function raises,
-            or breaks one of these rules, the function that took the scorer raises InputError.
-        batch_size: The most trees that `score` gets in one call.
-        tolerance: How much its scores may differ by rounding alone. Scores within it of each other tie.
-            By default it follows the size of the scores, their precision, and how they vary with the batch.
+        arcs: The matrix of arc scores, as for `count_optima`. A tree can be forbidden only by forbidding one
+            of its arcs.
+        score: A function that takes k trees as integers of shape (k, n + 1), and returns k finite numbers.
+            Each row holds -1 for the root and then each word's head. A tree must get the same number whenever
+            it is scored. If the function raises an exception or breaks one of these rules, the localopt
+            function that was given this scorer raises InputError.
+        batch_size: The largest number of trees that `score` is given in one call.
+        tolerance: How much the function's scores may differ through rounding alone. Scores that are within
+            this distance of each other count as tied. By default it is chosen from the size of the scores,
+            their floating-point precision, and how much they vary from one batch to another.
     """
 
     arcs: Any

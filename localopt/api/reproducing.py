@@ -1,4 +1,4 @@
-"""The public function that reproduces a run."""
+"""The public function `reproduce`, which computes a run again and compares the results."""
 
 import os
 from collections.abc import Sequence
@@ -29,27 +29,27 @@ def reproduce(
 ) -> pd.DataFrame:
     """Compute a finished run's trials afresh, and compare every cell of its result tables with the new ones.
 
-    It uses none of the run's stored work or models, never follows its `[cluster]` table, and changes nothing
-    in its folder.
+    It uses none of the run's stored results or trained models, ignores the `[cluster]` table of the run's
+    config, and changes nothing in the run's folder.
 
     Args:
-        folder: The run folder.
+        folder: The folder of the run to reproduce.
         inputs: Folders in which to look for the run's input files, as for `load_run`.
-        limit: Compute only the first so many sentences of each trial, and compare only the tables of
-            sentences and branches.
-        run_function: Allow the run's `tree_scorer` to be executed.
+        limit: If given, only this many sentences from the start of each trial are computed, and only the
+            tables of sentences and branches are compared.
+        run_function: Whether to allow executing the Python code that the run names as its `tree_scorer`.
         out: A new folder in which to keep the fresh run.
-        client: A Dask client to compute on, which stays open.
+        client: A Dask client to compute on. It is left open.
 
     Returns:
-        A row for each cell that differs, so it is empty if the run reproduces. The columns `table`, `trial`,
-        `sentence_id` and `column` say which cell it is, and `stored` and `fresh` hold its two values. In the
-        groups table, `trial` is the group's name.
+        A DataFrame with a row for each cell that differs, so it is empty if the run reproduces. The columns
+        `table`, `trial`, `sentence_id` and `column` say which cell it is, and `stored` and `fresh` hold its
+        two values. For a cell of the groups table, `trial` is the group's name.
 
     Raises:
-        InputError: If the run is unfinished, an input is not found, or it has a `tree_scorer` that is not
-            allowed to run.
-        RunError: When the cluster or the disk gives out.
+        InputError: If the run is unfinished, if an input file is not found, or if the run has a `tree_scorer`
+            and `run_function` is False.
+        RunError: If the cluster or the disk fails.
     """
     check_client(client)
     stored = Tables.open(folder)

@@ -1,4 +1,4 @@
-"""The public functions on a run folder: making one, and opening one."""
+"""The public functions that run an experiment into a run folder, and that open such a folder."""
 
 import functools
 import os
@@ -39,13 +39,15 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A run's tables, as pandas DataFrames. They stay as they were loaded, whatever happens to the folder.
+    """A run's result tables, as pandas DataFrames. Later changes to the run folder do not affect them.
 
     Attributes:
-        sentences, branches, summary, groups, restarts, decoders, words, tasks: The tables. One that the run
-            lacks is empty.
-        folder, manifest: Where the run is, and what its manifest.json says.
-        partial: Whether it was opened before it had finished, so that sentences are missing.
+        sentences, branches, summary, groups, restarts, decoders, words, tasks: The run's tables. A table that
+            the run did not write is empty. The column `best_heads` of `sentences` holds the best tree,
+            whereas the decoder named `best_heads` in `decoders` gives each word its best head, which need not
+            make a tree.
+        folder, manifest: The path of the run folder, and the contents of its manifest.json.
+        partial: Whether the run was opened before it had finished, in which case sentences are missing.
     """
 
     def __init__(self, folder: Folder, partial: bool = False, inputs: Sequence[Folder] = ()) -> None:
@@ -68,10 +70,10 @@ class Run:
     tasks = functools.cached_property(lambda self: self.table("tasks"))
 
     def table(self, name: str) -> pd.DataFrame:
-        """Give a new copy of any table, such as "sentences", or one that a measure of your own adds.
+        """Return a new copy of the named table, such as "sentences" or a table that your own measure adds.
 
         Raises:
-            InputError: If no run has a table of that name.
+            InputError: If `name` is not the name of a table that any run can have.
         """
         if name in self._tables:
             frame = self._tables.frame(name)
@@ -89,20 +91,22 @@ class Run:
     def scores(
         self, sentence_id: str, trial: str | None = None
     ) -> np.ndarray | SecondOrder | TreeScorer | dict[str, np.ndarray]:
-        """Give the scores that were counted, read again from the run's inputs.
+        """Return the scores that the run used for one sentence, by reading them again from its input files.
 
         Args:
-            sentence_id: As in the tables.
-            trial: The trial's name, as any table prints it. It is needed if several hold the sentence.
+            sentence_id: The sentence's id, as it appears in the tables.
+            trial: The trial's name, as any table prints it. It is needed if several trials have the sentence.
 
         Returns:
-            `[head, dependent]` log scores of shape (n + 1, n + 1), with -inf for forbidden arcs. For a
-            second-order trial it is a `SecondOrder` of these and of its parts, which have their weight. With
-            a `tree_scorer` it is a `TreeScorer` whose function refuses to run, since no run folder executes
-            code. With any other arrays, it is a dict of them all.
+            For a first-order trial, the log scores as a `[head, dependent]` array of shape (n + 1, n + 1),
+            with -inf for forbidden arcs. For a second-order trial, a `SecondOrder` of those arc scores and
+            the second-order scores, which are already multiplied by their weight. For a trial with a
+            `tree_scorer`, a `TreeScorer` whose function refuses to run, since opening a run folder never
+            executes code. For a trial with any other arrays, a dict of all the sentence's arrays.
 
         Raises:
-            InputError: If an input is not found as the run read it. `load_run` says where it is looked for.
+            InputError: If an input file cannot be found with the contents that the run read. `load_run` says
+                where input files are looked for.
         """
         _, sentence = self._inputs.sentence(*self._find(sentence_id, trial), str(sentence_id))
         others = {name: array for name, array in sentence.arrays.items() if name != ARCS}
@@ -119,11 +123,14 @@ class Run:
         )
 
     def landscape(self, sentence_id: str, trial: str | None = None, top: int = DEFAULT_TOP) -> Landscape:
-        """Give `localopt.landscape` of a sentence, with its words and gold tree, under its trial's settings.
+        """Show one sentence's local optima as `localopt.landscape` does, using its trial's settings.
+
+        The result includes the sentence's words and gold tree, if the run has them.
 
         Args:
-            sentence_id, trial: As for `scores`.
-            top: How many of the best optima to list. With a `tree_scorer`, the run has kept 25.
+            sentence_id, trial: As for `Run.scores`.
+            top: How many of the highest-scoring optima to list. For a trial with a `tree_scorer`, at most 25
+                are listed, since the run has kept only those.
         """
         record, position = self._find(sentence_id, trial)
         trial_again, sentence = self._inputs.sentence(record, position, str(sentence_id))
@@ -139,17 +146,18 @@ class Run:
         return view
 
     def write_conllu(self, path: Folder, trial: str | None = None) -> None:
-        """Write a trial's best trees as CoNLL-U, as `localopt decode` does.
+        """Write the best tree of each of a trial's sentences as CoNLL-U, as `localopt decode` does.
 
-        It warns of trees that are not proved, and of whatever the official scorer will object to.
+        It warns if some trees are not proved to be the best, and of anything in the file that the official
+        scorer of Universal Dependencies will object to.
 
         Args:
             path: The file to write. It is compressed if its name ends in .gz, .xz or .bz2.
-            trial: The trial's name, as any table prints it. It is needed if the run has several.
+            trial: The trial's name, as any table prints it. It is needed if the run has several trials.
 
         Raises:
-            InputError: If some sentence has no tree, if an input is not found, or if `path` is that
-                of an input or of a file that a run keeps. Nothing is written then.
+            InputError: If some sentence has no tree, if an input file is not found, or if `path` is an input
+                file or one of a run folder's own files. Nothing is written in these cases.
         """
         parses = parses_in_run(self, trial)
         write_parses(parses, os.fspath(path), self)
@@ -157,6 +165,7 @@ class Run:
             warnings.warn(parses.summary(), stacklevel=2)
 
     def _find(self, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
+        """Return the manifest's record of the trial that has a sentence, and the sentence's position."""
         name = None if trial is None else stored_name(self._tables, trial)
         return find_sentence(self._tables, str(sentence_id), name)
 
@@ -166,6 +175,7 @@ class Run:
 
 
 def parses_in_run(opened: Run, name: str | None) -> Parses:
+    """Return the best tree of every sentence in the named trial. A run with one trial needs no name."""
     name = None if name is None else stored_name(opened._tables, name)
     record = trial_named(opened._tables, name)
     trial = opened._inputs.trial(record)
@@ -173,7 +183,11 @@ def parses_in_run(opened: Run, name: str | None) -> Parses:
 
 
 def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
-    """Write the parses of a score file or of a run, but over no input of any of the run's trials."""
+    """Write parses as CoNLL-U to the file `name`, refusing to overwrite an input file.
+
+    `opened` is the run that the parses come from, or None if they come from a score file. The input files of
+    all of that run's trials are protected.
+    """
     of_the_run = opened._tables.input_files if opened else []
     write_outputs({name: parses.text}, [*parses.trial.dataset.files, *of_the_run])
 
@@ -181,7 +195,11 @@ def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
 def view_in_run(
     opened: Run, part_of_id: str | None, trials: Sequence[str], max_words: int | None, top: int
 ) -> View:
-    """What `show` shows: a sentence under one trial or two. With no id, it is the hardest one."""
+    """Return the view that `localopt show` prints of a run's sentence, under one trial or two side by side.
+
+    The sentence is the one whose id contains `part_of_id`. If that is None, it is the hardest sentence of at
+    most `max_words` words: the one where climbs fail most often, or else the one with the most optima.
+    """
     tables = opened._tables
     trials = [stored_name(tables, name) for name in trials]
     if part_of_id is None:
@@ -207,24 +225,28 @@ def run(
     reuse: Sequence[Folder] = (),
     report: bool = True,
 ) -> Run:
-    """Run or resume an experiment. Only what is not stored yet is computed.
+    """Run or resume an experiment. Results that the run folder already holds are not computed again.
 
-    With no client and no `cluster` table in the config, it starts in this process, and takes on local Dask
-    workers if the run proves long.
+    If no client is given and the config has no `cluster` table, the work starts in this process, and moves to
+    local Dask workers if the run turns out to be long.
 
     Args:
-        config: The path of a TOML file, or a dict of the same shape.
-        out: The run folder. By default, `results/NAME`.
-        client: A Dask client, which takes the place of the config's cluster and stays open.
-        reuse: Other run folders to take matching work from. They are not changed.
-        report: False writes the tables alone. `localopt report` makes the rest later.
+        config: The path of a TOML config file, or a dict with the same structure.
+        out: The run folder, to which the results are written. By default it is `results/NAME`, where NAME is
+            the experiment's name.
+        client: A Dask client to use in place of the config's cluster. It is left open.
+        reuse: Other run folders from which to copy matching results, so that those are not computed again.
+            These folders are not changed.
+        report: Whether to write the report as well as the tables. If it is False, `localopt report` can write
+            the rest later.
 
     Returns:
-        The run's tables. A sentence that fails raises nothing, and has its reason in `sentences.error`.
+        A `Run` with the result tables. A sentence that fails raises no exception, and its reason is in the
+        column `sentences.error`.
 
     Raises:
-        InputError: For a bad config or input.
-        RunError: When the cluster or the disk gives out. Finished work is kept.
+        InputError: If the config or an input is invalid.
+        RunError: If the cluster or the disk fails. Finished work is kept.
     """
     check_client(client)
     experiment = prepare(config, out, own_cluster=client is None, reuse=_as_list(reuse))
@@ -233,7 +255,7 @@ def run(
 
 
 def check_client(client: object) -> None:
-    """Raise InputError unless this is None or a Dask client that a run can use."""
+    """Raise InputError unless `client` is None or a synchronous Dask client."""
     if client is not None:
         from distributed import Client
 
@@ -246,7 +268,10 @@ def _as_list(folders: Folder | Sequence[Folder]) -> list[Folder]:
 
 
 def folders_to_search(inputs: Folder | Sequence[Folder]) -> list[Path]:
-    """Return the places in which the user wants a run's inputs looked for. Each of them has to exist."""
+    """Return the folders in which the user wants a run's input files to be looked for, as paths.
+
+    InputError is raised if one of them does not exist.
+    """
     places = [Path(os.path.expanduser(place)) for place in _as_list(inputs)]
     for place in places:
         if not os.path.exists(place):
@@ -255,20 +280,22 @@ def folders_to_search(inputs: Folder | Sequence[Folder]) -> list[Path]:
 
 
 def load_run(folder: Folder, partial: bool = False, *, inputs: Sequence[Folder] = ()) -> Run:
-    """Open a run folder of any format up to this version's.
+    """Open a run folder that this version of localopt, or an earlier one, has written.
 
     Args:
-        folder: The run folder, or one in its history/.
-        partial: Also open a live or stopped run, with the sentences that are finished so far. They are no
-            fair sample, since quick and costly sentences finish at different times. This takes no lock.
-        inputs: Folders in which to look for the run's input files, under any names. They are also looked for
-            at their recorded paths, and at the same places relative to the run folder. Only `Run.scores`,
-            `Run.landscape` and `Run.write_conllu` need them.
+        folder: The run folder, or one of the folders of earlier results in its history/.
+        partial: Whether to open a run that is still going or was stopped, with the sentences that are
+            finished so far. Those are not a fair sample, since quick and costly sentences finish at different
+            times. Opening a run does not lock its folder.
+        inputs: Folders in which to look for the run's input files, which may have been renamed. The files are
+            also looked for at their recorded paths, and at the places that they had relative to the run
+            folder. Only `Run.scores`, `Run.landscape` and `Run.write_conllu` need them.
 
     Returns:
-        The run's tables.
+        A `Run` with the result tables.
 
     Raises:
-        InputError: For any other folder, for an unfinished run without `partial`, and for a newer format.
+        InputError: If the folder is not a run folder, if the run is unfinished and `partial` is False, or if
+            the folder has a newer format than this version can read.
     """
     return Run(folder, partial, inputs)

@@ -1,6 +1,6 @@
 """The public functions on one sentence. `count_optima` describes the arguments that they share.
 
-A tree is an integer array of shape (n + 1,): -1, and then each word's head.
+A tree is an integer array of shape (n + 1,) that holds -1 for the root, and then each word's head.
 """
 
 from collections.abc import Iterator
@@ -36,33 +36,45 @@ def count_optima(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> SentenceCount:
-    """Count the trees that no change of one head improves.
+    """Count a sentence's local optima: the trees that cannot be improved by changing one word's head.
 
     Args:
-        scores: A matrix of arcs, a `SecondOrder` or a `TreeScorer`. An arc is forbidden by -inf, or by a
-            mask such as -1e9. Where two heads give the same score, the lower one is the better.
-        max_states: The budget. Past it, a first-order count is estimated, and any other is a lower bound.
+        scores: A matrix of arc scores, a `SecondOrder` or a `TreeScorer`. An arc is forbidden if its score is
+            -inf, or a masking value such as -1e9. If two heads give a word the same score, the head with the
+            lower index counts as the better one.
+        max_states: The budget for an exact count, as a number of states (steps of the count) for each
+            top-level branch. If a sentence needs more, its count is an estimate for first-order scores among
+            all trees, and a lower bound in every other case.
         single_root: Whether the root may have only one child.
-        seed: Exact counts do not depend on it.
-        precision: The relative half-width that an estimate's 95% interval aims at.
-        projective: Whether only projective trees are allowed, and only moves that keep a tree projective.
-        layout: "head-dependent" for `scores[head, dependent]` with the root at 0, "dependent-head" for its
-            transpose, or "root-diagonal" for an n x n matrix with the root's arcs on its diagonal. "auto"
-            takes what the masks or the shape settle, and otherwise asks.
-        values: "log", or "probability", where 0 forbids an arc. "auto" takes scores whose sum is 1 for each
-            word as probabilities, and asks where the sums are smaller. It does not ask where the result is
-            the same either way, as a first-order count is unless an arc is exactly 0.
-        forbidden_below: Forbids the arcs that score less. With -inf, no finite score is taken for a mask.
-        nan: With "error", NaN on an arc is a fault of the scores. With "forbidden", it forbids the arc.
+        seed: The seed for the random numbers behind an estimate or a lower bound. Exact counts do not depend
+            on it.
+        precision: The precision that an estimate aims at: half the width of its 95% interval, as a share of
+            the estimate.
+        projective: Whether to allow only projective trees, and only changes of head that keep a tree
+            projective.
+        layout: How the matrix is arranged: "head-dependent" for `scores[head, dependent]` with the root at
+            index 0, "dependent-head" for its transpose, or "root-diagonal" for an n x n matrix with the
+            root's arcs on its diagonal. "auto" infers the layout from the masked entries or the shape, and
+            raises InputError, asking you to state it, if they do not show it.
+        values: "log" for log scores, or "probability" for probabilities, among which 0 forbids an arc. "auto"
+            takes the scores as probabilities if they sum to 1 for each word. If the sums are smaller, it
+            raises InputError, asking you to state which they are, unless the result would be the same either
+            way. A first-order count is the same either way unless some arc's score is exactly 0.
+        forbidden_below: Arcs that score less than this are forbidden. If it is -inf, no finite score is taken
+            for a masking value.
+        nan: What NaN as an arc's score means. With "error", it makes the scores invalid. With "forbidden", it
+            forbids the arc.
 
     Returns:
-        A `SentenceCount`. It has `status`, `exact` (an int, or None if it is not exact), `value`, and the
-        interval `low` to `high`. `branches` has the same for each top-level branch. A lower bound has the
+        A `SentenceCount`. It has the count's `status`, the `exact` count (an int, or None if the count is not
+        exact), its `value`, and its interval from `low` to `high`. Its `branches` have the same fields for
+        each top-level branch, which is one of the terms that the count is the sum of. A lower bound has the
         status "at_least", and its `high` is infinite.
 
     Raises:
-        InputError: For bad scores or settings.
-        RunError: If the exact count outgrows the memory. The message gives a budget that fits.
+        InputError: If the scores or the settings are invalid.
+        RunError: If the exact count needs more memory than there is. The message suggests a `max_states` that
+            fits.
     """
     rules = Rules(bool(single_root), checked_budget(max_states, precision, seed), bool(projective))
     stated = checked_format(layout, values, forbidden_below, nan)
@@ -80,13 +92,13 @@ def enumerate_optima(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> Iterator[np.ndarray]:
-    """Give every local optimum once, lazily and in no useful order.
+    """Yield every local optimum of a sentence once, lazily and in no particular order.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
 
     Yields:
-        Trees of shape (n + 1,): -1, and then each word's head.
+        Trees of shape (n + 1,), each holding -1 for the root and then each word's head.
     """
     return interruptibly(
         problem_of(
@@ -109,16 +121,18 @@ def best_optima(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> Iterator[np.ndarray]:
-    """Give every local optimum once, by falling score.
+    """Yield every local optimum of a sentence once, from the highest score to the lowest.
 
-    With first-order scores each takes O(n^3) at most, however many there are. Other optima are counted first,
-    and a sentence that is past the default budget raises InputError.
+    With first-order scores and without `projective`, each optimum takes at most O(n^3) time, however many
+    there are. Otherwise the optima are counted first, and InputError is raised if that takes more than the
+    default `max_states` of `count_optima`.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
 
     Yields:
-        Trees of shape (n + 1,). The first is `best_tree`'s. There is none if the allowed arcs hold no tree.
+        Trees of shape (n + 1,). The first is the tree that `best_tree` returns. Nothing is yielded if no tree
+        can be built from the allowed arcs.
     """
     problem = problem_of(
         scores,
@@ -147,26 +161,29 @@ def sample_optima(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> Sample:
-    """Draw local optima independently and uniformly.
+    """Draw local optima of a sentence independently and uniformly at random.
 
-    With first-order scores, there may be any number of them.
+    With first-order scores, this works however many optima the sentence has.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
-        size: How many to draw.
-        seed: The same seed gives the same sample.
-        max_states: The budget for an exact count, which is needed where the optima lie far below the bound.
+        size: How many optima to draw.
+        seed: The seed for the random draws. The same seed gives the same sample.
+        max_states: The budget for an exact count, as for `count_optima`. An exactly uniform sample needs such
+            a count if the sentence has far fewer optima than the bound 2^(n-1).
 
     Returns:
-        `trees`, of shape (size, n + 1), and `uniform`, which is False if the sample is approximate.
+        A `Sample`. Its `trees` have the shape (size, n + 1), and its `uniform` is False if the sample is only
+        approximately uniform.
 
     Raises:
-        InputError: If the allowed arcs hold no tree.
+        InputError: If no tree can be built from the allowed arcs.
     """
     size = whole_number("size", size, least=0, most=MAX_SAMPLES)
     rules = Rules(bool(single_root), checked_budget(max_states, DEFAULT_PRECISION, seed), bool(projective))
     stated = checked_format(layout, values, forbidden_below, nan)
-    # Past the budget, a projective sample is drawn from optima that include the best tree, which takes sums.
+    # Past the budget, a projective sample is drawn from optima that include the best tree. Finding that tree
+    # adds up scores, so the ranking of heads is not enough.
     problem = problem_of(scores, rules, stated, only_ranks=not rules.projective)
     if not problem.space.has_tree:
         raise rules.no_tree()
@@ -185,18 +202,20 @@ def best_tree(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> np.ndarray:
-    """Find a tree that is proved to have the highest score. It is also a local optimum.
+    """Return a tree that is proved to have the highest score. That tree is also a local optimum.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
-        max_rounds: The budget for the proof, with second-order scores.
+        max_rounds: With second-order scores, the budget for proving that a tree is the best, in rounds of
+            dual decomposition.
 
     Returns:
-        A tree of shape (n + 1,): -1, and then each word's head.
+        A tree of shape (n + 1,), holding -1 for the root and then each word's head.
 
     Raises:
-        InputError: If the allowed arcs hold no tree, or if no tree is proved to be the best within the
-            budget. `decode` then gives the best tree that climbs find.
+        InputError: If no tree can be built from the allowed arcs, or if no tree is proved to be the best
+            within the budget. In the second case, use `decode`, which returns the best tree that hill
+            climbing finds.
     """
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
     rules = Rules(bool(single_root), projective=bool(projective), max_rounds=max_rounds)
@@ -208,7 +227,7 @@ def best_tree(
         raise InputError(
             f"with {describe(type(problem), rules).subject}, no tree of this sentence is proved to be the "
             "best "
-            f"within the budget. {advice} decode, which gives the best tree that hill climbing finds"
+            f"within the budget. {advice} decode, which returns the best tree that hill climbing finds"
         )
     return problem.best_tree
 
@@ -225,15 +244,19 @@ def hill_climb(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> np.ndarray:
-    """Climb from a tree to a local optimum, in bottom-up passes that give each word its best valid head.
+    """Climb from a tree to a local optimum, and return that optimum.
+
+    Each pass visits the words bottom-up, and gives each word the best head that leaves a valid tree.
 
     Args:
         scores, projective, layout, values, forbidden_below, nan: As for `count_optima`.
-        start: A tree of shape (n + 1,) over allowed arcs: -1, and then each word's head.
-        single_root: Whether the root has only one child, which then stays.
+        start: The tree to start from, of shape (n + 1,), holding -1 for the root and then each word's head.
+            It may use only allowed arcs.
+        single_root: Whether the root may have only one child. If so, the climb keeps the child that the root
+            has in `start`.
 
     Returns:
-        The optimum, of shape (n + 1,).
+        The local optimum that the climb ends in, as a tree of shape (n + 1,).
     """
     problem = problem_of(
         scores,
@@ -260,14 +283,14 @@ def is_local_optimum(
     forbidden_below: float | None = None,
     nan: Nan = "error",
 ) -> bool:
-    """Say whether every word has its best head outside its own subtree.
+    """Return whether a tree is a local optimum: whether each word has its best head outside its own subtree.
 
-    A tie goes to the lower head.
+    If two heads give a word the same score, the head with the lower index counts as the better one.
 
     Args:
         scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
-        heads: A tree of shape (n + 1,): -1, and then each word's head. One that uses a forbidden arc is
-            no optimum, and an array that is no tree raises InputError.
+        heads: The tree to test, of shape (n + 1,), holding -1 for the root and then each word's head. A tree
+            that uses a forbidden arc is not an optimum. An array that is not a tree raises InputError.
     """
     problem = problem_of(
         scores,
@@ -280,35 +303,38 @@ def is_local_optimum(
 
 @interruptible
 def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
-    """Give the n + 1 trees of Lemma 1 that lead from `start` to `goal`.
+    """Return n + 1 trees that lead from `start` to `goal` one head at a time, as in Lemma 1 of the proof.
 
-    Step i gives the i-th word of `start`, bottom-up, its head in `goal`, which may be the head it has.
-    The root may have several children on the way, even if it has one at both ends.
+    The words are taken in bottom-up order of `start`. Each step gives the next word the head that it has in
+    `goal`, which may be the head that it already has. The root may have several children on the way, even if
+    it has only one in both `start` and `goal`.
 
     Args:
-        start, goal: Trees of one sentence, each of shape (n + 1,): -1, and then each word's head.
+        start, goal: Two trees of the same sentence. Each has the shape (n + 1,), and holds -1 for the root
+            and then each word's head.
 
     Returns:
-        The trees on the way, from `start` to `goal`. Neighbours differ in at most one head.
+        The list of trees, beginning with `start` and ending with `goal`. Consecutive trees differ in at most
+        one head.
     """
     tree = as_tree(as_numpy(start))
     return path_between(tree, as_tree(as_numpy(goal), len(tree) - 1))
 
 
 def bound(n: int) -> int:
-    """Give the most local optima that first-order scores can have: 2^(n-1), by Theorem 1(a).
+    """Return 2^(n-1), the largest number of local optima that first-order scores of n words can have.
 
-    It holds with a single root too, since those optima are optima of the same scores with the root ranked
-    last.
+    This is Theorem 1(a). The bound also holds with a single root, since the single-root optima are among the
+    optima that the same scores have if every word ranks the root last.
 
     Args:
-        n: The number of words, the root not counted.
+        n: The number of words, not counting the root.
     """
     return theorem.bound(whole_number("n", n, least=1))
 
 
 def tight_scores(n: int) -> np.ndarray:
-    """Give the scores of Theorem 1(b), whose n words have 2^(n-1) local optima.
+    """Return arc scores for n words that have exactly 2^(n-1) local optima, as in Theorem 1(b).
 
     Returns:
         A `[head, dependent]` array of shape (n + 1, n + 1). The arc between words i and j scores min(i, j).

@@ -1,4 +1,4 @@
-"""From any name under which the tables print a trial or a group, to the trials' stored names."""
+"""Finds the trials that a user means by a name, which may be any name that a table prints for them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,10 @@ from localopt.wording import one_line
 
 
 def stored_name(run: Tables, name: str) -> str:
-    """Give the stored name of the one trial that a user's name stands for."""
+    """Return the name under which a run stores the trial that the user has called `name`.
+
+    InputError is raised if `name` fits no trial, or several.
+    """
     trials = _trials_of_one_group(run, name)
     if len(trials) > 1:
         raise _several(run, name, trials)
@@ -23,7 +26,11 @@ def stored_name(run: Tables, name: str) -> str:
 
 
 def chosen_trials(a: Tables, b: Tables | None, names: Sequence[str] | None) -> Chosen | None:
-    """Give the trials on each side of a comparison, from two names of trials or of groups of replicates."""
+    """Return the stored names of the trials on each side of a comparison, or None if `names` is None.
+
+    Each of the user's two `names` may be that of a trial or of a group of replicates. The first is looked up
+    in the run `a`, and the second in `b`, or also in `a` if `b` is None.
+    """
     if names is None:
         return None
     if isinstance(names, str) or len(names) != 2:
@@ -32,7 +39,11 @@ def chosen_trials(a: Tables, b: Tables | None, names: Sequence[str] | None) -> C
 
 
 def _trials_of_one_group(run: Tables, name: str) -> list[str]:
-    """A stored name counts first, then one from the first table, and then any other that is printed."""
+    """Return the stored names of the trials that `name` refers to: one trial, or one group of replicates.
+
+    If the name has several meanings, a trial's stored name comes first, then a row of the report's first
+    table, and then any other printed name. InputError is raised if the name is unknown or remains ambiguous.
+    """
     stored = [trial.name for trial in run.record.trials]
     if name in stored:
         return [name]
@@ -66,6 +77,7 @@ def _trials_of_one_group(run: Tables, name: str) -> list[str]:
 
 
 def _several(run: Tables, name: str, trials: Sequence[str]) -> InputError:
+    """Return the error for a name that fits several trials, which lists them for the user to choose from."""
     return InputError(
         f"{run.folder}: {name!r} stands for {len(trials):,} trials, so name one of them: {listed(trials)}"
     )
