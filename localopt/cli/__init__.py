@@ -1,4 +1,7 @@
-"""The command line: it parses, calls and prints. A command imports what it needs, so `--help` is quick."""
+"""The `localopt` command line, which parses arguments, calls the other packages, and prints the results.
+
+Each command imports what it needs only when it runs, so that `--help` is quick.
+"""
 
 from localopt.cli.group import main
 

@@ -1,4 +1,4 @@
-"""What the commands share: exit statuses, and the options of a score file."""
+"""The exit statuses, options and argument types that several commands share."""
 
 import os
 import re
@@ -12,23 +12,28 @@ import click
 from click.core import ParameterSource
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+"""The exit statuses for a failed sentence or check, for an error that stops the command, and for Ctrl-C."""
 RESUME = "Finished work is saved. Run the same command again to resume."
 
 MOST_ROWS = 40
-"""Of a table in the terminal."""
+"""The largest number of rows of a summary or a comparison table that are printed in the terminal."""
 
 ARGUMENTS = "localopt.arguments"
-"""The key under which click's context keeps the words of the command line."""
+"""The key under which the `meta` of click's context keeps the command line's arguments, as typed."""
 
 Decorator = Callable[[Any], Any]
 
 
 class _UserPath(click.Path):
-    """A path in which ~ stands for the home folder, also where no shell has expanded it."""
+    """A path argument in which ~ stands for the home folder, even if no shell has expanded it."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         if value == "-":
-            self.fail("this cannot be a stream. For a file or folder of that name, write ./-", param, ctx)
+            self.fail(
+                "- (a standard stream) cannot be used here. For a file or folder named -, write ./-",
+                param,
+                ctx,
+            )
         return Path(os.path.expanduser(value))
 
 
@@ -36,7 +41,7 @@ PATH = _UserPath()
 
 
 class WholeNumber(click.IntRange):
-    """An integer with a least value. It may be written as 1e6."""
+    """An integer argument with a minimum value, which may also be written in a form such as 1e6."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         power = re.fullmatch(r"[0-9]{1,20}(\.[0-9]{0,20})?([eE]\+?[0-9]{1,2})?", str(value))
@@ -45,42 +50,86 @@ class WholeNumber(click.IntRange):
 
 
 _FILE_OPTIONS = [
-    click.option("--layout", metavar="L", help="auto, head-dependent, dependent-head or root-diagonal."),
-    click.option("--values", metavar="V", help="auto, log or probability."),
-    click.option("--forbidden-below", type=float, help="Forbid the arcs that score less."),
-    click.option("--nan", type=click.Choice(["error", "forbidden"]), help="What NaN on an arc means."),
-    click.option("--gold", metavar="FILE", help="A treebank of the same sentences."),
-    click.option("--max-states", type=WholeNumber(1), help="The budget for an exact count, per branch."),
-    click.option("--precision", type=float, help="The relative half-width that an estimate aims at."),
+    click.option(
+        "--layout",
+        metavar="L",
+        help="How the score matrices are arranged: auto, head-dependent, dependent-head or root-diagonal.",
+    ),
+    click.option("--values", metavar="V", help="What the scores are: auto, log or probability."),
+    click.option("--forbidden-below", type=float, help="Forbid the arcs that score less than this."),
+    click.option(
+        "--nan",
+        type=click.Choice(["error", "forbidden"]),
+        help="Whether NaN as an arc's score is an error, or forbids the arc.",
+    ),
+    click.option("--gold", metavar="FILE", help="A treebank with the gold trees of the same sentences."),
+    click.option(
+        "--max-states",
+        type=WholeNumber(1),
+        help="The budget for an exact count, in states for each top-level branch. A count that needs more "
+        "is an estimate or a lower bound.",
+    ),
+    click.option(
+        "--precision",
+        type=float,
+        help="The precision that an estimate aims at: half the width of its 95% interval, as a share of "
+        "the estimate.",
+    ),
     click.option("--single-root", is_flag=True, help="Allow the root only one child."),
     click.option("--projective", is_flag=True, help="Allow only projective trees."),
     click.option(
         "--root-moves/--no-root-moves",
         default=None,
-        help="With a single root, whether a climb may move it, as it does by default.",
+        help="With --single-root, whether a climb may make another word the root's child. By default it may.",
     ),
-    click.option("--max-rounds", type=WholeNumber(1), help="The budget for proving a best tree."),
+    click.option(
+        "--max-rounds",
+        type=WholeNumber(1),
+        help="The budget, in rounds, for proving that a second-order tree is the best.",
+    ),
     click.option(
         "--match",
         type=click.Choice(["auto", "position"]),
-        help="How sentences are matched to those of another file.",
+        help="How sentences are matched between files. Choose position if all files have the same order.",
     ),
 ]
 _EXTRA_ARRAY_OPTIONS = [
     click.option(
         "--siblings", metavar="FILE", help="Second-order scores of siblings, for the same sentences."
     ),
-    click.option("--grandparents", metavar="FILE", help="Second-order scores of grandparents."),
-    click.option("--sibling-layout", metavar="L", help="head-left-right or dependent-head-inner."),
-    click.option("--relations", metavar="FILE", help="Each arc's scores of relations, or its best relation."),
-    click.option("--relation-names", metavar="FILE", help="The relations' names, one on each line."),
+    click.option(
+        "--grandparents", metavar="FILE", help="Second-order scores of grandparents, for the same sentences."
+    ),
+    click.option(
+        "--sibling-layout",
+        metavar="L",
+        help="How the sibling scores are arranged: head-left-right or dependent-head-inner.",
+    ),
+    click.option(
+        "--relations",
+        metavar="FILE",
+        help="For each arc, the scores of all dependency relations, or the number of the best one.",
+    ),
+    click.option(
+        "--relation-names", metavar="FILE", help="The names of the dependency relations, one on each line."
+    ),
 ]
 _COUNTING_OPTIONS = [
     click.option("--limit", type=WholeNumber(1), metavar="N", help="Count only the first N sentences."),
-    click.option("--restarts", type=WholeNumber(0), metavar="N", help="Also climb N times in each sentence."),
+    click.option(
+        "--restarts",
+        type=WholeNumber(0),
+        metavar="N",
+        help="Also hill-climb from N random trees in each sentence.",
+    ),
 ]
 
-seed_option = click.option("--seed", type=WholeNumber(0), default=0, help="Exact counts do not depend on it.")
+seed_option = click.option(
+    "--seed",
+    type=WholeNumber(0),
+    default=0,
+    help="The random seed for estimates and climbs. Exact counts do not depend on it.",
+)
 inputs_option = click.option(
     "--inputs",
     type=PATH,
@@ -89,7 +138,7 @@ inputs_option = click.option(
     help="Also look for a run's input files in this folder.",
 )
 workers_option = click.option(
-    "--workers", type=WholeNumber(1), metavar="N", help="How many workers to start."
+    "--workers", type=WholeNumber(1), metavar="N", help="How many Dask workers to start."
 )
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Use a Dask scheduler that is already running."
@@ -97,11 +146,13 @@ scheduler_option = click.option(
 width_option = click.option(
     "--width",
     type=click.Choice(["column", "page"]),
-    help="Of what --out writes for a paper: 7.7 cm, or 16 cm.",
+    help="The width of what --out writes for a paper: a column of 7.7 cm, or a page of 16 cm.",
 )
 
 
 def _all_of(options: Sequence[Decorator]) -> Decorator:
+    """Combine several click options into one decorator, which adds them to a command in the given order."""
+
     def decorate(command: Any) -> Any:
         for option in reversed(options):
             command = option(command)
@@ -111,13 +162,15 @@ def _all_of(options: Sequence[Decorator]) -> Decorator:
 
 
 file_options = _all_of(_FILE_OPTIONS)
-"""What a config would say about a score file."""
+"""A decorator that adds the options for reading and counting a score file, which a config would set."""
 extra_array_options = _all_of(_EXTRA_ARRAY_OPTIONS)
+"""A decorator that adds the options for the files of second-order scores and of dependency relations."""
 counting_options = _all_of(_COUNTING_OPTIONS)
+"""A decorator that adds the options --limit and --restarts to a command."""
 
 
 def cluster_settings(workers: int | None, scheduler: str | None) -> list[tuple[str, Any]]:
-    """Return the config's keys that --workers and --scheduler set, with their values."""
+    """Return the config settings that --workers and --scheduler stand for, as (dotted key, value) pairs."""
     settings: list[tuple[str, Any]] = [("cluster.workers", workers)] if workers else []
     if scheduler is not None:
         settings += [("cluster.kind", "scheduler"), ("cluster.address", scheduler)]
@@ -130,7 +183,10 @@ def command_line() -> str:
 
 
 def refuse_stray(names: Collection[str], source: str) -> None:
-    """Refuse any of the named options that the user has given, since it would be ignored."""
+    """Raise a usage error if the user has given any of the named options, which would be ignored.
+
+    `source` names the kind of input that they do not apply to, such as "run folder".
+    """
     context = click.get_current_context()
     for option in context.command.params:
         if option.name in names and context.get_parameter_source(option.name) is not ParameterSource.DEFAULT:

@@ -1,4 +1,4 @@
-"""The command that compares trials."""
+"""The command `localopt compare`, which compares runs, score files or trials."""
 
 from pathlib import Path
 from typing import Any
@@ -16,21 +16,42 @@ from localopt.cli.common import (
 )
 
 _ROWS_ON_A_SCREEN = 16
+"""The largest number of rows that `localopt compare` prints without --all, so that they fit a screen."""
 
 
 @click.command()
 @click.argument("a", type=PATH)
 @click.argument("b", type=PATH, required=False)
-@click.option("--out", type=PATH, metavar="DIR", help="Also write a page with figures, and exports, here.")
 @click.option(
-    "--trials", nargs=2, metavar="NAME NAME", help="Compare just these trials or groups: of A, and of B."
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="Also write an HTML page with figures, and exports for a paper, to this folder.",
 )
 @click.option(
-    "--no-pool", is_flag=True, help="Print a row for each pair of trials, with no pooling of seeds."
+    "--trials",
+    nargs=2,
+    metavar="NAME NAME",
+    help="Compare only these two trials or groups, the first from A and the second from B.",
 )
-@click.option("--all", "shows_all", is_flag=True, help="Also print the differences by length, and examples.")
+@click.option(
+    "--no-pool",
+    is_flag=True,
+    help="Print a row for each pair of trials, without pooling replicates such as seeds.",
+)
+@click.option(
+    "--all",
+    "shows_all",
+    is_flag=True,
+    help="Also print the differences by sentence length, and example sentences.",
+)
 @width_option
-@click.option("--seed", type=WholeNumber(0), default=0, help="For the bootstrap, and for score files.")
+@click.option(
+    "--seed",
+    type=WholeNumber(0),
+    default=0,
+    help="The random seed for the bootstrap intervals, and for counting score files.",
+)
 @file_options
 @counting_options
 def compare(
@@ -46,7 +67,10 @@ def compare(
 ) -> None:
     """Compare two runs, two score files, or the trials of one run, on the sentences that they share.
 
-    The options from --layout on apply to score files, and --match to runs as well.
+    A and B are run folders or score files. Leave B out to compare the trials of the run A with each other.
+
+    The options listed from --layout onwards apply only to score files, except that --match also applies to
+    runs.
     """
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file

@@ -1,4 +1,4 @@
-"""The commands on a run folder."""
+"""The commands that work on an existing run folder: `status`, `report` and `clean`."""
 
 from pathlib import Path
 
@@ -10,7 +10,10 @@ from localopt.cli.common import MOST_ROWS, PATH
 @click.command()
 @click.argument("folder", metavar="RUN", type=PATH)
 def status(folder: Path) -> None:
-    """Show what is done, failed and left, whether the run is live, and which tables have been changed."""
+    """Show how much of a run is done, failed and left to do.
+
+    Also show whether the run is still going, and which of its tables have changed since it wrote them.
+    """
     from localopt.report.terminal import show
     from localopt.report.text_tables import text_table
     from localopt.runner.status import run_status
@@ -22,7 +25,11 @@ def status(folder: Path) -> None:
 
 @click.command()
 @click.argument("folders", metavar="RUN...", type=PATH, nargs=-1, required=True)
-@click.option("--partial", is_flag=True, help="Report what a live or stopped run has so far.")
+@click.option(
+    "--partial",
+    is_flag=True,
+    help="Report on an unfinished run, using the sentences that are finished so far.",
+)
 def report(folders: tuple[Path, ...], partial: bool) -> None:
     """Rebuild a run's report from its tables. Given several runs, list them side by side."""
     from localopt.report.overview import PARTIAL, facts, overview_table
@@ -53,9 +60,9 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
 
 @click.command()
 @click.argument("folder", metavar="RUN", type=PATH)
-@click.option("--dry-run", is_flag=True, help="Say how much would go, but remove nothing.")
+@click.option("--dry-run", is_flag=True, help="Say how much would be removed, but remove nothing.")
 def clean(folder: Path, dry_run: bool) -> None:
-    """Remove the stored work that the run's current config does not use."""
+    """Remove the stored results and models that the run's current config does not use."""
     from dask.utils import format_bytes
 
     from localopt.store.reuse import clean as remove_unused

@@ -1,4 +1,4 @@
-"""The `localopt` command, and how it ends."""
+"""The top-level `localopt` command, which gathers the subcommands and turns errors into exit statuses."""
 
 import atexit
 import contextlib
@@ -18,15 +18,22 @@ from localopt.version import __version__
 from localopt.wording import printable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-"""At Python's default, a command spends a tenth of its time looking for garbage among its libraries."""
+"""The garbage collector's threshold, in new objects, from its first collection onwards.
+
+At Python's default threshold, a command spends a tenth of its time on searching its libraries for garbage.
+"""
 _OBJECTS_BEFORE_THE_FIRST_COLLECTION = 400_000
-"""Loading the libraries makes fewer objects than this, and hardly any garbage."""
+"""The garbage collector's threshold, in new objects, until its first collection.
+
+It is high enough that nothing is collected while the libraries load, which leaves hardly any garbage.
+"""
 
 
 class _Commands(click.Group):
-    """Turns every fault that a user can mend into one message and an exit status."""
+    """A click group that turns every error that a user can fix into one message and an exit status."""
 
     def main(self, *arguments: Any, **options: Any) -> Any:
+        """Run the command line, and report an OSError, such as a full disk, without a traceback."""
         try:
             try:
                 return super().main(*arguments, **options)
@@ -41,6 +48,7 @@ class _Commands(click.Group):
             sys.exit(REFUSED)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parse the arguments, and keep a copy of them as typed, so that a run can record its command."""
         ctx.meta[ARGUMENTS] = list(args)
         return super().parse_args(ctx, args)
 
@@ -57,24 +65,26 @@ class _Commands(click.Group):
 
 
 def _collect_more_often(phase: str, details: dict[str, int]) -> None:
-    """Lower the garbage collector's threshold when its first collection begins."""
+    """Lower the garbage collector's threshold when its first collection begins, and remove this callback."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.callbacks.remove(_collect_more_often)
 
 
 def _as_one_line(message: object, *place: object, **more: object) -> str:
+    """Format a Python warning as "Warning: message", without the file and the line of source code."""
     return f"Warning: {printable(str(message))}\n"
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="localopt")
 def main() -> None:
-    """Count the local optima of dependency parsers, against the bound 2^(n-1).
+    """Count the local optima of dependency parsers, and compare the counts with the bound 2^(n-1).
 
-    Exit status: 0 done; 1 a sentence or a check failed; 2 bad config, input or usage, or the cluster or
-    disk gave out; 130 interrupted.
+    The exit status is 0 on success, 1 if a sentence or a check failed, and 130 if the command was
+    interrupted. It is 2 if the config, an input or the command line is invalid, or if the cluster or the disk
+    failed.
     """
-    atexit.register(gc.freeze)  # A last search for garbage would add a third of a second to every command.
+    atexit.register(gc.freeze)  # Collecting garbage at exit would add a third of a second to every command.
     gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)
     gc.callbacks.append(_collect_more_often)
     warnings.formatwarning = _as_one_line

@@ -1,4 +1,4 @@
-"""The command that reproduces a run."""
+"""The command `localopt reproduce`, which computes a run again and compares the results."""
 
 import sys
 from pathlib import Path
@@ -21,7 +21,11 @@ from localopt.cli.common import (
 @click.argument("folder", metavar="RUN", type=PATH)
 @inputs_option
 @click.option("--limit", type=WholeNumber(1), metavar="N", help="Check only each trial's first N sentences.")
-@click.option("--run-function", is_flag=True, help="Allow the run's tree_scorer to be executed.")
+@click.option(
+    "--run-function",
+    is_flag=True,
+    help="Allow executing the Python code that the run names as its tree_scorer.",
+)
 @workers_option
 @scheduler_option
 @click.option("--out", type=PATH, metavar="DIR", help="Keep the fresh run in this new folder.")
@@ -34,9 +38,10 @@ def reproduce(
     scheduler: str | None,
     out: Path | None,
 ) -> None:
-    """Compute a run afresh, and compare every cell of its results.
+    """Compute a run afresh, and compare every cell of its result tables with the new ones.
 
-    Exit status: 0 every result is the same; 1 some differ; 2 it could not be tried.
+    The exit status is 0 if every result is the same, 1 if some differ, and 2 if the run could not be computed
+    again.
     """
     from localopt.api.runs import folders_to_search
     from localopt.report.reproduction import verdict_on

@@ -1,4 +1,4 @@
-"""The commands that run an experiment, write a config, and check the proof."""
+"""The commands `run`, `init` and `verify`, which run an experiment, write a config, and check the proof."""
 
 import os
 import shlex
@@ -28,14 +28,26 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("config", type=PATH, required=False)
 @click.option("--out", type=PATH, metavar="DIR", help="The run folder.  [default: results/NAME]")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Override a dotted config key.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a setting of the config, as in count.single_root=true.",
+)
 @workers_option
 @scheduler_option
 @click.option("--dry-run", is_flag=True, help="Check every trial and list it, but write nothing.")
-@click.option("--no-report", is_flag=True, help="Write the tables alone. `localopt report` makes the rest.")
+@click.option(
+    "--no-report", is_flag=True, help="Write only the tables. `localopt report` can write the rest later."
+)
 @click.option("--fail-fast", is_flag=True, help="Stop at the first sentence that fails.")
 @click.option(
-    "--reuse", type=PATH, multiple=True, metavar="RUN", help="Take matching work from this run folder."
+    "--reuse",
+    type=PATH,
+    multiple=True,
+    metavar="RUN",
+    help="Copy matching results from this run folder, instead of computing them again.",
 )
 def run(
     config: Path | None,
@@ -65,10 +77,12 @@ def run(
 
 
 def _built_in(name: str) -> Path:
+    """Return the path of a file that ships with localopt, such as the demo's config."""
     return Path(str(resources.files("localopt") / "templates" / name))
 
 
 def _show_plan(experiment: "Experiment") -> None:
+    """Print what a dry run shows: the run folder, the checked trials, and any batch queue's job script."""
     from localopt.report.terminal import show
     from localopt.report.text_tables import text_table
     from localopt.runner.memory_run import dry_run
@@ -81,6 +95,7 @@ def _show_plan(experiment: "Experiment") -> None:
 
 
 def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> None:
+    """Run an experiment, print its summary, and exit with the status 1 if any sentence failed, or else 0."""
     from localopt.analysis.lookup import HARDNESS
     from localopt.report.overview import facts, overview_table, where_tasks_ran
     from localopt.report.terminal import show
@@ -110,7 +125,7 @@ def _run_and_show(experiment: "Experiment", fail_fast: bool, report: bool) -> No
 @click.command()
 @click.argument("path", type=PATH, default="localopt.toml")
 def init(path: Path) -> None:
-    """Write a commented config to start from, by default localopt.toml."""
+    """Write a starter config, with comments, to PATH. By default PATH is localopt.toml."""
     from localopt.files.outputs import write_file, writing
 
     with writing(path):
@@ -123,7 +138,7 @@ def init(path: Path) -> None:
 
 @click.command()
 def verify() -> None:
-    """Check the lemmas and the theorem by exhaustive search on small graphs."""
+    """Check the lemmas and the theorem behind the bound 2^(n-1), by exhaustive search on small graphs."""
     from localopt.trees.first_order.verify import verify as checks
 
     failed = False

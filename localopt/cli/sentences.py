@@ -1,4 +1,4 @@
-"""The commands that count a score file, decode a corpus, and show one sentence."""
+"""The commands `count`, `decode` and `show`, which count a score file, write parses, and show a sentence."""
 
 import sys
 from pathlib import Path
@@ -29,7 +29,7 @@ from localopt.wording import printable
 @extra_array_options
 @seed_option
 def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
-    """Count one score file, with no config and no cluster."""
+    """Count the local optima of each sentence in a score file, with no config and no cluster."""
     from localopt.api.files import count_file
     from localopt.report.exports import as_csv, as_json
     from localopt.report.file_tables import screenful, sentences_table
@@ -51,16 +51,17 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
 
 @click.command()
 @click.argument("source")
-@click.option("--trial", metavar="NAME", help="The trial of a run that has several.")
+@click.option("--trial", metavar="NAME", help="The trial to decode, if the run has several.")
 @click.option("--out", default="-", metavar="FILE", help="The file to write.  [default: standard output]")
 @inputs_option
 @file_options
 @extra_array_options
 @seed_option
 def decode(source: str, trial: str | None, out: str, inputs: tuple[Path, ...], **settings: Any) -> None:
-    """Write the best trees of all sentences as CoNLL-U.
+    """Write the best tree of every sentence as CoNLL-U.
 
-    SOURCE is a run folder, or a score file, to which the options from --layout on apply.
+    SOURCE is a run folder or a score file. The options listed from --layout onwards apply only to a score
+    file.
     """
     from localopt.api.files import is_run_folder, parses_in_file
     from localopt.api.runs import Run, parses_in_run, write_parses
@@ -84,24 +85,45 @@ def decode(source: str, trial: str | None, out: str, inputs: tuple[Path, ...], *
 @click.option(
     "--hardest",
     is_flag=True,
-    help="In place of an ID: the sentence where climbs fail most, or else the one with most optima.",
-)
-@click.option("--max-words", type=WholeNumber(1), metavar="N", help="With --hardest: of up to N words.")
-@click.option(
-    "--trial", "trials", multiple=True, metavar="NAME", help="A run's trial. Give two to compare them."
-)
-@click.option("--top", type=WholeNumber(1), default=10, metavar="K", help="How many optima to list.")
-@click.option(
-    "--format", "form", type=click.Choice(["table", "json", "conllu", "html"]), help="What to print."
+    help="Instead of giving an ID, show the sentence where climbs fail most often, or else the one with the "
+    "most optima.",
 )
 @click.option(
-    "--out", default="-", metavar="FILE", help="Write .html, .json, .conllu, .svg, .pdf, .png or .tex."
+    "--max-words",
+    type=WholeNumber(1),
+    metavar="N",
+    help="With --hardest, consider only sentences of at most N words.",
+)
+@click.option(
+    "--trial",
+    "trials",
+    multiple=True,
+    metavar="NAME",
+    help="The run's trial to show. Give this option twice to compare two trials.",
+)
+@click.option(
+    "--top", type=WholeNumber(1), default=10, metavar="K", help="How many of the best optima to list."
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json", "conllu", "html"]),
+    help="The format in which to print the sentence.",
+)
+@click.option(
+    "--out",
+    default="-",
+    metavar="FILE",
+    help="Write to this file, whose suffix sets the format: .html, .json, .conllu, .svg, .pdf, .png or .tex.",
 )
 @width_option
 @inputs_option
 @file_options
 @click.option(
-    "--restarts", type=WholeNumber(0), metavar="N", help="Climb N times in each sentence, as `count` does."
+    "--restarts",
+    type=WholeNumber(0),
+    metavar="N",
+    help="Hill-climb from N random trees in each sentence, as `count` does.",
 )
 @extra_array_options
 @seed_option
@@ -118,10 +140,10 @@ def show_sentence(
     inputs: tuple[Path, ...],
     **settings: Any,
 ) -> None:
-    """Show one sentence's optima, and where they disagree.
+    """Show one sentence's local optima, and the words on whose heads they disagree.
 
-    SOURCE is a run folder, or a score file, to which the options from --layout on apply. ID is a sentence's
-    id, or any part of it that only one sentence has.
+    SOURCE is a run folder or a score file. The options listed from --layout onwards apply only to a score
+    file. ID is a sentence's id, or any part of it that no other sentence's id contains.
     """
     from localopt.api.files import is_run_folder, landscape_in_file
     from localopt.api.runs import Run, view_in_run
@@ -148,7 +170,10 @@ def show_sentence(
 
 
 def _check_format(out: str, form: str | None) -> None:
-    """A file's format comes from its suffix. A name that has none, as a pipe's, needs --format."""
+    """Raise an error unless exactly one of the output file's suffix and --format gives a valid file format.
+
+    --format is only for a file name that has no suffix, such as that of a pipe.
+    """
     from localopt.report.sentence.saving import checked_suffix
 
     if form is None:
@@ -160,6 +185,7 @@ def _check_format(out: str, form: str | None) -> None:
 def _check_choice(
     sentence_id: str | None, hardest: bool, max_words: int | None, trials: tuple[str, ...]
 ) -> None:
+    """Raise a usage error unless the arguments of `show` select one sentence and at most two trials."""
     if hardest == (sentence_id is not None):
         raise click.UsageError("give either a sentence's ID or --hardest")
     if max_words and not hardest:
