@@ -1,1 +1,1 @@
-"""The run folder: its manifest and lock, the work that is stored in it, and its tables."""
+"""The folder in which a run keeps its manifest, its lock, its stored results and its tables."""

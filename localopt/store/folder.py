@@ -1,4 +1,4 @@
-"""The run folder: whose it is, which of its files localopt made, and what becomes of earlier tables.
+"""The files of a run folder: recognising those that localopt made, and checking, archiving or removing them.
 
 Users keep files of their own in run folders, so localopt removes only files that have one of its own names.
 """
@@ -43,11 +43,11 @@ _FILES_IN_SUBFOLDERS = {
         r"|(optima_by_length|distribution|restarts|accuracy|search|agreement|sweep_[\w-]+)\.(pdf|png)"
     ),
 }
-"""By subfolder, a pattern for the paths of the files that localopt writes there."""
+"""For each subfolder of a run folder, a regular expression for the paths that localopt writes there."""
 
 
 def is_kept(folder: Path, path: Path) -> bool:
-    """Whether a run in this folder keeps a file of its own at this path, now or later."""
+    """Return whether `path` is one at which a run in `folder` writes a file, even if none is there yet."""
     if path == folder or not path.is_relative_to(folder):
         return False
     name, _, rest = path.relative_to(folder).as_posix().partition("/")
@@ -57,7 +57,7 @@ def is_kept(folder: Path, path: Path) -> bool:
 
 
 def files_made_in(folder: Path, subfolder: str) -> list[Path]:
-    """The files that localopt has written in one subfolder of a run folder."""
+    """List the files that localopt has written in one subfolder of a run folder."""
     with reading(folder):
         return [path for path in (folder / subfolder).rglob("*") if is_kept(folder, path)]
 
@@ -74,7 +74,12 @@ def refuse_inputs_in_the_way(folder: Path, inputs: Iterable[Path]) -> None:
 
 
 def inspect_folder(folder: Path) -> Manifest | None:
-    """The manifest of an earlier run, if any. Refuses a folder that holds anything else."""
+    """Return the manifest of the run that is already in a folder, or None if there is no manifest to use.
+
+    The result is None for a missing or empty folder, for a run that was killed before it wrote a manifest,
+    and for a run whose damaged manifest can be rebuilt. Any other folder without a readable manifest raises
+    InputError, so that a run never writes among unrelated files.
+    """
     with reading(folder):
         if not folder.exists():
             return None
@@ -97,12 +102,19 @@ def inspect_folder(folder: Path) -> Manifest | None:
 
 
 def _holds_nothing(entry: Path) -> bool:
-    """Workflow tools such as Snakemake make the folders of a job's outputs before it starts."""
+    """Return whether a path is a folder that contains nothing but, at most, other such empty folders.
+
+    Workflow tools such as Snakemake make the folders of a job's outputs before it starts, and those must not
+    make a run folder look occupied.
+    """
     return entry.is_dir() and not entry.is_symlink() and all(map(_holds_nothing, entry.iterdir()))
 
 
 def recorded_config(folder: Path, manifest: Manifest) -> dict[str, Any]:
-    """Return the config that a run was made from, as plain tables. Formats 1 and 2 have it only as a file."""
+    """Return the config that a run was made from, as nested dicts.
+
+    The text comes from the manifest. Folders of formats 1 and 2 have it only in config.toml.
+    """
     path = folder / (MANIFEST if manifest.config else CONFIG)
     with reading(path):
         try:
@@ -113,7 +125,7 @@ def recorded_config(folder: Path, manifest: Manifest) -> dict[str, Any]:
 
 
 def archive(folder: Path) -> Path:
-    """Copy the tables, with the config and manifest that explain them, to a run folder in history/."""
+    """Copy a run's tables, report, config and manifest to a new folder in history/, and return its path."""
     history = folder / HISTORY
     with writing(history):
         numbers = (int(entry.name) for entry in history.glob("[0-9]*") if entry.name.isdecimal())
@@ -141,7 +153,10 @@ def remove(folder: Path, files: Iterable[Path]) -> None:
 
 
 def remove_copies(folder: Path, run: str = "?" * 32) -> None:
-    """Remove the copies of score files that one run has made, or by default those of every run."""
+    """Remove the temporary copies of score files that runs have made in a run folder's scratch/.
+
+    `run` is the random name of one run's subfolder there. The default is a pattern that matches every run.
+    """
     for of_run in list((folder / SCRATCH).glob(run)):
         remove(folder, files_made_in(folder, f"{SCRATCH}/{of_run.name}"))
         _remove_if_empty([of_run, folder / SCRATCH])
@@ -154,7 +169,10 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def _tables(folder: Path) -> list[Path]:
-    """Those that the manifest names. A user may keep tables of their own in the folder."""
+    """List the paths of a run folder's tables: the standard ones, and any others that its manifest names.
+
+    Other Parquet files are left out, since a user may keep tables of their own in the folder.
+    """
     try:
         names = read_manifest(folder).tables
     except DamagedManifest:
@@ -163,17 +181,21 @@ def _tables(folder: Path) -> list[Path]:
 
 
 def products(folder: Path) -> list[Path]:
-    """What must never stand beside a config that did not make it."""
+    """List the paths of a run's outputs: its tables, its reports, hardest.json and its exports.
+
+    These files must never be left beside a config that did not make them. Some of the paths may not exist.
+    """
     pages = [folder / name for name in (HARDEST, REPORT, PARTIAL_REPORT)]
     return [*_tables(folder), *pages, *files_made_in(folder, EXPORTS)]
 
 
 def digests_of_rows(folder: Path) -> dict[str, str]:
-    """Return the digest of each file of stored rows, by its path in the folder."""
+    """Return the SHA-256 digest of each file of stored results in parts/, by its path in the run folder."""
     return digests(folder, folder.glob("parts/*/rows-*.parquet"))
 
 
 def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
+    """Return the SHA-256 digest of each of some files, by its path relative to `folder`."""
     return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
 
@@ -183,14 +205,17 @@ def _sha256(path: Path) -> str:
 
 
 def changed_tables(folder: Path, manifest: Manifest) -> list[str]:
-    """List the files of the tables that no longer have the digest which the run recorded for them."""
+    """List the names of a run's table files whose digests differ from those that its manifest records."""
     recorded = manifest.table_digests or manifest.work
     files = (f"{name}.parquet" for name in manifest.tables)
     return [name for name in files if name in recorded and digest_of_file(folder / name) != recorded[name]]
 
 
 def are_sound(folder: Path, known: Mapping[str, str]) -> bool:
-    """Whether there are such files, and each still has its digest."""
+    """Return whether all the files in `known` still exist and are unchanged, or False if it lists none.
+
+    `known` maps each file's path, relative to `folder`, to the SHA-256 digest that was recorded for it.
+    """
     try:
         return bool(known) and digests(folder, (folder / name for name in known)) == known
     except InputError:

@@ -1,8 +1,8 @@
-"""The lock that lets only one run write to a folder.
+"""The lock that lets only one run at a time write to a folder.
 
-The operating system's `flock` ends with its process, but on a network file system it may be missing, or keep
-out only the same machine. So a run also leaves a file that names its machine and its process, and touches
-that file every few seconds.
+The operating system releases an `flock` when its process ends. On a network file system, however, `flock` may
+be missing, or may keep out only processes of the same machine. So a run also writes an owner file, which
+names its machine and its process, and touches that file every few seconds.
 """
 
 import contextlib
@@ -26,22 +26,32 @@ from localopt.signals import interrupt_the_run
 from localopt.store.folder import EXPORTS, LOCK, OWNER, remove_copies
 
 _LOCK_SECONDS = 1.0
-"""`status` takes the lock for a moment, which must not turn a run away."""
+"""How long a run waits for its folder's lock before it gives up.
+
+`localopt status` takes the lock for a moment, and that must not turn a run away.
+"""
 
 _HEARTBEAT_SECONDS = 5.0
+"""How often a run touches the file that marks it as its folder's owner, to show that it is alive."""
 _DEAD_SECONDS = 600.0
-"""A run on another machine that has been silent for so long is over. Caches hide a touch for a minute."""
+"""How long a run on another machine may leave its folder's owner file untouched before it counts as dead.
+
+The limit is generous because a network file system's cache can hide a touch for a minute.
+"""
 
 _RUNS_OF_THIS_PROCESS: set[str] = set()
 
 
 class FolderInUse(InputError):
-    """Another run holds the folder's lock."""
+    """The error raised when another run is writing to the run folder, or may be."""
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Hold the folder, which is made if need be, and clear away what a killed run has left behind."""
+    """Lock a run folder for the length of the block, or raise FolderInUse if another run has it.
+
+    The folder is made if need be, and the temporary files that a killed run has left in it are removed.
+    """
     with contextlib.ExitStack() as stack:
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -49,7 +59,7 @@ def locked(folder: Path) -> Iterator[None]:
             has_lock = _try_flock(file, fcntl.LOCK_EX, _LOCK_SECONDS)
             if has_lock is False:
                 raise FolderInUse(f"{folder}: another run is live in this folder, and holds its lock")
-            os.utime(folder / LOCK)  # Its time is then the file server's, like that of the owner's file.
+            os.utime(folder / LOCK)  # Its time then comes from the same clock as the owner file's.
             _refuse_if_owned(folder, bool(has_lock), now=(folder / LOCK).stat().st_mtime)
             stack.enter_context(_owning(folder))
             for subfolder in ("", "parts/*/", "models/", f"{EXPORTS}/"):
@@ -60,7 +70,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def is_live(folder: Path) -> bool | None:
-    """Whether a run holds the folder. None if that cannot be told from here."""
+    """Return whether a process is running in this run folder, or None if this machine cannot tell."""
     try:
         with despite_stale_handles(lambda: open(folder / LOCK, "rb")) as file:
             has_lock = _try_flock(file, fcntl.LOCK_SH, 0)
@@ -72,7 +82,10 @@ def is_live(folder: Path) -> bool | None:
 
 
 def _try_flock(file: Any, kind: int, seconds: float) -> bool | None:
-    """Whether the lock was taken, or None if this file system has no locks. Closing the file frees it."""
+    """Try for up to `seconds` to take an `flock` on an open file, and return whether that succeeded.
+
+    The result is None if the file system has no locks. Closing the file releases the lock.
+    """
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -82,12 +95,17 @@ def _try_flock(file: Any, kind: int, seconds: float) -> bool | None:
             if time.monotonic() >= deadline:
                 return False
             time.sleep(0.05)
-        except OSError:  # File systems have many ways to say so, and some numbers of their own.
+        except OSError:  # File systems without locks report that with many different error numbers.
             return None
 
 
 @contextlib.contextmanager
 def _owning(folder: Path) -> Iterator[None]:
+    """Mark a run folder as this run's for the length of the block, with a file that names host and process.
+
+    A thread touches the file every few seconds. It interrupts the run if another run has replaced the file.
+    """
+
     def beat() -> None:
         while not is_over.wait(_HEARTBEAT_SECONDS):
             if _read_owner(folder) not in (owner, {}):
@@ -102,7 +120,7 @@ def _owning(folder: Path) -> Iterator[None]:
         (folder / OWNER).touch(exist_ok=False)
     except FileExistsError:
         raise FolderInUse(f"{folder}: another run is live in this folder: it has just begun") from None
-    try:  # On a full disk the file stays empty, and it must not outlast this run then either.
+    try:  # On a full disk this write fails, and the empty file must still be removed.
         (folder / OWNER).write_text(json.dumps(owner), encoding="utf-8")
         _RUNS_OF_THIS_PROCESS.add(run)
         threading.Thread(target=beat, daemon=True).start()
@@ -115,7 +133,10 @@ def _owning(folder: Path) -> Iterator[None]:
 
 
 def _refuse_if_owned(folder: Path, has_lock: bool, now: float) -> None:
-    """The file of a run that is over is removed."""
+    """Raise FolderInUse if the folder's owner file names a run that is, or may be, still alive.
+
+    If that run is over, its owner file is removed.
+    """
     is_alive = _owner_is_alive(folder, has_lock, now)
     if is_alive is False:
         (folder / OWNER).unlink(missing_ok=True)
@@ -129,13 +150,18 @@ def _refuse_if_owned(folder: Path, has_lock: bool, now: float) -> None:
 
 
 def _read_owner(folder: Path) -> dict[str, Any]:
+    """Return the host, process id and run id in a folder's owner file, or {} if the file cannot be read."""
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads(despite_stale_handles((folder / OWNER).read_bytes)))
     return {}
 
 
 def _owner_is_alive(folder: Path, has_lock: bool, now: float) -> bool | None:
-    """None for a run on another machine that has lately touched its file."""
+    """Return whether the run that has marked this folder as its own is still alive.
+
+    The result is None, for unknown, if that run is on another machine and has recently touched its owner
+    file. `has_lock` says whether the caller was able to take the folder's `flock`.
+    """
     try:
         touched = despite_stale_handles((folder / OWNER).stat).st_mtime
     except FileNotFoundError:
@@ -147,7 +173,7 @@ def _owner_is_alive(folder: Path, has_lock: bool, now: float) -> bool | None:
         return owner.get("run") in _RUNS_OF_THIS_PROCESS
     try:
         process = psutil.Process(owner["pid"])
-        # Where the lock is free and the file is old, another process has only inherited the number.
+        # If the lock is free and the owner file is old, an unrelated process has been given the same id.
         return bool(
             process.status() != psutil.STATUS_ZOMBIE and not (has_lock and now - touched > _DEAD_SECONDS)
         )

@@ -1,7 +1,7 @@
-"""All that is particular to the run folders of earlier formats.
+"""Reading the run folders that earlier releases wrote in earlier formats.
 
 Their tables open as they were stored. Reports and comparisons get a copy that is brought up to date. Running
-such a folder again computes its rows afresh.
+such a folder's config again computes its results afresh.
 """
 
 import json
@@ -28,7 +28,7 @@ from localopt.trees.first_order.problem import FirstOrderProblem
 
 COLUMNS_VERSION_OF_0_4 = 5
 COLUMNS_ADDED_SINCE_0_4 = (HEADS_CHECKSUM, RELATIONS_CHECKSUM, "uas_gap", "uas_gap_low", "uas_gap_high")
-"""The columns of results that a folder of release 0.4.0 lacks, although it has today's format."""
+"""The columns that the tables of release 0.4.0 lack, although its run folders have the current format."""
 
 _LATER_SETTINGS = {
     **{f"count.{name}": value for name, value in CountSettings().model_dump().items()},
@@ -36,26 +36,38 @@ _LATER_SETTINGS = {
     "search.root_moves": False,
     "landscape.samples": 0,
 }
+"""The values to assume for settings that a trial's record lacks because an earlier release wrote it."""
 
 
 def is_older(manifest: Manifest) -> bool:
+    """Return whether a run folder has an earlier format than the one that this release writes."""
     return manifest.format_version < FORMAT_VERSION
 
 
 def is_format_1(manifest: Manifest) -> bool:
-    """It has no keys of rows or models, and no sampled sentences."""
+    """Return whether a run folder has the earliest format.
+
+    Such a folder does not record the digests that identify each measure's results and each trained model, and
+    has no samples of its hardest sentences' optima.
+    """
     return manifest.format_version == 1
 
 
 def stored_model(folder: Path, key: str) -> bytes | None:
-    """A model for opening a run again. Before format 3, a model's key was only its file's name."""
+    """Return the bytes of a trained model's file in a run folder of any format, or None if it is unusable.
+
+    `key` is the digest that identifies the model. Before format 3 it was only the file's name and was not
+    stored inside the file, so a file that lacks it is accepted.
+    """
     return read_model(folder, key, may_lack_its_key=True)
 
 
 def unfinished_manifest(folder: Path, manifest: Manifest) -> Manifest:
-    """The manifest under which the rows of an unfinished run are looked up.
+    """Return a copy of an unfinished run's manifest with which its stored results can be looked up.
 
-    Release 0.3 could store rows of an input that it then refused, and marked their trials. They get no rows.
+    Settings that its release lacked are filled in. Release 0.3 could store results for an input that it then
+    refused, and it marked such trials. In the copy, they match no stored results. A folder of format 1 raises
+    InputError.
     """
     if is_format_1(manifest):
         raise InputError(f"{folder}: an earlier localopt left this run unfinished. Run its config again")
@@ -70,7 +82,7 @@ def unfinished_manifest(folder: Path, manifest: Manifest) -> Manifest:
 
 
 def with_later_settings(manifest: Manifest) -> Manifest:
-    """A copy whose trials have the defaults of the settings that came after its format."""
+    """Return a copy of a manifest whose trials have defaults for the settings that its release lacked."""
     trials = [
         trial.model_copy(update={"settings": _LATER_SETTINGS | trial.settings}) for trial in manifest.trials
     ]
@@ -78,25 +90,28 @@ def with_later_settings(manifest: Manifest) -> Manifest:
 
 
 def settings_as_they_were_meant(trial: TrialRecord) -> dict[str, Any]:
-    """Return a trial's settings, with those that came later set to what its release did.
+    """Return a trial's settings, adding those that its release lacked with values that act as it did.
 
-    Before there was a setting for NaN, it forbade an arc. Before there was one for root moves, there were
-    none.
+    Before the setting `nan` existed, a score of NaN forbade its arc. Before `search.root_moves` existed, a
+    climb made no such moves.
     """
     of_scores = {"nan": "forbidden"} if trial.settings.get("kind") == "scores" else {}
     return _LATER_SETTINGS | of_scores | trial.settings
 
 
 def up_to_date(tables: Tables) -> Tables:
-    """The tables with today's meaning in the columns that a report reads."""
+    """Return a run's tables with the columns that a report reads converted to their current meanings.
+
+    The tables of an earlier release may lack some of those columns, or define them differently.
+    """
     tables = _with_labels_apart(tables)
     if not is_older(tables.record):
         return tables
     sentences, summary = tables.frame("sentences"), tables.frame("summary")
     if "optima_ceiling" in sentences:
-        # The interval's top did not allow for what an estimate may have missed.
+        # In these folders, `optima_high` does not allow for optima that an estimate may have missed.
         sentences["optima_high"] = sentences.pop("optima_ceiling")
-    if tables.record.format_version == 1:  # With a single root, its bound was n/2 times too high.
+    if tables.record.format_version == 1:  # Its bound for a single root is n/2 times too high.
         sentences["bound"] = np.exp2(
             FirstOrderProblem.log2_bounds(sentences.n_words.to_numpy(float, na_value=np.nan))
         )
@@ -116,7 +131,10 @@ def up_to_date(tables: Tables) -> Tables:
 
 
 def _with_labels_apart(tables: Tables) -> Tables:
-    """A label of an earlier run may have the name of a column that came later. It gets `_label` added."""
+    """Return a run's tables with `_label` added to each user's label that has a built-in column's name.
+
+    The names can clash when the built-in column was added in a later release than the one that made the run.
+    """
     later = {
         name
         for measure in MEASURES
@@ -138,20 +156,25 @@ def _with_labels_apart(tables: Tables) -> Tables:
 
 
 def trial_folders_of_format_1(folder: Path) -> list[Path]:
-    """It kept a folder of branch rows for each trial."""
+    """List the subfolders in which a run folder of format 1 stored its results, one for each trial."""
     with reading(folder):
         return sorted(folder.glob(f"{ROWS_FOLDER}/{'[0-9a-f]' * 20}"))
 
 
 def progress_in_format_1(folder: Path, trial: TrialRecord) -> tuple[int, int]:
-    """How many of a trial's sentences are done, and how many failed."""
+    """Return how many of a trial's sentences are done and how many failed, in a run folder of format 1."""
     rows, failed = (_branch_rows(folder / ROWS_FOLDER / trial.key, kind) for kind in ("rows", "failed"))
     done = set(rows.position[_is_whole(rows)])
     return len(done), len(set(failed.position) - done)
 
 
 def _branch_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
-    """The sound rows, each branch once and in order."""
+    """Read one trial's stored rows from a run folder of format 1, which has a row per top-level branch.
+
+    A top-level branch is one term of the sum that counts a sentence's optima. `kind` is "rows" for results,
+    or "failed" for failures. Damaged files are skipped, duplicates are dropped, and the rows are sorted by
+    sentence and branch.
+    """
     with reading(trial_folder):
         contents = {path.name: path.read_bytes() for path in trial_folder.glob(f"{kind}-*.parquet")}
     sound = [
@@ -164,4 +187,5 @@ def _branch_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
 
 
 def _is_whole(rows: pd.DataFrame) -> pd.Series:
+    """Flag the rows of the sentences that have a row for each top-level branch (part of their count)."""
     return rows.groupby("position").position.transform("size") == rows.n_branches

@@ -1,4 +1,8 @@
-"""Trained models, stored as plain arrays with their key and the record of the task that trained them."""
+"""Storing trained parsers in a run folder, as .npz files.
+
+Each file is named by the model's key, which is a digest of everything that the training depends on. Besides
+the weights, it holds that key and a record of the task that trained the model.
+"""
 
 import contextlib
 import io
@@ -25,7 +29,11 @@ def model_path(run_folder: Path, key: str) -> Path:
 
 
 def packed(model: Model) -> bytes:
-    """An `.npz` file. Most weights are 0, so the quickest compression will do, which NumPy does not offer."""
+    """Return a model's arrays as the bytes of a compressed `.npz` file.
+
+    Most weights are 0, so the quickest level of compression is enough. NumPy does not offer that level, so
+    the archive is written with `zipfile`.
+    """
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         _add_arrays(archive, model)
@@ -39,12 +47,17 @@ def _add_arrays(archive: zipfile.ZipFile, arrays: Mapping[str, Any]) -> None:
 
 
 def unpacked(content: bytes) -> Model:
+    """Return the arrays of a trained model, given the bytes of its `.npz` file."""
     with np.load(io.BytesIO(content), allow_pickle=False) as archive:
         return dict(archive)
 
 
 def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, Any]) -> None:
-    """Store a packed model, together with its key and the record of its training."""
+    """Write a trained model into a run folder, given the bytes of its `.npz` file.
+
+    Two things are added to the file: `key`, the digest that identifies the model, and the name, worker, start
+    and duration of the `task` that trained it.
+    """
     facts = {_KEY: key} | {_RECORD_PREFIX + name: task[name] for name in _RECORD_FIELDS}
     file = io.BytesIO(content)
     with zipfile.ZipFile(file, "a") as archive:
@@ -53,7 +66,11 @@ def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, An
 
 
 def read_model(run_folder: Path, key: str, may_lack_its_key: bool = False) -> bytes | None:
-    """The packed model, or None if it is missing, damaged or another model than the key names."""
+    """Return the bytes of the `.npz` file of the trained model that the digest `key` identifies.
+
+    The result is None if the file is missing or damaged, or if the key inside it is a different one. A file
+    with no key inside is accepted only with `may_lack_its_key`.
+    """
     with contextlib.suppress(*_DAMAGE):
         content = model_path(run_folder, key).read_bytes()
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
@@ -64,7 +81,10 @@ def read_model(run_folder: Path, key: str, may_lack_its_key: bool = False) -> by
 
 
 def training_record(path: Path) -> dict[str, Any] | None:
-    """The record of the task that trained a model, as a row of the task table."""
+    """Return where and when the model in this file was trained, as a row of the run's table of tasks.
+
+    The result is None if the file is damaged or holds no such record.
+    """
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
             record = {name: archive[_RECORD_PREFIX + name].item() for name in _RECORD_FIELDS}

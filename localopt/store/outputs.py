@@ -1,4 +1,4 @@
-"""Writing the files that a user names, as with `--out`. They never replace an input or a file of a run."""
+"""Writing the output files that a user names, as with `--out`, without replacing an input or a run's file."""
 
 import bz2
 import contextlib
@@ -29,7 +29,7 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 
 
 def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[InputFile]) -> None:
-    """Write some files as a shell's redirection would, but replace a regular file only once it is whole.
+    """Write files as a shell's redirection would, but replace an old file only once the new one is whole.
 
     Args:
         contents: Each file's content, by its name as the user gave it. "-" is standard output, and a name
@@ -37,7 +37,7 @@ def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[InputF
         inputs: The files that the contents were made from.
 
     Raises:
-        InputError: If some name is that of a folder, an input, or a file that a run keeps. Nothing is
+        InputError: If some name is that of a folder, an input, or a run folder's own file. Nothing is
             written then.
     """
     files = {}
@@ -54,13 +54,14 @@ def write_outputs(contents: Mapping[str, bytes | str], inputs: Collection[InputF
 
 
 def check_is_no_folder(name: str) -> None:
-    """Raise InputError if the name of an output file is that of a folder, even of one that is not there."""
+    """Raise InputError if an output file's name is that of a folder, or looks like one, as "new/" does."""
     is_a_folder = os.path.basename(name) in ("", ".", "..") or os.path.isdir(os.path.expanduser(name))
     if is_a_folder and name != STANDARD_OUTPUT:
         raise InputError(f"{name or repr(name)}: names a folder. Give the name of a file")
 
 
 def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
+    """Raise InputError if an output file's name is that of a folder, an input, or a run's own file."""
     check_is_no_folder(name)
     path = os.path.expanduser(name)
     if any(_is_same_file(path, file.place) for file in inputs) or _would_lose_an_input(path, content, inputs):
@@ -75,7 +76,10 @@ def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
 
 
 def _would_lose_an_input(path: str, content: bytes, inputs: Collection[InputFile]) -> bool:
-    """Whether the file at this path has the digest of an input, which may have moved there since its run."""
+    """Return whether writing `content` to `path` would destroy a file that has the same bytes as an input.
+
+    Digests are compared, and not paths, since an input may have been moved there after its run.
+    """
     if not os.path.isfile(path) or os.path.getsize(path) not in {file.size for file in inputs}:
         return False
     present = fingerprint(Path(path)).sha256
@@ -98,7 +102,11 @@ def _is_same_file(first: str | Path, second: str | Path) -> bool:
 
 
 def _is_standard_output(path: Path) -> bool:
-    """Such as /dev/stdout. If that leads to a regular file, replacing it would cut off the shell's stream."""
+    """Return whether a path under /dev, such as /dev/stdout, leads to standard output.
+
+    Such a path has to be printed to. If the shell has redirected the output to a regular file, replacing that
+    file would cut off the shell's stream.
+    """
     return path.is_relative_to("/dev") and _is_same_file(path, "/dev/stdout")
 
 
@@ -113,6 +121,10 @@ def _print(content: bytes | str) -> None:
 
 
 def _write(path: Path, content: bytes) -> None:
+    """Write a file, replacing an existing one only once the new content is whole, and keeping its mode.
+
+    A pipe or a device is written to directly.
+    """
     with writing(path):
         mode = None
         # Opening it also refuses a file that the user has made read-only.

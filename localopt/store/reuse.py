@@ -1,4 +1,4 @@
-"""Which stored work a run's trials use: for taking it from another folder, and for removing the rest."""
+"""Copying the stored results that a run needs from other folders, and removing the unneeded ones."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ from localopt.store.results import ABSENT, ROWS_FOLDER, ResultStore, measures_of
 
 
 def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultStore) -> None:
-    """Copy the rows that serve these trials and that `store` lacks."""
+    """Copy from `other` into `store` the stored results that these trials can use and that `store` lacks."""
     wanted: dict[str, list[np.ndarray]] = {}
     branches: set[int] = set()
     for trial in trials:
@@ -41,23 +41,24 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
 
 
 def finished_trials(folder: Path, manifest: Manifest, work_is_sound: bool) -> list[TrialRecord]:
-    """List the trials of a folder's last run that have their model and all their rows.
+    """List the trials of a folder's last run that have all their results stored, and any trained model too.
 
     Args:
-        manifest: That of the folder, which this version of localopt must have written.
-        work_is_sound: Whether the files in `manifest.work` have their digests, so that no row is missing.
+        manifest: The folder's manifest, which this version of localopt must have written.
+        work_is_sound: Whether the files in `manifest.work` are unchanged, which shows that no result is
+            missing.
     """
     lost = {key for key in {trial.model for trial in manifest.trials} if key and not read_model(folder, key)}
     trials = [trial for trial in manifest.trials if trial.model not in lost]
     if work_is_sound:
         return trials
     store = ResultStore(folder)
-    store.failures.keep([])  # Another run would try those again.
+    store.failures.keep([])  # A new run would try the failed sentences again, so they count as missing.
     return [trial for trial in trials if not store.missing(trial, store.state(trial))]
 
 
 def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> None:
-    """Copy the models that these trials need and that `folder` lacks."""
+    """Copy from the run folder `other` the trained models that these trials need and that `folder` lacks."""
     for key in {trial.model for trial in trials if trial.model}:
         content = None if read_model(folder, key) else read_model(other, key)
         if content:
@@ -65,7 +66,10 @@ def take_models(trials: Sequence[TrialRecord], other: Path, folder: Path) -> Non
 
 
 def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
-    """Remove the stored work that the current config does not use. Returns the bytes before and after."""
+    """Remove from a run folder the stored results and models that its last run's trials do not use.
+
+    Return the size of the stored work in bytes, before and after. With `dry_run`, nothing is removed.
+    """
     read_manifest(folder)
     with reading(folder):
         copies_of_killed_runs = _size(files_made_in(folder, SCRATCH))
@@ -77,6 +81,10 @@ def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
 
 
 def _clean(folder: Path, writable: bool) -> tuple[int, int]:
+    """Remove a run folder's unused results and models, and return the stored bytes before and after.
+
+    If `writable` is false, the sizes are worked out but nothing is removed.
+    """
     manifest, store = read_manifest(folder), ResultStore(folder, writable)
     with reading(folder):
         row_files, models = files_made_in(folder, ROWS_FOLDER), files_made_in(folder, MODELS)
@@ -88,7 +96,7 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
             used = {model_path(folder, trial.model) for trial in manifest.trials if trial.model}
             unused += [path for path in models if path not in used]
         after = before - _size(unused) - sum(rows.size for rows in store.row_stores)
-    # Which rows an earlier format's config will use shows only once it is run again.
+    # In a folder of an earlier format, it is not known which rows are used until its config is run again.
     if not migrations.is_older(manifest):
         _keep_used(store, manifest.trials)
     if writable:
@@ -102,6 +110,7 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
 
 
 def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
+    """Remove from a store the results that none of these trials uses, and the records of their tasks."""
     used: dict[str, list[np.ndarray]] = {name: [] for name in store.rows}
     for trial in trials:
         for measure in measures_of(trial):
@@ -114,12 +123,14 @@ def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
 
 
 def _task_records_of(store: ResultStore, rows: Iterable[pa.Table]) -> np.ndarray:
+    """Return the numbers of the store's records of the tasks that are named in some tables' `task` column."""
     tasks = pc.unique(pa.concat_tables(rows)["task"]).cast(pa.string())
     known = store.tasks.fetch(np.arange(len(store.tasks)), ["task"])["task"].cast(pa.string())
     return np.flatnonzero(pc.is_in(known, tasks).to_numpy())
 
 
 def _union(rows: Iterable[np.ndarray | list[int]]) -> np.ndarray:
+    """Return the distinct row numbers in some arrays, sorted, and without the placeholder ABSENT."""
     union = np.unique(np.concatenate([[ABSENT], *rows]).astype(np.int64))
     return union[1:]
 

@@ -1,8 +1,9 @@
-"""Stored rows of one kind, for all trials together.
+"""Storage for rows of one kind, such as one measure's results, shared by all the trials of a run.
 
-They lie in Parquet files that are named by the digests of their bytes, so damage shows. Each row has a `key`,
-which stands for all that it depends on, and a `position`. Files are only added, or replaced with their rows
-kept. The client holds an index of the rows, and reads the rest from the disk when it is asked for.
+The rows are in Parquet files that are named by the digests of their bytes, so damage can be detected. Each
+row has a `key`, which is a digest of everything that it depends on, and the `position` of its sentence. A
+file is never edited: files are only added, or replaced by others that hold their rows. The process that
+directs the run keeps an index of the rows in memory, and reads the other columns from the disk on demand.
 """
 
 import contextlib
@@ -25,30 +26,41 @@ from localopt.files.parquet import open_parquet
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 _MOST_SMALL_FILES = 8
+"""The number of small files of rows at which they are merged, so that frequent writes leave few files."""
 _SMALL_FILE_ROWS = 2000
+"""A file with fewer rows than this counts as small: it is kept in memory, and later merged with others."""
 _GROUP_ROWS = 25_000
 
 
 class Found(NamedTuple):
-    """The rows under one key. A position may come more than once."""
+    """The stored rows that a look-up found for one key, which is a digest of what the rows depend on.
+
+    Several of the rows may be for the same sentence.
+    """
 
     rows: np.ndarray
-    """For `RowStore.fetch`, until the next `refresh`."""
+    """The numbers of the found rows, to pass to `RowStore.fetch` before the store's next `refresh`."""
     columns: Mapping[str, np.ndarray]
-    """Their `position` and the store's index columns."""
+    """The found rows' values, by column name, for `position` and the other columns that the store indexes."""
 
 
 @dataclass(eq=False)
 class _File:
+    """One Parquet file of stored rows, with an index for looking them up."""
+
     name: str
     n_rows: int
     n_bytes: int
     by_key: dict[str, Found]
     held: bytes | pa.Table | None
-    """None if it is on the disk alone. A small file is held, since a live run may merge it away."""
+    """The file's content if it is kept in memory, or None if it has to be read from the disk.
+
+    A small file is always kept in memory, since a live run may merge it with others and delete it.
+    """
 
 
 def row_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
+    """Return the schema of stored rows that have these columns, plus `key`, `position` and `task`."""
     return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
 
 
@@ -60,18 +72,26 @@ def _encode(rows: pa.Table) -> bytes:
 
 
 def file_name(content: bytes) -> str:
+    """Return the name for a Parquet file of stored rows, which contains a digest of the file's bytes."""
     return f"rows-{hashlib.sha256(content).hexdigest()[:20]}.parquet"
 
 
 def repeated(text: str | None, times: int) -> pa.Array:
+    """Return a dictionary-encoded Arrow array that holds one string, or null, `times` times."""
     if text is None:
         return pa.nulls(times, REPEATED_TEXT)
     return pa.DictionaryArray.from_arrays(np.zeros(times, np.int32), pa.array([text]))
 
 
 class RowStore:
+    """Stored rows of one kind, such as one measure's results, kept in a folder of Parquet files."""
+
     def __init__(self, folder: Path | None, schema: pa.Schema, index: Sequence[str], writable: bool) -> None:
-        """What is added to a store that is not writable stays in memory. With no folder, it starts empty."""
+        """Open the rows that are stored in a folder, or start empty if `folder` is None.
+
+        `index` names the columns, besides `position`, that are kept in memory for look-ups. Rows that are
+        added to a store that is not writable stay in memory.
+        """
         self.schema = schema
         self.damaged: list[Path] = []
         self._folder, self._index_columns, self._writable = folder, ["position", *index], writable
@@ -79,8 +99,10 @@ class RowStore:
         self._waiting: list[pa.Table] = []
         self._waiting_rows: list[Mapping[str, Any]] = []
         self._findable: list[_File] = []
-        """The files as of the last refresh, in the order of their rows' numbers. One that has been merged
-        away since then is still here, and holds its content."""
+        """The files that look-ups can see, as of the last `refresh`, in the order of their rows' numbers.
+
+        A file that has since been merged and deleted is still in this list, with its content in memory.
+        """
         self._starts = np.zeros(1, np.int64)
         self._by_key: dict[str, list[tuple[int, Found]]] = {}
         self._last_read: tuple[_File, list[str], pa.Table] | None = None
@@ -89,7 +111,11 @@ class RowStore:
             self.refresh()
 
     def _load(self, folder: Path) -> None:
-        """This is safe beside a live run. If that merges files meanwhile, the folder is listed again."""
+        """Read and index a folder's files of rows, and list in `self.damaged` those with a wrong digest.
+
+        This is safe while a run writes to the folder. If that run merges files meanwhile, so that one
+        disappears, the folder is listed again.
+        """
         while True:
             self._files, self.damaged = {}, []
             with reading(folder), contextlib.suppress(FileNotFoundError):
@@ -105,7 +131,7 @@ class RowStore:
     # Finding rows.
 
     def refresh(self) -> None:
-        """Make what was added since the last call findable."""
+        """Store the rows that were added since the last call, and make them visible to look-ups."""
         self.flush()
         if self._findable == list(self._files.values()):
             return
@@ -117,12 +143,15 @@ class RowStore:
                 self._by_key[key].append((start, index))
 
     def find_by_file(self, key: str) -> Iterator[Found]:
-        """The rows under a key, one file's at a time, since a key may have millions."""
+        """Yield the numbers and indexed columns of the rows whose `key` column has this value, file by file.
+
+        One key may have millions of rows, and this avoids joining them into one array.
+        """
         for start, index in self._by_key.get(key, ()):
             yield Found(start + index.rows, index.columns)
 
     def find(self, key: str) -> Found:
-        """All the rows under a key."""
+        """Return the numbers and indexed columns of all the rows whose `key` column has this value."""
         shares = list(self.find_by_file(key))
         if not shares:
             return Found(np.empty(0, np.int64), dict.fromkeys(self._index_columns, np.empty(0, np.uint8)))
@@ -135,7 +164,7 @@ class RowStore:
         return int(self._starts[-1])
 
     def fetch(self, rows: np.ndarray, columns: Iterable[str] | None = None) -> pa.Table:
-        """These rows, in this order."""
+        """Return a table of the rows with these numbers, in the given order, by default with all columns."""
         names = list(self.schema.names if columns is None else columns)
         if not len(rows):
             return self.schema.empty_table().select(names)
@@ -153,7 +182,10 @@ class RowStore:
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
     def _read(self, file: _File, columns: list[str]) -> pa.Table:
-        """The last file is kept, since one fetch tends to begin in the file where the one before ended."""
+        """Return some columns of one file of rows, from a cache if the last call asked for the same.
+
+        One fetch tends to begin in the file where the previous fetch ended.
+        """
         if self._last_read is None or self._last_read[:2] != (file, columns):
             self._last_read = None  # The next file can then use its memory.
             self._last_read = file, columns, self._read_anew(file, columns)
@@ -171,7 +203,10 @@ class RowStore:
         return self._decode(content, columns)
 
     def _decode(self, content: bytes | pa.Table, columns: list[str]) -> pa.Table:
-        """A column that an earlier version did not store is null."""
+        """Return some columns of a file's content, which is either Parquet bytes or already a table.
+
+        A column that an earlier release did not store is filled with nulls.
+        """
         if isinstance(content, pa.Table):
             return content.select(columns)
         stored = open_parquet(content).read(columns, use_threads=False)
@@ -186,7 +221,11 @@ class RowStore:
     # Adding and removing rows.
 
     def add(self, rows: pa.Table, **constants: str | None) -> None:
-        """`constants` gives the `key` or the `task` of rows that lack them."""
+        """Add a table of rows, which the next `flush` will store.
+
+        Each keyword argument supplies a column that the table lacks, `key` or `task`, with one value for all
+        rows.
+        """
         for name, text in constants.items():
             rows = rows.append_column(name, repeated(text, len(rows)))
         if len(rows):
@@ -198,7 +237,7 @@ class RowStore:
         self._waiting_rows.append(row)
 
     def flush(self) -> None:
-        """Store the rows that wait, and merge the small files once there are several."""
+        """Write the newly added rows to a file, and merge the small files once there are several."""
         if self._waiting_rows:
             self._waiting.append(pa.Table.from_pylist(self._waiting_rows, self.schema))
             self._waiting_rows = []
@@ -209,11 +248,11 @@ class RowStore:
         small = [file for file in self._files.values() if file.held is not None]
         if self._writable and len(small) >= _MOST_SMALL_FILES:
             merged = self._write(pa.concat_tables(self._read(file, self.schema.names) for file in small))
-            # A crash between the two steps leaves rows twice, which does no harm.
+            # A crash before the small files are removed leaves their rows stored twice, which is harmless.
             self._remove({file.name for file in small} - {merged})
 
     def keep(self, rows: np.ndarray | list[int]) -> None:
-        """Remove every other row. Files that lose none stay as they are."""
+        """Remove all rows except those with these numbers. Only files that lose a row are rewritten."""
         is_kept = np.zeros(len(self), bool)
         is_kept[rows] = True
         outdated, written = set(), set()
@@ -232,10 +271,11 @@ class RowStore:
 
     @property
     def size(self) -> int:
-        """The bytes of all its files."""
+        """The total size of the store's undamaged files, in bytes."""
         return sum(file.n_bytes for file in self._files.values())
 
     def _write(self, rows: pa.Table) -> str:
+        """Make a new file of these rows, on the disk if the store is writable, and return its name."""
         if self._folder is None:  # Such rows will never reach a disk, so they need no encoding.
             name = str(len(self._files))
             self._register(name, rows, rows)
@@ -264,7 +304,10 @@ class RowStore:
 
 
 def _index_by_key(rows: pa.Table, names: Sequence[str]) -> dict[str, Found]:
-    """The index of one file, with its rows numbered from 0, given its `key` and the named columns."""
+    """Group one file's rows by their `key` column, and return each key's row numbers and named columns.
+
+    The rows are numbered from 0 within the file.
+    """
     keys = rows["key"].unify_dictionaries().combine_chunks()
     codes, columns = keys.indices.to_numpy(), {name: rows[name].to_numpy() for name in names}
     ends = np.cumsum(np.bincount(codes, minlength=len(keys.dictionary)))

@@ -1,4 +1,4 @@
-"""A run's finished tables, read from its folder."""
+"""Reading the result tables of a run from its folder."""
 
 import contextlib
 import functools
@@ -19,10 +19,17 @@ from localopt.store.manifest import CORE_TABLES, Manifest, read_manifest
 
 
 class Tables:
-    """The tables stay as they were loaded, whatever happens to the folder. They are held compressed."""
+    """The result tables of one run, held in memory as compressed Parquet data.
+
+    They stay as they were when they were loaded, whatever happens to the run folder afterwards.
+    """
 
     def __init__(self, folder: Path, manifest: Manifest, contents: Mapping[str, bytes] | None = None) -> None:
-        """`contents` has tables that were made in memory, which may be those of an unfinished run."""
+        """Load a finished run's tables from its folder, or take them from `contents` if that is given.
+
+        `contents` has the Parquet bytes of tables that were made in memory, by name. Only in this way can an
+        unfinished run have tables.
+        """
         self.folder, self.record, self.partial = folder, manifest, manifest.state != "complete"
         self._contents = dict(contents or {})
         if contents is None and self.partial:
@@ -43,7 +50,7 @@ class Tables:
         return cls(path, read_manifest(path))
 
     def with_tables(self, record: Manifest, frames: Mapping[str, pd.DataFrame]) -> "Tables":
-        """A copy in which some tables are others."""
+        """Return a copy that has `record` as its manifest, and `frames` in place of the tables so named."""
         contents = {name: _as_parquet(frame) for name, frame in frames.items()}
         return Tables(self.folder, record, self._contents | contents)
 
@@ -80,13 +87,14 @@ class Tables:
         columns: Sequence[str] | None = None,
         where: tuple[str, Sequence[Any] | None] | None = None,
     ) -> pd.DataFrame:
-        """One table, or a part of it.
+        """Return one table, or some of its columns and rows, as a DataFrame.
 
         Args:
             name: The table's name, such as "sentences".
-            columns: Only those of these that the table has. Repeated text then comes as categories.
-            where: A column and some values. Only the rows that have one of them are kept, or with None any
-                value.
+            columns: The columns to read, by default all. Any that the table lacks are skipped. If this is
+                given, the columns `dataset`, `trial` and `status` are categorical.
+            where: A column's name and some values. Only rows that have one of the values in that column are
+                kept. With None for the values, the rows in which the column is not null are kept.
         """
         present = self.columns(name)
         chosen = [column for column in columns or present if column in present]
@@ -100,7 +108,7 @@ class Tables:
             return as_frame(pa.concat_tables(slabs))
 
     def slabs(self, name: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """Some columns of a table, a few thousand rows at a time, so that a large one is never held whole."""
+        """Yield some columns of a table a few thousand rows at a time, so that it is never unpacked whole."""
         with self._checked(name):
             file = open_parquet(self._contents[name])
             for group in range(file.num_row_groups):
@@ -112,6 +120,7 @@ class Tables:
 
     @contextlib.contextmanager
     def _checked(self, name: str) -> Iterator[None]:
+        """Turn a failure to read the named table within the block into an InputError that says what to do."""
         try:
             yield
         except (OSError, pa.ArrowException) as error:
@@ -124,7 +133,11 @@ class Tables:
 def _matching_rows(
     file: pq.ParquetFile, group: int, columns: list[str], where: tuple[str, Sequence[Any] | None] | None
 ) -> Iterator[pa.Table]:
-    """Those of one row group, which is read whole only if it has any."""
+    """Yield the rows of one Parquet row group that match `where`, as one table, or nothing if none match.
+
+    `where` is a column's name and the values to keep, with None for any value but null. If `where` itself is
+    None, all rows match. The other columns are read only if some row matches.
+    """
     if where is None:
         yield file.read_row_group(group, columns, use_threads=False)
         return
@@ -151,7 +164,11 @@ def _with_categories(table: pa.Table) -> pa.Table:
 
 
 def as_frame(table: pa.Table) -> pd.DataFrame:
-    """Plain NumPy types, but for whole numbers and flags that have nulls, which would turn into others."""
+    """Convert an Arrow table to a DataFrame, with plain NumPy types wherever those can hold the values.
+
+    Integer and boolean columns that have nulls get pandas's nullable types, since they would otherwise turn
+    into floats and objects.
+    """
     frame = table.to_pandas(use_threads=False)
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     for field, column in zip(table.schema, table.columns, strict=True):
