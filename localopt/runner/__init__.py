@@ -1,1 +1,4 @@
-"""One run: its trials, its plan, a worker's job, and its progress. Start at `folder_run.py`."""
+"""Carrying out a run: checking its inputs, training, measuring and showing progress.
+
+Start at `folder_run.py`.
+"""

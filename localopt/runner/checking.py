@@ -1,4 +1,4 @@
-"""Checking the trials' inputs: reading them through, and refusing those that have a fault."""
+"""Checking the trials' inputs before any work, by reading each file through and refusing faulty ones."""
 
 import contextlib
 import functools
@@ -35,27 +35,36 @@ from localopt.store.results import selection
 
 MAX_SENTENCES_IN_A_RUN = 1_000_000_000
 _SMALL_INPUT_BYTES = 2**23
-"""Less than this is checked in this process, so that its faults show without waiting for a cluster."""
+"""The total size of input files up to which no cluster is started to check them.
+
+Small inputs are checked in this process, so that their faults are reported without waiting for workers.
+"""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CheckedTrial(Trial):
-    """A trial whose input has been read through. Only such a trial can be measured."""
+    """A trial whose input files have been read through and accepted, so that it can be measured."""
 
     input: CheckedInput
 
     @functools.cached_property
     def record(self) -> TrialRecord:
+        """The description of this trial for the run's manifest."""
         training, n_selected = self.input.training, int(selection(self.settings, self.input.lengths).sum())
         warnings = [*self.input.warnings, *([] if n_selected else ["max_words leaves no sentence"])]
         model = digest(training.identity | {"seed": self.settings["seed"]}) if training else None
         return self.record_with(len(self.input), n_selected, warnings, model)
 
     def chunk(self, positions: np.ndarray | Sequence[int]) -> Chunk:
+        """Return the sentences at these positions as a `Chunk`, which a task can load on a worker."""
         return self.input.chunk(np.asarray(positions), self.settings["seed"])
 
     def position_of(self, wanted: OneSentence) -> int:
-        """Find the sentence at that position, or with that id, or else the only one whose id contains it."""
+        """Return the position of the wanted sentence in the trial's input.
+
+        A position that `wanted` states is used if it exists. Failing that, the sentence is the one with
+        exactly the wanted id, or else the only one whose id contains it.
+        """
         if wanted.position is not None and wanted.position < len(self.input):
             return wanted.position
         ids = self.input.all_ids()
@@ -63,19 +72,25 @@ class CheckedTrial(Trial):
 
     @interruptible
     def sentence(self, position: int, model: Model | None = None) -> Sentence:
-        """Read one sentence in this process."""
+        """Read the sentence at one position of the trial's input, in this process and not on a worker."""
         return self.chunk([position]).sentences(model)[0]
 
 
 class Checker:
-    """Checks trials. It owns the copies of their files, so it has to last while chunks are read."""
+    """An object that reads trials' input files through, and refuses those that have a fault.
+
+    It makes temporary copies of score files, from which the checked trials later read their sentences. So it
+    has to be kept alive for as long as those trials are in use.
+    """
 
     def __init__(self, executor: Executor, scratch: Path | None = None, trusts: bool = False) -> None:
-        """
+        """Set up the checking of input files, without reading any yet.
+
         Args:
-            executor: Reads the files.
-            scratch: Where the copies of score files go. By default it is a temporary folder.
-            trusts: Whether a finished run has accepted the inputs, so that no new doubt is raised of them.
+            executor: Runs the tasks that read the files.
+            scratch: The folder for the copies of score files. By default it is a temporary folder.
+            trusts: Whether a finished run has already accepted the inputs. If so, checks that only cast doubt
+                on an input are skipped.
         """
         if scratch is None:
             scratch = Path(tempfile.mkdtemp(prefix="localopt-"))
@@ -85,7 +100,10 @@ class Checker:
     def check(
         self, trials: Sequence[Trial], only: OneSentence | None = None, may_start_cluster: bool = True
     ) -> list[CheckedTrial]:
-        """Read each of the trials' files once, and check them. Raises InputError for a fault of an input."""
+        """Read each of the trials' input files once, and return the trials, ready to be measured.
+
+        A faulty input raises InputError. With `only`, the scores of all other sentences may be left unread.
+        """
         files = self._read_files(trials, only, may_start_cluster)
         check_arcs = functools.cache(lambda arcs: arcs.check(files))
         check_dataset = functools.cache(lambda dataset: dataset.check(check_arcs(dataset.arcs), files))
@@ -105,14 +123,16 @@ class Checker:
         return checked
 
     def check_for(self, trial: Trial, only: OneSentence | None) -> CheckedTrial:
-        """Check one trial. If only one sentence is wanted, the others are left unread where that is safe.
+        """Check one trial's input. If `only` names a sentence, leave the others unread where that is safe.
 
-        Other sentences can settle a doubt about how this one is read, but never change a clear answer. A
+        The whole input is read if that sentence does not show how its scores are to be interpreted: a
         sentence of one word does not show whether its score is a probability, and one with no tree does not
-        show its layout. Only all the sentences show whether other files fit, unless a run has accepted those.
+        show its matrix's layout. Other sentences can settle such a doubt, but never overrule what a sentence
+        does show. The whole input is also read to see whether a treebank or further arrays match the scores,
+        unless a finished run has already accepted those files.
         """
         if only and (self._trusts or not (trial.dataset.arrays or trial.dataset.arcs.treebanks)):
-            # The whole input either settles a doubt, or gives the right message.
+            # After an error the whole input is checked, which either resolves it or reports it properly.
             with contextlib.suppress(InputError):
                 (checked,) = self.check([trial], only)
                 position = checked.position_of(only)
@@ -124,6 +144,7 @@ class Checker:
     def _read_files(
         self, trials: Sequence[Trial], only: OneSentence | None, may_start_cluster: bool
     ) -> ReadFiles:
+        """Read each treebank and score file of some trials once, as tasks, and return what they hold."""
         formats: dict[ScoreFiles, set[ScoreFormat]] = defaultdict(set)
         first_user: dict[ScoreFiles | InputFile, str] = {}
         for trial in trials:
@@ -153,7 +174,7 @@ class Checker:
             with in_dataset(first_user[read]):
                 catalogs[read] = read.catalog([file for _ in calls for file in next(values)])
             if only and catalogs[read].has_repeated_keys:
-                raise InputError(f"{read.pattern}: only their scores can tell its repeated ids apart")
+                raise InputError(f"{read.pattern}: some ids are repeated, so all the scores have to be read")
         return ReadFiles(catalogs, treebanks, self._trusts)
 
     def _work_of(

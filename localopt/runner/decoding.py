@@ -1,4 +1,4 @@
-"""The best trees of a whole trial, as the text of a CoNLL-U file."""
+"""Writing the best tree of each of a trial's sentences as the text of a CoNLL-U file."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -21,16 +21,18 @@ from localopt.store.tables import Tables
 from localopt.wording import plural
 
 TreeOf = Callable[[Sentence], tuple[np.ndarray | None, bool]]
-"""Gives a sentence's best tree, or None if it has no tree, and whether that is proved."""
+"""A function that returns a sentence's best tree (None if it has no tree) and whether it is proved best."""
 
 
 class Parses(NamedTuple):
+    """The best trees of a trial's sentences as CoNLL-U text, with the counts and warnings for the user."""
+
     trial: CheckedTrial
     text: str
     n_sentences: int
     n_unproved: int
     objections: list[str]
-    """A sentence for each thing in the text that the official scorer or validator will object to."""
+    """A warning for each feature of the CoNLL-U text that the official scorer or validator will object to."""
 
     @property
     def needs_a_warning(self) -> bool:
@@ -42,11 +44,17 @@ class Parses(NamedTuple):
 
 
 def parses_of_file(trial: CheckedTrial) -> Parses:
+    """Compute the best tree of every sentence in a score file's trial, and return the trees as CoNLL-U."""
     return _parses(trial, np.arange(trial.record.listed), None, _computed(trial))
 
 
 def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model | None]) -> Parses:
-    """A run with neither gold trees nor search has stored no trees, and nor has an earlier release."""
+    """Return the best trees of one trial of a finished run as CoNLL-U, using stored trees where possible.
+
+    A run with neither gold trees nor search stores no trees, and nor did earlier releases. The trees are then
+    computed, and `model` is called to load the trained parser, if there is one. A user's scoring function is
+    never called: its best trees come from the run's table of surveys.
+    """
     if tables.partial:
         raise InputError(f"{tables.folder}: the run has not finished, so its parses would lack sentences")
     columns = ["position", "sentence_id", "error", "best_heads", "best_score", "best_is_certain"]
@@ -70,7 +78,11 @@ def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model
 
 
 def _surveyed(tables: Tables, trial: CheckedTrial) -> TreeOf:
-    """A run keeps a survey of each sentence that has a user's function."""
+    """Return a function that looks up a sentence's best tree in a run's table `surveys`.
+
+    A run that scores trees with a user's function stores a survey, or summary of the optima, for each
+    sentence, so that the function need not be called again.
+    """
     rows = tables.frame("surveys", ["position", "survey"], ("trial", [trial.record.name]))
     surveys = rows.set_index("position").survey
 
@@ -83,6 +95,7 @@ def _surveyed(tables: Tables, trial: CheckedTrial) -> TreeOf:
 
 
 def _computed(trial: CheckedTrial) -> TreeOf:
+    """Return a function that computes a sentence's best tree under a trial's settings."""
     rules = rules_of(trial.setup)
 
     def tree_of(sentence: Sentence) -> tuple[np.ndarray | None, bool]:
@@ -94,7 +107,10 @@ def _computed(trial: CheckedTrial) -> TreeOf:
 
 @interruptible
 def _parses(trial: CheckedTrial, positions: np.ndarray, model: Model | None, tree_of: TreeOf) -> Parses:
-    """The sentences come in the order of their treebank, if they have one, and as often as it has them."""
+    """Return the CoNLL-U text of the sentences at these positions, with the trees that `tree_of` finds.
+
+    If there is a treebank, the sentences come in its order, and one that it repeats is written as many times.
+    """
     repeats = defaultdict(list)
     for block, position in trial.input.unmatched_gold:
         repeats[position].append(block)

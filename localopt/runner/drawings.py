@@ -1,4 +1,8 @@
-"""Sampling the hardest sentences while the inputs are at hand, so that the report needs only the folder."""
+"""Sampling the optima of a run's hardest sentences, which the report draws.
+
+The samples are saved in hardest.json while the inputs are at hand, so that the report needs only the run
+folder.
+"""
 
 import functools
 import json
@@ -21,20 +25,28 @@ from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 _SAMPLES = 200
+"""The most local optima that are sampled from a sentence in order to draw it in the report."""
 _MOST_WORDS = 150
-"""A longer sentence would be slow to sample, and too large to read."""
+"""The length of the longest sentence whose arcs the report draws.
+
+A longer sentence would be slow to sample, and its drawing too large to read.
+"""
 
 Drawing = dict[str, Any]
+"""The data for drawing one sentence: its words, its best tree, and how often optima use each head."""
 
 
 def sentences_to_draw(tables: Tables) -> list[tuple[str, int]]:
-    """Give the trial and the position of each of the report's sentences that is short enough to draw."""
+    """List the trial name and position of each of a run's hardest sentences that is short enough to draw."""
     rows = hardest_sentences(tables).itertuples()
     return [(row.trial, int(row.position)) for row in rows if row.n_words <= _MOST_WORDS]
 
 
 def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Executor) -> None:
-    """Write hardest.json. Each sentence is a task, which goes to the cluster if one is running."""
+    """Sample the optima of a run's hardest sentences, and save what the report draws in hardest.json.
+
+    Each sentence is one task, which goes to the cluster if one is already running.
+    """
     sentences, by_name = sentences_to_draw(tables), {trial.record.name: trial for trial in trials}
     tasks = [_task(by_name[name], position, tables) for name, position in sentences]
     results = executor.run_all(tasks, may_start_cluster=False)
@@ -47,6 +59,7 @@ def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Exe
 
 
 def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
+    """Return the task that makes the data for drawing one sentence, from a stored summary if there is one."""
     record = trial.record
     about = f"the drawing of sentence {trial.input.id_at(position)} in {record.name}"
     recorded = recorded_survey(tables, record.name, position)
@@ -58,7 +71,11 @@ def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
 
 
 def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:
-    """One sentence's best tree, and the shares of its words' heads."""
+    """Return the data for drawing the one sentence in `chunk`.
+
+    The data has the sentence's best tree and, for each word, the share of sampled optima that give it each
+    head.
+    """
     (sentence,) = chunk.sentences(cached_model(packed_model))
     problem = sentence.problem(kind, rules)
     trees, sampling = problem.optima_seen(_SAMPLES)
@@ -73,6 +90,7 @@ def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes |
 
 
 def _draw_recorded(survey: Survey) -> Drawing:
+    """Return the data for drawing a sentence, given the summary of its optima that a run has stored."""
     words = survey.word_rows
     best, shares = [word["best_head"] for word in words], [word["optimum_heads"] for word in words]
     return _drawing(words, best, shares, survey.sampling, survey.best_is_certain)

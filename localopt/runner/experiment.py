@@ -30,20 +30,27 @@ Folder = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Experiment:
+    """A config that has been checked, with the folder and the other choices that are needed to run it."""
+
     source: str
-    """The config's name in messages."""
+    """The name by which messages refer to the config, such as its path."""
     command: str
-    """What the user ran, for the manifest."""
+    """The command line or Python call that started the run, which the manifest records."""
     config: Config
     folder: Path
     variants: Sequence[Variant] = ()
+    """One entry for each trial: its dataset's name, and the config with the sweep's values filled in."""
     config_files: Sequence[str] = ()
-    """The config's own path, or none if it is a dict."""
+    """A list that holds the config file's path, or is empty if the config was given as a dict."""
     reuse: Sequence[Path] = ()
+    """Other run folders whose stored results are copied where they match, to save computing them again."""
     job_description: str | None = None
 
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
-        """Take the inputs' digests. Returns the trials, and the columns that tell their replicates apart."""
+        """Make the experiment's trials, taking the digests of their input files but not parsing them.
+
+        Return the trials, and the columns (such as "seed") in which repeats of one experiment differ.
+        """
         with naming(self.source):
             trials = with_last_function_versions(
                 open_trials(self.variants, inputs), [self.folder, *self.reuse]
@@ -54,7 +61,7 @@ class Experiment:
         return trials, replicates
 
     def gather(self, trials: Sequence[TrialRecord], store: ResultStore) -> None:
-        """Take into the store the matching work of the folders that are to be reused."""
+        """Copy into `store` these trials' results from the run folders that the user asked to reuse."""
         for folder in self.reuse:
             take_work(trials, ResultStore(folder), store)
 
@@ -67,15 +74,17 @@ def prepare(
     reuse: Sequence[Folder] = (),
     command: str | None = None,
 ) -> Experiment:
-    """Check the config and the folders. Patterns are matched, but no input is read, and nothing is written.
+    """Check a config and the folders that its run will use, and return them as an `Experiment`.
+
+    Patterns in paths are matched against files, but no input is read and nothing is written.
 
     Args:
         source: The config's path, or a dict.
         out: The run folder, by default `results/NAME`.
-        overrides: Dotted keys with their values.
-        own_cluster: False if the user brings a client, which takes the place of the config's cluster.
-        reuse: Other run folders to take work from.
-        command: The command line, unless the run is started from Python.
+        overrides: Settings that replace the config's, as pairs of a dotted key and a value.
+        own_cluster: False if the user brings a Dask client, which takes the place of the config's cluster.
+        reuse: Other run folders to take stored results from.
+        command: The command line, or None if the run is started from Python.
     """
     config, name, job_description = load_config(source, overrides), describe_source(source), None
     folder = Path(os.path.expanduser(out)) if out is not None else Path("results", config.name)

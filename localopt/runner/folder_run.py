@@ -1,4 +1,4 @@
-"""A run into a run folder: check the inputs, train, measure, write the tables, and report."""
+"""Running an experiment into a folder: checking inputs, training, measuring, writing tables and reporting."""
 
 import contextlib
 import functools
@@ -39,16 +39,18 @@ from localopt.version import build_id
 
 
 class RunOptions(NamedTuple):
+    """The choices about how to carry out a run that are not part of its config."""
+
     client: Any = None
-    """A Dask client of the user's own."""
+    """A Dask client that the user supplies, to be used in place of the config's cluster."""
     fail_fast: bool = False
     report: bool = True
     trusts_inputs: bool = False
-    """Whether a finished run has accepted the inputs, so that checks added since then are skipped."""
+    """Whether a finished run has already accepted the inputs, so that checks added since then are skipped."""
 
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
-    """Run or resume an experiment."""
+    """Run an experiment, or resume it if its folder holds part of the work, and return its results."""
     inputs = Inputs(experiment.config.folder)
     with termination_as_interrupt(), RunLog().phase("Taking the inputs' digests"):
         trials, replicates = experiment.open(inputs)
@@ -58,7 +60,11 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
 def run_trials(
     experiment: Experiment, trials: Sequence[Trial], replicates: list[str], run_name: str, options: RunOptions
 ) -> Results:
-    """Bring an experiment's folder up to date with some trials whose inputs have been opened."""
+    """Lock an experiment's folder, compute what these trials lack there, and write the tables and report.
+
+    `replicates` names the columns in which repeats of one experiment differ. `run_name` is a random name that
+    is new for each run, and names its folder of temporary files.
+    """
     folder = experiment.folder
     with (
         termination_as_interrupt(),
@@ -69,7 +75,7 @@ def run_trials(
         log = RunLog(folder / run_folder.LOG)
         with log.telling_activity():
             results = Results(_FolderRun(experiment, options, log, run_name).tables(trials, replicates))
-        for row in results.failures.itertuples():  # Those that earlier runs met are told too.
+        for row in results.failures.itertuples():  # This includes the failures that earlier runs stored.
             log.fail(f"{row.trial}, sentence {row.sentence_id}: {row.error}")
         if options.report and not run_folder.are_sound(folder, results.manifest.report):
             _write_report(results, log)
@@ -77,7 +83,10 @@ def run_trials(
 
 
 class _FolderRun:
-    """The steps of a run that may need a cluster. The folder must be locked."""
+    """The steps of a run that may need a cluster: everything from checking the inputs up to the report.
+
+    The caller must hold the lock of the run folder, and writes the report itself.
+    """
 
     def __init__(self, experiment: Experiment, options: RunOptions, log: RunLog, run_name: str) -> None:
         self._experiment, self._options, self._log, self._folder = experiment, options, log, experiment.folder
@@ -88,7 +97,11 @@ class _FolderRun:
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
         self._stored: list[TrialRecord] = []
-        """The last run's trials that lack no row, unless a release with other checks ran them."""
+        """The trials of the folder's last run whose results are all stored.
+
+        The list is empty if a release with other columns made that run, since its checks of the inputs may
+        have differed.
+        """
         if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
             self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
         # The run's name is new, so a worker that finds this folder really shares it with this process.
@@ -97,7 +110,7 @@ class _FolderRun:
         )
 
     def tables(self, trials: Sequence[Trial], replicates: list[str]) -> Tables:
-        """Bring the folder's tables up to date, and return them."""
+        """Compute whatever the run folder lacks for these trials, and return its up-to-date tables."""
         with self._executor:
             self._executor.callback(run_folder.remove_copies, self._folder, self._run_name)
             finished = self._finished_records(trials)
@@ -119,9 +132,10 @@ class _FolderRun:
             return tables
 
     def _finished_records(self, trials: Sequence[Trial]) -> dict[str, TrialRecord]:
-        """Give by name the records of the trials that lack no row, whose inputs therefore need no check.
+        """Return, by name, the manifest records of those trials whose results are all stored already.
 
-        A trial with a user's function is never among them, since the function may have changed.
+        Their inputs need not be checked again. A trial with a user's scoring function is never among them,
+        since the function may have changed.
         """
         by_identity = {digest([record.key, record.settings]): record for record in self._stored}
         return {
@@ -131,7 +145,10 @@ class _FolderRun:
         }
 
     def _check(self, trials: Sequence[Trial]) -> list[CheckedTrial]:
-        """Check the inputs, and the functions before any stored row of theirs is trusted."""
+        """Check the trials' inputs, and whether a user's scoring function has changed since it was last run.
+
+        This has to happen before any stored result of such a function is trusted.
+        """
         with self._log.phase("Checking the inputs"), naming(self._experiment.source):
             checked = self._checker.check(trials)
         if not any(trial.dataset.function for trial in trials):
@@ -142,7 +159,7 @@ class _FolderRun:
             return with_current_function_versions(checked, stores, self._executor, self._log)
 
     def _run(self, manifest: Manifest, unfinished: Sequence[CheckedTrial]) -> Manifest:
-        """Compute the rows that the unfinished trials lack, and write the tables of all the trials."""
+        """Compute the results that the unfinished trials lack, write all tables, and return the manifest."""
         folder, log = self._folder, self._log
         manifest.command = self._experiment.command
         manifest.other_inputs = records_of(self._experiment.config_files)
@@ -169,6 +186,7 @@ class _FolderRun:
         return manifest
 
     def _measure(self, manifest: Manifest, trials: Sequence[CheckedTrial], store: ResultStore) -> None:
+        """Train the models that some trials lack, then compute their missing results, showing progress."""
         fail_fast, always_divide = self._options.fail_fast, self._experiment.config.cluster.split == "always"
         # `status` and partial reports know which sentences `max_words` leaves only from the stored lengths.
         by_length = [trial for trial in trials if trial.settings.get("max_words")]
@@ -185,7 +203,7 @@ class _FolderRun:
                 measuring.run(display)
 
     def _is_like_earlier(self, manifest: Manifest) -> bool:
-        """Whether the folder's last run was of these very trials."""
+        """Return whether the folder's last run had the current format, and this manifest's trials."""
         earlier = self._earlier
         if earlier is None or migrations.is_older(earlier) or earlier.replicates != manifest.replicates:
             return False
@@ -194,7 +212,11 @@ class _FolderRun:
         )
 
     def _manifest_if_finished(self, new: Manifest) -> Manifest | None:
-        """Give the last run's manifest if nothing is left to do, with the new config's names and paths."""
+        """Return the last run's manifest if that run left nothing to do for the `new` one, or else None.
+
+        The manifest and config.toml are first updated on the disk with the new config's names, paths and
+        report settings.
+        """
         earlier, has_all_rows = self._earlier, [t.key for t in new.trials] == [t.key for t in self._stored]
         if not (earlier and has_all_rows and self._work_is_sound and self._is_like_earlier(new)):
             return None
@@ -213,24 +235,30 @@ class _FolderRun:
         return manifest
 
     def _open_store(self, manifest: Manifest) -> ResultStore:
-        """The folder's sound rows, together with those that it can take from other folders."""
+        """Open the run folder's stored results for writing, and add those that other folders can supply.
+
+        Damaged files and recorded failures are removed, so that their sentences are computed again.
+        """
         with self._log.phase("Reading the stored work"):
             store = ResultStore(self._folder, writable=True)
-            # Until it has a manifest, the folder is not known for a run's.
+            # The manifest comes before any rows, since without one the folder is not recognised as a run's.
             if not (self._folder / MANIFEST).exists():
                 write_manifest(self._folder, manifest)
             for rows in store.row_stores:
                 for path in rows.damaged:
                     self._log.warn(f"{path} is damaged, so its rows are recomputed")
                 rows.drop_damaged()
-            store.failures.keep([])  # This run may not meet them.
+            store.failures.keep([])  # Earlier failures may not recur, so their sentences are tried again.
             for other in self._experiment.reuse:
                 take_models(manifest.trials, other, self._folder)
             self._experiment.gather(manifest.trials, store)
         return store
 
     def _claim_folder(self, manifest: Manifest) -> None:
-        """Put this config in the place of the last one, whose tables go to history/ if they are others."""
+        """Write this run's manifest and config into its folder, in place of those of the last run.
+
+        If the last run had different trials, its tables and report are first moved to history/.
+        """
         folder, kept, stale = self._folder, None, [self._folder / run_folder.HARDEST]
         if not self._is_like_earlier(manifest):
             kept = run_folder.archive(folder) if (folder / "summary.parquet").exists() else None
@@ -251,7 +279,11 @@ class _FolderRun:
 
 
 def _kernels_needed(experiment: Experiment, options: RunOptions) -> list[str]:
-    """The steps of `warm_up` that this machine will probably need. Remote workers compile for themselves."""
+    """List the steps, such as counting, whose Numba code this machine will probably have to run.
+
+    The steps are named as in `warm_up`. There are none if the workers may be remote, since those compile for
+    themselves.
+    """
     if options.client is not None or experiment.config.cluster.kind != "local":
         return []
     tables = experiment.config.model_dump(include={"count", "search", "landscape"})
@@ -278,14 +310,14 @@ def _write_report(results: Results, log: RunLog) -> None:
 
 @contextlib.contextmanager
 def _recording_a_stop(folder: Path, manifest: Manifest, log: RunLog) -> Iterator[None]:
-    """Note in the manifest and the log why the block did not finish."""
+    """Record in the manifest and the log why the run stopped, if the block raises an exception."""
     try:
         yield
     except BaseException as error:
         manifest.state = "interrupted" if isinstance(error, KeyboardInterrupt) else "stopped"
         is_fail_fast = isinstance(error, FailedFast)
         manifest.error = "a sentence failed, under --fail-fast" if is_fail_fast else str(error) or None
-        with contextlib.suppress(RunError):  # The disk may be the cause.
+        with contextlib.suppress(RunError):  # If a full disk stopped the run, these writes fail too.
             write_manifest(folder, manifest)
             log.log(f"{manifest.state.capitalize()}: {manifest.error or 'by a signal'}")
         raise
@@ -293,7 +325,10 @@ def _recording_a_stop(folder: Path, manifest: Manifest, log: RunLog) -> Iterator
 
 @contextlib.contextmanager
 def _removed_if_never_claimed(folder: Path) -> Iterator[None]:
-    """An input that is refused before any work leaves no folder behind."""
+    """Remove a run folder that the block has made, if the block raises InputError before a manifest exists.
+
+    A run whose input is refused before any work then leaves no folder behind.
+    """
     new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         yield

@@ -1,4 +1,8 @@
-"""Noticing that a user's `tree_scorer` is no longer the one that gave the rows that are stored."""
+"""Noticing that a user's `tree_scorer` function has changed since its results were stored.
+
+Each function has a version number, which is part of the digests that its results are stored under. Raising
+the number therefore makes a run compute those results afresh.
+"""
 
 import contextlib
 import functools
@@ -29,7 +33,10 @@ _PROBES_PER_TASK = 100
 
 
 def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> list[Trial]:
-    """Give each trial the latest version of its `tree_scorer` that these folders have rows for."""
+    """Return the trials, each with the highest version of its `tree_scorer` that these run folders record.
+
+    The version is a number that goes up whenever a run finds that the user's function has changed.
+    """
     versions: dict[str | None, int] = defaultdict(int)
     for folder in folders:
         with contextlib.suppress(DamagedManifest):
@@ -42,7 +49,11 @@ def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]
 def with_current_function_versions(
     trials: Sequence[CheckedTrial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
 ) -> list[CheckedTrial]:
-    """Move each `tree_scorer` on to a new version, and so to new keys, while it differs from the last."""
+    """Return the trials, with a higher version number for each `tree_scorer` function that has changed.
+
+    Results are stored by version, so the new number makes the run compute them afresh. The number is raised
+    until none of the stores has results under it that disagree with the function.
+    """
     current = {trial.name: trial for trial in trials}
     for name in dict.fromkeys(trial.settings["tree_scorer"] for trial in trials if trial.dataset.function):
         users = [trial for trial in trials if trial.settings.get("tree_scorer") == name]
@@ -57,7 +68,7 @@ def with_current_function_versions(
 
 
 def files_read_by_functions(trials: Sequence[CheckedTrial], store: ResultStore) -> list[str]:
-    """Give the paths of the files that the trials' functions have read, as their stored rows name them."""
+    """List the files that the trials' `tree_scorer` functions read, as the store records them."""
     paths: set[str] = set()
     for trial in (trial for trial in trials if trial.dataset.function):
         rows = store.stored(trial.record, PROBE)
@@ -67,12 +78,17 @@ def files_read_by_functions(trials: Sequence[CheckedTrial], store: ResultStore) 
 
 
 def _has_changed(trials: Sequence[CheckedTrial], store: ResultStore, executor: Executor) -> bool:
+    """Return whether the trials' `tree_scorer` function has changed since the store's results were computed.
+
+    It has changed if a file that it read is different, or if it gives other scores to the few trees that were
+    stored for each sentence. A check that fails or cannot be made also counts as a change.
+    """
     for trial in {trial.keys[PROBE.name]: trial for trial in trials}.values():
         record, rows = trial.record, store.stored(trial.record, PROBE)
         if (rows == ABSENT).all():
             continue
         if record.model and not (store.folder and read_model(store.folder, record.model)):
-            return True  # Without its arcs, nothing shows that it is the same.
+            return True  # Without the model's arc scores, the function cannot be checked.
         tasks, probed = [], np.flatnonzero(rows != ABSENT)
         files: set[tuple[str, str | None]] = set()
         for start in range(0, len(probed), _PROBES_PER_TASK):
@@ -98,6 +114,7 @@ def _any_file_has_changed(files: set[tuple[str, str | None]]) -> bool:
 
 
 def _any_has_changed(chunk: Chunk, stored: list[dict[str, Any]], packed_model: bytes | None = None) -> bool:
+    """Return whether a user's function fails on, or gives new scores to, these sentences' stored trees."""
     model = cached_model(packed_model)
     return any(
         has_changed(chunk[index : index + 1].sentences(model)[0], row) for index, row in enumerate(stored)

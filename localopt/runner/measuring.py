@@ -1,7 +1,8 @@
-"""The last phase of a run: make tasks for the rows that the trials lack, and store their results.
+"""The measuring phase of a run: making tasks for the results that trials lack, and storing what they return.
 
-Work is cut into as many tasks as there are idle threads, and what a task hands back into at least two. So a
-costly sentence's branches spread over a quiet cluster, and a busy cluster gets few, long tasks.
+Work is cut into as many tasks as there are idle threads. Work that a task returns unfinished is cut into at
+least two. So the top-level branches of a costly sentence's count spread over a quiet cluster, while a busy
+cluster gets a few long tasks.
 """
 
 import time
@@ -33,27 +34,34 @@ from localopt.runner.tasks import (
 from localopt.store.results import ResultStore, request_key
 
 _MOST_SENTENCES = 5000
+"""The most sentences in one task, so that a worker needs little memory and a lost task costs little."""
 _MOST_BYTES = 2**25
-"""These two limit a chunk, so that a worker's memory and a lost task's work stay small."""
+"""The most bytes of input in one task, so that a worker needs little memory and a lost task costs little."""
 
 
 _ROUTINE_MEASURES = ("decoders", "best", BASICS.name, PROBE.name, READING.name)
-"""From the most telling to the least. A task is named after one of these only if it has no other rows."""
+"""The measures that say least about what a task did, ordered from the most informative to the least.
+
+The table of tasks gives one of these as a task's kind only if the task computed no other measure.
+"""
 
 
 class MeasuringOptions(NamedTuple):
+    """The choices that control how a run computes the results that its trials lack."""
+
     only_reading: bool = False
-    """Store each sentence's id, length and fault, and measure nothing else."""
+    """Whether to store only each sentence's id, length and any fault in its scores, and measure nothing."""
     always_divide: bool = False
+    """Whether each top-level branch (a part of a sentence's count) gets its own task, however quick it is."""
     fail_fast: bool = False
     untrained: Collection[str] = ()
-    """The keys of the models whose training failed."""
+    """The digests that identify the models whose training failed. Sentences that need them fail too."""
     n_sentences: int = 0
-    """For the progress: the sentences of all the run's trials, including those that are finished."""
+    """The number of sentences in all the run's trials, finished or not, for the display of progress."""
 
 
 class Measuring:
-    """Computes the rows that some trials lack."""
+    """The phase of a run that makes tasks for the results that some trials lack, and stores them."""
 
     def __init__(
         self,
@@ -66,9 +74,9 @@ class Measuring:
         self._trials, self._store, self._options = trials, store, options
         self._executor, self._log = executor, log
         self._divided: dict[DividedSentence, None] = {}
-        """The sentences whose branches are under way, the oldest first."""
+        """The unfinished sentences whose counts are divided among tasks, as dict keys, the oldest first."""
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
-        """The results that earlier runs have stored, by the sentence's position and the branch's number."""
+        """The parts of counts that earlier runs stored, by trial, sentence position and top-level branch."""
         self._n_to_do: dict[CheckedTrial, int] = {}
         for trial in trials:
             state = store.state(trial.record, trial.input.lengths)
@@ -76,7 +84,10 @@ class Measuring:
         self._n_done = options.n_sentences - sum(self._n_to_do.values())
 
     def run(self, display: ProgressDisplay | None = None) -> None:
-        """Whatever has finished is stored, also if this is interrupted."""
+        """Compute and store all the missing results.
+
+        If this is interrupted, what has finished is still stored.
+        """
 
         def on_each_step() -> None:
             self._store.flush_if_due()
@@ -107,6 +118,7 @@ class Measuring:
     # Making tasks.
 
     def _tasks_for_missing_rows(self, trials: Sequence[CheckedTrial]) -> Iterator[ChunkTask]:
+        """Yield tasks for the results that some trials lack, asking only once for any that trials share."""
         requested: dict[str, np.ndarray] = {}
         for trial in trials:
             wanted = self._missing_rows(trial, requested)
@@ -117,7 +129,8 @@ class Measuring:
             shared = shared_model(self._store.folder, model)
             positions = np.flatnonzero(np.logical_or.reduce(list(wanted.values())))
             self._stored_branches[trial] = self._store.branch_results(trial.record)
-            # A sentence that has stored branches hands back its others, so that none is counted twice.
+            # A sentence with stored branches gets no time in its task, which hands all its branches back.
+            # Only those that are not stored are then counted.
             is_begun = np.isin(positions, list(self._stored_branches[trial]))
             for of_kind, seconds in ((positions[is_begun], 0.0), (positions[~is_begun], TASK_SECONDS)):
                 for chosen in chunk_positions(trial, of_kind):
@@ -128,9 +141,10 @@ class Measuring:
                         yield from self._cut(task, 0, least=1)
 
     def _cut(self, task: ChunkTask, start: int, least: int) -> list[ChunkTask]:
-        """Cut a chunk's sentences from `start` on into a task for each idle thread, but `least` or more.
+        """Divide a task's sentences from index `start` on into one task per idle thread, or `least` if more.
 
-        If there are more idle threads than sentences, the tasks hand back the costly ones' branches at once.
+        If idle threads outnumber the sentences, the new tasks do not count a costly sentence themselves. They
+        return the parts of its count (its top-level branches) at once, to be spread over the threads.
         """
         n_idle = self._executor.n_idle_threads
         if self._options.always_divide:
@@ -147,7 +161,11 @@ class Measuring:
     def _missing_rows(
         self, trial: CheckedTrial, requested: dict[str, np.ndarray]
     ) -> dict[Measure, np.ndarray]:
-        """For each measure, the sentences that have no row, and that no earlier trial has asked for."""
+        """Return, for each measure, flags for the trial's sentences whose result has yet to be asked for.
+
+        A result that is stored, or that an earlier trial has asked for, is left out. `requested` has the
+        flags of what has been asked for so far, and this trial's are added to it.
+        """
         record, wanted = trial.record, {}
         state = self._store.state(record, trial.input.lengths)
         for measure, flags in self._store.missing(record, state).items():
@@ -160,6 +178,7 @@ class Measuring:
     # Storing results.
 
     def _store_chunk(self, task: ChunkTask, result: Result) -> None:
+        """Store the results and failures of a task over some sentences, and make tasks for any it left."""
         if result.record is None or result.error:
             self._fail_chunk(task, str(result.error))
             return
@@ -178,14 +197,18 @@ class Measuring:
         for name, position, reason in value.failed:
             self._fail(trial, next(each for each in task.wanted if each.name == name), position, reason)
         read = value.rows.get(READING.name)
-        if read and not trial.record.selects:  # Otherwise a refused sentence may be one that is not wanted.
+        if read and not trial.record.selects:  # `max_words` or `limit` may leave a refused sentence out.
             for row in read.filter(read["refused"]).to_pylist():
                 self._report_failure(trial, row["sentence_id"], row["error"])
 
     def _begin(
         self, trial: CheckedTrial, divided: Divided, task: TaskRecord
     ) -> list[tuple[DividedSentence, int]]:
-        """Take in a sentence that a task has handed back. Returns the branches that are still to count."""
+        """Start tracking a sentence whose count a task returned unfinished, and list the uncounted parts.
+
+        Each part is a top-level branch, given as the sentence and the branch's number. Branches that the task
+        finished are stored, and those that an earlier run stored are not counted again.
+        """
         stored = self._stored_branches[trial].get(divided.position, {})
         results = {number: stored[number] for number in divided.branches.keys() & stored}
         sentence = DividedSentence(trial, divided, time.monotonic(), results)
@@ -196,9 +219,10 @@ class Measuring:
         return [(sentence, number) for number in divided.branches if number not in results]
 
     def _store_branches(self, task: BranchTask, result: Result) -> None:
+        """Store the parts of counts (top-level branches) that a task finished, and resubmit the rest."""
         if result.record is None or result.error:
-            ((sentence, _),) = task.branches  # A task of several would have been divided.
-            if sentence in self._divided:  # Only its first failure is told.
+            ((sentence, _),) = task.branches  # A failed task of several branches is divided and retried.
+            if sentence in self._divided:  # Only a sentence's first failure is reported.
                 del self._divided[sentence]
                 self._fail(sentence.trial, COUNTING, sentence.divided.position, str(result.error))
             return
@@ -218,6 +242,7 @@ class Measuring:
         sentence.results[number] = counted.result
 
     def _join_if_whole(self, sentence: DividedSentence) -> None:
+        """Combine the parts of a divided sentence's count and store the total, if every part is done."""
         if len(sentence.results) == len(sentence.divided.branches):
             row = sentence.divided.join(sentence.results)
             self._store.rows[COUNTING.name].add_row({**row, "key": sentence.trial.record.keys[COUNTING.name]})
@@ -248,8 +273,9 @@ class Measuring:
 def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[CheckedTrial]]:
     """Split the trials into two rounds, of which the second begins when the first has ended.
 
-    Of the trials that count the same scores, only the one with the largest budget is in the first round. Its
-    exact counts then serve the others, which have other seeds or smaller budgets.
+    Among trials that count the optima of the same scores, only the one with the largest `count.max_states` is
+    in the first round. Its exact counts are then reused by the others, which have other seeds or smaller
+    budgets.
     """
     by_budget = sorted(trials, key=lambda trial: -trial.settings["count.max_states"])
     first = set({trial.keys.get(COUNTING.name, trial): trial for trial in reversed(by_budget)}.values())
@@ -257,7 +283,7 @@ def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[Ch
 
 
 def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.ndarray]:
-    """Cut some sentences into chunks that are as large as the limits allow."""
+    """Yield the positions of some sentences in batches, each as large as one task's limits on size allow."""
     while len(positions):
         n_fitting = np.count_nonzero(np.cumsum(trial.input.sizes(positions[:_MOST_SENTENCES])) <= _MOST_BYTES)
         chosen, positions = np.split(positions, [max(int(n_fitting), 1)])
@@ -265,14 +291,17 @@ def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.n
 
 
 def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
-    """How many sentences are to be measured, and not merely read."""
+    """Return how many sentences are flagged for some measure other than the one that only reads them."""
     return int(
         np.logical_or.reduce([flags for measure, flags in wanted.items() if measure is not READING]).sum()
     )
 
 
 def _summary_of(value: ChunkRows) -> dict[str, Any]:
-    """Describe a chunk's task for the table of tasks. Its kind is the most telling measure that has rows."""
+    """Return the columns that describe a task over some sentences in the run's table of tasks.
+
+    The task's `kind` is the name of the most informative measure that it computed, with counting first.
+    """
     n_rows = {name: len(rows) for name, rows in value.rows.items() if len(rows)}
     n_branches = sum(len(divided.finished) for divided in value.divided)
     if COUNTING.name in n_rows or n_branches:

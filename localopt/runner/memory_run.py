@@ -1,6 +1,7 @@
-"""Runs that write nothing: the dry run, and the commands that take a score file.
+"""Runs that write no run folder: the dry run, and the commands that work directly on a score file.
 
-They have the phases of a run into a folder, work in this process, and keep their rows in memory.
+They go through the same phases as a run into a folder, but work in this process and keep their results in
+memory.
 """
 
 import contextlib
@@ -29,13 +30,21 @@ from localopt.store.tables import Tables
 
 
 def _measure(trials: Sequence[CheckedTrial], store: ResultStore, only_reading: bool = False) -> None:
-    """Compute what the store lacks. Failures are left to the tables."""
+    """Compute in this process the results that the store lacks for some trials.
+
+    Failures are not printed, since the tables will show them. With `only_reading`, the sentences are read but
+    not measured.
+    """
     log = SilentLog()
     Measuring(trials, store, Executor(log), log, MeasuringOptions(only_reading)).run()
 
 
 def dry_run(experiment: Experiment) -> pd.DataFrame:
-    """Check every input through. Returns how far each trial is, and its path if trials have their own."""
+    """Check all of an experiment's inputs, and return a table of how much of each trial is left to do.
+
+    Nothing is written to the run folder. If trials differ in their input's `path`, the table has a column for
+    it.
+    """
     log, store = RunLog(), ResultStore(experiment.folder)
     checker = Checker(Executor(log))
     with log.telling_activity(), log.phase("Checking the inputs"):
@@ -53,14 +62,19 @@ def dry_run(experiment: Experiment) -> pd.DataFrame:
 
 
 class ScoreFileRun:
-    """A score file as a trial. All of the file is checked at once, since counting it may take long."""
+    """A run of one trial over one score file, which needs no config file and no run folder.
+
+    The whole file is checked before any sentence is counted, since counting may take long.
+    """
 
     def __init__(
         self, path: str, options: Mapping[str, Any], log: RunLog, only_id: str | None = None
     ) -> None:
-        """
+        """Make a trial of a score file, and check the file. Raise InputError if it has a fault.
+
         Args:
-            options: `seed`, and any keys of a dataset, `[count]` or `[search]`. None is a default.
+            options: `seed`, and any settings of a dataset, of `[count]` or of `[search]`. A value of None
+                stands for the default.
             only_id: The id, or a part of the id, of the only sentence that will be read.
         """
         given = {key: value for key, value in options.items() if value is not None}
@@ -83,7 +97,7 @@ class ScoreFileRun:
         log.warn_of_inputs([self.trial.record])
 
     def tables(self) -> Tables:
-        """Count the file, and give the tables that a run of it would have."""
+        """Measure the score file's sentences, and return the tables that a run into a folder would have."""
         store = ResultStore(None)
         with self._without_config_keys():
             _measure([self.trial], store)
@@ -93,7 +107,10 @@ class ScoreFileRun:
 
     @contextlib.contextmanager
     def _without_config_keys(self) -> Iterator[None]:
-        """There is no config for a message to point into."""
+        """Remove the config's name and keys from the message of any InputError that the block raises.
+
+        The user gave only a score file, so there is no config for a message to refer to.
+        """
         try:
             yield
         except InputError as error:

@@ -1,4 +1,4 @@
-"""Showing how far a live run is: as a bar, as lines in a batch job's output, and in a file for `status`."""
+"""Showing a live run's progress: as a bar, as lines in a batch job's output, and in a file for `status`."""
 
 import contextlib
 import json
@@ -18,24 +18,30 @@ from localopt.store.folder import PROGRESS
 from localopt.wording import plural, printable
 
 _SHOW_SECONDS = 1.0
+"""The shortest time between two updates of the progress bar and of progress.json."""
 _LINE_SECONDS = 30.0
+"""The time between two lines of progress in the log, or in output that is not a terminal."""
 _RATE_SECONDS = 60.0
+"""The length of the recent period over which the rate of sentences per second is measured."""
 _BRANCH_SECONDS = 2.0
-"""A divided sentence is named once it has taken so long."""
+"""How long a sentence that is divided among tasks has to take before the progress display names it."""
 
 
 class Progress(NamedTuple):
-    """In sentences, over all trials."""
+    """A snapshot of how far a run is. `done` and `total` count the sentences of all its trials."""
 
     done: int
     total: int
     workers: int = 0
-    """0 while the tasks run in this process."""
+    """The number of Dask workers, which is 0 while the tasks run in this process."""
     waiting_for: str | None = None
     slowest: DividedSentence | None = None
+    """The sentence that has been under way longest, among those whose count is divided among tasks."""
 
 
 class ProgressDisplay:
+    """The display of a run's progress: a bar, occasional lines of text, and the file progress.json."""
+
     def __init__(self, log: RunLog, folder: Path, first: Progress) -> None:
         self._log, self._folder, self._total = log, folder, first.total
         self._history: deque[tuple[float, float]] = deque()
@@ -47,7 +53,10 @@ class ProgressDisplay:
 
     @contextlib.contextmanager
     def shown(self) -> Iterator["ProgressDisplay"]:
-        """Show the bar for the length of the block, which finishes every sentence unless it raises."""
+        """Show the progress bar for the length of the block, and remove progress.json afterwards.
+
+        If the block ends without an exception, every sentence is done, so the bar is filled.
+        """
         try:
             with self._bar:
                 yield self
@@ -71,6 +80,7 @@ class ProgressDisplay:
             tell(line)
 
     def _facts(self, now: float, progress: Progress) -> Iterator[str]:
+        """Yield the phrases beside the progress bar: rate, time left, workers and any slow sentence."""
         self._history.append((now, progress.done))
         while now - self._history[0][0] > _RATE_SECONDS:
             self._history.popleft()

@@ -1,4 +1,4 @@
-"""What a manifest records about where a run came from."""
+"""Making a run's manifest, which records the inputs, the software and the machine that the run used."""
 
 import contextlib
 import functools
@@ -30,7 +30,7 @@ def input_records(trials: Sequence[Trial]) -> list[InputRecord]:
 
 
 def records_of(paths: Iterable[str]) -> list[InputRecord]:
-    """Record those of some files that this process can read."""
+    """Return the path, digest and size of some files, skipping those that this process cannot read."""
     records = []
     for path in paths:
         with contextlib.suppress(InputError):
@@ -42,6 +42,7 @@ def records_of(paths: Iterable[str]) -> list[InputRecord]:
 def new_manifest(
     config: Config, trials: Sequence[Trial], records: list[TrialRecord], replicates: list[str]
 ) -> Manifest:
+    """Return the manifest of a run that starts now, with its config, inputs, trials and software versions."""
     return Manifest(
         name=config.name,
         state="running",
@@ -73,6 +74,7 @@ def _versions() -> dict[str, str]:
 
 
 def _commit_of(folder: Path) -> str | None:
+    """Return the current commit of the git repository that holds a folder, or None if git cannot tell."""
     try:
         command = ["git", "-C", str(folder), "rev-parse", "HEAD"]
         return subprocess.run(command, capture_output=True, text=True, timeout=10, check=True).stdout.strip()
@@ -81,7 +83,11 @@ def _commit_of(folder: Path) -> str | None:
 
 
 def _own_commit() -> str | None:
-    """From the checkout, or from what pip noted when it installed from a git address."""
+    """Return the git commit of localopt itself, or None if it is not known.
+
+    The commit comes from the checkout, or from what pip recorded when it installed localopt from a git
+    address.
+    """
     checkout = Path(__file__).parents[2]
     if (checkout / ".git").exists():
         return _commit_of(checkout)

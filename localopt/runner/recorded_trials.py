@@ -1,6 +1,6 @@
-"""The trials of a run folder, made again from its manifest, with their inputs wherever those are now.
+"""Rebuilding a run's trials from its manifest, and finding their input files even if those have moved.
 
-A folder may come from somebody else, so all that is in it is only read as data.
+A run folder may come from somebody else, so everything in it is read only as data.
 """
 
 from collections.abc import Sequence
@@ -24,12 +24,19 @@ _MOST_MISSING_NAMED = 10
 
 
 class RecordedInputs(Inputs):
-    """Gives each path of a run's config the files that the run read, and no others that are there by now."""
+    """The input files of an earlier run, found by the digests in its manifest.
+
+    Each path or pattern in the run's config stands for the files that the run read, and never for others that
+    have appeared there since.
+    """
 
     def __init__(
         self, run_folder: Path, manifest: Manifest, search: Sequence[Path], may_run_functions: bool = False
     ) -> None:
-        """`search` has the folders that the user has named as places where inputs may be."""
+        """Prepare to look for the input files that a run's manifest lists.
+
+        `search` has further folders that the user has named as places where the files may be.
+        """
         super().__init__(Path(recorded_config(run_folder, manifest)["paths_from"]), may_run_functions)
         self._files = {file.path: file for file in (record.file for record in manifest.inputs)}
         self._paths, self._finder = (
@@ -38,7 +45,7 @@ class RecordedInputs(Inputs):
         )
 
     def check_all_are_found(self) -> None:
-        """Raise one InputError that names every input which is missing."""
+        """Look for all of the run's input files, and raise one InputError that lists the missing ones."""
         missing = [file for file in self._files.values() if not self._finder.found(file)]
         if missing:
             raise self._lack_of(missing)
@@ -64,7 +71,7 @@ class RecordedInputs(Inputs):
 
 
 def recorded_trials(records: Sequence[TrialRecord], inputs: RecordedInputs) -> list[Trial]:
-    """Open some of a run's trials with the settings and names that they had."""
+    """Rebuild some of a run's trials from their manifest records, with the settings and names they had."""
     trials = unnamed_trials([_variant_of(record) for record in records], inputs)
     return [
         replace(
@@ -81,7 +88,7 @@ def recorded_trials(records: Sequence[TrialRecord], inputs: RecordedInputs) -> l
 
 
 def _variant_of(record: TrialRecord) -> Variant:
-    """Turn a trial's recorded settings into a config, which checks them as any config's are checked."""
+    """Turn a trial's recorded settings into a config of one dataset, validated like any other config."""
     dataset: dict[str, Any] = {}
     table = {"name": "run", "paths_from": ".", "datasets": {record.dataset: dataset}}
     for key, value in migrations.settings_as_they_were_meant(record).items():

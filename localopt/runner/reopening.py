@@ -1,4 +1,4 @@
-"""Opening a run again: its tables, and through its inputs the sentences that were counted."""
+"""Opening an earlier run: its tables and, by reading its inputs again, the sentences that it measured."""
 
 import functools
 from collections.abc import Sequence
@@ -28,7 +28,11 @@ from localopt.store.tables import Tables
 
 
 def open_tables(folder: Path, partial: bool = False) -> Tables:
-    """With `partial`, those of an unfinished run are made in memory, from the rows that it has stored."""
+    """Return the tables of the run in a folder.
+
+    An unfinished run raises InputError unless `partial` is set. Its tables are then made in memory, from the
+    results that it has stored so far.
+    """
     manifest = read_manifest(folder)
     if not partial or manifest.state == "complete":
         return Tables(folder, manifest)
@@ -36,10 +40,13 @@ def open_tables(folder: Path, partial: bool = False) -> Tables:
 
 
 class RunInputs:
-    """The inputs of a run that has been opened again. Each is checked when it is first needed."""
+    """Access to the inputs of an earlier run. Each trial's files are found and checked when first needed."""
 
     def __init__(self, folder: Path, manifest: Manifest, search: Sequence[Path] = ()) -> None:
-        """`search` has the folders that the user has named as places where inputs may be."""
+        """Prepare to read the inputs of the run in `folder`, without looking for any yet.
+
+        `search` has further folders that the user has named as places where the inputs may be.
+        """
         self._folder, self._manifest, self._search = folder, manifest, search
         self._inputs: RecordedInputs | None = None
         self._opened: dict[str, Trial] = {}
@@ -50,23 +57,31 @@ class RunInputs:
         return Checker(Executor(SilentLog()), trusts=True)
 
     def trial(self, record: TrialRecord, only: OneSentence | None = None) -> CheckedTrial:
-        """Read a trial's input, or one sentence of it. Raises InputError if it is not found."""
+        """Return one of the run's trials with its input read and checked, or raise InputError if it is gone.
+
+        With `only`, the scores of all other sentences may be left unread.
+        """
         trial = self._checked.get(record.name) or self._checker.check_for(self._open(record), only)
         if len(trial.input) != (record.listed or record.sentences):
             raise InputError(
-                f"{self._folder}: this version reads the input otherwise than the run did. "
-                "Run its config again"
+                f"{self._folder}: this version of localopt finds a different number of sentences in the "
+                "input than the run did. Run its config again"
             )
         if not only:
             self._checked[record.name] = trial
         return trial
 
     def model(self, record: TrialRecord, trial: CheckedTrial) -> Model | None:
-        key = record.model or trial.record.model  # Format 1 does not record it.
+        """Load the parser that the run trained for a trial, or return None if the trial needs none."""
+        key = record.model or trial.record.model  # A manifest of format 1 does not record the model's key.
         return _stored_model(self._folder, key) if key else None
 
     def sentence(self, record: TrialRecord, position: int, sentence_id: str) -> tuple[Trial, Sentence]:
-        """Read a sentence. A trial's first is read alone, and a second suggests that all will be wanted."""
+        """Read one sentence from the input of one of the run's trials, and return the trial and the sentence.
+
+        The first sentence that is asked of a trial is read alone. A second request suggests that many will
+        follow, so the whole input is then read and kept.
+        """
         trial = self.trial(
             record, None if record.name in self._opened else OneSentence(sentence_id, position)
         )
@@ -87,9 +102,10 @@ class RunInputs:
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
-    """Sample the hardest sentences from a run's inputs, unless their drawings are stored.
+    """Sample the optima of a run's hardest sentences for its report, unless hardest.json has them all.
 
-    A run with no report has drawn none, and an earlier release may have drawn others.
+    A run that made no report has sampled none, and an earlier release may have chosen other sentences. The
+    run's inputs are read again, and if that fails there is only a warning.
     """
     if tables.partial or migrations.is_format_1(tables.record):
         return
@@ -106,7 +122,10 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
 
 
 def _stored_model(folder: Path, key: str) -> Model:
-    """A folder in history/ has no models of its own, and uses those of its run."""
+    """Load from a run folder the trained model that the digest `key` identifies, or raise InputError.
+
+    An archived run in history/ has no models of its own, and uses those of the run folder that contains it.
+    """
     content = migrations.stored_model(folder, key)
     if content is None and folder.resolve().parent.name == HISTORY:
         content = migrations.stored_model(folder.resolve().parents[1], key)
@@ -120,5 +139,6 @@ def _stored_model(folder: Path, key: str) -> Model:
 
 @interruptible
 def survey_under(trial: Trial, sentence: Sentence, top: int) -> Survey:
+    """Count, rank and sample a sentence's local optima under a trial's settings, listing the best `top`."""
     problem = sentence.problem(trial.problem, rules_of(trial.settings))
     return survey(sentence, problem, Effort.of(trial.settings, top))

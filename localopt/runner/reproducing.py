@@ -21,23 +21,26 @@ from localopt.store.tables import Tables
 
 
 class Reproduction(NamedTuple):
-    """What the user has asked of `reproduce`."""
+    """The options with which the user has asked for a run to be reproduced."""
 
     command: str
     search: Sequence[Path] = ()
     """The folders in which to look for inputs that have moved."""
     limit: int | None = None
-    """The most sentences of each trial to compute."""
+    """The most sentences of each trial to compute again, or None for all of them."""
     may_run_functions: bool = False
     out: Path | None = None
-    """The folder in which to keep the fresh run. By default it is a temporary one."""
+    """The folder in which to keep the repeated run, or None for a temporary folder."""
     cluster: Sequence[tuple[str, Any]] = ()
-    """Dotted keys of `[cluster]`, with their values. The run's own table of that name is never used."""
+    """The `[cluster]` settings for the repeated run, as pairs of a dotted key and a value.
+
+    The `[cluster]` table of the original run's config is never used.
+    """
     client: Any = None
 
 
 def fresh_tables(stored: Tables, asked: Reproduction) -> Tables:
-    """Compute a finished run's trials again, with none of its stored work, and return the new tables."""
+    """Compute a finished run's trials again, using none of its stored results, and return the new tables."""
     folder, manifest = stored.folder, stored.record
     if asked.out:
         _check_is_new(asked.out, folder)
@@ -61,15 +64,19 @@ def fresh_tables(stored: Tables, asked: Reproduction) -> Tables:
 
 
 def _check_is_new(out: Path, run_folder: Path) -> None:
-    """Refuse a folder that could hold stored work, or whose files would be written into the run's folder."""
+    """Raise InputError unless `out` is a new or empty folder outside the run that is being reproduced.
+
+    Any other folder could hold stored results that would be reused, or would put files into the original run.
+    """
     if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(run_folder)):
         raise InputError(f"{out}: reproducing changes nothing in {run_folder}, so choose a folder outside it")
     with reading(out):
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
-            raise InputError(f"{out}: the fresh run needs a new or empty folder, so this is left as it is")
+            raise InputError(f"{out}: the fresh run needs a new or empty folder, so nothing was written")
 
 
 def _refuse_functions(stored: Tables) -> None:
+    """Raise InputError if reproducing a run would execute a `tree_scorer`, which may be a stranger's code."""
     for trial in stored.record.trials:
         if function := trial.settings.get("tree_scorer"):
             raise InputError(
@@ -79,7 +86,7 @@ def _refuse_functions(stored: Tables) -> None:
 
 
 def _limited(trial: Trial, limit: int | None) -> Trial:
-    """Return a trial that has at most so many sentences."""
+    """Return the trial restricted to at most `limit` sentences, or unchanged if `limit` is None."""
     if limit is None:
         return trial
     return replace(

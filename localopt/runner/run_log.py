@@ -1,4 +1,4 @@
-"""Telling the user what happens: on standard error, and in run.log."""
+"""Telling the user what a run is doing, on standard error and in the file run.log."""
 
 import contextlib
 import functools
@@ -17,13 +17,19 @@ from localopt.store.manifest import TrialRecord
 from localopt.wording import printable
 
 _FAILURES_SHOWN = 20
+"""The most failures that are printed on standard error. Any further ones go only to run.log."""
 _ACTIVITY_SECONDS = 5.0
 _QUIET_SECONDS, _REMINDER_SECONDS = 3.0, 15.0
 
 
 class RunLog:
+    """The messages of a run, which are printed on standard error and appended to its log file."""
+
     def __init__(self, path: Path | None = None) -> None:
-        """With no path, messages go to standard error alone."""
+        """Set up a log that appends to the file at `path`.
+
+        With no path, messages go only to standard error.
+        """
         self._path = path
         self._said: set[str] = set()
         self._failures: set[str] = set()
@@ -34,11 +40,13 @@ class RunLog:
         return Console(stderr=True, markup=False, highlight=False, emoji=False, force_jupyter=False)
 
     def log(self, message: str) -> None:
+        """Append a message to the log file, with the time, without printing it."""
         if self._path:
             with writing(self._path), open(self._path, "a", encoding="utf-8") as file:
                 file.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {printable(message)}\n")
 
     def say(self, message: str, style: str | None = None) -> None:
+        """Print a message on standard error, and append it to the log file."""
         self.console.print(printable(message), style=style, soft_wrap=True)
         self.log(message)
 
@@ -51,7 +59,10 @@ class RunLog:
         self.say_once(f"Warning: {message}", "yellow")
 
     def say_activity(self, text: str) -> None:
-        """Tell once of compiling, and every few seconds of other progress, such as a training's."""
+        """Print what a slow step, such as a training, says it is doing, at most once every few seconds.
+
+        The notice that code is being compiled is printed only once.
+        """
         if text == COMPILING:
             self.say_once(text)
         elif time.monotonic() - self._activity_at > _ACTIVITY_SECONDS:
@@ -59,7 +70,7 @@ class RunLog:
             self.say(text)
 
     def telling_activity(self) -> contextlib.AbstractContextManager[None]:
-        """Within the block, say what this process is busy with."""
+        """Return a context manager within which this process prints notices of compiling and training."""
         return listening(self.say_activity)
 
     def warn_of_inputs(self, trials: Iterable[TrialRecord]) -> None:
@@ -68,18 +79,22 @@ class RunLog:
                 self.warn(f"{trial.dataset}: {warning}")
 
     def fail(self, message: str) -> None:
+        """Report a failure, unless it has been reported.
+
+        After the first few, failures go only to the log file.
+        """
         if message in self._failures:
             return
         self._failures.add(message)
         if len(self._failures) > _FAILURES_SHOWN and self._path:
-            self.warn("further failures go to run.log alone")
+            self.warn("further failures are listed only in run.log")
             self.log(f"Failed: {message}")
         else:
             self.say(f"Failed: {message}", "red")
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        """A step that turns out to be slow says so, and again now and then."""
+        """Print a step's name and time so far at intervals, once the block has run for a few seconds."""
 
         def tell() -> None:
             pause = _QUIET_SECONDS
@@ -97,7 +112,10 @@ class RunLog:
 
     @contextlib.contextmanager
     def capturing_dask(self) -> Iterator[None]:
-        """Dask logs a traceback for each fault that the run itself handles and explains."""
+        """Send Dask's logged warnings and errors to the log file, and not the terminal, during the block.
+
+        Dask logs a traceback for each fault, even for those that the run itself handles and explains.
+        """
         assert self._path
         handler = _QuietFileHandler(self._path, encoding="utf-8", delay=True)
         handler.setFormatter(logging.Formatter("  %(name)s: %(message)s"))
@@ -118,7 +136,7 @@ class RunLog:
 
 
 class SilentLog(RunLog):
-    """For callers that get the failures in a table, and report them in their own way."""
+    """A log that prints no messages, for callers that get failures in a table and report them themselves."""
 
     def say(self, message: str, style: str | None = None) -> None:
         pass
@@ -126,4 +144,7 @@ class SilentLog(RunLog):
 
 class _QuietFileHandler(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the next write of the run's own."""
+        """Ignore a failure to write a record to the log file.
+
+        A full disk is then reported only once, when the run next writes a file of its own.
+        """

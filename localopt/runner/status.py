@@ -1,4 +1,4 @@
-"""How far a run has come, from what is on the disk."""
+"""Working out how far a run has come from the files in its folder, for `localopt status`."""
 
 import contextlib
 import json
@@ -19,14 +19,16 @@ from localopt.store.results import ROWS_FOLDER, ResultStore
 from localopt.store.tables import Tables
 
 _STALE_SECONDS = 30
+"""The age beyond which `status` says how old a run's last note of its progress is."""
 
 
 def trial_status(store: ResultStore, trials: Iterable[TrialRecord]) -> pd.DataFrame:
-    """A row per trial, in sentences."""
+    """Return a table of how many sentences each trial has, and how many are done, failed or left."""
     return _table((trial.name, *(int(mask.sum()) for mask in store.state(trial))) for trial in trials)
 
 
 def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Build the table of progress from a tuple per trial: its name and its total, done and failed counts."""
     rows = []
     for name, sentences, done, failed in trials:
         left = sentences - done - failed
@@ -41,9 +43,12 @@ def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
 
 
 def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
-    """The state in words, and the trials. A killed run's manifest says "running", so the lock decides."""
+    """Return lines of text that describe the state of the run in a folder, and a table of its trials.
+
+    A killed run's manifest still says "running", so the folder's lock decides whether the run is live.
+    """
     live, manifest = is_live(folder), read_manifest(folder)
-    # A folder in history/ has no stored rows, and most of an earlier format's are of no more use.
+    # A folder in history/ has no stored rows, and most rows of an earlier format cannot be used.
     has_rows = (folder / ROWS_FOLDER).exists() and not migrations.is_older(manifest)
     if manifest.state == "complete" and not has_rows:
         summary = Tables(folder, manifest).summary.itertuples()
@@ -62,7 +67,7 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
     elif manifest.state == "complete":
         state = f"complete, with failures. {resume}" if trials.failed.any() else "complete"
     elif manifest.state == "running" and live is None:
-        state = "unfinished. Whether a process is still running it cannot be told from this machine"
+        state = "unfinished. This machine cannot tell whether a process is still running it"
     elif manifest.state == "running":
         state = f"interrupted: its process crashed or was killed. {resume}"
     else:
@@ -73,6 +78,7 @@ def run_status(folder: Path) -> tuple[list[str], pd.DataFrame]:
 
 
 def _live_lines(folder: Path) -> list[str]:
+    """Return the lines of progress that a live run last wrote to progress.json, if that can be read."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         noted = json.loads(despite_stale_handles((folder / PROGRESS).read_bytes))
         age = time.time() - noted["time"]

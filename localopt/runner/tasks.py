@@ -1,7 +1,8 @@
-"""The tasks that measure: a chunk of sentences, or some top-level branches of costly sentences.
+"""The tasks that measure sentences, and the functions that workers run for them.
 
-Their work runs on workers. A task works for about two seconds, and hands back the sentences and the branches
-that it has not begun. No result depends on where that happens.
+A task has either a chunk (some sentences of one input) or some top-level branches (parts of the counts of
+costly sentences). It works for about two seconds, and hands back the sentences and branches that it has not
+begun. No result depends on where a task stops.
 """
 
 import functools
@@ -30,22 +31,29 @@ from localopt.store.rows import repeated
 from localopt.wording import plural
 
 TASK_SECONDS = 2.0
+"""How long a task works before it begins nothing new, and returns the rest for other tasks to share."""
 _SLICE_SECONDS = 0.25
-"""A chunk's task looks at the clock about this often."""
+"""The time that a task aims to spend on each batch of its sentences, between two looks at the clock."""
 _MOST_GROWTH = 16
+"""The largest factor by which a task's batch of sentences may exceed its previous batch in size."""
 _PARTS_AFTER_A_FAILURE = 8
+"""The number of smaller tasks into which a failed task is divided, to find the sentence at fault."""
 
 
 @dataclass(eq=False)
 class ChunkTask(Task):
-    """Measure some sentences of one trial."""
+    """A task that measures some sentences of one trial."""
 
     trial: CheckedTrial
     chunk: Chunk
     wanted: dict[Measure, np.ndarray]
-    """For each measure, which of the chunk's sentences lack its row."""
+    """For each measure to compute, a flag for each of the task's sentences: whether it needs that measure."""
     seconds_for_branches: float
-    """How long after its start the task may still begin a costly sentence's branch, or ALWAYS_DIVIDE."""
+    """How long after its start the task may still begin a part (top-level branch) of a costly count.
+
+    Parts that are not begun are returned for other tasks to count. With ALWAYS_DIVIDE, the parts of every
+    sentence's count are returned, even if it would be quick.
+    """
     shared: Shared | None = None
     """The trial's trained model, if it needs one."""
 
@@ -72,12 +80,16 @@ class ChunkTask(Task):
         )
 
     def parts(self, n_parts: int, start: int = 0) -> list["ChunkTask"]:
-        """Up to so many tasks that share the sentences from `start` on."""
+        """Divide this task's sentences from index `start` on evenly among at most `n_parts` new tasks."""
         slices = _even_slices(start, len(self.chunk), n_parts)
         return [replace(self, chunk=self.chunk[part], wanted=select(self.wanted, part)) for part in slices]
 
     def divided(self) -> Sequence[Task]:
-        """By sentence, and then by measure."""
+        """Return smaller tasks that do the same work, so that a failure can be narrowed down.
+
+        Several sentences are shared among the new tasks. A single sentence gets a task for each measure. With
+        one sentence and one measure, the list is empty.
+        """
         if len(self.chunk) > 1:
             return self.parts(_PARTS_AFTER_A_FAILURE)
         if len(self.wanted) > 1:
@@ -86,28 +98,28 @@ class ChunkTask(Task):
 
 
 def _even_slices(start: int, end: int, n_parts: int) -> list[slice]:
-    """Cut a range into so many parts of about one size, or into fewer if it is too short."""
+    """Cut the range from `start` to `end` into `n_parts` nearly equal slices, or fewer if it is too short."""
     bounds = {start + (end - start) * part // n_parts for part in range(n_parts + 1)}
     return [slice(*pair) for pair in itertools.pairwise(sorted(bounds))]
 
 
 def select(wanted: dict[Measure, np.ndarray], part: slice | np.ndarray) -> dict[Measure, np.ndarray]:
-    """The flags of some of the sentences, without the measures that none of them lacks."""
+    """Restrict each measure's array of flags to the sentences in `part`, dropping measures with none set."""
     return {measure: flags[part] for measure, flags in wanted.items() if flags[part].any()}
 
 
 @dataclass
 class ChunkRows:
-    """The value of a chunk's task."""
+    """The results that a worker returns after measuring some sentences, and the work that it left undone."""
 
     n_done: int = 0
-    """The sentences after the first so many are handed back."""
+    """How many of the task's sentences it got through, from the first on. The rest go to new tasks."""
     rows: dict[str, pa.Table] = field(default_factory=dict)
-    """By the name of the measure."""
+    """The computed results, as a table with a row per sentence for each measure, by the measure's name."""
     divided: list[Divided] = field(default_factory=list)
-    """The sentences whose branches are handed back."""
+    """The sentences whose counts the task left unfinished, each split into parts for other tasks to count."""
     failed: list[tuple[str, int, str]] = field(default_factory=list)
-    """The name of a measure, the position of a sentence that it failed on, and the reason."""
+    """The failures, each as the name of a measure, the position of the sentence, and the reason."""
 
 
 @collector_paused()
@@ -119,7 +131,12 @@ def measure_chunk(
     seconds_for_branches: float,
     packed_model: bytes | None = None,
 ) -> ChunkRows:
-    """Read and measure the sentences a slice at a time, until all are done or time is up."""
+    """Read and measure some sentences a batch at a time, until all are done or the task's time is up.
+
+    This is what a worker runs. `wanted` flags the sentences that need each measure, and `keys` has the digest
+    under which each measure's results are stored. After `seconds_for_branches`, the remaining parts of a
+    costly sentence's count are returned undone.
+    """
     model, result = cached_model(packed_model), ChunkRows()
     tables: dict[Measure, list[pa.Table]] = defaultdict(list)
     began, size = working_clock(), 1
@@ -127,7 +144,7 @@ def measure_chunk(
         started, part = working_clock(), slice(result.n_done, result.n_done + size)
         sentences = chunk[part].sentences(model)
         for measure, flags in select(wanted, part).items():
-            # Only the reading has a row for a sentence that has no usable scores.
+            # A sentence with no usable scores gets a row only from the measure that records reading it.
             flagged = itertools.compress(sentences, flags)
             chosen = [sentence for sentence in flagged if not sentence.error or measure.name == READING.name]
             if chosen:
@@ -147,6 +164,7 @@ def measure_chunk(
 
 
 def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
+    """Join a measure's tables of results, and add the `key` and `task` columns that stored rows have."""
     rows = pa.concat_tables(parts).unify_dictionaries().combine_chunks()
     columns = [repeated(key, len(rows)), *rows.columns, repeated(current_task.get(), len(rows))]
     return pa.Table.from_arrays(columns, schema=schema_of(measure))
@@ -154,13 +172,17 @@ def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
 
 @dataclass(eq=False)
 class DividedSentence:
-    """A sentence whose branches have been handed back."""
+    """A sentence whose count is shared among several tasks, each of which counts some top-level branches.
+
+    The top-level branches are the terms of the outermost sum in the count of a sentence's optima.
+    """
 
     trial: CheckedTrial
     divided: Divided
     since: float
+    """The value of `time.monotonic()` at which the sentence's count was divided among tasks."""
     results: dict[int, str]
-    """Those of the branches that are done, by number."""
+    """The results of the parts of the count (top-level branches) that are done, by the branch's number."""
 
     @property
     def name(self) -> str:
@@ -169,10 +191,10 @@ class DividedSentence:
 
 @dataclass(eq=False)
 class BranchTask(Task):
-    """Count some top-level branches."""
+    """A task that counts some top-level branches, which are separate parts of costly sentences' counts."""
 
     branches: Sequence[tuple[DividedSentence, int]]
-    """Each one's sentence and number."""
+    """The parts of counts that the task is to compute, each as a sentence and the number of its branch."""
 
     def __post_init__(self) -> None:
         sentence, number = self.branches[0]
@@ -189,12 +211,16 @@ class BranchTask(Task):
 
 
 def branch_tasks(branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) -> list[BranchTask]:
-    """Share some branches among up to so many tasks."""
+    """Share some parts of sentences' counts (top-level branches) evenly among at most `n_tasks` tasks."""
     return [BranchTask(branches[part]) for part in _even_slices(0, len(branches), n_tasks)]
 
 
 def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchResult]:
-    """Count the first branch, and as many more as can be begun before the time is up."""
+    """Call the functions in order until the task's time is up, and return the results of those called.
+
+    Each function counts one top-level branch, which is a part of a sentence's count. The first is always
+    called.
+    """
     results, deadline = [], working_clock() + TASK_SECONDS
     for count in counts:
         try:
@@ -207,7 +233,10 @@ def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchR
 
 
 def shared_model(folder: Path | None, key: str | None) -> Shared | None:
-    """A stored model, if there is one, as a task's shared argument."""
+    """Return a run folder's trained model as a task argument that is sent to the cluster only once.
+
+    `key` is the digest that identifies the model. The result is None if there is no folder or no key.
+    """
     return Shared(key, functools.partial(_load_model, folder, key)) if folder and key else None
 
 
@@ -222,4 +251,5 @@ def _load_model(folder: Path, key: str) -> bytes:
 
 @functools.lru_cache(maxsize=2)
 def cached_model(content: bytes | None) -> Model | None:
+    """Unpack a model from the bytes of its file, with a cache so that each task need not do it again."""
     return unpacked(content) if content else None

@@ -1,4 +1,4 @@
-"""Training the models that some inputs need before they have scores."""
+"""Training the built-in parser for the datasets that get their scores from it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -16,7 +16,10 @@ from localopt.store.models import packed, read_model, save_model
 def train_models(
     trials: Sequence[CheckedTrial], folder: Path, executor: Executor, log: RunLog, fail_fast: bool
 ) -> set[str]:
-    """Train and store each model that the folder lacks. Returns the keys of those whose training failed."""
+    """Train each model that the trials need and the run folder lacks, and store it there.
+
+    Return the keys (identifying digests) of the models whose training failed.
+    """
     users = {trial.record.model: trial for trial in reversed(trials)}
     tasks: dict[Task, str] = {}
     for key, trial in reversed(users.items()):

@@ -1,4 +1,4 @@
-"""Trials: one dataset under one setting of the swept keys, with the keys of the work that it needs."""
+"""Making a config's trials, each of which is one dataset under one combination of the swept settings."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -25,12 +25,15 @@ from localopt.trees.problem import Problem
 from localopt.trees.problems import choose_problem
 
 SELECTING = ("max_words", "limit")
-"""The settings that choose some of an input's sentences."""
+"""The names of the settings that restrict a trial to some of its input's sentences."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A trial whose files have their digests, but are not parsed. Its fields are as in `TrialRecord`."""
+    """One dataset under one combination of settings, whose input files have digests but are not yet parsed.
+
+    `TrialRecord`, its entry in the manifest, describes the fields that the two classes share.
+    """
 
     name: str
     dataset_name: str
@@ -44,22 +47,26 @@ class Trial:
 
     @functools.cached_property
     def keys(self) -> dict[str, str]:
-        """The key of each measure's stored rows."""
+        """For each of the trial's measures, by name, the digest under which its results are stored."""
         return measure_keys(self.dataset, self.problem, self.settings, self.function_version)
 
     @property
     def key(self) -> str:
-        """A digest of all that the trial's rows depend on."""
+        """A digest of everything that the trial's results depend on."""
         variants = [measure.variant(self.settings) for measure in MEASURES if measure.name in self.keys]
         return digest([self.keys, variants, [self.settings.get(key) for key in SELECTING]])
 
     @functools.cached_property
     def setup(self) -> Setup:
-        """What its measures get."""
+        """The dict that is passed to each measure: the trial's settings, and its `Problem` subclass."""
         return self.settings | {PROBLEM: self.problem}
 
     def record_with(self, listed: int, sentences: int, warnings: list[str], model: str | None) -> TrialRecord:
-        """Give the trial's record for the manifest, given the fields that only its input can show."""
+        """Return the trial's entry for the manifest, given the facts that only reading its input can show.
+
+        `listed` is the number of sentences in the input, and `sentences` the number that the trial selects.
+        `model` is the digest that identifies its trained parser, if it has one.
+        """
         return TrialRecord(
             name=self.name,
             dataset=self.dataset_name,
@@ -81,6 +88,7 @@ class Trial:
 
 
 def schema() -> Schema:
+    """Return the schema that configs are validated against, covering every kind of dataset and measure."""
     return _schema(tuple((measure.name, measure.settings) for measure in MEASURES if measure.settings))
 
 
@@ -94,12 +102,12 @@ def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any
 
 
 def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Take the digests of the trials' inputs, and name each trial. No input is parsed."""
+    """Make a named trial for each variant of a config, taking its files' digests but parsing none of them."""
     return list(_with_names(unnamed_trials(variants, inputs)))
 
 
 def unnamed_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Take the digests of the trials' inputs, and leave the trials' names empty."""
+    """Make a trial with an empty name for each variant of a config, taking the digests of its input files."""
     taken, trials = taken_names(), []
     datasets: dict[str, Dataset] = {}
     for variant in variants:
@@ -129,7 +137,11 @@ def _unnamed_trial(variant: Variant, dataset: Dataset, taken: set[str]) -> Trial
 
 
 def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    """A trial's swept settings, each under the name of its column. Labels and titles are not among them."""
+    """Return a trial's value of each swept setting, by the name of that setting's column in the tables.
+
+    `keys` are the swept settings' dotted keys, and `taken` has the names of the built-in columns. Labels and
+    titles are left out.
+    """
     columns = {}
     for key in keys:
         parts = loading.key_parts(key)
@@ -139,14 +151,17 @@ def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) 
         if is_of_dataset and len(parts) > 3:  # The file of one of `arrays`.
             columns[f"{name}_file"] = setup[parts[2]][name]
             continue
-        # The setting `sentences`, for one, would collide with the summary's own column.
+        # The setting `sentences`, for example, would collide with the summary's own column.
         column = f"{name}_setting" if name in taken else name
         columns[column] = setup[name if is_of_dataset else key]
     return columns
 
 
 def _with_names(trials: list[Trial]) -> Iterator[Trial]:
-    """Name each trial. Where labels tell a dataset's trials apart, their names do without its paths."""
+    """Yield the trials, each named after its dataset and its values of the swept settings and labels.
+
+    Where the user's labels are enough to tell a dataset's trials apart, file paths are left out of the names.
+    """
     by_dataset: dict[str, list[Trial]] = {}
     for trial in trials:
         by_dataset.setdefault(trial.dataset_name, []).append(trial)
@@ -166,11 +181,16 @@ def _with_names(trials: list[Trial]) -> Iterator[Trial]:
 
 
 def _setting_of(trial: Trial, column: str) -> str:
+    """Return the name of the setting or label in a column, without any `_setting` added to avoid a clash."""
     return column if column in trial.labels else column.removesuffix("_setting")
 
 
 def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
-    """`sweep.replicates` may name a column, or the key that makes it. A key that is not swept is harmless."""
+    """Return the columns that `sweep.replicates` names, in which repeats of one experiment differ.
+
+    Each entry may name a column, or the setting that makes the column. A setting that is not swept is
+    accepted and has no effect. An unknown name raises InputError.
+    """
     columns = {_setting_of(trial, column): column for trial in trials for column in trial.swept}
     known = {key.rpartition(".")[2]: key for trial in trials for key in trial.settings} | columns
     chosen = []
@@ -178,7 +198,7 @@ def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
         name = given if given in columns else given.rpartition(".")[2].removesuffix("_setting")
         if name not in known:
             raise InputError(
-                f"sweep.replicates: {given!r} is no swept setting or label{nearest(name, known)}"
+                f"sweep.replicates: {given!r} is not a swept setting or a label{nearest(name, known)}"
             )
         chosen.append(columns.get(name, name))
     return chosen

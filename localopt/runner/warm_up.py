@@ -1,7 +1,7 @@
-"""Compiling kernels side by side, the first time that a run needs them.
+"""Compiling Numba functions on spare cores, the first time that a run needs them.
 
-While the run itself compiles what it calls first, helper processes call what it will need later, on a tiny
-sentence. The results meet in the kernel cache. No result of the run depends on the helpers.
+While the run compiles what it calls first, extra processes call what it will need later, on a tiny sentence.
+The run then finds their compiled code in the cache on the disk. No result depends on those processes.
 """
 
 import contextlib
@@ -28,13 +28,17 @@ COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
 
 
 def _advance_a_count(problem: Problem) -> None:
-    """Compile only the counter's main loop. Its set-up runs as plain Python, since the run compiles that."""
+    """Start counting a sentence's optima, in order to make Numba compile only the counter's main loop.
+
+    The set-up before the loop runs as plain Python here, since the run's own process is compiling that.
+    """
     ranking = uncompiled(sort_heads)(problem.arcs, False)
     table, state = uncompiled(begin)(ranking, np.arange(problem.n_words + 1, dtype=np.int16), math.inf)
     advance(table, state, UNLIMITED, UNLIMITED, UNLIMITED)
 
 
 def _judge_the_best_tree(problem: Problem) -> None:
+    """Find and evaluate a sentence's best tree, in order to make Numba compile the code for both."""
     answers = [one_answer(problem, problem.best_tree)]
     judge(answers, [UNKNOWN], problem.gaps(answers[0].heads[0], answers[0].heads))
 
@@ -45,17 +49,24 @@ _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
     CLIMBS: (draw_trees, lambda problem: problem.ranked_climbs(10)),
     SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
-"""For each step, one of its kernels, and a call that compiles them all."""
+"""For each step of a run that can be compiled ahead, one of its Numba functions and a call that runs it.
+
+The function shows whether the step is in the cache already, and the call compiles all of the step's code.
+"""
 
 
 @contextlib.contextmanager
 def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
-    """Have helpers compile the steps that are not in the cache. They end with the block."""
+    """Compile the Numba code of these steps of a run in background processes, while the block runs.
+
+    Steps that are already in the cache are skipped. At most `spare_cores` processes are started, and they are
+    killed when the block ends.
+    """
     lacking = [step for step in steps if needs_compiling(_STEPS[step][0])]
     n_helpers = min(spare_cores, len(lacking))
     with contextlib.ExitStack() as stack:
         for number in range(n_helpers):
-            # Without -P, files of the working folder would stand in for the modules of their names.
+            # Without -P, a file in the working folder could be imported in place of a module of its name.
             command = [sys.executable, "-P", "-m", __name__, *lacking[number::n_helpers]]
             with contextlib.suppress(OSError):  # The run then compiles everything itself.
                 helper = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
