@@ -1,1 +1,4 @@
-"""What is worked out for each sentence. A measure is one module, and `registry.py` lists them."""
+"""This package holds the measures, which are the things that a run computes for each sentence.
+
+Examples are the number of local optima and the accuracy. `registry.py` lists them all.
+"""

@@ -1,4 +1,7 @@
-"""The best tree against the gold tree. A sentence that has no tree has every head wrong."""
+"""These measures compare each sentence's best tree with its gold tree.
+
+If a sentence has no tree at all, every one of its heads counts as wrong.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -23,6 +26,8 @@ from localopt.trees.answers import judge, one_answer
 
 
 class Accuracy(Measure):
+    """The measure of the best tree's UAS, the gold tree's score, and whether that is a local optimum."""
+
     name = "accuracy"
     version = 2
     depends_on = TREE_KEYS
@@ -53,7 +58,7 @@ class Accuracy(Measure):
 
 
 class LabelledAccuracy(Measure):
-    """The share of words that have the right head and the right relation."""
+    """The measure of LAS: the share of words with the right head in the best tree and the right relation."""
 
     name = "labelled"
     depends_on = TREE_KEYS
@@ -73,7 +78,7 @@ class LabelledAccuracy(Measure):
 
 
 class AccuracyWithoutPunctuation(Measure):
-    """The same on the words that are not punctuation, as many papers report it."""
+    """The measure of the best tree's UAS on the words that are not punctuation, as many papers report it."""
 
     name = "punctuation"
     depends_on = TREE_KEYS
@@ -100,6 +105,10 @@ class AccuracyWithoutPunctuation(Measure):
 
 
 def _verdicts_on_best_trees(sentences: Sequence[Sentence], setup: Setup) -> dict[str, Any]:
+    """Compare each sentence's best tree with its gold tree, and return an array for each accuracy.
+
+    The keys are column names such as "uas" and "las", and each array has a value for each sentence.
+    """
     answers = [one_answer(problem, problem.best_tree) for problem in problems_of(sentences, setup)]
     verdicts = judge(answers, [sentence.annotation for sentence in sentences])
     return {name: by_step[0] for name, by_step in verdicts.items()}

@@ -1,4 +1,7 @@
-"""What a measure provides: its settings, its columns, its computation and its summary."""
+"""This module defines `Measure`, the base class of everything that a run computes for each sentence.
+
+A measure provides its settings, its columns, its computation, and its summary of a trial.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,39 +20,55 @@ from localopt.trees.problem import Problem
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 Setup = Mapping[str, Any]
-"""A trial's settings by dotted key, such as "seed" and "search.restarts", and under PROBLEM its problem."""
+"""A trial's settings by dotted name, such as "seed" and "search.restarts".
+
+The entry "problem" holds the subclass of `Problem` that implements the trial's kind of model.
+"""
 
 PROBLEM = "problem"
+"""The entry of a trial's settings that holds the subclass of `Problem` for its kind of model."""
 Columns = Mapping[str, Any]
-"""By name, a list or an array with a value for each row. None and NaN are null."""
+"""A table's columns by name, each a list or an array with a value for each row. None and NaN mean null."""
 Types = Mapping[str, pa.DataType]
+"""The Arrow type of each of a table's columns, by the column's name."""
 
 
 class ExtraTable(NamedTuple):
-    """A table with several rows per sentence, which the measure gives as lists of dicts under its name."""
+    """The name and columns of a table with several rows for each sentence, such as one for each word.
+
+    `Measure.compute` returns each sentence's rows as a list of dicts, in a column that has the table's name.
+    """
 
     name: str
     columns: Types
 
 
 class Average(NamedTuple):
-    """A figure that is a mean over a trial's sentences. Its interval keeps between `least` and `most`."""
+    """The values whose mean over a trial's sentences is to be reported with a 95% interval.
+
+    The interval is kept between `least` and `most`, the lowest and the highest value that the mean can have.
+    """
 
     values: np.ndarray
-    """One for each sentence. Those that are NaN are left out."""
+    """The values to average, one for each sentence. NaN values are left out of the mean."""
     weights: np.ndarray | None = None
     least: float = -np.inf
     most: float = np.inf
     tail: float = TAIL
+    """The chance that the interval may lie wholly above the true mean, and likewise wholly below it."""
 
 
 def share(values: np.ndarray, weights: np.ndarray | None = None, tail: float = TAIL) -> Average:
-    """Declare the mean of some values that lie between 0 and 1."""
+    """Return an `Average` that asks for the mean of values between 0 and 1, such as accuracies."""
     return Average(values, weights, 0.0, 1.0, tail)
 
 
 class BranchResult(NamedTuple):
-    """What the task of one top-level branch gave. The last two fields are for `Measure.serves`."""
+    """The count of one top-level branch of a sentence's counting recursion, in the form that is stored.
+
+    `result` is the count as JSON. `states` and `variant` tell `Measure.serves` under which other counting
+    budgets the count can be reused.
+    """
 
     result: str
     states: int
@@ -57,105 +76,126 @@ class BranchResult(NamedTuple):
 
 
 class Divided(NamedTuple):
-    """A sentence that was not counted whole before the time was up."""
+    """A sentence whose count was not finished in time, split into branches that other tasks can count."""
 
     position: int
     branches: dict[int, Callable[[], BranchResult]]
-    """The work of each branch, by the branch's number."""
+    """A function for each top-level branch of the sentence, by branch number, that counts that branch."""
     join: Callable[[dict[int, str]], Columns]
-    """Makes the sentence's row from the branches' results."""
+    """A function that makes the sentence's stored row from its branches' JSON counts, by branch number."""
     finished: dict[int, BranchResult]
-    """The branches that were counted in time."""
+    """The results of the branches that were counted before the deadline, by branch number."""
 
 
 ALWAYS_DIVIDE = -math.inf
-"""In the place of a deadline: hand back every sentence's branches, even if it would be quick to count."""
+"""A deadline that makes a task return every sentence as uncounted branches, even a quick one."""
 
 
 class Measured(NamedTuple):
+    """The outcome of measuring some sentences: the finished rows, the unfinished counts and the failures."""
+
     rows: pa.Table
     divided: Sequence[Divided] = ()
     failed: Sequence[tuple[int, str]] = ()
-    """Positions, each with the reason."""
+    """The position in the input of each sentence that could not be measured, with the reason."""
 
 
 class Measure:
-    """Something that is worked out for each sentence, stored, and summarised for each trial."""
+    """The base class for anything that is computed for each sentence, stored, and summarised by trial."""
 
     name: str
-    """Names its table in the config, its stored work and its tasks."""
+    """The measure's name, which also names its table in the config, its stored rows and its tasks."""
     version = 1
-    """Raise it when a change alters any stored result."""
+    """The version of the measure's results. Raise it when a change alters any stored result."""
     settings: type[Settings] | None = None
+    """The class that validates the measure's own table in the config, or None if it has no such table."""
     depends_on: tuple[str, ...] = ()
-    """The dotted keys that its results depend on. Stored work is keyed by these and the scores alone."""
+    """The dotted names of the settings that the measure's results depend on, such as "search.restarts".
+
+    Stored results are looked up by the scores and these settings, so a change in a setting that is missing
+    here may go unnoticed.
+    """
     uses_best_tree = True
-    """If so, it also depends on whatever the problem's best tree does."""
+    """Whether the results use the best tree, and so also depend on the settings that affect finding it."""
     uses_optima = False
-    """If so, it also depends on whatever decides which optima the problem knows."""
+    """Whether the results use ranked or sampled optima, and so depend on the settings that limit those."""
     uses_gold = False
-    """Whether it also looks at gold trees or words."""
+    """Whether the results depend on the gold trees or the words, as well as on the scores."""
     needs_text = False
-    """If so, it is not computed for a dataset that has no words, and its columns are null there."""
+    """Whether the measure needs the sentences' words.
+
+    For a dataset that has no words, such a measure is not computed, and its columns are null.
+    """
 
     columns: ClassVar[Types] = {}
-    """What it adds to the sentence table."""
+    """The columns that the measure adds to the sentence table, with their types."""
     gold_columns: ClassVar[Types] = {}
-    """What it adds where there are gold trees."""
+    """The columns that the measure adds to the sentence table only if the run has gold trees."""
     table: ExtraTable | None = None
     summary_columns: ClassVar[Types] = {}
+    """The columns that the measure adds to the summary table, which has one row for each trial."""
     shares: tuple[str, ...] = ()
-    """The summary columns that are shares, and so are printed as percentages."""
+    """The names of the measure's summary columns that lie between 0 and 1, and are printed as percentages."""
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
+        """Return whether a trial with these settings, with or without gold trees, computes this measure."""
         return True
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        """The stored columns for some sentences that have scores. They must depend on nothing else."""
+        """Compute the columns to store for some sentences, all of which have usable scores.
+
+        A sentence's values may depend only on that sentence and the settings, never on the other sentences.
+        """
         raise NotImplementedError(f"the measure {self.name!r} needs `compute`, or a `run` of its own")
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
-        """Declare the summary columns that are means over sentences, which gives them intervals.
+        """Return the per-sentence values of each summary column that is a mean, so that it gets an interval.
 
-        It gets `n_words` and the columns in `summarised`, and each sentence's values may depend on no other.
+        `sentences` holds `n_words` and the columns named in `summarised`. A sentence's values must not depend
+        on the other sentences, since a trial's sentences may be passed in several batches.
         """
         return {}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """Give one trial's summary columns, from the same columns of its sentences that did not fail."""
+        """Return one trial's cells of the summary table, given its sentences that did not fail."""
         return {name: mean(each.values, each.weights) for name, each in self.averages(sentences).items()}
 
-    # The rest has defaults that suit most measures.
+    # The members below have defaults that suit most measures.
 
     index_columns: tuple[str, ...] = ()
-    """The stored columns that `serves` needs."""
+    """The stored columns that are read to decide whether a row can be reused, as in `Measure.serves`."""
     blank: ClassVar[Columns] = {}
-    """What stands for the stored row of a sentence that failed."""
+    """The cells of the placeholder row for a sentence that failed. Any cell that is not given is null."""
 
     @property
     def summarised(self) -> Sequence[str]:
-        """The columns that `summarise` needs. They come as floats, with NaN for null."""
+        """The names of the per-sentence columns from which the measure summarises a trial.
+
+        `summarise` and `averages` get these columns as floats, with NaN for null.
+        """
         return [name for name, kind in self.stored.items() if kind in (WHOLE, REAL, FLAG)]
 
     @property
     def stored(self) -> Types:
-        """What `compute` gives."""
+        """The names and types of the columns that `compute` returns and that are stored for each sentence."""
         extra = {self.table.name: pa.list_(pa.struct(self.table.columns))} if self.table else {}
         return {**self.columns, **self.gold_columns, **extra}
 
     def run(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
-        """Give the sentences' stored rows. Only a measure that divides its sentences needs its own version.
+        """Measure some sentences, and return the rows to store for them.
 
-        Such a measure begins no branch after the `deadline`, which is a time on the `working_clock`.
+        Only a measure that can split a sentence's work into branches for other tasks needs to override this.
+        Such a measure begins no branch after `deadline`, which is a time on `working_clock`.
         """
         return Measured(
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
 
     def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
-        """`run`, but a sentence that cannot be measured fails alone.
+        """Measure some sentences as `run` does, but let a bad sentence fail without failing the others.
 
-        The problems keep what they have done.
+        After a `BadSentence`, each sentence is measured again alone. That repeats little work, since each
+        sentence's `Problem` keeps what it has already computed.
         """
         try:
             return self.run(sentences, setup, deadline)
@@ -170,6 +210,7 @@ class Measure:
         return Measured(pa.concat_tables(measured.rows for measured in each), divided, failed)
 
     def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
+        """Return the table to store for some sentences, from their positions and their computed columns."""
         arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
         return pa.table({"position": as_array(positions, WHOLE), **arrays})
 
@@ -177,43 +218,54 @@ class Measure:
         return self.rows([], {name: [] for name in self.stored})
 
     def aligned(self, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
-        """A stored row for each sentence, given those of the sentences that have one."""
+        """Return a row for every sentence, with a blank row wherever `is_present` is false.
+
+        `rows` holds the rows of only the sentences for which `is_present` is true, in order.
+        """
         if is_present.all():
             return rows
         padded = pa.concat_tables([rows, pa.Table.from_pylist([dict(self.blank)], rows.schema)])
         return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
     def variant(self, setup: Setup) -> int:
-        """Stands for extra settings, on which only some of the results depend."""
+        """Return a number that identifies the settings on which only some of the measure's results depend.
+
+        For example, an estimated count depends on the seed, but an exact count does not.
+        """
         return 0
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:
-        """Which of the stored rows under the right key are what these settings would give."""
+        """Return a mask or a slice that selects the stored rows which a trial with these settings can reuse.
+
+        `index` holds the `index_columns` of the rows that already match the trial's scores and its settings
+        in `depends_on`. By default all of these rows can be reused.
+        """
         return slice(None)
 
     def finish(self, rows: pa.Table, n_words: np.ndarray, problem: type[Problem]) -> Columns:
-        """From stored rows to the sentence table's columns."""
+        """Turn the measure's stored rows into its columns of the sentence table."""
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
     def finish_table(self, rows: pa.Table) -> Columns:
-        """The same for the extra table."""
+        """Turn the stored rows of the measure's own table, such as the branches, into its final columns."""
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
 
 def problems_of(sentences: Sequence[Sentence], setup: Setup) -> list[Problem]:
-    """Each sentence under the trial's rules."""
+    """Return each sentence's `Problem`, which counts and searches its trees under the trial's settings."""
     kind, rules = setup[PROBLEM], rules_of(setup)
     return [sentence.problem(kind, rules) for sentence in sentences]
 
 
 def as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """Return the values as an Arrow array of the given type. In a list or a NumPy array, NaN becomes null."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values if values.type == kind else values.cast(kind)
     return pa.array(values, kind, from_pandas=True)
 
 
 def mean(values: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Of the values that are not NaN."""
+    """Return the mean, weighted if weights are given, ignoring NaN. Return NaN if no value is left."""
     known = ~np.isnan(values)
     if not known.any():
         return np.nan

@@ -1,4 +1,4 @@
-"""What is known of every sentence, whatever else a trial asks for, and its best tree."""
+"""These measures record the basic facts of each sentence, and its best tree with that tree's score."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -25,6 +25,12 @@ from localopt.measures.base import (
 
 
 class Basics(Measure):
+    """The measure of three basic facts that every trial records for each sentence.
+
+    They are the model's order, whether the best tree is proved to be the best, and whether some word's
+    highest-scoring arc comes from the root.
+    """
+
     name = "basics"
     depends_on = TREE_KEYS
     columns: ClassVar[Types] = {"order": WHOLE, "best_is_certain": FLAG, "root_is_best_head": FLAG}
@@ -54,6 +60,13 @@ class Basics(Measure):
 
 
 class BestScore(Measure):
+    """The measure of each sentence's best tree, its score, and an upper bound on the score of any tree.
+
+    The column `best_heads` is the best tree, as a list of each word's head. The decoder that is also called
+    `best_heads`, in `decoders.py`, is something else: it gives each word its best head by the arc scores, and
+    these heads need not form a tree.
+    """
+
     name = "best"
     version = 2
     depends_on = TREE_KEYS

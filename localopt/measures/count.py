@@ -1,4 +1,4 @@
-"""The number of local optima, by sentence and by branch."""
+"""This measure counts the local optima of each sentence, and of each top-level branch of its recursion."""
 
 import functools
 import itertools
@@ -37,6 +37,8 @@ from localopt.trees.problem import Problem
 
 
 class Counting(Measure):
+    """The measure of each sentence's number of local optima, which is exact, estimated or a lower bound."""
+
     name = "count"
     version = 3
     settings = CountSettings
@@ -70,7 +72,11 @@ class Counting(Measure):
         return count_rows.variant_of(rules_of(setup).budget)
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray:
-        """An exact count serves any budget under which it would have been exact."""
+        """Return a mask of the stored counts that a trial with these settings can reuse.
+
+        An exact count can be reused if it needed no more states than the trial's `count.max_states`. Any
+        other count can be reused only under the very same `max_states`, precision and seed.
+        """
         is_exact = index["variant"] == count_rows.EXACT_VARIANT
         is_within_budget = index["states"] <= setup["count.max_states"]
         return (is_exact & is_within_budget) | (index["variant"] == self.variant(setup))
@@ -110,7 +116,7 @@ class Counting(Measure):
         bounds = np.exp2(log2_bounds)
         has_status = count_rows.status_flags(rows)
         is_above_bound = optima > bounds
-        # A large count that rounds to its bound is compared digit by digit.
+        # A large count may equal its bound only as a float, so its exact digits are compared.
         for index in np.flatnonzero((optima == bounds) & (bounds >= EXACT_FLOAT_LIMIT) & has_status[EXACT]):
             is_above_bound[index] = int(columns["optima_exact"][index].as_py()) > int(bounds[index])
         is_proved = problem.bound_is_proved
@@ -146,6 +152,7 @@ def _divided(
     row_of: Callable[[dict[int, BranchCount]], Columns],
     budget: Budget,
 ) -> Divided:
+    """Package a partly counted sentence, so that other tasks can count the branches that are left."""
     return Divided(
         position,
         {number: functools.partial(count_one_branch, count, budget) for number, count in branches.items()},
@@ -155,9 +162,10 @@ def _divided(
 
 
 def count_one_branch(count: Callable[[], BranchCount], budget: Budget) -> BranchResult:
-    """Count a branch that was handed back."""
+    """Count one top-level branch that an earlier task left unfinished, and return the result to store."""
     return count_rows.packed_branch(count(), budget)
 
 
 def _join(row_of: Callable[[dict[int, BranchCount]], Columns], results: dict[int, str]) -> Columns:
+    """Return a sentence's stored row, given the JSON count of each of its branches by branch number."""
     return row_of({number: count_rows.unpacked_branch(results[number]) for number in sorted(results)})

@@ -1,4 +1,4 @@
-"""Counts as stored rows, and stored rows as the columns that the tables show."""
+"""This module turns counts of optima into stored rows, and stored rows into the columns of the tables."""
 
 import dataclasses
 import functools
@@ -19,32 +19,45 @@ from localopt.trees.problem import Join
 
 FAILED = "failed"
 EXACT_VARIANT = 0
-"""The variant of an exact count, which depends on neither the seed nor the precision."""
+"""The value in the column `variant` that marks a count as exact, and so independent of seed and precision."""
 
 _INTERVAL = ("optima_low", "optima_high")
 _NUMBERS = {"optima": REAL, "optima_exact": TEXT, **dict.fromkeys(_INTERVAL, REAL)}
-"""As stored, the digits are null where the float has them all, and the interval where the count is exact."""
+"""The stored columns that hold one count of optima: a float, its exact digits, and its interval.
+
+The digits are stored only if an exact count is too large for the float to hold them all. The interval is
+stored only if the count is not exact.
+"""
 _BRANCH = pa.struct({"entry_word": WHOLE, **_NUMBERS})
 
 STORED = _NUMBERS | {"states": WHOLE, "variant": WHOLE, "has_ties": FLAG, "branches": pa.list_(_BRANCH)}
+"""The columns that are stored for each sentence's count of optima, with their types."""
 SHOWN = {"status": TEXT, "optima": REAL, "log2_optima": REAL} | _NUMBERS
+"""The columns that describe a count of optima in the sentence table and in the branch table."""
 _STATUSES = pa.array([FAILED, EXACT, ESTIMATED, AT_LEAST])
 _SCHEMA = pa.schema({"position": WHOLE, **STORED})
 
 
 @functools.lru_cache(maxsize=16_384)
 def variant_of(budget: Budget) -> int:
-    """A number that stands for the budget, on which a count depends unless it is exact."""
+    """Return a positive number that identifies a counting budget: its `max_states`, precision and seed.
+
+    It is stored with each count that is not exact, since such a count depends on all three.
+    """
     return int(digest([int(budget.max_states), float(budget.precision), int(budget.seed)])[:15], 16) + 1
 
 
 def _variant(count: Count, states: int, budget: Budget) -> int:
-    """A count that only the larger try made exact owes that to an estimate, and so to the whole budget."""
+    """Return `EXACT_VARIANT` if a count was exact within `max_states`, or else the number of its budget.
+
+    A count may be exact only because a poor estimate earned it a second try with more states. Like that
+    estimate, it then depends on the whole budget, including the seed and the precision.
+    """
     return EXACT_VARIANT if count.status == EXACT and states <= budget.max_states else variant_of(budget)
 
 
 def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
-    """The stored rows of those sentences that the quick count finished."""
+    """Return the rows to store for sentences that were counted in one batch, without the unfinished ones."""
     branches = pa.StructArray.from_arrays(
         [pa.array(quick.entry_words), *_exact_columns(quick.counts)], fields=list(_BRANCH)
     )
@@ -61,7 +74,7 @@ def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
 
 
 def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
-    """The columns of `_NUMBERS`, for exact counts that a float holds."""
+    """Return the columns to store for exact counts that fit in a float, with null digits and intervals."""
     unused = [pa.nulls(len(optima), kind) for name, kind in _NUMBERS.items() if name != "optima"]
     return [pa.array(optima), *unused]
 
@@ -69,7 +82,7 @@ def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
 def row_of(
     position: int, has_ties: bool, join: Join, budget: Budget, branches: Mapping[int, BranchCount]
 ) -> dict[str, Any]:
-    """The stored row of a sentence whose branches were counted one by one."""
+    """Return the row to store for a sentence, given the count of each of its top-level branches."""
     whole = join(branches)
     states = max(branch.states for branch in branches.values())
     return _cells(whole) | {
@@ -82,6 +95,7 @@ def row_of(
 
 
 def _cells(count: Count) -> dict[str, Any]:
+    """Return the cells to store for a count: its value, and its interval or its digits if needed."""
     cells: dict[str, Any] = {"optima": count.value}
     if count.exact is None:
         cells.update(zip(_INTERVAL, (count.low, count.high), strict=True))
@@ -95,17 +109,22 @@ def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
 
 
 def packed_branch(count: BranchCount, budget: Budget) -> BranchResult:
+    """Return a branch's count as JSON, with the two numbers that decide which budgets can reuse it."""
     variant = _variant(count.total, count.states, budget)
     return BranchResult(json.dumps(count, default=dataclasses.astuple), count.states, variant)
 
 
 def unpacked_branch(text: str) -> BranchCount:
+    """Read a branch's count back from the JSON that `packed_branch` wrote."""
     total, rows, states = json.loads(text)
     return BranchCount(Count(*total), {int(word): Count(*count) for word, count in rows.items()}, states)
 
 
 def shown(rows: pa.Table) -> Columns:
-    """The columns of `SHOWN`, for the stored rows of sentences or of branches. A blank row is a failure."""
+    """Return the count columns that users see, such as `status`, from stored rows of sentences or branches.
+
+    A row that holds no count gets the status "failed".
+    """
     optima = rows["optima"].to_numpy()
     has_status = status_flags(rows)
     is_exact = has_status[EXACT]
@@ -121,6 +140,10 @@ def shown(rows: pa.Table) -> Columns:
 
 
 def status_flags(rows: pa.Table) -> dict[str, np.ndarray]:
-    """By status, which of some stored rows have it. It follows from the top of the interval."""
+    """Return a mask of the stored counts for each status: exact, estimated, and only a lower bound.
+
+    The status is not stored. It follows from the top of the interval, which is null for an exact count,
+    finite for an estimate, and infinite for a lower bound.
+    """
     optima, high = rows["optima"].to_numpy(), rows["optima_high"].to_numpy()
     return {EXACT: ~np.isnan(optima) & np.isnan(high), ESTIMATED: np.isfinite(high), AT_LEAST: np.isinf(high)}

@@ -1,4 +1,4 @@
-"""The summary of one trial's counts."""
+"""This module summarises one trial's counts of optima, for example by their percentiles."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ from localopt.measures.base import FLAG, REAL, WHOLE
 PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
 
 LEAST_LENGTHS = 3
-"""A line through fewer lengths cannot be seen to be straight, so they give no growth per word."""
+"""The fewest distinct sentence lengths from which the count's growth per word is fitted.
+
+Fewer points cannot show whether they lie on a straight line.
+"""
 
 COLUMNS = (
     dict.fromkeys(("exact", "estimated"), WHOLE)
@@ -25,11 +28,11 @@ NEEDED = (
     *("optima", "optima_low", "optima_high", "bound"),
     *("is_estimate", "is_lower_bound", "breaks_bound", "is_above_line"),
 )
-"""The columns of the sentences that the summary is made from."""
+"""The per-sentence columns from which a trial's counts of optima are summarised."""
 
 
 def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """All of `COLUMNS`, given the sentences that did not fail."""
+    """Return the summary table's cells on one trial's counts, given its sentences that did not fail."""
     optima, n_words = sentences["optima"], sentences["n_words"]
     is_estimate, is_lower_bound = sentences["is_estimate"] > 0, sentences["is_lower_bound"] > 0
     row: dict[str, Any] = {
@@ -58,12 +61,14 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def _percentile_columns(
     sentences: Mapping[str, np.ndarray], is_estimate: np.ndarray, is_lower_bound: np.ndarray
 ) -> dict[str, Any]:
+    """Return each percentile of the counts, with flags for whether it is an estimate or a lower bound."""
     optima, percents, columns = sentences["optima"], list(PERCENTILES.values()), dict[str, Any]()
     values = lows = highs = _percentiles(optima, *percents)
     if is_estimate.any() or is_lower_bound.any():
         lows, highs = (_percentiles(sentences[name], *percents) for name in ("optima_low", "optima_high"))
     for name, value, low, high in zip(PERCENTILES, values, lows, highs, strict=True):
-        # An exact value still rests on a sentence whose uncertainty could move it to another rank.
+        # A percentile that falls on an exact count is still uncertain if another sentence's count is
+        # uncertain enough to change which sentence has that rank.
         is_uncertain = bool(low != high or is_estimate[optima == value].all())
         columns[name] = value
         columns[f"{name}_estimated"] = is_uncertain and not is_lower_bound.any()
@@ -72,7 +77,7 @@ def _percentile_columns(
 
 
 def _certain_median(values: np.ndarray, is_lower_bound: np.ndarray) -> float:
-    """NaN if the lower bounds among the values leave it open."""
+    """Return the median, or NaN if it could change because some of the values are only lower bounds."""
     (median,) = _percentiles(values, 50)
     if is_lower_bound.any() and _percentiles(np.where(is_lower_bound, np.inf, values), 50) != [median]:
         return np.nan
@@ -80,18 +85,28 @@ def _certain_median(values: np.ndarray, is_lower_bound: np.ndarray) -> float:
 
 
 def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
+    """Return percentiles that are always among the values themselves, with no interpolation."""
     return np.percentile(values, percents, method="inverted_cdf").tolist()
 
 
 def shortest_lower_bound(n_words: np.ndarray, is_lower_bound: np.ndarray) -> float:
-    """From this length on no count is fit for a line, since only the easy sentences have one."""
+    """Return the length of the shortest sentence whose count is only a lower bound, or infinity if none is.
+
+    The growth per word is fitted only to shorter sentences. From this length on only the easy sentences have
+    a full count, and they would bias the fit.
+    """
     return float(n_words[is_lower_bound].astype(float).min(initial=np.inf))
 
 
 def growth(n_words: np.ndarray, log2_optima: np.ndarray) -> float:
-    """The factor per added word, from a least-squares line through the logarithms of some counts."""
+    """Return the factor by which the number of optima grows with each added word.
+
+    It comes from a least-squares line through the counts' logarithms, and is NaN if there are too few
+    distinct lengths.
+    """
     if len(np.unique(n_words)) < LEAST_LENGTHS:
         return np.nan
     lengths = n_words - n_words.mean()
-    # Plain sums, since BLAS may round differently from one machine or thread count to the next.
+    # These are plain sums and not dot products, since BLAS may round differently from one machine or thread
+    # count to the next.
     return float(2 ** ((lengths * log2_optima).sum() / np.square(lengths).sum()))

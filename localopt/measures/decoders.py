@@ -1,4 +1,4 @@
-"""The decoders side by side: how often each returns the best tree, how accurate it is, and why it errs."""
+"""This measure compares decoders: how often each finds the best tree, how accurate it is, and why it errs."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,15 +22,26 @@ DECODERS = (
     "best_tree",
     "oracle_of_10",
 )
+"""The names of the decoders that are compared, in the order of their rows in the decoders table.
+
+The decoder `best_heads` gives each word its best head by the arc scores, and these heads need not form a
+tree. The sentence table's column that is also called `best_heads`, in `basics.py`, is something else: it is
+the best tree, which is what the decoder `best_tree` returns.
+"""
 QUANTITIES = ("is_tree", "found_global", "uas", "las", "search_errors", "model_errors")
+"""The names of the quantities that are stored for each decoder on each sentence."""
 
 _NO_SEARCH = ("best_heads", "oracle_of_10")
-"""These do not look for the best score among trees, so their errors are of neither kind."""
+"""The decoders that do not look for the highest-scoring tree, and so have no search or model errors."""
 _ORACLE_SIZE = 10
+"""The number of highest-scoring optima among which the oracle decoder chooses the most accurate."""
 
 
 class Decoders(Measure):
-    """It stores each quantity for each decoder and sentence. `analysis/decoders.py` makes the table."""
+    """The measure of how well each decoder does on each sentence, such as its UAS and its search errors.
+
+    These values are only stored. `analysis/decoders.py` averages them into the decoders table.
+    """
 
     name = "decoders"
     version = 2
@@ -72,7 +83,11 @@ class Decoders(Measure):
 def _decode(
     problems: Sequence[Problem], golds: Sequence[np.ndarray | None], setup: Setup
 ) -> Iterator[tuple[dict[str, int], list[Answers]]]:
-    """Yield the decoders that apply, each with its number of tries, and the answers that they choose from."""
+    """Run the decoders that apply to a trial, and yield their names with their output for each sentence.
+
+    Each item is a pair. The dict says how many tries, such as climbs, each decoder takes the best of. The
+    list holds, for each sentence, the candidate trees that those decoders share.
+    """
     yield {"best_heads": 1}, list(map(_best_heads, problems))
     if not problems[0].is_first_order:
         yield {"arcs_only": 1}, list(map(_arcs_only, problems))
@@ -89,20 +104,23 @@ def _decode(
 
 
 def _best_heads(problem: Problem) -> Answers:
+    """Decode by giving each word its best head by the arc scores, even if these heads form no tree."""
     heads = best_heads(problem.arcs)
     return Answers(heads[None], are_trees=problem.space.holds(heads))
 
 
 def _arcs_only(problem: Problem) -> Answers:
+    """Decode by taking the best tree under the arc scores alone, ignoring any higher-order scores."""
     return one_answer(problem, problem.space.best_by_arcs() if problem.space.has_tree else None)
 
 
 def _arcs_then_climb(problem: Problem) -> Answers:
+    """Decode by climbing under the full score, starting from the best tree under the arc scores alone."""
     return one_answer(problem, problem.climbed_from_the_arcs if problem.space.has_tree else None)
 
 
 def _oracle(problem: Problem, gold: np.ndarray | None) -> Answers:
-    """Answer with the most accurate of the best few optima."""
+    """Decode by taking, among the ten highest-scoring optima, the one that has the most gold heads."""
     if gold is None:
         return NOT_DECODED
     optima = itertools.islice(problem.ranked_optima(), _ORACLE_SIZE)

@@ -1,4 +1,7 @@
-"""The keys of stored rows. A key is a digest of everything that a measure's results depend on."""
+"""This module computes the keys under which results are stored, so that later runs can reuse them.
+
+A key is a digest of everything that one measure's results depend on.
+"""
 
 import functools
 from typing import Any
@@ -12,6 +15,7 @@ from localopt.measures.registry import COUNTING, MEASURES, READING, measures_for
 from localopt.trees.problem import Problem
 
 _ANY_BEST_TREE = ("count.max_states", "search.root_moves", "seed")
+"""The settings that the best tree is assumed to depend on, for a model with no entry in `_BEST_TREE`."""
 _CLIMBS = ("search.restarts", "search.root_moves", "landscape.samples")
 _BEST_TREE = {
     "first_order": (),
@@ -20,24 +24,36 @@ _BEST_TREE = {
     "projective_second_order": ("search.root_moves", "seed"),
     "tree_scorer": (*_ANY_BEST_TREE, "count.enabled", *_CLIMBS),
 }
-"""By the name of a problem, the settings that its best tree depends on, beyond which trees are allowed."""
+"""The settings that can change which tree is found to be the best, for each kind of model.
+
+The settings that decide which trees are allowed, such as `single_root`, are not repeated here.
+"""
 
 _ANY_OPTIMA = ("count.max_states",)
+"""The settings that ranked and sampled optima are assumed to depend on, for a model not in `_OPTIMA`."""
 _OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
-"""The same for the optima that it ranks and samples."""
+"""The settings that can change which local optima are ranked and sampled, for each kind of model."""
 
 _COUNT = {"tree_scorer": _CLIMBS}
-"""The same for its count, beyond the budget. A function's lower bound includes the ends of every climb."""
+"""The settings other than the counting budget that can change a count of optima, for each kind of model.
+
+With a user's scoring function, a lower bound on the count includes the optima that any climb has reached.
+"""
 
 
 def measure_keys(
     dataset: Dataset, problem: type[Problem], setup: Setup, function_version: int
 ) -> dict[str, str]:
-    """The key of each measure's rows. Defaults are left out, so that a new setting orphans no stored work."""
+    """Return, by measure name, the digest under which each of a trial's measures stores its results.
+
+    A setting that has its default value is left out of the digest, so that results which were stored before
+    that setting existed can still be reused.
+    """
     scores = digest(dataset.scores_identity(setup["seed"]))
     if function_version:
         scores += f", version {function_version}"
-    # Root moves were once off by default, and they change nothing without a single root.
+    # Earlier releases stored their keys with root moves off by default, so keys keep that default.
+    # Root moves change nothing without a single root, and so count as off there.
     defaults = _defaults(tuple(MEASURES)) | {"search.root_moves": False}
     setup = {**setup, "search.root_moves": rules_of(setup).moves_the_root}
 
@@ -63,5 +79,6 @@ def measure_keys(
 
 @functools.cache
 def _defaults(measures: tuple[Measure, ...]) -> dict[str, Any]:
+    """Return the default value of the seed and of each of the measures' settings, by dotted name."""
     tables = {measure.name: measure.settings().model_dump() for measure in measures if measure.settings}
     return dict(dotted({"seed": 0} | tables))

@@ -1,4 +1,7 @@
-"""Where a sentence's optima agree and differ, from all of them or from a uniform sample."""
+"""This measure finds the words on whose heads a sentence's local optima agree and differ.
+
+It looks at all of the optima, or at a uniform sample if there are too many.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -37,6 +40,8 @@ class LandscapeSettings(Settings):
 
 
 class LandscapeMeasure(Measure):
+    """The measure of how a sentence's local optima differ, in each word's head, in score and in accuracy."""
+
     name = "landscape"
     settings = LandscapeSettings
     depends_on = (*TREE_KEYS, "landscape.samples", "search.restarts", "search.root_moves", "seed")
@@ -65,7 +70,7 @@ class LandscapeMeasure(Measure):
 
 
 def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
-    """What is known of each word before any tree is drawn."""
+    """Return a row for each word of a sentence, with its number and any known form, tag and gold head."""
     rows: list[dict[str, Any]] = [{"word": word} for word in range(1, len(sentence.arcs))]
     if sentence.annotated:
         for row, word, head in zip(rows, sentence.annotated.words, sentence.annotated.heads, strict=True):
@@ -77,7 +82,7 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
 
 
 def _landscape_row(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
-    """One sentence's stored row."""
+    """Compare a sentence's optima and climbs with its best tree, and return the row to store."""
     words, best = word_rows(sentence), problem.best_tree
     if best is None:
         uas = None if sentence.gold is None else 0.0

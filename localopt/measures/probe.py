@@ -1,8 +1,9 @@
-"""What a later run needs to see whether a user's function is still the same function.
+"""This measure records what a later run needs to tell whether a user's scoring function has changed.
 
-Stored work is keyed by the function's file, which shows nothing of the modules and weights that it loads. So
-each sentence keeps the digests of the files that the function has read. It also keeps the scores of a few
-trees, which can show a change in whatever Python does not see being read.
+Stored results are found by the digest of the function's file, which says nothing about the modules and
+weights that the function loads. So the digests of the files that it has read are stored with each sentence.
+So are its scores for a few trees, which can reveal a change in anything that it reads without Python
+noticing.
 """
 
 import json
@@ -22,10 +23,14 @@ from localopt.trees.random_numbers import new_stream
 from localopt.trees.tolerance import tolerance_of
 
 _RANDOM_TREES = 7
+"""The number of random trees per sentence whose scores are stored, to tell if a user's function changes."""
 
 
 class FunctionProbe(Measure):
-    """It is stored, and has no column in any table."""
+    """The measure that records the files that a user's scoring function read, and its scores for a few trees.
+
+    A later run uses these records to tell whether the function has changed. They appear in no table.
+    """
 
     name = "probe"
     version = 3
@@ -57,7 +62,10 @@ class FunctionProbe(Measure):
 
 
 def _telling_trees(problem: Problem) -> np.ndarray:
-    """Some random trees, and the best tree, on which no large penalty hides the rest of the score."""
+    """Return the trees on which a user's scoring function is checked for changes: the best, and random ones.
+
+    The best tree is included because, on a random tree, a large penalty may hide the rest of the score.
+    """
     if problem.best_tree is None:
         return np.empty((0, problem.n_words + 1), np.int64)
     trees = np.tile(problem.best_tree, (1 + _RANDOM_TREES, 1))
@@ -65,7 +73,7 @@ def _telling_trees(problem: Problem) -> np.ndarray:
 
 
 def has_changed(sentence: Sentence, stored_row: dict[str, Any]) -> bool:
-    """Whether the function now gives the stored trees other scores, or fails on them."""
+    """Return whether a user's scoring function scores the stored trees differently, or fails on them."""
     if sentence.function is None or sentence.error:
         return True
     trees = np.array(stored_row["probed_trees"], np.int64)

@@ -1,4 +1,4 @@
-"""A sentence's id, length, text and annotation, and the reason if its scores cannot be used."""
+"""This measure records each sentence's id, length, text and gold checksums, and any error in its scores."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -7,11 +7,18 @@ from localopt.datasets.sentence import Sentence
 from localopt.measures.base import FLAG, TEXT, WHOLE, Columns, Measure, Setup, Types
 
 HEADS_CHECKSUM, RELATIONS_CHECKSUM = "gold_heads_checksum", "gold_relations_checksum"
-"""They tell a comparison whether two trials have the same annotation of a sentence."""
+"""The names of the columns that hold checksums of a sentence's gold heads and gold relations.
+
+A comparison uses them to tell whether two trials have the same annotation of a sentence.
+"""
 
 
 class ReadingMeasure(Measure):
-    """Unlike the others, it is keyed by the input as it is read, and also gets refused sentences."""
+    """The measure that records what was read for each sentence, such as its id, its length and its text.
+
+    Unlike other measures, it also gets the sentences whose scores were refused, and records why. Its stored
+    rows depend only on the input and how that is read, not on the settings for counting or search.
+    """
 
     name = "reading"
     version = 5

@@ -1,4 +1,4 @@
-"""The measures, in the order of their columns. A new measure is one module and one line here."""
+"""This module lists the measures in the order of their columns. A new measure needs one line here."""
 
 from collections.abc import Collection
 
@@ -17,7 +17,9 @@ READING, COUNTING, BASICS, SEARCH, PROBE = ReadingMeasure(), Counting(), Basics(
 DECODING = Decoders()
 
 MEASURES: list[Measure] = [
-    PROBE,  # It is computed and stored first, so that no row of a user's function is without its probe.
+    # PROBE is computed and stored first, so that no result of a user's function is ever stored without the
+    # record that shows whether the function has changed.
+    PROBE,
     COUNTING,
     BASICS,
     READING,
@@ -33,7 +35,7 @@ MEASURES: list[Measure] = [
 
 
 def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
-    """Those that a trial with these settings computes."""
+    """Return the measures that a trial with these settings and this kind of input computes."""
     return [
         measure
         for measure in MEASURES
@@ -42,5 +44,9 @@ def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
 
 
 def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
-    """Those that have columns in the tables. With gold trees but no words, some columns are all null."""
+    """Return the measures that have columns in a run's tables, given the names of those that were computed.
+
+    A run with gold trees but no words also gets the columns of the measures that need words, filled with
+    null.
+    """
     return [measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)]

@@ -1,4 +1,4 @@
-"""How often a hill climb from a random tree finds the best one, and what more restarts are worth."""
+"""This measure finds how often a climb from a random tree reaches the best tree, and how restarts help."""
 
 import bisect
 import functools
@@ -27,12 +27,16 @@ from localopt.trees.answers import answers_of_climbs, gaps_below, judge
 from localopt.trees.climbs import chance_to_miss, restart_steps
 
 SHORT_SENTENCE = 15
-"""The paper reports search apart for sentences of up to this many words."""
+"""The most words that a sentence may have to count as short.
+
+Search is reported separately for short and for long sentences, at the same length as in the paper.
+"""
 
 ENOUGH = 0.99
-"""The share of sentences in which the best tree has to be found, for `restarts_for_99`."""
+"""The share of sentences whose best tree must be found, for a number of restarts to count as enough."""
 
 RESTARTS_NEEDED = ("restarts_for_99", "restarts_for_99_low", "restarts_for_99_high")
+"""The summary columns for how many restarts find the best tree in 99% of sentences, and its interval."""
 
 CURVES = {
     "found_global": "found_by_restarts",
@@ -40,10 +44,15 @@ CURVES = {
     "uas": "uas_by_restarts",
     "las": "las_by_restarts",
 }
-"""By its column in the restarts table, each stored list that has a value for each of `restart_steps`."""
+"""The stored column from which each column of the restarts table is averaged.
+
+A stored cell is a list with one sentence's value after 1, 2, 5, 10 and more restarts, as in `restart_steps`.
+"""
 
 
 class Search(Measure):
+    """The measure of how well climbs from random trees do on each sentence, at each number of restarts."""
+
     name = "search"
     version = 2
     settings = SearchSettings
@@ -77,7 +86,7 @@ class Search(Measure):
         curves = judge(answers, [sentence.annotation for sentence in sentences], gaps, steps=steps)
         is_searched = np.array([some.are_trees for some in answers])
         rates = np.where(is_searched, curves["found_global"][0], np.nan)
-        # Climbs cannot be said to have found the best tree where that is only the best that climbs found.
+        # If the best tree is not proved, it is only the best that climbs found, so success is unknown.
         is_known = is_searched & [problem.best_is_certain for problem in problems]
         successes, places = np.unique(np.round(np.nan_to_num(rates) * restarts), return_inverse=True)
         missed = chance_to_miss(restarts, successes, np.array(steps)[:, None])[:, places]
@@ -93,7 +102,7 @@ class Search(Measure):
         is_short, found = sentences["n_words"] <= SHORT_SENTENCE, sentences["found_global"]
         return {
             "climb_success_rate": share(sentences["climb_success_rate"]),
-            # These two are the last points of the restarts curve, and so have its intervals.
+            # The next two are the last points of the restarts curves, and so get the same intervals.
             "found_global_up_to_15": share(np.where(is_short, found, np.nan), tail=CURVE_TAIL),
             "found_global_over_15": share(np.where(is_short, np.nan, found), tail=CURVE_TAIL),
             "optima_found": Average(sentences["optima_found"], least=1),
@@ -114,7 +123,13 @@ class Search(Measure):
 
 
 def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> dict[str, int | None]:
-    """The fewest restarts at which the curve reaches 99%, and at which each end of its interval does."""
+    """Return the fewest restarts that find the best tree in 99% of sentences, with an interval.
+
+    `rates` is each sentence's share of successful climbs, `found` whether any succeeded, and `climbs` how
+    many were made. The interval's ends are where the two ends of the success curve's own interval reach 99%.
+    The number and the upper end are None if the climbs that were made are too few. The result is empty if
+    some sentence's best tree is not proved, which a NaN in `found` shows.
+    """
     if not len(found) or np.isnan(found).any():
         return {}
     n_climbs = int(np.nanmax(climbs))
@@ -122,13 +137,17 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
 
     @functools.cache
     def curve(restarts: int) -> dict[str, Any]:
+        """Return the share of sentences whose best tree this many restarts find, with its interval."""
         chances = 1 - chance_to_miss(n_climbs, successes, restarts)
         total = (times * chances).sum()
         low, high = share_interval(Sums.unweighted(len(rates), total, (times * chances**2).sum()), CURVE_TAIL)
         return {"mean": total / len(rates), "low": low, "high": high}
 
     def fewest(line: str) -> int:
-        """One more than the climbs that were made, if those are not enough."""
+        """Return the fewest restarts at which the success curve's "mean", "low" or "high" reaches 99%.
+
+        If it never does, return one more than the number of climbs that were made.
+        """
         return bisect.bisect_left(
             range(n_climbs + 1), True, lo=1, key=lambda restarts: curve(restarts)[line] >= ENOUGH - 1e-12
         )
@@ -139,7 +158,7 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
 
 
 def _as_lists(by_step: np.ndarray) -> pa.Array:
-    """Turn an array by step and sentence into a list for each sentence, or null if it has only NaN."""
+    """Turn an array of shape (steps, sentences) into a list for each sentence, or null where all is NaN."""
     is_null = np.isnan(by_step).all(axis=0)
     starts = np.append(0, np.cumsum(np.where(is_null, 0, len(by_step))))
     return pa.ListArray.from_arrays(starts, by_step.T[~is_null].ravel(), mask=pa.array(is_null))

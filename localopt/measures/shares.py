@@ -1,4 +1,7 @@
-"""An interval for the mean of values between 0 and 1, which holds in about 95% of samples or more."""
+"""This module computes a 95% interval for the mean of values between 0 and 1.
+
+The interval holds the true mean in about 95% of samples or more.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,14 +9,21 @@ import numpy as np
 import scipy
 
 TAIL = 0.025
-"""The chance that a 95% interval lies above the true value, and likewise below it."""
+"""The chance that a 95% interval lies wholly above the true value, and likewise wholly below it."""
 
 CURVE_TAIL = TAIL / 2
-"""The restarts curve is read at many points, so each of them may miss only half as often."""
+"""The chance of missing on each side, for an interval on the curve of search success against restarts.
+
+It is half of the usual chance, because the curve is read at many points.
+"""
 
 
 class Sums(NamedTuple):
-    """What an interval needs to know of some values x with weights w. Each field may be an array."""
+    """The sums over some values x with weights w, from which their mean and its interval are computed.
+
+    `size` is the number of values. Every other name spells the product that is summed, so `wwx` is the sum of
+    w * w * x. Each field may be an array, with an entry for each of several means.
+    """
 
     size: Any
     w: Any
@@ -24,11 +34,11 @@ class Sums(NamedTuple):
 
     @classmethod
     def unweighted(cls, size: Any, total: Any, squares: Any) -> "Sums":
-        """Give the sums of values that all weigh the same, from their number, sum and sum of squares."""
+        """Return the sums for values that all have weight 1, from their number, sum and sum of squares."""
         return cls(size, size, total, size, total, squares)
 
     def rescaled(self, zero: Any, one: Any) -> "Sums":
-        """Give the sums of the same values on a scale whose 0 and 1 lie at these two numbers."""
+        """Return the sums of the values after a linear rescaling that maps `zero` to 0 and `one` to 1."""
         span = one - zero
         return self._replace(
             wx=(self.wx - zero * self.w) / span,
@@ -38,17 +48,19 @@ class Sums(NamedTuple):
 
 
 def share_interval(sums: Sums, tail: Any = TAIL) -> tuple[np.ndarray, np.ndarray]:
-    """Give the two ends of the interval for a weighted mean of values between 0 and 1.
+    """Return the two ends of the confidence interval for a weighted mean of values between 0 and 1.
 
     This is Gaffke's bound. It adds one value of average weight, at 0 for the lower end or at 1 for the upper,
-    and takes a quantile of the mean under random weights. A beta distribution with the same two moments
-    stands for that mean. For unweighted values that are all 0 or 1, it is the interval of Clopper and
-    Pearson. Unlike a normal interval, it allows for rare values that a small sample has not shown.
+    and takes a quantile of the mean under random weights. That mean's distribution is approximated by a beta
+    distribution with the same two moments. For unweighted values that are all 0 or 1, the result is the
+    interval of Clopper and Pearson. Unlike a normal interval, it allows for rare values that a small sample
+    has not shown.
     """
     return _quantile(sums, 0.0, tail), _quantile(sums, 1.0, 1 - tail)
 
 
 def _quantile(sums: Sums, added_value: float, level: Any) -> np.ndarray:
+    """Return one end of Gaffke's interval: a quantile of the randomly weighted mean, with one value added."""
     with np.errstate(divide="ignore", invalid="ignore"):
         added_weight = np.divide(sums.w, sums.size)
         total_weight = sums.w + added_weight

@@ -1,4 +1,7 @@
-"""Inside one sentence: its best optima, and the heads that each word gets among optima and among climbs."""
+"""This module examines one sentence in detail, for `localopt show` and the report's drawings.
+
+It lists the best optima, and the heads that each word gets among the optima and among the ends of climbs.
+"""
 
 import dataclasses
 import itertools
@@ -22,11 +25,14 @@ DEFAULT_TOP, DEFAULT_SAMPLES, DEFAULT_RESTARTS = 10, 1000, 1000
 MAX_TOP = 1_000_000_000
 
 RECORDED_TOP = 25
-"""How many of its best optima are kept for a sentence whose scoring function `show` must not run."""
+"""The number of best optima that a run stores for each sentence that a user's own function scores.
+
+`localopt show` must not run that function, so it can list only the stored optima.
+"""
 
 
 class Effort(NamedTuple):
-    """How many optima to list, how many to draw, and how many climbs to make."""
+    """The work to spend on examining a sentence: how many optima to list and sample, and how many climbs."""
 
     top: int = DEFAULT_TOP
     samples: int = DEFAULT_SAMPLES
@@ -34,13 +40,17 @@ class Effort(NamedTuple):
 
     @classmethod
     def of(cls, setup: Setup, top: int) -> "Effort":
-        """With a trial's own samples and climbs, so that the shares are those of its table of words."""
+        """Return an effort that lists `top` optima, and uses a trial's own numbers of samples and climbs.
+
+        The share of each head then agrees with the trial's table of words.
+        """
         samples = setup["landscape.samples"]
         is_sparing = setup.get("tree_scorer") and not setup["count.enabled"]
         restarts = setup["search.restarts"] or samples or (0 if is_sparing else DEFAULT_RESTARTS)
         return cls(whole_number("top", top, least=1, most=MAX_TOP), samples or DEFAULT_SAMPLES, restarts)
 
     def checked(self) -> "Effort":
+        """Return these numbers as integers, or raise InputError if one is not a whole number in its range."""
         return Effort(
             whole_number("top", self.top, least=1, most=MAX_TOP),
             whole_number("samples", self.samples, least=1, most=MAX_SAMPLES),
@@ -50,28 +60,37 @@ class Effort(NamedTuple):
 
 @dataclasses.dataclass(repr=False, eq=False)
 class Survey:
-    """All that is known of one sentence's optima, as plain data."""
+    """A detailed description of one sentence's local optima, as plain data that can be stored as JSON."""
 
     count: SentenceCount
     bound: float
     best_is_certain: bool
     best_score_high: float | None
-    """No tree scores more than this. None if there is no tree."""
+    """An upper bound on the score of any tree of the sentence, or None if it has no tree."""
     optimum_rows: list[dict[str, Any]]
     word_rows: list[dict[str, Any]]
     sampling: str
+    """How the optima behind the shares of heads were chosen: "all", "uniform", "approximate" or "found"."""
     samples: int
     restarts: int
     success_rate: float | None
-    """The share of the climbs that reached the best score."""
+    """The share of the climbs that reached the best tree's score, or None if no climb was made."""
     cycles: list[list[int]]
+    """The words of each cycle that forms when every word takes its highest-scoring head.
+
+    The list is empty for a model in which such cycles are not what causes several optima.
+    """
     prefer_root: list[int]
+    """The words whose highest-scoring arc comes from the root."""
 
     def packed(self) -> str:
+        """Return this description of a sentence's optima as JSON."""
         return json.dumps(self, default=vars)
 
     @staticmethod
     def unpacked(text: str) -> "Survey":
+        """Read a description of a sentence's optima back from the JSON that `Survey.packed` wrote."""
+
         def with_whole_keys(fields: dict[str, Any]) -> dict[Any, Any]:
             return {int(key) if key.isdecimal() else key: value for key, value in fields.items()}
 
@@ -81,7 +100,7 @@ class Survey:
 
 
 def survey(sentence: Sentence, problem: Problem, effort: Effort) -> Survey:
-    """Count, rank, sample and climb."""
+    """Describe one sentence's optima: count them, list the best, sample them, and see where climbs end."""
     count, (best, upper_bound), words = problem.count(), problem.best, word_rows(sentence)
     optima, sampling, n_seen, success_rate = [], "all", 0, None
     if best is not None:
@@ -114,6 +133,7 @@ def survey(sentence: Sentence, problem: Problem, effort: Effort) -> Survey:
 def _optimum_row(
     problem: Problem, best: np.ndarray, tree: np.ndarray, gold: np.ndarray | None, climbs: Climbs | None
 ) -> dict[str, Any]:
+    """Describe one optimum: its score, how it differs from the best tree, its UAS and its share of climbs."""
     return {
         "score": problem.score(tree),
         "gap": problem.gap(best, tree),
@@ -125,7 +145,10 @@ def _optimum_row(
 
 
 def head_shares(trees: np.ndarray, times: np.ndarray | None = None) -> list[dict[int, float]]:
-    """For each word, the share of the trees that give it each head, the commonest first."""
+    """Return, for each word, the share of the trees that give it each head, with the commonest head first.
+
+    If `times` is given, each tree counts that many times.
+    """
     shares = []
     for heads in trees.T[1:]:
         counts = np.bincount(heads, times)
@@ -135,7 +158,10 @@ def head_shares(trees: np.ndarray, times: np.ndarray | None = None) -> list[dict
 
 
 class RecordedSurvey(Measure):
-    """A run folder never runs a user's function, so what `show` needs of each sentence is kept by the run."""
+    """The measure that stores what `localopt show` needs for each sentence that a user's own function scores.
+
+    `show` must not run that function, so the run has to describe the sentence's optima in advance.
+    """
 
     name = "surveys"
     depends_on = (*TREE_KEYS, "landscape.samples", "search.restarts", "search.root_moves", "seed")
