@@ -1,4 +1,7 @@
-"""From stored rows to the tables, a slab of sentences at a time. Small trials share a slab."""
+"""This module writes a run's tables from its stored per-sentence results.
+
+To limit memory, it works on one batch of sentences, called a slab, at a time. Small trials share a slab.
+"""
 
 import contextlib
 import io
@@ -33,15 +36,17 @@ from localopt.store.tables import Tables, as_frame
 from localopt.trees.problems import problem_named
 
 SLAB_SENTENCES = 25_000
+"""The most sentences whose stored results are read at once while the tables are written, to limit memory."""
 _MOST_TRIALS_IN_A_SLAB = 500
 
 Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
-"""Opens the file of a table, given its name."""
+"""A function that takes a table's name, and opens the binary file to which that table is written."""
 
 
 class _Slab(NamedTuple):
-    """Some sentences of trials that have one kind of problem and the same measures.
+    """A batch of sentences that is written to the tables at once, with the places of their stored results.
 
+    The sentences may come from several trials, if those have the same kind of model and the same measures.
     Each array has a value for each sentence.
     """
 
@@ -49,16 +54,17 @@ class _Slab(NamedTuple):
     trials: np.ndarray
     positions: np.ndarray
     failures: np.ndarray
-    """The sentence's row among the stored failures, or ABSENT."""
+    """Each sentence's row number in the store of failures, or ABSENT if it has no row there."""
     rows: dict[Measure, np.ndarray]
-    """By measure, the sentence's stored row, or ABSENT."""
+    """For each measure, the number of each sentence's stored row, or ABSENT if the sentence has none."""
 
     def is_like(self, other: "_Slab") -> bool:
+        """Return whether two batches can be joined, since they have the same kind of model and measures."""
         return self.problem == other.problem and self.rows.keys() == other.rows.keys()
 
 
 class _Shape:
-    """The measures and columns that some trials' tables have."""
+    """The layout of a run's tables: which measures they show, and which columns they have."""
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
@@ -68,7 +74,10 @@ class _Shape:
         self.first_columns = trial_columns(trials)
 
     def table(self, name: str, trials: np.ndarray, columns: Columns) -> pa.Table:
-        """`trials` has the number of each row's trial."""
+        """Build rows of the named table from these columns, with each row's trial and swept values in front.
+
+        `trials` holds the index of each row's trial.
+        """
         return as_table(self.first_columns, trials, columns, self.types[name])
 
     def empty(self, name: str) -> pa.Table:
@@ -76,7 +85,10 @@ class _Shape:
 
 
 def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
-    """Write every table of a run, and return their names. If `partial`, unfinished sentences are left out."""
+    """Write every table of a run as Parquet, and return the tables' names.
+
+    If `partial` is true, unfinished sentences are left out. If not, they raise RunError.
+    """
     trials, shape = manifest.trials, _Shape(manifest.trials)
     summary = SummaryBuilder(trials)
     restarts, decoders = RestartsBuilder(trials), DecodersBuilder()
@@ -131,7 +143,7 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
 
 
 def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Tables:
-    """Make the tables, and write no file. Messages about them name `source`."""
+    """Return a run's tables without writing any file. Messages about them name `source` as their folder."""
     contents = {}
 
     @contextlib.contextmanager
@@ -145,6 +157,7 @@ def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Ta
 
 
 def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> Iterator[_Slab]:
+    """Yield a run's sentences in batches of limited size, in order, joining small trials that are alike."""
     waiting: list[_Slab] = []
     n_waiting = 0
     for number, trial in enumerate(trials):
@@ -160,19 +173,24 @@ def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> 
 
 
 def _slabs_of_trial(store: ResultStore, number: int, trial: TrialRecord, partial: bool) -> Iterator[_Slab]:
+    """Yield one trial's finished and failed sentences in batches. `number` is the trial's index in the run.
+
+    Raise RunError if a sentence is unfinished, unless `partial` is true.
+    """
     selected, done, failed = store.state(trial)
     # A table that lacked sentences would give wrong numbers that look right.
     if not partial and (selected != (done | failed)).any():
         raise RunError(f"{store.folder}: stored rows of {trial.name} were damaged or removed during the run")
     stored = {measure: store.stored(trial, measure) for measure in measures_of(trial)}
-    failure_rows = np.broadcast_to(ABSENT, trial.listed)  # This takes no memory, and most runs leave it so.
+    # A broadcast array takes no memory, and is never replaced in a run with no failures.
+    failure_rows = np.broadcast_to(ABSENT, trial.listed)
     for measure, of_measure in stored.items():
         if len(store.failures):
             failure_rows = np.maximum(
                 failure_rows, np.where(of_measure == ABSENT, store.failed(trial, measure), ABSENT)
             )
         if measure is not READING:
-            of_measure[failed] = ABSENT  # A sentence that failed in one measure shows none.
+            of_measure[failed] = ABSENT  # A sentence that failed in one measure shows no results.
     chosen = np.flatnonzero(done | failed).astype(np.min_scalar_type(trial.listed))
     for start in range(0, len(chosen), SLAB_SENTENCES):
         positions = chosen[start : start + SLAB_SENTENCES].astype(np.int64)
@@ -191,7 +209,11 @@ def _joined(slabs: list[_Slab]) -> _Slab:
 
 
 def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Measure, pa.Table]:
-    """By measure, a stored row for each sentence of the slab. A failure's id and reason join the reading."""
+    """Read a batch's stored results, and return a table for each measure with a row for every sentence.
+
+    The id and the error of a failed sentence are filled into the table of the `READING` measure. The tasks
+    that computed the rows are added to `tasks`.
+    """
     rows = {}
     for measure, numbers in slab.rows.items():
         is_present = numbers != ABSENT
@@ -213,6 +235,7 @@ def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Mea
 
 
 def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str, Any]:
+    """Return the sentence table's columns for a batch of sentences, from each measure's stored rows."""
     read = rows[READING]
     n_words = read["n_words"].to_numpy().astype(float)
     columns = {"position": slab.positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
@@ -224,7 +247,10 @@ def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str
 def _extra_tables(
     rows: Mapping[Measure, pa.Table], sentences: Columns
 ) -> Iterator[tuple[str, np.ndarray, Columns]]:
-    """Each table that has several rows per sentence: its name, the sentence of each row, and its columns."""
+    """Yield a batch's part of each table that has several rows per sentence, such as the table of words.
+
+    Each item holds the table's name, the index in the batch of each row's sentence, and the columns.
+    """
     for measure, measure_rows in rows.items():
         if measure.table:
             lists = measure_rows[measure.table.name].combine_chunks()

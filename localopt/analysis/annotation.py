@@ -1,4 +1,4 @@
-"""Whether two trials were judged against the same gold trees and relations."""
+"""This module checks whether two trials were evaluated against the same gold trees and relations."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -14,7 +14,7 @@ TREES, RELATIONS, UNKNOWN = "trees", "relations", "unknown"
 
 
 class Obstacle(NamedTuple):
-    """Why some accuracies of two trials cannot be compared."""
+    """A reason why two trials' accuracies cannot be compared, with the names of the accuracies it affects."""
 
     accuracies: tuple[str, ...]
     reason: str
@@ -24,22 +24,26 @@ OBSTACLES = {
     TREES: Obstacle(("uas", "las"), "the two sides have different gold trees"),
     UNKNOWN: Obstacle(
         ("uas", "las"),
-        "the gold files differ, and an earlier release kept no record of their trees. Run its config again",
+        "the gold files differ, and one run was stored by an earlier release, which kept no record of "
+        "the gold trees. Run its config again",
     ),
     RELATIONS: Obstacle(("las",), "the two sides have different gold relations"),
 }
-"""By what differs in the annotation, the gravest first."""
+"""For each way in which two trials' gold annotation can differ, the accuracies it rules out and why.
+
+The most serious difference comes first.
+"""
 
 
 class GoldSource(NamedTuple):
-    """Where a trial's gold trees come from. Two trials with equal sources have the same annotation."""
+    """The origin of a trial's gold trees. Two trials with equal origins have the same annotation."""
 
     is_generated: bool
     identity: object
 
 
 def gold_source(trial: TrialRecord, manifest: Manifest) -> GoldSource:
-    """Identify generated gold trees by their seed, and others by the digest of their treebank."""
+    """Identify a trial's gold trees by their seed if they are generated, or by their treebank's digest."""
     settings = trial.settings
     if "lengths" in settings:
         return GoldSource(True, (settings["kind"], settings["seed"]))
@@ -53,15 +57,21 @@ def gold_source(trial: TrialRecord, manifest: Manifest) -> GoldSource:
 
 
 def gold_differences(both: pd.DataFrame, a: GoldSource, b: GoldSource) -> np.ndarray:
-    """Say for each shared sentence what differs in its annotation: a key of OBSTACLES, or "" for nothing.
+    """Return what differs in the gold annotation of each sentence that two trials share.
+
+    Each value is "trees", "relations", "unknown", or "" if nothing differs.
 
     Args:
         both: The sentences of two trials side by side, with the suffixes _a and _b. Those that were read from
             a treebank have checksums, unless an earlier release stored them.
-        a, b: The two trials' sources, which decide where a checksum is missing.
+        a, b: Where the two trials' gold trees come from. These are compared if a sentence lacks a checksum.
     """
 
     def sides(column: str) -> np.ndarray:
+        """Return a column's values in both trials, as an array of two rows.
+
+        It is all NaN if either lacks it.
+        """
         names = [f"{column}_a", f"{column}_b"]
         if any(name not in both for name in names):
             return np.full((2, len(both)), np.nan)
@@ -73,10 +83,14 @@ def gold_differences(both: pd.DataFrame, a: GoldSource, b: GoldSource) -> np.nda
     differences[relations[0] != relations[1]] = RELATIONS
     differences[heads[0] != heads[1]] = TREES
     differences[np.isnan(heads).any(axis=0)] = by_source
-    differences[np.isnan(sides("uas")).any(axis=0)] = ""  # Such a sentence is in no difference of accuracy.
+    # A sentence that lacks a UAS on either side is left out of the differences in accuracy anyway.
+    differences[np.isnan(sides("uas")).any(axis=0)] = ""
     return differences
 
 
 def gravest(differences: Sequence[str]) -> str:
-    """Give the gravest of some sentences' differences in annotation, or "" if there is none."""
+    """Return the most serious of some differences in gold annotation, or "" if there is none.
+
+    From most to least serious, they are "trees", "unknown" and "relations".
+    """
     return next((kind for kind in OBSTACLES if kind in differences), "")

@@ -1,4 +1,4 @@
-"""Shares in bins of another quantity, such as the UAS of the sentences that have similar counts."""
+"""This module averages a share within bins of another quantity, such as UAS within bins of the count."""
 
 import numpy as np
 import pandas as pd
@@ -12,20 +12,25 @@ _POINT = [*_CURVE, "bin"]
 
 
 def even_bins(rows: pd.DataFrame, n_bins: int) -> pd.Series:
-    """Number the bins of `x` for each `group` and `part`. Their sizes are alike, and equal x share one."""
+    """Return a bin number for each row, by its `x`, so that the bins hold about equally many rows.
+
+    Each curve, which the columns `group` and `part` identify, is binned separately. Rows with equal `x` share
+    a bin.
+    """
     curves = rows.groupby(_CURVE, observed=True).x
     return (curves.rank(method="min") - 1) * n_bins // curves.transform("size")
 
 
 def binned_shares(rows: pd.DataFrame, group_of: np.ndarray) -> pd.DataFrame:
-    """Give each group's share in each bin, with its 95% interval over the rows and the replicates.
+    """Return the mean of a share, such as UAS, in each bin for each group of replicate trials.
 
-    A bin that is empty for one of a group's replicates has no share, and is left out.
+    Each mean has a 95% interval that allows for variation among both the rows and the replicates. A bin that
+    is empty for one of a group's replicates is left out.
 
     Args:
         rows: A row for each sentence or word, with its `trial_index` and `group`, the `part` that names its
             curve, its `x` and `bin`, and its `share` with that share's `weight`.
-        group_of: Each trial's group.
+        group_of: The number of each trial's group of replicates.
 
     Returns:
         A row for each `group`, `part` and `bin`, with the mean `x` and the columns of `over_replicates`.

@@ -1,4 +1,4 @@
-"""Paired comparisons of trials, on the sentences that they share, and of groups, over their replicates."""
+"""This module compares two trials, or two groups of replicate trials, on the sentences that they share."""
 
 import functools
 from collections.abc import Sequence
@@ -20,11 +20,17 @@ from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST, EXACT
 
 _EXAMPLES = 10
+"""The most sentences that are listed as examples of where two trials' counts differ."""
 _DIFFERENCES = {"uas": "uas_difference", "las": "las_difference", "climb_success_rate": "success_difference"}
+"""The sentence columns that are compared by subtraction, each with the name of the column for B minus A."""
 
 
 class Contrast(NamedTuple):
-    """Two groups, or two single trials, with the sentences that each pair of their replicates shares."""
+    """Two things to compare, A and B, which are either single trials or groups of replicate trials.
+
+    `replicates` has a frame for each pair of a trial of A and a trial of B, with the sentences that they
+    share.
+    """
 
     names: Pair
     sides: tuple[Group, Group]
@@ -32,7 +38,7 @@ class Contrast(NamedTuple):
 
 
 class Comparison:
-    """The statistics of some contrasts. Each table is worked out when it is first asked for."""
+    """The tables of statistics for some comparisons of A with B. Each table is computed when first used."""
 
     def __init__(self, chosen: Sequence[Contrast], seed: int) -> None:
         self._chosen, self._seed = chosen, seed
@@ -40,14 +46,17 @@ class Comparison:
 
     @functools.cached_property
     def pairs(self) -> pd.DataFrame:
-        """A row for each contrast."""
+        """A table with a row of statistics for each compared pair of trials or of groups of trials."""
         return pd.DataFrame(
             [_names(contrast) | _statistics(contrast.replicates, self._seed) for contrast in self._chosen]
         )
 
     @functools.cached_property
     def by_length(self) -> pd.DataFrame:
-        """A row for each contrast and band of lengths. Its index is the contrast's row in `pairs`."""
+        """A table with a row of statistics for each compared pair and each band of sentence lengths.
+
+        Its index is the number of the pair's row in `Comparison.pairs`.
+        """
         rows, indices = [], []
         for index, contrast in enumerate(self._chosen):
             banded = [(both, length_bands(both.n_words)) for both in contrast.replicates]
@@ -62,7 +71,11 @@ class Comparison:
 def contrasts(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> tuple[list[Contrast], list[Contrast]]:
-    """The single pairs of trials, and the same pooled into pairs of groups."""
+    """Pair up the trials of runs `a` and `b`, or of `a` alone, and return two lists of what to compare.
+
+    The first list has each pair of single trials. In the second, pairs that are replicates of each other are
+    pooled into one pair of groups. `chosen` may name the trials of each side.
+    """
     a, b = up_to_date(a), b and up_to_date(b)
     (single_a, group_a), (single_b, group_b) = (
         _sides(a, chosen and chosen[0]),
@@ -84,9 +97,10 @@ def contrasts(
 
 
 def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group], dict[str, Group]]:
-    """By a trial's name: the trial as a group of its own, and the group of its replicates.
+    """Return two dicts by trial name: the trial as a group of one, and the group of all its replicates.
 
-    A trial that was chosen alone does not stand for its replicates, so it is both.
+    If `chosen` names a single trial, the user did not ask for its replicates, so both dicts hold groups of
+    one.
     """
     singles, groups, manifest = {}, {}, run.record
     for group in groups_of(manifest):
@@ -97,14 +111,20 @@ def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group],
 
 
 def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
-    """Make one trial of a group into a group of its own, whose axes say which replicate it is."""
+    """Return one trial of a group of replicates as a group of its own, named also by its replicate values.
+
+    For example, the trial's seed is added to the `axes` that name the group.
+    """
     swept = manifest.trials[index].swept
     replicate = {name: value for name, value in swept.items() if name in manifest.replicates}
     return group._replace(axes=group.axes | replicate, indices=[index])
 
 
 def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
-    """For each pair of trials, the sentences that differ most. The index is the pair's place."""
+    """Return the sentences whose numbers of optima differ most, for each pair of trials.
+
+    The frame's index is the pair's position in `singles`.
+    """
     tables = []
     for index, contrast in enumerate(singles):
         (both,) = contrast.replicates
@@ -131,7 +151,10 @@ def _names(contrast: Contrast) -> dict[str, str]:
 
 
 def _order(both: pd.DataFrame) -> pd.Series:
-    """-1, 0 or 1 as b has fewer, equally many or more optima, and NaN where that is not certain."""
+    """Return -1, 0 or 1 for each sentence, if trial B has fewer, equally many or more optima than trial A.
+
+    The value is NaN where estimates or lower bounds leave the order uncertain.
+    """
     order = np.full(len(both), np.nan)
     order[both.optima_high_b < both.optima_low_a] = -1
     order[both.optima_low_b > both.optima_high_a] = 1
@@ -143,7 +166,10 @@ def _order(both: pd.DataFrame) -> pd.Series:
 
 
 def _log2_ratios(both: pd.DataFrame) -> pd.Series:
-    """NaN where either side has no tree, or only a lower bound."""
+    """Return log2 of trial B's count over trial A's, for each sentence that they share.
+
+    The value is NaN where either trial has no tree, or only a lower bound on its count.
+    """
     a, b = (
         both[f"optima_{side}"].where((both[f"optima_{side}"] > 0) & (both[f"status_{side}"] != AT_LEAST))
         for side in "ab"
@@ -152,11 +178,16 @@ def _log2_ratios(both: pd.DataFrame) -> pd.Series:
 
 
 def _log2_ratio(a: pd.Series, b: pd.Series) -> pd.Series:
+    """Return log2(b / a) for each pair of values."""
     return pd.Series(portable_math.log2(b) - portable_math.log2(a), a.index)
 
 
 def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
-    """One row. With several replicates, the numbers of sentences that differ are means over them."""
+    """Return one row of statistics on B minus A, such as the mean difference in UAS and its interval.
+
+    `replicates` has the shared sentences of each pair of trials. If there are several pairs, the numbers of
+    sentences with fewer, equally many and more optima are means over the pairs.
+    """
     both = pd.concat(replicates, keys=range(len(replicates)), names=["replicate", None]).reset_index(level=0)
     n_failed, both = both.identity[both.failed].nunique(), both[~both.failed].reset_index(drop=True)
     order, sentence_numbers = _order(both), pd.factorize(both.identity)[0]
@@ -171,7 +202,8 @@ def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
     reasons: dict[str, list[str]] = {}
     gold_differs = gravest(both.gold_differs.unique())
     if gold_differs:
-        # A difference on the other sentences alone would pass for that of all, so none is given.
+        # No difference is reported, since one on only the sentences whose annotation agrees would be
+        # mistaken for the difference on all of them.
         accuracies, reason = OBSTACLES[gold_differs]
         for name in (_DIFFERENCES[column] for column in accuracies if f"{column}_a" in both):
             differences[name] = np.nan

@@ -1,4 +1,4 @@
-"""The decoders table: for each trial and decoder, the means over its sentences."""
+"""This module makes the decoders table, which has each decoder's means over the sentences of each trial."""
 
 import numpy as np
 import pandas as pd
@@ -10,15 +10,21 @@ from localopt.measures.base import Average, Columns, share
 from localopt.measures.decoders import DECODERS, QUANTITIES
 
 UAS_GAP = "uas_gap"
+"""The name of the quantity that is the best tree's UAS minus a decoder's UAS."""
 
 
 class DecodersBuilder:
+    """An accumulator that takes sentences in batches, and averages each decoder's results for each trial."""
+
     def __init__(self) -> None:
         self._means = Means()
         self._with_unproved_trees: set[int] = set()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Take in some sentences, given the number of each one's trial. A failed one has no values."""
+        """Add a batch of sentences to the means. `trials` holds the index of each sentence's trial.
+
+        A failed sentence has no values, and so adds nothing.
+        """
         n_words, best_uas = (column_as_floats(sentences[name]) for name in ("n_words", "best_tree_uas"))
         for decoder in DECODERS:
             averages = {}
@@ -27,23 +33,30 @@ class DecodersBuilder:
                 averages[f"{decoder}_{quantity}"] = share(
                     values, n_words if quantity in ("uas", "las") else None
                 )
-            # A mean of equal accuracies may differ from them by rounding, which is no difference.
+            # A mean of equal accuracies may differ from them by rounding, which must not count as a gap.
             gaps = (best_uas - averages[f"{decoder}_uas"].values).round(12)
             self._means.add(trials, averages | {f"{decoder}_{UAS_GAP}": Average(gaps, n_words, -1, 1)})
         self._with_unproved_trees.update(trials[column_as_floats(sentences["best_is_certain"]) == 0].tolist())
 
     def figures(self) -> pd.DataFrame:
-        """Give a row for each trial's `number` and each `metric`, such as "one_climb_uas"."""
+        """Return the decoders' means with their intervals, in a row for each trial and metric.
+
+        The column `number` is the trial's index. `metric` names a decoder and a quantity, as in
+        "one_climb_uas".
+        """
         figures = self._means.frame()
         figures.loc[figures.metric == f"best_tree_{UAS_GAP}", ["low", "high"]] = 0.0
-        # The proved sentences are the easy ones, so a share of them alone would flatter.
+        # Sentences with a proved best tree are the easy ones, so a share of them alone would flatter.
         is_open = figures.metric.str.endswith("found_global") & figures.number.isin(self._with_unproved_trees)
         figures.loc[is_open, ["value", *INTERVAL]] = np.nan
         return figures
 
 
 def decoders_columns(figures: pd.DataFrame) -> tuple[np.ndarray, Columns]:
-    """From the decoders' figures, give the number of each row's trial, and the table's other columns."""
+    """Reshape the means from `DecodersBuilder.figures` into a row for each trial and each decoder it ran.
+
+    Return the index of each row's trial, and the other columns of the decoders table.
+    """
     numbers = figures.number.unique()
 
     def column(quantity: str, field: str = "value") -> np.ndarray:
@@ -61,7 +74,11 @@ def decoders_columns(figures: pd.DataFrame) -> tuple[np.ndarray, Columns]:
 
 
 def decoder_figures(table: pd.DataFrame) -> pd.DataFrame:
-    """Give the figures in the decoders table of an earlier release, which stored no intervals."""
+    """Reshape an earlier release's decoders table into a row for each trial and metric.
+
+    A metric names a decoder and a quantity, as in "one_climb_uas". The rows have no intervals, since that
+    release stored none.
+    """
     best_uas = table[table.decoder == "best_tree"].set_index("number").uas
     table = table.assign(**{UAS_GAP: table.number.map(best_uas) - table.uas})
     figures = table.melt(["number", "decoder"], [*QUANTITIES, UAS_GAP], "quantity").dropna(subset="value")

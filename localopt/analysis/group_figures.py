@@ -1,4 +1,7 @@
-"""Each figure of a group of replicates: one value, and one 95% interval. Reports only format these."""
+"""This module computes each reported number for a group of replicate trials, with its 95% interval.
+
+Such a number, like the UAS, is called a figure. Reports only format the figures that are computed here.
+"""
 
 from collections.abc import Sequence
 
@@ -20,19 +23,20 @@ from localopt.store.tables import Tables, as_frame
 
 
 def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Join the figures of replicates, which are the rows that agree in the columns `by`.
+    """Average a statistic over replicate trials, and return each mean with its 95% interval.
 
-    The value is their mean, and is null unless each has one. Its interval has two margins, which add in
-    quadrature. One is Student's over the replicates. The other is the mean of their margins over the
-    sentences, and it does not shrink with their number, since replicates may share all their sentences.
+    Rows that agree in the columns `by` are replicates. Their mean is null unless each of them has a value.
+    The interval has two margins, which add in quadrature. One is Student's margin over the replicates. The
+    other is the mean of their own margins over the sentences. That one does not shrink with more replicates,
+    since replicates may share all their sentences.
 
     Args:
-        figures: A row for each trial and figure, with its `value`, the columns of `INTERVAL`, and perhaps the
-            flags `estimated` and `at_least`.
-        by: The columns that name a figure of a group.
+        figures: A row for each trial and statistic, with its `value`, its interval from `low` to `high`, its
+            possible range from `least` to `most`, and perhaps the flags `estimated` and `at_least`.
+        by: The columns that together name one statistic of one group of replicates.
 
     Returns:
-        The columns `by`, and those of the groups table from `replicates` on.
+        The columns `by`, and `replicates`, `mean`, `sd`, `low`, `high`, `estimated` and `at_least`.
     """
     rows = figures.reindex(columns=[*by, "value", *INTERVAL]).assign(
         estimated=figures.get("estimated", False), at_least=figures.get("at_least", False)
@@ -68,13 +72,14 @@ def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 def groups_table(
     manifest: Manifest, summary: pd.DataFrame, intervals: pd.DataFrame, others: Sequence[pd.DataFrame]
 ) -> pa.Table:
-    """Make the groups table.
+    """Return the groups table, with a mean and an interval for each metric and group of replicate trials.
 
     Args:
         manifest: The run's manifest.
-        summary: Its summary table.
+        summary: The run's summary table.
         intervals: The intervals of the summary's figures, as `summary_figures` takes them.
-        others: The trials' other figures, by `number` and `metric`.
+        others: The statistics that the summary lacks, such as the decoders', with a row for each trial's
+            `number` and each `metric`.
     """
     numbers, n_names = group_numbers(manifest), trial_columns(manifest.trials).num_columns
     of_summary = summary_figures(manifest.trials, summary.iloc[:, n_names:], intervals)
@@ -90,7 +95,11 @@ def groups_table(
 
 
 def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
-    """The summary has columns for the two ends of that interval. Their rows get the group's own ends."""
+    """Set each group's rows `restarts_for_99_low` and `_high` to the ends of its `restarts_for_99` interval.
+
+    The two rows exist because the summary table has such columns. Left alone, they would hold the means of
+    the trials' own ends, and disagree with the group's interval. `figures` is changed in place.
+    """
     needed, *names = RESTARTS_NEEDED
     by_group = figures[figures.metric == needed].set_index("group")
     for name, end in zip(names, ("low", "high"), strict=True):
@@ -102,7 +111,10 @@ def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
 def _with_every_replicate(
     figures: pd.DataFrame, groups: np.ndarray, by: Sequence[str] = ("metric",)
 ) -> pd.DataFrame:
-    """Add a row with no value for each trial that lacks a figure which one of its replicates has."""
+    """Return the trials' statistics, with an empty row wherever a trial lacks one that a replicate of it has.
+
+    `groups` holds the number of each trial's group of replicates, and the columns `by` name a statistic.
+    """
     trials = pd.DataFrame({"number": np.arange(len(groups)), "group": groups})
     wanted = (
         figures[list(by)].assign(group=groups[figures.number]).drop_duplicates().merge(trials, on="group")
@@ -111,7 +123,11 @@ def _with_every_replicate(
 
 
 def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
-    """Make a record that stands for a group. A path that differs between its replicates is null."""
+    """Return one record that stands for a group of replicate trials, with the swept values that they share.
+
+    The settings named in `replicates` are dropped. A value that differs among the trials, such as a path, is
+    None.
+    """
     swept = {
         name: value if all(other.swept[name] == value for other in trials) else None
         for name, value in trials[0].swept.items()
@@ -121,7 +137,10 @@ def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
 
 
 def groups_of_run(tables: Tables) -> pd.DataFrame:
-    """Give a run's groups table. That of an earlier release is made anew, from the run's other tables."""
+    """Return a run's groups table, which has the means and intervals of each group of replicate trials.
+
+    If an earlier release stored the run, the table is computed again from the run's other tables.
+    """
     if tables.record.columns_version >= GROUP_INTERVALS_SINCE:
         return tables.frame("groups")
     others = []
@@ -133,9 +152,9 @@ def groups_of_run(tables: Tables) -> pd.DataFrame:
 
 
 def groups_of_rows(metrics: np.ndarray) -> np.ndarray:
-    """Return the group's number for each row of a groups table, given its column `metric`.
+    """Return the number of the group that each row of a groups table describes, given its column `metric`.
 
-    The rows of every group begin with the same metric.
+    This relies on the rows of every group of replicate trials beginning with the same metric.
     """
     return np.asarray(np.cumsum(metrics == metrics[:1]) - 1)
 
@@ -165,9 +184,10 @@ def groups_as_earlier_releases_made_them(tables: Tables) -> pd.DataFrame:
 
 
 def group_curves(tables: Tables) -> pd.DataFrame:
-    """Give each group's restarts curves, by `group`, `length`, `restarts` and `metric`.
+    """Return the curves of search success and score gap against restarts, for each group of replicate trials.
 
-    The metric is "found_global" or "score_gap". The other columns are those of `over_replicates`.
+    There is a row for each `group`, `length`, `restarts` and `metric`, which is "found_global" or
+    "score_gap". The other columns hold the mean and its interval, as `over_replicates` returns them.
     """
     points = ["length", "restarts", "metric"]
     columns = ["number", *points, "found_global", "found_global_ci_low", "found_global_ci_high", "score_gap"]
@@ -180,6 +200,6 @@ def group_curves(tables: Tables) -> pd.DataFrame:
 
 
 def _numbered(tables: Tables, name: str) -> pd.DataFrame:
-    """Read a table whose rows belong to trials, with the trial's `number` in the place of its names."""
+    """Read the named table, with its columns that name the trial replaced by the trial's index, `number`."""
     table, n_names = tables.frame(name), trial_columns(tables.record.trials).num_columns
     return table.iloc[:, n_names:].assign(number=pd.Index(tables.summary.trial).get_indexer(table.trial))

@@ -1,4 +1,7 @@
-"""Groups of replicates: the trials that repeat one experiment."""
+"""This module sorts a run's trials into groups of replicates.
+
+Replicates are trials that repeat one experiment, for example with different seeds.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -12,9 +15,10 @@ from localopt.wording import setting_text
 
 
 def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
-    """For each trial, the swept values and labels that tell its experiment from others.
+    """Return, for each trial, the swept values and labels that tell its experiment from the run's others.
 
-    A replicate is none of them. Nor is a file's path, where the other values tell the trials apart.
+    Settings that only distinguish replicates, such as the seed, are left out. File paths are left out too, if
+    the other values are enough to tell the dataset's trials apart.
     """
     needs_paths = {
         dataset: not told_apart([t for t in manifest.trials if t.dataset == dataset])
@@ -31,7 +35,7 @@ def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
 
 
 class Swept(Protocol):
-    """A trial, or its record in a manifest."""
+    """A trial or its record in a manifest, either of which has swept values and the names of labels."""
 
     @property
     def swept(self) -> Mapping[str, Any]: ...
@@ -41,30 +45,32 @@ class Swept(Protocol):
 
 
 def is_path(trial: Swept, name: str) -> bool:
+    """Return whether the swept value called `name` is a file's path, and not a label with the same name."""
     return name in PATH_KEYS and name not in trial.labels
 
 
 def told_apart(trials: Sequence[Swept]) -> bool:
-    """Whether one dataset's trials differ in more than their paths."""
+    """Return whether one dataset's trials all differ in a swept value or label that is not a file's path."""
     others = {repr([item for item in trial.swept.items() if not is_path(trial, item[0])]) for trial in trials}
     return len(others) == len(trials)
 
 
 def named(dataset: str, values: dict[str, Any]) -> str:
-    """The name of a trial or of a group, as the tables have it."""
+    """Return the name that a trial or a group of trials has in tables, such as "en (epochs=5, seed=1)"."""
     shown = ", ".join(f"{name}={setting_text(value)}" for name, value in values.items())
     return f"{dataset} ({shown})" if values else dataset
 
 
 class Group(NamedTuple):
-    """The trials that repeat one experiment."""
+    """A group of replicates: the trials that repeat one experiment, for example with different seeds."""
 
     dataset: str
     title: str
-    """The dataset's title, or else its key."""
+    """The dataset's title for display, or its name in the config if it has no title."""
     axes: dict[str, Any]
+    """The swept values and labels that these trials share, and that tell them from the run's other groups."""
     indices: list[int]
-    """Of its trials, in the manifest and in the summary."""
+    """The positions of the group's trials in the manifest's list of trials, and so in the summary table."""
 
     @property
     def name(self) -> str:
@@ -72,6 +78,7 @@ class Group(NamedTuple):
 
 
 def groups_of(manifest: Manifest) -> list[Group]:
+    """Return a run's groups of replicate trials, in the order of each group's first trial."""
     groups: dict[int, Group] = {}
     numbered = zip(group_numbers(manifest).tolist(), manifest.trials, axes_of(manifest), strict=True)
     for index, (number, trial, axes) in enumerate(numbered):
@@ -81,7 +88,10 @@ def groups_of(manifest: Manifest) -> list[Group]:
 
 
 def group_numbers(manifest: Manifest) -> np.ndarray:
-    """Each trial's group. They are numbered in order of appearance."""
+    """Return the number of each trial's group of replicates.
+
+    Groups are numbered from 0 as they first appear.
+    """
     keys = [
         repr((trial.dataset, axes)) for trial, axes in zip(manifest.trials, axes_of(manifest), strict=True)
     ]

@@ -1,4 +1,7 @@
-"""95% intervals for comparisons and for percentiles. They hold for few and for skewed sentences."""
+"""This module computes 95% intervals for paired differences and for percentiles.
+
+They are made to hold even where there are few sentences, or the values are skewed.
+"""
 
 import bisect
 import functools
@@ -12,42 +15,59 @@ import scipy
 from localopt.measures.shares import TAIL
 
 LEAST_SENTENCES = 10
-"""With fewer, the data cannot show how skewed the differences are."""
+"""The fewest sentences for which a mean difference gets an interval.
+
+Fewer sentences cannot show how skewed the differences are.
+"""
 LEAST_DIFFERING = 6
-"""If fewer sentences stand apart from the commonest difference, their spread says too little."""
+"""The fewest sentences whose difference must be other than the commonest one, for an interval to be given.
+
+With fewer, the spread of the differences says too little.
+"""
 
 _RESAMPLES = 2000
 _CELLS_PER_BATCH = 40_000
-"""So many fit in a processor's cache."""
+"""The number of random draws in one batch of bootstrap resamples, chosen to fit in a processor's cache."""
 _MOST_SENTENCES_KEPT = 10_000
-"""The resamples of so many sentences take 20 MB. Those of more are drawn again for each interval."""
+"""The most sentences for which the bootstrap's resamples are cached, at which point they take 20 MB.
+
+For more sentences, the resamples are drawn again for each interval.
+"""
 LEVEL = 0.95
 _SMALL_SAMPLE_ALLOWANCE = 0.15
-"""Over the number of sentences, this raises the nominal level, which few skewed differences fall short of."""
+"""The amount that is divided by the number of sentences, and then added to the bootstrap's confidence level.
+
+Without it, an interval from a few skewed differences would hold in fewer than 95% of samples.
+"""
 _SKEW_ALLOWANCE = 1.2
-"""A sample understates its source's skew, so the bootstrap's reach beyond Student's grows by this share."""
+"""The largest share by which the part of a bootstrap interval that lies beyond Student's is lengthened.
+
+A small sample tends to be less skewed than the distribution that it comes from.
+"""
 _MANY_SENTENCES = 100
-"""From about so many sentences on, that allowance fades."""
+"""The number of sentences at which the widening of a bootstrap interval for skew has fallen to half."""
 
 
 class Interval(NamedTuple):
+    """A mean with the two ends of its 95% interval, which are NaN if no interval can be given."""
+
     mean: float
     low: float = math.nan
     high: float = math.nan
     missing_because: str | None = None
-    """Why there is no interval, if there is none."""
+    """The reason why the mean has no interval, in words for the user, or None."""
 
 
 def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
-    """The weighted mean of some differences, with its 95% interval.
+    """Return the weighted mean of some per-sentence differences, with its 95% interval.
 
-    The interval covers both Student's and the studentised bootstrap's, which reaches further on the side of
-    a long tail.
+    The interval covers both Student's interval and the studentised bootstrap's, which reaches further on the
+    side of a long tail.
 
     Args:
-        differences: One for each sentence, with no NaN.
-        weights: Of the same shape, such as each sentence's number of words.
-        seed: For the bootstrap.
+        differences: A difference for each sentence, with no NaN.
+        weights: A weight for each sentence, such as its number of words.
+        seed: The seed of the bootstrap.
     """
     size = len(differences)
     if not size:
@@ -68,9 +88,9 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
 
 
 def _resampled(values: np.ndarray, weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Give what `mean_and_error` would for each of the bootstrap's resamples of some values.
+    """Return the weighted mean and its standard error for each bootstrap resample of some values.
 
-    Both follow from five sums over a resample, and those from how often it draws each value. The values
+    Both follow from five sums over a resample, which need only how often it draws each value. The values
     should lie around 0, or the sums of their squares would lose digits.
     """
     size, weighted = len(values), weights * values
@@ -83,7 +103,10 @@ def _resampled(values: np.ndarray, weights: np.ndarray, seed: int) -> tuple[np.n
 
 
 def _resamples(size: int, seed: int) -> Iterator[np.ndarray]:
-    """Yield the bootstrap's resamples in batches. Each is a row that says how often it draws each value."""
+    """Yield bootstrap resamples of `size` values in batches.
+
+    Each resample is a row that says how often each value is drawn.
+    """
     random, per_batch = np.random.default_rng(seed), max(_CELLS_PER_BATCH // size, 1)
     for start in range(0, _RESAMPLES, per_batch):
         drawn = random.integers(size, size=(min(per_batch, _RESAMPLES - start), size))
@@ -93,20 +116,23 @@ def _resamples(size: int, seed: int) -> Iterator[np.ndarray]:
 
 @functools.lru_cache(maxsize=8)
 def _kept_resamples(size: int, seed: int) -> list[np.ndarray]:
-    """Draw the resamples once, since a comparison needs hundreds of intervals over equally many sentences."""
+    """Return all the batches of bootstrap resamples of `size` values, and cache them.
+
+    A comparison needs hundreds of intervals over the same number of sentences.
+    """
     return list(_resamples(size, seed))
 
 
 def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
-    """The mean difference over replicates, with a 95% interval that allows for both them and the sentences.
+    """Return the mean difference over replicate trials and sentences, with a 95% interval over both.
 
     Student's margin over the replicates' means and the margin over the sentences' means add in quadrature.
     Noise that is peculiar to one sentence in one replicate is in both, so the interval errs on the wide side.
 
     Args:
-        differences: Of shape (replicates, sentences), with NaN where a replicate lacks a sentence.
-        weights: One for each sentence.
-        seed: For the bootstrap.
+        differences: An array of shape (replicates, sentences), with NaN where a replicate lacks a sentence.
+        weights: A weight for each sentence.
+        seed: The seed of the bootstrap.
     """
     is_known = ~np.isnan(differences)
     replicates, sentences = is_known.any(axis=1), is_known.any(axis=0)
@@ -123,22 +149,25 @@ def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
 
 
 def student_quantile(size: Any, level: float = LEVEL) -> Any:
-    """How many standard errors an interval of a mean reaches to each side. NaN for a single value."""
+    """Return how many standard errors Student's interval reaches on each side of a mean of `size` values.
+
+    The result is NaN for a single value.
+    """
     return scipy.special.stdtrit(size - 1, (1 + level) / 2)
 
 
 def obstacle_to_interval(differences: np.ndarray) -> str | None:
-    """Why these differences cannot carry an interval, if they cannot."""
+    """Return why these per-sentence differences are too few or too alike for an interval, or else None."""
     if len(differences) < LEAST_SENTENCES:
         return f"fewer than {LEAST_SENTENCES} sentences"
     _, times = np.unique(differences.round(12), return_counts=True)
     if len(differences) - times.max() < LEAST_DIFFERING:
-        return f"the difference is the same in all but fewer than {LEAST_DIFFERING} sentences"
+        return f"fewer than {LEAST_DIFFERING} sentences have a difference other than the commonest one"
     return None
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Give the weighted mean of some values, and its standard error as a ratio of two sums."""
+    """Return the weighted mean of some values, and its standard error when taken as a ratio of two sums."""
     size, total = len(values), float(weights.sum())
     mean = float((values * weights).sum()) / total
     squares = (((values - mean) * weights) ** 2).sum()
@@ -147,9 +176,10 @@ def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, floa
 
 @functools.lru_cache(maxsize=1024)
 def ranks_around(size: int, percent: int) -> tuple[int, int]:
-    """Give the ranks, from 1, of the two values of a sample between which a percentile lies at 95%.
+    """Return the ranks of the two values in a sorted sample that form a 95% interval for a percentile.
 
-    Where the sample is too small to bound it, the rank is 0 or one more than the size.
+    Ranks count from 1. If the sample is too small to bound the percentile on one side, that rank is 0 or
+    `size + 1`.
     """
 
     def chance_of_at_most(n_below: int) -> float:

@@ -1,12 +1,14 @@
-"""Holding sentence length fixed, since it drives both the count and the accuracy."""
+"""This module controls for sentence length, which drives both the number of optima and the accuracy."""
 
 import numpy as np
 import pandas as pd
 import scipy
 
 BANDS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": np.inf}
+"""The bands of sentence length by which results are broken down, each with its greatest number of words."""
 
 _FALSE_LINKS = 0.03
+"""The accepted chance of a false finding, in any trial of a run, that the count correlates with a column."""
 
 
 def length_bands(n_words: pd.Series) -> pd.Series:
@@ -14,14 +16,16 @@ def length_bands(n_words: pd.Series) -> pd.Series:
 
 
 def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
-    """By trial, Spearman's correlation of a column with `optima`: `overall`, and with `length_fixed`.
+    """Return, for each trial, Spearman's correlation between a column and the sentences' numbers of optima.
 
-    For the second, sentences are ranked only among those of their own length. It `is_clear` if chance would
-    give so strong a one to any of the trials in fewer than 3% of runs.
+    `overall` ranks all of a trial's sentences together, and `length_fixed` ranks each only among those of its
+    own length. `is_clear` is true if chance alone would give any trial so strong a `length_fixed` correlation
+    in fewer than 3% of runs.
     """
     judged = sentences[["trial", "n_words", "optima", column]].dropna().astype({column: float})
     overall, fixed = (_rank_sums(judged, column, strata) for strata in (["trial"], ["trial", "n_words"]))
-    # Where a few products make up the sum, it is far from normal, and their own squares then rule.
+    # If a few products dominate the sum, it is far from normally distributed. The sum of the squared
+    # products is then the larger, and safer, estimate of its variance.
     error = np.sqrt(np.maximum(fixed.variance, fixed.squared_products))
     threshold = -scipy.special.ndtri(_FALSE_LINKS / 2 / max(len(fixed), 1))
     return pd.DataFrame(
@@ -35,7 +39,11 @@ def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
 
 
 def _rank_sums(judged: pd.DataFrame, column: str, strata: list[str]) -> pd.DataFrame:
-    """By trial, sums over the sentences' ranks. `variance` is that of `xy` if each stratum is shuffled."""
+    """Return each trial's sums for a rank correlation between the number of optima, x, and a column, y.
+
+    Sentences are ranked among those that agree in the columns `strata`. The column `variance` is the variance
+    that the sum `xy` would have if the ranks were shuffled within each stratum.
+    """
     groups = judged.groupby(strata, observed=True)
     # Ranks run from -1/2 to 1/2 in every stratum, so their mean is 0.
     x, y = (
@@ -48,4 +56,5 @@ def _rank_sums(judged: pd.DataFrame, column: str, strata: list[str]) -> pd.DataF
 
 
 def _correlation(sums: pd.DataFrame) -> pd.Series:
+    """Return each row's correlation from its sums `xy`, `xx` and `yy`, or NaN if x or y does not vary."""
     return sums.xy / np.sqrt(sums.xx * sums.yy).where(lambda spread: spread > 0)

@@ -1,4 +1,4 @@
-"""Finding sentences in a run: by an id, by a part of an id, or as the hardest ones."""
+"""This module finds sentences in a run's tables: by an id, by part of an id, or as the hardest to search."""
 
 import contextlib
 import difflib
@@ -18,19 +18,28 @@ from localopt.store.tables import Tables
 from localopt.wording import listing
 
 HARDNESS = {"climb_success_rate": True, "optima": False, "optima_found": False}
-"""The columns that order sentences by hardness, each with whether its lowest value is the hardest."""
+"""The columns by which sentences are ranked as hard to search, each with whether a lower value is harder."""
 
 READABLE_WORDS = 20
+"""The most words that a sentence may have for its drawing in the report to count as easy to read."""
 _MOST_DRAWN = 3
+"""The most sentences that the report draws as examples of the hardest ones."""
 _CANDIDATES = 10
-"""Of each dataset. More are kept than are drawn, since datasets may hold the same sentences."""
+"""The number of each dataset's hardest sentences that are shortlisted for drawing in the report.
+
+More are shortlisted than are drawn, since several datasets may hold the same sentences.
+"""
 
 _MOST_IDS_COMPARED = 20_000
-"""Looking for near ids among more would take seconds."""
+"""The most sentence ids that are searched for one like a mistyped id. Searching more would take seconds."""
 
 
 def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
-    """A sentence's trial and position. A trial's stored name is needed if several hold the sentence."""
+    """Return the trial that holds the sentence with this id, and the sentence's position in its input.
+
+    If several trials hold the sentence, `trial` must be the full name of one of them. Raise InputError if it
+    is not, or if there is no such sentence.
+    """
     stored_id = sentence_id.encode(errors="replace").decode()
     rows = tables.frame("sentences", ["trial", "position"], ("sentence_id", [stored_id]))
     positions = dict(zip(rows.trial, rows.position.tolist(), strict=True))
@@ -51,13 +60,13 @@ def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[
 
 
 def ids_in(tables: Tables, trials: Sequence[str] = ()) -> list[str]:
-    """The distinct ids in some trials, or in all."""
+    """Return the distinct sentence ids in the named trials, or in the whole run if none is named."""
     rows = tables.frame("sentences", ["sentence_id"], ("trial", trials) if trials else None)
     return list(rows.sentence_id.dropna().unique())
 
 
 def whole_id(ids: Sequence[str], part: str) -> str:
-    """The id that equals `part`, or else the only one that contains it."""
+    """Return the id that equals `part`, or else the only id that contains it, or else raise InputError."""
     if part in ids:
         return part
     matches = [sentence_id for sentence_id in ids if part in sentence_id]
@@ -69,6 +78,7 @@ def whole_id(ids: Sequence[str], part: str) -> str:
 
 
 def _advice(ids: Sequence[str], wanted: str) -> str:
+    """Return a hint for a user whose sentence id was not found: similar ids, or else the first few ids."""
     near = [sentence_id for sentence_id in ids if wanted.casefold() in sentence_id.casefold()]
     near = near or difflib.get_close_matches(wanted, ids[:_MOST_IDS_COMPARED])
     return f"The nearest ids are {_quoted(near)}" if near else f"The ids are {_quoted(ids)}"
@@ -79,16 +89,19 @@ def _quoted(ids: Sequence[str]) -> str:
 
 
 def hardest_first(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Sort sentences by how often climbs fail, and then by their number of optima. Ties keep their order.
+    """Return the sentences sorted by how often climbs fail, and then by their number of optima, worst first.
 
-    A sentence that was not searched comes after those that were.
+    Ties keep their order. A sentence that was not searched comes after those that were.
     """
     columns = [name for name in HARDNESS if name in sentences]
     return sentences.sort_values(columns, ascending=[HARDNESS[name] for name in columns], kind="stable")
 
 
 def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
-    """Give the row of the hardest sentence, among those of up to `max_words` words."""
+    """Return the row of the sentence that is hardest to search, among those of at most `max_words` words.
+
+    The hardest is the one where climbs fail most often, and then the one with the most optima.
+    """
     measured = _counted_or_searched(sentences)
     eligible = measured[measured.n_words <= max_words] if max_words else measured
     if eligible.empty:
@@ -99,7 +112,11 @@ def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
 
 
 def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None) -> tuple[str, str]:
-    """The id of the hardest sentence that all these trials hold, and the trial where it is hardest."""
+    """Return the id of the hardest sentence that the named trials share, and the trial where it is hardest.
+
+    If no trial is named, every sentence of the run is considered. The hardest is the one where climbs fail
+    most often, and then the one with the most optima.
+    """
     columns = ["trial", "sentence_id", "n_words", *HARDNESS]
     rows = _counted_or_searched(tables.frame("sentences", columns, ("trial", trials) if trials else None))
     if len(set(trials)) > 1:
@@ -111,6 +128,7 @@ def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None)
 
 
 def _counted_or_searched(sentences: pd.DataFrame) -> pd.DataFrame:
+    """Return the sentences that have a count or a search result. Raise InputError if the run did neither."""
     columns = [name for name in HARDNESS if name in sentences]
     if not columns:
         raise InputError(
@@ -120,9 +138,10 @@ def _counted_or_searched(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def hardest_sentences(tables: Tables) -> pd.DataFrame:
-    """Give the rows of the few sentences that the report draws, the hardest first.
+    """Return the rows of the few hardest sentences, which the report draws, with the hardest first.
 
-    Each comes once, under the trial where it is hardest, and each dataset gets its share.
+    Each sentence appears once, under the trial where it is hardest, and the places are shared among the
+    datasets.
     """
     hardness = [name for name in HARDNESS if name in tables.columns("sentences")]
     slabs = tables.slabs("sentences", ["dataset", "position", "n_words", *hardness])
@@ -131,7 +150,8 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
     rows = _worth_drawing(tables.frame("sentences", where=("position", positions)))
     if rows.empty:
         return rows
-    # Datasets hold the same sentence if its text shows that, or else an id that is more than a position.
+    # Sentences of two datasets are the same if their texts are equal. Without a text their ids decide,
+    # unless an id is only a number.
     text = rows.get("text", pd.Series(None, rows.index, "str"))
     same = text.fillna(rows.sentence_id + " " + rows.dataset.where(rows.sentence_id.str.isdecimal(), ""))
     rows = rows[~pd.DataFrame({"same": same, "n_words": rows.n_words}).duplicated()]
@@ -140,14 +160,16 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
 
 
 def _candidates(sentences: pd.DataFrame) -> pd.DataFrame:
+    """Return a shortlist of each dataset's hardest sentences, each under the trial where it is hardest."""
     distinct = _worth_drawing(sentences).drop_duplicates(["dataset", "position"])
     return distinct.groupby("dataset", observed=True).head(_CANDIDATES)
 
 
 def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Keep the sentences that have several optima, the hardest first.
+    """Return the sentences that have several optima, and so are worth drawing, with the hardest first.
 
-    If climbs fail in some, only those are kept. If some of these are short enough to read, only those are.
+    If climbs fail in some of them, only those are kept. If some of the kept ones are short enough to read in
+    a drawing, the longer ones are dropped too.
     """
     known = sentences.reindex(columns=["n_words", *HARDNESS]).astype(float)
     is_kept = (known.optima >= 2) | (known.optima_found >= 2)
@@ -158,9 +180,10 @@ def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
-    """Read hardest.json, by trial and position. A run of format 1 has none, nor has an unfinished one.
+    """Return the data for drawing a run's hardest sentences, from its hardest.json, by trial and position.
 
-    An earlier release may have drawn other sentences than today's hardest.
+    The result is empty if the file cannot be read, or the run is unfinished or in folder format 1. An earlier
+    release may have stored other sentences than this one would choose.
     """
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         stored = [] if tables.partial else json.loads((tables.folder / HARDEST).read_bytes())
@@ -169,7 +192,10 @@ def stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
 
 
 def recorded_survey(tables: Tables, trial: str, position: int) -> Survey | None:
-    """What a run kept of a sentence whose scoring function is a user's own."""
+    """Return the description of a sentence's optima that the run stored, or None if it stored none.
+
+    A run stores such descriptions only for sentences that a user's own function scores.
+    """
     if "surveys" not in tables:
         return None
     rows = tables.frame("surveys", ["trial", "survey"], ("position", [position]))

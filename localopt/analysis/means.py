@@ -1,4 +1,4 @@
-"""Means over sentences with their 95% intervals, built up as the sentences pass by."""
+"""This module computes means over sentences and their 95% intervals, a batch of sentences at a time."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,16 +9,28 @@ from localopt.measures.base import Average
 from localopt.measures.shares import Sums, share_interval
 
 _LEAST_APART = 10
-"""So many values must differ from a figure's floor, or a gap's 0, to show how far unseen values may lie."""
+"""The fewest values that must differ from a metric's baseline for them to show how far unseen values lie.
+
+The baseline is the metric's lowest possible value, or 0 if it can be negative. With fewer such values, the
+interval allows for the metric's whole range.
+"""
 
 _UNSEEN_REACH = 20
-"""With k values that differ from the floor, an unseen value may lie 1 + 20/k times as far as any of them."""
+"""The allowance that a mean's interval makes for values more extreme than any in the sample.
+
+If k values differ from the metric's baseline, which is usually 0, an unseen value may lie 1 + 20/k times as
+far from the baseline as the furthest of them.
+"""
 
 Renumbering = Callable[[np.ndarray], np.ndarray]
+"""A function that maps the numbers of some sets of sentences to those of larger sets that contain them."""
 
 
 class Means:
-    """Takes in sentences, each under a number such as its trial's, and gives the means for each number."""
+    """An accumulator of means and their 95% intervals, over numbered sets of sentences such as trials.
+
+    It takes the sentences in batches, and keeps only their sums.
+    """
 
     def __init__(self) -> None:
         self._names: dict[str, int] = {}
@@ -27,12 +39,15 @@ class Means:
     def add(
         self, numbers: np.ndarray, averages: Mapping[str, Average], whole_of: Renumbering | None = None
     ) -> None:
-        """Take in some sentences' values. Sentences with the same number must be neighbours.
+        """Add a batch of sentences' values to the means.
+
+        Sentences that have the same number, such as that of their trial, must be next to each other.
 
         Args:
-            numbers: The number that each sentence is counted under.
+            numbers: For each sentence, the number of the set that it is averaged in.
             averages: The sentences' values, by the name of their mean.
-            whole_of: Turns numbers into those of larger sets, under which the sentences are counted too.
+            whole_of: A function from the sets' numbers to those of larger sets, in which the sentences are
+                averaged too.
         """
         for name, average in averages.items():
             is_known = ~np.isnan(average.values)
@@ -44,9 +59,10 @@ class Means:
                     self._slabs.append(np.vstack([whole_of(sums[0].astype(int)), sums[1:]]))
 
     def frame(self) -> pd.DataFrame:
-        """Give a row for each `number` and `metric` that has values, with its `value` and `size`.
+        """Return a row for each set of sentences, by its `number`, and each `metric` that has values in it.
 
-        The row also has the interval from `low` to `high`, and the metric's range from `least` to `most`.
+        The row has the mean as `value`, the number of values as `size`, the 95% interval from `low` to
+        `high`, and the metric's possible range from `least` to `most`.
         """
         rows = np.hstack([np.empty((13, 0)), *self._slabs])
         rows = rows[:, np.lexsort(rows[1::-1])]
@@ -65,7 +81,12 @@ class Means:
 
 
 def _sums_by_number(code: int, numbers: np.ndarray, average: Average, is_known: np.ndarray) -> np.ndarray:
-    """Give a column for each number: what identifies the mean, its sums, and how far its values reach."""
+    """Sum up one metric's known values for each numbered set of sentences, and return a column for each set.
+
+    The 13 rows are the set's number, the metric's `code`, its `least`, `most` and `tail`, the six fields of
+    `Sums`, how many values differ from the baseline, and the largest weighted distance from it. The baseline
+    is `least`, or 0 if that is negative.
+    """
     values = average.values[is_known]
     weights = np.ones(len(values)) if average.weights is None else average.weights[is_known]
     weighted, distances = weights * values, weights * np.abs(values - max(average.least, 0))
@@ -90,10 +111,11 @@ def _interval(
     most: np.ndarray,
     tail: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give the interval that a share would have, on a scale that spans the values that may still come.
+    """Return the two ends of each mean's interval, by rescaling its values to lie between 0 and 1.
 
-    A share may be anywhere between 0 and 1. For any other figure the values that were seen have to show the
-    span, and where they are too few, its interval stays open.
+    A share is known to lie between 0 and 1. For any other metric, the range is judged from the sample:
+    `n_apart` values differ from the baseline, which is usually 0, by at most `furthest`. If they are too few,
+    the range is from `least` to `most`, and if that is unbounded, it is itself the interval.
     """
     is_shown = (n_apart >= _LEAST_APART) & ~((least == 0) & (most == 1))
     reach = np.where(is_shown, furthest * (1 + _UNSEEN_REACH / np.maximum(n_apart, 1)), np.inf)

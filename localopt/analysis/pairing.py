@@ -1,4 +1,4 @@
-"""Which trials to compare with which, and on which sentences."""
+"""This module decides which trials to compare with which, and matches up their sentences."""
 
 import itertools
 import math
@@ -19,18 +19,28 @@ from localopt.store.tables import Tables
 
 Pair = tuple[str, str]
 Chosen = tuple[list[str], list[str]]
-"""The stored names of the trials on each side: one trial, or the replicates of one group."""
+"""The full names of the trials that a user chose for each side of a comparison.
+
+A side is one trial, or all the replicates of one experiment.
+"""
 
 _COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
 _READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
 _READ += ["uas", "las", "climb_success_rate", "best_score", HEADS_CHECKSUM, RELATIONS_CHECKSUM]
 _MOST_PAIRS = 100
+"""The most pairs of a run's trials for which each is compared with every comparable one.
+
+Beyond this, the first of each set of comparable trials is compared with the rest.
+"""
 _MISMATCHES = 0.1
-"""Where more of the shared ids differ in length, the others agree by chance."""
+"""The largest share of two trials' matched sentences that may differ in length or in words.
+
+If more differ, the trials are taken to hold different sentences, of which the rest agree only by chance.
+"""
 
 
 def trial_named(run: Tables, name: str | None) -> TrialRecord:
-    """Find a trial by its stored name. With no name, it is the run's only trial."""
+    """Return the trial with this full name, or the run's only trial if `name` is None."""
     trials = {trial.name: trial for trial in run.record.trials}
     if name is None and len(trials) > 1:
         raise InputError(f"{run.folder}: name one of its trials. It has {listed(list(trials))}")
@@ -38,11 +48,16 @@ def trial_named(run: Tables, name: str | None) -> TrialRecord:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join the first eight names with semicolons for a message, and say how many more there are."""
     return "; ".join(names[:8]) + (f"; and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
 def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
-    """Trials of one dataset whose swept values and labels do not conflict. Paths only break ties."""
+    """Return the names of the pairs of trials to compare between two runs.
+
+    Two trials are paired if they have the same dataset, and their swept values and labels do not conflict.
+    File paths only break ties. If each run has a single dataset, its name may differ between them.
+    """
     if len(a.trials) == len(b.trials) == 1:
         return [(a.trials[0].name, b.trials[0].name)]
     is_renamed = all(len({trial.dataset for trial in run.trials}) == 1 for run in (a, b))
@@ -65,6 +80,10 @@ def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
 
 
 def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
+    """Return the swept values by which a trial is matched with one of another run: those named in `telling`.
+
+    File paths are left out, and integers become floats so that 1 matches 1.0.
+    """
     telling_values = {
         name: value for name, value in trial.swept.items() if name in telling and not is_path(trial, name)
     }
@@ -72,6 +91,7 @@ def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
 
 
 def _varying(trials: Sequence[TrialRecord]) -> set[str]:
+    """Return the names of the swept settings and labels that take several values within some dataset."""
     values = defaultdict(set)
     for trial in trials:
         for name, value in trial.swept.items():
@@ -82,7 +102,11 @@ def _varying(trials: Sequence[TrialRecord]) -> set[str]:
 def _one_to_one(
     first: list[TrialRecord], second: list[TrialRecord], values_of: Callable[[TrialRecord], object]
 ) -> list[Pair]:
-    """Pair the trials that have the same values, or else all in order. A lone trial pairs with each other."""
+    """Pair the trials of two lists that have equal `values_of`, and return the pairs of names.
+
+    If no values are equal and the lists are equally long, the trials are paired in order. If a list has only
+    one trial, that trial is paired with every trial of the other list.
+    """
     if len(first) <= 1 or len(second) <= 1:
         return [(one.name, other.name) for one in first for other in second]
     others = {repr(values_of(other)): other.name for other in second}
@@ -93,7 +117,7 @@ def _one_to_one(
 
 
 def _pairs_of_chosen(a: Manifest, b: Manifest, chosen: Chosen) -> list[Pair]:
-    """Pair the replicates of two groups, seed with seed."""
+    """Pair up the trials that a user chose for the two sides, matching replicates, as by their seeds."""
     first, second = (
         [trial for trial in run.trials if trial.name in names]
         for run, names in zip((a, b), chosen, strict=True)
@@ -109,7 +133,11 @@ def _pairs_of_chosen(a: Manifest, b: Manifest, chosen: Chosen) -> list[Pair]:
 
 
 def pairs_within(manifest: Manifest) -> list[Pair]:
-    """Trials that differ in their dataset or in one axis, and in nothing else. Failing that, replicates."""
+    """Return the names of the pairs of trials to compare within one run.
+
+    Two trials are paired if they differ only in their dataset, or only in one swept value or label that does
+    not mark replicates. If there are no such pairs, all trials are paired, as for a run of replicates alone.
+    """
     varying = _varying(manifest.trials)
     points = [
         {
@@ -136,25 +164,31 @@ def pairs_within(manifest: Manifest) -> list[Pair]:
 
 
 class _Side(NamedTuple):
+    """One of the two trials in a comparison, with its sentences and what is needed to match them up."""
+
     trial: TrialRecord
     sentences: pd.DataFrame
     source: object
-    """Equal for two trials that surely read the same sentences in the same order."""
+    """A value that is equal for two trials only if they read the same sentences in the same order."""
     gold: GoldSource
     ids_are_positions: bool
 
 
 def _ids_are_positions(sentences: pd.DataFrame) -> bool:
-    """Say whether the ids are mere positions, as where a file has no ids or NumPy named its arrays."""
+    """Return whether the sentences' ids are only their positions.
+
+    This is so when a file has no ids, or when NumPy named its arrays "arr_0", "arr_1" and so on.
+    """
     ids, positions = sentences.sentence_id.tolist(), sentences.position.tolist()
     return all(name in (str(place), f"arr_{place}") for name, place in zip(ids, positions, strict=True))
 
 
 def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
-    """A trial's sentences with the column `identity`, which is equal where two trials mean one sentence.
+    """Return a trial's sentences with a column `identity`, which identifies a sentence across trials.
 
-    The id of a generated sentence is only its position, which moves with `lengths` and `sentences`. It is
-    identified by its length, and by its number among the sentences of that length.
+    That is usually the sentence's id. But the id of a generated sentence is only its position, which changes
+    with the settings `lengths` and `sentences`. So it is identified by its length, and by its number among
+    the sentences of that length.
     """
     if "lengths" not in trial.settings:
         return sentences.assign(identity=sentences.sentence_id)
@@ -164,13 +198,14 @@ def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 class _NothingShared(Exception):
-    """Two trials have no sentence to be compared on. The message says why."""
+    """The error that two trials have no sentence on which to be compared. Its message says why."""
 
 
 def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
-    """Give the sentences that two trials share, with the suffixes _a and _b.
+    """Return a row for each sentence that two trials share, with their columns suffixed _a and _b.
 
-    The column `failed` says whether one failed in either, and `gold_differs` how its annotations differ.
+    The column `failed` says whether the sentence failed in either trial, and `gold_differs` how its gold
+    annotation differs between them. Raise `_NothingShared` if the sentences cannot be matched.
     """
     both = _side_by_side(a, b, on="identity")
     by_position = match == "position" or not _can_match_by_identity(a, b, have_ids_in_common=not both.empty)
@@ -180,7 +215,8 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
     differs = _differ_in_length(both)
     if _have_texts(both):
         in_text = _differ_in_text(both)
-        # Two copies of a treebank may spell some sentences otherwise. Two languages have no text in common.
+        # Two copies of a treebank may spell a few sentences differently, so texts are ignored where ids and
+        # lengths all agree. The exception is when every text differs, as between two languages.
         if by_position or differs.any() or in_text.all():
             differs = differs | in_text
 
@@ -189,19 +225,21 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
         if not are_the_same_size:
             raise _NothingShared(
                 f"no ids link their sentences, and their inputs hold {a.trial.listed:,} "
-                f"and {b.trial.listed:,}"
+                f"and {b.trial.listed:,} sentences"
             )
         if differs.any():
-            raise _NothingShared("no ids link their sentences, which in order differ in length or in words")
+            raise _NothingShared(
+                "no ids link their sentences, and those at the same position differ in length or in words"
+            )
         if not (_have_texts(both) or lengths_show_the_order(both.n_words_a.dropna().to_numpy(int))):
             raise unsure_order(a.trial.title or a.trial.name, b.trial.title or b.trial.name)
-    # In a small set, only the other sentences' words can show that a single mismatch is an exception.
+    # Even a small set may have one mismatch, but only if texts confirm that the other sentences do match.
     if differs.sum() > max(_MISMATCHES * len(both), 1 if _have_texts(both) else 0):
         place = "position" if by_position else "id"
         raise _NothingShared(f"their sentences of the same {place} differ in length or in words")
     both = both[~differs]
     if both.empty:
-        raise _NothingShared("no sentence of one has the id and the length of a sentence of the other")
+        raise _NothingShared("no sentence has the same id and the same length in both")
     if both.failed.all():
         raise _NothingShared("every sentence that both hold has failed in one of them")
     return both.assign(
@@ -211,29 +249,37 @@ def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
 
 
 def _can_match_by_identity(a: _Side, b: _Side, have_ids_in_common: bool) -> bool:
+    """Return whether two trials' sentences can be matched by their ids, rather than by their order."""
     are_generated = "lengths" in a.trial.settings or "lengths" in b.trial.settings
     have_real_ids = have_ids_in_common and not (a.ids_are_positions or b.ids_are_positions)
     return have_real_ids or are_generated or a.source == b.source
 
 
 def _side_by_side(a: _Side, b: _Side, on: str) -> pd.DataFrame:
-    """The pairs of sentences that agree in a column. Each pair has the id and the identity of a's."""
+    """Join two trials' sentences on the column `on`, keeping the `sentence_id` and `identity` of `a`."""
     others = b.sentences.drop(columns=[name for name in ("sentence_id", "identity") if name != on])
     both = a.sentences.merge(others, on=on, suffixes=("_a", "_b"))
     return both.assign(failed=both.error_a.notna() | both.error_b.notna())
 
 
 def _differ_in_length(both: pd.DataFrame) -> np.ndarray:
-    """A sentence that failed may have any length."""
+    """Return a mask of the matched sentences whose lengths differ between two trials.
+
+    A sentence that failed in either trial never counts as differing, since its length may be wrong.
+    """
     return np.asarray((both.n_words_a != both.n_words_b).to_numpy(bool, na_value=False) & ~both.failed)
 
 
 def _have_texts(both: pd.DataFrame) -> bool:
+    """Return whether both trials have the text of every matched sentence."""
     return "text_a" in both and "text_b" in both and bool(both[["text_a", "text_b"]].notna().all(axis=None))
 
 
 def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
-    """Spaces do not count, since a treebank with no `# text` has one between all its words."""
+    """Return a mask of the matched sentences whose texts differ between two trials, ignoring whitespace.
+
+    If a treebank has no `# text` lines, its texts have a space between all words, even before punctuation.
+    """
     first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
     return np.asarray(first != second, bool)
 
@@ -241,7 +287,10 @@ def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
 def paired_sentences(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> dict[Pair, pd.DataFrame]:
-    """The shared sentences of each pair of trials that has any. Raises InputError if none has."""
+    """Pair up the trials of runs `a` and `b`, or of `a` alone, and return each pair's shared sentences.
+
+    A pair that shares no sentence is left out. Raise InputError if no pair is left.
+    """
     if chosen:
         pairs = _pairs_of_chosen(a.record, (b or a).record, chosen)
     else:
@@ -263,8 +312,8 @@ def paired_sentences(
     elif b:
         names = [listed([trial.name for trial in run.record.trials]) for run in (a, b)]
         cause = (
-            f"no trial of {a.folder} ({names[0]}) has the dataset, swept values and labels of one of "
-            f"{b.folder} ({names[1]})"
+            f"no trial of {a.folder} ({names[0]}) has the same dataset, swept values and labels as "
+            f"a trial of {b.folder} ({names[1]})"
         )
     else:
         cause = f"{a.folder} has only one trial, so give a second run"
@@ -276,7 +325,10 @@ def paired_sentences(
 
 
 def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
-    """A run with no counts gets empty columns for them."""
+    """Read the sentences of each of a run's trials for a comparison, and return them by trial name.
+
+    If the run did not count optima, the columns for counts are added and filled with NaN.
+    """
     records, frame = {trial.name: trial for trial in run.record.trials}, run.frame("sentences", _READ)
     frame = frame.assign(**{name: math.nan for name in _COUNTS if name not in frame})
     inputs = [file.sha256 for file in run.record.inputs]

@@ -1,4 +1,7 @@
-"""The restarts table: what decoding with so many restarts gives, by trial and band of lengths."""
+"""This module makes the restarts table, which shows how well search does with each number of restarts.
+
+The table has a curve for each trial and band of sentence lengths.
+"""
 
 from collections.abc import Sequence
 
@@ -17,13 +20,18 @@ from localopt.trees.climbs import MAX_RESTARTS, restart_steps
 
 ALL, SHORT, LONG = "all", f"up_to_{SHORT_SENTENCE}", f"over_{SHORT_SENTENCE}"
 GAP_OF_ONE_CLIMB, GAP_LEFT = "score_gap_of_one_climb", "score_gap_left"
+"""The names of the metrics for how far search scores below the best tree, after one climb and after all."""
 
 _BANDS = (ALL, SHORT, LONG)
 _MOST_STEPS = len(restart_steps(MAX_RESTARTS))
 
 
 class RestartsBuilder:
-    """Each point of a curve has a number, which is made of its trial's, its band's and its step's."""
+    """An accumulator that takes sentences in batches, and averages search results at each number of restarts.
+
+    Each point of a curve is identified by one integer, which encodes its trial, its band of sentence lengths
+    and its place among the numbers of restarts.
+    """
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self._steps = [restart_steps(trial.settings["search.restarts"] or 1) for trial in trials]
@@ -32,7 +40,10 @@ class RestartsBuilder:
         self._means = Means()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Take in some searched sentences, given the number of each one's trial, which must not fall."""
+        """Add a batch of searched sentences to the curves.
+
+        `trials` holds the index of each sentence's trial, and must be in ascending order.
+        """
         n_words, is_certain = (column_as_floats(sentences[name]) for name in ("n_words", "best_is_certain"))
         n_steps = self._n_steps[trials]
         is_sound = pc.is_null(sentences["error"]).to_numpy(zero_copy_only=False)
@@ -43,7 +54,7 @@ class RestartsBuilder:
             found, gaps, uas, las = (curve[rows, steps] for curve in curves.values())
             averages = {
                 "best_is_certain": share(is_certain[rows]),
-                # A searched sentence whose best tree is not proved is a miss in the lower bound.
+                # For this lower bound, a searched sentence whose best tree is not proved counts as a miss.
                 "found_global_low": share(np.where(np.isnan(gaps), np.nan, np.nan_to_num(found))),
                 "found_global": share(found, tail=CURVE_TAIL),
                 "score_gap": Average(gaps, least=0),
@@ -54,12 +65,16 @@ class RestartsBuilder:
             self._means.add(points, averages, self._for_all_lengths)
 
     def _for_all_lengths(self, points: np.ndarray) -> np.ndarray:
-        """Give the numbers of the same points on their trials' curves for all lengths."""
+        """Map points on the restarts curves for short or long sentences to the curves for all lengths."""
         trials, _, steps = np.unravel_index(points, self._shape)
         return np.asarray(np.ravel_multi_index((trials, _BANDS.index(ALL), steps), self._shape))
 
     def frame(self) -> pd.DataFrame:
-        """Give the table's own columns, with the trial's `number` and the interval of the score gap."""
+        """Return the restarts table's rows, one for each trial, band of lengths and number of restarts.
+
+        The trial is given by its index, `number`. The columns `value`, `low` and `high` hold the mean score
+        gap to the best tree, and its interval.
+        """
         means = self._means.frame().set_index("number")
         points = means.index.unique()
 
@@ -67,7 +82,8 @@ class RestartsBuilder:
             return means[means.metric == metric].reindex(points)
 
         found, gaps = of("found_global"), of("score_gap")
-        found = found.where(found["size"] == gaps["size"])  # An unproved best tree leaves the chance open.
+        # The chance of finding the best tree is unknown if any sentence's best tree is not proved.
+        found = found.where(found["size"] == gaps["size"])
         numbers, bands, steps = np.unravel_index(points, self._shape)
         columns = {name: of(name).value for name in ("uas", "las", "best_is_certain", "found_global_low")}
         return gaps.assign(
@@ -84,7 +100,10 @@ class RestartsBuilder:
 
 
 def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
-    """Turn a column of lists into an array with a row for each sentence, and NaN where it has no value."""
+    """Turn a column with a list for each sentence into an array with a row for each, padded with NaN.
+
+    `n_steps` holds the length of each list. A null list becomes a row of NaN.
+    """
     has_curve = pc.is_valid(curves).to_numpy(zero_copy_only=False)
     values = np.full((len(n_steps), n_steps.max()), np.nan)
     values[has_curve[:, None] & (np.arange(n_steps.max()) < n_steps[:, None])] = pc.list_flatten(curves)
@@ -92,7 +111,10 @@ def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
 
 
 def score_gap_figures(curves: pd.DataFrame) -> pd.DataFrame:
-    """Give each trial's score gap after one climb and after all, from curves whose `value` is that gap."""
+    """Return each trial's mean score gap to the best tree, after one climb and after all of its restarts.
+
+    `curves` holds the rows of the restarts table, with that gap in the column `value`.
+    """
     by_trial = curves[curves.length == ALL].groupby("number")
     return pd.concat(
         [by_trial.head(1).assign(metric=GAP_OF_ONE_CLIMB), by_trial.tail(1).assign(metric=GAP_LEFT)]

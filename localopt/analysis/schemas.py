@@ -1,4 +1,4 @@
-"""The columns of the tables."""
+"""This module defines the columns of a run's tables, and builds Arrow tables that have them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +22,7 @@ GROUP = {
     "estimated": FLAG,
     "at_least": FLAG,
 }
+"""The columns of the groups table that describe one metric's mean over a group of replicate trials."""
 TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
 TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE, "only_branches": FLAG}
 
@@ -35,7 +36,10 @@ _BY_TRIAL = {"restarts": RESTARTS, "decoders": DECODER}
 def measured_columns(
     measures: Sequence[Measure], has_text: bool, has_gold: bool
 ) -> dict[str, dict[str, pa.DataType]]:
-    """By table, the columns that follow the trial's."""
+    """Return the columns and types of the sentence table, the summary and the measures' own tables, by table.
+
+    The leading columns, which name the trial and hold its swept values, are not included.
+    """
     tables = {"sentences": dict(SENTENCE), "summary": {"sentences": WHOLE, "failed": WHOLE}}
     for measure in measures:
         tables["sentences"] |= {**measure.columns, **(measure.gold_columns if has_gold else {})}
@@ -50,12 +54,12 @@ def measured_columns(
 
 
 def taken_names() -> set[str]:
-    """What a swept setting or a label cannot be called."""
+    """Return the column names that the tables already use, which no swept setting or label may have."""
     return {"dataset", "trial", *GROUP}.union(*measured_columns(MEASURES, True, True).values())
 
 
 def check_summary_columns(names: Sequence[str]) -> None:
-    """Refuse a `report.columns` that no run could have."""
+    """Raise InputError if the setting `report.columns` names a summary column that no run could show."""
     known = [
         name for name in measured_columns(MEASURES, True, True)["summary"] if not is_flag_of_another(name)
     ]
@@ -65,12 +69,16 @@ def check_summary_columns(names: Sequence[str]) -> None:
 
 
 def is_flag_of_another(name: str) -> bool:
-    """Whether a column of the summary only says how certain another one is."""
+    """Return whether a summary column only flags another column as an estimate or a lower bound."""
     return name.endswith(("_estimated", "_at_least"))
 
 
 def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
-    """A row per trial: its names, and its swept values and labels, which are null where it has none."""
+    """Return the columns that begin every table, with a row for each trial.
+
+    They hold the dataset's name, the trial's name, and each swept value and label, which is null for a trial
+    that lacks it.
+    """
     columns = {
         "dataset": pa.array([t.dataset for t in trials], TEXT),
         "trial": pa.array([t.name for t in trials], TEXT),
@@ -81,13 +89,18 @@ def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
 
 
 def table_by_trial(name: str, trials: pa.Table, which: np.ndarray, columns: Columns) -> pa.Table:
-    """The restarts or the decoders. They keep their own names, so a swept `restarts` gets another."""
+    """Build the restarts table or the decoders table. `which` holds each row's index in `trials`.
+
+    If a swept setting has the name of one of the table's own columns, such as `restarts`, the setting's
+    column gets the suffix `_setting`.
+    """
     types = _BY_TRIAL[name]
     names = [f"{column}_setting" if column in types else column for column in trials.column_names]
     return as_table(trials.rename_columns(names), which, columns, types)
 
 
 def _column(values: list[Any]) -> pa.Array:
+    """Return a swept setting's values as an Arrow array, as text unless all are numbers or all booleans."""
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float}:
         return pa.array([value if value is None else float(value) for value in values], REAL)
@@ -99,8 +112,12 @@ def _column(values: list[Any]) -> pa.Array:
 def as_table(
     trials: pa.Table, which: np.ndarray, columns: Columns, types: dict[str, pa.DataType]
 ) -> pa.Table:
-    """`which` has each row's place in `trials`. A column that is not given is null."""
-    # A label of an earlier format may have the name of a later column, and then takes its place.
+    """Build a table whose rows begin with their trial's columns, followed by the columns named in `types`.
+
+    `which` holds, for each row, the index of its trial in `trials`. A column that `columns` lacks is null.
+    """
+    # In a folder of an earlier release, a label may have the name of a column that was added later. The
+    # label is then kept in the place of that column.
     types = {name: kind for name, kind in types.items() if name not in trials.column_names}
     fields = [
         as_array(columns[name], kind) if name in columns else pa.nulls(len(which), kind)
@@ -110,7 +127,7 @@ def as_table(
 
 
 def empty_table(trials: Sequence[TrialRecord], name: str) -> pa.Table:
-    """For a run that lacks the table."""
+    """Return the named table with its columns but no rows, to stand in for a table that a run lacks."""
     first = trial_columns(trials)
     if name in _BY_TRIAL:
         return table_by_trial(name, first, np.empty(0, int), {})

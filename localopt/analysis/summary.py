@@ -1,4 +1,4 @@
-"""The summary table and the intervals of its figures, built up as the sentences pass by."""
+"""This module builds the summary table, with a row for each trial, and the intervals of its numbers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -17,7 +17,10 @@ from localopt.store.tables import Tables
 
 
 class SummaryBuilder:
-    """It holds the numbers of one trial at a time, so sentences must come in the order of their trials."""
+    """An accumulator that takes sentences in batches, and summarises each trial in one row.
+
+    It holds the values of only one trial at a time, so sentences must come in the order of their trials.
+    """
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self._trials = trials
@@ -28,7 +31,10 @@ class SummaryBuilder:
         self._percentiles: list[dict[str, Any]] = []
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Take in some sentences, given the number of each one's trial. These have the same measures."""
+        """Add a batch of sentences to the summary. `trials` holds the index of each sentence's trial.
+
+        All the trials in one batch must have the same measures.
+        """
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
         numbers = {name: column_as_floats(sentences[name]) for name in needed.intersection(sentences)}
         numbers["has_failed"] = pc.is_valid(sentences["error"]).to_numpy(zero_copy_only=False)
@@ -44,7 +50,7 @@ class SummaryBuilder:
             self._held.append({name: column[start:end] for name, column in numbers.items()})
 
     def columns(self) -> Columns:
-        """The summary's columns, with a value for every trial."""
+        """Finish the summary, and return its columns with a value for every trial, even an empty one."""
         self._close_trial()
         for number in set(range(len(self._trials))) - self._rows.keys():
             self._number = number
@@ -53,10 +59,14 @@ class SummaryBuilder:
         return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
 
     def intervals(self) -> pd.DataFrame:
-        """Once `columns` has been called, give the intervals that `summary_figures` takes."""
+        """Return the 95% intervals of the summary's means and percentiles, by trial and metric.
+
+        Call `columns` first, since that finishes the last trial.
+        """
         return pd.concat([self._means.frame(), pd.DataFrame(self._percentiles)])
 
     def _close_trial(self) -> None:
+        """Compute the current trial's summary row from the sentences held so far, and then let go of them."""
         sentences = _CountedSentences(self._held)
         row = {"sentences": len(sentences.is_counted), "failed": int((~sentences.is_counted).sum())}
         for measure in measures_of(self._trials[self._number]):
@@ -67,12 +77,16 @@ class SummaryBuilder:
 
 
 def stored_intervals(tables: Tables) -> pd.DataFrame:
-    """Work out what `SummaryBuilder.intervals` gives, from the sentence table of an earlier release."""
+    """Compute the intervals of each trial's means and percentiles from an earlier release's sentence table.
+
+    The result has the same form as that of `SummaryBuilder.intervals`.
+    """
     wanted = sorted({"n_words", *(name for measure in MEASURES for name in measure.summarised)})
     frame = tables.frame("sentences", ["trial", "error", *wanted])
     frame = frame[frame.error.isna()]
     numbers = pd.Index(tables.summary.trial).get_indexer(frame.trial)
-    # That table does not say how many words are not punctuation, so all words stand in for their weight.
+    # The sentence table does not say how many words are not punctuation, so each sentence is weighted by
+    # its full length instead.
     frame = frame.assign(judged_words=frame.n_words).reindex(columns=wanted)
     sentences = {name: column.to_numpy(float, na_value=np.nan) for name, column in frame.items()}
     means, percentiles = Means(), []
@@ -86,7 +100,10 @@ def stored_intervals(tables: Tables) -> pd.DataFrame:
 
 
 class _CountedSentences(Mapping[str, np.ndarray]):
-    """A trial's columns as floats, without the failed sentences. Each is joined only when it is asked for."""
+    """A mapping from column names to one trial's values as floats, without the sentences that failed.
+
+    The values are held in batches, and a column's batches are concatenated only when it is asked for.
+    """
 
     def __init__(self, slabs: list[dict[str, np.ndarray]]) -> None:
         self._slabs = slabs
@@ -106,5 +123,8 @@ class _CountedSentences(Mapping[str, np.ndarray]):
 
 
 def column_as_floats(column: Any) -> np.ndarray:
-    """A column of numbers or flags, with NaN for null."""
+    """Return an Arrow column of numbers or booleans as floats, with NaN for null.
+
+    A NumPy array is returned unchanged.
+    """
     return column if isinstance(column, np.ndarray) else np.asarray(column.cast(REAL, safe=False).to_numpy())

@@ -1,4 +1,4 @@
-"""The table of the tasks that gave a run's rows."""
+"""This module makes the tasks table, which says where and when each task behind a run's results ran."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,14 +15,20 @@ _COLUMNS = [*TASK_RECORD, "task"]
 
 
 class TaskTableBuilder:
-    """Each task is listed under the first trial that it served."""
+    """A collector of the tasks that computed a run's results, for the tasks table.
+
+    A task whose results several trials use is listed under the first of those trials.
+    """
 
     def __init__(self, store: ResultStore, trials: Sequence[TrialRecord]) -> None:
         self._store, self._trials = store, trials
         self._first_trial: dict[str, int] = {}
 
     def add(self, trials: np.ndarray, tasks: pa.ChunkedArray) -> None:
-        """Take in some rows, given each one's task and the number of its trial, which must not fall."""
+        """Note which trials use which tasks, given the trial and the task of each of some stored rows.
+
+        `trials` holds the trials' indices, which must be in ascending order.
+        """
         if not len(trials):
             return
         encoded = tasks.unify_dictionaries().combine_chunks()
@@ -33,7 +39,10 @@ class TaskTableBuilder:
             self._first_trial[name] = min(self._first_trial.get(name, trial), trial)
 
     def frame(self) -> pd.DataFrame:
-        """The tasks of the rows that were added, of the trials' branches and of their models."""
+        """Return the tasks table, with a row for each task whose results the trials use.
+
+        This includes the tasks that counted single branches of a sentence, and those that trained a model.
+        """
         self._add_branch_tasks()
         stored = self._store.tasks.fetch(np.arange(len(self._store.tasks)), _COLUMNS).to_pylist()
         tasks = pd.DataFrame([*self._trainings(), *stored], columns=_COLUMNS).drop_duplicates("task")
@@ -46,6 +55,7 @@ class TaskTableBuilder:
         return tasks.assign(started=started).sort_values(["trial", "started", "task"])
 
     def _add_branch_tasks(self) -> None:
+        """Add the tasks that counted single top-level branches of each trial's costly sentences."""
         numbers, rows = [], []
         for number, trial in enumerate(self._trials):
             branch_rows = list(self._store.stored_branches(trial).values())
@@ -54,6 +64,7 @@ class TaskTableBuilder:
         self.add(np.array(numbers), self._store.branches.fetch(np.array(rows, np.int64), ["task"])["task"])
 
     def _trainings(self) -> list[dict[str, Any]]:
+        """Return the record of each task that trained a model, and note the first trial to use the model."""
         records: dict[str, dict[str, Any]] = {}
         for number, trial in enumerate(self._trials):
             if self._store.folder and trial.model and trial.model not in records:

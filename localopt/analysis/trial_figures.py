@@ -1,6 +1,7 @@
-"""Each trial's figures, with their 95% intervals over its sentences.
+"""This module computes each trial's figures, with their 95% intervals over its sentences.
 
-A *figure* is one number that a report gives for a trial or a group, such as its UAS. Its `metric` names it.
+A *figure* is one number that a report gives for a trial or a group of trials, such as its UAS. The column
+`metric` names it.
 """
 
 import functools
@@ -20,16 +21,19 @@ from localopt.store.manifest import TrialRecord
 from localopt.trees.problems import problem_named
 
 SHARE_OF_BOUND = "median_fraction_of_bound"
+"""The name of the metric that is the median, over sentences, of the count divided by its bound 2^(n-1)."""
 INTERVAL = ["low", "high", "least", "most"]
-"""The columns that hold a figure's interval, and the range that it has to keep to."""
+"""The columns that hold the two ends of a statistic's 95% interval, and of its possible range."""
 
 
 def percentile_intervals(
     number: int, trial: TrialRecord, sentences: Mapping[str, np.ndarray]
 ) -> list[dict[str, Any]]:
-    """Give a row for each percentile of the counts of a trial's sentences, of which none has failed.
+    """Return a row with a 95% interval for each percentile of log2 of one trial's counts of optima.
 
-    The ends are taken from the ends of the counts' own intervals, so they allow for estimates too.
+    A last row is for the median of the count divided by its bound. The ends are taken from the ends of the
+    counts' own intervals, so they allow for estimates too. `number` is the trial's index, and `sentences`
+    must hold no failed sentence.
     """
     lows, highs, bounds = sentences["optima_low"], sentences["optima_high"], sentences["bound"]
     if not len(lows):
@@ -52,21 +56,22 @@ def percentile_intervals(
 
 
 def _between(least: float, values: np.ndarray, most: float) -> np.ndarray:
-    """Sort the values, and put the two ends of their range around them."""
+    """Return the values in ascending order, with `least` added before them and `most` after them."""
     return np.concatenate([[least], np.sort(values), [most]])
 
 
 def _numbers_in(summary: pd.DataFrame, name: str) -> np.ndarray:
-    """Return a column of the summary as floats, which are NaN if it has no such column."""
+    """Return a column of the summary table as floats, or all NaN if the table has no such column."""
     if name not in summary:
         return np.full(len(summary), np.nan)
     return np.asarray(summary[name].to_numpy(float, na_value=np.nan))
 
 
 def summary_values(summary: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each trial, by its `number`, and each `metric`, with its `value` and its two flags.
+    """Reshape the summary table into a row for each trial, by its index `number`, and each `metric`.
 
-    Counts become their logarithms. `summary` must lack the columns that name the trials.
+    A row has the `value`, and the flags `estimated` and `at_least`. Percentiles of counts become their base-2
+    logarithms. `summary` must lack the columns that name the trials.
     """
     column = functools.partial(_numbers_in, summary)
     names = [name for name in summary if not is_flag_of_another(name)]
@@ -87,12 +92,14 @@ def summary_values(summary: pd.DataFrame) -> pd.DataFrame:
 def summary_figures(
     trials: Sequence[TrialRecord], summary: pd.DataFrame, intervals: pd.DataFrame
 ) -> pd.DataFrame:
-    """Give a row for each trial, by its `number`, and for each `metric` of the summary.
+    """Return each number of the summary table with its interval, in a row for each trial and metric.
+
+    The column `number` holds the trial's index.
 
     Args:
         trials: The run's trials.
         summary: The summary table, without the columns that name the trials.
-        intervals: The rows of `Means` and of `percentile_intervals`.
+        intervals: The intervals by `number` and `metric`, from `Means.frame` and `percentile_intervals`.
     """
     column, figures = functools.partial(_numbers_in, summary), summary_values(summary)
     of_sentences = intervals.reindex(columns=["number", "metric", "value", *INTERVAL])
