@@ -1,7 +1,13 @@
-"""Eisner's chart of spans, which finds the best projective tree, and also counts, draws and lists them all.
+"""Eisner's algorithm, which finds the best projective tree, and also counts, draws and lists all of them.
 
-`complete[h, e]` stands for a head h with all its descendants on one side, which reach as far as the word e.
-`incomplete[h, m]` stands for the arc from h to m with all that lies under it.
+The algorithm fills a chart with a cell for each span of words, from short spans to long ones. Each span is
+built from two halves, and the place where they meet is its *split*. There are two kinds of span:
+
+- `complete[h, e]` stands for a head h with all its descendants on one side, which reach as far as the word e.
+- `incomplete[h, m]` stands for the arc from h to m, with all the words between the two attached under it.
+
+Taking maxima of sums gives each span's best score. Taking sums of products gives the number of ways to build
+it. A tree is read off the filled chart by choosing a split for each span, starting with the whole sentence.
 """
 
 from collections.abc import Iterator
@@ -14,31 +20,39 @@ from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.random_numbers import uniform
 
 MAX_WORDS = 250
-"""A float holds the number of projective trees of so many words."""
+"""The length limit for projective trees, chosen so that the number of trees still fits in a float."""
 
-# How a span's split is chosen when a tree is read off the chart.
 _BEST, _AT_RANDOM, _BY_NUMBER = range(3)
+"""The ways to choose each span's split when a tree is read off Eisner's chart.
+
+They yield the best tree, a uniformly random tree, and the tree with a given number in the list of all trees.
+"""
 
 
 class Chart(NamedTuple):
-    """Each cell has the best score of its span or, in a chart that counts, its number of ways."""
+    """Eisner's chart, in which each cell holds the best score of a span or the number of ways to build it."""
 
     complete: np.ndarray
+    """`complete[h, e]` is the cell for head h with all its descendants on one side, as far as word e."""
     incomplete: np.ndarray
+    """`incomplete[h, m]` is the cell for the arc from h to m, with all the words between the two."""
     counts: bool
+    """True if the cells hold numbers of ways to build a span, and False if they hold best scores."""
     single_root: bool
 
     @property
     def total(self) -> float:
+        """The cell of the whole sentence: the number of projective trees, or the best tree's score."""
         return float(self.complete[0, -1])
 
 
 def counting_chart(allowed: np.ndarray, single_root: bool) -> Chart:
+    """Return Eisner's chart that counts the projective trees made of the arcs in `allowed[head, word]`."""
     return _filled(allowed.astype(np.float64), True, single_root)
 
 
 def best_tree(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Of arcs that hold a projective tree."""
+    """Return the projective tree with the highest sum of arc scores. The arcs must allow such a tree."""
     reduced, _ = reduced_arcs(arcs, single_root)
     trees = np.empty((1, len(arcs)), np.int64)
     _read_trees(_filled(reduced, False, single_root), _BEST, _NO_STREAM, 0, trees)
@@ -46,12 +60,18 @@ def best_tree(arcs: np.ndarray, single_root: bool) -> np.ndarray:
 
 
 def draw_trees(chart: Chart, stream: np.ndarray, trees: np.ndarray) -> None:
-    """Fill the rows with uniformly random trees, from a chart that counts."""
+    """Fill each row of `trees` with a uniformly random projective tree.
+
+    The chart must hold numbers of trees, not scores. `stream` is the state of the random number generator.
+    """
     _read_trees(chart, _AT_RANDOM, stream, 0, trees)
 
 
 def listed_trees(chart: Chart, block: int) -> Iterator[np.ndarray]:
-    """Every tree once, so many rows at a time."""
+    """Yield every projective tree once, in arrays of at most `block` trees, one tree to a row.
+
+    The chart must hold numbers of trees, not scores.
+    """
     for first in range(0, int(chart.total), block):
         trees = np.empty((min(block, int(chart.total) - first), len(chart.complete)), np.int64)
         _read_trees(chart, _BY_NUMBER, _NO_STREAM, first, trees)
@@ -59,10 +79,16 @@ def listed_trees(chart: Chart, block: int) -> Iterator[np.ndarray]:
 
 
 _NO_STREAM = np.zeros(1, np.uint64)
+"""A placeholder for the state of the random number generator, in calls that draw no random numbers."""
 
 
 @kernel
 def _filled(arcs: np.ndarray, counts: bool, single_root: bool) -> Chart:
+    """Build Eisner's chart, from the shortest spans to the longest.
+
+    If `counts` is true, `arcs` holds 1 for an allowed arc and 0 for a forbidden one, and each cell gets the
+    number of ways to build its span. Otherwise `arcs` holds scores, and each cell gets its span's best score.
+    """
     size, nothing = len(arcs), 0.0 if counts else -np.inf
     chart = Chart(np.full((size, size), nothing), np.full((size, size), nothing), counts, single_root)
     for vertex in range(size):
@@ -77,18 +103,27 @@ def _filled(arcs: np.ndarray, counts: bool, single_root: bool) -> Chart:
 
 @inner
 def _times(chart: Chart, first: float, second: float) -> float:
+    """Combine the values of two pieces of a tree: multiply counts, or add scores."""
     return first * second if chart.counts else first + second
 
 
 @inner
 def _n_splits(chart: Chart, head: int, end: int, is_complete: bool) -> int:
-    """With a single root, nothing under the root's arc hangs from the root."""
+    """Return the number of places at which the span from `head` to `end` can be split into two halves.
+
+    With a single root, the span of an arc from the root has only one split, since no word under that arc may
+    be another child of the root.
+    """
     return 1 if chart.single_root and head == 0 and not is_complete else abs(end - head)
 
 
 @inner
 def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) -> tuple[int, float, float]:
-    """The word at which a span divides, and the cells of its two halves."""
+    """Return the word at which a span divides under split number `split`, and the cells of the two halves.
+
+    A complete span divides at the head's outermost child. An incomplete span divides after the last word that
+    belongs to the head's half.
+    """
     step = 1 if end > head else -1
     if is_complete:
         child = head + step * (split + 1)
@@ -99,6 +134,10 @@ def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) ->
 
 @inner
 def _total(chart: Chart, head: int, end: int, is_complete: bool) -> float:
+    """Return a span's best score, or the number of ways to build it, over all its splits into two halves.
+
+    For an incomplete span, the result leaves out the arc from `head` to `end` itself.
+    """
     total = 0.0 if chart.counts else -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):
         _, first, second = _halves(chart, head, end, is_complete, split)
@@ -108,7 +147,11 @@ def _total(chart: Chart, head: int, end: int, is_complete: bool) -> float:
 
 @kernel
 def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, trees: np.ndarray) -> None:
-    """Read a tree into each row. If they are chosen by number, the rows get the numbers in turn."""
+    """Fill each row of `trees` with a tree that is read off Eisner's chart, from the longest span down.
+
+    `how` asks for the best tree, for random trees, or for trees by their number in the list of all trees. In
+    the last case, the rows get consecutive numbers, starting at `first_number`.
+    """
     size = trees.shape[1]
     waiting = [(0, size - 1, True, 0.0)]
     for row in range(len(trees)):
@@ -134,7 +177,12 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 
 @inner
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
-    """The best split, or the one that holds the way with this number, and the way's number within it."""
+    """Choose where to split a span, and return the split's index with what remains of `number`.
+
+    A chart of scores takes the best split. In a chart of counts, the ways to build the span are numbered one
+    split after another. It takes the split that contains way `number`, and returns that way's number within
+    the split.
+    """
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):
         _, first, second = _halves(chart, head, end, is_complete, split)
@@ -143,7 +191,7 @@ def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: 
             if cell > top:
                 chosen, top = split, cell
         elif cell > 0:
-            chosen = split  # Rounding must not lead past the last way.
+            chosen = split  # If rounding makes `number` too large, the last usable split is taken.
             if number < cell:
                 break
             number -= cell

@@ -1,4 +1,10 @@
-"""What the graph of `regions.py` holds: every digit of the counts, and the optima themselves."""
+"""Exact counts, random samples and ranked lists of the local optima among projective trees.
+
+All three are read from the graph that `regions.py` builds. A *state* of that graph is a piece of a tree that
+remains to be built. Each *step* out of a state adds at most one arc, and leaves two smaller states to finish:
+the words under that arc, and the rest. Every way to finish the top state is one local optimum. States are
+stored after those that they lead to, so one pass over them yields counts or best scores.
+"""
 
 import heapq
 import itertools
@@ -16,15 +22,21 @@ from localopt.trees.projective.state_table import CLOSED
 from localopt.trees.random_numbers import uniform
 
 _LARGEST_MODULUS = 2**31
-"""The product of two remainders then fits an integer."""
+"""The largest modulus for exact counts, chosen so that the product of two remainders fits in an int64."""
 
 
 def _steps_of(graph: Graph, state: int) -> np.ndarray:
+    """Return the steps out of a state of the graph, as rows of (arc, state under the arc, next state)."""
     return graph.steps[graph.first_step[state] : graph.first_step[state + 1]]
 
 
 def counts_by_branch(graph: Graph) -> dict[int, int]:
-    """By the root's last child, the number of optima in the graph. The top state's arcs are the root's."""
+    """Return the number of local optima in the graph for each word that is the root's last child.
+
+    Every digit is right: counts that are too large for a float are recomputed under several moduli. Each step
+    out of the graph's top state adds the arc from the root to its last child, and the number of such an arc
+    is that of the child.
+    """
     children, under, following = _steps_of(graph, len(graph.ways) - 1).T
 
     def remainders(modulus: int) -> list[int]:
@@ -41,6 +53,10 @@ def counts_by_branch(graph: Graph) -> dict[int, int]:
 
 @kernel
 def _ways_modulo(first_step: np.ndarray, steps: np.ndarray, modulus: int) -> np.ndarray:
+    """Return, for each state of the graph of optima, the number of ways to finish it, modulo `modulus`.
+
+    `first_step` and `steps` are the fields of a `Graph`.
+    """
     ways = np.zeros(len(first_step) - 1, np.int64)
     ways[CLOSED] = 1
     for state in range(CLOSED + 1, len(ways)):
@@ -51,7 +67,11 @@ def _ways_modulo(first_step: np.ndarray, steps: np.ndarray, modulus: int) -> np.
 
 @kernel
 def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
-    """Fill the rows with uniform optima, by giving each step a chance in proportion to its ways."""
+    """Fill each row of `trees` with a local optimum that is drawn uniformly from those in the graph.
+
+    The draw walks down from the graph's top state, and takes each step with a chance in proportion to the
+    number of ways to finish the tree after it.
+    """
     size = trees.shape[1]
     for row in range(len(trees)):
         trees[row, 0] = -1
@@ -72,17 +92,19 @@ def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
 
 
 def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Iterator[np.ndarray]:
-    """Every optimum of the graph once, the best first, by sums in float64.
+    """Yield every local optimum in the graph once, from the highest score to the lowest.
 
-    The best score under each state is known beforehand. So a partial tree's best completion is known too,
-    and the search takes one optimum's steps to find the next.
+    Scores are added in float64. The search extends partial trees best first. The best score with which each
+    state of the graph can be finished is computed beforehand, so a partial tree's best completion is known
+    too. Finding the next optimum therefore takes only the steps that build that one tree.
     """
     size = len(arcs)
     scores = reduced_arcs(arcs, single_root)[0].ravel()
     scores[NO_ARC] = 0.0
     best_under, arrivals = _best_under(graph.first_step, graph.steps, scores), itertools.count()
     top = len(graph.ways) - 1
-    # Each entry has what a partial tree loses against the best one, its arcs, and its unfinished states.
+    # Each entry is a partial tree: how far its best completion scores below the best optimum, a tie-breaker,
+    # its arcs, and the states that it has yet to finish.
     waiting: list[tuple[float, int, tuple[int, ...], tuple[int, ...]]] = [(0.0, 0, (), (top,))]
     while waiting and graph.ways[top] > 0:
         loss, _, chosen, states = heapq.heappop(waiting)
@@ -101,6 +123,10 @@ def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Itera
 
 @kernel
 def _best_under(first_step: np.ndarray, steps: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return, for each state of the graph of optima, the highest sum of arc scores that finishes it.
+
+    `first_step` and `steps` are the fields of a `Graph`, and `scores` is the flattened matrix of arc scores.
+    """
     best = np.full(len(first_step) - 1, -math.inf)
     best[CLOSED] = 0.0
     for state in range(CLOSED + 1, len(best)):

@@ -1,4 +1,4 @@
-"""First- and second-order scores as problems among projective trees."""
+"""The `Problem` classes for sentences whose trees must be projective, with first- or second-order scores."""
 
 import functools
 import itertools
@@ -15,13 +15,21 @@ from localopt.trees.rules import Rules
 from localopt.trees.second_order.problem import PartScores
 
 _POOLED_BUDGETS = 4
-"""`max_states` is for one branch, so the branches together get it several times."""
+"""A projective count may visit this many times `max_states` states.
+
+`max_states` is the budget of one top-level branch, and a projective count does all its branches together.
+"""
 
 _UNLIMITED = 2**62
+"""A budget of states that no count can exhaust, and that still fits in an int64."""
 
 
 class ProjectiveProblem(ArcScores):
-    """The top-level branches share nearly all their states, so they are counted together, in one task."""
+    """One sentence with first-order scores, whose trees must be projective.
+
+    Its top-level branches divide the local optima by the root's last child. They share nearly all their work,
+    so they are counted together, in one task.
+    """
 
     name = "projective"
     version = 2
@@ -32,10 +40,16 @@ class ProjectiveProblem(ArcScores):
 
     @functools.cached_property
     def _graph(self) -> regions.Graph:
+        """The graph that encodes the sentence's local optima, built as far as the budget allows."""
         budget = self.rules.budget.max_states * _POOLED_BUDGETS
         return regions.explore(self.space.ranking, min(budget, _UNLIMITED))
 
     def _count_whole(self) -> BranchCount:
+        """Count the local optima, in total and for each word that may be the root's last child.
+
+        If the budget runs out, each word's count is a lower bound: the number of optima that counting had
+        reached or the number that climbs found, whichever is larger.
+        """
         graph, counts = self._graph, optima.counts_by_branch(self._graph)
         is_exact = graph.is_complete or not self.space.has_tree
         if not is_exact:
@@ -48,7 +62,11 @@ class ProjectiveProblem(ArcScores):
         return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / _POOLED_BUDGETS))
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """Only a sentence that is past the budget has to make do with what climbs find."""
+        """Return the local optima that climbs find, and False to say that there may be others.
+
+        This is needed only if counting ran out of budget. Otherwise the optima are read from the count's
+        graph.
+        """
         return self.climbed_optima(), False
 
     @property
@@ -83,7 +101,11 @@ class ProjectiveProblem(ArcScores):
 
 
 class ProjectiveSecondOrderProblem(PartScores):
-    """It has its own best tree, and inherits the count by listing."""
+    """One sentence with second-order scores, whose trees must be projective.
+
+    The best tree comes from dynamic programming, or from climbs if the sentence is too long for that. The
+    count is inherited from `Problem`, which lists every tree if the budget allows it.
+    """
 
     name = "projective_second_order"
 

@@ -1,18 +1,25 @@
-"""Counting the first-order optima among projective trees, region by region.
+"""Counting the first-order local optima among projective trees, by dynamic programming over regions.
 
-The arcs of a projective tree cut the space above the words into *regions*: one directly under each arc, and
-an outer one. The region under the arc between the words a < b is bounded by a left *chain* of rightward arcs
-from a, and a right chain of leftward arcs from b, which end at neighbouring words. A word can only move to a
-head on the region above its arc or on the one under it. So a tree is a local optimum exactly when, in every
-region:
+Draw a projective tree with its arcs above the words. The arcs cut that space into *regions*: one directly
+under each arc, and an outer one. The region under the arc between the words a < b is bounded from below by
+two *chains*. The left chain is a path of rightward arcs from a, the right chain is a path of leftward arcs
+from b, and the two end at neighbouring words. Without crossing an arc, a word can only move to a head on the
+boundary of the region above its arc or of the region under it. So a tree is a local optimum exactly when, in
+every region:
 
 - no word of a chain prefers an earlier word of its own chain, or any word of the other chain, to its head;
-- the covering arc's dependent prefers no word of its head's chain.
+- the dependent of the arc that covers the region prefers no word of its head's chain to its head.
 
-The count lays the left chain an arc at a time, and then the right one. A *state* holds the words at which
-the two chains stand, and the heads that each word between them may still take. Nothing else about the chains
-matters to what follows, so equal states merge, also across regions. The result is a graph in which each
-optimum is one way to go from the top state to the end.
+Each region can thus be filled without regard to the others, and their counts multiply.
+
+The count builds a region's left chain one arc at a time, and then its right chain. A *state* is a partly
+built region. It holds the words that the two chains have reached, and the heads that each word between them
+may still take. Nothing else about the chains matters to what follows, so equal states merge, even if they
+come from different regions. A *step* adds one arc to a chain, or ends the left chain. It leaves two states to
+finish: the region under the new arc, and the rest of the present region.
+
+The result is a graph of states and steps, in which each local optimum is one way to finish the *top state*,
+the empty outer region. A *vertex* is a word or the root.
 """
 
 from typing import Any, NamedTuple
@@ -38,90 +45,152 @@ from localopt.trees.projective.state_table import (
 )
 
 NO_ARC = 0
-"""The step at which the left chain ends adds no arc. Any other arc is numbered head * (n + 1) + word."""
+"""The arc number that means "no arc". A real arc has the number head * (n + 1) + word, for n words.
+
+The step that ends a region's left chain has this number, since it adds no arc.
+"""
 
 _BITS = 63
-"""A set of words takes as many integers as it needs, with so many members in each."""
+"""The number of members that one int64 holds, in a set of words that is stored as the bits of integers.
+
+A longer sentence uses several integers for each set.
+"""
 
 _LEFT, _RIGHT = range(2)
+"""The indices of the two chains of arcs that bound a region, one from each end of the arc above it."""
 
 _PUSHED = -2
+"""The result of looking up a state that is new, and has been pushed on the stack to be worked out first."""
 _STEPS_PER_CALL = 200_000
+"""The compiled search returns to Python after this many iterations, so that Ctrl-C gets through."""
 
-# Places in `_RegionPath.counters`.
 _DEPTH, _N_BEGUN = range(2)
+"""The indices in `_RegionPath.counters` of the stack's current depth and of the number of states begun."""
 
 
 class Graph(NamedTuple):
-    """The states that were finished, each after all those that it leads to. The top state is the last."""
+    """All local optima of a sentence among projective trees, packed into a graph of shared subproblems.
+
+    A *state* is a piece of a tree that remains to be built. Each *step* out of it adds at most one arc, and
+    leaves two smaller states to finish. Every state is stored after all those that it leads to. The last one,
+    the *top state*, stands for the whole sentence, and each way to finish it is one local optimum.
+    """
 
     ways: np.ndarray
-    """By state, the number of ways to finish it, as a float."""
+    """For each state (a piece of a tree still to be built), the number of ways to finish it, as a float."""
     first_step: np.ndarray
-    """The steps of a state lie between its entry here and the next one's."""
+    """The steps out of state s are the rows `steps[first_step[s] : first_step[s + 1]]`."""
     steps: np.ndarray
-    """A row for each: its arc, the state of the region under that arc, and the state that follows."""
+    """A row for each step from one state of the graph to smaller ones.
+
+    The three columns are the arc that the step adds, the state for the words under that arc, and the state
+    for the words that remain.
+    """
     n_states: int
-    """How many states were begun, which is what the budget limits."""
+    """The number of states (subproblems) that the count began to work on, which the budget limits."""
     is_complete: bool
-    """If it is not, some ways are missing, and the counts are lower bounds."""
+    """Whether the graph holds every local optimum. If the budget ran out, its counts are lower bounds."""
 
 
 class _RankedSentence(NamedTuple):
-    """The last axis of each array runs over the integers of a set."""
+    """Each word's preferences among its heads, as bit sets of vertices (the words and the root).
+
+    The last axis of each array runs over the integers that together hold one set.
+    """
 
     better: np.ndarray
-    """`better[head, word]` is the set of the heads that the word prefers to this one.
+    """`better[head, word]` is the bit set of the heads that the word prefers to `head`.
 
-    One more row, the last, has every vertex in every set.
+    In the extra last row, `better[-1]`, every set holds all words and the root.
     """
     only: np.ndarray
-    """`only[word]` is the set of just that vertex."""
+    """`only[word]` is the bit set that holds just that word, or just the root for index 0."""
     left_of: np.ndarray
-    """`left_of[word]` is the set of the vertices before it."""
+    """`left_of[word]` is the bit set of all positions before the word, including the root."""
 
 
 class _RegionPath(NamedTuple):
-    """The states that are under way, from the top one down. The first arrays have a row for each."""
+    """The stack of the depth-first search that counts projective optima.
+
+    Each entry is a *state*: the region under some arc, partly filled by a chain of arcs from its left end and
+    another from its right end. Every array but `reached`, `under` and `counters` has a row for each depth of
+    the stack.
+    """
 
     ends: np.ndarray
-    """The words at which the left and the right chain stand."""
+    """For each state on the stack, the last words of its left and its right chain of arcs.
+
+    The words between these two have no head yet.
+    """
     open_heads: np.ndarray
-    """By side and word: the heads on that side which a word between the two may still take."""
+    """`open_heads[depth, side, word]` is the bit set of the heads that an unattached word may still take.
+
+    `depth` picks a state on the stack, and `side` says whether the word would join that state's left or right
+    chain of arcs.
+    """
     keys: np.ndarray
+    """For each state on the stack, the bytes that identify it in the table of finished states.
+
+    The first two are the last words of its two chains of arcs, swapped if the left chain can grow no further.
+    Each word between them then has two bytes: the numbers of heads that it may still take on the left chain
+    and on the right one.
+    """
     hashes: np.ndarray
     next_word: np.ndarray
-    """Where the search for the state's next step goes on."""
+    """For each state on the stack, the next word to try as the dependent of a new arc."""
     covering_arc: np.ndarray
-    """For the first state of a region. Otherwise it is NO_ARC."""
+    """For each state on the stack, the arc whose inside it starts to fill.
+
+    The entry is NO_ARC for the whole sentence, and for a state that continues what another has started.
+    """
     following: np.ndarray
-    """The state that the step under way leads to, once that is known."""
+    """For each state on the stack, the number of the state that remains after the step being tried.
+
+    The entry is UNSEEN until that state has been worked out.
+    """
     steps: np.ndarray
+    """For each state on the stack, the steps found so far: (arc added, state under it, next state)."""
     n_steps: np.ndarray
     reached: np.ndarray
-    """Room for one set."""
+    """Scratch space for one bit set: the words to which a chain of arcs can be extended."""
     under: np.ndarray
-    """By arc, the first state of the region under it, once that is known."""
+    """For each arc, the number of the state that stands for all the words under it.
+
+    The entry is UNSEEN until that state has been worked out.
+    """
     counters: np.ndarray
 
 
 class _Chain(NamedTuple):
-    """What narrows the heads that the words may take on one chain, as a new state is written."""
+    """The limits on which words may join a chain, and with which heads, in a new state of the count.
+
+    A chain is a path of arcs in one direction, which fills the region under a longer arc from one end.
+    """
 
     open_heads: np.ndarray
-    """By word, those that it could take until now."""
+    """For each word, the bit set of the heads that it could take on this chain before the latest arc."""
     better: np.ndarray
-    """By word, those that it prefers to the vertex which has just joined the region."""
+    """For each word, the bit set of the heads that it prefers to a newly placed word that it could move to.
+
+    In a local optimum, a word that joins this chain must take one of these heads.
+    """
     barred: np.ndarray
-    """The set of the words that cannot join this chain at all."""
+    """The bit set of the words that may not join this chain of arcs at all."""
 
 
 _Parts = tuple[int, ...]
-"""The places of a set's integers. The compiler knows a tuple's length, and so unrolls the loops over it."""
+"""The type of the tuple (0, 1, ...) that indexes the integers which together hold one bit set.
+
+The compiler knows a tuple's length, and so unrolls the loops over it.
+"""
 
 
 def explore(ranking: Ranking, max_states: int) -> Graph:
-    """Build the graph depth first. Once the budget is spent, every new state counts as a dead end."""
+    """Build the graph that encodes a sentence's local optima among projective trees, depth first.
+
+    After `max_states` states (subproblems) have been begun, every new one counts as a dead end. The graph
+    then holds only some of the optima, and says that it is incomplete.
+    """
     size = len(ranking.order)
     parts = tuple(range(1 if size <= _BITS else 2 if size <= 2 * _BITS else 4))
     sentence, path = _begin(ranking, len(parts))
@@ -135,7 +204,11 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
 
 @kernel
 def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath]:
-    """The outer region is one whose right chain stands past the last word, and can take no arc."""
+    """Return the words' preferences as bit sets, and a search stack that holds only the whole sentence.
+
+    Each set takes `n_parts` integers. The whole sentence is treated like the region under an arc: its left
+    chain of arcs starts at the root, and its right chain starts past the last word and can take no arc.
+    """
     size = len(ranking.order)
     depth = 2 * size + 3
     sentence = _RankedSentence(
@@ -174,9 +247,11 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
 
 @inner
 def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
-    """Fill in one part of a word's sets, and return that of the set of all its heads.
+    """Record which heads a word prefers to which, and return the bit set of all its heads.
 
-    A head that the word's order lacks, as it lacks a single root, is worse than all that it has.
+    `order` lists the word's heads, best first. A bit set may take several integers, and this call handles
+    only the one with index `part`. A head that `order` lacks, such as the root when it may have only one
+    child, ranks below all the heads that it lists.
     """
     n_heads = heads = better = 0
     while order[n_heads] != NO_HEAD:
@@ -192,7 +267,10 @@ def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, p
 
 @inner
 def _ends(path: _RegionPath, depth: int) -> tuple[Any, Any]:
-    """They are stored as bytes, so the compiler knows that no index between them is negative."""
+    """Return the last words of the left and the right chain of arcs, for the state at a depth of the stack.
+
+    They are stored as unsigned bytes, so the compiler knows that no index between them is negative.
+    """
     return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
 
@@ -205,7 +283,11 @@ def _advance(
     max_states: int,
     most_steps: int,
 ) -> bool:
-    """Go on for some steps, so that Ctrl-C gets through. Returns False if the table needs more room."""
+    """Continue the depth-first count of projective optima for at most `most_steps` iterations.
+
+    `path` is the stack of unfinished states (subproblems), and `table` receives the finished ones. Return
+    False if the table must grow before the count can go on. The limit on iterations lets Ctrl-C through.
+    """
     size = sentence.better.shape[1]
     for _ in range(most_steps):
         depth = path.counters[_DEPTH]
@@ -220,7 +302,8 @@ def _advance(
 
         if head != word and path.under[head * size + word] == DEAD:
             path.following[depth] = DEAD
-        # What follows a step is worked out first. If that is a dead end, the arc's region is never needed.
+        # The state that follows a step is worked out first. If it is a dead end, the region under the
+        # step's arc is never needed.
         if path.following[depth] == UNSEEN:
             is_alive = _take_step(sentence, parts, path, depth, head, word)
             state = _find_or_push(table, path, depth + 1, NO_ARC, max_states) if is_alive else DEAD
@@ -249,10 +332,11 @@ def _advance(
 
 @inner
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
-    """The head and the word of the state's next step, or -1 for the word if it has none left.
+    """Return the head and the dependent of the next arc to try, for the state at a depth of the stack.
 
-    The left chain goes first. It may take an arc, or end, which is written as a step from its word to itself.
-    Once no word can join it, the steps are the right chain's arcs.
+    The dependent is -1 if nothing is left to try. A state fills the region under an arc with a chain of arcs
+    from each end. The left chain goes first: it may take an arc, or it may end, which is returned as an arc
+    from its last word to itself. Once no word can join the left chain, the arcs are those of the right chain.
     """
     left, right = _ends(path, depth)
     left_has_ended = path.keys[depth, 0] > path.keys[depth, 1]
@@ -272,9 +356,11 @@ def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, dept
 def _open_region(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Write the first state of the region under an arc.
+    """Write the state in which no word under the arc from `head` to `dependent` is attached yet.
 
-    The dependent's rivals cannot be on the head's chain.
+    The state goes on the stack at `depth`. Return False if it is already clear that no local optimum can
+    finish it. A word that the dependent prefers to `head` is barred from the chain of arcs that starts at
+    `head`, since the dependent could move to it.
     """
     left, right = min(head, dependent), max(head, dependent)
     path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = left, right
@@ -288,9 +374,14 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Write the state that a step leads to.
+    """Add the arc from `head` to `dependent` to the state at `depth`, and write the result at `depth` + 1.
 
-    The rivals of a word on the left chain cannot be on the right one.
+    A state fills the region under an arc with a chain of arcs from each end. If `head` equals `dependent`,
+    the left chain ends instead of taking an arc. Return False if it is already clear that no local optimum
+    can finish the new state.
+
+    A word that a new member of the left chain prefers to its own head is barred from the right chain, since
+    that member could move to it.
     """
     left, right = _ends(path, depth)
     path.ends[depth + 1, _LEFT] = dependent if head == left else left
@@ -298,7 +389,7 @@ def _take_step(
     anything, nobody = sentence.better[-1], sentence.left_of[0]
     if head < dependent:  # The left chain takes an arc.
         better, barred = sentence.better[dependent], sentence.better[head, dependent]
-    elif head > dependent:  # The right chain does.
+    elif head > dependent:  # The right chain takes an arc.
         better, barred = sentence.better[head], nobody
     else:  # The left chain ends.
         better, barred = anything, nobody
@@ -317,10 +408,14 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Write the heads that each chain can get to, and the key. Returns False if the chains cannot meet.
+    """Work out which heads each unattached word may still take in a new state, and write the state's key.
 
-    What is left to a word on one side is always its best few among the heads that can be reached there. So
-    the numbers of those heads say all that the sets do.
+    The state is the one at `depth` of the stack. It fills the region under an arc with a chain of arcs from
+    each end, and a word may take only heads to which a chain can be extended. Return False if the two chains
+    cannot reach neighbouring words, which they must do to fill the region.
+
+    The key identifies the state, and holds only the number of heads that each word has on each chain. That is
+    enough, because those heads are always the word's best few among the ones that the chain can reach.
     """
     left, right = _ends(path, depth)
     key, heads = path.keys[depth], path.open_heads[depth, _RIGHT]
@@ -355,9 +450,10 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Write those of a word's heads that are reached, and return their number.
+    """Find the heads by which a word can join a chain of arcs, and return how many there are.
 
-    With any, it is reached too.
+    A head must be within the limits in `chain`, and in `reached`, the bit set of the words to which the chain
+    can be extended. The heads are written to `heads[word]`. If there is any, the word is added to `reached`.
     """
     n_heads = barred = 0
     for part in range(len(parts)):
@@ -375,7 +471,12 @@ def _reach(
 def _find_or_push(
     table: RegionTable, path: _RegionPath, depth: int, covering_arc: int, max_states: int
 ) -> int:
-    """The number of the state that was just written, or _PUSHED if it is new and has to be worked out."""
+    """Look up the state that was just written at `depth` of the stack, and return its number.
+
+    If the state is new, push it so that it is worked out next, and return _PUSHED. If it is new but the
+    budget of `max_states` is spent, return DEAD. `covering_arc` is the arc whose inside the state starts to
+    fill, or NO_ARC.
+    """
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     if length == 2:
@@ -396,7 +497,10 @@ def _find_or_push(
 
 @inner
 def _finish(table: RegionTable, path: _RegionPath, depth: int) -> None:
-    """Store a state whose steps are all known, and hand its number to the state above it."""
+    """Move a fully explored state from the stack to the table, and record its number where it is awaited.
+
+    That is under the arc whose inside the state starts to fill, or else with the previous state on the stack.
+    """
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     state = add(table, path.keys[depth], length, path.hashes[depth], path.steps[depth], path.n_steps[depth])

@@ -1,8 +1,12 @@
 """The best projective tree under second-order scores, by dynamic programming over whole subtrees.
 
-Eisner's chart keeps the two sides of a head apart. That will not do here, because a head's nearest children
-on its two sides are siblings too. So a cell here is a head's whole subtree over a span, beside the head's
-own head. It takes about n^6 / 90 steps, or n^5 / 30 if all grandparent parts are 0.
+Eisner's chart keeps the two sides of a head apart. That does not work here, because a head's nearest children
+on its two sides are also scored as siblings. So a cell here holds the best score of a head's whole subtree
+over a span. Grandparent scores depend on the head of that head, which the code calls its *own head*, so there
+is a cell for each choice of it. A subtree is built from a sequence of children on each side, each child with
+a smaller subtree.
+
+For n words this takes about n^6 / 90 steps, or n^5 / 30 if all grandparent scores are 0.
 """
 
 from typing import NamedTuple
@@ -14,31 +18,51 @@ from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.second_order.scores import Scores
 
 MAX_WORDS_WITH_GRANDPARENTS = 100
-"""At this length the chart takes about 300 MB."""
+"""The longest sentence with grandparent scores whose best projective tree is computed exactly.
+
+At this length the chart takes about 300 MB.
+"""
 
 
 class _SubtreeChart(NamedTuple):
-    """The last axis of each table is the head's own head. It has one place if that makes no difference."""
+    """The scores and the tables of the dynamic program that finds the best second-order projective tree.
+
+    The last axis of `grandparents`, `subtrees` and `left_sides` is the head of the subtree's top word. That
+    axis has length 1 if all grandparent scores are 0, since that head then makes no difference.
+    """
 
     arcs: np.ndarray
     siblings: np.ndarray
     grandparents: np.ndarray
-    """By `[head, child, own head]`."""
+    """The grandparent scores, with their axes in the order `[head, child, grandparent]`."""
     subtrees: np.ndarray
-    """Row `first_subtree[i, j] + h` has the best score of a subtree of h over the words i to j."""
+    """Row `first_subtree[i, j] + h` holds the best score of a subtree of h that covers the words i to j.
+
+    The row has an entry for each head that h itself may have.
+    """
     first_subtree: np.ndarray
     left_sides: np.ndarray
-    """Row `first_left_side[h, i] + b` has the best score of h's children over the words i to h - 1, together
-    with their pair with b, its nearest child on the right. Where it has none there, b is h."""
+    """Row `first_left_side[h, i] + b` holds the best score of h's left children over the words i to h - 1.
+
+    The score includes the children's subtrees, and the sibling score of the nearest left child with b, which
+    is h's nearest child on the right. If h has no child on the right, b is h.
+    """
     first_left_side: np.ndarray
 
 
 def can_be_solved(scores: Scores) -> bool:
+    """Return whether the sentence's best projective tree can be computed exactly.
+
+    It can if the sentence is short enough for the chart to fit in memory, or if all grandparent scores are 0.
+    """
     return len(scores.arcs) - 1 <= MAX_WORDS_WITH_GRANDPARENTS or not scores.grandparents.any()
 
 
 def best_tree(scores: Scores) -> np.ndarray:
-    """Of a sentence that has a projective tree. Sums are taken in float64."""
+    """Return the projective tree with the highest second-order score, adding scores in float64.
+
+    The allowed arcs must contain a projective tree.
+    """
     chart, n_words = _new_chart(scores), len(scores.arcs) - 1
     size, n_own_heads = n_words + 1, chart.subtrees.shape[1]
     rows, right_sides = np.empty((2, size, size, n_own_heads))
@@ -60,6 +84,7 @@ def best_tree(scores: Scores) -> np.ndarray:
 
 
 def _new_chart(scores: Scores) -> _SubtreeChart:
+    """Allocate the chart of best subtrees for a sentence, with every cell at -inf."""
     size = len(scores.arcs)
     n_own_heads = size if scores.grandparents.any() else 1
     first, second = np.ogrid[:size, :size]
@@ -83,9 +108,11 @@ def _new_chart(scores: Scores) -> _SubtreeChart:
 def _fill_span(
     chart: _SubtreeChart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray
 ) -> None:
-    """Fill in the subtrees over a span. Spans must come by rising last word, and then by falling first.
+    """Fill in the chart's best subtree over the words `first` to `last`, for each of them as its top word.
 
-    `right_sides[h, b]` keeps the best score of h's children up to the last word, of which b is the nearest.
+    Calls must come in order of increasing `last`, and for each `last` in order of decreasing `first`. `rows`
+    is scratch space. `right_sides[h, b]` carries over between calls: it holds the best score of h's right
+    children over the words up to `last`, where b is the child nearest to h.
     """
     size = len(chart.arcs)
     _fill_rows(chart, first, last, rows)
@@ -114,9 +141,10 @@ def _fill_span(
 
 @kernel
 def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
-    """Work out a head's children on one side, from the edge of its subtree inward.
+    """Score the best sequences of children on one side of a head, from the word `edge` inward to the head.
 
-    `rows[k, c]` gets the best score of children that cover the words from the edge to k, the last being c.
+    `rows[k, c]` gets the best score of children whose subtrees cover the words from `edge` to k, where c is
+    the innermost of those children. It has an entry for each head that `head` itself may have.
     """
     step, entry = 1 if edge < head else -1, np.empty(rows.shape[2])
     for end in range(edge, head, step):
@@ -140,36 +168,47 @@ def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> 
 
 @inner
 def _child_score(chart: _SubtreeChart, head: int, child: int, one_end: int, other_end: int) -> float:
-    """The arc to a child, with the best subtree that the child has over a span."""
+    """Return the score of the arc from `head` to `child`, plus that of the child's best subtree over a span.
+
+    The two ends of the span may come in either order.
+    """
     row = chart.first_subtree[min(one_end, other_end), max(one_end, other_end)] + child
     return float(chart.arcs[head, child] + chart.subtrees[row, min(head, chart.subtrees.shape[1] - 1)])
 
 
 @inner
 def _pair(chart: _SubtreeChart, head: int, one: int, other: int) -> float:
-    """The head itself stands for no sibling, and such entries are 0."""
+    """Return the sibling score of two consecutive children of a head, given in either order.
+
+    Passing the head itself as a child means that there is no sibling, and the score is then 0.
+    """
     return float(chart.siblings[head, min(one, other), max(one, other)])
 
 
 @inner
 def _reset(scores: np.ndarray, score: float) -> None:
+    """Set every entry of `scores` to `score`."""
     for own_head in range(len(scores)):
         scores[own_head] = score
 
 
 @inner
 def _raise(best: np.ndarray, scores: np.ndarray, added: float) -> None:
+    """Raise each entry of `best` to the matching entry of `scores` plus `added`, where that is higher."""
     for own_head in range(len(best)):
         score = scores[own_head] + added
         best[own_head] = score if score > best[own_head] else best[own_head]
 
 
 Child = tuple[int, int, int, int]
-"""A head, its child, and the first and the last word of the child's subtree."""
+"""A child with its subtree: (the head, the child, the subtree's first word, the subtree's last word)."""
 
 
 def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: int) -> list[Child]:
-    """The children that a head has in its best subtree over a span."""
+    """Return the children of `head`, each with its span, in its best subtree over `first` to `last`.
+
+    `own_head` is the head of `head`, or 0 if the chart has no grandparent scores.
+    """
     size = len(chart.arcs)
     left, right = np.empty((2, size, size, chart.subtrees.shape[1]))
     _fill_rows(chart, head, first, left)
@@ -189,7 +228,11 @@ def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: 
 def _children_on_one_side(
     chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
 ) -> list[Child]:
-    """Follow `_fill_rows` backward, from the nearest child to the edge."""
+    """Return the best children on one side of a head, each with the span of its subtree.
+
+    `rows` holds the best scores of sequences of children, from `_fill_rows`. They are traced back from
+    `child`, the child nearest to the head, to `edge`, the outermost word of the head's subtree.
+    """
     step = 1 if edge < head else -1
     children, end = [], head - step
     while child != head:
