@@ -1,8 +1,17 @@
-"""Hill climbing on second-order scores.
+"""Hill climbing on second-order scores: each word in turn moves to its best head, until none moves.
 
-With the other heads fixed, a head is worth to a word: their arc, the grandparent part above the head, the
-grandparent parts of the word's children, and what the word changes among the head's children. The difference
-between two heads' worth is the gain of a move, so no tree is ever scored whole.
+While all other words keep their heads, the *worth* of a head to a word is the sum of the scores that depend
+on that choice:
+
+- the arc from the head to the word;
+- the grandparent score of the head's own head, the head and the word;
+- the grandparent scores of the head, the word and each of the word's children;
+- the change in sibling scores when the word joins the head's other children.
+
+The gain of a move is the difference between the worths of two heads, so no tree is ever scored as a whole.
+The word's *rivals*, the other heads that it could move to, are tried in decreasing order of an upper bound on
+their worth, so most are never scored. Worths that are too close for floats to tell apart are compared
+exactly.
 """
 
 from typing import NamedTuple
@@ -15,26 +24,33 @@ from localopt.trees.second_order.scores import Scores
 
 
 class Climber(NamedTuple):
-    """A tree, with each vertex's children as a linked list in word order. 0 ends a list."""
+    """The working memory of a hill climb: the current tree, and scratch arrays.
+
+    The children of each word and of the root are kept as a linked list in word order, in `first_child` and
+    `next_sibling`. The value 0 ends a list.
+    """
 
     heads: np.ndarray
     first_child: np.ndarray
     next_sibling: np.ndarray
     words: np.ndarray
+    """The words in the order in which one pass of the climb visits them, each after its children."""
     children_left: np.ndarray
+    """Scratch space for ordering the words bottom-up: how many of each word's children are not yet listed."""
     partial_sums: np.ndarray
-    """Room for `_exact_gain`, as the two arrays above are for `fill_bottom_up`."""
+    """Scratch space for the floats that together hold an exact sum, when two heads are compared exactly."""
 
 
 @kernel
 def new_climber(size: int) -> Climber:
+    """Allocate the working memory for hill climbs in a sentence of `size` - 1 words."""
     lists = np.zeros((5, size), np.int64)
     return Climber(lists[0], lists[1], lists[2], lists[3], lists[4], np.zeros(2 * size + 16))
 
 
 @kernel
 def climb_all(scores: Scores, trees: np.ndarray) -> None:
-    """Replace each row by the optimum that it climbs to."""
+    """Replace each row of `trees` by the local optimum that a hill climb from that tree ends in."""
     climber = new_climber(trees.shape[1])
     for row in range(len(trees)):
         climb(scores, climber, trees[row])
@@ -42,9 +58,10 @@ def climb_all(scores: Scores, trees: np.ndarray) -> None:
 
 @hot_kernel
 def climb(scores: Scores, climber: Climber, tree: np.ndarray) -> bool:
-    """Climb in place, in bottom-up passes, and say whether the tree changed.
+    """Climb from `tree` to a local optimum, in place, and return whether the tree changed.
 
-    Every move raises the score, or keeps it and lowers a head, so a climb ends.
+    Each pass visits the words bottom-up and moves each to its best head. Every move either raises the score,
+    or keeps the score and takes a head with a lower index, so the climb always ends.
     """
     size = len(tree)
     for vertex in range(size):
@@ -69,7 +86,11 @@ def climb(scores: Scores, climber: Climber, tree: np.ndarray) -> bool:
 
 @inner
 def _best_head(scores: Scores, climber: Climber, word: int) -> int:
-    """The word's best head outside its own subtree. A tie goes to the lower head."""
+    """Return the best head that a word can take while all other words keep theirs.
+
+    The head must lie outside the word's own subtree, and keep the tree projective or single-rooted if that is
+    required. A tie goes to the head with the lower index.
+    """
     best = climber.heads[word]
     if scores.single_root and best == 0:
         return 0
@@ -100,12 +121,17 @@ def _best_head(scores: Scores, climber: Climber, word: int) -> int:
 
 @inner
 def _doubt(scores: Scores, worth: float) -> float:
-    """How close to this worth another must be for rounding to hide which is greater."""
+    """Return how close another head's score must be to `worth` for rounding to hide which is higher."""
     return 4 * scores.rounding * (abs(worth) + scores.magnitude)
 
 
 @inner
 def _worth(scores: Scores, climber: Climber, word: int, head: int) -> float:
+    """Return the sum of the scores that depend on the word's taking this head, with all other heads fixed.
+
+    These are the arc, the grandparent scores that include the arc, and the change in the sibling scores of
+    the head's children when the word joins them.
+    """
     left, right = _neighbours(climber, word, head)
     worth = scores.arcs[head, word] + scores.grandparents[max(climber.heads[head], 0), head, word]
     worth += scores.siblings[head, left, word] + scores.siblings[head, word, right]
@@ -119,7 +145,7 @@ def _worth(scores: Scores, climber: Climber, word: int, head: int) -> float:
 
 @inner
 def _neighbours(climber: Climber, word: int, head: int) -> tuple[int, int]:
-    """The head's nearest other children to the left and to the right of the word, or 0."""
+    """Return the head's nearest children to the left and to the right of the word, with 0 for none."""
     left, right = 0, climber.first_child[head]
     while 0 < right < word:
         left, right = right, climber.next_sibling[right]
@@ -128,6 +154,7 @@ def _neighbours(climber: Climber, word: int, head: int) -> tuple[int, int]:
 
 @inner
 def _move(climber: Climber, word: int, head: int) -> None:
+    """Attach the word to a new head, and update the lists of children of its old head and its new one."""
     former_head = climber.heads[word]
     left, right = _neighbours(climber, word, former_head)
     _link(climber, former_head, left, right)
@@ -138,7 +165,7 @@ def _move(climber: Climber, word: int, head: int) -> None:
 
 @inner
 def _link(climber: Climber, head: int, left: int, child: int) -> None:
-    """Make the child follow `left` among the head's children, or come first if `left` is 0."""
+    """Make `child` follow `left` in the head's linked list of children, or come first if `left` is 0."""
     if left:
         climber.next_sibling[left] = child
     else:
@@ -147,7 +174,10 @@ def _link(climber: Climber, head: int, left: int, child: int) -> None:
 
 @hot_kernel
 def _exact_gain(scores: Scores, climber: Climber, word: int, old_head: int, new_head: int) -> float:
-    """A number with the exact sign of what the word gains from the new head over the old one."""
+    """Return a number with exactly the sign of the change in score when a word moves between two heads.
+
+    The number is positive if `new_head` is better than `old_head`, and 0 only if they tie exactly.
+    """
     sums, n_sums = climber.partial_sums, 0
     for head, sign in ((new_head, 1.0), (old_head, -1.0)):
         left, right = _neighbours(climber, word, head)
@@ -168,9 +198,10 @@ def _exact_gain(scores: Scores, climber: Climber, word: int, old_head: int, new_
 
 @inner
 def _add_exactly(sums: np.ndarray, n_sums: int, term: float) -> int:
-    """Add a term to a number that is held as floats with no bits in common, the largest last.
+    """Add `term` without rounding to the sum held in `sums[:n_sums]`, and return the new `n_sums`.
 
-    This is the method of Shewchuk (1997). It returns how many floats it takes now.
+    The sum is held as floats whose bits do not overlap, with the largest last. This is the method of Shewchuk
+    (1997).
     """
     kept = 0
     for place in range(n_sums):

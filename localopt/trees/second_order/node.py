@@ -1,10 +1,16 @@
-"""A node of the exact search: what is known of the optima that are still possible, and what follows from it.
+"""Pruning for the search that counts second-order local optima.
 
-In an optimum, every head that beats a word's own lies under that word, or the word would move there. A node
-holds the heads that each word may still take. From these, `narrow` bounds what each head can be worth, and so
-finds the rivals that surely beat a head. It drops the head if they cannot all lie under the word.
+The search fixes one word's head after another. A *node* of the search holds the heads that each word may
+still take, and what is known about which words lie under which.
 
-Sets of vertices are the bits of integers.
+The *worth* of a head to a word is the sum of the scores that depend on that choice, and the word's *rivals*
+are the heads that it could move to. In a local optimum, every rival that is worth more than the word's own
+head lies in the word's subtree, or else the word would move there. From the heads that are left, `narrow`
+bounds each head's worth, and so finds the rivals that surely beat a head. It drops the head if those rivals
+cannot all lie under the word. Each dropped head may tighten other bounds, so this repeats until nothing
+changes.
+
+A *vertex* is a word or the root. A set of vertices is stored as the bits of one integer.
 """
 
 import math
@@ -17,35 +23,60 @@ from localopt.jit.sets import has, highest, lowest, only, pop, size_of
 from localopt.trees.second_order.scores import Scores
 
 MAX_SEARCHED_WORDS = 60
-"""A set of vertices has to fit into one integer."""
+"""The longest sentence whose second-order local optima can be searched for exhaustively.
+
+The search stores each set of words in the bits of one integer.
+"""
 
 
 class Node(NamedTuple):
-    """Each field but the last is a view of `memory`, so that one copy saves or restores a node."""
+    """A point in the search for second-order optima: the heads that are left, and what follows from them.
+
+    Sets of words are the bits of integers, and bit 0 is the root. Every field but `memory` is a view of
+    `memory`, so that one copy saves or restores a node.
+    """
 
     heads: np.ndarray
-    """For each word, the heads that it may still take."""
+    """For each word, the bit set of the heads that it may still take."""
     possible_children: np.ndarray
+    """For each head, the bit set of the words that may still take it."""
     sure_children: np.ndarray
+    """For each head, the bit set of the words that have no other head left."""
     above: np.ndarray
+    """For the root and each word, the bit set of those that are known to be its ancestors."""
     below: np.ndarray
-    """For each vertex, those that are surely its ancestors, and those that are surely its descendants."""
+    """For the root and each word, the bit set of the words that are known to be its descendants."""
     rivals: np.ndarray
-    """For each word, the heads that it could move to in some tree."""
+    """For each word, the bit set of the heads that it could move to in some tree."""
     stale_heads: np.ndarray
-    """One set: the heads whose bounds could be tighter by now."""
+    """An array of one bit set: the heads whose bounds in `least_worth` and `most_worth` are out of date."""
     has_changed: np.ndarray
-    """One flag: whether anything was learned since it was cleared."""
+    """An array of one flag, which is not 0 if the current pass of pruning has learned anything."""
     beaten_by: np.ndarray
-    """`beaten_by[word, head]`: the rivals that must lie under the word if it takes this head."""
+    """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
+
+    If the word takes `head` in a local optimum, all of them must lie in the word's subtree, where it cannot
+    move.
+    """
     least_worth: np.ndarray
+    """`least_worth[word, head]` is a lower bound on what the tree's score gets from the word's taking `head`.
+
+    The bound leaves out the grandparent scores of the word's own children.
+    """
     most_worth: np.ndarray
-    """By `[word, head]`, bounds on the head's worth to the word, apart from the word's own children."""
+    """`most_worth[word, head]` is an upper bound on what the tree's score gets from the word's taking `head`.
+
+    The bound leaves out the grandparent scores of the word's own children. It is -inf if the head can only
+    lie under the word.
+    """
     memory: np.ndarray
 
 
 def first_node(scores: Scores) -> Node:
-    """A node that knows only which arcs are allowed. It has not been narrowed."""
+    """Return the starting node of the search for local optima, in which a word may take any allowed head.
+
+    No head has been pruned yet: `narrow` does that.
+    """
     size, allowed = len(scores.arcs), scores.arcs > -np.inf
     memory = np.zeros(6 * size + 2 + 3 * size * size, np.int64)
     sets, flags, tables = np.split(memory, [6 * size, 6 * size + 2])
@@ -73,7 +104,11 @@ def first_node(scores: Scores) -> Node:
 
 @hot_kernel
 def narrow(scores: Scores, node: Node, word: int, heads: int) -> bool:
-    """Leave a word only these heads, and draw all conclusions. Returns False if no optimum is left."""
+    """Restrict a word to the bit set `heads`, and prune the search node until nothing more follows.
+
+    Pruning drops, from any word, the heads that it can have in no local optimum that the node still allows.
+    Return False if this shows that the node allows no local optimum.
+    """
     size = len(node.heads)
     if not _keep_heads(node, word, heads):
         return False
@@ -93,7 +128,10 @@ def narrow(scores: Scores, node: Node, word: int, heads: int) -> bool:
 
 @inner
 def next_word(node: Node) -> int:
-    """The word to fix next, or 0 if all have their head. It has few heads left, and many words under it."""
+    """Return the word whose head the search should fix next, or 0 if every word has only one head left.
+
+    The choice favours a word with few heads left and many known descendants.
+    """
     chosen, least = 0, math.inf
     for word in range(1, len(node.heads)):
         n_heads = size_of(node.heads[word])
@@ -103,12 +141,15 @@ def next_word(node: Node) -> int:
     return chosen
 
 
-# Bounds on what a head is worth.
+# Bounds on what each head can add to a tree's score.
 
 
 @inner
 def _bound_worth(scores: Scores, node: Node, head: int) -> None:
-    """Bound a head's worth to every word that could take it. The bounds allow for their own rounding."""
+    """Recompute the search node's bounds on what each word would add to the score by taking this head.
+
+    The bounds, `least_worth` and `most_worth`, are widened to allow for their own rounding errors.
+    """
     for word in range(1, len(node.heads)):
         if scores.arcs[head, word] == -math.inf or has(node.above[head], word):
             continue
@@ -125,7 +166,11 @@ def _bound_worth(scores: Scores, node: Node, head: int) -> None:
 
 @inner
 def _grandparent_range(scores: Scores, node: Node, word: int, head: int) -> tuple[float, float]:
-    """The least and the most that the part above the head can be, if the head is not under the word."""
+    """Return the lowest and the highest grandparent score that the arc from `head` to `word` can get.
+
+    The grandparent may be any head that `head` can still take outside the word's subtree. If there is none,
+    the result is (inf, -inf).
+    """
     if head == 0:
         return 0.0, 0.0
     least, most = math.inf, -math.inf
@@ -139,7 +184,10 @@ def _grandparent_range(scores: Scores, node: Node, word: int, head: int) -> tupl
 
 @inner
 def _sibling_range(scores: Scores, node: Node, word: int, head: int) -> tuple[float, float]:
-    """The least and the most that the word can change among the head's children by joining them."""
+    """Return the lowest and the highest change in sibling scores if the word joins the head's children.
+
+    The range covers all the neighbouring siblings that the search node still allows.
+    """
     least, most = math.inf, -math.inf
     lefts, all_rights = _left_neighbours(node, word, head), _right_neighbours(node, word, head)
     while lefts:
@@ -154,7 +202,10 @@ def _sibling_range(scores: Scores, node: Node, word: int, head: int) -> tuple[fl
 
 @inner
 def _left_neighbours(node: Node, word: int, head: int) -> int:
-    """The words that can be the head's nearest child to the left of the word. 0 stands for none."""
+    """Return the bit set of the words that may be the head's nearest child to the left of `word`.
+
+    The set includes 0 if the head may have no child there.
+    """
     to_the_left = only(word) - 1
     nearest_sure = highest(node.sure_children[head] & to_the_left | only(0))
     return int((node.possible_children[head] | only(0)) & to_the_left & -only(nearest_sure))
@@ -162,6 +213,10 @@ def _left_neighbours(node: Node, word: int, head: int) -> int:
 
 @inner
 def _right_neighbours(node: Node, word: int, head: int) -> int:
+    """Return the bit set of the words that may be the head's nearest child to the right of `word`.
+
+    The set includes 0 if the head may have no child there.
+    """
     to_the_right = -only(word + 1)
     possible, sure = node.possible_children[head] & to_the_right, node.sure_children[head] & to_the_right
     return int(possible & (only(lowest(sure) + 1) - 1) if sure else possible | only(0))
@@ -169,9 +224,12 @@ def _right_neighbours(node: Node, word: int, head: int) -> int:
 
 @inner
 def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, ancestors: int) -> bool:
-    """Whether the rival is worth more than the head in every tree where it is not under the word.
+    """Return whether a word is sure to gain by moving from `head` to another head, `rival`.
 
-    The parts of the word's children are bounded for both heads at once, since both have the same children.
+    The gain must hold in every tree that the search node allows in which the rival is not under the word.
+    `ancestors` is the bit set of the words that lie above the word if it takes `head`, and so cannot be its
+    children. The grandparent scores of the word's children are bounded for both heads at once, since the word
+    has the same children under both.
     """
     lead = node.least_worth[word, rival] - node.most_worth[word, head]
     children = node.sure_children[word]
@@ -190,7 +248,11 @@ def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, 
 
 @inner
 def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
-    """Drop the heads that the word has in no optimum, and note what all the others have in common."""
+    """Drop the heads that a word can have in no local optimum, and record what the remaining ones imply.
+
+    The search node learns the ancestors and descendants that the word has under every remaining head. Return
+    False if the node turns out to allow no local optimum.
+    """
     may_be_below = _reachable(node, word, node.above[word])
     kept, always_below, always_above = 0, -1, -1
     heads = node.heads[word] & ~node.below[word]
@@ -218,7 +280,12 @@ def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
 
 @inner
 def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: int) -> bool:
-    """Whether all the rivals that surely beat this head can lie under the word."""
+    """Return whether a word might still have this head in a local optimum that the search node allows.
+
+    Every head that the word surely prefers must be able to lie in the word's subtree, or the word would move
+    there. Such heads are recorded in `node.beaten_by`. `may_be_below` is the bit set of the words that can
+    lie in that subtree.
+    """
     if node.above[word] & node.below[head] or node.most_worth[word, head] == -math.inf:
         return False
     ancestors = node.above[word] | node.above[head] | only(head)
@@ -238,7 +305,10 @@ def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: in
 
 @inner
 def _reachable(node: Node, start: int, avoided: int) -> int:
-    """The vertices that can lie under `start`, or are it, on a path that has none of those avoided."""
+    """Return the bit set of `start` and of all words that can lie under it, by arcs that the node allows.
+
+    A path of arcs may not enter any word in the bit set `avoided`.
+    """
     seen = waiting = only(start)
     while waiting:
         vertex, waiting = pop(waiting)
@@ -249,7 +319,7 @@ def _reachable(node: Node, start: int, avoided: int) -> int:
 
 @inner
 def _keep_heads(node: Node, word: int, heads: int) -> bool:
-    """Drop all the word's other heads. Returns False if it has none left."""
+    """Drop all the word's heads that are not in the bit set `heads`, and return whether any is left."""
     dropped = node.heads[word] & ~heads
     if dropped:
         node.heads[word] &= heads
@@ -266,7 +336,10 @@ def _keep_heads(node: Node, word: int, heads: int) -> bool:
 
 @inner
 def _put_under(node: Node, uppers: int, lowers: int) -> bool:
-    """Note that each of the lower vertices lies under each of the upper ones. Returns False on a cycle."""
+    """Record that every word in the bit set `lowers` is a descendant of every one in the bit set `uppers`.
+
+    Return False if that would make a cycle.
+    """
     if uppers == 0 or lowers == 0:
         return True
     uppers, lowers = _closure(node.above, uppers), _closure(node.below, lowers)
@@ -279,7 +352,10 @@ def _put_under(node: Node, uppers: int, lowers: int) -> bool:
 
 @inner
 def _closure(relatives: np.ndarray, vertices: int) -> int:
-    """The vertices together with their relatives."""
+    """Return the bit set `vertices`, joined with the bit set `relatives[v]` of each of its members v.
+
+    `relatives` holds either the known ancestors or the known descendants of each word.
+    """
     closure = vertices
     while vertices:
         vertex, vertices = pop(vertices)
@@ -289,6 +365,11 @@ def _closure(relatives: np.ndarray, vertices: int) -> int:
 
 @inner
 def _relate(node: Node, relatives: np.ndarray, vertices: int, others: int) -> None:
+    """Add the bit set `others` to `relatives[v]` for each member v of the bit set `vertices`.
+
+    `relatives` holds either the known ancestors or the known descendants of each word. If anything is new,
+    the search node is marked as changed.
+    """
     while vertices:
         vertex, vertices = pop(vertices)
         node.has_changed[0] |= others & ~relatives[vertex]

@@ -1,9 +1,13 @@
-"""Second-order parts: their conventions, their limits, and which of their entries a tree can use.
+"""Checking and converting the arrays of sibling and grandparent scores.
+
+A *part* is a pair of arcs that has a score of its own, which is added to the score of every tree that
+contains it. There are two kinds:
 
     siblings[h, a, b]      a < b are children of h, and no other child of h lies between them.
     grandparents[g, h, m]  g is the head of h, and h is the head of m.
 
-Index 0 is the root. This is the convention of RBGParser.
+Index 0 is the root. This is the convention of RBGParser. An entry that no tree can use may hold anything,
+even NaN, so such entries are cleared before the scores are used.
 """
 
 from collections.abc import Iterator, Mapping
@@ -20,21 +24,34 @@ SiblingLayout = Literal["head-left-right", "dependent-head-inner"]
 SIBLINGS, GRANDPARENTS = KINDS = "siblings", "grandparents"
 
 MAX_WORDS = 200
-"""Each kind of part takes 8 (n + 1)^3 bytes, which is 65 MB at this length."""
+"""The most words that a sentence with second-order scores may have.
+
+For n words, the sibling and the grandparent scores each take 8 (n + 1)^3 bytes, which is 65 MB at this
+length.
+"""
 _GIANT = 1e4
+"""A sibling or grandparent score above this may be a filler value, and is cleared if no tree can use it.
+
+The proof of the best tree loses precision in proportion to the highest score.
+"""
 _LARGEST_SCORE = 1e300
-"""Sums of larger scores could overflow."""
+"""The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""
 
 
 def length_fault(n_words: int) -> str | None:
-    """Why a sentence of this length cannot have second-order scores, if it cannot."""
+    """Return a message if a sentence of this length is too long for second-order scores, and else None."""
     if n_words <= MAX_WORDS:
         return None
     return f"the sentence has {n_words:,} words, and the limit with second-order scores is {MAX_WORDS}"
 
 
 def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
-    """The convention of some siblings. Nothing in their numbers shows it, so only ours is ever assumed."""
+    """Return the order of axes of the sibling scores: the one that the user stated, or else the default.
+
+    The numbers themselves do not show the order. So the default, "head-left-right", is assumed only if the
+    arcs also have localopt's own layout, "head-dependent". Raise InputError if a layout is needed but not
+    stated, or if the stated one is unknown.
+    """
     choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
     if stated is None and arcs_layout != "head-dependent":
         raise InputError(
@@ -49,7 +66,11 @@ def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
 def in_our_convention(
     parts: Mapping[str, Any], sibling_layout: str, weight: float = 1.0
 ) -> dict[str, np.ndarray]:
-    """A sentence's parts, by kind, in float64 and times a weight. Each must be a cube."""
+    """Convert a sentence's sibling and grandparent scores to float64 and to localopt's order of axes.
+
+    `parts` maps "siblings", "grandparents" or both to an array with three axes of equal length, and so does
+    the result. Every score is multiplied by `weight`.
+    """
     cubes = {}
     for kind, values in parts.items():
         with naming(kind), np.errstate(over="ignore", invalid="ignore"):
@@ -63,10 +84,11 @@ def in_our_convention(
 def usable_parts(
     arcs: np.ndarray, arrays: Mapping[str, np.ndarray], single_root: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Copies of the siblings and the grandparents, in which every entry that no tree uses is finite.
+    """Return copies of the sibling and the grandparent scores in which every entry is finite.
 
-    A kind that is not among the arrays is all 0. Raises BadSentence if a tree can use an entry that is not
-    finite.
+    An entry that no tree can use is set to 0 if it is not finite or its two arcs cannot occur together. An
+    array that `arrays` lacks is all 0. Raise BadSentence if a tree can use an entry that is NaN, infinite or
+    too large to add up.
     """
     allowed, cubes = arcs > -np.inf, []
     _check_arcs(arcs, allowed)
@@ -84,6 +106,7 @@ def usable_parts(
 
 
 def _check_arcs(arcs: np.ndarray, allowed: np.ndarray) -> None:
+    """Raise BadSentence if an allowed arc's score is too large to add up, or cannot be held in float64."""
     if np.abs(arcs[allowed]).max(initial=0) > _LARGEST_SCORE:
         raise BadSentence(
             f"an arc scores beyond ±{_LARGEST_SCORE:g}, which is too much to add to second-order parts. "
@@ -93,9 +116,10 @@ def _check_arcs(arcs: np.ndarray, allowed: np.ndarray) -> None:
 
 
 def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
-    """SuPar's `[dependent, head, sibling]`, where the sibling is the next child inward, on the same side.
+    """Convert sibling scores from SuPar's `[dependent, head, sibling]` to `[head, left, right]`.
 
-    There, two children on opposite sides of their head are no pair, and so score 0.
+    In SuPar, the sibling is the next child inward on the same side of the head. Two children on opposite
+    sides of their head are not a pair there, so they score 0.
     """
     head, left, right = np.ix_(*[np.arange(len(by_dependent))] * 3)
     right_of_head, left_of_head = by_dependent[right, head, left], by_dependent[left, head, right]
@@ -103,7 +127,7 @@ def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
 
 
 def _is_possible(kind: str, allowed: np.ndarray) -> np.ndarray:
-    """The entries whose two arcs are allowed, and can stand together."""
+    """Return a mask of the sibling or grandparent entries whose two arcs are allowed and compatible."""
     first, second, third = np.ix_(*[np.arange(len(allowed))] * 3)
     if kind == SIBLINGS:
         return np.asarray(allowed[:, :, None] & allowed[:, None, :] & (second < third))
@@ -111,13 +135,18 @@ def _is_possible(kind: str, allowed: np.ndarray) -> np.ndarray:
 
 
 def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
+    """Yield the index of each score in the array that is NaN, infinite or too large to add up."""
     if not -_LARGEST_SCORE <= cube.min() <= cube.max() <= _LARGEST_SCORE:
         for entry in np.argwhere(~(np.abs(cube) <= _LARGEST_SCORE)):
             yield tuple(entry.tolist())
 
 
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
-    """A proof allows for the rounding of the highest part, so that must be one which a tree can have."""
+    """Set huge sibling or grandparent scores to 0, from the highest down to the first that a tree can use.
+
+    The proof of the best tree allows for rounding errors in proportion to the highest score, so a huge score
+    that no tree has would cost it precision for nothing.
+    """
     giants = np.argwhere(cube > _GIANT)
     for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT], kind="stable")].tolist()):
         if _is_used(kind, entry, allowed, single_root):
@@ -126,7 +155,10 @@ def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, singl
 
 
 def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root: bool) -> bool:
-    """Whether some tree has this part."""
+    """Return whether some tree of allowed arcs contains the siblings or the grandparent at index `entry`.
+
+    The tree need not be projective.
+    """
     first, second, third = entry
     arcs = np.where(allowed, 0.0, -np.inf)
     arcs[:, [second, third]] = -np.inf
@@ -140,6 +172,7 @@ def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root
 
 
 def _fault_of(kind: str, entry: tuple[int, ...], score: float) -> str:
+    """Return the error message for a sibling or grandparent score that a tree can use but that is invalid."""
     first, second, third = entry
     if kind == SIBLINGS:
         part = f"the siblings {second} and {third} under head {first} have"

@@ -1,4 +1,4 @@
-"""Second-order scores as a problem."""
+"""The `Problem` classes for sentences with second-order scores: of arcs, siblings and grandparents."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -22,14 +22,23 @@ from localopt.trees.second_order.search import BranchSearch
 from localopt.trees.tolerance import NO_TOLERANCE
 
 _CELLS_PER_CALL = 10**8
+"""The work after which the compiled climber returns to Python, so that Ctrl-C gets through.
+
+One climb in a sentence of n words counts as n^3.
+"""
 _CLIMBS_BEFORE_A_PROOF = 10
+"""The number of climbs from random trees that look for a good tree to start the best tree's proof from."""
 
 
 _UNLIMITED = 2**62
+"""A budget of search nodes that no search can exhaust, and that still fits in an int64."""
 
 
 class PartScores(Problem):
-    """A tree scores the sum of its arcs, consecutive siblings and grandparents. Either kind may be absent."""
+    """The base class for a sentence whose trees score the sum of their arcs, siblings and grandparents.
+
+    Only consecutive siblings are scored. Either the sibling or the grandparent scores may be absent.
+    """
 
     version = 3
     order = 2
@@ -66,7 +75,10 @@ class PartScores(Problem):
 
 
 class SecondOrderProblem(PartScores):
-    """Among all trees. The count is a pruned search, and the best tree is proved by dual decomposition."""
+    """One sentence with second-order scores, whose trees need not be projective.
+
+    Its local optima are counted by a pruned search, and its best tree is proved by dual decomposition.
+    """
 
     name = "second_order"
 
@@ -75,7 +87,11 @@ class SecondOrderProblem(PartScores):
         return super().takes(arrays, has_function, rules) and not rules.projective
 
     def _find_best(self) -> Best:
-        """The proof's start does not depend on the run's seed, so neither does a tree that it proves."""
+        """Return the best tree, or the best one found and a bound on all scores if the proof runs out.
+
+        The climbs that choose the proof's starting tree do not depend on the run's seed, so neither does a
+        tree that is proved to be the best.
+        """
         starts = np.tile(self.space.best_by_arcs(), (1 + _CLIMBS_BEFORE_A_PROOF, 1))
         if not self.space.draw(new_stream("proof"), starts[1:]):
             starts = starts[:1]
@@ -88,16 +104,24 @@ class SecondOrderProblem(PartScores):
 
     @functools.cached_property
     def _probe(self) -> Probe:
+        """An estimate of the budget that the exhaustive search for local optima would need."""
         return probe(self.scores, self.rules.budget.max_states)
 
     @property
     def _is_hopeless(self) -> bool:
+        """Whether the search for all local optima would go so far over the budget that it is not started."""
         return self._probe.least_budget > self.rules.budget.max_states
 
     def _search(self, head: int, max_nodes: int) -> BranchSearch:
+        """Set up the search for the local optima in which the first word has this head."""
         return BranchSearch(self.scores, head, min(max_nodes, _UNLIMITED))
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
+        """Return, for each head of the first word, a function that counts the local optima with that arc.
+
+        If the search is expected to go far over the budget, each function returns only the number of optima
+        that climbs found, as a lower bound.
+        """
         heads = self.heads_of_the_first_word()
         if not self.space.has_tree:
             return {head: functools.partial(BranchCount, exact_count(0), {}, 0) for head in heads}
@@ -108,7 +132,12 @@ class SecondOrderProblem(PartScores):
         return {head: functools.partial(self._count_branch, head, least_budget) for head in heads}
 
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
-        """`least_budget` is the probe's. Under less, the count would not have been started."""
+        """Count the local optima in which the first word has this head.
+
+        If the budget runs out, the result is a lower bound: the number of distinct optima that the search and
+        the climbs found. `least_budget` is the smallest `max_states` with which the search would have been
+        started, so the result never claims to need less than that.
+        """
         search = self._search(head, self.rules.budget.max_states)
         seen = [optima.astype(np.uint8) for optima in search.steps()]
         states = max(search.nodes, least_budget)

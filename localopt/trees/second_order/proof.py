@@ -1,10 +1,20 @@
-"""Proving the best second-order tree, by dual decomposition inside branch and bound.
+"""Finding and proving the best second-order tree, by dual decomposition inside branch and bound.
 
-Each arc has three copies, whose prices add up to its score. The whole sentence picks a tree of the first
-copies. Each head picks a *row* of children among the second, and its own head among the third, and is paid
-the sibling and grandparent parts of that choice. Whatever the prices, these separate maxima add up to a
-bound on every tree's score. A *round* works that bound out, and moves the prices against the copies'
-disagreement. Where the bound stops falling, the search branches on one arc.
+The best tree is NP-hard to find, so the problem is split into easy ones that may disagree. Each arc has three
+*copies*, and its score is divided among them. A copy's share is its *price*. The prices of the second and
+third copies are the Lagrange multipliers, and the first copy has the rest of the score.
+
+- The whole sentence picks the maximum spanning tree of the first copies.
+- Each head picks a sequence of children, its *row*, among the second copies, and its *own head* among the
+  third. It earns their prices, and the sibling and grandparent scores (the *parts*) of that choice.
+
+Whatever the prices, these separate maxima add up to an upper bound on every tree's score. A *round* computes
+that bound, and then moves the prices so that the three copies of each arc tend to agree. It also climbs from
+the spanning tree, in case that leads to a better tree.
+
+A *node* of the branch and bound is the set of all trees over some of the arcs. It is *closed* once its bound
+is no higher than the score of the best tree found. If its bound stops falling before then, it is divided into
+the trees with one arc and those without it. The best tree is proved when every node is closed.
 
 The decomposition is that of Koo, Rush, Collins, Jaakkola and Sontag (2010).
 """
@@ -21,68 +31,123 @@ from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
 
 _TOLERANCE = 1e-8
-"""A tree is proved once the bound is within this share of a typical part, beyond the bound's own rounding."""
+"""The relative margin by which the upper bound may exceed a tree's score and still prove it the best.
+
+The margin is a fraction of a typical sibling or grandparent score. The bound's own rounding error is allowed
+on top of it.
+"""
 
 _MOST_ROUNDING = 1e-4
-"""A bound that rounding may have moved by more than this share of a typical part proves nothing."""
+"""The largest rounding error that a proof forgives in its upper bound, relative to a typical score.
+
+A bound that may be off by more proves a tree the best only if it lies below the tree's score by the whole of
+that error.
+"""
 
 _MOMENTUM = 0.7
+"""The fraction of the previous subgradient step that dual decomposition carries over into the next."""
 _LEAST_STEP = 1e-3
-"""A smaller step is dropped, so that most prices stand still and their rows need no new search."""
+"""The size below which an arc's subgradient step is set to 0 in dual decomposition.
+
+Most prices (Lagrange multipliers) then stay unchanged in a round, so most heads need no new search for their
+best children.
+"""
 
 _ROUNDS_PER_LOOK = 100
+"""The number of rounds of dual decomposition between two checks of whether the bound is still falling."""
 _STALLED = 0.7
-"""A node is divided once the rounds between two looks leave more than this share of its gap."""
+"""The proof branches on an arc if more than this fraction of its gap remains from one check to the next.
+
+The gap is the upper bound minus the score of the best tree found.
+"""
 
 _FULL_ROUNDS_UP_TO = 60
-"""A round of a longer sentence is charged as several, in step with its cost."""
+"""The sentence length up to which a round of dual decomposition counts as one against `max_rounds`.
+
+A round of a longer sentence counts as (length / this length)^4 rounds, in proportion to its cost.
+"""
 
 _CELLS_PER_CALL = 2 * 10**9
+"""The work after which the compiled proof returns to Python, so that Ctrl-C gets through.
+
+One round of dual decomposition in a sentence of n words counts as (n + 1)^4.
+"""
 _TREE_BITS = 46
+"""The bits of precision that arc weights keep when they become integers for the spanning tree algorithm."""
 _EPSILON = 2.0**-52
 
 _OPEN, _CLOSED = range(2)
+"""The two outcomes for a node of branch and bound: it may still hold a better tree, or it holds none."""
 
 
 class _ProofNode(NamedTuple):
-    """The trees over some of the arcs, with the prices that bound them. All tables are by `[head, word]`."""
+    """A node of branch and bound: all trees over some of the arcs, with an upper bound on their scores.
+
+    The bound comes from dual decomposition. Each arc's score is divided into three *prices*, one for each
+    choice that can include the arc: the spanning tree, the head's choice of children, and the word's choice
+    of its own head. The last two prices are the Lagrange multipliers. Every table but `row_bound` is indexed
+    by `[head, word]`.
+    """
 
     allowed: np.ndarray
     as_child: np.ndarray
+    """`as_child[head, word]` is the share of the arc's score that the head earns by choosing this child.
+
+    In dual decomposition, each arc's score is divided among this, `as_own_head` and the spanning tree.
+    """
     as_own_head: np.ndarray
-    """The prices of the second and the third copy. The first has the rest of the arc's score."""
+    """`as_own_head[head, word]` is the share of the arc's score that the word earns by choosing this head.
+
+    In dual decomposition, each arc's score is divided among this, `as_child` and the spanning tree.
+    """
     child_step: np.ndarray
+    """For each arc, the latest subgradient step of the multiplier `as_child`, kept for momentum."""
     own_head_step: np.ndarray
+    """For each arc, the latest subgradient step of the multiplier `as_own_head`, kept for momentum."""
     votes: np.ndarray
-    """The recent share of the copies that chose the arc."""
+    """For each arc, the fraction of the three subproblems that chose it, averaged over recent rounds.
+
+    The subproblems of dual decomposition are the spanning tree, the head's choice of children, and the word's
+    choice of a head. A value near one half marks an arc on which they disagree.
+    """
     row_bound: np.ndarray
-    """By `[own head, head]`: no row of the head is worth more, beside that own head."""
+    """`row_bound[g, h]` is an upper bound on the score of any choice of children for h, if h's head is g."""
     bound: np.ndarray
-    """One number: no tree of the node scores more."""
+    """An array of one number: an upper bound on the score of every tree made of the node's allowed arcs."""
 
 
 class _ProofSearch(NamedTuple):
-    """What all nodes share. The arcs are reduced, which changes no tree's rank."""
+    """The data that all nodes of the branch and bound share, including the best tree found so far."""
 
     arcs: np.ndarray
+    """The arc scores, shifted by `reduced_arcs` so that none is above 0. No tree changes its rank by that."""
     pair_promise: np.ndarray
-    """The most that a child can change in the sibling parts of its head's row."""
+    """`pair_promise[head, word]` bounds how much the sibling scores rise when the word joins that head."""
     best_tree: np.ndarray
     best_score: np.ndarray
-    """One number."""
+    """An array of one number: the score of the best tree found so far, using the shifted scores in `arcs`."""
     typical_part: float
-    most_gain: float
-    """No tree's parts add up to more.
+    """The size of a typical sibling or grandparent score, which sets the scale of the proof's tolerances.
 
-    Parts that are far below 0 are in no maximum, and so cost no precision.
+    It is never more than the size of a typical arc score.
+    """
+    most_gain: float
+    """An upper bound on the sum of the sibling and grandparent scores of any tree.
+
+    It is also used to bound rounding errors. Scores far below 0 can be ignored there: no maximum includes
+    them, so they cost no precision.
     """
 
 
 def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.ndarray, float | None]:
-    """Search for a tree that scores more than `start`, which is a local optimum.
+    """Search for the tree with the highest second-order score, and try to prove that none is better.
+
+    `start` must be a local optimum that scores at least as much as the best tree by arc scores alone.
+    `max_rounds` limits the iterations of dual decomposition.
 
     Returns:
-        The best optimum that was found. With it None if it is proved, and else a bound on every tree's score.
+        The best local optimum that was found, and None if it is proved to be the best tree. If the rounds ran
+        out first, the second value is an upper bound on every tree's score.
     """
     n_words = len(start) - 1
     if not scores.magnitude:  # All parts are 0, and `start` is at least as good as the arcs' best tree.
@@ -103,7 +168,10 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
 
 
 def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]:
-    """Also gives what was taken off every tree's score."""
+    """Set up the shared data of the branch and bound, with `start` as the best tree so far.
+
+    Also return the constant that shifting the arc scores has subtracted from every tree's score.
+    """
     arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
     words = np.arange(1, len(start))
     parts = terms_of(scores, start[None])[0, len(words) :]
@@ -116,18 +184,29 @@ def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]
 
 
 def _typical(values: np.ndarray) -> float:
+    """Return the median absolute value of the numbers that are not 0, or inf if there are none."""
     sizes = np.abs(values[values != 0])
     return float(np.median(sizes)) if len(sizes) else math.inf
 
 
 def _first_node(search: _ProofSearch) -> _ProofNode:
-    """An arc is left out if it alone costs more than all the parts could make up for."""
+    """Return the top node of the branch and bound, which holds every tree that could be the best.
+
+    Each arc's score starts out divided equally among the three subproblems of dual decomposition. An arc is
+    left out if it scores so low that no sibling and grandparent scores could lift a tree that has it to the
+    best score so far.
+    """
     allowed = search.arcs >= 2 * min(search.best_score[0] - search.most_gain, 0)
     third = np.where(allowed, search.arcs / 3, 0.0)
     return _new_node(allowed, third, third, math.inf)
 
 
 def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _ProofNode:
+    """Return a node of branch and bound for the trees over the `allowed` arcs.
+
+    It starts from copies of the given Lagrange multipliers, and from `bound` as the upper bound on its trees'
+    scores.
+    """
     child_step, own_head_step, votes = np.zeros((3, *allowed.shape))
     row_bound = np.full(allowed.shape, np.inf)
     prices = as_child.copy(), as_own_head.copy()
@@ -137,7 +216,11 @@ def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray
 def _lower_the_bound(
     scores: Scores, search: _ProofSearch, node: _ProofNode, most_rounds: int
 ) -> tuple[bool, int]:
-    """Make rounds until the node is closed or its bound stalls. Returns which, and the number of rounds."""
+    """Run rounds of dual decomposition to lower the upper bound on the scores of a node's trees.
+
+    Stop when the node is shown to hold no better tree than the best so far, when the bound stalls, or after
+    `most_rounds`. Return whether the first of these happened, and the number of rounds that were run.
+    """
     per_call = max(_CELLS_PER_CALL // len(node.allowed) ** 4, 1)  # So that Ctrl-C gets through.
     rounds, earlier_gap = 0, math.inf
     while rounds < most_rounds:
@@ -155,7 +238,12 @@ def _lower_the_bound(
 
 
 def _divided(node: _ProofNode) -> list[_ProofNode]:
-    """The trees without the arc whose votes are nearest to a half, and those with it, which come first."""
+    """Split a node of branch and bound into two: the trees without a certain arc, and the trees with it.
+
+    The arc is the one on which the subproblems of dual decomposition disagree most. The trees with it are
+    last in the list, so that they are searched first. A node in which no word has a choice of heads is
+    returned whole.
+    """
     is_open = node.allowed & (node.allowed.sum(axis=0) > 1)
     if not is_open.any():
         return [node]
@@ -167,23 +255,38 @@ def _divided(node: _ProofNode) -> list[_ProofNode]:
 
 
 class _Choices(NamedTuple):
-    """What the heads chose in the last round, and room for the search of one row."""
+    """The children and the head that each word chose in the latest round of dual decomposition.
+
+    The last three arrays are scratch space for finding one head's best sequence of children.
+    """
 
     children: np.ndarray
-    """By `[head, word]`."""
+    """`children[head, word]` says whether the head chose the word as a child in the latest round."""
     own_head: np.ndarray
+    """For each word, the head that it chose for itself in the latest round, or -1 before it has chosen."""
     is_exact: np.ndarray
-    """By `[own head, head]`: whether `_ProofNode.row_bound` is the best row's very worth."""
+    """`is_exact[g, h]` says whether `_ProofNode.row_bound[g, h]` is an exact value, not only a bound.
+
+    That value is the most that h can earn from a choice of children, if its head is g.
+    """
     candidates: np.ndarray
+    """The words that may be worth taking as children of the head being searched, in word order."""
     worth_up_to: np.ndarray
+    """For each candidate child, the score of the best sequence of children that ends with it."""
     previous: np.ndarray
+    """For each candidate child, the index of the one before it in its best sequence of children, or -1."""
 
 
 @kernel
 def _make_rounds(
     scores: Scores, search: _ProofSearch, node: _ProofNode, rounds: int, until: int
 ) -> tuple[int, int]:
-    """Go on from round number `rounds`. Returns the node's state, and the number of rounds by then."""
+    """Run rounds of dual decomposition on a node of branch and bound, from number `rounds` up to `until`.
+
+    Each round solves the subproblems, tightens the node's upper bound, climbs from the spanning tree in
+    search of a better tree, and updates the multipliers. Return _CLOSED as soon as the node is shown to hold
+    no better tree than the best so far, or else _OPEN, together with the number of rounds reached.
+    """
     size = len(search.arcs)
     choices = _Choices(
         np.zeros((size, size), np.bool_),
@@ -232,7 +335,11 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 @inner
 def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) -> float:
-    """Write the first copies' prices as whole numbers. Returns a bound on the size of any price."""
+    """Write the arc weights of the spanning tree subproblem to `in_tree`, scaled and rounded to integers.
+
+    An arc's weight is its score minus its two Lagrange multipliers. Return an upper bound on the absolute
+    value of any weight or multiplier.
+    """
     size, largest = len(search.arcs), search.typical_part
     for head in range(size):
         for word in range(1, size):
@@ -250,7 +357,7 @@ def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) 
 
 @kernel
 def _offer(scores: Scores, search: _ProofSearch, tree: np.ndarray) -> None:
-    """Keep the tree if it surely scores more than the best so far."""
+    """Record the tree as the best so far, if it beats the previous best by more than a rounding error."""
     terms = terms_of(scores, tree.reshape(1, -1))[0]
     for word in range(1, len(tree)):
         terms[word - 1] = search.arcs[tree[word], word]
@@ -265,9 +372,11 @@ def _offer(scores: Scores, search: _ProofSearch, tree: np.ndarray) -> None:
 def _choose_row(
     scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, head: int
 ) -> float:
-    """Let a head choose its own head and its row, and return their worth.
+    """Solve one head's subproblem in dual decomposition: choose its own head and its children.
 
-    A row is searched only for an own head whose bound is the highest, so most are never searched again.
+    Write the choice to `choices`, and return its score. The best children are searched for only under the own
+    head whose upper bound is the highest, until that bound is exact. So most own heads need no new search in
+    a round.
     """
     searched = choices.own_head[head] if choices.is_exact[max(choices.own_head[head], 0), head] else -1
     while True:
@@ -287,7 +396,11 @@ def _choose_row(
 def _search_row(
     scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, own_head: int, head: int
 ) -> float:
-    """Find the best row of children by Viterbi's algorithm, write it to `choices`, and return its worth."""
+    """Find the best sequence of children for `head`, given its own head, by Viterbi's algorithm.
+
+    A sequence scores its children's Lagrange multipliers, plus their sibling and grandparent scores. Write
+    the children to `choices`, and return their score.
+    """
     has_one_child = scores.single_root and head == 0
     n_candidates, last, top = 0, -1, -np.inf if has_one_child else 0.0
     for word in range(1, len(search.arcs)):
@@ -314,7 +427,12 @@ def _search_row(
 
 @inner
 def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
-    """Take Polyak's step toward the best tree that is known, with momentum."""
+    """Update the Lagrange multipliers of dual decomposition by one subgradient step, with momentum.
+
+    `tree` and `choices` hold the subproblems' solutions. The step has Polyak's length, which is in proportion
+    to `gap`, the upper bound minus the best score so far. The node's `votes` are updated too, and its bounds
+    on each head's children are raised so that they stay valid.
+    """
     size, squared_length, memory = len(tree), 0.0, 1 / min(rounds, 50)
     for head in range(size):
         for word in range(1, size):

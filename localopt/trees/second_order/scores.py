@@ -1,4 +1,8 @@
-"""A sentence's second-order scores as the kernels take them, and the parts that a tree has."""
+"""A sentence's second-order scores in the form that compiled code takes, and the terms of a tree's score.
+
+Beside the scores themselves, that form holds upper bounds on what each head can add to a tree's score, called
+*promises*. With them, a climb or a proof can skip the heads that cannot win.
+"""
 
 from typing import NamedTuple
 
@@ -8,11 +12,15 @@ from localopt.jit.decorators import kernel
 from localopt.trees.heads import NO_HEAD
 
 _UNIT_ROUNDING = 2.0**-51
-"""Four times the most that one addition is off by, relative to its result."""
+"""Four times the largest relative rounding error of one addition in float64."""
 
 
 class Scores(NamedTuple):
-    """Index 0 also stands for "no sibling" and "no grandparent": all parts that would have it so are 0."""
+    """A sentence's arc, sibling and grandparent scores, with precomputed bounds that speed up searches.
+
+    Index 0 is the root, but it also stands for "no sibling" and "no grandparent". Every entry that is looked
+    up in that sense is 0.
+    """
 
     arcs: np.ndarray
     siblings: np.ndarray
@@ -20,23 +28,40 @@ class Scores(NamedTuple):
     single_root: bool
     projective: bool
     rounding: float
+    """A bound on the relative rounding error in the sum of the scores that depend on one word's head.
+
+    A computed sum s is off by less than `rounding * (abs(s) + magnitude)`.
+    """
     magnitude: float
-    """In floats, a head's worth to a word is off by less than `rounding` * (its size + `magnitude`)."""
+    """A generous bound on the total size of the sibling and grandparent scores that depend on one head.
+
+    It is used to bound rounding errors, and is 0 only if all sibling and grandparent scores are 0.
+    """
     rivals: np.ndarray
-    """`rivals[word]` lists the heads that the word may move to, by falling `promise`, and then NO_HEAD."""
+    """`rivals[word]` lists the heads that the word may move to, the most promising first, and then NO_HEAD.
+
+    The order is that of `promise`, an upper bound on what each head can add to the tree's score.
+    """
     promise: np.ndarray
-    """`promise[word, place]` is the most that this rival can be worth, apart from the word's children."""
+    """`promise[word, i]` is the most that the word can add to a tree's score with the head `rivals[word, i]`.
+
+    This upper bound leaves out the grandparent scores of the word's own children.
+    """
     child_promise: np.ndarray
-    """`child_promise[word, child]` is the most that the child can add to that."""
+    """`child_promise[word, child]` is an upper bound on that arc's score with any grandparent."""
     pair_promise: np.ndarray
-    """`pair_promise[head, word]` is the most that the word can add to the head's sibling parts."""
+    """`pair_promise[head, word]` bounds how much the sibling scores rise when the word joins that head."""
 
 
 @kernel
 def prepared(
     arcs: np.ndarray, siblings: np.ndarray, grandparents: np.ndarray, single_root: bool, projective: bool
 ) -> Scores:
-    """The parts must be as `usable_parts` leaves them."""
+    """Bundle a sentence's second-order scores with the bounds that climbs and searches need.
+
+    `siblings` and `grandparents` must come from `usable_parts`, which makes every entry finite and sets the
+    impossible ones to 0.
+    """
     size, largest = len(arcs), 0.0
     as_left, as_right, lowest_pair = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
     best_grandparent = np.zeros((size, size))
@@ -78,7 +103,10 @@ def prepared(
 
 @kernel
 def terms_of(scores: Scores, trees: np.ndarray) -> np.ndarray:
-    """For each tree, a row of its n arcs, its n sibling parts and its n grandparent parts."""
+    """Return a row for each tree with the terms of its score: n arcs, n sibling and n grandparent scores.
+
+    Each of the n words has one term of each kind, which is 0 if it has no earlier sibling or no grandparent.
+    """
     size = trees.shape[1]
     terms, last_child = np.zeros((len(trees), 3 * (size - 1))), np.zeros(size, np.int64)
     for row in range(len(trees)):

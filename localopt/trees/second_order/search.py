@@ -1,4 +1,10 @@
-"""The exact search: fix one word's head after another, narrow each node, and check each tree that is left."""
+"""The exhaustive search for the local optima of second-order scores.
+
+The search goes depth first, and fixes one word's head after another. A *node* holds the heads that each word
+may still take. After each choice, `node.py` drops the heads that no local optimum can have. When every word
+has one head left, that tree is checked exactly. Each head of the first word is a *branch*, which is searched
+on its own, with its own budget of nodes.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,24 +19,34 @@ from localopt.trees.second_order.node import Node, first_node, narrow, next_word
 from localopt.trees.second_order.scores import Scores
 
 DEAD_END = -1
+"""The value that is returned in place of the next word to fix, if a choice of head leaves no optimum."""
 
 _NODES_PER_STEP = 2000
-"""After so many the kernel returns, so that Ctrl-C gets through."""
+"""The compiled search returns to Python after this many nodes, so that Ctrl-C gets through."""
 _DEPTH, _NODES = range(2)
+"""The indices in `_SearchPath.counters` of the stack's current depth and of the number of nodes visited."""
 
 
 class _SearchPath(NamedTuple):
-    """The nodes from the top of the search to where it is. The first three have a row for each."""
+    """The stack of the depth-first search for second-order optima.
+
+    Every array but `counters` has a row for each depth, from the top of the search to the current node.
+    """
 
     memories: np.ndarray
+    """For each depth of the stack, a saved copy of the search node there (its `Node.memory`)."""
     words: np.ndarray
+    """For each depth of the stack, the word whose head is being chosen there."""
     heads_left: np.ndarray
-    """The heads of that node's word that have not been tried."""
+    """For each depth of the stack, the bit set of the heads not yet tried for the word being fixed there."""
     counters: np.ndarray
 
 
 class BranchSearch:
-    """The search of the trees in which the first word has one head. It can be left at any step."""
+    """A search for all second-order local optima in which the first word has a given head.
+
+    It visits at most `max_nodes` nodes of the search tree, and the caller may stop it after any step.
+    """
 
     def __init__(self, scores: Scores, head: int, max_nodes: int) -> None:
         size = len(scores.arcs)
@@ -44,14 +60,19 @@ class BranchSearch:
 
     @property
     def nodes(self) -> int:
+        """The number of nodes of the search tree that have been visited so far."""
         return int(self._path.counters[_NODES])
 
     @property
     def is_complete(self) -> bool:
+        """Whether the search has run to its end, and so has found every local optimum of its branch."""
         return bool(self._path.counters[_DEPTH] < 0)
 
     def steps(self) -> Iterator[np.ndarray]:
-        """The optima that each step finds, a row each, until the search is complete or out of nodes."""
+        """Run the search in short steps, and yield the local optima that each step finds, one to a row.
+
+        The steps end when the search is complete or has spent its budget of nodes.
+        """
         room = np.empty((_NODES_PER_STEP, len(self._scores.arcs)), np.int64)
         while not self.is_complete and self.nodes < self._max_nodes:
             until = min(self.nodes + _NODES_PER_STEP, self._max_nodes)
@@ -68,7 +89,11 @@ def _advance(
     until: int,
     found: np.ndarray,
 ) -> int:
-    """Search depth first, up to node number `until`. Returns how many rows of `found` it has filled."""
+    """Continue the depth-first search for local optima until it ends or has visited `until` nodes in all.
+
+    Write the optima that this call finds to the rows of `found`, and return their number. `path` is the
+    search's stack, and `node` and `climber` are scratch space.
+    """
     depth, nodes, n_found = path.counters[_DEPTH], path.counters[_NODES], 0
     while depth >= 0:
         if path.heads_left[depth] == 0:
@@ -93,7 +118,10 @@ def _advance(
 
 @inner
 def descend(scores: Scores, node: Node, parent: np.ndarray, word: int, head: int) -> int:
-    """Make `node` a child of the parent's memory. Returns the word to fix next, 0 for none, or DEAD_END."""
+    """Load the saved search node `parent` into `node`, give the word this head, and prune the other heads.
+
+    Return the word to fix next, 0 if every word has one head left, or DEAD_END if no local optimum is left.
+    """
     copy_memory(parent, node.memory)
     return next_word(node) if narrow(scores, node, word, only(head)) else DEAD_END
 
@@ -106,7 +134,11 @@ def copy_memory(source: np.ndarray, target: np.ndarray) -> None:
 
 @inner
 def _is_optimum(scores: Scores, node: Node, climber: Climber, tree: np.ndarray) -> bool:
-    """Write the one tree that the node allows, and check it exactly: the bounds have left near ties open."""
+    """Write the one tree that a search node still allows to `tree`, and return whether it is a local optimum.
+
+    This exact check is needed because pruning works with bounds, which cannot decide near ties. If the tree
+    is not an optimum, `tree` is left holding the end of a climb from it.
+    """
     tree[0] = -1
     for word in range(1, len(tree)):
         tree[word] = lowest(node.heads[word])
