@@ -1,1 +1,4 @@
-"""Each kind of input, as chunks that a worker turns into sentences. `kinds.py` lists the kinds."""
+"""This package reads and checks each kind of input, and turns it into sentences with scores.
+
+A checked input is cut into chunks of a few sentences, which workers read. `kinds.py` lists the kinds.
+"""

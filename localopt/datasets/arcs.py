@@ -1,7 +1,7 @@
-"""From a matrix, as a parser gave it, to `[head, dependent]` log scores with -inf for forbidden arcs.
+"""This module converts a parser's matrix to `[head, dependent]` log scores, with -inf for forbidden arcs.
 
-Files, batches and single matrices all take the same steps. `checks.py` settles what their numbers mean, and
-`as_arcs` then reads each matrix by itself.
+Files, batches and single matrices all take the same steps. `checks.py` decides on their layout and on whether
+they hold probabilities, and `as_arcs` then converts each matrix by itself.
 """
 
 import math
@@ -21,7 +21,7 @@ Nan = Literal["error", "forbidden"]
 
 LAYOUTS = get_args(Layout)
 AUTO, HEAD_DEPENDENT, DEPENDENT_HEAD, ROOT_DIAGONAL = range(4)
-"""The layouts as kernels take them, in the order of `LAYOUTS`."""
+"""The numbers that stand for the matrix layouts in compiled code. Each is an index into `LAYOUTS`."""
 
 LAYOUT_CHOICES = """
   "head-dependent"  scores[head, dependent], the root at index 0: the paper, SynJax, spanningtrees
@@ -33,12 +33,15 @@ REDUCE_THE_LABELS = (
     "decodes. That is mostly the best label's score, scores.max(axis=-1)"
 )
 
-# What `forbid_arcs` finds. With any but the first two, the sentence fails.
 SOUND, ROOT_PENALTY, _NAN, _INFINITY, _NO_ARC, _PADDING = range(6)
+"""The outcomes of `forbid_arcs`, which checks one matrix. With any but the first two, the sentence fails."""
 
 
 class ScoreFormat(NamedTuple):
-    """The settings that say what a matrix's numbers mean. Once they are settled, none is "auto"."""
+    """The settings that say how to read a score matrix: its axes, its kind of values, and its forbidden arcs.
+
+    A user may leave `layout` and `values` as "auto". `checks.settle` then decides them from the data.
+    """
 
     layout: Layout = "auto"
     values: Values = "auto"
@@ -46,12 +49,17 @@ class ScoreFormat(NamedTuple):
     nan: Nan = "error"
 
     def for_kernels(self) -> tuple[int, float, bool]:
-        """The layout's number, the limit or NaN, and whether NaN forbids an arc."""
+        """Return the settings in the form that compiled functions take.
+
+        That is the layout's index in `LAYOUTS`, `forbidden_below` (NaN if it is not set), and whether a NaN
+        score forbids an arc.
+        """
         limit = np.nan if self.forbidden_below is None else float(self.forbidden_below)
         return LAYOUTS.index(self.layout), limit, self.nan == "forbidden"
 
 
 def checked_format(layout: Layout, values: Values, forbidden_below: float | None, nan: Nan) -> ScoreFormat:
+    """Return a caller's arguments as a ScoreFormat. Raise InputError if one of them is invalid."""
     if layout not in LAYOUTS:
         raise InputError(f'layout must be "auto", or one of{LAYOUT_CHOICES}')
     if values not in ("auto", "log", "probability"):
@@ -62,7 +70,7 @@ def checked_format(layout: Layout, values: Values, forbidden_below: float | None
 
 
 def _as_limit(given: Any) -> float:
-    """Return `forbidden_below` as a float. It may be a number of Python's, of NumPy's or of a framework's."""
+    """Return the user's `forbidden_below` as a float. It may be a Python or NumPy number, or a tensor."""
     number = given.item() if getattr(given, "shape", None) == () else given
     if not (isinstance(number, numbers.Real) and float(number) < np.inf):
         raise InputError(f"forbidden_below must be a number or -inf, not {given!r}")
@@ -70,7 +78,10 @@ def _as_limit(given: Any) -> float:
 
 
 def check_log_scores(score_format: ScoreFormat) -> None:
-    """For arcs to which something is added."""
+    """Raise InputError if the arc scores are probabilities.
+
+    Call this when other scores will be added to the arcs', which makes sense only for log scores.
+    """
     if score_format.values == "probability":
         raise InputError(
             "the arcs are probabilities, but other scores are added to them, so they must be log scores. "
@@ -79,7 +90,7 @@ def check_log_scores(score_format: ScoreFormat) -> None:
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
-    """Raise BadSentence for a shape that no layout could use."""
+    """Raise BadSentence unless a score matrix is n x n or n x (n+1), and of a size that is supported."""
     if len(shape) == 3 and shape[0] == shape[1]:
         raise BadSentence(f"the matrix is not square: its shape is {shape}. {REDUCE_THE_LABELS}")
     if len(shape) != 2 or shape[1] - shape[0] not in (0, 1):
@@ -89,24 +100,26 @@ def check_shape(shape: tuple[int, ...]) -> None:
 
 
 def as_float_matrix(array: Any) -> np.ndarray:
-    """A copy in floats, of a shape that some layout can use."""
+    """Return a copy of a score matrix in floats. Raise BadSentence if its type or shape is unusable."""
     matrix = as_floats(array)
     check_shape(matrix.shape)
     return matrix
 
 
 def n_words_in(shape: tuple[int, ...], layout: Layout) -> int | None:
-    """The number of words that a matrix of this shape is for, or None if it does not fit the layout."""
+    """Return the number of words in a score matrix of this shape, or None if it does not fit the layout."""
     if len(shape) != 2 or not fits(shape[0], shape[1], LAYOUTS.index(layout)):
         return None
     return shape[1] if layout == "root-diagonal" else max(shape[1] - 1, 0)
 
 
 def as_arcs(matrix: np.ndarray, score_format: ScoreFormat) -> tuple[np.ndarray, bool]:
-    """Read a matrix that `as_float_matrix` gave. Raises BadSentence if it has a fault.
+    """Convert one sentence's matrix to `[head, dependent]` log scores, with -inf for forbidden arcs.
 
-    Returns:
-        The arcs, and whether those from the root carry a penalty that stands for a single root.
+    The matrix must come from `as_float_matrix`. Raises BadSentence if it is unusable.
+
+    Returns the scores, and whether all arcs from the root carry a huge penalty, with which some parsers force
+    a single root.
     """
     n_words = n_words_in(matrix.shape, score_format.layout)
     if n_words is None:
@@ -125,6 +138,7 @@ def as_arcs(matrix: np.ndarray, score_format: ScoreFormat) -> tuple[np.ndarray, 
 
 
 def _fault_in(arcs: np.ndarray, found: int) -> str:
+    """Return the reason why a sentence fails, given the outcome that `forbid_arcs` returned for its arcs."""
     if found == _NO_ARC:
         return "no arc has a finite score that is not a mask. If they are NaN, the model may have overflowed"
     if found == _PADDING:
@@ -142,6 +156,7 @@ def _fault_in(arcs: np.ndarray, found: int) -> str:
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:
+    """Return the logarithms of probabilities, in a wider type if float64 would make distinct ones tie."""
     negative = probabilities[(probabilities < 0) & (probabilities > -np.inf)]
     if len(negative):
         raise BadSentence(
@@ -164,7 +179,10 @@ def _n_distinct(values: np.ndarray) -> int:
 
 @kernel
 def _logs_of(probabilities: np.ndarray) -> np.ndarray:
-    """Take the C library's logarithms, since NumPy's own round differently on different processors."""
+    """Return the logarithm of each cell of a square matrix, with -inf for 0.
+
+    This calls the C library, since NumPy's own logarithms round differently on different processors.
+    """
     logs = np.empty(probabilities.shape)
     for head in range(len(logs)):
         for word in range(len(logs)):
@@ -174,13 +192,16 @@ def _logs_of(probabilities: np.ndarray) -> np.ndarray:
 
 @inner
 def fits(n_rows: int, n_columns: int, layout: int) -> bool:
-    """Every layout is square, but "dependent-head" may leave out the root's row."""
+    """Return whether a layout allows a score matrix of this shape.
+
+    Every layout is square, but "dependent-head" may also leave out the root's row.
+    """
     return n_rows == n_columns or (layout == DEPENDENT_HEAD and n_columns == n_rows + 1)
 
 
 @inner
 def score_of(matrix: np.ndarray, layout: int, head: int, word: int) -> float:
-    """The cell that holds the arc from a head to a word."""
+    """Return the score of the arc from `head` to `word` in a matrix that has the given layout."""
     if layout == HEAD_DEPENDENT:
         return matrix[head, word]
     if layout == DEPENDENT_HEAD:
@@ -191,7 +212,10 @@ def score_of(matrix: np.ndarray, layout: int, head: int, word: int) -> float:
 
 @kernel
 def head_first(matrix: np.ndarray, layout: int) -> np.ndarray:
-    """A `[head, dependent]` copy with the root at 0, and with -inf in the cells that are no arcs."""
+    """Return a copy of a score matrix that is indexed `[head, dependent]`, with the root at index 0.
+
+    The diagonal and the first column hold no arcs, and are set to -inf.
+    """
     size = matrix.shape[1] + (layout == ROOT_DIAGONAL)
     arcs = np.empty((size, size), matrix.dtype)
     for head in range(size):
@@ -203,7 +227,11 @@ def head_first(matrix: np.ndarray, layout: int) -> np.ndarray:
 
 @kernel
 def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> int:
-    """Set the forbidden arcs of a matrix that `head_first` gave to -inf, in place. Returns what it found."""
+    """Set the forbidden arcs of a `[head, dependent]` matrix to -inf in place, and check the matrix.
+
+    Returns SOUND if all is well, ROOT_PENALTY if all the root's arcs carry a huge penalty, or else the code
+    of a fault: a NaN, +inf, no allowed arc, or padding that was not cut off.
+    """
     found, lowest = SOUND, np.inf
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
@@ -227,7 +255,11 @@ def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> 
 
 @inner
 def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool) -> int:
-    """A mask that lies on all the root's arcs and on no other is a penalty, and those arcs stay."""
+    """Set the arcs that `is_mask` flags to -inf in place, and return SOUND, ROOT_PENALTY or _NO_ARC.
+
+    A mask is a very low score such as -1e9. One that lies on all the root's arcs and on no other is a penalty
+    that forces a single root. If `may_be_a_penalty` is true, those arcs stay allowed.
+    """
     best_from_root, is_penalty = -np.inf, may_be_a_penalty
     for word in range(1, len(arcs)):
         best_from_root = max(best_from_root, arcs[0, word])
@@ -249,7 +281,11 @@ def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool
 
 @inner
 def _ends_in_padding(arcs: np.ndarray) -> bool:
-    """Whether all arcs to and from the last word have one score, while the first word's are fine-grained."""
+    """Return whether the last word of a matrix looks like padding: all its arcs, in and out, have one score.
+
+    Integer or constant scores tie by chance, so the root's arc to the first word must have a different score,
+    which is not a whole number.
+    """
     last = len(arcs) - 1
     if last < 3 or arcs[0, last] == -np.inf:
         return False

@@ -1,4 +1,4 @@
-"""Scores that are already in memory, as a model gives them, as sentences."""
+"""This module turns a batch of scores in memory, such as a model's output, into checked sentences."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -27,10 +27,13 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, in_our_con
 
 
 class Batch:
-    """A batch's checked sentences. The arguments are those of `count_batch`.
+    """The sentences of a batch of scores in memory, checked and with their padding cut off.
+
+    The arguments are those of `count_batch`. `stated` holds the caller's settings for reading the matrices.
 
     Attributes:
-        gold_faults: By position, why a sentence's gold heads are no tree. Such a sentence has no gold tree.
+        gold_faults: For each sentence whose gold heads do not form a tree, its position and the error that
+            says why. Such a sentence has no gold tree.
     """
 
     def __init__(
@@ -61,6 +64,7 @@ class Batch:
                 sentence.fail(str(error))
 
     def _attach_gold(self, gold: Any, matrices: Mapping[int, np.ndarray], stated: ScoreFormat) -> None:
+        """Give each sentence its gold tree, or note in `gold_faults` why its heads do not form a tree."""
         given = list(_for_each_sentence("gold", gold))
         if len(given) != len(self.sentences):
             raise InputError(
@@ -80,7 +84,10 @@ class Batch:
                 check_gold_tree(matrices[position], stated, tree, self.checks, position)
 
     def fail_for_gold_faults(self) -> None:
-        """Fail the sentences whose gold heads are no tree. If those are most, `gold` is refused instead."""
+        """Mark as failed each sentence whose gold heads do not form a tree.
+
+        If that is true of most sentences with gold heads, raise InputError instead.
+        """
         if len(self.gold_faults) > self.checks["has_gold"].sum():
             position, fault = next(iter(self.gold_faults.items()))
             raise InputError(f"gold, sentence {position}: {fault}")
@@ -88,7 +95,11 @@ class Batch:
             self.sentences[position].fail(f"its gold heads are no tree: {fault}")
 
     def attach_parts(self, parts: Mapping[str, Any], sibling_layout: str | None) -> None:
-        """By kind, the second-order parts: a padded array, or a list of arrays."""
+        """Give each sentence its second-order scores.
+
+        `parts` maps "siblings" or "grandparents" to one padded array, or to a list with an array for each
+        sentence.
+        """
         check_log_scores(self.format)
         layout = settle_sibling_layout(sibling_layout, self.format.layout) if SIBLINGS in parts else ""
         records = {kind: self._records_of(kind, array) for kind, array in parts.items()}
@@ -106,7 +117,11 @@ class Batch:
                 sentence.fail(str(error))
 
     def drop_repeats(self) -> None:
-        """The last step. A repeated id with the same scores is one sentence, and with others a new one."""
+        """Remove each sentence that repeats an earlier one's id and scores, and make the other ids unique.
+
+        A repeated id with different scores is kept as a new sentence. Call this last, since it changes the
+        sentences' positions.
+        """
         repeats, times = Repeats(), Counter(sentence.sentence_id for sentence in self.sentences)
 
         def is_repeat(sentence: Sentence) -> bool:
@@ -122,6 +137,7 @@ class Batch:
             sentence.position, sentence.sentence_id = position, ids[position]
 
     def _records_of(self, kind: str, parts: Any) -> list[Any]:
+        """Split the batch's sibling or grandparent scores by sentence, marking arrays that may be padded."""
         cubes = _for_each_sentence(kind, parts)
         if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
             raise InputError(
@@ -135,13 +151,13 @@ class Batch:
 
 
 def given_parts(siblings: Any, grandparents: Any) -> dict[str, Any]:
-    """By kind, the second-order parts that a batch has."""
+    """Return the second-order scores that are not None, under the keys "siblings" and "grandparents"."""
     parts = {SIBLINGS: siblings, GRANDPARENTS: grandparents}
     return {kind: array for kind, array in parts.items() if array is not None}
 
 
 def is_a_list(arrays: Any) -> bool:
-    """Whether it holds an array for each sentence, as a list or a nested tensor of PyTorch's does."""
+    """Return whether `arrays` is a list, a tuple or a nested PyTorch tensor, and not one padded array."""
     return isinstance(arrays, list | tuple) or getattr(arrays, "is_nested", False)
 
 
@@ -160,7 +176,7 @@ def _for_each_sentence(name: str, given: Any) -> Any:
 
 
 def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Any]:
-    """Each sentence's matrix, without its padding. The arguments are those of `count_batch`."""
+    """Return each sentence's score matrix with its padding cut off, given the arguments of `count_batch`."""
     matrices, shapes = matrices_and_shapes(scores, lengths, mask, stated)
     if shapes is None:
         return list(matrices)
@@ -170,7 +186,10 @@ def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[
 def matrices_and_shapes(
     scores: Any, lengths: Any, mask: Any, stated: ScoreFormat
 ) -> tuple[Any, list[Shape] | None]:
-    """The matrices as NumPy's and, if they are padded, each one's shape without its padding."""
+    """Return a batch's score matrices as NumPy arrays, and the shape that each has without its padding.
+
+    The matrices themselves are not cut. The shapes are None if the batch is not padded.
+    """
     matrices = _for_each_sentence("scores", scores)
     companions = {
         name: _as_one_array(name, given)
@@ -208,7 +227,10 @@ def _as_one_array(name: str, given: Any) -> np.ndarray:
 
 
 def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Shape]:
-    """Sentences that have the same mask and length have the same shape, so only the first of them is cut."""
+    """Return the shape that each matrix of a padded batch has once its padding is cut off.
+
+    Sentences with the same mask and length have the same shape, so it is usually worked out only once.
+    """
     if lengths is not None and lengths.dtype.kind not in "iuf":
         raise InputError(f"`lengths` must hold numbers of words, not {lengths.dtype}")
     padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
@@ -230,6 +252,7 @@ def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: Scor
 
 
 def names_of(ids: Any, size: int) -> list[str]:
+    """Return the ids of a batch's sentences as strings. A sentence with no id is named by its position."""
     if ids is None:
         return list(map(str, range(size)))
     given = _as_one_array("ids", ids)
@@ -238,10 +261,11 @@ def names_of(ids: Any, size: int) -> list[str]:
 
 
 def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, np.ndarray | InputError]:
-    """By position, each sentence's gold tree, or the reason why its heads are none.
+    """Return, by sentence position, each gold tree or the error that says why the heads are not a tree.
 
-    Heads may have a place for the root in front. Without padding, their number shows that. With padding,
-    they are read in the way that makes them trees, and if both ways do, the user has to say.
+    An array of heads may or may not begin with an entry for the root. Without padding, its length shows
+    which. With padding, the reading that yields more trees is taken. If both yield equally many, but
+    different ones, InputError asks the user.
     """
     is_padded = len({np.shape(heads) for heads in given if heads is not None}) == 1
     if not is_padded:
@@ -267,7 +291,10 @@ def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, n
 
 
 def _gold_tree(heads: np.ndarray, start: int, n_words: int) -> np.ndarray | InputError:
-    """`start` is 1 if the heads have a place for the root in front, and else 0."""
+    """Return one sentence's gold heads as a tree, or return the error that says why they are not one.
+
+    `start` is 1 if the heads begin with an entry for the root, and 0 if they do not.
+    """
     if np.ndim(heads) != 1 or start not in (0, 1) or len(heads) < start + n_words:
         return InputError(f"its shape is {np.shape(heads)}, for {n_words} words and perhaps the root")
     try:

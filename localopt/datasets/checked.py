@@ -1,4 +1,4 @@
-"""An input that has been read through and checked, and the chunks into which it is cut for tasks."""
+"""This module describes a checked input, and cuts it into chunks: sets of sentences for one task to read."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,20 +14,24 @@ from localopt.datasets.conll import Block
 from localopt.datasets.sentence import Sentence
 
 Model = dict[str, np.ndarray]
+"""The trained weights of the built-in parser, as arrays by name."""
 
 UNKNOWN_LENGTH = -1
 
 
 class Source(ABC):
-    """Where one part of some sentences comes from, such as their gold trees or their arcs."""
+    """An object that supplies one kind of data to some sentences, such as their gold trees or arc scores."""
 
     def take(self, indices: np.ndarray) -> "Source":
-        """Give the source of only some of its sentences, with nothing of the others, to send to a worker."""
+        """Return a source that holds only the data of the sentences at `indices`, to be sent to a worker.
+
+        A source that stores nothing for individual sentences returns itself.
+        """
         return self
 
     @abstractmethod
     def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
-        """Give each of its sentences this part, or fail the sentence.
+        """Store this source's data on each sentence, or mark the sentence as failed if its data is unusable.
 
         Raises:
             UnseenInput: If this process does not see the files that are needed.
@@ -36,7 +40,7 @@ class Source(ABC):
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some sentences of one input, before they are read."""
+    """A description of some sentences of one input, from which a task can read or generate them."""
 
     positions: np.ndarray
     ids: list[str]
@@ -51,19 +55,21 @@ class Chunk:
         return Chunk(self.positions[part], self.ids[part], sources, self.seed)
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
-        """Read the sentences. Those that need a trained model get no scores without it."""
+        """Read and return the sentences. Without `model`, those for the built-in parser get no scores."""
         sentences = list(map(Sentence, self.positions.tolist(), self.ids))
         for source in self.sources:
             source.fill(sentences, self.seed, model)
         return sentences
 
     def read_here(self, model: Model | None) -> "Chunk":
-        """Give a chunk that holds the sentences themselves, for a worker that does not see the files."""
+        """Read the sentences now, and return a chunk that holds them, for a worker that lacks the files."""
         return Chunk(self.positions, self.ids, (_AlreadyRead(self.sentences(model)),), self.seed)
 
 
 @dataclass(frozen=True)
 class _AlreadyRead(Source):
+    """A source of sentences that were read in advance, for a worker that cannot see the input files."""
+
     sentences: list[Sentence]
 
     def take(self, indices: np.ndarray) -> Source:
@@ -75,36 +81,48 @@ class _AlreadyRead(Source):
 
 
 class Training(NamedTuple):
-    """A model that an input needs before it has scores."""
+    """The description of a parser that must be trained before a dataset's sentences can be scored."""
 
     identity: dict[str, Any]
-    """Everything that the model depends on, but the seed."""
+    """Everything that the trained model depends on, except the random seed."""
     fit: Callable[[int], Model]
-    """Trains it under a seed. It carries the training data to a worker, and reports its progress."""
+    """A function that takes a random seed, trains the model, and returns its weights.
+
+    It carries the training data with it to a worker, and reports its progress.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedInput:
-    """All that checking has shown of one input. Only this can be cut into chunks."""
+    """An input that has been read and validated: its sentences' ids and lengths, and where their data is.
+
+    Tasks get their sentences only from this class's `chunk`, so they never see an unchecked input.
+    """
 
     lengths: np.ndarray
-    """Each sentence's words, or UNKNOWN_LENGTH if its scores are no matrix. Index it through `flat`."""
+    """The number of words in each sentence, or UNKNOWN_LENGTH if the sentence's scores are not a matrix.
+
+    The array may have two dimensions, so index it through `flat`.
+    """
     sources: tuple[Source, ...]
     ids: pa.Array | None = None
-    """The sentences' ids in the tables, or None if those are their positions."""
+    """The ids that the sentences have in the result tables, or None if their positions serve as ids."""
     given_ids: pa.Array | None = None
-    """The ids as the score files have them, with null where they have none."""
+    """The sentences' ids as they stand in the score files, with null for a sentence that has none."""
     score_format: ScoreFormat = field(default=ScoreFormat("head-dependent", "log"))
     checks: np.ndarray = field(default_factory=lambda: np.zeros(0, CHECK))
-    """What each matrix of a score file has shown."""
+    """What checking found in each matrix, as an array of dtype CHECK. It is empty with no score files."""
     warnings: Sequence[str] = ()
     training: Training | None = None
     unmatched_gold: Sequence[tuple[Block, int | None]] = ()
-    """The treebank's other sentences, each with the position of the one that it repeats, or else None."""
+    """The lines of each gold sentence that was matched with no scores, paired with a position or None.
+
+    If the gold sentence is a duplicate of one that has scores, the position is that one's in this input.
+    """
     n_cubes: int = 0
-    """How many arrays of second-order parts its sources make for each sentence."""
+    """How many (n+1)^3 arrays of second-order scores are computed, not read from files, for each sentence."""
     extra_bytes: np.ndarray | None = None
-    """For each sentence, the size of the arrays that it gets from other files."""
+    """For each sentence, the bytes of the arrays besides its arc scores that are read from files, if any."""
 
     def __len__(self) -> int:
         return self.lengths.size
@@ -119,11 +137,12 @@ class CheckedInput:
         return self.ids_at(np.arange(len(self)))
 
     def sizes(self, positions: np.ndarray) -> np.ndarray:
-        """Give roughly the bytes that each of these sentences takes once it is read."""
+        """Return roughly how many bytes each sentence at `positions` takes in memory once it is read."""
         size = self.lengths.flat[positions] + 1.0
         from_files = 0 if self.extra_bytes is None else self.extra_bytes[positions]
         return np.asarray(8 * size**2 * (1 + self.n_cubes * size) + from_files)
 
     def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
+        """Return the description from which a task can read the sentences at `positions`."""
         sources = tuple(source.take(positions) for source in self.sources)
         return Chunk(positions, self.ids_at(positions), sources, seed)

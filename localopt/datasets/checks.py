@@ -1,7 +1,8 @@
-"""What each matrix shows by itself, and what all the matrices of an input amount to.
+"""This module checks score matrices, and infers an input's layout and whether it holds probabilities.
 
-What the user has stated is obeyed. What is not stated is read by the rules in docs/inputs.md, or else asked.
-Other sentences can turn a question into an answer, but never one answer into another.
+A setting that the user has stated is never overridden. One that is not stated is inferred by the rules in
+docs/inputs.md, or else an error asks for it. A matrix that is ambiguous by itself may be decided by the other
+sentences, but they never change how an unambiguous one is read.
 """
 
 from collections.abc import Sequence
@@ -37,7 +38,7 @@ CHECK = np.dtype(
         ("values_sign", np.int8),
         ("is_sound", np.bool_),
         ("has_tree", np.bool_),
-        ("other_layout", np.int8),  # One that would give the sentence a tree, if its own does not.
+        ("other_layout", np.int8),  # A layout that yields a tree, if the stated one does not.
         ("has_root_penalty", np.bool_),
         ("has_zeros", np.bool_),
         ("mostly_ties", np.bool_),
@@ -46,16 +47,23 @@ CHECK = np.dtype(
         ("right_if_transposed", np.int16),
     ]
 )
-"""What one sentence has shown. A sentence whose scores are no matrix shows nothing, and its record is 0."""
+"""The dtype of the record of what checking found in one sentence's matrix, such as evidence of its layout.
+
+The record is all zeros if the sentence's scores are not a matrix.
+"""
 
 _SUM_TOLERANCE = 0.02
-"""Probabilities that were rounded, as to bfloat16, add up to within this of 1."""
+"""How far from 1 a word's head probabilities may add up, to allow for rounding to types like bfloat16."""
 
 _FEW_WORDS = 7
-"""In a sentence of up to so many words, an untrained model fits the gold tree, or arcs tie, by chance."""
+"""Sentences of at most this many words are not used as evidence of tied scores or of a transposed matrix.
 
-# What a matrix shows of its layout. A first row or column that is "only masked" agrees with a layout, but
-# could also be that of a pruned matrix in the layout "root-diagonal".
+In such short sentences, arcs may tie and an untrained model may fit the gold tree by chance.
+"""
+
+# The codes for the evidence, or sign, that one matrix gives of its layout. "Only masked" means that the first
+# row or column is masked along with other cells, but not the diagonal. That agrees with a layout that has the
+# root at index 0, but the matrix could also be a pruned one in the layout "root-diagonal".
 _NO_SIGN = 0
 _ROOT_COLUMN, _ROOT_ROW, _NO_ROOT_ROW = 1, 2, 3
 _COLUMN_ONLY_MASKED, _ROW_ONLY_MASKED, _BOTH_MASKED, _NEITHER_MASKED = 4, 5, 6, 7
@@ -72,19 +80,20 @@ _LAYOUT_SIGNS_IN_WORDS = {
     _ONE_CELL: "it is a single score, as a word alone is in the layout root-diagonal",
 }
 
-# What it shows of its values.
+# The codes for the evidence that one matrix gives of whether it holds log scores or probabilities.
 _NEGATIVE, _LOG_SCORES, _MAYBE_PROBABILITIES, _PROBABILITIES = 1, 2, 3, 4
 
 
-# One matrix.
+# Checking one matrix.
 
 
 def check_matrix(
     matrix: np.ndarray, stated: ScoreFormat, checks: np.ndarray, index: int, is_a_table: bool = False
 ) -> None:
-    """Write what a matrix that `as_float_matrix` gave shows into `checks[index]`.
+    """Examine one sentence's matrix, and write the findings, such as its likely layout, to `checks[index]`.
 
-    `is_a_table` says that it comes from a long table, whose columns name the heads and the dependents.
+    The matrix must come from `as_float_matrix`. `is_a_table` says that it was built from a table with a row
+    for each arc, whose columns already name the heads and the dependents.
     """
     if is_a_table and stated.layout == "dependent-head":
         raise InputError('a long table names its heads, which contradicts layout = "dependent-head"')
@@ -100,7 +109,11 @@ def check_matrix(
 def check_gold_tree(
     matrix: np.ndarray, stated: ScoreFormat, gold: np.ndarray, checks: np.ndarray, index: int
 ) -> None:
-    """Note how many words score their gold head highest, under a stated layout and under its transpose."""
+    """Count the words that score their gold head highest, in the matrix and in its transpose.
+
+    Both counts go into `checks[index]`, so that a wrong layout can be detected. Nothing is counted unless the
+    user has stated a layout, and the matrix is square and of the gold tree's size.
+    """
     layout = LAYOUTS.index(stated.layout)
     size = len(matrix) + (layout == ROOT_DIAGONAL)
     if layout != AUTO and matrix.shape[0] == matrix.shape[1] and size == len(gold):
@@ -111,6 +124,7 @@ def check_gold_tree(
 
 @kernel
 def _n_right_heads(matrix: np.ndarray, layout: int, gold: np.ndarray) -> int:
+    """Return the number of words whose gold head scores strictly higher than all their other heads."""
     n_right = 0
     for word in range(1, len(gold)):
         of_gold = score_of(matrix, layout, gold[word], word)
@@ -133,7 +147,11 @@ def note_signs(
     checks: np.ndarray,
     index: int,
 ) -> None:
-    """With no stated layout, the matrix is looked at in the only layout that its masks allow."""
+    """Record in `checks[index]` whether a matrix is usable, and what it shows of its layout and values.
+
+    This is the compiled part of `check_matrix`. With no stated layout, the matrix is read in the layout that
+    its shape and its masked first row or column suggest.
+    """
     check, layout = checks[index], stated_layout
     n_rows, n_columns = matrix.shape
     if n_columns < 2 and layout != ROOT_DIAGONAL:  # Only that layout has a word in a single cell.
@@ -170,7 +188,11 @@ def note_signs(
 
 @inner
 def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
-    """What `settle` needs of sound arcs that have a tree in a stated layout, if some score is negative."""
+    """Fill in `checks[index]` cheaply for a sentence whose best tree has already been found.
+
+    A negative score proves that the arcs are log scores, which is all that `settle` needs if the layout is
+    stated. If no score is negative, the record stays empty, for the full check to fill in.
+    """
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
             if -np.inf < arcs[head, word] < 0:
@@ -182,7 +204,11 @@ def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
 
 @kernel
 def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> int:
-    """-inf and NaN are looked at first, since a finite mask on the root's arcs may be a penalty."""
+    """Return the code for what a matrix's masked cells show of its layout, such as a masked first column.
+
+    Cells that hold -inf or NaN are tried first. Very low finite scores, and zeros among probabilities, count
+    only if that shows nothing, since low scores on the root's arcs may be a penalty and not a mask.
+    """
     n_rows, n_columns = matrix.shape
     is_masked = np.empty(matrix.shape, np.bool_)
     for row in range(n_rows):
@@ -207,6 +233,7 @@ def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> 
 
 @inner
 def _sign_of_masks(is_masked: np.ndarray) -> int:
+    """Return the code for what a pattern of masked cells shows of a matrix's layout."""
     n_rows, n_columns = is_masked.shape
     n_masked = in_first_row = in_first_column = on_diagonal = 0
     for row in range(n_rows):
@@ -227,6 +254,7 @@ def _sign_of_masks(is_masked: np.ndarray) -> int:
 
 @inner
 def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_transposed: bool) -> int:
+    """Return the code for what a matrix's values seem to be: log scores, probabilities, or either."""
     size, highest, is_like_the_tight_graph = len(arcs), 0.0, True
     for head in range(size):
         for word in range(1, size):
@@ -241,7 +269,7 @@ def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_trans
         return _NO_SIGN
     if is_like_the_tight_graph and _times_of(matrix, -np.inf) > 0:
         return _LOG_SCORES
-    if may_be_transposed:  # Its sums would show nothing.
+    if may_be_transposed:  # With the heads' axis unknown, sums over the heads would prove nothing.
         return _MAYBE_PROBABILITIES
     sign = _sign_of_sums(matrix, layout, size)
     if sign == _LOG_SCORES and layout != ROOT_DIAGONAL and matrix.shape[0] == size:
@@ -253,7 +281,11 @@ def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_trans
 
 @inner
 def _sign_of_sums(matrix: np.ndarray, layout: int, size: int) -> int:
-    """A softmax may or may not have covered a word's arc to itself."""
+    """Return the code for whether each word's head scores add up to 1, as probabilities do.
+
+    It is _LOG_SCORES if some sum exceeds 1, _PROBABILITIES if all are 1, and otherwise _MAYBE_PROBABILITIES.
+    A sum may reach 1 with or without the word's arc to itself, since a softmax may have included that.
+    """
     sign = _PROBABILITIES
     for word in range(1, size):
         total = to_itself = 0.0
@@ -272,7 +304,7 @@ def _sign_of_sums(matrix: np.ndarray, layout: int, size: int) -> int:
 
 @kernel
 def _has_tree(arcs: np.ndarray, zero_forbids: bool) -> bool:
-    """Whether the allowed arcs lead from the root to every word."""
+    """Return whether the allowed arcs contain a tree, so that they lead from the root to every word."""
     is_reached, reached = np.zeros(len(arcs), np.bool_), np.zeros(len(arcs), np.int64)
     n_reached, n_visited = 1, 0
     while n_visited < n_reached < len(arcs):
@@ -288,6 +320,7 @@ def _has_tree(arcs: np.ndarray, zero_forbids: bool) -> bool:
 
 @inner
 def _times_of(scores: np.ndarray, wanted: float) -> int:
+    """Return the number of cells that equal `wanted`."""
     times = 0
     for row in range(scores.shape[0]):
         for column in range(scores.shape[1]):
@@ -297,7 +330,10 @@ def _times_of(scores: np.ndarray, wanted: float) -> int:
 
 @inner
 def _mostly_ties(arcs: np.ndarray, zero_forbids: bool) -> bool:
-    """Whether most of the allowed arcs have one score. Boyer and Moore's vote finds the only candidate."""
+    """Return whether more than half of the allowed arcs have the same score.
+
+    Boyer and Moore's majority vote finds the only score for which that can be true.
+    """
     candidate, lead, n_allowed = 0.0, 0, 0
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
@@ -309,16 +345,18 @@ def _mostly_ties(arcs: np.ndarray, zero_forbids: bool) -> bool:
     return lead > 0 and 2 * _times_of(arcs, candidate) > n_allowed
 
 
-# All the matrices of an input.
+# Deciding from all the matrices of an input.
 
 
 def settle(stated: ScoreFormat, checks: np.ndarray, ids: Sequence[str] | None = None) -> ScoreFormat:
-    """The format in which an input's matrices are read. Raises InputError if the user has to say.
+    """Return the format in which to read an input's matrices, with each "auto" decided from the data.
+
+    Raises InputError if the data is ambiguous, or contradicts a stated setting.
 
     Args:
         stated: The user's settings.
-        checks: A record for each sentence.
-        ids: The sentences' names in messages, unless there is just one.
+        checks: What `check_matrix` found in each sentence's matrix.
+        ids: The sentences' ids for messages, or None if there is just one sentence.
     """
     if stated.layout == "auto":
         layout = _layout_shown(checks, ids)
@@ -338,9 +376,10 @@ def settle(stated: ScoreFormat, checks: np.ndarray, ids: Sequence[str] | None = 
 
 
 def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
-    """One matrix has to show the layout, and the others have to agree with it.
+    """Return the layout that an input's matrices show. Raise InputError if the user has to state it.
 
-    A matrix that fails anyway need not agree, and neither does one of n x (n+1) among square ones.
+    At least one matrix has to show the layout, and the others have to be consistent with it. Matrices that
+    fail anyway are mostly exempt, and so is one of n x (n+1) among square ones.
     """
     all_signs = checks["layout_sign"]
     every_sign = set(all_signs.tolist()) - {_NO_SIGN}
@@ -372,10 +411,12 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
 
 
 def _example(signs: np.ndarray, sign: int, ids: Sequence[str] | None) -> str:
+    """Return "in sentence X, " for a message, where X is the first id whose entry in `signs` is `sign`."""
     return f"in sentence {str(ids[int(np.argmax(signs == sign))])!r}, " if ids else ""
 
 
 def _refuse_layout_without_trees(layout: Layout, checks: np.ndarray) -> None:
+    """Raise InputError if no sentence has a tree in the stated layout, but one has in another layout."""
     other = checks["other_layout"]
     if other.any() and not checks["has_tree"].any():
         raise InputError(
@@ -385,6 +426,7 @@ def _refuse_layout_without_trees(layout: Layout, checks: np.ndarray) -> None:
 
 
 def refuse_layout_against_gold(layout: Layout, checks: np.ndarray) -> None:
+    """Raise InputError if the score matrices predict the gold heads far better when they are transposed."""
     if not checks["right_if_transposed"].any():
         return
     judged = checks[checks["has_gold"] & checks["is_sound"] & (checks["n_words"] > _FEW_WORDS)]
@@ -394,14 +436,17 @@ def refuse_layout_against_gold(layout: Layout, checks: np.ndarray) -> None:
     if 2 * if_transposed > n_words and if_transposed >= 2 * right:
         other = {"head-dependent": "dependent-head", "dependent-head": "head-dependent"}.get(layout)
         raise InputError(
-            f'the gold trees contradict layout = "{layout}". Read so, {right / n_words:.1%} of the words '
-            f"score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
+            f'the gold trees contradict layout = "{layout}". In that layout, {right / n_words:.1%} of the '
+            f"words score their gold head highest, and in the transpose {if_transposed / n_words:.1%} do. "
             + (f'Set layout = "{other}"' if other else "Transpose the scores")
         )
 
 
 def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
-    """Sentences that leave it open follow the others, if those agree and hold most of the words."""
+    """Return whether an input's scores are "log" or "probability". Raise InputError if that is unclear.
+
+    Sentences that could be either follow the other sentences, if those agree and hold most of the words.
+    """
     signs = checks["values_sign"]
     seen = set(signs.tolist())
     if not seen & {_MAYBE_PROBABILITIES, _PROBABILITIES}:
@@ -413,9 +458,12 @@ def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
     if n_words[_PROBABILITIES] > in_doubt and not in_logs:
         return "probability"
     if in_logs and n_words[_PROBABILITIES]:
-        doubt = f"{_example(signs, _PROBABILITIES, ids)}each word's add up to 1, but not in all sentences"
+        doubt = (
+            f"{_example(signs, _PROBABILITIES, ids)}each word's scores add up to 1, while in other sentences "
+            "they do not"
+        )
     else:
-        doubt = f"{_example(signs, _MAYBE_PROBABILITIES, ids)}not every word's add up to 1"
+        doubt = f"{_example(signs, _MAYBE_PROBABILITIES, ids)}not every word's scores add up to 1"
     raise InputError(
         f"the scores look like probabilities, yet {doubt}. "
         'Set `values` (or --values) to "probability" or to "log"'
@@ -423,7 +471,11 @@ def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
 
 
 def refuse_root_penalty(checks: np.ndarray, rules: Rules, place: str) -> None:
-    """A penalty on the root's arcs fails its own sentence. If no other sentence has a tree, it is refused."""
+    """Raise an error if `single_root` is off, and all sentences with a tree have a huge root-arc penalty.
+
+    Some parsers force a single root with such a penalty. If only some sentences have it, just those fail,
+    later. `place` names the input in the message.
+    """
     has_penalty = checks["has_root_penalty"]
     if has_penalty.any() and not (checks["has_tree"] & ~has_penalty).any():
         with naming(place):
@@ -431,7 +483,7 @@ def refuse_root_penalty(checks: np.ndarray, rules: Rules, place: str) -> None:
 
 
 def warnings_of(checks: np.ndarray, score_format: ScoreFormat) -> list[str]:
-    """What a reader should know of scores that were counted just as they are."""
+    """Return warnings about scores that are usable but suspect: probabilities of 0, and mostly tied arcs."""
     warnings = []
     with_zeros, with_ties = int(checks["has_zeros"].sum()), int(checks["mostly_ties"].sum())
     if with_zeros and score_format.values == "probability":

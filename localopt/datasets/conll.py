@@ -1,4 +1,7 @@
-"""CoNLL-U, CoNLL-U Plus and CoNLL-X. A treebank is parsed once, into flat arrays and its blocks of text."""
+"""This module reads treebanks in CoNLL-U, CoNLL-U Plus and CoNLL-X.
+
+A treebank is read once, into flat arrays of its annotation and the raw lines of each sentence.
+"""
 
 import array
 import functools
@@ -25,6 +28,7 @@ from localopt.trees.heads import lowest_cycle
 
 STANDARD_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _SHORT_CONLL_X = 8
+"""The number of columns in a CoNLL-X file that leaves out the last two."""
 _ALL_FROM_THE_ROOT = "all words hang from the root, as in a parser's input"
 MAX_TREEBANK_BYTES = 2**30
 MAX_TREEBANK_SENTENCES = 5_000_000
@@ -37,15 +41,18 @@ _SETTING = re.compile(
 )
 
 _PUNCTUATION_TAGS = {"PUNCT", "PUNC", "PU", ",", ".", ":", "``", "''", "-LRB-", "-RRB-", "$,", "$.", "$("}
-"""Those of Universal Dependencies, and of the Penn, Chinese and TIGER treebanks."""
+"""The tags of punctuation in Universal Dependencies, and in the Penn, Chinese and TIGER treebanks."""
 
 _TAGS_OF_WORDS = {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN"}
 _TAGS_OF_WORDS |= {"SCONJ", "SYM", "VERB", "X", "NN", "CC", "POS", "IN", "TO", "#"}
-"""Under these, a sign such as % or & is a word. Under a tag that is in neither set, its form decides."""
+"""The part-of-speech tags under which a token is never punctuation, even if it is a sign such as % or &.
+
+If a tag is neither here nor in `_PUNCTUATION_TAGS`, the token's characters decide.
+"""
 
 
 class Block(NamedTuple):
-    """One sentence's lines."""
+    """The unparsed lines of one sentence of a CoNLL file, with their place in it and the column names."""
 
     path: str
     line: int
@@ -53,38 +60,39 @@ class Block(NamedTuple):
     columns: tuple[str, ...]
     sent_id: str | None
     has_placeholder_heads: bool = False
-    """Whether every HEAD of its file is 0, as in a parser's input, so that there are no gold trees."""
+    """Whether every HEAD in the whole file is 0, as in a parser's input, so that there are no gold trees."""
 
     @property
     def word_lines(self) -> str:
-        """Its text without the comments."""
+        """The sentence's CoNLL lines without the comment lines."""
         return "\n".join(_WORD_LINE.findall(self.text))
 
 
 class Annotated(NamedTuple):
-    """A sentence's syntactic words: no multiword ranges, and no empty nodes."""
+    """A parsed CoNLL sentence: its words, heads and relations, without multiword ranges and empty nodes."""
 
     block: Block
     text: str
     words: list[Word]
     heads: list[int | None]
     lines: list[int]
-    """Each word's line in the file."""
+    """The number of each word's line in the treebank file."""
     relations: list[str]
-    """Each word's gold relation, or "_"."""
+    """Each word's gold relation, or "_" if the treebank has none for it."""
 
 
 class Treebank(NamedTuple):
-    """A treebank that has been read through.
+    """A parsed treebank, with the annotation of all its sentences joined into flat arrays.
 
     Attributes:
         blocks, texts: Each sentence's lines, and its text.
         has_tree: For each sentence, whether every word has a gold head.
-        checksums: For each sentence, one of its heads, and one of its relations without their subtypes.
-        starts: Where each sentence begins in the flat arrays, and last where they end.
-        heads, relations, is_judged: The flat arrays, with a place for each root and each word. A missing head
-            is 0, a relation is its `relation_code`, and a word is judged if it is known to be no punctuation.
-        originals: For each sentence, the number of the first one with the same id, words and heads.
+        checksums: For each sentence, a checksum of its heads, and one of its relations without subtypes.
+        starts: The index at which each sentence begins in the flat arrays, followed by their length.
+        heads, relations, is_judged: The flat arrays, with an entry for each root and each word. A missing
+            head is 0, and a relation is its `relation_code` hash. `is_judged` is true for the words that are
+            known not to be punctuation.
+        originals: For each sentence, the index of the first one with the same id, words and heads.
     """
 
     path: Path
@@ -100,10 +108,11 @@ class Treebank(NamedTuple):
 
     @property
     def lengths(self) -> np.ndarray:
+        """The number of words in each sentence."""
         return np.diff(self.starts) - 1
 
     def take(self, numbers: np.ndarray) -> "Treebank":
-        """Give a treebank of some of the sentences. It does not say which of them repeat others."""
+        """Return a treebank of only the sentences at the indices `numbers`. Its `originals` is left empty."""
         sizes = self.starts[numbers + 1] - self.starts[numbers]
         starts = np.append(0, np.cumsum(sizes))
         cells = np.arange(starts[-1]) + np.repeat(self.starts[numbers] - starts[:-1], sizes)
@@ -115,21 +124,21 @@ class Treebank(NamedTuple):
         return Treebank(self.path, blocks, texts, *by_sentence, starts, *flat, [])
 
     def missing_heads(self, numbers: np.ndarray) -> Iterator[str]:
-        """The warning, if not all of these sentences have a gold tree."""
+        """Yield a warning if any of the sentences at the indices `numbers` lacks a complete gold tree."""
         name, lacking = self.path.name, int(np.count_nonzero(~self.has_tree[numbers]))
         if self.blocks[0].has_placeholder_heads:
-            yield f"in {name}, {_ALL_FROM_THE_ROOT}. These are no gold trees, so their accuracy is null"
+            yield f"in {name}, {_ALL_FROM_THE_ROOT}. These are not gold trees, so their accuracy is null"
         elif lacking == len(numbers):
             yield f"in {name}, no sentence has a gold HEAD for every word, so their accuracy is null"
         elif lacking:
             yield (
-                f"in {name}, {lacking:,} of {len(numbers):,} sentences lack a gold HEAD for every word, so "
+                f"in {name}, {lacking:,} of {len(numbers):,} sentences have a word with no gold HEAD, so "
                 "their accuracy is null"
             )
 
 
 def read_treebank(file: InputFile) -> Treebank:
-    """Parse a treebank. Raises InputError for a fault, with its line."""
+    """Parse a CoNLL file. If it is malformed, raise InputError with the number of the line."""
     heads, relations, is_judged = array.array("q"), array.array("q"), array.array("b")
     texts, has_tree, checksums, starts = [], [], [], [0]
     with unchanged([file]):
@@ -153,6 +162,7 @@ def read_treebank(file: InputFile) -> Treebank:
 
 
 def _originals(blocks: list[Block]) -> list[int]:
+    """Return for each sentence the index of the first one with the same id and word lines, often its own."""
     times = Counter(block.sent_id for block in blocks)
     first_seen: dict[tuple[str | None, str], int] = {}
     return [
@@ -169,12 +179,13 @@ def without_subtype(relation: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def relation_code(relation: str) -> int:
-    """Give a number that is equal for the relations that the official scorer counts as equal."""
+    """Return a hash of a relation's name that ignores its subtype, as the official UD scorer does."""
     name = without_subtype(relation).encode(errors="replace")
     return int.from_bytes(hashlib.blake2b(name, digest_size=7).digest(), "little")
 
 
 def _is_punctuation(word: Word) -> bool:
+    """Return whether a token is punctuation: by its tag if that is known, and else by its characters."""
     tag = (word.xpos if word.upos == "_" else word.upos).upper()
     if tag in _PUNCTUATION_TAGS or tag in _TAGS_OF_WORDS:
         return tag in _PUNCTUATION_TAGS
@@ -182,6 +193,7 @@ def _is_punctuation(word: Word) -> bool:
 
 
 def _cut_into_blocks(file: InputFile) -> list[Block]:
+    """Split a CoNLL file into the unparsed lines of each sentence, and enforce the limits on its size."""
     path = file.path
     if text_size(file) > MAX_TREEBANK_BYTES:
         raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_BYTES:,} bytes")
@@ -201,7 +213,7 @@ def _cut_into_blocks(file: InputFile) -> list[Block]:
         columns = columns or STANDARD_COLUMNS[: _SHORT_CONLL_X if is_short else None]
         blocks.append(Block(str(path), line, text, columns, settings.get("sent_id") or None))
         if len(blocks) == 1:
-            parse_block(blocks[0])  # A file that is no treebank is refused before the rest of it is held.
+            parse_block(blocks[0])  # Refuse a file that is not a treebank before all of it is in memory.
         if len(blocks) > MAX_TREEBANK_SENTENCES:
             raise InputError(f"{path}: a treebank is limited to {MAX_TREEBANK_SENTENCES:,} sentences")
     if not blocks:
@@ -210,7 +222,7 @@ def _cut_into_blocks(file: InputFile) -> list[Block]:
 
 
 def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
-    """The text between blank lines, after the number of its first line."""
+    """Yield each run of non-blank lines in a file, as the number of its first line and its text."""
     for is_filled, group in itertools.groupby(read_lines(file), lambda line: bool(line[1].strip())):
         lines = list(itertools.islice(group, MAX_SENTENCE_LINES + 1)) if is_filled else []
         if len(lines) > MAX_SENTENCE_LINES:
@@ -223,6 +235,10 @@ def _paragraphs(file: InputFile) -> Iterator[tuple[int, str]]:
 
 
 def parse_block(block: Block, need_heads: bool = False) -> Annotated:
+    """Parse one sentence's CoNLL lines. Raise InputError if they are malformed or the heads form a cycle.
+
+    With `need_heads`, a missing gold head is an error too.
+    """
     text = None
     words: list[Word] = []
     heads, lines, relations = [], [], []
@@ -255,7 +271,10 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
 
 
 def cells_in(line: str, columns: Sequence[str]) -> list[str]:
-    """Cut a line into a cell for each column. The library would also cut at two spaces, and check nothing."""
+    """Split a CoNLL line at its tabs. Raise ValueError if it has the wrong number of cells.
+
+    The `conllu` library would also split at two spaces, and would not check the number.
+    """
     cells = line.split("\t")
     if len(cells) != len(columns) and (len(cells) < len(columns) or "".join(cells[len(columns) :]).strip()):
         raise ValueError(f"wrong number of tab-separated columns ({len(cells)}, not {len(columns)})")
@@ -264,14 +283,20 @@ def cells_in(line: str, columns: Sequence[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def _standard_cells(columns: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
-    """Give a function that picks the cells from ID to DEPREL. For a missing column it picks the last cell."""
+    """Return a function that picks a line's cells from ID to DEPREL, in the standard CoNLL-U order.
+
+    For a column that the file lacks it picks the last cell, so the caller appends a "_" to the cells.
+    """
     place_of = {column: place for place, column in enumerate(columns)}
     return operator.itemgetter(*(place_of.get(column, -1) for column in STANDARD_COLUMNS[:8]))
 
 
 @functools.lru_cache(maxsize=4096)
 def _is_next_word(cell: str, expected_id: int) -> bool:
-    """Say whether an ID is that of the next word, and not that of a range or an empty node."""
+    """Return True if a CoNLL ID cell is `expected_id`, and False for a multiword range or an empty node.
+
+    Any other ID raises an error.
+    """
     word_id = parse_id_value(cell.strip())
     if word_id != expected_id and not isinstance(word_id, tuple):
         hint = ". Is the blank line between two sentences missing?" if word_id == 1 else ""
@@ -301,7 +326,7 @@ def _check_heads(path: str, heads: list[int | None], lines: list[int]) -> None:
 
 
 def annotate(forms: list[str], tree: np.ndarray | None) -> Annotated:
-    """For a sentence that comes from no file."""
+    """Build a CoNLL sentence from word forms and an optional tree, for a sentence that is in no treebank."""
     blanks = ["_"] * (len(STANDARD_COLUMNS) - 2)
     lines = (
         "\t".join([str(number), " ".join(form.split()) or "_", *blanks])

@@ -1,7 +1,7 @@
-"""Reading score files through, once, before any work.
+"""This module reads and checks the user's score files once, before any counting, and copies them to Arrow.
 
-Each matrix is checked on the way, and every sentence is written as a row of an Arrow file in the scratch
-folder. From then on a sentence of any format is a row of such a file, and the user's files are left alone.
+Every sentence becomes a row of an Arrow file in the run's scratch folder. Later steps read only those copies,
+whatever the original format was, and never open the user's files again.
 """
 
 import contextlib
@@ -45,11 +45,20 @@ from localopt.files.inputs import InputFile, reading, unchanged
 from localopt.files.outputs import writing
 
 _BATCH_ITEMS, _BATCH_CELLS = 256, 2**19
-"""Sentences are read, checked and written in batches of up to about so many sentences and numbers."""
+"""The numbers of sentences and of array cells at which a batch is full, when score files are copied."""
 
 ARRAY, PADDED, ENTRIES, TOO_LARGE, UNUSABLE = range(5)
+"""The codes for what is stored for a sentence in the Arrow copy of a score file.
+
+In order: a plain array, an array that still has its padding, rows of a table of scores, the shape of an array
+that is too large to read, and the reason why the sentence's data is unusable.
+"""
 _SCHEMA = pa.schema({"form": pa.string(), "data": pa.large_binary()})
-"""A record's form is its kind, type and shape, in JSON. Many sentences share one, so it is parsed once."""
+"""The columns of the Arrow copy of a score file, which has a row for each sentence.
+
+`data` is the bytes of the sentence's array, and `form` is its kind, dtype and shape in JSON. Many sentences
+share a form, so each distinct one is parsed only once.
+"""
 
 ROW = np.dtype(
     [
@@ -63,36 +72,52 @@ ROW = np.dtype(
         ("longest_axis", np.int32),
     ]
 )
-"""What the client knows of a sentence's array: where it lies in the converted file, and its shape."""
+"""The dtype that says where a sentence's array lies in the Arrow copy of a score file, and its shape.
+
+With this, the main process can check shapes and plan tasks without reading the arrays.
+"""
 
 
 class ConvertedFile(NamedTuple):
-    """A score file, or the files of one long table, after it has been read through."""
+    """What is known of a score file after it has been checked and copied into an Arrow file.
+
+    A table of scores that is spread over several files counts as one file.
+    """
 
     path: Path
-    """Of the user's file."""
+    """The path of the user's original score file."""
     copy: str
-    """The path of the Arrow file that holds its sentences."""
+    """The path of the Arrow file, in the scratch folder, into which the sentences were copied."""
     keys: pa.Array
-    """Each sentence's id, or null where the file gives none."""
+    """Each sentence's id, or null where the score file has none for it."""
     rows: np.ndarray
-    """A ROW for each sentence."""
+    """The place of each sentence's array in the Arrow copy, and its shape, as an array of dtype ROW."""
     checks: dict[ScoreFormat, np.ndarray]
-    """If the file holds arcs: for each format that was stated, a CHECK for each sentence."""
+    """What checking found in each sentence's matrix (dtype CHECK), under each format that a trial states.
+
+    It is empty if the file was read for an array other than the arc scores.
+    """
     is_table: bool
+    """Whether the file is a long table, which has a row for each score instead of an array per sentence."""
     is_empty_file: bool
     other_arrays: Sequence[OtherArray]
     lengths_are_sure: bool
-    """False if they may count the root, which then only gold trees can show."""
+    """False if the file is a padded batch of which it is unknown whether its `lengths` count the root.
+
+    Only a comparison with gold trees can then show that.
+    """
 
 
 @dataclass(frozen=True)
 class Conversion:
-    """The reading of some neighbouring score files into one copy."""
+    """A task that, when called, checks some consecutive score files and copies them into one Arrow file."""
 
     files: tuple[tuple[InputFile, ArraySpec], ...]
     formats: tuple[ScoreFormat, ...]
-    """Those that trials have stated for the files' arcs. There are none if the files hold no arcs."""
+    """The formats that trials state for these files' arc scores. Each matrix is checked under all of them.
+
+    It is empty if the files are read for an array other than the arc scores.
+    """
     scratch: Path
 
     def __call__(self) -> list[ConvertedFile]:
@@ -109,6 +134,7 @@ class Conversion:
             return [self._convert(opened, writer, str(copy)) for opened in open_files(self.files)]
 
     def _convert(self, opened: OpenedFile, writer: pa.RecordBatchFileWriter, copy: str) -> ConvertedFile:
+        """Check one file's sentences, cut off their padding, and append them to the Arrow file `copy`."""
         path, layout, are_arcs = opened.file.path, self.files[0][1].arcs_layout, bool(self.formats)
         padding = Padding(are_arcs, layout == "root-diagonal", are_relations=bool(layout) and not are_arcs)
         keys: list[str | None] = []
@@ -139,7 +165,11 @@ class Conversion:
         )
 
     def _checks_of(self, key: str | None, record: Record, is_table: bool) -> bytes:
-        """Give the bytes of a CHECK for each stated format. A record that is no matrix fails only later."""
+        """Check one sentence's matrix under each of `self.formats`, and return the CHECK records as bytes.
+
+        If the data is not a matrix, the records are all zeros, and the sentence fails later, when a task
+        reads it.
+        """
         if not self.formats or record is UNREAD:
             return bytes(len(self.formats) * CHECK.itemsize)
         _refuse_parts_among_arcs(key, record)
@@ -152,6 +182,7 @@ class Conversion:
 
 
 def _in_batches(items: Items) -> Iterator[list[Item | OtherArray]]:
+    """Yield what a file's reader produces in lists of limited size, so that little is in memory at a time."""
     batch, n_cells = [], 0
     for item in items:
         batch.append(item)
@@ -163,10 +194,12 @@ def _in_batches(items: Items) -> Iterator[list[Item | OtherArray]]:
 
 
 def _cut(item: Item, padding: Padding) -> Item:
+    """Return a sentence's id and array, with the padding cut off if the file gives a mask or a length."""
     return Item(item.key, padding.cut(item.record)) if isinstance(item.record, Padded) else item
 
 
 def _refuse_parts_among_arcs(key: str | None, record: Record) -> None:
+    """Raise InputError if a file of arc scores holds an n x n x n array, as second-order scores are."""
     shape: tuple[int, ...] = getattr(record, "shape", ())
     if len(shape) == 3 and shape[0] == shape[1] == shape[2]:
         raise InputError(
@@ -177,7 +210,7 @@ def _refuse_parts_among_arcs(key: str | None, record: Record) -> None:
 
 
 def _write_batch(writer: pa.RecordBatchFileWriter, records: Sequence[Record]) -> np.ndarray:
-    """Write some records, and give a ROW for each."""
+    """Write some sentences' arrays as one Arrow batch, and return each one's place and shape (dtype ROW)."""
     number, forms, contents, rows = writer.stats.num_record_batches, [], [], []
     for row, record in enumerate(records):
         kind, dtype, shape, data = _encoded(record)
@@ -190,13 +223,14 @@ def _write_batch(writer: pa.RecordBatchFileWriter, records: Sequence[Record]) ->
 
 @functools.lru_cache(maxsize=1024)
 def _axes(shape: Shape) -> tuple[int, ...]:
-    """Give the fields of a ROW that describe a shape: the rank, and the first, shortest and longest axis."""
+    """Return the number of axes of a shape, and the lengths of its first, shortest and longest axis."""
     axes = [min(length, 2**31 - 1) for length in shape] or [0]
     return len(shape), axes[0], min(axes), max(axes)
 
 
 @functools.lru_cache(maxsize=1024)
 def _form(kind: int, dtype: np.dtype | None, shape: Shape) -> str:
+    """Return the JSON text that describes a stored array in the Arrow copy of a score file."""
     return json.dumps([kind, None if dtype is None else dtype.str, shape])
 
 
@@ -204,7 +238,7 @@ _parsed_form = functools.lru_cache(maxsize=1024)(json.loads)
 
 
 def _encoded(record: Record) -> tuple[int, np.dtype | None, Shape, bytes]:
-    """Give a record's kind, and the type, shape and bytes of what is stored of it."""
+    """Return what is stored of one sentence's data in the Arrow copy: a kind code, dtype, shape and bytes."""
     if isinstance(record, Unusable):
         return UNUSABLE, None, (), record.fault.encode(errors="backslashreplace")
     if isinstance(record, TooLarge) or (isinstance(record, np.ndarray) and record.size > MAX_CELLS):
@@ -219,6 +253,7 @@ def _encoded(record: Record) -> tuple[int, np.dtype | None, Shape, bytes]:
 
 
 def _decoded(form: str, data: bytes) -> Record:
+    """Rebuild one sentence's data from the two cells of its row in the Arrow copy of a score file."""
     kind, dtype, shape = _parsed_form(form)
     if kind == UNUSABLE:
         return Unusable(data.decode())
@@ -231,12 +266,12 @@ def _decoded(form: str, data: bytes) -> Record:
 
 
 class StoredRecords(NamedTuple):
-    """Where the records of some sentences lie in the converted files."""
+    """The places from which some sentences' arrays can be read, in the Arrow copies of score files."""
 
     places: np.ndarray
-    """A row for each sentence: the number of its file, or -1 if it has none, and its batch and row there."""
+    """Three numbers for each sentence: its file's number (-1 if none), its Arrow batch, and its row there."""
     files: Mapping[int, tuple[str, str]]
-    """By number: the path of the file's copy, and the name of the user's own file."""
+    """For each score file's number, the path of its Arrow copy and the name of the user's original file."""
 
     def take(self, indices: np.ndarray) -> "StoredRecords":
         places = self.places[indices]
@@ -247,7 +282,10 @@ class StoredRecords(NamedTuple):
         return self.files.get(self.places[index, 0], (None, None))[1]
 
     def read(self) -> Iterator[Record | None]:
-        """Yield each sentence's record. Raises UnseenInput if this process does not see the copies."""
+        """Yield each sentence's stored data, or None for a sentence that is in no file.
+
+        Raises UnseenInput if this process cannot see the Arrow copies.
+        """
         copies = {number: copy for number, (copy, _) in self.files.items()}
         for copy, in_copy in itertools.groupby(self.places.tolist(), lambda place: copies.get(place[0])):
             if copy is None:

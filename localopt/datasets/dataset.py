@@ -1,6 +1,7 @@
-"""A dataset that has been opened: its files with their digests, and what its results depend on.
+"""This module defines an opened dataset: its files with their digests, and what its results depend on.
 
-Opening parses no input. If a trial has work to do, its dataset is checked, which gives a `CheckedInput`.
+Opening a dataset parses no scores or treebanks. Only if a trial has work to do is its dataset read and
+checked, which produces a `CheckedInput`.
 """
 
 from abc import ABC, abstractmethod
@@ -26,51 +27,60 @@ from localopt.trees.problem import ARCS
 from localopt.trees.scoring_function import DEFAULT_BATCH_SIZE
 
 EXTENDING_KEYS = {"tree_scorer", "batch_size", "tolerance", "arrays", "match"}
+"""The config keys with which a dataset adds extra arrays or a user's scoring function to its arc scores."""
 
 
 class ReadFiles(NamedTuple):
-    """What reading some datasets' files through has given."""
+    """The score files and treebanks of some datasets, after they have been read and parsed."""
 
     catalogs: Mapping[ScoreFiles, Catalog]
     treebanks: Mapping[InputFile, Treebank]
     are_trusted: bool
-    """Whether a finished run has accepted them. Doubts that later releases raise are then not raised."""
+    """Whether a finished run has accepted these files, so that checks for likely mistakes are skipped.
+
+    A check that a later release adds thus cannot refuse the inputs of an earlier run.
+    """
 
 
 class Arcs(ABC):
-    """Where a dataset's sentences and their arcs come from. Each kind of dataset has its own.
+    """The origin of a dataset's sentences and arc scores. Each kind of dataset has its own subclass.
 
-    Trials whose `Arcs` are equal share one check. Its identities are made of contents and settings, never of
-    names or paths, and they leave out defaults.
+    Trials whose `Arcs` are equal are checked only once. The identities are the values that decide whether
+    stored results can be reused. They are made of file contents and settings, never of names or paths, and
+    they leave out settings that have their defaults.
     """
 
     name = "the dataset"
-    """For messages."""
+    """What error messages call this dataset."""
     has_text = has_gold = False
     gold_identity: object = None
-    """What the gold trees and words depend on, beyond the scores."""
+    """A value that changes whenever the gold trees or words do, beyond what `scores_identity` covers."""
     part_names: tuple[str, ...] = ()
-    """The second-order parts that it makes itself."""
+    """The names of the second-order arrays, such as "siblings", that this dataset computes itself."""
     score_files: Mapping[ScoreFiles, ScoreFormat] = {}
-    """The score files that it reads, with what the user has stated of their numbers."""
+    """The score files that the dataset reads, each with the user's settings for reading its matrices."""
     treebanks: Sequence[InputFile] = ()
 
     @abstractmethod
     def reading_identity(self) -> object:
-        """Give what the sentences' ids, lengths, text and faults depend on."""
+        """Return a value that changes whenever the sentences' ids, lengths, text or error messages do."""
 
     @abstractmethod
     def scores_identity(self, seed: int, root_bias: float) -> object:
-        """Give what the arcs and the parts depend on."""
+        """Return a value that changes whenever the arc scores or second-order scores do."""
 
     @abstractmethod
     def check(self, files: ReadFiles) -> CheckedInput:
-        """Raise InputError for a fault of the input, or for a doubt that only the user can settle."""
+        """Validate the parsed files, and return the input in the form from which tasks read their sentences.
+
+        Raises InputError if the input is faulty, or if it is ambiguous and only the user can say what is
+        meant.
+        """
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The arcs of one input, with whatever is added to them: a bias, extra arrays, and a user's function."""
+    """An input's arc scores, with what is added to them: a root bias, extra arrays and a scoring function."""
 
     arcs: Arcs
     root_bias: float = 0.0
@@ -86,26 +96,30 @@ class Dataset:
 
     @property
     def array_names(self) -> tuple[str, ...]:
-        """The arrays beside the arcs that its sentences' scores depend on."""
+        """The names of the arrays, other than the arc scores, on which the scores of trees depend."""
         return (*self.arcs.part_names, *(array.name for array in self.arrays if array.affects_scores))
 
     @property
     def gold_identity(self) -> object:
+        """A value that changes whenever the gold trees, the words or the parser's predicted relations do."""
         relations = self._arrays_identity(affects_scores=False)
         return (self.arcs.gold_identity, relations) if relations else self.arcs.gold_identity
 
     def reading_identity(self) -> object:
+        """Return a value that changes whenever the sentences' ids, lengths, text or error messages do."""
         if not self.arrays and not self.function:
             return self.arcs.reading_identity()
         return self.arcs.reading_identity(), self._arrays_identity(True), self._arrays_identity(False)
 
     def scores_identity(self, seed: int) -> object:
+        """Return a value that changes whenever the scores of the dataset's trees do."""
         of_arcs, of_arrays = self.arcs.scores_identity(seed, self.root_bias), self._arrays_identity(True)
         # A user's function sees the sentences' ids and words, so its scores depend on those too.
         of_function = self.function and (self.function.identity, self.arcs.reading_identity())
         return (of_arcs, of_arrays, of_function) if of_arrays or of_function else of_arcs
 
     def _arrays_identity(self, affects_scores: bool) -> object:
+        """Return a value that identifies the extra arrays which affect scores, or those which do not."""
         arrays = [array for array in self.arrays if array.affects_scores == affects_scores]
         return arrays and (
             {array.name: (array.files.identity, array.identity) for array in arrays},
@@ -113,7 +127,10 @@ class Dataset:
         )
 
     def check(self, arcs: CheckedInput, files: ReadFiles) -> CheckedInput:
-        """Check what the dataset adds to its arcs, given those as `Arcs.check` gave them."""
+        """Check the extra arrays, and return `arcs` with those, the root bias and the scoring function added.
+
+        `arcs` is the result of `Arcs.check`. Raises InputError if an addition does not fit the arc scores.
+        """
         part_names = [*self.arcs.part_names, *(array.name for array in self.arrays if array.is_a_model_part)]
         if part_names or self.function:
             with naming(self.arcs.name):
@@ -142,6 +159,8 @@ class Dataset:
 
 @dataclass(frozen=True)
 class _RootBias(Source):
+    """A step in reading sentences that adds a constant to the score of every arc from the root."""
+
     bias: float
 
     def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
@@ -151,15 +170,15 @@ class _RootBias(Source):
 
 
 class Kind(DatasetSettings, ABC):
-    """The settings of one kind of dataset."""
+    """The base class for the config settings of a kind of dataset, such as "scores" or "treebank"."""
 
     @abstractmethod
     def open(self, inputs: Inputs) -> Dataset:
-        """Take the digests of the files, and parse none of the scores or treebanks."""
+        """Return the dataset that these settings describe, with its files hashed but not yet parsed."""
 
 
 class ExtensibleKind(Kind):
-    """The settings with which a kind of dataset takes extra arrays and a function."""
+    """The settings shared by the kinds of dataset that accept extra arrays and a user's `tree_scorer`."""
 
     tree_scorer: FilePath | None = None
     batch_size: Positive = DEFAULT_BATCH_SIZE
@@ -179,18 +198,24 @@ class ExtensibleKind(Kind):
         is_free = self.tree_scorer and not self.has_parts
         for name in self.arrays:
             if name == ARCS or (name in ("siblings", "grandparents") and not is_free):
-                raise ValueError(f"arrays.{name}: the built-in models use that name, under a key of its own")
+                raise ValueError(
+                    f"arrays.{name}: the built-in models use that name, and read that array from a setting "
+                    "of its own, not from `arrays`"
+                )
         return self
 
     @property
     def has_parts(self) -> bool:
-        """Whether its own settings give it second-order parts."""
+        """Whether the dataset has sibling or grandparent scores, not counting any that `arrays` names."""
         return False
 
     def dataset(
         self, inputs: Inputs, arcs: Arcs, root_bias: float = 0.0, own_arrays: Sequence[ExtraArray] = ()
     ) -> Dataset:
-        """Add what these settings name to a kind's arcs, and to the arrays that have keys of their own."""
+        """Return a Dataset of `arcs`, with the extra arrays and the `tree_scorer` that these settings name.
+
+        `own_arrays` are further arrays that have config keys of their own, such as `siblings`.
+        """
         arrays = [*own_arrays, *(ExtraArray(inputs, name, pattern) for name, pattern in self.arrays.items())]
         function = None
         if self.tree_scorer:

@@ -1,4 +1,4 @@
-"""Files that hold an extra array for each sentence of a dataset, such as its siblings or its relations."""
+"""This module reads the arrays that a sentence has besides its arcs, such as sibling or relation scores."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -26,17 +26,26 @@ from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.problems import axes_of, declared_arrays
 
 Preparation = Callable[[Sentence, Record], None]
-"""Gives a sentence its array, from the record that its file has. It may raise BadSentence."""
+"""A function that converts the data read for a sentence, and stores it on that sentence.
+
+It raises BadSentence if the data is unusable.
+"""
 
 
 class ExtraArray:
-    """A named array that some files hold for each sentence. Only subclasses change its numbers."""
+    """A named array that each sentence has besides its arc scores, and the files from which it is read.
+
+    This base class passes the numbers on unchanged. Subclasses may convert them.
+    """
 
     is_a_model_part = False
-    """Whether a built-in model adds it to the arcs, also beside a user's function."""
+    """Whether the array holds second-order scores that localopt itself adds to a tree's score.
+
+    They are added even if the dataset also has a user's scoring function.
+    """
     affects_scores = True
     identity: object = None
-    """The settings that `preparation` depends on."""
+    """The settings that affect how the array is read. Stored results are reused only if these are equal."""
 
     def __init__(self, inputs: Inputs, name: str, pattern: str, arcs_layout: Layout | None = None) -> None:
         self.name, self.pattern = name, pattern
@@ -45,17 +54,27 @@ class ExtraArray:
         self.input_files = list(self.files.files)
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
-        """Raises InputError if the settings do not say what the file's numbers mean."""
+        """Return the function that converts a sentence's data from the files, and stores it on the sentence.
+
+        Raises InputError if the settings do not say how to read the files' numbers.
+        """
         return functools.partial(attach, self.spec, np.asarray)
 
     def check(self, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
-        """Raise InputError if the arrays do not fit the arcs. `numbers` has each sentence's record."""
+        """Raise InputError if the arrays do not fit the arc scores. Subclasses add their own checks here.
+
+        `numbers` has, for each sentence, the index of its array in `catalog`.
+        """
 
     def match(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog, by: MatchBy) -> Match:
-        """Find each sentence's record in the catalog. Raises InputError unless both have the same ones."""
+        """Find for each sentence of `arcs` the index of its array in `catalog`, by id or by position.
+
+        Raises InputError unless both hold the same sentences. A table with a row for each score may leave
+        sentences out.
+        """
         others, in_tables = IdList(self.pattern, catalog.keys.to_pylist()), arcs.all_ids()
         known = set(others.ids)
-        # The files may use the ids of the arcs' own files, or those of the tables, which may be a treebank's.
+        # The files may use the ids in the arcs' files, or those in the results, which may be a treebank's.
         given = in_tables if arcs.given_ids is None else arcs.given_ids.to_pylist()
         choices = [IdList(arcs_name, ids) for ids in (given, in_tables)]
         sentences = max(choices, key=lambda choice: len(known.intersection(choice.ids) - {None}))
@@ -67,7 +86,7 @@ class ExtraArray:
         if len(spare):
             raise InputError(
                 f"{self.pattern}: it has the id {others.ids[spare[0]]!r}, which {arcs_name} lacks "
-                f"({len(spare):,} such in all). Both must hold the same sentences, under the same ids"
+                f"({len(spare):,} such ids in all). Both must hold the same sentences, under the same ids"
             )
         has_other_ids, is_generated = None not in known and None not in sentences.ids, arcs.ids is None
         if found.by_position and by == "auto" and (has_other_ids or is_generated):
@@ -75,7 +94,11 @@ class ExtraArray:
         return found
 
     def check_order(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog) -> None:
-        """Only an array whose shape was checked against the arcs' could have shown another order."""
+        """Raise InputError unless the sentences' lengths confirm that arrays and arcs are in one order.
+
+        This guards matching by position. Lengths are evidence only for arrays that have a known shape and no
+        padding, since only their shapes are compared with the arcs'.
+        """
         has_lengths = (self.spec.axes or self.spec.arcs_layout) and not (catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(arcs.lengths.ravel() if has_lengths else np.zeros(len(arcs))):
             raise unsure_order(arcs_name, self.pattern)
@@ -84,11 +107,15 @@ class ExtraArray:
 def attach(
     spec: ArraySpec, convert: Callable[[np.ndarray], np.ndarray], sentence: Sentence, record: Record
 ) -> None:
+    """Check the array that was read for a sentence, convert it, and store it in `sentence.arrays`."""
     sentence.arrays[spec.name] = convert(extra_array(spec, record, sentence.n_words or 0))
 
 
 def check_array(array: ExtraArray, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
-    """Raise InputError if some sentence's array is missing, is for another length, or does not fit."""
+    """Raise InputError if some sentence's extra array is missing, or does not fit its arc scores.
+
+    `numbers` has, for each sentence, the index of its array in `catalog`, or ABSENT.
+    """
     lengths = arcs.lengths.ravel()
     is_missing = (numbers == ABSENT) & ((lengths > 1) | (array.spec.axes is None))
     for sentence_id in arcs.ids_at(np.flatnonzero(is_missing)[:1]):
@@ -96,7 +123,7 @@ def check_array(array: ExtraArray, arcs: CheckedInput, catalog: Catalog, numbers
             f"{array.pattern}: the table has no row for sentence {sentence_id!r}. It may be cut short. If "
             f"all that sentence's {array.name} are 0, write one such row"
         )
-    # Only the arrays that are not plainly of the right size are read, for the reason.
+    # Only arrays whose recorded shape looks wrong are read, so that reading them raises the exact error.
     positions = np.flatnonzero((numbers != ABSENT) & (lengths > 0))
     rows, sizes = catalog.rows[numbers[positions]], lengths[positions] + 1
     is_plain = (rows["kind"] == UNUSABLE) | ((rows["kind"] == ENTRIES) & (rows["longest_axis"] <= sizes))
@@ -117,10 +144,13 @@ def read_each(
     positions: np.ndarray,
     n_kept: int = 0,
 ) -> dict[int, np.ndarray]:
-    """Call `read` on some sentences' records and lengths, and name the place of any InputError.
+    """Call `read` with the stored array and the number of words of each sentence at `positions`.
+
+    `numbers` has each sentence's index in `catalog`. An InputError is raised again with the names of the file
+    and the sentence.
 
     Returns:
-        By position, the first `n_kept` of its results.
+        The first `n_kept` results of `read`, by the sentence's position.
     """
     kept: dict[int, np.ndarray] = {}
     for position, record in zip(positions.tolist(), catalog.records(numbers[positions]), strict=True):
@@ -139,7 +169,10 @@ def read_each(
 def with_array(
     checked: CheckedInput, array: ExtraArray, catalog: Catalog, numbers: np.ndarray
 ) -> CheckedInput:
-    """Give an input whose sentences also get this array."""
+    """Return a copy of `checked` whose sentences also get `array` when they are read.
+
+    `numbers` has, for each sentence, the index of its array in `catalog`, or ABSENT.
+    """
     with naming(array.pattern):
         prepare = array.preparation(catalog, checked.score_format)
     source = StoredArrays(catalog.stored(numbers), prepare, if_absent=Entries.none(array.spec))
@@ -154,14 +187,14 @@ def with_array(
 
 @dataclass(frozen=True)
 class StoredArrays(Source):
-    """Converted score files as the source of one array of each sentence, such as its arcs."""
+    """Supplies one array to each sentence, such as its arc scores, from the Arrow copies of score files."""
 
     records: StoredRecords
     prepare: Preparation
     names_files: bool = True
-    """Whether a sentence's fault says which file it is in."""
+    """Whether the reason for a sentence's failure begins with the name of the file that it came from."""
     if_absent: Record = UNREAD
-    """Stands for the record of a sentence that the files leave out."""
+    """The data to use for a sentence that is not in the files."""
 
     def take(self, indices: np.ndarray) -> Source:
         return replace(self, records=self.records.take(indices))

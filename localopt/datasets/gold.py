@@ -1,4 +1,4 @@
-"""A treebank as the source of some sentences' words and gold trees."""
+"""This module supplies sentences with their words and gold trees from a treebank."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,11 @@ from localopt.datasets.sentence import Sentence
 
 @dataclass(frozen=True)
 class GoldTrees(Source):
+    """Supplies each sentence with its words, gold heads and gold relations from a treebank."""
+
     treebank: Treebank
     numbers: np.ndarray
-    """For each sentence, its number in the treebank."""
+    """For each sentence of the dataset, the index of its gold sentence in `treebank`."""
 
     def take(self, indices: np.ndarray) -> Source:
         return GoldTrees(self.treebank.take(self.numbers[indices]), np.arange(len(indices)))

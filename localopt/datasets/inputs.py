@@ -1,4 +1,4 @@
-"""Opening a run's inputs: finding their files and taking their digests, each only once."""
+"""This module finds a run's input files and takes their digests, each only once."""
 
 import functools
 import uuid
@@ -11,12 +11,16 @@ from localopt.files.inputs import Found, InputFile, find_files, fingerprint, loc
 
 
 class Inputs:
-    """Trials that name the same files get the same objects from it, and so share the work of reading them."""
+    """Finds and hashes the files that a config names, and caches the results for one run.
+
+    Trials that name the same files get the same objects, and so share the work of reading them.
+    """
 
     def __init__(self, folder: Path, may_run_functions: bool = True, for_one_sentence: bool = False) -> None:
-        """
+        """Begin with an empty cache of opened files.
+
         Args:
-            folder: Where the config's paths start.
+            folder: The folder that the config's relative paths start from.
             may_run_functions: False if a run folder is only being opened again, which runs no user's code.
             for_one_sentence: Whether only one sentence will be shown, and nothing will be stored.
         """
@@ -27,17 +31,17 @@ class Inputs:
         self._score_files: dict[tuple[str, ArraySpec], ScoreFiles] = {}
 
     def file(self, path: str) -> InputFile:
-        """Give the file that a path of the config names."""
+        """Return the file that a path in the config names, with its digest."""
         return self._fingerprint(self._place_of(path))
 
     def score_files(self, pattern: str, spec: ArraySpec) -> ScoreFiles:
-        """Give the score files that a config's path, folder or glob stands for."""
+        """Return the score files that a config's path, folder or glob names. `spec` says what to read."""
         if (pattern, spec) not in self._score_files:
             found = self._files_behind(pattern)
             self._score_files[pattern, spec] = ScoreFiles.of(pattern, found, spec, self._fingerprint)
         return self._score_files[pattern, spec]
 
-    # These three look at the disk. `RecordedInputs` replaces them, to answer from a run's manifest.
+    # The next three methods look at the disk. `RecordedInputs` overrides them to use a run's manifest.
 
     def _place_of(self, path: str) -> Path:
         return locate(self.folder, path)

@@ -1,4 +1,4 @@
-"""The kinds of dataset. A new kind is one module and one line here."""
+"""This module lists the kinds of dataset. To add a kind, write its module and add one line here."""
 
 from localopt.datasets import random, scores, synthetic, treebank
 from localopt.datasets.dataset import Kind

@@ -1,4 +1,4 @@
-"""Finite masks: the very low numbers, such as -1e9, with which parsers forbid arcs."""
+"""This module detects finite masks: the very low scores, such as -1e9, with which parsers forbid arcs."""
 
 import math
 
@@ -7,16 +7,27 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 
 _NEAR = 0.05
-"""A softmax or an added score moves a mask by less than this share of its size."""
+"""The relative distance within which a score still counts as a mask value such as -1e9.
+
+A softmax or an added score moves a mask by less than this share of its size.
+"""
 
 _FAR = 1000.0
-"""Beside a mask that was moved, the other scores lie within this of 0, or are so many times smaller."""
+"""The gap that must separate ordinary scores from an inexact mask, such as -1e9 after a softmax.
+
+Such a score forbids its arc only if all ordinary scores lie within this of 0, or are at least this many times
+smaller than it in size.
+"""
 
 HIGHEST_MASK = -1e4 * (1 - _NEAR)
+"""The highest score that can be taken for a mask, that is, for a very low number that forbids an arc."""
 
 
 def _usual_masks() -> np.ndarray:
-    """The powers of ten from -1e4 down, as each float type rounds them, and the types' least values."""
+    """Return the numbers with which parsers commonly forbid arcs, from highest to lowest.
+
+    They are -1e4, -1e5 and so on, as each float type rounds them, and the lowest values of numeric types.
+    """
     powers = np.array([-float(10**exponent) for exponent in range(4, 39)])
     in_float32 = powers.astype(np.float32)
     in_bfloat16 = ((in_float32.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
@@ -37,6 +48,7 @@ def is_near(score: float, mask: float) -> bool:
 
 @inner
 def _is_usual(score: float) -> bool:
+    """Return whether a score is exactly one of the numbers with which parsers commonly forbid arcs."""
     index = 0
     while index < len(_USUAL_MASKS) - 1 and _USUAL_MASKS[index] > score:
         index += 1
@@ -45,7 +57,10 @@ def _is_usual(score: float) -> bool:
 
 @inner
 def _is_nearly_round(score: float) -> bool:
-    """Whether a score lies near a usual mask, or near a multiple of one, as a mask applied twice does."""
+    """Return whether a score is near a common mask value such as -1e9, or near a multiple such as -2e9.
+
+    A multiple comes from a mask that was added more than once.
+    """
     for index in range(len(_USUAL_MASKS)):
         if is_near(score, _USUAL_MASKS[index]):
             return True
@@ -55,7 +70,10 @@ def _is_nearly_round(score: float) -> bool:
 
 @kernel
 def find_masks(scores: np.ndarray, forbidden_below: float) -> np.ndarray:
-    """A flag for each cell that holds a finite mask. `forbidden_below` is NaN unless the user has set it."""
+    """Return a boolean array that flags each finite score so low that it is meant to forbid its arc.
+
+    `forbidden_below` is the user's own threshold, or NaN to recognise common values such as -1e9.
+    """
     is_mask = np.zeros(scores.shape, np.bool_)
     largest_ordinary = -1.0
     for row in range(scores.shape[0]):

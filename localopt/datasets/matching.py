@@ -1,7 +1,7 @@
-"""Which item of another input belongs to which sentence. A wrong match gives plausible, wrong numbers.
+"""This module matches a dataset's sentences with the items of a treebank or of a file of extra arrays.
 
-The other input may be a treebank, or a file of extra arrays. Items are matched by id. They are matched by
-position only where the sentences' lengths would have shown another order, or where the user says so.
+A wrong match would give plausible but wrong numbers. So items are matched by id if possible. They are matched
+by position only if the sentences' lengths would have revealed a different order, or if the user says so.
 """
 
 import math
@@ -20,6 +20,7 @@ from localopt.wording import plural
 MatchBy = Literal["auto", "position"]
 
 ABSENT = -1
+"""The index that stands for a sentence which the other input does not have."""
 
 SORTING_HINT = (
     "Parsers sort sentences by length, so the scores may be in another order. Save each sentence's sent_id "
@@ -27,38 +28,49 @@ SORTING_HINT = (
 )
 
 _LEAST_ORDERS = 1000
-"""Lengths that repeat confirm an order only if fewer than one shuffle in so many would keep them."""
+"""How many distinct orders the sentence lengths must have before equal lengths confirm an equal order.
+
+If some lengths repeat, a shuffled input may have the same sequence of lengths by chance. That chance must be
+less than one in this many.
+"""
 
 _HALF_PRECISION = 2**-7
-"""One step of bfloat16, the coarser half-precision type, is at most this share of a score's size."""
+"""The relative difference within which two scores count as equal, when a sentence may be a duplicate.
+
+It is the largest relative step between numbers in bfloat16, the coarser of the half-precision types.
+"""
 
 _AS_A_FLOAT = re.compile(r"([0-9]+)[.,]0+")
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,12})")
 
 
 class IdList(NamedTuple):
-    """One of two inputs that are matched."""
+    """The name and the sentence ids of an input, for matching its sentences with those of another input."""
 
     name: str
     ids: Sequence[str | None]
-    """None where the input gives none."""
+    """Each sentence's id, or None where the input has none for it."""
     first_copies: Sequence[int] = ()
-    """If some items repeat others, the index of each item's first copy."""
+    """For each item, the index of the first item that is identical to it. It is empty if that is unknown."""
 
 
 class Match(NamedTuple):
+    """The result of pairing a dataset's sentences with the items of another input, such as a treebank."""
+
     indices: np.ndarray
-    """For each sentence, the number of its item in the other input, or ABSENT."""
+    """For each sentence, the index of its item in the other input, or ABSENT if it has none there."""
     by_position: bool
 
 
 def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: bool = False) -> Match:
-    """Find each sentence's item. The other input may have more, if the ids show which are meant.
+    """Pair each sentence with its item in another input, such as a treebank, by id or else by position.
+
+    The other input may have spare items if the match is by id. Raises InputError if neither way works.
 
     Args:
         sentences: The input that the run's sentences come from.
-        others: The other one.
-        by: The user's setting.
+        others: The input whose items are looked up.
+        by: The user's `match` setting. With "position", ids are ignored.
         may_lack: Whether the other input may leave sentences out, and so is always matched by id.
     """
     known = set(others.ids) - {None}
@@ -79,24 +91,25 @@ def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: boo
         raise InputError(
             f"{others.name}: it has {plural(len(others.ids), 'sentence')}, and {sentences.name} has "
             f"{len(ids):,}, so they cannot be matched by position"
-            + (f". Nor can they by id, since {lack}" if by == "auto" else "")
+            + (f". They cannot be matched by id either, since {lack}" if by == "auto" else "")
         )
     return Match(np.arange(len(ids)), by_position=True)
 
 
 def lengths_show_the_order(lengths: Sequence[int] | np.ndarray) -> bool:
-    """Whether another input with just these lengths is surely in the same order."""
+    """Return whether two inputs that both have this sequence of sentence lengths are surely in one order."""
     times = Counter(np.asarray(lengths).tolist()).values()
     if all(number == 1 for number in times):
         return True
     steps = np.diff(lengths)
-    if (steps >= 0).all() or (steps <= 0).all():  # A parser's own sorting by length would not show.
+    if (steps >= 0).all() or (steps <= 0).all():  # Sorted lengths stay the same if a parser sorts by length.
         return False
     log_orders = math.lgamma(len(lengths) + 1) - sum(math.lgamma(number + 1) for number in times)
     return log_orders > math.log(_LEAST_ORDERS)
 
 
 def unsure_order(first: str, second: str) -> InputError:
+    """Return the error for two inputs whose ids and lengths do not confirm that they are in one order."""
     return InputError(
         f"{first} and {second} do not have the same ids, and the sentences' lengths cannot show whether they "
         'are in the same order. Give both the same ids or, if the order is the same, set match = "position" '
@@ -105,11 +118,18 @@ def unsure_order(first: str, second: str) -> InputError:
 
 
 def _as_whole_number(name: str | None) -> str | None:
-    """pandas writes the id 1 as 1.0 once its column has been a column of floats."""
+    """Return an id such as "1.0" as "1", and any other id unchanged.
+
+    pandas writes the id 1 as 1.0 once its column has been converted to floats.
+    """
     return number[1] if name and (number := _AS_A_FLOAT.fullmatch(name)) else name
 
 
 def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
+    """Return for each sentence the index of the item in `others` that has its id, or ABSENT if none has.
+
+    Raises InputError if different items share that id, unless both inputs have the same ids in one order.
+    """
     if list(sentences.ids) == list(others.ids):
         return np.arange(len(others.ids))
     distinct = sorted(set(others.first_copies)) or range(len(others.ids))
@@ -118,14 +138,14 @@ def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
     for name in sentences.ids:
         if times[name] > 1 and name is not None:
             raise InputError(
-                f"{others.name}: the id {name!r} comes {times[name]} times with other content, and "
+                f"{others.name}: the id {name!r} comes {times[name]} times with different content, and "
                 f"{sentences.name} does not have the same ids in the same order, so the two cannot be matched"
             )
     return np.array([index_of.get(name, ABSENT) for name in sentences.ids], np.int64)
 
 
 def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
-    """Ids that both have, in other places, show that position will not do either."""
+    """Raise InputError if an id has different positions in two inputs, so that their orders must differ."""
     index_of = {name: index for index, name in enumerate(others.ids) if name is not None}
     moved = [name for index, name in enumerate(sentences.ids) if name and index_of.get(name, index) != index]
     if moved:
@@ -140,7 +160,10 @@ def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
 
 
 def _numbering(ids: Sequence[str | None]) -> list[int] | None:
-    """If ids such as s0, s1, s2 number the sentences in some order, each one's place in it."""
+    """Return the position from 0 that each id stands for, if the ids are like s0, s1, s2 in any order.
+
+    They must share a prefix, and count from 0 or 1 with no gaps. If they do not, return None.
+    """
     found = [_NUMBERED.fullmatch(name or "") for name in ids]
     if len({match and match[1] for match in found}) != 1 or not found[0]:
         return None
@@ -151,13 +174,16 @@ def _numbering(ids: Sequence[str | None]) -> list[int] | None:
 
 
 class Repeats:
-    """Finds the sentences that a sampler for several GPUs gives again, to fill its last batch."""
+    """Detects sentences that come a second time with the same id and scores.
+
+    A sampler for several GPUs repeats sentences to fill its last batch.
+    """
 
     def __init__(self) -> None:
         self._first_seen: dict[tuple[Hashable, tuple[int, ...], bytes], np.ndarray] = {}
 
     def is_repeat(self, sentence_id: Hashable, record: Record) -> bool:
-        """Whether this id has come before with the same scores, but for the rounding of half precision."""
+        """Note a sentence, and return whether its id came before with the same scores, up to rounding."""
         values, cells = record.values if isinstance(record, Padded) else record, b""
         if isinstance(record, Entries):
             order = np.lexsort(record.indices)
@@ -176,7 +202,7 @@ class Repeats:
 
 
 def distinct_ids(ids: list[str]) -> list[str]:
-    """A repeated id gets #2, #3 and so on, so that the tables can be joined on it."""
+    """Return the ids with "#2", "#3" and so on added to repeated ones, so that tables can be joined by id."""
     taken = set(ids)
     if len(taken) == len(ids):
         return ids

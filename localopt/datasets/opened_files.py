@@ -1,4 +1,7 @@
-"""The files that a user's `tree_scorer` reads. Its weights, tables and helpers are part of what it is."""
+"""This module records the files that a user's `tree_scorer` function reads.
+
+Its scores depend on the weights, tables and modules that it loads, just as on its own source.
+"""
 
 import contextlib
 import importlib.util
@@ -11,13 +14,13 @@ from urllib.parse import unquote, urlsplit
 from localopt.files.inputs import digest_of_file
 
 Digests = dict[str, str | None]
-"""By its path, each file's digest, or None if there was no such file to read."""
+"""A mapping from each file's path to its digest, or to None if there was no such file to read."""
 
 _WRITING = os.O_WRONLY | os.O_TRUNC | os.O_APPEND | os.O_EXCL
 
 
 class OpenedFiles:
-    """Notes the files that this process reads, once `notice` is one of its audit hooks.
+    """Records the files that this process reads, once its method `notice` is passed to `sys.addaudithook`.
 
     Python's own files, installed packages and the files that the process has written are left out.
     """
@@ -31,7 +34,10 @@ class OpenedFiles:
         self._opened: set[str] = set()
 
     def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Take a file's digest when it is first opened, which is before the function has read it."""
+        """Handle a Python audit event: if it opens a file for reading, record that file.
+
+        The digest is taken when the file is first opened, before the user's function has read it.
+        """
         if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
             return
         given = os.fsdecode(arguments[0])
@@ -52,6 +58,6 @@ class OpenedFiles:
             self._digests[path] = digest_of_file(given)
 
     def take(self) -> Digests:
-        """Return the files that were opened since the last call."""
+        """Return the paths and digests of the files that were opened for reading since the last call."""
         opened, self._opened = self._opened, set()
         return {path: self._digests[path] for path in opened}

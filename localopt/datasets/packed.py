@@ -1,7 +1,7 @@
-"""A batch of first-order scores in one array, so that it is checked and decoded with no Python per sentence.
+"""This module packs a batch's arc scores into one array, to check and decode them in compiled loops.
 
-The checks and the decoder are those of a single matrix. A sentence that needs more, for a fault or a tie, is
-left to them.
+That avoids running Python code for each sentence. The checks and the decoder are the same as for a single
+matrix. A sentence with a fault or a tie is skipped, and the caller decodes it by itself.
 """
 
 import itertools
@@ -20,14 +20,20 @@ _PLAIN_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class PackedMatrices(NamedTuple):
+    """A batch's score matrices in one flat array, with each one's shape and the index at which it starts."""
+
     cells: np.ndarray
-    """Those of all matrices, row by row."""
+    """The scores of all the matrices in one flat array, matrix after matrix and row by row."""
     shapes: np.ndarray
     starts: np.ndarray
 
 
 def packed_matrices(matrices: Any, shapes: list[Shape] | None) -> PackedMatrices | None:
-    """Takes what `matrices_and_shapes` gives. It is None unless all are plain floats of a usable shape."""
+    """Return a batch's matrices in one flat array without their padding, or None if that is not possible.
+
+    `matrices` is either a list of unpadded matrices, with None for `shapes`, or one padded array, with each
+    matrix's unpadded shape. They must be NumPy arrays of float32 or float64, of supported shapes.
+    """
     if shapes is not None and isinstance(matrices, list):
         return None
     arrays = matrices if shapes is None else [matrices]
@@ -51,6 +57,7 @@ def _is_usable(shape: Shape) -> bool:
 
 @kernel
 def _without_padding(padded: np.ndarray, shapes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return the cells of a padded batch in one flat array, with each matrix cut to its entry in `shapes`."""
     cells = np.empty(starts[-1])
     for index in range(len(shapes)):
         n_columns = shapes[index, 1]
@@ -67,7 +74,10 @@ def matrix_at(packed: PackedMatrices, index: int) -> np.ndarray:
 
 
 def check_the_rest(packed: PackedMatrices, stated: ScoreFormat, checks: np.ndarray) -> None:
-    """Fill in the records that `decode_packed` has left empty."""
+    """Check each matrix that `checks` does not yet mark as usable, and write the findings into `checks`.
+
+    The other matrices were already checked while `decode_packed` decoded them.
+    """
     _note_all_signs(
         packed, *stated.for_kernels(), stated.values == "log", stated.values == "probability", checks
     )
@@ -83,6 +93,7 @@ def _note_all_signs(
     are_probabilities: bool,
     checks: np.ndarray,
 ) -> None:
+    """Run the compiled check `note_signs` on each matrix that `checks` does not yet mark as usable."""
     for index in range(len(checks)):
         if checks[index]["is_sound"]:
             continue
@@ -108,9 +119,10 @@ def decode_packed(
     heads: np.ndarray,
     checks: np.ndarray,
 ) -> None:
-    """Write the best trees under log scores into the rows of `heads`, and leave harder sentences alone.
+    """Write each sentence's best tree into its row of `heads`, reading the matrices as log scores.
 
-    It notes in `checks` what it has seen on the way, which spares most sentences a second look.
+    The row of a sentence with a fault or a tie is left unchanged. Most decoded sentences are also marked as
+    usable in `checks`, so that they need no separate check.
     """
     for index in range(len(heads)):
         matrix = matrix_at(packed, index)

@@ -1,6 +1,6 @@
-"""Cutting the padding off arrays of any rank.
+"""This module cuts the padding off the arrays of a padded batch, whatever their number of axes.
 
-Padding that is counted as words gives plausible, wrong counts.
+Padding that is counted as words gives plausible but wrong counts.
 """
 
 from typing import Any
@@ -20,7 +20,10 @@ UNCONFIRMED_LENGTHS = (
 
 
 class Padding:
-    """Cuts the padded arrays of one file or batch, and gathers what they show of their masks and lengths."""
+    """Cuts the padding off the arrays of one file or batch, and checks their masks and lengths.
+
+    On the way it gathers evidence of whether the lengths wrongly count the root.
+    """
 
     def __init__(self, are_arcs: bool, root_diagonal: bool = False, are_relations: bool = False) -> None:
         self._are_arcs, self._root_diagonal = are_arcs, root_diagonal
@@ -30,7 +33,10 @@ class Padding:
         self._last_words_are_padding: bool | None = None
 
     def cut(self, padded: Padded) -> np.ndarray | Padded:
-        """An array with neither a mask nor a length stays padded, until its sentence's length is known."""
+        """Return one sentence's array without its padding, which its mask or its length marks.
+
+        An array with neither is returned as it is, to be cut once its sentence's length is known.
+        """
         values, mask, length, place = padded
         if mask is None and length is None:
             return padded
@@ -47,22 +53,25 @@ class Padding:
 
     @property
     def needs_every_sentence(self) -> bool:
-        """Whether it is still open if the lengths count the root, which any sentence's padding may show."""
+        """Whether it is still unknown if the batch's `lengths` count the root.
+
+        While this is true, every sentence must go through `cut`, since the padding of any one may show it.
+        """
         return self._has_lengths and not (
             self._lengths_are_confirmed and self._last_words_are_padding is False
         )
 
     def lengths_are_sure(self) -> bool:
-        """Once all are cut: whether lengths, if any, are known not to count the root.
+        """Return True if the batch's `lengths` are known not to count the root, or if none were needed.
 
-        Raises InputError if the padding shows that they do.
+        Call this after all arrays are cut. Raises InputError if the padding shows that they do count it.
         """
         if self._last_words_are_padding:
             raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")
         return self._lengths_are_confirmed or not self._has_lengths
 
     def _room(self, shape: tuple[int, ...]) -> int:
-        """The number of words that an array of this shape can hold."""
+        """Return the largest number of words that a padded array of this shape can hold."""
         is_matrix = len(shape) >= 2 and shape[1] - shape[0] in (0, 1)
         if not shape or (self._are_arcs and not (is_matrix and len(shape) == 2)):
             raise InputError(f"a padded sentence's scores have the shape {shape}, not (size, size)")
@@ -75,11 +84,13 @@ class Padding:
         return shape[0] if has_no_root else shape[0] - 1
 
     def _shortened(self, values: np.ndarray, n_spare: int) -> np.ndarray:
+        """Return a sentence's array with its last `n_spare` words cut off."""
         if self._is_like_arcs:
             return without_last_words(values, n_spare)
         return cut_to(values, len(values) - n_spare)
 
     def _words_in(self, mask: Any, room: int, place: str) -> int:
+        """Return the number of real words in a sentence's padding mask. Raise InputError if it is invalid."""
         if not isinstance(mask, list) or len(mask) not in (room, room + 1):
             raise InputError(f"mask{place} should have {room + 1} places, one for the root and each word")
         if mask.count(0) + mask.count(1) < len(mask):
@@ -101,7 +112,10 @@ class Padding:
         return int(n_words)
 
     def _note_length(self, values: np.ndarray, n_words: int, room: int) -> None:
-        """A length is confirmed if it fills the width, or if the padding begins just after it."""
+        """Record the evidence from one padded sentence on whether the batch's `lengths` count the root.
+
+        They do not if a length fills the array's width, or if the padding begins just after that many words.
+        """
         self._has_lengths = self._are_arcs
         self._lengths_are_confirmed |= n_words == room
         if not self.needs_every_sentence:
@@ -112,6 +126,7 @@ class Padding:
             self._last_words_are_padding = self._padding_begins_after(values, n_words - 1, room)
 
     def _padding_begins_after(self, values: np.ndarray, n_words: int, room: int) -> bool:
+        """Return whether word `n_words + 1` of a matrix looks like padding, while word `n_words` does not."""
         with_the_next = self._shortened(values, room - n_words - 1)
         return (
             n_words > 1 and _ends_in_padding(with_the_next) and not _ends_in_padding(with_the_next[:-1, :-1])
@@ -130,9 +145,10 @@ def _checked_length(length: Any, room: int, place: str) -> int:
 
 
 def _ends_in_padding(array: np.ndarray) -> bool:
-    """Whether the last row and the last column hold one value, or none that is finite.
+    """Return whether a matrix's last word looks like padding: its row and column hold a single value.
 
-    Of the two cells that join the last word to the root, one may be masked, so the higher one counts.
+    NaN counts as -inf. Of the two cells that join the last word to the root, one may be masked, so only the
+    higher one counts.
     """
     values = as_floats(array)
     values[np.isnan(values)] = -np.inf

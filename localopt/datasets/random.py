@@ -1,4 +1,7 @@
-"""`kind = "random"`: standard normal scores, with a bias on the root's arcs and a hidden gold tree."""
+"""This module generates the datasets of `kind = "random"`, whose arc scores are standard normal noise.
+
+`root_bias` is added to the root's arcs, and `signal` to the arcs of a random tree that serves as gold.
+"""
 
 import functools
 import math
@@ -19,6 +22,8 @@ MAX_SENTENCES = 100_000_000
 
 
 class RandomSettings(ExtensibleKind):
+    """The config settings of a dataset with `kind = "random"`, whose scores are standard normal noise."""
+
     lengths: Lengths
     sentences: Positive = Field(100, le=MAX_SENTENCES)
     root_bias: Shift = 0.0
@@ -46,13 +51,19 @@ class RandomSettings(ExtensibleKind):
 
 
 def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:
-    """The noise stays the same under any bias and signal, and beside any other lengths."""
+    """Return random score matrices and gold trees for the sentences at `positions`, all of `n_words` words.
+
+    A sentence's noise does not depend on the bias, the signal, or the dataset's other lengths.
+    """
     start, indices = new_stream("random", seed, n_words)[0], positions % settings.sentences
     return noisy_scores(n_words, settings.root_bias, settings.signal, start, indices)
 
 
 def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
-    """The parts have a stream of their own, so all noise stays the same under any weight."""
+    """Give a generated sentence random sibling and grandparent scores, times `second_order_weight`.
+
+    They have their own stream of random numbers, so the weight changes none of the underlying noise.
+    """
     size = len(sentence.arcs)
     stream = new_stream("random parts", seed, size - 1, sentence.position % settings.sentences)
     cubes = _normal_numbers(2 * size**3, stream).reshape(2, size, size, size)
@@ -61,6 +72,7 @@ def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
 
 @kernel
 def _normal_numbers(even_number: int, stream: np.ndarray) -> np.ndarray:
+    """Return `even_number` standard normal numbers, drawn from the random generator state `stream`."""
     numbers = np.empty(even_number)
     for first in range(0, even_number, 2):
         numbers[first], numbers[first + 1] = _normal_pair(stream)
@@ -71,7 +83,10 @@ def _normal_numbers(even_number: int, stream: np.ndarray) -> np.ndarray:
 def noisy_scores(
     n_words: int, root_bias: float, signal: float, seed: np.uint64, indices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each index, standard normal scores and the hidden tree whose arcs got `signal` added."""
+    """Return a matrix of standard normal arc scores and a random gold tree for each sentence in `indices`.
+
+    `signal` is added to the gold tree's arcs, and `root_bias` to the arcs from the root.
+    """
     matrices = np.empty((len(indices), n_words + 1, n_words + 1))
     hidden = np.full((len(indices), n_words + 1), -1)
     stream = np.empty(1, np.uint64)
@@ -96,7 +111,7 @@ def _fill_with_noise(scores: np.ndarray, stream: np.ndarray) -> None:
 
 @inner
 def _normal_pair(stream: np.ndarray) -> tuple[float, float]:
-    """Marsaglia's polar method."""
+    """Return two independent standard normal numbers, drawn by Marsaglia's polar method."""
     while True:
         x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
         square = x * x + y * y
@@ -107,7 +122,11 @@ def _normal_pair(stream: np.ndarray) -> tuple[float, float]:
 
 @inner
 def _draw_single_root_tree(heads: np.ndarray, stream: np.ndarray) -> None:
-    """Uniformly, by Aldous and Broder: in a random walk, a word's head is where it was first entered from."""
+    """Fill `heads`, which must start as all -1, with a uniformly random tree whose root has one child.
+
+    This is the method of Aldous and Broder: in a random walk over the words, each word's head is the word
+    from which the walk first entered it.
+    """
     n_words = len(heads) - 1
     previous = entered = 0
     while entered < n_words:

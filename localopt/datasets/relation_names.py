@@ -1,4 +1,4 @@
-"""The names of a parser's relations, in the order of their numbers."""
+"""This module reads the names of a parser's dependency relations, in the order in which it numbers them."""
 
 import json
 import re
@@ -10,16 +10,19 @@ from localopt.files.inputs import InputFile, unchanged
 from localopt.files.text import read_lines
 
 _START_OF_JSON = re.compile(r'\s*(\{|\[\s*["\[{\]])')
-"""A bracket alone does not show JSON, since a plain file may begin with a name such as [PAD]."""
+"""The pattern that shows that a file of relation names is JSON, and not one name on each line.
+
+A bracket alone is not enough, since a plain file may begin with a name such as [PAD].
+"""
 
 _MARKS_OF_A_LIST = re.compile(r"""["',;]""")
-"""On a plain line, these are left over from a table or from a list that a program printed."""
+"""Characters that show that a line is not a bare relation name, but part of a table or a printed list."""
 
 _FORMS = "Give one name on each line, a JSON list of names, or a JSON mapping between names and numbers"
 
 
 def read_names(file: InputFile) -> list[str]:
-    """Read a file that has a name on each line, or that holds the names as JSON."""
+    """Return the relation names in a file that has one on each line, or that holds them as JSON."""
     with unchanged([file]):
         text = "\n".join(line for _, line in read_lines(file))
     with naming(str(file.path)):
@@ -33,6 +36,7 @@ def read_names(file: InputFile) -> list[str]:
 
 
 def _names_in_json(text: str) -> list[Any]:
+    """Return the relation names, in order, from a JSON list or a JSON mapping between names and numbers."""
     try:
         # A mapping is read as its pairs, since a dict would hide a key that comes twice.
         document = json.loads(text, object_pairs_hook=tuple)
@@ -51,7 +55,10 @@ def _names_in_json(text: str) -> list[Any]:
 
 
 def checked_names(names: list[Any], unit: str) -> list[str]:
-    """Return the names if each is one word and none comes twice. Messages count them in this `unit`."""
+    """Return the relation names unchanged. Raise InputError unless each is one word and none comes twice.
+
+    `unit` is the word, such as "line", with which a message points to a bad name.
+    """
     if not names:
         raise InputError("there are no names of relations")
     for number, name in enumerate(names, 1):

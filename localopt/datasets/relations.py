@@ -1,4 +1,7 @@
-"""Relations as an extra array: a score for each relation on each arc, or each arc's best relation."""
+"""This module reads and checks a parser's predicted relations, which come as an array for each sentence.
+
+The array holds either a score for each relation on each arc, or the number of each arc's best relation.
+"""
 
 import contextlib
 import functools
@@ -22,22 +25,34 @@ from localopt.trees.rules import TREEBANK_RULES
 
 _NO_RELATION = -1
 _SENTENCES_TO_FIT = 500
-"""So many are enough to show that the relations are transposed, or have the wrong names."""
+"""How many sentences are examined to detect relation arrays that are transposed or have the wrong names."""
 _LEAST_GAIN = 4
-"""Among all the readings, one may get fewer words than this right by chance."""
+"""How many more words a transposed or shifted reading of the relations must get right to raise an error.
+
+Many readings are tried, so one of them may gain fewer words than this by chance.
+"""
 _MANY_NAMES = 1 / 3
-"""A trained parser uses this share of its relations within about ten sentences."""
+"""The share of the relation names that a parser must use to be taken for a trained one.
+
+A trained parser uses this share within about ten sentences.
+"""
 _UNSPECIFIED = ("_", "dep")
-"""What a treebank has in the place of a relation that it does not give."""
+"""The DEPREL values with which a treebank leaves a word's relation unspecified."""
 
 
 class Relations(ExtraArray):
-    """They are chosen after the tree, and so change no tree and no count."""
+    """The files that hold a parser's predicted relation for each arc of each sentence.
+
+    Relations are chosen after the tree, so they change no tree and no count of optima.
+    """
 
     affects_scores = False
 
     def __init__(self, inputs: Inputs, pattern: str, layout: Layout, names: str | Sequence[str]) -> None:
-        """`names` is a list of the relations' names, or the path of a file that has them."""
+        """Find the files of relations that `pattern` names, and load the relations' names.
+
+        `names` is a list of the names, or the path of a file that has them.
+        """
         super().__init__(inputs, "relations", pattern, layout)
         if isinstance(names, str):
             self.input_files.append(inputs.file(names))
@@ -65,6 +80,7 @@ class Relations(ExtraArray):
 def _attach(
     spec: ArraySpec, names: Sequence[str], layout: Layout, sentence: Sentence, record: Record
 ) -> None:
+    """Store each arc's best relation on the sentence. Raise BadSentence if an allowed arc has none."""
     best = _best_relations(spec, record, len(sentence.arcs) - 1, layout, len(names))
     numbers = _on_arcs(best, layout, len(names))
     lacks_a_relation = (numbers == _NO_RELATION) & (sentence.arcs > -np.inf)
@@ -80,7 +96,10 @@ def _attach(
 def _best_relations(
     spec: ArraySpec, record: Record, n_words: int, layout: Layout, n_names: int
 ) -> np.ndarray:
-    """Return the number of each arc's best relation, in the file's layout. A tie goes to the earlier name."""
+    """Return a matrix with the number of each arc's best relation, in the same layout as the file's array.
+
+    A tie goes to the lower number. Raises InputError if the array's shape or numbers do not fit.
+    """
     if isinstance(record, Padded):
         room = n_words_in(record.values.shape[:2], layout) or 0
         record = without_last_words(record.values, room - n_words) if room > n_words else record.values
@@ -118,12 +137,13 @@ def _head_first(best: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _on_arcs(best: np.ndarray, layout: Layout, n_names: int) -> np.ndarray:
-    """Turn the file's numbers into `[head, dependent]`, with _NO_RELATION for any that has no name."""
+    """Return a matrix of relation numbers as `[head, dependent]`, with _NO_RELATION for any out of range."""
     numbers = _head_first(best, layout)
     return np.where((numbers >= 0) & (numbers < n_names), numbers, _NO_RELATION).astype(np.int32)
 
 
 def _check_names(sentences: list[Sentence], names: Sequence[str]) -> None:
+    """Raise InputError if the sentences have gold relations, and none of those is among `names`."""
     annotated = (sentence.annotated for sentence in sentences if sentence.gold is not None)
     gold_names = {name for words in annotated if words for name in words.relations} - {"_"}
     if gold_names and set(map(without_subtype, gold_names)).isdisjoint(map(without_subtype, names)):
@@ -133,7 +153,11 @@ def _check_names(sentences: list[Sentence], names: Sequence[str]) -> None:
 def _check_fit(
     sentences: list[Sentence], best: list[np.ndarray], names: Sequence[str], layout: Layout
 ) -> None:
-    """Refuse relations that fit far better with their first two axes swapped, or with the names shifted."""
+    """Raise InputError if the predicted relations seem to be transposed, or to be numbered unlike `names`.
+
+    The test is whether they would match the expected relations far better with their first two axes swapped,
+    or with all their numbers shifted. `best` has each sentence's matrix of relation numbers.
+    """
     expected: list[str] = []
     numbers: dict[bool, list[int]] = {False: [], True: []}
     for sentence, matrix in zip(sentences, best, strict=True):
@@ -157,7 +181,7 @@ def _check_fit(
         faults = [f'the relations are not in the arcs\' layout, "{layout}"'] if is_swapped else []
         remedies = ["swap their first two axes"] if is_swapped else []
         if shift:
-            faults.append("relation_names is shifted against the numbers, as by entries for padding")
+            faults.append("relation_names is shifted against the numbers, perhaps by entries for padding")
             remedies.append(f"{'remove' if shift > 0 else 'add'} {abs(shift)} at the start of relation_names")
         raise InputError(
             f"{', and '.join(faults)}. As given, they fit {share_as_given:.1%} of the words whose relation "
@@ -166,7 +190,10 @@ def _check_fit(
 
 
 def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
-    """Return the gold tree or else the best tree with one root, or None if the sentence has neither."""
+    """Return the tree on which to check predicted relations: the gold tree, or the best one with one root.
+
+    Returns None if the sentence has neither.
+    """
     if sentence.gold is None and not sentence.error:
         with contextlib.suppress(BadSentence):
             return sentence.problem(FirstOrderProblem, TREEBANK_RULES).best_tree
@@ -174,7 +201,7 @@ def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
 
 
 def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
-    """Return each word's gold relation. Without one, it is "root" for the root's child and "_" for others."""
+    """Return each word's gold relation. Where that is unknown, use "root" for the root's child, else "_"."""
     gold = sentence.annotated.relations if sentence.annotated and sentence.gold is not None else None
     return [
         name.lower() if name not in _UNSPECIFIED else "_" if head else "root"
@@ -183,9 +210,10 @@ def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
 
 
 def _fits(numbers: np.ndarray, names: Sequence[str], expected: list[str]) -> Iterator[tuple[int, float, int]]:
-    """Yield each shift of the words' numbers, with the share and the number of words that it gets right.
+    """Yield how well the predicted relation numbers match `expected` with each possible shift added.
 
-    The share is of the words that have an expected relation, and of any others that get "root".
+    Each result is the shift, the share of words that are then right, and their number. The share is taken
+    over the words that have an expected relation, and any others that are predicted to be "root".
     """
     names = [name.lower() for name in names]
     expected = [name if name in names else without_subtype(name) for name in expected]

@@ -1,4 +1,4 @@
-"""The score files behind one path of a config: which they are, and which sentences they hold."""
+"""This module lists the score files that one path in a config names, and the sentences that they hold."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,27 +19,27 @@ from localopt.errors import InputError
 from localopt.files.inputs import Found, InputFile, digest, suffix_of
 
 _TASK_BYTES = 2**22
-"""Small files are checked together, about so many bytes in one task."""
+"""The total size at which a set of small score files is large enough to be checked as one task."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreFiles:
-    """The files behind one path of a config, with their digests."""
+    """The score files that one path, folder or glob in a config names, with their digests."""
 
     pattern: str
     files: dict[InputFile, ArraySpec]
-    """Each file, with the array that is wanted of it."""
+    """Each score file, with a description of the array to read from it."""
     skipped: list[Path]
-    """The other entries of a folder."""
+    """The entries of the named folder that are not score files, and so are not read."""
     is_a_folder_or_glob: bool
     identity: str
-    """A digest of what the sentences depend on: each file's content, and what its name and folders add."""
+    """A digest of the files' contents, and of those file and folder names that affect the sentences."""
 
     @classmethod
     def of(
         cls, pattern: str, found: Found, spec: ArraySpec, fingerprint: Callable[[Path], InputFile]
     ) -> "ScoreFiles":
-        """Take the digests of the files that were found for a path of the config."""
+        """Return the ScoreFiles for the files that a path in the config matched, hashing each file."""
         n_later_parts = len(Path(pattern).parts) - len(found.start)
         paths, depth = found.files, len(found.place.parts) - n_later_parts
         columns = [part for part in found.start if plain_name(part.partition("=")[0]) in columns_of(spec)]
@@ -53,6 +53,7 @@ class ScoreFiles:
     def conversions(
         self, formats: tuple[ScoreFormat, ...], scratch: Path, only: OneSentence | None
     ) -> list[Conversion]:
+        """Return the tasks that check these files and copy them into Arrow files in the folder `scratch`."""
         return [
             Conversion(
                 tuple((file, self.files[file]._replace(only=only)) for file in group), formats, scratch
@@ -61,24 +62,25 @@ class ScoreFiles:
         ]
 
     def catalog(self, converted: Sequence[ConvertedFile]) -> "Catalog":
-        """List the sentences, given what all the `conversions` gave."""
+        """Return an index of these files' sentences, given the results of the tasks from `conversions`."""
         return Catalog(list(map(_named_after_itself, converted)) if self.is_a_folder_or_glob else converted)
 
 
 def _partitions(path: Path, depth: int, columns_above: list[str]) -> tuple[str, ...]:
-    """Give the folders named like `key=value` that are part of a file's data, and not just of where it lies.
+    """Return the names of a file's parent folders of the form `key=value` that count as part of its data.
 
-    Those are the ones that the dataset's folder or glob leads into, from `depth` on. For a table, they are
-    also those in the dataset's `path` that are named after a column.
+    Those are the folders below the dataset's own folder or the start of its glob, which are the parts of
+    `path` from index `depth` on. For a table, they also include `columns_above`: the folders in the config's
+    own path that are named after a column.
     """
     above = columns_above if suffix_of(path) in TABLE_SUFFIXES else []
     return tuple(part for part in (*above, *path.parts[depth:-1]) if "=" in part and part != path.name)
 
 
 def _groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
-    """The files of each task.
+    """Split score files into lists of consecutive files, each of which is read by one task.
 
-    Neighbouring tables stay together, since a sentence's rows may lie in several.
+    Consecutive tables stay together, since one sentence's rows may lie in several of them.
     """
     for are_tables, neighbours in itertools.groupby(
         files, lambda file: suffix_of(file.path) in TABLE_SUFFIXES
@@ -95,7 +97,10 @@ def _groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 
 
 def _named_after_itself(file: ConvertedFile) -> ConvertedFile:
-    """In a folder or a glob, a file of one matrix lends its name to the sentence."""
+    """Return a file that holds a single matrix with its name, minus the suffix, as the sentence's id.
+
+    Any other file is returned unchanged. This is meant for files that were found through a folder or a glob.
+    """
     suffix = suffix_of(file.path)
     if file.is_table or len(file.keys) != 1 or suffix not in WHOLE_FILE_SUFFIXES:
         return file
@@ -104,11 +109,15 @@ def _named_after_itself(file: ConvertedFile) -> ConvertedFile:
 
 
 class Catalog:
-    """The sentences of some converted files, numbered through from 0. A sampler's repeats are left out.
+    """An index of the sentences in some score files: their ids, shapes and places in the Arrow copies.
+
+    The sentences are numbered from 0 across all files. One that repeats an earlier id with the same scores,
+    as a sampler for several GPUs produces, is left out.
 
     Attributes:
-        keys, rows: As in `ConvertedFile`, for all the sentences.
-        file_numbers: Each sentence's index in `files`.
+        keys: Each sentence's id, or null if its file has none for it.
+        rows: The place of each sentence's array in the Arrow copy, and its shape (dtype ROW).
+        file_numbers: For each sentence, the index of its file in `files`.
     """
 
     def __init__(self, files: Sequence[ConvertedFile]) -> None:
@@ -117,7 +126,7 @@ class Catalog:
         empty = [file for file in files if not len(file.keys)]
         # A tool that writes a table in several files may leave some of them with no bytes at all.
         refused = [file for file in empty if len(empty) == len(files) or not file.is_empty_file]
-        may_be_empty = self.is_table and not files[0].checks  # A sentence may have no parts, but needs arcs.
+        may_be_empty = self.is_table and not files[0].checks  # Only a table of extra arrays may be empty.
         if refused and not may_be_empty:
             raise InputError(f"{refused[0].path}: no sentences")
 
@@ -135,11 +144,14 @@ class Catalog:
             self.rows, self.file_numbers = self.rows[self._is_kept], self.file_numbers[self._is_kept]
 
     def checks(self, stated: ScoreFormat) -> np.ndarray:
-        """Give a new array with a CHECK for each sentence, as its matrix was checked under this format."""
+        """Return what checking found in each sentence's matrix under the format `stated`, as a new array."""
         return np.concatenate([file.checks[stated] for file in self.files])[self._is_kept]
 
     def _are_no_repeats(self) -> np.ndarray:
-        """A flag for each sentence. Only those whose id comes more than once are read."""
+        """Return a flag for each sentence, which is False if it repeats an earlier sentence's id and scores.
+
+        Only the sentences whose id comes more than once are read.
+        """
         codes = self.keys.dictionary_encode().indices.fill_null(-1).to_numpy()
         numbers = np.flatnonzero((np.bincount(codes + 1)[codes + 1] > 1) & (codes >= 0))
         is_kept, repeats = np.ones(len(codes), bool), Repeats()
@@ -151,7 +163,7 @@ class Catalog:
         return self.files[self.file_numbers[number]].path
 
     def hint_on_repeated_ids(self) -> str:
-        """Return advice to add to a message if two files hold the same id, as two checkpoints would."""
+        """Return advice for a message if two score files share a sentence id, as two checkpoints would."""
         first_file_of: dict[str, int] = {}
         for key, number in zip(self.keys.to_pylist(), self.file_numbers.tolist(), strict=True):
             if key is not None and (first := first_file_of.setdefault(key, number)) != number:
@@ -162,13 +174,19 @@ class Catalog:
         return ""
 
     def place_of(self, number: int) -> str:
-        """Name a sentence's file and its position there, which counts the repeats that were left out."""
+        """Return "position P of FILE" for the sentence with this number, for use in a message.
+
+        The position is that in the user's file, so it includes duplicates that were left out.
+        """
         n_in_earlier_files = sum(len(file.keys) for file in self.files[: self.file_numbers[number]])
         position = np.flatnonzero(self._is_kept)[number] - n_in_earlier_files
         return f"position {position} of {self.path_of(number)}"
 
     def stored(self, numbers: np.ndarray) -> StoredRecords:
-        """Say where these sentences' records lie. A number may be ABSENT."""
+        """Return where the arrays of the sentences with these numbers lie in the files' Arrow copies.
+
+        A number may be ABSENT, for a sentence that the files lack.
+        """
         places, is_present = np.full((len(numbers), 3), ABSENT, np.int32), numbers != ABSENT
         for column, of_all in enumerate((self.file_numbers, self.rows["batch"], self.rows["row"])):
             places[is_present, column] = of_all[numbers[is_present]]
@@ -177,4 +195,5 @@ class Catalog:
         )
 
     def records(self, numbers: np.ndarray) -> Iterator[Record]:
+        """Read the arrays of the sentences with these numbers one by one, skipping any ABSENT number."""
         return (record for record in self.stored(numbers).read() if record is not None)

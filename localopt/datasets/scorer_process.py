@@ -1,6 +1,7 @@
-"""The program of the process in which a user's `tree_scorer` runs. `user_function.py` starts it.
+"""This module is the program of the child process in which a user's `tree_scorer` function runs.
 
-It loads the user's file as Python would load a script, and then answers requests until its pipe closes.
+`user_function.py` starts the process. It loads the user's file as Python would load a script, and then
+answers requests until its pipe closes.
 """
 
 import contextlib
@@ -21,29 +22,37 @@ from localopt.errors import InputError
 from localopt.trees.scoring_function import checked_scores
 
 LOADED_AGAIN = signal.SIGVTALRM
-"""The signal that ends this process when one that the user's file starts would load that file again."""
+"""The signal that ends a `tree_scorer`'s processes when the user's file would load itself without end.
+
+That happens if the file starts a process while it loads, and that process imports the file again.
+"""
 
 _LOADING = "LOCALOPT_LOADING_MODULE"
-"""The environment variable that names the user's module to the processes that it starts while it loads."""
+"""The environment variable that holds the name of the user's `tree_scorer` module while that is loading.
+
+Processes that the module starts meanwhile inherit it, and so can detect that they import it again.
+"""
 
 
 @dataclass(frozen=True)
 class SentenceToScore:
-    """What a user's function is told of a sentence."""
+    """The sentence that a user's `tree_scorer` function receives along with the trees to score."""
 
     id: str
     n_words: int
     arrays: Mapping[str, np.ndarray]
-    """The arcs and the extra arrays, by name. They are read-only."""
+    """The sentence's arc scores and any extra arrays, by name. They are read-only."""
     words: list[str] | None
     upos: list[str] | None
-    """The words' tags, or None if there is no treebank or it has no tags."""
+    """Each word's part-of-speech tag, or None if there is no treebank or it has no tags."""
 
 
 def serve(descriptor: int) -> None:
-    """Answer requests. An answer is None once the file is loaded, the scores of some trees, or an InputError.
+    """Load a user's `tree_scorer`, and score trees for the parent process until the pipe `descriptor` closes.
 
-    Each comes with the files that the function has read since the last one.
+    The first answer is None once the file is loaded, and each later one is the scores of some trees. Either
+    may be an InputError instead. Each answer comes with the files that the user's code has read since the
+    previous one.
     """
     os.set_inheritable(descriptor, False)
     files = OpenedFiles()
@@ -76,10 +85,13 @@ def serve(descriptor: int) -> None:
 
 
 def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
-    """The module has the file's name, so that processes which it starts can import it."""
+    """Run the source `text` of a user's file as a module, and return its function called `name`.
+
+    The module is named after the file, so that processes which it starts can import it.
+    """
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.resolve().parent))
-    sys.dont_write_bytecode = True  # Python would take a helper edited within a second for the old one.
+    sys.dont_write_bytecode = True  # Cached bytecode would hide an edit made within the same second.
     module = types.ModuleType(path.stem)
     module.__file__ = str(path)
     sys.modules.setdefault(path.stem, module)
@@ -98,9 +110,10 @@ def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
 
 
 def _refuse_to_load_again(event: str, arguments: tuple[Any, ...]) -> None:
-    """End the function's processes if one that the user's file started while loading imports that file.
+    """End this whole process group if the audit event is an import of the user's file while it is loading.
 
-    That import would start processes in turn, and a pool whose worker fails in this way waits for ever.
+    This hook runs in processes that the user's `tree_scorer` file starts as it loads. Importing the file
+    there would start processes in turn, and a pool whose worker fails in this way waits for ever.
     """
     if event == "import" and arguments[0] == os.environ.get(_LOADING):
         os.killpg(0, LOADED_AGAIN)

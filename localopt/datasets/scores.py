@@ -1,4 +1,4 @@
-"""`kind = "scores"`: the scores that a parser exported."""
+"""This module reads the datasets of `kind = "scores"`, whose arc scores a parser has exported to files."""
 
 import functools
 from collections.abc import Iterator
@@ -42,10 +42,15 @@ from localopt.trees.problems import declared_arrays
 from localopt.wording import plural
 
 _READING_VERSION = 4
-"""Raise it when the same file and settings come to give other sentences or other matrices."""
+"""The version of the way in which score files are read. Stored results of other versions are not reused.
+
+Raise it when a change makes the same file and settings yield different sentences or matrices.
+"""
 
 
 class ScoresSettings(FileDatasetSettings, ExtensibleKind):
+    """The config settings of a dataset with `kind = "scores"`, which reads a parser's exported scores."""
+
     layout: Layout = "auto"
     values: Values = "auto"
     forbidden_below: float | None = Field(default=None, lt=np.inf, allow_inf_nan=True)
@@ -78,7 +83,7 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
 
     @property
     def has_parts(self) -> bool:
-        """With a weight of 0 there are none."""
+        """Whether sibling or grandparent scores are used: their file is named, and their weight is not 0."""
         return bool(self.second_order_weight and (self.siblings or self.grandparents))
 
     def open(self, inputs: Inputs) -> Dataset:
@@ -103,6 +108,8 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
 
 @dataclass(unsafe_hash=True)
 class _ExportedArcs(Arcs):
+    """The arc scores of a dataset that reads them from files, with its gold treebank if it has one."""
+
     files: ScoreFiles
     stated: ScoreFormat
     gold: InputFile | None
@@ -110,9 +117,9 @@ class _ExportedArcs(Arcs):
     has_parts: bool
     refuses_unused_parts: bool
     named: frozenset[str] = frozenset()
-    """The names of the dataset's extra arrays, in lower case."""
+    """The names, in lower case, of the arrays that the dataset reads besides its arc scores."""
     read_again: frozenset[Path] = frozenset()
-    """The files of those arrays."""
+    """The paths of the files from which the dataset reads arrays besides its arc scores."""
 
     def __post_init__(self) -> None:
         self.name, self.score_files = self.files.pattern, {self.files: self.stated}
@@ -170,6 +177,11 @@ class _ExportedArcs(Arcs):
     def _refuse_doubts(
         self, catalog: Catalog, gold: GoldTrees | None, by_position: bool, checked: CheckedInput
     ) -> None:
+        """Raise InputError for an input that could be read, but might give wrong numbers that look right.
+
+        The causes are an unsure or wrong match with the gold trees, lengths that may count the root, and
+        second-order scores that the files hold but the config does not use.
+        """
         if gold:
             _refuse_shared_trees(catalog, gold)
             is_unsure = by_position and self.match_by == "auto"
@@ -191,12 +203,16 @@ class _ExportedArcs(Arcs):
     def _what_was_left_out(
         self, catalog: Catalog, gold: GoldTrees | None, unmatched: list[tuple[Block, int | None]]
     ) -> Iterator[str]:
+        """Yield warnings about ignored arrays, skipped files, and gold sentences with no scores or heads."""
         others = (array.name for file in catalog.files for array in file.other_arrays)
         ignored = [
             name for name in dict.fromkeys(others) if name.lower() not in {*declared_arrays(), *self.named}
         ]
         if ignored and not self.has_parts:
-            yield f"a batch has scores, mask, lengths and ids, so these are ignored: {', '.join(ignored)}"
+            yield (
+                "only scores, mask, lengths and ids are read from a batch, so these are ignored: "
+                f"{', '.join(ignored)}"
+            )
         if self.files.skipped:
             yield (
                 f"{len(self.files.skipped):,} entries are not score files and are skipped, "
@@ -210,7 +226,10 @@ class _ExportedArcs(Arcs):
 
 
 def _ids_in_tables(catalog: Catalog, gold: GoldTrees | None) -> tuple[pa.Array, list[str]]:
-    """Give the sentences' ids, and a warning if some had to be renamed."""
+    """Return a unique id for each sentence in the result tables, and a warning if any had to be renamed.
+
+    The id is the treebank's `sent_id`, or else the score file's id, or else the sentence's position.
+    """
     keys = catalog.keys
     if gold:
         sent_ids = [gold.treebank.blocks[number].sent_id for number in gold.numbers.tolist()]
@@ -224,14 +243,15 @@ def _ids_in_tables(catalog: Catalog, gold: GoldTrees | None) -> tuple[pa.Array, 
     ids = distinct_ids(given)
     renamed = [(old, new) for old, new in zip(given, ids, strict=True) if old != new]
     warning = (
-        f"{plural(len(renamed), 'id')} came again with other scores, and so as another sentence, "
-        f"such as {renamed[0][0]!r}, whose repeat is called {renamed[0][1]!r}"
+        f"{plural(len(renamed), 'id')} came again with other scores. Each repeat counts as another "
+        f"sentence: for example, the repeat of {renamed[0][0]!r} is called {renamed[0][1]!r}"
         f"{catalog.hint_on_repeated_ids()}"
     )
     return pa.array(ids, pa.string()), [warning]
 
 
 def _lengths(rows: np.ndarray, layout: Layout) -> np.ndarray:
+    """Return each sentence's number of words from its matrix's shape, or UNKNOWN_LENGTH for a bad shape."""
     n_spare_columns = rows["longest_axis"] - rows["first_axis"]
     is_matrix = (rows["rank"] == 2) & (rows["first_axis"] == rows["shortest_axis"])
     fits = is_matrix & (n_spare_columns <= (layout == "dependent-head"))
@@ -239,7 +259,7 @@ def _lengths(rows: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, checks: np.ndarray) -> None:
-    """Add to the checks how well a stated layout fits the gold trees."""
+    """Record in `checks` how many gold heads each matrix predicts, in the stated layout and transposed."""
     treebank = gold.treebank
     checks["has_gold"] = treebank.has_tree[gold.numbers] & (stated.layout != "auto")
     positions = np.flatnonzero(checks["has_gold"] & checks["is_sound"])
@@ -250,6 +270,10 @@ def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, ch
 
 
 def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
+    """Return the lines of each gold sentence that was matched with no scores, paired with a position or None.
+
+    If the gold sentence is a duplicate of one that has scores, the position is that one's in the dataset.
+    """
     originals = gold.treebank.originals
     position_of = {originals[number]: position for position, number in enumerate(gold.numbers.tolist())}
     unmatched = np.flatnonzero(np.bincount(gold.numbers, minlength=len(originals)) == 0).tolist()
@@ -257,7 +281,10 @@ def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
 
 
 def _refuse_shared_trees(catalog: Catalog, gold: GoldTrees) -> None:
-    """A gold tree that judged two sentences would count twice in every accuracy."""
+    """Raise InputError if two score matrices are matched with the same gold sentence.
+
+    That sentence would count twice in every accuracy.
+    """
     for number in np.flatnonzero(np.bincount(gold.numbers) > 1)[:1].tolist():
         first, second = map(catalog.place_of, np.flatnonzero(gold.numbers == number)[:2])
         raise InputError(
@@ -270,6 +297,7 @@ def _refuse_shared_trees(catalog: Catalog, gold: GoldTrees) -> None:
 def _refuse_other_lengths(
     catalog: Catalog, gold: GoldTrees, by_position: bool, checked: CheckedInput
 ) -> None:
+    """Raise InputError if a sentence's scores and its gold tree have different numbers of words."""
     of_scores, of_gold = checked.lengths, gold.treebank.lengths[gold.numbers]
     for position in np.flatnonzero((of_scores != of_gold) & (of_scores != UNKNOWN_LENGTH))[:1].tolist():
         hints = [SORTING_HINT] if by_position else []

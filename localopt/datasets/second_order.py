@@ -1,4 +1,4 @@
-"""Second-order parts as extra arrays: which convention their files have, and what they are multiplied by."""
+"""This module reads sibling and grandparent scores from files, reorders their axes, and weights them."""
 
 import functools
 from collections.abc import Collection, Iterator, Sequence
@@ -14,11 +14,14 @@ from localopt.errors import InputError
 from localopt.trees.second_order.parts import KINDS, SIBLINGS, in_our_convention, settle_sibling_layout
 
 _LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores", "relations")
-"""Scores of labels are a cube only by chance, in a batch that is as wide as there are labels."""
+"""The usual names of arrays of label scores, which must not be mistaken for second-order scores.
+
+Such an array is n x n x n by chance when a batch's width equals the number of labels.
+"""
 
 
 class Parts(ExtraArray):
-    """The siblings or the grandparents."""
+    """The files that hold one kind of second-order scores for a dataset: its siblings or its grandparents."""
 
     is_a_model_part = True
 
@@ -41,16 +44,17 @@ class Parts(ExtraArray):
 
 
 def _prepared(name: str, sibling_layout: str, weight: float, cube: np.ndarray) -> np.ndarray:
+    """Return a sentence's sibling or grandparent scores in localopt's order of axes, times `weight`."""
     return in_our_convention({name: cube}, sibling_layout, weight)[name]
 
 
 def unused_parts(others: Sequence[OtherArray], named: Collection[str], is_read_again: bool) -> Iterator[str]:
-    """The arrays beside a file's arcs that look like second-order parts, and that no setting names.
+    """Yield the names of the arrays in a score file that look like second-order scores, but are not used.
 
     Args:
-        others: All the arrays beside its arcs.
+        others: All the file's arrays other than the arc scores.
         named: The names of the dataset's extra arrays, in lower case.
-        is_read_again: Whether the file is also that of an extra array.
+        is_read_again: Whether the dataset also reads one of its extra arrays from this file.
     """
     for name, is_cube in others:
         is_a_part = name.lower() in KINDS

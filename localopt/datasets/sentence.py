@@ -1,4 +1,4 @@
-"""A sentence as the measures get it: an id and named arrays."""
+"""This module defines a sentence as the rest of localopt sees it: an id, arrays of scores, and gold data."""
 
 import functools
 from collections.abc import Sequence
@@ -17,56 +17,67 @@ from localopt.trees.scoring_function import ScoringFunction
 
 
 class BestRelations(NamedTuple):
-    """The parser's best relation on each arc."""
+    """The relation that the parser scores highest on each possible arc of one sentence."""
 
     numbers: np.ndarray
-    """As `[head, dependent]`, the index of its name."""
+    """A `[head, dependent]` matrix of each arc's best relation, as an index into `names`, or -1 for none."""
     names: Sequence[str]
 
     def on(self, tree: np.ndarray) -> list[str]:
-        """Each word's relation in a tree. An arc that has none, being forbidden, gets "_"."""
+        """Return each word's predicted relation in a tree, or "_" if its arc is forbidden and has none."""
         numbers = self.numbers[tree[1:], np.arange(1, len(tree))].tolist()
         return [self.names[number] if number >= 0 else "_" for number in numbers]
 
     def are_right(self, gold: np.ndarray, gold_relations: np.ndarray) -> np.ndarray:
-        """Say for the root and each word whether its gold arc gets its gold relation, a `relation_code`."""
+        """Return for each word whether the relation predicted on its gold arc is the gold relation.
+
+        `gold_relations` holds hashes from `relation_code`. All three arrays begin with an entry for the root.
+        """
         numbers = self.numbers[gold, np.arange(len(gold))]
         return np.asarray(_relation_codes(tuple(self.names))[numbers] == gold_relations)
 
 
 @functools.lru_cache(maxsize=8)
 def _relation_codes(names: tuple[str, ...]) -> np.ndarray:
-    """Give each name's `relation_code`, and last that of an arc which has no relation."""
+    """Return the `relation_code` hash of each name, followed by that of "_", which index -1 then selects."""
     return np.array([relation_code(name) for name in (*names, "_")])
 
 
 @dataclass
 class Sentence:
+    """One sentence of a dataset, with its scores and any gold annotation, or the reason why it failed."""
+
     position: int
     sentence_id: str
     n_words: int | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    """By name. The arcs are a checked `[head, dependent]` matrix. It is empty if there is an `error`."""
+    """The sentence's arrays of scores by name. It is empty if the sentence has failed.
+
+    The arc scores are among them, as a checked `[head, dependent]` matrix.
+    """
     gold: np.ndarray | None = None
     gold_relations: np.ndarray = field(default_factory=lambda: UNKNOWN.heads)
-    """For the root and each word, the `relation_code` of its gold relation. Empty with no treebank."""
+    """The `relation_code` hash of each word's gold relation, after a 0 for the root. Empty if unknown."""
     is_judged: np.ndarray | None = None
-    """For the root and each word, whether the treebank shows it to be a word and not punctuation."""
+    """For the root and each word, whether it counts in accuracy without punctuation.
+
+    That is true of the words that the treebank shows not to be punctuation.
+    """
     block: Block | None = None
-    """Its lines in its treebank."""
+    """The sentence's unparsed CoNLL lines, or None if it has no treebank."""
     text: str | None = None
     checksums: Sequence[int | None] = (None, None)
-    """Of its gold heads and of their relations, if it has a gold tree from a treebank."""
+    """A checksum of the gold heads and one of the gold relations, or Nones with no tree from a treebank."""
     error: str | None = None
     relations: BestRelations | None = None
     has_root_penalty: bool = False
-    """Whether all the root's arcs carry a penalty that stands for a single root."""
+    """Whether all arcs from the root carry a huge penalty, with which some parsers force a single root."""
     function: ScoringFunction | None = None
-    """A user's own scores of its trees."""
+    """The user's function that scores whole trees of this sentence, or None if there is none."""
     function_error: str | None = None
-    """How that function has failed on it.
+    """The error with which the user's scoring function has failed on this sentence, if it has.
 
-    No later measure calls it again, since it may take long to crash.
+    The function is then not called for the sentence again, since it may take long to crash.
     """
     _problems: dict[Rules, Problem] = field(default_factory=dict)
 
@@ -76,12 +87,12 @@ class Sentence:
 
     @functools.cached_property
     def annotated(self) -> Annotated | None:
-        """Its words and tags, if it has a treebank. They are parsed only for the measures that need them."""
+        """The sentence's words, tags and gold annotation, parsed on first use, or None with no treebank."""
         return self.block and parse_block(self.block)
 
     @functools.cached_property
     def annotation(self) -> Gold:
-        """The arrays against which a decoder's answers are judged."""
+        """The gold heads and per-word flags from which accuracy is computed, all empty with no gold tree."""
         if self.gold is None:
             return UNKNOWN
         are_right = UNKNOWN.has_right_relation
@@ -90,14 +101,18 @@ class Sentence:
         return Gold(self.gold, are_right, UNKNOWN.is_judged if self.is_judged is None else self.is_judged)
 
     def read_arcs(self, matrix: np.ndarray, score_format: ScoreFormat) -> None:
-        """Raises BadSentence if the matrix has a fault."""
+        """Convert a parser's matrix, and store it as the arc scores. Raise BadSentence if it is unusable."""
         self.arrays[ARCS], self.has_root_penalty = as_arcs(matrix, score_format)
 
     def fail(self, reason: str) -> None:
+        """Mark the sentence as failed for this reason, and drop its scores."""
         self.arrays, self.error = {}, reason
 
     def problem(self, kind: type[Problem], rules: Rules) -> Problem:
-        """The sentence under a trial's rules. Measures share it, and so whatever it has worked out."""
+        """Return the object that counts optima and finds trees for this sentence, under a trial's rules.
+
+        It is cached for each set of rules, so that what it computes for one result is reused for the others.
+        """
         if self.function_error:
             raise BadSentence(self.function_error)
         problem = self._problems.get(rules)

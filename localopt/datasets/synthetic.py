@@ -1,4 +1,4 @@
-"""Datasets whose matrices are made on the workers."""
+"""This module supports datasets whose scores the workers generate, and defines `kind = "tight"`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,15 +16,17 @@ from localopt.trees.problem import ARCS
 from localopt.trees.second_order import parts
 
 Stack = tuple[np.ndarray, np.ndarray | None]
-"""The matrices of several sentences of one length, along a first axis, and their gold trees if any."""
+"""The score matrices of several sentences of one length in one array, and their gold trees or None."""
 Recipe = Callable[[int, np.ndarray, int], Stack]
-"""Makes them from the seed, their positions and their length."""
+"""A function that generates matrices and gold trees from a seed, the sentences' positions and one length."""
 AddParts = Callable[[int, Sentence], None]
-"""Gives a sentence its second-order parts, given the seed."""
+"""A function that takes a seed and a sentence, and stores generated second-order scores on the sentence."""
 
 
 @dataclass(eq=False)
 class GeneratedArcs(Arcs, Source):
+    """Arc scores that the function `recipe` generates, for `per_length` sentences of each given length."""
+
     settings: Kind
     distinct_lengths: list[int]
     per_length: int
@@ -37,7 +39,10 @@ class GeneratedArcs(Arcs, Source):
         self.part_names = parts.KINDS if self.add_parts else ()
 
     def reading_identity(self) -> object:
-        """Second-order scores refuse other lengths than first-order ones."""
+        """Return a value that changes whenever the sentences' ids, lengths or reasons for failing do.
+
+        It includes the names of the second-order arrays, since those lower the limit on a sentence's length.
+        """
         return self.distinct_lengths, self.per_length, self.part_names
 
     def scores_identity(self, seed: int, root_bias: float) -> object:
@@ -74,6 +79,8 @@ class GeneratedArcs(Arcs, Source):
 
 
 class TightSettings(Kind):
+    """The config settings of `kind = "tight"`: for each length n, the scores with 2^(n-1) local optima."""
+
     lengths: Lengths
 
     def open(self, inputs: Inputs) -> Dataset:
@@ -81,4 +88,5 @@ class TightSettings(Kind):
 
 
 def _stack(seed: int, positions: np.ndarray, n_words: int) -> Stack:
+    """Return for each position the matrix that attains the bound on local optima, and None for gold trees."""
     return np.array([tight_scores(n_words) for _ in positions]), None

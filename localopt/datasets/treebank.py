@@ -1,4 +1,4 @@
-"""`kind = "treebank"`: train a scorer on one treebank, and score another."""
+"""This module defines `kind = "treebank"`: the built-in parser trains on one treebank and scores another."""
 
 import functools
 from collections.abc import Sequence
@@ -27,13 +27,21 @@ from localopt.trees.problem import ARCS
 from localopt.trees.second_order import parts
 
 _GOLD_VERSION = 2
-"""Raise it when the same file comes to give other gold trees."""
+"""The version of the way in which gold trees are read. Stored results of other versions are not reused.
+
+Raise it when a change makes the same treebank file yield different gold trees.
+"""
 
 _MOSTLY = 0.5
-"""Treebanks share some short sentences by chance, but never this share of them."""
+"""The largest share of the test sentences that may also be in the training file.
+
+Treebanks share some short sentences by chance, but never this many.
+"""
 
 
 class TreebankSettings(FileDatasetSettings, ExtensibleKind):
+    """The config settings of `kind = "treebank"`, which trains the built-in parser and scores a treebank."""
+
     train: FilePath
     epochs: Whole = Field(10, le=10_000)
     train_sentences: Positive | None = None
@@ -49,7 +57,7 @@ class TreebankSettings(FileDatasetSettings, ExtensibleKind):
 
     @property
     def weight_of_parts(self) -> float:
-        """0 for a first-order scorer."""
+        """The factor on the sibling and grandparent scores, which is 0 for a first-order parser."""
         return self.second_order_weight if self.order == 2 else 0.0
 
     @property
@@ -64,9 +72,11 @@ class TreebankSettings(FileDatasetSettings, ExtensibleKind):
 
 @dataclass(frozen=True)
 class _TrainedArcs(Arcs):
+    """The arc scores of a treebank's sentences under the built-in parser, trained on another treebank."""
+
     name: str = field()
     treebanks: tuple[InputFile, InputFile] = field()
-    """The one to train on, and the one to score."""
+    """The treebank file to train on, and the treebank file to score."""
     epochs: int
     train_sentences: int | None
     weight_of_parts: float
@@ -80,7 +90,10 @@ class _TrainedArcs(Arcs):
         return parts.KINDS if self.weight_of_parts else ()
 
     def reading_identity(self) -> object:
-        """Second-order scores refuse other lengths than first-order ones."""
+        """Return a value that changes whenever the sentences' ids, lengths, text or reasons for failing do.
+
+        It includes whether the model is second-order, since that lowers the limit on a sentence's length.
+        """
         return "treebank", self.treebanks[1].sha256, bool(self.weight_of_parts)
 
     def scores_identity(self, seed: int, root_bias: float) -> object:
@@ -113,6 +126,7 @@ class _TrainedArcs(Arcs):
         )
 
     def _check_training(self, train: Treebank, test: Treebank) -> None:
+        """Raise InputError if the training data is too small or unusable, or holds most test sentences."""
         if len(train.blocks) < (self.train_sentences or 0):
             raise InputError(
                 f"train_sentences is {self.train_sentences:,}, but {train.path} has only "
@@ -141,7 +155,7 @@ class _TrainedArcs(Arcs):
 
 @dataclass(frozen=True)
 class _ScoredArcs(Source):
-    """The trained model's scores of the words that the sentences have from their treebank."""
+    """A step in reading sentences that scores each one's words with the trained built-in parser."""
 
     weight_of_parts: float
 
@@ -161,7 +175,10 @@ class _ScoredArcs(Source):
 
 
 def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray:
-    """As the weight goes from 0 to 1, the arcs go from the first-order scorer's to the second-order one's."""
+    """Return a sentence's arc scores, interpolated between the first-order and the second-order parser's.
+
+    A weight of 0 returns the first-order parser's scores, and a weight of 1 the second-order parser's.
+    """
     encoded = encode(words)
     if weight_of_parts == 1:
         return arc_scores(model["second_order_weights"], encoded)
@@ -173,11 +190,16 @@ def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray
 
 
 def _length_fault(n_words: int, has_parts: bool) -> str | None:
+    """Return why a sentence of this length is unsupported, or None. `has_parts` means second order."""
     return length_fault(n_words) or (parts.length_fault(n_words) if has_parts else None)
 
 
 def _fit(blocks: list[Block], has_parts: bool, epochs: int, seed: int) -> Model:
-    """A second-order model also holds the first-order one, for the weights between the two."""
+    """Train the built-in parser on these CoNLL sentences, and return its weights.
+
+    With `has_parts`, a second-order parser is trained as well as the first-order one, since
+    `second_order_weight` interpolates between the two.
+    """
     sentences = list(map(parse_block, blocks))
     examples = [Example(encode(sentence.words), np.array([-1, *sentence.heads])) for sentence in sentences]
     model = {"weights": train(examples, epochs, seed)}

@@ -1,4 +1,4 @@
-"""`tree_scorer`: a function of whole trees in a user's Python file.
+"""This module runs a config's `tree_scorer`: a function in a user's Python file that scores whole trees.
 
 The function runs in a process of its own, which is started afresh for each run. So it has its own modules,
 it may start processes, and a crash fails only one sentence. The file's text travels with the tasks, so a
@@ -35,27 +35,36 @@ from localopt.trees.scoring_function import ScoringFunction, TreeFunction, in_ba
 MAX_SOURCE_BYTES = 2**22
 
 _LONG_SECONDS = 5.0
-"""A sentence that has taken so long is named to the user."""
+"""The seconds after which a user's scoring function is reported as still loading, or busy with a sentence.
+
+It is also how long the function's process may take to exit before it is killed.
+"""
 
 _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(int(sys.argv[1]))"
+"""The Python command that starts the child process in which a user's scoring function runs."""
 
 _GUARD = "read line; kill -s KILL 0"
-"""A shell command that kills its process group once its input closes, as it does when this process dies."""
+"""A shell command that kills its own process group as soon as its standard input closes.
+
+The input closes when this process dies, so a user's scoring function never outlives it.
+"""
 
 _MOST_SHARED_FILES = 200
-"""A function may keep what it has read for one sentence, so its first files count for every later sentence.
+"""Roughly how many of the first files that a user's scoring function reads count for all later sentences.
 
-The limit keeps the stored lists short where each sentence has a file of its own.
+A function may cache what it read for one sentence, so later scores may depend on those files too. The limit
+keeps the stored lists of files short when each sentence has a file of its own.
 """
 
 _LOADS_ITSELF = (
     "started processes at the file's top that import the file again, and so would start more without end. "
     'Start them inside the function, or by multiprocessing.get_context("fork")'
 )
+"""The end of the error message for a `tree_scorer` file whose child processes import the file again."""
 
 
 def split_reference(reference: str) -> tuple[str, str]:
-    """The file and the function that a config names."""
+    """Split a reference such as "model.py:score" into the file's path and the function's name."""
     path, _, name = reference.rpartition(":")
     if not path or not name.isidentifier():
         raise ValueError(
@@ -66,20 +75,25 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A config's `tree_scorer`: the source of the user's file, the function's name, and its settings."""
+
     file: InputFile
     text: bytes | None
-    """None where the code must not be run."""
+    """The source code of the user's file, or None if it must not be run, as when a run folder is reopened."""
     name: str
     batch_size: int
     tolerance: float | None
     run: str
-    """A new name in each run, so that a worker that outlives one run loads the file afresh for the next."""
+    """A unique id of the run, so that a worker that outlives one run loads the file afresh for the next."""
 
     @classmethod
     def named(
         cls, reference: str, batch_size: int, tolerance: float | None, inputs: Inputs
     ) -> "UserFunction":
-        """Read the file and check its syntax. None of it is run."""
+        """Return the function that a reference such as "model.py:score" names.
+
+        The file is read and its syntax is checked, but none of it is run.
+        """
         path, name = split_reference(reference)
         file = inputs.file(path)
         if file.size > MAX_SOURCE_BYTES:
@@ -94,11 +108,18 @@ class UserFunction:
 
     @property
     def identity(self) -> object:
-        """Equal files in two folders are two models, since each may load what lies beside it."""
+        """A value that identifies this function, to decide whether stored results can be reused.
+
+        It includes the path, since identical files in two folders may load different weights from beside
+        them.
+        """
         return os.path.abspath(self.file.path), self.file.sha256, self.name, self.tolerance
 
     def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
-        """The function for one sentence. What a built-in model makes of the named arrays is added to it."""
+        """Return the user's function bound to one sentence, ready to score that sentence's trees.
+
+        If `part_names` names second-order arrays of the sentence, their scores are added to the function's.
+        """
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
         tags = [word.upos for word in sentence.annotated.words] if sentence.annotated else []
         upos = tags if set(tags) - {"_"} else None
@@ -114,7 +135,7 @@ class UserFunction:
 
 @dataclass(frozen=True)
 class FunctionSource(Source):
-    """Gives each sentence that has arcs the user's function."""
+    """A step in reading sentences that attaches the user's `tree_scorer` to each one that has arc scores."""
 
     function: UserFunction
     part_names: Sequence[str]
@@ -130,11 +151,13 @@ class FunctionSource(Source):
 
 @dataclass(frozen=True, eq=False)
 class _SentenceScorer:
+    """A callable that scores a sentence's trees with a user's function, and adds any second-order scores."""
+
     function: UserFunction
     sentence: SentenceToScore
     parts: TreeFunction | None
     files: Digests = field(default_factory=dict)
-    """The files that the sentence's scores have depended on so far."""
+    """The paths and digests of the files that the user's function has read so far to score this sentence."""
 
     def __call__(self, trees: np.ndarray, batch_size: int) -> np.ndarray:
         scores, files = _process_for(self.function).score(trees, batch_size, self.sentence)
@@ -143,14 +166,14 @@ class _SentenceScorer:
 
 
 def files_read_by(function: ScoringFunction | None) -> Digests:
-    """Return the files that a config's function has read to score one sentence's trees so far."""
+    """Return the paths and digests of the files that a `tree_scorer` has read so far for one sentence."""
     assert function
     assert isinstance(function.score, _SentenceScorer)
     return function.score.files
 
 
 class _ScorerProcess:
-    """A process that has loaded one function."""
+    """A handle on the child process that has loaded a user's `tree_scorer` and scores trees on request."""
 
     def __init__(self, function: UserFunction) -> None:
         self.function = function
@@ -186,7 +209,10 @@ class _ScorerProcess:
     def score(
         self, trees: np.ndarray, batch_size: int, sentence: SentenceToScore
     ) -> tuple[np.ndarray, Digests]:
-        """Return the trees' scores, and the files that they may depend on."""
+        """Return the user's scores of the trees, and the digests of the files that those may depend on.
+
+        Raises BadSentence if the user's function fails or crashes its process.
+        """
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
             self._busy_with = (
@@ -204,7 +230,10 @@ class _ScorerProcess:
         return answer, self._shared_files | files
 
     def _ask(self, request: object) -> Any:
-        """Raises ChildProcessError if the process ends without an answer."""
+        """Send a request to the child process, and return its answer, reporting progress if that takes long.
+
+        Raises ChildProcessError if the process ends without an answer.
+        """
         try:
             self._pipe.send(request)
             while True:
@@ -222,13 +251,13 @@ class _ScorerProcess:
                 raise ChildProcessError(_LOADS_ITSELF) from None
             how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
             raise ChildProcessError(f"crashed its process ({how})") from None
-        except BaseException:  # After Ctrl-C, the next answer would be to this request.
+        except BaseException:  # After Ctrl-C, a late answer would be taken for the next request's.
             self._process.kill()
             self.stop()
             raise
 
     def stop(self) -> None:
-        """Give the process a moment to end by itself, and then kill it and those that it has started."""
+        """Give the child process a few seconds to exit, and then kill it and any that it has started."""
         self._pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_LONG_SECONDS)
@@ -239,10 +268,14 @@ class _ScorerProcess:
 
 
 _PROCESSES: dict[int, _ScorerProcess] = {}
-"""By thread, the process of the function that it used last. So a sweep never holds many models at once."""
+"""For each thread's id, the child process of the user's scoring function that the thread used last.
+
+Each thread keeps only one, so that a sweep never holds many models in memory at once.
+"""
 
 
 def _process_for(function: UserFunction) -> _ScorerProcess:
+    """Return this thread's child process for a user's function, starting a new one if need be."""
     if function.text is None:
         raise InputError(
             f"{function.file.path}: a run folder that is opened never runs its tree_scorer. Import the "
@@ -258,7 +291,7 @@ def _process_for(function: UserFunction) -> _ScorerProcess:
 
 
 def stop_functions(run: str) -> None:
-    """End the processes that a run's functions have in this process's threads, and so free their models."""
+    """Stop the `tree_scorer` processes that were started here for the run with this id, to free memory."""
     for thread, process in list(_PROCESSES.items()):
         if process.function.run == run:
             del _PROCESSES[thread]
