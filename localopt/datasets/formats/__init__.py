@@ -1,1 +1,1 @@
-"""Readers of score files. Each yields a file's arrays with their ids, and leaves their meaning to others."""
+"""Readers of score files. Each yields a file's arrays with their sentence ids, without interpreting them."""

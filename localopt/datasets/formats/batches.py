@@ -1,4 +1,4 @@
-"""Files of named arrays that hold a padded batch: scores, `mask` or `lengths`, and perhaps `ids`."""
+"""Reading a padded batch from a file of named arrays: the scores, `mask` or `lengths`, and perhaps `ids`."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,11 +12,16 @@ from localopt.errors import InputError
 from localopt.trees.problem import ARCS
 
 MAX_PADDED_CELLS = 2**27
-"""Of one sentence of a batch: 512 places in three dimensions, or over 11,000 in two."""
+"""The most entries that one sentence of a padded batch may have, padding included.
+
+That is 512 places on each axis in three dimensions, or over 11,000 in two.
+"""
 
 MAX_BATCH = 10_000_000
+"""The most sentences that a padded batch in one file may have."""
 
 COMPANIONS = ("mask", "lengths", "ids")
+"""The names of the arrays that describe a padded batch's sentences, and are stored beside its scores."""
 
 _HOW_TO_BATCH = (
     "A padded batch is an array `scores` with `mask`, which is true for real words, "
@@ -25,17 +30,22 @@ _HOW_TO_BATCH = (
 
 
 class NamedArrays(Protocol):
+    """The interface of an open file of named arrays, such as an .npz or a .safetensors file."""
+
     @property
     def shapes(self) -> Mapping[str, Shape]: ...
 
     def read(self, key: str) -> np.ndarray: ...
 
     def slices(self, key: str) -> Iterable[np.ndarray]:
-        """An array along its first axis, so that a batch is never held whole."""
+        """Yield an array's slices along its first axis, so that a batch need not be in memory all at once."""
 
 
 def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
-    """The array that holds the wanted scores of a whole batch. None if the file has an array per sentence."""
+    """Return the name of the array that holds the wanted scores as a padded batch, given all arrays' shapes.
+
+    Return None if the file has no such batch, and so holds one array per sentence.
+    """
     keys = {key.lower(): key for key in shapes}
     named = [keys[name] for name in spec.names if name in keys]
     if spec.axes is None:
@@ -52,6 +62,11 @@ def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
 
 
 def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches: list[str]) -> None:
+    """Raise InputError if a file seems meant as a padded batch of arc scores, but cannot be read as one.
+
+    `named` lists the file's arrays that have an accepted name, such as `scores`. `batches` lists those that
+    have three dimensions.
+    """
     has_sizes = any(key.lower() in ("mask", "lengths") for key in shapes)
     has_matrices = any(len(shape) == 2 for key, shape in shapes.items() if key.lower() not in COMPANIONS)
     if named and len(shapes[named[0]]) == 4:
@@ -59,7 +74,7 @@ def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches:
     is_named = bool(set(named) & set(batches))
     if (is_named and not has_sizes) or (batches and not is_named and not has_matrices):
         key = named[0] if is_named else batches[0]
-        lack = "under another name" if has_sizes else "with no lengths or mask"
+        lack = "that is not named `scores`" if has_sizes else "with no lengths or mask"
         labels = f". {REDUCE_THE_LABELS}" if shapes[key][0] == shapes[key][1] != shapes[key][2] else ""
         raise InputError(
             f"{key!r}, of shape {shapes[key]}, is a padded batch {lack}. {_HOW_TO_BATCH}{labels}"
@@ -69,6 +84,10 @@ def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches:
 
 
 def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
+    """Yield each sentence of the padded batch in the array `key`, with its id and its mask or length.
+
+    An OtherArray is yielded first for each array of the file that is not part of the batch.
+    """
     shapes, (n_sentences, *shape) = arrays.shapes, arrays.shapes[key]
     if n_sentences > MAX_BATCH or np.prod(shape, dtype=float) > MAX_PADDED_CELLS:
         raise InputError(
@@ -92,18 +111,22 @@ def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
 
 
 def check_companions(shapes: Mapping[str, Shape], batch: Shape) -> None:
-    """A batch's mask, lengths and ids must fit it. That is known before they are read."""
+    """Raise InputError unless the shapes of `mask`, `lengths` and `ids` fit a padded batch's shape.
+
+    Only shapes are needed, so this can be checked before the arrays are read.
+    """
     for name, shape in shapes.items():
         is_right = shape == batch[:1]
         if name == "mask":
             is_right = len(shape) == 2 and shape[0] == batch[0] and shape[1] <= max(batch[1:], default=0) + 1
         if not is_right:
             raise InputError(
-                f"`{name}` has shape {shape}, but `scores` has {batch[0]:,} sentences, in {batch}"
+                f"`{name}` has shape {shape}, but `scores` has {batch[0]:,} sentences and the shape {batch}"
             )
 
 
 def checked_ids(ids: np.ndarray) -> list[str]:
+    """Return a batch's sentence ids as strings. Raise InputError unless they are strings or integers."""
     if ids.dtype.kind not in "USiu" and ids.size:
         raise InputError(f"`ids` must hold strings or integers, not {ids.dtype}")
     return [

@@ -1,4 +1,4 @@
-"""The cells of a text table, and their numbers, with a decimal point or a decimal comma."""
+"""Splitting a text table into cells, and parsing their numbers, with a decimal point or a decimal comma."""
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,21 +12,25 @@ from localopt.errors import InputError
 from localopt.trees.matrix import would_round
 
 CELL = r"\s*([-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|∞|nan)|na|n/a|null|none|)\s*"
-"""A number, or a way to say that there is none."""
+"""A regular expression for a table cell that is a number, is empty, or marks a missing value, like "NA"."""
 _MISSING = pa.array(["", "na", "n/a", "null", "none"])
 _ADVICE = "Write the numbers with one decimal mark and no grouping"
 _QUOTING_ADVICE = 'Write a word that is a quotation mark as """", or leave the column of words out'
 
 Row = tuple[int, list[str]]
-"""A line's number and its cells."""
+"""One row of a text table: its line number and its cells."""
 
 
 def separator_of(line: str) -> str:
+    """Guess a line's cell separator: the first of tab, ";", "," and "|" that it contains, or else a space."""
     return next((mark for mark in "\t;,|" if mark in line), " ")
 
 
 def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str) -> Iterator[Row]:
-    """Blank lines give no row. Arrow's reader will not do: it takes no aligned columns, nor spare cells."""
+    """Split delimited text into cells, and yield each row with its line number, skipping blank lines.
+
+    Arrow's CSV reader is not used, since it accepts neither columns aligned with spaces nor extra cells.
+    """
     reader = csv.reader(
         (line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -49,16 +53,20 @@ def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Whether a cell of several lines has swallowed rows, as one does that starts with a bare quotation mark.
+    """Return whether a quoted cell that spans several lines seems to have swallowed other rows of the table.
 
-    Put together again, its first and last lines are then each as wide as the row.
+    That happens when a word is a bare quotation mark. The sign of it is that, with the cells joined again,
+    the first and the last line each have as many cells as the whole row.
     """
     lines = separator.join(cells).split("\n")
     return all(line.count(separator) >= len(cells) - 1 for line in (lines[0], lines[-1]))
 
 
 class Numerals:
-    """One file's numbers. Where a mark may group thousands, they are refused."""
+    """A parser for the numbers in one text file, which may use a decimal point or a decimal comma.
+
+    It remembers the marks that it has seen, and refuses the file if a mark may be a thousands separator.
+    """
 
     def __init__(self, path: Path, separator: str) -> None:
         self._path, self._marks = path, set[str]()
@@ -67,6 +75,12 @@ class Numerals:
         self._first_grouped = ""
 
     def numbers(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
+        """Parse cells as floats, with -inf for a missing value.
+
+        `lines` has each cell's line number, for errors.
+
+        The result is in long doubles if float64 would round large integers.
+        """
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
         for old, new in (("−", "-"), ("∞", "inf"), (",", ".")):
             text = pc.replace_substring(text, old, new)
@@ -81,6 +95,10 @@ class Numerals:
         return np.array(text.to_pylist(), np.longdouble) if would_round(floats) else floats
 
     def scores(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
+        """Parse cells of scores as floats, and note how they use points and commas, for `check_not_grouped`.
+
+        Raise InputError if the file's scores have both marks.
+        """
         numbers = self.numbers(cells, lines)
         for mark in {".", ","} - self._marks:
             first = pc.index(pc.match_substring(cells, mark), True).as_py()
@@ -103,6 +121,10 @@ class Numerals:
         return numbers
 
     def check_not_grouped(self) -> None:
-        """Beside 999, the score 1,234 may well be the larger."""
+        """Raise InputError if a mark in the scores parsed so far may be a thousands separator.
+
+        That is so if the file has scores like 1,234 and like 999, but none in which the mark is clearly
+        decimal.
+        """
         if self._first_grouped and self._has_bare and not self._has_decimals:
             raise InputError(f"{self._path}, {self._first_grouped} may group thousands. {_ADVICE}")

@@ -1,4 +1,8 @@
-"""CSV, TSV and plain text: a long table if an early line names its columns, and else one matrix."""
+"""The reader of CSV, TSV and plain text files.
+
+If an early line names the columns, the file is a long table, with a row for each score. Otherwise it holds
+one sentence's matrix.
+"""
 
 import functools
 import itertools
@@ -19,11 +23,15 @@ from localopt.files.text import read_lines
 from localopt.trees.matrix import MAX_WORDS
 
 BATCH_ROWS = 2**15
+"""The number of rows of a text table that are parsed at a time."""
 _LINES_TO_HEADER = 1000
+"""The number of lines at the top of a text file that are searched for a table's header."""
 _ROWS_TO_TELL_NAMES = 8
+"""The number of rows that are examined to tell whether a table's rows start with R's row names."""
 
 
 def read_delimited(file: InputFile, spec: ArraySpec) -> Items | TableFile:
+    """Open a text file as a table with a row per score if a line names the columns, or else as one matrix."""
     known = columns_of(spec)
     top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
     headers = [line for line in top if _columns_named(line[1], known)]
@@ -47,13 +55,20 @@ def read_delimited(file: InputFile, spec: ArraySpec) -> Items | TableFile:
 
 
 def _one_grid(file: InputFile) -> Items:
+    """Yield the single matrix that a text file holds, with no sentence id.
+
+    Yield nothing if the file is blank.
+    """
     lines = [text for _, text in itertools.islice(read_lines(file), 10 * MAX_WORDS)]
     if any(map(str.strip, lines)):
         yield Item(None, read_grid(file.path, lines))
 
 
 def _columns_named(line: str, wanted: Sequence[str]) -> int:
-    """0 for a line that is no header. A title such as "Score by head and dependent" is none."""
+    """Return how many of the wanted column names a line has, or 0 if the line does not look like a header.
+
+    A title such as "Score by head and dependent" does not count as a header.
+    """
     separator = separator_of(line)
     cells = line[:10_000].lstrip("# ").split(separator.strip(" ") or None)
     named = len(set(wanted).intersection(map(plain_name, cells))) if "e" in line.lower() else 0
@@ -65,6 +80,10 @@ def _columns_named(line: str, wanted: Sequence[str]) -> int:
 def _batches(
     file: InputFile, wanted: Sequence[str], partitions: Sequence[str], start: int, header: str
 ) -> Iterator[Batch]:
+    """Yield a text table's rows in batches, each as its sentence ids and a function that parses its numbers.
+
+    `header` is the text of the header line, and `start` is that line's number.
+    """
     path, separator = file.path, separator_of(header)
     below = (line for _, line in itertools.islice(read_lines(file), start, None))
     rows = split_rows(path, itertools.chain([header.lstrip("# ")], below), start, separator)
@@ -73,7 +92,7 @@ def _batches(
     column_numbers, constants = find_columns(f"{path}, line {start}", wanted, names, partitions)
     rows = _without_row_names(rows, names)
     pick, width = operator.itemgetter(*column_numbers), len(names)
-    # Separators at the end of the header or of a row make no cells.
+    # Trailing separators, in the header or in a row, do not count as cells.
     least = max(index + 1 for index, name in enumerate(names) if name.strip())
     while True:
         numbers, flat = list[int](), list[str]()
@@ -96,11 +115,14 @@ def _batches(
 
 
 def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
-    """R's write.table starts each row with a name of its own, over which the header has no cell."""
+    """Return a table's rows without their first cell if that is a row name, and otherwise unchanged.
+
+    R's write.table starts each row with such a name, for which the header `names` has no cell.
+    """
     first = list(itertools.islice(rows, _ROWS_TO_TELL_NAMES))
     is_longer = all(len(cells) == len(names) + 1 for _, cells in first)
     has_last_cells = any(cells[-1].strip() for _, cells in first)
-    # A decimal comma in the last column also adds a cell, but then the first cells repeat their ids.
+    # A decimal comma in the last column also adds a cell, but then the first cells are ids, which repeat.
     are_distinct = len({cells[0] for _, cells in first}) == len(first) > 1
     if not (is_longer and has_last_cells and are_distinct):
         return itertools.chain(first, rows)
@@ -111,7 +133,11 @@ def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
 
 
 def _rows(numerals: Numerals, lines: list[int], flat: list[str]) -> Rows:
-    """`flat` has the wanted cells of one row after another."""
+    """Parse the word numbers and scores in some rows of a text table.
+
+    `flat` has the cells of one row after another: the sentence id, the word numbers and the score. `lines`
+    has each row's line number.
+    """
     width = len(flat) // len(lines)
     *indices, scores = (pa.array(flat[column::width], pa.string()) for column in range(1, width))
     words = np.array([numerals.numbers(column, lines) for column in indices], np.float64)

@@ -1,4 +1,4 @@
-"""One matrix as a grid of text, perhaps under a title and with labels beside it."""
+"""The reader of one matrix that is written as a grid of text, perhaps with a title and with labels."""
 
 import itertools
 import re
@@ -14,12 +14,18 @@ from localopt.errors import InputError
 from localopt.trees.matrix import MAX_WORDS
 
 _MOST_TITLES = 20
+"""The number of rows at the top of a text matrix that are searched for its row of column labels."""
 _CELL = re.compile(CELL, re.IGNORECASE)
 _COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:inf|na|nu|none)|$))")
-"""A spreadsheet's error in any language, such as #DIV/0! or #NV, starts no comment if a score follows it."""
+"""A regular expression for a line that starts with "#" and is a comment.
+
+A spreadsheet's error value in any language, such as #DIV/0! or #NV, does not start a comment if a score
+follows it.
+"""
 
 
 def read_grid(path: Path, lines: list[str]) -> Record:
+    """Parse the lines of a text file as one matrix of scores, dropping any comments, titles and labels."""
     lines = _without_comments(lines)
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     if not filled:
@@ -47,7 +53,10 @@ def read_grid(path: Path, lines: list[str]) -> Record:
 
 
 def _without_comments(lines: list[str]) -> list[str]:
-    """Comments become blank lines. A row of scores whose label is a word such as #nlp is no comment."""
+    """Return the lines with each comment replaced by a blank line, so that the line numbers stay the same.
+
+    A row of scores whose label is a word such as #nlp is not a comment.
+    """
 
     def is_labelled_row(line: str) -> bool:
         label, *scores = line.strip().split(separator_of(line).strip(" ") or None)
@@ -58,7 +67,11 @@ def _without_comments(lines: list[str]) -> list[str]:
 
 
 def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
-    """The scores of a grid whose rows are labelled as its columns are, whatever those labels look like."""
+    """Return a text matrix's rows without labels if its rows and columns have the same labels, or else None.
+
+    The match identifies the labels even if some of them look like numbers. Raise InputError if they are out
+    of order.
+    """
     filled = [row for row in rows if "".join(row[1]).strip()]
     for index, (line, header) in enumerate(filled[:_MOST_TITLES]):
         body = filled[index + 1 :]
@@ -80,7 +93,11 @@ def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
 
 
 def _without_labels(rows: list[Row]) -> list[Row]:
-    """Drop titles, a row of labels and, if its corner is empty or missing, a column of labels."""
+    """Return a text matrix's rows without any titles, row of column labels, or column of row labels.
+
+    The first column is dropped only if there is a header, and the column holds text or counts up. One that
+    counts up also needs the header's corner cell to be empty or missing.
+    """
 
     def is_text(cell: str) -> bool:
         return not _CELL.fullmatch(cell) and not cell.lstrip().startswith("#")
@@ -103,7 +120,7 @@ def _without_labels(rows: list[Row]) -> list[Row]:
     if len(filled) > 1:
         first, others = filled[0][1], filled[1:]
         if not first[0].strip() and _counts_up(first[1:]) and has_row_labels(first, others):
-            return [(number, row[1:]) for number, row in others]  # As pandas writes.
+            return [(number, row[1:]) for number, row in others]  # pandas writes numbered labels.
         if len(others) == len(first) and _counts_up(first):  # No layout has more rows than columns.
             return others
     if header and filled and has_row_labels(header, filled):
@@ -112,12 +129,17 @@ def _without_labels(rows: list[Row]) -> list[Row]:
 
 
 def _counts_up(cells: Sequence[str]) -> bool:
+    """Return whether there are at least two cells, and they read 0, 1, 2, ... or 1, 2, 3, ..."""
     labels = [re.sub(r"^\+|[.,]0*$", "", cell.strip()) for cell in cells]
     return len(labels) > 1 and any(labels == [str(first + n) for n in range(len(labels))] for first in (0, 1))
 
 
 def _without_spare_cells(path: Path, values: np.ndarray, ends_in_empty_cells: bool) -> np.ndarray:
-    """Labels that count up, and a separator at each line's end, would pass for scores of shape n x (n+1)."""
+    """Return a matrix read from text, without the empty last column that a separator at each line's end adds.
+
+    Such a column, or a first column of labels that count up, would make a square matrix pass for scores of
+    shape n x (n+1). Raise InputError for such labels, and where the empty column may be real scores.
+    """
     rows, columns = values.shape
     if rows != columns and rows > 2 and _counts_up([f"{cell:g}" for cell in values[:, 0]]):
         raise InputError(
@@ -126,5 +148,5 @@ def _without_spare_cells(path: Path, values: np.ndarray, ends_in_empty_cells: bo
     if columns == rows + 1 > 2 and ends_in_empty_cells:
         if np.isfinite(values[0]).any() and np.isfinite(values[:, 0]).any():
             raise InputError(f"{path}: the last column is empty. Does every line end with a separator?")
-        return values[:, :-1].copy()  # Read as n x (n+1), it would have no tree.
+        return values[:, :-1].copy()  # Read as n x (n+1), the matrix would allow no tree.
     return values

@@ -1,4 +1,4 @@
-"""JSON: objects with `scores`, and optionally `id`, one on each line or all in one array."""
+"""The reader of JSON files: objects with `scores` and perhaps `id`, one on each line or all in one array."""
 
 import itertools
 import json
@@ -12,7 +12,10 @@ from localopt.files.inputs import InputFile
 from localopt.files.text import read_lines, text_size
 
 MAX_DOCUMENT = 2**28
-"""In bytes. One array is parsed whole, which takes several times as much memory."""
+"""The most bytes that a JSON file may have if it is one document, rather than an object on each line.
+
+Such a file is parsed whole, which takes several times its size in memory.
+"""
 
 _EXPECTED = 'Each line, or each item of one array, should be like {"id": "s1", "scores": [[...], ...]}'
 
@@ -25,7 +28,7 @@ def read_json(file: InputFile, spec: ArraySpec) -> Items:
 
 
 def _objects(file: InputFile) -> Iterator[tuple[str, Any]]:
-    """Each object after its place, for messages."""
+    """Yield each sentence's object in a JSON file as (place, object), with a place such as "line 3"."""
     lines = itertools.dropwhile(lambda line: not line[1].strip(), read_lines(file))
     number, first = next(lines, (0, ""))
     if not (first.lstrip().startswith("[") or first.strip() == "{"):
@@ -52,6 +55,10 @@ def _parse(place: str, text: str) -> Any:
 
 
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Return a JSON object's fields as a dict with names in lower case.
+
+    Raise ValueError if `scores` is repeated.
+    """
     if sum(name.strip().lower() == "scores" for name, _ in pairs) > 1:
         raise ValueError("`scores` is given twice")
     return {name.strip().lower(): value for name, value in pairs}

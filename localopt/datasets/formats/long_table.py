@@ -1,4 +1,8 @@
-"""Long tables, with a row for each entry of an array, in one file or in many."""
+"""The reader of long tables, which have a row for each score, such as (sentence_id, head, dependent, score).
+
+One table may be spread over many files. In this module, a group is the rows that one file has under one
+sentence id, and a batch is the rows that are read from a file at a time.
+"""
 
 import itertools
 import unicodedata
@@ -17,12 +21,12 @@ ID, SCORE = "sentence_id", "score"
 
 
 class Rows(NamedTuple):
-    """Some rows of one file."""
+    """Some rows of a table that has a row for each score, decoded into arrays."""
 
     numbers: np.ndarray
-    """Their places in the file, for messages."""
+    """The line or row number of each row in its file, for error messages."""
     indices: np.ndarray
-    """Of shape (axes, rows)."""
+    """The word numbers, such as head and dependent, of each row, in the shape (axes, rows)."""
     scores: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
@@ -30,37 +34,42 @@ class Rows(NamedTuple):
 
     @property
     def cells(self) -> np.ndarray:
-        """One value for each row, which is equal where two rows are of the same entry."""
+        """Each row's word numbers packed into one value, so that rows for one array entry compare equal."""
         by_row = np.ascontiguousarray(self.indices.T, np.float64)
         return by_row.view(f"V{8 * len(self.indices)}").ravel()
 
 
 Batch = tuple[pa.Array, Callable[[], Rows]]
-"""The sentence ids of some rows, with a way to decode the rest of them."""
+"""Some consecutive rows of a table: their sentence ids, and a function that decodes their other columns."""
 
 Group = tuple[int, str]
-"""The rows that one file, by its number, has under one id."""
+"""A file's number and a sentence id, which together identify the rows that the file has under that id."""
 
 
 class TableFile(NamedTuple):
-    """One file of a table."""
+    """One file of a table that has a row for each score, with a function that reads its rows in batches."""
 
     file: InputFile
     row_name: str
+    """The word that error messages use for a row of this file: "line" for text, or "row" for Parquet."""
     columns: Sequence[str]
     batches: Callable[[], Iterator[Batch]]
 
     def __str__(self) -> str:
-        """The start of a message about a row, whose number follows."""
+        """Return the start of a message about a row, such as "scores.csv, line", for a number to follow."""
         return f"{self.file.path}, {self.row_name}"
 
 
 def plain_name(name: str) -> str:
+    """Normalise a column's name: lower case, "_" for spaces, and no quotes, "#" or whitespace around it."""
     return name.strip('#\ufeff" \t').lower().replace(" ", "_")
 
 
 def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
-    """The columns of the wanted table. Where its axes are not declared, they are all its other columns."""
+    """Return the columns to read from a table with a row per score: sentence id, each axis, and score.
+
+    If `spec` declares no axes, all the remaining columns in the header `names` are taken as axes.
+    """
     others = [name for name in map(plain_name, names) if name not in ("", ID, SCORE)]
     return [ID, *(spec.axes.names if spec.axes else others), SCORE]
 
@@ -68,7 +77,12 @@ def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
 def find_columns(
     place: str, columns: Sequence[str], names: Sequence[str], partitions: Sequence[str]
 ) -> tuple[list[int], list[str]]:
-    """Where each of the columns is in a row, and the cells that folders like `head=0` add to its end."""
+    """Return the position of each wanted column in the header `names`, and the cells to append to every row.
+
+    A column that the header lacks may come from a folder named like `head=0`, among the `partitions`. Its
+    value is appended to each row, and its position lies past the header's end. Raise InputError, starting
+    with `place`, if a column is missing or repeated.
+    """
     lacking = set(columns).difference(map(plain_name, names))
     keys = {folder.partition("=")[0] for folder in partitions}
     added = _partition_values(partitions, {key for key in keys if plain_name(key) in lacking})
@@ -80,11 +94,12 @@ def find_columns(
                 f"A long table has the columns {', '.join(columns)}; this one has " + ", ".join(names)[:200]
             )
     if len(columns) < 3:
-        raise InputError(f"{place}: a long table needs a column of words' numbers for each axis of its array")
+        raise InputError(f"{place}: a long table needs a column of word numbers for each axis of its array")
     return [plain.index(column) for column in columns], [cell or "" for cell in added.values()]
 
 
 def _partition_values(partitions: Sequence[str], keys: set[str]) -> dict[str, str | None]:
+    """Return the values that folders named like `key=value` (Hive partitions) give to these keys."""
     if not keys:
         return {}
     import pyarrow.dataset as ds  # It is slow to load, and few tables are partitioned.
@@ -94,7 +109,10 @@ def _partition_values(partitions: Sequence[str], keys: set[str]) -> dict[str, st
 
 
 def read_table(files: Sequence[TableFile], spec: ArraySpec) -> Items:
-    """Sentences come in the order of their first rows, which may be mixed with other sentences' rows."""
+    """Yield each sentence of a table that has a row for each score, and may be spread over several files.
+
+    Sentences come in the order of their first rows. The rows of different sentences may be interleaved.
+    """
     last_batch = _last_batches(files)
     sentences = _sentences(files, last_batch)
     number_of = {group: number for number, groups in enumerate(sentences) for group in groups}
@@ -109,7 +127,10 @@ def read_table(files: Sequence[TableFile], spec: ArraySpec) -> Items:
 
 
 def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
-    """The number of the batch in which each group ends, in the order of the groups' first rows."""
+    """Scan a table's files, and map each (file number, sentence id) to the last batch of rows that has it.
+
+    The result is in the order of first appearance. Raise InputError if a sentence has too many rows.
+    """
     last_batch: dict[Group, int] = {}
     for number, file in enumerate(files):
         n_rows: Counter[str] = Counter()
@@ -126,7 +147,10 @@ def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
 
 
 def _row_groups(files: Sequence[TableFile], last_batch: dict[Group, int]) -> Iterator[tuple[Group, Rows]]:
-    """Each of these groups as soon as its last row is read, so that only those under way are held."""
+    """Yield each (file number, sentence id) of `last_batch` with its rows, as soon as its last row is read.
+
+    `last_batch` says in which batch of rows that happens, so only unfinished sentences are held in memory.
+    """
     for number in sorted({number for number, _ in last_batch}):
         under_way: dict[str, list[Rows]] = {}
         for batch, (ids, decode) in enumerate(files[number].batches()):
@@ -147,6 +171,7 @@ def _joined(groups: Sequence[Rows]) -> Rows:
 
 
 def _check_indices(file: TableFile, rows: Rows, ids: pa.Array) -> None:
+    """Raise InputError if a row has an empty sentence id, or a word number that is not 0, 1, 2 and so on."""
     for name, indices in zip(file.columns[1:-1], rows.indices, strict=True):
         bad = np.flatnonzero(~np.isfinite(indices) | (indices < 0) | (indices != np.floor(indices)))
         if len(bad):
@@ -160,11 +185,17 @@ def _check_indices(file: TableFile, rows: Rows, ids: pa.Array) -> None:
 
 
 def _spelling(key: str) -> str:
+    """Return a sentence id in a form that ignores case, Unicode variants, and spaces and dots at its ends."""
     return unicodedata.normalize("NFKC", key).casefold().strip(" .")
 
 
 def _sentences(files: Sequence[TableFile], last_batch: dict[Group, int]) -> list[list[Group]]:
-    """Groups under one id are one sentence, until one comes that repeats an entry of the others."""
+    """Work out which rows of a table's files form each sentence, and return its (file number, id) pairs.
+
+    Rows with the same id in several files are one sentence, until a file repeats an entry (such as an arc)
+    that the sentence already has. That file starts a new sentence. Raise InputError if rows seem to have been
+    copied between files, or if one sentence's id seems to be spelt in two ways.
+    """
     times = Counter(_spelling(key) for _, key in last_batch)
     repeated = {group: batch for group, batch in last_batch.items() if times[_spelling(group[1])] > 1}
     first_of = {group: group for group in last_batch}
@@ -201,12 +232,20 @@ def _sentences(files: Sequence[TableFile], last_batch: dict[Group, int]) -> list
 
 
 def _looks_whole(rows: Rows) -> bool:
-    """Whether the root comes on the first axis, and every word on the last."""
+    """Return whether these table rows look like a complete sentence rather than a part of one.
+
+    They do if the root appears on the first axis (the head), and every word on the last (the dependent).
+    """
     words = np.unique(rows.indices[-1][rows.indices[-1] > 0])
     return bool((rows.indices[0] == 0).any() and len(words) == rows.indices.max())
 
 
 def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) -> Entries:
+    """Join the rows that a table's files have for the sentence with the id `key`, and check them.
+
+    Raise InputError if two rows are for the same entry, or if a row has its words only in an order that no
+    tree uses, such as the right sibling before the left.
+    """
     rows, names = _joined([group_rows for _, group_rows in groups]), groups[0][0].columns[1:-1]
 
     def at(row: int) -> str:
@@ -220,14 +259,17 @@ def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) ->
         entry = ", ".join(
             f"{name} {index:g}" for name, index in zip(names, rows.indices[:, row], strict=True)
         )
-        raise InputError(f"{at(row)}: sentence {key!r} already has a row with {entry}. Each needs its own id")
+        raise InputError(
+            f"{at(row)}: sentence {key!r} already has a row with {entry}. Each sentence needs its own id"
+        )
 
     if spec.axes and spec.axes.rising:
         lower, higher = map(names.index, spec.axes.rising)
         mirrored = rows.indices.copy()
         mirrored[[lower, higher]] = rows.indices[[higher, lower]]
         falling = np.flatnonzero(rows.indices[lower] > rows.indices[higher])
-        # A whole array that was written out has both orders, and no tree uses the falling one.
+        # A row whose two words are in falling order is harmless if the rising order has a row too, as when a
+        # whole array was written out. No tree uses the falling order.
         alone = falling[~np.isin(rows._replace(indices=mirrored).take(falling).cells, rows.cells)]
         if len(alone):
             raise InputError(

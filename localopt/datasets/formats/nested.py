@@ -1,4 +1,4 @@
-"""Records that hold a sentence's array as nested lists, as the rows of JSON and of some Parquet files do."""
+"""Reading a sentence's array from nested lists, as held by JSON objects and by some Parquet files' rows."""
 
 import json
 import math
@@ -25,15 +25,22 @@ _ID_FIELDS = ("id", "sentence_id", "sent_id")
 _LENGTH_FIELDS = ("length", "lengths")
 
 _SPELLED = {"-inf", "-infinity", "nan", "inf", "infinity", "+inf", "na"}
-"""JSON has no such numbers, so some exporters write them as strings."""
+"""The strings that are accepted as scores.
+
+JSON has no infinity or NaN, so some exporters write them as text.
+"""
 
 
 class _NoNumber(Exception):
-    """A cell holds something else."""
+    """An error raised when a nested list of scores holds something that is not a number."""
 
 
 def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items:
-    """One record's item, after whatever cubes it holds besides. The fields' names must be in lower case."""
+    """Yield the sentence that one JSON object or Parquet row holds, converting its nested lists to an array.
+
+    An OtherArray is yielded first for each other field that has three equally long axes. The names in
+    `fields` must be in lower case. `place` identifies the object or row in error messages.
+    """
     name = next((name for name in spec.names if name in fields), None)
     if name is None:
         raise InputError(f"{place}: no field `{spec.names[0]}`")
@@ -52,11 +59,16 @@ def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items
 
 
 def _scalar(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+    """Return the value of the first of these names that is a field, or None.
+
+    A list of one value is unwrapped.
+    """
     value = next((fields[name] for name in names if name in fields), None)
-    return value[0] if isinstance(value, list) and len(value) == 1 else value  # R has no scalars.
+    return value[0] if isinstance(value, list) and len(value) == 1 else value  # R writes 3 as [3].
 
 
 def _is_cube(value: Any) -> bool:
+    """Return whether nested lists have exactly three levels of equal length, judging by their first items."""
     sizes = []
     while isinstance(value, list) and value:
         sizes.append(len(value))
@@ -65,6 +77,7 @@ def _is_cube(value: Any) -> bool:
 
 
 def _array(value: Any) -> np.ndarray | Unusable | TooLarge:
+    """Convert nested lists of scores to an array of floats, or return a placeholder that names the fault."""
     if isinstance(value, TooLarge):
         return value
     if not isinstance(value, list):
@@ -87,6 +100,10 @@ def _numbers(cells: list[Any]) -> list[Any]:
 
 
 def _number(cell: Any) -> Any:
+    """Convert a score from JSON, or a list of them, to numbers.
+
+    Null and "NA" become -inf, which forbids an arc.
+    """
     if isinstance(cell, list):
         return _numbers(cell)
     if cell is None:

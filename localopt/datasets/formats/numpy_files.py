@@ -1,4 +1,7 @@
-""".npy and .npz files. A header is checked against the size of its data before anything is allocated."""
+"""The readers of .npy and .npz files.
+
+A header is checked against its data's size before memory is allocated.
+"""
 
 import contextlib
 import lzma
@@ -29,17 +32,25 @@ from localopt.files.inputs import InputFile
 from localopt.trees.problem import ARCS
 
 _MAX_WHOLE_BYTES = 2**30
-"""Of a mask, or of a batch in Fortran order, which cannot be read a sentence at a time."""
+"""The most bytes that an array in an .npz file may have if it cannot be read one sentence at a time.
+
+That applies to a padded batch's mask, lengths and ids, and to a batch that is stored in Fortran order.
+"""
 
 _USUAL_HEADER_BYTES = 128
+"""The length of the header that NumPy writes before an ordinary array in the .npy format."""
 
 _FEW_ARRAYS = 16
-"""An archive of more arrays than this holds one per sentence, unless some have the names of a batch's."""
+"""The most arrays that an .npz file may have for all of them to be examined as a possible padded batch.
+
+A larger file is taken to hold one array per sentence, unless some have a batch's names, such as `scores`.
+"""
 
 _DAMAGE = (
     *(ValueError, EOFError, SyntaxError, TypeError, RuntimeError, OverflowError, OSError),
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
 )
+"""The exceptions that NumPy, `zipfile` and the decompressors may raise for a damaged .npy or .npz file."""
 
 
 class _Header(NamedTuple):
@@ -53,17 +64,19 @@ class _Header(NamedTuple):
 
 
 def read_npy(file: InputFile, spec: ArraySpec) -> Items:
+    """Yield the one sentence's array that an .npy file holds, with no sentence id."""
     with file.open() as content, refusing(f"{file.path}: not a sound .npy file", *_DAMAGE):
         header = _read_header(content, file.size)
         if spec.name == ARCS and len(header.shape) > 2:
             raise InputError(
-                f"{file.path}: an array of shape {header.shape} is no matrix. A padded batch needs its "
+                f"{file.path}: an array of shape {header.shape} is not a matrix. A padded batch needs its "
                 f"lengths, so save it with np.savez(path, scores=scores, mask=mask). {REDUCE_THE_LABELS}"
             )
         yield Item(None, _read_record(content, header))
 
 
 def read_npz(file: InputFile, spec: ArraySpec) -> Items:
+    """Yield each sentence of an .npz file, which holds a padded batch or one array per sentence."""
     with file.open() as content, naming(str(file.path)):
         with refusing("not a sound .npz file", *_DAMAGE):
             archive = zipfile.ZipFile(content)
@@ -74,6 +87,8 @@ def read_npz(file: InputFile, spec: ArraySpec) -> Items:
 
 
 class _Archive:
+    """An open .npz file, whose arrays can be read by name for a padded batch, or one by one as sentences."""
+
     def __init__(self, archive: zipfile.ZipFile, spec: ArraySpec) -> None:
         self._archive = archive
         self._members = [member for member in archive.infolist() if not member.filename.endswith("/")]
@@ -84,7 +99,7 @@ class _Archive:
             if len(self._members) <= _FEW_ARRAYS or key in names
         }
         self.shapes = {}
-        """Of the arrays that may make up a batch."""
+        """The shapes, by name, of those arrays in the .npz file that may be part of a padded batch."""
         for key in self._of_a_batch:
             with self._opened(key) as (_, header):
                 self.shapes[key] = header.shape
@@ -99,16 +114,22 @@ class _Archive:
             yield file, _read_header(file, member.file_size)
 
     def items(self, spec: ArraySpec) -> Items:
-        """Yield each array as a sentence."""
+        """Yield each array of the .npz file as one sentence, with the array's name as the sentence's id."""
         wanted, headers = spec.wanted_of(list(self._keys())), dict[tuple[bytes, int], _Header]()
         for number, (key, member) in enumerate(zip(self._keys(), self._members, strict=True)):
             try:
                 yield Item(key, self._record(member, headers) if number in wanted else UNREAD)
-            except _DAMAGE as error:  # `refusing` around each array would slow the loop.
+            except _DAMAGE as error:  # Using `refusing` around each array would slow the loop.
                 raise InputError(f"array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
 
     def _record(self, member: zipfile.ZipInfo, headers: dict[tuple[bytes, int], _Header]) -> Record:
-        """Read one array. Those of one shape share a header, which takes longer to parse than they do."""
+        """Read one array of the .npz file, or return TooLarge for it.
+
+        `headers` caches the parsed .npy headers.
+
+        Arrays of one shape and type have the same header, which takes longer to parse than the data takes to
+        read.
+        """
         with self._archive.open(member) as file:
             start = file.read(_USUAL_HEADER_BYTES), member.file_size
             header = headers.get(start)
@@ -137,7 +158,10 @@ class _Archive:
 
 
 def _read_header(file: IO[bytes], size: int) -> _Header:
-    """NumPy reads the header. `np.load` would go on to allocate whatever it claims."""
+    """Read and check the header of an .npy file of `size` bytes, and raise ValueError if it cannot be used.
+
+    `np.load` is avoided because it would allocate however much memory the header claims.
+    """
     major, _ = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):
@@ -167,6 +191,7 @@ def _read_header(file: IO[bytes], size: int) -> _Header:
 
 
 def _read_record(file: IO[bytes], header: _Header) -> Record:
+    """Read the array that follows an .npy header, or return TooLarge if it is too large for one sentence."""
     is_too_large = math.prod(header.shape) > MAX_CELLS or header.n_bytes > 16 * MAX_CELLS
     return TooLarge(header.shape) if is_too_large else _read_array(file, header)
 

@@ -1,4 +1,4 @@
-"""Parquet: a long table, or a table that has a sentence's whole array in each row."""
+"""The reader of Parquet files, which have either a row for each score or a row for each sentence's array."""
 
 import contextlib
 import functools
@@ -32,6 +32,7 @@ def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
 
 
 def read_parquet(file: InputFile, spec: ArraySpec) -> Items | TableFile:
+    """Open a Parquet file as a row per sentence if its scores are nested lists, or else a row per score."""
     with _opened(file) as table:
         schema = table.schema_arrow
     for field in schema:
@@ -44,6 +45,7 @@ def read_parquet(file: InputFile, spec: ArraySpec) -> Items | TableFile:
 
 
 def _nested_rows(file: InputFile, spec: ArraySpec) -> Items:
+    """Yield each sentence of a Parquet file whose rows each hold a sentence's whole array as nested lists."""
     with _opened(file) as table:
         _check_expansion(file.path, table)
         batches = table.iter_batches(_NESTED_ROWS_AT_ONCE, use_threads=False)
@@ -54,9 +56,9 @@ def _nested_rows(file: InputFile, spec: ArraySpec) -> Items:
 
 
 def _as_python(cell: pa.Array) -> Any:
-    """The one value of an array.
+    """Return the only value of an Arrow array as a Python object, or TooLarge if it holds too many numbers.
 
-    As Python's lists, numbers take many times the memory, so size comes first.
+    The size is checked first, since numbers take many times more memory in Python lists than in Arrow.
     """
     shape, level = [], cell
     while hasattr(level, "value_lengths") and len(level):
@@ -67,7 +69,11 @@ def _as_python(cell: pa.Array) -> Any:
 
 
 def _check_expansion(path: Path, table: pq.ParquetFile) -> None:
-    """Arrow reads a row whole, and a row of equal numbers takes next to no bytes in the file."""
+    """Raise InputError if a Parquet column holds far more numbers than its compressed size would suggest.
+
+    Arrow reads a row whole, and a row of equal numbers takes almost no bytes, so a small file could fill the
+    memory.
+    """
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
         for column in map(group.column, range(group.num_columns)):
@@ -81,9 +87,10 @@ def _check_expansion(path: Path, table: pq.ParquetFile) -> None:
 
 
 def _batches(file: InputFile, columns: Sequence[str], partitions: Sequence[str]) -> Iterator[Batch]:
+    """Yield a Parquet table's rows in batches, each as its sentence ids and a function to decode the rest."""
     path, first_row = file.path, 1
     with _opened(file) as table:
-        if not table.metadata.num_rows:  # An empty part may not even have the columns' types.
+        if not table.metadata.num_rows:  # A file with no rows may not even have the right column types.
             return
         names = table.schema_arrow.names
         column_numbers, constants = find_columns(str(path), columns, names, partitions)
@@ -106,6 +113,7 @@ def _rows(path: Path, batch: pa.RecordBatch, first_row: int) -> Rows:
 
 
 def _numbers(path: Path, name: str, column: pa.Array) -> np.ndarray:
+    """Return a Parquet column as floats, with -inf for null. Raise InputError if it does not hold numbers."""
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     if pa.types.is_boolean(column.type):
         raise InputError(f"{path}: the column {name!r} must hold numbers, not {column.type}")

@@ -1,4 +1,4 @@
-"""Which reader takes which file."""
+"""The choice of a reader for each score file, by the suffix of its name."""
 
 import contextlib
 import itertools
@@ -25,25 +25,33 @@ READERS: dict[str, Callable[[InputFile, ArraySpec], Items | TableFile]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
 }
 TABLE_SUFFIXES = (".parquet", ".csv", ".tsv", ".txt")
-"""Those of the files that may hold a long table."""
+"""The suffixes of the files that may hold a long table, which has one row for each score."""
 WHOLE_FILE_SUFFIXES = (".npy", ".csv", ".tsv", ".txt")
-"""Those of the files that may hold just one array, with no id."""
+"""The suffixes of the files that may hold just one sentence's array, with no sentence id."""
 
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 SUFFIXES = [*READERS, *_PICKLES]
+"""The suffixes of the files that are taken from a folder of scores.
+
+Pickles are included so that they are refused with advice, instead of being skipped.
+"""
 
 
 class OpenedFile(NamedTuple):
-    """A file, or the files of one long table, ready to be read."""
+    """A score file that is ready to be read, or several files that make up one table with a row per score."""
 
     file: InputFile
-    """Of a table, the first."""
+    """The file that is read, or the first file of a table that is spread over several."""
     items: Items
     is_table: bool
 
 
 def open_files(files: Sequence[tuple[InputFile, ArraySpec]]) -> Iterator[OpenedFile]:
-    """Long tables that follow each other are one table. A file of no bytes does not cut it in two."""
+    """Open each score file with the reader for its format, and yield it ready to be read.
+
+    Consecutive files that hold long tables, with a row for each score, are joined into one table. Empty text
+    and Parquet files are yielded first, so that they do not split such a table in two.
+    """
     yield from (OpenedFile(file, iter(()), False) for file, _ in files if _is_empty_text(file))
     found = ((file, spec, _open(file, spec)) for file, spec in files if not _is_empty_text(file))
     for is_table, neighbours in itertools.groupby(found, lambda opened: isinstance(opened[2], TableFile)):
@@ -55,6 +63,7 @@ def open_files(files: Sequence[tuple[InputFile, ArraySpec]]) -> Iterator[OpenedF
 
 
 def _open(file: InputFile, spec: ArraySpec) -> Items | TableFile:
+    """Call the reader that a file's suffix selects. Raise InputError for a pickle or an unknown suffix."""
     path = file.path
     with reading(path):
         if _is_pickle(file):
@@ -71,14 +80,18 @@ def _open(file: InputFile, spec: ArraySpec) -> Items | TableFile:
 
 
 def _is_empty_text(file: InputFile) -> bool:
+    """Return whether a file has no bytes and has the suffix of a table: .csv, .tsv, .txt or .parquet."""
     return not file.size and suffix_of(file.path) in TABLE_SUFFIXES
 
 
 def _is_pickle(file: InputFile) -> bool:
-    """This only chooses the message: no reader would load a pickle."""
+    """Return whether a file looks like a pickle or a PyTorch file, by its suffix or its content.
+
+    This only chooses the error message. It is not a safeguard, since no reader would load a pickle anyway.
+    """
     start = file.read(0, 64)
     has_protocol = start[:1] == b"\x80" and b"\2" <= start[1:2] <= b"\5"
-    # A safetensors file opens with a length, whose bytes may be anything, and then a brace.
+    # A safetensors file starts with an 8-byte length, which may look like a pickle's start, and then a brace.
     if suffix_of(file.path) in _PICKLES or (has_protocol and start[8:9] != b"{"):
         return True
     if b".pkl" in start:

@@ -1,4 +1,8 @@
-"""What a reader is asked for, the records that it yields, and the arrays that those stand for."""
+"""The types that all readers of score files share, and their conversion to NumPy arrays.
+
+An `ArraySpec` tells a reader which array to read. The reader yields a record for each sentence, which is that
+array in the form in which the file holds it, or the reason why it was not read.
+"""
 
 import contextlib
 import math
@@ -13,112 +17,131 @@ from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.problem import ARCS, Axes
 
 MAX_CELLS = 201**3
-"""Of one sentence's array. That is 200 words in three dimensions, and 65 MB in float64."""
+"""The most entries that one sentence's array may have: 200 words in three dimensions, or 65 MB in float64."""
 
 Shape = tuple[int, ...]
 
 
 class OneSentence(NamedTuple):
-    """The only sentence that is wanted of an input. A reader may leave the others' arrays unread."""
+    """A request for only one sentence of an input, so that a reader may skip the other sentences' arrays."""
 
     part_of_id: str
+    """The id of the wanted sentence, or a substring of that id."""
     position: int | None = None
-    """If this is known, so is the whole id."""
+    """The wanted sentence's position in the input, if known. In that case `part_of_id` is its whole id."""
 
     def among(self, keys: Sequence[str | None]) -> set[int]:
-        """Give the numbers of the sentences that it may be, in a file that has these keys."""
+        """Return the positions of the sentences that may be the wanted one, given a file's sentence ids."""
         if self.part_of_id in keys:
             return {keys.index(self.part_of_id)}
         if self.position is not None:
             return {self.position}
-        # A sentence with no key has its position for an id.
+        # If the file gives a sentence no id, its position serves as its id.
         return {number for number, key in enumerate(keys) if self.part_of_id in (key or str(number))}
 
 
 class ArraySpec(NamedTuple):
-    """Which of a sentence's arrays a file is read for."""
+    """A description of the array, such as the arc scores, to be read for each sentence of a score file."""
 
     name: str = ARCS
     axes: Axes | None = Axes(("head", "dependent"))
-    """None for an array that only a user's own function understands."""
+    """The meaning of the array's axes, or None if only a user's own scoring function interprets the array."""
     declared: Sequence[str] = ()
-    """The names that built-in models have for their arrays. One is never taken for another."""
+    """The names of the arrays that the built-in models use, such as "siblings".
+
+    An array that a file stores under one of these names is never read in place of an array of another name.
+    """
     partitions: Sequence[str] = ()
-    """The folders above the file, named like `head=0`, that may give a long table a column."""
+    """The folders above the file that are named like `head=0`, and so may supply a column of its table."""
     arcs_layout: Layout | None = None
-    """The stated layout of the arcs, or of an array whose first two axes are laid out like them."""
+    """The layout of the arc scores as the user stated it, if the array's first two axes follow that layout.
+
+    A layout says which axis is the head, and where the root's arcs are.
+    """
     only: OneSentence | None = None
+    """The only sentence that has to be read, or None to read them all."""
 
     def wanted_of(self, keys: Sequence[str | None]) -> Container[int]:
-        """Give the numbers of the sentences to read, in a file that has these keys. The rest are UNREAD."""
+        """Return the positions of the sentences to read, given a file's sentence ids.
+
+        The others may be skipped.
+        """
         return self.only.among(keys) if self.only else range(len(keys))
 
     @property
     def names(self) -> tuple[str, str]:
-        """What a file may call it, the likelier name first."""
+        """The two names under which a file may store the wanted array, with the likelier name first."""
         return ("scores", ARCS) if self.name == ARCS else (self.name.lower(), "scores")
 
 
 class Padded(NamedTuple):
-    """An array that may be larger than its sentence, with whatever its file says of that."""
+    """One sentence's array that may include padding, with the mask or length that its file gives for it."""
 
     values: np.ndarray
     mask: Any = None
     length: Any = None
     where: str = ""
-    """Such as "[3]", for messages about its mask or its length."""
+    """The text that identifies this sentence in error messages about its mask or length, such as "[3]"."""
 
 
 class Entries(NamedTuple):
-    """A sentence's rows of a long table."""
+    """One sentence's scores as they come from a table that has a row, with word numbers, for each score."""
 
     indices: np.ndarray
-    """Of shape (axes, rows).
+    """The word numbers, such as head and dependent, of each row of the table, in the shape (axes, rows).
 
-    They are floats, since an index of any size must be seen before it is refused.
+    They are floats, so that a number too large for an integer type can still be read and then refused.
     """
     scores: np.ndarray
 
     @classmethod
     def none(cls, spec: ArraySpec) -> "Entries":
-        """For a sentence that has no row."""
+        """Return the empty list of entries for a sentence that has no row in the table."""
         return cls(np.empty((len(spec.axes.names) if spec.axes else 0, 0)), np.empty(0))
 
     def as_array(self, size: int, absent: float) -> np.ndarray:
+        """Return the scores as a dense array of `size` on each axis, with `absent` where there is no row."""
         values = np.full((size,) * len(self.indices), absent, self.scores.dtype)
         values[tuple(self.indices.astype(np.int64))] = self.scores
         return values
 
 
 class TooLarge(NamedTuple):
-    """An array that was not read, since it has more than MAX_CELLS."""
+    """A placeholder for a sentence's array that was not read because it is too large.
+
+    It keeps only the shape.
+    """
 
     shape: Shape
 
 
 class Unusable(NamedTuple):
-    """One sentence's record is no array, but the rest of its file can be read."""
+    """A placeholder for one sentence whose data is not a valid array, in an otherwise readable file."""
 
     fault: str
 
 
 UNREAD = Unusable("it was not read")
+"""The placeholder for a sentence's array that a reader skipped, because only another sentence was wanted."""
 
 Record = np.ndarray | Padded | Entries | TooLarge | Unusable
+"""One sentence's array in the form in which a reader found it, or a placeholder if it was not read."""
 
 
 class Item(NamedTuple):
+    """One sentence as a reader of score files yields it: its id, and its array or a placeholder for that."""
+
     key: str | None
     """The sentence's id, if the file gives one."""
     record: Record
 
 
 class OtherArray(NamedTuple):
-    """An array that the file holds beside the wanted one."""
+    """A notice from a reader that the score file holds another array besides the one that was asked for."""
 
     name: str
     is_cube: bool
-    """Whether it has a number for every three words, as second-order parts do."""
+    """Whether the array has three equally long axes per sentence, as sibling and grandparent scores do."""
 
 
 Items = Iterator[Item | OtherArray]
@@ -126,7 +149,7 @@ Items = Iterator[Item | OtherArray]
 
 @contextlib.contextmanager
 def refusing(where: str, *faults: type[Exception]) -> Iterator[None]:
-    """Give a library's errors the place that they lack."""
+    """Turn any exception of the types `faults` in the block into an InputError that starts with `where`."""
     try:
         yield
     except InputError:
@@ -140,6 +163,7 @@ def is_too_large(shape: Shape) -> bool:
 
 
 def ragged(rows: Sequence[Sequence[object]]) -> Unusable | None:
+    """Return an Unusable that describes the fault if the rows differ in length, and otherwise None."""
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
             return Unusable(
@@ -149,7 +173,7 @@ def ragged(rows: Sequence[Sequence[object]]) -> Unusable | None:
 
 
 def shape_of(record: Record) -> Shape:
-    """The shape of the array that a record stands for, or () if it has none."""
+    """Return the shape of one sentence's array as a reader found it, or () if it has no usable shape."""
     if isinstance(record, Entries):
         size = record.indices.max(initial=-1) + 1
         return (int(size),) * len(record.indices) if size < EXACT_FLOAT_LIMIT else ()
@@ -159,7 +183,10 @@ def shape_of(record: Record) -> Shape:
 
 
 def matrix_of(record: Record) -> np.ndarray:
-    """A record of arcs as a matrix of floats. In a long table, an arc that has no row is forbidden.
+    """Convert one sentence's arc scores, as a reader found them, to a matrix of floats.
+
+    If the scores come from a table with a row for each arc, an arc that has no row gets -inf, which forbids
+    it.
 
     Raises:
         BadSentence: If it is no matrix that some layout can use.
@@ -183,7 +210,10 @@ def matrix_of(record: Record) -> np.ndarray:
 
 
 def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
-    """One of a sentence's arrays beside its arcs. In a long table, an entry that has no row is 0.
+    """Convert one of a sentence's additional arrays, such as its sibling scores, to a checked NumPy array.
+
+    Padding is cut off. If the scores come from a table with a row for each entry, an entry that has no row is
+    0.
 
     Raises:
         BadSentence: For a fault of this array.
@@ -213,10 +243,13 @@ def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
 
 
 def cut_to(values: np.ndarray, size: int) -> np.ndarray:
-    """Cut the axes that run over the words, which are all those that are as long as the first."""
+    """Remove an array's padding by cutting to `size` each axis that runs over the words.
+
+    Those are taken to be the axes that are as long as the first.
+    """
     return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
 
 
 def without_last_words(values: np.ndarray, n_words: int) -> np.ndarray:
-    """Cut so many words off the first two axes of an array that is laid out like arcs."""
+    """Return an array without the last `n_words` places on its first two axes (head and dependent)."""
     return values[: values.shape[0] - n_words, : values.shape[1] - n_words]

@@ -1,4 +1,4 @@
-""".safetensors files."""
+"""The reader of .safetensors files."""
 
 import contextlib
 import functools
@@ -25,11 +25,12 @@ _FLOAT8_TYPES = {
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
     "F8_E8M0": "float8_e8m0fnu",
 }
-"""The library gives these to NumPy only as bytes."""
+"""The NumPy name of each 8-bit float type of safetensors. The library returns such tensors only as bytes."""
 
 
 def read_safetensors(file: InputFile, spec: ArraySpec) -> Items:
-    import ml_dtypes  # noqa: F401  # It teaches NumPy bfloat16, and is too slow to load at every start.
+    """Yield each sentence of a .safetensors file, which holds a padded batch or one tensor per sentence."""
+    import ml_dtypes  # noqa: F401  # It adds bfloat16 to NumPy, and is too slow to load at every start.
 
     faults = SafetensorError, ValueError, TypeError, AttributeError, OSError
     with (
@@ -50,9 +51,10 @@ def read_safetensors(file: InputFile, spec: ArraySpec) -> Items:
 
 @contextlib.contextmanager
 def _private_copy(file: InputFile) -> Iterator[Path]:
-    """Give the path of a temporary copy of a file, which no other program can change.
+    """Yield the path of a temporary copy of a file, which no other program can change.
 
-    The library maps a file into memory, so one that is cut short meanwhile kills the process with SIGBUS.
+    The safetensors library maps a file into memory, so a file that was truncated while it is being read would
+    kill the process with SIGBUS.
     """
     with tempfile.TemporaryFile() as copy:
         with file.open() as original, writing(Path(tempfile.gettempdir())):
@@ -62,6 +64,8 @@ def _private_copy(file: InputFile) -> Iterator[Path]:
 
 
 class _Tensors:
+    """The tensors of an open .safetensors file, which can be read by name as NumPy arrays."""
+
     def __init__(self, path: Path, opened: Any) -> None:
         self._path, self._opened = path, opened
         self.types = {key: opened.get_slice(key).get_dtype() for key in opened.offset_keys()}
@@ -71,7 +75,7 @@ class _Tensors:
                     f"tensor {key!r} has the type {kind!r}, which localopt does not read. Cast it to float32"
                 )
         self.shapes = {key: tuple(opened.get_slice(key).get_shape()) for key in self.types}
-        # The format has no strings, so a batch's ids may stand in its metadata.
+        # The format has no tensors of strings, so a batch's ids may be in the file's metadata instead.
         noted_ids = (opened.metadata() or {}).get("ids")
         self._ids = np.array(json.loads(noted_ids)) if noted_ids else None
         if self._ids is not None:
@@ -90,7 +94,7 @@ class _Tensors:
         return np.asarray(self._opened.get_tensor(key))
 
     def slices(self, key: str) -> Iterator[np.ndarray]:
-        """A tensor along its first axis, so that a batch is never held whole."""
+        """Yield a tensor's slices along its first axis, so that a batch need not be in memory all at once."""
         if self.types[key] in _FLOAT8_TYPES:
             yield from self.read(key)
             return
@@ -99,6 +103,10 @@ class _Tensors:
 
 
 def _in_order(types: dict[str, str]) -> list[str]:
-    """The stored order, unless that is only the library's own sorting, which puts s10 before s2."""
+    """Return the names of a .safetensors file's tensors, given their types, in the order of the sentences.
+
+    That is the stored order, unless it is just the library's alphabetical sorting within each type. The names
+    are then sorted so that s2 comes before s10.
+    """
     by_type = ([key for key in types if types[key] == kind] for kind in set(types.values()))
     return sorted(types, key=natural_order) if all(keys == sorted(keys) for keys in by_type) else list(types)
