@@ -1,4 +1,4 @@
-"""Input files: finding them, knowing their content, and naming them in errors."""
+"""Functions that find input files, take digests of their content, and name them in error messages."""
 
 import contextlib
 import errno
@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeVar
 from localopt.errors import InputError, UnseenInput
 
 _STALE_PAUSES = (0.02, 0.1, 0.5)
+"""The seconds to wait before each retry of a read that failed with a stale NFS file handle."""
 _BUFFER_BYTES = 2**16
 
 Result = TypeVar("Result")
@@ -25,18 +26,27 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file with the digest of its content. Results are stored under that digest: see `unchanged`."""
+    """An input file, with the size and the SHA-256 digest of its content.
+
+    Results are stored under that digest, so code that reads the file checks it again with `unchanged`.
+    """
 
     path: Path
     sha256: str
-    """Empty for an archive that was `opened_for_one_sentence`."""
+    """The digest of the file's content.
+
+    It is empty for an .npz file that is opened to read just one sentence.
+    """
     size: int
     found_at: Path | None = None
-    """Where a run's recorded input has been found again. `path` is then the recorded one, which names it."""
+    """The path at which an earlier run's input has been found again, or None if it is read at `path`.
+
+    If this is set, `path` is the path that the run recorded, and serves only as the file's name.
+    """
 
     @property
     def place(self) -> Path:
-        """The path to read it from."""
+        """The path to read the file from, which differs from `path` if the file has moved since its run."""
         return self.found_at or self.path
 
     @contextlib.contextmanager
@@ -52,10 +62,10 @@ class InputFile:
 
 @contextlib.contextmanager
 def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
-    """For a block that reads these files. It raises UnseenInput unless they still have their digests.
+    """Check after the block that these files still have their digests, and raise UnseenInput if they do not.
 
-    That error takes the place of any other InputError, which may be a fault of the other bytes. A file's size
-    and time are never trusted.
+    Use this around code that reads the files. UnseenInput replaces any other InputError from the block, since
+    that error may come from the changed content. A file's size and modification time are never trusted.
     """
 
     def check() -> None:
@@ -75,7 +85,10 @@ def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
 
 
 def status_of(path: Path) -> os.stat_result:
-    """Raises InputError for anything but a regular file: a pipe would hang, and cannot be read twice."""
+    """Return the `stat` result of a regular file, and raise InputError if the path leads to anything else.
+
+    A pipe is refused because reading it could hang, and because it cannot be read twice.
+    """
     with reading(path):
         status = path.stat()
     if not stat.S_ISREG(status.st_mode):
@@ -84,14 +97,14 @@ def status_of(path: Path) -> os.stat_result:
 
 
 def fingerprint(path: Path) -> InputFile:
-    """Read a file through, and take its digest."""
+    """Read a whole file, and return its path with the digest and the size of its content."""
     status_of(path)
     with reading(path), open(path, "rb") as content:
         return InputFile(path, hashlib.file_digest(content, "sha256").hexdigest(), content.tell())
 
 
 def digest_of_file(path: str | Path) -> str | None:
-    """Return the digest of a file's content, or None if it is no regular file that can be read."""
+    """Return the SHA-256 digest of a file's content, or None if it is not a readable regular file."""
     try:
         return fingerprint(Path(path)).sha256
     except InputError:
@@ -99,18 +112,21 @@ def digest_of_file(path: str | Path) -> str | None:
 
 
 def opened_for_one_sentence(path: Path) -> InputFile:
-    """Give a file from which no result will be stored. An archive is not read through, and gets no digest."""
+    """Return an InputFile for looking at one sentence, without taking the digest if it is an .npz archive.
+
+    That saves reading the whole archive. No result may be stored from the file, since it may have no digest.
+    """
     return InputFile(path, "", status_of(path).st_size) if suffix_of(path) == ".npz" else fingerprint(path)
 
 
 def digest(identity: object) -> str:
-    """A short name for some plain values."""
+    """Return a hash, of 20 hexadecimal digits, of any value that can be written as JSON."""
     return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:20]
 
 
 @contextlib.contextmanager
 def reading(path: Path, fault: type[InputError] = InputError) -> Iterator[None]:
-    """Turn the operating system's errors into a message that names the path."""
+    """Turn any OSError in the block into an error of the type `fault`, whose message names the path."""
     try:
         yield
     except FileNotFoundError:
@@ -120,7 +136,10 @@ def reading(path: Path, fault: type[InputError] = InputError) -> Iterator[None]:
 
 
 def despite_stale_handles(read: Callable[[], Result]) -> Result:
-    """Try a read again if it met a file that another machine was replacing, as happens over NFS."""
+    """Call `read` and return its result, retrying a few times if it fails with a stale file handle.
+
+    That happens over NFS when another machine is replacing the file.
+    """
     for pause in _STALE_PAUSES:
         try:
             return read()
@@ -132,37 +151,41 @@ def despite_stale_handles(read: Callable[[], Result]) -> Result:
 
 
 def locate(folder: Path, path: str) -> Path:
-    """Where a path from the config leads."""
+    """Resolve a path from the config, expanding "~" and starting a relative path at `folder`."""
     if "\0" in path:
         raise InputError(f"{path!r}: a path cannot hold a NUL character")
     return folder / os.path.expanduser(path)
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and looking through that of a compression."""
+    """Return a file name's suffix in lower case, ignoring a final .gz, .xz or .bz2."""
     return Path(re.sub(r"\.(gz|xz|bz2)$", "", path.name.lower())).suffix
 
 
 def natural_order(name: object) -> list[tuple[str, int, str]]:
-    """A sort key under which s2 comes before s10."""
+    """Return a sort key that compares the numbers within names by value, so that s2 comes before s10."""
     parts = re.findall(r"([^0-9]*)([0-9]*)", str(name))
     return [(text, len(digits.lstrip("0")), digits.lstrip("0") + digits) for text, digits in parts]
 
 
 class Found(NamedTuple):
-    """The score files that a path, a folder or a glob of the config stands for."""
+    """The score files found for one path in the config, which may name a file, a folder or a glob."""
 
     place: Path
-    """Where the config's path leads."""
+    """The path as the config gives it, joined to the folder at which the config's relative paths start."""
     start: tuple[str, ...]
-    """The parts of the config's path that come before any wildcard."""
+    """The leading components of the path as the config gives it, up to the first that has a wildcard."""
     files: list[Path]
     skipped: list[Path]
-    """The other entries of a folder."""
+    """The entries of a folder that were left out because they are not score files."""
 
 
 def find_files(folder: Path, pattern: str, suffixes: Collection[str]) -> Found:
-    """Find the files behind a path, a folder or a glob. Of a folder, only those with these suffixes count."""
+    """Find the files that a path, a folder or a glob stands for. A relative `pattern` starts at `folder`.
+
+    If the pattern names a folder, only its files with these suffixes are taken. Raise InputError if a folder
+    or a glob yields no file.
+    """
     place, skipped = locate(folder, pattern), []
     with reading(place):
         if place.is_dir():
@@ -183,7 +206,7 @@ def find_files(folder: Path, pattern: str, suffixes: Collection[str]) -> Found:
 
 
 def glob_matches(folder: Path, pattern: str) -> list[Path]:
-    """List in their natural order the files that a glob matches."""
+    """Return the files that a glob matches, starting at `folder`, sorted so that s2 comes before s10."""
     matches = [folder]
     for name in Path(os.path.expanduser(pattern)).parts:
         matches = [match for parent in matches for match in entries_matching(parent, name)]
@@ -191,9 +214,10 @@ def glob_matches(folder: Path, pattern: str) -> list[Path]:
 
 
 def entries_matching(parent: Path, name: str) -> list[Path]:
-    """List what one part of a glob matches in a folder.
+    """Return the paths below `parent` that match `name`, which is one component of a glob.
 
-    A name that is there means itself, even if its brackets would also make it a wildcard.
+    If an entry has exactly that name, only that entry is returned, even if the name has brackets that a glob
+    would read as a wildcard.
     """
     if os.path.lexists(parent / name):
         return [parent / name]
@@ -202,14 +226,17 @@ def entries_matching(parent: Path, name: str) -> list[Path]:
 
 
 def literal_start(folder: Path, pattern: str) -> tuple[str, ...]:
-    """Return the first parts of a path, for as long as they exist just as they are written."""
+    """Return the leading components of a path or glob that exist on disk exactly as they are written."""
     names = Path(pattern).parts
     n_there = sum(locate(folder, str(Path(*names[: end + 1]))).exists() for end in range(len(names)))
     return names[:n_there]
 
 
 def _entries(folder: Path) -> Iterator[Path]:
-    """A folder named like `key=value` is a partition of a table, and so is looked into."""
+    """Yield a folder's entries that are not hidden, descending into subfolders named like `key=value`.
+
+    Such a subfolder is a partition of a table, as Spark and Dask write them.
+    """
     for entry in folder.iterdir():
         if "=" in entry.name and entry.is_dir():
             yield from _entries(entry)

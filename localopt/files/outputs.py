@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old one or the whole new one."""
+"""Functions that write a file so that a crash leaves either the old file or the whole new one."""
 
 import contextlib
 import os
@@ -10,10 +10,12 @@ from typing import BinaryIO
 from localopt.errors import RunError
 
 UNFINISHED = ".unfinished"
+"""The suffix of a temporary file or folder that is still being written, or that a crash has left behind."""
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn any OSError that the block raises into a RunError which says that the path cannot be written."""
     try:
         yield
     except OSError as error:
@@ -22,6 +24,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a temporary file to write to, which atomically replaces `path` if the block succeeds."""
     temporary = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
     try:
         with writing(path):
@@ -37,9 +40,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_file(path: Path, content: bytes | str) -> None:
+    """Write a file atomically, so that a crash leaves either the old content or all of the new."""
     with replacing(path) as file:
         file.write(as_bytes(content))
 
 
 def as_bytes(content: bytes | str) -> bytes:
+    """Return bytes as they are, or text as UTF-8 with an escape for any character that cannot be encoded."""
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content

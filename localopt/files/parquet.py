@@ -1,7 +1,7 @@
-"""Opening a Parquet file so that no thread of Arrow's touches a Python object.
+"""Functions that read Parquet files so that none of Arrow's threads touches a Python object.
 
 `pyarrow.parquet.read_table` hands its source to background threads, even with `use_threads=False`. If such a
-thread lets go of the source while Python is exiting, it is stopped inside a C++ destructor, and the process
+thread releases the source while Python is exiting, it is stopped inside a C++ destructor, and the process
 aborts with "terminate called without an active exception".
 """
 
@@ -12,7 +12,10 @@ import pyarrow.parquet as pq
 
 
 def open_parquet(source: bytes | IO[bytes]) -> pq.ParquetFile:
-    """A reader that checks page checksums. Read from it with `use_threads=False`."""
+    """Return a Parquet reader that verifies page checksums.
+
+    Read from it with `use_threads=False`, since Arrow's threads can abort the process while Python exits.
+    """
     content = pa.BufferReader(source) if isinstance(source, bytes) else source
     return pq.ParquetFile(content, pre_buffer=False, page_checksum_verification=True)
 

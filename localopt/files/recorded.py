@@ -1,7 +1,7 @@
-"""The inputs that a run has recorded: which of them a path of its config stood for, and where each is now.
+"""Finding a finished run's input files again: which files each path of its config meant, and where they are.
 
-An input is known by its digest. Its recorded path is a hint where to look, and it still gives the input its
-name, on which the file's format and some sentences' ids depend.
+An input is identified by the digest of its content. Its recorded path is a hint about where to look. That
+path also remains the input's name, on which the file's format and some sentences' ids depend.
 """
 
 import fnmatch
@@ -19,19 +19,26 @@ Parts = tuple[str, ...]
 
 
 class RecordedPaths:
-    """Answers from a run's list of inputs what `find_files` once answered from the disk."""
+    """The input paths that a run recorded, against which its config's paths and globs are matched.
+
+    This shows which files each path or glob stood for at the time of the run, without looking at the disk.
+    """
 
     def __init__(self, paths: Collection[Path], folder: Path, home: str | None) -> None:
-        """
+        """Index a run's recorded input paths by each of the folders above them.
+
         Args:
             paths: The paths that the run has recorded for its inputs.
             folder: Where the run's config says that its paths start.
             home: The home folder of the run's author. Earlier releases did not record it.
         """
         self._starts = {"": folder} | ({"~": Path(home)} if home else {})
-        """Where the config's paths started, by how they begin."""
+        """The folder where the config's relative paths started, under "", and the home folder, under "~"."""
         self._below: dict[Parts, list[Parts]] = defaultdict(list)
-        """For the path a/b, this has a/b under the empty path, b under a, and the empty path under a/b."""
+        """A map from each prefix of a recorded path to the remainders of the paths that have that prefix.
+
+        For the path a/b, it has a/b under the empty path, b under a, and the empty path under a/b.
+        """
         for parts in (path.parts for path in paths):
             for end in range(len(parts) + 1):
                 self._below[parts[:end]].append(parts[end:])
@@ -45,7 +52,8 @@ class RecordedPaths:
         )
         if found.files:
             return found
-        # An unrecorded home folder was not ours, or `paths_from` was edited after the run.
+        # Either the run had another home folder and did not record it, or `paths_from` was edited after the
+        # run. Try every folder above a recorded path as the start.
         tries = {start: self._find_at(Path(*start, *rest), parts, suffixes) for start in self._below}
         fitting = [start for start, found in tries.items() if found.files]
         if len({tuple(tries[start].files) for start in fitting}) != 1:
@@ -54,7 +62,11 @@ class RecordedPaths:
         return tries[fitting[0]]
 
     def _find_at(self, place: Path, written: Parts, suffixes: Collection[str]) -> Found:
-        """List the recorded paths at the place to which a path of the config, as it was `written`, leads."""
+        """Return the recorded input paths that match `place`, which is a file, a folder or a glob.
+
+        `written` has the components of the config's path as the user wrote it, before it was resolved to
+        `place`.
+        """
         n_literal = max(
             end for end in range(len(place.parts) + 1) if not end or place.parts[:end] in self._below
         )
@@ -69,7 +81,7 @@ class RecordedPaths:
 
 
 def _fits_glob(parts: Parts, glob: Parts) -> bool:
-    """Return whether a path matches a glob, part by part. No wildcard matches a hidden name."""
+    """Return whether a path matches a glob, both given as components. No wildcard matches a hidden name."""
     if not glob or not parts:
         return not parts and set(glob) <= {"**"}
     is_hidden = parts[0].startswith(".") and not glob[0].startswith(".")
@@ -80,17 +92,20 @@ def _fits_glob(parts: Parts, glob: Parts) -> bool:
 
 
 def _is_read_with_its_folder(parts: Parts, suffixes: Collection[str]) -> bool:
-    """Return whether a dataset that names a folder includes the file at this path within it."""
+    """Return whether a dataset whose path is a folder includes the file at the path `parts` within it."""
     *partitions, name = parts
     is_a_score_file = suffix_of(Path(name)) in suffixes and not name.startswith(".")
     return is_a_score_file and all("=" in partition for partition in partitions)
 
 
 class InputFinder:
-    """Finds a run's inputs by their digests. It hashes only files of the right size, and each only once."""
+    """A search for a finished run's input files, which may have moved, by the digests of their content.
+
+    It hashes only files of the right size, and each of them only once.
+    """
 
     def __init__(self, run_folder: Path, search: Sequence[Path]) -> None:
-        """`search` has the folders and files that the user has named as places to look."""
+        """Prepare to look around the run's folder, and in the folders and files named in `search`."""
         self._search = [place.absolute() for place in search]
         spellings = Path(os.path.abspath(run_folder)), Path(os.path.realpath(run_folder))
         above_the_run = [above for run in spellings for above in (run, *run.parents)]
@@ -99,7 +114,7 @@ class InputFinder:
         self._by_digest: dict[str | None, Path] = {}
 
     def found(self, recorded: InputFile) -> InputFile | None:
-        """Return a recorded input with the place where its content is now, or None if it is nowhere."""
+        """Return a recorded input with `found_at` set to a file with its content, or None if none has it."""
         for path in self._likely_places(recorded.path):
             if _size_of(path) == recorded.size and self._digest_of(path) == recorded.sha256:
                 return replace(recorded, found_at=path)
@@ -118,14 +133,14 @@ class InputFinder:
         other = next(others, None)
         if other == recorded.path:
             return f"the input {recorded.path} has changed since the run. {content}"
-        hint = f"{other} has its name, but other content" if other else "It may have moved"
+        hint = f"{other} has the same name, but different content" if other else "It may have moved"
         return f"the input {recorded.path} was not found. {hint}. {content}"
 
     def _likely_places(self, recorded: Path) -> Iterator[Path]:
-        """Yield a recorded path, and then the places where its file would be had a folder above it moved.
+        """Yield an input's recorded path, and then the paths that it may have if a folder above it has moved.
 
-        Such a place is some ending of the path, below the run's folder, a folder above that, or one that the
-        user has named. The longest ending comes first.
+        Each of those is the last components of the recorded path, joined to the run's folder, to a folder
+        above that, or to a folder that the user has named. Those that keep the most components come first.
         """
         yield recorded
         parts = Path(os.path.normpath(recorded)).parts
@@ -136,7 +151,7 @@ class InputFinder:
 
     @functools.cached_property
     def _searched_files(self) -> dict[tuple[int | None, str | None], list[Path]]:
-        """The files in the places that the user has named, by size and name, and again by size and None."""
+        """The files in the places that the user asked to search, each under (size, name) and (size, None)."""
         files: dict[tuple[int | None, str | None], list[Path]] = defaultdict(list)
         for path in (path for place in self._search for path in _files_under(place)):
             size = _size_of(path)
@@ -160,7 +175,10 @@ def _size_of(path: Path) -> int | None:
 
 
 def _files_under(place: Path) -> Iterator[Path]:
-    """Yield a file itself, or all the files below a folder. A link is followed unless it leads back."""
+    """Yield `place` if it is a file, or else all the files below it.
+
+    Links are followed, but never in a loop.
+    """
     if not place.is_dir():
         yield place
     seen = set()

@@ -1,4 +1,4 @@
-"""Text files as people save them: compressed or not, in UTF-8, UTF-16 or UTF-32, with any line ends."""
+"""Functions that read text files, compressed or not, in UTF-8, UTF-16 or UTF-32, with any line endings."""
 
 import bz2
 import contextlib
@@ -14,25 +14,29 @@ from localopt.errors import InputError
 from localopt.files.inputs import InputFile
 
 MAX_LINE = 64 * 2**20
-"""In characters. The longest sentence, as one line of JSON, takes about a third of this."""
+"""The limit on the number of characters in one line of a text file.
+
+The scores of the longest allowed sentence, as one line of JSON, take about a third of this.
+"""
 
 
 MAX_BLANK_LINES = 100_000
-"""In a row."""
+"""The most blank lines in a row that a text file may have."""
 
 MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 100, 2**24
-"""Real scores and treebanks shrink less than 20 times.
+"""The most times its size that a compressed file may expand to, and a size in bytes that is always allowed.
 
-A small file may expand further, up to so many bytes.
+Real scores and treebanks compress by a factor of less than 20.
 """
 
 _READ_BYTES = 2**16
 
 
 class _Streams(io.RawIOBase):
-    """The expanded bytes of all the streams in an xz or bzip2 file.
+    """A file object that reads the decompressed bytes of all the streams in an xz or bzip2 file.
 
-    `lzma.open` and `bz2.open` stop in silence at a later stream that is damaged, or that follows padding.
+    It replaces `lzma.open` and `bz2.open`, which stop silently at a later stream that is damaged or that
+    follows padding.
     """
 
     def __init__(self, stored: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
@@ -60,7 +64,10 @@ class _Streams(io.RawIOBase):
         return len(expanded)
 
     def _start_of_the_next_stream(self) -> bytes:
-        """xz allows zero bytes between streams."""
+        """Return the first bytes of the next compressed stream, or no bytes at the end of the file.
+
+        Zero bytes are skipped, since xz allows them as padding between streams.
+        """
         start = bytes(self._decompressor.unused_data).lstrip(b"\0")
         while not start and (block := self._stored.read(_READ_BYTES)):
             start = block.lstrip(b"\0")
@@ -72,11 +79,12 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lambda stored: io.BufferedReader(_Streams(stored, lzma.LZMADecompressor)),
     b"BZh": lambda stored: io.BufferedReader(_Streams(stored, bz2.BZ2Decompressor)),
 }
+"""The function that opens each kind of compressed file, under the bytes with which such a file starts."""
 
 
 @contextlib.contextmanager
 def _expanded(file: InputFile) -> Iterator[tuple[Any, bool]]:
-    """The file's bytes, and whether they are stored compressed."""
+    """Open a file, and yield a binary stream of its decompressed content and whether it was compressed."""
     with file.open() as stored:
         opener = next(
             (opener for start, opener in _OPENERS.items() if stored.peek(8).startswith(start)), None
@@ -91,10 +99,11 @@ def _expanded(file: InputFile) -> Iterator[tuple[Any, bool]]:
 
 
 _SIZES: dict[str, int] = {}
+"""The decompressed size of each text file that has been measured so far, by the digest of the file."""
 
 
 def text_size(file: InputFile) -> int:
-    """The bytes of a file once it is expanded. It is refused if it expands past the limit."""
+    """Return a file's size in bytes after decompression. Raise InputError if it expands beyond the limit."""
     if file.sha256 not in _SIZES:
         most = max(MAX_EXPANSION * file.size, _ALWAYS_ALLOWED_BYTES)
         with _expanded(file) as (binary, is_compressed):
@@ -111,7 +120,11 @@ def text_size(file: InputFile) -> int:
 
 
 def read_lines(file: InputFile) -> Iterator[tuple[int, str]]:
-    """Each line with its number. Its end is cut off, and so is a byte order mark, which `cat` can move."""
+    """Yield each line of a text file as (number, text), counting from 1 and dropping the line ending.
+
+    A byte order mark is dropped from the start of any line, since joining files with `cat` leaves such marks
+    in the middle.
+    """
     path, number, last_filled = file.path, 0, 0
     text_size(file)
     with _expanded(file) as (binary, _):
