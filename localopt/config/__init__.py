@@ -1,1 +1,1 @@
-"""A config: its keys, how it is read, and the trials that its sweep makes."""
+"""The config of a run: its keys, how it is read, and the trials that its sweep makes."""

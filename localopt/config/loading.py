@@ -1,4 +1,4 @@
-"""Reading a config from a file or a dict, with overrides by dotted key."""
+"""Functions that read a config from a TOML file or a dict, and apply overrides such as `seed=1`."""
 
 import copy
 import os
@@ -19,12 +19,18 @@ from localopt.files.text import read_lines
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 _TEXT_KEYS = {"name", "title", "address", "paths_from", *PATH_KEYS} - {"relation_names"}
+"""The config keys whose values are always text, even if they look like numbers, as in `--set name=2024`."""
 _SWEEPS = ("grid", "zip")
 MAX_DEPTH = 50
-"""Of tables and lists within each other, and so of the parts of a dotted key."""
+"""The limit on how deeply a config's tables and lists may nest, and so on the parts of a dotted key."""
 
 
 def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[str, Any]] = ()) -> Config:
+    """Read a config from a TOML file or a dict, apply the overrides, and return it validated.
+
+    Each override is a dotted key with its value. A swept key that has no value of its own gets its first
+    swept value, so that a required key may appear only in the sweep.
+    """
     if isinstance(source, Mapping):
         _check_depth(source, "config")
         table, folder, name = _plain(source), Path.cwd(), "run"
@@ -50,7 +56,7 @@ def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[
 
 
 def as_toml(config: Config) -> bytes:
-    """Every setting, as a config file that runs again as it is."""
+    """Return a config with all its settings written out, as a TOML file that can be run again as it is."""
 
     def filled(table: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in table.items() if value != {}}
@@ -59,7 +65,7 @@ def as_toml(config: Config) -> bytes:
     table["datasets"] = {name: filled(dataset) for name, dataset in table["datasets"].items()}
     table["sweep"] = filled(table.pop("sweep"))
     del table["cluster"]
-    if config.names_a_cluster:  # The table's mere presence changes how the run starts.
+    if config.names_a_cluster:  # Even an empty [cluster] table makes a run use Dask from the start.
         table["cluster"] = {"kind": config.cluster.kind} | config.cluster.model_dump(exclude_defaults=True)
     try:
         return tomli_w.dumps(filled(table)).encode()
@@ -68,11 +74,12 @@ def as_toml(config: Config) -> bytes:
 
 
 def describe_source(source: ConfigSource) -> str:
+    """Return the name of a config for error messages: its path, or "config" if it is a dict."""
     return "config" if isinstance(source, Mapping) else os.fspath(source)
 
 
 def parse_override(text: str) -> tuple[str, Any]:
-    """`KEY=VALUE`, where the value is TOML, or else plain text."""
+    """Split the `KEY=VALUE` of a `--set` option, reading the value as TOML if possible, or else as text."""
     key, equals, raw = (part.strip() for part in text.partition("="))
     if not equals or not key:
         raise InputError(f"--set {text}: expected KEY=VALUE, such as count.max_states=1000000")
@@ -84,7 +91,7 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 
 def key_parts(key: str) -> list[str]:
-    """A dataset's name may itself hold dots."""
+    """Split a dotted config key into its parts, keeping a dataset's name whole even if that contains dots."""
     parts = key.replace('"', "").split(".")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"the key {key[:40]}… has {len(parts):,} parts, and the limit is {MAX_DEPTH}")
@@ -94,6 +101,10 @@ def key_parts(key: str) -> list[str]:
 
 
 def set_key(table: dict[str, Any], key: str, value: Any, replace: bool = True) -> None:
+    """Set a dotted key in nested dicts, creating them as needed.
+
+    Unless `replace`, an existing value is kept.
+    """
     *tables, last = key_parts(key)
     for name in tables:
         table = table.setdefault(name, {})
@@ -104,6 +115,7 @@ def set_key(table: dict[str, Any], key: str, value: Any, replace: bool = True) -
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value in nested dicts with its dotted key, such as ("count.precision", 0.02)."""
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from dotted(value, f"{prefix}{key}.")
@@ -123,7 +135,10 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A copy in the types that TOML has."""
+    """Return a copy of a value in the types that TOML has, converting NumPy values, tuples, ranges and paths.
+
+    Dict entries whose value is None are dropped.
+    """
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray | np.generic):
@@ -134,7 +149,10 @@ def _plain(value: Any) -> Any:
 
 
 def _flatten_sweeps(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Without quotes, TOML reads a dotted key as nested tables."""
+    """Flatten the config's `[sweep.grid]` and `[sweep.zip]` tables to dotted keys in place, and return both.
+
+    This is needed because TOML reads a dotted key without quotes as nested tables.
+    """
     sweep = table.setdefault("sweep", {})
     if not isinstance(sweep, dict) or not all(isinstance(sweep.get(kind, {}), dict) for kind in _SWEEPS):
         raise InputError("sweep: should hold the tables [sweep.grid] and [sweep.zip]")
@@ -143,7 +161,7 @@ def _flatten_sweeps(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _check_depth(table: Mapping[str, Any], source: str) -> None:
-    """Deeper nesting would exhaust Python's stack in the steps that follow."""
+    """Raise InputError if tables and lists nest over MAX_DEPTH deep, which could exhaust Python's stack."""
     level: list[Any] = [table]
     for _ in range(MAX_DEPTH):
         containers = [value.values() if isinstance(value, Mapping) else value for value in level]
@@ -155,7 +173,10 @@ def _check_depth(table: Mapping[str, Any], source: str) -> None:
 def _apply_overrides(
     table: dict[str, Any], sweeps: dict[str, dict[str, Any]], overrides: Sequence[tuple[str, Any]]
 ) -> None:
-    """Setting a swept key pins it to that value."""
+    """Apply overrides, each a dotted key with a value, to a config's table and its sweeps in place.
+
+    Overriding a swept key removes it from the sweep, and fixes it at the given value.
+    """
     pinned_in_zip = {}
     for key, value in overrides:
         _check_depth({key: value}, "--set")
@@ -175,7 +196,11 @@ def _apply_overrides(
 
 
 def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
-    """The zipped lists belong together, so a value for one of them chooses the others' values too."""
+    """Remove the overridden (`pinned`) keys from `[sweep.zip]`, and cut down its other lists, in place.
+
+    The zipped lists advance together, so only the positions at which the overridden keys had the given values
+    are kept.
+    """
     lists = {key: zipped.pop(key) for key in pinned}
     if not zipped:
         return
@@ -193,6 +218,7 @@ def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
 
 
 def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:
+    """Raise InputError if a swept key is a whole table, names an unknown dataset, or affects no result."""
     parts = key_parts(key)
     if parts[0] == "datasets" and len(parts) >= 3 and parts[2:] not in (["labels"], ["arrays"]):
         datasets = table.get("datasets")
@@ -201,4 +227,6 @@ def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:
     elif parts[0] in ("name", "paths_from", "cluster", "sweep", "report"):
         raise InputError(f"sweep: {key!r} does not affect results, so it cannot be swept")
     elif (len(parts) == 1 and parts[0] in schema.tables) or parts[0] == "datasets":
-        raise InputError(f"sweep: {key!r} is not one setting, like 'datasets.NAME.path' or 'count.precision'")
+        raise InputError(
+            f"sweep: {key!r} must be one setting, like 'datasets.NAME.path' or 'count.precision'"
+        )

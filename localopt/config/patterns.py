@@ -32,34 +32,38 @@ Label = str | int | float
 
 
 class _Pattern(NamedTuple):
-    """A path that has names in braces."""
+    """A path with names in braces, such as "ckpt/epoch{epoch}.npz", split up for matching against files."""
 
     start: Path
-    """Its first parts, which exist as they are written. Braces in these are no names."""
+    """The leading components of the path that exist on disk as they are written.
+
+    Braces in them are literal.
+    """
     rest: str
+    """The remaining components of the path, which hold the names in braces."""
     function: str
-    """For a `tree_scorer`, the colon and the function's name that follow the path."""
+    """The ":function" that follows the path in a `tree_scorer` setting. It is empty for other settings."""
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(_NAME.findall(self.rest)))
 
     def filled(self, texts: Mapping[str, str]) -> str:
-        """Return the path with each name replaced by its text."""
+        """Return the pattern's path with each name in braces replaced by its entry in `texts`."""
         return str(self.start / _NAME.sub(lambda name: texts[name[1]], self.rest))
 
 
 class _Match(NamedTuple):
-    """A file or folder that matches a pattern."""
+    """A file or folder that matches a path pattern such as "epoch{epoch}.npz"."""
 
     path: Path
-    """As the config would spell it."""
+    """The path of the matching file or folder, as it would be written in the config."""
     texts: dict[str, str]
-    """The text that each name has matched."""
+    """The text that each name in the pattern's braces has matched, such as {"epoch": "03"}."""
 
 
 def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[str, Any]]:
-    """List, for each trial that a dataset's pattern makes, the settings that it gives the trial.
+    """Return the settings of one trial for each match of a dataset's `path`, such as "epoch{epoch}.npz".
 
     Args:
         dataset: The dataset's table in the config.
@@ -94,19 +98,28 @@ def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[s
 
 
 def _paths_of(dataset: Mapping[str, Any]) -> dict[str, str]:
-    """Return a dataset's paths by their keys. A list of `relation_names` is left out, being no path."""
+    """Return the settings of a dataset that are paths, by their keys, such as "gold" or "arrays.NAME".
+
+    `relation_names` is left out if it is a list of names instead of a path.
+    """
     own = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
     return own | {f"arrays.{name}": path for name, path in dataset.get("arrays", {}).items()}
 
 
 def _file_and_function(key: str, path: str) -> tuple[str, str]:
-    """Split the setting of a `tree_scorer` before its colon. Any other setting is all path."""
+    """Split a `tree_scorer` setting into its path and its ":function".
+
+    For any other key, return (path, "").
+    """
     end = path.rindex(":") if key == "tree_scorer" else len(path)
     return path[:end], path[end:]
 
 
 def _as_pattern(key: str, setting: str, folder: Path) -> _Pattern | None:
-    """Return the pattern that a setting is, or None if it has no names or leads to files as it is written."""
+    """Parse a setting as a path with names in braces, or return None if it is an ordinary path or glob.
+
+    A path that leads to existing files just as it is written is ordinary, even if it has braces.
+    """
     path, function = _file_and_function(key, setting)
     if not _NAME.search(path) or _files_at(path, folder):
         return None
@@ -116,13 +129,14 @@ def _as_pattern(key: str, setting: str, folder: Path) -> _Pattern | None:
 
 
 def _files_at(path: str, folder: Path) -> list[Path]:
-    """List what a plain path or a glob leads to, which may be nothing."""
+    """Return the file or folder at a path, or else the files that it matches as a glob, which may be none."""
     place = locate(folder, path)
     with reading(place):
         return [place] if place.exists() else glob_matches(folder, path)
 
 
 def _check_names(paths: Mapping[str, str], patterns: Mapping[str, _Pattern]) -> None:
+    """Raise InputError unless each name in braces in a dataset's paths is an identifier that `path` has."""
     known = patterns["path"].names if "path" in patterns else []
     for key, pattern in patterns.items():
         for name in pattern.names:
@@ -139,7 +153,7 @@ def _check_names(paths: Mapping[str, str], patterns: Mapping[str, _Pattern]) -> 
 
 
 def _matches(pattern: _Pattern, folder: Path) -> list[_Match]:
-    """Find the files and folders that match a pattern, one part of the path at a time."""
+    """Return the files and folders that match a path with names in braces, sorted with s2 before s10."""
     matches = [_Match(pattern.start, {})]
     for part in pattern.rest.split("/"):
         matches = [below for match in matches for below in _matches_below(match, part, folder)]
@@ -147,7 +161,7 @@ def _matches(pattern: _Pattern, folder: Path) -> list[_Match]:
 
 
 def _matches_below(parent: _Match, part: str, folder: Path) -> Iterator[_Match]:
-    """Yield the entries of a folder that match the next part of a pattern."""
+    """Yield the entries of the folder `parent` that match `part`, the next component of a path pattern."""
     place = locate(folder, str(parent.path))
     with reading(place):
         if not _NAME.search(part):
@@ -163,7 +177,11 @@ def _matches_below(parent: _Match, part: str, folder: Path) -> Iterator[_Match]:
 
 
 def _expression(part: str, texts: Mapping[str, str]) -> re.Pattern[str]:
-    """Turn one part of a pattern into a regular expression. A name that comes again needs the same text."""
+    """Turn one component of a path pattern into a regular expression, with a group for each name in braces.
+
+    A name that appears again must match the same text. `texts` has what the names of earlier components
+    matched.
+    """
     pieces, seen = [], set()
     for index, piece in enumerate(_NAME.split(part)):
         is_a_name = index % 2 == 1
@@ -180,7 +198,11 @@ def _expression(part: str, texts: Mapping[str, str]) -> re.Pattern[str]:
 def _without_companions(
     matches: Sequence[_Match], others: Mapping[str, _Pattern | str], folder: Path
 ) -> list[_Match]:
-    """Leave out each match that the dataset's other paths name for another match, such as its relations."""
+    """Return the matches of a dataset's `path` without those that are really another match's extra files.
+
+    For example, "{name}.npz" also matches a.rel.npz, which is dropped if `relations` is "{name}.rel.npz" and
+    a.npz is a match. `others` has the dataset's path settings other than `path`.
+    """
     named = set()
     for match in matches:
         own = os.path.normpath(locate(folder, str(match.path)))
@@ -191,7 +213,11 @@ def _without_companions(
 
 
 def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> Sequence[_Match]:
-    """Keep the matches that agree with the labels which the config states."""
+    """Return the matches of a path pattern that agree with the labels which the config states.
+
+    For example, `labels.epoch = 3` keeps only the files in which {epoch} is 3. Raise InputError if none is
+    left.
+    """
     for name in (name for name in matches[0].texts if name in stated):
         agreeing = [match for match in matches if _is_written(stated[name], match.texts[name])]
         if not agreeing:
@@ -205,12 +231,12 @@ def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> Sequence[_M
 
 
 def _is_written(label: Any, text: str) -> bool:
-    """Return whether a text is one way to write a label, as "03" is for 3."""
+    """Return whether a piece of a file name is one way to write a label's value, as "03" is for 3."""
     return setting_text(label) == text or _as_labels([text]) == [label]
 
 
 def _labelled(matches: Sequence[_Match]) -> list[tuple[_Match, dict[str, Label]]]:
-    """Give each match its labels, and sort the matches by them."""
+    """Pair each match of a path pattern with its labels (the values in the braces), and sort by them."""
     names = list(matches[0].texts)
     columns = [_as_labels([match.texts[name] for match in matches]) for name in names]
     rows = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
@@ -220,14 +246,17 @@ def _labelled(matches: Sequence[_Match]) -> list[tuple[_Match, dict[str, Label]]
 
 
 def _as_labels(texts: Sequence[str]) -> Sequence[Label]:
-    """Return one name's texts as numbers if they all are numbers that a table can hold, and else as text."""
+    """Convert pieces of file names to numbers if all are numbers that fit a table, or else keep the texts."""
     with contextlib.suppress(ValueError):
         return [_as_number(text) for text in texts]
     return texts
 
 
 def _as_number(text: str) -> int | float:
-    """Read a number that is written in plain digits. Python alone would also take "nan" and "1_000"."""
+    """Parse a decimal number below 2**63 in size, or raise ValueError.
+
+    `float` would also take "nan" and "1_000".
+    """
     if not _DECIMAL_NUMBER.fullmatch(text) or not abs(float(text)) < 2**63:
         raise ValueError(text)
     return int(text) if _WHOLE_NUMBER.fullmatch(text) else float(text)
@@ -238,6 +267,7 @@ def _sort_key(label: Label) -> Any:
 
 
 def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) -> None:
+    """Raise InputError if two files that match a path pattern would give their trials the same labels."""
     first_with: dict[tuple[Label, ...], _Match] = {}
     for match, labels in labelled:
         first = first_with.setdefault(tuple(labels.values()), match)
@@ -247,11 +277,12 @@ def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) ->
                 "Add a name to the pattern that tells them apart. If they are parts of one trial, end the "
                 "pattern at their folder"
                 if first.texts == match.texts
-                else "Their names spell one number in two ways, so rename one of them"
+                else "Their names write the same number in two ways, so rename one of them"
             )
             raise InputError(f"path: {first.path} and {match.path} have the same labels, {values}. {advice}")
 
 
 def _check_companion(key: str, path: str, match: _Match, folder: Path) -> None:
+    """Raise InputError if an extra file that a match of `path` needs, such as its gold trees, is missing."""
     if not _files_at(path, folder):
         raise InputError(f"{key}: {locate(folder, path)} is missing, and the match {match.path} needs it")

@@ -1,4 +1,4 @@
-"""The config's `[count]` and `[search]` tables, and the rules that they give a trial's problems."""
+"""The config's `[count]` and `[search]` tables, and their conversion to and from a `Rules` object."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,10 +11,12 @@ from localopt.trees.counts import DEFAULT_MAX_STATES, DEFAULT_PRECISION, Budget
 from localopt.trees.rules import DEFAULT_MAX_ROUNDS, Rules
 
 TREE_KEYS = ("count.single_root", "count.projective")
-"""The keys that say which trees are allowed. A measure that looks at trees depends on these."""
+"""The config keys that say which trees are allowed. Every result that involves trees depends on them."""
 
 
 class CountSettings(Settings):
+    """The config's `[count]` table, which says which trees are allowed and how local optima are counted."""
+
     enabled: bool = True
     max_states: Positive = DEFAULT_MAX_STATES
     precision: float = Field(default=DEFAULT_PRECISION, gt=0, lt=1)
@@ -23,13 +25,15 @@ class CountSettings(Settings):
 
 
 class SearchSettings(Settings):
+    """The config's `[search]` table, which controls hill climbing and the search for the best tree."""
+
     restarts: Whole = Field(default=0, le=MAX_RESTARTS)
     root_moves: bool = True
     max_rounds: Positive = DEFAULT_MAX_ROUNDS
 
 
 def rules_of(setup: Mapping[str, Any]) -> Rules:
-    """The rules of a trial, given its settings by dotted key."""
+    """Return a trial's rules for counting and climbing, from its settings under keys like "count.enabled"."""
     budget = Budget(setup["count.max_states"], setup["count.precision"], setup["seed"])
     return Rules(
         setup["count.single_root"],
@@ -43,7 +47,7 @@ def rules_of(setup: Mapping[str, Any]) -> Rules:
 
 
 def setup_of(rules: Rules) -> dict[str, Any]:
-    """The settings, by dotted key, that give these rules."""
+    """Return the config settings that correspond to these rules, under keys such as "count.precision"."""
     return {
         "count.single_root": rules.single_root,
         "count.projective": rules.projective,

@@ -1,4 +1,4 @@
-"""The config's keys, and the messages for getting them wrong."""
+"""The config's keys, their validation, and the error messages for wrong keys and values."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -24,31 +24,35 @@ MAX_WORKERS = 100_000
 
 
 class SweepSettings(Settings):
+    """The config's `[sweep]` table, which lists the values that settings take in different trials."""
+
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     zip: dict[str, list[Any]] = Field(default_factory=dict)
     replicates: list[str] = Field(default_factory=lambda: ["seed"])
 
 
 class Timeouts(Settings):
-    """How many seconds a run waits before it acts on a fault of the cluster."""
+    """The config's `[cluster.timeouts]` table: how many seconds a run waits before acting on a problem."""
 
     silent: float = Field(default=30.0, gt=0)
-    """Until a worker that sends no heartbeat counts as frozen."""
+    """The seconds after which a worker that sends no heartbeat counts as frozen."""
     paused: float = Field(default=3.0, gt=0)
-    """Until tasks are moved off a worker that Dask has paused."""
+    """The seconds after which tasks are moved off a worker that Dask has paused."""
     stall: float = Field(default=20.0, gt=0)
-    """Until the run says what it is waiting for, when nothing finishes."""
+    """The seconds without a finished task after which the run says what it is waiting for."""
     restart: float = Field(default=10.0, gt=0)
-    """For a queue's job to restart its workers, before it counts as ended."""
+    """The seconds that a job in a queue, such as Slurm, has to restart its workers before it is given up."""
     idle: float = Field(default=10.0, gt=0)
-    """Until a job that is no longer needed is given back."""
+    """The seconds after which a job in a queue, such as Slurm, is cancelled if the run no longer needs it."""
     poll: float = Field(default=20.0, gt=0)
-    """Between two questions to the queue about the jobs that wait."""
+    """The seconds between two queries to a queue, such as Slurm, about the jobs that have not started yet."""
     refusal: float = Field(default=30.0, gt=0)
-    """Until a job that the queue refused is submitted again."""
+    """The seconds after which a job that a queue, such as Slurm, has refused is submitted again."""
 
 
 class ClusterSettings(Settings):
+    """The config's `[cluster]` table, which says where a run's Dask workers come from."""
+
     kind: Literal["local", "scheduler", "slurm", "pbs", "sge", "lsf"] = "local"
     workers: Positive | None = Field(default=None, le=MAX_WORKERS)
     split: Literal["auto", "always"] = "auto"
@@ -61,13 +65,14 @@ class ClusterSettings(Settings):
     def _check_kind(self) -> "ClusterSettings":
         if self.kind == "scheduler" and not self.address:
             raise ValueError('kind = "scheduler" needs an `address`, such as "tcp://127.0.0.1:8786"')
-        # A stated kind may override a config that was written for another.
+        # A stated kind may override a config that was written for another kind, so it allows these keys.
         if "kind" not in self.model_fields_set and (self.address or self.options):
             raise ValueError("`address` and `options` need a `kind` other than the default, which is local")
         return self
 
     @property
     def is_queue(self) -> bool:
+        """Whether the workers are started as jobs in a batch queue: Slurm, PBS, SGE or LSF."""
         return self.kind not in ("local", "scheduler")
 
 
@@ -75,19 +80,25 @@ Width = Literal["column", "page"]
 
 
 class ReportSettings(Settings):
+    """The config's `[report]` table, which controls the exported figures and tables."""
+
     width: Width = "page"
-    """What the exported figures and tables have to fit."""
+    """The width that exported figures and tables have to fit: one column of a paper, or its whole page."""
     columns: list[str] | None = Field(default=None, min_length=1)
-    """The summary's columns in the LaTeX and Markdown tables."""
+    """The columns of the run's summary to export as LaTeX and Markdown tables, or None for the default."""
 
 
 class Config(Settings):
-    """The keys that every config has. `Schema` adds a table for each measure that has settings."""
+    """A validated config, with the keys that every config has.
+
+    `Schema` makes a subclass that adds the tables of the measures (the things computed for each sentence),
+    such as `[count]`.
+    """
 
     name: str
     seed: Whole = 0
     paths_from: FilePath
-    """The folder that relative paths start from."""
+    """The folder at which the config's relative paths start."""
     datasets: dict[str, SerializeAsAny[DatasetSettings]] = Field(min_length=1)
     sweep: SweepSettings = SweepSettings()
     cluster: ClusterSettings = ClusterSettings()
@@ -111,7 +122,7 @@ class Config(Settings):
 
 
 class Schema:
-    """A config's keys, given the kinds of dataset and the measures' tables."""
+    """A validator of configs, built from the known kinds of dataset and from tables such as `[count]`."""
 
     def __init__(
         self, kinds: Mapping[str, type[DatasetSettings]], tables: Mapping[str, type[Settings]]
@@ -121,6 +132,7 @@ class Schema:
         self._model: type[Config] = create_model("Config", __base__=Config, **fields)
 
     def validate(self, table: dict[str, Any]) -> Config:
+        """Return the Config for a dict of settings, or raise InputError with the keys that are wrong."""
         datasets = table.get("datasets")
         if isinstance(datasets, dict):
             table = table | {
@@ -129,6 +141,7 @@ class Schema:
         return self._checked(self._model, table)
 
     def _dataset(self, name: str, settings: Any) -> DatasetSettings:
+        """Validate one `[datasets.NAME]` table against the settings class that its `kind` selects."""
         if not isinstance(settings, dict) or not name.strip():
             raise InputError(
                 f"datasets.{name}: each dataset needs a table of its own, such as [datasets.parser]"
@@ -142,10 +155,14 @@ class Schema:
         return self._checked(self._kinds[kind], settings, "datasets", name)
 
     def _checked(self, model: type[Table], table: dict[str, Any], *place: str) -> Table:
+        """Validate a table with a pydantic model, or raise InputError that lists the first ten errors.
+
+        `place` has the keys that lead to the table within the config, for the message.
+        """
         try:
             return model.model_validate(table)
         except ValidationError as error:
-            # A misspelt key explains a missing one, so it goes first.
+            # Unknown keys are listed first, since a misspelt key often explains why another is missing.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
             causes = [(fault["loc"], self._cause(model, dict(fault))) for fault in faults[:10]]
             refusal = InputError("\n".join(_at((*place, *key), cause) for key, cause in causes))
@@ -153,6 +170,7 @@ class Schema:
             raise refusal from None
 
     def _cause(self, model: type[BaseModel], fault: dict[str, Any]) -> str:
+        """Return a plain description of one pydantic validation error, with a hint if a key is unknown."""
         if fault["type"] == "extra_forbidden":
             *tables, key = fault["loc"]
             for table in tables:
@@ -172,7 +190,7 @@ class Schema:
         return f"{cause}, not {repr(fault['input'])[:80]}"
 
     def _home_of(self, key: str) -> str:
-        """For a key that stands in the wrong table."""
+        """Return a hint that says where in the config a misplaced key belongs, or "" if that is unknown."""
         for name, field in self._model.model_fields.items():
             if name == key:
                 return " (it belongs at the top, above the first table)"
@@ -182,10 +200,12 @@ class Schema:
 
 
 def _at(key: Iterable[object], cause: str) -> str:
+    """Return an error's description with the dotted key in front, such as "count.precision: missing"."""
     return ": ".join(filter(None, [".".join(map(str, key)), cause]))
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
+    """Return " (did you mean 'x'?)" with the choice closest to a misspelt word, or "" if none is close."""
     return "".join(
         f" (did you mean {match!r}?)" for match in difflib.get_close_matches(word.lower(), choices, 1)
     )

@@ -1,4 +1,4 @@
-"""What every table of a config is built from."""
+"""The base classes and field types from which the config's tables are built."""
 
 import re
 from typing import Annotated, Any
@@ -8,11 +8,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from localopt.trees.matrix import MAX_WORDS
 
 LARGEST_SHIFT = 1e9
-"""Adding more to a score would round ordinary scores into ties."""
+"""The largest size of a setting that shifts or scales scores, such as `root_bias`.
+
+Adding more than this to a score would round ordinary scores into ties.
+"""
 
 
 class Settings(BaseModel):
-    """A table of the config."""
+    """The base class of every table in the config.
+
+    It is immutable, and refuses unknown keys and wrong types.
+    """
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
@@ -24,11 +30,15 @@ def _without_repeats(lengths: list[int]) -> list[int]:
 
 
 def _int_if_whole(value: Any) -> Any:
-    """People write a budget as 3e6."""
+    """Convert a float with a whole value to an int, since people write large integers as 3e6.
+
+    Keep other values.
+    """
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _plain_labels(labels: dict[str, Any]) -> dict[str, Any]:
+    """Return a dataset's labels unchanged, or raise ValueError if a name or a value is not allowed."""
     for name, value in labels.items():
         if not re.fullmatch(r'[^."\x00-\x1f]+', name):
             raise ValueError(f"the name {name!r} must not be empty, or hold a dot or a quotation mark")
@@ -57,24 +67,24 @@ PATH_KEYS = (
     "relation_names",
     "tree_scorer",
 )
-"""The keys of a dataset that name files."""
+"""The keys in a dataset's config table whose values may name files."""
 
 
 PRESENTATION_KEYS = {"labels", "title"}
-"""The keys of a dataset that change no result."""
+"""The keys in a dataset's config table that only describe the dataset, and change no computed result."""
 
 
 class DatasetSettings(Settings):
-    """One `[datasets.NAME]` table. Each kind of dataset adds its own keys."""
+    """One `[datasets.NAME]` table of the config. Each kind of dataset adds its own keys in a subclass."""
 
     kind: str
     title: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """Its name in figures and tables."""
+    """The name under which the dataset is shown in figures and tables."""
     labels: Annotated[dict[str, Any], AfterValidator(_plain_labels)] = Field(default_factory=dict)
 
 
 class FileDatasetSettings(DatasetSettings):
-    """What the kinds that read sentences from files share."""
+    """The settings that are shared by all kinds of dataset that read their sentences from files."""
 
     path: FilePath
     root_bias: Shift = 0.0

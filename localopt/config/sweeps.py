@@ -1,4 +1,4 @@
-"""From a config's sweep to one plain config per trial."""
+"""The expansion of a config's sweep into one config, without a sweep, for each trial."""
 
 import itertools
 import math
@@ -13,16 +13,17 @@ MAX_TRIALS = 10_000
 
 
 class Variant(NamedTuple):
-    """A trial whose input has not been opened."""
+    """The settings of one trial of a sweep, before any of its input files has been opened."""
 
     dataset: str
     config: Config
-    """With this one dataset, and the swept values in place."""
+    """The trial's own config, which has only the trial's dataset, and one value for each swept key."""
     swept: list[str]
+    """The dotted config keys that the sweep, or a match of a path pattern, has set for this trial."""
 
 
 def expand(config: Config, schema: Schema) -> list[Variant]:
-    """List a config's trials: each dataset, with each setting of the swept keys and each match of `path`."""
+    """Return a config's trials: one per dataset, combination of swept values, and match of a path pattern."""
     grid, zipped = config.sweep.grid, config.sweep.zip
     shared = sorted(grid.keys() & zipped.keys())
     if shared:
@@ -53,6 +54,8 @@ def _check_number(n_trials: int) -> None:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
+    """Return the values without repeats, in order of first appearance. They may include lists and dicts."""
+
     def hashable(value: Any) -> Any:
         if isinstance(value, dict):
             return tuple((key, hashable(item)) for key, item in value.items())
@@ -62,7 +65,11 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
-    """A key under `datasets.X` multiplies only X. The zipped keys make one axis."""
+    """Return the lists of settings whose Cartesian product makes one dataset's trials.
+
+    Each key of `[sweep.grid]` makes one list, and all keys of `[sweep.zip]` together make one more. A key
+    under `datasets.X` applies only to the dataset X.
+    """
 
     def of_this_dataset(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
         return {k: v for k, v in lists.items() if key_parts(k)[0] != "datasets" or key_parts(k)[1] == dataset}
@@ -85,11 +92,12 @@ def _variant(config: Config, schema: Schema, dataset: str, values: dict[str, Any
 
 
 def _with_match(variant: Variant, schema: Schema, settings: dict[str, Any]) -> Variant:
-    """Give a trial the paths and labels of one match of its pattern, as if they had been swept."""
+    """Return a trial with the paths and labels of one match of its path pattern, as if they were swept."""
     if not settings:
         return variant
     values = {f"datasets.{variant.dataset}.{key}": value for key, value in settings.items()}
-    # The column of a swept array's file would be an axis, and so would keep replicates from forming a group.
+    # Paths under `arrays` are not listed as swept. They would count as a setting in which the trials differ,
+    # and so keep replicates of one experiment from being pooled.
     swept = [key for key in values if key_parts(key)[2] != "arrays"]
     config = _with_values(variant.config, schema, variant.dataset, values)
     return Variant(variant.dataset, config, list(dict.fromkeys([*variant.swept, *swept])))
