@@ -1,1 +1,1 @@
-"""Compiling functions with Numba: the decorators, and the cache of compiled code."""
+"""The decorators that compile functions with Numba, and the cache of the compiled code."""

@@ -1,4 +1,4 @@
-"""Knowing what a process is busy with, such as compiling, so that a wait can be explained."""
+"""Tracking of what this process is busy with, such as compiling, so that a wait can be explained."""
 
 import contextlib
 import time
@@ -9,13 +9,18 @@ from numba.core import event
 COMPILING = "Compiling the kernels that this work needs. They are kept, so later runs start at once"
 
 _FRESH_SECONDS = 5.0
+"""The number of seconds for which a progress report still counts as the process's current activity."""
 
 _LISTENERS: list[Callable[[str], None]] = []
 _last_report = -_FRESH_SECONDS, ""
 
 
 class _Compilations(event.Listener):
-    """Numba reports each compilation that the cache did not spare. They nest, as kernels call each other."""
+    """A listener to Numba's events that tracks whether this process is compiling, and the time spent on it.
+
+    Numba reports each function that it compiles because it was not in the cache. These reports nest, since
+    compiled functions call each other.
+    """
 
     def __init__(self) -> None:
         self.depth = 0
@@ -44,12 +49,12 @@ def is_compiling() -> bool:
 
 
 def working_clock() -> float:
-    """Seconds on a clock that stands still while this process compiles."""
+    """Return the time in seconds on a clock that leaves out the time that this process spent compiling."""
     return time.perf_counter() - _COMPILATIONS.seconds
 
 
 def report_progress(text: str) -> None:
-    """Long work calls this now and then."""
+    """Record a message about the progress of some long work, and pass it to every registered listener."""
     global _last_report
     _last_report = time.monotonic(), text
     for listen in _LISTENERS:
@@ -57,7 +62,7 @@ def report_progress(text: str) -> None:
 
 
 def current_activity() -> str | None:
-    """What this process would say if it were asked why it takes so long."""
+    """Return a message saying that this process is compiling, or else its recent progress report, or None."""
     if is_compiling():
         return COMPILING
     when, text = _last_report
@@ -66,7 +71,7 @@ def current_activity() -> str | None:
 
 @contextlib.contextmanager
 def listening(listen: Callable[[str], None]) -> Iterator[None]:
-    """Within the block, hear when this process begins to compile a kernel, or reports progress."""
+    """Within the block, pass `listen` a message each time this process compiles or reports progress."""
     _LISTENERS.append(listen)
     try:
         yield

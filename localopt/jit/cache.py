@@ -1,4 +1,4 @@
-"""Numba's cache of compiled code, made safe against edits, damage and a folder that machines share."""
+"""Numba's cache of compiled code, made safe against source edits, damage and sharing among machines."""
 
 import contextlib
 import fcntl
@@ -18,16 +18,18 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _LONGEST_WAIT = 30.0
+"""The most seconds to wait for another process that is compiling the same function. It may be frozen."""
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from localopt\.((?:jit|trees|scorer|datasets)\.[\w.]+) import", re.MULTILINE)
-"""An import from one of the packages that have kernels."""
+"""A regular expression that finds imports from those packages of localopt that contain compiled functions."""
 
 
 class KernelCache(FunctionCache):
-    """The cache of one kernel, under a name that covers the source that it may call and the kind of CPU.
+    """The disk cache of one compiled function, with file names that depend on its source code and the CPU.
 
-    Numba names a file after the function alone. So it would miss an edit to a callee in another file, and
-    two kinds of CPU would write to one file.
+    The source code includes the modules that the function may call. Numba itself names a file after the
+    function alone. So it would miss an edit to a callee in another file, and two kinds of CPU would write to
+    one file.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -37,9 +39,10 @@ class KernelCache(FunctionCache):
         self._cache_file = _CheckedFiles(self.cache_path, self.stem, source_stamp=None)
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        """Numba would first load all that it needs for compiling, SciPy included, which takes half a second.
+        """Load the compiled code for a signature from the cache, or return None if it is not there.
 
-        Code that is already compiled needs only the runtime that manages its arrays.
+        Numba's own method first loads all that it needs for compiling, SciPy included, which takes half a
+        second. Code that is already compiled needs only the runtime that manages its arrays.
         """
         if self.is_empty():
             return None
@@ -49,12 +52,14 @@ class KernelCache(FunctionCache):
         return None
 
     def is_empty(self) -> bool:
+        """Return whether nothing is cached yet for this function, with this source code and kind of CPU."""
         return not Path(self.cache_path, f"{self.stem}.nbi").exists()
 
     def taking_turns(self, compile_for: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """Wrap Numba's `compile`, so that a process waits for another one that is compiling this kernel.
+        """Wrap Numba's `compile`, so that a process waits while another one is compiling the same function.
 
-        It then finds the result in the cache. Processes that start on different kernels so share the work.
+        The waiting process then finds the result in the cache. In this way, processes that start on different
+        functions share the work of compiling.
         """
 
         def compile_in_turn(signature: Any) -> Any:
@@ -70,7 +75,10 @@ class KernelCache(FunctionCache):
 
 
 def _wait_for_lock(file: IO[str]) -> None:
-    """Closing the file frees the lock. A process that holds it for too long may be frozen, and is ignored."""
+    """Take an exclusive lock on a file, or return without it after `_LONGEST_WAIT` seconds.
+
+    A process that holds the lock for that long may be frozen. Closing the file frees the lock.
+    """
     deadline = time.monotonic() + _LONGEST_WAIT
     while time.monotonic() < deadline:
         with contextlib.suppress(BlockingIOError):
@@ -79,7 +87,10 @@ def _wait_for_lock(file: IO[str]) -> None:
 
 
 class _CheckedFiles(IndexDataCacheFile):
-    """Whatever cannot be read or written counts as not cached."""
+    """Numba's cache files with checksums added.
+
+    An entry that cannot be read or written counts as not cached.
+    """
 
     def save(self, key: object, data: object) -> None:
         content = dumps((key, data))
@@ -91,7 +102,7 @@ class _CheckedFiles(IndexDataCacheFile):
             checksum, content = super().load(key)
             if hashlib.sha256(content).digest() == checksum:
                 stored_key, data = pickle.loads(content)
-                # Two processes that compile other signatures at once can take the same file.
+                # Two processes that compile different signatures at once may write to the same file.
                 return data if stored_key == key else None
         return None
 
@@ -103,7 +114,11 @@ class _CheckedFiles(IndexDataCacheFile):
 
 @functools.cache
 def _source_digest(module: str) -> str:
-    """A digest of a module and of all that it imports, which is whatever its kernels may call."""
+    """Return a digest of a module's source and, recursively, of the localopt modules that it imports.
+
+    Only the packages that contain compiled functions are followed, which covers all that such a function may
+    call.
+    """
     path = _PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
     source = path.read_text(encoding="utf-8") if path.is_file() else ""
     imported = [_source_digest(other) for other in _IMPORT.findall(source)]
@@ -112,4 +127,5 @@ def _source_digest(module: str) -> str:
 
 @functools.cache
 def _cpu() -> str:
+    """Return a short digest of the kind of CPU that Numba compiles for, including its instruction sets."""
     return hashlib.sha256(repr(cpu_target.target_context.codegen().magic_tuple()).encode()).hexdigest()[:8]

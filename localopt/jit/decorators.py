@@ -1,4 +1,7 @@
-"""How functions are compiled with Numba. With NUMBA_DISABLE_JIT=1 they all run as plain Python."""
+"""The decorators that compile functions with Numba. With NUMBA_DISABLE_JIT=1 all run as plain Python.
+
+A function that is compiled by `kernel` or `hot_kernel` is called a kernel.
+"""
 
 import contextlib
 from collections.abc import Callable
@@ -14,10 +17,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function, counts_references: bool = True) -> Function:
-    """Compile a function, and keep the result for later processes.
+    """Compile a function with Numba on its first call, and cache the result on disk for later processes.
 
-    It may call the compiled functions that its module imports with `from localopt.… import`. It must not
-    recurse, since a cached recursive function can crash Numba.
+    The function may call the compiled functions that its module imports with `from localopt.… import`. It
+    must not be recursive, since a cached recursive function can crash Numba.
     """
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)  # Hashes wrap around on purpose.
@@ -32,20 +35,24 @@ def kernel(function: Function, counts_references: bool = True) -> Function:
 
 
 def hot_kernel(function: Function) -> Function:
-    """A kernel that counts no references, as `inner` does. So it must not create or return an array."""
+    """Compile and cache a function with Numba, with reference counting turned off for speed.
+
+    The function must therefore not create or return an array.
+    """
     return kernel(function, counts_references=False)
 
 
 def inner(function: Function) -> Function:
-    """Compile a hot helper into the kernels that call it. Called from Python, it runs as plain Python.
+    """Mark a small helper so that Numba inlines it into the compiled functions that call it.
 
-    It counts no references, which would cost more than its work, so it must not create or return an array.
+    Reference counting is turned off, since it would cost more than the helper's own work. So the helper must
+    not create or return an array. Called from Python, it runs as plain Python.
     """
     return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
 def needs_compiling(function: Callable[..., Any]) -> bool:
-    """Whether this kernel has a cache that no process has filled yet, for this source and kind of CPU."""
+    """Return whether a Numba function's disk cache is still empty for this source code and kind of CPU."""
     if numba.config.DISABLE_JIT:
         return False
     cache = cast(Any, function)._cache
@@ -53,10 +60,16 @@ def needs_compiling(function: Callable[..., Any]) -> bool:
 
 
 def uncompiled(function: Function) -> Function:
-    """A kernel as plain Python. The kernels that it calls are still compiled."""
+    """Return the plain Python version of a compiled function.
+
+    The functions that it calls are still compiled.
+    """
     return cast(Function, getattr(function, "py_func", function))
 
 
 def for_type_of(scores: np.ndarray, function: Function) -> Function:
-    """Give a kernel for scores in float64, and the same as plain Python for the wider floats."""
+    """Return the compiled `function` if the scores are float64, and otherwise its plain Python version.
+
+    Numba cannot compile for the wider floats, such as `np.longdouble`.
+    """
     return function if scores.dtype == np.float64 else np.errstate(all="ignore")(uncompiled(function))
