@@ -1,8 +1,9 @@
-"""The features of an arc, and its score.
+"""The built-in parser's features of an arc, and the arc scores that follow from them.
 
-A template joins some attributes around the head with some around the dependent. Each side is hashed once
-per word, so that an arc's feature is one sum away. A feature owns a few neighbouring weights: one for
-each direction, and one for each direction and distance.
+A feature template has two sides: some attributes of the head and its neighbours, and some of the dependent
+and its neighbours. Each side is hashed once per word, so an arc's feature is just the sum of two hashes. Each
+feature has a few adjacent weights: one for each direction of the arc, and one for each combination of
+direction and distance.
 """
 
 import functools
@@ -17,6 +18,8 @@ from localopt.trees.random_numbers import mix
 
 
 class Word(NamedTuple):
+    """The CoNLL-U columns of one word that the built-in parser uses."""
+
     form: str
     lemma: str
     upos: str
@@ -24,7 +27,8 @@ class Word(NamedTuple):
     feats: str
 
 
-# `tag` is UPOS, `fine` is XPOS, and `-1` or `+1` looks at a neighbour.
+# Each feature template is "attributes of the head | attributes of the dependent", and ";" separates them.
+# `tag` is UPOS, `fine` is XPOS, and `-1` or `+1` takes the attribute from a neighbouring word.
 _TEMPLATES = """
     tag | tag;  fine | fine;  form | form;  lemma | lemma;  feats tag | feats tag;  | ;
     tag | ;  | tag;  fine | ;  | fine;  form tag | ;  | form tag;  lemma | ;  | lemma;
@@ -58,28 +62,40 @@ _ATTRIBUTES = [
     "after",
 ]
 _REACH = 2
+"""The greatest distance, in words, at which a feature template may look at a neighbouring word."""
 _N_TEMPLATES = _TEMPLATES.count(";") + 1
 
 _MARKERS = {"ADP", "SCONJ", "CCONJ", "PART", "PUNCT"}
 _MODIFIERS = {"DET", "ADJ", "NUM", "ADV", "AUX", "NOUN", "PROPN", "PRON"}
 
 FEATURE_BITS = 22
+"""The number of leading bits of a feature's hash that choose its position in the weight vector."""
 _DISTANCE_BINS = np.searchsorted([2, 3, 4, 5, 7, 10, 15], np.arange(16), side="right")
 N_WEIGHTS = 2**FEATURE_BITS + 2 * (2 + int(_DISTANCE_BINS.max()))
+"""The length of the weight vector. The extra room at its end is for the last feature's adjacent weights."""
 
 
 class Encoded(NamedTuple):
-    """A sentence, with the root as vertex 0."""
+    """A sentence as the hashes from which its arcs' features are computed.
+
+    Row 0 of each array is the root.
+    """
 
     as_head: np.ndarray
+    """The hash of the head's side of each feature template, indexed by `[word, template]`."""
     as_dependent: np.ndarray
-    """The hashes of each template's two sides, by vertex."""
+    """The hash of the dependent's side of each feature template, indexed by `[word, template]`."""
     tags: np.ndarray
+    """The hash of each word's part-of-speech tag."""
     tag_numbers: np.ndarray
-    """Equal tags have equal numbers, below the number of vertices."""
+    """A number for each word's part-of-speech tag, below the length of this array.
+
+    Equal tags share a number.
+    """
 
 
 def encode(words: Sequence[Word]) -> Encoded:
+    """Hash a sentence's words into the arrays from which the features of its arcs are computed."""
     hashes = _hashed_attributes(words)
     sides, tags = _hash_sides(hashes, *_side_table(_TEMPLATES), 1), hashes[_REACH:-_REACH, 0].copy()
     return Encoded(
@@ -88,22 +104,30 @@ def encode(words: Sequence[Word]) -> Encoded:
 
 
 def hashed_sides(words: Sequence[Word], templates: str, first_side: int) -> np.ndarray:
-    """By vertex, the hash of each side of some other templates, which are written as `_TEMPLATES` is."""
+    """Return the hash of each side of the feature templates at each word, as `[word, side]`, the root first.
+
+    In `templates`, ";" separates templates and "|" separates their sides, as in "form tag | tag". A side
+    lists the attributes of one word. The sides are numbered from `first_side`, and the number goes into the
+    hash.
+    """
     return _hash_sides(_hashed_attributes(words), *_side_table(templates), first_side)
 
 
 def _hashed_attributes(words: Sequence[Word]) -> np.ndarray:
-    """A row for each vertex, and for the places beyond both ends that a template can look at."""
+    """Return the hashes of the attributes (tag, form and so on) in a row for the root and each word.
+
+    There are `_REACH` rows of padding at each end, for the feature templates that look at neighbouring words.
+    """
     rows = [["<start>"] * len(_ATTRIBUTES)] * _REACH + [["<root>"] * len(_ATTRIBUTES)]
     rows += [*_attributes(words), *[["<end>"] * len(_ATTRIBUTES)] * _REACH]
     return np.array([[_hash(value) for value in row] for row in rows], np.uint64)
 
 
 def _attributes(words: Sequence[Word]) -> list[list[str]]:
-    """Each word's values of `_ATTRIBUTES`.
+    """Return each word's attributes (tag, form, lemma and so on) as strings, in the order of `_ATTRIBUTES`.
 
-    `marker` is the function word that opens the word's phrase. `before` and `after` tell whether the
-    sentence has a verb, or a word of the same tag, on that side.
+    `marker` is the function word that opens the word's phrase. `before` and `after` tell whether the sentence
+    has a verb, and whether it has a word of the same tag, on that side of the word.
     """
     tags = [word.upos if word.upos != "_" else word.xpos for word in words]
     rows, marker = [], "<start>"
@@ -139,7 +163,11 @@ def _hash(value: str) -> int:
 
 @functools.cache
 def _side_table(templates: str) -> tuple[np.ndarray, int]:
-    """A row (side, attribute, offset) for each name in the templates, and the number of sides."""
+    """Parse feature templates such as "tag tag+1 | form; ..." into an array, and count their sides.
+
+    A side is a stretch between the separators "|" and ";". The array has a row (side, attribute, offset) for
+    each name in the templates, where the offset of `tag+1` is 1.
+    """
     sides = [side.split() for template in templates.split(";") for side in template.split("|")]
     rows = []
     for side, names in enumerate(sides):
@@ -151,6 +179,7 @@ def _side_table(templates: str) -> tuple[np.ndarray, int]:
 
 @kernel
 def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_side: int) -> np.ndarray:
+    """Combine the hashes of the words' attributes into one hash for each word and each side of a template."""
     sides = np.empty((len(hashes) - 2 * _REACH, n_sides), np.uint64)
     for vertex in range(len(sides)):
         for side in range(n_sides):
@@ -162,20 +191,27 @@ def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_
 
 
 class FeatureList(NamedTuple):
+    """Reusable buffers in which `list_features` lists the features of one arc."""
+
     indices: np.ndarray
-    """Where the weights of an arc's features are."""
+    """The positions of the arc's features in the weight vector."""
     tags_between: np.ndarray
+    """Scratch space for counting each tag between the head and the dependent.
+
+    It is all zero after each use.
+    """
 
 
 @kernel
 def new_feature_list(sentence: Encoded) -> FeatureList:
+    """Allocate buffers that are large enough to list the features of any one arc of the sentence."""
     size = len(sentence.tags)
     return FeatureList(np.empty(2 * (_N_TEMPLATES + 2 * size + 1), np.int64), np.zeros(size, np.int64))
 
 
 @inner
 def list_features(sentence: Encoded, head: int, word: int, features: FeatureList) -> int:
-    """Fill `features.indices` for one arc, and return their number."""
+    """Write the weight positions of one arc's features into `features.indices`, and return their number."""
     direction = int(head < word)
     distance = 2 + 2 * _DISTANCE_BINS[min(abs(head - word), len(_DISTANCE_BINS) - 1)] + direction
     listed = 0
@@ -204,6 +240,7 @@ def list_features(sentence: Encoded, head: int, word: int, features: FeatureList
 def _add_feature(
     features: FeatureList, listed: int, feature: np.uint64, direction: int, distance: int
 ) -> int:
+    """Append a feature's two weight positions, by direction and by distance, and return the new count."""
     first = np.int64(feature >> np.uint64(64 - FEATURE_BITS))
     features.indices[listed] = first + direction
     features.indices[listed + 1] = first + distance
@@ -212,7 +249,7 @@ def _add_feature(
 
 @kernel
 def arc_scores(weights: np.ndarray, sentence: Encoded) -> np.ndarray:
-    """The `[head, dependent]` matrix."""
+    """Return the sentence's arc scores as a `[head, dependent]` matrix, with -inf for impossible arcs."""
     size = len(sentence.tags)
     scores = np.full((size, size), -np.inf)
     features = new_feature_list(sentence)

@@ -1,7 +1,9 @@
-"""The features of a pair of siblings and of a grandparent's chain, and their scores.
+"""The built-in parser's features and scores of second-order parts.
 
-A template joins some attributes of each of a part's three vertices. Each vertex's share is hashed once, so
-that a part's feature is two sums away. A feature owns a weight for each order that the three can stand in.
+A part is three words: a head with two adjacent children (siblings), or a grandparent, a head and its
+dependent. A feature template lists some attributes of each of the three. These are hashed once per word, so a
+part's feature is just the sum of three hashes. Each feature has a weight for each order in which the three
+words can appear in the sentence.
 """
 
 from collections.abc import Sequence
@@ -12,13 +14,13 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 from localopt.scorer.features import FEATURE_BITS, Word, hashed_sides
 
-# A head, and its left and right child.
+# Each template lists the attributes of "head | left child | right child".
 _SIBLING_TEMPLATES = """
     tag | tag | tag;  | tag | tag;  fine | fine | fine;  | fine | fine;  | | ;  tag | | ;
     lemma | tag | tag;  tag | lemma | tag;  tag | tag | lemma;  | lemma | tag;  | tag | lemma;
     tag | case tag | case tag;  verb tag | marker tag | marker tag;  tag | tag tag+1 | tag-1 tag
 """
-# A grandparent, a head and its dependent.
+# Each template lists the attributes of "grandparent | head | dependent".
 _GRANDPARENT_TEMPLATES = """
     tag | tag | tag;  tag | | tag;  fine | fine | fine;  fine | | fine;  | | ;  | tag | ;
     lemma | tag | tag;  tag | lemma | tag;  tag | tag | lemma;  lemma | | lemma;  tag | | lemma;
@@ -26,17 +28,25 @@ _GRANDPARENT_TEMPLATES = """
 """
 _PLACES = 3
 _FIRST_SIDE = 1000
-"""Their sides are numbered from here, so that no hash is also that of an arc's template."""
+"""The number at which the sides (the stretches between "|") of the second-order feature templates start.
+
+A side's number goes into its hash, so starting this high keeps the hashes apart from those of arc features.
+"""
 
 
 class PartHashes(NamedTuple):
-    """By `[place in the part, vertex, template]`, the vertex's share of the template's hash."""
+    """The hashes from which a sentence's sibling and grandparent features are computed.
+
+    Each array is indexed by `[role, word, template]`, where the role is 0, 1 or 2 for the first, second or
+    third word of a sibling or grandparent part. A feature is the sum of its three words' hashes.
+    """
 
     siblings: np.ndarray
     grandparents: np.ndarray
 
 
 def encode_parts(words: Sequence[Word]) -> PartHashes:
+    """Hash a sentence's words into the arrays from which sibling and grandparent features are computed."""
     sides = hashed_sides(words, f"{_SIBLING_TEMPLATES};{_GRANDPARENT_TEMPLATES}", _FIRST_SIDE)
     by_place = sides.reshape(len(sides), -1, _PLACES).transpose(2, 0, 1)
     n_sibling_templates = _SIBLING_TEMPLATES.count(";") + 1
@@ -47,7 +57,11 @@ def encode_parts(words: Sequence[Word]) -> PartHashes:
 
 @inner
 def weight_place(hashes: np.ndarray, first: int, second: int, third: int, template: int) -> int:
-    """Where the weight of one feature of a part is."""
+    """Return the position in the weight vector of one feature of a sibling or grandparent part.
+
+    `first`, `second` and `third` are the part's three words, and `template` is the number of the feature
+    template.
+    """
     feature = hashes[0, first, template] + hashes[1, second, template] + hashes[2, third, template]
     word_order = (first < second) + 2 * (first < third) + 4 * (second < third)
     return int(np.int64(feature >> np.uint64(64 - FEATURE_BITS)) + word_order)
@@ -55,7 +69,11 @@ def weight_place(hashes: np.ndarray, first: int, second: int, third: int, templa
 
 @kernel
 def part_scores(weights: np.ndarray, hashes: np.ndarray, are_siblings: bool) -> np.ndarray:
-    """The scores of one kind of parts, with 0 in the entries that no tree uses."""
+    """Return the scores of all sibling parts or all grandparent parts, with 0 in entries that no tree uses.
+
+    The axes are `[head, left child, right child]` for siblings, and otherwise `[grandparent, head,
+    dependent]`.
+    """
     size = hashes.shape[1]
     scores = np.zeros((size, size, size))
     for first in range(size):

@@ -1,4 +1,4 @@
-"""Training a second-order scorer. Hill climbing predicts the trees, as in the paper."""
+"""Training of the built-in second-order parser. Hill climbing predicts the trees, as in the paper."""
 
 from collections.abc import Sequence
 
@@ -21,15 +21,19 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS
 from localopt.trees.second_order.problem import SecondOrderProblem
 
 SECOND_ORDER_VERSION = 2
-"""Part of a second-order model's key, as `SCORER_VERSION` is of every model's."""
+"""The version of the second-order features and training, which is part of the key of each such stored model.
+
+Raise it when a change alters the trained weights, so that earlier models are not reused.
+"""
 
 _RESTARTS = 10
+"""The number of climbs from random trees that are used to predict each training sentence's tree."""
 
 
 def train_second_order(
     examples: Sequence[Example], hashes: Sequence[PartHashes], epochs: int, seed: int
 ) -> np.ndarray:
-    """One set of weights, for arcs and parts together."""
+    """Train the second-order parser, and return one weight vector for arcs, siblings and grandparents."""
 
     def learn(learner: Learner, index: int, time: int) -> None:
         (sentence, gold), own = examples[index], hashes[index]
@@ -48,6 +52,7 @@ def train_second_order(
 
 
 def parts_of(weights: np.ndarray, hashes: PartHashes) -> dict[str, np.ndarray]:
+    """Return a sentence's sibling scores and grandparent scores under these weights, by the arrays' names."""
     return {
         SIBLINGS: part_scores(weights, hashes.siblings, True),
         GRANDPARENTS: part_scores(weights, hashes.grandparents, False),
@@ -55,7 +60,11 @@ def parts_of(weights: np.ndarray, hashes: PartHashes) -> dict[str, np.ndarray]:
 
 
 def _predict(problem: SecondOrderProblem, gold: np.ndarray) -> np.ndarray:
-    """The best end of some climbs. One starts from the gold tree, so the result never scores less than it."""
+    """Return the highest-scoring tree that several climbs reach, as the prediction for one training step.
+
+    One climb starts from the gold tree, so the result never scores less than the gold tree. Another starts
+    from the best tree under the arc scores alone, and the rest start from random trees.
+    """
     best_by_arcs, climbs = problem.space.best_by_arcs(), problem.climbs(_RESTARTS)
     assert climbs is not None
     return problem.best_among(np.vstack([problem.climb(gold), problem.climb(best_by_arcs), climbs.ends]))
@@ -63,7 +72,10 @@ def _predict(problem: SecondOrderProblem, gold: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_part_features(learner: Learner, hashes: PartHashes, tree: np.ndarray, sign: int) -> np.ndarray:
-    """Add the features of a tree's parts to the direction, with a sign. Returns their places."""
+    """Add `sign` times the counts of a tree's sibling and grandparent features to `learner.direction`.
+
+    Return the positions in the weight vector that were touched, which may repeat.
+    """
     n_templates = hashes.siblings.shape[2] + hashes.grandparents.shape[2]
     touched, n_touched = np.empty(len(tree) * n_templates, np.int64), 0
     last_child = np.zeros(len(tree), np.int64)

@@ -1,4 +1,8 @@
-"""Averaged MIRA: after each sentence, the smallest step that puts the gold tree ahead by a margin."""
+"""Training of the built-in parser by averaged MIRA.
+
+After each sentence, the weights take the smallest step that puts the gold tree ahead of the predicted tree by
+a margin. The result is the average of the weights over all steps.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,27 +17,38 @@ from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.random_numbers import below, new_stream
 
 SCORER_VERSION = 1
-"""Part of every stored model's key. Raise it when a change here or to the features alters the weights."""
+"""The version of the built-in parser's features and training, which is part of every stored model's key.
+
+Raise it when a change alters the trained weights, so that earlier models are not reused.
+"""
 
 _LARGEST_STEP = 0.003
+"""The cap on the step size of one MIRA update, which limits how far one sentence can move the weights."""
 _STEPS_PER_REPORT = 50
 
 
 class Example(NamedTuple):
+    """A training sentence with its gold heads."""
+
     sentence: Encoded
     heads: np.ndarray
 
 
 class Learner(NamedTuple):
+    """The vectors that MIRA training updates, each with an entry for every feature weight."""
+
     weights: np.ndarray
     timed_steps: np.ndarray
-    """The sum of each step times its time, from which the average follows without a pass per sentence."""
+    """The sum of all updates to the weights, each multiplied by the number of training steps before it.
+
+    The averaged weights follow from this at the end, so the weights need not be summed after each sentence.
+    """
     direction: np.ndarray
-    """The gold tree's features less the predicted tree's. All zero between sentences."""
+    """The gold tree's feature counts minus the predicted tree's. It is all zero between sentences."""
 
 
 def train(examples: Sequence[Example], epochs: int, seed: int) -> np.ndarray:
-    """The weights of a first-order scorer."""
+    """Train the first-order parser, and return its weight vector."""
 
     def learn(learner: Learner, index: int, time: int) -> None:
         _learn(learner, examples[index].sentence, examples[index].heads, time)
@@ -44,7 +59,12 @@ def train(examples: Sequence[Example], epochs: int, seed: int) -> np.ndarray:
 def averaged_weights(
     learn: Callable[[Learner, int, int], None], n_examples: int, epochs: int, seed: int, name: str
 ) -> np.ndarray:
-    """`learn` takes one step, given an example's index and the time. The seed orders each epoch."""
+    """Run the epochs of online training, and return the weights averaged over all steps.
+
+    `learn(learner, index, time)` must update the weights on the example with that index, where `time` is the
+    number of steps so far. The seed shuffles the examples in each epoch. `name` is the model's name in
+    progress reports.
+    """
     learner = Learner(np.zeros(N_WEIGHTS, np.float32), np.zeros(N_WEIGHTS), np.zeros(N_WEIGHTS, np.float32))
     stream = new_stream("training", seed)
     time = 0
@@ -63,6 +83,7 @@ def averaged_weights(
 
 @kernel
 def _shuffled(size: int, stream: np.ndarray) -> np.ndarray:
+    """Return a random permutation of `range(size)`, drawn from the random number generator `stream`."""
     order = np.arange(size)
     for place in range(size - 1, 0, -1):
         other = below(stream, place + 1)
@@ -72,6 +93,7 @@ def _shuffled(size: int, stream: np.ndarray) -> np.ndarray:
 
 @kernel
 def _learn(learner: Learner, sentence: Encoded, gold: np.ndarray, time: int) -> None:
+    """Predict one sentence's tree with the first-order model, and move the weights towards its gold tree."""
     scores = arcs_with_margin(learner.weights, sentence, gold)
     predicted, loss = maximum_tree(split_scores(scores), False), 0.0
     for word in range(1, len(gold)):
@@ -82,7 +104,11 @@ def _learn(learner: Learner, sentence: Encoded, gold: np.ndarray, time: int) -> 
 
 @kernel
 def arcs_with_margin(weights: np.ndarray, sentence: Encoded, gold: np.ndarray) -> np.ndarray:
-    """The arcs' scores, such that the gold tree is best only if others lose by one for each wrong head."""
+    """Return the arc scores with 1 subtracted from each gold arc, for cost-augmented decoding in training.
+
+    The gold tree is then best only if it beats every other tree by at least that tree's number of wrong
+    heads.
+    """
     scores = arc_scores(weights, sentence)
     for word in range(1, len(gold)):
         scores[gold[word], word] -= 1
@@ -93,7 +119,10 @@ def arcs_with_margin(weights: np.ndarray, sentence: Encoded, gold: np.ndarray) -
 def add_arc_features(
     learner: Learner, sentence: Encoded, gold: np.ndarray, predicted: np.ndarray
 ) -> np.ndarray:
-    """Add the gold arcs' features to the direction, less the predicted ones'. Returns their places."""
+    """Add the gold arcs' feature counts minus the predicted arcs' feature counts to `learner.direction`.
+
+    Return the positions in the weight vector that were touched, which may repeat.
+    """
     features = new_feature_list(sentence)
     touched, n_touched = np.empty(2 * len(gold) * len(features.indices), np.int64), 0
     for word in range(1, len(gold)):
@@ -108,10 +137,14 @@ def add_arc_features(
 
 @kernel
 def step(learner: Learner, touched: np.ndarray, loss: float, time: int) -> None:
-    """Move the weights along the direction, which is not zero only at the touched places, and clear it."""
+    """Make one MIRA update: move the weights along `learner.direction`, and then reset that vector to zero.
+
+    `touched` must list every position at which the direction is not zero. The step is just large enough to
+    remove `loss`, but is capped at `_LARGEST_STEP`. `time` is the number of training steps so far.
+    """
     changes = np.empty(len(touched))
     squared_length = 0.0
-    for index, place in enumerate(touched):  # A place that comes again finds zero.
+    for index, place in enumerate(touched):  # A repeated position is already zero, so it counts once.
         changes[index] = learner.direction[place]
         learner.direction[place] = 0
         squared_length += changes[index] ** 2
