@@ -1,4 +1,4 @@
-"""Keeping Python's search for cyclic garbage out of the loops over sentences."""
+"""A way to pause Python's garbage collector, which would slow down the loops over sentences."""
 
 import contextlib
 import gc
@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector for some work that makes many small objects, and no cycles of them.
+    """Pause the garbage collector during a block that makes many small objects, but no reference cycles.
 
-    Each sentence has a few dozen objects while it is measured. The collector would answer their number by
-    walking all the objects of the loaded libraries, again and again.
+    Each sentence has a few dozen objects while it is measured. So many new objects would trigger the
+    collector again and again, and it would walk through all the objects of the loaded libraries each time.
     """
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,7 +1,7 @@
 """Exponentials and logarithms for the numbers in tables, which must not depend on a worker's processor.
 
-NumPy's own round differently on a processor with AVX-512 than on one without. These take each value from
-the C library. Like NumPy's, they give an infinity or NaN where there is no finite result.
+NumPy's functions round differently on a processor with AVX-512 than on one without. The functions here call
+the C library for each value. Like NumPy's, they return an infinity or NaN where there is no finite result.
 """
 
 import math
@@ -28,6 +28,7 @@ def log2(values: ArrayLike) -> np.ndarray:
 
 
 def _logarithms(function: Callable[[float], float], values: np.ndarray) -> np.ndarray:
+    """Apply a logarithm from `math` to each value, returning -inf for 0 and NaN for a negative value."""
     of_positive = _for_each(function, np.where(values > 0, values, np.nan))
     return np.where(values == 0, -np.inf, of_positive)
 

@@ -1,16 +1,18 @@
-"""Ending in good order when told to.
+"""Signal handling, which lets a run or a command stop cleanly after Ctrl-C or a request to terminate.
 
 A signal becomes a KeyboardInterrupt wherever the main thread happens to be, and that can go wrong in two
 ways.
 
-Numba runs a little Python to hand an array back from compiled code. A signal that came during the compiled
-call is handled there, and an exception raised there crashes the process. So it is put off for a moment.
+First, Numba runs a little Python to return an array from compiled code. A signal that arrived during the
+compiled call is handled there, and an exception raised there crashes the process. So such a signal is delayed
+for a moment.
 
-A library may lose the exception. Python drops one that is raised in a destructor, and `pickle` turns it into
-a PicklingError, which Dask catches. So during a run or a command it is raised again until it is obeyed.
+Second, a library may lose the exception. Python drops an exception that is raised in a destructor, and
+`pickle` turns it into a PicklingError, which Dask catches. So during a run or a command the interrupt is
+raised repeatedly until it takes effect.
 """
 
-import _signal  # type: ignore[import-not-found]  # `signal` would add a third to a short sentence's count.
+import _signal  # type: ignore[import-not-found]  # With `signal`, short sentences take a third longer.
 import _thread
 import contextlib
 import functools
@@ -27,7 +29,10 @@ Result = TypeVar("Result")
 _RETRY_SECONDS = 0.001
 _REMINDER_SECONDS = 0.1
 _REMINDER = signal.SIGURG
-"""A signal that is ignored by default, so a reminder that comes late does no harm."""
+"""The signal that is sent to the main thread to raise an interrupt again, in case a library lost it.
+
+SIGURG is ignored by default, so it does no harm if it arrives after its handler has been removed.
+"""
 
 _USUAL_HANDLERS = {
     signal.SIGINT: signal.default_int_handler,
@@ -35,18 +40,23 @@ _USUAL_HANDLERS = {
     signal.SIGHUP: signal.SIG_DFL,
     signal.SIGUSR2: signal.SIG_DFL,
 }
+"""The signals that stop a run, each with the handler that it has when Python starts."""
 
 
 class _Stop(KeyboardInterrupt):
-    """The interrupt inside a run or a command.
+    """The exception that a stop signal, such as Ctrl-C, raises inside a run or a command.
 
-    Python takes a plain KeyboardInterrupt for unhandled once it has left the `exec` of a string, as it may
-    while an import defines a dataclass. `python -m localopt` would then die of SIGINT in place of exiting
-    with its status. Python makes no such note of a subclass.
+    Python marks a plain KeyboardInterrupt as unhandled once it has left the `exec` of a string, which can
+    happen while an import defines a dataclass. `python -m localopt` would then die of SIGINT instead of
+    exiting with its own status. Python does not mark a subclass in this way.
     """
 
 
 def _interrupt(number: int, frame: FrameType | None, kind: type[BaseException] = KeyboardInterrupt) -> None:
+    """Handle a signal by raising `kind`, or send the signal again shortly if raising is unsafe at this point.
+
+    It is unsafe while Numba returns a value from compiled code, where an exception crashes the process.
+    """
     while frame and frame.f_code.co_name != "_numba_unpickle":
         frame = frame.f_back
     if frame is None:
@@ -63,7 +73,10 @@ def _in_main_thread() -> bool:
 
 
 def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """For a public function that calls kernels, so that Ctrl-C raises KeyboardInterrupt in it."""
+    """Decorate a function that calls compiled code, so that Ctrl-C safely raises KeyboardInterrupt in it.
+
+    The decorator does nothing outside the main thread, or if the program has its own handler for SIGINT.
+    """
 
     @functools.wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -79,9 +92,10 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
 
 
 def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
-    """The same for each step of a generator that never yields None.
+    """Yield the items of an iterator that calls compiled code, making each step safe to stop with Ctrl-C.
 
-    Discarding it must run no Python, such as the end of a `with`, since an interrupt raised there is ignored.
+    The iterator must never yield None. Discarding this generator must run no Python code, such as the end of
+    a `with` block, since an interrupt raised there is ignored.
     """
     step: Callable[[Iterator[Result], None], Result | None] = interruptible(next)
     while True:
@@ -92,7 +106,7 @@ def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
 
 
 class _StopRequest:
-    """A signal handler that remembers the signal."""
+    """A signal handler that raises an interrupt, and remembers the request so that it can raise it again."""
 
     def __init__(self) -> None:
         self.is_made = self.is_deferred = False
@@ -102,17 +116,19 @@ class _StopRequest:
         if number != _REMINDER:
             self.is_made = True
         elif self.is_over.is_set() or _is_unwinding_an_interrupt():
-            return  # A reminder must not cut the cleaning up short. The user's second Ctrl-C may.
+            return  # Only a second signal from the user, never our reminder, may interrupt the cleanup.
         if self.is_made and not self.is_deferred:
             _interrupt(number, frame, _Stop)
 
     def keep_reminding(self) -> None:
+        """Once a stop is requested, keep signalling the main thread until the run or command is over."""
         while not self.is_over.wait(_REMINDER_SECONDS):
             if self.is_made:
                 _signal_main_thread(_REMINDER)
 
 
 def _is_unwinding_an_interrupt() -> bool:
+    """Return whether the exception being handled is a KeyboardInterrupt, or was raised while handling one."""
     error = sys.exception()
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
@@ -120,13 +136,17 @@ def _is_unwinding_an_interrupt() -> bool:
 
 
 def _has_its_usual_handler(number: signal.Signals) -> bool:
-    """Importing dask-jobqueue installs one that would end a run with the status 0, as if it were done."""
+    """Return whether a signal still has its default handler, so that localopt may install its own.
+
+    The handler that importing dask-jobqueue installs counts as a default too. It has to be replaced, since it
+    would end an interrupted run with the exit status 0, as if the run were complete.
+    """
     handler = signal.getsignal(number)
     return handler == _USUAL_HANDLERS[number] or getattr(handler, "__module__", "") == "dask_jobqueue.runner"
 
 
 def interrupt_the_run() -> None:
-    """From any thread, end the run as Ctrl-C would, also where SIGINT is ignored."""
+    """Stop the run as Ctrl-C would. This works from any thread, and even if SIGINT is ignored."""
     request = signal.getsignal(_REMINDER)
     if isinstance(request, _StopRequest):
         request.is_made = True
@@ -136,10 +156,11 @@ def interrupt_the_run() -> None:
 
 @contextlib.contextmanager
 def termination_as_interrupt() -> Iterator[None]:
-    """After Ctrl-C the block ends in KeyboardInterrupt, whatever a library has made of the first one.
+    """Make the block end in KeyboardInterrupt after a stop signal, even if a library swallows the interrupt.
 
-    So it does after the SIGTERM that a queue sends before it kills, after LSF's SIGUSR2 at its run limit, and
-    after a closed terminal's SIGHUP. A signal that the program already handles or ignores is left alone.
+    The stop signals are Ctrl-C, the SIGTERM that a job queue sends before it kills a job, the SIGUSR2 that
+    LSF sends at its time limit, and the SIGHUP of a closed terminal. A signal that the program already
+    handles or ignores is left alone.
     """
     numbers = list(filter(_has_its_usual_handler, _USUAL_HANDLERS))
     if isinstance(signal.getsignal(_REMINDER), _StopRequest) or not _in_main_thread():
@@ -170,7 +191,10 @@ def termination_as_interrupt() -> Iterator[None]:
 
 @contextlib.contextmanager
 def signals_deferred() -> Iterator[None]:
-    """Put an interrupt off until the block has ended. A cluster that is half started cannot be stopped."""
+    """Delay any interrupt of the run or command until the block has ended.
+
+    This is needed while a cluster starts, since a cluster that is half started cannot be stopped.
+    """
     request = signal.getsignal(_REMINDER)
     if not isinstance(request, _StopRequest) or not _in_main_thread():
         yield

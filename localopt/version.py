@@ -1,4 +1,4 @@
-"""What identifies this copy of the package."""
+"""The package's version number, and an id of its exact source code."""
 
 import functools
 import hashlib
@@ -9,7 +9,7 @@ __version__ = "0.5.0"
 
 @functools.cache
 def build_id() -> str:
-    """The version with a digest of the source, since two commits may share a version number."""
+    """Return the version number with a digest of the source code, since two commits may share a version."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_text(encoding="utf-8").encode())
