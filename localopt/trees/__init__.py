@@ -1,1 +1,1 @@
-"""The maths on one sentence's scores. It knows nothing of files or clusters. Start at `problem.py`."""
+"""The maths on one sentence's scores, with no knowledge of files or clusters. Start at `problem.py`."""

@@ -1,7 +1,8 @@
-"""How good a decoder's answers are, for many sentences at once and under any model.
+"""Evaluation of the trees that a decoder returns, for many sentences at once and under any model.
 
-A problem gives only the trees, and how far their scores lie below those of the best tree and the gold tree.
-Accuracies, the restarts curve and the kinds of error all follow from those arrays, in one kernel.
+A decoder's *answers* for a sentence are the trees that it may return, such as the ends of its climbs. A model
+supplies only these trees, and how far they score below the best tree and the gold tree. One compiled function
+computes the accuracies, the restarts curve and the kinds of error from those arrays.
 """
 
 import itertools
@@ -26,48 +27,56 @@ VERDICTS = (
     "search_errors",
     "model_errors",
 )
-"""What is said of an answer. "found_global" is whether it scores as much as the best tree that is known."""
+"""The names of the metrics that are computed for each tree that a decoder returns.
+
+"found_global" is whether the tree scores as much as the best tree that is known.
+"""
 _IS_TREE, _UAS, _LAS, _UAS_WITHOUT_PUNCTUATION, _FOUND_GLOBAL, _GAP, _SEARCH_ERROR, _MODEL_ERROR = range(8)
 
 _ONCE = np.ones(1, np.int64)
 
 
 class Answers(NamedTuple):
-    """What a decoder may return for one sentence."""
+    """The distinct outputs that a decoder produced for one sentence, and how often it produced each."""
 
     heads: np.ndarray
-    """A row for each answer, by falling score."""
+    """The decoder's distinct outputs, as one row of heads each, from the highest score to the lowest."""
     times: np.ndarray = _ONCE
-    """How many of the decoder's tries gave each answer."""
+    """For each distinct output, how many of the decoder's tries, such as its climbs, produced it."""
     are_trees: bool = True
+    """Whether the outputs are trees. Each word's best head, for example, need not form one."""
 
 
 NOT_DECODED = Answers(np.empty((0, 0), np.int64), np.empty(0, np.int64), False)
-"""Stands for a decoder that does not apply to a sentence. All its verdicts are NaN."""
+"""The placeholder for a sentence to which a decoder does not apply. All its metrics are NaN."""
 
 
 class Gold(NamedTuple):
-    """A sentence's annotation. Each array has a place for the root and every word, or is empty if unknown."""
+    """A sentence's gold annotation, as the arrays against which a decoder's trees are evaluated.
+
+    Each array has an entry for the root and for every word, or is empty if that annotation is unknown.
+    """
 
     heads: np.ndarray
     has_right_relation: np.ndarray
-    """Whether the parser gives the word's gold arc its gold relation."""
+    """For each word, whether the parser labels the word's gold arc with the gold relation."""
     is_judged: np.ndarray
-    """Whether the word is known to be no punctuation."""
+    """For each word, whether it is known not to be punctuation, and so counts in UAS without punctuation."""
 
 
 UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
+"""The annotation of a sentence that has no gold tree."""
 
 
 def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
-    """Return a tree as a decoder's only answer. If there is no tree, the answer gives no word a head."""
+    """Wrap a tree as a decoder's only output. If `tree` is None, the output gives no word a head."""
     if tree is None:
         return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
     return Answers(tree[None])
 
 
 def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
-    """Return the ends of so many climbs from random trees."""
+    """Climb from `restarts` random trees, and return the optima reached as a decoder's outputs."""
     if problem.best_tree is None:
         return one_answer(problem, None)
     climbs = problem.ranked_climbs(restarts)
@@ -77,9 +86,10 @@ def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
 def gaps_below(
     trees: Sequence[np.ndarray | None], answers: Sequence[Answers], problems: Sequence[Problem]
 ) -> np.ndarray:
-    """Give, for all answers in turn, how much less each scores than its sentence's entry in `trees`.
+    """Return how far each of a decoder's outputs scores below its sentence's reference tree.
 
-    The gap is NaN unless both are trees that the problem allows.
+    Each argument has one entry for each sentence, and `trees` has the reference trees. The gaps of all the
+    sentences come in one flat array. A gap is NaN unless both are trees that the problem allows.
     """
     gaps: list[float] = []
     for tree, (heads, _, are_trees), problem in zip(trees, answers, problems, strict=True):
@@ -99,16 +109,18 @@ def judge(
     below_gold: np.ndarray | None = None,
     steps: Sequence[int] = (1,),
 ) -> dict[str, np.ndarray]:
-    """Give the mean of each of the `VERDICTS` on the best of so many tries, by step and sentence.
+    """Return each sentence's expected metrics, such as UAS, for the best of k tries of a decoder.
 
-    A mean is taken over all subsets of the tries, and so is unbiased. It is NaN where the annotation lacks.
+    The result maps each name in `VERDICTS` to an array indexed by `[step, sentence]`, where k is
+    `steps[step]`. Each value is a mean over all subsets of k of the tries that were made, and so is unbiased.
+    It is NaN where the gold annotation that it needs is missing.
 
     Args:
-        answers: Those of each sentence.
-        golds: Each sentence's annotation.
-        below_best: What `gaps_below` gives for the best trees, if "found_global" or "score_gap" is wanted.
-        below_gold: What it gives for the gold trees, if the two kinds of error are wanted.
-        steps: The numbers of tries to judge. It is (1,), or rises from 1 to all the tries that were made.
+        answers: The decoder's outputs for each sentence.
+        golds: Each sentence's gold annotation.
+        below_best: The result of `gaps_below` for the best trees, if "found_global" or "score_gap" is wanted.
+        below_gold: The result of `gaps_below` for the gold trees, if search and model errors are wanted.
+        steps: The values of k. It is (1,), or rises from 1 to the number of tries that were made.
     """
     heads, times, are_trees = zip(*answers, strict=True)
     n_answers, all_times = np.fromiter(map(len, times), np.int64), np.concatenate(times)
@@ -137,7 +149,11 @@ def judge(
 
 
 def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """Give each answer a weight by step, in proportion to its chance to be the best of so many tries."""
+    """Return `weights[step, output]`, in proportion to the chance that an output is the best of k tries.
+
+    Here k is `steps[step]`. `times` says how many of a decoder's tries produced each output, for all
+    sentences in turn and with the best output first. `n_answers` has each sentence's number of outputs.
+    """
     weights = np.empty((len(steps), len(times)))
     weights[0] = times
     if len(steps) > 1:
@@ -151,7 +167,7 @@ def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> 
 
 
 class _Joined(NamedTuple):
-    """An array for each sentence, one after the other."""
+    """One array for each sentence, concatenated in `cells`. Sentence i begins at index `starts[i]`."""
 
     cells: np.ndarray
     starts: np.ndarray
@@ -177,7 +193,11 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Fill in `means[verdict, step, sentence]` under `weights[step, answer]`. `verdicts` is scratch space."""
+    """Fill `means[metric, step, sentence]` with the weighted mean of a metric over a decoder's outputs.
+
+    The metrics are those of `VERDICTS`, and the weights are `weights[step, output]`. `verdicts` is scratch
+    space for the metrics of one output.
+    """
     last = 0
     for sentence in range(len(n_answers)):
         first, last = last, last + n_answers[sentence]
@@ -216,7 +236,10 @@ def _note_accuracies(
     sentence: int,
     verdicts: np.ndarray,
 ) -> None:
-    """Write the three accuracies of one of a sentence's answers into `verdicts`."""
+    """Write the UAS, the LAS and the UAS without punctuation of one decoded tree into `verdicts`.
+
+    The tree is output number `row` of the given sentence. An accuracy whose annotation is missing is NaN.
+    """
     size = _size(gold, sentence)
     has_relations, has_tags = _size(has_right_relation, sentence) > 0, _size(is_judged, sentence) > 0
     n_right = n_right_with_relation = n_judged = n_judged_right = 0

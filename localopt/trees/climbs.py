@@ -1,7 +1,7 @@
-"""Hill climbing that needs only the scores of whole trees, and what many climbs say about restarts.
+"""Hill climbing that needs only the scores of whole trees, and statistics of climbs from random starts.
 
-A tree scores the sum of its arcs plus an *extra* score, which comes from a function of many trees at once.
-All the climbs of a sentence therefore advance together, one word at a time.
+A tree's score is the sum of its arcs plus an *extra* score, which comes from a function that scores many
+trees in one call. All the climbs of a sentence therefore advance together, one word at a time.
 """
 
 import functools
@@ -22,9 +22,15 @@ MAX_RESTARTS = 1_000_000_000
 
 
 class Climbs(NamedTuple):
+    """The distinct local optima that a sentence's climbs reached, and how many climbs reached each."""
+
     ends: np.ndarray
-    """The distinct optima that were reached, a row each, in the order of their first climbs."""
+    """The distinct optima that were reached, one in each row.
+
+    They are in the order in which they were first reached, unless `ranked_climbs` has sorted them by score.
+    """
     times: np.ndarray
+    """How many climbs ended in each of the optima."""
 
     @property
     def shares(self) -> np.ndarray:
@@ -34,12 +40,14 @@ class Climbs(NamedTuple):
 def tally_climbs(
     n_words: int, restarts: int, block: int, fill: Callable[[np.ndarray], bool]
 ) -> Climbs | None:
-    """Climb in blocks, so that memory stays small and Ctrl-C gets through.
+    """Make `restarts` climbs, and return the distinct optima reached and how often each was reached.
+
+    The climbs are made in blocks, so that memory stays small and Ctrl-C can interrupt them.
 
     Args:
         n_words: The length of the sentence.
         restarts: How many climbs to make.
-        block: How many of them to make at once.
+        block: How many climbs to make at once.
         fill: Fills each row of an array with the end of one climb. It returns False if it cannot draw a tree
             to start from, and the result is then None.
     """
@@ -59,7 +67,10 @@ def tally_climbs(
 
 @hot_kernel
 def _gather_distinct_rows(trees: np.ndarray, times: np.ndarray) -> int:
-    """Move the distinct rows to the front in their order, count each in `times`, and return their number."""
+    """Move the distinct rows of `trees` to the front, keeping their order, and return their number.
+
+    How often each distinct row occurred is written into `times`.
+    """
     n_distinct = 0
     for row in range(len(trees)):
         same = 0
@@ -83,38 +94,47 @@ def _rows_differ(trees: np.ndarray, row: int, other: int) -> bool:
 
 
 def rows_as_bytes(trees: np.ndarray) -> list[bytes]:
-    """Give each row of an array of trees as bytes, which can be the key of a dict."""
+    """Return each row of an array of trees as bytes, which can be the key of a dict."""
     return trees.view(_as_one_item(trees.shape[1])).ravel().tolist()
 
 
 @functools.cache
 def _as_one_item(size: int) -> np.dtype:
+    """Return a dtype that views a whole row of `size` int64 values as one item."""
     return np.dtype((np.void, size * np.dtype(np.int64).itemsize))
 
 
 def trees_from_bytes(rows: Collection[bytes]) -> np.ndarray:
-    """Make an array of trees from some of the rows that `rows_as_bytes` gave."""
+    """Return an array of trees, from rows that `rows_as_bytes` has turned into bytes."""
     return np.frombuffer(bytearray().join(rows), np.int64).reshape(len(rows), -1)
 
 
 class Terrain(NamedTuple):
-    """What a climb needs to know of a problem."""
+    """Everything that a climb needs to know about one sentence: its scores, and which moves are legal."""
 
     arcs: np.ndarray
     extra_scores: TreeFunction
+    """A function that returns each tree's score minus the sum of its arcs."""
     legal_heads: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """A function that takes trees and one word of each, and flags the heads that the word could take."""
     tolerance: Tolerance
-    """How much extra scores may differ by rounding alone."""
+    """How much two results of `extra_scores` may differ by rounding alone, and so still tie."""
 
 
 class CircleGuard:
-    """Ends climbs that come back to where they were. Ties within a tolerance can add up to a circle."""
+    """A check that stops climbs which return to trees that they have already visited.
+
+    Scores within the tolerance count as ties, so a series of moves can lead back to where it began.
+    """
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
 
     def check(self, trees: np.ndarray) -> None:
-        """Call it once in each pass, with the trees that are still climbing."""
+        """Remember these trees, and raise BadSentence if an earlier call had exactly the same ones.
+
+        Call it once in each pass over the words, with the trees that are still climbing.
+        """
         state = hash(trees.tobytes())
         if state in self._seen:
             raise BadSentence(
@@ -126,7 +146,10 @@ class CircleGuard:
 
 
 def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
-    """Climb from each row in place, in bottom-up passes that give each word its best legal head."""
+    """Replace each row of `trees` by the local optimum that a climb from it reaches.
+
+    Each pass visits a tree's words bottom-up, and gives each word its best legal head.
+    """
     climbing, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
     guard = CircleGuard()
     while len(climbing):
@@ -140,7 +163,7 @@ def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
 
 
 def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
-    """The numbers of the rows in which no word would move."""
+    """Return the indices of the rows of `trees` that are local optima, where no word would change head."""
     unmoved, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
     for word in range(1, trees.shape[1]):
         if len(unmoved):
@@ -152,7 +175,11 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 
 
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
-    """Move one word of each tree. `extras` remembers the trees' extra scores, and is NaN at first."""
+    """Give word `words[row]` of each tree `trees[row]` its best legal head, in place.
+
+    `extras` remembers each tree's score beyond its arcs from one call to the next, and is NaN at first.
+    BadSentence is raised if the scoring function contradicts a remembered score.
+    """
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
     margins, limits = terrain.tolerance.of(scores), terrain.tolerance.between_calls(scores)
@@ -163,7 +190,7 @@ def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, wo
 
 @kernel
 def _bottom_up_steps(trees: np.ndarray) -> np.ndarray:
-    """For each step of a pass, the word that each tree moves."""
+    """Return an array in which column i lists the words of tree i, each word after its children."""
     size = trees.shape[1]
     steps = np.empty((size - 1, len(trees)), np.int64)
     words, children_left = np.empty(size, np.int64), np.empty(size, np.int64)
@@ -176,7 +203,10 @@ def _bottom_up_steps(trees: np.ndarray) -> np.ndarray:
 
 @kernel
 def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """Each tree once for every legal head of its word, the head that it has included."""
+    """Return copies of each tree, one for every head that `legal` allows the tree's word in `words`.
+
+    The head that the word already has is included, so each tree is among its own copies.
+    """
     size, filled = trees.shape[1], 0
     neighbours = np.empty((np.count_nonzero(legal), size), np.int64)
     for row in range(len(trees)):
@@ -200,13 +230,14 @@ def _choose_heads(
     margins: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[int, float]:
-    """Give one word of each tree its best head. A tie goes to the lower head.
+    """Give word `words[row]` of each tree its best legal head, in place. A tie goes to the lower head.
 
-    Each of the neighbours' `scores` has a margin within which others tie with it, and a limit on how far it
-    may be from the same tree's earlier score.
+    `scores` has the extra score, the part beyond the arcs, of each tree with each legal head in turn. For
+    each of those scores, `margins` says how close another must be to tie with it, and `limits` says how far
+    it may be from the same tree's earlier score. `extras` holds those earlier scores, and is updated.
 
     Returns:
-        A row whose tree now has another score, with that score, or else -1.
+        The row of a tree whose score contradicts its earlier one, and the new score. If none does, (-1, 0.0).
     """
     index = -1
     for row in range(len(trees)):
@@ -230,7 +261,11 @@ def _choose_heads(
 
 @inner
 def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, tolerance: float) -> bool:
-    """Between extra scores within the tolerance, the arcs decide. Otherwise a gain must exceed it."""
+    """Return whether `arc + extra` beats `other_arc + other_extra`, allowing for rounding in the extras.
+
+    If the two extra scores are within the tolerance of each other, only the arcs are compared. Otherwise the
+    first sum must exceed the second by more than the tolerance.
+    """
     if abs(extra - other_extra) <= tolerance:
         return arc > other_arc
     total, rest = _sum_and_rest(arc, extra)
@@ -240,20 +275,23 @@ def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, t
 
 @inner
 def _sum_and_rest(first: float, second: float) -> tuple[float, float]:
-    """The rounded sum and what rounding lost."""
+    """Return the rounded sum of two floats, and the remainder that the rounding lost."""
     total = first + second
     second_share = total - first
     return total, (first - (total - second_share)) + (second - second_share)
 
 
 def restart_steps(restarts: int) -> list[int]:
-    """1, 2, 5, 10, 20 and so on, and last the number of climbs itself."""
+    """Return the numbers of restarts at which to report results: 1, 2, 5, 10, 20, ..., and `restarts`."""
     rounded = (digit * 10**power for power in range(len(str(restarts))) for digit in (1, 2, 5))
     return [*(number for number in rounded if number < restarts), restarts]
 
 
 def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | int) -> np.ndarray:
-    """The chance that so many restarts, chosen among the climbs, include none of the wanted ones."""
+    """Return the chance that a random `restarts` of `n_climbs` climbs miss `n_wanted` particular ones.
+
+    The climbs are drawn without replacement.
+    """
     gammaln = scipy.special.gammaln
     others = n_climbs - np.asarray(n_wanted, float)
     of_others = gammaln(others + 1) - gammaln(np.maximum(others - restarts + 1, 0))

@@ -1,6 +1,7 @@
-"""Scores as long integers, so that sums of them compare exactly at any scale.
+"""Exact sums and comparisons of scores, whatever their scale, mostly by turning them into long integers.
 
-Floats fail at this: 2^62 + 5 is 2^62 + 9 to them, and an arc of -3.4e38 swallows the rest of its tree.
+Floats are not enough: they round 2^62 + 5 and 2^62 + 9 to the same number, and one arc of -3.4e38 hides the
+scores of all other arcs in its tree.
 """
 
 import math
@@ -13,27 +14,41 @@ from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
 _SUM_BITS = 13
-"""Room for the sum or difference of all arcs of a few trees. Digits are therefore added with no carry."""
+"""The spare bits in each digit of a long integer, which let digits be added without carrying.
+
+They leave room for the sum or difference of all the arcs of a few trees.
+"""
 
 _ROUNDING = 2.0**-52
 _HUGE = 2.0**40
-"""Beside a score this large, a tolerance for rounding would hide real differences."""
+"""The size of score from which gaps between trees are computed exactly, with no tolerance for rounding.
+
+Beside a score this large, such a tolerance would hide real differences.
+"""
 
 
 class ExactArcs(NamedTuple):
+    """A sentence's arc scores as long integers, so that sums of them can be compared without rounding."""
+
     digits: np.ndarray
-    """`digits[word, head]`: signed, the highest first. Sums of them are in the order of the scores' sums."""
+    """The score of each arc, as `digits[word, head]`: signed digits, the most significant first.
+
+    Sums of these long integers compare in the same way as the exact sums of the scores.
+    """
     allowed: np.ndarray
-    """`allowed[word, head]`."""
+    """Whether each arc is allowed, indexed as `allowed[word, head]`."""
 
 
 def exact_arcs(matrix: np.ndarray) -> ExactArcs:
-    """The arcs of a matrix that `as_matrix` has checked."""
+    """Convert a score matrix that `as_matrix` has checked into long integers that add up exactly."""
     return split_scores(matrix) if matrix.dtype == np.float64 else _split_scores(matrix)
 
 
 def _split_scores(matrix: np.ndarray) -> ExactArcs:
-    """Peel off digits until nothing is left. A stretch of bits that no score uses is skipped."""
+    """Split each score of a matrix into integer digits, the most significant first, until none is left.
+
+    A range of bits that no score uses is skipped, so that scores of very different sizes need few digits.
+    """
     size = len(matrix)
     rest, allowed = np.zeros_like(matrix), np.zeros((size, size), np.bool_)
     one = rest[0, 0] + 1
@@ -67,7 +82,7 @@ split_scores = kernel(_split_scores)
 
 @inner
 def exceeds(digits: np.ndarray, row: int, column: int, other_row: int, other_column: int) -> bool:
-    """Whether `digits[row, column]` is the greater number."""
+    """Return whether the long integer `digits[row, column]` exceeds `digits[other_row, other_column]`."""
     lead = 0
     for place in range(digits.shape[2]):
         lead = (lead << _DIGIT_BITS) + digits[row, column, place] - digits[other_row, other_column, place]
@@ -77,7 +92,7 @@ def exceeds(digits: np.ndarray, row: int, column: int, other_row: int, other_col
 
 
 def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
-    """A number that orders trees exactly as their scores do."""
+    """Return an integer for a tree, such that trees compare by it exactly as they do by their scores."""
     number = 0
     for digit in arcs.digits[np.arange(1, len(tree)), tree[1:]].sum(axis=0).tolist():
         number = (number << _DIGIT_BITS) + digit
@@ -85,13 +100,14 @@ def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
 
 
 def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float]:
-    """Arcs that rank all trees alike, and are small enough to add up in float64.
+    """Shift the arc scores towards 0 so that they add up well in float64, keeping the order of all trees.
 
-    Each word's best arc is taken off its arcs. With a single root, every tree has one of the root's arcs, so
-    the best of those is taken off them, and a penalty on them changes nothing.
+    The score of each word's best arc is subtracted from all arcs into that word. With a single root, every
+    tree has exactly one of the root's arcs, so the best of those is also subtracted from all of them. A large
+    penalty on the root's arcs then has no effect.
 
     Returns:
-        The arcs, and what was taken off every tree's score.
+        The shifted arcs, and the amount by which every tree's score has fallen.
     """
     reduced, taken_off = arcs.copy(), []
 
@@ -109,14 +125,17 @@ def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float
 
 
 def _exact_sum(terms: np.ndarray) -> Fraction:
-    """Every denominator is a power of two, so the largest is a common one."""
+    """Return the exact sum of some finite floats, as a fraction.
+
+    Every float's denominator is a power of two, so the largest one is a common denominator.
+    """
     ratios = [term.as_integer_ratio() for term in terms.tolist()]
     common = max((denominator for _, denominator in ratios), default=1)
     return Fraction(sum(numerator * (common // denominator) for numerator, denominator in ratios), common)
 
 
 def rounded_sum(terms: np.ndarray) -> float:
-    """The sum of some finite numbers, rounded only once."""
+    """Return the sum of some finite numbers, computed exactly and rounded only once."""
     if terms.dtype == np.float64:
         try:
             return math.fsum(terms.tolist())
@@ -130,9 +149,9 @@ def rounded_sum(terms: np.ndarray) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def gaps(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """How much less each row of terms adds up to than `best` does.
+    """Return the sum of `best` minus the sum of each row of `terms`.
 
-    A gap that comes only from the rounding of scores such as 0.1 is 0.
+    A difference is returned as 0 if it comes only from the rounding of scores such as 0.1.
     """
     sums = np.add.reduce(best - terms, axis=1)
     if for_type_of(terms, _clear_rounding)(best, terms, sums):
@@ -141,13 +160,16 @@ def gaps(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 
 def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """How much less each row of terms adds up to than `best` does, exactly but for one last rounding."""
+    """Return the sum of `best` minus the sum of each row of `terms`, computed exactly and rounded once."""
     return np.array([rounded_sum(np.concatenate([best, -row])) for row in terms])
 
 
 @kernel
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
-    """Set to 0 the sums of differences that rounding explains. Returns False if some term is too large."""
+    """Set to 0 each entry of `sums` that is small enough to be only a rounding error.
+
+    `sums[row]` is the sum of `best - terms[row]`. Return False if some term is too large for this test.
+    """
     for row in range(len(terms)):
         size = 0.0
         for place in range(len(best)):
@@ -161,7 +183,10 @@ def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bo
 
 @np.errstate(over="ignore", invalid="ignore")
 def falling_order(terms: np.ndarray) -> np.ndarray:
-    """The numbers of the rows by their exact sums, the greatest first. Equal ones keep their order."""
+    """Return the row indices that sort `terms` by the rows' exact sums, the greatest first.
+
+    Rows with equal sums keep their order.
+    """
     sums = terms.sum(axis=1)
     order = (-sums).argsort(kind="stable")
     falling, doubt = sums[order], np.abs(terms).max() * terms.shape[1] ** 2 * _ROUNDING

@@ -1,4 +1,7 @@
-"""Trees as arrays: `heads[m]` is the head of word m, and `heads[0]` is -1. Also Lemma 1."""
+"""Functions on trees as arrays, where `heads[m]` is the head of word m and `heads[0]` is -1.
+
+`path_between` is Lemma 1 of the proof that n words have at most 2^(n-1) local optima.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +17,10 @@ NO_HEAD = -1
 
 @register_jitable
 def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
-    """The words, in order, of the cycle that holds the lowest word; empty if there is no cycle."""
+    """Return the words of a cycle in `heads` in increasing order, or an empty list if there is no cycle.
+
+    If there are several cycles, the one that contains the lowest-numbered word is chosen.
+    """
     size = len(heads)
     reached_from, cycle_of = [0] * size, [0] * size
     for start in range(1, size):
@@ -32,7 +38,11 @@ def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
 
 
 def best_heads(matrix: np.ndarray) -> np.ndarray:
-    """Give each vertex's best head in a checked matrix, or NO_HEAD. A tie goes to the lower head."""
+    """Return each word's highest-scoring head in a `[head, dependent]` matrix. They may form cycles.
+
+    The matrix must have been checked by `as_matrix`. A tie goes to the lower head. The root, and any word
+    with no allowed arc, gets NO_HEAD.
+    """
     return for_type_of(matrix, _best_heads)(matrix)
 
 
@@ -45,7 +55,7 @@ def _best_heads(matrix: np.ndarray) -> np.ndarray:
 
 @inner
 def fill_best_heads(matrix: np.ndarray, heads: np.ndarray) -> bool:
-    """Write what `best_heads` gives into `heads`, and return whether some word's best arcs tie."""
+    """Write each word's highest-scoring head into `heads`, and return whether any word's best arcs tie."""
     heads[0], has_ties = NO_HEAD, False
     for word in range(1, len(matrix)):
         best, score, is_tied = NO_HEAD, -np.inf, False
@@ -61,7 +71,10 @@ def fill_best_heads(matrix: np.ndarray, heads: np.ndarray) -> bool:
 
 @inner
 def forms_a_tree(heads: np.ndarray, single_root: bool) -> bool:
-    """Whether every word has a head and reaches the root, which with `single_root` has just one child."""
+    """Return whether every word has a head and reaches the root.
+
+    With `single_root`, the root must also have exactly one child.
+    """
     n_root_children = 0
     for word in range(1, len(heads)):
         n_root_children += heads[word] == 0
@@ -74,7 +87,7 @@ def forms_a_tree(heads: np.ndarray, single_root: bool) -> bool:
 
 
 def all_cycles(heads: Sequence[int]) -> list[list[int]]:
-    """Every cycle of the heads, by its lowest word."""
+    """Return every cycle in `heads` as a list of words, ordered by the cycles' lowest words."""
     left, cycles = list(heads), []
     cycle = lowest_cycle(left)
     while cycle:
@@ -85,7 +98,10 @@ def all_cycles(heads: Sequence[int]) -> list[list[int]]:
 
 
 def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = False) -> np.ndarray:
-    """A checked copy of a tree, which must have `n_words` words if that is given."""
+    """Return a copy of `heads` as an int64 array, or raise InputError if the heads do not form a tree.
+
+    The tree must have `n_words` words if that is given, and only one child of the root with `single_root`.
+    """
     array = np.asarray(heads)
     if array.ndim != 1 or len(array) < 2:
         raise InputError(f"a tree lists -1 for the root and a head for each word, not shape {array.shape}")
@@ -111,7 +127,11 @@ def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = Fa
 
 
 def path_between(tree: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
-    """Lemma 1: step i gives the i-th word of `tree`, bottom-up, its head in `target`."""
+    """Return a series of trees that leads from `tree` to `target`, changing one head at a time.
+
+    The words of `tree` are taken bottom-up, and each step gives the next word its head in `target`. Lemma 1
+    of the proof shows that the result of every step is a tree.
+    """
     path = [tree]
     for word in _bottom_up(tree):
         path.append(path[-1].copy())
@@ -121,6 +141,7 @@ def path_between(tree: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
 
 @kernel
 def _bottom_up(heads: np.ndarray) -> np.ndarray:
+    """Return the words of a tree, ordered so that each comes after all its children."""
     words = np.empty(len(heads), np.int64)
     fill_bottom_up(heads, words, np.empty(len(heads), np.int64))
     return words[:-1]
@@ -128,7 +149,10 @@ def _bottom_up(heads: np.ndarray) -> np.ndarray:
 
 @inner
 def fill_bottom_up(heads: np.ndarray, words: np.ndarray, children_left: np.ndarray) -> None:
-    """List all vertices in `words`, each after its children, so the root comes last."""
+    """Fill `words` with all vertices of the tree, each after its children, so that the root comes last.
+
+    `children_left` is scratch space.
+    """
     for word in range(len(heads)):
         children_left[word] = 0
     for word in range(1, len(heads)):
@@ -146,7 +170,7 @@ def fill_bottom_up(heads: np.ndarray, words: np.ndarray, children_left: np.ndarr
 
 @inner
 def is_under(heads: np.ndarray, vertex: int, word: int) -> bool:
-    """Whether the vertex is the word itself, or one of its descendants."""
+    """Return whether `vertex` is `word` itself or one of its descendants."""
     while vertex not in (0, word):
         vertex = heads[vertex]
     return vertex == word
@@ -154,7 +178,7 @@ def is_under(heads: np.ndarray, vertex: int, word: int) -> bool:
 
 @inner
 def crosses(heads: np.ndarray, head: int, word: int) -> bool:
-    """Whether an arc from the head to the word would cross the arc of some other word."""
+    """Return whether an arc from `head` to `word` would cross the arc into some other word of the tree."""
     left, right = min(head, word), max(head, word)
     for other in range(1, len(heads)):
         start, end = min(heads[other], other), max(heads[other], other)
@@ -165,7 +189,7 @@ def crosses(heads: np.ndarray, head: int, word: int) -> bool:
 
 @kernel
 def first_crossing(heads: np.ndarray) -> int:
-    """The first word whose arc crosses another, or 0 if the tree is projective."""
+    """Return the first word whose arc crosses another, or 0 if the tree is projective."""
     for word in range(1, len(heads)):
         if crosses(heads, heads[word], word):
             return word

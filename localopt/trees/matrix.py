@@ -1,4 +1,7 @@
-"""What a score matrix is: `scores[h, m]` scores the arc from head h to word m, and 0 is the root."""
+"""Converting and checking score matrices.
+
+`scores[h, m]` is the score of the arc from head h to word m, and index 0 is the root.
+"""
 
 import numbers
 from typing import Any
@@ -10,11 +13,14 @@ from localopt.errors import BadSentence, InputError
 
 MAX_WORDS = 1000
 EXACT_FLOAT_LIMIT = 2**53
-"""A float64 holds every integer below this."""
+"""The limit below which a float64 holds every integer exactly."""
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """Check an integer argument. People write a budget as 1e6, so a whole float will do."""
+    """Return the argument called `name` as an int, or raise InputError if it is not a whole number in range.
+
+    A float with a whole value is accepted, since people write a budget as 1e6.
+    """
     is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
     is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if not (is_whole_float or is_integer) or value < least:
@@ -25,7 +31,7 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
 
 
 def length_fault(n_words: int) -> str | None:
-    """Why a sentence of this length cannot be counted, if it cannot."""
+    """Return the reason why a sentence of this length cannot be counted, or None if it can."""
     if n_words > MAX_WORDS:
         return f"the sentence has {n_words:,} words, and the limit is {MAX_WORDS:,}"
     return "the sentence has no words" if n_words < 1 else None
@@ -38,7 +44,10 @@ def check_length(n_words: int) -> None:
 
 
 def as_numpy(tensor: Any) -> Any:
-    """A tensor of any framework as an array. It goes by the tensor's methods, so that none is imported."""
+    """Convert a tensor of any framework, or a list, to a NumPy array. None is returned unchanged.
+
+    Tensors are recognised by their methods, so that no framework has to be imported.
+    """
     if getattr(tensor, "is_nested", False):
         raise InputError("a nested tensor is no single array. Pass one of the tensors that `unbind` gives")
     if hasattr(tensor, "detach"):
@@ -55,14 +64,17 @@ def as_numpy(tensor: Any) -> Any:
 
 
 def would_round(floats: np.ndarray) -> bool:
-    """Whether these may be integers that float64 has rounded into ties, so that they need a wider type."""
+    """Return whether any of these floats may be a 64-bit integer that was too large to convert exactly.
+
+    Such rounding can turn different scores into ties, so the original values then need a wider type.
+    """
     return bool(((np.abs(floats) >= EXACT_FLOAT_LIMIT) & (np.abs(floats) <= 2.0**64)).any())
 
 
 def in_float64(scores: np.ndarray, subject: str) -> np.ndarray:
-    """Scores that `as_floats` gave, for sums that are taken in float64.
+    """Convert float scores to float64, and raise BadSentence if that would round any of them.
 
-    Raises BadSentence if any would round.
+    The scores come from `as_floats`, which may return a wider type. `subject` names them in the message.
     """
     with np.errstate(over="ignore"):
         narrow = scores.astype(np.float64, copy=False)
@@ -76,7 +88,10 @@ def in_float64(scores: np.ndarray, subject: str) -> np.ndarray:
 
 @np.errstate(invalid="ignore")  # A signalling NaN is a NaN like any other.
 def as_floats(values: ArrayLike) -> np.ndarray:
-    """A new float array in which no two different values became equal: float64 wherever that will do."""
+    """Copy numbers into a new float array, in a type wide enough that different values stay different.
+
+    The type is float64 wherever that is enough. The masked entries of a masked array become -inf.
+    """
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -97,7 +112,7 @@ def as_floats(values: ArrayLike) -> np.ndarray:
 
 
 def as_matrix(scores: ArrayLike) -> np.ndarray:
-    """A checked copy of `[head, dependent]` log scores, with -inf wherever there is no arc."""
+    """Return a checked copy of `[head, dependent]` log scores, with -inf wherever there is no arc."""
     return tidied(as_floats(scores))
 
 
@@ -107,7 +122,11 @@ def forbid_non_arcs(matrix: np.ndarray) -> None:
 
 
 def tidied(matrix: np.ndarray) -> np.ndarray:
-    """`as_matrix` in place, for a C-ordered array that `as_floats` has made."""
+    """Check a score matrix, set -inf in place wherever it has NaN or can have no arc, and return it.
+
+    The matrix must be a C-ordered array from `as_floats`. BadSentence is raised if it is not square, has no
+    words or too many, or gives an arc the score +inf.
+    """
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise BadSentence(f"the matrix is not square: its shape is {matrix.shape}")
     check_length(len(matrix) - 1)

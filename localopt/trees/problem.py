@@ -1,10 +1,11 @@
-"""A problem: one sentence's scores under one trial's rules.
+"""The base class `Problem`, which stands for one sentence's scores under one trial's rules.
 
 This is the only place where a kind of model meets the rest of the package. Measures ask a problem for its
-count, its best tree and its climbs, and reports ask its class what to say of it.
+count of local optima, its best tree and its climbs. Reports read its class attributes to describe the model.
 
-A new problem has to give only `extra_scores`. It then climbs, counts by listing every tree where the budget
-allows that, and otherwise bounds its count from below. It overrides whatever it can do better.
+A subclass has to implement only `extra_scores`, the part of a tree's score beyond the sum of its arcs. It can
+then climb, and count by listing every tree where the budget allows that. Past the budget, its count is a
+lower bound. A subclass overrides any method for which it has a better algorithm.
 
 A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 """
@@ -33,48 +34,64 @@ from localopt.trees.space import TreeSpace, trees_per_block
 from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
 
 ARCS = "arcs"
-"""The name of the one array that every sentence has."""
+"""The name of the array of arc scores, which is the one array that every sentence has."""
 
 FIRST_WORD = 1
-"""Unless a problem has a better way to divide its optima, this word's heads are the top-level branches."""
+"""The word by whose head the optima are divided into branches, unless a problem has a better way."""
 
 MAX_SAMPLES = 100_000_000
+"""The most local optima that a user may ask to have drawn from one sentence."""
 
 CLIMBS_PAST_THE_BUDGET = 1000
-"""The optima that so many climbs find are the lower bound, and the best of them stands for the best tree."""
+"""How many climbs from random trees are made when a sentence is too large to search exactly.
+
+The number of distinct optima that they reach is a lower bound on the count, and the best of those optima is
+used in place of the best tree.
+"""
 
 
 _MOST_CLIMBS_AT_ONCE = 1024
 _TREES_THAT_SHOW_ROUNDING = 32
+"""How many random trees are scored repeatedly, to measure a scoring function's rounding error."""
 
 Join = Callable[[Mapping[int, BranchCount]], SentenceCount]
+"""A function that adds up the separately counted pieces of a sentence's count, given by their numbers."""
 
 
 class Axes(NamedTuple):
-    """What the axes of one of a problem's arrays stand for. Each has a place for the root and every word."""
+    """The meaning of the axes of a score array. Each axis has an index for the root and for every word."""
 
     names: tuple[str, ...]
-    """In a long table, these are the columns between `sentence_id` and `score`."""
+    """The name of each axis.
+
+    In a table with a row for each score, these are the columns between `sentence_id` and `score`.
+    """
     rising: tuple[str, str] | None = None
-    """Two axes of which the first has the lower word, in every entry that a tree can use."""
+    """The names of two axes whose indices must be in order, such as a left and a right sibling.
+
+    In every entry that a tree can use, the index on the first axis is lower than the index on the second.
+    """
 
 
 class Best(NamedTuple):
-    """The best tree that is known."""
+    """The highest-scoring tree that was found for a sentence, and whether it is proved to be the best."""
 
     tree: np.ndarray | None
-    """A local optimum, or None if there is no tree."""
+    """The best tree found, which is a local optimum, or None if the allowed arcs hold no tree."""
     upper_bound: float | None = None
-    """No tree scores more than this. None if `tree` is proved to be the best."""
+    """A score that no tree exceeds, or None if the tree that was found is proved to be the best."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some local optima, drawn with replacement.
+    """A random sample of one sentence's local optima, drawn with replacement by `sample_optima`.
 
     Attributes:
-        trees: Of shape (size, n + 1). Each row is -1, and then each word's head.
-        uniform: False if no exact method fitted the budget, so that some optima may be drawn too often.
+        trees: An integer array of shape (size, n + 1), with one optimum in each row. A row holds -1, and then
+            each word's head.
+        uniform: Whether every local optimum had exactly the same chance of being drawn. It is False if no
+            exact method fitted within the budget, and some optima may then be drawn too often and others too
+            rarely.
     """
 
     trees: np.ndarray
@@ -82,38 +99,53 @@ class Sample:
 
 
 class SeenOptima(NamedTuple):
-    """The optima that the shares of a sentence's heads are taken from."""
+    """All or some of a sentence's local optima, used to compute how often each word has each head."""
 
     trees: np.ndarray
     sampling: str
-    """Either "all", a "uniform" or "approximate" sample, or those "found" by a search that missed some."""
+    """How the optima were chosen.
+
+    It is "all" for every optimum, "uniform" for an exactly uniform sample, "approximate" for an approximately
+    uniform one, and "found" if they come from a search that may have missed some.
+    """
 
 
 class Problem(ABC):
-    """What a kind of model provides. `problems.py` lists the kinds, and chooses among them."""
+    """One sentence's scores under one trial's rules, with methods to climb, count and find the best tree.
+
+    Each kind of model is a subclass. `problems.py` lists the subclasses, and chooses among them.
+    """
 
     name: ClassVar[str]
+    """The name under which a run records this kind of problem."""
     version: ClassVar[int] = 1
-    """Raise it when a change alters any result of this kind of problem."""
+    """The version of this kind of problem. Raise it when a change alters any of its results."""
     order: ClassVar[int | None] = None
-    """The most arcs that one part of the score looks at, if that is known."""
+    """The model's order, which is the most arcs that one part of the score involves, or None if unknown."""
     axes: ClassVar[Mapping[str, Axes]] = {}
-    """By name, the arrays that it needs beside the arcs."""
+    """The score arrays that this model needs besides the arcs: each one's name, and its axes."""
     max_words: ClassVar[int] = MAX_WORDS
     has_bound: ClassVar[bool] = False
-    """Whether its counts are set against the theorem's 2^(n-1)."""
+    """Whether this model's counts of local optima are compared with the bound of 2^(n-1)."""
     bound_is_proved: ClassVar[bool] = False
-    """If it is not, that number is only a line of reference, and a count above it is a finding."""
+    """Whether it is proved that this model has at most 2^(n-1) local optima for n words.
+
+    Without a proof, that number is only a reference, and a count above it is a finding and not an error.
+    """
 
     def __init__(
         self, arrays: Mapping[str, np.ndarray], rules: Rules, function: ScoringFunction | None = None
     ) -> None:
-        """Raises BadSentence if this kind of problem cannot take the sentence.
+        """Set up the problem of one sentence.
 
         Args:
-            arrays: The arcs, as a checked `[head, dependent]` matrix, and the arrays of `axes`.
-            rules: Those of the trial.
-            function: A user's own scores of whole trees.
+            arrays: The score arrays by name: the arcs, as a checked `[head, dependent]` matrix, and every
+                array that the class lists in `axes`.
+            rules: Which trees are allowed, how a climb may move, and the budgets.
+            function: A user's function that scores whole trees, if there is one.
+
+        Raises:
+            BadSentence: If this kind of problem cannot take the sentence, such as when it is too long.
         """
         self.arrays, self.arcs, self.rules, self.function = arrays, arrays[ARCS], rules, function
         self.n_words = len(self.arcs) - 1
@@ -127,19 +159,23 @@ class Problem(ABC):
             )
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A branch's task carries the scores, and none of what has been worked out from them."""
+        """Pickle only the scores, rules and function, so that a task carries no cached results."""
         return type(self), (self.arrays, self.rules, self.function)
 
     # What the class declares.
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
-        """Whether this is the problem of sentences that have these arrays beside their arcs."""
+        """Return whether this class handles sentences with these inputs, under these rules.
+
+        `arrays` has the names of the score arrays other than the arcs. `has_function` says whether the user
+        gave a function that scores whole trees.
+        """
         return not has_function and set(arrays) == set(cls.axes)
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """For each length, the logarithm of the bound on the count, or NaN if there is none."""
+        """Return log2 of the bound on the number of optima for each sentence length, or NaN if none."""
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
     @property
@@ -148,19 +184,20 @@ class Problem(ABC):
 
     @property
     def bound(self) -> float:
+        """The bound of 2^(n-1) on this sentence's number of local optima, or NaN if the model has none."""
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 
     # Scores and moves.
 
     @abstractmethod
     def extra_scores(self, trees: np.ndarray) -> np.ndarray:
-        """For each row of an array of trees, what it scores beyond the sum of its arcs, in float64."""
+        """Return, for each row of `trees`, the tree's score minus the sum of its arcs, in float64."""
 
     @functools.cached_property
     def tolerance(self) -> Tolerance:
-        """How much the extra scores of a sentence that has a tree may differ by rounding alone.
+        """How much two results of `extra_scores` may differ by rounding alone, and so still tie.
 
-        Built-in models add up exactly, and have no tolerance.
+        The sentence must have a tree. Built-in models add their scores exactly, and have no tolerance.
         """
         trees = np.empty((_TREES_THAT_SHOW_ROUNDING, self.n_words + 1), np.int64)
         if not self.space.draw(new_stream("tolerance"), trees):
@@ -170,43 +207,48 @@ class Problem(ABC):
 
     @functools.cached_property
     def space(self) -> TreeSpace:
+        """The set of trees that this sentence's arcs and the trial's rules allow."""
         return TreeSpace(self.arcs, self.rules)
 
     def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """For each tree, a flag for every head that its word could have, the present one included."""
+        """Return `legal[row, head]`: whether word `words[row]` of `trees[row]` could take that head.
+
+        All other words keep their heads. The word's present head counts as legal.
+        """
         return self.space.legal_heads(trees, words)
 
     def terms(self, trees: np.ndarray) -> np.ndarray:
-        """For each tree, a row of numbers whose exact sum is its score."""
+        """Return, for each tree, a row of numbers whose exact sum is the tree's score."""
         return np.column_stack([self.arc_terms(trees), self.extra_scores(trees)])
 
     def arc_terms(self, trees: np.ndarray) -> np.ndarray:
+        """Return, for each tree, a row with the score of the arc into each word."""
         return for_type_of(self.arcs, _arc_terms)(self.arcs, trees)
 
     def score(self, tree: np.ndarray) -> float:
         return exact_sums.rounded_sum(self.terms(tree[None])[0])
 
     def score_if_allowed(self, tree: np.ndarray) -> float:
-        """Give a tree's score, or -inf if the rules or the forbidden arcs exclude it."""
+        """Return a tree's score, or -inf if the rules or the forbidden arcs exclude the tree."""
         return self.score(tree) if self.space.holds(tree) else -math.inf
 
     def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
-        """How much less `tree` scores than `best`, rounded only once."""
+        """Return the score of `best` minus the score of `tree`, rounded only once."""
         if np.array_equal(best, tree):
             return 0.0
         terms = self.terms(np.array([best, tree]))
         return float(self._tolerant_gaps(terms, exact_sums.gaps_rounded_once)[0])
 
     def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
-        """The same for many trees.
+        """Return the score of `best` minus the score of each row of `trees`.
 
-        A gap is 0 where only the rounding of scores such as 0.1 would make one.
+        A difference is returned as 0 if it comes only from the rounding of scores such as 0.1.
         """
         gaps = self._tolerant_gaps(self.terms(np.concatenate([best[None], trees])), exact_sums.gaps)
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
     def gaps_if_allowed(self, tree: np.ndarray, others: np.ndarray) -> list[float]:
-        """Say how far each of the others scores below a tree, or give NaN if that tree is not allowed."""
+        """Return the score of `tree` minus that of each of `others`, or NaNs if `tree` is not allowed."""
         key = tree.tobytes(), others.tobytes()
         if key not in self._gaps:
             is_allowed = self.space.holds(tree)
@@ -216,9 +258,11 @@ class Problem(ABC):
     def _tolerant_gaps(
         self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """How much less each later row of terms adds up to than the first does.
+        """Return the first tree's score minus each later tree's, treating rounding errors as ties.
 
-        Between extra scores within the tolerance, the arcs decide. Otherwise a gap within it is a tie.
+        Each row of `terms` has one tree's arc scores, and last its extra score, the part beyond the arcs. If
+        two extra scores are within the tolerance of each other, only the arcs are compared. Otherwise a
+        difference of the totals that is within the tolerance becomes 0.
         """
         best, others = terms[0], terms[1:]
         if self.tolerance == NO_TOLERANCE:
@@ -230,18 +274,25 @@ class Problem(ABC):
         return np.where(~arcs_decide & (np.abs(gaps) <= margins), 0.0, gaps)
 
     def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
-        """The rows' numbers in order. A tie goes to the lower head, at the first word where two differ."""
+        """Return the row indices that sort `trees` from the highest score to the lowest.
+
+        If two trees tie, the one with the lower head at the first word where they differ comes first.
+        """
         # With the high byte first, the order of two rows' bytes is that of their heads.
         by_heads = trees.astype(">u2").view(f"S{2 * trees.shape[1]}").ravel().argsort(kind="stable")
         return by_heads[self._falling_order(trees[by_heads])]
 
     def _falling_order(self, trees: np.ndarray) -> np.ndarray:
-        """The rows' numbers by falling score. Trees that tie keep their order, however they were rounded."""
+        """Return the row indices that sort `trees` from the highest score to the lowest.
+
+        Trees that tie keep their given order, even if rounding has made their scores differ slightly.
+        """
         terms = self.terms(trees)
         order = exact_sums.falling_order(terms)
         if self.tolerance == NO_TOLERANCE:
             return order
-        # Each tree joins the group of the best one that is within its tolerance, and is compared with that.
+        # A tree's leader is the best tree whose score is within the tolerance of its own. Trees that share
+        # a leader are ordered by their gaps to it.
         leaders, gaps = np.zeros(len(order), np.int64), np.zeros(len(order))
         for place in range(1, len(order)):
             pair = terms[order[[leaders[place - 1], place]]]
@@ -253,6 +304,7 @@ class Problem(ABC):
         return order[np.lexsort((order, gaps, leaders))]
 
     def best_among(self, trees: np.ndarray) -> np.ndarray:
+        """Return a copy of the highest-scoring row of `trees`."""
         return np.array(trees[self.by_falling_score(trees)[0]])
 
     # Climbing.
@@ -262,30 +314,37 @@ class Problem(ABC):
         return Terrain(in_float64(self.arcs, "the arcs"), self.extra_scores, self.legal_heads, self.tolerance)
 
     def climb_all(self, trees: np.ndarray) -> None:
-        """Replace each row by the optimum that changes of one head lead to."""
+        """Replace each row of `trees` by the local optimum that a climb from it reaches."""
         climb_together(self._terrain, trees)
 
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        """Those of some allowed trees that are local optima, which is to say that no climb leaves them."""
+        """Return the rows of `trees` that are local optima. Every row must be an allowed tree."""
         ends = trees.copy()
         self.climb_all(ends)
         return np.asarray(trees[(ends == trees).all(axis=1)])
 
     def climb(self, start: np.ndarray) -> np.ndarray:
+        """Return the local optimum that changes of one head at a time lead to from the tree `start`."""
         trees = start.astype(np.int64)[None]
         self.climb_all(trees)
         return np.asarray(trees[0])
 
     def is_optimum(self, tree: np.ndarray) -> bool:
-        """False also for a tree that the rules or the forbidden arcs exclude."""
+        """Return whether the tree is a local optimum that the rules and the forbidden arcs allow."""
         return self.space.holds(tree) and len(self.optima_among(tree[None])) == 1
 
     def climbs(self, restarts: int) -> Climbs | None:
-        """Where climbs from uniformly random trees end. None if there is no tree, or none could be drawn."""
+        """Climb from `restarts` uniformly random trees, and return the optima reached and how often.
+
+        The result is None if the sentence has no tree, or if drawing a random tree took too long.
+        """
         return self._climbs_with(restarts, self.rules.moves_the_root)
 
     def ranked_climbs(self, restarts: int) -> Climbs | None:
-        """Make so many climbs, and give the trees that they end in by falling score."""
+        """Climb from `restarts` random trees, and return the optima reached, the highest-scoring first.
+
+        The result is None if the sentence has no tree, or if drawing a random tree took too long.
+        """
         if restarts not in self._ranked_climbs:
             climbs = self.climbs(restarts)
             if climbs and len(climbs.ends) > 1:
@@ -295,7 +354,10 @@ class Problem(ABC):
         return self._ranked_climbs[restarts]
 
     def search_from(self, trees: np.ndarray, root_moves: bool) -> None:
-        """Replace each row by the end of a climb from it, which may also move a single root."""
+        """Replace each row of `trees` by the local optimum that a climb from it reaches.
+
+        With `root_moves`, a climb may also make another word the root's only child.
+        """
         self.climb_all(trees)
         if root_moves:
             extra_scores = None if self.order == 1 else self.extra_scores
@@ -305,12 +367,20 @@ class Problem(ABC):
 
     @functools.cached_property
     def climbed_from_the_arcs(self) -> np.ndarray:
-        """Where a climb from the best tree by the arcs ends, in a sentence that has a tree."""
+        """The optimum reached by climbing from the tree with the highest sum of arc scores.
+
+        The sentence must have a tree.
+        """
         trees = self.space.best_by_arcs().astype(np.int64)[None]
         self.search_from(trees, self.rules.moves_the_root)
         return np.asarray(trees[0])
 
     def _climbs_with(self, restarts: int, root_moves: bool) -> Climbs | None:
+        """Return the optima that `restarts` climbs from random trees reach, or None if none can start.
+
+        With `root_moves`, a climb may also make another word the root's only child. The result is cached.
+        """
+
         def fill(trees: np.ndarray) -> bool:
             if not self.space.draw(stream, trees):
                 return False
@@ -324,11 +394,15 @@ class Problem(ABC):
         return self._climbs.get((restarts, root_moves))
 
     def success_rate(self, best: np.ndarray, climbs: Climbs) -> float:
-        """The share of the climbs that score at least as much as `best`."""
+        """Return the share of the climbs that end in a tree which scores at least as much as `best`."""
         return int(climbs.times[self.gaps(best, climbs.ends) <= 0].sum()) / int(climbs.times.sum())
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Of a sentence that has a tree. If no random one can be drawn, the arcs' best tree is the start."""
+        """Return the distinct optima that a fixed number of climbs from random trees reach.
+
+        The sentence must have a tree. If no random tree can be drawn, there is just one climb, from the tree
+        with the highest sum of arc scores. With `root_moves`, a climb may also replace the root's only child.
+        """
         climbs = self._climbs_with(CLIMBS_PAST_THE_BUDGET, root_moves and self.rules.single_root)
         return climbs.ends if climbs else self.climb(self.space.best_by_arcs())[None]
 
@@ -336,22 +410,26 @@ class Problem(ABC):
 
     @functools.cached_property
     def best(self) -> Best:
+        """The highest-scoring tree that was found, with an upper bound if it is not proved the best."""
         return self._find_best() if self.space.has_tree else Best(None)
 
     def _find_best(self) -> Best:
-        """Of a sentence that has a tree."""
+        """Search for the highest-scoring tree, in a sentence that has at least one allowed tree."""
         if self._can_be_listed:
             return Best(self.best_among(self._listed_optima))
         return Best(self.best_of_climbs(), math.inf)
 
     def best_of_climbs(self, *others: np.ndarray) -> np.ndarray:
-        """What stands for the best tree where none is proved."""
+        """Return the best tree among the ends of climbs from random trees and the trees in `others`.
+
+        The result is used in place of the best tree when no tree can be proved the best.
+        """
         climbed = self.climbed_optima(), self.climbed_optima(self.rules.root_moves)
         return self.best_among(np.vstack([*climbed, *others]))
 
     @property
     def best_tree(self) -> np.ndarray | None:
-        """The best optimum that is known, or None if there is no tree."""
+        """The highest-scoring local optimum that is known, or None if the allowed arcs hold no tree."""
         return self.best.tree
 
     @property
@@ -362,27 +440,42 @@ class Problem(ABC):
 
     @classmethod
     def count_quickly(cls, problems: Sequence["Problem"]) -> QuickCounts | None:
-        """Count in one call those of some problems with equal rules that are quick, if there is a way."""
+        """Count the optima of many easy sentences in one call, or return None if this model cannot.
+
+        All the problems must have equal rules. A sentence that is too costly gets a total of NaN.
+        """
         return None
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """The count, cut into pieces that may be pickled and run elsewhere. By default there is one."""
+        """Divide the counting of the optima into pieces, and return a numbered function for each piece.
+
+        The functions can be pickled and run on other workers. By default there is only one piece.
+        """
         return {0: self._count_whole}
 
     def join(self) -> Join:
-        """A way to add up the pieces. It goes to the client, so it must not hold the scores."""
+        """Return a function that adds up the results of `branches` into the sentence's count.
+
+        The function is sent back to the process that gathers the results, so it must not hold the scores.
+        """
         return add_branches
 
     def count(self) -> SentenceCount:
+        """Count the sentence's local optima in this process."""
         return self.join()({number: count() for number, count in self.branches().items()})
 
     @property
     def _states_for_listing(self) -> float:
-        """A listed tree is one state, and the n branches pool their budgets."""
+        """The value of the budget `max_states` that is needed to count by listing every tree.
+
+        Each listed tree costs one unit of the budget. A sentence of n words has n branches, one for each head
+        of its first word, and they pool their budgets.
+        """
         return self.space.n_trees / self.n_words if self.space.has_tree else 0
 
     @property
     def _can_be_listed(self) -> bool:
+        """Whether the budget is large enough to list every tree and test whether it is an optimum."""
         return self._states_for_listing <= self.rules.budget.max_states
 
     @functools.cached_property
@@ -391,6 +484,10 @@ class Problem(ABC):
         return np.concatenate([np.empty((0, self.n_words + 1), np.int64), *blocks])
 
     def _count_whole(self) -> BranchCount:
+        """Count all the optima in one piece, and break the result down by the first word's head.
+
+        The count is exact if the budget allows listing every tree. Otherwise it is a lower bound from climbs.
+        """
         optima = self._listed_optima if self._can_be_listed else self.climbed_optima()
         as_count = exact_count if self._can_be_listed else at_least
         by_head = np.bincount(optima[:, FIRST_WORD], minlength=self.n_words + 1).tolist()
@@ -399,12 +496,13 @@ class Problem(ABC):
         return BranchCount(as_count(len(optima)), rows, states)
 
     def heads_of_the_first_word(self) -> list[int]:
+        """Return the heads that the first word is allowed to have, or [0] if it has none."""
         return np.flatnonzero(self.space.allowed[:, FIRST_WORD]).tolist() or [0]
 
     # The optima themselves.
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """The optima that the budget shows, and whether they are all."""
+        """Return the local optima that can be found within the budget, and whether they are all of them."""
         return (self._listed_optima, True) if self._can_be_listed else (self.climbed_optima(), False)
 
     @functools.cached_property
@@ -413,7 +511,10 @@ class Problem(ABC):
 
     @functools.cached_property
     def _known_optima(self) -> tuple[np.ndarray, bool]:
-        """The same by falling score. Among trees that tie, the best tree comes first."""
+        """The optima found within the budget, the highest-scoring first, and whether they are all of them.
+
+        Among trees that tie, `best_tree` comes first.
+        """
         best = self.best_tree
         if best is None:
             return np.empty((0, self.n_words + 1), np.int64), True
@@ -423,24 +524,30 @@ class Problem(ABC):
 
     @property
     def knows_every_optimum(self) -> bool:
-        """Whether `ranked_optima` gives them all."""
+        """Whether `ranked_optima` yields every local optimum, and not only those that a search found."""
         return not self.space.has_tree or self._found_optima[1]
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
-        """The optima that are known, by falling score."""
+        """Yield the local optima that are known, from the highest score to the lowest."""
         return (tree.copy() for tree in self._known_optima[0])
 
     def all_optima(self) -> Iterator[np.ndarray]:
-        """Every optimum once, in any order. There is no budget, since the caller can leave at any time."""
+        """Yield every local optimum once, in any order.
+
+        No budget applies, since the caller can stop iterating at any time.
+        """
         return (tree for trees in self.space.listed() for tree in self.optima_among(trees))
 
     def sample(self, size: int) -> Sample:
-        """Draw optima independently, from a sentence that has a tree."""
+        """Draw `size` local optima independently, with replacement. The sentence must have a tree."""
         trees, are_all = self._known_optima
         return Sample(trees[self._random_state().randint(len(trees), size=size)], are_all)
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """All optima of a sentence that has a tree, or so many drawn from them if there are more."""
+        """Return all the known optima, or a random `samples` of them if there are more than that.
+
+        The sentence must have a tree.
+        """
         trees, are_all = self._known_optima
         if len(trees) <= samples:
             return SeenOptima(trees, "all" if are_all else "found")
@@ -448,22 +555,28 @@ class Problem(ABC):
         return SeenOptima(trees[chosen], "uniform" if are_all else "found")
 
     def _random_state(self) -> np.random.RandomState:
-        """Unlike NumPy's other generators, this one gives the same numbers in every version."""
+        """Return a generator for sampling optima, seeded by the trial's seed and this sentence.
+
+        Unlike NumPy's other generators, `RandomState` produces the same numbers in every version.
+        """
         stream = self.space.ranking.stream("sample", self.rules.budget.seed)
         return np.random.RandomState(int(stream[0]) % 2**32)
 
     # What makes a sentence easy or hard.
 
     def has_ties(self) -> bool:
-        """Whether two allowed arcs to some word have equal scores."""
+        """Return whether two allowed arcs into the same word have equal scores."""
         return bool(self.space.ranking.has_ties)
 
     def prefers_root(self) -> bool:
-        """Whether some word's best arc comes from the root. A tie goes to the root."""
+        """Return whether some word's best arc comes from the root. A tie goes to the root."""
         return bool(((self.arcs.argmax(axis=0) == 0) & (self.arcs[0] > -np.inf)).any())
 
     def cycles(self) -> list[list[int]]:
-        """The cycles that the words' best heads form, where those are what makes several optima."""
+        """Return the cycles that form when each word takes its best head, as lists of words.
+
+        The list is empty by default, since only in some models do these cycles explain the local optima.
+        """
         return []
 
 
@@ -477,7 +590,10 @@ def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
-    """A piece is one top-level branch, unless it has rows of its own."""
+    """Add up the separately counted pieces of a sentence's count.
+
+    Each piece becomes one branch of the result, unless its `rows` divide it into several branches.
+    """
     rows: dict[int, Count] = {}
     for number, piece in sorted(pieces.items()):
         rows |= piece.rows or {number: piece.total}

@@ -1,4 +1,7 @@
-"""The kinds of problem, and the choice among them. A new kind is one module and one line here."""
+"""The list of the subclasses of `Problem`, one for each kind of model, and the choice among them.
+
+To add a kind of model, write its module and add one line here.
+"""
 
 from collections.abc import Collection
 
@@ -20,17 +23,22 @@ PROBLEMS: list[type[Problem]] = [
 
 
 def choose_problem(arrays: Collection[str], has_function: bool, rules: Rules) -> type[Problem]:
-    """The problem of sentences that have these arrays beside their arcs, and perhaps a scoring function."""
+    """Return the subclass of `Problem` that handles sentences with these inputs, under these rules.
+
+    `arrays` has the names of the score arrays other than the arcs. `has_function` says whether the user gave
+    a function that scores whole trees.
+    """
     for kind in PROBLEMS:
         if kind.takes(arrays, has_function, rules):
             return kind
     raise InputError(
-        f"no built-in model uses the arrays {', '.join(sorted(arrays))}. Name the function that does as "
-        "`tree_scorer`"
+        f"no built-in model uses the arrays {', '.join(sorted(arrays))}. Set `tree_scorer` to the "
+        "function that uses them"
     )
 
 
 def problem_named(name: str) -> type[Problem]:
+    """Return the subclass of `Problem` whose name a run has recorded."""
     for kind in PROBLEMS:
         if kind.name == name:
             return kind
@@ -38,10 +46,10 @@ def problem_named(name: str) -> type[Problem]:
 
 
 def axes_of(array: str) -> Axes | None:
-    """What the axes of an array stand for, if some kind of problem declares it."""
+    """Return the axes of the score array with this name, or None if no kind of model declares it."""
     return next((kind.axes[array] for kind in PROBLEMS if array in kind.axes), None)
 
 
 def declared_arrays() -> tuple[str, ...]:
-    """The names of the arrays that some kind of problem declares."""
+    """Return the names of the score arrays, other than the arcs, that some kind of model uses."""
     return tuple(dict.fromkeys(name for kind in PROBLEMS for name in kind.axes))

@@ -1,7 +1,8 @@
-"""Random numbers for kernels (SplitMix64).
+"""Random numbers for compiled code, from the generator SplitMix64.
 
-A stream is a one-element array. The generator is spelled out because stored results must not change
-with NumPy's or Numba's version, and because a run starts millions of streams.
+A *stream* is the generator's state, held in an array of one element. The generator is implemented here
+because stored results must not change with NumPy's or Numba's version, and because a run starts millions of
+streams.
 """
 
 import hashlib
@@ -12,13 +13,14 @@ from localopt.jit.decorators import inner
 
 
 def new_stream(*identity: object, content: bytes = b"") -> np.ndarray:
-    """The stream that belongs to some plain Python values and, optionally, some data."""
+    """Return a random generator's state, seeded by a hash of some plain Python values and of `content`."""
     digest = hashlib.blake2b(repr(identity).encode() + content, digest_size=8).digest()
     return np.array([int.from_bytes(digest, "little")], np.uint64)
 
 
 @inner
 def mix(bits: np.uint64) -> np.uint64:
+    """Scramble 64 bits with the output function of SplitMix64."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -26,12 +28,12 @@ def mix(bits: np.uint64) -> np.uint64:
 
 @inner
 def uniform(stream: np.ndarray) -> float:
-    """The next number in [0, 1)."""
+    """Return a random float in [0, 1), and advance the generator whose state is `stream`."""
     stream[0] += np.uint64(0x9E3779B97F4A7C15)
     return float(np.int64(mix(stream[0]) >> np.uint64(11))) * 2.0**-53
 
 
 @inner
 def below(stream: np.ndarray, limit: int) -> int:
-    """The next integer in [0, limit)."""
+    """Return a random integer in [0, limit), and advance the generator whose state is `stream`."""
     return int(uniform(stream) * limit)

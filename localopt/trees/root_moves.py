@@ -1,7 +1,8 @@
-"""The root move: the root goes to another word, and its former child takes its best head under that one.
+"""Root moves, which let a climb replace the root's only child.
 
-With a single root, no change of one head can replace the root's child. This move can. A climb tries it at
-each optimum that it reaches, so it still ends in a local optimum.
+In a root move, another word becomes the root's child, and the former child takes a head in that word's
+subtree. With a single root, no change of one head can do this. A climb tries the best root move at each
+optimum that it reaches and then climbs on, so it still ends in a local optimum.
 """
 
 import itertools
@@ -16,8 +17,12 @@ from localopt.trees.space import TreeSpace
 from localopt.trees.tolerance import Tolerance
 
 _CELLS_PER_CALL = 2**20
+"""The most heads (trees times their length) that are built and scored at once, which limits memory."""
 _ROUNDING = 2.0**-40
-"""A gain that is less than this share of the numbers it came from is worked out again exactly."""
+"""The relative size below which a move's gain in score may be a rounding error.
+
+A gain smaller than this share of the scores that it was computed from is computed again exactly.
+"""
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)
 
@@ -31,16 +36,19 @@ def climb_on_by_root_moves(
     gap: Callable[[np.ndarray, np.ndarray], float],
     climb_all: Callable[[np.ndarray], None],
 ) -> None:
-    """From each optimum in place, make the best root move and climb again, for as long as that gains.
+    """Improve local optima in place, by replacing the root's only child and climbing again.
+
+    Each tree makes its best root move, in which another word becomes the root's child and the former child
+    takes a head under that word. It then climbs to an optimum, and repeats until no root move improves it.
 
     Args:
-        trees: Local optima, a row each.
+        trees: Local optima, one in each row.
         space: The allowed trees.
-        arcs: Their arcs' scores.
-        extra_scores: What trees score beyond their arcs, or None if that is always 0.
-        tolerance: How much extra scores may differ by rounding alone.
-        gap: How much less its second tree scores than its first, exactly, or 0 if the two tie.
-        climb_all: Climbs by changes of one head, in place.
+        arcs: The `[head, dependent]` arc scores.
+        extra_scores: Returns each tree's score minus the sum of its arcs. None if that is always 0.
+        tolerance: How much two results of `extra_scores` may differ by rounding alone.
+        gap: Returns the exact score of its first tree minus that of its second, or 0 if the two tie.
+        climb_all: Climbs from each row of an array by changes of one head, in place.
     """
     ends, guard = rows_as_bytes(trees), CircleGuard()
     climbing = dict.fromkeys(ends)
@@ -65,13 +73,20 @@ def climb_on_by_root_moves(
 
 
 def _is_better(tree: np.ndarray, other: np.ndarray, gap: Callable[[np.ndarray, np.ndarray], float]) -> bool:
-    """As with one head, a tie goes to the tree whose heads add up to less."""
+    """Return whether `tree` scores more than `other`, or ties with it and has a lower sum of heads.
+
+    This tie rule matches the one for a change of one head, where the lower head wins.
+    """
     gain = gap(tree, other)
     return gain > 0 or (gain == 0 and tree.sum() < other.sum())
 
 
 def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """The tree that each move gives."""
+    """Return the tree that results from each move that replaces the root's only child.
+
+    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
+    head.
+    """
     rows, new_child, old_child, head = moves.T
     moved, places = trees[rows], np.arange(len(moves))
     moved[places, new_child], moved[places, old_child] = 0, head
@@ -81,7 +96,11 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 def _extras(
     trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the extra scores after and before each move, and the margin within which the two tie."""
+    """Return each move's extra score after it and before it, and the margin within which the two tie.
+
+    A tree's extra score is its score minus the sum of its arcs. A row of `moves` describes one way to replace
+    the root's only child, as in `TreeSpace.root_moves`.
+    """
     if not (extra_scores and len(moves)):
         zeros = np.zeros(len(moves))
         return zeros, zeros, zeros
@@ -100,9 +119,11 @@ def _make_best_moves(
     before: np.ndarray,
     margins: np.ndarray,
 ) -> np.ndarray:
-    """Make each tree's best move in place, and say for each whether that gains, as far as floats can tell.
+    """Apply to each tree, in place, its best move among those that replace the root's only child.
 
-    Among moves that tie, the best is the one whose tree's heads add up to least.
+    Return, for each tree, `_GAIN` or `_NO_GAIN`, or `_IN_DOUBT` if floats cannot tell whether its score rose.
+    `after` and `before` have each move's scores beyond the arcs. Among moves that tie within `margins`, the
+    best is the one that leaves the tree with the lowest sum of heads.
     """
     outcomes = np.empty(len(trees), np.int64)
     gains, doubts = np.empty(len(moves), arcs.dtype), np.empty(len(moves), arcs.dtype)
@@ -111,7 +132,7 @@ def _make_best_moves(
         heads, first, best_gain = trees[row], last, -np.inf
         while last < len(moves) and moves[last, 0] == row:
             new_child, old_child, head = moves[last, 1], moves[last, 2], moves[last, 3]
-            # The root's arcs are taken from each other first, so that a penalty on them hides no gain.
+            # Subtract the two root arcs first, so that a large penalty on both cannot hide a gain.
             at_root = arcs[0, new_child] - arcs[0, old_child]
             added, lost = arcs[head, old_child], arcs[heads[new_child], new_child]
             gains[last] = at_root + added - lost + after[last] - before[last]
@@ -122,7 +143,7 @@ def _make_best_moves(
         best, least_rank = -1, 0
         for move in range(first, last):
             rise = moves[move, 3] - heads[moves[move, 1]]
-            # No two rises differ by as much as this penalty.
+            # A move that gains less than the best gets a penalty larger than any difference between rises.
             rank = rise if gains[move] + margins[move] >= best_gain else rise + 2 * len(heads)
             if best < 0 or rank < least_rank:
                 best, least_rank = move, rank

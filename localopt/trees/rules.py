@@ -9,42 +9,47 @@ DEFAULT_MAX_ROUNDS = 20_000
 
 
 class Rules(NamedTuple):
+    """The settings that say which trees are allowed, how a climb may move, and how much effort is spent."""
+
     single_root: bool = False
     budget: Budget = Budget()
     projective: bool = False
     root_moves: bool = True
-    """With a single root, whether a climb may also hand the root to another word."""
+    """Whether a climb may also make another word the root's only child. It applies with `single_root`."""
     max_rounds: int = DEFAULT_MAX_ROUNDS
-    """The budget for proving a best tree."""
+    """The most rounds of dual decomposition to spend on proving that a second-order tree is the best."""
     restarts: int = 0
-    """How many climbs from random trees were asked for."""
+    """How many climbs from random trees the user asked for."""
     counts: bool = True
-    """Whether the optima are to be counted."""
+    """Whether the local optima are to be counted."""
 
     @property
     def allowed_trees(self) -> dict[str, bool]:
-        """The rules that say which trees are allowed, by name."""
+        """The settings that restrict which trees are allowed, as a dict from name to value."""
         return {"single_root": self.single_root, "projective": self.projective}
 
     @property
     def moves_the_root(self) -> bool:
+        """Whether the root has only one child, and a climb may replace that child by another word."""
         return self.root_moves and self.single_root
 
     @property
     def keeps_the_root(self) -> bool:
-        """Whether a climb is stuck with the root's child that it started with."""
+        """Whether the root has only one child, and a climb must keep the child that it started with."""
         return self.single_root and not self.root_moves
 
     def no_tree(self) -> InputError:
+        """Return the error that says that a sentence's allowed arcs hold no tree under these rules."""
         kind = "projective tree" if self.projective else "tree"
         return InputError(
             f"the allowed arcs hold no {kind}{' with a single root' if self.single_root else ''}"
         )
 
     def check_penalty_on_the_root(self) -> None:
-        """Some decoders get a single root by taking a huge number from all of the root's arcs.
+        """Raise BadSentence unless `single_root` is set, for a sentence whose root arcs all look masked.
 
-        Where every tree has just one of those arcs, that changes nothing.
+        Some decoders get a single root by subtracting a huge number from all of the root's arcs. That is
+        harmless only if every allowed tree has exactly one of those arcs.
         """
         if not self.single_root:
             raise BadSentence(
@@ -55,4 +60,4 @@ class Rules(NamedTuple):
 
 
 TREEBANK_RULES = Rules(single_root=True)
-"""The rules under which the allowed trees are those that Universal Dependencies allows."""
+"""The rules that allow the same trees as Universal Dependencies: one root child, and crossing arcs."""

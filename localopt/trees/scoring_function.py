@@ -1,4 +1,4 @@
-"""A user's function of whole trees: how it is called, and what it has to return."""
+"""Calling a user's function that scores whole trees, and checking what it returns."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,28 +11,35 @@ from localopt.trees.matrix import as_floats, as_numpy, in_float64
 DEFAULT_BATCH_SIZE = 4096
 
 TreeFunction = Callable[[np.ndarray], np.ndarray]
-"""Gives a number for each row of an array of trees."""
+"""A function that takes an array of trees, one in each row, and returns a number for each tree."""
 
 
 class ScoringFunction(NamedTuple):
+    """A user's function that scores whole trees, with its batch size and its tolerance for rounding."""
+
     score: Callable[[np.ndarray, int], np.ndarray]
-    """Takes trees and a batch size. It splits the trees into batches itself, so that one request to
-    another process can carry them all."""
+    """A function that takes an array of trees and a batch size, and returns each tree's score.
+
+    It splits the trees into batches itself, so that one request to another process can carry them all.
+    """
     batch_size: int = DEFAULT_BATCH_SIZE
     """The most trees that the user's function gets in one call."""
     tolerance: float | None = None
-    """How much its scores may differ by rounding alone, if the user has stated that."""
+    """How much the function's scores may differ by rounding alone, or None if the user has not said."""
 
     def __call__(self, trees: np.ndarray) -> np.ndarray:
         return self.in_own_precision(trees).astype(np.float64, copy=False)
 
     def in_own_precision(self, trees: np.ndarray) -> np.ndarray:
-        """Score the trees, in float32 if that is all the precision that the function has."""
+        """Score the trees, in float32 if the user's function has no more precision, and else in float64."""
         return self.score(trees, self.batch_size) if len(trees) else np.empty(0)
 
 
 def in_batches(score: TreeFunction, trees: np.ndarray, batch_size: int) -> np.ndarray:
-    """Score some trees a batch at a time. `score` gets copies, since it may write into its argument."""
+    """Return the scores of the trees, calling `score` on at most `batch_size` of them at a time.
+
+    `score` gets copies of the trees, since it may write into its argument.
+    """
     starts = range(0, len(trees), batch_size)
     return np.concatenate([score(trees[start : start + batch_size].copy()) for start in starts])
 
@@ -40,17 +47,17 @@ def in_batches(score: TreeFunction, trees: np.ndarray, batch_size: int) -> np.nd
 def checked_scores(
     name: str, function: object, arguments: tuple[object, ...], trees: np.ndarray, batch_size: int
 ) -> np.ndarray:
-    """Have a user's function score some trees. Whatever is wrong with its answer fails the sentence.
+    """Score some trees with a user's function, and raise BadSentence if it fails or returns bad scores.
 
     Args:
-        name: The function's name in messages.
-        function: It takes a batch of trees, and then the other arguments.
-        arguments: Whatever else it takes.
-        trees: Of shape (k, n + 1).
-        batch_size: The most trees that it gets in one call.
+        name: The function's name, for messages.
+        function: The user's function. It takes a batch of trees, followed by `arguments`.
+        arguments: The function's other arguments.
+        trees: An array of shape (k, n + 1), with one tree in each row.
+        batch_size: The most trees that the function gets in one call.
 
     Returns:
-        The scores, in float32 if the function's own are floats of no more precision, and else in float64.
+        The scores, in float32 if the function returns floats of at most 32 bits, and otherwise in float64.
     """
     return in_batches(lambda batch: _checked_answer(name, function, batch, arguments), trees, batch_size)
 
@@ -58,6 +65,7 @@ def checked_scores(
 def _checked_answer(
     name: str, function: object, trees: np.ndarray, arguments: tuple[object, ...]
 ) -> np.ndarray:
+    """Call a user's function on one batch of trees, and check that it returns a finite score for each."""
     assert callable(function)
     try:
         answer = function(trees, *arguments)

@@ -1,4 +1,4 @@
-"""The trees that a sentence's arcs and a trial's rules allow, whatever they score."""
+"""The set of trees that a sentence's arcs and a trial's rules allow, regardless of their scores."""
 
 import functools
 from collections.abc import Iterator
@@ -21,18 +21,26 @@ _CELLS_PER_BLOCK = 2**22
 
 
 def trees_per_block(n_words: int) -> int:
-    """So many trees, each with all the heads that one word could move to, are a short step for a kernel."""
+    """Return how many trees of this length to process in one call of compiled code.
+
+    The call has to stay short even if each tree is copied once for every head that one word could take.
+    """
     return max(_CELLS_PER_BLOCK // (n_words + 1) ** 2, 1)
 
 
 class TreeSpace:
+    """The set of trees that a sentence's arcs and a trial's rules allow.
+
+    Its methods test, draw and list those trees, and find the legal moves between them.
+    """
+
     def __init__(self, arcs: np.ndarray, rules: Rules) -> None:
         self._arcs, self._single_root, self._projective = arcs, rules.single_root, rules.projective
         self.n_words = len(arcs) - 1
 
     @functools.cached_property
     def allowed(self) -> np.ndarray:
-        """`allowed[head, word]`."""
+        """Whether each arc is allowed, indexed as `allowed[head, word]`."""
         return np.asarray(self._arcs > -np.inf)
 
     @functools.cached_property
@@ -41,6 +49,7 @@ class TreeSpace:
 
     @functools.cached_property
     def _chart(self) -> eisner.Chart:
+        """Eisner's chart, holding the number of projective subtrees over each span."""
         return eisner.counting_chart(self.allowed, self._single_root)
 
     @functools.cached_property
@@ -55,7 +64,10 @@ class TreeSpace:
 
     @functools.cached_property
     def n_trees(self) -> float:
-        """How many trees there are, but for rounding. It takes the matrix-tree theorem, or Eisner's chart."""
+        """The number of allowed trees, as a float that may be rounded.
+
+        It comes from the matrix-tree theorem, or for projective trees from Eisner's chart.
+        """
         if self._projective:
             return self._chart.total
         from_root, between_words = self.allowed[0, 1:], self.allowed[1:, 1:]
@@ -70,7 +82,7 @@ class TreeSpace:
     # Single trees.
 
     def checked(self, heads: Any) -> np.ndarray:
-        """A copy of a user's tree. Raises InputError if it is no tree that the rules allow."""
+        """Return a copy of a user's tree, or raise InputError if it is not a tree that the rules allow."""
         tree = as_tree(heads, self.n_words, self._single_root)
         word = first_crossing(tree) if self._projective else 0
         if word:
@@ -78,12 +90,12 @@ class TreeSpace:
         return tree
 
     def holds(self, heads: np.ndarray) -> bool:
-        """Whether these heads form a tree that the rules and the forbidden arcs allow."""
+        """Return whether these heads form a tree that the rules and the forbidden arcs allow."""
         is_tree = for_type_of(self._arcs, _is_tree_of_allowed_arcs)(self._arcs, self._single_root, heads)
         return bool(is_tree) and not (self._projective and first_crossing(heads))
 
     def best_by_arcs(self) -> np.ndarray:
-        """A tree with the highest sum of arcs, in a space that has a tree."""
+        """Return an allowed tree with the highest sum of arc scores. At least one tree must be allowed."""
         if self._projective:
             return eisner.best_tree(self._arcs, self._single_root)
         return maximum_tree(exact_arcs(self._arcs), self._single_root)
@@ -91,7 +103,7 @@ class TreeSpace:
     # Many trees.
 
     def draw(self, stream: np.ndarray, trees: np.ndarray) -> bool:
-        """Fill the rows with uniformly random trees. Returns False if drawing one takes too long."""
+        """Fill each row of `trees` with a uniformly random tree. Return False if one takes too long."""
         if self._projective:
             eisner.draw_trees(self._chart, stream, trees)
             return True
@@ -99,7 +111,7 @@ class TreeSpace:
         return draw_trees(self.ranking.order, root_child_cdf, stream, trees)
 
     def listed(self) -> Iterator[np.ndarray]:
-        """Every tree once, a block of rows at a time."""
+        """Yield every allowed tree once, in arrays that have one tree in each row."""
         size = trees_per_block(self.n_words)
         if self._projective:
             yield from eisner.listed_trees(self._chart, size)
@@ -113,7 +125,10 @@ class TreeSpace:
                     yield trees[:n_listed]
 
     def _choices_of_the_root(self) -> Iterator[np.ndarray]:
-        """With a single root, the arcs that are left once each word in turn is made its child."""
+        """Yield, for each word that can be the root's only child, the arcs that this choice leaves allowed.
+
+        If the root may have several children, yield the matrix of all allowed arcs just once.
+        """
         if not self._single_root:
             yield self.allowed
             return
@@ -126,11 +141,17 @@ class TreeSpace:
     # Moves.
 
     def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """For each tree, which heads its word could have while all the other words keep theirs."""
+        """Return `legal[row, head]`: whether word `words[row]` of `trees[row]` could take that head.
+
+        All other words keep their heads. The word's present head counts as legal.
+        """
         return _legal_heads(self.allowed, self._single_root, self._projective, trees, words)
 
     def root_moves(self, trees: np.ndarray) -> np.ndarray:
-        """A row per root move: the tree's number, the root's new child, its old one, and that one's head."""
+        """Return every legal way to replace the root's only child by another word, in each of the trees.
+
+        A row has the index of the tree, the root's new child, its old child, and the old child's new head.
+        """
         return _root_moves(self.allowed, self._projective, trees)
 
 
@@ -158,7 +179,11 @@ def _legal_heads(
 
 @kernel
 def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.ndarray:
-    """The old child has to take a head under the new one, since all other words lie under itself."""
+    """Return every legal way to replace the root's only child by another word, in each of the trees.
+
+    A row has the index of the tree, the root's new child, its old child, and the old child's new head. That
+    head must be in the new child's subtree, since every other word is still a descendant of the old child.
+    """
     size, n_moves = trees.shape[1], 0
     moves = np.empty((len(trees) * size * size // 2, 4), np.int64)
     for row in range(len(trees)):
@@ -182,7 +207,11 @@ def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.
 
 @kernel
 def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) -> int:
-    """Fill `trees` with those that follow `heads`, as an odometer does. It starts with no word's head set."""
+    """Fill `trees` with the allowed trees that follow `heads` in lexicographic order. Return how many.
+
+    `heads` is advanced in place like an odometer, so that the next call continues from there. For the first
+    call, every entry of it must be NO_HEAD.
+    """
     last, n_listed = len(heads) - 1, 0
     reaches_root = np.empty(len(heads), np.bool_)
     word = 1 if heads[last] == NO_HEAD else last
@@ -203,9 +232,9 @@ def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) 
 
 @inner
 def _can_be_finished(allowed: np.ndarray, heads: np.ndarray, reaches_root: np.ndarray) -> bool:
-    """Whether some tree has the heads that are set.
+    """Return whether the words without a head in `heads` can be given allowed heads that make a tree.
 
-    Without this test, dead ends could outnumber the trees.
+    Without this test, listing the trees could meet more dead ends than trees.
     """
     for vertex in range(len(heads)):
         reaches_root[vertex] = vertex == 0

@@ -1,4 +1,4 @@
-"""Uniformly random trees over the allowed arcs, by Wilson's loop-erased walks."""
+"""Uniformly random trees for climbs to start from, drawn by Wilson's loop-erased random walks."""
 
 import numpy as np
 
@@ -8,23 +8,30 @@ from localopt.trees.heads import NO_HEAD
 from localopt.trees.random_numbers import below, uniform
 
 _MAX_STEPS = 50_000_000
-"""Arcs that mostly lead away from the root can make a walk exponentially long."""
+"""The most steps of random walks to spend on drawing one tree, before giving up.
+
+Arcs that mostly lead away from the root can make a walk exponentially long.
+"""
 
 NO_ROOT_CHILD = np.empty(0)
-"""Stands for `root_child_chances` where the root may have any number of children."""
+"""The value to pass to `draw_trees` as `root_child_cdf` when the root may have several children."""
 
 
 def root_child_chances(ranking: Ranking) -> np.ndarray:
-    """Give each word's cumulative chance to be the single root's child, for a ranking that has a tree."""
+    """Return the cumulative distribution of the root's child in a uniformly random single-root tree.
+
+    The array is indexed by word. The allowed arcs must hold at least one such tree.
+    """
     cumulative = (_trees_by_top_word(ranking) * ranking.root_allowed).cumsum()
     return (cumulative / cumulative[-1]).astype(np.float64)
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """In proportion, how many trees over the words alone have each word on top.
+    """Return a weight for each word, in proportion to the number of trees with that word at the top.
 
-    By the Markov chain tree theorem, that is the stationary law of a walk from words to their heads.
-    It is found by eliminating words (Grassmann, Taksar and Heyman), which never subtracts.
+    These trees span the words alone, without the root. By the Markov chain tree theorem, the weights are the
+    stationary distribution of a random walk from words to their allowed heads. It is found by eliminating one
+    word at a time (Grassmann, Taksar and Heyman), a method that never subtracts.
     """
     n_words = ranking.n_words
     is_listed = ranking.order != NO_HEAD
@@ -36,7 +43,7 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
     left = list(range(1, n_words + 1))
     eliminated = []
     while len(left) > 1:
-        # A word with no way out is the only one that can be on top, so it must be left to the end.
+        # A word with no head among the remaining words has to be the top, so it is never eliminated.
         place = -1 if rates[left[-1], left[:-1]].any() else -2
         word = left.pop(place)
         rates[left, word] /= rates[word, left].sum()
@@ -51,9 +58,10 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
 
 @kernel
 def draw_trees(order: np.ndarray, root_child_cdf: np.ndarray, stream: np.ndarray, trees: np.ndarray) -> bool:
-    """Fill each row with a random tree. Returns False if the walks took too many steps.
+    """Fill each row of `trees` with a uniformly random tree. Return False if that took too many steps.
 
-    `order` is that of a ranking, and `root_child_cdf` is from `root_child_chances` or is NO_ROOT_CHILD.
+    `order[word]` lists the word's allowed heads, as in `Ranking.order`. With a single root, `root_child_cdf`
+    is the result of `root_child_chances`, and otherwise it is NO_ROOT_CHILD.
     """
     n_heads, in_tree = np.empty(len(order), np.int64), np.empty(len(order), np.bool_)
     for word in range(len(order)):
@@ -75,6 +83,7 @@ def _draw_tree(
     heads: np.ndarray,
     in_tree: np.ndarray,
 ) -> bool:
+    """Fill `heads` with one random tree by Wilson's algorithm. Return False if that took too many steps."""
     heads[0] = -1
     for vertex in range(len(heads)):
         in_tree[vertex] = vertex == 0

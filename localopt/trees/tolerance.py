@@ -1,7 +1,7 @@
-"""How far the scores of a function of whole trees may differ by rounding alone.
+"""The tolerance of a function that scores whole trees: how far its scores may differ by rounding alone.
 
-Unless the user states a tolerance, no number here is in the units of the scores. So multiplying the scores by
-a positive constant multiplies the tolerance by it too.
+Unless the user states a tolerance, every threshold here is relative to the scores. So multiplying the scores
+by a positive constant multiplies the tolerance by that constant too.
 """
 
 from typing import NamedTuple
@@ -12,36 +12,46 @@ from localopt.errors import BadSentence
 from localopt.trees.scoring_function import ScoringFunction
 
 _SINGLE_PRECISION = 2.0**-21
+"""The relative rounding error assumed for a float32 score: about 4 units in its last place."""
 _DOUBLE_PRECISION = 2.0**-46
-"""The share of a score that its type leaves in doubt: about four and 64 units of its last place."""
+"""The relative rounding error assumed for a float64 score: about 64 units in its last place."""
 
 _MOST_BY_BATCH = 2.0**-12
-"""A function whose scores change with the batch by more than this share of their size is faulty."""
+"""The largest relative change in a tree's score that scoring it in a different batch may cause.
+
+A scoring function whose scores change by more is treated as faulty.
+"""
 _MOST_BY_CHANCE = 16
-"""So is one whose scores of the very same batch change by more than so many times their type's precision."""
+"""The most that scores may change when the same batch is scored again, in units of their precision.
+
+A scoring function whose scores change by more is treated as faulty.
+"""
 
 _OTHER_BATCH_SIZES = (1, 3)
+"""The batch sizes in which some trees are scored again, to see whether their scores depend on the batch."""
 _HEADROOM = 8
-"""The rounding of any tree is taken to be within so many times the most that a few trees have shown."""
+"""The safety factor by which the largest rounding error seen on a few trees is multiplied to cover all."""
 
 
 class Tolerance(NamedTuple):
+    """How much the scores of a function of whole trees may differ by rounding alone, and so still tie."""
+
     absolute: float = 0.0
     relative: float = 0.0
-    """A share of the score's size."""
+    """The rounding error that a score may have, as a share of the score's magnitude."""
     relative_between_calls: float = 0.0
-    """The share by which one tree's score may change before the function counts as faulty."""
+    """The share by which a tree's score may change between calls before the function counts as faulty."""
 
     def of(self, scores: np.ndarray) -> np.ndarray:
-        """For each score, how far rounding may have put it off."""
+        """Return the largest rounding error that each of the scores may have."""
         return np.asarray(np.maximum(self.absolute, self.relative * np.abs(scores)))
 
     def between(self, scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """For each pair of scores, the greatest difference at which they tie."""
+        """Return, for each pair of scores, the greatest difference at which the two still tie."""
         return np.asarray(np.maximum(self.of(scores), self.of(others)))
 
     def between_calls(self, scores: np.ndarray) -> np.ndarray:
-        """For each score, how far from it a later score of the same tree may be."""
+        """Return, for each score, how far from it a later score of the same tree may be."""
         return np.asarray(np.maximum(self.of(scores), self.relative_between_calls * np.abs(scores)))
 
 
@@ -49,10 +59,11 @@ NO_TOLERANCE = Tolerance()
 
 
 def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
-    """Return the tolerance that the user has stated, or else one that fits the function's own rounding.
+    """Return the tolerance that the user has stated, or else one measured from the function's rounding.
 
-    A function that gives these trees the same scores in any batch gets only the precision of its type, so
-    that tiny scores are told apart as well as large ones.
+    The given trees are scored several times, in batches of different sizes. If their scores never change, the
+    tolerance is only the relative precision of the scores' type, so that tiny scores are told apart as well
+    as large ones.
 
     Raises:
         BadSentence: If a tree's scores differ by more than rounding explains.
@@ -84,9 +95,10 @@ def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
 
 
 def _are_single_precision(scores: np.ndarray) -> bool:
-    """Whether the scores were computed in float32, even if they came as a list or in a wider type.
+    """Return whether the scores were computed in float32, even if they came in a wider type or a list.
 
-    They then all fit that type, and some need its very last bit. Large whole numbers may do so by chance.
+    The evidence is that they all fit float32 exactly, and that some need its very last bit. Whole numbers are
+    no evidence, since large ones may need that bit by chance.
     """
     with np.errstate(over="ignore"):
         narrowed = scores.astype(np.float32)
@@ -95,7 +107,7 @@ def _are_single_precision(scores: np.ndarray) -> bool:
 
 
 def two_scores(tree: np.ndarray, first: float, second: float) -> BadSentence:
-    """Return the error for a function that has given one tree two scores."""
+    """Return the error for a scoring function that has given the same tree two different scores."""
     return BadSentence(
         f"the scoring function gave the tree {tree.tolist()} two scores, {first:.10g} and {second:.10g}, "
         "which differ by more than the `tolerance` allows. If that is rounding, as a GPU's depends on the "

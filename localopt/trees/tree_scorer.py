@@ -1,4 +1,4 @@
-"""A user's own function of whole trees as a problem."""
+"""The kind of problem in which a user's own function scores whole trees."""
 
 import functools
 from collections.abc import Collection
@@ -11,6 +11,8 @@ from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
+    """A sentence in which a tree scores the sum of its arcs plus the result of a user's function."""
+
     name = "tree_scorer"
     version = 3
     has_bound = True
@@ -24,22 +26,30 @@ class TreeScorerProblem(Problem):
         return self.function(trees)
 
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        """A tree is given up at its first better neighbour, which spares the function most of its calls."""
+        """Return the rows of `trees` that are local optima.
+
+        A tree is dropped at the first word that has a better head, which saves most calls of the function.
+        """
         return np.asarray(trees[find_optima(self._terrain, trees)])
 
-    # A user's function may be costly. So with no count, it gets only the climbs that were asked for.
+    # A user's function may be costly. So unless the optima are to be counted, the trees are not listed, and
+    # the only climbs from random trees are those that the user asked for.
 
     @property
     def _can_be_listed(self) -> bool:
         return (self.rules.counts or not self.space.has_tree) and super()._can_be_listed
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Return the ends of every climb that a trial makes, with root moves or without."""
+        """Return the distinct optima that any of the trial's climbs reach. `root_moves` is ignored."""
         return self._ends_of_all_climbs
 
     @functools.cached_property
     def _ends_of_all_climbs(self) -> np.ndarray:
-        """The lower bound and the best tree both come from these, so no measure finds more or better ones."""
+        """The distinct optima reached by all the climbs that the trial makes on this sentence.
+
+        The count's lower bound and the best tree both come from these, so no other result of the trial can
+        show more optima or a better one.
+        """
         made = [self.climbs(self.rules.restarts)] if self.rules.restarts else []
         if self.rules.counts:
             made += [self._climbs_with(CLIMBS_PAST_THE_BUDGET, False), self.climbs(CLIMBS_PAST_THE_BUDGET)]
