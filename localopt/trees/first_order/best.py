@@ -1,4 +1,4 @@
-"""The tree with the highest score, by Chu-Liu-Edmonds in Tarjan's O(n^2) form and in exact arithmetic."""
+"""Finding the highest-scoring tree, by Chu-Liu-Edmonds in Tarjan's O(n^2) form and in exact arithmetic."""
 
 from typing import NamedTuple
 
@@ -14,19 +14,34 @@ _NO_ARC = 0
 
 
 class _Groups(NamedTuple):
-    """Groups 1 to n are the words, and each contracted cycle takes the next number."""
+    """The working arrays of Chu-Liu-Edmonds, in which a *group* is a word or a contracted cycle.
+
+    Groups 1 to n are the words, and each contracted cycle takes the next number.
+    """
 
     gain: np.ndarray
-    """`gain[g, h]` has the digits of what the best arc from vertex h into group g adds."""
+    """The score that the best arc from vertex h into word or contracted cycle g adds, as `gain[g, h]`.
+
+    Each entry is a long integer, whose digits lie along the last axis.
+    """
     entered: np.ndarray
-    """`entered[g, h]` is the word that this arc leads to, or `_NO_ARC`."""
+    """The word at which the best arc from vertex h enters word or contracted cycle g, as `entered[g, h]`.
+
+    It is `_NO_ARC` if no such arc is allowed.
+    """
     group_of: np.ndarray
+    """For each vertex, the outermost contracted cycle that contains it, or else the vertex itself."""
     merged_into: np.ndarray
+    """For each word or contracted cycle, the cycle that it was contracted into, or 0 if none."""
     chosen: np.ndarray
+    """For each word or contracted cycle, the vertex chosen as its head, or -1 if there is none yet."""
 
 
 def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
-    """Among the best trees, one that is also an optimum under the tie rule. Empty if there is no tree."""
+    """Return a highest-scoring tree that is also a local optimum when ties go to the lower head.
+
+    The result is an empty array if the allowed arcs hold no tree.
+    """
     tree = maximum_tree(arcs, ranking.single_root)
     if len(tree):
         climb_all(ranking, False, tree[None])
@@ -35,9 +50,10 @@ def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
 
 @kernel
 def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """The best tree of `[head, dependent]` floats.
+    """Return the highest-scoring tree of a float64 `[head, dependent]` matrix, unless ties interfere.
 
-    It is empty if there is none, or if the tie rule may move it.
+    The result is an empty array if there is no tree, or if some word's head ties with a lower head, to which
+    a climb might move the word.
     """
     tree = np.empty(len(arcs), np.int64)
     has_ties = fill_best_heads(arcs, tree)
@@ -53,7 +69,7 @@ def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
 
 @kernel
 def maximum_tree(arcs: ExactArcs, single_root: bool) -> np.ndarray:
-    """The heads of a best tree, or an empty array if there is no tree."""
+    """Return the heads of a highest-scoring tree, or an empty array if the allowed arcs hold no tree."""
     size, _, n_digits = arcs.digits.shape
     groups = _Groups(
         np.empty((2 * size + 1, size, n_digits), np.int64),
@@ -88,7 +104,11 @@ def maximum_tree(arcs: ExactArcs, single_root: bool) -> np.ndarray:
 
 @inner
 def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
-    """With a single root, the root is the last resort: that gives it as few children as possible."""
+    """Return the best head outside `group`, which is a word or a contracted cycle, or -1 if it has none.
+
+    With a single root, the root is chosen only if no other head is allowed. That gives the root as few
+    children as possible.
+    """
     best = -1
     for head in range(1, len(groups.group_of)):
         is_open = groups.group_of[head] != group and groups.entered[group, head] != _NO_ARC
@@ -101,7 +121,10 @@ def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
 
 @inner
 def _contract(groups: _Groups, member: int, merged: int) -> None:
-    """Merge the cycle through `member`. An arc into it gains its score less that of the arc it displaces."""
+    """Contract the cycle that passes through `member` into a new vertex with the number `merged`.
+
+    As usual in Chu-Liu-Edmonds, an arc into the cycle gets its own score minus that of the arc it replaces.
+    """
     gain, spare = groups.gain, len(groups.gain) - 1
     while groups.merged_into[member] != merged:
         groups.merged_into[member] = merged
@@ -124,7 +147,11 @@ def _contract(groups: _Groups, member: int, merged: int) -> None:
 def _uncontract(
     entered: np.ndarray, merged_into: np.ndarray, chosen: np.ndarray, n_groups: int
 ) -> np.ndarray:
-    """From the outermost group inward, each arc displaces those of the groups that hold its word."""
+    """Expand the cycles that Chu-Liu-Edmonds has contracted, and return the heads of the final tree.
+
+    The outermost cycle is expanded first. The arc chosen for a cycle enters it at some word, and replaces the
+    arcs chosen for that word and for every inner cycle that contains the word.
+    """
     heads = np.full(entered.shape[1], -1)
     displaced = np.zeros(n_groups, np.bool_)
     for group in range(n_groups - 1, 0, -1):

@@ -1,4 +1,4 @@
-"""Hill climbing: give each word its best head outside its own subtree, until nothing changes."""
+"""First-order hill climbing: give each word its best head outside its own subtree, until none changes."""
 
 from typing import NamedTuple
 
@@ -10,15 +10,17 @@ from localopt.trees.heads import crosses, fill_bottom_up
 
 
 class ClimbScratch(NamedTuple):
+    """The working arrays of a climb, which are allocated once and reused for every tree."""
+
     words: np.ndarray
     children_left: np.ndarray
     seen_below: np.ndarray
-    """For each vertex, the word in whose subtree it was last found during this pass."""
+    """For each vertex, the last word in whose subtree it was looked for, in this pass over the words."""
 
 
 @kernel
 def climb_all(ranking: Ranking, projective: bool, trees: np.ndarray) -> None:
-    """Replace each row by the optimum that it climbs to."""
+    """Replace each row of `trees` by the local optimum that a climb from it reaches."""
     size = trees.shape[1]
     scratch = ClimbScratch(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64))
     for row in range(len(trees)):
@@ -29,7 +31,11 @@ def climb_all(ranking: Ranking, projective: bool, trees: np.ndarray) -> None:
 def _climb(
     order: np.ndarray, heads: np.ndarray, single_root: bool, projective: bool, scratch: ClimbScratch
 ) -> None:
-    """Climb in place. Every move betters one word's rank and worsens none, so it ends."""
+    """Change the tree `heads` in place, one head at a time, until it is a local optimum.
+
+    `order[word]` lists the word's heads, best first. Every move gives one word a head that it ranks higher
+    and leaves the other words alone, so the climb always ends.
+    """
     changed = True
     while changed:
         changed = False
@@ -52,7 +58,11 @@ def _climb(
 
 @inner
 def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
-    """Whether `vertex` is in the subtree of `word`. A word's search ends at the first that is not."""
+    """Return whether `vertex` is in the subtree of `word`.
+
+    Every vertex passed on the way up is marked as being in that subtree, to shorten later calls. The marks
+    are wrong only after a result of False, and the search for this word's head ends there.
+    """
     scratch.seen_below[word] = word
     while vertex != 0 and scratch.seen_below[vertex] != word:
         scratch.seen_below[vertex] = word

@@ -1,4 +1,7 @@
-"""Figure 1 of the proof, line by line. It takes a step per optimum, and serves as the reference."""
+"""The recursive count of local optima in Figure 1 of the proof of the bound 2^(n-1), line by line.
+
+It takes one step for each optimum, so it is slow. It is the reference for checking the faster counts.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,18 +11,25 @@ from localopt.trees.matrix import as_matrix
 
 
 def count_by_figure1(scores: ArrayLike) -> int:
-    """The number of local optima of `[head, dependent]` scores."""
+    """Return the number of local optima of `[head, dependent]` scores, by the slow reference recursion."""
     return _count_optima(break_ties(scores))
 
 
 def break_ties(scores: ArrayLike) -> np.ndarray:
-    """Scores that rank heads alike but never tie, so the lower head still wins after a contraction."""
+    """Return scores that rank each word's heads in the same order, with ties going to the lower head.
+
+    A contraction renumbers the vertices, so ties have to be broken before the first one.
+    """
     matrix = as_matrix(scores)
     places = np.argsort(np.argsort(-matrix, axis=0, kind="stable"), axis=0)
     return np.where(matrix > -np.inf, -places, -np.inf)
 
 
 def _count_optima(scores: np.ndarray) -> int:
+    """Count the optima of scores without ties, by contracting a cycle of best heads in each possible way.
+
+    The comments give the line numbers of the algorithm in Figure 1 of the proof.
+    """
     if np.isneginf(scores[:, 1:]).all(axis=0).any():  # Not in the paper, which forbids no arc.
         return 0
     heads = scores.argmax(axis=0)  # Line 1, read as y(i) = argmax_j e_ji.
@@ -30,7 +40,11 @@ def _count_optima(scores: np.ndarray) -> int:
 
 
 def contract(scores: np.ndarray, cycle: list[int], entry_word: int) -> np.ndarray:
-    """The graph G^(i): the vertices outside the cycle in their order, then the new vertex w*."""
+    """Return the scores of the graph in which `cycle` is merged into one vertex, the proof's G^(i).
+
+    The arcs into the new vertex are those into `entry_word`, the word of the cycle that takes its head from
+    outside. The vertices outside the cycle keep their order, and the new vertex, w*, comes last.
+    """
     outside = [vertex for vertex in range(len(scores)) if vertex not in cycle]
     contracted = np.full((len(outside) + 1, len(outside) + 1), -np.inf)  # Line 5.
     contracted[-1, :-1] = scores[np.ix_(cycle, outside)].max(axis=0)  # Line 6.

@@ -1,4 +1,4 @@
-"""First-order scores as a problem."""
+"""The kinds of problem for first-order models, in which a tree scores the sum of its arcs."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -24,7 +24,10 @@ from localopt.trees.tolerance import NO_TOLERANCE
 
 
 class ArcScores(Problem):
-    """A tree scores the sum of its arcs, so all that matters to a climb is how each word ranks its heads."""
+    """The base class for sentences in which a tree scores just the sum of its arcs.
+
+    A climb then depends only on how each word ranks its heads.
+    """
 
     order = 1
     has_bound = True
@@ -46,7 +49,10 @@ class ArcScores(Problem):
         climb_all(self.space.ranking, self.rules.projective, trees)
 
     def _find_best(self) -> Best:
-        """Among the best trees, climbing finds one that is also an optimum under the tie rule."""
+        """Return a highest-scoring tree that is also a local optimum when ties go to the lower head.
+
+        If several trees share the highest score, a climb from any of them ends in such a tree.
+        """
         return Best(self.climb(self.space.best_by_arcs()))
 
     @property
@@ -58,7 +64,10 @@ class ArcScores(Problem):
 
 
 class FirstOrderProblem(ArcScores):
-    """Among all trees, which is what the theorem covers."""
+    """A sentence with first-order scores whose trees need not be projective.
+
+    This is the case for which the bound of 2^(n-1) local optima is proved.
+    """
 
     name = "first_order"
     bound_is_proved = True
@@ -114,7 +123,10 @@ class FirstOrderProblem(ArcScores):
         return Sample(*Sampler(self.space.ranking, budget.seed, budget.max_states).draw(size))
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """The sampler always gets the default budget, so that no share depends on the count's."""
+        """Return all the local optima, or a random sample of size `samples` if there are more than that.
+
+        The sampler always gets the default budget, so that the sample does not depend on the count's budget.
+        """
         sampler = Sampler(self.space.ranking, self.rules.budget.seed, DEFAULT_MAX_STATES)
         every_optimum = sampler.all_up_to(samples)
         if every_optimum is not None:

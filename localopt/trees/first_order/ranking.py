@@ -1,4 +1,4 @@
-"""Each word's order of its heads, which is all that local optima depend on."""
+"""Each word's ranking of its possible heads, which is all that first-order local optima depend on."""
 
 from typing import NamedTuple
 
@@ -10,13 +10,16 @@ from localopt.trees.random_numbers import new_stream
 
 
 class Ranking(NamedTuple):
-    order: np.ndarray
-    """`order[word]` lists the word's allowed heads, best first, then NO_HEAD. Ties go to the lower head.
+    """The allowed heads of each word of a sentence, sorted from the best arc score to the worst."""
 
-    With a single root, the root is in no list: it is the last resort of the one word that has no other.
+    order: np.ndarray
+    """Each word's allowed heads: `order[word]` lists them best first, and is padded with NO_HEAD.
+
+    Ties go to the lower head. With a single root, the root is in no list. It becomes the head of the one word
+    that has no other head left to take.
     """
     root_allowed: np.ndarray
-    """Whether each word may hang from the root."""
+    """For each word, whether the root is allowed to be its head."""
     has_ties: bool
     single_root: bool
 
@@ -25,17 +28,23 @@ class Ranking(NamedTuple):
         return len(self.order) - 1
 
     def stream(self, *purpose: object) -> np.ndarray:
-        """Random numbers that depend on this ranking, and not on where or when it is met."""
+        """Return a random generator's state, seeded by this ranking of heads and by `purpose`.
+
+        A sentence therefore gets the same random numbers on any worker and in any batch.
+        """
         return new_stream(*purpose, content=self.order.astype("<i2").tobytes())
 
 
 def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
-    """Rank the heads of a matrix that `as_matrix` has checked."""
+    """Sort each word's heads by their scores, in a matrix that `as_matrix` has checked."""
     return sort_heads(comparable(matrix), bool(single_root))
 
 
 def comparable(matrix: np.ndarray) -> np.ndarray:
-    """Scores in float64, which kernels take, that rank every word's heads as `matrix` does."""
+    """Return float64 scores that rank every word's heads exactly as `matrix` does.
+
+    Compiled code takes only float64, so scores of a wider type are replaced by their ranks.
+    """
     if matrix.dtype == np.float64:
         return matrix
     places = np.unique(matrix, return_inverse=True)[1].reshape(matrix.shape)
@@ -44,6 +53,7 @@ def comparable(matrix: np.ndarray) -> np.ndarray:
 
 @kernel
 def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
+    """Sort each word's allowed heads by a float64 `[head, dependent]` matrix, the best first."""
     size, first_head = len(matrix), int(single_root)
     root_allowed = np.empty(size, np.bool_)
     for word in range(size):
@@ -69,7 +79,11 @@ def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
 
 @inner
 def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
-    """The best head of `word` outside its group, or NO_HEAD."""
+    """Return the best head of `word` that is not in the same group as the word, or NO_HEAD if none.
+
+    `order[word]` lists the word's heads, best first. Words that have been contracted into one vertex form a
+    group, and have the same value in `groups`.
+    """
     place = 0
     while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:
         place += 1
@@ -78,7 +92,7 @@ def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
 
 @kernel
 def prefers_root(matrix: np.ndarray) -> bool:
-    """Whether some word ranks the root first. A tie goes to the root, as the lowest head."""
+    """Return whether some word ranks the root first. A tie goes to the root, as the lowest head."""
     for word in range(1, len(matrix)):
         head = 1
         while head < len(matrix) and matrix[head, word] <= matrix[0, word]:

@@ -1,4 +1,4 @@
-"""Checks of the proof's every statement, by exhaustive search on small graphs."""
+"""Checks of every statement in the proof of the bound 2^(n-1), by exhaustive search on small graphs."""
 
 import functools
 import itertools
@@ -18,9 +18,12 @@ from localopt.trees.rules import Rules
 
 Tree = tuple[int, ...]
 Counter = Callable[..., int | None]
-"""Takes the scores, and optionally `single_root`."""
+"""A function that takes a score matrix, and optionally `single_root`, and counts the local optima.
+
+It returns None if it has no exact count.
+"""
 Cases = Iterator[str | None]
-"""For each case, None if the statement holds, or else the counterexample."""
+"""The results of checking a statement: for each case, None if it holds, or else a counterexample."""
 
 _EXHAUSTIVE_WORDS = 4
 _SEARCHED_WORDS = 6
@@ -29,6 +32,8 @@ _TIGHT_WORDS = 70
 
 
 class Check(NamedTuple):
+    """The result of checking one statement of the proof: how many cases ran, and any counterexample."""
+
     name: str
     claim: str
     cases: int
@@ -40,7 +45,10 @@ def _compiled_counter(scores: np.ndarray, single_root: bool = False) -> int | No
 
 
 def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
-    """Check each statement in turn, with `counter` in the place of F(G)."""
+    """Check each statement in the proof of the bound 2^(n-1), and yield the result for each.
+
+    `counter` is the function under test. It stands for the proof's F(G), the number of optima of graph G.
+    """
     every_ranking = f"every ranking of heads for up to {_EXHAUSTIVE_WORDS} words"
     checks = [
         ("Lemma 1", "any tree reaches any other, one head at a time", _lemma_1()),
@@ -67,7 +75,10 @@ def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
 
 @functools.cache
 def _all_trees(n_words: int) -> tuple[np.ndarray, np.ndarray]:
-    """Every tree, and for each `below[tree, vertex, word]`: whether the vertex is in the word's subtree."""
+    """Return every tree over `n_words` words, and the array `below[tree, vertex, word]`.
+
+    `below` says whether the vertex is in the word's subtree in that tree.
+    """
     vertices = np.arange(n_words + 1)
     heads = np.array(list(itertools.product([0], *[vertices] * n_words)))
     below = np.zeros((len(heads), n_words + 1, n_words + 1), bool)
@@ -81,7 +92,7 @@ def _all_trees(n_words: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
-    """The optima, straight from the definition."""
+    """Return the set of local optima, found by testing every tree against the definition."""
     trees, below = _all_trees(len(scores) - 1)
     if single_root:
         chosen = (trees == 0).sum(axis=1) == 1
@@ -96,7 +107,11 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
 
 
 def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
-    """Scores for every way to order each word's heads down to the root, after which nothing matters."""
+    """Yield a score matrix for every combination of ways in which the words can rank their heads.
+
+    Only the order of the heads above the root varies, since no word of an optimum takes a head that it ranks
+    below the root. With `root_last`, only the rankings in which every word puts the root last are yielded.
+    """
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
         scores = np.full(n_words + 1, -float(n_words))
@@ -116,7 +131,10 @@ def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
 
 
 def _graphs() -> Iterator[np.ndarray]:
-    """Every ranking for up to 3 words, then random graphs with ties and forbidden arcs."""
+    """Yield the small score matrices on which the statements of the proof are checked.
+
+    They are every ranking of heads for up to 3 words, and then random graphs with ties and forbidden arcs.
+    """
     for n_words in range(1, _EXHAUSTIVE_WORDS):
         yield from _rankings(n_words)
     random = np.random.default_rng(0)
@@ -131,10 +149,12 @@ def _graphs() -> Iterator[np.ndarray]:
 
 
 def _unless(holds: bool, scores: np.ndarray, finding: str) -> str | None:
+    """Return None if `holds`, and otherwise a counterexample's text, made of `finding` and the scores."""
     return None if holds else f"{finding}, for the [head, dependent] scores\n{scores}"
 
 
 def _lemma_1() -> Cases:
+    """Check that any tree reaches any other through valid trees, by changing one head at a time."""
     for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
         trees = list(map(tuple, _all_trees(n_words)[0].tolist()))
         for start, goal in itertools.product(trees, repeat=2):
@@ -149,6 +169,10 @@ def _lemma_1() -> Cases:
 
 
 def _lemma_2() -> Cases:
+    """Check that every optimum keeps all but one arc of a cycle that the words' best heads form.
+
+    If the best heads form a tree, that tree must be the only optimum.
+    """
     for scores in _graphs():
         best, optima = best_heads(scores).tolist(), _search(scores)
         cycle = lowest_cycle(best)
@@ -160,6 +184,10 @@ def _lemma_2() -> Cases:
 
 
 def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: int) -> Tree:
+    """Expand a tree of the graph in which `cycle` was contracted into a tree of the original graph.
+
+    `entry_word` is the word of the cycle that takes its head from outside. The others keep their best heads.
+    """
     vertices = [vertex for vertex in range(len(scores)) if vertex not in cycle] + [entry_word]
     heads = best_heads(scores).tolist()
     for word, head in zip(vertices[1:], tree[1:], strict=True):
@@ -168,6 +196,7 @@ def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: in
 
 
 def _lemma_3() -> Cases:
+    """Check that expanding the optima of a cycle's contracted graphs yields exactly the graph's optima."""
     for scores in _graphs():
         optima, ranked = sorted(_search(scores)), break_ties(scores)
         found = [
@@ -185,6 +214,7 @@ def _lemma_3() -> Cases:
 
 
 def _corollary_1(counter: Counter) -> Cases:
+    """Check that the count is the sum over the ways to contract a cycle, or 1 if best heads form a tree."""
     for scores in _graphs():
         best, ranked = best_heads(scores).tolist(), break_ties(scores)
         expected = int(-1 not in best[1:])
@@ -196,6 +226,7 @@ def _corollary_1(counter: Counter) -> Cases:
 
 
 def _corollary_2(counter: Counter) -> Cases:
+    """Check that `counter`, the proof's recursive algorithm and exhaustive search find equal counts."""
     for scores in _graphs():
         found, reference, expected = counter(scores), count_by_figure1(scores), len(_search(scores))
         finding = f"the counter gives {found}, Figure 1 gives {reference}, and search finds {expected}"
@@ -203,6 +234,7 @@ def _corollary_2(counter: Counter) -> Cases:
 
 
 def _theorem_1a(counter: Counter) -> Cases:
+    """Check that the largest count over all rankings of heads is 2^(n-1), for a few small lengths n."""
     for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
         largest = 0.0
         for scores in _rankings(n_words):
@@ -214,6 +246,7 @@ def _theorem_1a(counter: Counter) -> Cases:
 
 
 def _theorem_1b(counter: Counter) -> Cases:
+    """Check that the graph which the proof constructs for n words has exactly 2^(n-1) optima."""
     for n_words in range(1, _TIGHT_WORDS + 1):
         scores = tight_scores(n_words)
         found = {counter(scores), len(_search(scores)) if n_words <= _SEARCHED_WORDS else bound(n_words)}
@@ -221,7 +254,11 @@ def _theorem_1b(counter: Counter) -> Cases:
 
 
 def _single_root(counter: Counter) -> Cases:
-    """Only the order of the other heads matters here, so the rankings with the root last cover all."""
+    """Check that single-root counts match exhaustive search, and that 2^(n-1) is their tight bound.
+
+    With a single root, it does not matter where a word ranks the root. So the rankings that put the root last
+    cover all cases.
+    """
     for scores in itertools.chain(_graphs(), _rankings(_EXHAUSTIVE_WORDS, root_last=True)):
         found, expected = counter(scores, single_root=True), len(_search(scores, single_root=True))
         holds = found == expected <= bound(len(scores) - 1)

@@ -1,1 +1,4 @@
-"""How many optima a matrix has. `count.py` joins the steps, and `layered.py` is the method."""
+"""Counting the local optima of first-order scores.
+
+`layered.py` has the algorithm, and `count.py` chooses between an exact count and an estimate.
+"""

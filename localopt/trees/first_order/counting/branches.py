@@ -1,8 +1,13 @@
-"""The top-level branches of a sentence, and the state that each starts from.
+"""Dividing a sentence's local optima into top-level branches, which can be counted separately.
 
-A state is an array `groups`. It gives each word the entry word of the contracted group that holds it,
-or SETTLED once the word hangs from the root. With a single root, `groups[0]` is 0 until the root has its
-child.
+When each word takes its best head, cycles may form. Every optimum keeps all but one arc of such a cycle, and
+the word whose head lies outside the cycle is its *entry word*. There is a branch for each entry word of the
+first cycle.
+
+A branch starts from a *state*, which is a graph with some cycles contracted. Each vertex of it is a *group*
+of one or more words. A state is stored as an array `groups`, which gives each word the entry word of its
+group, or SETTLED once the word is connected to the root. With a single root, `groups[0]` is 0 until the root
+has its child.
 """
 
 from typing import NamedTuple
@@ -14,18 +19,27 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 SETTLED = 0
+"""The label, in a contracted graph's array `groups`, of a word whose heads already lead to the root."""
 NO_CYCLE = 0
-"""The entry word of the only branch of a sentence that does not divide."""
+"""The `entry_word` of a sentence's only branch, when the words' best heads form no cycle to divide it by."""
 
 
 class Branch(NamedTuple):
+    """The subset of a sentence's optima in which one given word breaks the first cycle of best heads."""
+
     entry_word: int
+    """The word of the first cycle of best heads that takes a head outside it, or NO_CYCLE."""
     groups: np.ndarray
+    """The graph with the first cycle contracted, as a label for each word. The cycle's words share one."""
     bound: int
+    """The most local optima that this branch can have."""
 
 
 def top_level_branches(ranking: Ranking) -> list[Branch]:
-    """The branches, by entry word. Their counts add up to the sentence's, and there is at least one."""
+    """Divide a sentence's optima into branches, one for each way to break the first cycle of best heads.
+
+    The branches' counts add up to the sentence's count. If there is no cycle, there is a single branch.
+    """
     entry_words, states = start_states(ranking)
     bound = 1 if entry_words[0] == NO_CYCLE else 2 ** (ranking.n_words - len(entry_words))
     return [Branch(word, states[place], bound) for place, word in enumerate(entry_words.tolist())]
@@ -33,7 +47,11 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 
 @kernel
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Each branch's entry word and state."""
+    """Return the words of the first cycle of best heads, and a contracted graph for each of those words.
+
+    In a word's graph, that word takes a head outside the cycle. Each graph is a row in the form of
+    `Branch.groups`. If there is no cycle, the only word is NO_CYCLE, and nothing is contracted.
+    """
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
     entry_words = np.zeros(max(len(cycle), 1), np.int64)
@@ -50,7 +68,7 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
-    """An entry word with no word left for a head can only be the root's child."""
+    """Make a word or contracted cycle the root's only child, in `groups`, if it can take no other head."""
     for word in range(1, len(groups)):
         is_free = groups[0] == 0 and groups[word] == word and ranking.root_allowed[word]
         if is_free and best_outside(ranking.order, groups, word) == NO_HEAD:
@@ -62,7 +80,10 @@ def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
 
 @kernel
 def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
-    """Whether the groups can form a tree. If so the state has an optimum: its best tree is one."""
+    """Return whether the allowed arcs hold a tree of the partly contracted graph `groups`.
+
+    If they do, the graph also has a local optimum, since its best tree is one.
+    """
     if ranking.single_root and groups[0] == 0:
         found = False
         for possible in possible_root_children(ranking, groups):
@@ -75,7 +96,11 @@ def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
 
 @kernel
 def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
-    """For each entry word, whether some tree has it as the root's only child. No group may be settled."""
+    """Return, for each word, whether it is the root's only child in some tree of the graph `groups`.
+
+    In a contracted cycle, only the word that takes an outside head can be. No word may be SETTLED yet, that
+    is, already connected to the root.
+    """
     size, top = len(groups), 0
     reaches, possible = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     for word in range(1, size):  # If all groups can reach some group, they can reach the last one found here.
@@ -102,7 +127,11 @@ def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
 
 @inner
 def _all_reach(order: np.ndarray, groups: np.ndarray, reaches: np.ndarray) -> bool:
-    """Mark each group whose heads can lead to a marked one. Says whether that is all of them."""
+    """Mark in `reaches` each vertex whose allowed heads can lead to a marked one. Return whether all can.
+
+    The vertices are those of the partly contracted graph `groups`. `order[word]` lists a word's allowed
+    heads.
+    """
     progress, stranded = True, False
     while progress:
         progress = stranded = False

@@ -1,4 +1,4 @@
-"""Counting a sentence's local optima, branch by branch."""
+"""Counting a sentence's local optima one top-level branch at a time, exactly or else by an estimate."""
 
 from collections.abc import Mapping
 
@@ -25,16 +25,26 @@ from localopt.trees.first_order.ranking import Ranking
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
 _DOUBTFUL = 2.0
-"""An estimate is doubtful if the top of its interval is more than this many times as high."""
+"""The ratio of an interval's upper end to its estimate above which the estimate is doubtful.
+
+The exact count is then tried again with a larger budget.
+"""
 
 _LARGER_TRY, _LARGER_TRY_WORDS = 20, 120
-"""It then gets so many times the budget. A sentence of more words gets less, since its states cost more."""
+"""The factor by which the budget grows when an exact count is retried after a doubtful estimate.
+
+A sentence of more than `_LARGER_TRY_WORDS` words gets a smaller factor, since each of its steps costs more.
+"""
 
 _LARGER_TRY_BYTES = 2**28
+"""The limit on the table's memory when an exact count is retried with a larger budget."""
 
 
 def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCount:
-    """Count one top-level branch. The result depends on nothing but the arguments."""
+    """Count the optima in one branch of a sentence, exactly if the budget allows and else by an estimate.
+
+    The result depends only on the arguments, and not on the machine or on other branches.
+    """
     children = np.flatnonzero(ranking.root_allowed).tolist() if ranking.single_root else []
     if not has_tree(ranking, branch.groups):
         return BranchCount(exact_count(0), dict.fromkeys(children, exact_count(0)), 0)
@@ -58,9 +68,9 @@ def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCoun
 
 
 def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
-    """The exact count that a doubtful estimate earns.
+    """Try the exact count again with a larger budget, after an estimate's interval came out too wide.
 
-    Its limits are fixed, and so the same on any machine.
+    The limits on work and memory are fixed, so the outcome is the same on any machine.
     """
     times = min(_LARGER_TRY, _LARGER_TRY * _LARGER_TRY_WORDS / ranking.n_words)
     most_rows = _LARGER_TRY_BYTES // row_bytes(ranking.n_words + 1)
@@ -70,10 +80,11 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 
 
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
-    """Count again under coprime moduli, and join the remainders by the Chinese remainder theorem.
+    """Return a branch's counts as exact integers, given the counts `rounded` that were added up in floats.
 
-    Sums of two remainders stay below 2^53, so floats hold them exactly, and memory does not grow with
-    the size of the count.
+    If a count has reached 2^53, the branch is counted again under coprime moduli, and the remainders are
+    joined by the Chinese remainder theorem. Sums of two remainders stay below 2^53, so floats hold them
+    exactly, and memory does not grow with the size of the count.
     """
     largest = float(rounded.max())
     # Every number that went into a sum is at most the sum, so below the limit none was rounded.
@@ -89,11 +100,15 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
 
 
 def joined(branches: Mapping[int, BranchCount], n_words: int, single_root: bool) -> SentenceCount:
-    """A sentence's count, from those of its top-level branches by entry word."""
+    """Add up the counts of a sentence's branches, one for each way to break its first cycle of best heads.
+
+    With a single root, the result is broken down by the root's child instead of by those branches.
+    """
     whole = total([branch.total for branch in branches.values()])
     rows = {word: branches[word].total for word in sorted(branches)}
     if single_root:
-        # The root children of one branch share their repeats, so `whole` must not be taken from these.
+        # Within a branch, the estimates for the root's children come from the same repeats. They are not
+        # independent, so `whole` must not be computed from them.
         most = min(2.0 ** max(n_words - 2, 0), whole.high)
         shares = [branch.rows for branch in branches.values()]
         rows = {word: total([own[word] for own in shares]).held_between(1.0, most) for word in shares[0]}

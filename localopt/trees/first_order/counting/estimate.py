@@ -1,4 +1,9 @@
-"""An unbiased estimate of a branch's count, from repeats of the layered count with thinned layers."""
+"""Estimating a branch's number of local optima without bias, when an exact count is too large.
+
+Each *repeat* runs the layered count, but keeps only a random subset of each layer's rows (see `thinning.py`).
+The *width* is how many it keeps. A short *pilot* chooses the width and the number of repeats. The *allowance*
+is added to the top of the interval, for optima that every repeat may have missed.
+"""
 
 import math
 from typing import NamedTuple
@@ -13,55 +18,78 @@ from localopt.trees.first_order.counting.thinning import Thinning
 from localopt.trees.first_order.ranking import Ranking
 
 _REPEATS = 20
+"""The least number of independent randomised counts that are averaged into an estimate."""
 _T_QUANTILE = 2.093
-"""Student's t at 97.5% for `_REPEATS`. With more repeats it errs on the wide side."""
+"""The 97.5% quantile of Student's t for a mean of 20 values. With more values, it errs on the wide side."""
 _PILOT_REPEATS = 10
 _PILOT_WIDTH = 32
 _LEAST_WIDTH = 64
 _STEADY_SPREAD = 0.25
-"""Below this relative deviation, a pilot's variance can be trusted to fall as 1 / width."""
-_SAFETY = 2.5
-"""Aim at a variance this many times smaller than needed, since the pilot's is itself uncertain."""
-_EFFORT_PER_BUDGET = 50
-_EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""The states that may go to bringing the allowance down to so many times `precision`.
+"""The relative standard deviation below which a pilot estimate is steady enough to plan from.
 
-The second costs little, and a sparse graph then often needs no thinning at all.
+Its variance can then be trusted to fall in inverse proportion to the number of contracted graphs kept.
+"""
+_SAFETY = 2.5
+"""The factor by which an estimate aims at a smaller variance than its precision requires.
+
+The variance is predicted from a short pilot run, and so is itself uncertain.
+"""
+_EFFORT_PER_BUDGET = 50
+"""About how many contracted graphs an estimate may visit in all, as a multiple of `max_states`."""
+_EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
+"""How many contracted graphs an estimate may visit to shrink its allowance for optima that it missed.
+
+Each key is a target for the allowance, relative to the estimate and as a multiple of `precision`. Its value
+is the most graphs to spend on that target. The second target costs little, and with that much effort a sparse
+graph often needs no sampling at all.
 """
 _LARGE_ALLOWANCE = 0.25
-"""Relative to the estimate. Past it, light rows get half of the width."""
+"""The allowance for missed optima, as a share of the estimate, above which the sampling changes.
+
+Half of the contracted graphs that are kept are then chosen to favour those that few paths reach.
+"""
 _LAYER_CELLS = 400_000
-"""Caps width times words, and so the memory."""
+"""The limit on words times the table rows that an estimate keeps at each step, which caps its memory."""
 _ROUNDING = 1e-12
+"""The least relative margin of an estimate that dropped nothing, and so can err only by rounding."""
 _UNSEEN = 3
-"""What all of R repeats miss with a chance of 5% comes, on average, up to 3 times in R repeats."""
+"""The rule of three: an event that none of R repeats saw has a chance below 3/R, with 95% confidence."""
 
 
 class _EstimateSample(NamedTuple):
+    """The results of several randomised counts, or *repeats*, which all estimate the same number."""
+
     by_root_child: np.ndarray
-    """A row per repeat."""
+    """Each repeat's estimate of the optima, indexed by `[repeat, word that is the root's only child]`.
+
+    If the root may have several children, the whole estimate is in column 0.
+    """
     width: int
     states: int
     stake: float
-    """See `Thinning`."""
+    """The most that any one contracted graph at risk of being dropped could have added to one repeat."""
 
     @property
     def values(self) -> np.ndarray:
+        """Each repeat's estimate of the total number of optima."""
         return self.by_root_child.sum(axis=1)
 
     @property
     def spread(self) -> float:
-        """The relative standard deviation of one repeat."""
+        """The standard deviation of the repeated estimates divided by their mean, or inf if the mean is 0."""
         mean = self.values.mean()
         return float((self.values / mean).std(ddof=1)) if mean else math.inf
 
     @property
     def allowance(self) -> float:
-        """The most that rows which no repeat kept can add, with 95% confidence."""
+        """The most optima that graphs dropped by every repeat can add to the count, with 95% confidence."""
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
-        """The width times the repeats at which the allowance would be this share of the estimate."""
+        """Return the effort at which the allowance for missed optima would be this share of the estimate.
+
+        Effort is the width, or number of table rows kept at each step, times the number of repeats.
+        """
         mean = float(self.values.mean())
         return _UNSEEN * self.stake / mean / share * self.width if mean else math.inf
 
@@ -69,13 +97,15 @@ class _EstimateSample(NamedTuple):
 def estimate_branch(
     ranking: Ranking, branch: Branch, max_states: int, precision: float, seed: int
 ) -> tuple[Count, dict[int, Count]]:
-    """Estimate a branch that has a tree, aiming at a 95% interval of relative half-width `precision`.
+    """Estimate the optima in one branch, aiming at a 95% interval of relative half-width `precision`.
 
-    Returns the estimate and, with a single root, that of each word as the root's child.
+    The branch must have a tree. Return the estimate, and a dict with an estimate for each word as the root's
+    only child. The dict is empty if the root may have several children.
     """
     stream = ranking.stream("estimate", seed, branch.entry_word)
 
     def draw(width: int, repeats: int, tempered: bool = False) -> _EstimateSample:
+        """Run `repeats` randomised counts, each of which keeps about `width` table rows at each step."""
         thinning = Thinning(width, tempered, stream, np.zeros(1))
         passes = [count_in_steps(ranking, branch.groups, thinning=thinning) for _ in range(repeats)]
         totals, states = zip(*passes, strict=True)
@@ -95,7 +125,11 @@ def estimate_branch(
 
 
 def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest: int) -> tuple[int, int]:
-    """The width and the repeats. Variance and allowance fall, and cost rises, with their product."""
+    """Return an estimate's width (the table rows kept at each step) and its repeats, from a pilot run.
+
+    As the product of the two grows, the variance and the allowance for missed optima fall, and the cost
+    rises. `effort` limits the contracted graphs visited in all, and `widest` limits the width.
+    """
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
     for_interval = _SAFETY * pilot.width * ratio * ratio
@@ -111,7 +145,10 @@ def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest
 
 
 def _whole(sample: _EstimateSample, bound: float) -> Count:
-    """The mean with its interval, held between 1 (the best tree is an optimum) and the bound."""
+    """Return the mean of the repeated estimates with its 95% interval, clipped to between 1 and `bound`.
+
+    The count is at least 1, since the best tree is a local optimum.
+    """
     values = sample.values
     mean, alive = float(values.mean()), values[values > 0]
     if 2 * len(alive) < len(values):  # Most repeats met only dead ends, so their spread says little.
@@ -123,7 +160,11 @@ def _whole(sample: _EstimateSample, bound: float) -> Count:
 
 
 def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
-    """One root child's part. A rare one is seen in few repeats, so its margin allows for any row."""
+    """Return the estimated number of optima in which `word` is the root's only child, with its interval.
+
+    `whole` is the estimate for all words together. A word that is rarely the root's child is seen in few
+    repeats, so its interval includes the full allowance for optima that the repeats may have missed.
+    """
     shares = sample.by_root_child[:, word] / whole.value
     margin = _T_QUANTILE * float(shares.std(ddof=1)) / math.sqrt(len(shares)) + _least_margin(sample)
     mean = float(shares.mean())
@@ -134,15 +175,19 @@ def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
 
 
 def _least_margin(sample: _EstimateSample) -> float:
-    """Repeats that agree may all have missed a row like those that they kept."""
+    """Return the smallest relative margin that an estimate may claim, even if all its repeats agree.
+
+    Repeats that agree may still all have missed a contracted graph as important as those that they kept.
+    """
     return _UNSEEN / (sample.width * len(sample.by_root_child)) if sample.stake else _ROUNDING
 
 
 def _skewed_high(alive: np.ndarray, repeats: int) -> float:
-    """Cox's upper limit for a log-normal mean.
+    """Return Cox's upper confidence limit for the mean of repeated estimates, taken to be log-normal.
 
-    Widely spread repeats are skewed, and then usually fall short of their mean by more than Student's
-    interval allows. For close repeats the two limits agree.
+    `alive` has the estimates that are above 0, out of `repeats` in all. Widely spread estimates are skewed,
+    and their average then usually falls short of the true mean by more than Student's interval allows. For
+    estimates that lie close together, the two limits agree.
     """
     logs = portable_math.log(alive)
     variance = float(logs.var(ddof=1))

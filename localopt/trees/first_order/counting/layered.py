@@ -1,15 +1,20 @@
-"""The layered count: the recursion of Figure 1, with equal states merged.
+"""The layered count of local optima: the recursion of Figure 1 of the proof, with equal states merged.
 
-Each group points to its entry word's best head outside the group. A state's *layer* is its number of
-unsettled groups, which every contraction lowers. So once the higher layers are done, a state's number
-of paths is final, and one visit passes it on to the children. A path that settles every word is an optimum.
+A *group* is a single word or a contracted cycle, and its *entry word* is the one word that takes a head
+outside it. Each group points to the group of its entry word's best such head. A group is *settled* once these
+pointers lead to the root. A *state* is a division of the words into groups, and a *path* is a series of
+contractions that leads to a state. A path that settles every word is a local optimum.
 
-The choice of the entry word, line 7 of Figure 1, is put off: see `state_table`. Entry words that point
-to the same group meet the same next cycle, so they move to the child row together.
+A state's *layer* is its number of unsettled groups, which every contraction lowers. So once the higher layers
+are done, a state's number of paths is final, and one visit passes it on to the state's children.
 
-With a single root, the root is every word's last resort. An entry word that runs out of other heads becomes
-the root's child, and its group settles. `groups[0]` then names that word, so that one count gives the optima
-of every root child.
+The choice of the entry word, line 7 of Figure 1, is postponed. The cycle contracted last is the *open group*,
+and one row of the `StateTable` holds the paths for all its entry words. Entry words that point to the same
+group meet the same next cycle, so they move to the child row together.
+
+With a single root, every word ranks the root last. An entry word that runs out of other heads becomes the
+root's child, and its group settles. `groups[0]` then names that word, so that one count finds the number of
+optima for every child of the root.
 """
 
 from typing import NamedTuple
@@ -31,7 +36,9 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
 
 UNLIMITED = 2**62
+"""A limit so large that no count reaches it, for arguments that must be integers."""
 _EACH_LABEL = np.uint64(0x0001_0001_0001_0001)
+"""The factor that repeats a 16-bit label in all four quarters of a 64-bit integer."""
 
 # Why `advance` returned.
 FINISHED, OVER_BUDGET, TABLE_FULL, PAUSED, MAY_BE_TOO_WIDE = range(5)
@@ -41,37 +48,61 @@ STATES, _WALKS, LAYER = range(3)
 
 
 class CountState(NamedTuple):
-    """The input, the running totals and the scratch arrays of one count."""
+    """The input, the running totals and the scratch arrays of one count of a sentence's local optima."""
 
     order: np.ndarray
     may_top: np.ndarray
-    """Whether each word may become the root's only child. All false if the root may have several."""
+    """Whether each word may become the root's only child. All are False if the root may have several."""
     modulus: float
     open_label: int
-    """Marks the words of the open group in `groups`."""
+    """The label for the words of the cycle contracted last, in the arrays `parent` and `child`.
+
+    Any other cycle is labelled by its word that takes an outside head. For this one, that is still undecided.
+    """
     totals: np.ndarray
-    """The optima found so far, by the root's child. All under 0 if the root may have several."""
+    """The number of optima found so far, indexed by the word that is the root's only child.
+
+    If the root may have several children, the whole number is at index 0.
+    """
     counters: np.ndarray
     parent_key: np.ndarray
     parent: np.ndarray
-    """The groups of the row being expanded: a view of `parent_key`."""
+    """The contracted graph that is being expanded, as a label for each word. It is a view of `parent_key`.
+
+    Words that have been contracted into one vertex have the same label.
+    """
     child_key: np.ndarray
     child: np.ndarray
+    """The graph being built from `parent` by a further contraction. It is a view of `child_key`."""
     entry_paths: np.ndarray
-    """The parent's paths, by entry word."""
+    """How many series of contractions lead to the graph being expanded, indexed by entry word.
+
+    The entry word is the word of the cycle contracted last that takes a head outside that cycle.
+    """
     targets: np.ndarray
-    """The groups that the parent's entry words point to. The open group stands for having no head left."""
+    """The distinct vertices in which the words of the cycle contracted last have their best outside heads.
+
+    The value `open_label` stands for words that have no head left but the root.
+    """
     first_entry: np.ndarray
+    """For each vertex in `targets`, the first of the words whose best outside head lies there, or 0."""
     next_entry: np.ndarray
-    """With `first_entry`, links the entry words that point to each target. 0 ends a list."""
+    """For each word of the cycle contracted last, the next word whose best head is in the same vertex.
+
+    These links form lists, which begin in `first_entry` and end with 0.
+    """
     walk: np.ndarray
+    """The vertices passed in the latest walk along best heads, in order."""
     last_walk: np.ndarray
-    """The number of the last walk through each group."""
+    """For each vertex, the serial number of the last walk along best heads that passed through it."""
 
 
 @kernel
 def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTable, CountState]:
-    """Set up the count, modulo `modulus`, of the optima below the state `groups`, which must have a tree."""
+    """Set up a count of the optima of the partly contracted graph `groups`, for `advance` to carry out.
+
+    The graph must have a tree. The count is taken modulo `modulus`, which may be infinite.
+    """
     size = len(groups)
     parent_key = np.zeros(key_length(size), np.uint64)
     child_key = np.zeros(key_length(size), np.uint64)
@@ -104,10 +135,12 @@ def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTa
 
 @hot_kernel
 def advance(table: StateTable, work: CountState, max_states: int, most_rows: int, width: int) -> int:
-    """Go on with a count for up to `most_rows` rows, and say why it stopped. It can always be resumed.
+    """Continue a count of optima for at most `most_rows` rows of its table, and return why it stopped.
 
-    It also stops before a layer that may have more than `width` rows, for the caller to thin it. The
-    thinning is not called from here, so that only an estimate has to compile it.
+    The count can always be resumed. It stops once it has seen more than `max_states` contracted graphs, or
+    when the table is full. It also stops before a layer (the graphs with equally many vertices left) that may
+    have more than `width` rows, so that the caller can drop some of them at random. That is not done here, so
+    that only an estimate has to compile the code for it.
     """
     while True:
         layer = work.counters[LAYER]
@@ -131,6 +164,10 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
 
 @inner
 def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
+    """Remove one row of `layer` from the table, and pass its counts on to the graphs that it leads to.
+
+    A row holds contracted graphs that differ only in which word of the last cycle takes an outside head.
+    """
     n_targets = _load_parent(table, work, pop_row(table, layer))
     settled_paths = 0.0
     for place in range(n_targets):
@@ -155,11 +192,15 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Copy a row out of the table, and sort its entry words by target. Returns the number of targets."""
+    """Copy a row of the table into `work`, and sort the words of its last cycle by their best heads.
+
+    Words whose best heads outside the cycle lie in the same vertex go into one linked list. Those vertices
+    are written into `work.targets`, and their number is returned.
+    """
     for part in range(len(work.parent_key)):
         work.parent_key[part] = table.keys[row, part]
     n_entries = 0
-    for word in range(1, len(work.order)):  # Without a jump, since the pattern cannot be predicted.
+    for word in range(1, len(work.order)):  # No `if` here, since a CPU could not predict its outcome.
         work.walk[n_entries] = word
         n_entries += table.paths[row, word] > 0
     n_targets = 0
@@ -179,7 +220,12 @@ def _load_parent(table: StateTable, work: CountState, row: int) -> int:
 
 @inner
 def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, int]:
-    """Follow the pointers up to the root, the open group or a repeat. Returns the length and that end."""
+    """Follow best heads from the vertex `group`, and return the walk's length and the vertex where it ends.
+
+    It ends at a vertex that is connected to the root (SETTLED), at the cycle contracted last
+    (`work.open_label`), or at a vertex that it has already passed. The vertices passed are left in
+    `work.walk`.
+    """
     work.counters[_WALKS] += 1
     length = 0
     while group != SETTLED and group != work.open_label and work.last_walk[group] != work.counters[_WALKS]:
@@ -194,7 +240,11 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """The walk led back to the open group, and so closed a cycle with it."""
+    """Contract a new cycle that passes through the cycle contracted last, and add the result to the table.
+
+    The new cycle's other vertices are the first `length` of `work.walk`. `first_entry` begins the linked list
+    of the old cycle's words whose best heads lead into that walk.
+    """
     _copy_parent(work)
     row = _contract(table, work, layer - length, 0, length, _sum_paths(work, first_entry))
     entry_word = first_entry
@@ -207,7 +257,12 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """The walk ran into another cycle. That one opens, so each entry word here needs a row of its own."""
+    """Contract a new cycle that is separate from the cycle contracted last, and add the results to the table.
+
+    The new cycle is the part of `work.walk` from the vertex `end` on. A row of the table can leave undecided
+    only its last cycle's entry word, the word that takes an outside head. So each possible entry word of the
+    old cycle, in the linked list that `first_entry` begins, gets a row of its own.
+    """
     start = _cycle_start(work, end)
     entry_word = first_entry
     while entry_word:
@@ -219,7 +274,11 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Each of these entry words has only the root left, and so becomes its child."""
+    """Make each word of a linked list in turn the root's only child, and continue the count from there.
+
+    The list begins at `entry_word`. It has the words of the cycle contracted last that have no head left but
+    the root.
+    """
     while entry_word:
         _copy_parent(work)
         _relabel_child(work, work.open_label, SETTLED)
@@ -230,7 +289,11 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 
 @inner
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
-    """Settle the groups that reach the root. Then count the paths as optima, or open the next cycle."""
+    """Mark the vertices of the graph `work.child` whose best heads lead to the root as SETTLED, and go on.
+
+    If every vertex is settled, the `paths` ways to reach this graph are added to the total as local optima.
+    Otherwise the next cycle is contracted, and the result is added to the table.
+    """
     layer = first_left = 0
     first_walk = work.counters[_WALKS] + 1
     for word in range(1, len(work.order)):
@@ -252,7 +315,11 @@ def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
 
 @inner
 def _contract(table: StateTable, work: CountState, layer: int, start: int, stop: int, paths: float) -> int:
-    """Put the groups `walk[start:stop]` into the child's open group; each may give its entry word."""
+    """Merge the vertices `work.walk[start:stop]` into the last cycle of `work.child`, and return its row.
+
+    The graph is added to `layer` of the table if it is new. Each merged vertex may be the one that takes a
+    head outside the cycle, so the row's count for each of them rises by `paths`.
+    """
     for place in range(start, stop):
         _relabel_child(work, work.walk[place], work.open_label)
     row = row_of(table, work.child_key, layer)
@@ -263,6 +330,7 @@ def _contract(table: StateTable, work: CountState, layer: int, start: int, stop:
 
 @inner
 def _cycle_start(work: CountState, end: int) -> int:
+    """Return the index in `work.walk` of the vertex `end`, at which the walk's cycle begins."""
     start = 0
     while work.walk[start] != end:
         start += 1
@@ -277,7 +345,10 @@ def _copy_parent(work: CountState) -> None:
 
 @inner
 def _relabel_child(work: CountState, old: int, new: int) -> None:
-    """Rename a group, four words at a time. Labels are below 2^15, so no sum carries into its neighbour."""
+    """Replace the label `old` by `new` for every word of the contracted graph `work.child`.
+
+    Four 16-bit labels are handled at a time. Labels are below 2^15, so no sum carries into its neighbour.
+    """
     old_labels, change = np.uint64(old) * _EACH_LABEL, np.uint64(old ^ new)
     for part in range(len(work.child_key)):
         differs = ((work.child_key[part] ^ old_labels) + np.uint64(0x7FFF) * _EACH_LABEL) >> np.uint64(15)
@@ -286,6 +357,7 @@ def _relabel_child(work: CountState, old: int, new: int) -> None:
 
 @inner
 def _sum_paths(work: CountState, entry_word: int) -> float:
+    """Return the sum of `work.entry_paths` over the linked list of words that begins at `entry_word`."""
     paths = 0.0
     while entry_word:
         paths = _add(work, paths, work.entry_paths[entry_word])
@@ -295,11 +367,13 @@ def _sum_paths(work: CountState, entry_word: int) -> float:
 
 @inner
 def _add_paths(table: StateTable, work: CountState, row: int, entry_word: int, paths: float) -> None:
+    """Add `paths` to `table.paths[row, entry_word]`, and charge the budget one state if that was 0."""
     work.counters[STATES] += table.paths[row, entry_word] == 0
     table.paths[row, entry_word] = _add(work, table.paths[row, entry_word], paths)
 
 
 @inner
 def _add(work: CountState, first: float, second: float) -> float:
+    """Return `first + second` modulo `work.modulus`, for two numbers below that modulus."""
     total = first + second
     return total - work.modulus if total >= work.modulus else total

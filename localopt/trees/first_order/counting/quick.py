@@ -1,6 +1,6 @@
-"""The first try at every sentence: a small budget, and many sentences in one call.
+"""The first attempt to count each sentence's optima, with a small budget and many sentences in one call.
 
-Most sentences end here, and taken singly they would cost more in calls than in counting.
+Most sentences are finished here. Counted one at a time, they would cost more in calls than in counting.
 """
 
 import math
@@ -23,12 +23,19 @@ from localopt.trees.first_order.ranking import comparable, sort_heads
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
 _MOST_STATES = 30_000
+"""The most contracted graphs that the quick first count may visit in one branch of a sentence."""
 _MOST_CELLS = 1_500_000
-"""With `_MOST_STATES`, keeps a branch to a few milliseconds and megabytes."""
+"""The limit on contracted graphs times vertices in one branch of the quick first count.
+
+Together with `_MOST_STATES`, it keeps a branch to a few milliseconds and a few megabytes.
+"""
 
 
 def count_quickly(matrices: Sequence[np.ndarray], single_root: bool, max_states: int) -> QuickCounts:
-    """Count what is quick to count, of matrices that `as_matrix` has checked."""
+    """Count the local optima of many score matrices at once. One that is too costly gets a total of NaN.
+
+    The matrices must have been checked by `as_matrix`.
+    """
     cells = [comparable(matrix).ravel() for matrix in matrices]
     sizes = np.array([len(matrix) for matrix in matrices], np.int64)
     joined = cells[0] if len(cells) == 1 else np.concatenate([np.empty(0), *cells])
@@ -39,9 +46,11 @@ def count_quickly(matrices: Sequence[np.ndarray], single_root: bool, max_states:
 def count_joined(
     cells: np.ndarray, sizes: np.ndarray, single_root: bool, budget: int, unlimited: int
 ) -> QuickCounts:
-    """Count the matrices whose cells lie one after the other in `cells`.
+    """Count the optima of square matrices that have been flattened and concatenated into `cells`.
 
-    `unlimited` is an argument because, given a constant, Numba would compile the counter again for it.
+    `sizes` has each matrix's number of rows. A matrix with a branch that needs more than `budget` contracted
+    graphs gets a total of NaN. `unlimited` is always UNLIMITED. It is an argument because Numba would compile
+    the counting code again for a constant.
     """
     n_sentences, most_rows = len(sizes), 0
     for size in sizes:
@@ -57,7 +66,7 @@ def count_joined(
         words, starting = start_states(ranking)
         by_word = np.zeros(size)
         own_budget = min(budget, _MOST_CELLS // size)
-        # This loop is no kernel of its own, since each layer of kernels compiles the whole counter again.
+        # This loop is not a separate kernel, since each level of kernels compiles the counting code again.
         for branch, entry_word in enumerate(words):
             if states[sentence] > own_budget or not has_tree(ranking, starting[branch]):
                 continue

@@ -1,7 +1,9 @@
-"""The hash table in which equal states merge.
+"""The hash table in which a count merges equal *states*, which are graphs with some cycles contracted.
 
-States that differ only in the entry word of the cycle contracted last share one *row*. That cycle is the
-row's *open* group, and the row holds a number of paths for each of its entry words.
+A contracted cycle's *entry word* is its one word that takes a head outside it. States that differ only in the
+entry word of the cycle contracted last share one *row*. That cycle is the row's *open group*. For each of its
+entry words, the row holds the number of *paths*, or series of contractions, that lead to that state. Rows are
+also listed by *layer*, the number of vertices that are not yet connected to the root.
 """
 
 from typing import NamedTuple
@@ -19,32 +21,54 @@ _FIRST_FREE, _NEVER_USED, _LIVE = range(3)
 
 
 class StateTable(NamedTuple):
+    """A hash table of the contracted graphs that a count has reached and has yet to expand.
+
+    Graphs share a row if they differ only in which word of the last contracted cycle takes an outside head.
+    """
+
     keys: np.ndarray
-    """Each row's `groups`, packed into 64-bit parts."""
+    """Each row's contracted graph, as a 16-bit label for each word, packed into 64-bit integers.
+
+    Words that have been contracted into one vertex have the same label.
+    """
     paths: np.ndarray
-    """`paths[row, entry word]`."""
+    """How many series of contractions lead to each contracted graph, indexed as `paths[row, word]`.
+
+    `word` is the word of the cycle contracted last that takes a head outside that cycle.
+    """
     hashes: np.ndarray
     buckets: np.ndarray
     next_in_bucket: np.ndarray
     first_in_layer: np.ndarray
+    """For each layer, the first row of a linked list of its rows, or NO_ROW.
+
+    Layer k holds the contracted graphs in which k vertices are not yet connected to the root.
+    """
     next_in_layer: np.ndarray
-    """Also links the free rows."""
+    """For each row, the next row in a linked list of graphs with equally many vertices left, or NO_ROW.
+
+    For a row that has been freed, it is the next free row instead.
+    """
     counters: np.ndarray
 
 
 @inner
 def key_length(size: int) -> int:
+    """Return how many 64-bit integers hold a key with a 16-bit label for each of `size` vertices."""
     return (size + _WORDS_PER_KEY_PART - 1) // _WORDS_PER_KEY_PART
 
 
 def row_bytes(size: int) -> int:
-    """The memory that one row takes, with its share of the links and buckets."""
+    """Return the bytes that one row of a `StateTable` for `size` vertices takes, with links and buckets."""
     return 8 * (key_length(size) + size) + 24
 
 
 @kernel
 def new_table(size: int, capacity: int) -> StateTable:
-    """An empty table for `size` vertices. A row takes memory only once it is used."""
+    """Return an empty hash table with `capacity` rows, for a sentence with `size` vertices.
+
+    A row takes up memory only once it is used.
+    """
     n_buckets = 1
     while n_buckets < capacity:
         n_buckets *= 2
@@ -64,7 +88,7 @@ def new_table(size: int, capacity: int) -> StateTable:
 
 @kernel
 def grown(old: StateTable, capacity: int) -> StateTable:
-    """The same rows, in the same order, in a larger table."""
+    """Return a copy of the table with room for `capacity` rows. The rows keep their numbers and order."""
     size = old.paths.shape[1]
     table = new_table(size, capacity)
     for layer in range(size):
@@ -86,6 +110,7 @@ def grown(old: StateTable, capacity: int) -> StateTable:
 
 @inner
 def free_rows(table: StateTable) -> int:
+    """Return how many more rows the table has room for."""
     return len(table.hashes) - table.counters[_LIVE]
 
 
@@ -96,6 +121,7 @@ def _bucket(table: StateTable, key_hash: np.uint64) -> np.uint64:
 
 @inner
 def _link(table: StateTable, row: int, key_hash: np.uint64) -> None:
+    """Store a row's hash, and put the row at the front of its bucket."""
     table.hashes[row] = key_hash
     table.next_in_bucket[row] = table.buckets[_bucket(table, key_hash)]
     table.buckets[_bucket(table, key_hash)] = row
@@ -111,7 +137,10 @@ def _holds(table: StateTable, row: int, key: np.ndarray) -> bool:
 
 @inner
 def row_of(table: StateTable, key: np.ndarray, layer: int) -> int:
-    """The row that holds `key`, which is added to `layer` if it is new. A row must be free."""
+    """Return the table's row with this key, adding an empty one to the list of `layer` if there is none.
+
+    The table must have at least one free row.
+    """
     key_hash = np.uint64(0)
     for part in range(len(key)):
         key_hash = (key_hash ^ (key_hash >> np.uint64(29)) ^ key[part]) * np.uint64(0x9E3779B97F4A7C15)
@@ -147,7 +176,10 @@ def _take_free_row(table: StateTable) -> int:
 
 @inner
 def pop_row(table: StateTable, layer: int) -> int:
-    """Free the layer's first row. Its contents last until the next call of `row_of`."""
+    """Remove the first row in the list of `layer` from the table, and return the row's number.
+
+    The row's contents can still be read until the next call of `row_of`.
+    """
     row = table.first_in_layer[layer]
     table.first_in_layer[layer] = table.next_in_layer[row]
     free_row(table, row)
@@ -156,6 +188,10 @@ def pop_row(table: StateTable, layer: int) -> int:
 
 @inner
 def free_row(table: StateTable, row: int) -> None:
+    """Remove a row from its hash bucket, and make it available for reuse.
+
+    The caller must take the row out of its layer's linked list.
+    """
     bucket = _bucket(table, table.hashes[row])
     before = table.buckets[bucket]
     if before == row:

@@ -1,4 +1,4 @@
-"""Running a long count in short steps, so that Ctrl-C gets through and the table stays within memory."""
+"""Running a long count in short steps, so that Ctrl-C can interrupt it and its table stays within memory."""
 
 import contextvars
 import math
@@ -25,21 +25,33 @@ from localopt.trees.first_order.counting.thinning import Thinning, thin
 from localopt.trees.first_order.ranking import Ranking
 
 memory_share: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_share", default=None)
-"""The bytes that one count may take, where several share a machine. By default, half of what is free."""
+"""The bytes of memory that one count of optima may take, where several counts share a machine.
+
+With the default of None, a count may take half of the free memory.
+"""
 
 _CELLS_PER_STEP = 4_000_000
+"""The limit on table rows times vertices in one call of compiled code, so that Ctrl-C stays responsive."""
 _SMALL_TABLE = 2**25
-"""Up to this many bytes, a table grows without a look at the memory."""
+"""The size in bytes up to which a count's hash table grows without checking how much memory is free."""
 _LARGEST_COPIED = 2**28
-"""Copying a larger table would take seconds, so one that outgrows this gets all its room at once."""
+"""The size in bytes up to which a count's hash table grows in steps, by being copied.
+
+Copying a larger table would take seconds, so a table that outgrows this gets all its room at once.
+"""
 _MOST_ROWS = 2**30
-"""Rows are numbered in 32 bits."""
+"""The most rows that a count's hash table may have, since row numbers are 32-bit integers."""
 _NO_THINNING = Thinning(UNLIMITED, False, np.zeros(1, np.uint64), np.zeros(1))
 
 
 class Pass(NamedTuple):
+    """The result of one run of the counting algorithm: the optima, and the contracted graphs visited."""
+
     totals: np.ndarray | None
-    """The optima by the root's child, as in `layered.CountState`. None if the budget was too small."""
+    """The number of optima for each word as the root's only child, or None if the budget was too small.
+
+    If the root may have several children, the whole number is at index 0.
+    """
     states: int
 
 
@@ -51,9 +63,11 @@ def count_in_steps(
     thinning: Thinning = _NO_THINNING,
     most_rows: int = UNLIMITED,
 ) -> Pass:
-    """One pass of the layered count, from a state that has a tree.
+    """Count the local optima of the partly contracted graph `groups`, which must have a tree.
 
-    It gives up once it has seen more than `max_states`, or has to hold more than `most_rows` at once.
+    The count gives up once it has seen more than `max_states` contracted graphs, or once its table has to
+    hold more than `most_rows` rows at a time. It is taken modulo `modulus`. With `thinning`, some graphs are
+    dropped at random, and the result is an unbiased estimate.
     """
     table, work = begin(ranking, groups, modulus)
     while True:
@@ -67,6 +81,7 @@ def count_in_steps(
 
 
 def _larger(table: StateTable, max_states: int) -> StateTable:
+    """Return a larger copy of a count's full hash table, or raise NotEnoughMemory if none would fit."""
     capacity, size = table.paths.shape
     row = row_bytes(size)
     if 4 * capacity * row <= _SMALL_TABLE:
@@ -86,7 +101,10 @@ def _larger(table: StateTable, max_states: int) -> StateTable:
 
 
 def _room(held: int, is_large: bool) -> int:
-    """The bytes that a count may take, the `held` that it has already included."""
+    """Return the bytes of memory that a count may take in all, including the `held` bytes that it has.
+
+    With `is_large`, the memory limit of a batch job is also taken into account.
+    """
     process, free = psutil.Process().memory_info(), psutil.virtual_memory().available
     if is_large:
         # This knows a batch job's limit, but takes a second to load.

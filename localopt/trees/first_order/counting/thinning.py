@@ -1,4 +1,9 @@
-"""Cutting a layer of the count down to a width, which turns the count into an unbiased estimate."""
+"""Dropping some of a count's contracted graphs at random, which turns it into an unbiased estimate.
+
+The graphs are held in the rows of a `StateTable`. A *layer* is all the rows with equally many vertices left,
+and the *width* is how many rows of each layer are kept. A row's *weight* is its number of paths, the series
+of contractions that lead to it.
+"""
 
 from typing import NamedTuple
 
@@ -9,23 +14,36 @@ from localopt.trees.first_order.counting.state_table import NO_ROW, StateTable, 
 from localopt.trees.random_numbers import uniform
 
 _TEMPER = 0.3
+"""The power to which weights are raised to flatten them, so that more low-weight graphs are kept."""
 
 
 class Thinning(NamedTuple):
+    """The settings for estimating a count by keeping only a random subset of its contracted graphs."""
+
     width: int
+    """How many rows of the count's table to keep, among those whose graphs have equally many vertices."""
     tempered: bool
-    """Whether half of the width goes to light rows, whose future may be large."""
+    """Whether half of the contracted graphs that are kept are chosen to favour those of low weight.
+
+    A graph's weight is the number of series of contractions that lead to it. A graph of low weight may still
+    have many optima.
+    """
     stream: np.ndarray
     stake: np.ndarray
-    """One number: the most optima that a row could stand for, had it survived a draw. 0 with no draw."""
+    """An array of one number: the most that any graph at risk of being dropped could add to an estimate.
+
+    It is the graph's weight if it were kept, times the bound on its optima. It stays 0 if none was at risk.
+    """
 
 
 @kernel
 def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
-    """Cut a layer to about `thinning.width` rows, keeping every expected number of paths.
+    """Drop rows of one layer of the table at random until about `thinning.width` are left, without bias.
 
-    A row whose priority is below the threshold survives with probability priority / threshold, and its paths
-    are divided by that. One random offset decides for all rows (systematic resampling).
+    A layer is all the contracted graphs with equally many vertices left. A row whose priority is below a
+    threshold survives with probability priority / threshold. Its numbers of paths are then divided by that
+    probability, so their expected values do not change. One random offset decides for all rows (systematic
+    resampling).
     """
     rows = np.empty(len(table.hashes) - free_rows(table), np.int32)
     n_rows = 0
@@ -65,7 +83,11 @@ def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
 
 @inner
 def _prioritise(weights: np.ndarray, priorities: np.ndarray, tempered: bool) -> None:
-    """A row's weight, or its share of the weights plus its share of their tempered values."""
+    """Fill `priorities` with numbers in proportion to which the rows with these weights are to be kept.
+
+    A row's priority is normally its weight. If `tempered`, it is the row's share of all the weights plus its
+    share of the weights raised to the power `_TEMPER`, which favours rows of low weight.
+    """
     total = tempered_total = 0.0
     for place in range(len(weights)):
         priorities[place] = weights[place] ** _TEMPER if tempered else weights[place]
@@ -78,7 +100,10 @@ def _prioritise(weights: np.ndarray, priorities: np.ndarray, tempered: bool) -> 
 
 @inner
 def _threshold(priorities: np.ndarray, width: int) -> float:
-    """The threshold at which `width` rows are expected to survive."""
+    """Return the threshold t for which `width` rows are expected to survive a random draw.
+
+    Each row survives with the probability min(1, priority / t).
+    """
     threshold, counted = np.inf, -1
     while True:
         n_heavy, light = 0, 0.0

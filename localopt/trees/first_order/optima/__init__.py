@@ -1,1 +1,1 @@
-"""The optima themselves: all of them, the best ones in order, or a uniform sample."""
+"""Producing first-order local optima as trees: all of them, the best ones in order, or a uniform sample."""

@@ -1,4 +1,7 @@
-"""The local optima themselves: Figure 1, with each leaf uncontracted as in Lemma 3."""
+"""Listing every first-order local optimum, by contracting each cycle of best heads in every possible way.
+
+This is the recursion of Figure 1 of the proof, with each of its leaves expanded into a tree as in Lemma 3.
+"""
 
 from collections.abc import Iterator
 
@@ -11,7 +14,11 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """With a single root, the optima come by the root's child."""
+    """Yield the partly contracted graphs, as `groups` arrays, from which the optima are listed.
+
+    With a single root, there is one for each word that may be the root's child. Otherwise there is one for
+    each way to break the first cycle of best heads.
+    """
     if not ranking.single_root:
         yield from start_states(ranking)[1]
         return
@@ -22,7 +29,7 @@ def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
 
 
 def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Every local optimum once, lazily and in no useful order."""
+    """Yield every local optimum once, lazily and in no particular order."""
     for start in _starts(ranking):
         heads = np.where(start == SETTLED, 0, ranking.order[:, 0]).astype(np.int64)
         heads[0] = -1
@@ -44,7 +51,10 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The children of a state. All words of the cycle but the entry word keep the heads they now have."""
+    """Yield the `groups` and `heads` that result from each way to contract `cycle` into one vertex.
+
+    Each word of the cycle in turn is the one that takes a head outside it. The others keep their heads.
+    """
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True
     for entry_word in cycle:
@@ -53,7 +63,11 @@ def _contractions(
 
 @kernel
 def _point_groups(order: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Give each entry word its best head outside its group. Returns the group that each one points to."""
+    """Give each group its best head outside itself, in `heads`, and return the group of each such head.
+
+    A group is a single word or a contracted cycle. Both arrays are indexed by the group's entry word, the one
+    that takes a head outside it. The result has NO_HEAD for all other words.
+    """
     pointers = np.full(len(groups), NO_HEAD)
     for word in range(1, len(groups)):
         if groups[word] == word:

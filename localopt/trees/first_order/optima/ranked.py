@@ -1,7 +1,8 @@
-"""The optima by falling score: a best-first search through Figure 1's recursion.
+"""Listing first-order local optima from the highest score down, by a best-first search.
 
-A node of the recursion is a set of fixed arcs. By Lemma 3, the best tree that keeps them is itself a local
-optimum, so with that tree's score as the key the search meets no dead end.
+The search runs over the recursion of Figure 1 of the proof, in which each node is a set of fixed arcs. By
+Lemma 3, the best tree that keeps those arcs is itself a local optimum. Nodes are visited in the order of that
+tree's score, so the search meets no dead end.
 """
 
 import heapq
@@ -18,7 +19,10 @@ from localopt.trees.first_order.ranking import Ranking
 
 
 def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
-    """Every local optimum once, the best first. Each takes O(n^3) at most, however many there are."""
+    """Yield every local optimum once, from the highest score to the lowest.
+
+    Each one takes at most O(n^3) time, however many optima there are.
+    """
     waiting: list[tuple[int, int, np.ndarray, np.ndarray]] = []
     arrivals = itertools.count()
 
@@ -39,7 +43,10 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """The arcs that remain when each word that is no entry word must keep its head."""
+    """Return a copy of `allowed[word, head]` in which each word whose head is fixed has only that head.
+
+    A word's head is fixed, to `heads[word]`, if `groups[word]` is not the word itself.
+    """
     remaining = allowed.copy()
     for word in range(1, len(groups)):
         if groups[word] != word:
@@ -50,7 +57,11 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Follow an optimum down from a node. Returns the groups and heads of the nodes beside its path."""
+    """Follow the cycle contractions from `descent` to the optimum `tree`, and return the alternatives.
+
+    At each cycle, `tree` gives one of the words a head outside the cycle, and every other word of the cycle
+    is an alternative. The result has the `groups` and the `heads` of each alternative, one in each row.
+    """
     size, found = len(tree), 0
     groups, heads = np.empty((size, size), np.int16), np.empty((size, size), np.int64)
     before = descent.groups.copy()
@@ -60,7 +71,7 @@ def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.
         own_entry = descent.cycle[0]
         for place in range(length):
             entry_word = descent.cycle[place]
-            if tree[entry_word] != descent.heads[entry_word]:  # By Lemma 2, this holds for just one.
+            if tree[entry_word] != descent.heads[entry_word]:  # By Lemma 2, just one word differs.
                 own_entry = entry_word
                 continue
             merge(descent, length, entry_word)

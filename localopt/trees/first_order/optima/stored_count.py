@@ -1,4 +1,7 @@
-"""An exact count that keeps every state with its number of optima, so that optima can be drawn from it."""
+"""An exact count that keeps its intermediate results, so that uniform optima can be drawn from it.
+
+A *state* is a graph in which some cycles have been contracted. Each is stored with its number of optima.
+"""
 
 from typing import NamedTuple
 
@@ -24,18 +27,27 @@ TOO_MANY = -1
 
 
 class StoredCount(NamedTuple):
+    """Every contracted graph, or *state*, that an exact count visited, with its number of local optima."""
+
     optima: np.ndarray
-    """By state."""
+    """The number of local optima of each contracted graph, indexed by the graph's number."""
     first_child: np.ndarray
     children: np.ndarray
-    """From `first_child[state]` on, the state that each entry word of its cycle leads to."""
+    """The numbers of the contracted graphs that each graph leads to, one for each word of its next cycle.
+
+    The entries for graph g begin at `first_child[g]`.
+    """
     top: np.int64
-    """The first state, or TOO_MANY if the budget was too small."""
+    """The number of the graph at which the count began, or TOO_MANY if the budget was too small."""
 
 
 @kernel
 def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: bool) -> StoredCount:
-    """Count depth first, from the state of `descent`, which is used up."""
+    """Count the optima depth first from the position `descent`, and keep every contracted graph's count.
+
+    `descent` is overwritten. `dead_ends` says whether some contracted graphs may have no tree. If more than
+    `max_states` graphs are needed, the result's `top` is TOO_MANY.
+    """
     size, capacity = len(descent.groups), max_states + 2
     keys, optima = np.empty((capacity, size), np.int16), np.empty(capacity)
     first_child, children = np.empty(capacity, np.int64), np.empty(4 * capacity + size, np.int32)
@@ -77,7 +89,7 @@ def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: 
 
 @inner
 def _bucket_of(keys: np.ndarray, buckets: np.ndarray, groups: np.ndarray) -> int:
-    """The bucket that holds this state, or else the empty one where it belongs."""
+    """Return the hash table's bucket that holds the key `groups`, or else the empty one where it belongs."""
     key_hash = np.uint64(0)
     for group in groups:
         key_hash = key_hash * np.uint64(0x1_0000_01B3) + np.uint64(group)
@@ -101,7 +113,10 @@ def draw_from_count(
     stream: np.ndarray,
     trees: np.ndarray,
 ) -> None:
-    """Fill `trees` with uniform optima. Given an empty stream, fill them with all the optima in order."""
+    """Fill `trees` with uniformly random optima, choosing each contraction by its stored number of optima.
+
+    If the generator state `stream` is empty, fill `trees` with all the optima in order instead.
+    """
     for index in range(len(trees)):
         restart(descent, start)
         state, number = int(stored.top), float(index)

@@ -1,8 +1,9 @@
-"""Random walks down the recursion, with each entry word chosen uniformly.
+"""Random walks to a local optimum, which break each cycle of best heads at a uniformly random word.
 
-A walk reaches an optimum with the chance 1 / (the product of its cycles' lengths). That product is at most
-2^(k-1) for k unsettled words, and its *share* of that bound is the walk's weight. Accepting a walk with the
-probability of its share therefore gives exactly uniform optima.
+A walk reaches a given optimum with the chance 1 / (the product of its cycles' lengths). That product is at
+most 2^(k-1), if k words are not yet connected to the root at the start. The walk's *share* is the product
+divided by that bound. Accepting a walk with a probability equal to its share therefore gives exactly uniform
+optima.
 """
 
 import numpy as np
@@ -26,7 +27,10 @@ from localopt.trees.random_numbers import below, uniform
 def accept_walks(
     ranking: Ranking, start: Descent, descent: Descent, stream: np.ndarray, trees: np.ndarray, most_walks: int
 ) -> int:
-    """Fill `trees` with accepted walks. Returns how many there are after `most_walks`."""
+    """Fill `trees` with uniform optima by rejection sampling, and return how many rows were filled.
+
+    At most `most_walks` proposals are made. Each begins at `start`, and breaks every cycle at a random word.
+    """
     accepted = 0
     for _ in range(most_walks):
         if accepted == len(trees):
@@ -40,11 +44,16 @@ def accept_walks(
 
 @inner
 def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool:
-    """The share only falls, so a walk ends as soon as it has fallen below its lot."""
+    """Propose an optimum by breaking each cycle at a random word, and return whether it is accepted.
+
+    An accepted optimum is left in `descent.heads`. The chance of acceptance can only fall with each step, so
+    the proposal is abandoned as soon as that chance is below a random number drawn at the start.
+    """
     lot, share = uniform(stream), 1.0
     while True:
         length = next_cycle(ranking, descent)
-        # Each group but one halves the bound as it leaves, whether it merges or settles.
+        # The bound 2^(k-1) has a factor of 2 for every group but one. That factor is divided out when the
+        # group is merged into another or is connected to the root.
         if length == DEAD_END or share * 0.5 ** max(descent.n_settled[0] - 1, 0) <= lot:
             return False
         if length == TREE:
@@ -57,7 +66,11 @@ def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool
 def weighted_walks(
     ranking: Ranking, start: Descent, descent: Descent, stream: np.ndarray, trees: np.ndarray, dead_ends: bool
 ) -> np.ndarray:
-    """Fill `trees` with walks that avoid dead ends. Returns each one's product of its numbers of choices."""
+    """Fill `trees` with optima reached by breaking each cycle at a random word, and return their weights.
+
+    Only words that still leave some tree possible are chosen. An optimum's weight is the product of the
+    numbers of choices on the way, which is 1 over the chance of reaching it.
+    """
     weights = np.ones(len(trees))
     choices, before = descent.cycle.copy(), descent.groups.copy()
     for index in range(len(trees)):
@@ -82,6 +95,7 @@ def weighted_walks(
 
 @kernel
 def uniforms(stream: np.ndarray, size: int) -> np.ndarray:
+    """Return `size` random floats in [0, 1), and advance the generator whose state is `stream`."""
     numbers = np.empty(size)
     for place in range(size):
         numbers[place] = uniform(stream)
