@@ -19,13 +19,13 @@ from localopt.datasets.kinds import KINDS
 from localopt.measures.registry import MEASURES
 from localopt.runner.trials import load_config, schema
 from tests.datasets.formats import read
-from tests.helpers import cli, noise, write_study
+from tests.helpers import cli, conllu, noise, write_scores, write_study
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 STUDY, PARSERS = ROOT / "docs/study.md", ROOT / "docs/parsers.md"
-REPRODUCING = ROOT / "docs/reproducing.md"
+README, REPRODUCING = ROOT / "README.md", ROOT / "docs/reproducing.md"
 
 
 def text_of(page):
@@ -70,10 +70,21 @@ def test_a_page(page, clone, monkeypatch):
         assert expand(load_config({"datasets": {"noise": noise()}} | tomllib.loads(block)), schema())
     for name, *arguments in commands(page):
         assert main.commands[name].make_context(name, arguments)
-    if page not in (STUDY, PARSERS, REPRODUCING):
+    if page not in (README, STUDY, PARSERS, REPRODUCING):
         monkeypatch.setattr(localopt, "run", lambda config, run=localopt.run: run(config, report=False))
         exec("\n".join(blocks(page, "python")), {"__name__": __name__})
         assert all(duckdb.sql(query).fetchall() for query in blocks(page, "sql"))
+
+
+@pytest.mark.processes
+@pytest.mark.usefixtures("unrendered")
+def test_the_readme(clone, capsys):
+    matrices = write_scores("scores.npz")
+    Path("test.conllu").write_text(conllu(*((name, range(len(m) - 1)) for name, m in matrices.items())))
+    np.savez("scores.npz", **{name: matrix.T for name, matrix in matrices.items()})
+    assert [cli(*command).exit_code for command in commands(README)] == [0] * 5
+    exec("\n".join(blocks(README, "python")), {})
+    assert "fraction_of_bound" in capsys.readouterr().out
 
 
 @pytest.mark.usefixtures("unrendered")
