@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # Nothing here multiplies large matrices, and idle threads would spin on the cores that the tests share.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test test-quick lint kernels other-kernels reference
+.PHONY: demo test test-quick lint kernels other-kernels reference tensors
 
 demo: .venv/installed
 	$(BIN)/localopt run
@@ -42,5 +42,9 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,tensors]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
 	touch $@ .venv/installed
+
+# PyTorch may be a download of several GB, so the few tests that need it skip unless this has been made.
+tensors: .venv/installed-test
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[tensors]'
