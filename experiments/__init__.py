@@ -1,1 +1,1 @@
-"""Scripts that reproduce the figures in docs/."""
+"""Scripts that reproduce the measurements and plots in docs/."""

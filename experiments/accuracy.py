@@ -1,4 +1,4 @@
-"""Whole runs against the reference counts: exact counts, estimates, and the coverage of intervals."""
+"""Check the exact counts, estimates and intervals of whole runs against a separate program's counts."""
 
 import tempfile
 from typing import Any
@@ -11,6 +11,11 @@ from experiments.common import SCORE_SETS, matrices, reference, root_last, score
 
 
 def against_reference(name: str, **count: Any) -> pd.DataFrame:
+    """Count the optima of a named set of real scores, and print how they compare with the reference counts.
+
+    `count` holds the settings of the config's `[count]` table. Return the rows of the sentences whose counts
+    were estimated, with each one's relative error in the column `error`.
+    """
     with tempfile.TemporaryDirectory() as folder:
         table = localopt.run(
             {"datasets": {name: score_dataset(name)}, "count": count}, folder, report=False
@@ -32,7 +37,11 @@ def against_reference(name: str, **count: Any) -> pd.DataFrame:
 
 
 def with_a_single_root(name: str) -> None:
-    """The references apply where no optimum can have two root children: with the root ranked last by all."""
+    """Count the single-root optima of a named set of real scores, and compare them with the reference counts.
+
+    The reference counts allow the root several children. So only the sentences in which every word ranks the
+    root last are compared, since there no optimum gives the root two children.
+    """
     scores, config = matrices(name), {"datasets": {name: score_dataset(name)}, "count": {"single_root": True}}
     with tempfile.TemporaryDirectory() as folder:
         table = localopt.run(config, folder, report=False).sentences.join(

@@ -25,19 +25,22 @@ _BATCH, _DROPOUT, _STEP = 32, 0.3, 3e-3
 
 
 class Example(NamedTuple):
+    """One sentence of a treebank: its id, its encoded words, and each word's gold head and relation."""
+
     name: str
     vectors: torch.Tensor
-    """One for the root, and one for each word."""
+    """The pretrained encoder's vectors, with one row for the root and then one for each word."""
     heads: list[int]
     relations: list[str]
 
 
 @torch.no_grad()
 def word_vectors(forms: list[str], tokenizer: Any, encoder: nn.Module) -> torch.Tensor:
-    """Return a vector for the root and each word: the mean over its pieces, in the middle and last layers.
+    """Return the encoder's vector for the root and for each word of a sentence.
 
-    The root's pieces are the special ones. A sentence that is too long for the encoder is encoded in
-    consecutive windows. A word of which the tokenizer keeps nothing is encoded as the unknown piece.
+    A word's vector is the mean over its subword tokens, with the middle and last layers concatenated. The
+    root's is the mean over the special tokens. A sentence that is too long for the encoder is encoded in
+    consecutive windows. A word of which the tokenizer keeps nothing is encoded as the unknown token.
     """
     forms = [form if tokenizer.tokenize(form) else tokenizer.unk_token for form in forms]
     windows = tokenizer(forms, is_split_into_words=True, truncation=True, return_overflowing_tokens=True)
@@ -51,6 +54,7 @@ def word_vectors(forms: list[str], tokenizer: Any, encoder: nn.Module) -> torch.
 
 
 def read(path: Path, encoder_name: str) -> list[Example]:
+    """Read the sentences of a CoNLL-U file, and encode their words with the named pretrained encoder."""
     tokenizer = AutoTokenizer.from_pretrained(encoder_name, add_prefix_space=True)
     encoder, examples = AutoModel.from_pretrained(encoder_name).eval(), []
     for number, sentence in enumerate(conllu.parse(path.read_text(encoding="utf-8"))):
@@ -64,6 +68,8 @@ def read(path: Path, encoder_name: str) -> list[Example]:
 
 
 class Parser(nn.Module):
+    """A biaffine parser that scores arcs and their relations, with a BiLSTM over fixed word vectors."""
+
     def __init__(self, n_inputs: int, n_relations: int) -> None:
         super().__init__()
         self.inputs = nn.Sequential(
@@ -78,7 +84,11 @@ class Parser(nn.Module):
         self.relations = nn.Parameter(torch.zeros(n_relations, _FOR_RELATIONS + 1, _FOR_RELATIONS + 1))
 
     def forward(self, vectors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """For sentences of one length, the scores `[sentence, dependent, head]`, and the same by relation."""
+        """Return the scores of the arcs and of their relations, for a batch of equally long sentences.
+
+        The arcs' scores are `[sentence, dependent, head]`. The relations' scores have a fourth axis, for the
+        relation.
+        """
         states, _ = self.lstm(self.inputs(vectors))
         words, heads, labelled_words, labelled_heads = (
             nn.functional.pad(view(states), (0, 1), value=1) for view in self.views
@@ -88,7 +98,7 @@ class Parser(nn.Module):
 
 
 def batches(examples: list[Example]) -> Iterator[list[Example]]:
-    """The sentences of a batch have one length, so nothing is padded."""
+    """Yield the examples in random batches of equally long sentences, so that nothing needs padding."""
     by_length: dict[int, list[Example]] = {}
     for example in random.sample(examples, len(examples)):
         by_length.setdefault(len(example.heads), []).append(example)
@@ -97,6 +107,7 @@ def batches(examples: list[Example]) -> Iterator[list[Example]]:
 
 
 def train(examples: list[Example], names: list[str], epochs: int) -> Parser:
+    """Train a new parser on the examples, and return it. `names` lists the relations that it may predict."""
     parser = Parser(examples[0].vectors.shape[1], len(names))
     optimiser = torch.optim.Adam(parser.parameters(), _STEP, betas=(0.9, 0.9))
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0.05, epochs)
@@ -118,6 +129,7 @@ def train(examples: list[Example], names: list[str], epochs: int) -> Parser:
 
 @torch.no_grad()
 def export(parser: Parser, examples: list[Example], names: list[str], folder: Path) -> None:
+    """Score the examples, and save the arc scores, each arc's best relation and the relations' `names`."""
     arcs, best_relations = {}, {}
     for example in examples:
         arc_scores, relation_scores = parser(example.vectors[None])

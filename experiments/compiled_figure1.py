@@ -1,4 +1,8 @@
-"""Plain Figure 1, compiled, as the baseline. It allocates nothing per step, and scans contiguous rows."""
+"""A baseline for speed: the recursion in Figure 1 of Tao Lei's proof, compiled with Numba.
+
+Unlike localopt's counter, it visits every local optimum. To be a fair baseline, it allocates nothing during
+the recursion, and scans only contiguous rows.
+"""
 
 import numba
 import numpy as np
@@ -7,6 +11,7 @@ from localopt.trees.first_order.figure1 import break_ties
 
 
 def count_by_compiled_figure1(scores: np.ndarray) -> int:
+    """Count the local optima of a `[head, dependent]` matrix by the plain recursion, which visits each."""
     size = len(scores)
     graphs = np.empty((size, size, size), np.float32)
     graphs[0] = break_ties(scores).T
@@ -15,7 +20,11 @@ def count_by_compiled_figure1(scores: np.ndarray) -> int:
 
 @numba.njit(_nrt=False)
 def _count(graphs: np.ndarray, scratch: np.ndarray, depth: int, size: int) -> int:
-    """`graphs[depth, word, head]` is the graph at this depth of the recursion."""
+    """Return the number of local optima of the contracted graph `graphs[depth]`, which has `size` vertices.
+
+    `graphs[depth, word, head]` is an arc's score at that depth of the recursion. `scratch[depth]` holds four
+    work arrays for the same depth.
+    """
     graph, child = graphs[depth], graphs[min(depth + 1, len(graphs) - 1)]
     heads, marks, cycle, outside = scratch[depth, 0], scratch[depth, 1], scratch[depth, 2], scratch[depth, 3]
     for word in range(1, size):
@@ -53,7 +62,10 @@ def _count(graphs: np.ndarray, scratch: np.ndarray, depth: int, size: int) -> in
 
 @numba.njit(_nrt=False)
 def _find_cycle(heads: np.ndarray, marks: np.ndarray, cycle: np.ndarray, size: int) -> int:
-    """List some cycle, and mark its words with -1. Returns its length, or 0."""
+    """Find a cycle among the arcs in `heads`, and return its length, or 0 if there is none.
+
+    The cycle's words are written to `cycle`, and get -1 in `marks`. Every word's mark must be 0 beforehand.
+    """
     for start in range(1, size):
         word = start
         while word and not marks[word]:

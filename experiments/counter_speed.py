@@ -1,4 +1,8 @@
-"""On one core: the counter against compiled Figure 1, its cost per state, its memory, and search."""
+"""Measure the speed and memory of localopt's count of first-order optima, on one core.
+
+The count is timed against the plain recursion in Figure 1 of the proof, against hill climbing, and in
+batches. The script also prints the time for each contracted graph that the count visits.
+"""
 
 import numpy as np
 
@@ -21,6 +25,7 @@ from localopt.trees.rules import Rules
 
 
 def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
+    """Time localopt's counter and the compiled plain recursion on the matrices. Exit if they disagree."""
     ours, counts = timed(lambda: [localopt.count_optima(scores).exact for scores in sentences], 5)
     plain, plain_counts = timed(lambda: [count_by_compiled_figure1(scores) for scores in sentences], 2)
     if counts != plain_counts:
@@ -29,6 +34,7 @@ def against_figure1(label: str, sentences: list[np.ndarray]) -> None:
 
 
 def states_met(sentences: list[np.ndarray]) -> int:
+    """Count the optima of these matrices, and return the total number of contracted graphs visited."""
     rankings = [rank(as_matrix(scores), False) for scores in sentences]
     return sum(
         count_in_steps(r, b.groups, DEFAULT_MAX_STATES).states
@@ -38,6 +44,7 @@ def states_met(sentences: list[np.ndarray]) -> int:
 
 
 def search(sentences: list[np.ndarray]) -> None:
+    """Make 300 climbs on each score matrix, as a run does, and discard the results."""
     setup = setup_of(Rules()) | {"search.restarts": 300, PROBLEM: FirstOrderProblem}
     Search().compute(
         [Sentence(0, "", len(scores) - 1, {ARCS: as_matrix(scores)}) for scores in sentences], setup
@@ -45,6 +52,7 @@ def search(sentences: list[np.ndarray]) -> None:
 
 
 def against_a_loop(sentences: list[np.ndarray], size: int) -> None:
+    """Print the time of `count_batch` on batches of `size` matrices, and that of a loop of `count_optima`."""
     batches = [
         [scores.T for scores in sentences[start : start + size]] for start in range(0, len(sentences), size)
     ]
@@ -56,7 +64,12 @@ def against_a_loop(sentences: list[np.ndarray], size: int) -> None:
 
 
 def branch_megabytes(root_bias: float) -> float:
-    """What the first branch of 100 random words adds to a process that has loaded the counter."""
+    """Return how far the peak memory rises, in megabytes, when one branch of a long sentence is counted.
+
+    The branch is the first top-level branch of the recursion, for 100 words with random scores and with
+    `root_bias` added to the root's arcs. The compiled counter is loaded beforehand, so its own memory is left
+    out.
+    """
     localopt.count_optima(localopt.tight_scores(9), max_states=3)
     before = peak_megabytes()
     scores = np.random.default_rng(0).normal(size=(101, 101))

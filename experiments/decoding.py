@@ -1,6 +1,6 @@
-"""`best_trees` beside other decoders, on batches of 256 real sentences.
+"""Time `localopt.best_trees` against other libraries' decoders, on batches of 256 real sentences.
 
-Needs ufal.chu_liu_edmonds and SuPar.
+The script needs ufal.chu_liu_edmonds and SuPar.
 """
 
 import functools
@@ -20,7 +20,11 @@ _LAYOUT = "dependent-head"
 
 
 def padded_batches(name: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Scores and masks as a parser has them: `[sentence, dependent, head]` in float32."""
+    """Return the first sentences of a named set of real scores as padded batches, as a parser holds them.
+
+    Each batch is a pair: float32 scores as `[sentence, dependent, head]`, and a mask that is true at the root
+    and at each real word.
+    """
     sentences, batches = list(matrices(name).values()), []
     for start in range(0, _SENTENCES, _BATCH):
         sizes = np.array([len(matrix) for matrix in sentences[start : start + _BATCH]])

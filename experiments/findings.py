@@ -1,4 +1,7 @@
-"""The runs behind docs/findings.md, into results/. Also refreshes the figures in docs/."""
+"""Make the runs that docs/findings.md reports, in results/, and refresh the plots in docs/.
+
+The arguments name the functions to run, from the list at the end of this file. By default all of them run.
+"""
 
 import shutil
 import sys
@@ -21,20 +24,23 @@ _SHOWN = [
     "optima_mean_uas",
 ]
 _LONG = 10
+"""The fewest words that a sentence must have to be included in the table of long sentences' counts."""
 _SEARCH = {"restarts": 300}
 
 
 def with_gold(name: str) -> dict[str, object]:
+    """Return a config's dataset table for a named set of real scores, with the treebank of its gold trees."""
     return score_dataset(name) | {"gold": treebank(SCORE_SETS[name], "test")}
 
 
 def show(run: localopt.Run) -> None:
+    """Print a run's exported summary table, and then some further columns of its summary."""
     print((run.folder / "exports/summary.md").read_text(encoding="utf-8"))
     print(run.summary.filter(_SHOWN).to_string(index=False))
 
 
 def softmax_margins(scores: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """For each word, the probability of its head in the best tree, less that of its likeliest other head."""
+    """Return each word's softmax probability of its head in `heads`, minus that of its best other head."""
     masked = np.where(np.eye(len(scores), dtype=bool), -np.inf, scores.astype(float))
     shares, words = special.softmax(masked[:, 1:], axis=0), np.arange(len(heads))
     own = shares[heads, words]
@@ -43,12 +49,22 @@ def softmax_margins(scores: np.ndarray, heads: np.ndarray) -> np.ndarray:
 
 
 def area_under_curve(confidence: pd.Series, is_right: pd.Series) -> float:
-    """The chance that a word with the right head has more of it than a wrong one. Ties count half."""
+    """Return the area under the ROC curve for telling right heads from wrong ones by their confidence.
+
+    This is the chance that a word with the right head has a higher confidence than a word with a wrong head.
+    Ties count half.
+    """
     right, wrong = confidence[is_right], confidence[~is_right]
     return stats.mannwhitneyu(right, wrong).statistic / len(right) / len(wrong)
 
 
 def predicting_errors(run: localopt.Run) -> pd.DataFrame:
+    """Return a table of how well three kinds of confidence in a head predict the best tree's errors.
+
+    The three are the share of sampled optima that have the head, the share of climbs that end with it, and
+    its softmax margin. Each dataset has a row, which also has the error rates of the words on which the
+    sampled optima disagree with the best tree ("disputed"), and of the other words.
+    """
     rows = {}
     for name, words in run.words.groupby("dataset", observed=True):
         trees = (own.best_head.to_numpy(int) for _, own in words.groupby("position"))
@@ -67,6 +83,7 @@ def predicting_errors(run: localopt.Run) -> pd.DataFrame:
 
 
 def parsers() -> None:
+    """Count, search and sample the optima of every set of real first-order scores, and print the findings."""
     datasets = {name: with_gold(name) for name in SCORE_SETS}
     run = localopt.run(
         {"name": "parsers", "datasets": datasets, "search": _SEARCH, "landscape": {"samples": 200}}
@@ -84,6 +101,7 @@ def parsers() -> None:
 
 
 def the_root() -> None:
+    """Print how the counts change when a constant is added to the root's arcs, and under a single root."""
     biases = {"datasets.rbg_en.root_bias": [-1.0, -0.5, 0.0, 0.5, 1.0]}
     datasets = {"rbg_en": with_gold("rbg_en")}
     show(localopt.run({"name": "root-bias", "datasets": datasets, "sweep": {"grid": biases}}))
@@ -92,6 +110,7 @@ def the_root() -> None:
 
 
 def more_training_data() -> None:
+    """Train the built-in scorer on three amounts of data, print its counts, and refresh docs/study.png."""
     files = {"kind": "treebank", "train": treebank("en", "dev"), "path": treebank("en", "test")}
     sweep = {"grid": {"datasets.ewt.train_sentences": [20, 200, 2001], "seed": [0, 1, 2]}}
     report = {"columns": ["uas", "optima_p50", "optima_p70", "optima_p90"]}
@@ -102,7 +121,10 @@ def more_training_data() -> None:
 
 
 def second_order() -> None:
-    """Up to 12 words every count is exact."""
+    """Sweep the weight of RBGParser's second-order scores, and refresh docs/second_order.png.
+
+    Only sentences of up to 12 words are used, since all of their counts are exact.
+    """
     dataset = second_order_dataset() | {"title": "RBGParser"}
     sweep = {"grid": {"datasets.rbg2.second_order_weight": [0.0, 0.25, 0.5, 0.75, 1.0]}}
     config = {"search": _SEARCH, "sweep": sweep}
@@ -114,7 +136,10 @@ def second_order() -> None:
 
 
 def is_greed_good() -> None:
-    """Search alone, at both orders, with several root children and with one."""
+    """Print how often climbs find the best tree, and refresh docs/restarts.png.
+
+    The runs count no optima. They cover first-order and second-order scores, with and without a single root.
+    """
     second = second_order_dataset() | {"title": "RBGParser, second order"}
     datasets = {"rbg_en": with_gold("rbg_en") | {"title": "RBGParser, first order"}, "rbg2_en": second}
     datasets["biaffine_en"] = with_gold("biaffine_en") | {"title": "Biaffine"}
@@ -139,6 +164,7 @@ def is_greed_good() -> None:
 
 
 def projectivity() -> None:
+    """Compare the optima of real scores among all trees with their optima among projective trees."""
     datasets = {name: with_gold(name) for name in ("rbg_en", "rbg_tr", "biaffine_en")}
     sweep = {"grid": {"count.projective": [False, True]}}
     run = localopt.run({"name": "projective", "datasets": datasets, "search": _SEARCH, "sweep": sweep})
@@ -149,7 +175,10 @@ def projectivity() -> None:
 
 
 def two_parsers() -> None:
-    """Make the report whose top, in a browser 1,280 pixels wide, is docs/report.png."""
+    """Make the report that docs/report.png shows, which compares two parsers on short sentences.
+
+    The image is a screenshot of the top of that report, in a browser 1,280 pixels wide.
+    """
     titles = {"biaffine_en": "Biaffine", "rbg_en": "RBGParser"}
     datasets = {name: with_gold(name) | {"title": title, "max_words": 25} for name, title in titles.items()}
     sweep = {"grid": {"count.single_root": [False, True], "count.projective": [False, True]}}
@@ -158,6 +187,7 @@ def two_parsers() -> None:
 
 
 def trained_at_both_orders() -> None:
+    """Train the built-in scorer at first and at second order, and compare their optima on short sentences."""
     files = {
         "kind": "treebank",
         "train": treebank("en", "dev"),
@@ -171,7 +201,11 @@ def trained_at_both_orders() -> None:
 
 
 def decoders() -> None:
-    """It needs the scores of `experiments.biaffine`, in results/biaffine-en and results/biaffine-tr."""
+    """Print the accuracy of each way of decoding a biaffine parser's English and Turkish scores.
+
+    The scores must first be written by `experiments.biaffine`, to results/biaffine-en and
+    results/biaffine-tr.
+    """
     datasets = {}
     for language, title in (("en", "English"), ("tr", "Turkish")):
         files = {"path": "scores.npz", "relations": "relations.npz", "relation_names": "relations.txt"}
@@ -192,6 +226,7 @@ def decoders() -> None:
 
 
 def one_sentence() -> None:
+    """Print the optima of one sentence of the example treebank, and draw them in docs/sentence.svg."""
     run = localopt.run("configs/treebank.toml")
     view = run.landscape("test-7", "treebank (epochs=10)")
     print(*view.lines(), sep="\n")

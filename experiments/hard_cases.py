@@ -1,4 +1,4 @@
-"""How often an estimate's interval holds the truth on graphs that are made to mislead it."""
+"""Measure how often an estimate's interval holds the true count, on graphs that are made to mislead it."""
 
 import numpy as np
 
@@ -7,15 +7,16 @@ from experiments.common import data_folder, matrices
 from tests.oracle import rare_path
 
 Case = tuple[np.ndarray, int, int]
-"""The scores, their count, and a seed."""
+"""One trial of the estimator: a score matrix, its true number of optima, and the seed for the estimate."""
 
 
 def pruned(scores: np.ndarray, heads: int) -> np.ndarray:
-    """Each word keeps only so many of its best heads."""
+    """Return a copy of a score matrix in which each word keeps its `heads` best heads. The rest get -inf."""
     return np.where(scores >= np.sort(scores, axis=0)[-min(heads, len(scores))], scores, -np.inf)
 
 
 def coverage(label: str, cases: list[Case], max_states: int) -> None:
+    """Count each case with the budget `max_states`, and print how many intervals hold the true count."""
     counts = [(localopt.count_optima(scores, max_states, seed=seed), truth) for scores, truth, seed in cases]
     held = [count.exact == truth or count.low <= truth <= count.high for count, truth in counts]
     spans = [count.high / count.low for count, _ in counts if count.exact is None]
@@ -27,6 +28,10 @@ def coverage(label: str, cases: list[Case], max_states: int) -> None:
 
 
 def counted(graphs: list[np.ndarray], seeds: int) -> list[Case]:
+    """Return each graph with its exact count of optima, once for each of `seeds` seeds.
+
+    A graph is left out if it has no tree, or if even a very large budget does not count it exactly.
+    """
     truths = (localopt.count_optima(scores, 10**7, precision=0.9).exact for scores in graphs)
     return [
         (scores, truth, seed)

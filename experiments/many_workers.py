@@ -1,8 +1,8 @@
-"""A simulation of many workers on one machine.
+"""Measure how a run speeds up with many Dask workers, by simulating them on one machine.
 
-The runner, the store and Dask's scheduler are the real ones. Each task is first run and timed once, on
-`rbg_en`. The simulated workers then sleep for that time, and return the recorded result. The sweep repeats
-those scores under many trials.
+The code that makes tasks and stores their results is the real code, and so is Dask's scheduler. Each sentence
+of `rbg_en` is first counted and timed once. A simulated worker then sleeps for that time, and returns the
+recorded result. A sweep repeats those scores in many trials, to make enough work.
 
 The arguments are `count.max_states`, the number of workers, and optionally the seconds of work for each.
 """
@@ -46,19 +46,27 @@ from localopt.runner.run_log import SilentLog
 from localopt.store.rows import repeated
 
 _SECONDS_PER_WORKER = 30
-"""So 64 workers get more than half an hour of work."""
+"""The default amount of work for each simulated worker, which gives 64 workers over half an hour in all."""
 
 
 class Recording(NamedTuple):
+    """The measured times and the results of a trial's sentences, which simulated workers play back."""
+
     seconds: np.ndarray
-    """For each sentence, without the branches of a costly one."""
+    """The time that each sentence took. For one that was split into branches, their times are left out."""
     branch_seconds: dict[int, dict[int, float]]
-    """By the position of each costly sentence, and the branch's number."""
+    """The time of each top-level branch of the split sentences, by sentence position and branch number."""
     rows: dict[str, pa.Table]
+    """The results of all the sentences, as one table for each kind of result, such as the counts."""
     divided: dict[int, Divided]
-    """The costly sentences. Their branches sleep, and their `finished` has every result."""
+    """The sentences that were costly enough to be split into top-level branches, by position.
+
+    In each of them, `finished` holds every branch's result, and the functions in `branches` only sleep and
+    then return that result.
+    """
 
     def whole_seconds(self) -> np.ndarray:
+        """Return the total time of each sentence, including that of its separately counted branches."""
         seconds = self.seconds.copy()
         for position, of_branches in self.branch_seconds.items():
             seconds[position] += sum(of_branches.values())
@@ -66,19 +74,24 @@ class Recording(NamedTuple):
 
 
 def replay_branch(seconds: float, result: Any) -> Any:
+    """Simulate counting one branch: sleep for its recorded time, and return its recorded result."""
     time.sleep(seconds)
     return result
 
 
 def record(config: dict[str, Any]) -> Recording:
-    """Run each sentence alone. What a trivial one takes is the cost of being alone, and is left out."""
+    """Compute each sentence of a one-trial config on its own, and return the times and the results.
+
+    The time of a trivial sentence (the 25th percentile) is subtracted from every sentence's time. It is the
+    overhead of a separate call, which the sentences of a real task share.
+    """
     experiment, inputs = prepare(config, "unused"), Inputs(Path())
     checker = Checker(Executor(SilentLog()))
     (trial,) = checker.check(experiment.open(inputs)[0])
     keys = trial.record.keys
     wanted = {measure: np.ones(1, bool) for measure in MEASURES if measure.name in keys}
     current_task.set("recorded")
-    localopt.count_optima(localopt.tight_scores(60), max_states=3)  # This loads the kernels.
+    localopt.count_optima(localopt.tight_scores(60), max_states=3)  # This loads the compiled code.
     chunk = trial.chunk(np.arange(trial.record.listed)).read_here(None)
 
     def measure(position: int) -> tasks.ChunkRows:
@@ -117,7 +130,11 @@ def replay(
     setup: object,
     seconds_for_branches: float,
 ) -> tasks.ChunkRows:
-    """What `measure_chunk` would give, after as long. It too hands back what it has not begun in time."""
+    """Simulate `tasks.measure_chunk`: sleep for the sentences' recorded time, and return their recorded rows.
+
+    Like the real function, this stops when the task's time is up, and leaves the remaining sentences and
+    branches to other tasks.
+    """
     result, elapsed = tasks.ChunkRows(), 0.0
     for position, seconds in zip(
         chunk.positions.tolist(), recording.seconds[chunk.positions].tolist(), strict=True
@@ -146,7 +163,10 @@ def replay(
 
 
 def serve(address: str, n_workers: int, recording: bytes) -> None:
-    """All simulated workers share this one process."""
+    """Run `n_workers` simulated Dask workers in this one process, for the scheduler at `address`.
+
+    `recording` is the pickled `Recording` of the times and results that they play back.
+    """
     tasks.measure_chunk = functools.partial(replay, pickle.loads(recording))
     logging.disable(logging.CRITICAL)
     dask.config.set(CLIENT_SETTINGS)
@@ -161,6 +181,7 @@ def serve(address: str, n_workers: int, recording: bytes) -> None:
 
 @contextlib.contextmanager
 def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[tuple[Client, psutil.Process]]:
+    """Start a Dask scheduler with simulated workers, and yield its client and the workers' one process."""
     options = {"host": LOOPBACK, "dashboard_address": f"{LOOPBACK}:0", "silence_logs": logging.CRITICAL}
     with dask.config.set(CLIENT_SETTINGS), LocalCluster(n_workers=0, **options) as cluster:
         arguments = cluster.scheduler_address, n_workers, pickle.dumps(recording)
@@ -175,7 +196,10 @@ def simulated_cluster(n_workers: int, recording: Recording) -> Iterator[tuple[Cl
 
 
 def timed_run(config: dict[str, Any], client: Client) -> tuple[float, float, int]:
-    """The wall time, the CPU time of the client with its scheduler, and the number of task records."""
+    """Run a config, and return the wall time, this process's CPU time and the number of rows in `run.tasks`.
+
+    Both Dask's client and its scheduler run in this process, so the CPU time covers both.
+    """
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
         start = time.process_time()
         wall, run = timed(lambda: localopt.run(config, folder, client, report=False))
@@ -183,6 +207,7 @@ def timed_run(config: dict[str, Any], client: Client) -> tuple[float, float, int
 
 
 def main(max_states: int, n_workers: int, seconds_per_worker: int = _SECONDS_PER_WORKER) -> None:
+    """Time a sweep on simulated workers, and print how many times faster it is than one worker would be."""
     config = {"datasets": {"p": score_dataset("rbg_en")}, "count": {"max_states": max_states}}
     recording = record(config)
     one_sentence = {"datasets": {"t": {"kind": "tight", "lengths": [3]}}}
@@ -202,6 +227,7 @@ def main(max_states: int, n_workers: int, seconds_per_worker: int = _SECONDS_PER
 
 
 if __name__ == "__main__":
-    from experiments import many_workers  # Workers find the replayed functions under this name.
+    # Import this file under its real name, since that is where workers look for its pickled functions.
+    from experiments import many_workers
 
     many_workers.main(*map(int, sys.argv[1:]))

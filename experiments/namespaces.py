@@ -1,8 +1,10 @@
-"""A sweep across several hosts, which are network namespaces of this machine. No packet leaves them.
+"""Check that a sweep across several hosts with faulty links gives the same tables as a local run.
 
-The client and the scheduler share a hub with a bridge. Of the three workers, the first cannot see the inputs
-or the run folder, the second has a delayed link, and the link of the third is cut midway. It needs root, and
-the programs `ip`, `unshare`, `vde_switch` and `wirefilter`.
+The hosts are network namespaces of this machine, and no packet leaves them. The client and the scheduler
+share one host, the hub, which has a bridge to three workers. The first worker cannot see the inputs or the
+run folder, the second has a delayed link, and the link of the third is cut midway.
+
+The script needs root, and the programs `ip`, `unshare`, `vde_switch` and `wirefilter`.
 """
 
 import contextlib
@@ -33,11 +35,14 @@ _PROGRAMS = ("ip", "unshare", "vde_switch", "wirefilter")
 
 
 class Network(contextlib.ExitStack):
+    """Hosts that are simulated by network namespaces. Leaving the `with` block removes them."""
+
     def ip(self, host: str, command: str) -> None:
+        """Run a command of the program `ip` in a host's network namespace."""
         subprocess.run(["ip", "-n", host, *command.split()], check=True)
 
     def start(self, host: str, script: str) -> subprocess.Popen[bytes]:
-        """Run a shell script on a host. It is ended with the network."""
+        """Start a shell script on a host, and return its process, which is killed when the network closes."""
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         process = subprocess.Popen(
             ["ip", "netns", "exec", host, "sh", "-c", script], start_new_session=True, **quiet
@@ -46,6 +51,10 @@ class Network(contextlib.ExitStack):
         return process
 
     def build(self, folder: Path) -> None:
+        """Create the hosts, and link each worker's host to the scheduler's, one of them with a delay.
+
+        `folder` gets the socket of the virtual switch that the delayed link goes through.
+        """
         for host in _ADDRESSES:
             subprocess.run(["ip", "netns", "add", host], check=True)
             self.callback(subprocess.run, ["ip", "netns", "delete", host])
@@ -69,13 +78,18 @@ class Network(contextlib.ExitStack):
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
+    """Kill a process with its whole process group, and wait for it to end."""
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
 
 
 def write_inputs(folder: Path) -> Path:
-    """A file that is read in place, a long table that must be split, and a treebank that needs a model."""
+    """Write a sweep's config and its three inputs into a new folder, and return the config's path.
+
+    Each input is handled differently: an .npz file is read in place, a CSV file with a row for each arc must
+    be split into sentences, and a treebank needs a model to be trained.
+    """
     folder.mkdir()
     shutil.copy(score_dataset("rbg_tr")["path"], folder / "arrays.npz")
     shutil.copy(treebank("tr", "dev"), folder / "dev.conllu")
@@ -100,6 +114,7 @@ def write_inputs(folder: Path) -> Path:
 
 
 def share_done(out: Path) -> float:
+    """Return the share of sentences that the run in the folder `out` has finished, or 0 before it starts."""
     with contextlib.suppress(localopt.InputError):
         trials = run_status(out)[1]
         return trials.done.sum() / trials.sentences.sum()
@@ -107,6 +122,7 @@ def share_done(out: Path) -> float:
 
 
 def main(folder: Path) -> None:
+    """Run a sweep locally and on the simulated hosts, cutting one link, and check that the tables agree."""
     missing = [program for program in _PROGRAMS if not shutil.which(program)]
     if missing:
         sys.exit(f"These programs are not installed: {', '.join(missing)}")

@@ -1,4 +1,4 @@
-"""How much of the time of 300 climbs on 20 words is spent outside a user's NumPy function."""
+"""Measure localopt's overhead when it makes 300 climbs on 20 words with a user's NumPy scoring function."""
 
 import runpy
 import time
@@ -10,9 +10,11 @@ import localopt
 from experiments.common import CHECKOUT, timed
 
 _SIZE = 21
+"""The size of each score matrix: 20 words and the root."""
 
 
 def share_outside(function: Callable[[np.ndarray], np.ndarray]) -> str:
+    """Time climbs with a function that scores trees, and describe the share of the time spent outside it."""
     inside = []
 
     def clocked(trees: np.ndarray) -> np.ndarray:
@@ -25,7 +27,7 @@ def share_outside(function: Callable[[np.ndarray], np.ndarray]) -> str:
         localopt.TreeScorer(arcs, clocked)
         for arcs in np.random.default_rng(0).normal(size=(20, _SIZE, _SIZE))
     ]
-    localopt.decode(models[0], layout="head-dependent")  # This loads the kernels.
+    localopt.decode(models[0], layout="head-dependent")  # This loads the compiled code.
     inside.clear()
     seconds, _ = timed(lambda: [localopt.decode(model, 300, layout="head-dependent") for model in models])
     return (

@@ -1,6 +1,7 @@
-"""Build a two-column paper from untouched exports, at both widths, and check it.
+"""Check that localopt's exported figures and tables fit a two-column LaTeX paper without any editing.
 
-The argument is the folder to build in. It needs pdflatex with tikz-dependency, and pdffonts.
+The paper is built once with exports as wide as a column, and once with exports as wide as the page. The
+argument is the folder to build in. The script needs pdflatex with tikz-dependency, and pdffonts.
 """
 
 import re
@@ -19,10 +20,12 @@ _PREAMBLE = r"""\documentclass[11pt,a4paper,twocolumn]{article}
 \begin{document}
 """
 _TITLES = {"en": "English – “EWT”", "tr": "Türkçe, Boğaziçi (ș ę đ)"}
+"""The datasets' titles, with non-ASCII characters to check that the exports can typeset them."""
 _FEW = {"limit": 100, "max_words": 25}
 
 
 def configs() -> dict[str, dict[str, object]]:
+    """Return the configs of the runs whose exports go into the paper, by the name of the run's folder."""
     treebanks = {
         name: {
             "kind": "treebank",
@@ -42,7 +45,10 @@ def configs() -> dict[str, dict[str, object]]:
 
 
 def exports(folder: Path, width: str) -> Iterator[Path]:
-    """Each run is computed once. Another width only draws its report again."""
+    """Export figures and tables for the `width` "column" or "page", and yield each PDF and LaTeX file's path.
+
+    The runs are kept in `folder`, so a call with another width only draws their reports again.
+    """
     for name, config in configs().items():
         run = localopt.run(config | {"search": {"restarts": 50}, "report": {"width": width}}, folder / name)
         run_command(CHECKOUT, "compare", run.folder, "--out", folder / f"{name}-compared")
@@ -58,6 +64,7 @@ def exports(folder: Path, width: str) -> Iterator[Path]:
 
 
 def build(folder: Path, width: str) -> str:
+    """Compile a paper with the exports of one width, and return a line that counts its layout faults."""
     floats, kind = [], "figure*" if width == "page" else "figure"
     for file in exports(folder, width):
         command = "includegraphics" if file.suffix == ".pdf" else "input"

@@ -1,6 +1,7 @@
-"""The CPU time of each public function on a sweep's inputs and run folder, printed as JSON.
+"""Print, as JSON, the CPU time of each of localopt's public functions on a sweep's inputs and run folder.
 
-`experiments.sweep` starts this once for each version of localopt, so it may use only public names.
+`experiments.sweep` starts this script once for each version of localopt that it compares, so the script may
+use only public names.
 """
 
 import json
@@ -18,16 +19,19 @@ import localopt
 from experiments.common import RESTARTS_IN_SWEEP, sentences_of
 
 COUNT_BATCH = f"count_batch, with gold heads and {RESTARTS_IN_SWEEP} restarts"
+"""The title of the one timed call that `experiments.sweep` shows even without --everything."""
 
 _SECONDS_OF_REPEATS = 0.3
+"""The CPU time for which a quick call is repeated, since a single timing of it would be noisy."""
 _SINGLE_SENTENCES = 200
 _SINGLE_LANDSCAPES = 10
 
 Calls = dict[str, Callable[[], object]]
+"""The calls to be timed, each as a function without arguments, by its title in the printed table."""
 
 
 def gold_heads(path: Path) -> list[np.ndarray]:
-    """Read the heads of each sentence of a treebank, with -1 for the root's own."""
+    """Return each gold tree of a CoNLL-U file as an array: -1 for the root, and then each word's head."""
     trees = []
     for sentence in sentences_of(path):
         lines = [line.split("\t") for line in sentence.splitlines()]
@@ -36,6 +40,7 @@ def gold_heads(path: Path) -> list[np.ndarray]:
 
 
 def calls_on_a_batch(scores: dict[str, np.ndarray], gold: list[np.ndarray]) -> Calls:
+    """Return, by title, the calls to time for the functions that take many sentences at once."""
     matrices = list(scores.values())
     counted = localopt.count_batch(matrices)
     return {
@@ -47,7 +52,10 @@ def calls_on_a_batch(scores: dict[str, np.ndarray], gold: list[np.ndarray]) -> C
 
 
 def calls_on_sentences(scores: dict[str, np.ndarray]) -> Calls:
-    """Each of these calls takes the first sentences one by one."""
+    """Return, by title, the calls to time for the functions that take one sentence.
+
+    Each call applies its function to the first sentences of `scores`, one at a time.
+    """
     matrices = list(scores.values())[:_SINGLE_SENTENCES]
 
     def on_each(function: Callable[[Any], object], most: int = _SINGLE_SENTENCES) -> Callable[[], object]:
@@ -75,7 +83,10 @@ def calls_on_sentences(scores: dict[str, np.ndarray]) -> Calls:
 
 
 def calls_on_a_run(config: Path, folder: Path, scratch: Path) -> Calls:
-    """Each of these calls loads the run anew, so that it gains nothing from an earlier one."""
+    """Return, by title, the calls to time for the functions that work on a finished run's folder.
+
+    Each call loads the run again, so that it gains nothing from what an earlier call has read.
+    """
     trial, sentence_id = localopt.load_run(folder).sentences[["trial", "sentence_id"]].iloc[0]
     return {
         "run, when all is done": lambda: localopt.run(config, folder, report=False),
@@ -90,7 +101,7 @@ def calls_on_a_run(config: Path, folder: Path, scratch: Path) -> Calls:
 
 
 def least_seconds(call: Callable[[], object]) -> float:
-    """Give the CPU time of a call. A quick one is repeated, and its least time counts."""
+    """Return the CPU seconds of a call. A quick call is repeated, and its shortest time is returned."""
     times: list[float] = []
     while sum(times) < _SECONDS_OF_REPEATS:
         start = time.process_time()
@@ -100,7 +111,10 @@ def least_seconds(call: Callable[[], object]) -> float:
 
 
 def main(scores_file: Path, treebank: Path, config: Path, folder: Path, names: list[str]) -> None:
-    """Time the named calls, or all. Each is made once beforehand, which loads its modules and kernels."""
+    """Time the calls whose titles are in `names`, or all calls if it is empty, and print the times as JSON.
+
+    Each call is made once before it is timed, to load its modules and its compiled code.
+    """
     with np.load(scores_file) as archive:
         scores = dict(archive)
     with tempfile.TemporaryDirectory() as scratch:

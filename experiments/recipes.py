@@ -1,7 +1,8 @@
-"""Train small parsers, export each by its recipe in docs/parsers.md, and compare our UAS with its own.
+"""Check the code in docs/parsers.md that exports other parsers' scores, by training small parsers.
 
-It needs torch and the parsers that are named as arguments: supar, supar_crf, supar_crf2o, stanza,
-stanza_reversed or hopsparser.
+Each parser's scores are exported by its recipe on that page, and localopt's best trees and UAS are compared
+with the parser's own. The arguments name the parsers: supar, supar_crf, supar_crf2o, stanza, stanza_reversed
+or hopsparser. The script needs those parsers, and PyTorch.
 """
 
 import contextlib
@@ -21,12 +22,13 @@ import localopt
 from experiments.common import treebank
 
 Trained = tuple[dict[str, Any], list[list[int]]]
-"""The names that a recipe starts from, and the heads that the parser itself gives test.conllu."""
+"""A trained parser: the variables that its export code needs, and the heads it predicts for test.conllu."""
 
 _PAGE = Path(__file__).parents[1] / "docs/parsers.md"
 
 
 def train_supar(kind: str, epochs: int) -> Any:
+    """Train a small SuPar parser of the class named `kind` on train.conllu, and return it."""
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # SuPar pickles its own checkpoint, made just below.
     import supar
 
@@ -42,11 +44,13 @@ def train_supar(kind: str, epochs: int) -> Any:
 
 
 def supar() -> Trained:
+    """Train SuPar's biaffine parser, and return the variables for its export code and its predicted heads."""
     parser = train_supar("BiaffineDependencyParser", epochs=6)
     return {"parser": parser}, [list(map(int, heads)) for heads in parser.predict("test.conllu").arcs]
 
 
 def stanza(*further_flags: str) -> Trained:
+    """Train a small Stanza parser, and return the variables for its export code and its predicted heads."""
     from stanza import Pipeline
     from stanza.models import parser
     from stanza.utils.conll import CoNLL
@@ -64,6 +68,7 @@ def stanza(*further_flags: str) -> Trained:
 
 
 def hopsparser() -> Trained:
+    """Train a small HOPS parser, and return the variables for its export code and its predicted heads."""
     from hopsparser.parser import BiAffineParser, train
 
     sizes = dict.fromkeys(("mlp_input", "mlp_tag_hidden", "mlp_arc_hidden", "mlp_lab_hidden"), 64)
@@ -85,18 +90,23 @@ _TRAINERS = {
 
 
 def write_start(path: str, part: str, n_sentences: int | None = None) -> None:
+    """Write the first `n_sentences` sentences, or all, of the English "dev" or "test" treebank to `path`."""
     blocks = treebank("en", part).read_text(encoding="utf-8").strip().split("\n\n")
     Path(path).write_text("\n\n".join([*blocks[:n_sentences], ""]), encoding="utf-8")
 
 
 def run_recipe(heading: str, names: dict[str, Any]) -> None:
+    """Run the first Python block under a heading of docs/parsers.md, with `names` as its global variables."""
     exec(
         re.findall(rf"(?is)## {heading}\n.*?```python\n(.*?)```", _PAGE.read_text(encoding="utf-8"))[0], names
     )
 
 
 def check_crf(name: str) -> str:
-    """Our projective best tree against the argmax of SuPar's own CRF, on the exported scores."""
+    """Train a SuPar CRF parser, and return a line on how often localopt's best projective tree is SuPar's.
+
+    Both trees are decoded from the exported scores. SuPar's is the argmax of its own CRF.
+    """
     import torch
     from supar.structs import Dependency2oCRF, DependencyCRF
 
@@ -123,6 +133,7 @@ def check_crf(name: str) -> str:
 
 
 def check(name: str) -> str:
+    """Train the named parser, export its scores, and return a line comparing its trees with localopt's."""
     if name.startswith("supar_crf"):
         return check_crf(name)
     for path, part, n_sentences in (("train", "dev", None), ("few", "dev", 50), ("test", "test", None)):

@@ -1,4 +1,4 @@
-"""The folders of every release open and resume, and then have the tables of a fresh run."""
+"""Check that a run folder from each release can be opened and resumed, and then has a fresh run's tables."""
 
 import tempfile
 from pathlib import Path
@@ -17,10 +17,13 @@ from experiments.common import (
 )
 
 RELEASES = ("71c1bb2", "f40b528", "b584a07", "d17a842", LAST_RELEASE)
+"""The git commits of localopt's releases, from the oldest to the newest."""
 CHANGED = ["optima_ceiling"]
+"""The columns of earlier releases' sentence tables that are left out of the comparison with a fresh run."""
 
 
 def write_config(path: Path, names: list[str]) -> Path:
+    """Write a config that counts and searches the named sets of real scores, and return its path."""
     datasets = {
         name: {
             "kind": "scores",
@@ -35,7 +38,7 @@ def write_config(path: Path, names: list[str]) -> Path:
 
 
 def resume(config: Path, commit: str, fresh: localopt.Run) -> None:
-    """Run a config with a release, and run it again with this checkout."""
+    """Run a config with the release at `commit`, resume it with this checkout, and compare with `fresh`."""
     out = config.with_name(commit)
     with release(commit) as package:
         run_command(package, "run", config, "--out", out)
@@ -58,7 +61,10 @@ def resume(config: Path, commit: str, fresh: localopt.Run) -> None:
 
 
 def main(folder: Path) -> None:
-    """The earlier releases are slow, and so get one score set."""
+    """Check that each release's run can be resumed, with `folder` as the place for the runs.
+
+    The last release runs on every set of real scores. The earlier ones are slow, so they run on only one.
+    """
     for commits, names in ((RELEASES[:-1], ["rbg_tr"]), (RELEASES[-1:], list(SCORE_SETS))):
         config = write_config(folder / "config.toml", names)
         fresh = localopt.run(config, folder / f"fresh-{len(names)}", report=False)

@@ -1,4 +1,7 @@
-"""Who does the work: CPU seconds of the client and of its workers, beyond those of a run of one sentence."""
+"""Measure how the CPU time of large runs is divided between the client process and its Dask workers.
+
+Some figures have the fixed cost of a run subtracted, which is measured by a run of one sentence.
+"""
 
 import contextlib
 import importlib
@@ -19,6 +22,8 @@ _SENTENCES = 100_000
 
 
 class Cost(NamedTuple):
+    """A run's cost: the client's and workers' CPU seconds, wall seconds, and the client's peak memory."""
+
     client: float
     workers: float
     wall: float
@@ -28,13 +33,17 @@ class Cost(NamedTuple):
         return "client {:.1f} s, workers {:.1f} s, wall {:.1f} s, client's peak {:.0f} MB".format(*self)
 
     def beyond(self, fixed: "Cost") -> "Cost":
+        """Return this cost with the times of `fixed` subtracted. The peak memory stays as it is."""
         return Cost(
             self.client - fixed.client, self.workers - fixed.workers, self.wall - fixed.wall, self.megabytes
         )
 
 
 def _run(config: dict[str, Any], out: Path) -> Cost:
-    """The client's imports are a fixed cost, whose noise would drown the rest. So they are not timed."""
+    """Run a config on two local workers, and return its times and peak memory. Call this in a new process.
+
+    The client's imports are not timed. They are a fixed cost, and their variation would hide the rest.
+    """
     importlib.import_module("localopt.api.runs")
     importlib.import_module("localopt.executors.dask.dispatch")
     start, imported = time.perf_counter(), time.process_time()
@@ -50,7 +59,10 @@ def _run(config: dict[str, Any], out: Path) -> Cost:
 
 
 def cost(config: dict[str, Any], repeats: int = 1) -> tuple[Cost, Cost]:
-    """Of a first run and of a rerun, each in a new process. The least of the repeats."""
+    """Return the cost of running a config, and the cost of running it again once it is finished.
+
+    Each run has a new process. Each figure is the lowest of `repeats` measurements.
+    """
     costs = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
@@ -60,6 +72,7 @@ def cost(config: dict[str, Any], repeats: int = 1) -> tuple[Cost, Cost]:
 
 
 def plain_loop(folder: Path) -> float:
+    """Return the CPU seconds of a plain loop that calls `count_optima` on each matrix of a folder's files."""
     localopt.count_optima(localopt.tight_scores(3))
     start = time.process_time()
     for path in sorted(folder.iterdir()):
@@ -70,7 +83,10 @@ def plain_loop(folder: Path) -> float:
 
 
 def write_real(folder: Path, sentences: int) -> dict[str, Any]:
-    """The config of so many distinct sentences: `biaffine_en` again and again, with a little noise."""
+    """Write score files with this many distinct sentences into a new folder, and return a config for them.
+
+    The sentences repeat the real scores `biaffine_en`, with a little noise added to each copy.
+    """
     random, real = np.random.default_rng(0), list(matrices("biaffine_en").values())
     folder.mkdir()
     for start in range(0, sentences, 10_000):
@@ -81,9 +97,13 @@ def write_real(folder: Path, sentences: int) -> dict[str, Any]:
 
 
 def real_sentences(folder: Path) -> None:
-    """The three take turns, since a machine's speed drifts. Each figure is the median of three rounds."""
+    """Print the cost of a run of many real sentences, compared with a plain loop that counts them.
+
+    A run of one sentence gives the fixed cost. The two runs and the loop take turns, since a machine's speed
+    drifts, and each figure is the median of three rounds.
+    """
     one, many = write_real(folder / "one", 1), write_real(folder / "many", _SENTENCES)
-    cost(one)  # Compiles the kernels.
+    cost(one)  # This first run has Numba compile the code, and its time is not used.
     rounds = [(cost(one), cost(many), in_new_process(plain_loop, folder / "many")) for _ in range(3)]
     fixed, whole, loop = (np.median(own, axis=0) for own in zip(*rounds, strict=True))
     first, again = (Cost(*own).beyond(Cost(*base)) for own, base in zip(whole, fixed, strict=True))
@@ -96,6 +116,7 @@ def real_sentences(folder: Path) -> None:
 
 
 def small_trials(folder: Path) -> None:
+    """Print the cost of 2,000 trials of 10 sentences, and that of one trial of 20,000 sentences."""
     noise = {"kind": "random", "lengths": [8]}
     one, _ = cost({"datasets": {"n": noise | {"sentences": 20_000}}})
     many, again = cost(
@@ -106,7 +127,11 @@ def small_trials(folder: Path) -> None:
 
 
 def long_tables(folder: Path) -> None:
-    """`biaffine_en` again and again, a part file each time. The slower format gets fewer sentences."""
+    """Print the cost of runs whose scores are Parquet or CSV tables with one row for each arc.
+
+    Each input is a folder of files that are all copies of `biaffine_en`, with their own sentence ids. CSV is
+    slower to read, so it gets fewer files.
+    """
     fixed, _ = cost(write_real(folder / "one", 1), 2)
     table = long_table("biaffine_en")
     for form, n_parts in (("parquet", 48), ("csv", 10)):
@@ -122,6 +147,7 @@ def long_tables(folder: Path) -> None:
 
 
 def a_million(folder: Path) -> None:
+    """Print how much the client's peak memory grows from a run of 100,000 sentences to one of a million."""
     peaks = []
     for sentences in (_SENTENCES, 10 * _SENTENCES):
         first, _ = cost(write_real(folder / str(sentences), sentences))

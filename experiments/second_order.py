@@ -1,4 +1,4 @@
-"""Second-order scores: how far exact counts reach, and where proofs of the best tree give out."""
+"""Measure up to which sentence length second-order counts are exact, and best trees are proved to be best."""
 
 import sys
 import tempfile
@@ -12,7 +12,11 @@ _SENTENCES_PER_LENGTH = 5
 
 
 def proofs_on_treebanks() -> None:
-    """The built-in scorer prunes no arc. Accuracy and the time for training come with it."""
+    """Train the built-in scorer at both orders, and print how many of its best trees are proved to be best.
+
+    This scorer prunes no arc, so the proofs have to cover every head. The accuracy and the training time are
+    printed too.
+    """
     for language, name in TREEBANKS.items():
         files = {"kind": "treebank", "train": treebank(language, "dev"), "path": treebank(language, "test")}
         config = {"datasets": {"d": files}, "count": {"enabled": False}}
@@ -26,7 +30,10 @@ def proofs_on_treebanks() -> None:
 
 
 def proofs_on_noise() -> None:
-    """Arcs and parts are standard normal, and the parts are then weighted."""
+    """Print how many best trees are proved to be best on random second-order scores, by length and weight.
+
+    All scores are standard normal. Those of siblings and grandparents are then multiplied by the weight.
+    """
     for n_words in (10, 20, 30, 40):
         for weight in (0.25, 0.5, 1.0):
             noise = {"kind": "random", "lengths": [n_words], "sentences": 10, "second_order_weight": weight}
@@ -43,7 +50,10 @@ def proofs_on_noise() -> None:
 
 
 def reach() -> None:
-    """For each budget, the first few sentences of each length, until none of them is exact."""
+    """Print how many real second-order counts are exact, for each `max_states` and each sentence length.
+
+    The first few sentences of each length are counted. The lengths rise until none of those counts is exact.
+    """
     real = second_order_scores().values()
     for max_states in (2_000, 20_000, 200_000):
         for n_words in range(8, 41):

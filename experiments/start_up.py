@@ -1,4 +1,7 @@
-"""How soon a small job is answered, beside the last release. Each figure is a median of wall times."""
+"""Compare the wall time of small commands in this checkout with their time in the last release.
+
+A command that is timed more than once is given its median time.
+"""
 
 import itertools
 import statistics
@@ -13,12 +16,16 @@ from experiments.common import CHECKOUT, LAST_RELEASE, matrices, release, run_co
 
 
 def compare(title: str, then: Callable[[], float], now: Callable[[], float], rounds: int) -> None:
-    """The two take turns, since a machine's speed drifts."""
+    """Print the median times of the last release (`then`) and this checkout (`now`), and their ratio.
+
+    Each function runs a command and returns its seconds. The two take turns, since a machine's speed drifts.
+    """
     before, after = map(statistics.median, zip(*[(then(), now()) for _ in range(rounds)], strict=True))
     print(f"{title}: {before:.1f} s then, {after:.1f} s now, ratio {after / before:.2f}", flush=True)
 
 
 def main(old: Path, folder: Path) -> None:
+    """Time each command with the release in the folder `old` and with this checkout, working in `folder`."""
     short = [(key, scores) for key, scores in matrices("rbg_en").items() if len(scores) <= 25]
     np.savez(folder / "small.npz", **dict(short[:30]))
     for name, path in (("small", folder / "small.npz"), ("whole", score_dataset("rbg_en")["path"])):
@@ -27,7 +34,10 @@ def main(old: Path, folder: Path) -> None:
     numbers = itertools.count()
 
     def command(package: Path, *arguments: object) -> Callable[[], float]:
-        """Each package starts with an empty kernel cache of its own, and each run with a new folder."""
+        """Return a function that runs a command with the copy of localopt in `package`, and returns its time.
+
+        Each copy has its own cache of compiled code, which starts empty. Each `run` writes to a new folder.
+        """
 
         def timed_call() -> float:
             out = ["--out", folder / f"out{next(numbers)}"] if arguments[0] == "run" else []

@@ -35,18 +35,21 @@ from experiments.common import (
 from experiments.public_calls import COUNT_BATCH
 
 NOISE = 0.3
+"""The standard deviation of the noise that is added to real scores to imitate a training checkpoint."""
 ADDED = 3
+"""The number of checkpoints that are added to a finished sweep, to time how long extending it takes."""
 SMALL_SENTENCES = 30
 COPIES_IN_A_LARGE_FILE = 10
 _PR_SET_CHILD_SUBREAPER = 36
+"""The option of Linux's `prctl` that makes a process the parent of its orphaned descendants."""
 
 
 class Sweep(NamedTuple):
-    """The inputs of a sweep, which lie in one folder."""
+    """The input files of a sweep over checkpoints, all in one folder: scores, gold trees and configs."""
 
     folder: Path
     sentence_id: str
-    """The id of a sentence in its score files. A run takes its ids from the treebank."""
+    """The id of one sentence in the score files. A run's ids differ, since they come from the treebank."""
 
     def checkpoint(self, epoch: int) -> Path:
         return self.folder / f"epoch{epoch}.npz"
@@ -61,22 +64,22 @@ class Sweep(NamedTuple):
 
     @property
     def longer_config(self) -> Path:
-        """The config of the same sweep with a few more checkpoints."""
+        """The path of a config that extends this sweep by a few more checkpoints."""
         return self.folder / "longer.toml"
 
 
 class Version(NamedTuple):
-    """A version of localopt, by the folder that holds its package."""
+    """A version of localopt to be timed, with the folder that holds its `localopt` package."""
 
     name: str
     package: Path
 
     def out(self, sweep: Sweep) -> Path:
-        """Give this version's run folder for a sweep."""
+        """Return the folder that this version of localopt writes its run of a sweep to."""
         return sweep.folder / self.name
 
     def python(self, *arguments: object) -> str:
-        """Run Python with this version, wait for every process that it starts, and give what it prints."""
+        """Run Python with this version of localopt, wait for all its processes, and return its output."""
         env = {"PYTHONPATH": f"{self.package}{os.pathsep}{CHECKOUT}", "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(command, cwd=self.package, env=os.environ | env, capture_output=True, text=True)
@@ -88,30 +91,39 @@ class Version(NamedTuple):
         return done.stdout
 
     def command(self, *arguments: object) -> float:
-        """Run the command line, and give the CPU time of all its processes."""
+        """Run a `localopt` command with this version, and return the CPU seconds of all its processes."""
         before = seconds_of_children()
         self.python("-m", "localopt", *arguments)
         return seconds_of_children() - before
 
     def calls(self, sweep: Sweep, *names: str) -> dict[str, float]:
-        """Give the CPU times of the named calls of `public_calls`, or of all."""
+        """Return the CPU seconds of this version's public functions on a sweep's files, by the call's title.
+
+        `names` selects among the titles in `experiments.public_calls`. With no names, all the calls are
+        timed.
+        """
         places = sweep.checkpoint(0), sweep.gold, sweep.config, self.out(sweep)
         return dict(json.loads(self.python("-m", "experiments.public_calls", *places, *names)))
 
 
 def adopt_orphans() -> None:
-    """Have Linux hand this process the workers that outlive their parents, so that their time is counted."""
+    """Make this process the parent of any worker whose own parent ends, so that its CPU time is counted."""
     if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         sys.exit("This process cannot adopt its children's children, so it cannot count their time")
 
 
 def seconds_of_children() -> float:
+    """Return the total CPU seconds of the child processes that have ended and been waited for."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
 def write_sweep(folder: Path, scores: dict[str, np.ndarray], n_checkpoints: int) -> Sweep:
-    """Write noisy copies of the first English test sentences' scores, with their gold trees and configs."""
+    """Write a sweep's inputs into a new folder: noisy copies of `scores`, their gold trees and two configs.
+
+    Each copy imitates one checkpoint. `scores` must be those of the first sentences of the English test
+    treebank, in order, since the gold trees are taken from there.
+    """
     sweep, random = Sweep(folder, next(iter(scores))), np.random.default_rng(0)
     folder.mkdir()
     sweep.gold.write_text("".join(sentences_of(treebank("en", "test"))[: len(scores)]), encoding="utf-8")
@@ -135,6 +147,7 @@ def write_sweep(folder: Path, scores: dict[str, np.ndarray], n_checkpoints: int)
 
 
 def print_row(title: str, then: float, now: float) -> None:
+    """Print a table row with the seconds of the last release, those of this checkout, and their ratio."""
     print(f"{title:<52}{then:>11.4g}{now:>11.4g}{now / then:>8.2f}", flush=True)
 
 
@@ -143,7 +156,10 @@ def print_heading(title: str) -> None:
 
 
 def time_the_sweep(versions: list[Version], sweep: Sweep, large_file: Path) -> None:
-    """Time a sweep and what usually follows it. Each version is left with its finished run folder."""
+    """Print each version's time for running a sweep, and for the commands that usually follow a run.
+
+    Each version's finished run folder is left in place, for later timings to use.
+    """
 
     def row(title: str, seconds: Callable[[Version], float]) -> None:
         print_row(title, *map(seconds, versions))
@@ -168,7 +184,7 @@ def time_the_sweep(versions: list[Version], sweep: Sweep, large_file: Path) -> N
 
 
 def other_commands(version: Version, sweep: Sweep) -> dict[str, list[object]]:
-    """Give by title the arguments of the commands that work on a sweep's files or on its finished run."""
+    """Return, by title, the arguments of the commands to time on a sweep's files or on its finished run."""
     out, file, gold = version.out(sweep), sweep.checkpoint(0), sweep.gold
     trial, id_in_run = pd.read_parquet(out / "sentences.parquet", columns=["trial", "sentence_id"]).iloc[0]
     return {
@@ -189,7 +205,11 @@ def other_commands(version: Version, sweep: Sweep) -> dict[str, list[object]]:
 
 
 def commands_on_a_small_input(version: Version, small: Sweep) -> dict[str, list[object]]:
-    """Give those of `other_commands`, and the ones that the sweep's own table has or that take no input."""
+    """Return, by title, the arguments of all the commands to time on a small sweep.
+
+    Besides the commands of `other_commands`, these are `run`, `report` and `compare`, which `time_the_sweep`
+    covers for the large sweep, and the commands that take no input.
+    """
     out, new = version.out(small), Path(tempfile.mkdtemp(dir=small.folder))
     return other_commands(version, small) | {
         "run": ["run", small.config, "--out", new / "reported"],
@@ -203,8 +223,11 @@ def commands_on_a_small_input(version: Version, small: Sweep) -> dict[str, list[
 
 
 def time_everything_else(versions: list[Version], small: Sweep, sweep: Sweep) -> None:
-    """Time the other commands and the public functions. Each version must have run both sweeps."""
-    # The least time of the rounds counts, so the first may compile the kernels that a run does not need.
+    """Print the times of the commands and public functions that `time_the_sweep` does not cover.
+
+    Each version must already have run both the small sweep and the large one.
+    """
+    # Only the fastest round counts, so it does no harm if the first compiles code that no run has needed.
     inputs = {"a small input": (small, commands_on_a_small_input, 3), "the sweep": (sweep, other_commands, 1)}
     for name, (files, commands_of, n_rounds) in inputs.items():
         print_heading(f"Commands on {name}")
@@ -226,7 +249,7 @@ def main(old: Path, folder: Path, n_checkpoints: int, everything: bool) -> None:
     large_file = folder / "large.npz"
     copies = range(COPIES_IN_A_LARGE_FILE)
     np.savez(large_file, **{f"{copy}-{name}": scores[name] for copy in copies for name in scores})
-    for version in versions:  # This compiles the kernels.
+    for version in versions:  # These commands have Numba compile the code, and are not timed.
         version.command("run", small.config, "--out", version.out(small))
         version.command("count", sweep.checkpoint(0))
         version.command("show", small.checkpoint(0), small.sentence_id)

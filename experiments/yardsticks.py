@@ -1,7 +1,10 @@
-"""On one core: our speed beside plain C++ programs for the same work, and our results beside references.
+"""Time localopt against plain C++ programs on one core, and check its results against reference results.
 
-The arguments are the folder of the programs' sources, and any of the names at the end. It needs g++.
-The programs time only their inner work. Our times are those of the public functions, checks included.
+The first argument is the folder of the programs' sources. Any others select among `proofs`, `projective` and
+`second_order`. The script needs g++.
+
+The C++ programs time only their computation. localopt's times are those of its public functions, which
+include the checks of their input.
 """
 
 import subprocess
@@ -17,12 +20,17 @@ import localopt
 from experiments.common import SCORE_SETS, data_folder, matrices, second_order_scores, timed
 
 _COUNTED_WORDS = 12
+"""The most words that a sentence may have for its second-order optima to be counted in this benchmark."""
 
 
 def run_yardstick(
     source: Path, arguments: list[int], sentences: Iterable[tuple], columns: list[str]
 ) -> pd.DataFrame:
-    """Each sentence is a tuple of arrays, the arcs first."""
+    """Compile a C++ program, run it on the sentences, and return the numbers that it prints as a table.
+
+    Each sentence is a tuple of score arrays, with the arcs first. `columns` names the numbers on each printed
+    line.
+    """
     numbers = (
         np.asarray(own, float).tobytes() for arrays in sentences for own in (len(arrays[0]) - 1, *arrays)
     )
@@ -35,6 +43,7 @@ def run_yardstick(
 
 
 def beside(ours: float, theirs: float) -> str:
+    """Format localopt's time in seconds, the C++ program's time, and their ratio."""
     return f"{ours:.2f} s against {theirs:.2f} s, ratio {ours / theirs:.3f}"
 
 
@@ -43,6 +52,7 @@ def arrays_of(scores: localopt.SecondOrder) -> tuple:
 
 
 def score_of(scores: localopt.SecondOrder, tree: np.ndarray) -> float:
+    """Return a tree's score: the sum over its arcs, its adjacent siblings and its grandparent chains."""
     total = 0.0
     for head in range(len(tree)):
         children = np.flatnonzero(tree == head)
@@ -53,11 +63,15 @@ def score_of(scores: localopt.SecondOrder, tree: np.ndarray) -> float:
 
 
 def proofs(folder: Path) -> None:
-    """`best_tree` raises an error for a sentence that it does not prove."""
+    """Time the search for provably best second-order trees against the C++ program, and check their scores.
+
+    `localopt.best_tree` raises an error if it cannot prove a tree best, so every tree here is proved.
+    `folder` holds the C++ source.
+    """
     real = second_order_scores()
     references = pd.read_csv(data_folder() / "second-order/rbg2_en.best.csv", index_col=0).loc[list(real)]
     for single_root, column in ((False, "best_score"), (True, "best_score_single_root")):
-        localopt.best_tree(next(iter(real.values())), single_root)  # This loads the kernels.
+        localopt.best_tree(next(iter(real.values())), single_root)  # This loads the compiled code.
         columns = ["score", "proved", "rounds", "nodes", "seconds"]
         theirs = run_yardstick(
             folder / "best_tree.cpp", [20_000, single_root], map(arrays_of, real.values()), columns
@@ -75,12 +89,16 @@ def proofs(folder: Path) -> None:
 
 
 def projective(folder: Path) -> None:
-    """The first times are over the sentences that both count exactly. The program gives up sooner."""
+    """Time the counting of projective optima against the C++ program in `folder`, and check the counts.
+
+    The C++ program gives up on hard sentences sooner than localopt does. So the first pair of printed times
+    covers only the sentences that both count exactly, and the second pair covers all.
+    """
     for name in SCORE_SETS:
         scores = matrices(name)
         references = pd.read_csv(data_folder() / f"scores/{name}.projective.csv", dtype=str, index_col=0)
         for single_root, column in ((False, "exact"), (True, "exact_single_root")):
-            for n_words in (60, 70):  # This loads the kernels.
+            for n_words in (60, 70):  # This loads the compiled code.
                 localopt.count_optima(localopt.tight_scores(n_words), projective=True)
             arrays = ((own,) for own in scores.values())
             theirs = run_yardstick(
@@ -111,9 +129,12 @@ def projective(folder: Path) -> None:
 
 
 def second_order(folder: Path) -> None:
+    """Time second-order counting and climbing against the C++ program in `folder`, and compare the counts."""
     everything = list(second_order_scores().values())
     short = [scores for scores in everything if len(scores.arcs) - 1 <= _COUNTED_WORDS]
-    localopt.count_optima(max(short, key=lambda scores: len(scores.arcs)))  # These two load the kernels.
+    localopt.count_optima(
+        max(short, key=lambda scores: len(scores.arcs))
+    )  # These two calls load the compiled code.
     localopt.decode(short[0])
     columns = ["count", "best", "nodes", "best_climb", "climbing", "counting"]
     counted = run_yardstick(folder / "second_order.cpp", [10**9], map(arrays_of, short), columns)
