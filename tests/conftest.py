@@ -1,3 +1,5 @@
+"""Fixtures and pytest hooks for all the tests."""
+
 import csv
 import gc
 import os
@@ -14,21 +16,26 @@ settings.load_profile("seeded")
 
 
 MARK_OF_FIXTURE = {"client": "processes", "slurm": "queues", "data": "real_data"}
+"""The pytest mark that a test gets automatically when it uses each of these slow fixtures."""
 
 
 def pytest_configure():
-    """The imports make many objects and no garbage, so Python need not search them again and again."""
+    """Turn off garbage collection while pytest collects the tests.
+
+    The imports make many objects and no garbage, so searching them again and again would only waste time.
+    """
     gc.disable()
 
 
 def pytest_collection_finish():
+    """Turn garbage collection back on, but make it rare, and exempt the objects that the imports made."""
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
 
 
 def pytest_itemcollected(item):
-    """A test that uses one of these fixtures belongs to the slow tier without saying so."""
+    """Mark each test that uses a cluster, a batch queue or real data, so that it counts as a slow test."""
     for fixture, mark in MARK_OF_FIXTURE.items():
         if fixture in item.fixturenames:
             item.add_marker(mark)
@@ -36,6 +43,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session")
 def data():
+    """Return the folder of real scores and treebanks, or skip the test if LOCALOPT_TEST_DATA is not set."""
     folder = os.environ.get("LOCALOPT_TEST_DATA")
     if not folder:
         pytest.skip("LOCALOPT_TEST_DATA does not name the folder of real score sets and treebanks")
@@ -44,7 +52,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def known_counts(data):
-    """Each `rbg_en` sentence with an exact reference count, as (scores, count)."""
+    """Return a pair (scores, count) for each sentence of `rbg_en` whose exact number of optima is known."""
     with np.load(data / "scores/rbg_en.npz") as archive, open(data / "scores/rbg_en.counts.csv") as file:
         return [
             (archive[row["sentence_id"]], int(row["exact"])) for row in csv.DictReader(file) if row["exact"]
@@ -53,7 +61,10 @@ def known_counts(data):
 
 @pytest.fixture(scope="session")
 def client():
-    """A real cluster of two worker processes, which tests share to save its start."""
+    """Yield the client of a real Dask cluster with two worker processes.
+
+    The tests share one cluster, because starting it is slow.
+    """
     import dask
     from distributed import Client, LocalCluster
 
@@ -66,25 +77,34 @@ def client():
 
 @pytest.fixture(autouse=True)
 def one_core(monkeypatch):
-    """A run that names no cluster stays in this process, since the other cores are running other tests."""
+    """Make localopt see only one core, so that a run that names no cluster starts no workers.
+
+    The other cores are busy with other tests.
+    """
     monkeypatch.setattr("localopt.executors.executor.usable_cores", lambda: 1)
 
 
 @pytest.fixture(autouse=True)
 def no_terminal(monkeypatch):
-    """What is printed does not depend on the window that the tests run in."""
+    """Unset COLUMNS, so that printed output does not depend on the width of the terminal."""
     monkeypatch.delenv("COLUMNS", raising=False)
 
 
 @pytest.fixture(autouse=True)
 def no_waiting_for_the_disk(monkeypatch):
-    """No test cuts the power, so what this process writes need not have reached the disk."""
+    """Make `os.fsync` do nothing in this process, to save time.
+
+    It only guards against a loss of power, which no test causes.
+    """
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture
 def run_here(tmp_path):
-    """Run a config, given as keywords. It runs in this process and makes no report, unless told otherwise."""
+    """Return a function that runs a config, given as keywords, in the test's temporary folder.
+
+    By default the run stays in this process and makes no report.
+    """
     import localopt
 
     def run(out="out", client=None, with_report=False, **config):
@@ -95,7 +115,10 @@ def run_here(tmp_path):
 
 @pytest.fixture
 def unrendered(monkeypatch):
-    """For tests that open no figure. Figures are still built, but not rendered, which is slow."""
+    """Replace the PNG and PDF files of figures with empty ones, for tests that do not open them.
+
+    The figures are still built. Only their rendering, which is slow, is skipped.
+    """
     from localopt.report import hardest
     from localopt.report.figures import style
 
@@ -105,7 +128,7 @@ def unrendered(monkeypatch):
 
 @pytest.fixture(params=["in process", pytest.param("on Dask", marks=pytest.mark.processes)])
 def executor_flags(request):
-    """The flags of `localopt run` that choose each executor in turn."""
+    """Return flags for `localopt run`, so that a test runs once in this process and once on Dask."""
     if request.param == "in process":
         return []
     return ["--scheduler", request.getfixturevalue("client").scheduler.address]

@@ -1,4 +1,4 @@
-"""What the tests of whole runs share."""
+"""Functions that the tests share, to write inputs, run commands, watch processes and compare runs."""
 
 import contextlib
 import itertools
@@ -24,15 +24,23 @@ COMMAND = [sys.executable, "-m", "localopt"]
 
 
 def problem_of(scores, layout="auto", **rules):
+    """Check one sentence's log scores, and return the `Problem` object that counts and decodes with them.
+
+    `rules` are settings such as `single_root` and `projective`.
+    """
     return arguments.problem_of(scores, Rules(**rules), ScoreFormat(layout, "log"))
 
 
 def cli(*words, env=None):
-    """The command line, in this process. An exception that escapes it fails the test."""
+    """Run a `localopt` command in this process, and return Click's result, with the exit code and output.
+
+    An exception that the command does not handle fails the test.
+    """
     return CliRunner().invoke(main, list(map(str, words)), env=env, catch_exceptions=False)
 
 
 def noise(sentences=6, lengths=(3, 7), **settings):
+    """Return a config's table for a small dataset of random scores."""
     return {"kind": "random", "lengths": list(lengths), "sentences": sentences, **settings}
 
 
@@ -42,13 +50,17 @@ def write_config(path, **table):
 
 
 def write_scores(path, lengths=(4, 6, 9, 5), seed=0):
+    """Save random score matrices for sentences of these lengths as an .npz file, and return them by id."""
     matrices = {f"s{index}": random_scores(n, seed + index, -1) for index, n in enumerate(lengths)}
     np.savez(path, **matrices)
     return matrices
 
 
 def conllu(*sentences, stem="w"):
-    """Each sentence is its id and its heads. A word is the stem and its number."""
+    """Return the CoNLL-U text of sentences that are each given as a pair of an id and the words' heads.
+
+    Each word's form is `stem` followed by its position, as in "w1".
+    """
     rows = (
         f"# sent_id = {name}\n"
         + "".join(f"{i}\t{stem}{i}\t_\tX\t_\t_\t{h}\t_\t_\t_\n" for i, h in enumerate(heads, 1))
@@ -63,10 +75,15 @@ STUDY = {
     "path": "ckpt/{language}/run{run}/epoch{epoch}.npz",
     "gold": "ud/{language}-test.conllu",
 }
+"""A config's dataset table whose path pattern matches checkpoints of several languages, runs and epochs."""
 
 
 def write_study(folder, epochs=(("en", (1, 2, 10)), ("tr", (1, 5))), runs=(1, 2)):
-    """Write the files of STUDY. Its languages have the same ids, lengths and trees, but other words."""
+    """Write the checkpoints' score files and the treebanks that the dataset table `STUDY` names.
+
+    `epochs` pairs each language with its epochs. The languages have the same sentence ids, lengths and trees,
+    but different words.
+    """
     trees = [(f"s{index}", range(n)) for index, n in enumerate(STUDY_LENGTHS)]
     (folder / "ud").mkdir(parents=True, exist_ok=True)
     for language, of_language in epochs:
@@ -78,6 +95,7 @@ def write_study(folder, epochs=(("en", (1, 2, 10)), ("tr", (1, 5))), runs=(1, 2)
 
 
 def assert_same_tables(first, second):
+    """Assert that two run folders hold exactly equal tables, apart from their tables of tasks."""
     names = {path.stem for folder in (first, second) for path in folder.glob("*.parquet")}
     for name in names - {"tasks"} | {"sentences", "branches", "summary"}:
         tables = (pd.read_parquet(folder / f"{name}.parquet") for folder in (first, second))
@@ -85,6 +103,7 @@ def assert_same_tables(first, second):
 
 
 def wait_for(condition, seconds=180):
+    """Call `condition` until it returns a true value, and return that value. Fail after `seconds`."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
@@ -93,6 +112,7 @@ def wait_for(condition, seconds=180):
 
 
 def session_members(leader):
+    """Return the live processes in the Unix session that the process `leader` started."""
     members = []
     for process in psutil.process_iter():
         with contextlib.suppress(OSError, psutil.Error):
@@ -102,7 +122,10 @@ def session_members(leader):
 
 
 def hosts_listened_on(leader):
-    """By any process of a session, until its leader ends."""
+    """Wait for the process `leader` to end, and return the IP addresses that its session listened on.
+
+    The processes of its Unix session are polled, so a very short-lived socket may be missed.
+    """
     hosts = set()
 
     def watch():
@@ -116,13 +139,15 @@ def hosts_listened_on(leader):
 
 
 def preloading(path, code):
-    """The environment in which workers first run the code."""
-    # The code imports the package, which a worker otherwise does with fewer searches for garbage.
+    """Write `code` to `path`, and return the environment variables that make Dask's workers run it first."""
+    # The code imports localopt. A worker normally collects garbage less often during that import, which is
+    # faster, so the file raises the collector's threshold first.
     path.write_text(f"import gc\ngc.set_threshold(50_000)\n{code}")
     return {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([str(path)])}
 
 
 def tls_settings(folder):
+    """Write a temporary certificate and key, and return the environment variables that make Dask use TLS."""
     keys, env = Security.temporary(), {"DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION": "True"}
     (folder / "cert.pem").write_text(keys.tls_ca_file)
     (folder / "key.pem").write_text(keys.tls_client_key)
@@ -135,7 +160,10 @@ def tls_settings(folder):
 
 @contextlib.contextmanager
 def started(command, log, env=(), **options):
-    """A process in a session of its own, all of which ends with the block."""
+    """Start a command in its own Unix session, with its output in the file `log`, and yield the process.
+
+    Every process of that session is killed when the `with` block ends.
+    """
     with open(log, "w") as output:
         process = subprocess.Popen(
             list(map(str, command)),
@@ -155,5 +183,5 @@ def started(command, log, env=(), **options):
 
 
 def new_tasks(run, earlier):
-    """The task records that a run has beyond those of an earlier one, and so all that it computed."""
+    """Return the rows of `run.tasks` that an earlier run lacks, which are the work that `run` itself did."""
     return run.tasks[~run.tasks.task.isin(earlier.tasks.task)]

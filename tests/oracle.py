@@ -1,4 +1,8 @@
-"""Brute force from the definitions. It shares no code with the package."""
+"""Brute-force versions of the first-order definitions, and graphs to test localopt on.
+
+This module shares no code with localopt. `scores[h, m]` scores the arc from head `h` to word `m`, and a tree
+is a tuple of -1 and then each word's head.
+"""
 
 import functools
 import itertools
@@ -8,6 +12,7 @@ import numpy as np
 
 
 def is_tree(heads):
+    """Return whether following `heads` leads from every word to the root."""
     for word in range(1, len(heads)):
         vertex = word
         for _ in heads:
@@ -19,16 +24,19 @@ def is_tree(heads):
 
 @functools.cache
 def _every_tree(n, single_root):
+    """Return the set of all trees over `n` words, or of those in which the root has a single child."""
     trees = ((-1, *heads) for heads in itertools.product(range(n + 1), repeat=n))
     return frozenset(tree for tree in trees if is_tree(tree) and (not single_root or tree.count(0) == 1))
 
 
 def is_projective(tree):
+    """Return whether no two arcs of a tree cross, including the arcs from the root."""
     spans = [sorted((head, word)) for word, head in enumerate(tree) if word]
     return not any(a < c < b < d for a, b in spans for c, d in spans)
 
 
 def trees(scores, single_root=False, projective=False):
+    """Return the set of all trees that obey the given rules and use no arc that scores -inf or NaN."""
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
     allowed = _every_tree(n, single_root)
     for word in range(1, n + 1):
@@ -39,7 +47,11 @@ def trees(scores, single_root=False, projective=False):
 
 
 def optima(scores, single_root=False, projective=False):
-    """The trees in which no word can move to a better head, or to an equal and lower one."""
+    """Return the set of local optima, by trying every move in every tree.
+
+    A tree is a local optimum if no word can move to a better head, or to an equally good head with a lower
+    index.
+    """
     rows, n = np.asarray(scores).tolist(), len(scores) - 1
     allowed = trees(scores, single_root, projective)
 
@@ -58,6 +70,12 @@ def optima(scores, single_root=False, projective=False):
 
 
 def branch_counts(scores, single_root=False):
+    """Return the number of local optima in each top-level branch of the count, by the branch's word.
+
+    The branches come from the cycle of best heads that holds the lowest word. A word's branch has the optima
+    in which its head lies outside that cycle. With a single root, a word's branch has the optima in which it
+    is the root's child. If there are no branches, the whole count is under the key 0.
+    """
     n, found = len(scores) - 1, optima(scores, single_root)
     if single_root:
         children = [r for r in range(1, n + 1) if scores[0][r] > -math.inf]
@@ -76,18 +94,19 @@ def branch_counts(scores, single_root=False):
 
 
 def tally(trees):
-    """How often each distinct row of an array of trees comes."""
+    """Return how often each distinct tree occurs among the rows of an array, with the trees as tuples."""
     as_numbers = np.ravel_multi_index(trees[:, 1:].T, [trees.shape[1]] * (trees.shape[1] - 1))
     _, firsts, times = np.unique(as_numbers, return_index=True, return_counts=True)
     return dict(zip(map(tuple, trees[firsts].tolist()), times.tolist(), strict=True))
 
 
 def score(scores, tree):
+    """Return the sum of a tree's arc scores, rounded only once."""
     return math.fsum(scores[tree[m]][m] for m in range(1, len(tree)))
 
 
 def small_graphs(count, seed, most_words=6):
-    """Seeded graphs that mix distinct scores, ties, weak root arcs and forbidden arcs."""
+    """Yield `count` small random score matrices that mix ties, weak root arcs and forbidden arcs."""
     random = np.random.default_rng(seed)
     for _ in range(count):
         size = random.integers(2, most_words + 2)
@@ -98,12 +117,13 @@ def small_graphs(count, seed, most_words=6):
         scores[random.random((size, size)) < random.choice([0, 0, 0.2, 0.5])] = -np.inf
         scores[:, 0] = -np.inf
         np.fill_diagonal(scores, -np.inf)
-        if not np.isfinite(scores).any():  # That is no graph without a tree, but a fault of the input.
+        if not np.isfinite(scores).any():  # localopt refuses a matrix with no finite score as bad input.
             scores[0, 1] = 0.5
         yield scores
 
 
 def random_scores(n, seed, root_bias=0.0):
+    """Return a standard normal score matrix for `n` words, with `root_bias` added to the root's arcs."""
     scores = np.random.default_rng(seed).normal(size=(n + 1, n + 1))
     scores[0] += root_bias
     scores[:, 0] = -np.inf
@@ -112,7 +132,10 @@ def random_scores(n, seed, root_bias=0.0):
 
 
 def side_by_side(blocks):
-    """One sentence made of several with no arc between them. Its count is the product of theirs."""
+    """Join several sentences' score matrices into one, with every arc between the sentences forbidden.
+
+    The joined sentence's number of local optima is the product of theirs.
+    """
     size = 1 + sum(len(block) - 1 for block in blocks)
     scores, start = np.full((size, size), -np.inf), 1
     for block in blocks:
@@ -123,10 +146,13 @@ def side_by_side(blocks):
 
 
 def rare_path(chain, crowd, future, seed):
-    """A graph in which one light path later multiplies by 2^future, and that least number of optima.
+    """Return a score matrix that misleads an estimate of its count, and a lower bound on that count.
 
-    A group grows along a chain and then through a crowd of shuffled words, which makes many heavy
-    rows. Only the path on which word 1 stays the entry word throughout goes on into the last words.
+    The matrix has three runs of words, whose lengths are `chain`, `crowd` and `future`. The counting
+    recursion contracts cycles along the chain, and then through the crowd, whose words rank each other in
+    random order. That makes many contracted graphs that many paths of the recursion reach. Only one path goes
+    on into the last words: the one on which word 1 is always the word that takes a head outside the cycle.
+    Sampling rarely keeps that path, yet it leads to 2^future optima, which is the bound that is returned.
     """
     random, size = np.random.default_rng(seed), 1 + chain + crowd + future
     first, middle, last = (list(part) for part in np.split(np.arange(1, size), [chain, chain + crowd]))

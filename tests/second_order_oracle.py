@@ -1,4 +1,7 @@
-"""Brute force for second-order scores, from the definitions. It shares no code with the package."""
+"""Brute-force versions of the second-order definitions, and scores to test localopt on.
+
+This module shares no code with localopt. A sentence's scores are a tuple (arcs, siblings, grandparents).
+"""
 
 import itertools
 from fractions import Fraction
@@ -9,7 +12,11 @@ from tests import oracle
 
 
 def parts_of(tree):
-    """The sibling entries and the grandparent entries that a tree uses."""
+    """Return the indices of the sibling scores and of the grandparent scores that a tree uses.
+
+    The first list holds (head, left, right) for adjacent children of a head. The second holds (grandparent,
+    head, word).
+    """
     words = range(1, len(tree))
     siblings = [
         (head, left, right)
@@ -20,7 +27,7 @@ def parts_of(tree):
 
 
 def score(scores, tree):
-    """An exact fraction."""
+    """Return a tree's score as an exact fraction, given `scores` as (arcs, siblings, grandparents)."""
     arcs, siblings, grandparents = scores
     pairs, chains = parts_of(tree)
     terms = [arcs[tree[word], word] for word in range(1, len(tree))]
@@ -29,7 +36,11 @@ def score(scores, tree):
 
 
 def optima(scores, single_root=False, projective=False, score=score):
-    """The score of each tree in which no word can move to a better head, or to an equal and lower one."""
+    """Return a dict from each local optimum to its score, by trying every move in every tree.
+
+    A tree is a local optimum if no change of one word's head raises its score, or keeps the score and gives
+    the word a head with a lower index.
+    """
     by_tree = {tree: score(scores, tree) for tree in oracle.trees(scores[0], single_root, projective)}
 
     def improvable(tree):
@@ -43,13 +54,18 @@ def optima(scores, single_root=False, projective=False, score=score):
 
 
 def random_scores(n_words, seed, weight=1.0):
+    """Return standard normal (arcs, siblings, grandparents), with the last two multiplied by `weight`."""
     random, size = np.random.default_rng(seed), n_words + 1
     siblings, grandparents = weight * random.normal(size=(2, size, size, size))
     return oracle.random_scores(n_words, seed), siblings, grandparents
 
 
 def small_graphs(count, seed, single_root):
-    """Seeded scores with ties, near ties, large scores and forbidden arcs, and junk where no tree looks."""
+    """Yield `count` small random tuples (arcs, siblings, grandparents) that are hard to handle correctly.
+
+    They have ties, near ties, very low scores and forbidden arcs. The sibling and grandparent entries that no
+    allowed tree uses hold junk, such as NaN, which must not affect any result.
+    """
     random = np.random.default_rng(seed)
     for number in range(count):
         size = int(random.integers(2, 7 if number % 8 == 0 else 6))
@@ -58,7 +74,7 @@ def small_graphs(count, seed, single_root):
             arcs, siblings, grandparents = (np.round(own) for own in (arcs, siblings, grandparents))
         if number % 4 == 2:  # Many sums nearly tie, as 0.1 + 0.2 and 0.3 do.
             arcs, siblings, grandparents = (np.round(own) / 10 for own in (2 * arcs, siblings, grandparents))
-        if number % 8 == 3:  # Some arcs are far worse than others, but no mask.
+        if number % 8 == 3:  # Some arcs score far below the others, but not so low as to count as forbidden.
             arcs[(random.random(arcs.shape) < 0.4) & np.isfinite(arcs)] -= 3000
         if number % 3 == 0:
             arcs[random.random(arcs.shape) < 0.3] = -np.inf
