@@ -1,4 +1,4 @@
-"""Train a small labelled biaffine parser on a UD treebank, and export its scores of another.
+"""Train a small labelled biaffine parser on a UD treebank, and export its scores for a second treebank.
 
     python -m experiments.biaffine train.conllu test.conllu FOLDER
 

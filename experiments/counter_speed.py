@@ -45,7 +45,7 @@ def states_met(sentences: list[np.ndarray]) -> int:
 
 def search(sentences: list[np.ndarray]) -> None:
     """Make 300 climbs on each score matrix, as a run does, and discard the results."""
-    setup = setup_of(Rules()) | {"search.restarts": 300, PROBLEM: FirstOrderProblem}
+    setup = setup_of(Rules()) | {"count.enabled": True, "search.restarts": 300, PROBLEM: FirstOrderProblem}
     Search().compute(
         [Sentence(0, "", len(scores) - 1, {ARCS: as_matrix(scores)}) for scores in sentences], setup
     )

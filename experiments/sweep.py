@@ -1,4 +1,4 @@
-"""A sweep over checkpoints with gold trees and search, beside the last release. It needs Linux.
+"""Time a sweep over checkpoints, with gold trees and search, here and in the last release. It needs Linux.
 
 The checkpoints are noisy copies of `biaffine_en`. Each figure is the CPU time of all processes, with the
 kernels compiled beforehand. With --everything, every other command and public function is timed too, on a
