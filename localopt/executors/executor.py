@@ -1,4 +1,4 @@
-"""Runs a run's tasks in this process, on a Dask cluster, or first here and then on local workers."""
+"""Runs tasks in this process or on a Dask cluster. A long run may begin here and move to local workers."""
 
 import contextlib
 import itertools
@@ -27,10 +27,10 @@ _STALL_LINE_SECONDS = 60.0
 _SECONDS_BEFORE_WORKERS = 2.0
 """The seconds that a run with no configured cluster works in this process before starting local workers."""
 _SECONDS_OF_A_SHORT_RUN = 6.0
-"""The length, in seconds, of a run so short that starting local workers would only slow it down.
+"""The length, in seconds, of a run so short that starting local Dask workers would only slow it down.
 
-Before it starts workers, a run that is half done works for half of this time, and a run that is nearly done
-works for nearly all of it.
+Workers start only once the time worked exceeds this length times the finished share of the run. For example,
+a run that is half done starts no workers in its first 3 seconds.
 """
 
 
@@ -83,7 +83,7 @@ class Executor(contextlib.ExitStack):
     def n_idle_threads(self) -> int:
         """The number of worker threads minus the number of unfinished tasks, or 0 if that is negative.
 
-        If the user asked for a cluster and it has no workers yet, the config's number of workers is used.
+        If the user asked for a cluster that has no workers yet, each configured worker counts as one thread.
         """
         threads = self._dispatcher.threads if self._dispatcher else 0
         if not threads and self._cluster and self._cluster.is_asked_for:
@@ -107,12 +107,14 @@ class Executor(contextlib.ExitStack):
         on_each_step: Callable[[], None] = lambda: None,
         share_done: Callable[[], float] = lambda: 0.0,
     ) -> Iterator[Result]:
-        """Run the tasks, and any that `add` queues meanwhile, and yield each result as its task ends.
+        """Run the tasks, and any that the method `add` queues meanwhile, and yield each result as it arrives.
 
-        The next task is taken from `tasks` only when there is room to run it. The only error that a result
-        can hold is TaskFailed: a bad input raises InputError, and a run that cannot go on raises RunError.
-        `share_done` returns the finished share of the run, from 0 to 1, so that no workers are started when a
-        short run is nearly over.
+        The next task is taken from `tasks` only when there is room to run it. A task that fails yields a
+        result that holds a TaskFailed error. But a bad input raises InputError, and a run that cannot go on
+        raises RunError.
+
+        `share_done` returns the finished share of the run, from 0 to 1. It is used to avoid starting workers
+        when a short run is nearly over.
         """
         upcoming = iter(tasks)
         while True:
@@ -135,9 +137,9 @@ class Executor(contextlib.ExitStack):
             on_each_step()
 
     def add(self, tasks: Sequence[Task]) -> None:
-        """Queue further tasks while `results` is running, such as work that a task has left unfinished.
+        """Queue further tasks while the method `results` is running, such as work left over from a task.
 
-        They run before any more are taken from the iterable that `results` was given.
+        These tasks go ahead of any that `results` has not yet taken from its own iterable of tasks.
         """
         self._waiting.extend(tasks)
 
@@ -181,7 +183,10 @@ class Executor(contextlib.ExitStack):
             yield result
 
     def _run_here(self, task: Task) -> Result:
-        """Run a task in this process, and add its time to the total that decides when workers start."""
+        """Run a task in this process, and return its result.
+
+        The time taken is added up, since local workers are started once a run has worked here long enough.
+        """
         if task.shared and (not self._shared or self._shared[0] != task.shared.name):
             self._shared = task.shared.name, task.shared.load()
         arguments = [self._shared[1]] if task.shared and self._shared else []

@@ -45,9 +45,9 @@ class Task(ABC):
         return self.work
 
     def divided(self) -> Sequence["Task"]:
-        """Return smaller tasks that together do this task's work, or none if it cannot be divided.
+        """Return smaller tasks that together do this task's work, or an empty list if it cannot be divided.
 
-        Running them after a failure narrows down its cause.
+        After a failure, running the smaller tasks shows which part of the work caused it.
         """
         return []
 

@@ -49,14 +49,17 @@ _CLUSTER_NAME_SECONDS = 60
 Dask's default is 1, but the name never changes.
 """
 _WORKERS_PER_CHECK_SECOND = 100
-"""Checks of the workers' health are one second apart for every this many workers, to limit their cost."""
+"""The number of workers that add one second to the pause between checks of the workers' health.
+
+With 300 workers, for example, checks are 3 seconds apart. This limits their cost on a large cluster.
+"""
 _WORKERS_ASKED = 8
 """The largest number of workers that are asked what they are busy with when no task is finishing."""
 _SHARE_OF_A_LIFE = 0.7
-"""The share of its allowed lifetime after which a worker that disappears counts as retired, not crashed.
+"""The share of a worker's allowed lifetime after which its disappearance is not counted as a crash.
 
-It is below 1 because a worker joins some time after its job began, and may retire early so that the workers
-do not all restart at once.
+The worker is then assumed to have reached its batch job's time limit. The share is below 1 because a worker
+joins some time after its job began, and may retire early so that the workers do not all restart at once.
 """
 _LEAST_WORKER_MEMORY = 2**30
 """The lowest memory limit, in bytes, that a local worker is given, if the machine has that much."""
@@ -89,10 +92,11 @@ class Connection:
         return sum(self.health.fit.values())
 
     def check(self, now: bool = False) -> bool:
-        """Check the workers' health, and return True. Return False if the last check was only a moment ago.
+        """Check the workers' health, unless that was done a moment ago, and return whether a check was made.
 
         `now` forces a check. RunError is raised if the scheduler is lost, if a new worker has the wrong
-        versions, if the batch queue will provide no more workers, or if none could take tasks for too long.
+        version of localopt or Python, if the batch queue will provide no more workers, or if no worker has
+        been able to take tasks for too long.
         """
         if not now and time.monotonic() < self._next_check:
             return False
@@ -138,10 +142,10 @@ class Connection:
         )
 
     def need(self, threads: int | None) -> None:
-        """Tell the batch queue's jobs, if there are any, how many threads the run can still use.
+        """Ask for enough batch jobs to provide `threads` worker threads. Without a batch queue, do nothing.
 
-        None means that this is not known. A paused or frozen worker keeps its place in a job, so one more
-        thread is requested for each such worker.
+        None means that the need is not known, and asks for as many jobs as the config allows. A paused or
+        frozen worker still takes up a place in its job, so one extra thread is requested for each.
         """
         if self._jobs:
             self._jobs.need(None if threads is None else threads + len(self.health.unfit))
@@ -169,7 +173,7 @@ class Connection:
 
     @property
     def lifetime(self) -> float | None:
-        """The seconds after which a worker retires, or None unless the run submits jobs with a time limit."""
+        """How many seconds a worker may live in its batch job, or None if no such limit is known."""
         return self._jobs.lifetime if self._jobs else None
 
     def left_on_time(self, worker: str) -> bool:
@@ -179,7 +183,7 @@ class Connection:
         return time.monotonic() - self.health.joined_at[worker] > _SHARE_OF_A_LIFE * self.lifetime
 
     def describe(self) -> str:
-        """Return a line that says how many workers can work, what ails the others, and how many jobs wait."""
+        """Return a line that counts the usable workers, the unusable ones and the waiting batch jobs."""
         states = [f"{plural(len(self.health.fit), 'worker')} can work", *self.health.troubles()]
         return "; ".join([*states, *(self._jobs.describe() if self._jobs else [])])
 

@@ -23,7 +23,7 @@ from localopt.wording import plural
 _TASKS_PER_THREAD = 3
 """How many unfinished tasks Dask may hold for each worker thread, so that no thread waits for the client."""
 _SPARE_TASKS = 2
-"""How many unfinished tasks Dask may hold in addition to the allowance for each worker thread."""
+"""How many extra unfinished tasks may be sent to Dask, on top of a fixed number per worker thread."""
 _DEATHS_TO_SUSPECT = 2
 """The number of workers that must die while holding a task before the task is suspected of killing them.
 
@@ -31,16 +31,20 @@ A single death is usually not the task's fault. A suspected task is divided into
 if it cannot be divided.
 """
 _DEATHS_TO_BLAME = _DEATHS_TO_SUSPECT + 2
-"""The number of worker deaths after which a task fails for good. It ran alone during the last two."""
-_DEATHS_IN_A_ROW = 6
-"""The run stops when this many workers, plus twice the cluster's size, die with no result in between.
+"""The number of workers that must die while holding a task before the task is given up as failed.
 
-That many deaths are the fault of the cluster, and not of the tasks.
+For the last two attempts, the task runs with no other task beside it, so that the blame is clear.
+"""
+_DEATHS_IN_A_ROW = 6
+"""The base number of worker deaths, with no task finishing in between, at which the run stops.
+
+Twice the number of workers is added to it, so a cluster of 4 stops after 14 deaths. That many deaths are the
+fault of the cluster, and not of the tasks.
 """
 _MOST_LOSSES = 5
 """How many times a task is sent again because Dask lost it or its result, before the run stops."""
 _MOST_CUTS = 3
-"""How many times the end of a queue's job may interrupt a task before the task fails as too long."""
+"""The number of times that a batch job's time limit must interrupt a task for it to fail as too long."""
 _MOST_SHARED = 4
 """How many large arguments that tasks share, such as trained models, are kept on the cluster at once."""
 _POLL_SECONDS = 0.5
@@ -50,7 +54,7 @@ _QUIET_SECONDS = 2.0
 
 @dataclass(eq=False)
 class _Submission:
-    """A task that has been given to Dask, with counts of the cluster's faults that it has met."""
+    """A task that has been given to Dask, with counts of how often it was lost or interrupted."""
 
     task: Task
     without_files: bool = False
@@ -153,10 +157,9 @@ class Dispatcher:
     # Sending tasks.
 
     def _next_submissions(self, waiting: deque[Task]) -> list[_Submission]:
-        """Take the tasks to send now, as many as there is room for, starting with those to be retried.
+        """Take as many tasks as Dask has room for: first any to be retried, then new ones from `waiting`.
 
-        A task that may have killed its workers is run with no other task beside it, so that a further death
-        can be put down to that task.
+        A task that is suspected of killing its workers runs alone, so that a further death identifies it.
         """
         if self._running and (self._suspects or self._suspect_is_running):
             return []
@@ -355,9 +358,10 @@ class Dispatcher:
         self._again.append(submission)
 
     def _after_cut(self, submission: _Submission) -> None:
-        """Divide or retry a task that was running when its worker retired.
+        """Handle a task that was interrupted because its worker retired, as at a batch job's time limit.
 
-        A task that cannot be divided fails once this has happened to it too often.
+        The task is divided into smaller tasks if possible. Otherwise it is retried, and fails after a few
+        such interruptions.
         """
         submission.times_cut_short += 1
         if self._divide(submission):
@@ -376,11 +380,13 @@ class Dispatcher:
     def _after_death(
         self, submission: _Submission, worker: str, memory_limit: int | None, seen_on: str | None
     ) -> None:
-        """Retry, divide, run alone or fail a task whose worker has died, by how many deaths it has met.
+        """Decide what to do with a task after `worker`, to which Dask had assigned it, has died.
 
-        A worker that reached its job's time limit does not count as a death. Dask blames every task that it
-        had given to the dead worker, also those that had not begun, so `seen_on` names the worker on which
-        this task was last seen running.
+        At first the task is retried. After further deaths it is divided into smaller tasks, or else is run
+        alone and finally fails. A worker that reached its batch job's time limit does not count as a death.
+
+        `seen_on` is the worker on which the task was last seen running. It is needed because Dask blames
+        every task that it had given to the dead worker, also those that had not begun.
         """
         if self._connection.left_on_time(worker):
             if seen_on == worker:

@@ -18,10 +18,10 @@ from localopt.trees.first_order.counting.stepping import memory_share
 from localopt.version import build_id
 
 _LARGE_BUFFER = 2**16
-"""The size, in bytes, from which an array is sent beside a task's pickle and not copied into it."""
+"""Arrays of at least this many bytes are sent separately from a task's pickle, to avoid copying them."""
 
 _PROCESS_BYTES = 350 * 10**6
-"""The memory that is set aside for a worker process itself, and so is not available for counting."""
+"""The bytes of a worker's memory that are reserved for the process itself, and not for counting optima."""
 _USABLE_MEMORY = 0.75
 """The share of a worker's memory limit that localopt may use. By default, Dask pauses a worker at 0.8."""
 _LEAST_SHARE = 2**26
@@ -29,10 +29,10 @@ _LEAST_SHARE = 2**26
 
 
 def packed(work: object) -> list[np.ndarray]:
-    """Pickle `work`, and return the pickle followed by the large arrays that were kept out of it.
+    """Pickle `work`, and return a list of the pickle followed by its large out-of-band buffers.
 
-    A pickle can pass through a scheduler on which localopt is not installed. Each item is a NumPy array of
-    bytes, which Dask writes to the socket without copying it.
+    Pickling lets the work pass through a Dask scheduler on which localopt is not installed. Each item is a
+    NumPy array of bytes, which Dask writes to the socket without copying it.
     """
     large: list[memoryview] = []
 
@@ -58,22 +58,22 @@ def _versions() -> str:
 
 
 def remote_call(payload: list[Any], *shared: Any) -> tuple[Callable[..., Any], str, dict[str, Any]]:
-    """Return a function and its arguments that, when Dask calls them on a worker, call `run_task` there.
+    """Return a function and two arguments with which Dask can run the pickled task `payload` on a worker.
 
-    The function is `eval`, and the call is sent as source text. A function of localopt's could not pass
-    through a scheduler that lacks the package, and bytecode would crash a worker that has another version of
-    Python.
+    The function is `eval`, and its arguments are the source text of a call and that call's variables. A
+    function of localopt's could not pass through a scheduler that lacks the package, and bytecode would crash
+    a worker that has another version of Python. `shared` holds any large arguments of the task.
     """
     call = f"__import__('importlib').import_module('{__name__}').run_task(versions, payload, *shared)"
     return eval, call, {"versions": _versions(), "payload": payload, "shared": list(shared)}
 
 
 def run_task(versions: str, payload: list[Any], *shared: bytes) -> Any:
-    """Run a pickled task on this worker, and return (worker address, start time, seconds, pickled result).
+    """Run the pickled task in `payload`, and return (worker address, start time, seconds, pickled result).
 
-    If the worker's versions of localopt and Python are not the client's `versions`, run nothing and return
-    the worker's versions as a string. An empty `payload` only makes this check, and None means that it
-    passed.
+    `versions` names the client's versions of localopt and Python. If this worker's versions differ, nothing
+    is run, and they are returned as a string. With an empty `payload`, only the versions are checked, and
+    None is returned if they match.
     """
     if versions != _versions():
         return _versions()

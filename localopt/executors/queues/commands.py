@@ -35,9 +35,10 @@ _STATE = {
     "sge": r"^(?P<state>error reason|job_state.*:\s*E)",
     "lsf": r"^\d+\s+\S+\s+(?P<state>[A-Z]+)\b",  # The fields before it are the id and the user.
 }
-"""For each kind of queue, a pattern that finds the job's state in the output of the status command.
+"""For each kind of batch queue, a pattern that finds the job's state in the output of the status command.
 
-The patterns go by position, since a partition or a job may have a name that looks like a state.
+The patterns rely on the state's position in the line, since a partition or a job may have a name that looks
+like a state.
 """
 
 _ENDED_STATES = {
@@ -148,9 +149,10 @@ class QueueCommands:
         return Ticket(numbers.pop(), self._cluster) if len(numbers) == 1 else None
 
     def final_state(self, ticket: Ticket) -> str | None:
-        """Return what the queue says about a job that has ended or can never start, which may be "".
+        """Ask the batch queue whether a job is over, and if so return the queue's text about it, or "".
 
-        Return None if the job is waiting or running, or if the queue cannot be asked.
+        A job that can never start counts as over. Return None if the job is waiting or running, or if the
+        queue cannot be asked.
         """
         if not self._status:
             return None
@@ -174,10 +176,10 @@ class QueueCommands:
 
 
 def _overriding_variables(script: str) -> set[str]:
-    """Return the names of the environment variables that `sbatch` must not see when it submits a script.
+    """Return the names of the environment variables to hide from `sbatch` when it submits `script`.
 
-    `sbatch` lets the environment override a script's directives. Variables for options that the script does
-    not set are left to the site, except for two that change how a job is submitted.
+    These are the variables that would override the script's own directives, such as SBATCH_PARTITION for
+    `-p`. SBATCH_WAIT and SBATCH_ARRAY_INX are always included, since they change how a job is submitted.
     """
     directives = " ".join(re.findall(r"^#SBATCH\s(.*)", script, re.MULTILINE))
     names = ["WAIT", "ARRAY_INX"]  # With these, sbatch would wait for the job's end, or submit many jobs.
@@ -190,7 +192,7 @@ def _overriding_variables(script: str) -> set[str]:
 def _run(
     command: list[str], text: str = "", hidden: Collection[str] = ()
 ) -> subprocess.CompletedProcess[str]:
-    """Run one of the queue's commands with `text` as its input, and without the `hidden` variables.
+    """Run a batch queue's command with `text` as its input, and without the `hidden` environment variables.
 
     A command that cannot start, or that takes too long, is returned as having failed. Ctrl-C does not reach
     the command, since that could lose the id of a job that has just been submitted.

@@ -1,4 +1,4 @@
-"""Turns the config's `[cluster.options]` into dask-jobqueue arguments, so that jobs ask for what it says."""
+"""Turns the config's `[cluster.options]`, such as cores and memory, into arguments for dask-jobqueue."""
 
 import math
 import re
@@ -20,11 +20,14 @@ _ADDRESS_FLAGS = ("--host", "--interface", "--listen-address")
 _LEAST_MEMORY = 100 * 10**6
 """The least memory for each worker, in bytes, that is accepted. A smaller figure probably lacks its unit."""
 _SHORTEST_MANAGED_WALLTIME = 60
-"""The shortest time limit of a job, in seconds, for which workers are told to retire before the limit."""
+"""If a batch job's time limit is at least this many seconds, its workers retire shortly before the limit."""
 _LONGEST_MARGIN = 120
 """The largest margin, in seconds, that is left between a worker's retirement and its job's time limit."""
 _NO_WALLTIME = "WALLTIME-STATED-ELSEWHERE"
-"""A dummy time limit, which marks dask-jobqueue's own walltime directive for removal from the script."""
+"""A dummy time limit that is passed to dask-jobqueue when the user's own directives state the real one.
+
+dask-jobqueue always writes a walltime line for the job script. It is told to skip the line with this text.
+"""
 _SGE_MEMORY = re.compile(r"(?:^|[\s,])\w*(?:mem|h_rss|h_data|virtual_free)\w*=\d")
 """Matches a request for memory among SGE's resources, under any of the names that sites commonly use."""
 
@@ -41,9 +44,10 @@ class JobOptions:
     """
 
     def __init__(self, kind: str, given: dict[str, Any], logs: Path) -> None:
-        """Work out dask-jobqueue's arguments from the options that the config has `given`.
+        """Work out dask-jobqueue's arguments for a `kind` of queue, such as "slurm".
 
-        Options that cannot work raise ValueError. `logs` is the folder in which each job leaves its errors.
+        `given` holds the config's `[cluster.options]`, and options that cannot work raise ValueError. `logs`
+        is the folder in which each job leaves its errors.
         """
         self._given, self._profile = given, given.get("config_name", kind)
         _complete_profile(self._profile, kind)
@@ -78,7 +82,7 @@ class JobOptions:
         return self._given.get(name, dask.config.get(f"jobqueue.{self._profile}.{name}", None))
 
     def _list(self, name: str, former_name: str) -> list[str]:
-        """Return an option that is a list, which may also be set under its former name in dask-jobqueue."""
+        """Return the list-valued option `name`, which may be set under its older name, `former_name`."""
         value = self._setting(name) or self._setting(former_name) or []
         if not isinstance(value, list):
             raise ValueError(f"{name} should be a list, such as [{value!r}]")
@@ -95,7 +99,7 @@ class JobOptions:
         return found[-1].strip("'\"") if found else None
 
     def _set_addresses(self) -> None:
-        """Choose where the scheduler and the workers listen, which is on loopback unless the user says so."""
+        """Choose the addresses on which Dask's scheduler and workers listen. The default is loopback only."""
         scheduler = {"dashboard_address": f"{LOOPBACK}:0", "dashboard": has_dashboard()}
         scheduler |= self._setting("scheduler_options") or {}
         interface = self._setting("interface") or self._flag("--interface")
@@ -167,8 +171,8 @@ class JobOptions:
     def _request_from_sge(self, cores: int, memory: int) -> None:
         """Add requests for cores, memory and the bash shell to an SGE job, unless the user has made them.
 
-        dask-jobqueue asks SGE for none of these by itself. A request under a site's own name for the resource
-        takes the place of ours.
+        dask-jobqueue asks SGE for none of these by itself. The user's request may use the site's own name for
+        a resource, such as `h_vmem` for memory.
         """
         resources, directives = self._setting("resource_spec") or "", list(self.directives)
         stated = " ".join([resources, *directives])

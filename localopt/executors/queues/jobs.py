@@ -91,7 +91,8 @@ class QueueJobs:
     def _sample_job(self, for_cluster: set[str]) -> Any:
         """Build a dask-jobqueue job that is never submitted, to check the options and to show its script.
 
-        `for_cluster` names the arguments of dask-jobqueue's cluster class, most of which a job does not take.
+        `for_cluster` holds the parameter names of dask-jobqueue's cluster class. Most of these options are
+        not passed to the job, which would reject them.
         """
         for_cluster -= {"interface", "protocol", "security", "config_name"}
         arguments = {key: value for key, value in self._options.arguments.items() if key not in for_cluster}
@@ -147,9 +148,9 @@ class QueueJobs:
             yield self
 
     def need(self, threads: int | None) -> None:
-        """Set the number of jobs to keep from the number of threads that the run can still use.
+        """Ask for enough batch jobs to provide `threads` worker threads, up to the config's limit.
 
-        None means that this number is not known, so the run keeps as many jobs as its config allows.
+        None means that the need is not known, and asks for as many jobs as the config allows.
         """
         jobs = self._most_jobs if threads is None else math.ceil(max(threads, 1) / self._options.processes)
         self._wanted_jobs = min(jobs, self._most_jobs)

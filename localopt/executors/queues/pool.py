@@ -30,9 +30,9 @@ _LINES_SHOWN = 20
 _JOBS_ASKED_ABOUT = 10
 """The largest number of waiting jobs whose state is requested from the queue in one poll."""
 _TICKET_SECONDS = 14 * 24 * 3600
-"""The age, in seconds, past which a job id saved by an earlier run is not used to cancel that job.
+"""The greatest age, in seconds, of a saved job id that is used to cancel a killed run's leftover job.
 
-The queue may have given so old an id to another job since.
+The batch queue may have reused an older id for another job.
 """
 
 
@@ -93,11 +93,11 @@ class JobPool:
         return "Look at the queue and at the jobs' logs"
 
     def update(self, present: Collection[str], most: int) -> None:
-        """Forget the jobs that have ended, and report those that ended before any of their workers joined.
+        """Stop tracking the batch jobs that have ended, and warn of any that ended before a worker joined.
 
-        `present` holds the names of the jobs that have had a worker since the last call. `most` is the
-        largest number of jobs that the run may have. RunError is raised once that many have ended without a
-        worker.
+        `present` holds the names of the jobs that have had a worker connected since the last call. `most` is
+        the largest number of jobs that the run may have. RunError is raised once `most` jobs have ended
+        without a worker.
         """
         now = time.monotonic()
         for name, job in list(self._jobs.items()):
@@ -176,9 +176,9 @@ class JobPool:
         return self._site.logs / f"{name}.{self._site.kind}-ticket"
 
     def _cancel(self, name: str) -> Ticket:
-        """Cancel a job in the queue, forget it, and return the id that the queue had given it.
+        """Cancel the named batch job, stop tracking it, and return the id that the queue had given it.
 
-        No job is forgotten without being cancelled, since the queue may start even an ended job again.
+        Even a job that has ended is cancelled, since the queue might otherwise start it again.
         """
         ticket = self._jobs.pop(name).ticket
         self._commands.cancel(ticket)

@@ -18,7 +18,10 @@ _UNITS = {
     "sge": {1: (_SECOND,), 3: _CLOCK},
     "lsf": {1: (_MINUTE,), 2: (_HOUR, _MINUTE), 3: _CLOCK},
 }
-"""The seconds that each colon-separated field of a time limit stands for, by queue and number of fields."""
+"""The unit, in seconds, of each colon-separated field of a time limit, by queue and by number of fields.
+
+For example, "10:30" has two fields, which SLURM reads as minutes and seconds, and LSF as hours and minutes.
+"""
 
 
 def walltime_in(kind: str, directives: list[str]) -> str | None:
