@@ -24,10 +24,11 @@ _MOST_EXAMPLES = 10
 
 
 class ComparisonReport:
-    """The tables, page and exports that compare pairs of trials on the sentences that they share.
+    """The tables, HTML page and exports that compare pairs of trials on the sentences that they share.
 
-    `singles` pairs single trials, and `pooled` pairs whole groups of replicate trials. The pooled pairs are
-    shown if `pool` is true and there are replicates. The exports always have both kinds.
+    A trial is one input under one choice of settings. `singles` lists pairs of single trials. `pooled` lists
+    pairs of groups, where a group holds the repeats of one experiment, such as under different seeds. The
+    pooled pairs are shown if `pool` is true and there are repeats. The exports always have both kinds.
     """
 
     def __init__(self, singles: list[Contrast], pooled: list[Contrast], pool: bool, seed: int) -> None:
@@ -64,9 +65,10 @@ class ComparisonReport:
         return {title: table for title, table in tables.items() if table.rows}
 
     def write(self, title: str, folder: Path, width: str, inputs: Collection[InputFile]) -> Path:
-        """Write comparison.html and its exports into `folder`, and return the page's path.
+        """Write comparison.html and its tables and figures into `folder`, and return the page's path.
 
-        `width` is "column" or "page". Writing over one of the `inputs` is refused.
+        The exports fit a paper's "column" or "page", as `width` says. The files in `inputs` are never
+        overwritten.
         """
         from localopt.report.figures.comparison import draw_comparison  # Only a page needs Matplotlib.
         from localopt.report.figures.style import export_figures
@@ -93,5 +95,5 @@ class ComparisonReport:
 
 
 def _cut(table: TextTable, most_rows: int, file: str) -> TextTable:
-    """Keep at most `most_rows` evenly spread rows of a table, and note which CSV export has all of them."""
+    """Keep at most `most_rows` evenly spread rows of a table, with a note that `file`.csv has all rows."""
     return table.cut_to(most_rows, f"{file}.csv, which --out writes")

@@ -21,7 +21,10 @@ MEASURED = {
     "las_difference": (f"{title_of('las')}, points", 100),
     "success_difference": (f"{title_of('climb_success_rate')}, points", 100),
 }
-"""For each column of differences between two trials, its heading and the factor that it is printed with."""
+"""The heading and the scale factor with which each kind of difference between two trials is printed.
+
+For example, a difference in UAS is multiplied by 100, to be printed in percentage points.
+"""
 
 _TALLIES = {"sentences": "Sentences", "fewer": "B has fewer optima", "equal": "As many", "more": "B has more"}
 _TALLIES |= {"undecided": "Undecided", "failed": "Failed", "no_tree": "No tree"}
@@ -42,15 +45,19 @@ def _has_counts(row: Any) -> bool:
 
 
 def pairs_table(comparison: Comparison, with_tallies: bool = True) -> TextTable:
-    """Build the table of differences, with a row for each compared pair of trials or groups, A and B.
+    """Build a table of the differences in accuracy, search and number of optima between compared trials.
 
-    With `with_tallies`, it also says in how many sentences B has fewer optima than A, as many, and more.
+    Each row compares two trials, or two groups of repeated trials, which the table calls A and B. With
+    `with_tallies`, it also counts the sentences in which B has fewer optima than A, equally many, and more.
     """
     return _differences(comparison.pairs, {"A → B": titles(comparison)}, with_tallies)
 
 
 def lengths_table(comparison: Comparison) -> TextTable:
-    """Build the table of differences with a row for each compared pair and each range of sentence lengths."""
+    """Build a table of the differences between compared trials, such as in UAS, by sentence length.
+
+    There is one row per combination of a compared pair and a range of lengths.
+    """
     table = comparison.by_length
     return _differences(table, _names_if_several(comparison.sides, table) | {"Words": table.words})
 
@@ -70,7 +77,10 @@ def examples_table(sides: Sequence[tuple[Group, Group]], examples: pd.DataFrame)
 
 
 def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame) -> dict[str, Iterable[Any]]:
-    """Return a column that names the compared pair of each row, or no column if there is only one pair."""
+    """Return {heading: cells} for a column that says which two trials each row of `table` compares.
+
+    `sides` lists the compared pairs. If there is only one pair, the column is not needed and {} is returned.
+    """
     names = [contrast_title(*pair) for pair in sides]
     return {"A → B": [names[index] for index in table.index]} if len(names) > 1 else {}
 
@@ -78,7 +88,10 @@ def _names_if_several(sides: Sequence[tuple[Group, Group]], table: pd.DataFrame)
 def _differences(
     table: pd.DataFrame, names: dict[str, Iterable[Any]], with_tallies: bool = True
 ) -> TextTable:
-    """Format a comparison's statistics as a table with notes. `names` has the columns that name rows."""
+    """Format a `table` of differences between trials as text, with their intervals and explanatory notes.
+
+    `names` maps a heading to the cells of each leading column, which says what the rows compare.
+    """
     columns, notes = dict(names), ["Each difference is B minus A. Brackets hold 95% intervals."]
     tallies = ["sentences"]
     if with_tallies and any(map(_has_counts, table.itertuples())):

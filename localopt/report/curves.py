@@ -1,4 +1,4 @@
-"""Arranging a sweep as curves: one setting on the x axis, and a line for each value of the others."""
+"""Arranging results as curves: one setting is on the x axis, and the other settings decide the line."""
 
 import itertools
 import os
@@ -15,17 +15,20 @@ from localopt.wording import setting_text
 
 
 class Axis(NamedTuple):
-    """A swept setting or a label as the x axis of a figure, with the lines to draw along it."""
+    """The x axis of a figure, with the lines to draw along it.
+
+    The axis is a setting that varies within the run, or a user-defined tag of the trials, such as `epoch`.
+    """
 
     name: str
     title: str
     ticks: list[str] | None
     """The labels for x = 0, 1 and so on if the setting's values are not numbers, or None if they are."""
     lines: dict[str, pd.Series]
-    """The x values of each line to draw, by the line's name.
+    """For each line of the figure, by its name, a Series of its points' x values in increasing order.
 
-    A point stands for a group of replicate trials. Each Series is indexed by the groups' numbers, and is
-    sorted by x.
+    A point stands for a group of trials that repeat one experiment. The Series' index holds the groups'
+    numbers.
     """
 
     @property
@@ -35,9 +38,9 @@ class Axis(NamedTuple):
 
 
 def axes_to_draw(results: Results) -> list[Axis]:
-    """Return an x axis for each swept setting or label that takes at least two values in a run.
+    """Return a figure's x axis for each setting, or user-defined tag such as `epoch`, that varies in a run.
 
-    Axes with numeric values come first. Within each kind, the user's labels come before settings.
+    Axes with numeric values come first. Among numeric axes, and among the rest, tags come before settings.
     """
     names = dict.fromkeys(name for group in results.groups for name in group.axes)
     labels = {name for trial in results.manifest.trials for name in trial.labels}
@@ -46,9 +49,9 @@ def axes_to_draw(results: Results) -> list[Axis]:
 
 
 def _axis(results: Results, name: str) -> Axis | None:
-    """Arrange a run's groups of trials into lines along the setting `name`.
+    """Return the x axis for plotting a run's results against the setting `name`, with the lines to draw.
 
-    Return None if that setting has fewer than two values.
+    Return None if that setting takes fewer than two values in the run.
     """
     groups = {number: group for number, group in enumerate(results.groups) if name in group.axes}
     values = [group.axes[name] for group in groups.values()]
@@ -84,11 +87,11 @@ def _axis(results: Results, name: str) -> Axis | None:
 
 
 def _placed(name: str, values: list[Any]) -> tuple[str, list[str] | None, list[float]]:
-    """Return the title, the tick labels and the x of each value, for an axis of the setting `name`.
+    """Place the `values` of the setting `name` on an x axis, and return (title, tick labels, x positions).
 
-    Numbers are their own x, and need no tick labels. If the values are paths that differ only in a number, as
-    checkpoints do, that number is the x. Other values are placed at 0, 1 and so on, and paths among them lose
-    the folder that they share.
+    Numbers are placed at their own value, and the tick labels are then None. Paths that differ only in a
+    number, such as epoch1.npz and epoch5.npz, are placed at that number. Other values are placed at 0, 1 and
+    so on, and are labelled with their text, without any folder that all the paths share.
     """
     if all(type(value) in (int, float) for value in values):
         return setting_words(name), None, values

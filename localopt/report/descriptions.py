@@ -6,7 +6,7 @@ from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 THE_THEOREM = "2ⁿ⁻¹"
-"""The theorem's upper bound on the number of local optima of n words, as reports print it."""
+"""The text that reports print for 2^(n-1), the most local optima of n words under first-order scores."""
 
 SEVERAL_ROOTS = (
     "Trees with several roots, which the official scorer refuses: {:,}. For one root, decode a score file "
@@ -27,30 +27,35 @@ class Description(NamedTuple):
     subject: str
     """The name of the kind of scores, such as "second-order scores"."""
     bound: str | None
-    """The formula of the bound that counts of optima are compared with, or None if there is none."""
+    """The formula, "2ⁿ⁻¹", that reports compare the number of local optima of n words with, or else None."""
     bound_is_proved: bool
     branches: str = "the head of {first_word} is"
-    """The phrase that says what the top-level branches of a count stand for.
+    """The phrase that names the choice by which a report breaks down a sentence's local optima.
 
-    It fills the gap in "Among the optima, ... word 2 in 60% and word 3 in 40%".
+    For example, "the root's one child is" gives "Among the optima, the root's one child is word 2 in 60% and
+    word 3 in 40%".
     """
     undivided: str | None = None
-    """The explanation to print if a count's only top-level branch has the number 0.
+    """The text to print in place of a breakdown of a sentence's optima, if the words' best heads form a tree.
 
-    It is None for problems in which branch 0 simply stands for the root.
+    That tree is then the only local optimum. The text is None for kinds of parsing that always have a
+    breakdown, such as projective parsing.
     """
     cause: str | None = (
         "The score of a word's head depends on the other words' heads, so no particular words can be named "
         "as the reason why there are several optima."
     )
-    """The explanation to print of why a sentence has several optima.
+    """The text that a report prints to explain why a sentence has several local optima.
 
-    It is None if the explanation depends on which words have the root as their best head.
+    It is None for unrestricted first-order parsing, where the explanation is written for each sentence.
     """
 
 
 def describe(problem: type[Problem], rules: Rules) -> Description:
-    """Return the wording that reports use for this kind of problem, under these rules on allowed trees."""
+    """Return the phrases with which reports describe a kind of parsing, such as "second-order scores".
+
+    `problem` is the class for that kind of parsing. `rules` says which trees are allowed.
+    """
     subject = _SUBJECTS.get(problem.name, f"{problem.name.replace('_', '-')} scores")
     description = Description(subject, THE_THEOREM if problem.has_bound else None, problem.bound_is_proved)
     if problem.name == "projective":

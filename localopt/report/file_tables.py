@@ -16,7 +16,11 @@ _HARDEST = 10
 
 
 def screenful(sentences: pd.DataFrame) -> TextTable:
-    """Build a table of counts that fits a screen: every sentence if there are few, or else the hardest."""
+    """Build a table of the sentences' numbers of local optima that is short enough to fit a screen.
+
+    If there are many sentences, only the hardest are shown: those where climbs fail most often, and then
+    those with the most optima.
+    """
     if len(sentences) <= _FITS_A_SCREEN:
         return sentences_table(sentences)
     table = sentences_table(hardest_first(sentences).head(_HARDEST))
@@ -26,7 +30,7 @@ def screenful(sentences: pd.DataFrame) -> TextTable:
 
 
 def sentences_table(sentences: pd.DataFrame) -> TextTable:
-    """Build a table with a row for each sentence: its optima, and its accuracy and search if known."""
+    """Build a table of each sentence's number of optima, with its UAS and climb success rate if known."""
     sentences = sentences.reset_index(drop=True)
     rows = list(sentences.itertuples())
     columns: dict[str, Iterable[Any]] = {

@@ -1,4 +1,7 @@
-"""The report's section on the hardest sentences of a run, and their drawings as files for a paper."""
+"""The report's section on the sentences where climbs fail most, or that have the most local optima.
+
+The drawings of these "hardest" sentences are also exported as files for a paper.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +28,7 @@ _SAMPLING_NOTES = {
 }
 
 Entry = dict[str, Any]
-"""The values that the report's template needs to show one of the hardest sentences, by name."""
+"""A dict of what the report's page shows for one hard-to-search sentence, such as its text and drawing."""
 
 
 def hardest_note(results: Results) -> str:
@@ -40,9 +43,10 @@ def hardest_note(results: Results) -> str:
 
 
 def hardest_entries(results: Results) -> list[Entry]:
-    """Return a dict for each of a run's hardest sentences, with what the report's page shows of it.
+    """Return what the report shows of each of a run's hardest-to-search sentences, as one dict per sentence.
 
-    A sentence that has a drawing also gets a `number`, which is used in the names of its exported files.
+    The keys include "headline", "text" and "drawing". If the sentence has a drawing, the key "number" holds
+    the number used in the names of its exported files.
     """
     tables, trials = results.tables, results.summary.trial.tolist()
     stored, entries = stored_drawings(tables), []
@@ -56,9 +60,11 @@ def hardest_entries(results: Results) -> list[Entry]:
 
 
 def _shares_of_branches(results: Results, row: Any) -> dict[int, float]:
-    """Map each top-level branch of a sentence's count to its share of the optima, the largest first.
+    """Return how a sentence's local optima divide among branches, as {word: share}, the largest share first.
 
-    `row` is the sentence's row in the sentences table. The result is empty if the run counted no branches.
+    A branch is one of the independent pieces in which the optima are counted. It is named by a word, such as
+    the root's child in those optima. `row` is the sentence's row in the run's table of sentences. The result
+    is empty if the run stored no branches.
     """
     if "branches" not in results.tables:
         return {}
@@ -89,9 +95,9 @@ def _entry(row: Any, trial: str, kind: Description, shares: dict[int, float], dr
 
 
 def _headline(row: Any, kind: Description) -> str:
-    """Return the line above a hard sentence: how often a climb succeeds, and how many optima there are.
+    """Return a sentence's headline in the report: how often a climb succeeds, and how many optima there are.
 
-    The sentence must have at least two optima, either by its count or among the ends of its climbs.
+    The sentence must be known to have at least two local optima, from counting them or from climbing.
     """
     if getattr(row, "optima", 0) >= 2:
         optima = f"{count_with_status(row.optima, row.status)} optima"

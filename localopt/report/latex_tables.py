@@ -21,7 +21,10 @@ _SAFETY = 3.0
 _MOST_ROWS = 30
 """The most rows in one `tabular`. A longer table is split, so that a page can break between its parts."""
 _SHARE_FOR_NAMES = 0.5
-"""The share of the width that row names may keep when a table has to be split into several anyway."""
+"""The share of a LaTeX table's width that its columns of row names may take, if the table must be split.
+
+A table is split into several when its columns of numbers do not all fit side by side.
+"""
 _LEAST_NAME_WIDTH = 36.0
 
 
@@ -90,10 +93,10 @@ def _number_width(column: list[str]) -> float:
 
 
 def _name_widths(columns: list[list[str]], room: float, number_widths: list[float]) -> list[float]:
-    """Choose the widths in points of the columns of row names, given those of the columns of numbers.
+    """Return the widths in points for a table's `columns` of row names, within a total width of `room`.
 
-    Each column gets the width of its longest cell if there is room. If not, the widest one is narrowed, a
-    point at a time, until they fit.
+    `number_widths` has the widths of the table's other columns. Each column of names gets the width of its
+    longest cell if possible. If not, the widest column is narrowed, a point at a time, until they fit.
     """
     widths = [max([_longest_word([header]), *map(_width, cells)]) for header, *cells in columns]
     beside_all = room - sum(number_widths) - _GAP * (len(columns) + len(number_widths) - 1)
@@ -118,9 +121,9 @@ def _name_widths(columns: list[list[str]], room: float, number_widths: list[floa
 
 
 def _even_parts(widths: list[float], room: float) -> list[list[int]]:
-    """Split columns of these widths into as few parts as fit `room`, and return each part's column indices.
+    """Split a table's columns into the fewest parts that each fit `room`, and return each part's indices.
 
-    Among such splits, the one with the narrowest widest part is chosen, so that the parts look alike.
+    `widths` and `room` are in points. The parts are made as even in width as possible.
     """
     n_parts = len(list(_parts(widths, room)))
     while n_parts > 1 and room > max(widths) and len(list(_parts(widths, room - 1))) == n_parts:

@@ -61,7 +61,7 @@ DEFINITIONS = [
     # pdfLaTeX stops at other scripts, so there they show as code points. XeLaTeX and LuaLaTeX set them.
     r"\def\localoptchar#1#2{\ifdefined\Umathchar#2\else{[}U+#1{]}\fi}%",
 ]
-"""The LaTeX macro definitions that the output of `latex_text` relies on.
+"""The LaTeX macro definitions that must come before any text that localopt has escaped for LaTeX.
 
 They belong inside a TeX group, so that they change nothing in the rest of the document.
 """

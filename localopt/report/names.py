@@ -43,7 +43,7 @@ _FLAGS = {
 
 
 def setting_words(column: str) -> str:
-    """Return the readable name of a swept setting or a label, such as "gold file" for `gold`."""
+    """Return the readable name of a setting or of a user-defined tag, such as "gold file" for `gold`."""
     return _SETTINGS.get(column, column.replace("_", " ") if column.isidentifier() else column)
 
 
@@ -79,7 +79,7 @@ def group_title(group: Group) -> str:
 
 
 def row_name(group: Group, manifest: Manifest) -> str:
-    """Return the name of the table row for a group of replicate trials: its dataset's title and settings.
+    """Return a table row's name for a group of trials that repeat one experiment: its dataset and settings.
 
     The name includes "root fixed" if climbs may not change the root's single child, since such search does
     far worse.

@@ -1,7 +1,6 @@
-"""The table that the report and the terminal open with, and the tables on counts, search and decoders.
+"""A run's main table of results, and its tables on the number of optima, on search and on decoders.
 
-Their rows stand for groups, which are sets of trials that repeat one experiment. A column that no group has a
-value for is left out.
+A row stands for a group of trials that repeat one experiment. A column with no values is left out.
 """
 
 import itertools
@@ -39,12 +38,12 @@ FIRST_TABLE = (
     *(GAP_OF_ONE_CLIMB, "best_is_certain", "multiple_optima", "optima_p50", "optima_max"),
     "median_fraction_of_bound",
 )
-"""The quantities in the table that the report and the terminal open with."""
+"""The metrics in a run's main table of results, which comes first in the report and in the terminal."""
 
 _ONLY_WHERE_UNPROVED = (GAP_OF_ONE_CLIMB, "best_is_certain")
-"""The metrics that are shown by default only for trials with a best tree that is not proved."""
+"""The metrics that tables show by default only if some tree found is not proved to be the highest-scoring."""
 _ONLY_IF_ANY = ("failed", "no_tree", "estimated", "at_least", "above_bound")
-"""The tallies of sentences that get a column by default only if some trial has such a sentence."""
+"""The columns that count sentences, such as those with an error, and are hidden by default if all 0."""
 
 
 def overview_table(results: Results) -> TextTable:
@@ -53,7 +52,11 @@ def overview_table(results: Results) -> TextTable:
 
 
 def facts(results: Results) -> list[str]:
-    """Return a few lines on which counts are exact, how many sentences failed, and whether the bound held."""
+    """Return a few lines of text that sum up a run.
+
+    They say how many sentences have an exact number of local optima, how many sentences got an error, and
+    whether any sentence of n words has more than 2^(n-1) optima.
+    """
     total = results.total
     kinds = {"exact": "exact", "estimated": "estimated (≈)", "at_least": "with only a lower bound (≥)"}
     tallies = [f"{total(column):,} {words}" for column, words in kinds.items() if total(column)]
@@ -69,7 +72,10 @@ def facts(results: Results) -> list[str]:
 
 
 def where_tasks_ran(results: Results) -> str:
-    """Return a line on how many tasks ran and on how many workers, including those before a resume."""
+    """Return a line on how many tasks a run took, and on how many workers.
+
+    If the run was interrupted and resumed, its earlier tasks are included.
+    """
     tasks = results.tables.frame("tasks", ["worker", "only_branches"])
     workers = set(tasks.worker)
     on_workers = plural(len(workers - {THIS_PROCESS}), "worker")
@@ -86,7 +92,10 @@ def where_tasks_ran(results: Results) -> str:
 
 
 def _about_the_bound(results: Results) -> Iterator[str]:
-    """Yield a line on whether any count exceeds the bound 2^(n-1), or nothing if no trial uses the bound."""
+    """Yield a line on whether any sentence of n words has more than 2^(n-1) local optima.
+
+    Nothing is yielded if none of the run's models is compared with that bound.
+    """
     violations, above = results.total("bound_violations"), results.total("above_bound")
     if violations:
         yield f"{plural(violations, 'count')} broke the bound {THE_THEOREM}."
@@ -103,16 +112,20 @@ def search_table(results: Results) -> TextTable:
 
 
 def counts_table(results: Results) -> TextTable:
-    """Build the table of the counts' 70th, 90th and 99th percentiles, and of how many are not exact."""
+    """Build the table of the 70th, 90th and 99th percentiles of the sentences' numbers of local optima.
+
+    It also says for how many sentences that number is an estimate, is only a lower bound, or exceeds 2^(n-1).
+    """
     return groups_table(
         results, ["optima_p70", "optima_p90", "optima_p99", "estimated", "at_least", "above_bound"]
     )
 
 
 def decoders_table(results: Results) -> TextTable:
-    """Build the table that compares decoders, with a row for each decoder and group of replicate trials.
+    """Build the table that compares decoders, such as one random climb or the best of all restarts.
 
-    Only a decoder's gap in UAS to the best tree is printed with its interval.
+    There is one row per pair of a decoder and a group of trials that repeat one experiment. Only one column
+    has intervals: the best tree's UAS minus the decoder's.
     """
     names = row_names(results)
     rows: dict[tuple[int, str], dict[str, str]] = {}
@@ -144,10 +157,10 @@ def row_names(results: Results) -> list[str]:
 
 
 def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] = ()) -> TextTable:
-    """Build a table with a row for each group of replicate trials, and a column for each metric in `names`.
+    """Build a table of the metrics in `names`, with one row per group of trials that repeat one experiment.
 
-    A metric that no group has is left out. So are a few that would say nothing, such as a tally of failures
-    that is 0 throughout, unless the user has asked for them in `chosen`.
+    A metric with no values is left out. A few uninformative columns, such as a number of failures that is 0
+    in every row, are also left out unless they are listed in `chosen`.
     """
     columns: dict[str, list[str]] = {}
     lacks_a_replicate = False
@@ -176,13 +189,19 @@ def groups_table(results: Results, names: Sequence[str], chosen: Sequence[str] =
 
 
 def _restarts(results: Results) -> list[str]:
-    """Return the number of restarts of each group of trials, such as "100", or "10/100" if they differ."""
+    """Return the number of restarts, as text, for each group of trials that repeat one experiment.
+
+    The text is "100", for example, or "10/100" if the trials of the group differ.
+    """
     settings = [f"{trial.settings['search.restarts']:,}" for trial in results.manifest.trials]
     return ["/".join(dict.fromkeys(settings[index] for index in group.indices)) for group in results.groups]
 
 
 def _notes(results: Results, cells: Iterable[str]) -> list[str]:
-    """Return the notes under a table that explain its means over replicates and its bracketed intervals."""
+    """Return the footnotes that explain a table's means over repeated trials, and its bracketed intervals.
+
+    Each note is included only if it applies. `cells` has the text of the table's cells.
+    """
     sizes = {len(group.indices) for group in results.groups}
     notes = []
     if results.has_replicates:

@@ -33,7 +33,7 @@ class Provenance:
 
     @property
     def warnings(self) -> list[str]:
-        """A list that holds a warning if some of the run's tables were changed after it, or is empty."""
+        """A list with one warning if the run's tables have changed since it wrote them, or else []."""
         changed = changed_tables(self._run.folder, self._run.record)
         return [changed_tables_text(changed)] if changed else []
 
@@ -58,7 +58,7 @@ class Provenance:
         return [(name, fact) for name, fact in facts.items() if fact] + [("Input", text) for text in inputs]
 
     def config_text(self) -> str:
-        """Return the run's config as TOML, without its cluster and without any absolute path."""
+        """Return the run's config as TOML, without its `[cluster]` section and without any absolute path."""
 
         def shortened(value: Any) -> Any:
             if isinstance(value, dict):

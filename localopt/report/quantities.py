@@ -49,10 +49,10 @@ _TITLES = {
 
 
 def title_of(metric: str, is_proved: bool = True) -> str:
-    """Return the heading of a metric, for a table or a figure.
+    """Return the heading of a metric for a table or a figure, such as "Median optima" for "optima_p50".
 
-    If the best trees are not proved, the heading of the climbs' success rate says only that the climbs agree,
-    since the tree that they reach may not be the best.
+    `is_proved` says whether the best trees found are proved to be the highest-scoring. If not, the climbs'
+    success rate is headed "Climbs that agree", since the tree that they reach may not be the best.
     """
     if metric == "climb_success_rate" and not is_proved:
         return "Climbs that agree"
@@ -63,8 +63,8 @@ def title_of(metric: str, is_proved: bool = True) -> str:
 def figure_text(metric: str, figure: Any) -> str:
     """Format a metric's mean and 95% interval, such as "81.3% [80.2, 82.3]".
 
-    `figure` is a row of the groups table. The interval is left out if it says nothing: if it spans every
-    value that the metric can take, or only repeats that the mean is a lower bound.
+    `figure` has the fields `mean`, `low` and `high`, and the flags `estimated` and `at_least` (a lower
+    bound). An uninformative interval is left out, such as 0% to 100%, or "5 or more" after "≥5".
     """
     if math.isnan(figure.mean):
         return NOTHING
@@ -119,6 +119,6 @@ def _format_of(
 def _plain_text(value: float) -> str:
     """Format a number as a whole number if it is one, and otherwise with one or two decimals.
 
-    A mean over replicate trials keeps its fraction, so that one failed sentence among them still shows.
+    Decimals are kept so that a small mean, such as one failed sentence over five seeds, is not printed as 0.
     """
     return count_text(value) if float(value).is_integer() else number_text(value, 2 if value < 10 else 1)

@@ -1,4 +1,4 @@
-"""`Results`, which selects and groups the rows of a run's tables for its report."""
+"""Selecting and grouping the rows of a run's tables for its report."""
 
 import functools
 import math
@@ -34,10 +34,10 @@ class Results:
         self.manifest, self.summary = self.tables.record, self.tables.summary
 
     def numbered(self, table: str, columns: list[str]) -> pd.DataFrame:
-        """Read some columns of a table whose rows belong to trials, and number each row's trial and group.
+        """Read `columns` from the run's table named `table`, and add the columns `trial_index` and `group`.
 
-        The added column `trial_index` is the trial's row in the summary, and `group` is the number of the
-        trial's group of replicates.
+        `trial_index` is the position in the run of the row's trial (one input under one choice of settings).
+        `group` is a number shared by the trials that repeat one experiment, such as under different seeds.
         """
         frame = self.tables.frame(table, ["trial", *columns])
         indices = pd.Index(self.summary.trial).get_indexer(frame.trial.cat.categories).astype(np.int32)
@@ -46,9 +46,9 @@ class Results:
 
     @functools.cached_property
     def measured(self) -> pd.DataFrame:
-        """A row for each sentence of each trial that did not fail, with its length, count and accuracy.
+        """The length, number of local optima and UAS of each sentence, with one row per trial and sentence.
 
-        The columns of the count are NaN where a trial does not count optima.
+        Sentences that got an error are left out. The number of optima is NaN if the trial did not count them.
         """
         frame = self.numbered("sentences", [*_OTHERS, *_COUNTS])
         frame = frame.assign(**{name: np.nan for name in _COUNTS if name not in frame})
@@ -66,14 +66,14 @@ class Results:
 
     @functools.cached_property
     def descriptions(self) -> list[Description]:
-        """For each trial, the wording for its kind of problem, such as "second-order scores"."""
+        """For each trial, the phrases that describe its kind of parsing, such as "second-order scores"."""
         return [
             describe(problem_named(trial.problem), rules_of(trial.settings)) for trial in self.manifest.trials
         ]
 
     @functools.cached_property
     def titles(self) -> list[str]:
-        """The name that the report prints for each trial: its dataset's title and its swept settings."""
+        """Each trial's name in the report: its dataset's title, and the settings that vary within the run."""
         titles = []
         for trial, number in zip(self.manifest.trials, self.group_of, strict=True):
             replicate = {name: trial.swept[name] for name in self.manifest.replicates if name in trial.swept}
@@ -82,15 +82,20 @@ class Results:
 
     @functools.cached_property
     def is_proved(self) -> np.ndarray:
-        """For each group of replicate trials, whether every sentence's best tree is proved to be best."""
+        """Whether the best tree found for every sentence is proved to be the highest-scoring tree.
+
+        The array has one entry for each group of trials that repeat one experiment.
+        """
         shares = self.summary.get("best_is_certain", pd.Series(1.0, self.summary.index))
         return np.asarray(shares.fillna(1).groupby(self.group_of).min() == 1)
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        """The curves of search success against the number of restarts, for each group of replicate trials.
+        """The curves of how search improves with the number of restarts, with one row per point.
 
-        `group_curves` describes the columns. Only a run that made climbs has these curves.
+        The columns include `group` (the number of an experiment), `length` (a range of sentence lengths),
+        `restarts`, `metric` and `mean`. The metric is either the chance of finding the best tree, or the gap
+        to its score. Only a run that made climbs has these curves.
         """
         return group_curves(self.tables)
 
@@ -122,9 +127,9 @@ class Results:
 
     @functools.cached_property
     def groups_table(self) -> pd.DataFrame:
-        """The table with the mean and 95% interval of each metric, for each group of replicate trials.
+        """The mean and 95% interval of each metric, for each group of trials that repeat one experiment.
 
-        For a run of an earlier release, it is computed again with this release's intervals.
+        For a run stored by an earlier release of localopt, the table is computed again by the current method.
         """
         return groups_of_run(self.tables)
 
@@ -135,16 +140,18 @@ class Results:
         return dict(list(table[list(GROUP)].set_axis(numbers).groupby("metric")))
 
     def figures(self, metric: str) -> pd.DataFrame:
-        """Return one metric's mean and interval for each group of replicate trials that has the metric.
+        """Return one metric's mean and 95% interval for each group of trials that repeat one experiment.
 
-        These are rows of the groups table, indexed by the group's number. The result may be empty.
+        The index is the group's number, and the columns include `mean`, `low` and `high`. A group that lacks
+        the metric has no row, so the result may be empty.
         """
         return self._figures.get(metric, self.groups_table.head(0))
 
     def figures_to_draw(self, metric: str, groups: list[int]) -> pd.DataFrame:
-        """Return one metric's mean and interval for these groups of replicate trials, ready to be plotted.
+        """Return one metric's `mean`, `low` and `high` for plotting, with a row for each number in `groups`.
 
-        Counts of optima become logarithms to base 10. A group that lacks the metric gets a row of NaN.
+        A group is a set of trials that repeat one experiment. A group that lacks the metric gets NaN. Numbers
+        of optima become logarithms to base 10.
         """
         rows = self.figures(metric).reindex(groups)
         ends = rows[["mean", "low", "high"]] * (math.log10(2) if metric.startswith("log2_") else 1)

@@ -35,7 +35,7 @@ from localopt.wording import share_text, shortened
 
 _MOST_ROWS = 50
 _MOST_FOLDED_ROWS = 300
-"""The most rows in a section's table. It can be large, since the page folds long tables away."""
+"""The most rows of a table in a section of the HTML report. It is large, as long tables start collapsed."""
 _MOST_TRIALS_COMPARED = 200
 """The most trials that the report compares with each other.
 
@@ -156,7 +156,10 @@ def _failures(results: Results, provenance: Provenance) -> TextTable:
 
 
 def _load(tasks: pd.DataFrame) -> TextTable:
-    """Build the table of how many tasks and top-level branches each worker took, and how long it was busy."""
+    """Build a table of each worker's load: its numbers of tasks and of branches, and how long it was busy.
+
+    A branch is one of the independent pieces into which the counting of a sentence's local optima is split.
+    """
     workers = (
         tasks.groupby("worker")
         .agg(tasks=("task", "size"), branches=("n_branches", "sum"), seconds=("seconds", "sum"))

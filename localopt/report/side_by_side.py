@@ -1,4 +1,4 @@
-"""Several runs, side by side: their settings, their summaries, and whether their exact counts agree."""
+"""Comparing several runs: their settings, their summaries, and whether their numbers of optima agree."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,8 +19,8 @@ _EXAMPLES = 10
 def side_by_side(runs: Sequence[Tables]) -> Iterator[TextTable | str]:
     """Yield the remarks and tables that compare several runs, in the order in which they are printed.
 
-    They show the settings that differ, the summaries, and whether each later run's exact counts equal the
-    first run's.
+    They show the settings that differ and each run's summary. They also say whether each later run found the
+    same exact numbers of local optima as the first run.
     """
     results = list(map(Results, runs))
     runs = [of_run.tables for of_run in results]
@@ -69,7 +69,10 @@ def _settings(run: Tables) -> dict[str, str]:
 
 
 def _agreement(first: Tables, second: Tables, title: str) -> Iterator[TextTable | str]:
-    """Yield a verdict and tables on whether two runs have equal exact counts for the sentences they share."""
+    """Yield a verdict and tables on whether two runs found equal numbers of optima for the same sentences.
+
+    Only the numbers that are exact in both runs are compared.
+    """
     try:
         paired = paired_sentences(first, second, None)
     except InputError as error:

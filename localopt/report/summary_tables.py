@@ -12,10 +12,11 @@ from localopt.wording import NOTHING, setting_text
 
 
 def paper_table(results: Results) -> TextTable:
-    """Build the summary table for a paper, with a row for each group of replicate trials.
+    """Build the summary table for a paper, with a row for each group of trials that repeat one experiment.
 
-    The first columns name the dataset and each swept setting. The others hold the metrics that the config's
-    `report.columns` chooses, or by default those of the report's first table.
+    The first columns name the dataset and each setting that varies within the run. The other columns hold the
+    metrics that the config's `report.columns` chooses, or by default the main ones, such as UAS and the
+    median number of optima.
     """
     chosen, groups = results.manifest.report_settings.columns or [], results.groups
     # Whatever the user chose, the table shows failed and treeless sentences, and unproved best trees.

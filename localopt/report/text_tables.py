@@ -41,7 +41,7 @@ def text_table(columns: Mapping[str, Iterable[Any]], text_columns: int = 1, note
 
 
 def with_notes_on_marks(table: TextTable) -> TextTable:
-    """Return the table with a note that explains ≈ and ≥, for whichever of them its numbers have."""
+    """Return the table with a note that explains the marks ≈ (estimate) and ≥ (lower bound), if used."""
     cells = "".join(cell for row in table.rows for cell in row[table.text_columns :])
     notes = [note for mark, note in _MARK_NOTES.items() if mark in cells]
     return table._replace(note=" ".join([table.note, *notes]).strip())

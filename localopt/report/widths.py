@@ -19,7 +19,7 @@ _EMS = {
     "MW—…→": 1.1,
     "±≈≥×": 0.84,
 }
-"""The width, in ems, that is assumed for each character in a key."""
+"""The assumed widths of characters, in ems. Each key is a string of the characters that share one width."""
 _EMS_OF = {character: ems for characters, ems in _EMS.items() for character in characters}
 _OTHER_EMS, _WIDE_EMS = 0.84, 1.05
 

@@ -49,16 +49,20 @@ def draw_comparison(comparison: Comparison, canvas: Canvas) -> Iterator[Drawn]:
 
 
 def _measured(comparison: Comparison) -> list[str]:
-    """Return the columns of differences that have a value to plot, or the ratio of optima if none has."""
+    """Return the names of the differences between trials that have values to plot, such as "uas_difference".
+
+    If none has a value, return ["log2_ratio"], the column for the ratio of the numbers of optima.
+    """
     known = [name for name in MEASURED if name in comparison.pairs and comparison.pairs[name].notna().any()]
     return known or ["log2_ratio"]
 
 
 def _differences(comparison: Comparison, canvas: Canvas, most: int) -> Figure:
-    """Plot the differences and their intervals, in a row for each of at most `most` compared pairs.
+    """Plot the differences between compared trials, such as in UAS, with one row per pair of trials.
 
-    The first panel divides the sentences by whether B has fewer optima than A, as many or more. In a figure
-    that is one column wide, the rows are only numbered, and the legend has their names.
+    At most `most` pairs are drawn. The first panel shows the shares of the sentences in which the pair's
+    second trial has fewer optima than the first, equally many, or more. In a figure as narrow as a paper's
+    column, the rows are numbered, and the legend has their names.
     """
     chosen = spread_out(len(comparison.pairs), most)
     measured = _measured(comparison)

@@ -34,7 +34,7 @@ _PERCENTILES = ["log2_optima_p50", "log2_optima_p90", "log2_optima_max"]
 
 
 def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) -> Drawn:
-    """Plot each sentence's number of optima against its length, beside the bound 2^(n-1).
+    """Plot each sentence's number of local optima against its length n, with the line 2^(n-1) for comparison.
 
     Every sentence must have at least one optimum, since the y axis is logarithmic.
     """
@@ -73,8 +73,8 @@ def by_length(results: Results, sentences: pd.DataFrame, panels: GroupPanels) ->
 def _thinned(sentences: pd.DataFrame) -> pd.DataFrame:
     """Drop sentences whose points nearly coincide in a plot of optima against length, until few are left.
 
-    The plot is divided into a grid, and each cell keeps its first exact count, estimate and lower bound. An
-    outlier is therefore never dropped.
+    The plot is divided into a grid. Each cell keeps one sentence whose number of optima is exact, one where
+    it is estimated, and one where it is a lower bound. An outlier is therefore never dropped.
     """
     cells = 512
     while len(sentences) > _MOST_POINTS:
@@ -86,7 +86,10 @@ def _thinned(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def distribution(results: Results, canvas: Canvas) -> Drawn:
-    """Plot the median, 90th percentile and maximum of the counts, in a row for each group of trials."""
+    """Plot the median, 90th percentile and maximum of the sentences' numbers of local optima.
+
+    The figure has one row for each group of trials that repeat one experiment.
+    """
     groups = spread_out(len(results.groups), 12 if canvas.is_column else 24)
     names = [wrapped(group_title(results.groups[n]), 0.4 * canvas.width, SMALL_TEXT, 70) for n in groups]
     styles = [series._replace(dashes="") for series in series_styles(len(_PERCENTILES))]

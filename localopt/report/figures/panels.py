@@ -1,4 +1,4 @@
-"""Figures with a panel for each group of replicate trials.
+"""Figures with a panel for each group of trials that repeat one experiment, such as under different seeds.
 
 Groups that differ only in one numeric setting share a panel, and their colour shows that setting's value.
 """
@@ -38,11 +38,11 @@ _MOST_BANDS = 3
 
 
 class GroupPanels:
-    """The panel and the colour of each group of replicate trials, and the methods that draw such panels.
+    """Assigns a panel and a colour to each group of trials that repeat one experiment, and draws the panels.
 
-    Groups that differ only in one numeric setting share a panel, and are coloured by its value. If several
-    settings could serve, the one with the most values is used. With none, each group has its own panel, in
-    its dataset's colour.
+    Groups that differ only in one numeric setting, such as the training size, share a panel and are coloured
+    by that setting. If there are several such settings, the one with the most values is used. If there is
+    none, each group has its own panel, in its dataset's colour.
     """
 
     def __init__(self, results: Results, axes: list[Axis], canvas: Canvas) -> None:
@@ -71,9 +71,10 @@ class GroupPanels:
     ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]], str]:
         """Make a figure with empty, titled panels, and divide `rows` among them for the caller to plot.
 
-        A row's panel depends on its `group` of trials and on the columns `by`. If `by` includes "part", that
-        column's value is added to the panel's title. The result is the figure, each panel with its rows, and
-        a note for the caption if some panels were left out.
+        A row's panel is chosen by its column `group`, which numbers the experiment that it comes from, and by
+        the columns named in `by`. If `by` includes "part", that column's value joins the panel's title.
+
+        Return the figure, a list of (panel, its rows), and a caption's note if some panels were left out.
         """
         canvas, by = self._canvas, list(by)
         every = list(rows.assign(panel=self._panel_of[rows.group]).groupby(["panel", *by], observed=True))
@@ -91,7 +92,7 @@ class GroupPanels:
         return figure, list(zip(panels, shown, strict=True)), left_out(len(every), len(shown), "panels")
 
     def _color_bar(self, figure: Figure, panels: list[Axes], axis: Axis) -> None:
-        """Add a colour bar that shows which colour stands for which value of a swept setting.
+        """Add a colour bar that shows which colour stands for which value of the setting in `axis`.
 
         Each value gets an equal length of the bar, so the bar is readable however the values are spaced.
         """
@@ -106,15 +107,14 @@ class GroupPanels:
     def curves(
         self, points: pd.DataFrame, x_label: str, **options: Any
     ) -> tuple[Figure, list[tuple[Axes, Any]], str]:
-        """Plot `mean` against `x`, with a curve for each `group` of trials and each `part` in `points`.
+        """Plot curves, and return the figure, a list of (panel, its points), and a note for the caption.
 
-        A part is a subset of the data, such as the short sentences. The parts of one group differ in their
-        dashes, or get separate panels if colour is showing a swept setting. The column `quantity` names the y
-        axis, and `low` and `high` give the bands.
-
-        The result is the figure, each panel with its points, and a note for the caption.
+        `points` has the columns `x` and `mean` for the coordinates, `low` and `high` for the bands, and
+        `quantity` for the y axis's name. There is one curve per pair of `group` (the number of an experiment)
+        and `part` (a subset of its data, such as the short sentences).
         """
         parts = list(points.part.cat.remove_unused_categories().cat.categories)
+        # A group's parts differ in their dashes, or get separate panels if colour already shows a setting.
         legend = [] if self._axis or len(parts) == 1 else named_series(parts, shades(INK, len(parts)))
         by = ["quantity", "part"] if self._axis else ["quantity"]
         figure, panels, note = self.split(points, x_label, legend, by, **options)

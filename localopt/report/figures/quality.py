@@ -24,7 +24,10 @@ _EVERY_REPLICATE = " A point is drawn only if every replicate has a value for it
 
 
 def by_count(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
-    """Plot UAS and the success of one climb against the number of optima, if the run has them."""
+    """Yield plots of UAS, and of how often one climb finds the best tree, against the number of optima.
+
+    A plot is left out if the run has no data for it.
+    """
     counted = results.counted[results.counted.optima > 0].reindex(
         columns=["trial_index", "group", "n_words", "optima", "uas", "climb_success_rate"]
     )
@@ -55,7 +58,10 @@ def by_count(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
 
 
 def errors_by_agreement(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
-    """Plot how often a word's head in the best tree is wrong, against how many climbs and optima share it."""
+    """Plot how often a word's head in the best tree is wrong, against the agreement on that head.
+
+    The agreement is the share of the climbs, or of the local optima, that give the word the same head.
+    """
     if "words" not in results.tables:
         return
     words = results.numbered("words", ["best_head", "gold_head", *_SOURCES]).dropna()

@@ -19,8 +19,8 @@ _BANDS = {SHORT: f"up to {SHORT_SENTENCE} words", LONG: f"over {SHORT_SENTENCE} 
 def curves(results: Results, panels: GroupPanels) -> Iterator[Drawn]:
     """Plot the chance of finding the best tree against the number of restarts, if the run made climbs.
 
-    Where the best trees are not proved, that chance is unknown, so the gap to the best score found is
-    plotted.
+    If the trees that were found are not proved to be the highest-scoring, that chance is unknown. The plot
+    then shows how far the score falls short of the best score found.
     """
     if "restarts" not in results.tables:
         return

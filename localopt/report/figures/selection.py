@@ -12,7 +12,7 @@ from localopt.report.figures.style import Canvas, Drawn
 from localopt.report.results import Results
 
 _MOST_AXES = 6
-"""The most swept settings that get a figure of their own."""
+"""The most figures in a report that plot the results against a setting, with one figure per setting."""
 
 
 def draw_all(results: Results, canvas: Canvas) -> Iterator[Drawn]:

@@ -39,7 +39,7 @@ _MARKERS = "osDPX*hp"
 _DASHES: list[Any] = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1))]
 POINTS_PER_INCH = 72
 _SANS_WIDTH = 1.13
-"""The factor by which text in the figures' font is wider than the estimate of `text_width`."""
+"""The factor by which text in the figures' sans-serif font is wider than localopt's usual estimate."""
 _LEGEND_LINE = 10.5
 """The height of one line of a legend, in points."""
 _LEGEND_HANDLE = 34
@@ -131,13 +131,19 @@ def shades(color: str, n_lines: int) -> list[Series]:
 
 
 def dataset_colors(results: Results) -> list[str]:
-    """Return a colour for each group of replicate trials: the one that its dataset has in every figure."""
+    """Return a colour for each group of trials that repeat one experiment, chosen by the group's dataset.
+
+    A dataset has the same colour in every figure.
+    """
     numbers, _ = pd.factorize(np.array([group.dataset for group in results.groups], object))
     return [COLORS[number % len(COLORS)] for number in numbers]
 
 
 def named_series(names: list[str], styles: list[Series]) -> list[tuple[str, Line2D]]:
-    """Return a legend's entries for lines with these names and styles, or an even selection if too many."""
+    """Return a legend's entries for lines with these names and styles.
+
+    If there are too many lines to name, only an evenly spaced selection gets entries.
+    """
     shown = spread_out(len(names), MOST_NAMED)
     return [(names[index], Line2D([], [], **styles[index].line(4.5))) for index in shown]
 
@@ -307,8 +313,8 @@ def draw_band(
 def mark_points(axes: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float, marker: str = "o") -> None:
     """Draw a marker at each (x, y), styled by the matching row of `rows`.
 
-    The marker has the row's `color`. It is hollow if the row is `estimated`, and a hollow triangle if the row
-    is `at_least`, which means a lower bound.
+    The column `color` gives the marker's colour. The marker is hollow if the column `estimated` is true. It
+    is a hollow triangle if `at_least` is true, which means that the value is only a lower bound.
     """
     marks = rows.assign(x=np.asarray(x), y=np.asarray(y))
     for (at_least, estimated), own in marks.groupby(["at_least", "estimated"]):
@@ -320,9 +326,9 @@ def mark_points(axes: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float, mar
 
 
 def notes_on_marks(rows: pd.DataFrame) -> str:
-    """Return a caption's remarks on the special marks that these plotted values need, or "" if none.
+    """Return a caption's remarks on any values in `rows` that are drawn in a special way, or else "".
 
-    The remarks cover open intervals, estimates, lower bounds and counts of 0.
+    These are unbounded intervals, estimates, lower bounds, and values of 0 optima, which have no marker.
     """
     notes = {
         " An interval that runs off the panel is open on that side.": np.isinf(rows[["low", "high"]]),

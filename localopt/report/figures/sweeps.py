@@ -1,4 +1,4 @@
-"""The figures that plot the counts, the success of search and the accuracy against a swept setting."""
+"""The figures that plot the number of optima, the success of search and the accuracy against a setting."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,10 @@ _METRICS = ["multiple_optima", "log2_optima_p50", "log2_optima_p90", "climb_succ
 
 
 def by_settings(results: Results, axes: list[Axis], canvas: Canvas) -> Iterator[Drawn]:
-    """Yield a figure for each swept setting in `axes`, with a panel for each main metric that the run has."""
+    """Yield a figure of the run's results against each setting in `axes`, such as the training size.
+
+    A figure has a panel for each main metric that the run has, such as UAS or the median number of optima.
+    """
     metrics = [metric for metric in _METRICS if results.figures(metric)["mean"].notna().any()]
     names: list[str] = []
     for axis in axes if metrics else []:
@@ -74,18 +77,18 @@ def _by_setting(results: Results, metrics: list[str], axis: Axis, canvas: Canvas
 
 
 def _styles(results: Results, lines: list[pd.Series]) -> list[Series]:
-    """Return a style for each line of a sweep's figure. The lines of one dataset are shades of its colour."""
+    """Return a colour, marker and dashes for each line. A dataset's lines get shades of one colour."""
     colors = np.take(dataset_colors(results), [x.index[0] for x in lines]).tolist()
     unused = {color: iter(shades(color, colors.count(color))) for color in colors}
     return [next(unused[color]) for color in colors]
 
 
 def _line(axes: Axes, x: pd.Series, rows: pd.DataFrame, series: Series, is_joined: bool) -> None:
-    """Draw one line of a sweep: the mean and interval in each of `rows`, at the matching `x`.
+    """Draw one line of a metric against a setting: the mean and interval in each of `rows`, at its `x`.
 
-    The panel's y limits must already be set, since an open interval is drawn running off the panel. A value
-    that is only a lower bound is not joined to its neighbours, since the line could show a fall where the
-    true count rises.
+    The panel's y limits must already be set, since an unbounded interval is drawn running off the panel. A
+    value that is only a lower bound is not joined to its neighbours, since the line could show a fall where
+    the true value rises.
     """
     bottom, top = axes.get_ylim()
     far = 3 * (top - bottom)
@@ -99,7 +102,7 @@ def _line(axes: Axes, x: pd.Series, rows: pd.DataFrame, series: Series, is_joine
 
 
 def _setting_axis(axes: Axes, axis: Axis, width: float) -> None:
-    """Set up the x axis of a swept setting, with ticks at as many of its values as fit in `width` points."""
+    """Set up an x axis that shows a setting, with ticks at as many of its values as fit in `width` points."""
     if axis.ticks:
         indices = spread_out(len(axis.ticks), _MOST_NAMES)
         texts = [shortened(axis.ticks[index], 16) for index in indices]

@@ -9,9 +9,10 @@ from localopt.report.sentence.surveyed import SurveyedSentence
 
 
 def as_conllu(sentences: Mapping[str, SurveyedSentence]) -> str:
-    """Return the best optima of one sentence as CoNLL-U, under each of one or more trials, the best first.
+    """Return the highest-scoring local optima of one sentence as CoNLL-U, the best first.
 
-    `sentences` has the sentence once for each trial. Its key, such as "-A", is appended to the `sent_id`.
+    `sentences` holds that same sentence once for each trial (choice of scores and settings) to be written.
+    Each key, such as "-A", is appended to the `sent_id` of that trial's trees.
     """
     blocks: list[str] = []
     for ending, landscape in sentences.items():

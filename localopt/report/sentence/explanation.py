@@ -11,17 +11,21 @@ from localopt.trees.counts import AT_LEAST, EXACT
 from localopt.wording import count_text, plural, share_text
 
 _CONFIDENCE = 0.99
-"""The chance of finding the best tree for which the explanation states the number of climbs needed."""
+"""A sentence's explanation says how many climbs are needed to find the best tree with this probability."""
 _EASY, _HARD = 0.5, 0.05
-"""The shares of successful climbs at which search is said to have "little" and "some" trouble.
+"""The thresholds for describing how hard a sentence is to search, as shares of the climbs that succeed.
 
-Below the second, it is said to have "much" trouble.
+Search has "little" trouble at 0.5 or more, "some" trouble at 0.05 or more, and "much" trouble below that.
 """
 _CYCLES_NAMED = 2
 
 
 def explanation(landscape: SurveyedSentence) -> list[str]:
-    """Return a few short paragraphs on a sentence's optima: their number, search, cause and accuracy."""
+    """Return a few short paragraphs that explain a sentence's local optima.
+
+    They say how many optima there are, how often climbs find the best tree, why there are several optima, and
+    where the best tree differs from the gold tree.
+    """
     paragraphs = [_how_many(landscape)]
     if not landscape.optima.empty:
         paragraphs += [_search(landscape), _causes(landscape), _correctness(landscape)]

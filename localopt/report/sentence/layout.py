@@ -29,9 +29,9 @@ CAPTION = (
 CAPTION_OF_ERRORS = "A star marks a word whose head in the best tree is not the gold one."
 
 _LEAST_RIVAL_SHARE = 0.05
-"""The share of the optima that must have an arc outside the best tree for it to be drawn.
+"""An arc that is not in the best tree is drawn only if at least this share of the local optima have it.
 
-`CAPTION` states this number too.
+The drawing's caption, `CAPTION`, states this number too.
 """
 _MOST_RIVALS = 2
 _LONGEST_LABEL = 18
@@ -52,8 +52,7 @@ class Disputes(NamedTuple):
     forms: Forms
     best: Sequence[int]
     shares: Sequence[Mapping[int, float]]
-    """For each word, a mapping from each head to the share of the optima that have it, the commonest first.
-    """
+    """For each word, a dict {head: share of the local optima that choose it}, the commonest head first."""
     wrong: Sequence[int] = ()
     """The numbers of the words whose head in the best tree is not their gold head."""
     heading: str = ""
@@ -148,10 +147,10 @@ def lay_out(
     most_height: float = math.inf,
     width_of: Callable[[str, float], float] = sans_width,
 ) -> list[Line]:
-    """Wrap a sentence into lines of at most `width` points, and place its words and arcs on them.
+    """Wrap a sentence's drawing into lines of at most `width` points, and place its words and arcs on them.
 
-    If the lines are higher than `most_height` together, only the consecutive lines where the optima disagree
-    most are kept, and a heading says so.
+    If the drawing would be taller than `most_height` points, it is cut to the consecutive lines where the
+    local optima disagree most on the heads. A heading then says which words are shown.
     """
     labels = [_fitted(form or "", width, width_of) for form in disputes.forms]
     widths = [max(width_of(label, WORD_SIZE) + _WORD_GAP, _LEAST_CELL) for label in labels]

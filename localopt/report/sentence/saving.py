@@ -85,7 +85,7 @@ class View(ABC):
 
     @abstractmethod
     def drawings(self) -> list[Disputes]:
-        """Return the data for each drawing of the sentence. There is none if no tree is allowed."""
+        """Return the data for each drawing of the sentence, or [] if its allowed arcs form no tree."""
 
     @abstractmethod
     def to_conllu(self) -> str:
@@ -97,7 +97,7 @@ class View(ABC):
 
     @abstractmethod
     def to_json(self) -> str:
-        """Return the sentence's count, its best optima and the statistics of its words, as JSON text."""
+        """Return JSON with the sentence's number of local optima, its best optima, and its words' heads."""
 
     def to_html(self) -> str:
         """Return an HTML page with the sentence's explanation, drawing and tables. The page opens offline."""

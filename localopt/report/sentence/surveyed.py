@@ -36,10 +36,10 @@ class SurveyedSentence(Survey):
 
     @property
     def disputed(self) -> pd.DataFrame:
-        """The rows of `words` for the words whose head in some optimum differs from that in the best tree.
+        """A DataFrame with a row for each word on whose head the sentence's local optima disagree.
 
-        The most disputed word comes first. That is the one whose head in the best tree is rarest among the
-        optima and the climbs together.
+        The most disputed word comes first: the word for which the fewest optima and climbs share the best
+        tree's head.
         """
         words = self.words[self.words.optimum_share < 1]
         agreement = words.optimum_share + words.climb_share.fillna(0)

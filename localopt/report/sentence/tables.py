@@ -33,7 +33,7 @@ def sentence_tables(landscape: SurveyedSentence) -> dict[str, TextTable]:
 
 
 def optima_seen_text(landscape: SurveyedSentence) -> str:
-    """Return a phrase for the optima that a sentence's statistics rest on, such as "all 12 optima"."""
+    """Return a phrase that says which of a sentence's local optima were examined, such as "all 12 optima"."""
     if landscape.samples == 1:
         return "the one optimum" if landscape.sampling == "all" else "the one optimum that was seen"
     optima = f"{landscape.samples:,} optima"
@@ -86,7 +86,10 @@ def _disputed_words(landscape: SurveyedSentence) -> TextTable:
 
 
 def _rival_cell(best: int, shares: Mapping[int, float], forms: Forms) -> str:
-    """Name a word's commonest head other than `best`. `shares` lists its heads, the commonest first."""
+    """Return a table cell that names the commonest head of a word among the optima, other than `best`.
+
+    `shares` maps each head to the share of the local optima that choose it, the commonest first.
+    """
     rival = next(head for head in shares if head != best)
     return word_name(rival, forms)
 

@@ -9,7 +9,7 @@ _SMALL = rf"\fontsize{{{SMALL_SIZE}}}{{{LABEL_STEP}}}\selectfont"
 _NODE_GAP = 2.0
 """The width, in points, that TikZ adds to the box of each word."""
 _HALF_A_WORD = 4.0
-"""Half the height of a word, in points, which is added to the height of an arrow from above.
+"""Half the height of a word, in points. It is added to the length of a vertical arrow, such as the root's.
 
 tikz-dependency measures such an arrow from the middle of its word, and not from the top.
 """

@@ -1,4 +1,4 @@
-"""One sentence under two trials, side by side."""
+"""Showing one sentence's local optima side by side for two trials, such as two checkpoints of a parser."""
 
 import json
 from collections.abc import Iterable

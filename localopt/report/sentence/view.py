@@ -94,9 +94,9 @@ def _records(frame: pd.DataFrame) -> Any:
 
 
 def _numbers(count: Count) -> dict[str, Any]:
-    """Return a count's status, value and interval as a dict for JSON.
+    """Return a number of local optima as a dict for JSON, with its interval and status, such as "estimated".
 
-    JSON has no infinity, so `optima_high` is None if the count is only a lower bound.
+    JSON has no infinity, so the interval's top, `optima_high`, is None if the number is only a lower bound.
     """
     return {
         "status": count.status,

@@ -1,4 +1,4 @@
-"""How prose and tables refer to the words of a sentence, and to the top-level branches of its count."""
+"""How a report names the words of a sentence, and says in prose how the sentence's local optima divide up."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -54,11 +54,13 @@ def runs_right_to_left(text: str) -> bool:
 
 
 def branches_sentence(shares: Mapping[int, float], forms: Forms, kind: Description) -> str:
-    """Return a line of prose on how a sentence's optima divide among the top-level branches of its count.
+    """Return a line of prose that breaks down a sentence's local optima by one choice of a word.
 
-    `shares` maps the word that names each branch to its share of the optima, the largest first. It leaves out
-    branches with no optimum.
+    An example is "Among the optima, the root's one child is word 2 in 60% and word 3 in 40%." `kind` has the
+    phrase for the choice. `shares` maps each chosen word to its share of the optima, the largest first, and
+    has no share of 0.
     """
+    # If `undivided` is set, 0 means that there was no cycle to break. Otherwise 0 stands for the root.
     if kind.undivided and 0 in shares:
         return kind.undivided
     named = [f"{quoted_word(word, forms)} in {share_text(share)}" for word, share in shares.items()]
