@@ -1,1 +1,1 @@
-"""The public functions. Each checks its arguments, and leaves the work to the packages below."""
+"""localopt's public functions, which check their arguments and call its other packages to do the work."""

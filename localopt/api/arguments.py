@@ -1,4 +1,4 @@
-"""Checks and converts the scores and the gold tree that a user passes to a function on one sentence."""
+"""Functions that check and convert the scores and the gold tree that a user passes for one sentence."""
 
 import functools
 from typing import Any
@@ -24,14 +24,14 @@ Scores = ArrayLike | SecondOrder | TreeScorer
 def problem_of(
     scores: Any, rules: Rules, stated: ScoreFormat, gold: Any = None, *, only_ranks: bool = False
 ) -> Problem:
-    """Check a user's scores for one sentence, and return the `Problem` that counts and decodes with them.
+    """Check a user's scores for one sentence, and return an object that finds their optima and best tree.
 
-    The scores get the same checks as those in a score file. They are copied, and never modified. `stated`
-    holds what the user has said about their format, and a `gold` tree helps to check their layout.
+    The scores are copied, and never modified. `rules` says which trees are allowed. `stated` is the format
+    that the user has declared for the matrix, such as which axis is the head. A `gold` tree helps to check
+    the axes.
 
-    `only_ranks` says that, for first-order scores, the caller's result depends only on how each word ranks
-    its heads. The user then need not say whether they are log scores or probabilities, unless some arc scores
-    0.
+    Pass `only_ranks=True` if the order of each word's heads is all that you need from first-order scores. The
+    user then need not declare whether they are log scores or probabilities, unless some arc scores 0.
     """
     matrix = as_float_matrix(
         scores.arcs if isinstance(scores, SecondOrder | TreeScorer) else as_numpy(scores)
@@ -64,7 +64,10 @@ def _is_first_order(scores: Any) -> bool:
 
 
 def _parts_of(scores: SecondOrder, score_format: ScoreFormat, n_words: int) -> dict[str, np.ndarray]:
-    """Check the sibling and grandparent scores, and return them by name in the layout used internally."""
+    """Check a user's sibling and grandparent scores, and return the arrays in a dict by name.
+
+    The sibling array is rearranged, if need be, to be indexed by `[head, left child, right child]`.
+    """
     cubes = {
         kind: extra_array(ArraySpec(kind, axes_of(kind)), cube, n_words)
         for kind, cube in scores.parts.items()

@@ -33,7 +33,7 @@ _CALLER = 4
 """The `stacklevel` that attributes a warning to the user's code, skipping `count_batch` and its decorators.
 """
 _NAME = "batch"
-"""The name that the table from `count_batch` has in its columns `dataset` and `trial`."""
+"""The placeholder that fills the columns `dataset` and `trial` of the table that `count_batch` returns."""
 
 
 @interruptible
@@ -72,25 +72,28 @@ def count_batch(
             array needs either this or `mask`.
         mask: An array of shape (sentences, size) that is true for words and false for padding. The root's
             position may be true in every sentence, or false in every sentence.
-        layout, values, forbidden_below, nan: As for `count_optima`. The layout of biaffine parsers is
-            "dependent-head".
+        layout, values, forbidden_below, nan: How to read the matrices, as for `count_optima`. The layout of
+            biaffine parsers is "dependent-head".
         gold: Each sentence's gold heads, padded or not. A sentence has one head for each word, and may have
             an entry for the root in front.
         ids: Each sentence's id, which by default is its position in the batch. If an id occurs again with the
             same scores, as can happen with a sampler for several GPUs, it gets no second row.
-        max_states, single_root, projective, seed, precision: As for `count_optima`.
+        max_states, single_root, projective, seed, precision: Which trees are allowed, and how their optima
+            are counted or estimated, as for `count_optima`.
         restarts: How many climbs from random trees to make in each sentence. If it is above 0, the result
             also has the columns that describe search, such as `climb_success_rate`.
-        root_moves: As for `decode`.
-        max_rounds: As for `best_tree`.
+        root_moves: With `single_root`, whether a climb may also make another word the root's child.
+        max_rounds: With second-order scores, the most rounds of dual decomposition to spend on proving that a
+            tree is the best.
         siblings, grandparents: Second-order scores, as padded arrays of shape (sentences, size, size, size)
             or as lists of arrays. They and `sibling_layout` have the same meaning as in `SecondOrder`.
 
     Returns:
-        A DataFrame with a row for each sentence, and the columns of a run's table of sentences. A sentence
-        whose matrix is invalid has the status "failed". With `gold` or `restarts`, the column `best_heads`
-        holds the best tree. (A run's decoder of the same name is different: it gives each word its best
-        head.)
+        A DataFrame with one row per sentence, and the same columns as `Run.sentences`. They include
+        `sentence_id`, `n_words`, `optima` (the number of local optima) and `status` (such as "exact" or
+        "estimated"). A sentence whose matrix is invalid has the status "failed". With `gold` or `restarts`,
+        the column `best_heads` holds the highest-scoring tree. Despite its name, that is not simply each
+        word's best head.
     """
     budget = checked_budget(max_states, precision, seed)
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
@@ -113,7 +116,10 @@ def count_batch(
 
 
 def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool) -> pd.DataFrame:
-    """Compute the measures that the settings ask for, and return a table with a row for each sentence."""
+    """Compute the results that the settings in `setup` ask for, and return one row per sentence.
+
+    Examples are the number of local optima, the success rate of climbs and, if `has_gold`, the UAS.
+    """
     measures = [
         measure for measure in measures_for(setup, has_gold, has_text=False) if measure is not DECODING
     ]
@@ -136,9 +142,10 @@ def _sentence_table(sentences: Sequence[Sentence], setup: Setup, has_gold: bool)
 
 
 def _measured(measure: Measure, sentences: Sequence[Sentence], setup: Setup) -> pa.Table:
-    """Compute one measure for the sentences that have not failed, and return their rows in any order.
+    """Compute one kind of result (`measure`), such as the number of optima, for each usable sentence.
 
-    A sentence that cannot be measured is marked as failed.
+    Return the results as table rows, in any order. A sentence that already has an error is skipped. If the
+    computation fails for a sentence, the reason is recorded as that sentence's error.
     """
     sound = [sentence for sentence in sentences if not sentence.error]
     if not sound:
@@ -156,8 +163,9 @@ def summarise(frame: pd.DataFrame) -> dict[str, float]:
         frame: A DataFrame that `count_batch` returned, or several of them concatenated.
 
     Returns:
-        The row that a run's summary table would have for these sentences, by column name. A figure that would
-        be null there is NaN.
+        Statistics over the sentences, by name, such as "mean_words" and "optima_p50" (the median number of
+        local optima). The names are those of the columns of `Run.summary`. A statistic that cannot be
+        computed is NaN.
     """
     if not isinstance(frame, pd.DataFrame) or not {"status", "n_words", "optima", "bound"} <= set(frame):
         raise InputError("summarise takes a DataFrame that count_batch returned")

@@ -51,18 +51,20 @@ def best_trees(
 ) -> np.ndarray:
     """Return the highest-scoring tree of each sentence in a batch, as a parser's evaluation loop needs.
 
-    Each tree is the one that `best_tree` returns. The arguments are those of `count_batch`, without
-    `max_states`, `precision` and `restarts`. `gold` is used only to check the layout, so gold heads that do
-    not form a tree are ignored with a warning. `ids` are used only to name sentences in messages.
+    `scores` holds the arc scores, as a list of matrices or as a padded array of shape (sentences, size,
+    size). A padded array needs `lengths` or `mask`. All arguments are described under `count_batch`, and each
+    tree is the one that `best_tree` returns. `gold` is used only to check which axis is the head, so gold
+    heads that do not form a tree are ignored with a warning. `ids` are used only to name sentences in
+    messages.
 
-    It warns if some sentence fails. It also warns if some second-order tree is not proved to be the best, and
-    returns the best tree that was found for that sentence.
+    A warning is issued if some sentence's scores cannot be used. With second-order scores, a tree may not be
+    proved to be the best. The best tree that was found is then returned, also with a warning.
 
     Returns:
-        An integer array of shape (sentences, width) that holds each word's head. The width is the number of
-        words in the longest sentence plus one or, for a padded batch, that batch's own width. The root's
-        position and the padding hold -1, and so does the whole row of a sentence that has no tree or that
-        fails.
+        An integer array of shape (sentences, width) that holds each word's head. For a padded batch, the
+        width is the batch's own. Otherwise it is one more than the number of words in the longest sentence.
+        The root's position and the padding hold -1. A sentence with no allowed tree, or with unusable scores,
+        gets a whole row of -1.
     """
     budget = Budget(seed=whole_number("seed", seed, least=0))
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
@@ -101,10 +103,11 @@ def _warn_of_gold_faults(batch: Batch) -> None:
 def _decode_together(
     packed: PackedMatrices, stated: ScoreFormat, rules: Rules, names: list[str], least_width: int
 ) -> tuple[np.ndarray, list[Sentence]]:
-    """Decode a batch of first-order matrices in one compiled call, as far as that is possible.
+    """Find the best trees of a batch of first-order score matrices in one call to compiled code.
 
-    Return the array of heads, and the sentences whose rows are still empty and have to be decoded one by one.
-    That is all of them unless the scores are log scores.
+    Return (heads, remaining). `heads` has one row per sentence, and at least `least_width` columns.
+    `remaining` lists the sentences that got no tree here, which the caller must decode one by one. If the
+    scores are probabilities, every sentence remains.
     """
     checks = np.zeros(len(names), CHECK)
     widest = int(packed.shapes[:, 1].max()) + (stated.layout == "root-diagonal")
@@ -132,7 +135,10 @@ def _decode_together(
 
 
 def _decode_each(sentences: Sequence[Sentence], kind: type[Problem], rules: Rules, heads: np.ndarray) -> None:
-    """Write each sentence's best tree into its row of `heads`, and warn of failures and unproved trees."""
+    """Decode the sentences one by one, and write each best tree into that sentence's row of `heads`.
+
+    Warn if some sentences cannot be decoded, or if some trees are not proved to be the best.
+    """
     n_unproved = 0
     for sentence in sentences:
         try:

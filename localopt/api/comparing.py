@@ -1,4 +1,4 @@
-"""The public function `compare`, which compares trials on the sentences that they share."""
+"""The public function `compare`, which compares two sets of results on the sentences that they share."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -26,17 +26,20 @@ def compare(
 ) -> pd.DataFrame:
     """Compare two runs, or the trials of one run, on the sentences that they share.
 
+    A trial is one dataset under one choice of settings. Replicates are trials that repeat one experiment,
+    such as with different seeds.
+
     Args:
         a, b: Two runs, each as a `Run` or as the path of its folder, or two score files. A trial of `a` is
-            paired with the trial of `b` that has the same dataset, swept values and labels. If `b` is left
-            out, two trials of `a` are paired if they differ in just one respect.
+            paired with the trial of `b` that has the same dataset, the same values of the settings that the
+            runs vary, and the same user-defined tags, such as epoch=3. If `b` is left out, two trials of `a`
+            are paired if they differ in just one respect.
         trials: The names of two trials, or of two groups of replicates, to compare only these. The first
             belongs to `a`, and the second to `b`. Any name that a table prints is accepted.
         seed: The seed for the bootstrap behind the intervals.
-        pool: Whether to return a row for each pair of groups, pooled over all their replicates, in place of a
-            row for each pair of trials. Its intervals allow for variation among both the replicates and the
-            sentences.
-        match: How the sentences of the two sides are matched. Pass "position" if both sides hold the same
+        pool: Whether to pool replicates. The result then has one row per pair of groups of replicates, and
+            not per pair of trials. The intervals allow for variation among both replicates and sentences.
+        match: How the sentences of `a` are matched with those of `b`. Pass "position" if both hold the same
             sentences in the same order, but neither their ids nor their lengths show that.
 
     Returns:
@@ -45,8 +48,8 @@ def compare(
         - `trial_a` and `trial_b` name the pair, and `sentences` is the number of sentences that they share.
         - `fewer`, `equal` and `more` count the sentences in which b has fewer optima than a, as many, or
           more. `undecided` counts those in which the intervals of the two counts overlap.
-        - `log2_ratio` is the mean of log2 of b's count minus log2 of a's. It leaves out the sentences whose
-          count is only a lower bound, and `lower_bounds` is their number.
+        - `log2_ratio` is the mean of log2(b's number of optima / a's). It leaves out the sentences for which
+          either number is only a lower bound. `lower_bounds` says how many were left out.
         - `uas_difference`, `las_difference` and `success_difference` are b minus a in UAS, in LAS and in the
           success of climbs. They need gold trees, relations and search, respectively.
         - Each of these four means has a 95% interval, in columns that end in `_low` and `_high`. If the data
@@ -56,8 +59,8 @@ def compare(
           If it is not empty, `las_difference` is NaN, and so is `uas_difference` unless only the relations
           differ.
         - `replicates` is the number of pairs of trials that were pooled in the row.
-        - `failed` counts the shared sentences that failed on either side, and `no_tree` those that have no
-          tree on either side.
+        - `failed` counts the shared sentences that got an error in place of results in a or b. `no_tree`
+          counts those that have no allowed tree in a or b.
 
     Raises:
         InputError: If no trials can be paired. The message says why.
@@ -71,9 +74,10 @@ def compare(
 
 
 def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables, Tables | None]:
-    """Return the result tables of the two runs or score files to compare, the second being None if `b` is.
+    """Return the result tables of `a` and of `b`, which are the two runs or score files to be compared.
 
-    A score file is counted first, with `file_options` as its settings.
+    For a score file, the tables are made by counting its local optima with the settings `file_options`. If
+    `b` is None, the second result is None.
     """
     if b is None:
         if is_score_file(a) and os.path.isfile(os.path.expanduser(a)):
@@ -87,13 +91,13 @@ def both_sides(a: Any, b: Any, file_options: Mapping[str, Any]) -> tuple[Tables,
 
 
 def is_score_file(source: Any) -> bool:
-    """Return whether `source` is to be read as scores, as is every existing path that is not a run folder."""
+    """Return whether `source` is an existing path that is not a run folder, and so is read as scores."""
     is_path = isinstance(source, str | os.PathLike)
     return is_path and os.path.exists(os.path.expanduser(source)) and not is_run_folder(source)
 
 
 def _tables_of_file(path: Any, options: Mapping[str, Any]) -> Tables:
-    """Count a score file, and return its result tables with the file's path as the title of its trial."""
+    """Count the local optima in a score file, and return the result tables, titled with the file's path."""
     tables = count_file(os.fspath(path), **options)
     # The whole path is the title, since two files in different folders may have the same name.
     tables.record.name = tables.record.trials[0].title = os.fspath(path).encode(errors="replace").decode()

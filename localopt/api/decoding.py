@@ -51,7 +51,8 @@ def decode(
     `SecondOrder` or a `TreeScorer`.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
         restarts: How many climbs to make.
         seed: The seed for the random starting trees. The same seed gives the same climbs.
         root_moves: With `single_root`, whether a climb may also make another word the root's child.

@@ -1,4 +1,4 @@
-"""Counts, decodes and shows the sentences of a score file, for the commands that need no config."""
+"""Functions that count optima, decode and show sentences straight from a score file, with no config."""
 
 import os
 from pathlib import Path
@@ -20,9 +20,9 @@ from localopt.store.tables import Tables
 
 
 def is_run_folder(source: str | os.PathLike[str]) -> bool:
-    """Return whether a path is a run folder, which is one that holds a run's manifest or config.
+    """Return whether a path is an experiment's output folder: one with a manifest.json or a config.toml.
 
-    The commands take any other folder for a folder of score files.
+    The command line treats any other folder as a folder of score files.
     """
     folder = Path(os.path.expanduser(source))
     with reading(folder):
@@ -54,10 +54,11 @@ def parses_in_file(path: str, **options: Any) -> Parses:
 def landscape_in_file(
     path: str, part_of_id: str | None, max_words: int | None, top: int, **options: Any
 ) -> Landscape:
-    """Return the view that `localopt show` prints of one sentence's optima, for a sentence in a score file.
+    """Return a printable description of the local optima of one sentence in a score file.
 
-    The sentence is the one whose id contains `part_of_id`. If that is None, it is the hardest sentence of at
-    most `max_words` words: the one where climbs fail most often, or else the one with the most optima.
+    It lists the `top` best optima. The sentence is the one whose id contains `part_of_id`. If `part_of_id` is
+    None, the hardest sentence of at most `max_words` words is chosen. That is the one where hill climbing
+    most often misses the best tree or, if no climbs were made, the one with the most optima.
     """
     log = RunLog()
     with log.telling_activity():

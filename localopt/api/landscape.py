@@ -39,16 +39,17 @@ def landscape(
     """Show which trees are a sentence's local optima, and on which words' heads they disagree.
 
     Args:
-        scores, single_root, max_states, projective, layout, values, forbidden_below, nan: As for
-            `count_optima`.
+        scores, single_root, max_states, projective, layout, values, forbidden_below, nan: The sentence's
+            scores, which trees are allowed, the limit on the work of counting, and how to read the matrix, as
+            for `count_optima`.
         words: The text of the n words, without the root.
         gold: Each word's gold head, with or without the root's -1 in front.
-        seed: The seed for the sample of optima, for the climbs, and for the count if it is estimated.
+        seed: The seed for the sample of optima, for the climbs, and for any estimate of the number of optima.
         top: How many of the highest-scoring optima to list.
-        samples: How many optima to draw at random. If the sentence has at most this many, all of them are
-            used.
+        samples: How many optima to draw at random, to see where they disagree. If the sentence has at most
+            this many optima, all of them are used.
         restarts: How many climbs to make, each from a random tree.
-        root_moves: As for `decode`.
+        root_moves: With `single_root`, whether a climb may also make another word the root's child.
 
     Returns:
         A `Landscape`. It has the DataFrames `optima` and `words`, the `count` of optima, and the methods

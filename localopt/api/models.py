@@ -72,8 +72,9 @@ class SecondOrder:
 class TreeScorer:
     """A sentence's scores under any model: arc scores, plus a function of your own that scores whole trees.
 
-    A tree's score is the sum of its arcs' scores plus the number that the function returns for it. A count is
-    exact if all the trees can be listed within the budget `max_states`, and is a lower bound otherwise.
+    A tree's score is the sum of its arcs' scores plus the number that the function returns for it. The local
+    optima are counted exactly if all the trees can be listed within `max_states`, the limit on work that
+    `count_optima` takes. Otherwise the result is a lower bound on their number.
 
     Attributes:
         arcs: The matrix of arc scores, as for `count_optima`. A tree can be forbidden only by forbidding one

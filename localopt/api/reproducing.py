@@ -27,24 +27,26 @@ def reproduce(
     out: Folder | None = None,
     client: "Client | None" = None,
 ) -> pd.DataFrame:
-    """Compute a finished run's trials afresh, and compare every cell of its result tables with the new ones.
+    """Compute a finished run afresh, and compare every cell of its result tables with the new ones.
 
     It uses none of the run's stored results or trained models, ignores the `[cluster]` table of the run's
     config, and changes nothing in the run's folder.
 
     Args:
         folder: The folder of the run to reproduce.
-        inputs: Folders in which to look for the run's input files, as for `load_run`.
-        limit: If given, only this many sentences from the start of each trial are computed, and only the
-            tables of sentences and branches are compared.
-        run_function: Whether to allow executing the Python code that the run names as its `tree_scorer`.
+        inputs: Further folders in which to look for the run's input files, if those have moved.
+        limit: If given, only this many sentences are computed from the start of each trial (one dataset under
+            one choice of settings). Only the per-sentence tables, `sentences` and `branches`, are then
+            compared.
+        run_function: Whether to allow executing the run's `tree_scorer`, the Python function that its config
+            names for scoring whole trees.
         out: A new folder in which to keep the fresh run.
         client: A Dask client to compute on. It is left open.
 
     Returns:
         A DataFrame with a row for each cell that differs, so it is empty if the run reproduces. The columns
         `table`, `trial`, `sentence_id` and `column` say which cell it is, and `stored` and `fresh` hold its
-        two values. For a cell of the groups table, `trial` is the group's name.
+        two values. In the table `groups`, which averages over repeated trials, `trial` names the group.
 
     Raises:
         InputError: If the run is unfinished, if an input file is not found, or if the run has a `tree_scorer`

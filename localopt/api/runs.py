@@ -42,10 +42,11 @@ class Run:
     """A run's result tables, as pandas DataFrames. Later changes to the run folder do not affect them.
 
     Attributes:
-        sentences, branches, summary, groups, restarts, decoders, words, tasks: The run's tables. A table that
-            the run did not write is empty. The column `best_heads` of `sentences` holds the best tree,
-            whereas the decoder named `best_heads` in `decoders` gives each word its best head, which need not
-            make a tree.
+        sentences, branches, summary, groups, restarts, decoders, words, tasks: The run's tables. For example,
+            `summary` has one row per trial (one dataset under one choice of settings), and `sentences` has
+            one row per sentence of each trial. A table that the run did not write is empty. The name
+            `best_heads` has two meanings. As a column of `sentences`, it is the highest-scoring tree. In
+            `decoders`, it is the decoder that gives each word its best head, which need not make a tree.
         folder, manifest: The path of the run folder, and the contents of its manifest.json.
         partial: Whether the run was opened before it had finished, in which case sentences are missing.
     """
@@ -70,7 +71,7 @@ class Run:
     tasks = functools.cached_property(lambda self: self.table("tasks"))
 
     def table(self, name: str) -> pd.DataFrame:
-        """Return a new copy of the named table, such as "sentences" or a table that your own measure adds.
+        """Return a new copy of the named result table, such as "sentences" or one that an extension adds.
 
         Raises:
             InputError: If `name` is not the name of a table that any run can have.
@@ -95,14 +96,16 @@ class Run:
 
         Args:
             sentence_id: The sentence's id, as it appears in the tables.
-            trial: The trial's name, as any table prints it. It is needed if several trials have the sentence.
+            trial: The name of a trial (one dataset under one choice of settings), as any table prints it. It
+                is needed if several trials have the sentence.
 
         Returns:
-            For a first-order trial, the log scores as a `[head, dependent]` array of shape (n + 1, n + 1),
-            with -inf for forbidden arcs. For a second-order trial, a `SecondOrder` of those arc scores and
-            the second-order scores, which are already multiplied by their weight. For a trial with a
-            `tree_scorer`, a `TreeScorer` whose function refuses to run, since opening a run folder never
-            executes code. For a trial with any other arrays, a dict of all the sentence's arrays.
+            For first-order scores, the log scores as a `[head, dependent]` array of shape (n + 1, n + 1),
+            with -inf for forbidden arcs. For second-order scores, a `SecondOrder` whose sibling and
+            grandparent scores are already multiplied by the weight that the config gave them. If the config
+            named a function that scores whole trees (`tree_scorer`), a `TreeScorer`. Its function refuses to
+            run, since opening a run folder never executes code. If the sentence has any other kind of array,
+            a dict of all its arrays.
 
         Raises:
             InputError: If an input file cannot be found with the contents that the run read. `load_run` says
@@ -123,14 +126,17 @@ class Run:
         )
 
     def landscape(self, sentence_id: str, trial: str | None = None, top: int = DEFAULT_TOP) -> Landscape:
-        """Show one sentence's local optima as `localopt.landscape` does, using its trial's settings.
+        """Show which trees are one sentence's local optima, and on which words' heads they disagree.
 
-        The result includes the sentence's words and gold tree, if the run has them.
+        This is `localopt.landscape` with the scores and settings that the run used. The result includes the
+        sentence's words and gold tree, if the run has them.
 
         Args:
-            sentence_id, trial: As for `Run.scores`.
-            top: How many of the highest-scoring optima to list. For a trial with a `tree_scorer`, at most 25
-                are listed, since the run has kept only those.
+            sentence_id: The sentence's id, as it appears in the tables.
+            trial: The name of a trial (one dataset under one choice of settings), as any table prints it. It
+                is needed if several trials have the sentence.
+            top: How many of the highest-scoring optima to list. If the trial scored whole trees with a user's
+                function (`tree_scorer`), at most 25 are listed, since the run has kept only those.
         """
         record, position = self._find(sentence_id, trial)
         trial_again, sentence = self._inputs.sentence(record, position, str(sentence_id))
@@ -153,7 +159,8 @@ class Run:
 
         Args:
             path: The file to write. It is compressed if its name ends in .gz, .xz or .bz2.
-            trial: The trial's name, as any table prints it. It is needed if the run has several trials.
+            trial: The name of a trial (one dataset under one choice of settings), as any table prints it. It
+                is needed if the run has several trials.
 
         Raises:
             InputError: If some sentence has no tree, if an input file is not found, or if `path` is an input
@@ -165,7 +172,11 @@ class Run:
             warnings.warn(parses.summary(), stacklevel=2)
 
     def _find(self, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
-        """Return the manifest's record of the trial that has a sentence, and the sentence's position."""
+        """Return the description of the trial that holds a sentence, and the sentence's index in its input.
+
+        A trial is one dataset under one choice of settings. If several trials hold the sentence, `trial` must
+        name one of them.
+        """
         name = None if trial is None else stored_name(self._tables, trial)
         return find_sentence(self._tables, str(sentence_id), name)
 
@@ -175,7 +186,10 @@ class Run:
 
 
 def parses_in_run(opened: Run, name: str | None) -> Parses:
-    """Return the best tree of every sentence in the named trial. A run with one trial needs no name."""
+    """Return the best tree of every sentence in the trial called `name` of the run `opened`.
+
+    A trial is one dataset under one choice of settings. `name` may be None if the run has only one.
+    """
     name = None if name is None else stored_name(opened._tables, name)
     record = trial_named(opened._tables, name)
     trial = opened._inputs.trial(record)
@@ -185,8 +199,8 @@ def parses_in_run(opened: Run, name: str | None) -> Parses:
 def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
     """Write parses as CoNLL-U to the file `name`, refusing to overwrite an input file.
 
-    `opened` is the run that the parses come from, or None if they come from a score file. The input files of
-    all of that run's trials are protected.
+    `opened` is the run that the parses come from, or None if they come from a score file. Every input file of
+    that run is protected, even one that these parses did not use.
     """
     of_the_run = opened._tables.input_files if opened else []
     write_outputs({name: parses.text}, [*parses.trial.dataset.files, *of_the_run])
@@ -195,10 +209,14 @@ def write_parses(parses: Parses, name: str, opened: Run | None) -> None:
 def view_in_run(
     opened: Run, part_of_id: str | None, trials: Sequence[str], max_words: int | None, top: int
 ) -> View:
-    """Return the view that `localopt show` prints of a run's sentence, under one trial or two side by side.
+    """Return a printable description of the local optima of one sentence in the run `opened`.
 
-    The sentence is the one whose id contains `part_of_id`. If that is None, it is the hardest sentence of at
-    most `max_words` words: the one where climbs fail most often, or else the one with the most optima.
+    It lists the `top` best optima. `trials` names up to two trials (each a dataset under one choice of
+    settings). Two are shown side by side.
+
+    The sentence is the one whose id contains `part_of_id`. If `part_of_id` is None, the hardest sentence of
+    at most `max_words` words is chosen. That is the one where hill climbing most often misses the best tree
+    or, if no climbs were made, the one with the most optima.
     """
     tables = opened._tables
     trials = [stored_name(tables, name) for name in trials]
@@ -237,12 +255,12 @@ def run(
         client: A Dask client to use in place of the config's cluster. It is left open.
         reuse: Other run folders from which to copy matching results, so that those are not computed again.
             These folders are not changed.
-        report: Whether to write the report as well as the tables. If it is False, `localopt report` can write
-            the rest later.
+        report: Whether to write the HTML report and the exported figures as well as the result tables. If it
+            is False, `localopt report` can write them later.
 
     Returns:
-        A `Run` with the result tables. A sentence that fails raises no exception, and its reason is in the
-        column `sentences.error`.
+        A `Run` with the result tables. A sentence that cannot be processed raises no exception. The reason is
+        put in the column `error` of the table `sentences`.
 
     Raises:
         InputError: If the config or an input is invalid.
@@ -283,10 +301,10 @@ def load_run(folder: Folder, partial: bool = False, *, inputs: Sequence[Folder] 
     """Open a run folder that this version of localopt, or an earlier one, has written.
 
     Args:
-        folder: The run folder, or one of the folders of earlier results in its history/.
+        folder: The run folder, or a subfolder such as history/001, which keeps an earlier config's results.
         partial: Whether to open a run that is still going or was stopped, with the sentences that are
-            finished so far. Those are not a fair sample, since quick and costly sentences finish at different
-            times. Opening a run does not lock its folder.
+            finished so far. Those are not a fair sample, since when a sentence finishes depends on how much
+            work it takes. Opening a run does not lock its folder.
         inputs: Folders in which to look for the run's input files, which may have been renamed. The files are
             also looked for at their recorded paths, and at the places that they had relative to the run
             folder. Only `Run.scores`, `Run.landscape` and `Run.write_conllu` need them.

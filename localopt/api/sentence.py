@@ -42,9 +42,10 @@ def count_optima(
         scores: A matrix of arc scores, a `SecondOrder` or a `TreeScorer`. An arc is forbidden if its score is
             -inf, or a masking value such as -1e9. If two heads give a word the same score, the head with the
             lower index counts as the better one.
-        max_states: The budget for an exact count, as a number of states (steps of the count) for each
-            top-level branch. If a sentence needs more, its count is an estimate for first-order scores among
-            all trees, and a lower bound in every other case.
+        max_states: The limit on the work of counting exactly. The optima are split into disjoint sets
+            (branches), and counting one set may visit at most this many subproblems (states). If a sentence
+            needs more, the result is an estimate. With `projective`, or with scores that are not first-order,
+            it is a lower bound instead.
         single_root: Whether the root may have only one child.
         seed: The seed for the random numbers behind an estimate or a lower bound. Exact counts do not depend
             on it.
@@ -59,17 +60,17 @@ def count_optima(
         values: "log" for log scores, or "probability" for probabilities, among which 0 forbids an arc. "auto"
             takes the scores as probabilities if they sum to 1 for each word. If the sums are smaller, it
             raises InputError, asking you to state which they are, unless the result would be the same either
-            way. A first-order count is the same either way unless some arc's score is exactly 0.
+            way. For first-order scores, the number of optima is the same unless some arc scores exactly 0.
         forbidden_below: Arcs that score less than this are forbidden. If it is -inf, no finite score is taken
             for a masking value.
         nan: What NaN as an arc's score means. With "error", it makes the scores invalid. With "forbidden", it
             forbids the arc.
 
     Returns:
-        A `SentenceCount`. It has the count's `status`, the `exact` count (an int, or None if the count is not
-        exact), its `value`, and its interval from `low` to `high`. Its `branches` have the same fields for
-        each top-level branch, which is one of the terms that the count is the sum of. A lower bound has the
-        status "at_least", and its `high` is infinite.
+        A `SentenceCount` with the number of local optima. Its `status` is "exact", "estimated" or "at_least"
+        (a lower bound). `value` is the number as a float, and `exact` is the number as an int, or None if it
+        is not exact. `low` and `high` are the ends of its interval, and `high` is infinite for a lower bound.
+        `branches` has the same fields for each of the disjoint sets into which the optima were split.
 
     Raises:
         InputError: If the scores or the settings are invalid.
@@ -95,7 +96,8 @@ def enumerate_optima(
     """Yield every local optimum of a sentence once, lazily and in no particular order.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,), each holding -1 for the root and then each word's head.
@@ -124,11 +126,12 @@ def best_optima(
     """Yield every local optimum of a sentence once, from the highest score to the lowest.
 
     With first-order scores and without `projective`, each optimum takes at most O(n^3) time, however many
-    there are. Otherwise the optima are counted first, and InputError is raised if that takes more than the
-    default `max_states` of `count_optima`.
+    there are. Otherwise all the optima are counted first. InputError is raised if they cannot be counted
+    exactly within the default limit on work (`max_states` of `count_optima`).
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
 
     Yields:
         Trees of shape (n + 1,). The first is the tree that `best_tree` returns. Nothing is yielded if no tree
@@ -166,11 +169,13 @@ def sample_optima(
     With first-order scores, this works however many optima the sentence has.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
         size: How many optima to draw.
         seed: The seed for the random draws. The same seed gives the same sample.
-        max_states: The budget for an exact count, as for `count_optima`. An exactly uniform sample needs such
-            a count if the sentence has far fewer optima than the bound 2^(n-1).
+        max_states: The limit on the work of counting the optima exactly, as for `count_optima`. If n words
+            have far fewer than 2^(n-1) optima, the sample is exactly uniform only if they can be counted
+            within this limit.
 
     Returns:
         A `Sample`. Its `trees` have the shape (size, n + 1), and its `uniform` is False if the sample is only
@@ -205,16 +210,17 @@ def best_tree(
     """Return a tree that is proved to have the highest score. That tree is also a local optimum.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
-        max_rounds: With second-order scores, the budget for proving that a tree is the best, in rounds of
-            dual decomposition.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
+        max_rounds: With second-order scores, the most rounds of dual decomposition to spend on proving that a
+            tree is the best.
 
     Returns:
         A tree of shape (n + 1,), holding -1 for the root and then each word's head.
 
     Raises:
         InputError: If no tree can be built from the allowed arcs, or if no tree is proved to be the best
-            within the budget. In the second case, use `decode`, which returns the best tree that hill
+            within the limit on work. In the second case, use `decode`, which returns the best tree that hill
             climbing finds.
     """
     max_rounds = whole_number("max_rounds", max_rounds, least=1)
@@ -249,7 +255,8 @@ def hill_climb(
     Each pass visits the words bottom-up, and gives each word the best head that leaves a valid tree.
 
     Args:
-        scores, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, projective, layout, values, forbidden_below, nan: The sentence's scores, which trees are
+            allowed, and how to read the matrix, as for `count_optima`.
         start: The tree to start from, of shape (n + 1,), holding -1 for the root and then each word's head.
             It may use only allowed arcs.
         single_root: Whether the root may have only one child. If so, the climb keeps the child that the root
@@ -288,7 +295,8 @@ def is_local_optimum(
     If two heads give a word the same score, the head with the lower index counts as the better one.
 
     Args:
-        scores, single_root, projective, layout, values, forbidden_below, nan: As for `count_optima`.
+        scores, single_root, projective, layout, values, forbidden_below, nan: The sentence's scores, which
+            trees are allowed, and how to read the matrix, as for `count_optima`.
         heads: The tree to test, of shape (n + 1,), holding -1 for the root and then each word's head. A tree
             that uses a forbidden arc is not an optimum. An array that is not a tree raises InputError.
     """
@@ -303,11 +311,13 @@ def is_local_optimum(
 
 @interruptible
 def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
-    """Return n + 1 trees that lead from `start` to `goal` one head at a time, as in Lemma 1 of the proof.
+    """Return n + 1 trees that lead from `start` to `goal` by changing one word's head at a time.
 
     The words are taken in bottom-up order of `start`. Each step gives the next word the head that it has in
     `goal`, which may be the head that it already has. The root may have several children on the way, even if
     it has only one in both `start` and `goal`.
+
+    This path is Lemma 1 in the proof that n words have at most 2^(n-1) local optima.
 
     Args:
         start, goal: Two trees of the same sentence. Each has the shape (n + 1,), and holds -1 for the root
@@ -324,8 +334,8 @@ def reachability_path(start: ArrayLike, goal: ArrayLike) -> list[np.ndarray]:
 def bound(n: int) -> int:
     """Return 2^(n-1), the largest number of local optima that first-order scores of n words can have.
 
-    This is Theorem 1(a). The bound also holds with a single root, since the single-root optima are among the
-    optima that the same scores have if every word ranks the root last.
+    This is Theorem 1(a) of Tao Lei's proof. The limit also holds if the root may have only one child. To see
+    why, make the root every word's worst head: each single-root optimum is then an ordinary optimum.
 
     Args:
         n: The number of words, not counting the root.
@@ -334,7 +344,9 @@ def bound(n: int) -> int:
 
 
 def tight_scores(n: int) -> np.ndarray:
-    """Return arc scores for n words that have exactly 2^(n-1) local optima, as in Theorem 1(b).
+    """Return arc scores for n words that have exactly 2^(n-1) local optima, the most that is possible.
+
+    This is the example of Theorem 1(b) in Tao Lei's proof of that limit.
 
     Returns:
         A `[head, dependent]` array of shape (n + 1, n + 1). The arc between words i and j scores min(i, j).

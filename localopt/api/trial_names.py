@@ -1,4 +1,8 @@
-"""Finds the trials that a user means by a name, which may be any name that a table prints for them."""
+"""Functions that work out which of a run's trials a user means by a name.
+
+A trial is one dataset under one choice of settings. Tables print its name in several forms, and a user may
+type any of them.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,9 +19,10 @@ from localopt.wording import one_line
 
 
 def stored_name(run: Tables, name: str) -> str:
-    """Return the name under which a run stores the trial that the user has called `name`.
+    """Return the full name of the trial that a user has called `name`, which may be a shorter printed form.
 
-    InputError is raised if `name` fits no trial, or several.
+    A trial is one dataset under one choice of settings. Its full name, such as "noise (seed=0, signal=1.0)",
+    is the one in the stored tables. InputError is raised if `name` fits no trial, or several.
     """
     trials = _trials_of_one_group(run, name)
     if len(trials) > 1:
@@ -26,10 +31,11 @@ def stored_name(run: Tables, name: str) -> str:
 
 
 def chosen_trials(a: Tables, b: Tables | None, names: Sequence[str] | None) -> Chosen | None:
-    """Return the stored names of the trials on each side of a comparison, or None if `names` is None.
+    """Turn the two `names` that a user wants to compare into two lists of full names of trials.
 
-    Each of the user's two `names` may be that of a trial or of a group of replicates. The first is looked up
-    in the run `a`, and the second in `b`, or also in `a` if `b` is None.
+    A trial is one dataset under one choice of settings. Each name may mean one trial, or a group of trials
+    that repeat one experiment, such as with different seeds. The first name is looked up in the run `a`, and
+    the second in `b` (in `a` if `b` is None). Return None if `names` is None.
     """
     if names is None:
         return None
@@ -39,11 +45,13 @@ def chosen_trials(a: Tables, b: Tables | None, names: Sequence[str] | None) -> C
 
 
 def _trials_of_one_group(run: Tables, name: str) -> list[str]:
-    """Return the stored names of the trials that `name` refers to: one trial, or one group of replicates.
+    """Return the full names of the trials that a user means by `name`.
 
-    If the name has several meanings, a trial's stored name comes first, then a row of the report's first
-    table, and then any other printed name. InputError is raised if the name is unknown or remains ambiguous.
+    A trial is one dataset under one choice of settings. `name` may mean one trial, or a group of trials that
+    repeat one experiment, such as with different seeds. InputError is raised if it is unknown or ambiguous.
     """
+    # If the name has several meanings, a trial's stored name comes first, then a row of the report's first
+    # table, and then any other printed name.
     stored = [trial.name for trial in run.record.trials]
     if name in stored:
         return [name]
@@ -77,7 +85,7 @@ def _trials_of_one_group(run: Tables, name: str) -> list[str]:
 
 
 def _several(run: Tables, name: str, trials: Sequence[str]) -> InputError:
-    """Return the error for a name that fits several trials, which lists them for the user to choose from."""
+    """Return the error that says that `name` is ambiguous, and lists the `trials` that it could mean."""
     return InputError(
         f"{run.folder}: {name!r} stands for {len(trials):,} trials, so name one of them: {listed(trials)}"
     )
