@@ -12,14 +12,18 @@ import click
 from click.core import ParameterSource
 
 FAILED, REFUSED, INTERRUPTED = 1, 2, 130
-"""The exit statuses for a failed sentence or check, for an error that stops the command, and for Ctrl-C."""
+"""The command line's exit statuses, other than 0 for success.
+
+FAILED means that a check failed, or that a sentence got an error in place of results. REFUSED means that an
+error, such as an invalid config, stopped the command. INTERRUPTED means Ctrl-C.
+"""
 RESUME = "Finished work is saved. Run the same command again to resume."
 
 MOST_ROWS = 40
 """The largest number of rows of a summary or a comparison table that are printed in the terminal."""
 
 ARGUMENTS = "localopt.arguments"
-"""The key under which the `meta` of click's context keeps the command line's arguments, as typed."""
+"""The key in click's `Context.meta` dict whose value is the command line's arguments, as typed."""
 
 Decorator = Callable[[Any], Any]
 
@@ -162,7 +166,7 @@ def _all_of(options: Sequence[Decorator]) -> Decorator:
 
 
 file_options = _all_of(_FILE_OPTIONS)
-"""A decorator that adds the options for reading and counting a score file, which a config would set."""
+"""A decorator that adds the options for counting a score file's optima, such as --layout and --gold."""
 extra_array_options = _all_of(_EXTRA_ARRAY_OPTIONS)
 """A decorator that adds the options for the files of second-order scores and of dependency relations."""
 counting_options = _all_of(_COUNTING_OPTIONS)
@@ -183,9 +187,10 @@ def command_line() -> str:
 
 
 def refuse_stray(names: Collection[str], source: str) -> None:
-    """Raise a usage error if the user has given any of the named options, which would be ignored.
+    """Raise a usage error if the user has given an option that does not apply to this kind of input.
 
-    `source` names the kind of input that they do not apply to, such as "run folder".
+    `names` are the parameter names of the options to refuse. `source` names the kind of input for the
+    message, such as "run folder".
     """
     context = click.get_current_context()
     for option in context.command.params:

@@ -67,10 +67,11 @@ def compare(
 ) -> None:
     """Compare two runs, two score files, or the trials of one run, on the sentences that they share.
 
-    A and B are run folders or score files. Leave B out to compare the trials of the run A with each other.
+    A and B are run folders or score files. Leave B out to compare the trials of the run A with each other. A
+    trial is one dataset under one choice of settings.
 
-    The options listed from --layout onwards apply only to score files, except that --match also applies to
-    runs.
+    Options that say how to read scores or count local optima, such as --layout, --gold and --limit, apply
+    only to score files, since a run keeps the settings that it was made with. --match also applies to runs.
     """
     from localopt.analysis.comparison import contrasts
     from localopt.api.comparing import both_sides, is_score_file

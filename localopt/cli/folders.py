@@ -10,9 +10,10 @@ from localopt.cli.common import MOST_ROWS, PATH
 @click.command()
 @click.argument("folder", metavar="RUN", type=PATH)
 def status(folder: Path) -> None:
-    """Show how much of a run is done, failed and left to do.
+    """Show how many of a run's sentences are done, have failed, and are left to do.
 
-    Also show whether the run is still going, and which of its tables have changed since it wrote them.
+    Also show whether the run is still going, and which of its result tables have been modified since they
+    were written.
     """
     from localopt.report.terminal import show
     from localopt.report.text_tables import text_table
@@ -31,7 +32,10 @@ def status(folder: Path) -> None:
     help="Report on an unfinished run, using the sentences that are finished so far.",
 )
 def report(folders: tuple[Path, ...], partial: bool) -> None:
-    """Rebuild a run's report from its tables. Given several runs, list them side by side."""
+    """Rebuild a run's HTML report from its result tables.
+
+    Given several runs, print their results side by side instead.
+    """
     from localopt.report.overview import PARTIAL, facts, overview_table
     from localopt.report.provenance import Provenance
     from localopt.report.results import Results
@@ -62,7 +66,11 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
 @click.argument("folder", metavar="RUN", type=PATH)
 @click.option("--dry-run", is_flag=True, help="Say how much would be removed, but remove nothing.")
 def clean(folder: Path, dry_run: bool) -> None:
-    """Remove the stored results and models that the run's current config does not use."""
+    """Free disk space in a run folder by removing saved work that is no longer needed.
+
+    A run keeps its intermediate results and trained models, so that it can resume. This removes the ones that
+    its current config does not use.
+    """
     from dask.utils import format_bytes
 
     from localopt.store.reuse import clean as remove_unused

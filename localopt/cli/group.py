@@ -18,14 +18,15 @@ from localopt.version import __version__
 from localopt.wording import printable
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
-"""The garbage collector's threshold, in new objects, from its first collection onwards.
+"""How many new objects trigger Python's garbage collector, once its first collection has begun.
 
-At Python's default threshold, a command spends a tenth of its time on searching its libraries for garbage.
+With Python's much lower default, a command spends a tenth of its time collecting garbage.
 """
 _OBJECTS_BEFORE_THE_FIRST_COLLECTION = 400_000
-"""The garbage collector's threshold, in new objects, until its first collection.
+"""How many new objects trigger the first collection by Python's garbage collector.
 
-It is high enough that nothing is collected while the libraries load, which leaves hardly any garbage.
+The number is high so that no collection runs while libraries are imported, when there is hardly any garbage
+to find.
 """
 
 
@@ -65,7 +66,10 @@ class _Commands(click.Group):
 
 
 def _collect_more_often(phase: str, details: dict[str, int]) -> None:
-    """Lower the garbage collector's threshold when its first collection begins, and remove this callback."""
+    """Lower the garbage collector's threshold, which was set high to speed up imports.
+
+    This is a callback for `gc.callbacks`. It runs when the first collection begins, and then removes itself.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.callbacks.remove(_collect_more_often)
 
@@ -80,9 +84,11 @@ def _as_one_line(message: object, *place: object, **more: object) -> str:
 def main() -> None:
     """Count the local optima of dependency parsers, and compare the counts with the bound 2^(n-1).
 
-    The exit status is 0 on success, 1 if a sentence or a check failed, and 130 if the command was
-    interrupted. It is 2 if the config, an input or the command line is invalid, or if the cluster or the disk
-    failed.
+    Under first-order scores, no sentence of n words has more local optima than that.
+
+    The exit status is 0 on success, and 1 if a check failed or a sentence could not be processed. It is 2 if
+    the config, an input or the command line is invalid, or if the cluster or the disk failed. It is 130 if
+    the command was interrupted.
     """
     atexit.register(gc.freeze)  # Collecting garbage at exit would add a third of a second to every command.
     gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST_COLLECTION)

@@ -1,4 +1,8 @@
-"""The commands `run`, `init` and `verify`, which run an experiment, write a config, and check the proof."""
+"""The commands `run`, `init` and `verify`.
+
+`run` runs an experiment, and `init` writes a starter config. `verify` tests the theorem that n words have at
+most 2^(n-1) local optima.
+"""
 
 import os
 import shlex
@@ -82,7 +86,11 @@ def _built_in(name: str) -> Path:
 
 
 def _show_plan(experiment: "Experiment") -> None:
-    """Print what a dry run shows: the run folder, the checked trials, and any batch queue's job script."""
+    """Check an experiment without running it, and print what it would do, for `localopt run --dry-run`.
+
+    That is its output folder, its trials (each a dataset under one choice of settings), and the job script if
+    it uses a queue such as Slurm.
+    """
     from localopt.report.terminal import show
     from localopt.report.text_tables import text_table
     from localopt.runner.memory_run import dry_run
@@ -138,7 +146,10 @@ def init(path: Path) -> None:
 
 @click.command()
 def verify() -> None:
-    """Check the lemmas and the theorem behind the bound 2^(n-1), by exhaustive search on small graphs."""
+    """Check the theorem that n words have at most 2^(n-1) local optima.
+
+    The theorem and its lemmas are tested by exhaustive search on small graphs.
+    """
     from localopt.trees.first_order.verify import verify as checks
 
     failed = False

@@ -1,4 +1,4 @@
-"""The commands `count`, `decode` and `show`, which count a score file, write parses, and show a sentence."""
+"""The commands `count`, `decode` and `show`, which count local optima, write parses, and show a sentence."""
 
 import sys
 from pathlib import Path
@@ -60,8 +60,10 @@ def count(file: str, form: str, shows_all: bool, **settings: Any) -> None:
 def decode(source: str, trial: str | None, out: str, inputs: tuple[Path, ...], **settings: Any) -> None:
     """Write the best tree of every sentence as CoNLL-U.
 
-    SOURCE is a run folder or a score file. The options listed from --layout onwards apply only to a score
-    file.
+    SOURCE is a run folder or a score file.
+
+    Options that say how to read scores or find trees, such as --layout, --gold and --single-root, apply only
+    to a score file, since a run keeps the settings that it was made with.
     """
     from localopt.api.files import is_run_folder, parses_in_file
     from localopt.api.runs import Run, parses_in_run, write_parses
@@ -142,8 +144,11 @@ def show_sentence(
 ) -> None:
     """Show one sentence's local optima, and the words on whose heads they disagree.
 
-    SOURCE is a run folder or a score file. The options listed from --layout onwards apply only to a score
-    file. ID is a sentence's id, or any part of it that no other sentence's id contains.
+    SOURCE is a run folder or a score file. ID is a sentence's id, or any part of it that no other sentence's
+    id contains.
+
+    Options that say how to read scores or find trees, such as --layout, --gold and --single-root, apply only
+    to a score file, since a run keeps the settings that it was made with.
     """
     from localopt.api.files import is_run_folder, landscape_in_file
     from localopt.api.runs import Run, view_in_run
@@ -170,9 +175,10 @@ def show_sentence(
 
 
 def _check_format(out: str, form: str | None) -> None:
-    """Raise an error unless exactly one of the output file's suffix and --format gives a valid file format.
+    """Raise an error unless it is clear in which format to write the file `out`.
 
-    --format is only for a file name that has no suffix, such as that of a pipe.
+    Normally the file's suffix, such as .html, sets the format. `form`, the value of --format, may set it only
+    if the name has no suffix, as with a pipe.
     """
     from localopt.report.sentence.saving import checked_suffix
 
@@ -185,7 +191,11 @@ def _check_format(out: str, form: str | None) -> None:
 def _check_choice(
     sentence_id: str | None, hardest: bool, max_words: int | None, trials: tuple[str, ...]
 ) -> None:
-    """Raise a usage error unless the arguments of `show` select one sentence and at most two trials."""
+    """Raise a usage error if the arguments of `localopt show` do not say clearly what to show.
+
+    Exactly one of `sentence_id` and `hardest` must be given, and `max_words` needs `hardest`. `trials` may
+    hold at most two names.
+    """
     if hardest == (sentence_id is not None):
         raise click.UsageError("give either a sentence's ID or --hardest")
     if max_words and not hardest:
