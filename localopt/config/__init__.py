@@ -1,1 +1,1 @@
-"""The config of a run: its keys, how it is read, and the trials that its sweep makes."""
+"""A run's TOML config: its keys, how it is read, and how a parameter sweep is expanded into its settings."""

@@ -22,14 +22,15 @@ _TEXT_KEYS = {"name", "title", "address", "paths_from", *PATH_KEYS} - {"relation
 """The config keys whose values are always text, even if they look like numbers, as in `--set name=2024`."""
 _SWEEPS = ("grid", "zip")
 MAX_DEPTH = 50
-"""The limit on how deeply a config's tables and lists may nest, and so on the parts of a dotted key."""
+"""The most levels that a config's tables and lists may nest, and the most parts in a key like "a.b.c"."""
 
 
 def load_config(source: ConfigSource, schema: Schema, overrides: Sequence[tuple[str, Any]] = ()) -> Config:
     """Read a config from a TOML file or a dict, apply the overrides, and return it validated.
 
-    Each override is a dotted key with its value. A swept key that has no value of its own gets its first
-    swept value, so that a required key may appear only in the sweep.
+    Each override is a pair such as ("count.precision", 0.01). The `[sweep]` table lists several values to try
+    for some keys. If such a key is set nowhere else, it is given the first of its values, so that a required
+    key is not reported as missing.
     """
     if isinstance(source, Mapping):
         _check_depth(source, "config")
@@ -91,7 +92,10 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 
 def key_parts(key: str) -> list[str]:
-    """Split a dotted config key into its parts, keeping a dataset's name whole even if that contains dots."""
+    """Split a dotted config key into its parts, keeping a dataset's name whole even if that contains dots.
+
+    For example, "datasets.v1.2.path" becomes ["datasets", "v1.2", "path"].
+    """
     parts = key.replace('"', "").split(".")
     if len(parts) > MAX_DEPTH:
         raise InputError(f"the key {key[:40]}… has {len(parts):,} parts, and the limit is {MAX_DEPTH}")
@@ -101,9 +105,9 @@ def key_parts(key: str) -> list[str]:
 
 
 def set_key(table: dict[str, Any], key: str, value: Any, replace: bool = True) -> None:
-    """Set a dotted key in nested dicts, creating them as needed.
+    """Set a key such as "count.precision" in the nested dicts `table`, creating inner dicts as needed.
 
-    Unless `replace`, an existing value is kept.
+    If `replace` is False, an existing value is kept.
     """
     *tables, last = key_parts(key)
     for name in tables:
@@ -149,9 +153,10 @@ def _plain(value: Any) -> Any:
 
 
 def _flatten_sweeps(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Flatten the config's `[sweep.grid]` and `[sweep.zip]` tables to dotted keys in place, and return both.
+    """Flatten the nested dicts under `[sweep.grid]` and `[sweep.zip]` in a config, in place.
 
-    This is needed because TOML reads a dotted key without quotes as nested tables.
+    TOML reads `count.precision = [...]` as {"count": {"precision": [...]}}, and this turns it into
+    {"count.precision": [...]}. Return the two flat dicts, under the keys "grid" and "zip".
     """
     sweep = table.setdefault("sweep", {})
     if not isinstance(sweep, dict) or not all(isinstance(sweep.get(kind, {}), dict) for kind in _SWEEPS):
@@ -173,9 +178,10 @@ def _check_depth(table: Mapping[str, Any], source: str) -> None:
 def _apply_overrides(
     table: dict[str, Any], sweeps: dict[str, dict[str, Any]], overrides: Sequence[tuple[str, Any]]
 ) -> None:
-    """Apply overrides, each a dotted key with a value, to a config's table and its sweeps in place.
+    """Apply overrides such as ("count.precision", 0.01) to the config `table`, in place.
 
-    Overriding a swept key removes it from the sweep, and fixes it at the given value.
+    `sweeps` holds the config's `[sweep.grid]` and `[sweep.zip]`, which list several values to try for some
+    keys. Overriding such a key removes it from `sweeps`, so that only the given value is used.
     """
     pinned_in_zip = {}
     for key, value in overrides:
@@ -196,10 +202,10 @@ def _apply_overrides(
 
 
 def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
-    """Remove the overridden (`pinned`) keys from `[sweep.zip]`, and cut down its other lists, in place.
+    """Narrow the parallel lists of a config's `[sweep.zip]` to the positions that agree with `pinned`.
 
-    The zipped lists advance together, so only the positions at which the overridden keys had the given values
-    are kept.
+    `pinned` has the values that the user has fixed, and its keys are removed. `zipped` is changed in place.
+    For example, pinning {"a": 2} turns {"a": [1, 2], "b": [10, 20]} into {"b": [20]}.
     """
     lists = {key: zipped.pop(key) for key in pinned}
     if not zipped:
@@ -218,7 +224,11 @@ def _keep_matching_rows(zipped: dict[str, Any], pinned: dict[str, Any]) -> None:
 
 
 def _check_sweepable(table: dict[str, Any], key: str, schema: Schema) -> None:
-    """Raise InputError if a swept key is a whole table, names an unknown dataset, or affects no result."""
+    """Raise InputError unless `key` is a setting for which a parameter sweep may try several values.
+
+    It must not be a whole table such as "count", belong to an unknown dataset, or be a setting that affects
+    no result, such as "cluster.workers".
+    """
     parts = key_parts(key)
     if parts[0] == "datasets" and len(parts) >= 3 and parts[2:] not in (["labels"], ["arrays"]):
         datasets = table.get("datasets")

@@ -1,7 +1,7 @@
-"""Patterns: a dataset's `path` with names in braces, such as "ckpt/{language}/epoch{epoch}.npz".
+"""Functions that expand a path with placeholders, such as "ckpt/epoch{epoch}.npz", into its files.
 
-Each file or folder that matches is a trial, and each name is one of its labels. This module only lists the
-settings that a user would otherwise have to write out.
+Each matching file or folder is processed separately, and its results are tagged with the placeholders'
+values, such as epoch=3. This module only produces the settings that a user would otherwise write by hand.
 """
 
 import contextlib
@@ -35,14 +35,17 @@ class _Pattern(NamedTuple):
     """A path with names in braces, such as "ckpt/epoch{epoch}.npz", split up for matching against files."""
 
     start: Path
-    """The leading components of the path that exist on disk as they are written.
+    """The leading part of a path pattern that exists on disk as written: "ckpt" in "ckpt/{epoch}.npz".
 
-    Braces in them are literal.
+    Any braces in this part are ordinary characters, and not placeholders.
     """
     rest: str
-    """The remaining components of the path, which hold the names in braces."""
+    """The trailing part of a path pattern, with the placeholders: "{epoch}.npz" in "ckpt/{epoch}.npz"."""
     function: str
-    """The ":function" that follows the path in a `tree_scorer` setting. It is empty for other settings."""
+    """The suffix that names a Python function, such as ":score" in "model{seed}.py:score".
+
+    Only the config's `tree_scorer` setting has such a suffix. For other settings this is empty.
+    """
 
     @property
     def names(self) -> list[str]:
@@ -63,15 +66,16 @@ class _Match(NamedTuple):
 
 
 def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[str, Any]]:
-    """Return the settings of one trial for each match of a dataset's `path`, such as "epoch{epoch}.npz".
+    """Return a dict of settings for each file or folder that matches a dataset's path pattern.
 
     Args:
-        dataset: The dataset's table in the config.
-        folder: Where the config's paths start.
+        dataset: The dataset's table in the config. Its "path" may have placeholders, as in
+            "epoch{epoch}.npz".
+        folder: The folder at which the config's relative paths start.
 
     Returns:
-        The paths and labels of each trial, under keys such as "path" and "labels.epoch". A dataset with no
-        pattern is one trial, which gets no settings.
+        Dicts such as {"path": "epoch3.npz", "labels.epoch": 3}, with the filled-in paths and the value of
+        each placeholder. If the dataset has no placeholders, the result is one empty dict.
     """
     paths = _paths_of(dataset)
     patterns = {key: pattern for key, path in paths.items() if (pattern := _as_pattern(key, path, folder))}
@@ -98,27 +102,28 @@ def settings_of_matches(dataset: Mapping[str, Any], folder: Path) -> list[dict[s
 
 
 def _paths_of(dataset: Mapping[str, Any]) -> dict[str, str]:
-    """Return the settings of a dataset that are paths, by their keys, such as "gold" or "arrays.NAME".
+    """Return the entries of a dataset's config table that are paths, such as {"gold": "dev.conllu"}.
 
-    `relation_names` is left out if it is a list of names instead of a path.
+    The entries of its subtable `arrays` get keys like "arrays.NAME". `relation_names` may be a path or a list
+    of names, and is included only if it is a path.
     """
     own = {key: dataset[key] for key in PATH_KEYS if isinstance(dataset.get(key), str)}
     return own | {f"arrays.{name}": path for name, path in dataset.get("arrays", {}).items()}
 
 
 def _file_and_function(key: str, path: str) -> tuple[str, str]:
-    """Split a `tree_scorer` setting into its path and its ":function".
+    """Split a setting such as "model.py:score" into ("model.py", ":score").
 
-    For any other key, return (path, "").
+    Only the config key "tree_scorer" names a function in this way. For any other `key`, return (path, "").
     """
     end = path.rindex(":") if key == "tree_scorer" else len(path)
     return path[:end], path[end:]
 
 
 def _as_pattern(key: str, setting: str, folder: Path) -> _Pattern | None:
-    """Parse a setting as a path with names in braces, or return None if it is an ordinary path or glob.
+    """Parse `setting` as a path with placeholders, such as "epoch{epoch}.npz", or return None if it has none.
 
-    A path that leads to existing files just as it is written is ordinary, even if it has braces.
+    Braces are not placeholders if the path, just as it is written, leads to existing files.
     """
     path, function = _file_and_function(key, setting)
     if not _NAME.search(path) or _files_at(path, folder):
@@ -136,7 +141,11 @@ def _files_at(path: str, folder: Path) -> list[Path]:
 
 
 def _check_names(paths: Mapping[str, str], patterns: Mapping[str, _Pattern]) -> None:
-    """Raise InputError unless each name in braces in a dataset's paths is an identifier that `path` has."""
+    """Raise InputError if a placeholder, such as {epoch}, in one of a dataset's paths is invalid.
+
+    Its name must be a Python identifier, and must also appear in the dataset's main path, `paths["path"]`.
+    `patterns` has the parsed form of the paths that have placeholders.
+    """
     known = patterns["path"].names if "path" in patterns else []
     for key, pattern in patterns.items():
         for name in pattern.names:
@@ -153,7 +162,7 @@ def _check_names(paths: Mapping[str, str], patterns: Mapping[str, _Pattern]) -> 
 
 
 def _matches(pattern: _Pattern, folder: Path) -> list[_Match]:
-    """Return the files and folders that match a path with names in braces, sorted with s2 before s10."""
+    """Return the files and folders that match a pattern such as "s{seed}.npz", with s2 sorted before s10."""
     matches = [_Match(pattern.start, {})]
     for part in pattern.rest.split("/"):
         matches = [below for match in matches for below in _matches_below(match, part, folder)]
@@ -177,10 +186,10 @@ def _matches_below(parent: _Match, part: str, folder: Path) -> Iterator[_Match]:
 
 
 def _expression(part: str, texts: Mapping[str, str]) -> re.Pattern[str]:
-    """Turn one component of a path pattern into a regular expression, with a group for each name in braces.
+    """Turn one component of a path pattern, such as "epoch{epoch}.npz", into a regular expression.
 
-    A name that appears again must match the same text. `texts` has what the names of earlier components
-    matched.
+    Each new placeholder becomes a named group. A repeated placeholder must match the same text as before.
+    `texts` has the text that each placeholder matched in earlier components of the path.
     """
     pieces, seen = [], set()
     for index, piece in enumerate(_NAME.split(part)):
@@ -198,10 +207,11 @@ def _expression(part: str, texts: Mapping[str, str]) -> re.Pattern[str]:
 def _without_companions(
     matches: Sequence[_Match], others: Mapping[str, _Pattern | str], folder: Path
 ) -> list[_Match]:
-    """Return the matches of a dataset's `path` without those that are really another match's extra files.
+    """Drop the matches of a path pattern that are really auxiliary files of another match.
 
-    For example, "{name}.npz" also matches a.rel.npz, which is dropped if `relations` is "{name}.rel.npz" and
-    a.npz is a match. `others` has the dataset's path settings other than `path`.
+    For example, a dataset may have its arc scores in "{name}.npz" and its relation scores in
+    "{name}.rel.npz". The first pattern matches both a.npz and a.rel.npz, so a.rel.npz is dropped. `others`
+    has the paths or patterns of the auxiliary files, by their config keys.
     """
     named = set()
     for match in matches:
@@ -213,10 +223,9 @@ def _without_companions(
 
 
 def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> Sequence[_Match]:
-    """Return the matches of a path pattern that agree with the labels which the config states.
+    """Return the matches of a path pattern whose placeholders have the values given in `stated`.
 
-    For example, `labels.epoch = 3` keeps only the files in which {epoch} is 3. Raise InputError if none is
-    left.
+    For example, {"epoch": 3} keeps only the files in which {epoch} is 3. Raise InputError if none is left.
     """
     for name in (name for name in matches[0].texts if name in stated):
         agreeing = [match for match in matches if _is_written(stated[name], match.texts[name])]
@@ -231,12 +240,15 @@ def _chosen(matches: Sequence[_Match], stated: Mapping[str, Any]) -> Sequence[_M
 
 
 def _is_written(label: Any, text: str) -> bool:
-    """Return whether a piece of a file name is one way to write a label's value, as "03" is for 3."""
+    """Return whether `text`, a piece of a file name, spells the value `label`, as "03" spells 3."""
     return setting_text(label) == text or _as_labels([text]) == [label]
 
 
 def _labelled(matches: Sequence[_Match]) -> list[tuple[_Match, dict[str, Label]]]:
-    """Pair each match of a path pattern with its labels (the values in the braces), and sort by them."""
+    """Pair each match of a path pattern with its placeholders' values, such as {"epoch": 3}.
+
+    The pairs are sorted by those values.
+    """
     names = list(matches[0].texts)
     columns = [_as_labels([match.texts[name] for match in matches]) for name in names]
     rows = (dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True))
@@ -246,16 +258,19 @@ def _labelled(matches: Sequence[_Match]) -> list[tuple[_Match, dict[str, Label]]
 
 
 def _as_labels(texts: Sequence[str]) -> Sequence[Label]:
-    """Convert pieces of file names to numbers if all are numbers that fit a table, or else keep the texts."""
+    """Convert pieces of file names to numbers, such as ["03", "10"] to [3, 10].
+
+    If any piece is not a number, or is too large for a 64-bit integer column, return `texts` unchanged.
+    """
     with contextlib.suppress(ValueError):
         return [_as_number(text) for text in texts]
     return texts
 
 
 def _as_number(text: str) -> int | float:
-    """Parse a decimal number below 2**63 in size, or raise ValueError.
+    """Parse a decimal number whose absolute value is below 2**63, or raise ValueError.
 
-    `float` would also take "nan" and "1_000".
+    This is stricter than `float`, which also accepts "nan" and "1_000".
     """
     if not _DECIMAL_NUMBER.fullmatch(text) or not abs(float(text)) < 2**63:
         raise ValueError(text)
@@ -267,7 +282,11 @@ def _sort_key(label: Label) -> Any:
 
 
 def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) -> None:
-    """Raise InputError if two files that match a path pattern would give their trials the same labels."""
+    """Raise InputError if two matches of a path pattern have the same values for all placeholders.
+
+    For example, e3.npz and e03.npz both give epoch=3 under "e{epoch}.npz", so their results could not be told
+    apart.
+    """
     first_with: dict[tuple[Label, ...], _Match] = {}
     for match, labels in labelled:
         first = first_with.setdefault(tuple(labels.values()), match)
@@ -283,6 +302,9 @@ def _refuse_equal_labels(labelled: Sequence[tuple[_Match, dict[str, Label]]]) ->
 
 
 def _check_companion(key: str, path: str, match: _Match, folder: Path) -> None:
-    """Raise InputError if an extra file that a match of `path` needs, such as its gold trees, is missing."""
+    """Raise InputError if there is no file at `path`, an auxiliary file that the input `match` needs.
+
+    `key` is the config setting that names the auxiliary file, such as "gold" for the gold trees.
+    """
     if not _files_at(path, folder):
         raise InputError(f"{key}: {locate(folder, path)} is missing, and the match {match.path} needs it")

@@ -1,4 +1,7 @@
-"""The config's `[count]` and `[search]` tables, and their conversion to and from a `Rules` object."""
+"""The config's `[count]` and `[search]` tables, which control counting local optima and hill climbing.
+
+This module also converts them to and from `Rules`, the tuple of settings that the tree algorithms take.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +36,10 @@ class SearchSettings(Settings):
 
 
 def rules_of(setup: Mapping[str, Any]) -> Rules:
-    """Return a trial's rules for counting and climbing, from its settings under keys like "count.enabled"."""
+    """Build the `Rules`, which say which trees are allowed and how to count and climb, from config settings.
+
+    `setup` maps dotted config keys, such as "count.single_root", to their values.
+    """
     budget = Budget(setup["count.max_states"], setup["count.precision"], setup["seed"])
     return Rules(
         setup["count.single_root"],
@@ -47,7 +53,7 @@ def rules_of(setup: Mapping[str, Any]) -> Rules:
 
 
 def setup_of(rules: Rules) -> dict[str, Any]:
-    """Return the config settings that correspond to these rules, under keys such as "count.precision"."""
+    """Convert `rules` into a dict of config settings, such as {"count.single_root": True, "seed": 0, ...}."""
     return {
         "count.single_root": rules.single_root,
         "count.projective": rules.projective,

@@ -24,7 +24,11 @@ MAX_WORKERS = 100_000
 
 
 class SweepSettings(Settings):
-    """The config's `[sweep]` table, which lists the values that settings take in different trials."""
+    """The config's `[sweep]` table, which lists several values to try for some settings.
+
+    Every combination of the lists in `grid` is tried, whereas the lists in `zip` advance together.
+    `replicates` names the settings, such as the seed, whose values only repeat one experiment.
+    """
 
     grid: dict[str, list[Any]] = Field(default_factory=dict)
     zip: dict[str, list[Any]] = Field(default_factory=dict)
@@ -39,9 +43,12 @@ class Timeouts(Settings):
     paused: float = Field(default=3.0, gt=0)
     """The seconds after which tasks are moved off a worker that Dask has paused."""
     stall: float = Field(default=20.0, gt=0)
-    """The seconds without a finished task after which the run says what it is waiting for."""
+    """How many seconds may pass with no task finishing before the run logs what it is waiting for."""
     restart: float = Field(default=10.0, gt=0)
-    """The seconds that a job in a queue, such as Slurm, has to restart its workers before it is given up."""
+    """How many seconds a job in a queue, such as Slurm, may be without workers before it is cancelled.
+
+    This gives the job time to restart Dask workers that have died.
+    """
     idle: float = Field(default=10.0, gt=0)
     """The seconds after which a job in a queue, such as Slurm, is cancelled if the run no longer needs it."""
     poll: float = Field(default=20.0, gt=0)
@@ -91,8 +98,7 @@ class ReportSettings(Settings):
 class Config(Settings):
     """A validated config, with the keys that every config has.
 
-    `Schema` makes a subclass that adds the tables of the measures (the things computed for each sentence),
-    such as `[count]`.
+    Further tables, such as `[count]` and `[search]`, are added in a subclass that `Schema` creates.
     """
 
     name: str
@@ -113,7 +119,10 @@ class Config(Settings):
 
     @property
     def names_a_cluster(self) -> bool:
-        """Whether the user asked for a cluster, so that the run uses Dask from the start."""
+        """Whether the config has a `[cluster]` table, even an empty one.
+
+        If so, the run uses Dask from the start. Otherwise it begins its work in this process.
+        """
         return "cluster" in self.model_fields_set
 
     @property
@@ -122,7 +131,11 @@ class Config(Settings):
 
 
 class Schema:
-    """A validator of configs, built from the known kinds of dataset and from tables such as `[count]`."""
+    """A validator of configs.
+
+    It is built from two dicts of pydantic models: `kinds` has one for each kind of dataset, and `tables` has
+    one for each further table of the config, such as `[count]`.
+    """
 
     def __init__(
         self, kinds: Mapping[str, type[DatasetSettings]], tables: Mapping[str, type[Settings]]

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from localopt.trees.matrix import MAX_WORDS
 
 LARGEST_SHIFT = 1e9
-"""The largest size of a setting that shifts or scales scores, such as `root_bias`.
+"""The largest absolute value allowed for a setting that is added to scores or multiplies them.
 
-Adding more than this to a score would round ordinary scores into ties.
+If more were added, floating-point rounding would make different scores equal.
 """
 
 
@@ -30,15 +30,16 @@ def _without_repeats(lengths: list[int]) -> list[int]:
 
 
 def _int_if_whole(value: Any) -> Any:
-    """Convert a float with a whole value to an int, since people write large integers as 3e6.
-
-    Keep other values.
-    """
+    """Convert a float such as 3e6 to an int if it is a whole number, and return any other value unchanged."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _plain_labels(labels: dict[str, Any]) -> dict[str, Any]:
-    """Return a dataset's labels unchanged, or raise ValueError if a name or a value is not allowed."""
+    """Validate a dataset's user-defined tags, such as {"epoch": 3}, and return them unchanged.
+
+    Raise ValueError if a name is empty or holds a dot, a double quote or a control character. Also raise it
+    unless every value is a string, a boolean or a number that fits in 64 bits.
+    """
     for name, value in labels.items():
         if not re.fullmatch(r'[^."\x00-\x1f]+', name):
             raise ValueError(f"the name {name!r} must not be empty, or hold a dot or a quotation mark")

@@ -1,4 +1,4 @@
-"""The expansion of a config's sweep into one config, without a sweep, for each trial."""
+"""Functions that expand a config's parameter sweep into one plain config per combination of values."""
 
 import itertools
 import math
@@ -13,17 +13,27 @@ MAX_TRIALS = 10_000
 
 
 class Variant(NamedTuple):
-    """The settings of one trial of a sweep, before any of its input files has been opened."""
+    """The settings of one trial: one dataset under one combination of a parameter sweep's values.
+
+    None of its input files has been opened yet.
+    """
 
     dataset: str
     config: Config
-    """The trial's own config, which has only the trial's dataset, and one value for each swept key."""
+    """The config for one point of a parameter sweep, with one dataset and one value for each setting."""
     swept: list[str]
-    """The dotted config keys that the sweep, or a match of a path pattern, has set for this trial."""
+    """The config keys, such as "count.precision", whose values were chosen for this point of a sweep.
+
+    They include the keys that were filled in by matching a path pattern such as "epoch{epoch}.npz".
+    """
 
 
 def expand(config: Config, schema: Schema) -> list[Variant]:
-    """Return a config's trials: one per dataset, combination of swept values, and match of a path pattern."""
+    """Expand a config into its trials, each of which is one dataset under one choice of settings.
+
+    Each dataset is combined with every combination of the values in `[sweep]`. A dataset whose path is a
+    pattern, such as "epoch{epoch}.npz", also gets separate trials for each matching file.
+    """
     grid, zipped = config.sweep.grid, config.sweep.zip
     shared = sorted(grid.keys() & zipped.keys())
     if shared:
@@ -65,10 +75,10 @@ def _distinct(values: list[Any]) -> list[Any]:
 
 
 def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
-    """Return the lists of settings whose Cartesian product makes one dataset's trials.
+    """Return the axes of a parameter sweep for one dataset. Their Cartesian product is the settings to try.
 
-    Each key of `[sweep.grid]` makes one list, and all keys of `[sweep.zip]` together make one more. A key
-    under `datasets.X` applies only to the dataset X.
+    An axis is a list such as [{"seed": 0}, {"seed": 1}]. Each key of `[sweep.grid]` makes one axis, and all
+    keys of `[sweep.zip]` together make one more. Keys that belong to other datasets are left out.
     """
 
     def of_this_dataset(lists: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -84,7 +94,7 @@ def _axes(sweep: SweepSettings, dataset: str) -> list[list[dict[str, Any]]]:
 
 
 def _variant(config: Config, schema: Schema, dataset: str, values: dict[str, Any]) -> Variant:
-    """Make the trial of one dataset that has these values of the swept keys."""
+    """Return the settings for running `dataset` with one choice of sweep `values`, such as {"seed": 1}."""
     try:
         return Variant(dataset, _with_values(config, schema, dataset, values), list(values))
     except InputError as error:
@@ -92,7 +102,11 @@ def _variant(config: Config, schema: Schema, dataset: str, values: dict[str, Any
 
 
 def _with_match(variant: Variant, schema: Schema, settings: dict[str, Any]) -> Variant:
-    """Return a trial with the paths and labels of one match of its path pattern, as if they were swept."""
+    """Return a copy of `variant` whose dataset reads one particular file that matches its path pattern.
+
+    `settings` describes that file, as in {"path": "epoch3.npz", "labels.epoch": 3}. Its keys are recorded as
+    varying, like those of a parameter sweep. If it is empty, `variant` itself is returned.
+    """
     if not settings:
         return variant
     values = {f"datasets.{variant.dataset}.{key}": value for key, value in settings.items()}
@@ -104,7 +118,10 @@ def _with_match(variant: Variant, schema: Schema, settings: dict[str, Any]) -> V
 
 
 def _with_values(config: Config, schema: Schema, dataset: str, values: dict[str, Any]) -> Config:
-    """Return a config that has only this dataset, no sweep, and these values under their dotted keys."""
+    """Return a copy of `config` with only the named dataset, no sweep, and `values` applied.
+
+    `values` maps dotted keys to their new values, as in {"count.precision": 0.01}.
+    """
     table = config.model_dump(exclude_none=True, exclude={"sweep", "cluster", "report", "datasets"})
     table["datasets"] = {dataset: config.datasets[dataset].model_dump(exclude_none=True)}
     for key, value in values.items():
