@@ -28,25 +28,27 @@ Result = TypeVar("Result")
 class InputFile:
     """An input file, with the size and the SHA-256 digest of its content.
 
-    Results are stored under that digest, so code that reads the file checks it again with `unchanged`.
+    Results are cached under that digest. So code that reads the file must check, with the context manager
+    `unchanged`, that the content still has the same digest.
     """
 
     path: Path
     sha256: str
-    """The digest of the file's content.
+    """The SHA-256 digest of the file's content, in hexadecimal.
 
-    It is empty for an .npz file that is opened to read just one sentence.
+    It is empty if hashing was skipped to save time, as when only one sentence is read from an .npz archive.
     """
     size: int
     found_at: Path | None = None
-    """The path at which an earlier run's input has been found again, or None if it is read at `path`.
+    """Where the file is now, if it is an earlier run's input that had to be searched for. Otherwise None.
 
-    If this is set, `path` is the path that the run recorded, and serves only as the file's name.
+    If this is set, the file is read from here. The field `path` then keeps the path that the run recorded,
+    and is used only as the file's name.
     """
 
     @property
     def place(self) -> Path:
-        """The path to read the file from, which differs from `path` if the file has moved since its run."""
+        """The path to read the file from: its new location if it has moved, and otherwise `path`."""
         return self.found_at or self.path
 
     @contextlib.contextmanager
@@ -62,10 +64,11 @@ class InputFile:
 
 @contextlib.contextmanager
 def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
-    """Check after the block that these files still have their digests, and raise UnseenInput if they do not.
+    """Check, at the end of a `with` block that reads `files`, that their content has not changed.
 
-    Use this around code that reads the files. UnseenInput replaces any other InputError from the block, since
-    that error may come from the changed content. A file's size and modification time are never trusted.
+    Each file is hashed again, since its size and modification time are not trusted. If one differs or cannot
+    be read, raise UnseenInput. That error also replaces any InputError from the block, which the changed
+    content may have caused.
     """
 
     def check() -> None:
@@ -112,9 +115,10 @@ def digest_of_file(path: str | Path) -> str | None:
 
 
 def opened_for_one_sentence(path: Path) -> InputFile:
-    """Return an InputFile for looking at one sentence, without taking the digest if it is an .npz archive.
+    """Return an InputFile for a score file from which only one sentence will be read.
 
-    That saves reading the whole archive. No result may be stored from the file, since it may have no digest.
+    An .npz archive is not hashed, since that would mean reading all of it. Results are cached under a file's
+    hash, so no result from the returned file may be cached.
     """
     return InputFile(path, "", status_of(path).st_size) if suffix_of(path) == ".npz" else fingerprint(path)
 
@@ -172,9 +176,9 @@ class Found(NamedTuple):
     """The score files found for one path in the config, which may name a file, a folder or a glob."""
 
     place: Path
-    """The path as the config gives it, joined to the folder at which the config's relative paths start."""
+    """The file, folder or glob that the config names, joined to the config's base folder if relative."""
     start: tuple[str, ...]
-    """The leading components of the path as the config gives it, up to the first that has a wildcard."""
+    """The components of the config's path before any wildcard, such as ("data",) for "data/*.npz"."""
     files: list[Path]
     skipped: list[Path]
     """The entries of a folder that were left out because they are not score files."""
@@ -226,7 +230,11 @@ def entries_matching(parent: Path, name: str) -> list[Path]:
 
 
 def literal_start(folder: Path, pattern: str) -> tuple[str, ...]:
-    """Return the leading components of a path or glob that exist on disk exactly as they are written."""
+    """Return the leading components of a path or glob that exist on disk exactly as they are written.
+
+    For "data/dev/*.npz" that is ("data", "dev"), if that folder exists. A relative `pattern` starts at
+    `folder`.
+    """
     names = Path(pattern).parts
     n_there = sum(locate(folder, str(Path(*names[: end + 1]))).exists() for end in range(len(names)))
     return names[:n_there]

@@ -46,5 +46,5 @@ def write_file(path: Path, content: bytes | str) -> None:
 
 
 def as_bytes(content: bytes | str) -> bytes:
-    """Return bytes as they are, or text as UTF-8 with an escape for any character that cannot be encoded."""
+    """Return `content` as bytes. Text is encoded as UTF-8, with escapes for what cannot be encoded."""
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content

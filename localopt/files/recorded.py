@@ -1,7 +1,8 @@
-"""Finding a finished run's input files again: which files each path of its config meant, and where they are.
+"""Classes that find the input files of a finished run again, even if the files have moved.
 
-An input is identified by the digest of its content. Its recorded path is a hint about where to look. That
-path also remains the input's name, on which the file's format and some sentences' ids depend.
+A file is identified by the hash of its content. The path that the run recorded is a hint about where to look.
+That path is also still used as the file's name, since the name determines the file's format and sometimes its
+sentences' ids.
 """
 
 import fnmatch
@@ -19,9 +20,10 @@ Parts = tuple[str, ...]
 
 
 class RecordedPaths:
-    """The input paths that a run recorded, against which its config's paths and globs are matched.
+    """The paths of the input files that a finished run read.
 
-    This shows which files each path or glob stood for at the time of the run, without looking at the disk.
+    They show which files a path in the run's config, such as "data/*.npz", matched at the time of the run.
+    The disk is not consulted, since the files may have moved.
     """
 
     def __init__(self, paths: Collection[Path], folder: Path, home: str | None) -> None:
@@ -29,22 +31,29 @@ class RecordedPaths:
 
         Args:
             paths: The paths that the run has recorded for its inputs.
-            folder: Where the run's config says that its paths start.
-            home: The home folder of the run's author. Earlier releases did not record it.
+            folder: The folder at which the relative paths in the run's config start.
+            home: The folder that "~" meant during the run, or None if an older localopt did not record it.
         """
         self._starts = {"": folder} | ({"~": Path(home)} if home else {})
-        """The folder where the config's relative paths started, under "", and the home folder, under "~"."""
-        self._below: dict[Parts, list[Parts]] = defaultdict(list)
-        """A map from each prefix of a recorded path to the remainders of the paths that have that prefix.
+        """The folders at which the paths in a run's config started.
 
-        For the path a/b, it has a/b under the empty path, b under a, and the empty path under a/b.
+        The key "" has the base of relative paths. The key "~" has the home folder, if the run recorded it.
+        """
+        self._below: dict[Parts, list[Parts]] = defaultdict(list)
+        """An index of a run's input paths, which maps each prefix to the rest of every path with that prefix.
+
+        Paths are tuples of components. For example, a/b is indexed as {(): [("a", "b")], ("a",): [("b",)],
+        ("a", "b"): [()]}.
         """
         for parts in (path.parts for path in paths):
             for end in range(len(parts) + 1):
                 self._below[parts[:end]].append(parts[end:])
 
     def find(self, pattern: str, suffixes: Collection[str] = ()) -> Found:
-        """Return the recorded paths that a path, a folder or a glob of the run's config stood for."""
+        """Return the input files that `pattern`, a file, folder or glob in a config, matched during the run.
+
+        If it named a folder, only the files with these `suffixes` are included.
+        """
         parts = Path(pattern).parts
         anchor, rest = (parts[0], parts[1:]) if pattern.startswith("~") else ("", parts)
         found = self._find_at(
@@ -92,7 +101,11 @@ def _fits_glob(parts: Parts, glob: Parts) -> bool:
 
 
 def _is_read_with_its_folder(parts: Parts, suffixes: Collection[str]) -> bool:
-    """Return whether a dataset whose path is a folder includes the file at the path `parts` within it."""
+    """Return whether a file is among those that are read when a whole folder is given as input.
+
+    `parts` is the file's path within the folder. The file must have one of the `suffixes`, and not be hidden.
+    Any subfolders on the way must be partitions of a table, named like `key=value`.
+    """
     *partitions, name = parts
     is_a_score_file = suffix_of(Path(name)) in suffixes and not name.startswith(".")
     return is_a_score_file and all("=" in partition for partition in partitions)
@@ -114,7 +127,10 @@ class InputFinder:
         self._by_digest: dict[str | None, Path] = {}
 
     def found(self, recorded: InputFile) -> InputFile | None:
-        """Return a recorded input with `found_at` set to a file with its content, or None if none has it."""
+        """Search for a file with the same content as `recorded`, an input of an earlier run.
+
+        Return a copy of `recorded` whose `found_at` is that file's path, or None if no such file is found.
+        """
         for path in self._likely_places(recorded.path):
             if _size_of(path) == recorded.size and self._digest_of(path) == recorded.sha256:
                 return replace(recorded, found_at=path)
@@ -127,7 +143,7 @@ class InputFinder:
         return replace(recorded, found_at=place) if place else None
 
     def why_missing(self, recorded: InputFile) -> str:
-        """Describe an input that was not found, so that a user can tell which file to bring."""
+        """Return a message about an input file that was not found, with its old path, size and digest."""
         content = f"It had {recorded.size:,} bytes, and the SHA-256 digest {recorded.sha256}"
         others = (path for path in self._likely_places(recorded.path) if _size_of(path) is not None)
         other = next(others, None)
@@ -137,10 +153,10 @@ class InputFinder:
         return f"the input {recorded.path} was not found. {hint}. {content}"
 
     def _likely_places(self, recorded: Path) -> Iterator[Path]:
-        """Yield an input's recorded path, and then the paths that it may have if a folder above it has moved.
+        """Yield the paths at which to look for a run's input file, starting with its old path, `recorded`.
 
-        Each of those is the last components of the recorded path, joined to the run's folder, to a folder
-        above that, or to a folder that the user has named. Those that keep the most components come first.
+        For /old/data/x.npz, the next are BASE/old/data/x.npz, then BASE/data/x.npz, then BASE/x.npz. BASE is
+        the run's folder, any folder above it, or a folder that the user asked to search.
         """
         yield recorded
         parts = Path(os.path.normpath(recorded)).parts
@@ -151,7 +167,10 @@ class InputFinder:
 
     @functools.cached_property
     def _searched_files(self) -> dict[tuple[int | None, str | None], list[Path]]:
-        """The files in the places that the user asked to search, each under (size, name) and (size, None)."""
+        """An index of all files in the folders that the user asked to search, by (size in bytes, file name).
+
+        Each file is also listed under (size, None), so that it can be found even if it was renamed.
+        """
         files: dict[tuple[int | None, str | None], list[Path]] = defaultdict(list)
         for path in (path for place in self._search for path in _files_under(place)):
             size = _size_of(path)

@@ -24,9 +24,10 @@ MAX_BLANK_LINES = 100_000
 """The most blank lines in a row that a text file may have."""
 
 MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 100, 2**24
-"""The most times its size that a compressed file may expand to, and a size in bytes that is always allowed.
+"""The limits on how large a compressed input file may become when it is decompressed.
 
-Real scores and treebanks compress by a factor of less than 20.
+It may grow to MAX_EXPANSION times its size, or to _ALWAYS_ALLOWED_BYTES if that is more. Real scores and
+treebanks compress by a factor of less than 20.
 """
 
 _READ_BYTES = 2**16
@@ -79,7 +80,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lambda stored: io.BufferedReader(_Streams(stored, lzma.LZMADecompressor)),
     b"BZh": lambda stored: io.BufferedReader(_Streams(stored, bz2.BZ2Decompressor)),
 }
-"""The function that opens each kind of compressed file, under the bytes with which such a file starts."""
+"""A map from the magic bytes that start a gzip, xz or bzip2 file to a function that decompresses it."""
 
 
 @contextlib.contextmanager
@@ -99,11 +100,14 @@ def _expanded(file: InputFile) -> Iterator[tuple[Any, bool]]:
 
 
 _SIZES: dict[str, int] = {}
-"""The decompressed size of each text file that has been measured so far, by the digest of the file."""
+"""A cache of the decompressed sizes of text files, in bytes, keyed by each file's SHA-256 digest."""
 
 
 def text_size(file: InputFile) -> int:
-    """Return a file's size in bytes after decompression. Raise InputError if it expands beyond the limit."""
+    """Return a file's size in bytes after decompression.
+
+    Raise InputError if a compressed file expands implausibly: to over 100 times its size, and over 16 MiB.
+    """
     if file.sha256 not in _SIZES:
         most = max(MAX_EXPANSION * file.size, _ALWAYS_ALLOWED_BYTES)
         with _expanded(file) as (binary, is_compressed):
