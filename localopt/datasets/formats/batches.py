@@ -84,9 +84,9 @@ def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches:
 
 
 def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
-    """Yield each sentence of the padded batch in the array `key`, with its id and its mask or length.
+    """Yield each sentence of the padded batch in the array named `key`, with its id and its mask or length.
 
-    An OtherArray is yielded first for each array of the file that is not part of the batch.
+    Before the sentences, it yields a notice with the name of each unrelated array in the file.
     """
     shapes, (n_sentences, *shape) = arrays.shapes, arrays.shapes[key]
     if n_sentences > MAX_BATCH or np.prod(shape, dtype=float) > MAX_PADDED_CELLS:
@@ -111,9 +111,10 @@ def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
 
 
 def check_companions(shapes: Mapping[str, Shape], batch: Shape) -> None:
-    """Raise InputError unless the shapes of `mask`, `lengths` and `ids` fit a padded batch's shape.
+    """Raise InputError unless the arrays that accompany a padded batch of scores have shapes that fit it.
 
-    Only shapes are needed, so this can be checked before the arrays are read.
+    `batch` is the shape of the scores. `shapes` maps "mask", "lengths" or "ids" to that array's shape. Only
+    shapes are needed, so this can be checked before the arrays are read.
     """
     for name, shape in shapes.items():
         is_right = shape == batch[:1]

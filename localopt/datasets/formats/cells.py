@@ -53,10 +53,11 @@ def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Return whether a quoted cell that spans several lines seems to have swallowed other rows of the table.
+    """Return whether a quoted CSV cell that spans several lines seems to have swallowed other rows.
 
-    That happens when a word is a bare quotation mark. The sign of it is that, with the cells joined again,
-    the first and the last line each have as many cells as the whole row.
+    That happens if a word in the table is a bare quotation mark. To test for it, the row's `cells` are joined
+    again and split into lines. The result is True if the first and the last line are each as wide as a full
+    row.
     """
     lines = separator.join(cells).split("\n")
     return all(line.count(separator) >= len(cells) - 1 for line in (lines[0], lines[-1]))
@@ -65,7 +66,8 @@ def _holds_rows(cells: list[str], separator: str) -> bool:
 class Numerals:
     """A parser for the numbers in one text file, which may use a decimal point or a decimal comma.
 
-    It remembers the marks that it has seen, and refuses the file if a mark may be a thousands separator.
+    It tracks how the file uses points and commas, and rejects the file if either may be a thousands
+    separator.
     """
 
     def __init__(self, path: Path, separator: str) -> None:
@@ -95,9 +97,10 @@ class Numerals:
         return np.array(text.to_pylist(), np.longdouble) if would_round(floats) else floats
 
     def scores(self, cells: pa.Array, lines: Sequence[int]) -> np.ndarray:
-        """Parse cells of scores as floats, and note how they use points and commas, for `check_not_grouped`.
+        """Parse table cells that hold scores as floats. `lines` has each cell's line number, for errors.
 
-        Raise InputError if the file's scores have both marks.
+        It also notes how the cells use points and commas, so that thousands separators can be detected later.
+        Raises InputError if the file's scores contain both points and commas.
         """
         numbers = self.numbers(cells, lines)
         for mark in {".", ","} - self._marks:
@@ -121,10 +124,9 @@ class Numerals:
         return numbers
 
     def check_not_grouped(self) -> None:
-        """Raise InputError if a mark in the scores parsed so far may be a thousands separator.
+        """Raise InputError if a comma or point in the scores parsed so far may be a thousands separator.
 
-        That is so if the file has scores like 1,234 and like 999, but none in which the mark is clearly
-        decimal.
+        That is so if the file has scores like 1,234 and scores like 999, but no clear decimal such as 1,5.
         """
         if self._first_grouped and self._has_bare and not self._has_decimals:
             raise InputError(f"{self._path}, {self._first_grouped} may group thousands. {_ADVICE}")

@@ -80,9 +80,10 @@ def _columns_named(line: str, wanted: Sequence[str]) -> int:
 def _batches(
     file: InputFile, wanted: Sequence[str], partitions: Sequence[str], start: int, header: str
 ) -> Iterator[Batch]:
-    """Yield a text table's rows in batches, each as its sentence ids and a function that parses its numbers.
+    """Yield a text table's rows in batches, as pairs of sentence ids and a function that parses the numbers.
 
-    `header` is the text of the header line, and `start` is that line's number.
+    `wanted` names the columns to read. `partitions` names parent folders such as `head=0`, which may supply a
+    missing column. `header` is the text of the header line, and `start` is that line's number.
     """
     path, separator = file.path, separator_of(header)
     below = (line for _, line in itertools.islice(read_lines(file), start, None))
@@ -133,10 +134,10 @@ def _without_row_names(rows: Iterator[Row], names: list[str]) -> Iterator[Row]:
 
 
 def _rows(numerals: Numerals, lines: list[int], flat: list[str]) -> Rows:
-    """Parse the word numbers and scores in some rows of a text table.
+    """Parse some rows of a text table of scores, such as (sentence id, head, dependent, score), into arrays.
 
-    `flat` has the cells of one row after another: the sentence id, the word numbers and the score. `lines`
-    has each row's line number.
+    `flat` has the cells of one row after another, and `lines` has each row's line number. `numerals` is the
+    file's parser of numbers.
     """
     width = len(flat) // len(lines)
     *indices, scores = (pa.array(flat[column::width], pa.string()) for column in range(1, width))

@@ -1,4 +1,4 @@
-"""The reader of one matrix that is written as a grid of text, perhaps with a title and with labels."""
+"""The reader of text files that hold one score matrix, perhaps with a title and row and column headings."""
 
 import itertools
 import re
@@ -53,9 +53,9 @@ def read_grid(path: Path, lines: list[str]) -> Record:
 
 
 def _without_comments(lines: list[str]) -> list[str]:
-    """Return the lines with each comment replaced by a blank line, so that the line numbers stay the same.
+    """Return a text matrix's lines with each "#" comment blanked out, so that the line numbers stay the same.
 
-    A row of scores whose label is a word such as #nlp is not a comment.
+    A row of scores that begins with a word such as #nlp, as its heading, is not a comment.
     """
 
     def is_labelled_row(line: str) -> bool:
@@ -67,10 +67,10 @@ def _without_comments(lines: list[str]) -> list[str]:
 
 
 def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
-    """Return a text matrix's rows without labels if its rows and columns have the same labels, or else None.
+    """Strip the row and column headings from a matrix in a text file, if both are the same list of words.
 
-    The match identifies the labels even if some of them look like numbers. Raise InputError if they are out
-    of order.
+    Returns the remaining rows, or None if the headings do not match. Comparing the two lists finds the
+    headings even if some look like numbers. Raises InputError if the headings are out of order.
     """
     filled = [row for row in rows if "".join(row[1]).strip()]
     for index, (line, header) in enumerate(filled[:_MOST_TITLES]):
@@ -93,10 +93,10 @@ def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
 
 
 def _without_labels(rows: list[Row]) -> list[Row]:
-    """Return a text matrix's rows without any titles, row of column labels, or column of row labels.
+    """Return the rows of a matrix in a text file without any titles, column headings or row headings.
 
-    The first column is dropped only if there is a header, and the column holds text or counts up. One that
-    counts up also needs the header's corner cell to be empty or missing.
+    The first column is taken for row headings only if there are column headings too. It must also hold text,
+    or else count 1, 2, 3 or 0, 1, 2 under an empty or missing corner cell.
     """
 
     def is_text(cell: str) -> bool:
@@ -135,10 +135,11 @@ def _counts_up(cells: Sequence[str]) -> bool:
 
 
 def _without_spare_cells(path: Path, values: np.ndarray, ends_in_empty_cells: bool) -> np.ndarray:
-    """Return a matrix read from text, without the empty last column that a separator at each line's end adds.
+    """Drop the empty last column that a matrix read from text has if every line ends with a separator.
 
-    Such a column, or a first column of labels that count up, would make a square matrix pass for scores of
-    shape n x (n+1). Raise InputError for such labels, and where the empty column may be real scores.
+    With a spurious column, a square matrix could be mistaken for a valid n x (n+1) one. So InputError is
+    raised if the first column looks like row numbers, or if the empty column could stand for real forbidden
+    arcs.
     """
     rows, columns = values.shape
     if rows != columns and rows > 2 and _counts_up([f"{cell:g}" for cell in values[:, 0]]):

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     numbers: np.ndarray
     """The line or row number of each row in its file, for error messages."""
     indices: np.ndarray
-    """The word numbers, such as head and dependent, of each row, in the shape (axes, rows)."""
+    """The table's columns of word positions, such as head and dependent, in the shape (columns, rows)."""
     scores: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
@@ -34,7 +34,10 @@ class Rows(NamedTuple):
 
     @property
     def cells(self) -> np.ndarray:
-        """Each row's word numbers packed into one value, so that rows for one array entry compare equal."""
+        """One value per table row that encodes its word positions, such as (head, dependent).
+
+        Two rows have equal values if they give a score for the same cell of the array.
+        """
         by_row = np.ascontiguousarray(self.indices.T, np.float64)
         return by_row.view(f"V{8 * len(self.indices)}").ravel()
 
@@ -66,9 +69,10 @@ def plain_name(name: str) -> str:
 
 
 def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
-    """Return the columns to read from a table with a row per score: sentence id, each axis, and score.
+    """Return the names of the columns to read from a table with one row per score.
 
-    If `spec` declares no axes, all the remaining columns in the header `names` are taken as axes.
+    For arc scores they are sentence_id, head, dependent and score. The middle ones are the axes of the array
+    that `spec` describes. If `spec` names no axes, all other columns in the header `names` serve as axes.
     """
     others = [name for name in map(plain_name, names) if name not in ("", ID, SCORE)]
     return [ID, *(spec.axes.names if spec.axes else others), SCORE]
@@ -77,11 +81,11 @@ def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
 def find_columns(
     place: str, columns: Sequence[str], names: Sequence[str], partitions: Sequence[str]
 ) -> tuple[list[int], list[str]]:
-    """Return the position of each wanted column in the header `names`, and the cells to append to every row.
+    """Find each of `columns` in a table's header `names`, and return their indices and a list of extra cells.
 
-    A column that the header lacks may come from a folder named like `head=0`, among the `partitions`. Its
-    value is appended to each row, and its position lies past the header's end. Raise InputError, starting
-    with `place`, if a column is missing or repeated.
+    A column that the header lacks may come from a parent folder named like `head=0`, listed in `partitions`.
+    Such folders' values are the extra cells. The caller must append them to every row, since the indices
+    assume that. Raises InputError, starting with `place`, if a column is missing or repeated.
     """
     lacking = set(columns).difference(map(plain_name, names))
     keys = {folder.partition("=")[0] for folder in partitions}
@@ -147,9 +151,11 @@ def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
 
 
 def _row_groups(files: Sequence[TableFile], last_batch: dict[Group, int]) -> Iterator[tuple[Group, Rows]]:
-    """Yield each (file number, sentence id) of `last_batch` with its rows, as soon as its last row is read.
+    """Read the files of a table of scores, and yield ((file number, sentence id), rows) for each sentence.
 
-    `last_batch` says in which batch of rows that happens, so only unfinished sentences are held in memory.
+    The files are read in batches of rows. `last_batch` maps each wanted (file number, sentence id) to the
+    last batch that contains it. A sentence is yielded right after that batch, so only unfinished sentences
+    stay in memory.
     """
     for number in sorted({number for number, _ in last_batch}):
         under_way: dict[str, list[Rows]] = {}
@@ -190,11 +196,12 @@ def _spelling(key: str) -> str:
 
 
 def _sentences(files: Sequence[TableFile], last_batch: dict[Group, int]) -> list[list[Group]]:
-    """Work out which rows of a table's files form each sentence, and return its (file number, id) pairs.
+    """Group the keys of `last_batch`, which are (file number, sentence id) pairs, into one list per sentence.
 
-    Rows with the same id in several files are one sentence, until a file repeats an entry (such as an arc)
-    that the sentence already has. That file starts a new sentence. Raise InputError if rows seem to have been
-    copied between files, or if one sentence's id seems to be spelt in two ways.
+    The files form one table with a row per score. Rows with the same id in several files normally belong to
+    one sentence. But if a file scores an arc that the sentence already has, that file starts a new sentence.
+    Raises InputError if rows seem to have been copied between files, or if an id seems to be spelt in two
+    ways.
     """
     times = Counter(_spelling(key) for _, key in last_batch)
     repeated = {group: batch for group, batch in last_batch.items() if times[_spelling(group[1])] > 1}
@@ -232,19 +239,20 @@ def _sentences(files: Sequence[TableFile], last_batch: dict[Group, int]) -> list
 
 
 def _looks_whole(rows: Rows) -> bool:
-    """Return whether these table rows look like a complete sentence rather than a part of one.
+    """Return whether these rows of a table of scores look like a complete sentence, and not a part of one.
 
-    They do if the root appears on the first axis (the head), and every word on the last (the dependent).
+    That requires the root to appear as a head, and every word to appear as a dependent.
     """
     words = np.unique(rows.indices[-1][rows.indices[-1] > 0])
     return bool((rows.indices[0] == 0).any() and len(words) == rows.indices.max())
 
 
 def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) -> Entries:
-    """Join the rows that a table's files have for the sentence with the id `key`, and check them.
+    """Join and check the rows that the files of a table of scores have for the sentence with the id `key`.
 
-    Raise InputError if two rows are for the same entry, or if a row has its words only in an order that no
-    tree uses, such as the right sibling before the left.
+    `groups` pairs each file with its rows for the sentence. Raises InputError if two rows score the same
+    cell, such as the same arc. It does so too if a pair of siblings is listed only as (right, left), since
+    trees use only the order (left, right).
     """
     rows, names = _joined([group_rows for _, group_rows in groups]), groups[0][0].columns[1:-1]
 

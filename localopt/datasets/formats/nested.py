@@ -38,8 +38,9 @@ class _NoNumber(Exception):
 def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items:
     """Yield the sentence that one JSON object or Parquet row holds, converting its nested lists to an array.
 
-    An OtherArray is yielded first for each other field that has three equally long axes. The names in
-    `fields` must be in lower case. `place` identifies the object or row in error messages.
+    Before the sentence, it yields a notice for each other field that looks like n x n x n second-order
+    scores. The names in `fields` must be in lower case. `place` identifies the object or row in error
+    messages.
     """
     name = next((name for name in spec.names if name in fields), None)
     if name is None:

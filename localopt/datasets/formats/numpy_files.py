@@ -1,6 +1,7 @@
 """The readers of .npy and .npz files.
 
-A header is checked against its data's size before memory is allocated.
+Before memory is allocated for an array, the shape that its header claims is checked against the size of its
+data.
 """
 
 import contextlib
@@ -41,9 +42,10 @@ _USUAL_HEADER_BYTES = 128
 """The length of the header that NumPy writes before an ordinary array in the .npy format."""
 
 _FEW_ARRAYS = 16
-"""The most arrays that an .npz file may have for all of them to be examined as a possible padded batch.
+"""The number of arrays in an .npz file up to which every array's shape is read, to look for a padded batch.
 
-A larger file is taken to hold one array per sentence, unless some have a batch's names, such as `scores`.
+In a file with more arrays, only those with names such as `scores` or `mask` are examined. If there are none,
+the file is taken to hold one array per sentence.
 """
 
 _DAMAGE = (
@@ -123,12 +125,10 @@ class _Archive:
                 raise InputError(f"array {key!r} cannot be read: {str(error) or 'it ends early'}") from None
 
     def _record(self, member: zipfile.ZipInfo, headers: dict[tuple[bytes, int], _Header]) -> Record:
-        """Read one array of the .npz file, or return TooLarge for it.
+        """Read the array `member` of the .npz file. If it is too large, return a placeholder with its shape.
 
-        `headers` caches the parsed .npy headers.
-
-        Arrays of one shape and type have the same header, which takes longer to parse than the data takes to
-        read.
+        `headers` caches the parsed .npy headers, since parsing a header takes longer than reading a small
+        array.
         """
         with self._archive.open(member) as file:
             start = file.read(_USUAL_HEADER_BYTES), member.file_size

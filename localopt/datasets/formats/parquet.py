@@ -32,7 +32,11 @@ def _opened(file: InputFile) -> Iterator[pq.ParquetFile]:
 
 
 def read_parquet(file: InputFile, spec: ArraySpec) -> Items | TableFile:
-    """Open a Parquet file as a row per sentence if its scores are nested lists, or else a row per score."""
+    """Open a Parquet file of scores, which has either one row per sentence or one row per score.
+
+    If the scores are nested lists, the result is an iterator over the sentences. Otherwise it is a handle
+    from which the table's rows can be read.
+    """
     with _opened(file) as table:
         schema = table.schema_arrow
     for field in schema:

@@ -47,16 +47,17 @@ class ArraySpec(NamedTuple):
     axes: Axes | None = Axes(("head", "dependent"))
     """The meaning of the array's axes, or None if only a user's own scoring function interprets the array."""
     declared: Sequence[str] = ()
-    """The names of the arrays that the built-in models use, such as "siblings".
+    """The array names that have a fixed meaning in localopt, such as "siblings".
 
-    An array that a file stores under one of these names is never read in place of an array of another name.
+    They prevent mix-ups: an array stored as "siblings" is never read when "grandparents" is wanted.
     """
     partitions: Sequence[str] = ()
     """The folders above the file that are named like `head=0`, and so may supply a column of its table."""
     arcs_layout: Layout | None = None
-    """The layout of the arc scores as the user stated it, if the array's first two axes follow that layout.
+    """The user's setting for which axis of the arc scores is the head, and where the root's arcs are.
 
-    A layout says which axis is the head, and where the root's arcs are.
+    It is set only for an array whose first two axes are arranged like the arc scores, such as predicted
+    relations.
     """
     only: OneSentence | None = None
     """The only sentence that has to be read, or None to read them all."""
@@ -88,7 +89,7 @@ class Entries(NamedTuple):
     """One sentence's scores as they come from a table that has a row, with word numbers, for each score."""
 
     indices: np.ndarray
-    """The word numbers, such as head and dependent, of each row of the table, in the shape (axes, rows).
+    """The table's columns of word positions, such as head and dependent, in the shape (columns, rows).
 
     They are floats, so that a number too large for an integer type can still be read and then refused.
     """
@@ -183,13 +184,12 @@ def shape_of(record: Record) -> Shape:
 
 
 def matrix_of(record: Record) -> np.ndarray:
-    """Convert one sentence's arc scores, as a reader found them, to a matrix of floats.
+    """Convert one sentence's arc scores, in whatever form a file held them, to a matrix of floats.
 
-    If the scores come from a table with a row for each arc, an arc that has no row gets -inf, which forbids
-    it.
+    If they come from a table with one row per arc, an arc with no row gets -inf, which forbids it.
 
     Raises:
-        BadSentence: If it is no matrix that some layout can use.
+        BadSentence: If the scores do not form an n x n or n x (n+1) matrix of numbers, of a supported size.
     """
     if isinstance(record, Unusable):
         raise BadSentence(record.fault)
@@ -210,14 +210,14 @@ def matrix_of(record: Record) -> np.ndarray:
 
 
 def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
-    """Convert one of a sentence's additional arrays, such as its sibling scores, to a checked NumPy array.
+    """Convert `record`, one of a sentence's additional arrays such as sibling scores, to a NumPy array.
 
-    Padding is cut off. If the scores come from a table with a row for each entry, an entry that has no row is
-    0.
+    `spec` gives the array's name and axes. Padding is cut off. If the scores come from a table with one row
+    per score, any missing score is 0.
 
     Raises:
-        BadSentence: For a fault of this array.
-        InputError: If it is another sentence's.
+        BadSentence: If the array is unreadable or too large.
+        InputError: If the array does not fit `n_words` words, and so seems to belong to another sentence.
     """
     name, axes, size = spec.name, spec.axes, n_words + 1
     if isinstance(record, Unusable):
@@ -243,9 +243,9 @@ def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
 
 
 def cut_to(values: np.ndarray, size: int) -> np.ndarray:
-    """Remove an array's padding by cutting to `size` each axis that runs over the words.
+    """Remove an array's padding by cutting to `size` every axis that is as long as the first axis.
 
-    Those are taken to be the axes that are as long as the first.
+    Those axes are assumed to run over the words. With `size` 5, the shape (9, 9, 40) becomes (5, 5, 40).
     """
     return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
 

@@ -103,10 +103,11 @@ class _Tensors:
 
 
 def _in_order(types: dict[str, str]) -> list[str]:
-    """Return the names of a .safetensors file's tensors, given their types, in the order of the sentences.
+    """Return the tensors' names in a .safetensors file with one tensor per sentence, in the sentences' order.
 
-    That is the stored order, unless it is just the library's alphabetical sorting within each type. The names
-    are then sorted so that s2 comes before s10.
+    `types` maps each name to its dtype, in the file's order. That order is kept unless it is alphabetical
+    within each dtype, which is how the safetensors library sorts them. In that case the names are sorted
+    naturally, so that s2 comes before s10.
     """
     by_type = ([key for key in types if types[key] == kind] for kind in set(types.values()))
     return sorted(types, key=natural_order) if all(keys == sorted(keys) for keys in by_type) else list(types)
