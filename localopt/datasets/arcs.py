@@ -1,7 +1,7 @@
 """This module converts a parser's matrix to `[head, dependent]` log scores, with -inf for forbidden arcs.
 
-Files, batches and single matrices all take the same steps. `checks.py` decides on their layout and on whether
-they hold probabilities, and `as_arcs` then converts each matrix by itself.
+Every matrix is converted in the same way, whether it comes from a file or from memory. Before that,
+`checks.py` decides which axis is the head, and whether the values are probabilities.
 """
 
 import math
@@ -21,7 +21,10 @@ Nan = Literal["error", "forbidden"]
 
 LAYOUTS = get_args(Layout)
 AUTO, HEAD_DEPENDENT, DEPENDENT_HEAD, ROOT_DIAGONAL = range(4)
-"""The numbers that stand for the matrix layouts in compiled code. Each is an index into `LAYOUTS`."""
+"""The integer codes of the layouts of a score matrix, for compiled code. Each is an index into `LAYOUTS`.
+
+A layout says which axis is the head, and where the root's arcs are.
+"""
 
 LAYOUT_CHOICES = """
   "head-dependent"  scores[head, dependent], the root at index 0: the paper, SynJax, spanningtrees
@@ -34,7 +37,11 @@ REDUCE_THE_LABELS = (
 )
 
 SOUND, ROOT_PENALTY, _NAN, _INFINITY, _NO_ARC, _PADDING = range(6)
-"""The outcomes of `forbid_arcs`, which checks one matrix. With any but the first two, the sentence fails."""
+"""The possible results of checking one sentence's score matrix. Only the first two mean that it is usable.
+
+In order: all is well, the root's arcs all carry a huge penalty, a score is NaN, a score is +inf, no arc is
+allowed, and padding was not cut off.
+"""
 
 
 class ScoreFormat(NamedTuple):
@@ -49,17 +56,17 @@ class ScoreFormat(NamedTuple):
     nan: Nan = "error"
 
     def for_kernels(self) -> tuple[int, float, bool]:
-        """Return the settings in the form that compiled functions take.
+        """Return the settings for reading a matrix as plain values, which Numba-compiled functions can take.
 
-        That is the layout's index in `LAYOUTS`, `forbidden_below` (NaN if it is not set), and whether a NaN
-        score forbids an arc.
+        The values are the layout's integer code, the score below which arcs are forbidden (NaN if none is
+        set), and whether a NaN score forbids an arc.
         """
         limit = np.nan if self.forbidden_below is None else float(self.forbidden_below)
         return LAYOUTS.index(self.layout), limit, self.nan == "forbidden"
 
 
 def checked_format(layout: Layout, values: Values, forbidden_below: float | None, nan: Nan) -> ScoreFormat:
-    """Return a caller's arguments as a ScoreFormat. Raise InputError if one of them is invalid."""
+    """Validate and bundle the settings for reading a score matrix. Raise InputError if one is invalid."""
     if layout not in LAYOUTS:
         raise InputError(f'layout must be "auto", or one of{LAYOUT_CHOICES}')
     if values not in ("auto", "log", "probability"):
@@ -70,7 +77,7 @@ def checked_format(layout: Layout, values: Values, forbidden_below: float | None
 
 
 def _as_limit(given: Any) -> float:
-    """Return the user's `forbidden_below` as a float. It may be a Python or NumPy number, or a tensor."""
+    """Convert the user's threshold below which arcs are forbidden, a number or a tensor, to a float."""
     number = given.item() if getattr(given, "shape", None) == () else given
     if not (isinstance(number, numbers.Real) and float(number) < np.inf):
         raise InputError(f"forbidden_below must be a number or -inf, not {given!r}")
@@ -138,7 +145,10 @@ def as_arcs(matrix: np.ndarray, score_format: ScoreFormat) -> tuple[np.ndarray, 
 
 
 def _fault_in(arcs: np.ndarray, found: int) -> str:
-    """Return the reason why a sentence fails, given the outcome that `forbid_arcs` returned for its arcs."""
+    """Return a message that says why the scores `arcs` are unusable, such as which arc is NaN.
+
+    `found` is the code of the fault that checking the scores revealed.
+    """
     if found == _NO_ARC:
         return "no arc has a finite score that is not a mask. If they are NaN, the model may have overflowed"
     if found == _PADDING:
@@ -192,9 +202,10 @@ def _logs_of(probabilities: np.ndarray) -> np.ndarray:
 
 @inner
 def fits(n_rows: int, n_columns: int, layout: int) -> bool:
-    """Return whether a layout allows a score matrix of this shape.
+    """Return whether a score matrix of this shape is possible in the layout (order of axes) with this code.
 
-    Every layout is square, but "dependent-head" may also leave out the root's row.
+    A square matrix is always possible. The layout "dependent-head" also allows n x (n+1), which leaves out
+    the root's row.
     """
     return n_rows == n_columns or (layout == DEPENDENT_HEAD and n_columns == n_rows + 1)
 
@@ -255,10 +266,11 @@ def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> 
 
 @inner
 def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool) -> int:
-    """Set the arcs that `is_mask` flags to -inf in place, and return SOUND, ROOT_PENALTY or _NO_ARC.
+    """Forbid the arcs that `is_mask` flags as having a very low score, such as -1e9, by setting them to -inf.
 
-    A mask is a very low score such as -1e9. One that lies on all the root's arcs and on no other is a penalty
-    that forces a single root. If `may_be_a_penalty` is true, those arcs stay allowed.
+    Some parsers force a single root by putting such a score on all the root's arcs and on no others. If
+    `may_be_a_penalty` is true, those arcs stay allowed, and the result is ROOT_PENALTY. Otherwise the result
+    is SOUND, or _NO_ARC if no arc is left.
     """
     best_from_root, is_penalty = -np.inf, may_be_a_penalty
     for word in range(1, len(arcs)):
@@ -283,8 +295,8 @@ def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool
 def _ends_in_padding(arcs: np.ndarray) -> bool:
     """Return whether the last word of a matrix looks like padding: all its arcs, in and out, have one score.
 
-    Integer or constant scores tie by chance, so the root's arc to the first word must have a different score,
-    which is not a whole number.
+    Integer or constant scores can look like that by chance. So the result is False if the arc from the root
+    to word 1 has that same score, or has an integer score.
     """
     last = len(arcs) - 1
     if last < 3 or arcs[0, last] == -np.inf:

@@ -29,10 +29,10 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, in_our_con
 class Batch:
     """The sentences of a batch of scores in memory, checked and with their padding cut off.
 
-    The arguments are those of `count_batch`. `stated` holds the caller's settings for reading the matrices.
+    It is built from a model's scores, their lengths or mask, and any gold heads and sentence ids.
 
     Attributes:
-        gold_faults: For each sentence whose gold heads do not form a tree, its position and the error that
+        gold_faults: Maps the position of each sentence whose gold heads do not form a tree to the error that
             says why. Such a sentence has no gold tree.
     """
 
@@ -84,9 +84,9 @@ class Batch:
                 check_gold_tree(matrices[position], stated, tree, self.checks, position)
 
     def fail_for_gold_faults(self) -> None:
-        """Mark as failed each sentence whose gold heads do not form a tree.
+        """Mark as unusable each sentence whose gold heads do not form a tree, so that it gets no results.
 
-        If that is true of most sentences with gold heads, raise InputError instead.
+        If most of the sentences with gold heads have that fault, raise InputError instead.
         """
         if len(self.gold_faults) > self.checks["has_gold"].sum():
             position, fault = next(iter(self.gold_faults.items()))
@@ -137,7 +137,11 @@ class Batch:
             sentence.position, sentence.sentence_id = position, ids[position]
 
     def _records_of(self, kind: str, parts: Any) -> list[Any]:
-        """Split the batch's sibling or grandparent scores by sentence, marking arrays that may be padded."""
+        """Split `parts`, a batch's sibling or grandparent scores, into a list with one array per sentence.
+
+        `kind` is "siblings" or "grandparents". An array that may include padding is wrapped in `Padded`, to
+        be cut later.
+        """
         cubes = _for_each_sentence(kind, parts)
         if not isinstance(cubes, list) and (cubes.ndim != 4 or len(set(cubes.shape[1:])) > 1):
             raise InputError(
@@ -176,7 +180,10 @@ def _for_each_sentence(name: str, given: Any) -> Any:
 
 
 def unpadded(scores: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Any]:
-    """Return each sentence's score matrix with its padding cut off, given the arguments of `count_batch`."""
+    """Return a list of the score matrices in the batch `scores`, each cut to size by `lengths` or `mask`.
+
+    `stated` holds the user's settings for reading the matrices, such as which axis is the head.
+    """
     matrices, shapes = matrices_and_shapes(scores, lengths, mask, stated)
     if shapes is None:
         return list(matrices)
@@ -261,11 +268,13 @@ def names_of(ids: Any, size: int) -> list[str]:
 
 
 def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, np.ndarray | InputError]:
-    """Return, by sentence position, each gold tree or the error that says why the heads are not a tree.
+    """Convert each array of gold heads in `given` to a tree, or to an error that says why it is not a tree.
 
-    An array of heads may or may not begin with an entry for the root. Without padding, its length shows
-    which. With padding, the reading that yields more trees is taken. If both yield equally many, but
-    different ones, InputError asks the user.
+    `lengths` maps a sentence's position to its number of words, and the result has the same keys.
+
+    The arrays may or may not begin with an entry for the root. An unpadded array's length shows which. For
+    padded arrays both readings are tried, and the one that yields more valid trees is used. InputError is
+    raised if the readings yield equally many trees, but different ones.
     """
     is_padded = len({np.shape(heads) for heads in given if heads is not None}) == 1
     if not is_padded:

@@ -1,4 +1,4 @@
-"""This module describes a checked input, and cuts it into chunks: sets of sentences for one task to read."""
+"""This module describes an input that has been validated, and splits its sentences among Dask tasks."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -31,7 +31,10 @@ class Source(ABC):
 
     @abstractmethod
     def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
-        """Store this source's data on each sentence, or mark the sentence as failed if its data is unusable.
+        """Store this object's data, such as gold trees or arc scores, on each of `sentences`.
+
+        A sentence whose data is unusable is marked with an error instead. `seed` is for generating random
+        scores, and `model` is the weights of the built-in parser.
 
         Raises:
             UnseenInput: If this process does not see the files that are needed.
@@ -55,14 +58,21 @@ class Chunk:
         return Chunk(self.positions[part], self.ids[part], sources, self.seed)
 
     def sentences(self, model: Model | None = None) -> list[Sentence]:
-        """Read and return the sentences. Without `model`, those for the built-in parser get no scores."""
+        """Read or generate the sentences that this object describes, and return them.
+
+        `model` is the trained weights of the built-in parser. If that parser is to score the sentences and
+        `model` is None, they are returned without scores.
+        """
         sentences = list(map(Sentence, self.positions.tolist(), self.ids))
         for source in self.sources:
             source.fill(sentences, self.seed, model)
         return sentences
 
     def read_here(self, model: Model | None) -> "Chunk":
-        """Read the sentences now, and return a chunk that holds them, for a worker that lacks the files."""
+        """Read this object's sentences in this process, and return a copy that carries them in memory.
+
+        The copy can be sent to a worker that cannot see the input files.
+        """
         return Chunk(self.positions, self.ids, (_AlreadyRead(self.sentences(model)),), self.seed)
 
 
@@ -96,7 +106,7 @@ class Training(NamedTuple):
 class CheckedInput:
     """An input that has been read and validated: its sentences' ids and lengths, and where their data is.
 
-    Tasks get their sentences only from this class's `chunk`, so they never see an unchecked input.
+    Dask tasks get their sentences only through this class, so they never see an unchecked input.
     """
 
     lengths: np.ndarray
@@ -111,18 +121,22 @@ class CheckedInput:
     """The sentences' ids as they stand in the score files, with null for a sentence that has none."""
     score_format: ScoreFormat = field(default=ScoreFormat("head-dependent", "log"))
     checks: np.ndarray = field(default_factory=lambda: np.zeros(0, CHECK))
-    """What checking found in each matrix, as an array of dtype CHECK. It is empty with no score files."""
+    """One record per sentence of facts about its score matrix, such as whether the matrix allows a tree.
+
+    The array is empty if the scores do not come from files.
+    """
     warnings: Sequence[str] = ()
     training: Training | None = None
     unmatched_gold: Sequence[tuple[Block, int | None]] = ()
-    """The lines of each gold sentence that was matched with no scores, paired with a position or None.
+    """The treebank's sentences for which the score files have no scores, as (CoNLL lines, position) pairs.
 
-    If the gold sentence is a duplicate of one that has scores, the position is that one's in this input.
+    The position is normally None. If the sentence is a duplicate of a sentence that does have scores, it is
+    the position of that scored sentence in this input.
     """
     n_cubes: int = 0
     """How many (n+1)^3 arrays of second-order scores are computed, not read from files, for each sentence."""
     extra_bytes: np.ndarray | None = None
-    """For each sentence, the bytes of the arrays besides its arc scores that are read from files, if any."""
+    """The size in bytes of each sentence's extra arrays from files, such as sibling scores, or None."""
 
     def __len__(self) -> int:
         return self.lengths.size

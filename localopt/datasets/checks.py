@@ -1,8 +1,8 @@
-"""This module checks score matrices, and infers an input's layout and whether it holds probabilities.
+"""This module checks score matrices, and infers which axis is the head and if they hold probabilities.
 
-A setting that the user has stated is never overridden. One that is not stated is inferred by the rules in
-docs/inputs.md, or else an error asks for it. A matrix that is ambiguous by itself may be decided by the other
-sentences, but they never change how an unambiguous one is read.
+A setting that the user has stated is never overridden. Any other is inferred by the rules in docs/inputs.md,
+or else an error asks the user for it. An ambiguous matrix may be read in the way that the input's other
+matrices indicate. An unambiguous matrix is never reinterpreted because of the others.
 """
 
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ CHECK = np.dtype(
         ("right_if_transposed", np.int16),
     ]
 )
-"""The dtype of the record of what checking found in one sentence's matrix, such as evidence of its layout.
+"""The dtype of a record of facts about one sentence's score matrix, such as whether it allows a tree.
 
 The record is all zeros if the sentence's scores are not a matrix.
 """
@@ -56,7 +56,7 @@ _SUM_TOLERANCE = 0.02
 """How far from 1 a word's head probabilities may add up, to allow for rounding to types like bfloat16."""
 
 _FEW_WORDS = 7
-"""Sentences of at most this many words are not used as evidence of tied scores or of a transposed matrix.
+"""The length in words up to which a sentence is ignored by the checks for tied or transposed scores.
 
 In such short sentences, arcs may tie and an untrained model may fit the gold tree by chance.
 """
@@ -90,10 +90,11 @@ _NEGATIVE, _LOG_SCORES, _MAYBE_PROBABILITIES, _PROBABILITIES = 1, 2, 3, 4
 def check_matrix(
     matrix: np.ndarray, stated: ScoreFormat, checks: np.ndarray, index: int, is_a_table: bool = False
 ) -> None:
-    """Examine one sentence's matrix, and write the findings, such as its likely layout, to `checks[index]`.
+    """Record facts about one score matrix in `checks[index]`, such as which axis seems to be the head.
 
-    The matrix must come from `as_float_matrix`. `is_a_table` says that it was built from a table with a row
-    for each arc, whose columns already name the heads and the dependents.
+    `matrix` must hold floats, and be n x n or n x (n+1). `stated` is the user's settings for reading it.
+    `is_a_table` says that it was built from a table with one row per arc, whose columns already name the
+    heads and the dependents.
     """
     if is_a_table and stated.layout == "dependent-head":
         raise InputError('a long table names its heads, which contradicts layout = "dependent-head"')
@@ -109,10 +110,11 @@ def check_matrix(
 def check_gold_tree(
     matrix: np.ndarray, stated: ScoreFormat, gold: np.ndarray, checks: np.ndarray, index: int
 ) -> None:
-    """Count the words that score their gold head highest, in the matrix and in its transpose.
+    """Count the words whose highest-scoring head is their gold head, in `matrix` and in its transpose.
 
-    Both counts go into `checks[index]`, so that a wrong layout can be detected. Nothing is counted unless the
-    user has stated a layout, and the matrix is square and of the gold tree's size.
+    Both numbers are written to `checks[index]`, so that swapped axes can be detected later. Nothing is
+    counted unless the user's settings `stated` say which axis is the head, and the matrix is square and of
+    the gold tree's size.
     """
     layout = LAYOUTS.index(stated.layout)
     size = len(matrix) + (layout == ROOT_DIAGONAL)
@@ -147,10 +149,11 @@ def note_signs(
     checks: np.ndarray,
     index: int,
 ) -> None:
-    """Record in `checks[index]` whether a matrix is usable, and what it shows of its layout and values.
+    """Examine one sentence's score matrix, and write the findings to `checks[index]`.
 
-    This is the compiled part of `check_matrix`. With no stated layout, the matrix is read in the layout that
-    its shape and its masked first row or column suggest.
+    The findings include whether the matrix is usable, which axis seems to be the head, and whether the values
+    look like probabilities. If `stated_layout` is AUTO, the head's axis is guessed from the shape and from
+    whether the first row or the first column is masked.
     """
     check, layout = checks[index], stated_layout
     n_rows, n_columns = matrix.shape
@@ -188,10 +191,11 @@ def note_signs(
 
 @inner
 def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
-    """Fill in `checks[index]` cheaply for a sentence whose best tree has already been found.
+    """Mark a sentence in `checks[index]` as having usable log scores, if any allowed arc's score is negative.
 
-    A negative score proves that the arcs are log scores, which is all that `settle` needs if the layout is
-    stated. If no score is negative, the record stays empty, for the full check to fill in.
+    This is a shortcut past the full check of a matrix. Use it only if the sentence's best tree has been
+    found, and the user has stated which axis is the head. If no score is negative, the scores may be
+    probabilities, so the record is left empty for the full check.
     """
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
@@ -204,10 +208,11 @@ def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
 
 @kernel
 def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> int:
-    """Return the code for what a matrix's masked cells show of its layout, such as a masked first column.
+    """Return a code for which part of a score matrix is masked, such as its first row or its first column.
 
-    Cells that hold -inf or NaN are tried first. Very low finite scores, and zeros among probabilities, count
-    only if that shows nothing, since low scores on the root's arcs may be a penalty and not a mask.
+    That shows which axis is the head, since no arc enters the root. At first only -inf and NaN count as
+    masked. If that shows nothing, very low scores such as -1e9 count too, as do zeros among probabilities.
+    They come second because a parser may put very low scores on the root's arcs to force a single root.
     """
     n_rows, n_columns = matrix.shape
     is_masked = np.empty(matrix.shape, np.bool_)
@@ -233,7 +238,10 @@ def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> 
 
 @inner
 def _sign_of_masks(is_masked: np.ndarray) -> int:
-    """Return the code for what a pattern of masked cells shows of a matrix's layout."""
+    """Return a code for the pattern of masked cells in a score matrix, such as "the first row is masked".
+
+    The pattern is evidence of which axis is the head, since no arc enters the root.
+    """
     n_rows, n_columns = is_masked.shape
     n_masked = in_first_row = in_first_column = on_diagonal = 0
     for row in range(n_rows):
@@ -349,13 +357,14 @@ def _mostly_ties(arcs: np.ndarray, zero_forbids: bool) -> bool:
 
 
 def settle(stated: ScoreFormat, checks: np.ndarray, ids: Sequence[str] | None = None) -> ScoreFormat:
-    """Return the format in which to read an input's matrices, with each "auto" decided from the data.
+    """Return the settings for reading an input's score matrices, with each "auto" decided from the data.
 
-    Raises InputError if the data is ambiguous, or contradicts a stated setting.
+    The settings that may be "auto" are the layout (which axis is the head) and the kind of values (log scores
+    or probabilities). Raises InputError if the data is ambiguous, or contradicts a stated setting.
 
     Args:
         stated: The user's settings.
-        checks: What `check_matrix` found in each sentence's matrix.
+        checks: One record per sentence of the evidence that its matrix gives on those two settings.
         ids: The sentences' ids for messages, or None if there is just one sentence.
     """
     if stated.layout == "auto":
@@ -376,15 +385,17 @@ def settle(stated: ScoreFormat, checks: np.ndarray, ids: Sequence[str] | None = 
 
 
 def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
-    """Return the layout that an input's matrices show. Raise InputError if the user has to state it.
+    """Infer which axis of an input's score matrices is the head. Raise InputError if that is unclear.
 
-    At least one matrix has to show the layout, and the others have to be consistent with it. Matrices that
-    fail anyway are mostly exempt, and so is one of n x (n+1) among square ones.
+    `checks` records, for each matrix, evidence such as a masked first column. At least one matrix must give
+    clear evidence, and the others must not contradict it. `ids` names the sentences in the error.
     """
     all_signs = checks["layout_sign"]
     every_sign = set(all_signs.tolist()) - {_NO_SIGN}
     if every_sign <= {_ROOT_COLUMN}:
         return "head-dependent"
+    # An unusable matrix counts against a layout only if its root row or column is clearly masked. A matrix of
+    # n x (n+1) among square ones does not count against their layout.
     signs = set(all_signs[checks["is_sound"]].tolist()) | (every_sign & {_ROOT_COLUMN, _ROOT_ROW})
     if not checks["has_tree"].any():  # Single cells may then be the only sound sentences, as "root-diagonal".
         signs |= every_sign & {_ONE_CELL}
@@ -443,9 +454,10 @@ def refuse_layout_against_gold(layout: Layout, checks: np.ndarray) -> None:
 
 
 def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
-    """Return whether an input's scores are "log" or "probability". Raise InputError if that is unclear.
+    """Infer whether an input's scores are "log" or "probability". Raise InputError if that is unclear.
 
-    Sentences that could be either follow the other sentences, if those agree and hold most of the words.
+    `checks` has the evidence from each sentence. Ambiguous sentences are read like the unambiguous ones,
+    provided that the unambiguous ones agree and contain more words.
     """
     signs = checks["values_sign"]
     seen = set(signs.tolist())
@@ -471,10 +483,11 @@ def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
 
 
 def refuse_root_penalty(checks: np.ndarray, rules: Rules, place: str) -> None:
-    """Raise an error if `single_root` is off, and all sentences with a tree have a huge root-arc penalty.
+    """Raise an error if the parser's scores force a single root, but `rules` allow the root several children.
 
-    Some parsers force a single root with such a penalty. If only some sentences have it, just those fail,
-    later. `place` names the input in the message.
+    Some parsers force a single root with a huge penalty on all the root's arcs. The error is raised only if
+    `checks` shows that penalty in every sentence that has a tree. If only some have it, those sentences get
+    errors of their own later. `place` names the input in the message.
     """
     has_penalty = checks["has_root_penalty"]
     if has_penalty.any() and not (checks["has_tree"] & ~has_penalty).any():

@@ -82,17 +82,19 @@ class Annotated(NamedTuple):
 
 
 class Treebank(NamedTuple):
-    """A parsed treebank, with the annotation of all its sentences joined into flat arrays.
+    """A parsed treebank, with the annotation of all its sentences concatenated into flat arrays.
 
     Attributes:
-        blocks, texts: Each sentence's lines, and its text.
+        blocks: Each sentence's unparsed CoNLL lines.
+        texts: Each sentence's text.
         has_tree: For each sentence, whether every word has a gold head.
         checksums: For each sentence, a checksum of its heads, and one of its relations without subtypes.
-        starts: The index at which each sentence begins in the flat arrays, followed by their length.
-        heads, relations, is_judged: The flat arrays, with an entry for each root and each word. A missing
-            head is 0, and a relation is its `relation_code` hash. `is_judged` is true for the words that are
-            known not to be punctuation.
-        originals: For each sentence, the index of the first one with the same id, words and heads.
+        starts: The index at which each sentence begins in the flat arrays, and then the arrays' length. A
+            sentence has one entry for its root, followed by one per word.
+        heads: The flat array of gold heads, with 0 for a missing head.
+        relations: The flat array of hashes of the gold relations' names.
+        is_judged: The flat array that is true for the words that are known not to be punctuation.
+        originals: For each sentence, the index of its first identical copy, which is usually its own index.
     """
 
     path: Path
@@ -112,7 +114,10 @@ class Treebank(NamedTuple):
         return np.diff(self.starts) - 1
 
     def take(self, numbers: np.ndarray) -> "Treebank":
-        """Return a treebank of only the sentences at the indices `numbers`. Its `originals` is left empty."""
+        """Return a treebank of only the sentences at the indices `numbers`.
+
+        The result does not record which sentences are duplicates: its list `originals` is empty.
+        """
         sizes = self.starts[numbers + 1] - self.starts[numbers]
         starts = np.append(0, np.cumsum(sizes))
         cells = np.arange(starts[-1]) + np.repeat(self.starts[numbers] - starts[:-1], sizes)
@@ -162,7 +167,10 @@ def read_treebank(file: InputFile) -> Treebank:
 
 
 def _originals(blocks: list[Block]) -> list[int]:
-    """Return for each sentence the index of the first one with the same id and word lines, often its own."""
+    """Return for each CoNLL sentence the index of the first sentence with the same id and word lines.
+
+    For example, the sentences A, B, A give [0, 1, 0]. A sentence with no id gets its own index.
+    """
     times = Counter(block.sent_id for block in blocks)
     first_seen: dict[tuple[str | None, str], int] = {}
     return [
@@ -283,9 +291,10 @@ def cells_in(line: str, columns: Sequence[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def _standard_cells(columns: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
-    """Return a function that picks a line's cells from ID to DEPREL, in the standard CoNLL-U order.
+    """Return a function that extracts the cells ID to DEPREL from a CoNLL line, in standard CoNLL-U order.
 
-    For a column that the file lacks it picks the last cell, so the caller appends a "_" to the cells.
+    `columns` names the file's own columns. The caller must append "_" to each line's cells, since the
+    function uses the last cell for any column that the file lacks.
     """
     place_of = {column: place for place, column in enumerate(columns)}
     return operator.itemgetter(*(place_of.get(column, -1) for column in STANDARD_COLUMNS[:8]))

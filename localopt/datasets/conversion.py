@@ -1,4 +1,4 @@
-"""This module reads and checks the user's score files once, before any counting, and copies them to Arrow.
+"""This module reads and checks the user's score files once, at a run's start, and copies them to Arrow.
 
 Every sentence becomes a row of an Arrow file in the run's scratch folder. Later steps read only those copies,
 whatever the original format was, and never open the user's files again.
@@ -45,7 +45,7 @@ from localopt.files.inputs import InputFile, reading, unchanged
 from localopt.files.outputs import writing
 
 _BATCH_ITEMS, _BATCH_CELLS = 256, 2**19
-"""The numbers of sentences and of array cells at which a batch is full, when score files are copied."""
+"""The limits, in sentences and in array cells, on how much of a score file is buffered while it is copied."""
 
 ARRAY, PADDED, ENTRIES, TOO_LARGE, UNUSABLE = range(5)
 """The codes for what is stored for a sentence in the Arrow copy of a score file.
@@ -54,10 +54,10 @@ In order: a plain array, an array that still has its padding, rows of a table of
 that is too large to read, and the reason why the sentence's data is unusable.
 """
 _SCHEMA = pa.schema({"form": pa.string(), "data": pa.large_binary()})
-"""The columns of the Arrow copy of a score file, which has a row for each sentence.
+"""The columns of the Arrow file into which a user's score file is copied, with one row per sentence.
 
-`data` is the bytes of the sentence's array, and `form` is its kind, dtype and shape in JSON. Many sentences
-share a form, so each distinct one is parsed only once.
+`data` is the bytes of the sentence's array. `form` is JSON text with the array's dtype and shape, and a code
+that says, for example, whether the array is still padded.
 """
 
 ROW = np.dtype(
@@ -91,20 +91,22 @@ class ConvertedFile(NamedTuple):
     keys: pa.Array
     """Each sentence's id, or null where the score file has none for it."""
     rows: np.ndarray
-    """The place of each sentence's array in the Arrow copy, and its shape, as an array of dtype ROW."""
+    """One record per sentence: its array's shape, and its batch and row in the Arrow copy of the file."""
     checks: dict[ScoreFormat, np.ndarray]
-    """What checking found in each sentence's matrix (dtype CHECK), under each format that a trial states.
+    """Facts about each sentence's score matrix, such as whether it allows a tree, as an array of records.
 
-    It is empty if the file was read for an array other than the arc scores.
+    There is one array for each way of reading the matrices that the config asks for. The dict is empty if the
+    file was read for something other than arc scores.
     """
     is_table: bool
     """Whether the file is a long table, which has a row for each score instead of an array per sentence."""
     is_empty_file: bool
     other_arrays: Sequence[OtherArray]
     lengths_are_sure: bool
-    """False if the file is a padded batch of which it is unknown whether its `lengths` count the root.
+    """Whether the sentences' lengths can be trusted not to count the root as a word.
 
-    Only a comparison with gold trees can then show that.
+    It is False for a padded batch whose `lengths` array might count the root. Only a comparison with gold
+    trees can then tell.
     """
 
 
@@ -114,9 +116,10 @@ class Conversion:
 
     files: tuple[tuple[InputFile, ArraySpec], ...]
     formats: tuple[ScoreFormat, ...]
-    """The formats that trials state for these files' arc scores. Each matrix is checked under all of them.
+    """The ways of reading the arc scores, such as which axis is the head, that the config asks for.
 
-    It is empty if the files are read for an array other than the arc scores.
+    Every matrix is checked in each of these ways. The tuple is empty if the files are read for something
+    other than arc scores.
     """
     scratch: Path
 
@@ -165,10 +168,11 @@ class Conversion:
         )
 
     def _checks_of(self, key: str | None, record: Record, is_table: bool) -> bytes:
-        """Check one sentence's matrix under each of `self.formats`, and return the CHECK records as bytes.
+        """Check the score matrix `record` of the sentence named `key`, and return the findings as bytes.
 
-        If the data is not a matrix, the records are all zeros, and the sentence fails later, when a task
-        reads it.
+        The bytes are one NumPy record, with fields such as `has_tree`, for each way of reading the matrix in
+        `self.formats`. They are all zeros if the data is not a matrix. That fault is reported later, by the
+        task that reads the sentence.
         """
         if not self.formats or record is UNREAD:
             return bytes(len(self.formats) * CHECK.itemsize)
@@ -182,7 +186,7 @@ class Conversion:
 
 
 def _in_batches(items: Items) -> Iterator[list[Item | OtherArray]]:
-    """Yield what a file's reader produces in lists of limited size, so that little is in memory at a time."""
+    """Group the sentences read from a score file into short lists, so that few are in memory at a time."""
     batch, n_cells = [], 0
     for item in items:
         batch.append(item)
@@ -210,7 +214,10 @@ def _refuse_parts_among_arcs(key: str | None, record: Record) -> None:
 
 
 def _write_batch(writer: pa.RecordBatchFileWriter, records: Sequence[Record]) -> np.ndarray:
-    """Write some sentences' arrays as one Arrow batch, and return each one's place and shape (dtype ROW)."""
+    """Write some sentences' arrays as one Arrow record batch.
+
+    Returns a structured array with each sentence's batch number, row number, size in bytes and shape.
+    """
     number, forms, contents, rows = writer.stats.num_record_batches, [], [], []
     for row, record in enumerate(records):
         kind, dtype, shape, data = _encoded(record)
@@ -230,15 +237,23 @@ def _axes(shape: Shape) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _form(kind: int, dtype: np.dtype | None, shape: Shape) -> str:
-    """Return the JSON text that describes a stored array in the Arrow copy of a score file."""
+    """Return the JSON text `[kind, dtype, shape]`, which is stored beside an array's bytes to rebuild it.
+
+    `kind` is a code that says, for example, whether the array is still padded.
+    """
     return json.dumps([kind, None if dtype is None else dtype.str, shape])
 
 
+# Many sentences share a dtype and shape, so each distinct description is parsed only once.
 _parsed_form = functools.lru_cache(maxsize=1024)(json.loads)
 
 
 def _encoded(record: Record) -> tuple[int, np.dtype | None, Shape, bytes]:
-    """Return what is stored of one sentence's data in the Arrow copy: a kind code, dtype, shape and bytes."""
+    """Serialise one sentence's scores for storage in an Arrow file, as (code, dtype, shape, bytes).
+
+    The code says what `record` is, such as a plain array, a padded array, or the reason why the scores are
+    unusable.
+    """
     if isinstance(record, Unusable):
         return UNUSABLE, None, (), record.fault.encode(errors="backslashreplace")
     if isinstance(record, TooLarge) or (isinstance(record, np.ndarray) and record.size > MAX_CELLS):
@@ -253,7 +268,7 @@ def _encoded(record: Record) -> tuple[int, np.dtype | None, Shape, bytes]:
 
 
 def _decoded(form: str, data: bytes) -> Record:
-    """Rebuild one sentence's data from the two cells of its row in the Arrow copy of a score file."""
+    """Rebuild a sentence's stored scores from their bytes `data` and their JSON description `form`."""
     kind, dtype, shape = _parsed_form(form)
     if kind == UNUSABLE:
         return Unusable(data.decode())
@@ -269,7 +284,10 @@ class StoredRecords(NamedTuple):
     """The places from which some sentences' arrays can be read, in the Arrow copies of score files."""
 
     places: np.ndarray
-    """Three numbers for each sentence: its file's number (-1 if none), its Arrow batch, and its row there."""
+    """Where each sentence's array is stored, as a row of (file number, Arrow record batch, row in the batch).
+
+    The file number is -1 for a sentence that is in no file.
+    """
     files: Mapping[int, tuple[str, str]]
     """For each score file's number, the path of its Arrow copy and the name of the user's original file."""
 
@@ -282,9 +300,9 @@ class StoredRecords(NamedTuple):
         return self.files.get(self.places[index, 0], (None, None))[1]
 
     def read(self) -> Iterator[Record | None]:
-        """Yield each sentence's stored data, or None for a sentence that is in no file.
+        """Yield each sentence's scores from the Arrow copies of the score files, or None if they lack it.
 
-        Raises UnseenInput if this process cannot see the Arrow copies.
+        Raises UnseenInput if this process cannot see the copies.
         """
         copies = {number: copy for number, (copy, _) in self.files.items()}
         for copy, in_copy in itertools.groupby(self.places.tolist(), lambda place: copies.get(place[0])):

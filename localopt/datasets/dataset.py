@@ -1,7 +1,7 @@
-"""This module defines an opened dataset: its files with their digests, and what its results depend on.
+"""This module defines a dataset: its files and their hashes, and the settings that its results depend on.
 
-Opening a dataset parses no scores or treebanks. Only if a trial has work to do is its dataset read and
-checked, which produces a `CheckedInput`.
+Creating a dataset parses no scores or treebanks. They are parsed and checked only if some result still has to
+be computed from them.
 """
 
 from abc import ABC, abstractmethod
@@ -36,25 +36,30 @@ class ReadFiles(NamedTuple):
     catalogs: Mapping[ScoreFiles, Catalog]
     treebanks: Mapping[InputFile, Treebank]
     are_trusted: bool
-    """Whether a finished run has accepted these files, so that checks for likely mistakes are skipped.
+    """Whether the checks for likely mistakes are skipped, because a finished run has used these files.
 
-    A check that a later release adds thus cannot refuse the inputs of an earlier run.
+    This way, a check that a later release of localopt adds cannot reject the inputs of an earlier run.
     """
 
 
 class Arcs(ABC):
-    """The origin of a dataset's sentences and arc scores. Each kind of dataset has its own subclass.
+    """The origin of a dataset's sentences and arc scores, such as score files or a random generator.
 
-    Trials whose `Arcs` are equal are checked only once. The identities are the values that decide whether
-    stored results can be reused. They are made of file contents and settings, never of names or paths, and
-    they leave out settings that have their defaults.
+    Each kind of dataset has its own subclass. Instances that compare equal are validated only once per run.
+
+    The members whose names end in `_identity` are cache keys, which decide whether stored results can be
+    reused. They depend on file contents and settings, never on the dataset's name or location. They leave out
+    settings that have their default values.
     """
 
     name = "the dataset"
     """What error messages call this dataset."""
     has_text = has_gold = False
     gold_identity: object = None
-    """A value that changes whenever the gold trees or words do, beyond what `scores_identity` covers."""
+    """A cache key that changes whenever the dataset's gold trees or words change.
+
+    It may leave out whatever the cache key of the arc scores already covers.
+    """
     part_names: tuple[str, ...] = ()
     """The names of the second-order arrays, such as "siblings", that this dataset computes itself."""
     score_files: Mapping[ScoreFiles, ScoreFormat] = {}
@@ -67,7 +72,7 @@ class Arcs(ABC):
 
     @abstractmethod
     def scores_identity(self, seed: int, root_bias: float) -> object:
-        """Return a value that changes whenever the arc scores or second-order scores do."""
+        """Return a cache key that changes whenever the arc scores or the second-order scores change."""
 
     @abstractmethod
     def check(self, files: ReadFiles) -> CheckedInput:
@@ -101,7 +106,7 @@ class Dataset:
 
     @property
     def gold_identity(self) -> object:
-        """A value that changes whenever the gold trees, the words or the parser's predicted relations do."""
+        """A cache key that changes if the gold trees, the words or the predicted relations change."""
         relations = self._arrays_identity(affects_scores=False)
         return (self.arcs.gold_identity, relations) if relations else self.arcs.gold_identity
 
@@ -112,14 +117,18 @@ class Dataset:
         return self.arcs.reading_identity(), self._arrays_identity(True), self._arrays_identity(False)
 
     def scores_identity(self, seed: int) -> object:
-        """Return a value that changes whenever the scores of the dataset's trees do."""
+        """Return a cache key that changes whenever the score of any tree of any sentence would change."""
         of_arcs, of_arrays = self.arcs.scores_identity(seed, self.root_bias), self._arrays_identity(True)
         # A user's function sees the sentences' ids and words, so its scores depend on those too.
         of_function = self.function and (self.function.identity, self.arcs.reading_identity())
         return (of_arcs, of_arrays, of_function) if of_arrays or of_function else of_arcs
 
     def _arrays_identity(self, affects_scores: bool) -> object:
-        """Return a value that identifies the extra arrays which affect scores, or those which do not."""
+        """Return a cache key for some of the arrays that the sentences have besides their arc scores.
+
+        If `affects_scores` is true, the key covers the arrays on which a tree's score depends, such as
+        sibling scores. Otherwise it covers the rest, such as predicted relations.
+        """
         arrays = [array for array in self.arrays if array.affects_scores == affects_scores]
         return arrays and (
             {array.name: (array.files.identity, array.identity) for array in arrays},
@@ -127,9 +136,11 @@ class Dataset:
         )
 
     def check(self, arcs: CheckedInput, files: ReadFiles) -> CheckedInput:
-        """Check the extra arrays, and return `arcs` with those, the root bias and the scoring function added.
+        """Return a copy of the validated arc scores `arcs` with everything that this dataset adds to them.
 
-        `arcs` is the result of `Arcs.check`. Raises InputError if an addition does not fit the arc scores.
+        The additions are a constant on the root's arcs, extra arrays such as sibling scores, and a user's
+        function that scores trees. `files` holds the parsed files of the extra arrays. Raises InputError if
+        an addition does not fit the arc scores.
         """
         part_names = [*self.arcs.part_names, *(array.name for array in self.arrays if array.is_a_model_part)]
         if part_names or self.function:
@@ -206,15 +217,19 @@ class ExtensibleKind(Kind):
 
     @property
     def has_parts(self) -> bool:
-        """Whether the dataset has sibling or grandparent scores, not counting any that `arrays` names."""
+        """Whether the dataset is second-order, that is, whether it has sibling or grandparent scores.
+
+        Arrays that the config's `arrays` key supplies for a user's own scoring function do not count.
+        """
         return False
 
     def dataset(
         self, inputs: Inputs, arcs: Arcs, root_bias: float = 0.0, own_arrays: Sequence[ExtraArray] = ()
     ) -> Dataset:
-        """Return a Dataset of `arcs`, with the extra arrays and the `tree_scorer` that these settings name.
+        """Build a Dataset from the arc scores `arcs`, and the config's extra arrays and scoring function.
 
-        `own_arrays` are further arrays that have config keys of their own, such as `siblings`.
+        `root_bias` is added to every arc from the root. The extra arrays are those under the config key
+        `arrays`, plus `own_arrays`, which come from dedicated keys such as `siblings`.
         """
         arrays = [*own_arrays, *(ExtraArray(inputs, name, pattern) for name, pattern in self.arrays.items())]
         function = None

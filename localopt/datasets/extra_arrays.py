@@ -35,7 +35,8 @@ It raises BadSentence if the data is unusable.
 class ExtraArray:
     """A named array that each sentence has besides its arc scores, and the files from which it is read.
 
-    This base class passes the numbers on unchanged. Subclasses may convert them.
+    This base class leaves the array's values as they are in the files. Subclasses, such as the one for
+    sibling scores, may convert them.
     """
 
     is_a_model_part = False
@@ -45,7 +46,7 @@ class ExtraArray:
     """
     affects_scores = True
     identity: object = None
-    """The settings that affect how the array is read. Stored results are reused only if these are equal."""
+    """The settings that affect how this array is read, such as its weight, for use in a cache key."""
 
     def __init__(self, inputs: Inputs, name: str, pattern: str, arcs_layout: Layout | None = None) -> None:
         self.name, self.pattern = name, pattern
@@ -54,23 +55,26 @@ class ExtraArray:
         self.input_files = list(self.files.files)
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
-        """Return the function that converts a sentence's data from the files, and stores it on the sentence.
+        """Return a function of (sentence, raw array) that converts the array and stores it on the sentence.
 
-        Raises InputError if the settings do not say how to read the files' numbers.
+        `catalog` is the index of the array's files, and `arcs` says how the arc scores are read. Raises
+        InputError if the settings do not say how to interpret the array.
         """
         return functools.partial(attach, self.spec, np.asarray)
 
     def check(self, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
-        """Raise InputError if the arrays do not fit the arc scores. Subclasses add their own checks here.
+        """Raise InputError if this extra array, such as predicted relations, does not fit the arc scores.
 
-        `numbers` has, for each sentence, the index of its array in `catalog`.
+        The base class checks nothing. `catalog` is the index of the array's files, and `numbers[i]` is the
+        entry in it for sentence i.
         """
 
     def match(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog, by: MatchBy) -> Match:
-        """Find for each sentence of `arcs` the index of its array in `catalog`, by id or by position.
+        """Find each sentence of the input `arcs` in `catalog`, the index of this extra array's files.
 
-        Raises InputError unless both hold the same sentences. A table with a row for each score may leave
-        sentences out.
+        Sentences are found by id or by position. Raises InputError unless both inputs hold the same
+        sentences, except that a table with one row per score may leave sentences out. `arcs_name` is for
+        messages.
         """
         others, in_tables = IdList(self.pattern, catalog.keys.to_pylist()), arcs.all_ids()
         known = set(others.ids)
@@ -94,10 +98,10 @@ class ExtraArray:
         return found
 
     def check_order(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog) -> None:
-        """Raise InputError unless the sentences' lengths confirm that arrays and arcs are in one order.
+        """Raise InputError unless it is safe to pair this array's files with the arc scores by position.
 
-        This guards matching by position. Lengths are evidence only for arrays that have a known shape and no
-        padding, since only their shapes are compared with the arcs'.
+        It is safe if a different order of sentences would have shown up as a mismatch in length. That
+        requires varied sentence lengths, and unpadded arrays whose shapes reveal those lengths.
         """
         has_lengths = (self.spec.axes or self.spec.arcs_layout) and not (catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(arcs.lengths.ravel() if has_lengths else np.zeros(len(arcs))):
@@ -112,9 +116,10 @@ def attach(
 
 
 def check_array(array: ExtraArray, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
-    """Raise InputError if some sentence's extra array is missing, or does not fit its arc scores.
+    """Raise InputError if a sentence's extra array, such as sibling scores, is missing or of a wrong size.
 
-    `numbers` has, for each sentence, the index of its array in `catalog`, or ABSENT.
+    `catalog` is the index of the array's files. `numbers[i]` is the entry in it for sentence i, or -1 if
+    there is none.
     """
     lengths = arcs.lengths.ravel()
     is_missing = (numbers == ABSENT) & ((lengths > 1) | (array.spec.axes is None))
@@ -144,13 +149,13 @@ def read_each(
     positions: np.ndarray,
     n_kept: int = 0,
 ) -> dict[int, np.ndarray]:
-    """Call `read` with the stored array and the number of words of each sentence at `positions`.
+    """Call `read(array, n_words)` on the stored array of each sentence at `positions` in the input `arcs`.
 
-    `numbers` has each sentence's index in `catalog`. An InputError is raised again with the names of the file
-    and the sentence.
+    `catalog` is the index of the stored arrays, and `numbers[i]` is the entry in it for sentence i. If `read`
+    raises InputError, the names of the file and the sentence are added to the message.
 
     Returns:
-        The first `n_kept` results of `read`, by the sentence's position.
+        The first `n_kept` results of `read`, keyed by the sentence's position.
     """
     kept: dict[int, np.ndarray] = {}
     for position, record in zip(positions.tolist(), catalog.records(numbers[positions]), strict=True):
@@ -169,9 +174,10 @@ def read_each(
 def with_array(
     checked: CheckedInput, array: ExtraArray, catalog: Catalog, numbers: np.ndarray
 ) -> CheckedInput:
-    """Return a copy of `checked` whose sentences also get `array` when they are read.
+    """Return a copy of the input `checked` whose sentences also load an extra array, such as sibling scores.
 
-    `numbers` has, for each sentence, the index of its array in `catalog`, or ABSENT.
+    `catalog` is the index of the files of `array`. `numbers[i]` is the entry in it for sentence i, or -1 if
+    there is none.
     """
     with naming(array.pattern):
         prepare = array.preparation(catalog, checked.score_format)
@@ -192,9 +198,9 @@ class StoredArrays(Source):
     records: StoredRecords
     prepare: Preparation
     names_files: bool = True
-    """Whether the reason for a sentence's failure begins with the name of the file that it came from."""
+    """Whether the error message for a sentence with an unusable array begins with the name of its file."""
     if_absent: Record = UNREAD
-    """The data to use for a sentence that is not in the files."""
+    """The stand-in for the array of a sentence that the score files do not contain."""
 
     def take(self, indices: np.ndarray) -> Source:
         return replace(self, records=self.records.take(indices))

@@ -13,7 +13,7 @@ from localopt.files.inputs import Found, InputFile, find_files, fingerprint, loc
 class Inputs:
     """Finds and hashes the files that a config names, and caches the results for one run.
 
-    Trials that name the same files get the same objects, and so share the work of reading them.
+    If a config names the same files several times, they are represented by one object and read only once.
     """
 
     def __init__(self, folder: Path, may_run_functions: bool = True, for_one_sentence: bool = False) -> None:
@@ -35,7 +35,10 @@ class Inputs:
         return self._fingerprint(self._place_of(path))
 
     def score_files(self, pattern: str, spec: ArraySpec) -> ScoreFiles:
-        """Return the score files that a config's path, folder or glob names. `spec` says what to read."""
+        """Return the score files that match `pattern`, which is a path, folder or glob from the config.
+
+        `spec` describes the array to read from them, such as the arc scores or the sibling scores.
+        """
         if (pattern, spec) not in self._score_files:
             found = self._files_behind(pattern)
             self._score_files[pattern, spec] = ScoreFiles.of(pattern, found, spec, self._fingerprint)

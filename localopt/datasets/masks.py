@@ -7,16 +7,17 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 
 _NEAR = 0.05
-"""The relative distance within which a score still counts as a mask value such as -1e9.
+"""The relative tolerance within which a score counts as a value that forbids an arc, such as -1e9.
 
-A softmax or an added score moves a mask by less than this share of its size.
+A parser may apply a log-softmax or add a score after masking, which changes the value by less than this
+fraction.
 """
 
 _FAR = 1000.0
-"""The gap that must separate ordinary scores from an inexact mask, such as -1e9 after a softmax.
+"""The margin by which a score such as -1.02e9 must stand out from ordinary scores to forbid its arc.
 
-Such a score forbids its arc only if all ordinary scores lie within this of 0, or are at least this many times
-smaller than it in size.
+This applies to scores that are near a common masking value, such as -1e9, but not equal to it. Such a score s
+forbids its arc only if every ordinary score has a magnitude of at most max(_FAR, |s| / _FAR).
 """
 
 HIGHEST_MASK = -1e4 * (1 - _NEAR)

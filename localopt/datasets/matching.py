@@ -1,7 +1,8 @@
-"""This module matches a dataset's sentences with the items of a treebank or of a file of extra arrays.
+"""This module pairs a dataset's sentences with their gold trees, or with arrays such as sibling scores.
 
-A wrong match would give plausible but wrong numbers. So items are matched by id if possible. They are matched
-by position only if the sentences' lengths would have revealed a different order, or if the user says so.
+A wrong pairing would give plausible but wrong results, so sentences are paired by id if possible. They are
+paired by position only if the user asks for that, or if a different order would have shown up as a mismatch
+in the sentences' lengths.
 """
 
 import math
@@ -20,7 +21,7 @@ from localopt.wording import plural
 MatchBy = Literal["auto", "position"]
 
 ABSENT = -1
-"""The index that stands for a sentence which the other input does not have."""
+"""The index that means "not found" when a sentence is looked up in another input, such as a treebank."""
 
 SORTING_HINT = (
     "Parsers sort sentences by length, so the scores may be in another order. Save each sentence's sent_id "
@@ -28,7 +29,7 @@ SORTING_HINT = (
 )
 
 _LEAST_ORDERS = 1000
-"""How many distinct orders the sentence lengths must have before equal lengths confirm an equal order.
+"""The threshold for trusting that two inputs with the same sequence of sentence lengths are in one order.
 
 If some lengths repeat, a shuffled input may have the same sequence of lengths by chance. That chance must be
 less than one in this many.
@@ -51,7 +52,10 @@ class IdList(NamedTuple):
     ids: Sequence[str | None]
     """Each sentence's id, or None where the input has none for it."""
     first_copies: Sequence[int] = ()
-    """For each item, the index of the first item that is identical to it. It is empty if that is unknown."""
+    """For each sentence, the index of its first identical copy in the input: A, B, A gives [0, 1, 0].
+
+    It is empty if the input was not searched for duplicates.
+    """
 
 
 class Match(NamedTuple):
@@ -63,15 +67,15 @@ class Match(NamedTuple):
 
 
 def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: bool = False) -> Match:
-    """Pair each sentence with its item in another input, such as a treebank, by id or else by position.
+    """Find each of `sentences` in another input, such as a treebank, by id or else by position.
 
-    The other input may have spare items if the match is by id. Raises InputError if neither way works.
+    If ids are used, the other input may have additional sentences. Raises InputError if neither way works.
 
     Args:
-        sentences: The input that the run's sentences come from.
-        others: The input whose items are looked up.
-        by: The user's `match` setting. With "position", ids are ignored.
-        may_lack: Whether the other input may leave sentences out, and so is always matched by id.
+        sentences: The name and sentence ids of the input that has the arc scores.
+        others: The name and sentence ids of the other input.
+        by: "auto" to try ids first, or "position" to ignore them.
+        may_lack: Whether the other input may leave sentences out. If so, ids are always used.
     """
     known = set(others.ids) - {None}
     ids = [name if name in known else _as_whole_number(name) for name in sentences.ids]
@@ -97,7 +101,11 @@ def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: boo
 
 
 def lengths_show_the_order(lengths: Sequence[int] | np.ndarray) -> bool:
-    """Return whether two inputs that both have this sequence of sentence lengths are surely in one order."""
+    """Return whether this sequence of sentence lengths is distinctive enough to identify their order.
+
+    If so, two inputs that both have these lengths can be paired by position. For example, [5, 9, 7] is
+    distinctive, and [5, 5, 5] is not.
+    """
     times = Counter(np.asarray(lengths).tolist()).values()
     if all(number == 1 for number in times):
         return True
@@ -126,9 +134,10 @@ def _as_whole_number(name: str | None) -> str | None:
 
 
 def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
-    """Return for each sentence the index of the item in `others` that has its id, or ABSENT if none has.
+    """Return for each id in `sentences` the index of the same id in `others`, or -1 if it is not there.
 
-    Raises InputError if different items share that id, unless both inputs have the same ids in one order.
+    Raises InputError if an id belongs to several different sentences of `others`. Repeated ids are accepted
+    if the two lists of ids are identical.
     """
     if list(sentences.ids) == list(others.ids):
         return np.arange(len(others.ids))
@@ -160,9 +169,9 @@ def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
 
 
 def _numbering(ids: Sequence[str | None]) -> list[int] | None:
-    """Return the position from 0 that each id stands for, if the ids are like s0, s1, s2 in any order.
+    """Convert numbered ids to positions from 0: for example, ["s2", "s1", "s3"] gives [1, 0, 2].
 
-    They must share a prefix, and count from 0 or 1 with no gaps. If they do not, return None.
+    Returns None unless the ids share a prefix, and their numbers run from 0 or 1 with no gaps or repeats.
     """
     found = [_NUMBERED.fullmatch(name or "") for name in ids]
     if len({match and match[1] for match in found}) != 1 or not found[0]:
@@ -174,9 +183,10 @@ def _numbering(ids: Sequence[str | None]) -> list[int] | None:
 
 
 class Repeats:
-    """Detects sentences that come a second time with the same id and scores.
+    """Detects sentences that occur a second time with the same id and scores.
 
-    A sampler for several GPUs repeats sentences to fill its last batch.
+    Such duplicates arise when a parser runs on several GPUs, and its data loader repeats sentences to fill
+    the last batch.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """This module packs a batch's arc scores into one array, to check and decode them in compiled loops.
 
 That avoids running Python code for each sentence. The checks and the decoder are the same as for a single
-matrix. A sentence with a fault or a tie is skipped, and the caller decodes it by itself.
+matrix. Sentences with invalid or tied scores are skipped, and left for the caller to decode one at a time.
 """
 
 import itertools
@@ -29,10 +29,11 @@ class PackedMatrices(NamedTuple):
 
 
 def packed_matrices(matrices: Any, shapes: list[Shape] | None) -> PackedMatrices | None:
-    """Return a batch's matrices in one flat array without their padding, or None if that is not possible.
+    """Concatenate a batch's score matrices, without their padding, into one flat array.
 
-    `matrices` is either a list of unpadded matrices, with None for `shapes`, or one padded array, with each
-    matrix's unpadded shape. They must be NumPy arrays of float32 or float64, of supported shapes.
+    `matrices` is either one padded array or a list of unpadded matrices. For a padded array, `shapes` has
+    each matrix's shape without padding. For a list, `shapes` is None. Returns None unless the matrices are
+    NumPy arrays of float32 or float64, of supported shapes.
     """
     if shapes is not None and isinstance(matrices, list):
         return None
@@ -74,9 +75,11 @@ def matrix_at(packed: PackedMatrices, index: int) -> np.ndarray:
 
 
 def check_the_rest(packed: PackedMatrices, stated: ScoreFormat, checks: np.ndarray) -> None:
-    """Check each matrix that `checks` does not yet mark as usable, and write the findings into `checks`.
+    """Examine the score matrices in `packed` that were not already validated while they were decoded.
 
-    The other matrices were already checked while `decode_packed` decoded them.
+    `checks` has one record per matrix, and those marked as usable are skipped. The others are filled in with
+    findings such as whether the matrix allows a tree. `stated` is the user's settings for reading the
+    matrices.
     """
     _note_all_signs(
         packed, *stated.for_kernels(), stated.values == "log", stated.values == "probability", checks
@@ -93,7 +96,10 @@ def _note_all_signs(
     are_probabilities: bool,
     checks: np.ndarray,
 ) -> None:
-    """Run the compiled check `note_signs` on each matrix that `checks` does not yet mark as usable."""
+    """Examine each score matrix in `packed`, and write findings such as whether it allows a tree to `checks`.
+
+    A matrix whose record in `checks` already marks it as usable is skipped.
+    """
     for index in range(len(checks)):
         if checks[index]["is_sound"]:
             continue
@@ -119,10 +125,10 @@ def decode_packed(
     heads: np.ndarray,
     checks: np.ndarray,
 ) -> None:
-    """Write each sentence's best tree into its row of `heads`, reading the matrices as log scores.
+    """Write each sentence's best tree into its row of `heads`, reading `packed` as matrices of log scores.
 
-    The row of a sentence with a fault or a tie is left unchanged. Most decoded sentences are also marked as
-    usable in `checks`, so that they need no separate check.
+    A sentence with invalid or tied scores is skipped, and its row is left unchanged. `checks` has one record
+    per sentence. Most decoded sentences are marked there as usable, so that they need no separate validation.
     """
     for index in range(len(heads)):
         matrix = matrix_at(packed, index)

@@ -1,6 +1,6 @@
 """This module cuts the padding off the arrays of a padded batch, whatever their number of axes.
 
-Padding that is counted as words gives plausible but wrong counts.
+If padding were mistaken for words, the numbers of local optima would be plausible but wrong.
 """
 
 from typing import Any
@@ -20,9 +20,9 @@ UNCONFIRMED_LENGTHS = (
 
 
 class Padding:
-    """Cuts the padding off the arrays of one file or batch, and checks their masks and lengths.
+    """Cuts the padding off the score arrays of one file or batch, and checks their masks and lengths.
 
-    On the way it gathers evidence of whether the lengths wrongly count the root.
+    It also looks for signs that the given lengths count the root as a word, which they must not.
     """
 
     def __init__(self, are_arcs: bool, root_diagonal: bool = False, are_relations: bool = False) -> None:
@@ -53,18 +53,20 @@ class Padding:
 
     @property
     def needs_every_sentence(self) -> bool:
-        """Whether it is still unknown if the batch's `lengths` count the root.
+        """Whether more sentences are needed to tell if a padded batch's lengths count the root as a word.
 
-        While this is true, every sentence must go through `cut`, since the padding of any one may show it.
+        While this is true, the caller must pass every sentence to the method `cut`, since any sentence's
+        padding may give the answer.
         """
         return self._has_lengths and not (
             self._lengths_are_confirmed and self._last_words_are_padding is False
         )
 
     def lengths_are_sure(self) -> bool:
-        """Return True if the batch's `lengths` are known not to count the root, or if none were needed.
+        """Return whether a padded batch's sentence lengths are known not to count the root as a word.
 
-        Call this after all arrays are cut. Raises InputError if the padding shows that they do count it.
+        The result is also True if no lengths were used, as with a mask. Call this after the padding has been
+        cut off every array. Raises InputError if the padding shows that the lengths do count the root.
         """
         if self._last_words_are_padding:
             raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")
@@ -112,9 +114,11 @@ class Padding:
         return int(n_words)
 
     def _note_length(self, values: np.ndarray, n_words: int, room: int) -> None:
-        """Record the evidence from one padded sentence on whether the batch's `lengths` count the root.
+        """Note what one padded matrix shows about whether the batch's lengths count the root as a word.
 
-        They do not if a length fills the array's width, or if the padding begins just after that many words.
+        `n_words` is the sentence's given length, and `room` is the most words that the matrix `values` can
+        hold. The lengths exclude the root if the two are equal, or if the padding begins right after word
+        `n_words`.
         """
         self._has_lengths = self._are_arcs
         self._lengths_are_confirmed |= n_words == room
@@ -147,8 +151,8 @@ def _checked_length(length: Any, room: int, place: str) -> int:
 def _ends_in_padding(array: np.ndarray) -> bool:
     """Return whether a matrix's last word looks like padding: its row and column hold a single value.
 
-    NaN counts as -inf. Of the two cells that join the last word to the root, one may be masked, so only the
-    higher one counts.
+    NaN is treated as -inf. The arc from the last word to the root may be masked, so of the two cells between
+    that word and the root, only the higher is compared.
     """
     values = as_floats(array)
     values[np.isnan(values)] = -np.inf

@@ -53,16 +53,17 @@ class RandomSettings(ExtensibleKind):
 def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:
     """Return random score matrices and gold trees for the sentences at `positions`, all of `n_words` words.
 
-    A sentence's noise does not depend on the bias, the signal, or the dataset's other lengths.
+    A sentence gets the same random numbers whatever `settings` adds to the root's arcs or the gold arcs, and
+    whatever other sentence lengths the dataset has.
     """
     start, indices = new_stream("random", seed, n_words)[0], positions % settings.sentences
     return noisy_scores(n_words, settings.root_bias, settings.signal, start, indices)
 
 
 def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
-    """Give a generated sentence random sibling and grandparent scores, times `second_order_weight`.
+    """Give a generated sentence random sibling and grandparent scores, times `settings.second_order_weight`.
 
-    They have their own stream of random numbers, so the weight changes none of the underlying noise.
+    These scores use a separate random generator, so the weight changes none of the underlying random numbers.
     """
     size = len(sentence.arcs)
     stream = new_stream("random parts", seed, size - 1, sentence.position % settings.sentences)

@@ -27,23 +27,25 @@ _NO_RELATION = -1
 _SENTENCES_TO_FIT = 500
 """How many sentences are examined to detect relation arrays that are transposed or have the wrong names."""
 _LEAST_GAIN = 4
-"""How many more words a transposed or shifted reading of the relations must get right to raise an error.
+"""The fewest additional correct words that count as evidence that predicted relations are being misread.
 
-Many readings are tried, so one of them may gain fewer words than this by chance.
+The predictions are compared with the expected relations as given, transposed, and with their numbers shifted.
+So many variants are tried that one may gain a few words by chance.
 """
 _MANY_NAMES = 1 / 3
-"""The share of the relation names that a parser must use to be taken for a trained one.
+"""The fraction of all relation names that a parser's predictions must use for it to be considered trained.
 
-A trained parser uses this share within about ten sentences.
+A trained parser uses this fraction of the names within about ten sentences.
 """
 _UNSPECIFIED = ("_", "dep")
 """The DEPREL values with which a treebank leaves a word's relation unspecified."""
 
 
 class Relations(ExtraArray):
-    """The files that hold a parser's predicted relation for each arc of each sentence.
+    """The files that hold a parser's predicted dependency relation for each possible arc of each sentence.
 
-    Relations are chosen after the tree, so they change no tree and no count of optima.
+    Relations are assigned after a tree is chosen, so they affect neither the trees nor the number of local
+    optima.
     """
 
     affects_scores = False
@@ -153,10 +155,11 @@ def _check_names(sentences: list[Sentence], names: Sequence[str]) -> None:
 def _check_fit(
     sentences: list[Sentence], best: list[np.ndarray], names: Sequence[str], layout: Layout
 ) -> None:
-    """Raise InputError if the predicted relations seem to be transposed, or to be numbered unlike `names`.
+    """Raise InputError if a parser's predicted relations seem to be transposed, or misaligned with `names`.
 
-    The test is whether they would match the expected relations far better with their first two axes swapped,
-    or with all their numbers shifted. `best` has each sentence's matrix of relation numbers.
+    `best` has a matrix for each sentence, with each arc's predicted relation as an index into `names`. The
+    error is raised if the predictions would be far more accurate with the matrices transposed, or with a
+    constant added to every index.
     """
     expected: list[str] = []
     numbers: dict[bool, list[int]] = {False: [], True: []}
@@ -190,9 +193,10 @@ def _check_fit(
 
 
 def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
-    """Return the tree on which to check predicted relations: the gold tree, or the best one with one root.
+    """Return the sentence's gold tree or, failing that, its highest-scoring tree with a single root.
 
-    Returns None if the sentence has neither.
+    A parser's predicted relations are sanity-checked on this tree's arcs. Returns None if there is no such
+    tree.
     """
     if sentence.gold is None and not sentence.error:
         with contextlib.suppress(BadSentence):
@@ -201,7 +205,11 @@ def _tree_to_fit(sentence: Sentence) -> np.ndarray | None:
 
 
 def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
-    """Return each word's gold relation. Where that is unknown, use "root" for the root's child, else "_"."""
+    """Return the dependency relation that each word of the sentence should have in `tree`.
+
+    That is the gold relation if it is known. Otherwise it is "root" for a child of the root, and "_" for any
+    other word.
+    """
     gold = sentence.annotated.relations if sentence.annotated and sentence.gold is not None else None
     return [
         name.lower() if name not in _UNSPECIFIED else "_" if head else "root"
@@ -210,10 +218,10 @@ def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
 
 
 def _fits(numbers: np.ndarray, names: Sequence[str], expected: list[str]) -> Iterator[tuple[int, float, int]]:
-    """Yield how well the predicted relation numbers match `expected` with each possible shift added.
+    """Yield (shift, accuracy, number of correct words) for each constant shift of the predicted relations.
 
-    Each result is the shift, the share of words that are then right, and their number. The share is taken
-    over the words that have an expected relation, and any others that are predicted to be "root".
+    Word i is correct if `names[numbers[i] + shift]` is `expected[i]`. A word whose expected relation is "_"
+    (unknown) is left out of the accuracy, unless it is predicted as "root", which counts as wrong.
     """
     names = [name.lower() for name in names]
     expected = [name if name in names else without_subtype(name) for name in expected]

@@ -19,7 +19,7 @@ from localopt.errors import InputError
 from localopt.files.inputs import Found, InputFile, digest, suffix_of
 
 _TASK_BYTES = 2**22
-"""The total size at which a set of small score files is large enough to be checked as one task."""
+"""The total size in bytes up to which small score files are grouped, to be checked by a single Dask task."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,19 @@ class ScoreFiles:
     """The entries of the named folder that are not score files, and so are not read."""
     is_a_folder_or_glob: bool
     identity: str
-    """A digest of the files' contents, and of those file and folder names that affect the sentences."""
+    """A cache key for the score files: a hash of their contents, and of any names that carry data.
+
+    A file's name may be a sentence's id, and a folder named like `head=0` may supply a table's column.
+    """
 
     @classmethod
     def of(
         cls, pattern: str, found: Found, spec: ArraySpec, fingerprint: Callable[[Path], InputFile]
     ) -> "ScoreFiles":
-        """Return the ScoreFiles for the files that a path in the config matched, hashing each file."""
+        """Hash the files `found`, which the config's path or glob `pattern` matched, and bundle them.
+
+        `spec` describes the array to read from them, and `fingerprint` is the function that hashes a file.
+        """
         n_later_parts = len(Path(pattern).parts) - len(found.start)
         paths, depth = found.files, len(found.place.parts) - n_later_parts
         columns = [part for part in found.start if plain_name(part.partition("=")[0]) in columns_of(spec)]
@@ -62,25 +68,29 @@ class ScoreFiles:
         ]
 
     def catalog(self, converted: Sequence[ConvertedFile]) -> "Catalog":
-        """Return an index of these files' sentences, given the results of the tasks from `conversions`."""
+        """Return an index of the sentences in these score files, with their ids and their arrays' shapes.
+
+        `converted` has a summary of each file, made when the file was checked and copied into Arrow format.
+        """
         return Catalog(list(map(_named_after_itself, converted)) if self.is_a_folder_or_glob else converted)
 
 
 def _partitions(path: Path, depth: int, columns_above: list[str]) -> tuple[str, ...]:
-    """Return the names of a file's parent folders of the form `key=value` that count as part of its data.
+    """Return the Hive partitions of a score file: the names of its parent folders that look like `key=value`.
 
-    Those are the folders below the dataset's own folder or the start of its glob, which are the parts of
-    `path` from index `depth` on. For a table, they also include `columns_above`: the folders in the config's
-    own path that are named after a column.
+    Only the parts of `path` from index `depth` on count, since the earlier ones merely locate the dataset.
+    `columns_above` lists those earlier folders that are named after a table's column, such as `head=0`. They
+    are included if the file may be a table.
     """
     above = columns_above if suffix_of(path) in TABLE_SUFFIXES else []
     return tuple(part for part in (*above, *path.parts[depth:-1]) if "=" in part and part != path.name)
 
 
 def _groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
-    """Split score files into lists of consecutive files, each of which is read by one task.
+    """Split score files into lists of consecutive files, so that one Dask task can read each list.
 
-    Consecutive tables stay together, since one sentence's rows may lie in several of them.
+    Consecutive CSV, TSV, text and Parquet files stay together, since one sentence's rows may be spread over
+    several.
     """
     for are_tables, neighbours in itertools.groupby(
         files, lambda file: suffix_of(file.path) in TABLE_SUFFIXES
@@ -97,9 +107,10 @@ def _groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 
 
 def _named_after_itself(file: ConvertedFile) -> ConvertedFile:
-    """Return a file that holds a single matrix with its name, minus the suffix, as the sentence's id.
+    """Use a score file's name as its sentence's id, if the file is a bare matrix: "s12.npy" gives "s12".
 
-    Any other file is returned unchanged. This is meant for files that were found through a folder or a glob.
+    Returns a copy of `file` with that id, or `file` itself if it is of any other kind. This is meant for
+    files that were found through a folder or a glob.
     """
     suffix = suffix_of(file.path)
     if file.is_table or len(file.keys) != 1 or suffix not in WHOLE_FILE_SUFFIXES:
@@ -109,15 +120,15 @@ def _named_after_itself(file: ConvertedFile) -> ConvertedFile:
 
 
 class Catalog:
-    """An index of the sentences in some score files: their ids, shapes and places in the Arrow copies.
+    """An index of the sentences in some score files: their ids, and their arrays' shapes and locations.
 
-    The sentences are numbered from 0 across all files. One that repeats an earlier id with the same scores,
-    as a sampler for several GPUs produces, is left out.
+    The sentences are numbered from 0 across all files. A sentence with the same id and scores as an earlier
+    one is left out, since parsing on several GPUs can produce such duplicates.
 
     Attributes:
         keys: Each sentence's id, or null if its file has none for it.
-        rows: The place of each sentence's array in the Arrow copy, and its shape (dtype ROW).
-        file_numbers: For each sentence, the index of its file in `files`.
+        rows: One record per sentence: its array's shape, and its place in the run's Arrow copy of its file.
+        file_numbers: For each sentence, the index of the file that it comes from.
     """
 
     def __init__(self, files: Sequence[ConvertedFile]) -> None:
@@ -144,7 +155,10 @@ class Catalog:
             self.rows, self.file_numbers = self.rows[self._is_kept], self.file_numbers[self._is_kept]
 
     def checks(self, stated: ScoreFormat) -> np.ndarray:
-        """Return what checking found in each sentence's matrix under the format `stated`, as a new array."""
+        """Return a new array of records about each sentence's matrix, such as whether it allows a tree.
+
+        `stated` is the user's settings for reading the matrices, under which they were examined.
+        """
         return np.concatenate([file.checks[stated] for file in self.files])[self._is_kept]
 
     def _are_no_repeats(self) -> np.ndarray:
@@ -163,7 +177,11 @@ class Catalog:
         return self.files[self.file_numbers[number]].path
 
     def hint_on_repeated_ids(self) -> str:
-        """Return advice for a message if two score files share a sentence id, as two checkpoints would."""
+        """Return text to append to an error message if two score files share a sentence id, and otherwise "".
+
+        Such files are probably two checkpoints of one parser, so the text says how to analyse them
+        separately.
+        """
         first_file_of: dict[str, int] = {}
         for key, number in zip(self.keys.to_pylist(), self.file_numbers.tolist(), strict=True):
             if key is not None and (first := first_file_of.setdefault(key, number)) != number:
@@ -183,9 +201,10 @@ class Catalog:
         return f"position {position} of {self.path_of(number)}"
 
     def stored(self, numbers: np.ndarray) -> StoredRecords:
-        """Return where the arrays of the sentences with these numbers lie in the files' Arrow copies.
+        """Return an object that can load the arrays of the sentences whose indices are `numbers`.
 
-        A number may be ABSENT, for a sentence that the files lack.
+        It holds only their locations, in the run's Arrow copies of the score files. An index may be -1, for a
+        sentence that the files lack.
         """
         places, is_present = np.full((len(numbers), 3), ABSENT, np.int32), numbers != ABSENT
         for column, of_all in enumerate((self.file_numbers, self.rows["batch"], self.rows["row"])):
@@ -195,5 +214,5 @@ class Catalog:
         )
 
     def records(self, numbers: np.ndarray) -> Iterator[Record]:
-        """Read the arrays of the sentences with these numbers one by one, skipping any ABSENT number."""
+        """Yield the array of each sentence whose index is in `numbers`, skipping any index of -1."""
         return (record for record in self.stored(numbers).read() if record is not None)

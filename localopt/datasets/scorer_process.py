@@ -22,15 +22,16 @@ from localopt.errors import InputError
 from localopt.trees.scoring_function import checked_scores
 
 LOADED_AGAIN = signal.SIGVTALRM
-"""The signal that ends a `tree_scorer`'s processes when the user's file would load itself without end.
+"""The signal that kills the processes of a user's scoring function if its file is imported recursively.
 
-That happens if the file starts a process while it loads, and that process imports the file again.
+That happens if the file starts a process while it is being imported, and that process imports the file again.
 """
 
 _LOADING = "LOCALOPT_LOADING_MODULE"
-"""The environment variable that holds the name of the user's `tree_scorer` module while that is loading.
+"""The environment variable that holds the module name of a user's scoring function during its import.
 
-Processes that the module starts meanwhile inherit it, and so can detect that they import it again.
+Any process that the module starts during the import inherits the variable, and so can detect a recursive
+import.
 """
 
 
@@ -48,11 +49,11 @@ class SentenceToScore:
 
 
 def serve(descriptor: int) -> None:
-    """Load a user's `tree_scorer`, and score trees for the parent process until the pipe `descriptor` closes.
+    """Load a user's scoring function, and score trees for the parent process until their pipe closes.
 
-    The first answer is None once the file is loaded, and each later one is the scores of some trees. Either
-    may be an InputError instead. Each answer comes with the files that the user's code has read since the
-    previous one.
+    `descriptor` is the pipe's file descriptor. Every reply is a pair of a result and the files that the
+    user's code has read since the last reply. The result is None after loading, an array of scores after a
+    request, or an InputError if either went wrong.
     """
     os.set_inheritable(descriptor, False)
     files = OpenedFiles()
@@ -110,10 +111,11 @@ def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
 
 
 def _refuse_to_load_again(event: str, arguments: tuple[Any, ...]) -> None:
-    """End this whole process group if the audit event is an import of the user's file while it is loading.
+    """Kill this process group if the audit event is a recursive import of a user's scoring module.
 
-    This hook runs in processes that the user's `tree_scorer` file starts as it loads. Importing the file
-    there would start processes in turn, and a pool whose worker fails in this way waits for ever.
+    This audit hook runs in any process that the user's file starts while it is being imported. Importing the
+    file there would start more processes without end. Raising an exception would not do, since a
+    `multiprocessing` pool waits for ever if its workers die at startup.
     """
     if event == "import" and arguments[0] == os.environ.get(_LOADING):
         os.killpg(0, LOADED_AGAIN)

@@ -83,7 +83,7 @@ class ScoresSettings(FileDatasetSettings, ExtensibleKind):
 
     @property
     def has_parts(self) -> bool:
-        """Whether sibling or grandparent scores are used: their file is named, and their weight is not 0."""
+        """Whether the config names a file of sibling or grandparent scores, with a nonzero weight."""
         return bool(self.second_order_weight and (self.siblings or self.grandparents))
 
     def open(self, inputs: Inputs) -> Dataset:
@@ -177,10 +177,11 @@ class _ExportedArcs(Arcs):
     def _refuse_doubts(
         self, catalog: Catalog, gold: GoldTrees | None, by_position: bool, checked: CheckedInput
     ) -> None:
-        """Raise InputError for an input that could be read, but might give wrong numbers that look right.
+        """Raise InputError for score files that can be read, but might give plausible yet wrong results.
 
-        The causes are an unsure or wrong match with the gold trees, lengths that may count the root, and
-        second-order scores that the files hold but the config does not use.
+        There are three such cases. The scores may be paired with the wrong gold trees. A padded batch's
+        lengths may count the root as a word. Or the files hold second-order scores that the config does not
+        use.
         """
         if gold:
             _refuse_shared_trees(catalog, gold)
@@ -251,7 +252,10 @@ def _ids_in_tables(catalog: Catalog, gold: GoldTrees | None) -> tuple[pa.Array, 
 
 
 def _lengths(rows: np.ndarray, layout: Layout) -> np.ndarray:
-    """Return each sentence's number of words from its matrix's shape, or UNKNOWN_LENGTH for a bad shape."""
+    """Return each sentence's number of words, given `rows`, which records the shape of each score matrix.
+
+    The number is -1 if the shape is impossible in this layout.
+    """
     n_spare_columns = rows["longest_axis"] - rows["first_axis"]
     is_matrix = (rows["rank"] == 2) & (rows["first_axis"] == rows["shortest_axis"])
     fits = is_matrix & (n_spare_columns <= (layout == "dependent-head"))
@@ -259,7 +263,11 @@ def _lengths(rows: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, checks: np.ndarray) -> None:
-    """Record in `checks` how many gold heads each matrix predicts, in the stated layout and transposed."""
+    """Record in `checks`, for each sentence, how many words have their gold head as their top-scoring head.
+
+    This is counted for each score matrix and for its transpose, so that swapped axes can be detected.
+    `catalog` supplies the matrices, and `stated` is the user's settings for reading them.
+    """
     treebank = gold.treebank
     checks["has_gold"] = treebank.has_tree[gold.numbers] & (stated.layout != "auto")
     positions = np.flatnonzero(checks["has_gold"] & checks["is_sound"])
@@ -270,9 +278,10 @@ def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, ch
 
 
 def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
-    """Return the lines of each gold sentence that was matched with no scores, paired with a position or None.
+    """Return the treebank's sentences for which there are no scores, as (CoNLL lines, position) pairs.
 
-    If the gold sentence is a duplicate of one that has scores, the position is that one's in the dataset.
+    The position is normally None. If the sentence is a duplicate of a sentence that does have scores, it is
+    the position of that scored sentence in the dataset.
     """
     originals = gold.treebank.originals
     position_of = {originals[number]: position for position, number in enumerate(gold.numbers.tolist())}

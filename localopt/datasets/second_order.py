@@ -14,9 +14,9 @@ from localopt.errors import InputError
 from localopt.trees.second_order.parts import KINDS, SIBLINGS, in_our_convention, settle_sibling_layout
 
 _LABEL_SCORES = ("labels", "rels", "s_rel", "label_scores", "rel_scores", "relations")
-"""The usual names of arrays of label scores, which must not be mistaken for second-order scores.
+"""The usual names of arrays of dependency-label scores, which must not be mistaken for second-order scores.
 
-Such an array is n x n x n by chance when a batch's width equals the number of labels.
+Such an array has three equally long axes by chance if the padded sentence length equals the number of labels.
 """
 
 

@@ -31,7 +31,8 @@ class BestRelations(NamedTuple):
     def are_right(self, gold: np.ndarray, gold_relations: np.ndarray) -> np.ndarray:
         """Return for each word whether the relation predicted on its gold arc is the gold relation.
 
-        `gold_relations` holds hashes from `relation_code`. All three arrays begin with an entry for the root.
+        `gold` holds the gold heads, and `gold_relations` holds hashes of the gold relations' names. Both
+        arrays and the result begin with an entry for the root.
         """
         numbers = self.numbers[gold, np.arange(len(gold))]
         return np.asarray(_relation_codes(tuple(self.names))[numbers] == gold_relations)
@@ -39,35 +40,41 @@ class BestRelations(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def _relation_codes(names: tuple[str, ...]) -> np.ndarray:
-    """Return the `relation_code` hash of each name, followed by that of "_", which index -1 then selects."""
+    """Return an array of the hashes of the relation names, followed by the hash of "_".
+
+    Index -1, which stands for "no relation", thus selects the hash of "_".
+    """
     return np.array([relation_code(name) for name in (*names, "_")])
 
 
 @dataclass
 class Sentence:
-    """One sentence of a dataset, with its scores and any gold annotation, or the reason why it failed."""
+    """One sentence of a dataset, with its scores and any gold annotation, or why it is unusable."""
 
     position: int
     sentence_id: str
     n_words: int | None = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    """The sentence's arrays of scores by name. It is empty if the sentence has failed.
+    """The sentence's arrays of scores by name. It is empty if the sentence's data proved unusable.
 
     The arc scores are among them, as a checked `[head, dependent]` matrix.
     """
     gold: np.ndarray | None = None
     gold_relations: np.ndarray = field(default_factory=lambda: UNKNOWN.heads)
-    """The `relation_code` hash of each word's gold relation, after a 0 for the root. Empty if unknown."""
+    """A 0 for the root, followed by a hash of each word's gold relation. It is empty if those are unknown."""
     is_judged: np.ndarray | None = None
-    """For the root and each word, whether it counts in accuracy without punctuation.
+    """A flag for the root and each word: whether it counts in the accuracy that excludes punctuation.
 
-    That is true of the words that the treebank shows not to be punctuation.
+    The flag is true for the words that the treebank shows not to be punctuation.
     """
     block: Block | None = None
     """The sentence's unparsed CoNLL lines, or None if it has no treebank."""
     text: str | None = None
     checksums: Sequence[int | None] = (None, None)
-    """A checksum of the gold heads and one of the gold relations, or Nones with no tree from a treebank."""
+    """A pair of checksums: of the gold heads, and of the gold relations.
+
+    Both are None if the sentence has no gold tree from a treebank.
+    """
     error: str | None = None
     relations: BestRelations | None = None
     has_root_penalty: bool = False
@@ -92,7 +99,10 @@ class Sentence:
 
     @functools.cached_property
     def annotation(self) -> Gold:
-        """The gold heads and per-word flags from which accuracy is computed, all empty with no gold tree."""
+        """The gold heads, with flags for which words are not punctuation and which got the right relation.
+
+        Accuracy is computed from these arrays. They are all empty if the sentence has no gold tree.
+        """
         if self.gold is None:
             return UNKNOWN
         are_right = UNKNOWN.has_right_relation
@@ -105,13 +115,14 @@ class Sentence:
         self.arrays[ARCS], self.has_root_penalty = as_arcs(matrix, score_format)
 
     def fail(self, reason: str) -> None:
-        """Mark the sentence as failed for this reason, and drop its scores."""
+        """Drop the sentence's scores, so that it gets the error `reason` in place of results."""
         self.arrays, self.error = {}, reason
 
     def problem(self, kind: type[Problem], rules: Rules) -> Problem:
-        """Return the object that counts optima and finds trees for this sentence, under a trial's rules.
+        """Return an instance of `kind`, a class that counts this sentence's local optima and decodes it.
 
-        It is cached for each set of rules, so that what it computes for one result is reused for the others.
+        `rules` are settings such as whether the root may have only one child. One instance is cached for each
+        value of `rules`, so that its intermediate results are reused.
         """
         if self.function_error:
             raise BadSentence(self.function_error)

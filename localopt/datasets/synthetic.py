@@ -1,4 +1,8 @@
-"""This module supports datasets whose scores the workers generate, and defines `kind = "tight"`."""
+"""This module supports datasets whose scores are generated on the workers instead of being read from files.
+
+It also defines the dataset `kind = "tight"`, whose sentences of n words have 2^(n-1) local optima, the most
+possible.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +22,7 @@ from localopt.trees.second_order import parts
 Stack = tuple[np.ndarray, np.ndarray | None]
 """The score matrices of several sentences of one length in one array, and their gold trees or None."""
 Recipe = Callable[[int, np.ndarray, int], Stack]
-"""A function that generates matrices and gold trees from a seed, the sentences' positions and one length."""
+"""A function of (seed, sentence positions, number of words) that generates score matrices and gold trees."""
 AddParts = Callable[[int, Sentence], None]
 """A function that takes a seed and a sentence, and stores generated second-order scores on the sentence."""
 
@@ -39,9 +43,10 @@ class GeneratedArcs(Arcs, Source):
         self.part_names = parts.KINDS if self.add_parts else ()
 
     def reading_identity(self) -> object:
-        """Return a value that changes whenever the sentences' ids, lengths or reasons for failing do.
+        """Return a cache key that changes if the sentences' ids, lengths or error messages change.
 
-        It includes the names of the second-order arrays, since those lower the limit on a sentence's length.
+        It covers whether there are second-order scores, since a sentence may be too long for those and get an
+        error.
         """
         return self.distinct_lengths, self.per_length, self.part_names
 
@@ -79,7 +84,10 @@ class GeneratedArcs(Arcs, Source):
 
 
 class TightSettings(Kind):
-    """The config settings of `kind = "tight"`: for each length n, the scores with 2^(n-1) local optima."""
+    """The config settings of a dataset with `kind = "tight"`, which has one artificial sentence per length.
+
+    A sentence of n words gets scores with 2^(n-1) local optima, the most possible.
+    """
 
     lengths: Lengths
 
@@ -88,5 +96,8 @@ class TightSettings(Kind):
 
 
 def _stack(seed: int, positions: np.ndarray, n_words: int) -> Stack:
-    """Return for each position the matrix that attains the bound on local optima, and None for gold trees."""
+    """Return one copy per position of a score matrix with 2^(n_words-1) local optima, the most possible.
+
+    The result is a pair of the stacked matrices and None, since there are no gold trees. `seed` is unused.
+    """
     return np.array([tight_scores(n_words) for _ in positions]), None

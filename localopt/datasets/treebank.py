@@ -90,9 +90,10 @@ class _TrainedArcs(Arcs):
         return parts.KINDS if self.weight_of_parts else ()
 
     def reading_identity(self) -> object:
-        """Return a value that changes whenever the sentences' ids, lengths, text or reasons for failing do.
+        """Return a cache key that changes if the sentences' ids, lengths, text or error messages change.
 
-        It includes whether the model is second-order, since that lowers the limit on a sentence's length.
+        It covers whether the parser is second-order, since a sentence may be too long for such a parser and
+        get an error.
         """
         return "treebank", self.treebanks[1].sha256, bool(self.weight_of_parts)
 
@@ -175,9 +176,10 @@ class _ScoredArcs(Source):
 
 
 def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray:
-    """Return a sentence's arc scores, interpolated between the first-order and the second-order parser's.
+    """Return a sentence's arc scores, interpolated between those of a first-order and a second-order parser.
 
-    A weight of 0 returns the first-order parser's scores, and a weight of 1 the second-order parser's.
+    `model` holds both parsers' weights. If `weight_of_parts` is 0 the scores are the first-order parser's,
+    and if it is 1 they are the second-order parser's.
     """
     encoded = encode(words)
     if weight_of_parts == 1:
@@ -190,15 +192,18 @@ def _arcs(model: Model, words: list[Word], weight_of_parts: float) -> np.ndarray
 
 
 def _length_fault(n_words: int, has_parts: bool) -> str | None:
-    """Return why a sentence of this length is unsupported, or None. `has_parts` means second order."""
+    """Return an error message if a sentence of `n_words` words has an unsupported length, and otherwise None.
+
+    `has_parts` says that the parser is second-order, which lowers the maximum length.
+    """
     return length_fault(n_words) or (parts.length_fault(n_words) if has_parts else None)
 
 
 def _fit(blocks: list[Block], has_parts: bool, epochs: int, seed: int) -> Model:
-    """Train the built-in parser on these CoNLL sentences, and return its weights.
+    """Train the built-in parser on the CoNLL sentences `blocks`, and return its weights.
 
-    With `has_parts`, a second-order parser is trained as well as the first-order one, since
-    `second_order_weight` interpolates between the two.
+    If `has_parts` is true, a second-order parser is trained as well as the first-order one, so that their
+    scores can be interpolated.
     """
     sentences = list(map(parse_block, blocks))
     examples = [Example(encode(sentence.words), np.array([-1, *sentence.heads])) for sentence in sentences]

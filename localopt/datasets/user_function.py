@@ -1,8 +1,9 @@
 """This module runs a config's `tree_scorer`: a function in a user's Python file that scores whole trees.
 
-The function runs in a process of its own, which is started afresh for each run. So it has its own modules,
-it may start processes, and a crash fails only one sentence. The file's text travels with the tasks, so a
-worker need not see it. It is never run for a run folder that has merely been opened.
+The function runs in a child process, which is started afresh for each run. So it has its own modules, it may
+start processes, and a crash loses only one sentence's results. The file's source code is sent with the Dask
+tasks, so workers need no access to the file. Merely opening a finished run's results never executes that
+code.
 """
 
 import contextlib
@@ -35,7 +36,7 @@ from localopt.trees.scoring_function import ScoringFunction, TreeFunction, in_ba
 MAX_SOURCE_BYTES = 2**22
 
 _LONG_SECONDS = 5.0
-"""The seconds after which a user's scoring function is reported as still loading, or busy with a sentence.
+"""The number of seconds after which a progress message says that a user's scoring function is still busy.
 
 It is also how long the function's process may take to exit before it is killed.
 """
@@ -46,14 +47,16 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(in
 _GUARD = "read line; kill -s KILL 0"
 """A shell command that kills its own process group as soon as its standard input closes.
 
-The input closes when this process dies, so a user's scoring function never outlives it.
+A user's scoring function runs in that group, and the input is a pipe from localopt. So the function is killed
+if localopt dies.
 """
 
 _MOST_SHARED_FILES = 200
-"""Roughly how many of the first files that a user's scoring function reads count for all later sentences.
+"""The approximate limit on how many files are assumed to affect all later calls of a user's scoring function.
 
-A function may cache what it read for one sentence, so later scores may depend on those files too. The limit
-keeps the stored lists of files short when each sentence has a file of its own.
+localopt records the files that the function reads, to know when stored results are stale. The function may
+cache a file, so the first files that it reads are also recorded for every later sentence. The limit keeps
+those records short if each sentence has a file of its own.
 """
 
 _LOADS_ITSELF = (
@@ -79,12 +82,15 @@ class UserFunction:
 
     file: InputFile
     text: bytes | None
-    """The source code of the user's file, or None if it must not be run, as when a run folder is reopened."""
+    """The source code of the file that defines the user's scoring function.
+
+    It is None if the code must not be executed, as when a finished run's results are only being viewed.
+    """
     name: str
     batch_size: int
     tolerance: float | None
     run: str
-    """A unique id of the run, so that a worker that outlives one run loads the file afresh for the next."""
+    """A unique id of the current run. A worker that sees a new id reloads the user's scoring function."""
 
     @classmethod
     def named(
@@ -108,10 +114,10 @@ class UserFunction:
 
     @property
     def identity(self) -> object:
-        """A value that identifies this function, to decide whether stored results can be reused.
+        """A cache key for the user's scoring function, which decides whether stored results can be reused.
 
-        It includes the path, since identical files in two folders may load different weights from beside
-        them.
+        It includes the file's path, since identical scripts in two folders may each load different weights
+        from their own folder.
         """
         return os.path.abspath(self.file.path), self.file.sha256, self.name, self.tolerance
 
@@ -209,9 +215,10 @@ class _ScorerProcess:
     def score(
         self, trees: np.ndarray, batch_size: int, sentence: SentenceToScore
     ) -> tuple[np.ndarray, Digests]:
-        """Return the user's scores of the trees, and the digests of the files that those may depend on.
+        """Score `trees` with the user's function, and return the scores and the files they may depend on.
 
-        Raises BadSentence if the user's function fails or crashes its process.
+        The files are a dict from path to hash. Raises BadSentence if the function raises an error or crashes
+        its process.
         """
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
@@ -268,9 +275,9 @@ class _ScorerProcess:
 
 
 _PROCESSES: dict[int, _ScorerProcess] = {}
-"""For each thread's id, the child process of the user's scoring function that the thread used last.
+"""Maps each thread's id to the child process in which that thread last ran a user's scoring function.
 
-Each thread keeps only one, so that a sweep never holds many models in memory at once.
+A thread keeps only one such process, so that an experiment with many models never has them all in memory.
 """
 
 
