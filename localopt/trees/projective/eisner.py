@@ -23,9 +23,9 @@ MAX_WORDS = 250
 """The length limit for projective trees, chosen so that the number of trees still fits in a float."""
 
 _BEST, _AT_RANDOM, _BY_NUMBER = range(3)
-"""The ways to choose each span's split when a tree is read off Eisner's chart.
+"""The three ways to read a tree off Eisner's chart.
 
-They yield the best tree, a uniformly random tree, and the tree with a given number in the list of all trees.
+They yield the best tree, a uniformly random tree, and the k-th tree in the list of all projective trees.
 """
 
 
@@ -33,9 +33,15 @@ class Chart(NamedTuple):
     """Eisner's chart, in which each cell holds the best score of a span or the number of ways to build it."""
 
     complete: np.ndarray
-    """`complete[h, e]` is the cell for head h with all its descendants on one side, as far as word e."""
+    """`complete[h, e]` is Eisner's complete span: head h with all its descendants on one side, up to word e.
+
+    The cell holds the span's best score, or the number of ways to build the span.
+    """
     incomplete: np.ndarray
-    """`incomplete[h, m]` is the cell for the arc from h to m, with all the words between the two."""
+    """`incomplete[h, m]` is Eisner's incomplete span: the arc from h to m, with all the words between them.
+
+    The cell holds the span's best score, or the number of ways to build the span.
+    """
     counts: bool
     """True if the cells hold numbers of ways to build a span, and False if they hold best scores."""
     single_root: bool
@@ -52,7 +58,10 @@ def counting_chart(allowed: np.ndarray, single_root: bool) -> Chart:
 
 
 def best_tree(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Return the projective tree with the highest sum of arc scores. The arcs must allow such a tree."""
+    """Return the projective tree with the highest sum of arc scores, by Eisner's algorithm.
+
+    At least one projective tree must be possible without using an arc that scores -inf.
+    """
     reduced, _ = reduced_arcs(arcs, single_root)
     trees = np.empty((1, len(arcs)), np.int64)
     _read_trees(_filled(reduced, False, single_root), _BEST, _NO_STREAM, 0, trees)
@@ -109,20 +118,21 @@ def _times(chart: Chart, first: float, second: float) -> float:
 
 @inner
 def _n_splits(chart: Chart, head: int, end: int, is_complete: bool) -> int:
-    """Return the number of places at which the span from `head` to `end` can be split into two halves.
+    """Return the number of split points of the span from `head` to `end` in Eisner's chart.
 
-    With a single root, the span of an arc from the root has only one split, since no word under that arc may
-    be another child of the root.
+    If the root may have only one child, an incomplete span headed by the root has just one split point. Any
+    other split would give the root a second child.
     """
     return 1 if chart.single_root and head == 0 and not is_complete else abs(end - head)
 
 
 @inner
 def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) -> tuple[int, float, float]:
-    """Return the word at which a span divides under split number `split`, and the cells of the two halves.
+    """Split a span of Eisner's chart in two, and return the word at the split and both halves' cell values.
 
-    A complete span divides at the head's outermost child. An incomplete span divides after the last word that
-    belongs to the head's half.
+    `split` numbers the span's split points from 0, going from `head` towards `end`. For a complete span, the
+    returned word is the head's outermost child. For an incomplete span, it is the last word of the head's
+    half.
     """
     step = 1 if end > head else -1
     if is_complete:
@@ -149,8 +159,8 @@ def _total(chart: Chart, head: int, end: int, is_complete: bool) -> float:
 def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, trees: np.ndarray) -> None:
     """Fill each row of `trees` with a tree that is read off Eisner's chart, from the longest span down.
 
-    `how` asks for the best tree, for random trees, or for trees by their number in the list of all trees. In
-    the last case, the rows get consecutive numbers, starting at `first_number`.
+    `how` is _BEST for the best tree, _AT_RANDOM for random trees drawn with the generator `stream`, or
+    _BY_NUMBER for consecutive trees from the list of all trees, starting at index `first_number`.
     """
     size = trees.shape[1]
     waiting = [(0, size - 1, True, 0.0)]
@@ -177,11 +187,11 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 
 @inner
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
-    """Choose where to split a span, and return the split's index with what remains of `number`.
+    """Choose a split point for a span of Eisner's chart, and return its index and the rest of `number`.
 
-    A chart of scores takes the best split. In a chart of counts, the ways to build the span are numbered one
-    split after another. It takes the split that contains way `number`, and returns that way's number within
-    the split.
+    In a chart of scores, the best split is chosen. In a chart of counts, `number` picks one of the span's
+    derivations, which are numbered from 0 in the order of their splits. For example, if splits 0 and 1 have 3
+    and 5 derivations, then `number` = 4 returns (1, 1): derivation 1 of split 1.
     """
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):

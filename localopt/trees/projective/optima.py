@@ -1,9 +1,10 @@
 """Exact counts, random samples and ranked lists of the local optima among projective trees.
 
-All three are read from the graph that `regions.py` builds. A *state* of that graph is a piece of a tree that
-remains to be built. Each *step* out of a state adds at most one arc, and leaves two smaller states to finish:
-the words under that arc, and the rest. Every way to finish the top state is one local optimum. States are
-stored after those that they lead to, so one pass over them yields counts or best scores.
+All three are read from a packed forest of the optima, the `Graph` that `regions.py` builds. A *state* of that
+graph is a subproblem: a span of words that still need heads. Each *step* out of a state adds at most one arc,
+and leaves two smaller states: the words under that arc, and the rest. Every solution of the *top state*, the
+whole sentence, is one local optimum. States are stored bottom-up, so one pass over them yields counts or best
+scores.
 """
 
 import heapq
@@ -22,21 +23,29 @@ from localopt.trees.projective.state_table import CLOSED
 from localopt.trees.random_numbers import uniform
 
 _LARGEST_MODULUS = 2**31
-"""The largest modulus for exact counts, chosen so that the product of two remainders fits in an int64."""
+"""The largest modulus for computing a huge number of optima exactly, by the Chinese remainder theorem.
+
+Up to this size, the product of two remainders fits in an int64.
+"""
 
 
 def _steps_of(graph: Graph, state: int) -> np.ndarray:
-    """Return the steps out of a state of the graph, as rows of (arc, state under the arc, next state)."""
+    """Return the hyperedges (steps) out of one node (state) of `graph`, the packed forest of local optima.
+
+    Each is a row of three numbers: the arc that it adds, the node for the words under that arc, and the node
+    for the remaining words.
+    """
     return graph.steps[graph.first_step[state] : graph.first_step[state + 1]]
 
 
 def counts_by_branch(graph: Graph) -> dict[int, int]:
-    """Return the number of local optima in the graph for each word that is the root's last child.
+    """Return a dict from each word to the number of local optima in which it is the root's rightmost child.
 
-    Every digit is right: counts that are too large for a float are recomputed under several moduli. Each step
-    out of the graph's top state adds the arc from the root to its last child, and the number of such an arc
-    is that of the child.
+    `graph` is the packed forest of a sentence's projective optima. The numbers are exact integers: any that
+    are too large for a float are recomputed by the Chinese remainder theorem.
     """
+    # Each step out of the top state adds the arc from the root to its last child. An arc from the root has
+    # the same number as its dependent, so the column of arcs is also the column of children.
     children, under, following = _steps_of(graph, len(graph.ways) - 1).T
 
     def remainders(modulus: int) -> list[int]:
@@ -53,9 +62,10 @@ def counts_by_branch(graph: Graph) -> dict[int, int]:
 
 @kernel
 def _ways_modulo(first_step: np.ndarray, steps: np.ndarray, modulus: int) -> np.ndarray:
-    """Return, for each state of the graph of optima, the number of ways to finish it, modulo `modulus`.
+    """Return the number of derivations of each node in the packed forest of optima, modulo `modulus`.
 
-    `first_step` and `steps` are the fields of a `Graph`.
+    Node s has the hyperedges `steps[first_step[s] : first_step[s + 1]]`. Each is a row of an arc and two
+    child nodes.
     """
     ways = np.zeros(len(first_step) - 1, np.int64)
     ways[CLOSED] = 1
@@ -67,10 +77,10 @@ def _ways_modulo(first_step: np.ndarray, steps: np.ndarray, modulus: int) -> np.
 
 @kernel
 def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
-    """Fill each row of `trees` with a local optimum that is drawn uniformly from those in the graph.
+    """Fill each row of `trees` with a local optimum drawn uniformly from `graph`, a packed forest of optima.
 
-    The draw walks down from the graph's top state, and takes each step with a chance in proportion to the
-    number of ways to finish the tree after it.
+    Sampling goes top-down, and picks each hyperedge in proportion to its number of derivations. `stream` is
+    the state of the random number generator.
     """
     size = trees.shape[1]
     for row in range(len(trees)):
@@ -92,15 +102,15 @@ def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
 
 
 def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Iterator[np.ndarray]:
-    """Yield every local optimum in the graph once, from the highest score to the lowest.
+    """Yield every local optimum in the packed forest `graph` once, from the highest score to the lowest.
 
-    Scores are added in float64. The search extends partial trees best first. The best score with which each
-    state of the graph can be finished is computed beforehand, so a partial tree's best completion is known
-    too. Finding the next optimum therefore takes only the steps that build that one tree.
+    A tree's score is the sum of its entries in `arcs`, added in float64. This is an A* search over partial
+    trees. Its heuristic is exact, so finding the next optimum takes only the work of building that one tree.
     """
     size = len(arcs)
     scores = reduced_arcs(arcs, single_root)[0].ravel()
     scores[NO_ARC] = 0.0
+    # The best completion of every state is computed first, and gives the search its exact heuristic.
     best_under, arrivals = _best_under(graph.first_step, graph.steps, scores), itertools.count()
     top = len(graph.ways) - 1
     # Each entry is a partial tree: how far its best completion scores below the best optimum, a tie-breaker,
@@ -123,9 +133,10 @@ def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Itera
 
 @kernel
 def _best_under(first_step: np.ndarray, steps: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return, for each state of the graph of optima, the highest sum of arc scores that finishes it.
+    """Return the Viterbi score (the highest sum of arc scores) of each node in the packed forest of optima.
 
-    `first_step` and `steps` are the fields of a `Graph`, and `scores` is the flattened matrix of arc scores.
+    Node s has the hyperedges `steps[first_step[s] : first_step[s + 1]]`. Each is a row of an arc and two
+    child nodes. The arc is an index into `scores`, the flattened matrix of arc scores.
     """
     best = np.full(len(first_step) - 1, -math.inf)
     best[CLOSED] = 0.0

@@ -1,4 +1,7 @@
-"""The `Problem` classes for sentences whose trees must be projective, with first- or second-order scores."""
+"""The classes that find one sentence's best tree and count its local optima, among projective trees.
+
+One class takes first-order scores, and the other takes second-order scores.
+"""
 
 import functools
 import itertools
@@ -15,20 +18,21 @@ from localopt.trees.rules import Rules
 from localopt.trees.second_order.problem import PartScores
 
 _POOLED_BUDGETS = 4
-"""A projective count may visit this many times `max_states` states.
+"""The factor by which the limit on work, `max_states`, is raised when projective optima are counted.
 
-`max_states` is the budget of one top-level branch, and a projective count does all its branches together.
+For non-projective trees, the counting is split into independent pieces, and each piece may visit `max_states`
+subproblems. Projective optima are counted in a single piece, which therefore gets a higher limit.
 """
 
 _UNLIMITED = 2**62
-"""A budget of states that no count can exhaust, and that still fits in an int64."""
+"""A limit on the subproblems visited in counting optima that is never reached, but fits in an int64."""
 
 
 class ProjectiveProblem(ArcScores):
     """One sentence with first-order scores, whose trees must be projective.
 
-    Its top-level branches divide the local optima by the root's last child. They share nearly all their work,
-    so they are counted together, in one task.
+    The number of local optima is also reported separately for each choice of the root's rightmost child.
+    These subtotals share nearly all their work, so one task computes them all.
     """
 
     name = "projective"
@@ -40,15 +44,15 @@ class ProjectiveProblem(ArcScores):
 
     @functools.cached_property
     def _graph(self) -> regions.Graph:
-        """The graph that encodes the sentence's local optima, built as far as the budget allows."""
+        """The packed forest of the sentence's local optima, which is partial if the limit on work was hit."""
         budget = self.rules.budget.max_states * _POOLED_BUDGETS
         return regions.explore(self.space.ranking, min(budget, _UNLIMITED))
 
     def _count_whole(self) -> BranchCount:
-        """Count the local optima, in total and for each word that may be the root's last child.
+        """Count the local optima, in total and for each choice of the root's rightmost child.
 
-        If the budget runs out, each word's count is a lower bound: the number of optima that counting had
-        reached or the number that climbs found, whichever is larger.
+        If counting hits its limit on work, the numbers are lower bounds. Each child then gets the larger of
+        two numbers: the optima counted so far, and the distinct optima that hill climbs found.
         """
         graph, counts = self._graph, optima.counts_by_branch(self._graph)
         is_exact = graph.is_complete or not self.space.has_tree
@@ -62,10 +66,9 @@ class ProjectiveProblem(ArcScores):
         return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / _POOLED_BUDGETS))
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """Return the local optima that climbs find, and False to say that there may be others.
+        """Return the local optima that hill climbs find, and False to say that there may be others.
 
-        This is needed only if counting ran out of budget. Otherwise the optima are read from the count's
-        graph.
+        This is a fallback for when exact counting hit its limit on work, and so cannot list every optimum.
         """
         return self.climbed_optima(), False
 
@@ -103,8 +106,8 @@ class ProjectiveProblem(ArcScores):
 class ProjectiveSecondOrderProblem(PartScores):
     """One sentence with second-order scores, whose trees must be projective.
 
-    The best tree comes from dynamic programming, or from climbs if the sentence is too long for that. The
-    count is inherited from `Problem`, which lists every tree if the budget allows it.
+    The best tree comes from dynamic programming, or from hill climbs if the sentence is too long for that.
+    Local optima are counted by checking every projective tree, if there are few enough trees.
     """
 
     name = "projective_second_order"

@@ -45,63 +45,75 @@ from localopt.trees.projective.state_table import (
 )
 
 NO_ARC = 0
-"""The arc number that means "no arc". A real arc has the number head * (n + 1) + word, for n words.
+"""The value that means "no arc" where an arc is encoded as one integer.
 
-The step that ends a region's left chain has this number, since it adds no arc.
+In a sentence of n words, a real arc is encoded as head * (n + 1) + dependent, which is never 0.
 """
 
 _BITS = 63
-"""The number of members that one int64 holds, in a set of words that is stored as the bits of integers.
+"""The number of bits that are used in each int64 of a bit set of words.
 
-A longer sentence uses several integers for each set.
+A sentence with more positions than this needs several integers for each set.
 """
 
 _LEFT, _RIGHT = range(2)
-"""The indices of the two chains of arcs that bound a region, one from each end of the arc above it."""
+"""The array indices for the left and the right chain of arcs directly under a covering arc.
+
+The left chain is a path of rightward arcs from the covering arc's left end. The right chain is a path of
+leftward arcs from its right end.
+"""
 
 _PUSHED = -2
-"""The result of looking up a state that is new, and has been pushed on the stack to be worked out first."""
+"""The value that a lookup returns in place of a subproblem's index if the subproblem is not yet solved.
+
+It tells the depth-first search that the subproblem has been pushed on the stack, and must be solved first.
+"""
 _STEPS_PER_CALL = 200_000
 """The compiled search returns to Python after this many iterations, so that Ctrl-C gets through."""
 
 _DEPTH, _N_BEGUN = range(2)
-"""The indices in `_RegionPath.counters` of the stack's current depth and of the number of states begun."""
+"""The positions of two counters in `_RegionPath.counters`: the stack's depth, and the subproblems begun."""
 
 
 class Graph(NamedTuple):
-    """All local optima of a sentence among projective trees, packed into a graph of shared subproblems.
+    """A packed forest (hypergraph) of all the local optima of a sentence among projective trees.
 
-    A *state* is a piece of a tree that remains to be built. Each *step* out of it adds at most one arc, and
-    leaves two smaller states to finish. Every state is stored after all those that it leads to. The last one,
-    the *top state*, stands for the whole sentence, and each way to finish it is one local optimum.
+    Its nodes are called *states*. Each is a subproblem: a span of words that still need heads. Its hyperedges
+    are called *steps*. Each adds at most one arc, and leads to two smaller states. States are stored
+    bottom-up. The last one, the *top state*, is the whole sentence, and each of its derivations is one local
+    optimum.
     """
 
     ways: np.ndarray
-    """For each state (a piece of a tree still to be built), the number of ways to finish it, as a float."""
+    """The number of derivations of each node (state) in the packed forest of local optima, as a float."""
     first_step: np.ndarray
-    """The steps out of state s are the rows `steps[first_step[s] : first_step[s + 1]]`."""
+    """Row offsets: node s of the forest has the hyperedges `steps[first_step[s] : first_step[s + 1]]`."""
     steps: np.ndarray
-    """A row for each step from one state of the graph to smaller ones.
+    """The hyperedges (steps) of the packed forest of local optima, one to a row.
 
-    The three columns are the arc that the step adds, the state for the words under that arc, and the state
-    for the words that remain.
+    The three columns are the arc that the hyperedge adds, the node for the words under that arc, and the node
+    for the remaining words.
     """
     n_states: int
-    """The number of states (subproblems) that the count began to work on, which the budget limits."""
+    """The number of subproblems (states) that were begun in building this graph, at most `max_states`."""
     is_complete: bool
-    """Whether the graph holds every local optimum. If the budget ran out, its counts are lower bounds."""
+    """Whether the graph holds every local optimum.
+
+    It is False if building the graph hit the limit on work. Numbers read from it are then lower bounds.
+    """
 
 
 class _RankedSentence(NamedTuple):
-    """Each word's preferences among its heads, as bit sets of vertices (the words and the root).
+    """Each word's ranking of its candidate heads, stored as bit sets of positions (0 is the root).
 
-    The last axis of each array runs over the integers that together hold one set.
+    A long sentence needs several integers for one bit set. The last axis of each array indexes those
+    integers.
     """
 
     better: np.ndarray
     """`better[head, word]` is the bit set of the heads that the word prefers to `head`.
 
-    In the extra last row, `better[-1]`, every set holds all words and the root.
+    An extra last row, `better[-1]`, holds sets with every bit on, for use as masks that exclude nothing.
     """
     only: np.ndarray
     """`only[word]` is the bit set that holds just that word, or just the root for index 0."""
@@ -110,86 +122,95 @@ class _RankedSentence(NamedTuple):
 
 
 class _RegionPath(NamedTuple):
-    """The stack of the depth-first search that counts projective optima.
+    """The stack of the depth-first search that counts the local optima among projective trees.
 
-    Each entry is a *state*: the region under some arc, partly filled by a chain of arcs from its left end and
-    another from its right end. Every array but `reached`, `under` and `counters` has a row for each depth of
-    the stack.
+    Each entry is a subproblem, called a *state*: a span of words that still need heads. The span lies under
+    an arc, and shrinks as a chain of arcs grows inward from each end of that arc. Every array but `reached`,
+    `under` and `counters` has one row per stack entry.
     """
 
     ends: np.ndarray
-    """For each state on the stack, the last words of its left and its right chain of arcs.
+    """For each subproblem on the search stack, the two positions between which the words still need heads.
 
-    The words between these two have no head yet.
+    These positions are the tips of two chains of arcs, which grow inward from the left and from the right.
     """
     open_heads: np.ndarray
     """`open_heads[depth, side, word]` is the bit set of the heads that an unattached word may still take.
 
-    `depth` picks a state on the stack, and `side` says whether the word would join that state's left or right
-    chain of arcs.
+    `depth` picks a subproblem on the search stack, which is a span of unattached words. A chain of arcs grows
+    into the span from each end, and `side` (_LEFT or _RIGHT) says which chain the word would join.
     """
     keys: np.ndarray
-    """For each state on the stack, the bytes that identify it in the table of finished states.
+    """For each subproblem on the search stack, the bytes under which its solution is memoized.
 
-    The first two are the last words of its two chains of arcs, swapped if the left chain can grow no further.
-    Each word between them then has two bytes: the numbers of heads that it may still take on the left chain
-    and on the right one.
+    A subproblem is a span of unattached words, into which a chain of arcs grows from each end. The first two
+    bytes are the positions of the chains' tips, swapped if the left chain can grow no further. Each word of
+    the span then has two bytes: its number of possible heads on the left chain, and on the right chain.
     """
     hashes: np.ndarray
     next_word: np.ndarray
-    """For each state on the stack, the next word to try as the dependent of a new arc."""
+    """For each subproblem on the search stack, the next word to try as the dependent of a new arc."""
     covering_arc: np.ndarray
-    """For each state on the stack, the arc whose inside it starts to fill.
+    """For each subproblem on the search stack, the arc under which it has to attach all the words.
 
-    The entry is NO_ARC for the whole sentence, and for a state that continues what another has started.
+    The entry is NO_ARC if the subproblem is the whole sentence, or only the remainder of a larger subproblem.
     """
     following: np.ndarray
-    """For each state on the stack, the number of the state that remains after the step being tried.
+    """For each subproblem on the search stack, the index of the subproblem left after the arc being tried.
 
-    The entry is UNSEEN until that state has been worked out.
+    The index refers to the table of solved subproblems. It is UNSEEN until the smaller subproblem is solved.
     """
     steps: np.ndarray
-    """For each state on the stack, the steps found so far: (arc added, state under it, next state)."""
+    """For each subproblem on the search stack, the ways found so far to reduce it to two smaller ones.
+
+    Each way is a row: the arc that is added, the subproblem under that arc, and the subproblem that remains.
+    """
     n_steps: np.ndarray
     reached: np.ndarray
-    """Scratch space for one bit set: the words to which a chain of arcs can be extended."""
+    """Scratch space for one bit set: the words that a path of arcs can reach from one end of a span."""
     under: np.ndarray
-    """For each arc, the number of the state that stands for all the words under it.
+    """For each arc, the index of the subproblem of attaching all the words between the arc's two ends.
 
-    The entry is UNSEEN until that state has been worked out.
+    The index refers to the table of solved subproblems. It is UNSEEN until this subproblem is solved.
     """
     counters: np.ndarray
 
 
 class _Chain(NamedTuple):
-    """The limits on which words may join a chain, and with which heads, in a new state of the count.
+    """The constraints on which words may extend a chain of arcs, and with which heads, in a local optimum.
 
-    A chain is a path of arcs in one direction, which fills the region under a longer arc from one end.
+    A chain is a path of arcs in one direction, such as 2 -> 4 -> 5, that starts at one end of a longer arc
+    and runs directly under it.
     """
 
     open_heads: np.ndarray
-    """For each word, the bit set of the heads that it could take on this chain before the latest arc."""
-    better: np.ndarray
-    """For each word, the bit set of the heads that it prefers to a newly placed word that it could move to.
+    """For each word, the bit set of the heads that it could take on this chain (path of arcs) until now.
 
-    In a local optimum, a word that joins this chain must take one of these heads.
+    The constraints that follow from the newest arc are not yet applied to these sets.
+    """
+    better: np.ndarray
+    """For each word, the bit set of the heads that it prefers to a rival head that has just come in reach.
+
+    A word that joins this chain (path of arcs) must take one of these heads. Otherwise the word would gain by
+    moving to the rival, and the tree would not be a local optimum.
     """
     barred: np.ndarray
-    """The bit set of the words that may not join this chain of arcs at all."""
+    """The bit set of the words that may not join this chain (path of arcs), whatever head they would take."""
 
 
 _Parts = tuple[int, ...]
-"""The type of the tuple (0, 1, ...) that indexes the integers which together hold one bit set.
+"""The type of the tuple (0, 1, ..., k - 1), where k is the number of integers that store one bit set.
 
-The compiler knows a tuple's length, and so unrolls the loops over it.
+It is passed in place of k because Numba knows a tuple's length at compile time, and can unroll loops over it.
 """
 
 
 def explore(ranking: Ranking, max_states: int) -> Graph:
-    """Build the graph that encodes a sentence's local optima among projective trees, depth first.
+    """Build the packed forest of a sentence's local optima among projective trees, by a memoized search.
 
-    After `max_states` states (subproblems) have been begun, every new one counts as a dead end. The graph
-    then holds only some of the optima, and says that it is incomplete.
+    `ranking` lists each word's heads, best first. At most `max_states` subproblems are explored, and any
+    further one is treated as having no solution. The forest then holds only some of the optima, and its
+    `is_complete` is False.
     """
     size = len(ranking.order)
     parts = tuple(range(1 if size <= _BITS else 2 if size <= 2 * _BITS else 4))
@@ -204,10 +225,10 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
 
 @kernel
 def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath]:
-    """Return the words' preferences as bit sets, and a search stack that holds only the whole sentence.
+    """Set up the depth-first search that counts projective optima.
 
-    Each set takes `n_parts` integers. The whole sentence is treated like the region under an arc: its left
-    chain of arcs starts at the root, and its right chain starts past the last word and can take no arc.
+    Return each word's ranking of its heads as bit sets of `n_parts` integers each, and a search stack whose
+    only entry is the whole sentence.
     """
     size = len(ranking.order)
     depth = 2 * size + 3
@@ -235,6 +256,8 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
         np.full(size * size, UNSEEN),
         np.zeros(2, np.int64),
     )
+    # The whole sentence is treated like the region under an arc. Its left chain starts at the root. Its right
+    # chain starts past the last word, and can take no arc.
     path.ends[0, _RIGHT], path.next_word[0] = size, 1
     for word in range(1, size):
         for part in range(n_parts):
@@ -247,16 +270,17 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
 
 @inner
 def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
-    """Record which heads a word prefers to which, and return the bit set of all its heads.
+    """Fill in `sentence.better[head, word]`, the bit set of the heads that `word` prefers to each head.
 
-    `order` lists the word's heads, best first. A bit set may take several integers, and this call handles
-    only the one with index `part`. A head that `order` lacks, such as the root when it may have only one
-    child, ranks below all the heads that it lists.
+    `order` lists the heads that the word may move to, best first, and the bit set of them all is returned.
+    Any head that is not listed ranks below all of these. A bit set may span several integers, and one call
+    handles only the integer at index `part`.
     """
     n_heads = heads = better = 0
     while order[n_heads] != NO_HEAD:
         heads |= sentence.only[order[n_heads], part]
         n_heads += 1
+    # A head that `order` lacks, such as the root when it may have only one child, keeps this default.
     for head in range(len(order)):
         sentence.better[head, word, part] = heads
     for head in order[:n_heads]:
@@ -267,10 +291,8 @@ def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, p
 
 @inner
 def _ends(path: _RegionPath, depth: int) -> tuple[Any, Any]:
-    """Return the last words of the left and the right chain of arcs, for the state at a depth of the stack.
-
-    They are stored as unsigned bytes, so the compiler knows that no index between them is negative.
-    """
+    """Return the two positions around the unattached words of the subproblem at `depth` of the stack."""
+    # The ends are stored as unsigned bytes, so the compiler knows that no index between them is negative.
     return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
 
@@ -283,10 +305,11 @@ def _advance(
     max_states: int,
     most_steps: int,
 ) -> bool:
-    """Continue the depth-first count of projective optima for at most `most_steps` iterations.
+    """Continue the depth-first search that counts projective optima, for at most `most_steps` iterations.
 
-    `path` is the stack of unfinished states (subproblems), and `table` receives the finished ones. Return
-    False if the table must grow before the count can go on. The limit on iterations lets Ctrl-C through.
+    `path` is the stack of unsolved subproblems, and `table` memoizes the solved ones. At most `max_states`
+    subproblems are begun in all. Return False if the table is full, and must be enlarged before the search
+    can go on. The limit on iterations lets Ctrl-C through.
     """
     size = sentence.better.shape[1]
     for _ in range(most_steps):
@@ -332,11 +355,11 @@ def _advance(
 
 @inner
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
-    """Return the head and the dependent of the next arc to try, for the state at a depth of the stack.
+    """Return the next arc to try, as (head, dependent), for the subproblem at `depth` of the search stack.
 
-    The dependent is -1 if nothing is left to try. A state fills the region under an arc with a chain of arcs
-    from each end. The left chain goes first: it may take an arc, or it may end, which is returned as an arc
-    from its last word to itself. Once no word can join the left chain, the arcs are those of the right chain.
+    A subproblem is a span of unattached words, into which a chain of arcs grows from each end. The left chain
+    is built first, and then the right one. A result with head == dependent means "end the left chain here".
+    The dependent is -1 if nothing is left to try.
     """
     left, right = _ends(path, depth)
     left_has_ended = path.keys[depth, 0] > path.keys[depth, 1]
@@ -356,14 +379,15 @@ def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, dept
 def _open_region(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Write the state in which no word under the arc from `head` to `dependent` is attached yet.
+    """Set up the subproblem of attaching all the words under the arc from `head` to `dependent`.
 
-    The state goes on the stack at `depth`. Return False if it is already clear that no local optimum can
-    finish it. A word that the dependent prefers to `head` is barred from the chain of arcs that starts at
-    `head`, since the dependent could move to it.
+    The subproblem is written at `depth` of the search stack `path`. Return False if it is already clear that
+    no local optimum contains the arc.
     """
     left, right = min(head, dependent), max(head, dependent)
     path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = left, right
+    # A word that the dependent prefers to `head` is barred from the chain that starts at `head`, since the
+    # dependent could move to that word.
     anything, nobody, rivals = sentence.better[-1], sentence.left_of[0], sentence.better[head, dependent]
     on_the_left = _Chain(anything, sentence.better[right], rivals if head == left else nobody)
     on_the_right = _Chain(anything, sentence.better[left], rivals if head == right else nobody)
@@ -374,20 +398,20 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Add the arc from `head` to `dependent` to the state at `depth`, and write the result at `depth` + 1.
+    """Add the arc from `head` to `dependent` to a subproblem, and write the smaller subproblem that remains.
 
-    A state fills the region under an arc with a chain of arcs from each end. If `head` equals `dependent`,
-    the left chain ends instead of taking an arc. Return False if it is already clear that no local optimum
-    can finish the new state.
-
-    A word that a new member of the left chain prefers to its own head is barred from the right chain, since
-    that member could move to it.
+    The subproblem is at `depth` of the search stack `path`, and the result goes at `depth` + 1. A subproblem
+    is a span of unattached words, into which a chain of arcs grows from each end. If `head` equals
+    `dependent`, no arc is added, and the left chain ends. Return False if it is already clear that the result
+    leads to no local optimum.
     """
     left, right = _ends(path, depth)
     path.ends[depth + 1, _LEFT] = dependent if head == left else left
     path.ends[depth + 1, _RIGHT] = right if head == left else dependent
     anything, nobody = sentence.better[-1], sentence.left_of[0]
     if head < dependent:  # The left chain takes an arc.
+        # A word that the dependent prefers to `head` is barred from the right chain, since the dependent
+        # could move to that word.
         better, barred = sentence.better[dependent], sentence.better[head, dependent]
     elif head > dependent:  # The right chain takes an arc.
         better, barred = sentence.better[head], nobody
@@ -408,16 +432,16 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Work out which heads each unattached word may still take in a new state, and write the state's key.
+    """Compute the possible heads of each word in a new subproblem, and the subproblem's key for memoization.
 
-    The state is the one at `depth` of the stack. It fills the region under an arc with a chain of arcs from
-    each end, and a word may take only heads to which a chain can be extended. Return False if the two chains
-    cannot reach neighbouring words, which they must do to fill the region.
-
-    The key identifies the state, and holds only the number of heads that each word has on each chain. That is
-    enough, because those heads are always the word's best few among the ones that the chain can reach.
+    The subproblem is a span of unattached words, at `depth` of the search stack `path`. A chain of arcs grows
+    into the span from each end, under the constraints `on_the_left` and `on_the_right`. If `left_has_ended`,
+    only the right chain may grow. Return False if the two chains cannot meet at adjacent words, in which case
+    the subproblem has no solution.
     """
     left, right = _ends(path, depth)
+    # The key holds only the number of heads that each word has on each chain. That is enough, because those
+    # heads are always the word's best few among the words that the chain can reach.
     key, heads = path.keys[depth], path.open_heads[depth, _RIGHT]
     for part in range(len(parts)):
         path.reached[part] = sentence.only[right, part]
@@ -450,10 +474,10 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Find the heads by which a word can join a chain of arcs, and return how many there are.
+    """Write to `heads[word]` the heads with which `word` can extend a path of arcs, and return their number.
 
-    A head must be within the limits in `chain`, and in `reached`, the bit set of the words to which the chain
-    can be extended. The heads are written to `heads[word]`. If there is any, the word is added to `reached`.
+    A head must satisfy the constraints in `chain`. It must also be in `reached`, the bit set of the words
+    that the path can reach. If `word` has such a head, `word` is added to `reached`.
     """
     n_heads = barred = 0
     for part in range(len(parts)):
@@ -471,11 +495,11 @@ def _reach(
 def _find_or_push(
     table: RegionTable, path: _RegionPath, depth: int, covering_arc: int, max_states: int
 ) -> int:
-    """Look up the state that was just written at `depth` of the stack, and return its number.
+    """Look up the subproblem at `depth` of the search stack in the memo `table`, and return its index there.
 
-    If the state is new, push it so that it is worked out next, and return _PUSHED. If it is new but the
-    budget of `max_states` is spent, return DEAD. `covering_arc` is the arc whose inside the state starts to
-    fill, or NO_ARC.
+    If the subproblem is new, push it to be solved next, and return _PUSHED. Return DEAD if it has no
+    solution, or if it is new and `max_states` subproblems have already been begun. If the subproblem is to
+    attach all the words under one arc, `covering_arc` is that arc, and otherwise it is NO_ARC.
     """
     left, right = _ends(path, depth)
     length = 2 * (right - left)
@@ -497,9 +521,9 @@ def _find_or_push(
 
 @inner
 def _finish(table: RegionTable, path: _RegionPath, depth: int) -> None:
-    """Move a fully explored state from the stack to the table, and record its number where it is awaited.
+    """Pop the solved subproblem at `depth` off the search stack `path`, and store it in the memo `table`.
 
-    That is under the arc whose inside the state starts to fill, or else with the previous state on the stack.
+    Its index in the table is recorded in `path`, for the larger subproblem that is waiting for the result.
     """
     left, right = _ends(path, depth)
     length = 2 * (right - left)

@@ -1,9 +1,9 @@
-"""A hash table of the states that a count of projective optima has finished.
+"""The hash table that memoizes subproblems while the local optima among projective trees are counted.
 
-A *state* is a piece of a tree that remains to be built, and its *steps* are the choices for its next arc. The
-same state is met many times, so it is stored once, with its steps and the number of ways to finish it. It is
-found again by its *key*, a string of bytes whose length differs from state to state. `regions.py` says what
-those bytes stand for.
+A subproblem, called a *state*, is a span of words that still need heads. Its *steps* are the choices for its
+next arc. The same state is met many times, so it is stored once, with its steps and its number of solutions.
+It is found again by its *key*, a string of bytes of varying length. `regions.py` says what those bytes stand
+for.
 """
 
 from typing import NamedTuple
@@ -14,38 +14,50 @@ from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.random_numbers import mix
 
 DEAD, CLOSED = range(2)
-"""The numbers of two special states of a projective count, which every table of states begins with.
+"""The indices of two special subproblems, which come first in the memo table for counting projective optima.
 
-DEAD stands for any piece of a tree that cannot be finished, and CLOSED for any piece with no word left to
-attach.
+DEAD stands for any subproblem that has no solution. CLOSED stands for any that has no word left to attach,
+and so has exactly one solution.
 """
 
 UNSEEN = -1
-"""The value that stands in for a state's number while that state has not been worked out."""
+"""The placeholder for a subproblem's index in the memo table, while that subproblem is not yet solved."""
 
 _FIRST_CAPACITY = 1024
 _HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
-"""A fixed random multiplier for each byte of a state's key. The longest key has fewer than 512 bytes."""
+"""A fixed random multiplier for each byte position, used to hash keys. No key has as many as 512 bytes."""
 
 _N_STATES, _N_STEPS, _N_KEY_BYTES = range(3)
-"""The indices of the numbers of stored states, steps and key bytes in `RegionTable.counters`."""
+"""The positions in `RegionTable.counters` that say how full the table's arrays are.
+
+They count the subproblems (states) stored, the rows in use in `steps`, and the bytes in use in `keys`.
+"""
 
 
 class RegionTable(NamedTuple):
-    """A hash table of the finished states (subproblems) of a projective count, with room for more."""
+    """A hash table that memoizes the solved subproblems (states) while projective optima are counted.
+
+    Its arrays are preallocated, so their ends are unused.
+    """
 
     ways: np.ndarray
-    """For each stored state of the count, the number of ways to finish it, as a float."""
+    """For each stored subproblem (a span of words that need heads), its number of solutions, as a float."""
     first_step: np.ndarray
-    """The steps out of state s are the rows `steps[first_step[s] : first_step[s + 1]]`."""
+    """Offsets into `steps`, whose rows are the choices for a subproblem's next arc.
+
+    Stored subproblem s has the rows `steps[first_step[s] : first_step[s + 1]]`.
+    """
     steps: np.ndarray
-    """A row for each step out of a stored state: the arc added, the state under it, and the next state."""
+    """One row for each way to reduce a stored subproblem to two smaller ones by adding at most one arc.
+
+    The columns are the arc, the subproblem for the words under that arc, and the subproblem for the rest.
+    """
     first_key_byte: np.ndarray
-    """The bytes that identify state s are `keys[first_key_byte[s] : first_key_byte[s + 1]]`."""
+    """Offsets into `keys`: the key of entry s is `keys[first_key_byte[s] : first_key_byte[s + 1]]`."""
     keys: np.ndarray
     hashes: np.ndarray
     buckets: np.ndarray
-    """The slots of the hash table. Each holds a state's number, or 0 if it is empty.
+    """The slots of the hash table. Each holds the index of a stored entry, or 0 if the slot is empty.
 
     The number of slots is a power of two.
     """
@@ -54,7 +66,10 @@ class RegionTable(NamedTuple):
 
 @kernel
 def new_table() -> RegionTable:
-    """Return a new hash table of states, which holds only the two special states DEAD and CLOSED."""
+    """Return a new hash table for memoizing subproblems while projective optima are counted.
+
+    It starts with two special entries: DEAD, which has no solution, and CLOSED, which has exactly one.
+    """
     table = _with_room_for(_FIRST_CAPACITY, 4 * _FIRST_CAPACITY, 32 * _FIRST_CAPACITY)
     table.ways[DEAD], table.ways[CLOSED] = 0.0, 1.0
     table.counters[_N_STATES] = 2
@@ -63,7 +78,10 @@ def new_table() -> RegionTable:
 
 @kernel
 def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable:
-    """Allocate an empty table that can hold this many states, steps and bytes of keys."""
+    """Allocate an empty memo table for `n_states` subproblems.
+
+    Together they may have `n_steps` choices of a next arc, and `n_key_bytes` bytes of keys.
+    """
     return RegionTable(
         np.empty(n_states),
         np.zeros(n_states + 1, np.int64),
@@ -77,13 +95,17 @@ def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable
 
 
 def contents(table: RegionTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the table's arrays `ways`, `first_step` and `steps`, without their unused ends."""
+    """Return the filled portions of the memo table's arrays, which form a packed forest of local optima.
+
+    The arrays are `ways` (each node's number of derivations), `first_step` (the offset of each node's
+    hyperedges) and `steps` (the hyperedges).
+    """
     n_states, n_steps, _ = table.counters.tolist()
     return table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]
 
 
 def grown(old: RegionTable) -> RegionTable:
-    """Return a larger copy of a table of states, with room for at least twice what it holds."""
+    """Return a larger copy of the hash table `old`, with room for at least twice what it holds."""
     n_states, n_steps, n_key_bytes = old.counters.tolist()
     capacity = len(old.ways) * (4 if 2 * n_states > len(old.ways) else 1)
     table = _with_room_for(capacity, max(len(old.steps), 4 * n_steps), max(len(old.keys), 4 * n_key_bytes))
@@ -98,14 +120,14 @@ def grown(old: RegionTable) -> RegionTable:
 
 @hot_kernel
 def _link_all(table: RegionTable) -> None:
-    """Enter every stored state in the hash table's empty buckets, so that it can be found by its key."""
+    """Rebuild the buckets of a hash table from its stored entries. The buckets must start out empty."""
     for state in range(CLOSED + 1, table.counters[_N_STATES]):
         _link(table, state)
 
 
 @inner
 def _link(table: RegionTable, state: int) -> None:
-    """Put a state's number in the first free bucket at or after the one that its hash points to."""
+    """Insert the stored entry with index `state` into the hash table's buckets, by linear probing."""
     bucket = np.int64(table.hashes[state] & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
         bucket = (bucket + 1) & (len(table.buckets) - 1)
@@ -123,9 +145,9 @@ def hash_of(key: np.ndarray, length: int) -> np.uint64:
 
 @inner
 def find(table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64) -> int:
-    """Look up the state whose key is the first `length` bytes of `key`, and return its number.
+    """Return the index of the memoized subproblem whose key is `key[:length]`, with the hash `key_hash`.
 
-    Return DEAD instead if the state is stored but cannot be finished, and UNSEEN if it is not stored.
+    Return DEAD instead if the subproblem is stored but has no solution, and UNSEEN if it is not stored.
     """
     bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
@@ -138,7 +160,7 @@ def find(table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64) 
 
 @inner
 def _has_key(table: RegionTable, state: int, key: np.ndarray, length: int) -> bool:
-    """Return whether the key of a stored state equals the first `length` bytes of `key`."""
+    """Return whether the hash table's entry with index `state` has the key `key[:length]`."""
     start, differences = table.first_key_byte[state], 0
     if table.first_key_byte[state + 1] - start != length:
         return False
@@ -149,7 +171,10 @@ def _has_key(table: RegionTable, state: int, key: np.ndarray, length: int) -> bo
 
 @inner
 def has_room(table: RegionTable, size: int) -> bool:
-    """Return whether the table can take any one more state, for a sentence of `size` - 1 words."""
+    """Return whether the memo table has room for one more entry of the largest possible size.
+
+    `size` is the number of words in the sentence, plus 1 for the root.
+    """
     return bool(
         table.counters[_N_STATES] < len(table.ways)
         and table.counters[_N_STEPS] + size < len(table.steps)
@@ -161,10 +186,11 @@ def has_room(table: RegionTable, size: int) -> bool:
 def add(
     table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64, steps: np.ndarray, n_steps: int
 ) -> int:
-    """Store a state under its key, and return its number, or DEAD if there is no way to finish it.
+    """Store a solved subproblem in the memo table, and return its index, or DEAD if it has no solution.
 
-    The first `n_steps` rows of `steps` are the steps out of the state. Each holds an arc and the two states
-    that remain to be finished after it, which must both be stored already.
+    Its key is `key[:length]`, with the hash `key_hash`. `steps[:n_steps]` lists the choices for its next arc.
+    Each row holds the arc and the indices of the two smaller subproblems that remain, which must be stored
+    already.
     """
     state, ways = table.counters[_N_STATES], 0.0
     for step in range(n_steps):

@@ -1,9 +1,9 @@
 """The best projective tree under second-order scores, by dynamic programming over whole subtrees.
 
-Eisner's chart keeps the two sides of a head apart. That does not work here, because a head's nearest children
-on its two sides are also scored as siblings. So a cell here holds the best score of a head's whole subtree
-over a span. Grandparent scores depend on the head of that head, which the code calls its *own head*, so there
-is a cell for each choice of it. A subtree is built from a sequence of children on each side, each child with
+Eisner's chart keeps the two sides of a head apart. That does not work here, because a head's nearest left
+child and nearest right child are also scored as siblings. So a cell here holds the best score of a word's
+whole subtree over a span. Grandparent scores depend on that word's head (`own_head` in the code), so there is
+one cell per choice of that head. A subtree is built from a sequence of children on each side, each child with
 a smaller subtree.
 
 For n words this takes about n^6 / 90 steps, or n^5 / 30 if all grandparent scores are 0.
@@ -18,17 +18,18 @@ from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.second_order.scores import Scores
 
 MAX_WORDS_WITH_GRANDPARENTS = 100
-"""The longest sentence with grandparent scores whose best projective tree is computed exactly.
+"""The most words for which the best projective tree is computed exactly, if there are grandparent scores.
 
-At this length the chart takes about 300 MB.
+At this length, the chart of the dynamic program takes about 300 MB.
 """
 
 
 class _SubtreeChart(NamedTuple):
     """The scores and the tables of the dynamic program that finds the best second-order projective tree.
 
-    The last axis of `grandparents`, `subtrees` and `left_sides` is the head of the subtree's top word. That
-    axis has length 1 if all grandparent scores are 0, since that head then makes no difference.
+    The score of a subtree headed by h depends on h's head, which is the grandparent of h's children. The last
+    axis of the arrays `grandparents`, `subtrees` and `left_sides` indexes that grandparent. The axis has
+    length 1 if all grandparent scores are 0.
     """
 
     arcs: np.ndarray
@@ -36,16 +37,18 @@ class _SubtreeChart(NamedTuple):
     grandparents: np.ndarray
     """The grandparent scores, with their axes in the order `[head, child, grandparent]`."""
     subtrees: np.ndarray
-    """Row `first_subtree[i, j] + h` holds the best score of a subtree of h that covers the words i to j.
+    """The best score of each subtree, by its span, its top word and the head of that word.
 
-    The row has an entry for each head that h itself may have.
+    `subtrees[first_subtree[i, j] + h, g]` is for the subtree of h that covers the words i to j, when g is the
+    head of h. `first_subtree` is a table of row offsets.
     """
     first_subtree: np.ndarray
     left_sides: np.ndarray
-    """Row `first_left_side[h, i] + b` holds the best score of h's left children over the words i to h - 1.
+    """The best score of all of a head's left children, together with their subtrees.
 
-    The score includes the children's subtrees, and the sibling score of the nearest left child with b, which
-    is h's nearest child on the right. If h has no child on the right, b is h.
+    `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1, when
+    g is the head of h. `first_left_side` is a table of row offsets. The index b is h's nearest right child,
+    or h if there is none. It matters because b and the nearest left child are scored as siblings.
     """
     first_left_side: np.ndarray
 
@@ -108,11 +111,11 @@ def _new_chart(scores: Scores) -> _SubtreeChart:
 def _fill_span(
     chart: _SubtreeChart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray
 ) -> None:
-    """Fill in the chart's best subtree over the words `first` to `last`, for each of them as its top word.
+    """Compute the best score of a subtree over the words `first` to `last`, for each possible top word.
 
-    Calls must come in order of increasing `last`, and for each `last` in order of decreasing `first`. `rows`
-    is scratch space. `right_sides[h, b]` carries over between calls: it holds the best score of h's right
-    children over the words up to `last`, where b is the child nearest to h.
+    The results go into `chart`. Calls must come in order of increasing `last`, and for each `last` in order
+    of decreasing `first`. `rows` is scratch space. `right_sides[h, b]` carries over between calls: it holds
+    the best score of h's right children over the words up to `last`, where b is the child nearest to h.
     """
     size = len(chart.arcs)
     _fill_rows(chart, first, last, rows)
@@ -141,10 +144,10 @@ def _fill_span(
 
 @kernel
 def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
-    """Score the best sequences of children on one side of a head, from the word `edge` inward to the head.
+    """Score the best sequences of children on one side of `head`, working inward from the word `edge`.
 
-    `rows[k, c]` gets the best score of children whose subtrees cover the words from `edge` to k, where c is
-    the innermost of those children. It has an entry for each head that `head` itself may have.
+    `rows[k, c, g]` gets the best score of a sequence of children whose subtrees cover the words from `edge`
+    to k. Here c is the child nearest to `head`, and g is the head of `head`.
     """
     step, entry = 1 if edge < head else -1, np.empty(rows.shape[2])
     for end in range(edge, head, step):
@@ -168,9 +171,9 @@ def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> 
 
 @inner
 def _child_score(chart: _SubtreeChart, head: int, child: int, one_end: int, other_end: int) -> float:
-    """Return the score of the arc from `head` to `child`, plus that of the child's best subtree over a span.
+    """Return the score of the arc from `head` to `child`, plus the score of the child's best subtree.
 
-    The two ends of the span may come in either order.
+    The subtree covers the words from `one_end` to `other_end`, which may be given in either order.
     """
     row = chart.first_subtree[min(one_end, other_end), max(one_end, other_end)] + child
     return float(chart.arcs[head, child] + chart.subtrees[row, min(head, chart.subtrees.shape[1] - 1)])
@@ -178,9 +181,9 @@ def _child_score(chart: _SubtreeChart, head: int, child: int, one_end: int, othe
 
 @inner
 def _pair(chart: _SubtreeChart, head: int, one: int, other: int) -> float:
-    """Return the sibling score of two consecutive children of a head, given in either order.
+    """Return the sibling score of `one` and `other`, two consecutive children of `head`, in either order.
 
-    Passing the head itself as a child means that there is no sibling, and the score is then 0.
+    To say that a child has no sibling, pass `head` in the sibling's place. The score is then 0.
     """
     return float(chart.siblings[head, min(one, other), max(one, other)])
 
@@ -205,7 +208,7 @@ Child = tuple[int, int, int, int]
 
 
 def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: int) -> list[Child]:
-    """Return the children of `head`, each with its span, in its best subtree over `first` to `last`.
+    """Return the children of `head` in its best subtree over the words `first` to `last`, each with its span.
 
     `own_head` is the head of `head`, or 0 if the chart has no grandparent scores.
     """
@@ -228,10 +231,11 @@ def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: 
 def _children_on_one_side(
     chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
 ) -> list[Child]:
-    """Return the best children on one side of a head, each with the span of its subtree.
+    """Trace back the best sequence of children on one side of `head`, and return each child with its span.
 
-    `rows` holds the best scores of sequences of children, from `_fill_rows`. They are traced back from
-    `child`, the child nearest to the head, to `edge`, the outermost word of the head's subtree.
+    The trace runs outward from `child`, the child nearest to the head, to `edge`, the outermost word of the
+    head's subtree. `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c
+    is the innermost of those children.
     """
     step = 1 if edge < head else -1
     children, end = [], head - step
