@@ -38,7 +38,7 @@ class Climber(NamedTuple):
     children_left: np.ndarray
     """Scratch space for ordering the words bottom-up: how many of each word's children are not yet listed."""
     partial_sums: np.ndarray
-    """Scratch space for the floats that together hold an exact sum, when two heads are compared exactly."""
+    """Scratch space for summing scores without rounding, which decides near ties between two heads."""
 
 
 @kernel
@@ -121,16 +121,19 @@ def _best_head(scores: Scores, climber: Climber, word: int) -> int:
 
 @inner
 def _doubt(scores: Scores, worth: float) -> float:
-    """Return how close another head's score must be to `worth` for rounding to hide which is higher."""
+    """Return the rounding margin around `worth`, the computed score of attaching a word to some head.
+
+    If another head's score lies within this margin, floats cannot tell which of the two heads is better.
+    """
     return 4 * scores.rounding * (abs(worth) + scores.magnitude)
 
 
 @inner
 def _worth(scores: Scores, climber: Climber, word: int, head: int) -> float:
-    """Return the sum of the scores that depend on the word's taking this head, with all other heads fixed.
+    """Return what attaching `word` to `head` adds to the tree's score, with all other heads fixed.
 
-    These are the arc, the grandparent scores that include the arc, and the change in the sibling scores of
-    the head's children when the word joins them.
+    This is the arc's score, plus the grandparent scores that include the arc, plus the change in sibling
+    scores when the word joins the head's children.
     """
     left, right = _neighbours(climber, word, head)
     worth = scores.arcs[head, word] + scores.grandparents[max(climber.heads[head], 0), head, word]
@@ -200,8 +203,8 @@ def _exact_gain(scores: Scores, climber: Climber, word: int, old_head: int, new_
 def _add_exactly(sums: np.ndarray, n_sums: int, term: float) -> int:
     """Add `term` without rounding to the sum held in `sums[:n_sums]`, and return the new `n_sums`.
 
-    The sum is held as floats whose bits do not overlap, with the largest last. This is the method of Shewchuk
-    (1997).
+    As in `math.fsum`, the sum is held as several floats whose bits do not overlap, with the largest last.
+    This is the method of Shewchuk (1997).
     """
     kept = 0
     for place in range(n_sums):

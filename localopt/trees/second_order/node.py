@@ -1,14 +1,14 @@
-"""Pruning for the search that counts second-order local optima.
+"""Pruning for the backtracking search that counts second-order local optima.
 
 The search fixes one word's head after another. A *node* of the search holds the heads that each word may
-still take, and what is known about which words lie under which.
+still take, and the ancestors and descendants that each word is known to have.
 
-The *worth* of a head to a word is the sum of the scores that depend on that choice, and the word's *rivals*
-are the heads that it could move to. In a local optimum, every rival that is worth more than the word's own
-head lies in the word's subtree, or else the word would move there. From the heads that are left, `narrow`
-bounds each head's worth, and so finds the rivals that surely beat a head. It drops the head if those rivals
-cannot all lie under the word. Each dropped head may tighten other bounds, so this repeats until nothing
-changes.
+The *worth* of a head to a word is the sum of the scores that depend on that choice. The word's *rivals* are
+the other heads that it could move to. In a local optimum, every rival that is worth more than the word's head
+lies in the word's subtree, or else the word would move there. Pruning computes lower and upper bounds on each
+worth, and so finds the rivals that surely beat a candidate head. The candidate is dropped if those rivals
+cannot all be descendants of the word. Each dropped head may tighten other bounds, so this repeats until
+nothing changes.
 
 A *vertex* is a word or the root. A set of vertices is stored as the bits of one integer.
 """
@@ -23,17 +23,18 @@ from localopt.jit.sets import has, highest, lowest, only, pop, size_of
 from localopt.trees.second_order.scores import Scores
 
 MAX_SEARCHED_WORDS = 60
-"""The longest sentence whose second-order local optima can be searched for exhaustively.
+"""The most words that a sentence may have for an exhaustive search for its second-order local optima.
 
-The search stores each set of words in the bits of one integer.
+The search stores each set of words in the bits of one 64-bit integer.
 """
 
 
 class Node(NamedTuple):
-    """A point in the search for second-order optima: the heads that are left, and what follows from them.
+    """A node of the backtracking search for second-order local optima.
 
-    Sets of words are the bits of integers, and bit 0 is the root. Every field but `memory` is a view of
-    `memory`, so that one copy saves or restores a node.
+    It holds the heads that each word may still take, and what those imply about ancestors and scores. Sets of
+    words are the bits of integers, and bit 0 is the root. All other fields are views of the one array
+    `memory`, so copying that array saves or restores the node.
     """
 
     heads: np.ndarray
@@ -41,33 +42,38 @@ class Node(NamedTuple):
     possible_children: np.ndarray
     """For each head, the bit set of the words that may still take it."""
     sure_children: np.ndarray
-    """For each head, the bit set of the words that have no other head left."""
+    """For each head, the bit set of the words for which it is the only candidate head left."""
     above: np.ndarray
-    """For the root and each word, the bit set of those that are known to be its ancestors."""
+    """For each position (a word or the root), the bit set of the positions known to be its ancestors."""
     below: np.ndarray
     """For the root and each word, the bit set of the words that are known to be its descendants."""
     rivals: np.ndarray
     """For each word, the bit set of the heads that it could move to in some tree."""
     stale_heads: np.ndarray
-    """An array of one bit set: the heads whose bounds in `least_worth` and `most_worth` are out of date."""
+    """A one-element array with a bit set: the heads whose score bounds must be recomputed after pruning.
+
+    The bounds, `least_worth` and `most_worth`, are on what attaching a word to the head adds to a tree's
+    score.
+    """
     has_changed: np.ndarray
-    """An array of one flag, which is not 0 if the current pass of pruning has learned anything."""
+    """A one-element flag: nonzero if the current pruning pass has dropped a head or found an ancestor."""
     beaten_by: np.ndarray
     """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
 
-    If the word takes `head` in a local optimum, all of them must lie in the word's subtree, where it cannot
-    move.
+    If the word has `head` in a local optimum, all these better heads must be descendants of the word.
+    Otherwise the word would move to one of them.
     """
     least_worth: np.ndarray
-    """`least_worth[word, head]` is a lower bound on what the tree's score gets from the word's taking `head`.
+    """`least_worth[word, head]` is a lower bound on what attaching `word` to `head` adds to a tree's score.
 
-    The bound leaves out the grandparent scores of the word's own children.
+    It covers the arc, its grandparent score and the change in sibling scores. It leaves out the scores in
+    which `head` is the grandparent of the word's children.
     """
     most_worth: np.ndarray
-    """`most_worth[word, head]` is an upper bound on what the tree's score gets from the word's taking `head`.
+    """`most_worth[word, head]` is an upper bound on what attaching `word` to `head` adds to a tree's score.
 
-    The bound leaves out the grandparent scores of the word's own children. It is -inf if the head can only
-    lie under the word.
+    It leaves out the scores in which `head` is the grandparent of the word's children. It is -inf if `head`
+    is sure to be a descendant of `word`.
     """
     memory: np.ndarray
 
@@ -104,10 +110,11 @@ def first_node(scores: Scores) -> Node:
 
 @hot_kernel
 def narrow(scores: Scores, node: Node, word: int, heads: int) -> bool:
-    """Restrict a word to the bit set `heads`, and prune the search node until nothing more follows.
+    """Restrict the candidate heads of `word` to the bit set `heads`, and propagate the consequences.
 
-    Pruning drops, from any word, the heads that it can have in no local optimum that the node still allows.
-    Return False if this shows that the node allows no local optimum.
+    `node` is a node of the search for local optima, and holds every word's candidate heads. Candidates that
+    cannot occur in a local optimum are dropped, repeatedly, until nothing changes. Return False if this shows
+    that no local optimum is left.
     """
     size = len(node.heads)
     if not _keep_heads(node, word, heads):
@@ -146,9 +153,10 @@ def next_word(node: Node) -> int:
 
 @inner
 def _bound_worth(scores: Scores, node: Node, head: int) -> None:
-    """Recompute the search node's bounds on what each word would add to the score by taking this head.
+    """Recompute, for every word, the lower and upper bound on what attaching it to `head` adds to the score.
 
-    The bounds, `least_worth` and `most_worth`, are widened to allow for their own rounding errors.
+    The bounds are written to `node.least_worth` and `node.most_worth`, and are widened to cover rounding
+    errors.
     """
     for word in range(1, len(node.heads)):
         if scores.arcs[head, word] == -math.inf or has(node.above[head], word):
@@ -168,8 +176,8 @@ def _bound_worth(scores: Scores, node: Node, head: int) -> None:
 def _grandparent_range(scores: Scores, node: Node, word: int, head: int) -> tuple[float, float]:
     """Return the lowest and the highest grandparent score that the arc from `head` to `word` can get.
 
-    The grandparent may be any head that `head` can still take outside the word's subtree. If there is none,
-    the result is (inf, -inf).
+    The grandparent ranges over the heads that the search node still allows for `head`, except `word` and its
+    descendants. If no such grandparent is left, the result is (inf, -inf).
     """
     if head == 0:
         return 0.0, 0.0
@@ -224,14 +232,15 @@ def _right_neighbours(node: Node, word: int, head: int) -> int:
 
 @inner
 def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, ancestors: int) -> bool:
-    """Return whether a word is sure to gain by moving from `head` to another head, `rival`.
+    """Return whether `word` is sure to raise the tree's score by moving from `head` to another head, `rival`.
 
-    The gain must hold in every tree that the search node allows in which the rival is not under the word.
-    `ancestors` is the bit set of the words that lie above the word if it takes `head`, and so cannot be its
-    children. The grandparent scores of the word's children are bounded for both heads at once, since the word
-    has the same children under both.
+    The gain must hold in every tree that the search node still allows, except trees in which `rival` is a
+    descendant of `word`. `ancestors` is the bit set of the word's known ancestors if it takes `head`. These
+    cannot be its children.
     """
     lead = node.least_worth[word, rival] - node.most_worth[word, head]
+    # The word has the same children under both heads, so their grandparent scores are compared child by
+    # child, which is tighter than bounding them for each head separately.
     children = node.sure_children[word]
     while children:
         child, children = pop(children)
@@ -248,10 +257,10 @@ def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, 
 
 @inner
 def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
-    """Drop the heads that a word can have in no local optimum, and record what the remaining ones imply.
+    """Drop from the search node the candidate heads that `word` cannot have in any local optimum.
 
-    The search node learns the ancestors and descendants that the word has under every remaining head. Return
-    False if the node turns out to allow no local optimum.
+    Also record the ancestors and descendants that the word must have, whichever remaining head it takes.
+    Return False if the node turns out to allow no local optimum.
     """
     may_be_below = _reachable(node, word, node.above[word])
     kept, always_below, always_above = 0, -1, -1
@@ -280,11 +289,11 @@ def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
 
 @inner
 def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: int) -> bool:
-    """Return whether a word might still have this head in a local optimum that the search node allows.
+    """Return whether `word` might still have `head` in a local optimum that the search node allows.
 
-    Every head that the word surely prefers must be able to lie in the word's subtree, or the word would move
-    there. Such heads are recorded in `node.beaten_by`. `may_be_below` is the bit set of the words that can
-    lie in that subtree.
+    Any head that the word surely prefers to `head` must be a descendant of the word, or the word would move
+    there. So the result is False if such a head is outside `may_be_below`, the bit set of the word's possible
+    descendants. The preferred heads are recorded in `node.beaten_by`.
     """
     if node.above[word] & node.below[head] or node.most_worth[word, head] == -math.inf:
         return False
@@ -305,9 +314,9 @@ def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: in
 
 @inner
 def _reachable(node: Node, start: int, avoided: int) -> int:
-    """Return the bit set of `start` and of all words that can lie under it, by arcs that the node allows.
+    """Return the bit set of `start` and its possible descendants, by the arcs that the search node allows.
 
-    A path of arcs may not enter any word in the bit set `avoided`.
+    Paths through a word in the bit set `avoided` are not followed, and those words are left out.
     """
     seen = waiting = only(start)
     while waiting:
@@ -352,9 +361,9 @@ def _put_under(node: Node, uppers: int, lowers: int) -> bool:
 
 @inner
 def _closure(relatives: np.ndarray, vertices: int) -> int:
-    """Return the bit set `vertices`, joined with the bit set `relatives[v]` of each of its members v.
+    """Return the bit set `vertices` of words, extended by all their known ancestors or all their descendants.
 
-    `relatives` holds either the known ancestors or the known descendants of each word.
+    `relatives[v]` is the bit set of the ancestors of word v, or of its descendants, whichever are wanted.
     """
     closure = vertices
     while vertices:

@@ -30,9 +30,10 @@ For n words, the sibling and the grandparent scores each take 8 (n + 1)^3 bytes,
 length.
 """
 _GIANT = 1e4
-"""A sibling or grandparent score above this may be a filler value, and is cleared if no tree can use it.
+"""The threshold above which a sibling or grandparent score is suspected of being a filler value.
 
-The proof of the best tree loses precision in proportion to the highest score.
+Such a score is set to 0 if no tree can contain it. Left in place, it would inflate the allowance for rounding
+errors in the search for the best tree, which grows with the highest score.
 """
 _LARGEST_SCORE = 1e300
 """The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""
@@ -46,11 +47,12 @@ def length_fault(n_words: int) -> str | None:
 
 
 def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
-    """Return the order of axes of the sibling scores: the one that the user stated, or else the default.
+    """Return the order of axes of the sibling scores: `stated`, the user's choice, or else the default.
 
-    The numbers themselves do not show the order. So the default, "head-left-right", is assumed only if the
-    arcs also have localopt's own layout, "head-dependent". Raise InputError if a layout is needed but not
-    stated, or if the stated one is unknown.
+    The default is "head-left-right". It applies only if `arcs_layout`, the order of axes of the arc scores,
+    is localopt's own "head-dependent". With any other arc layout the user must state the order, since it
+    cannot be inferred from the scores. Raise InputError if `stated` is then None, or if it is an unknown
+    layout.
     """
     choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
     if stated is None and arcs_layout != "head-dependent":
@@ -66,10 +68,11 @@ def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
 def in_our_convention(
     parts: Mapping[str, Any], sibling_layout: str, weight: float = 1.0
 ) -> dict[str, np.ndarray]:
-    """Convert a sentence's sibling and grandparent scores to float64 and to localopt's order of axes.
+    """Convert a sentence's sibling and grandparent scores to float64, and multiply them by `weight`.
 
-    `parts` maps "siblings", "grandparents" or both to an array with three axes of equal length, and so does
-    the result. Every score is multiplied by `weight`.
+    `parts` and the result are dicts of 3-D arrays, with the key "siblings", "grandparents" or both. The
+    sibling scores come with their axes in the order `sibling_layout`, and are returned as `[head, left,
+    right]`.
     """
     cubes = {}
     for kind, values in parts.items():
@@ -84,11 +87,11 @@ def in_our_convention(
 def usable_parts(
     arcs: np.ndarray, arrays: Mapping[str, np.ndarray], single_root: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return copies of the sibling and the grandparent scores in which every entry is finite.
+    """Return cleaned copies of `arrays["siblings"]` and `arrays["grandparents"]`, with every entry finite.
 
-    An entry that no tree can use is set to 0 if it is not finite or its two arcs cannot occur together. An
-    array that `arrays` lacks is all 0. Raise BadSentence if a tree can use an entry that is NaN, infinite or
-    too large to add up.
+    A missing array is returned as zeros. An entry is set to 0 if its two arcs are forbidden or cannot occur
+    together. An entry that is NaN, infinite or large enough to overflow a sum is also set to 0, provided that
+    no tree contains it. If some tree does contain it, raise BadSentence.
     """
     allowed, cubes = arcs > -np.inf, []
     _check_arcs(arcs, allowed)
@@ -127,7 +130,11 @@ def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
 
 
 def _is_possible(kind: str, allowed: np.ndarray) -> np.ndarray:
-    """Return a mask of the sibling or grandparent entries whose two arcs are allowed and compatible."""
+    """Return a 3-D mask of the sibling or grandparent triples (as `kind` says) that a tree might contain.
+
+    Both arcs of a triple must be in `allowed[head, word]`. Siblings must be in left-to-right order, and a
+    word cannot be its own grandparent.
+    """
     first, second, third = np.ix_(*[np.arange(len(allowed))] * 3)
     if kind == SIBLINGS:
         return np.asarray(allowed[:, :, None] & allowed[:, None, :] & (second < third))
@@ -142,10 +149,11 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
 
 
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
-    """Set huge sibling or grandparent scores to 0, from the highest down to the first that a tree can use.
+    """Set to 0 the huge scores in `cube`, an array of sibling or grandparent scores, that no tree can use.
 
-    The proof of the best tree allows for rounding errors in proportion to the highest score, so a huge score
-    that no tree has would cost it precision for nothing.
+    Scores are cleared from the highest down, stopping at the first that some tree contains. The search for
+    the best tree allows for rounding errors in proportion to the highest score, so an unused huge score would
+    make that search needlessly imprecise.
     """
     giants = np.argwhere(cube > _GIANT)
     for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT], kind="stable")].tolist()):
@@ -155,9 +163,10 @@ def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, singl
 
 
 def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root: bool) -> bool:
-    """Return whether some tree of allowed arcs contains the siblings or the grandparent at index `entry`.
+    """Return whether some tree of allowed arcs, projective or not, contains the triple of words `entry`.
 
-    The tree need not be projective.
+    The triple is (head, left child, right child) if `kind` is "siblings", and otherwise (grandparent, head,
+    dependent).
     """
     first, second, third = entry
     arcs = np.where(allowed, 0.0, -np.inf)
@@ -172,7 +181,7 @@ def _is_used(kind: str, entry: tuple[int, ...], allowed: np.ndarray, single_root
 
 
 def _fault_of(kind: str, entry: tuple[int, ...], score: float) -> str:
-    """Return the error message for a sibling or grandparent score that a tree can use but that is invalid."""
+    """Return the error message for an invalid sibling or grandparent score, such as NaN, at index `entry`."""
     first, second, third = entry
     if kind == SIBLINGS:
         part = f"the siblings {second} and {third} under head {first} have"

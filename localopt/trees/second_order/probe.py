@@ -1,12 +1,12 @@
 """Estimating the size of the search for second-order optima, so that a hopeless search is never begun.
 
-The search fixes one word's head after another, and each partial choice of heads is a *node*. The estimate, or
-*probe*, goes down the search tree one level at a time. It keeps only a sample of each level's nodes, and
-weights each by the number of nodes that it stands for (Knuth, 1975, with many descents at once). There is an
-estimate for each *branch*, which is one head of the first word.
+The search fixes one word's head after another, and each partial choice of heads is a *node* of its search
+tree. The estimate, or *probe*, goes down that tree one level at a time. It keeps only a sample of each
+level's nodes, and weights a sampled node by the number of nodes that it stands for (Knuth, 1975, with many
+descents at once). Each choice of head for the first word, called a *branch*, gets its own estimate.
 
-The sample is seeded by the arc scores alone. So whether a sentence is counted exactly depends on its scores
-and on the budget, but not on a run's seed.
+The sampling is seeded by the arc scores alone. So whether a sentence's optima are counted exactly depends on
+its scores and on the limit on nodes, `max_states`, but not on a run's seed.
 """
 
 import math
@@ -22,16 +22,16 @@ from localopt.trees.second_order.scores import Scores
 from localopt.trees.second_order.search import copy_memory, descend
 
 _ALWAYS_SEARCHED_WORDS = 11
-"""A sentence of at most this many words is searched without first estimating the size of the search.
+"""Up to this many words, the exhaustive search for local optima starts without an estimate of its size.
 
-At such lengths, the estimate would cost about as much as the search itself.
+For such short sentences, the estimate would cost about as much as the search itself.
 """
 _STAGES = ((8, 50.0), (200, 2.0))
-"""The stages in which the size of a search is estimated, as pairs of a sample size and a margin.
+"""The stages of estimating the size of the search for local optima, as pairs (sample size, factor).
 
-A stage samples that many nodes at each level of the search tree. It rejects the search if the estimate for
-some top-level branch exceeds the margin times the budget. The first stage is rough, and serves to reject a
-long sentence at little cost.
+A stage samples that many nodes at each level of the search tree. There is one search for each head of the
+first word, limited to `max_states` nodes. If any of them is estimated at more than factor * `max_states`
+nodes, none is started. The first stage is rough, and rejects long sentences at little cost.
 """
 
 
@@ -39,15 +39,19 @@ class Probe(NamedTuple):
     """An estimate of the size of the search for a sentence's second-order optima, made before it starts."""
 
     least_budget: float
-    """The smallest `max_states` with which the search is worth starting, or inf for too long a sentence."""
+    """The smallest limit on search nodes (`max_states`) at which the search for all optima is worth starting.
+
+    It is inf if the sentence is too long to search at all.
+    """
     nodes: float
     """The estimated number of nodes in the whole search tree, or 0 if no estimate was made."""
 
 
 def probe(scores: Scores, max_states: int) -> Probe:
-    """Estimate the size of the search for a sentence's second-order optima, and the budget that it needs.
+    """Estimate how many nodes the exhaustive search for a sentence's second-order local optima would visit.
 
-    The estimate stops early, and so is too low, once it shows that `max_states` is not enough.
+    `max_states` is the search's limit on nodes for each head of the first word. Once the estimate is clearly
+    over that limit, estimation stops early, and the numbers returned are too low.
     """
     n_words = len(scores.arcs) - 1
     if n_words <= _ALWAYS_SEARCHED_WORDS:
@@ -64,10 +68,10 @@ def probe(scores: Scores, max_states: int) -> Probe:
 
 
 def _nodes_by_branch(scores: Scores, width: int, enough: float) -> np.ndarray:
-    """Estimate the number of nodes in the search tree under each head of the first word.
+    """Estimate how many nodes the search for local optima visits, for each choice of the first word's head.
 
-    The estimate goes down one level at a time, with a sample of at most `width` nodes from each. It stops
-    early once the number for some head exceeds `enough`.
+    The estimate goes down the search tree level by level, and samples at most `width` nodes per level. It
+    stops early once the estimate for some head exceeds `enough`.
     """
     node, size = first_node(scores), len(scores.arcs)
     memories, words, head_sets = node.memory[None].copy(), np.array([FIRST_WORD]), node.heads[[FIRST_WORD]]
@@ -107,11 +111,12 @@ def _descend_all(
     heads: np.ndarray,
     head_sets: np.ndarray,
 ) -> None:
-    """Move each sampled search node one level down, by giving the word `words[i]` the head `heads[i]`.
+    """Advance each of a sample of search nodes by one level, by attaching `words[i]` to `heads[i]` in node i.
 
-    `memories[i]` holds node i, and is replaced by its child. `words[i]` becomes the word that the child fixes
-    next, and `head_sets[i]` the bit set of that word's heads. If the child is a dead end or a whole tree,
-    only `words[i]` changes, to DEAD_END or 0. `node` is scratch space.
+    The arrays are updated in place. `memories[i]`, the saved contents of node i, becomes the new node.
+    `words[i]` becomes the next word to attach, and `head_sets[i]` the bit set of that word's candidate heads.
+    If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
+    `words[i]` changes, to 0. `node` is scratch space.
     """
     for row in range(len(memories)):
         words[row] = descend(scores, node, memories[row], words[row], heads[row])

@@ -1,4 +1,4 @@
-"""The `Problem` classes for sentences with second-order scores: of arcs, siblings and grandparents."""
+"""The classes that find one sentence's best tree and count its local optima, under second-order scores."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -22,20 +22,20 @@ from localopt.trees.second_order.search import BranchSearch
 from localopt.trees.tolerance import NO_TOLERANCE
 
 _CELLS_PER_CALL = 10**8
-"""The work after which the compiled climber returns to Python, so that Ctrl-C gets through.
+"""The amount of hill climbing after which compiled code returns to Python, so that Ctrl-C gets through.
 
-One climb in a sentence of n words counts as n^3.
+It is in rough units of work: one climb in a sentence of n words counts as n^3 units.
 """
 _CLIMBS_BEFORE_A_PROOF = 10
-"""The number of climbs from random trees that look for a good tree to start the best tree's proof from."""
+"""The number of climbs from random trees that give the exact search for the best tree a good start."""
 
 
 _UNLIMITED = 2**62
-"""A budget of search nodes that no search can exhaust, and that still fits in an int64."""
+"""A limit on the nodes visited in the search for optima that is never reached, but fits in an int64."""
 
 
 class PartScores(Problem):
-    """The base class for a sentence whose trees score the sum of their arcs, siblings and grandparents.
+    """The base class for a sentence in which a tree's score is a sum of arc, sibling and grandparent scores.
 
     Only consecutive siblings are scored. Either the sibling or the grandparent scores may be absent.
     """
@@ -77,7 +77,8 @@ class PartScores(Problem):
 class SecondOrderProblem(PartScores):
     """One sentence with second-order scores, whose trees need not be projective.
 
-    Its local optima are counted by a pruned search, and its best tree is proved by dual decomposition.
+    Its local optima are counted by a backtracking search. Its best tree is found by dual decomposition, which
+    also tries to certify that no tree is better.
     """
 
     name = "second_order"
@@ -87,10 +88,11 @@ class SecondOrderProblem(PartScores):
         return super().takes(arrays, has_function, rules) and not rules.projective
 
     def _find_best(self) -> Best:
-        """Return the best tree, or the best one found and a bound on all scores if the proof runs out.
+        """Find the highest-scoring tree by dual decomposition, starting from the best of a few hill climbs.
 
-        The climbs that choose the proof's starting tree do not depend on the run's seed, so neither does a
-        tree that is proved to be the best.
+        If the limit on iterations is hit before a tree is proved to be the best, return the best tree found,
+        with an upper bound on every tree's score. The starting climbs use a fixed seed, so a tree that is
+        proved to be the best does not depend on the run's seed.
         """
         starts = np.tile(self.space.best_by_arcs(), (1 + _CLIMBS_BEFORE_A_PROOF, 1))
         if not self.space.draw(new_stream("proof"), starts[1:]):
@@ -104,12 +106,12 @@ class SecondOrderProblem(PartScores):
 
     @functools.cached_property
     def _probe(self) -> Probe:
-        """An estimate of the budget that the exhaustive search for local optima would need."""
+        """An estimate of how many nodes the exhaustive search for local optima would have to visit."""
         return probe(self.scores, self.rules.budget.max_states)
 
     @property
     def _is_hopeless(self) -> bool:
-        """Whether the search for all local optima would go so far over the budget that it is not started."""
+        """Whether the search for all optima is expected to far exceed its node limit, and is skipped."""
         return self._probe.least_budget > self.rules.budget.max_states
 
     def _search(self, head: int, max_nodes: int) -> BranchSearch:
@@ -117,10 +119,11 @@ class SecondOrderProblem(PartScores):
         return BranchSearch(self.scores, head, min(max_nodes, _UNLIMITED))
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """Return, for each head of the first word, a function that counts the local optima with that arc.
+        """Split the counting of local optima into independent pieces (branches), by the first word's head.
 
-        If the search is expected to go far over the budget, each function returns only the number of optima
-        that climbs found, as a lower bound.
+        Return a dict from each such head to a function that counts the optima in which the first word has
+        that head. If the exhaustive search is expected to far exceed its limit on nodes, each function
+        returns only a lower bound: the number of such optima that hill climbs found.
         """
         heads = self.heads_of_the_first_word()
         if not self.space.has_tree:
@@ -132,11 +135,11 @@ class SecondOrderProblem(PartScores):
         return {head: functools.partial(self._count_branch, head, least_budget) for head in heads}
 
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
-        """Count the local optima in which the first word has this head.
+        """Count the local optima in which the first word has this head, by an exhaustive search.
 
-        If the budget runs out, the result is a lower bound: the number of distinct optima that the search and
-        the climbs found. `least_budget` is the smallest `max_states` with which the search would have been
-        started, so the result never claims to need less than that.
+        If the search hits its limit on nodes, the result is a lower bound: the number of distinct optima
+        found by the search or by hill climbs. The result also reports how many nodes were needed. That figure
+        is at least `least_budget`, because under a lower limit the search would not have been started.
         """
         search = self._search(head, self.rules.budget.max_states)
         seen = [optima.astype(np.uint8) for optima in search.steps()]

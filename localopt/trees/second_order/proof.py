@@ -31,17 +31,17 @@ from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
 
 _TOLERANCE = 1e-8
-"""The relative margin by which the upper bound may exceed a tree's score and still prove it the best.
+"""The tolerance for accepting a tree as the best, as a fraction of a typical sibling or grandparent score.
 
-The margin is a fraction of a typical sibling or grandparent score. The bound's own rounding error is allowed
-on top of it.
+Dual decomposition gives an upper bound on all trees' scores. A tree is accepted if that bound exceeds its
+score by no more than this tolerance plus the bound's rounding error.
 """
 
 _MOST_ROUNDING = 1e-4
-"""The largest rounding error that a proof forgives in its upper bound, relative to a typical score.
+"""The largest rounding error that is ignored in the upper bound from dual decomposition.
 
-A bound that may be off by more proves a tree the best only if it lies below the tree's score by the whole of
-that error.
+It is a fraction of a typical sibling or grandparent score. If the error may be larger, a tree is accepted as
+the best only if its score is at least the bound plus the possible error.
 """
 
 _MOMENTUM = 0.7
@@ -49,28 +49,28 @@ _MOMENTUM = 0.7
 _LEAST_STEP = 1e-3
 """The size below which an arc's subgradient step is set to 0 in dual decomposition.
 
-Most prices (Lagrange multipliers) then stay unchanged in a round, so most heads need no new search for their
-best children.
+Most Lagrange multipliers then stay unchanged in an iteration, so most subproblems need not be solved again.
 """
 
 _ROUNDS_PER_LOOK = 100
-"""The number of rounds of dual decomposition between two checks of whether the bound is still falling."""
+"""The number of iterations of dual decomposition between checks that its upper bound is still falling."""
 _STALLED = 0.7
-"""The proof branches on an arc if more than this fraction of its gap remains from one check to the next.
+"""The threshold at which dual decomposition counts as stalled, so that branch and bound splits on an arc.
 
-The gap is the upper bound minus the score of the best tree found.
+The gap is the upper bound minus the score of the best tree found. Progress has stalled if the gap is still at
+least this fraction of what it was at the previous periodic check.
 """
 
 _FULL_ROUNDS_UP_TO = 60
-"""The sentence length up to which a round of dual decomposition counts as one against `max_rounds`.
+"""The most words for which dual decomposition gets its full allowance of `max_rounds` iterations.
 
-A round of a longer sentence counts as (length / this length)^4 rounds, in proportion to its cost.
+Iterations cost more in a longer sentence, so one of n words gets `max_rounds` * (this length / n)^4.
 """
 
 _CELLS_PER_CALL = 2 * 10**9
-"""The work after which the compiled proof returns to Python, so that Ctrl-C gets through.
+"""The work after which compiled dual decomposition returns to Python, so that Ctrl-C gets through.
 
-One round of dual decomposition in a sentence of n words counts as (n + 1)^4.
+It is in rough units: one iteration in a sentence of n words counts as (n + 1)^4 units.
 """
 _TREE_BITS = 46
 """The bits of precision that arc weights keep when they become integers for the spanning tree algorithm."""
@@ -81,29 +81,35 @@ _OPEN, _CLOSED = range(2)
 
 
 class _ProofNode(NamedTuple):
-    """A node of branch and bound: all trees over some of the arcs, with an upper bound on their scores.
+    """A node of branch and bound: all trees over the `allowed` arcs, with an upper bound on their scores.
 
-    The bound comes from dual decomposition. Each arc's score is divided into three *prices*, one for each
-    choice that can include the arc: the spanning tree, the head's choice of children, and the word's choice
-    of its own head. The last two prices are the Lagrange multipliers. Every table but `row_bound` is indexed
-    by `[head, word]`.
+    The bound comes from dual decomposition, which divides each arc's score among three subproblems: the
+    maximum spanning tree, the head's choice of children, and the dependent's choice of a head. The shares of
+    the last two, `as_child` and `as_own_head`, are the Lagrange multipliers. The matrices with an entry per
+    arc are indexed by `[head, word]`.
     """
 
     allowed: np.ndarray
     as_child: np.ndarray
-    """`as_child[head, word]` is the share of the arc's score that the head earns by choosing this child.
+    """The Lagrange multipliers for the subproblems of dual decomposition in which a head picks its children.
 
-    In dual decomposition, each arc's score is divided among this, `as_own_head` and the spanning tree.
+    `as_child[head, word]` is the share of the arc's score that `head` earns by picking `word`.
     """
     as_own_head: np.ndarray
-    """`as_own_head[head, word]` is the share of the arc's score that the word earns by choosing this head.
+    """The Lagrange multipliers for the subproblems of dual decomposition in which a word picks its head.
 
-    In dual decomposition, each arc's score is divided among this, `as_child` and the spanning tree.
+    `as_own_head[head, word]` is the share of the arc's score that `word` earns by picking `head`.
     """
     child_step: np.ndarray
-    """For each arc, the latest subgradient step of the multiplier `as_child`, kept for momentum."""
+    """For each arc, the latest subgradient step, kept for momentum in dual decomposition.
+
+    The step is for the Lagrange multiplier that a head earns by picking the word as its child.
+    """
     own_head_step: np.ndarray
-    """For each arc, the latest subgradient step of the multiplier `as_own_head`, kept for momentum."""
+    """For each arc, the latest subgradient step, kept for momentum in dual decomposition.
+
+    The step is for the Lagrange multiplier that a word earns by picking its head.
+    """
     votes: np.ndarray
     """For each arc, the fraction of the three subproblems that chose it, averaged over recent rounds.
 
@@ -111,7 +117,10 @@ class _ProofNode(NamedTuple):
     choice of a head. A value near one half marks an arc on which they disagree.
     """
     row_bound: np.ndarray
-    """`row_bound[g, h]` is an upper bound on the score of any choice of children for h, if h's head is g."""
+    """`row_bound[g, h]` is an upper bound on the score of the best sequence of children for h, under head g.
+
+    In dual decomposition, a sequence scores its Lagrange multipliers plus its sibling and grandparent scores.
+    """
     bound: np.ndarray
     """An array of one number: an upper bound on the score of every tree made of the node's allowed arcs."""
 
@@ -120,34 +129,33 @@ class _ProofSearch(NamedTuple):
     """The data that all nodes of the branch and bound share, including the best tree found so far."""
 
     arcs: np.ndarray
-    """The arc scores, shifted by `reduced_arcs` so that none is above 0. No tree changes its rank by that."""
+    """The arc scores, shifted so that none is above 0. Every tree's score shifts by the same constant."""
     pair_promise: np.ndarray
-    """`pair_promise[head, word]` bounds how much the sibling scores rise when the word joins that head."""
+    """`pair_promise[head, word]` bounds the rise in sibling scores when `word` is attached to `head`."""
     best_tree: np.ndarray
     best_score: np.ndarray
     """An array of one number: the score of the best tree found so far, using the shifted scores in `arcs`."""
     typical_part: float
-    """The size of a typical sibling or grandparent score, which sets the scale of the proof's tolerances.
+    """The size of a typical sibling or grandparent score, capped at the size of a typical arc score.
 
-    It is never more than the size of a typical arc score.
+    It sets the scale of the numerical tolerances for accepting a tree as the best.
     """
     most_gain: float
     """An upper bound on the sum of the sibling and grandparent scores of any tree.
 
-    It is also used to bound rounding errors. Scores far below 0 can be ignored there: no maximum includes
-    them, so they cost no precision.
+    It also serves as a scale for rounding errors. Very negative scores do not affect it, which is safe
+    because the maximizations never pick them.
     """
 
 
 def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.ndarray, float | None]:
     """Search for the tree with the highest second-order score, and try to prove that none is better.
 
-    `start` must be a local optimum that scores at least as much as the best tree by arc scores alone.
-    `max_rounds` limits the iterations of dual decomposition.
+    `start` must be a local optimum. Its score must be at least that of the maximum spanning tree of the arc
+    scores. `max_rounds` limits the iterations of dual decomposition.
 
-    Returns:
-        The best local optimum that was found, and None if it is proved to be the best tree. If the rounds ran
-        out first, the second value is an upper bound on every tree's score.
+    Return a pair, whose first value is the best local optimum found. The second is None if that tree is
+    proved to be the best. If the iterations ran out first, it is an upper bound on every tree's score.
     """
     n_words = len(start) - 1
     if not scores.magnitude:  # All parts are 0, and `start` is at least as good as the arcs' best tree.
@@ -168,9 +176,10 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
 
 
 def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]:
-    """Set up the shared data of the branch and bound, with `start` as the best tree so far.
+    """Set up the data that all nodes of branch and bound share, with `start` as the best tree so far.
 
-    Also return the constant that shifting the arc scores has subtracted from every tree's score.
+    The data holds arc scores that are shifted so that none is above 0. The second result is the offset to add
+    to a tree's shifted score to get its true score.
     """
     arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
     words = np.arange(1, len(start))
@@ -193,8 +202,7 @@ def _first_node(search: _ProofSearch) -> _ProofNode:
     """Return the top node of the branch and bound, which holds every tree that could be the best.
 
     Each arc's score starts out divided equally among the three subproblems of dual decomposition. An arc is
-    left out if it scores so low that no sibling and grandparent scores could lift a tree that has it to the
-    best score so far.
+    left out if it scores so low that no tree with that arc could beat the best tree found so far.
     """
     allowed = search.arcs >= 2 * min(search.best_score[0] - search.most_gain, 0)
     third = np.where(allowed, search.arcs / 3, 0.0)
@@ -204,8 +212,8 @@ def _first_node(search: _ProofSearch) -> _ProofNode:
 def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _ProofNode:
     """Return a node of branch and bound for the trees over the `allowed` arcs.
 
-    It starts from copies of the given Lagrange multipliers, and from `bound` as the upper bound on its trees'
-    scores.
+    `as_child` and `as_own_head` are the initial Lagrange multipliers for dual decomposition, and are copied.
+    `bound` is the initial upper bound on the scores of those trees.
     """
     child_step, own_head_step, votes = np.zeros((3, *allowed.shape))
     row_bound = np.full(allowed.shape, np.inf)
@@ -216,10 +224,11 @@ def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray
 def _lower_the_bound(
     scores: Scores, search: _ProofSearch, node: _ProofNode, most_rounds: int
 ) -> tuple[bool, int]:
-    """Run rounds of dual decomposition to lower the upper bound on the scores of a node's trees.
+    """Run dual decomposition on a node of branch and bound, to lower the upper bound on its trees' scores.
 
-    Stop when the node is shown to hold no better tree than the best so far, when the bound stalls, or after
-    `most_rounds`. Return whether the first of these happened, and the number of rounds that were run.
+    Stop when the node is shown to hold no tree better than the best so far, when the bound stops falling, or
+    after `most_rounds` iterations. Return whether the node can be discarded, and the number of iterations
+    run.
     """
     per_call = max(_CELLS_PER_CALL // len(node.allowed) ** 4, 1)  # So that Ctrl-C gets through.
     rounds, earlier_gap = 0, math.inf
@@ -238,11 +247,10 @@ def _lower_the_bound(
 
 
 def _divided(node: _ProofNode) -> list[_ProofNode]:
-    """Split a node of branch and bound into two: the trees without a certain arc, and the trees with it.
+    """Split a node of branch and bound on one arc, and return [the node without the arc, the node with it].
 
-    The arc is the one on which the subproblems of dual decomposition disagree most. The trees with it are
-    last in the list, so that they are searched first. A node in which no word has a choice of heads is
-    returned whole.
+    The arc is the one on which the subproblems of dual decomposition disagree most. The caller searches the
+    last node first. If no word has a choice of heads left, return `[node]`.
     """
     is_open = node.allowed & (node.allowed.sum(axis=0) > 1)
     if not is_open.any():
@@ -255,37 +263,41 @@ def _divided(node: _ProofNode) -> list[_ProofNode]:
 
 
 class _Choices(NamedTuple):
-    """The children and the head that each word chose in the latest round of dual decomposition.
+    """The children and the head that each word's subproblem chose in the latest dual decomposition step.
 
-    The last three arrays are scratch space for finding one head's best sequence of children.
+    `candidates`, `worth_up_to` and `previous` are scratch space for the Viterbi search over one head's
+    children.
     """
 
     children: np.ndarray
-    """`children[head, word]` says whether the head chose the word as a child in the latest round."""
+    """`children[head, word]` is True if the dual decomposition subproblem of `head` picked that child."""
     own_head: np.ndarray
-    """For each word, the head that it chose for itself in the latest round, or -1 before it has chosen."""
+    """For each word, the head that its dual decomposition subproblem picked, or -1 if none is picked yet."""
     is_exact: np.ndarray
-    """`is_exact[g, h]` says whether `_ProofNode.row_bound[g, h]` is an exact value, not only a bound.
+    """`is_exact[g, h]` says whether the cached score of the best children for h, under head g, is up to date.
 
-    That value is the most that h can earn from a choice of children, if its head is g.
+    The cache is `_ProofNode.row_bound`. An entry that is out of date is only an upper bound on that score.
     """
     candidates: np.ndarray
-    """The words that may be worth taking as children of the head being searched, in word order."""
+    """The candidate children, from left to right, in the Viterbi search for one head's best children."""
     worth_up_to: np.ndarray
     """For each candidate child, the score of the best sequence of children that ends with it."""
     previous: np.ndarray
-    """For each candidate child, the index of the one before it in its best sequence of children, or -1."""
+    """The Viterbi backpointers: for each candidate child, the index of its best preceding sibling, or -1."""
 
 
 @kernel
 def _make_rounds(
     scores: Scores, search: _ProofSearch, node: _ProofNode, rounds: int, until: int
 ) -> tuple[int, int]:
-    """Run rounds of dual decomposition on a node of branch and bound, from number `rounds` up to `until`.
+    """Run iterations of dual decomposition on a node of branch and bound.
 
-    Each round solves the subproblems, tightens the node's upper bound, climbs from the spanning tree in
-    search of a better tree, and updates the multipliers. Return _CLOSED as soon as the node is shown to hold
-    no better tree than the best so far, or else _OPEN, together with the number of rounds reached.
+    `rounds` iterations are already done, and this call stops when the total reaches `until`. Each iteration
+    solves the subproblems, tightens the node's upper bound, hill-climbs in search of a better tree, and
+    updates the Lagrange multipliers.
+
+    Return a status and the new total. The status is _CLOSED if the node was shown to hold no tree better than
+    the best so far, which ends the call at once. Otherwise it is _OPEN.
     """
     size = len(search.arcs)
     choices = _Choices(
@@ -372,11 +384,11 @@ def _offer(scores: Scores, search: _ProofSearch, tree: np.ndarray) -> None:
 def _choose_row(
     scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, head: int
 ) -> float:
-    """Solve one head's subproblem in dual decomposition: choose its own head and its children.
+    """Solve the dual decomposition subproblem of the word `head`: pick its parent and its children.
 
-    Write the choice to `choices`, and return its score. The best children are searched for only under the own
-    head whose upper bound is the highest, until that bound is exact. So most own heads need no new search in
-    a round.
+    Write the solution to `choices`, and return its score. Each possible parent has a cached upper bound on
+    the score. Only the parent with the highest bound is evaluated exactly, and this repeats until the highest
+    bound is exact. So most parents are never evaluated in an iteration.
     """
     searched = choices.own_head[head] if choices.is_exact[max(choices.own_head[head], 0), head] else -1
     while True:
@@ -396,10 +408,11 @@ def _choose_row(
 def _search_row(
     scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, own_head: int, head: int
 ) -> float:
-    """Find the best sequence of children for `head`, given its own head, by Viterbi's algorithm.
+    """Find the best sequence of children for `head`, whose parent is `own_head`, by Viterbi's algorithm.
 
-    A sequence scores its children's Lagrange multipliers, plus their sibling and grandparent scores. Write
-    the children to `choices`, and return their score.
+    This is a subproblem of dual decomposition. A sequence's score is the sum of its children's Lagrange
+    multipliers, sibling scores and grandparent scores. Write the children to `choices`, and return that
+    score.
     """
     has_one_child = scores.single_root and head == 0
     n_candidates, last, top = 0, -1, -np.inf if has_one_child else 0.0
@@ -429,9 +442,9 @@ def _search_row(
 def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
     """Update the Lagrange multipliers of dual decomposition by one subgradient step, with momentum.
 
-    `tree` and `choices` hold the subproblems' solutions. The step has Polyak's length, which is in proportion
-    to `gap`, the upper bound minus the best score so far. The node's `votes` are updated too, and its bounds
-    on each head's children are raised so that they stay valid.
+    `tree` and `choices` hold the subproblems' solutions, and `rounds` is the number of iterations so far. The
+    step has Polyak's length, which is in proportion to `gap`, the upper bound minus the best score so far.
+    This also updates `node.votes`, the running average of how often each arc is chosen.
     """
     size, squared_length, memory = len(tree), 0.0, 1 / min(rounds, 50)
     for head in range(size):
@@ -453,6 +466,7 @@ def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: flo
             node.as_child[head, word] += change
             node.as_own_head[head, word] -= length * node.own_head_step[head, word]
             rise, has_changed = rise + max(change, 0.0), has_changed or change != 0
+        # No sequence of children gains more than `rise`, so the cached bounds stay valid when raised by it.
         for own_head in range(size if has_changed else 0):
             node.row_bound[own_head, head] += rise
             choices.is_exact[own_head, head] = False

@@ -1,7 +1,7 @@
-"""A sentence's second-order scores in the form that compiled code takes, and the terms of a tree's score.
+"""A sentence's second-order scores, packed for compiled code, and the terms that make up a tree's score.
 
-Beside the scores themselves, that form holds upper bounds on what each head can add to a tree's score, called
-*promises*. With them, a climb or a proof can skip the heads that cannot win.
+The scores are packed with upper bounds, called *promises*, on what attaching a word to each head can add to a
+tree's score. With these, hill climbing and the search for the best tree can skip heads that cannot win.
 """
 
 from typing import NamedTuple
@@ -18,8 +18,9 @@ _UNIT_ROUNDING = 2.0**-51
 class Scores(NamedTuple):
     """A sentence's arc, sibling and grandparent scores, with precomputed bounds that speed up searches.
 
-    Index 0 is the root, but it also stands for "no sibling" and "no grandparent". Every entry that is looked
-    up in that sense is 0.
+    Index 0 is the root. In the place of a sibling, it means "no sibling", and such entries are 0. For
+    example, `siblings[h, 0, w]` is 0, for a first child w. So is `grandparents[0, 0, w]`, for a child w of
+    the root.
     """
 
     arcs: np.ndarray
@@ -28,39 +29,41 @@ class Scores(NamedTuple):
     single_root: bool
     projective: bool
     rounding: float
-    """A bound on the relative rounding error in the sum of the scores that depend on one word's head.
+    """A bound on the relative rounding error in summing the scores that depend on one word's choice of head.
 
-    A computed sum s is off by less than `rounding * (abs(s) + magnitude)`.
+    A computed sum s is off by less than `rounding * (abs(s) + magnitude)`, where the field `magnitude` bounds
+    the absolute values of the sibling and grandparent terms.
     """
     magnitude: float
-    """A generous bound on the total size of the sibling and grandparent scores that depend on one head.
+    """A loose upper bound on the summed absolute sibling and grandparent scores that involve any one arc.
 
     It is used to bound rounding errors, and is 0 only if all sibling and grandparent scores are 0.
     """
     rivals: np.ndarray
-    """`rivals[word]` lists the heads that the word may move to, the most promising first, and then NO_HEAD.
+    """`rivals[word]` lists the heads that the word may move to, padded at the end with NO_HEAD.
 
-    The order is that of `promise`, an upper bound on what each head can add to the tree's score.
+    The heads are sorted by an upper bound on what each can add to the tree's score, highest first.
     """
     promise: np.ndarray
-    """`promise[word, i]` is the most that the word can add to a tree's score with the head `rivals[word, i]`.
+    """`promise[word, i]` is an upper bound on the score gained by attaching `word` to its i-th possible head.
 
-    This upper bound leaves out the grandparent scores of the word's own children.
+    That head is `rivals[word, i]`. The bound covers the arc, its grandparent score and the change in sibling
+    scores. It leaves out the scores in which the head is the grandparent of the word's children.
     """
     child_promise: np.ndarray
-    """`child_promise[word, child]` is an upper bound on that arc's score with any grandparent."""
+    """`child_promise[word, child]` is the highest `grandparents[g, word, child]` over g, and at least 0."""
     pair_promise: np.ndarray
-    """`pair_promise[head, word]` bounds how much the sibling scores rise when the word joins that head."""
+    """`pair_promise[head, word]` bounds the rise in sibling scores when `word` is attached to `head`."""
 
 
 @kernel
 def prepared(
     arcs: np.ndarray, siblings: np.ndarray, grandparents: np.ndarray, single_root: bool, projective: bool
 ) -> Scores:
-    """Bundle a sentence's second-order scores with the bounds that climbs and searches need.
+    """Bundle a sentence's second-order scores with precomputed upper bounds that let searches skip heads.
 
-    `siblings` and `grandparents` must come from `usable_parts`, which makes every entry finite and sets the
-    impossible ones to 0.
+    Every entry of `siblings` and `grandparents` must be finite, and the entries for impossible triples of
+    words must be 0. `usable_parts` ensures both.
     """
     size, largest = len(arcs), 0.0
     as_left, as_right, lowest_pair = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
@@ -103,9 +106,10 @@ def prepared(
 
 @kernel
 def terms_of(scores: Scores, trees: np.ndarray) -> np.ndarray:
-    """Return a row for each tree with the terms of its score: n arcs, n sibling and n grandparent scores.
+    """Return the terms that add up to each tree's score, as an array with one row per tree and 3n columns.
 
-    Each of the n words has one term of each kind, which is 0 if it has no earlier sibling or no grandparent.
+    For n words, a row holds each word's arc score, then each word's sibling score, then each word's
+    grandparent score. A term is 0 if the word has no sibling to its left, or no grandparent.
     """
     size = trees.shape[1]
     terms, last_child = np.zeros((len(trees), 3 * (size - 1))), np.zeros(size, np.int64)

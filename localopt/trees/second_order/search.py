@@ -2,8 +2,8 @@
 
 The search goes depth first, and fixes one word's head after another. A *node* holds the heads that each word
 may still take. After each choice, `node.py` drops the heads that no local optimum can have. When every word
-has one head left, that tree is checked exactly. Each head of the first word is a *branch*, which is searched
-on its own, with its own budget of nodes.
+has one head left, that tree is checked exactly. Each choice of head for the first word gets a separate
+search, called a *branch*, with its own limit on the number of nodes.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from localopt.trees.second_order.node import Node, first_node, narrow, next_word
 from localopt.trees.second_order.scores import Scores
 
 DEAD_END = -1
-"""The value that is returned in place of the next word to fix, if a choice of head leaves no optimum."""
+"""The value that the search returns in place of the next word to attach, if no local optimum is left."""
 
 _NODES_PER_STEP = 2000
 """The compiled search returns to Python after this many nodes, so that Ctrl-C gets through."""
@@ -34,7 +34,7 @@ class _SearchPath(NamedTuple):
     """
 
     memories: np.ndarray
-    """For each depth of the stack, a saved copy of the search node there (its `Node.memory`)."""
+    """For each depth of the search stack, a flat copy of the search node, to restore on backtracking."""
     words: np.ndarray
     """For each depth of the stack, the word whose head is being chosen there."""
     heads_left: np.ndarray
@@ -43,9 +43,10 @@ class _SearchPath(NamedTuple):
 
 
 class BranchSearch:
-    """A search for all second-order local optima in which the first word has a given head.
+    """A backtracking search for all second-order local optima in which the first word has a given head.
 
-    It visits at most `max_nodes` nodes of the search tree, and the caller may stop it after any step.
+    It visits at most `max_nodes` nodes of the search tree. It runs in short steps, so the caller can stop
+    early.
     """
 
     def __init__(self, scores: Scores, head: int, max_nodes: int) -> None:
@@ -65,13 +66,13 @@ class BranchSearch:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the search has run to its end, and so has found every local optimum of its branch."""
+        """Whether the search has run to its end, and so has found every local optimum that it looks for."""
         return bool(self._path.counters[_DEPTH] < 0)
 
     def steps(self) -> Iterator[np.ndarray]:
-        """Run the search in short steps, and yield the local optima that each step finds, one to a row.
+        """Run the search in short steps, and yield each step's local optima as an array, one tree per row.
 
-        The steps end when the search is complete or has spent its budget of nodes.
+        The steps end when the search is complete, or has reached its limit on the number of nodes visited.
         """
         room = np.empty((_NODES_PER_STEP, len(self._scores.arcs)), np.int64)
         while not self.is_complete and self.nodes < self._max_nodes:
@@ -118,9 +119,10 @@ def _advance(
 
 @inner
 def descend(scores: Scores, node: Node, parent: np.ndarray, word: int, head: int) -> int:
-    """Load the saved search node `parent` into `node`, give the word this head, and prune the other heads.
+    """Take one step down the search for local optima: attach `word` to `head`, and prune the candidate heads.
 
-    Return the word to fix next, 0 if every word has one head left, or DEAD_END if no local optimum is left.
+    The step starts from the saved search node `parent`, and writes its result to `node`. Return the next word
+    to attach, 0 if every word has only one head left, or DEAD_END if no local optimum is left.
     """
     copy_memory(parent, node.memory)
     return next_word(node) if narrow(scores, node, word, only(head)) else DEAD_END
@@ -134,10 +136,11 @@ def copy_memory(source: np.ndarray, target: np.ndarray) -> None:
 
 @inner
 def _is_optimum(scores: Scores, node: Node, climber: Climber, tree: np.ndarray) -> bool:
-    """Write the one tree that a search node still allows to `tree`, and return whether it is a local optimum.
+    """Return whether the tree at a leaf of the search is a local optimum, and write that tree to `tree`.
 
-    This exact check is needed because pruning works with bounds, which cannot decide near ties. If the tree
-    is not an optimum, `tree` is left holding the end of a climb from it.
+    At a leaf, `node` has one head left for each word. The search prunes by bounds, which cannot decide near
+    ties, so the tree is checked exactly by climbing from it. If it is not an optimum, `tree` ends up holding
+    the result of that climb.
     """
     tree[0] = -1
     for word in range(1, len(tree)):
