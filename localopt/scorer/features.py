@@ -1,9 +1,9 @@
 """The built-in parser's features of an arc, and the arc scores that follow from them.
 
-A feature template has two sides: some attributes of the head and its neighbours, and some of the dependent
-and its neighbours. Each side is hashed once per word, so an arc's feature is just the sum of two hashes. Each
-feature has a few adjacent weights: one for each direction of the arc, and one for each combination of
-direction and distance.
+A feature template has two *sides*. In "form tag | tag", the head's side is its form and tag, and the
+dependent's side is its tag. A side may also look at neighbouring words. Each side is hashed once per word, so
+an arc's feature is just the sum of two hashes. Each feature has a block of adjacent weights: one per
+direction of the arc, and one per pair of a direction and a binned arc length.
 """
 
 import functools
@@ -72,26 +72,33 @@ FEATURE_BITS = 22
 """The number of leading bits of a feature's hash that choose its position in the weight vector."""
 _DISTANCE_BINS = np.searchsorted([2, 3, 4, 5, 7, 10, 15], np.arange(16), side="right")
 N_WEIGHTS = 2**FEATURE_BITS + 2 * (2 + int(_DISTANCE_BINS.max()))
-"""The length of the weight vector. The extra room at its end is for the last feature's adjacent weights."""
+"""The length of the built-in parser's weight vector.
+
+A feature's hash picks a position below 2^FEATURE_BITS. The feature's weights, for the various directions and
+lengths of an arc, lie from there onward, so the vector needs a few extra entries at its end.
+"""
 
 
 class Encoded(NamedTuple):
-    """A sentence as the hashes from which its arcs' features are computed.
+    """A sentence, encoded as hashes of its words' attributes, from which the parser computes arc features.
 
-    Row 0 of each array is the root.
+    Each array has one row per word, after row 0 for the root.
     """
 
     as_head: np.ndarray
-    """The hash of the head's side of each feature template, indexed by `[word, template]`."""
+    """`as_head[word, template]` hashes what a feature template reads from the word as an arc's head.
+
+    For a template that pairs the head's form with the dependent's tag, it is a hash of the word's form.
+    """
     as_dependent: np.ndarray
-    """The hash of the dependent's side of each feature template, indexed by `[word, template]`."""
+    """`as_dependent[word, template]` hashes what a feature template reads from the word as a dependent.
+
+    For a template that pairs the head's form with the dependent's tag, it is a hash of the word's tag.
+    """
     tags: np.ndarray
     """The hash of each word's part-of-speech tag."""
     tag_numbers: np.ndarray
-    """A number for each word's part-of-speech tag, below the length of this array.
-
-    Equal tags share a number.
-    """
+    """Each word's part-of-speech tag as a small integer: the sentence's distinct tags are numbered from 0."""
 
 
 def encode(words: Sequence[Word]) -> Encoded:
@@ -104,19 +111,21 @@ def encode(words: Sequence[Word]) -> Encoded:
 
 
 def hashed_sides(words: Sequence[Word], templates: str, first_side: int) -> np.ndarray:
-    """Return the hash of each side of the feature templates at each word, as `[word, side]`, the root first.
+    """Hash the attributes that feature templates read from each word, and return a `[word, side]` array.
 
-    In `templates`, ";" separates templates and "|" separates their sides, as in "form tag | tag". A side
-    lists the attributes of one word. The sides are numbered from `first_side`, and the number goes into the
-    hash.
+    `templates` is a string of templates, separated by ";". A template has one *side* for each word that it
+    involves: "form tag | tag" has the sides "form tag" for the head and "tag" for the dependent. Row 0 of the
+    result is the root. The sides are numbered consecutively from `first_side`. That number salts the hash, so
+    that two sides with the same attributes hash differently.
     """
     return _hash_sides(_hashed_attributes(words), *_side_table(templates), first_side)
 
 
 def _hashed_attributes(words: Sequence[Word]) -> np.ndarray:
-    """Return the hashes of the attributes (tag, form and so on) in a row for the root and each word.
+    """Return a matrix of hashes with one row per word and one column per attribute (tag, form and so on).
 
-    There are `_REACH` rows of padding at each end, for the feature templates that look at neighbouring words.
+    A row for the root comes before the words. There are also `_REACH` rows of padding at each end, so that
+    feature templates can look at neighbours beyond the ends of the sentence.
     """
     rows = [["<start>"] * len(_ATTRIBUTES)] * _REACH + [["<root>"] * len(_ATTRIBUTES)]
     rows += [*_attributes(words), *[["<end>"] * len(_ATTRIBUTES)] * _REACH]
@@ -124,12 +133,13 @@ def _hashed_attributes(words: Sequence[Word]) -> np.ndarray:
 
 
 def _attributes(words: Sequence[Word]) -> list[list[str]]:
-    """Return each word's attributes (tag, form, lemma and so on) as strings, in the order of `_ATTRIBUTES`.
+    """Return each word's list of attributes for feature templates: its tag, form, lemma and so on.
 
-    `marker` is the function word that opens the word's phrase. `before` and `after` tell whether the sentence
-    has a verb, and whether it has a word of the same tag, on that side of the word.
+    The list is in the order of the names in `_ATTRIBUTES`.
     """
     tags = [word.upos if word.upos != "_" else word.xpos for word in words]
+    # `marker` is the function word that opens the word's phrase. The attributes `before` and `after` say
+    # whether a verb, and whether a word with the same tag, occurs to the word's left and to its right.
     rows, marker = [], "<start>"
     for place, (word, tag) in enumerate(zip(words, tags, strict=True)):
         form = word.form.lower()
@@ -163,10 +173,11 @@ def _hash(value: str) -> int:
 
 @functools.cache
 def _side_table(templates: str) -> tuple[np.ndarray, int]:
-    """Parse feature templates such as "tag tag+1 | form; ..." into an array, and count their sides.
+    """Parse a string of feature templates, and return a table of their attributes and the number of sides.
 
-    A side is a stretch between the separators "|" and ";". The array has a row (side, attribute, offset) for
-    each name in the templates, where the offset of `tag+1` is 1.
+    ";" separates templates, and "|" separates a template's *sides*, one for each word that it involves. The
+    table has a row (index of the side, index of the attribute, word offset) for each attribute named. For
+    example, "tag tag+1 | form" has two sides, and the rows (0, tag, 0), (0, tag, 1) and (1, form, 0).
     """
     sides = [side.split() for template in templates.split(";") for side in template.split("|")]
     rows = []
@@ -179,7 +190,12 @@ def _side_table(templates: str) -> tuple[np.ndarray, int]:
 
 @kernel
 def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_side: int) -> np.ndarray:
-    """Combine the hashes of the words' attributes into one hash for each word and each side of a template."""
+    """Combine the hashes of single attributes into one hash per word and per side of a feature template.
+
+    A *side* is what a feature template reads for one of its words, such as "form tag" in "form tag | tag".
+    `hashes[position, attribute]` holds the hashes of single attributes. Each row of `side_table` is (side,
+    attribute, word offset). Side s is salted with `first_side` + s.
+    """
     sides = np.empty((len(hashes) - 2 * _REACH, n_sides), np.uint64)
     for vertex in range(len(sides)):
         for side in range(n_sides):
@@ -191,12 +207,12 @@ def _hash_sides(hashes: np.ndarray, side_table: np.ndarray, n_sides: int, first_
 
 
 class FeatureList(NamedTuple):
-    """Reusable buffers in which `list_features` lists the features of one arc."""
+    """Reusable buffers for collecting the positions of one arc's features in the weight vector."""
 
     indices: np.ndarray
     """The positions of the arc's features in the weight vector."""
     tags_between: np.ndarray
-    """Scratch space for counting each tag between the head and the dependent.
+    """Scratch space for counting how often each part-of-speech tag occurs between an arc's two words.
 
     It is all zero after each use.
     """
@@ -211,7 +227,10 @@ def new_feature_list(sentence: Encoded) -> FeatureList:
 
 @inner
 def list_features(sentence: Encoded, head: int, word: int, features: FeatureList) -> int:
-    """Write the weight positions of one arc's features into `features.indices`, and return their number."""
+    """List the features of the arc from `head` to `word`, as positions in the weight vector.
+
+    The positions are written to the start of `features.indices`. Return how many were written.
+    """
     direction = int(head < word)
     distance = 2 + 2 * _DISTANCE_BINS[min(abs(head - word), len(_DISTANCE_BINS) - 1)] + direction
     listed = 0
@@ -240,7 +259,12 @@ def list_features(sentence: Encoded, head: int, word: int, features: FeatureList
 def _add_feature(
     features: FeatureList, listed: int, feature: np.uint64, direction: int, distance: int
 ) -> int:
-    """Append a feature's two weight positions, by direction and by distance, and return the new count."""
+    """Append the positions of two weights of one hashed `feature` of an arc to `features.indices`.
+
+    The feature has a block of adjacent weights. `direction` and `distance` are the offsets in that block for
+    the arc's direction and for its binned length. `listed` is the number of positions already in the list,
+    and the new number is returned.
+    """
     first = np.int64(feature >> np.uint64(64 - FEATURE_BITS))
     features.indices[listed] = first + direction
     features.indices[listed + 1] = first + distance

@@ -28,17 +28,18 @@ _GRANDPARENT_TEMPLATES = """
 """
 _PLACES = 3
 _FIRST_SIDE = 1000
-"""The number at which the sides (the stretches between "|") of the second-order feature templates start.
+"""The first of the consecutive integers that salt the hashes of sibling and grandparent feature templates.
 
-A side's number goes into its hash, so starting this high keeps the hashes apart from those of arc features.
+The salts of arc templates start at 1. Starting this high keeps the two ranges from overlapping.
 """
 
 
 class PartHashes(NamedTuple):
     """The hashes from which a sentence's sibling and grandparent features are computed.
 
-    Each array is indexed by `[role, word, template]`, where the role is 0, 1 or 2 for the first, second or
-    third word of a sibling or grandparent part. A feature is the sum of its three words' hashes.
+    Each array is indexed by `[role, word, template]`. The roles 0, 1 and 2 are head, left child and right
+    child in `siblings`, and grandparent, head and dependent in `grandparents`. The feature of three words is
+    the sum of their three hashes, each taken in the word's role.
     """
 
     siblings: np.ndarray
@@ -57,10 +58,11 @@ def encode_parts(words: Sequence[Word]) -> PartHashes:
 
 @inner
 def weight_place(hashes: np.ndarray, first: int, second: int, third: int, template: int) -> int:
-    """Return the position in the weight vector of one feature of a sibling or grandparent part.
+    """Return the position in the weight vector of one sibling or grandparent feature of three words.
 
-    `first`, `second` and `third` are the part's three words, and `template` is the number of the feature
-    template.
+    `first`, `second` and `third` are the positions of a head and two of its children, or of a grandparent, a
+    head and a dependent. `template` is the index of the feature template. `hashes[role, word, template]` is a
+    word's hash as the first, second or third of the three.
     """
     feature = hashes[0, first, template] + hashes[1, second, template] + hashes[2, third, template]
     word_order = (first < second) + 2 * (first < third) + 4 * (second < third)
@@ -69,10 +71,11 @@ def weight_place(hashes: np.ndarray, first: int, second: int, third: int, templa
 
 @kernel
 def part_scores(weights: np.ndarray, hashes: np.ndarray, are_siblings: bool) -> np.ndarray:
-    """Return the scores of all sibling parts or all grandparent parts, with 0 in entries that no tree uses.
+    """Return a sentence's 3-D array of sibling scores if `are_siblings`, or else of grandparent scores.
 
-    The axes are `[head, left child, right child]` for siblings, and otherwise `[grandparent, head,
-    dependent]`.
+    The axes are `[head, left child, right child]` or `[grandparent, head, dependent]`. Impossible triples
+    score 0. `hashes` holds the words' hashes for the sibling or the grandparent feature templates,
+    respectively.
     """
     size = hashes.shape[1]
     scores = np.zeros((size, size, size))

@@ -1,4 +1,7 @@
-"""Training of the built-in second-order parser. Hill climbing predicts the trees, as in the paper."""
+"""Training of the built-in second-order parser by averaged MIRA.
+
+Trees are predicted by randomized hill climbing, as in Zhang, Lei, Barzilay and Jaakkola (2014).
+"""
 
 from collections.abc import Sequence
 
@@ -21,9 +24,10 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS
 from localopt.trees.second_order.problem import SecondOrderProblem
 
 SECOND_ORDER_VERSION = 2
-"""The version of the second-order features and training, which is part of the key of each such stored model.
+"""The version number of the built-in parser's second-order features and training procedure.
 
-Raise it when a change alters the trained weights, so that earlier models are not reused.
+It is part of the cache key of trained second-order models. Increase it whenever a change to the code alters
+the trained weights, so that models cached earlier are not reused.
 """
 
 _RESTARTS = 10
@@ -33,7 +37,10 @@ _RESTARTS = 10
 def train_second_order(
     examples: Sequence[Example], hashes: Sequence[PartHashes], epochs: int, seed: int
 ) -> np.ndarray:
-    """Train the second-order parser, and return one weight vector for arcs, siblings and grandparents."""
+    """Train the second-order parser, and return one weight vector for arcs, siblings and grandparents.
+
+    `hashes[i]` holds the hashes for the sibling and grandparent features of the sentence `examples[i]`.
+    """
 
     def learn(learner: Learner, index: int, time: int) -> None:
         (sentence, gold), own = examples[index], hashes[index]
@@ -52,7 +59,7 @@ def train_second_order(
 
 
 def parts_of(weights: np.ndarray, hashes: PartHashes) -> dict[str, np.ndarray]:
-    """Return a sentence's sibling scores and grandparent scores under these weights, by the arrays' names."""
+    """Return a sentence's scores under `weights` as the dict {"siblings": array, "grandparents": array}."""
     return {
         SIBLINGS: part_scores(weights, hashes.siblings, True),
         GRANDPARENTS: part_scores(weights, hashes.grandparents, False),
@@ -72,9 +79,10 @@ def _predict(problem: SecondOrderProblem, gold: np.ndarray) -> np.ndarray:
 
 @kernel
 def _add_part_features(learner: Learner, hashes: PartHashes, tree: np.ndarray, sign: int) -> np.ndarray:
-    """Add `sign` times the counts of a tree's sibling and grandparent features to `learner.direction`.
+    """Add a tree's sibling and grandparent feature counts to the pending MIRA update, `learner.direction`.
 
-    Return the positions in the weight vector that were touched, which may repeat.
+    `sign` multiplies the counts, and is 1 for the gold tree and -1 for the predicted tree. Return the
+    positions in the weight vector that were touched, which may repeat.
     """
     n_templates = hashes.siblings.shape[2] + hashes.grandparents.shape[2]
     touched, n_touched = np.empty(len(tree) * n_templates, np.int64), 0

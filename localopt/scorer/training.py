@@ -17,9 +17,10 @@ from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.random_numbers import below, new_stream
 
 SCORER_VERSION = 1
-"""The version of the built-in parser's features and training, which is part of every stored model's key.
+"""The version number of the built-in parser's features and training procedure.
 
-Raise it when a change alters the trained weights, so that earlier models are not reused.
+It is part of the cache key of every trained model. Increase it whenever a change to the code alters the
+trained weights, so that models cached earlier are not reused.
 """
 
 _LARGEST_STEP = 0.003
@@ -41,10 +42,14 @@ class Learner(NamedTuple):
     timed_steps: np.ndarray
     """The sum of all updates to the weights, each multiplied by the number of training steps before it.
 
-    The averaged weights follow from this at the end, so the weights need not be summed after each sentence.
+    This is the usual trick for averaging weights without summing them at every step. After T steps, the
+    average is `weights - timed_steps / T`.
     """
     direction: np.ndarray
-    """The gold tree's feature counts minus the predicted tree's. It is all zero between sentences."""
+    """The direction of the pending MIRA update: the gold tree's feature counts minus the predicted tree's.
+
+    It is all zero between sentences.
+    """
 
 
 def train(examples: Sequence[Example], epochs: int, seed: int) -> np.ndarray:
@@ -93,7 +98,10 @@ def _shuffled(size: int, stream: np.ndarray) -> np.ndarray:
 
 @kernel
 def _learn(learner: Learner, sentence: Encoded, gold: np.ndarray, time: int) -> None:
-    """Predict one sentence's tree with the first-order model, and move the weights towards its gold tree."""
+    """Predict one sentence's tree with the first-order model, and make a MIRA update towards the gold tree.
+
+    `time` is the number of training steps so far, which is needed for averaging the weights.
+    """
     scores = arcs_with_margin(learner.weights, sentence, gold)
     predicted, loss = maximum_tree(split_scores(scores), False), 0.0
     for word in range(1, len(gold)):
@@ -106,8 +114,8 @@ def _learn(learner: Learner, sentence: Encoded, gold: np.ndarray, time: int) -> 
 def arcs_with_margin(weights: np.ndarray, sentence: Encoded, gold: np.ndarray) -> np.ndarray:
     """Return the arc scores with 1 subtracted from each gold arc, for cost-augmented decoding in training.
 
-    The gold tree is then best only if it beats every other tree by at least that tree's number of wrong
-    heads.
+    Under these scores, the gold tree wins only if its true score leads each other tree by a margin: the
+    number of wrong heads in that tree.
     """
     scores = arc_scores(weights, sentence)
     for word in range(1, len(gold)):
@@ -119,7 +127,7 @@ def arcs_with_margin(weights: np.ndarray, sentence: Encoded, gold: np.ndarray) -
 def add_arc_features(
     learner: Learner, sentence: Encoded, gold: np.ndarray, predicted: np.ndarray
 ) -> np.ndarray:
-    """Add the gold arcs' feature counts minus the predicted arcs' feature counts to `learner.direction`.
+    """Add the gold arcs' feature counts minus the predicted arcs' to the pending update, `learner.direction`.
 
     Return the positions in the weight vector that were touched, which may repeat.
     """
@@ -139,8 +147,10 @@ def add_arc_features(
 def step(learner: Learner, touched: np.ndarray, loss: float, time: int) -> None:
     """Make one MIRA update: move the weights along `learner.direction`, and then reset that vector to zero.
 
-    `touched` must list every position at which the direction is not zero. The step is just large enough to
-    remove `loss`, but is capped at `_LARGEST_STEP`. `time` is the number of training steps so far.
+    The direction is the gold tree's feature counts minus the predicted tree's, and `touched` must list all
+    its nonzero positions. The step size is the hinge loss `loss` divided by the direction's squared norm,
+    capped at `_LARGEST_STEP`. `time` is the number of training steps so far, which is needed for averaging
+    the weights.
     """
     changes = np.empty(len(touched))
     squared_length = 0.0
