@@ -1,6 +1,6 @@
 """This module writes a run's tables from its stored per-sentence results.
 
-To limit memory, it works on one batch of sentences, called a slab, at a time. Small trials share a slab.
+To limit memory, it works on one batch of sentences at a time. The code calls such a batch a slab.
 """
 
 import contextlib
@@ -44,27 +44,33 @@ Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 
 
 class _Slab(NamedTuple):
-    """A batch of sentences that is written to the tables at once, with the places of their stored results.
+    """A batch of sentences whose results are read from storage and written to a run's tables together.
 
-    The sentences may come from several trials, if those have the same kind of model and the same measures.
-    Each array has a value for each sentence.
+    Each array has a value for each sentence, such as the row at which its results are stored. The sentences
+    may come from several trials, if those trials have the same kind of model and compute the same quantities.
     """
 
     problem: str
     trials: np.ndarray
     positions: np.ndarray
     failures: np.ndarray
-    """Each sentence's row number in the store of failures, or ABSENT if it has no row there."""
+    """For each sentence, the number of the stored row that records its error, or ABSENT if none does."""
     rows: dict[Measure, np.ndarray]
-    """For each measure, the number of each sentence's stored row, or ABSENT if the sentence has none."""
+    """For each computed quantity (measure), the row number of every sentence's stored result.
+
+    The number is ABSENT for a sentence that has no result.
+    """
 
     def is_like(self, other: "_Slab") -> bool:
-        """Return whether two batches can be joined, since they have the same kind of model and measures."""
+        """Return whether this batch of sentences can be merged with the batch `other`.
+
+        They must have the same kind of model, and hold results for the same quantities, such as accuracy.
+        """
         return self.problem == other.problem and self.rows.keys() == other.rows.keys()
 
 
 class _Shape:
-    """The layout of a run's tables: which measures they show, and which columns they have."""
+    """The names and types of the columns in a run's tables, which depend on what the run computed."""
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         has_text, has_gold = any(trial.has_text for trial in trials), any(trial.has_gold for trial in trials)
@@ -74,9 +80,9 @@ class _Shape:
         self.first_columns = trial_columns(trials)
 
     def table(self, name: str, trials: np.ndarray, columns: Columns) -> pa.Table:
-        """Build rows of the named table from these columns, with each row's trial and swept values in front.
+        """Build rows of the output table `name` from `columns`, with columns in front that name the trial.
 
-        `trials` holds the index of each row's trial.
+        `trials` holds the index of each row's trial. A trial is one input under one choice of settings.
         """
         return as_table(self.first_columns, trials, columns, self.types[name])
 
@@ -87,7 +93,8 @@ class _Shape:
 def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bool = False) -> list[str]:
     """Write every table of a run as Parquet, and return the tables' names.
 
-    If `partial` is true, unfinished sentences are left out. If not, they raise RunError.
+    `sink` opens the file for a table, given its name. A sentence that has not been computed yet raises
+    RunError, unless `partial` is true, in which case it is left out.
     """
     trials, shape = manifest.trials, _Shape(manifest.trials)
     summary = SummaryBuilder(trials)
@@ -143,7 +150,10 @@ def write_tables(store: ResultStore, manifest: Manifest, sink: Sink, partial: bo
 
 
 def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Tables:
-    """Return a run's tables without writing any file. Messages about them name `source` as their folder."""
+    """Build a run's tables in memory from its stored results, without writing any file.
+
+    `source` is the folder that error messages name as the tables' location.
+    """
     contents = {}
 
     @contextlib.contextmanager
@@ -157,7 +167,11 @@ def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Ta
 
 
 def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> Iterator[_Slab]:
-    """Yield a run's sentences in batches of limited size, in order, joining small trials that are alike."""
+    """Yield the places of a run's stored results, in batches of sentences (slabs) of limited size.
+
+    Consecutive small trials share a batch if they have the same kind of model and compute the same
+    quantities. If `partial` is true, sentences that have not been computed yet are left out.
+    """
     waiting: list[_Slab] = []
     n_waiting = 0
     for number, trial in enumerate(trials):
@@ -173,9 +187,10 @@ def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> 
 
 
 def _slabs_of_trial(store: ResultStore, number: int, trial: TrialRecord, partial: bool) -> Iterator[_Slab]:
-    """Yield one trial's finished and failed sentences in batches. `number` is the trial's index in the run.
+    """Yield the places of one trial's stored results and errors, in batches of sentences (slabs).
 
-    Raise RunError if a sentence is unfinished, unless `partial` is true.
+    `number` is the trial's index in the run. A sentence that has not been computed yet raises RunError,
+    unless `partial` is true, in which case it is left out.
     """
     selected, done, failed = store.state(trial)
     # A table that lacked sentences would give wrong numbers that look right.
@@ -209,10 +224,11 @@ def _joined(slabs: list[_Slab]) -> _Slab:
 
 
 def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Measure, pa.Table]:
-    """Read a batch's stored results, and return a table for each measure with a row for every sentence.
+    """Read the stored results of `slab`, a batch of sentences, and return one table per computed quantity.
 
-    The id and the error of a failed sentence are filled into the table of the `READING` measure. The tasks
-    that computed the rows are added to `tasks`.
+    Every table has one row per sentence. If a sentence has an error in place of results, its id and that
+    error go into the table that describes the input (`READING`). The Dask tasks that computed the results are
+    noted in `tasks`.
     """
     rows = {}
     for measure, numbers in slab.rows.items():
@@ -235,7 +251,10 @@ def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Mea
 
 
 def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str, Any]:
-    """Return the sentence table's columns for a batch of sentences, from each measure's stored rows."""
+    """Return the columns of the per-sentence output table for `slab`, a batch of sentences.
+
+    `rows` holds the batch's stored results, with one table per computed quantity, such as accuracy.
+    """
     read = rows[READING]
     n_words = read["n_words"].to_numpy().astype(float)
     columns = {"position": slab.positions, "sentence_id": read["sentence_id"], "n_words": read["n_words"]}
@@ -247,9 +266,11 @@ def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str
 def _extra_tables(
     rows: Mapping[Measure, pa.Table], sentences: Columns
 ) -> Iterator[tuple[str, np.ndarray, Columns]]:
-    """Yield a batch's part of each table that has several rows per sentence, such as the table of words.
+    """Yield the rows that a batch of sentences adds to tables with several rows per sentence.
 
-    Each item holds the table's name, the index in the batch of each row's sentence, and the columns.
+    An example is the table with one row per word. `rows` holds the batch's stored results, and `sentences`
+    its per-sentence columns. Each item is (table name, the index in the batch of each new row's sentence,
+    columns).
     """
     for measure, measure_rows in rows.items():
         if measure.table:

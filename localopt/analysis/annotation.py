@@ -29,9 +29,10 @@ OBSTACLES = {
     ),
     RELATIONS: Obstacle(("las",), "the two sides have different gold relations"),
 }
-"""For each way in which two trials' gold annotation can differ, the accuracies it rules out and why.
+"""A map from each kind of mismatch between two trials' gold annotations to its consequence.
 
-The most serious difference comes first.
+Each value names the accuracies that cannot be compared, and gives the reason for the user. The most serious
+mismatch comes first.
 """
 
 
@@ -43,7 +44,11 @@ class GoldSource(NamedTuple):
 
 
 def gold_source(trial: TrialRecord, manifest: Manifest) -> GoldSource:
-    """Identify a trial's gold trees by their seed if they are generated, or by their treebank's digest."""
+    """Return a value that identifies where a trial's gold trees come from.
+
+    For randomly generated sentences, it holds the kind of generator and the seed. Otherwise it holds the hash
+    of the treebank file.
+    """
     settings = trial.settings
     if "lengths" in settings:
         return GoldSource(True, (settings["kind"], settings["seed"]))
@@ -57,20 +62,22 @@ def gold_source(trial: TrialRecord, manifest: Manifest) -> GoldSource:
 
 
 def gold_differences(both: pd.DataFrame, a: GoldSource, b: GoldSource) -> np.ndarray:
-    """Return what differs in the gold annotation of each sentence that two trials share.
+    """Return how two trials' gold annotations differ, for each sentence that the trials share.
 
-    Each value is "trees", "relations", "unknown", or "" if nothing differs.
+    Each value is "trees" (the heads differ), "relations" (only the dependency labels differ), "unknown"
+    (there is no way to tell), or "" (nothing differs).
 
     Args:
-        both: The sentences of two trials side by side, with the suffixes _a and _b. Those that were read from
-            a treebank have checksums, unless an earlier release stored them.
-        a, b: Where the two trials' gold trees come from. These are compared if a sentence lacks a checksum.
+        both: One row per shared sentence, with the two trials' columns suffixed _a and _b. Annotations are
+            compared by the checksums in these columns.
+        a, b: Where each trial's gold trees come from. These are compared instead if a sentence has no
+            checksum, because it was generated or an earlier release stored it.
     """
 
     def sides(column: str) -> np.ndarray:
-        """Return a column's values in both trials, as an array of two rows.
+        """Return two trials' values of a per-sentence column, as an array of shape (2, sentences).
 
-        It is all NaN if either lacks it.
+        The whole array is NaN if either trial lacks the column.
         """
         names = [f"{column}_a", f"{column}_b"]
         if any(name not in both for name in names):

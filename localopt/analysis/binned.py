@@ -1,4 +1,7 @@
-"""This module averages a share within bins of another quantity, such as UAS within bins of the count."""
+"""This module averages a value between 0 and 1 within bins of another quantity, for plotting.
+
+An example is the mean UAS of sentences that are binned by their number of local optima.
+"""
 
 import numpy as np
 import pandas as pd
@@ -12,28 +15,31 @@ _POINT = [*_CURVE, "bin"]
 
 
 def even_bins(rows: pd.DataFrame, n_bins: int) -> pd.Series:
-    """Return a bin number for each row, by its `x`, so that the bins hold about equally many rows.
+    """Split the rows into `n_bins` bins of about equal size by their column `x`, and return each row's bin.
 
-    Each curve, which the columns `group` and `part` identify, is binned separately. Rows with equal `x` share
-    a bin.
+    Rows with equal `x` share a bin. Each pair of values in the columns `group` and `part` is one curve of a
+    plot, and is binned separately.
     """
     curves = rows.groupby(_CURVE, observed=True).x
     return (curves.rank(method="min") - 1) * n_bins // curves.transform("size")
 
 
 def binned_shares(rows: pd.DataFrame, group_of: np.ndarray) -> pd.DataFrame:
-    """Return the mean of a share, such as UAS, in each bin for each group of replicate trials.
+    """Average a value between 0 and 1, such as UAS, within bins, and return the points of curves to plot.
 
-    Each mean has a 95% interval that allows for variation among both the rows and the replicates. A bin that
-    is empty for one of a group's replicates is left out.
+    Trials that repeat one experiment (replicates) form a group, and are averaged together. A bin is left out
+    if it is empty for any trial of the group. The 95% intervals allow for variation among both the rows and
+    the replicates.
 
     Args:
-        rows: A row for each sentence or word, with its `trial_index` and `group`, the `part` that names its
-            curve, its `x` and `bin`, and its `share` with that share's `weight`.
-        group_of: The number of each trial's group of replicates.
+        rows: One row per sentence or word. `share` is the value to average, with its `weight`. `x` is the
+            quantity that was binned, and `bin` the row's bin. `trial_index` and `group` say where the row
+            comes from, and `part` names its curve within the group.
+        group_of: The group number of each trial.
 
     Returns:
-        A row for each `group`, `part` and `bin`, with the mean `x` and the columns of `over_replicates`.
+        One row per combination of `group`, `part` and `bin`. Its columns include the mean `x`, the `mean` of
+        the values, and the interval from `low` to `high`.
     """
     by_trial = rows.groupby([*_POINT, "trial_index"], observed=True)
     numbers = by_trial.ngroup().to_numpy()

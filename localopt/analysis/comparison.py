@@ -1,4 +1,8 @@
-"""This module compares two trials, or two groups of replicate trials, on the sentences that they share."""
+"""This module compares the results of two trials on the sentences that they share.
+
+A trial is one input under one choice of settings. Two groups of trials can be compared too, where each group
+repeats one experiment, for example with different seeds.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -20,16 +24,20 @@ from localopt.store.tables import Tables
 from localopt.trees.counts import AT_LEAST, EXACT
 
 _EXAMPLES = 10
-"""The most sentences that are listed as examples of where two trials' counts differ."""
+"""The most sentences that are listed as examples of where two trials' numbers of local optima differ."""
 _DIFFERENCES = {"uas": "uas_difference", "las": "las_difference", "climb_success_rate": "success_difference"}
-"""The sentence columns that are compared by subtraction, each with the name of the column for B minus A."""
+"""The per-sentence columns on which two trials are compared by subtraction: second trial minus first.
+
+Each maps to the name of the output column that holds the mean difference.
+"""
 
 
 class Contrast(NamedTuple):
-    """Two things to compare, A and B, which are either single trials or groups of replicate trials.
+    """Two trials to compare, or two groups of trials, with the sentences on which to compare them.
 
-    `replicates` has a frame for each pair of a trial of A and a trial of B, with the sentences that they
-    share.
+    A trial is one input under one choice of settings. A group holds trials that repeat one experiment, for
+    example with different seeds. The field `replicates` has one DataFrame of shared sentences per pair of
+    compared trials.
     """
 
     names: Pair
@@ -38,7 +46,10 @@ class Contrast(NamedTuple):
 
 
 class Comparison:
-    """The tables of statistics for some comparisons of A with B. Each table is computed when first used."""
+    """Tables of statistics, such as the mean difference in UAS, for pairs of compared trials.
+
+    A trial is one input under one choice of settings. Each table is computed when it is first used.
+    """
 
     def __init__(self, chosen: Sequence[Contrast], seed: int) -> None:
         self._chosen, self._seed = chosen, seed
@@ -46,16 +57,20 @@ class Comparison:
 
     @functools.cached_property
     def pairs(self) -> pd.DataFrame:
-        """A table with a row of statistics for each compared pair of trials or of groups of trials."""
+        """A table of statistics, such as the mean difference in UAS, with one row per compared pair.
+
+        A pair is two trials, or two groups of trials that each repeat one experiment.
+        """
         return pd.DataFrame(
             [_names(contrast) | _statistics(contrast.replicates, self._seed) for contrast in self._chosen]
         )
 
     @functools.cached_property
     def by_length(self) -> pd.DataFrame:
-        """A table with a row of statistics for each compared pair and each band of sentence lengths.
+        """A table of how compared trials differ, such as in UAS, broken down by sentence length.
 
-        Its index is the number of the pair's row in `Comparison.pairs`.
+        Each row is for one pair of trials (or of groups of trials) and one range of lengths, such as 11-20
+        words. The index is the pair's number, counting from 0.
         """
         rows, indices = [], []
         for index, contrast in enumerate(self._chosen):
@@ -71,10 +86,13 @@ class Comparison:
 def contrasts(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> tuple[list[Contrast], list[Contrast]]:
-    """Pair up the trials of runs `a` and `b`, or of `a` alone, and return two lists of what to compare.
+    """Pair the trials of run `a` with those of run `b`, or with each other if `b` is None.
 
-    The first list has each pair of single trials. In the second, pairs that are replicates of each other are
-    pooled into one pair of groups. `chosen` may name the trials of each side.
+    Return two lists of comparisons to make. The first has one item per pair of trials. The second merges the
+    pairs that repeat one comparison, for example with different seeds, into one item.
+
+    `chosen`, if given, holds two lists with the names of the trials to compare. `match` says how the
+    sentences of two trials are matched up, for example by position.
     """
     a, b = up_to_date(a), b and up_to_date(b)
     (single_a, group_a), (single_b, group_b) = (
@@ -97,10 +115,11 @@ def contrasts(
 
 
 def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group], dict[str, Group]]:
-    """Return two dicts by trial name: the trial as a group of one, and the group of all its replicates.
+    """Return two dicts that map a trial's name to the `Group` of trials that stands for it in a comparison.
 
-    If `chosen` names a single trial, the user did not ask for its replicates, so both dicts hold groups of
-    one.
+    In the first dict, the group holds that trial alone. In the second, it also holds the trial's replicates,
+    which repeat the same experiment, for example with other seeds. `chosen` holds the trial names that the
+    user asked for. If it has just one name, the second dict equals the first.
     """
     singles, groups, manifest = {}, {}, run.record
     for group in groups_of(manifest):
@@ -111,9 +130,10 @@ def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group],
 
 
 def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
-    """Return one trial of a group of replicates as a group of its own, named also by its replicate values.
+    """Return a copy of `group` that holds only the trial with this index in the run.
 
-    For example, the trial's seed is added to the `axes` that name the group.
+    `group` holds trials that repeat one experiment. The settings that tell them apart are added to the copy's
+    name, so "en (epochs=5)" may become "en (epochs=5, seed=1)".
     """
     swept = manifest.trials[index].swept
     replicate = {name: value for name, value in swept.items() if name in manifest.replicates}
@@ -121,9 +141,9 @@ def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
 
 
 def examples(singles: Sequence[Contrast]) -> pd.DataFrame:
-    """Return the sentences whose numbers of optima differ most, for each pair of trials.
+    """Return, for each compared pair of trials, the sentences whose numbers of local optima differ most.
 
-    The frame's index is the pair's position in `singles`.
+    `singles` lists the pairs. The result's index is the position of each row's pair in that list.
     """
     tables = []
     for index, contrast in enumerate(singles):
@@ -151,9 +171,10 @@ def _names(contrast: Contrast) -> dict[str, str]:
 
 
 def _order(both: pd.DataFrame) -> pd.Series:
-    """Return -1, 0 or 1 for each sentence, if trial B has fewer, equally many or more optima than trial A.
+    """Return, for each sentence, the sign of the change in its number of local optima between two trials.
 
-    The value is NaN where estimates or lower bounds leave the order uncertain.
+    `both` has one row per sentence, with the trials' columns suffixed _a and _b. The sign is that of b minus
+    a: -1, 0 or 1. It is NaN if the numbers are only estimates or lower bounds that leave the order uncertain.
     """
     order = np.full(len(both), np.nan)
     order[both.optima_high_b < both.optima_low_a] = -1
@@ -166,9 +187,10 @@ def _order(both: pd.DataFrame) -> pd.Series:
 
 
 def _log2_ratios(both: pd.DataFrame) -> pd.Series:
-    """Return log2 of trial B's count over trial A's, for each sentence that they share.
+    """Return log2(b / a) for each sentence, where a and b are its numbers of local optima in two trials.
 
-    The value is NaN where either trial has no tree, or only a lower bound on its count.
+    `both` has one row per sentence, with the trials' columns suffixed _a and _b. The result is NaN if either
+    number is 0 or only a lower bound.
     """
     a, b = (
         both[f"optima_{side}"].where((both[f"optima_{side}"] > 0) & (both[f"status_{side}"] != AT_LEAST))
@@ -183,10 +205,12 @@ def _log2_ratio(a: pd.Series, b: pd.Series) -> pd.Series:
 
 
 def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
-    """Return one row of statistics on B minus A, such as the mean difference in UAS and its interval.
+    """Return statistics on how one trial differs from another, such as the mean change in UAS.
 
-    `replicates` has the shared sentences of each pair of trials. If there are several pairs, the numbers of
-    sentences with fewer, equally many and more optima are means over the pairs.
+    `replicates` has one DataFrame per repetition of the comparison, for example per seed. Each holds the
+    shared sentences, with the two trials' columns suffixed _a and _b. Differences are b minus a, and come
+    with 95% intervals. Tallies, such as how many sentences have fewer local optima in b, are averaged over
+    the repetitions.
     """
     both = pd.concat(replicates, keys=range(len(replicates)), names=["replicate", None]).reset_index(level=0)
     n_failed, both = both.identity[both.failed].nunique(), both[~both.failed].reset_index(drop=True)

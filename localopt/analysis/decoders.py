@@ -1,4 +1,7 @@
-"""This module makes the decoders table, which has each decoder's means over the sentences of each trial."""
+"""This module makes the table that compares decoders, such as hill climbing and exact decoding.
+
+The table has each decoder's mean results, such as its UAS, over the sentences of each trial.
+"""
 
 import numpy as np
 import pandas as pd
@@ -10,20 +13,24 @@ from localopt.measures.base import Average, Columns, share
 from localopt.measures.decoders import DECODERS, QUANTITIES
 
 UAS_GAP = "uas_gap"
-"""The name of the quantity that is the best tree's UAS minus a decoder's UAS."""
+"""The name of the column that holds the highest-scoring tree's UAS minus the UAS of a decoder's output."""
 
 
 class DecodersBuilder:
-    """An accumulator that takes sentences in batches, and averages each decoder's results for each trial."""
+    """An accumulator that averages each decoder's results, such as UAS, over the sentences of each trial.
+
+    A trial is one input under one choice of settings. The sentences are added in batches.
+    """
 
     def __init__(self) -> None:
         self._means = Means()
         self._with_unproved_trees: set[int] = set()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add a batch of sentences to the means. `trials` holds the index of each sentence's trial.
+        """Add the decoders' results on a batch of sentences to the running means.
 
-        A failed sentence has no values, and so adds nothing.
+        `trials` holds the index of each sentence's trial. A sentence that has an error in place of results is
+        ignored.
         """
         n_words, best_uas = (column_as_floats(sentences[name]) for name in ("n_words", "best_tree_uas"))
         for decoder in DECODERS:
@@ -39,10 +46,10 @@ class DecodersBuilder:
         self._with_unproved_trees.update(trials[column_as_floats(sentences["best_is_certain"]) == 0].tolist())
 
     def figures(self) -> pd.DataFrame:
-        """Return the decoders' means with their intervals, in a row for each trial and metric.
+        """Return the decoders' mean results with 95% intervals, in one row per pair of trial and metric.
 
-        The column `number` is the trial's index. `metric` names a decoder and a quantity, as in
-        "one_climb_uas".
+        The column `number` is the trial's index. The column `metric` joins the names of a decoder and a
+        quantity: "one_climb_uas" is the UAS of the decoder "one_climb".
         """
         figures = self._means.frame()
         figures.loc[figures.metric == f"best_tree_{UAS_GAP}", ["low", "high"]] = 0.0
@@ -53,9 +60,10 @@ class DecodersBuilder:
 
 
 def decoders_columns(figures: pd.DataFrame) -> tuple[np.ndarray, Columns]:
-    """Reshape the means from `DecodersBuilder.figures` into a row for each trial and each decoder it ran.
+    """Pivot the decoders' mean results into one row per pair of trial and decoder.
 
-    Return the index of each row's trial, and the other columns of the decoders table.
+    `figures` has one row per pair of trial and metric, such as "one_climb_uas". Return an array with the
+    trial index of each new row, and the new columns by name, such as `decoder` and `uas`.
     """
     numbers = figures.number.unique()
 
@@ -74,10 +82,11 @@ def decoders_columns(figures: pd.DataFrame) -> tuple[np.ndarray, Columns]:
 
 
 def decoder_figures(table: pd.DataFrame) -> pd.DataFrame:
-    """Reshape an earlier release's decoders table into a row for each trial and metric.
+    """Unpivot a table of decoders' mean results into one row per pair of trial and metric.
 
-    A metric names a decoder and a quantity, as in "one_climb_uas". The rows have no intervals, since that
-    release stored none.
+    `table` was stored by an earlier release, and has one row per pair of trial and decoder. A metric joins
+    the names of a decoder and a column, as in "one_climb_uas". The result has no confidence intervals, since
+    that release stored none.
     """
     best_uas = table[table.decoder == "best_tree"].set_index("number").uas
     table = table.assign(**{UAS_GAP: table.number.map(best_uas) - table.uas})

@@ -18,9 +18,10 @@ COLUMNS = ["table", "trial", "sentence_id", "column", "stored", "fresh"]
 """The columns of the table that lists each cell in which a stored run and its reproduction differ."""
 
 TABLES_UNDER_A_LIMIT = ("sentences", "branches")
-"""The tables that are compared when only the first sentences of each trial are reproduced.
+"""The names of the tables that are checked when a stored run is repeated on only its first sentences.
 
-Most other tables summarise a whole trial, so a part of its sentences cannot confirm them.
+Each row of these tables is about a single sentence. Most other tables summarise all the sentences, so a
+partial rerun cannot confirm them.
 """
 
 _ROW_NAMES = {
@@ -30,7 +31,10 @@ _ROW_NAMES = {
     "decoders": ["decoder"],
     "groups": ["metric"],
 }
-"""For each table, the columns that tell apart its rows for one trial, one sentence or one group of trials."""
+"""For each table, the extra columns that are needed to identify a row, beyond its trial and sentence.
+
+For example, the table "words" has several rows per sentence, and its column "word" tells them apart.
+"""
 
 _ROUNDING_OF_SUMS = 1e-12
 """The relative and absolute tolerance for comparing floats with those that an earlier release stored.
@@ -48,12 +52,15 @@ class Differences(NamedTuple):
     table: str
     column: str
     rows: pd.DataFrame
-    """A row for each differing cell, with the values that locate it, such as its trial and sentence id."""
+    """One row per cell that differs between two runs, with columns that locate it, such as `sentence_id`."""
     stored: list[Any]
     fresh: list[Any]
 
     def frame(self) -> pd.DataFrame:
-        """Return a row for each differing cell, with its table, trial, sentence, column and both values."""
+        """Return one row per cell that differs between a stored run and its rerun.
+
+        The columns are `table`, `trial`, `sentence_id`, `column`, and the two values, `stored` and `fresh`.
+        """
         names = {name: self.rows[name].tolist() if name in self.rows else None for name in COLUMNS[1:3]}
         values = {
             "stored": pd.Series(self.stored, dtype=object),
@@ -62,7 +69,11 @@ class Differences(NamedTuple):
         return pd.DataFrame({"table": self.table, **names, "column": self.column, **values})
 
     def place_of(self, cell: int) -> str:
-        """Describe the row of the differing cell with this index, as in "en, sentence s1, word 3"."""
+        """Return, for a message, the location of a table cell that differs between two runs.
+
+        `cell` is an index into this object's differing cells. An example is "en, sentence s1, word 3", where
+        "en" is the trial's name.
+        """
         row = self.rows.iloc[cell]
         sentence = [f"sentence {row.sentence_id}"] if "sentence_id" in row else []
         within = [f"{name} {row[name]}" for name in _ROW_NAMES.get(self.table, []) if name in row]
@@ -80,9 +91,9 @@ class CellComparison:
     """
 
     def __init__(self, stored: Tables, fresh: Tables, limit: int | None) -> None:
-        """Choose which tables to compare between the stored run and the fresh run.
+        """Prepare to compare the tables of a stored run with those of a fresh rerun.
 
-        A `limit` says that the fresh run has only the first `limit` sentences of each trial.
+        If `limit` is given, the rerun covered only that many sentences at the start of each input.
         """
         self._is_earlier = stored.record.columns_version < COLUMNS_VERSION
         self._is_before_0_4 = stored.record.columns_version < COLUMNS_VERSION_OF_0_4
@@ -96,9 +107,9 @@ class CellComparison:
         ]
 
     def differences(self) -> Iterator[Differences]:
-        """Yield the differing cells of each column that has any.
+        """Yield the cells that differ between a stored run and its rerun, one table column at a time.
 
-        If one of the runs lacks a row, its cells in that row count as None.
+        A row that is missing from one run is treated as a row of None there.
         """
         for table in self.tables:
             if self._stored.is_stored_like(self._fresh, table):
@@ -118,9 +129,10 @@ class CellComparison:
                     yield Differences(table, column, rows.iloc[numbers], then, now)
 
     def _to_compare(self, stored: Sequence[str], fresh: Sequence[str]) -> list[str]:
-        """Return the names of the tables or columns to compare, given those of the stored and the fresh run.
+        """Return which tables, or which columns, to compare between a stored run and its fresh rerun.
 
-        A name is left out if one run lacks it only because another release wrote that run.
+        `stored` and `fresh` are the names that each run has. A name is left out if it is missing from one run
+        only because different releases of localopt wrote the two runs.
         """
         if self._is_before_0_4:
             return [name for name in stored if name in fresh]
@@ -128,10 +140,10 @@ class CellComparison:
         return list(dict.fromkeys([*(name for name in fresh if name not in added), *stored]))
 
     def _paired_rows(self, table: str) -> pd.DataFrame:
-        """Match the rows of a table in the stored run with those in the fresh run.
+        """Match up the rows of the named table between a stored run and its fresh rerun.
 
-        Return the values that identify each row, and its numbers in the two runs as `stored_row` and
-        `fresh_row`. The number is `_NO_ROW` in a run that lacks the row.
+        The result has the columns that identify a row, such as `trial`. Its columns `stored_row` and
+        `fresh_row` hold the row's index in each run, or -1 if that run lacks the row.
         """
         stored, fresh = _rows_of(self._stored, table, "stored_row"), _rows_of(self._fresh, table, "fresh_row")
         if self._limit:
@@ -156,7 +168,10 @@ class CellComparison:
         return rows.fillna(dict.fromkeys(numbers, _NO_ROW)).astype(dict.fromkeys(numbers, int))
 
     def _are_the_same(self, stored: Any, fresh: Any) -> bool:
-        """Return whether two cells agree, allowing for rounding only if an earlier release stored the run."""
+        """Return whether a table cell of a stored run equals the same cell of a fresh rerun.
+
+        Tiny differences between floats are ignored only if an earlier release wrote the stored run.
+        """
         if stored == fresh or (_is_null(stored) and _is_null(fresh)):
             return True
         may_be_rounding = self._is_earlier and isinstance(stored, float) and isinstance(fresh, float)
@@ -171,9 +186,9 @@ def _is_null(value: Any) -> bool:
 
 
 def _rows_of(tables: Tables, table: str, number: str) -> pd.DataFrame:
-    """Return the values that identify each row of a table, such as its trial and the sentence's position.
+    """Return the columns that identify the rows of the named table, such as `trial` and `position`.
 
-    Each row's index is added as a column, whose name is given by `number`.
+    One more column holds the row indices 0, 1, 2 and so on. The argument `number` is that column's name.
     """
     is_by_sentence = table not in ("summary", "restarts", "decoders", "groups")
     keys = ["trial", *(["position"] if is_by_sentence else []), *_ROW_NAMES.get(table, [])]
@@ -190,7 +205,10 @@ def _rows_of(tables: Tables, table: str, number: str) -> pd.DataFrame:
 
 
 def _group_names(tables: Tables) -> list[str]:
-    """Return the name of the group of replicate trials that each row of a run's groups table describes."""
+    """Return, for each row of a run's table "groups", the name of the group of trials that it describes.
+
+    A group holds trials that repeat one experiment, and has a name such as "en (epochs=5)".
+    """
     names = dict(enumerate(group.name for group in groups_of(tables.record)))
     metrics = _cells(tables, "groups", "metric", np.arange(tables.n_rows("groups"))).to_numpy()
     return [names.get(number, "") for number in groups_of_rows(metrics).tolist()]

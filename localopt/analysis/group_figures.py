@@ -1,6 +1,7 @@
-"""This module computes each reported number for a group of replicate trials, with its 95% interval.
+"""This module averages statistics, such as UAS, over replicate trials, and gives them 95% intervals.
 
-Such a number, like the UAS, is called a figure. Reports only format the figures that are computed here.
+Replicates are trials that repeat one experiment, for example with different seeds. In the code, a statistic
+is called a figure. Reports only format the numbers that are computed here.
 """
 
 from collections.abc import Sequence
@@ -23,20 +24,24 @@ from localopt.store.tables import Tables, as_frame
 
 
 def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """Average a statistic over replicate trials, and return each mean with its 95% interval.
+    """Average statistics over replicate trials, and return each mean with its 95% interval.
 
-    Rows that agree in the columns `by` are replicates. Their mean is null unless each of them has a value.
-    The interval has two margins, which add in quadrature. One is Student's margin over the replicates. The
-    other is the mean of their own margins over the sentences. That one does not shrink with more replicates,
-    since replicates may share all their sentences.
+    Replicates are trials that repeat one experiment, for example with different seeds. The mean is NaN if any
+    replicate lacks a value.
+
+    The interval combines two margins, as the root of the sum of their squares. The first is Student's t
+    margin over the replicates. The second is the mean margin of the replicates' own intervals. The second
+    does not shrink with more replicates, since they may all use the same sentences.
 
     Args:
-        figures: A row for each trial and statistic, with its `value`, its interval from `low` to `high`, its
-            possible range from `least` to `most`, and perhaps the flags `estimated` and `at_least`.
-        by: The columns that together name one statistic of one group of replicates.
+        figures: One row per pair of trial and statistic. It has a `value`, an interval from `low` to `high`,
+            and a possible range from `least` to `most`. The optional flags `estimated` and `at_least` mark a
+            value as an estimate or a lower bound.
+        by: The columns to group by. Rows that agree in them are averaged together.
 
     Returns:
-        The columns `by`, and `replicates`, `mean`, `sd`, `low`, `high`, `estimated` and `at_least`.
+        The columns in `by`, the number of `replicates` with a value, `mean`, `sd`, `low`, `high`, and the two
+        flags.
     """
     rows = figures.reindex(columns=[*by, "value", *INTERVAL]).assign(
         estimated=figures.get("estimated", False), at_least=figures.get("at_least", False)
@@ -72,14 +77,16 @@ def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 def groups_table(
     manifest: Manifest, summary: pd.DataFrame, intervals: pd.DataFrame, others: Sequence[pd.DataFrame]
 ) -> pa.Table:
-    """Return the groups table, with a mean and an interval for each metric and group of replicate trials.
+    """Return the table of each statistic's mean and 95% interval over each group of replicate trials.
+
+    Replicates are trials that repeat one experiment, for example with different seeds.
 
     Args:
-        manifest: The run's manifest.
-        summary: The run's summary table.
-        intervals: The intervals of the summary's figures, as `summary_figures` takes them.
-        others: The statistics that the summary lacks, such as the decoders', with a row for each trial's
-            `number` and each `metric`.
+        manifest: The description of the run and its trials.
+        summary: One row per trial, with a column for each statistic, such as `uas`.
+        intervals: The intervals of those statistics, from `low` to `high`. A row is identified by the trial's
+            index, `number`, and the statistic's name, `metric`.
+        others: Further statistics, such as each decoder's UAS, with the same columns and a `value`.
     """
     numbers, n_names = group_numbers(manifest), trial_columns(manifest.trials).num_columns
     of_summary = summary_figures(manifest.trials, summary.iloc[:, n_names:], intervals)
@@ -95,10 +102,12 @@ def groups_table(
 
 
 def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
-    """Set each group's rows `restarts_for_99_low` and `_high` to the ends of its `restarts_for_99` interval.
+    """Copy the ends of the interval for "restarts_for_99" into two rows of their own, in place.
 
-    The two rows exist because the summary table has such columns. Left alone, they would hold the means of
-    the trials' own ends, and disagree with the group's interval. `figures` is changed in place.
+    That statistic is the number of restarts that finds the best tree in 99% of sentences. `figures` has one
+    row per pair of statistic and group of repeated trials. Its rows "restarts_for_99_low" and
+    "restarts_for_99_high" start as means of the single trials' interval ends, which would disagree with the
+    group's own interval.
     """
     needed, *names = RESTARTS_NEEDED
     by_group = figures[figures.metric == needed].set_index("group")
@@ -111,9 +120,10 @@ def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
 def _with_every_replicate(
     figures: pd.DataFrame, groups: np.ndarray, by: Sequence[str] = ("metric",)
 ) -> pd.DataFrame:
-    """Return the trials' statistics, with an empty row wherever a trial lacks one that a replicate of it has.
+    """Pad a table of statistics with NaN rows, so that all the trials of a group have the same statistics.
 
-    `groups` holds the number of each trial's group of replicates, and the columns `by` name a statistic.
+    `figures` has one row per pair of trial and statistic, and its columns `by` name the statistic. `groups`
+    holds each trial's group number. A group holds trials that repeat one experiment.
     """
     trials = pd.DataFrame({"number": np.arange(len(groups)), "group": groups})
     wanted = (
@@ -123,10 +133,11 @@ def _with_every_replicate(
 
 
 def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
-    """Return one record that stands for a group of replicate trials, with the swept values that they share.
+    """Return one record that stands for `trials`, which repeat one experiment, such as with several seeds.
 
-    The settings named in `replicates` are dropped. A value that differs among the trials, such as a path, is
-    None.
+    It is a copy of the first trial, except in `swept`, the dict of the settings that the run varies. There,
+    the settings named in `replicates`, such as the seed, are dropped. Any other value that differs among the
+    trials becomes None.
     """
     swept = {
         name: value if all(other.swept[name] == value for other in trials) else None
@@ -137,9 +148,10 @@ def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
 
 
 def groups_of_run(tables: Tables) -> pd.DataFrame:
-    """Return a run's groups table, which has the means and intervals of each group of replicate trials.
+    """Return a run's table of means and 95% intervals over trials that repeat one experiment.
 
-    If an earlier release stored the run, the table is computed again from the run's other tables.
+    The table is normally read as it was stored. For a run of an earlier release, it is recomputed from the
+    run's other tables.
     """
     if tables.record.columns_version >= GROUP_INTERVALS_SINCE:
         return tables.frame("groups")
@@ -152,17 +164,19 @@ def groups_of_run(tables: Tables) -> pd.DataFrame:
 
 
 def groups_of_rows(metrics: np.ndarray) -> np.ndarray:
-    """Return the number of the group that each row of a groups table describes, given its column `metric`.
+    """Number the consecutive groups of rows in a table of statistics, and return each row's group number.
 
-    This relies on the rows of every group of replicate trials beginning with the same metric.
+    `metrics` is the column that names each row's statistic. Every group must begin with the same name. For
+    example, ["uas", "las", "uas", "las"] gives [0, 0, 1, 1].
     """
     return np.asarray(np.cumsum(metrics == metrics[:1]) - 1)
 
 
 def groups_as_earlier_releases_made_them(tables: Tables) -> pd.DataFrame:
-    """Return a run's groups table as releases up to 0.4.0 defined it, to check one that they have stored.
+    """Recompute a run's table of means over repeats of each experiment, as releases up to 0.4.0 did.
 
-    Their means left out the replicates that had no value, and their intervals were over replicates alone.
+    Those releases skipped a repeat that had no value, and their intervals ignored the variation among
+    sentences. The result is for checking a table that such a release stored.
     """
     manifest, groups = tables.record, tables.frame("groups")
     values = summary_values(tables.summary.iloc[:, trial_columns(manifest.trials).num_columns :])
@@ -184,10 +198,12 @@ def groups_as_earlier_releases_made_them(tables: Tables) -> pd.DataFrame:
 
 
 def group_curves(tables: Tables) -> pd.DataFrame:
-    """Return the curves of search success and score gap against restarts, for each group of replicate trials.
+    """Return curves of how hill climbing improves with restarts, averaged over repeats of each experiment.
 
-    There is a row for each `group`, `length`, `restarts` and `metric`, which is "found_global" or
-    "score_gap". The other columns hold the mean and its interval, as `over_replicates` returns them.
+    A row is identified by its `group` of repeated trials, its range of sentence lengths (`length`), its
+    number of `restarts`, and its `metric`. The metric is "found_global" (how often the best tree is found) or
+    "score_gap" (how far the search scores below that tree). The value is in `mean`, and its 95% interval in
+    `low` and `high`.
     """
     points = ["length", "restarts", "metric"]
     columns = ["number", *points, "found_global", "found_global_ci_low", "found_global_ci_high", "score_gap"]
@@ -200,6 +216,9 @@ def group_curves(tables: Tables) -> pd.DataFrame:
 
 
 def _numbered(tables: Tables, name: str) -> pd.DataFrame:
-    """Read the named table, with its columns that name the trial replaced by the trial's index, `number`."""
+    """Read a run's table `name`, and identify each row's trial by its index, in a new column `number`.
+
+    The leading columns, which hold the trial's dataset, name and settings, are dropped.
+    """
     table, n_names = tables.frame(name), trial_columns(tables.record.trials).num_columns
     return table.iloc[:, n_names:].assign(number=pd.Index(tables.summary.trial).get_indexer(table.trial))

@@ -15,10 +15,11 @@ from localopt.wording import setting_text
 
 
 def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
-    """Return, for each trial, the swept values and labels that tell its experiment from the run's others.
+    """Return, for each trial, the values that say which experiment it belongs to, such as {"epochs": 5}.
 
-    Settings that only distinguish replicates, such as the seed, are left out. File paths are left out too, if
-    the other values are enough to tell the dataset's trials apart.
+    They are the settings that the run varies, and any user-defined tags. Settings that only mark repetitions
+    of an experiment, such as the seed, are left out. File paths are kept only if they are needed to tell a
+    dataset's trials apart.
     """
     needs_paths = {
         dataset: not told_apart([t for t in manifest.trials if t.dataset == dataset])
@@ -35,7 +36,11 @@ def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
 
 
 class Swept(Protocol):
-    """A trial or its record in a manifest, either of which has swept values and the names of labels."""
+    """Any object that describes a trial (one input under one choice of settings) by two attributes.
+
+    `swept` maps names to values, for the settings that the run varies and for user-defined tags such as
+    epoch=3. `labels` lists which of those names are tags.
+    """
 
     @property
     def swept(self) -> Mapping[str, Any]: ...
@@ -45,12 +50,19 @@ class Swept(Protocol):
 
 
 def is_path(trial: Swept, name: str) -> bool:
-    """Return whether the swept value called `name` is a file's path, and not a label with the same name."""
+    """Return whether `name` is one of the trial's settings that hold a file path, such as "gold".
+
+    The answer is False if `name` is a user-defined tag of the trial that is merely spelled like such a
+    setting.
+    """
     return name in PATH_KEYS and name not in trial.labels
 
 
 def told_apart(trials: Sequence[Swept]) -> bool:
-    """Return whether one dataset's trials all differ in a swept value or label that is not a file's path."""
+    """Return whether the trials of one dataset can all be told apart without using their file paths.
+
+    Trials are compared by the settings that the run varies, and by their user-defined tags, such as epoch=3.
+    """
     others = {repr([item for item in trial.swept.items() if not is_path(trial, item[0])]) for trial in trials}
     return len(others) == len(trials)
 
@@ -68,9 +80,12 @@ class Group(NamedTuple):
     title: str
     """The dataset's title for display, or its name in the config if it has no title."""
     axes: dict[str, Any]
-    """The swept values and labels that these trials share, and that tell them from the run's other groups."""
+    """The settings and user-defined tags that set this group of trials apart, such as {"epochs": 5}."""
     indices: list[int]
-    """The positions of the group's trials in the manifest's list of trials, and so in the summary table."""
+    """The indices of this group's trials in the run's list of trials.
+
+    They are also row numbers in the summary table, which has one row per trial.
+    """
 
     @property
     def name(self) -> str:
@@ -78,7 +93,10 @@ class Group(NamedTuple):
 
 
 def groups_of(manifest: Manifest) -> list[Group]:
-    """Return a run's groups of replicate trials, in the order of each group's first trial."""
+    """Group a run's trials so that each group repeats one experiment, for example with different seeds.
+
+    The groups are returned in the order of their first trials.
+    """
     groups: dict[int, Group] = {}
     numbered = zip(group_numbers(manifest).tolist(), manifest.trials, axes_of(manifest), strict=True)
     for index, (number, trial, axes) in enumerate(numbered):
@@ -88,9 +106,9 @@ def groups_of(manifest: Manifest) -> list[Group]:
 
 
 def group_numbers(manifest: Manifest) -> np.ndarray:
-    """Return the number of each trial's group of replicates.
+    """Return a group number for each trial of a run, counting from 0 in order of first appearance.
 
-    Groups are numbered from 0 as they first appear.
+    Trials share a group if they repeat one experiment, for example with different seeds.
     """
     keys = [
         repr((trial.dataset, axes)) for trial, axes in zip(manifest.trials, axes_of(manifest), strict=True)

@@ -20,32 +20,37 @@ LEAST_SENTENCES = 10
 Fewer sentences cannot show how skewed the differences are.
 """
 LEAST_DIFFERING = 6
-"""The fewest sentences whose difference must be other than the commonest one, for an interval to be given.
+"""The fewest per-sentence differences that must be unequal to the commonest, for a confidence interval.
 
-With fewer, the spread of the differences says too little.
+For example, if two parsers' difference in UAS is 0 on all but 5 sentences, the mean difference gets no
+interval. So few sentences say too little about the spread.
 """
 
 _RESAMPLES = 2000
 _CELLS_PER_BATCH = 40_000
 """The number of random draws in one batch of bootstrap resamples, chosen to fit in a processor's cache."""
 _MOST_SENTENCES_KEPT = 10_000
-"""The most sentences for which the bootstrap's resamples are cached, at which point they take 20 MB.
+"""The largest sample, in sentences, whose bootstrap resamples are cached. At this size they take 20 MB.
 
-For more sentences, the resamples are drawn again for each interval.
+For a larger sample, the resamples are drawn again for each confidence interval.
 """
 LEVEL = 0.95
 _SMALL_SAMPLE_ALLOWANCE = 0.15
-"""The amount that is divided by the number of sentences, and then added to the bootstrap's confidence level.
+"""A correction for small samples: with n sentences, the bootstrap's confidence level is 0.95 + 0.15 / n.
 
-Without it, an interval from a few skewed differences would hold in fewer than 95% of samples.
+Without it, an interval from a few skewed values would cover the true mean in fewer than 95% of samples.
 """
 _SKEW_ALLOWANCE = 1.2
-"""The largest share by which the part of a bootstrap interval that lies beyond Student's is lengthened.
+"""How much a bootstrap confidence interval is widened, since small samples understate their skew.
 
-A small sample tends to be less skewed than the distribution that it comes from.
+Where the interval reaches a distance d beyond Student's t interval, it is extended by at most a further 1.2 *
+d. The extension shrinks as the sample grows.
 """
 _MANY_SENTENCES = 100
-"""The number of sentences at which the widening of a bootstrap interval for skew has fallen to half."""
+"""The sample size, in sentences, at which a bootstrap interval's extra width for skew is halved.
+
+With n sentences, the extra width is scaled by 100 / (100 + n).
+"""
 
 
 class Interval(NamedTuple):
@@ -88,12 +93,12 @@ def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> 
 
 
 def _resampled(values: np.ndarray, weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weighted mean and its standard error for each bootstrap resample of some values.
+    """Return the weighted mean of `values` and its standard error, for each bootstrap resample.
 
-    Both follow from five sums over a resample, which need only how often it draws each value. The values
-    should lie around 0, or the sums of their squares would lose digits.
+    The values should be centred near 0, or the sums of their squares would lose precision.
     """
     size, weighted = len(values), weights * values
+    # The mean and its error follow from five sums, which need only how often a resample draws each value.
     terms = np.column_stack([weights, weighted, weights**2, weights * weighted, weighted**2])
     batches = _kept_resamples(size, seed) if size <= _MOST_SENTENCES_KEPT else _resamples(size, seed)
     w, wx, ww, wwx, wwxx = np.concatenate([times.astype(float) @ terms for times in batches]).T
@@ -116,23 +121,25 @@ def _resamples(size: int, seed: int) -> Iterator[np.ndarray]:
 
 @functools.lru_cache(maxsize=8)
 def _kept_resamples(size: int, seed: int) -> list[np.ndarray]:
-    """Return all the batches of bootstrap resamples of `size` values, and cache them.
+    """Return and cache bootstrap resamples of `size` values, as a list of arrays with one row per resample.
 
-    A comparison needs hundreds of intervals over the same number of sentences.
+    A row says how often each value is drawn. The cache helps because a comparison of trials needs hundreds of
+    confidence intervals for the same sample size.
     """
     return list(_resamples(size, seed))
 
 
 def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
-    """Return the mean difference over replicate trials and sentences, with a 95% interval over both.
+    """Return the weighted mean of per-sentence differences from repeated comparisons, with a 95% interval.
 
-    Student's margin over the replicates' means and the margin over the sentences' means add in quadrature.
-    Noise that is peculiar to one sentence in one replicate is in both, so the interval errs on the wide side.
+    A repetition, such as one with another seed, is a replicate. The interval combines a margin over sentences
+    with Student's t margin over replicates, as the root of the sum of their squares. Both margins include the
+    noise of single values, so the interval errs on the wide side.
 
     Args:
         differences: An array of shape (replicates, sentences), with NaN where a replicate lacks a sentence.
         weights: A weight for each sentence.
-        seed: The seed of the bootstrap.
+        seed: The seed of the bootstrap over sentences.
     """
     is_known = ~np.isnan(differences)
     replicates, sentences = is_known.any(axis=1), is_known.any(axis=0)
@@ -167,7 +174,7 @@ def obstacle_to_interval(differences: np.ndarray) -> str | None:
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Return the weighted mean of some values, and its standard error when taken as a ratio of two sums."""
+    """Return the weighted mean of some values, and its standard error as a ratio estimator."""
     size, total = len(values), float(weights.sum())
     mean = float((values * weights).sum()) / total
     squares = (((values - mean) * weights) ** 2).sum()

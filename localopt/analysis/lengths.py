@@ -5,10 +5,13 @@ import pandas as pd
 import scipy
 
 BANDS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": np.inf}
-"""The bands of sentence length by which results are broken down, each with its greatest number of words."""
+"""The ranges of sentence length by which results are broken down, as a map from name to most words."""
 
 _FALSE_LINKS = 0.03
-"""The accepted chance of a false finding, in any trial of a run, that the count correlates with a column."""
+"""The significance level for testing whether the number of local optima correlates with, say, UAS.
+
+It is the family-wise error rate over all the trials of a run.
+"""
 
 
 def length_bands(n_words: pd.Series) -> pd.Series:
@@ -16,11 +19,11 @@ def length_bands(n_words: pd.Series) -> pd.Series:
 
 
 def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
-    """Return, for each trial, Spearman's correlation between a column and the sentences' numbers of optima.
+    """Return, for each trial, Spearman's correlation of `column` with the sentences' numbers of local optima.
 
-    `overall` ranks all of a trial's sentences together, and `length_fixed` ranks each only among those of its
-    own length. `is_clear` is true if chance alone would give any trial so strong a `length_fixed` correlation
-    in fewer than 3% of runs.
+    The result's column `overall` is the plain correlation. `length_fixed` controls for length, by ranking
+    each sentence only among sentences of the same length. `is_clear` says whether `length_fixed` is
+    significant at the 3% level, with a Bonferroni correction for the number of trials.
     """
     judged = sentences[["trial", "n_words", "optima", column]].dropna().astype({column: float})
     overall, fixed = (_rank_sums(judged, column, strata) for strata in (["trial"], ["trial", "n_words"]))
@@ -39,10 +42,12 @@ def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
 
 
 def _rank_sums(judged: pd.DataFrame, column: str, strata: list[str]) -> pd.DataFrame:
-    """Return each trial's sums for a rank correlation between the number of optima, x, and a column, y.
+    """Return, for each trial, the sums `xy`, `xx` and `yy` from which a rank correlation is computed.
 
-    Sentences are ranked among those that agree in the columns `strata`. The column `variance` is the variance
-    that the sum `xy` would have if the ranks were shuffled within each stratum.
+    `judged` has one row per sentence. x is a sentence's centred rank by number of local optima, and y is its
+    centred rank by `column`. Ranks are taken within sets of sentences that agree in the columns `strata`. The
+    result's column `variance` is the variance that `xy` would have if the ranks were shuffled within each
+    set.
     """
     groups = judged.groupby(strata, observed=True)
     # Ranks run from -1/2 to 1/2 in every stratum, so their mean is 0.

@@ -18,7 +18,10 @@ from localopt.store.tables import Tables
 from localopt.wording import listing
 
 HARDNESS = {"climb_success_rate": True, "optima": False, "optima_found": False}
-"""The columns by which sentences are ranked as hard to search, each with whether a lower value is harder."""
+"""The columns that rank sentences by how hard they are to search, in order of priority.
+
+True means that a lower value is harder, and False that a higher value is harder.
+"""
 
 READABLE_WORDS = 20
 """The most words that a sentence may have for its drawing in the report to count as easy to read."""
@@ -31,14 +34,15 @@ More are shortlisted than are drawn, since several datasets may hold the same se
 """
 
 _MOST_IDS_COMPARED = 20_000
-"""The most sentence ids that are searched for one like a mistyped id. Searching more would take seconds."""
+"""The most sentence ids that are scanned to suggest a fix for a mistyped id. More would take seconds."""
 
 
 def find_sentence(tables: Tables, sentence_id: str, trial: str | None) -> tuple[TrialRecord, int]:
-    """Return the trial that holds the sentence with this id, and the sentence's position in its input.
+    """Return the trial that holds the sentence with this id, and the sentence's position in the input.
 
-    If several trials hold the sentence, `trial` must be the full name of one of them. Raise InputError if it
-    is not, or if there is no such sentence.
+    A trial is one input under one choice of settings. The argument `trial` is a trial's name, and may be None
+    if only one trial holds the sentence. Raise InputError if the sentence is not found, or if a name is
+    needed and none is given.
     """
     stored_id = sentence_id.encode(errors="replace").decode()
     rows = tables.frame("sentences", ["trial", "position"], ("sentence_id", [stored_id]))
@@ -112,10 +116,11 @@ def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
 
 
 def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None) -> tuple[str, str]:
-    """Return the id of the hardest sentence that the named trials share, and the trial where it is hardest.
+    """Return the id of a run's hardest sentence to search, and the name of the trial in which it is hardest.
 
-    If no trial is named, every sentence of the run is considered. The hardest is the one where climbs fail
-    most often, and then the one with the most optima.
+    The hardest sentence is the one where climbs miss the best tree most often. Ties go to the sentence with
+    the most local optima. If `trials` names any trials, only the sentences that all of them hold are
+    considered. Sentences longer than `max_words` are skipped.
     """
     columns = ["trial", "sentence_id", "n_words", *HARDNESS]
     rows = _counted_or_searched(tables.frame("sentences", columns, ("trial", trials) if trials else None))
@@ -128,7 +133,10 @@ def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None)
 
 
 def _counted_or_searched(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return the sentences that have a count or a search result. Raise InputError if the run did neither."""
+    """Return the sentences whose local optima were counted, or on which hill climbing was run.
+
+    Raise InputError if the table has no columns for either kind of result.
+    """
     columns = [name for name in HARDNESS if name in sentences]
     if not columns:
         raise InputError(
@@ -138,10 +146,11 @@ def _counted_or_searched(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def hardest_sentences(tables: Tables) -> pd.DataFrame:
-    """Return the rows of the few hardest sentences, which the report draws, with the hardest first.
+    """Return the table rows of the few sentences that the report draws as the hardest to search.
 
-    Each sentence appears once, under the trial where it is hardest, and the places are shared among the
-    datasets.
+    The hardest comes first, which is the one where climbs miss the best tree most often. A sentence that is
+    in several trials appears once, with its hardest result. Each dataset supplies at most an equal share of
+    the sentences, rounded up.
     """
     hardness = [name for name in HARDNESS if name in tables.columns("sentences")]
     slabs = tables.slabs("sentences", ["dataset", "position", "n_words", *hardness])
@@ -160,16 +169,19 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
 
 
 def _candidates(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return a shortlist of each dataset's hardest sentences, each under the trial where it is hardest."""
+    """Return up to ten sentences per dataset that are the hardest to search, as candidates for drawing.
+
+    If a sentence has rows from several trials, only the row with its hardest result is kept.
+    """
     distinct = _worth_drawing(sentences).drop_duplicates(["dataset", "position"])
     return distinct.groupby("dataset", observed=True).head(_CANDIDATES)
 
 
 def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return the sentences that have several optima, and so are worth drawing, with the hardest first.
+    """Return the sentences that would make good drawings in the report, with the hardest to search first.
 
-    If climbs fail in some of them, only those are kept. If some of the kept ones are short enough to read in
-    a drawing, the longer ones are dropped too.
+    They must have at least two local optima. Two more filters follow, and each is skipped if it would leave
+    nothing. First, some climbs must miss the best tree. Second, the sentence must have at most 20 words.
     """
     known = sentences.reindex(columns=["n_words", *HARDNESS]).astype(float)
     is_kept = (known.optima >= 2) | (known.optima_found >= 2)
@@ -180,10 +192,11 @@ def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
-    """Return the data for drawing a run's hardest sentences, from its hardest.json, by trial and position.
+    """Read the data for drawing a run's hardest-to-search sentences from the run's file hardest.json.
 
-    The result is empty if the file cannot be read, or the run is unfinished or in folder format 1. An earlier
-    release may have stored other sentences than this one would choose.
+    The keys are (trial name, sentence's position in the input). The result is empty if the run is unfinished,
+    or the file is unreadable or missing, as in the oldest run folders. An earlier release may have chosen
+    other sentences than the current release would.
     """
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         stored = [] if tables.partial else json.loads((tables.folder / HARDEST).read_bytes())
@@ -192,9 +205,10 @@ def stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
 
 
 def recorded_survey(tables: Tables, trial: str, position: int) -> Survey | None:
-    """Return the description of a sentence's optima that the run stored, or None if it stored none.
+    """Return the stored description of a sentence's local optima, or None if the run stored none.
 
-    A run stores such descriptions only for sentences that a user's own function scores.
+    `trial` is a trial's name, and `position` is the sentence's place in the input. A run stores such
+    descriptions only if its trees are scored by a user's own Python function.
     """
     if "surveys" not in tables:
         return None

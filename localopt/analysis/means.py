@@ -9,27 +9,32 @@ from localopt.measures.base import Average
 from localopt.measures.shares import Sums, share_interval
 
 _LEAST_APART = 10
-"""The fewest values that must differ from a metric's baseline for them to show how far unseen values lie.
+"""The fewest nonzero values that a sample needs before a metric's range is estimated from the sample.
 
-The baseline is the metric's lowest possible value, or 0 if it can be negative. With fewer such values, the
-interval allows for the metric's whole range.
+With fewer, the confidence interval of the mean assumes that the metric's whole possible range can occur. If
+the metric's lowest possible value is positive, that value takes the place of zero.
 """
 
 _UNSEEN_REACH = 20
-"""The allowance that a mean's interval makes for values more extreme than any in the sample.
+"""The allowance that a mean's confidence interval makes for values more extreme than any in the sample.
 
-If k values differ from the metric's baseline, which is usually 0, an unseen value may lie 1 + 20/k times as
-far from the baseline as the furthest of them.
+Suppose that k sampled values are nonzero, and the largest magnitude is m. Unseen values are then assumed to
+reach at most m * (1 + 20 / k). For a metric whose lowest possible value is positive, distances are measured
+from that value instead of 0.
 """
 
 Renumbering = Callable[[np.ndarray], np.ndarray]
-"""A function that maps the numbers of some sets of sentences to those of larger sets that contain them."""
+"""A function that maps integer ids of sets of sentences to the ids of larger sets that contain them.
+
+For example, it may map the id for a dataset's short sentences to the id for all its sentences.
+"""
 
 
 class Means:
-    """An accumulator of means and their 95% intervals, over numbered sets of sentences such as trials.
+    """An accumulator of per-sentence values, which yields their means with 95% confidence intervals.
 
-    It takes the sentences in batches, and keeps only their sums.
+    Sentences are added in batches, each with an integer id that says which set it is averaged in, such as the
+    index of its trial. Only running sums are kept.
     """
 
     def __init__(self) -> None:
@@ -39,15 +44,14 @@ class Means:
     def add(
         self, numbers: np.ndarray, averages: Mapping[str, Average], whole_of: Renumbering | None = None
     ) -> None:
-        """Add a batch of sentences' values to the means.
-
-        Sentences that have the same number, such as that of their trial, must be next to each other.
+        """Add a batch of per-sentence values to the running means, which are kept for each set of sentences.
 
         Args:
-            numbers: For each sentence, the number of the set that it is averaged in.
-            averages: The sentences' values, by the name of their mean.
-            whole_of: A function from the sets' numbers to those of larger sets, in which the sentences are
-                averaged too.
+            numbers: For each sentence, the integer id of its set, such as the index of its trial. Equal ids
+                must be adjacent.
+            averages: The sentences' values and weights for each metric, by name, such as "uas".
+            whole_of: A function that maps each set's id to the id of a larger set. If it is given, the
+                sentences are averaged in the larger sets too.
         """
         for name, average in averages.items():
             is_known = ~np.isnan(average.values)
@@ -59,10 +63,11 @@ class Means:
                     self._slabs.append(np.vstack([whole_of(sums[0].astype(int)), sums[1:]]))
 
     def frame(self) -> pd.DataFrame:
-        """Return a row for each set of sentences, by its `number`, and each `metric` that has values in it.
+        """Return the accumulated means, in one row per pair of metric and set of sentences that has values.
 
-        The row has the mean as `value`, the number of values as `size`, the 95% interval from `low` to
-        `high`, and the metric's possible range from `least` to `most`.
+        The columns are `number` (the set's id, such as a trial's index), `metric` (a name such as "uas"),
+        `value` (the mean), `size` (how many values), `low` and `high` (the 95% interval), and `least` and
+        `most` (the metric's possible range).
         """
         rows = np.hstack([np.empty((13, 0)), *self._slabs])
         rows = rows[:, np.lexsort(rows[1::-1])]
@@ -81,17 +86,21 @@ class Means:
 
 
 def _sums_by_number(code: int, numbers: np.ndarray, average: Average, is_known: np.ndarray) -> np.ndarray:
-    """Sum up one metric's known values for each numbered set of sentences, and return a column for each set.
+    """Return the sums that one metric's mean and confidence interval need, for each set of sentences.
 
-    The 13 rows are the set's number, the metric's `code`, its `least`, `most` and `tail`, the six fields of
-    `Sums`, how many values differ from the baseline, and the largest weighted distance from it. The baseline
-    is `least`, or 0 if that is negative.
+    `average` holds the metric's per-sentence values, and `is_known` masks those that are not NaN. `numbers`
+    holds the id of the set that each known value belongs to. `code` is the metric's integer id.
+
+    The result has one column per set, and 13 rows: five that identify and describe the set and the metric,
+    and eight that summarise the values.
     """
     values = average.values[is_known]
     weights = np.ones(len(values)) if average.weights is None else average.weights[is_known]
     weighted, distances = weights * values, weights * np.abs(values - max(average.least, 0))
     starts = np.flatnonzero(np.diff(numbers, prepend=-1))
     terms = weights, weighted, weights**2, weights * weighted, weighted**2, distances > 0
+    # The rows are the set's id; the metric's code, least, most and tail; the six fields of `Sums`; how many
+    # values differ from the baseline, max(least, 0); and the largest weighted distance from that baseline.
     return np.vstack(
         [
             numbers[starts],
@@ -111,11 +120,18 @@ def _interval(
     most: np.ndarray,
     tail: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the two ends of each mean's interval, by rescaling its values to lie between 0 and 1.
+    """Return the lower and upper ends of the confidence intervals of some means, given their `sums`.
 
-    A share is known to lie between 0 and 1. For any other metric, the range is judged from the sample:
-    `n_apart` values differ from the baseline, which is usually 0, by at most `furthest`. If they are too few,
-    the range is from `least` to `most`, and if that is unbounded, it is itself the interval.
+    The method needs a finite range for the values. A proportion has the range 0 to 1. For other metrics, the
+    range is estimated from the sample if enough values are away from the baseline, which is usually 0.
+    Otherwise the whole possible range is used. If that range is infinite, it is returned as the interval.
+
+    Args:
+        sums: The weighted sums of the values and of their squares.
+        n_apart: How many values differ from the baseline.
+        furthest: The largest distance of a value from the baseline, scaled by the value's relative weight.
+        least, most: The metric's possible range.
+        tail: The allowed chance of missing the true mean on each side, such as 0.025.
     """
     is_shown = (n_apart >= _LEAST_APART) & ~((least == 0) & (most == 1))
     reach = np.where(is_shown, furthest * (1 + _UNSEEN_REACH / np.maximum(n_apart, 1)), np.inf)

@@ -1,4 +1,7 @@
-"""This module decides which trials to compare with which, and matches up their sentences."""
+"""This module decides which trials to compare with which, and matches up their sentences.
+
+A trial is one input under one choice of settings.
+"""
 
 import itertools
 import math
@@ -19,23 +22,25 @@ from localopt.store.tables import Tables
 
 Pair = tuple[str, str]
 Chosen = tuple[list[str], list[str]]
-"""The full names of the trials that a user chose for each side of a comparison.
+"""Two lists of trial names, which a user chose to compare with each other.
 
-A side is one trial, or all the replicates of one experiment.
+Each list names one trial, or all the trials that repeat one experiment, for example with different seeds.
 """
 
 _COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
 _READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
 _READ += ["uas", "las", "climb_success_rate", "best_score", HEADS_CHECKSUM, RELATIONS_CHECKSUM]
 _MOST_PAIRS = 100
-"""The most pairs of a run's trials for which each is compared with every comparable one.
+"""The limit on the number of pairs for an all-against-all comparison of a run's trials.
 
-Beyond this, the first of each set of comparable trials is compared with the rest.
+Above the limit, each set of comparable trials uses its first trial as a baseline, and the others are compared
+only with that baseline.
 """
 _MISMATCHES = 0.1
-"""The largest share of two trials' matched sentences that may differ in length or in words.
+"""The largest share of sentence pairs that may differ in length or text, when two inputs are aligned.
 
-If more differ, the trials are taken to hold different sentences, of which the rest agree only by chance.
+If more pairs differ, the inputs are not compared. They are taken to be different corpora, whose other pairs
+agree only by chance.
 """
 
 
@@ -53,10 +58,11 @@ def listed(names: Sequence[str]) -> str:
 
 
 def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
-    """Return the names of the pairs of trials to compare between two runs.
+    """Return the pairs of trial names to compare between runs `a` and `b`.
 
-    Two trials are paired if they have the same dataset, and their swept values and labels do not conflict.
-    File paths only break ties. If each run has a single dataset, its name may differ between them.
+    Two trials are paired if they have the same dataset, and agree on the varied settings and user-defined
+    tags that both have, such as epochs=5. File paths are used only to choose among several matches. If each
+    run has a single dataset, the two datasets' names need not agree.
     """
     if len(a.trials) == len(b.trials) == 1:
         return [(a.trials[0].name, b.trials[0].name)]
@@ -80,9 +86,10 @@ def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
 
 
 def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
-    """Return the swept values by which a trial is matched with one of another run: those named in `telling`.
+    """Return the values by which a trial is matched with a trial of another run, such as {"epochs": 5.0}.
 
-    File paths are left out, and integers become floats so that 1 matches 1.0.
+    `telling` names the settings and user-defined tags to include. File paths are left out, and integers
+    become floats so that 1 matches 1.0.
     """
     telling_values = {
         name: value for name, value in trial.swept.items() if name in telling and not is_path(trial, name)
@@ -91,7 +98,7 @@ def _identity(trial: TrialRecord, telling: set[str]) -> dict[str, Any]:
 
 
 def _varying(trials: Sequence[TrialRecord]) -> set[str]:
-    """Return the names of the swept settings and labels that take several values within some dataset."""
+    """Return the names of the settings and user-defined tags that differ among trials of the same dataset."""
     values = defaultdict(set)
     for trial in trials:
         for name, value in trial.swept.items():
@@ -102,10 +109,10 @@ def _varying(trials: Sequence[TrialRecord]) -> set[str]:
 def _one_to_one(
     first: list[TrialRecord], second: list[TrialRecord], values_of: Callable[[TrialRecord], object]
 ) -> list[Pair]:
-    """Pair the trials of two lists that have equal `values_of`, and return the pairs of names.
+    """Pair each trial in `first` with the trial in `second` for which `values_of` returns the same value.
 
-    If no values are equal and the lists are equally long, the trials are paired in order. If a list has only
-    one trial, that trial is paired with every trial of the other list.
+    Return the pairs of trial names. If nothing matches and the lists are equally long, the trials are paired
+    in order. If either list has only one trial, that trial is paired with every trial of the other list.
     """
     if len(first) <= 1 or len(second) <= 1:
         return [(one.name, other.name) for one in first for other in second]
@@ -117,7 +124,11 @@ def _one_to_one(
 
 
 def _pairs_of_chosen(a: Manifest, b: Manifest, chosen: Chosen) -> list[Pair]:
-    """Pair up the trials that a user chose for the two sides, matching replicates, as by their seeds."""
+    """Pair the trials that a user chose from run `a` with those chosen from run `b`, and return the names.
+
+    `chosen` holds the two lists of trial names. If both lists have several repetitions of an experiment,
+    matching ones are paired, such as those with the same seed. Raise InputError if no pair can be made.
+    """
     first, second = (
         [trial for trial in run.trials if trial.name in names]
         for run, names in zip((a, b), chosen, strict=True)
@@ -133,10 +144,11 @@ def _pairs_of_chosen(a: Manifest, b: Manifest, chosen: Chosen) -> list[Pair]:
 
 
 def pairs_within(manifest: Manifest) -> list[Pair]:
-    """Return the names of the pairs of trials to compare within one run.
+    """Return the pairs of trial names to compare within one run.
 
-    Two trials are paired if they differ only in their dataset, or only in one swept value or label that does
-    not mark replicates. If there are no such pairs, all trials are paired, as for a run of replicates alone.
+    Two trials are paired if they differ in exactly one thing: the dataset, a setting, or a user-defined tag
+    such as epoch=3. Settings that only mark repetitions, such as the seed, cannot be that one thing. If this
+    gives no pairs, all the trials are treated as comparable with each other.
     """
     varying = _varying(manifest.trials)
     points = [
@@ -184,11 +196,11 @@ def _ids_are_positions(sentences: pd.DataFrame) -> bool:
 
 
 def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return a trial's sentences with a column `identity`, which identifies a sentence across trials.
+    """Add a column `identity` to a trial's sentences, by which the same sentence is found in other trials.
 
-    That is usually the sentence's id. But the id of a generated sentence is only its position, which changes
-    with the settings `lengths` and `sentences`. So it is identified by its length, and by its number among
-    the sentences of that length.
+    The identity is usually the sentence's id. A randomly generated sentence is instead identified as, say,
+    the third sentence of 10 words. Its id would not do, since that is only a position, which shifts when more
+    or fewer sentences are generated.
     """
     if "lengths" not in trial.settings:
         return sentences.assign(identity=sentences.sentence_id)
@@ -202,10 +214,11 @@ class _NothingShared(Exception):
 
 
 def _shared(a: _Side, b: _Side, match: MatchBy) -> pd.DataFrame:
-    """Return a row for each sentence that two trials share, with their columns suffixed _a and _b.
+    """Return one row per sentence that trials `a` and `b` share, with their columns suffixed _a and _b.
 
-    The column `failed` says whether the sentence failed in either trial, and `gold_differs` how its gold
-    annotation differs between them. Raise `_NothingShared` if the sentences cannot be matched.
+    `match` says how to match up the sentences, for example by position. The added column `failed` says
+    whether either trial has an error in place of the sentence's results. `gold_differs` says how the two gold
+    annotations differ. Raise `_NothingShared` if the sentences cannot be matched.
     """
     both = _side_by_side(a, b, on="identity")
     by_position = match == "position" or not _can_match_by_identity(a, b, have_ids_in_common=not both.empty)
@@ -256,29 +269,34 @@ def _can_match_by_identity(a: _Side, b: _Side, have_ids_in_common: bool) -> bool
 
 
 def _side_by_side(a: _Side, b: _Side, on: str) -> pd.DataFrame:
-    """Join two trials' sentences on the column `on`, keeping the `sentence_id` and `identity` of `a`."""
+    """Join the per-sentence tables of two trials on the column `on`, with suffixes _a and _b.
+
+    The columns that identify a sentence, such as `sentence_id`, are taken from `a` alone.
+    """
     others = b.sentences.drop(columns=[name for name in ("sentence_id", "identity") if name != on])
     both = a.sentences.merge(others, on=on, suffixes=("_a", "_b"))
     return both.assign(failed=both.error_a.notna() | both.error_b.notna())
 
 
 def _differ_in_length(both: pd.DataFrame) -> np.ndarray:
-    """Return a mask of the matched sentences whose lengths differ between two trials.
+    """Return a mask of the sentences that have different numbers of words in two trials.
 
-    A sentence that failed in either trial never counts as differing, since its length may be wrong.
+    `both` has one row per sentence, with the trials' columns suffixed _a and _b. The mask is False for a
+    sentence that has an error in either trial, since its recorded length may be wrong.
     """
     return np.asarray((both.n_words_a != both.n_words_b).to_numpy(bool, na_value=False) & ~both.failed)
 
 
 def _have_texts(both: pd.DataFrame) -> bool:
-    """Return whether both trials have the text of every matched sentence."""
+    """Return whether a joined table of two trials' sentences has both trials' text in every row."""
     return "text_a" in both and "text_b" in both and bool(both[["text_a", "text_b"]].notna().all(axis=None))
 
 
 def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
-    """Return a mask of the matched sentences whose texts differ between two trials, ignoring whitespace.
+    """Return a mask of the rows of `both` whose sentence texts, `text_a` and `text_b`, differ.
 
-    If a treebank has no `# text` lines, its texts have a space between all words, even before punctuation.
+    Whitespace is ignored. For a treebank with no `# text` lines, the text is made by joining the words with
+    spaces, even before punctuation.
     """
     first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
     return np.asarray(first != second, bool)
@@ -287,9 +305,12 @@ def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
 def paired_sentences(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> dict[Pair, pd.DataFrame]:
-    """Pair up the trials of runs `a` and `b`, or of `a` alone, and return each pair's shared sentences.
+    """Pair the trials of run `a` with those of run `b`, or with each other, and join their sentences.
 
-    A pair that shares no sentence is left out. Raise InputError if no pair is left.
+    Return a map from each pair of trial names to a table of their shared sentences, with columns suffixed _a
+    and _b. `chosen`, if given, holds two lists with the names of the trials to pair. `match` says how to
+    match up sentences, for example by position. A pair that shares no sentence is left out. Raise InputError
+    if no pair is left.
     """
     if chosen:
         pairs = _pairs_of_chosen(a.record, (b or a).record, chosen)
@@ -325,9 +346,9 @@ def paired_sentences(
 
 
 def _sentences_by_trial(run: Tables) -> dict[str, _Side]:
-    """Read the sentences of each of a run's trials for a comparison, and return them by trial name.
+    """Read a run's per-sentence results, and return them by trial name, ready to be compared.
 
-    If the run did not count optima, the columns for counts are added and filled with NaN.
+    If the run did not count local optima, the columns for those numbers are added and filled with NaN.
     """
     records, frame = {trial.name: trial for trial in run.record.trials}, run.frame("sentences", _READ)
     frame = frame.assign(**{name: math.nan for name in _COUNTS if name not in frame})

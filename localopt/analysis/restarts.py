@@ -20,27 +20,31 @@ from localopt.trees.climbs import MAX_RESTARTS, restart_steps
 
 ALL, SHORT, LONG = "all", f"up_to_{SHORT_SENTENCE}", f"over_{SHORT_SENTENCE}"
 GAP_OF_ONE_CLIMB, GAP_LEFT = "score_gap_of_one_climb", "score_gap_left"
-"""The names of the metrics for how far search scores below the best tree, after one climb and after all."""
+"""The names of two metrics, each the best tree's score minus the score that hill climbing reaches.
+
+The first is measured after a single climb, and the second after all the restarts.
+"""
 
 _BANDS = (ALL, SHORT, LONG)
 _MOST_STEPS = len(restart_steps(MAX_RESTARTS))
 
 
 class RestartsBuilder:
-    """An accumulator that takes sentences in batches, and averages search results at each number of restarts.
+    """An accumulator for curves of how well hill climbing does against the number of restarts.
 
-    Each point of a curve is identified by one integer, which encodes its trial, its band of sentence lengths
-    and its place among the numbers of restarts.
+    Sentences are added in batches, and their results are averaged. Each trial has three curves: for short
+    sentences, for long sentences, and for all.
     """
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
         self._steps = [restart_steps(trial.settings["search.restarts"] or 1) for trial in trials]
         self._n_steps = np.array(list(map(len, self._steps)))
+        # A curve's point is identified by its flat index in an array of this shape.
         self._shape = len(trials), len(_BANDS), _MOST_STEPS
         self._means = Means()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add a batch of searched sentences to the curves.
+        """Add a batch of sentences' hill-climbing results to the means that are kept per number of restarts.
 
         `trials` holds the index of each sentence's trial, and must be in ascending order.
         """
@@ -65,15 +69,20 @@ class RestartsBuilder:
             self._means.add(points, averages, self._for_all_lengths)
 
     def _for_all_lengths(self, points: np.ndarray) -> np.ndarray:
-        """Map points on the restarts curves for short or long sentences to the curves for all lengths."""
+        """Map ids of curve points for short or long sentences to the ids of the same points for all lengths.
+
+        An id in `points` is a flat index into an array whose axes are the trial, the range of sentence
+        lengths, and the number of restarts.
+        """
         trials, _, steps = np.unravel_index(points, self._shape)
         return np.asarray(np.ravel_multi_index((trials, _BANDS.index(ALL), steps), self._shape))
 
     def frame(self) -> pd.DataFrame:
-        """Return the restarts table's rows, one for each trial, band of lengths and number of restarts.
+        """Return mean hill-climbing results, per combination of trial, length range and number of restarts.
 
-        The trial is given by its index, `number`. The columns `value`, `low` and `high` hold the mean score
-        gap to the best tree, and its interval.
+        The columns `number` (the trial's index), `length` and `restarts` identify a row. The results include
+        `uas` and `found_global`, which is how often the best tree is found. `value` is how far the search
+        scores below the best tree on average, with a 95% interval from `low` to `high`.
         """
         means = self._means.frame().set_index("number")
         points = means.index.unique()
@@ -100,7 +109,7 @@ class RestartsBuilder:
 
 
 def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
-    """Turn a column with a list for each sentence into an array with a row for each, padded with NaN.
+    """Turn an Arrow column of lists into a 2-D array with one row per list, padded with NaN.
 
     `n_steps` holds the length of each list. A null list becomes a row of NaN.
     """
@@ -111,9 +120,10 @@ def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
 
 
 def score_gap_figures(curves: pd.DataFrame) -> pd.DataFrame:
-    """Return each trial's mean score gap to the best tree, after one climb and after all of its restarts.
+    """Return two rows per trial that say how far hill climbing scores below the best tree, on average.
 
-    `curves` holds the rows of the restarts table, with that gap in the column `value`.
+    One row is for a single climb, and the other for all the restarts. Both are selected from `curves`, which
+    has this gap in its column `value` for every number of restarts.
     """
     by_trial = curves[curves.length == ALL].groupby("number")
     return pd.concat(

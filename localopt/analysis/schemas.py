@@ -22,7 +22,10 @@ GROUP = {
     "estimated": FLAG,
     "at_least": FLAG,
 }
-"""The columns of the groups table that describe one metric's mean over a group of replicate trials."""
+"""The names and types of the columns that describe a statistic's mean over repeats of one experiment.
+
+`low` and `high` are its 95% interval. `estimated` and `at_least` flag it as an estimate or a lower bound.
+"""
 TASK = {"task": TEXT, "kind": TEXT, "worker": TEXT, "started": pa.timestamp("us", "UTC"), "seconds": REAL}
 TASK |= {"n_sentences": WHOLE, "n_branches": WHOLE, "only_branches": FLAG}
 
@@ -36,9 +39,11 @@ _BY_TRIAL = {"restarts": RESTARTS, "decoders": DECODER}
 def measured_columns(
     measures: Sequence[Measure], has_text: bool, has_gold: bool
 ) -> dict[str, dict[str, pa.DataType]]:
-    """Return the columns and types of the sentence table, the summary and the measures' own tables, by table.
+    """Return {table name: {column name: type}} for the tables that a run with these `measures` fills.
 
-    The leading columns, which name the trial and hold its swept values, are not included.
+    A measure is something that a run computes for each sentence, such as its accuracy. The tables are
+    "sentences", "summary", and any that a measure adds, such as "words". The leading columns, which hold a
+    trial's name and settings, are not included.
     """
     tables = {"sentences": dict(SENTENCE), "summary": {"sentences": WHOLE, "failed": WHOLE}}
     for measure in measures:
@@ -54,7 +59,10 @@ def measured_columns(
 
 
 def taken_names() -> set[str]:
-    """Return the column names that the tables already use, which no swept setting or label may have."""
+    """Return the column names that a run's tables reserve for themselves, such as "trial" and "uas".
+
+    Varied settings and user-defined tags become columns too, so they must not have these names.
+    """
     return {"dataset", "trial", *GROUP}.union(*measured_columns(MEASURES, True, True).values())
 
 
@@ -69,15 +77,18 @@ def check_summary_columns(names: Sequence[str]) -> None:
 
 
 def is_flag_of_another(name: str) -> bool:
-    """Return whether a summary column only flags another column as an estimate or a lower bound."""
+    """Return whether the column `name` only flags another column's value as an estimate or a lower bound.
+
+    An example is "optima_p50_estimated", which flags "optima_p50".
+    """
     return name.endswith(("_estimated", "_at_least"))
 
 
 def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
-    """Return the columns that begin every table, with a row for each trial.
+    """Return the columns that identify a trial at the start of every output table, with one row per trial.
 
-    They hold the dataset's name, the trial's name, and each swept value and label, which is null for a trial
-    that lacks it.
+    They hold the dataset's name, the trial's name, each setting that the run varies, and each user-defined
+    tag, such as epoch=3. A cell is null if the trial lacks that setting or tag.
     """
     columns = {
         "dataset": pa.array([t.dataset for t in trials], TEXT),
@@ -89,10 +100,11 @@ def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
 
 
 def table_by_trial(name: str, trials: pa.Table, which: np.ndarray, columns: Columns) -> pa.Table:
-    """Build the restarts table or the decoders table. `which` holds each row's index in `trials`.
+    """Build the output table `name`, which is "restarts" or "decoders", from the results in `columns`.
 
-    If a swept setting has the name of one of the table's own columns, such as `restarts`, the setting's
-    column gets the suffix `_setting`.
+    `trials` has one row per trial, with its name and settings. Output row i begins with row `which[i]` of
+    `trials`. If a setting has the same name as a result column, such as `restarts`, the setting's column gets
+    the suffix `_setting`.
     """
     types = _BY_TRIAL[name]
     names = [f"{column}_setting" if column in types else column for column in trials.column_names]
@@ -100,7 +112,10 @@ def table_by_trial(name: str, trials: pa.Table, which: np.ndarray, columns: Colu
 
 
 def _column(values: list[Any]) -> pa.Array:
-    """Return a swept setting's values as an Arrow array, as text unless all are numbers or all booleans."""
+    """Return one setting's values across trials as an Arrow array.
+
+    The values are converted to text, unless all are numbers or all are booleans. None becomes null.
+    """
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float}:
         return pa.array([value if value is None else float(value) for value in values], REAL)
@@ -112,9 +127,10 @@ def _column(values: list[Any]) -> pa.Array:
 def as_table(
     trials: pa.Table, which: np.ndarray, columns: Columns, types: dict[str, pa.DataType]
 ) -> pa.Table:
-    """Build a table whose rows begin with their trial's columns, followed by the columns named in `types`.
+    """Build an output table whose row i is row `which[i]` of `trials`, followed by row i of `columns`.
 
-    `which` holds, for each row, the index of its trial in `trials`. A column that `columns` lacks is null.
+    `trials` has one row per trial, with its name and settings. `types` gives the names and types of the
+    result columns. A column that is in `types` but not in `columns` is filled with null.
     """
     # In a folder of an earlier release, a label may have the name of a column that was added later. The
     # label is then kept in the place of that column.

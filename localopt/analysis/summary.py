@@ -1,4 +1,7 @@
-"""This module builds the summary table, with a row for each trial, and the intervals of its numbers."""
+"""This module builds the summary table, and computes confidence intervals for its statistics.
+
+The table has one row per trial (one input under one choice of settings), with columns such as the mean UAS.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -17,9 +20,10 @@ from localopt.store.tables import Tables
 
 
 class SummaryBuilder:
-    """An accumulator that takes sentences in batches, and summarises each trial in one row.
+    """An accumulator that turns per-sentence results into one row of statistics, such as UAS, per trial.
 
-    It holds the values of only one trial at a time, so sentences must come in the order of their trials.
+    A trial is one input under one choice of settings. Sentences are added in batches. Only one trial's values
+    are held at a time, so the sentences must come in the order of their trials.
     """
 
     def __init__(self, trials: Sequence[TrialRecord]) -> None:
@@ -31,9 +35,10 @@ class SummaryBuilder:
         self._percentiles: list[dict[str, Any]] = []
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add a batch of sentences to the summary. `trials` holds the index of each sentence's trial.
+        """Add a batch of per-sentence results, which are to be summarised in one row per trial.
 
-        All the trials in one batch must have the same measures.
+        `trials` holds the index of each sentence's trial. All the trials in one batch must have computed the
+        same quantities.
         """
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
         numbers = {name: column_as_floats(sentences[name]) for name in needed.intersection(sentences)}
@@ -50,7 +55,10 @@ class SummaryBuilder:
             self._held.append({name: column[start:end] for name, column in numbers.items()})
 
     def columns(self) -> Columns:
-        """Finish the summary, and return its columns with a value for every trial, even an empty one."""
+        """Finish the table of per-trial statistics, and return its columns by name.
+
+        Every trial has a row, even a trial that has no sentences.
+        """
         self._close_trial()
         for number in set(range(len(self._trials))) - self._rows.keys():
             self._number = number
@@ -59,14 +67,15 @@ class SummaryBuilder:
         return {name: [row.get(name) for row in rows] for name in set().union(*rows)}
 
     def intervals(self) -> pd.DataFrame:
-        """Return the 95% intervals of the summary's means and percentiles, by trial and metric.
+        """Return the 95% intervals of every trial's means and percentiles, such as its mean UAS.
 
-        Call `columns` first, since that finishes the last trial.
+        A row has the trial's index (`number`), the statistic's name (`metric`), and the ends `low` and
+        `high`. Call the method `columns` first, or the last trial's percentiles will be missing.
         """
         return pd.concat([self._means.frame(), pd.DataFrame(self._percentiles)])
 
     def _close_trial(self) -> None:
-        """Compute the current trial's summary row from the sentences held so far, and then let go of them."""
+        """Compute the current trial's row of statistics from its buffered sentences, and empty the buffer."""
         sentences = _CountedSentences(self._held)
         row = {"sentences": len(sentences.is_counted), "failed": int((~sentences.is_counted).sum())}
         for measure in measures_of(self._trials[self._number]):
@@ -77,9 +86,10 @@ class SummaryBuilder:
 
 
 def stored_intervals(tables: Tables) -> pd.DataFrame:
-    """Compute the intervals of each trial's means and percentiles from an earlier release's sentence table.
+    """Compute 95% intervals for each trial's means and percentiles, from a run's per-sentence table.
 
-    The result has the same form as that of `SummaryBuilder.intervals`.
+    This is for runs of earlier releases, which did not store such intervals. A row of the result has the
+    trial's index (`number`), the statistic's name (`metric`), and the ends `low` and `high`.
     """
     wanted = sorted({"n_words", *(name for measure in MEASURES for name in measure.summarised)})
     frame = tables.frame("sentences", ["trial", "error", *wanted])
@@ -100,9 +110,10 @@ def stored_intervals(tables: Tables) -> pd.DataFrame:
 
 
 class _CountedSentences(Mapping[str, np.ndarray]):
-    """A mapping from column names to one trial's values as floats, without the sentences that failed.
+    """A mapping from column names to one trial's per-sentence results, as arrays of floats.
 
-    The values are held in batches, and a column's batches are concatenated only when it is asked for.
+    Sentences that have an error in place of results are left out. The values are held in batches, which are
+    concatenated only when their column is asked for.
     """
 
     def __init__(self, slabs: list[dict[str, np.ndarray]]) -> None:

@@ -1,4 +1,4 @@
-"""This module makes the tasks table, which says where and when each task behind a run's results ran."""
+"""This module makes the table of a run's Dask tasks, which says on which worker and when each ran."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +15,9 @@ _COLUMNS = [*TASK_RECORD, "task"]
 
 
 class TaskTableBuilder:
-    """A collector of the tasks that computed a run's results, for the tasks table.
+    """A collector of the Dask tasks that computed a run's results, for a table of where and when each ran.
 
-    A task whose results several trials use is listed under the first of those trials.
+    If several trials use the results of one task, the task is listed under the first of those trials.
     """
 
     def __init__(self, store: ResultStore, trials: Sequence[TrialRecord]) -> None:
@@ -25,9 +25,10 @@ class TaskTableBuilder:
         self._first_trial: dict[str, int] = {}
 
     def add(self, trials: np.ndarray, tasks: pa.ChunkedArray) -> None:
-        """Note which trials use which tasks, given the trial and the task of each of some stored rows.
+        """Record the first trial that uses the results of each Dask task.
 
-        `trials` holds the trials' indices, which must be in ascending order.
+        The two arguments are parallel, with one entry per stored result. `trials` holds the index of the
+        trial that uses the result, in ascending order. `tasks` holds the name of the task that computed it.
         """
         if not len(trials):
             return
@@ -39,9 +40,10 @@ class TaskTableBuilder:
             self._first_trial[name] = min(self._first_trial.get(name, trial), trial)
 
     def frame(self) -> pd.DataFrame:
-        """Return the tasks table, with a row for each task whose results the trials use.
+        """Return one row per Dask task whose results the run uses, with its worker, start and duration.
 
-        This includes the tasks that counted single branches of a sentence, and those that trained a model.
+        This includes the tasks that trained a model, and those that counted only part of one sentence's local
+        optima.
         """
         self._add_branch_tasks()
         stored = self._store.tasks.fetch(np.arange(len(self._store.tasks)), _COLUMNS).to_pylist()
@@ -55,7 +57,11 @@ class TaskTableBuilder:
         return tasks.assign(started=started).sort_values(["trial", "started", "task"])
 
     def _add_branch_tasks(self) -> None:
-        """Add the tasks that counted single top-level branches of each trial's costly sentences."""
+        """Record the Dask tasks that each counted only part of one sentence's local optima.
+
+        A sentence that is slow to count is split into independent pieces (branches), which run as separate
+        tasks.
+        """
         numbers, rows = [], []
         for number, trial in enumerate(self._trials):
             branch_rows = list(self._store.stored_branches(trial).values())
@@ -64,7 +70,10 @@ class TaskTableBuilder:
         self.add(np.array(numbers), self._store.branches.fetch(np.array(rows, np.int64), ["task"])["task"])
 
     def _trainings(self) -> list[dict[str, Any]]:
-        """Return the record of each task that trained a model, and note the first trial to use the model."""
+        """Return a dict for each Dask task that trained a parser, with details such as its worker and start.
+
+        As a side effect, each such task is assigned to the first trial that uses its parser.
+        """
         records: dict[str, dict[str, Any]] = {}
         for number, trial in enumerate(self._trials):
             if self._store.folder and trial.model and trial.model not in records:

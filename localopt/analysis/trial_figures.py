@@ -1,7 +1,6 @@
-"""This module computes each trial's figures, with their 95% intervals over its sentences.
+"""This module lists each trial's statistics, such as its UAS, with 95% intervals over its sentences.
 
-A *figure* is one number that a report gives for a trial or a group of trials, such as its UAS. The column
-`metric` names it.
+A trial is one input under one choice of settings. In the code, a statistic is called a figure.
 """
 
 import functools
@@ -21,7 +20,10 @@ from localopt.store.manifest import TrialRecord
 from localopt.trees.problems import problem_named
 
 SHARE_OF_BOUND = "median_fraction_of_bound"
-"""The name of the metric that is the median, over sentences, of the count divided by its bound 2^(n-1)."""
+"""The name of the statistic that is the median, over sentences, of (number of local optima) / 2^(n-1).
+
+Here n is the sentence's number of words. For arc-factored scores, 2^(n-1) is the most optima it can have.
+"""
 INTERVAL = ["low", "high", "least", "most"]
 """The columns that hold the two ends of a statistic's 95% interval, and of its possible range."""
 
@@ -29,11 +31,13 @@ INTERVAL = ["low", "high", "least", "most"]
 def percentile_intervals(
     number: int, trial: TrialRecord, sentences: Mapping[str, np.ndarray]
 ) -> list[dict[str, Any]]:
-    """Return a row with a 95% interval for each percentile of log2 of one trial's counts of optima.
+    """Return 95% intervals for the percentiles of log2(number of local optima) over one trial's sentences.
 
-    A last row is for the median of the count divided by its bound. The ends are taken from the ends of the
-    counts' own intervals, so they allow for estimates too. `number` is the trial's index, and `sentences`
-    must hold no failed sentence.
+    There is one dict per percentile. A last dict is for the median of (number of local optima) / 2^(n-1), for
+    sentences of n words. Where a sentence's number is only estimated, the intervals include that uncertainty.
+
+    `number` is the trial's index, and is copied into each dict. `sentences` holds per-sentence columns, and
+    must leave out the sentences that have an error in place of results.
     """
     lows, highs, bounds = sentences["optima_low"], sentences["optima_high"], sentences["bound"]
     if not len(lows):
@@ -68,10 +72,12 @@ def _numbers_in(summary: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def summary_values(summary: pd.DataFrame) -> pd.DataFrame:
-    """Reshape the summary table into a row for each trial, by its index `number`, and each `metric`.
+    """Unpivot a table with one row per trial into a table with one row per pair of trial and statistic.
 
-    A row has the `value`, and the flags `estimated` and `at_least`. Percentiles of counts become their base-2
-    logarithms. `summary` must lack the columns that name the trials.
+    `summary` must hold only statistics, and no columns that name the trials. The result has the columns
+    `number` (the trial's index), `metric` (the statistic's name) and `value`. Its flags `estimated` and
+    `at_least` mark an estimate and a lower bound. Percentiles of the number of local optima are converted to
+    log2.
     """
     column = functools.partial(_numbers_in, summary)
     names = [name for name in summary if not is_flag_of_another(name)]
@@ -92,14 +98,15 @@ def summary_values(summary: pd.DataFrame) -> pd.DataFrame:
 def summary_figures(
     trials: Sequence[TrialRecord], summary: pd.DataFrame, intervals: pd.DataFrame
 ) -> pd.DataFrame:
-    """Return each number of the summary table with its interval, in a row for each trial and metric.
+    """Return each trial's statistics with their 95% intervals, in one row per pair of trial and statistic.
 
-    The column `number` holds the trial's index.
+    A row has the trial's index (`number`), the statistic's name (`metric`), its `value`, and the interval
+    from `low` to `high`.
 
     Args:
         trials: The run's trials.
-        summary: The summary table, without the columns that name the trials.
-        intervals: The intervals by `number` and `metric`, from `Means.frame` and `percentile_intervals`.
+        summary: One row per trial and one column per statistic, with no columns that name the trials.
+        intervals: The ends `low` and `high`, in rows that are identified by `number` and `metric`.
     """
     column, figures = functools.partial(_numbers_in, summary), summary_values(summary)
     of_sentences = intervals.reindex(columns=["number", "metric", "value", *INTERVAL])
