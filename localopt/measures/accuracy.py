@@ -1,6 +1,6 @@
-"""These measures compare each sentence's best tree with its gold tree.
+"""This module computes the accuracy of each sentence's highest-scoring tree against its gold tree.
 
-If a sentence has no tree at all, every one of its heads counts as wrong.
+If a sentence's scores allow no tree at all, every one of its heads counts as wrong.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,10 @@ from localopt.trees.answers import judge, one_answer
 
 
 class Accuracy(Measure):
-    """The measure of the best tree's UAS, the gold tree's score, and whether that is a local optimum."""
+    """The per-sentence computation of the highest-scoring tree's UAS.
+
+    It also records the gold tree's score, and whether the gold tree is a local optimum.
+    """
 
     name = "accuracy"
     version = 2
@@ -58,7 +61,7 @@ class Accuracy(Measure):
 
 
 class LabelledAccuracy(Measure):
-    """The measure of LAS: the share of words with the right head in the best tree and the right relation."""
+    """The per-sentence computation of the highest-scoring tree's labelled attachment score (LAS)."""
 
     name = "labelled"
     depends_on = TREE_KEYS
@@ -78,7 +81,10 @@ class LabelledAccuracy(Measure):
 
 
 class AccuracyWithoutPunctuation(Measure):
-    """The measure of the best tree's UAS on the words that are not punctuation, as many papers report it."""
+    """The per-sentence computation of the highest-scoring tree's UAS, leaving out punctuation.
+
+    Many papers report UAS in this way.
+    """
 
     name = "punctuation"
     depends_on = TREE_KEYS

@@ -1,6 +1,7 @@
 """This module defines `Measure`, the base class of everything that a run computes for each sentence.
 
-A measure provides its settings, its columns, its computation, and its summary of a trial.
+Examples are the accuracy and the number of local optima. A subclass declares its settings and output columns,
+computes those columns for each sentence, and summarises them over the sentences.
 """
 
 import math
@@ -22,11 +23,15 @@ TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 Setup = Mapping[str, Any]
 """A trial's settings by dotted name, such as "seed" and "search.restarts".
 
-The entry "problem" holds the subclass of `Problem` that implements the trial's kind of model.
+One extra key, "problem", holds the class that counts and searches trees for the trial's kind of model, such
+as first-order.
 """
 
 PROBLEM = "problem"
-"""The entry of a trial's settings that holds the subclass of `Problem` for its kind of model."""
+"""The key, in a dict of settings, of the class that counts and searches a sentence's trees.
+
+There is one such class for each kind of model, such as first-order or projective.
+"""
 Columns = Mapping[str, Any]
 """A table's columns by name, each a list or an array with a value for each row. None and NaN mean null."""
 Types = Mapping[str, pa.DataType]
@@ -34,9 +39,10 @@ Types = Mapping[str, pa.DataType]
 
 
 class ExtraTable(NamedTuple):
-    """The name and columns of a table with several rows for each sentence, such as one for each word.
+    """The name and column types of an output table with several rows per sentence, such as one per word.
 
-    `Measure.compute` returns each sentence's rows as a list of dicts, in a column that has the table's name.
+    To fill the table, `Measure.compute` returns a column that is named after it. Each cell of that column
+    holds one sentence's rows, as a list of dicts.
     """
 
     name: str
@@ -55,19 +61,29 @@ class Average(NamedTuple):
     least: float = -np.inf
     most: float = np.inf
     tail: float = TAIL
-    """The chance that the interval may lie wholly above the true mean, and likewise wholly below it."""
+    """The allowed chance that the confidence interval misses the true mean on each side (0.025 for 95%)."""
 
 
 def share(values: np.ndarray, weights: np.ndarray | None = None, tail: float = TAIL) -> Average:
-    """Return an `Average` that asks for the mean of values between 0 and 1, such as accuracies."""
+    """Wrap per-sentence values between 0 and 1, such as accuracies, for averaging later.
+
+    `tail` is the allowed chance that the mean's confidence interval misses on each side.
+    """
     return Average(values, weights, 0.0, 1.0, tail)
 
 
 class BranchResult(NamedTuple):
-    """The count of one top-level branch of a sentence's counting recursion, in the form that is stored.
+    """The number of local optima in one branch of a sentence, in the form that is stored.
 
-    `result` is the count as JSON. `states` and `variant` tell `Measure.serves` under which other counting
-    budgets the count can be reused.
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split.
+
+    Attributes:
+        result: The number of optima, as JSON.
+        states: How many subproblems an exact count needed. A later run can reuse an exact count only if it
+            allows that many.
+        variant: 0 for a plain exact count. Otherwise it is a hash of the work limit, precision and seed,
+            which a later run must share to reuse the result.
     """
 
     result: str
@@ -76,102 +92,162 @@ class BranchResult(NamedTuple):
 
 
 class Divided(NamedTuple):
-    """A sentence whose count was not finished in time, split into branches that other tasks can count."""
+    """A sentence whose local optima were not all counted before a Dask task's deadline.
+
+    The counting is split into independent pieces (branches), so that other tasks can finish it.
+    """
 
     position: int
     branches: dict[int, Callable[[], BranchResult]]
-    """A function for each top-level branch of the sentence, by branch number, that counts that branch."""
+    """A map from each branch's number to a function that counts the local optima in that branch.
+
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split.
+    """
     join: Callable[[dict[int, str]], Columns]
-    """A function that makes the sentence's stored row from its branches' JSON counts, by branch number."""
+    """A function that combines the separately counted pieces of a sentence's local optima into one row.
+
+    It takes a map from each piece's number to its result as JSON, and returns the row to store.
+    """
     finished: dict[int, BranchResult]
-    """The results of the branches that were counted before the deadline, by branch number."""
+    """The results that were ready before the task's deadline, by the number of their branch.
+
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split.
+    """
 
 
 ALWAYS_DIVIDE = -math.inf
-"""A deadline that makes a task return every sentence as uncounted branches, even a quick one."""
+"""A deadline that has always passed, which stops a Dask task from counting any local optima itself.
+
+The task instead splits the counting of every sentence into independent pieces, and returns them for other
+tasks to do.
+"""
 
 
 class Measured(NamedTuple):
-    """The outcome of measuring some sentences: the finished rows, the unfinished counts and the failures."""
+    """The outcome of computing one quantity, such as the number of local optima, for a batch of sentences.
+
+    `rows` holds the finished results. `divided` holds the sentences that ran out of time, and are left for
+    other tasks to finish. `failed` holds the sentences that got an error in place of results.
+    """
 
     rows: pa.Table
     divided: Sequence[Divided] = ()
     failed: Sequence[tuple[int, str]] = ()
-    """The position in the input of each sentence that could not be measured, with the reason."""
+    """A pair (position in the input, error message) for each sentence whose results could not be computed."""
 
 
 class Measure:
-    """The base class for anything that is computed for each sentence, stored, and summarised by trial."""
+    """The base class for anything that a run computes for each sentence, such as its accuracy.
+
+    The results are stored, and then summarised over the sentences of each trial (one input under one choice
+    of settings).
+    """
 
     name: str
-    """The measure's name, which also names its table in the config, its stored rows and its tasks."""
-    version = 1
-    """The version of the measure's results. Raise it when a change alters any stored result."""
-    settings: type[Settings] | None = None
-    """The class that validates the measure's own table in the config, or None if it has no such table."""
-    depends_on: tuple[str, ...] = ()
-    """The dotted names of the settings that the measure's results depend on, such as "search.restarts".
+    """The name of this per-sentence computation, such as "count" or "search".
 
-    Stored results are looked up by the scores and these settings, so a change in a setting that is missing
-    here may go unnoticed.
+    It also names the computation's section of the config file, its stored results and its Dask tasks.
+    """
+    version = 1
+    """The version of this computation. Increase it when a code change alters any stored result.
+
+    Results that were stored under another version are not reused.
+    """
+    settings: type[Settings] | None = None
+    """The class that validates this computation's section of the config file, or None if it has none."""
+    depends_on: tuple[str, ...] = ()
+    """The names of the settings that can change this computation's results, such as "search.restarts".
+
+    A stored result is reused when the parser's scores and these settings are unchanged. So if a setting is
+    wrongly left out, changing it may return stale results.
     """
     uses_best_tree = True
-    """Whether the results use the best tree, and so also depend on the settings that affect finding it."""
-    uses_optima = False
-    """Whether the results use ranked or sampled optima, and so depend on the settings that limit those."""
-    uses_gold = False
-    """Whether the results depend on the gold trees or the words, as well as on the scores."""
-    needs_text = False
-    """Whether the measure needs the sentences' words.
+    """Whether this computation uses the sentence's highest-scoring tree.
 
-    For a dataset that has no words, such a measure is not computed, and its columns are null.
+    If so, its stored results are not reused after a change in a setting that affects the search for that
+    tree.
+    """
+    uses_optima = False
+    """Whether this computation lists the highest-scoring local optima, or samples local optima.
+
+    If so, its stored results are not reused after a change in a setting that limits which optima are found.
+    """
+    uses_gold = False
+    """Whether this computation's results depend on the gold trees or word forms, and not only on scores."""
+    needs_text = False
+    """Whether this computation needs the sentences' word forms.
+
+    It is then skipped for a dataset that has scores but no text, and its output columns are null.
     """
 
     columns: ClassVar[Types] = {}
-    """The columns that the measure adds to the sentence table, with their types."""
+    """The names and types of the columns that this computation adds to the per-sentence output table."""
     gold_columns: ClassVar[Types] = {}
-    """The columns that the measure adds to the sentence table only if the run has gold trees."""
+    """The names and types of per-sentence output columns that are added only if there are gold trees."""
     table: ExtraTable | None = None
     summary_columns: ClassVar[Types] = {}
-    """The columns that the measure adds to the summary table, which has one row for each trial."""
+    """The names and types of the columns that this computation adds to the run's summary table.
+
+    That table has one row per trial (one input under one choice of settings).
+    """
     shares: tuple[str, ...] = ()
-    """The names of the measure's summary columns that lie between 0 and 1, and are printed as percentages."""
+    """The names of this computation's summary statistics that are proportions, such as "uas".
+
+    They lie between 0 and 1, and are printed as percentages.
+    """
 
     def applies(self, setup: Setup, has_gold: bool) -> bool:
-        """Return whether a trial with these settings, with or without gold trees, computes this measure."""
+        """Return whether to run this computation under the settings `setup`.
+
+        `has_gold` says whether the input has gold trees.
+        """
         return True
 
     def compute(self, sentences: Sequence[Sentence], setup: Setup) -> Columns:
-        """Compute the columns to store for some sentences, all of which have usable scores.
+        """Compute the results to store for some sentences, as columns with one value per sentence.
 
-        A sentence's values may depend only on that sentence and the settings, never on the other sentences.
+        Sentences with invalid scores are not passed in. A sentence's values may depend only on that sentence
+        and the settings in `setup`, never on the other sentences.
         """
         raise NotImplementedError(f"the measure {self.name!r} needs `compute`, or a `run` of its own")
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
-        """Return the per-sentence values of each summary column that is a mean, so that it gets an interval.
+        """Return the per-sentence values and weights to average, by the name of the statistic, such as "uas".
 
-        `sentences` holds `n_words` and the columns named in `summarised`. A sentence's values must not depend
-        on the other sentences, since a trial's sentences may be passed in several batches.
+        Each mean is reported with a 95% interval. `sentences` maps column names to one value per sentence. It
+        has `n_words` and the columns that the property `summarised` asks for. The sentences may arrive in
+        several batches, so one sentence's values must not depend on the others.
         """
         return {}
 
     def summarise(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """Return one trial's cells of the summary table, given its sentences that did not fail."""
+        """Return statistics over all of a trial's sentences, such as the mean UAS, by column name.
+
+        `sentences` maps column names to one value per sentence. It leaves out the sentences that have an
+        error in place of results.
+        """
         return {name: mean(each.values, each.weights) for name, each in self.averages(sentences).items()}
 
     # The members below have defaults that suit most measures.
 
     index_columns: tuple[str, ...] = ()
-    """The stored columns that are read to decide whether a row can be reused, as in `Measure.serves`."""
+    """The names of the stored columns that are read to decide whether a stored result can be reused.
+
+    An example is the column that says how much work an exact count of local optima needed.
+    """
     blank: ClassVar[Columns] = {}
-    """The cells of the placeholder row for a sentence that failed. Any cell that is not given is null."""
+    """The values, by column name, that stand in for the results of a sentence that got an error.
+
+    A column that is not listed is null.
+    """
 
     @property
     def summarised(self) -> Sequence[str]:
-        """The names of the per-sentence columns from which the measure summarises a trial.
+        """The names of the per-sentence columns that this computation needs for statistics such as means.
 
-        `summarise` and `averages` get these columns as floats, with NaN for null.
+        The methods `summarise` and `averages` receive these columns as floats, with NaN for null.
         """
         return [name for name, kind in self.stored.items() if kind in (WHOLE, REAL, FLAG)]
 
@@ -182,20 +258,22 @@ class Measure:
         return {**self.columns, **self.gold_columns, **extra}
 
     def run(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
-        """Measure some sentences, and return the rows to store for them.
+        """Compute the results for some sentences, and return the rows to store.
 
-        Only a measure that can split a sentence's work into branches for other tasks needs to override this.
-        Such a measure begins no branch after `deadline`, which is a time on `working_clock`.
+        By default this calls `compute`, and ignores `deadline`. A subclass overrides it if it can split one
+        sentence's work into pieces. It then starts no piece after `deadline`, and returns the rest for other
+        Dask tasks. `deadline` is in seconds on `working_clock`, a clock that pauses during JIT compilation.
         """
         return Measured(
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
 
     def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
-        """Measure some sentences as `run` does, but let a bad sentence fail without failing the others.
+        """Call `run` on a batch of sentences, without letting one sentence's error spoil the others' results.
 
-        After a `BadSentence`, each sentence is measured again alone. That repeats little work, since each
-        sentence's `Problem` keeps what it has already computed.
+        If the batch raises `BadSentence`, each sentence is tried again alone, and a bad one is returned with
+        its error message. This repeats little work, since each sentence caches what was already computed for
+        it.
         """
         try:
             return self.run(sentences, setup, deadline)
@@ -210,7 +288,10 @@ class Measure:
         return Measured(pa.concat_tables(measured.rows for measured in each), divided, failed)
 
     def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
-        """Return the table to store for some sentences, from their positions and their computed columns."""
+        """Build the Arrow table to store from some sentences' computed `columns`.
+
+        `positions` holds each sentence's index in the input, and becomes the first column.
+        """
         arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
         return pa.table({"position": as_array(positions, WHOLE), **arrays})
 
@@ -218,9 +299,10 @@ class Measure:
         return self.rows([], {name: [] for name in self.stored})
 
     def aligned(self, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
-        """Return a row for every sentence, with a blank row wherever `is_present` is false.
+        """Spread `rows` out to one row per sentence, with a placeholder row wherever `is_present` is false.
 
-        `rows` holds the rows of only the sentences for which `is_present` is true, in order.
+        `is_present` has one flag per sentence. `rows` holds, in order, the results of the sentences whose
+        flag is true.
         """
         if is_present.all():
             return rows
@@ -228,31 +310,43 @@ class Measure:
         return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
     def variant(self, setup: Setup) -> int:
-        """Return a number that identifies the settings on which only some of the measure's results depend.
+        """Return a hash of the settings that affect only some of this computation's results, or 0 if none do.
 
-        For example, an estimated count depends on the seed, but an exact count does not.
+        For example, the seed affects an estimated number of local optima, but not an exact one. An affected
+        result is reused only under the same hash.
         """
         return 0
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:
-        """Return a mask or a slice that selects the stored rows which a trial with these settings can reuse.
+        """Return a mask or a slice of the stored results that can be reused under the settings `setup`.
 
-        `index` holds the `index_columns` of the rows that already match the trial's scores and its settings
-        in `depends_on`. By default all of these rows can be reused.
+        The candidates were computed from the same parser scores and the same main settings. `index` holds the
+        columns that are needed for any further check, with one value per candidate. By default, all the
+        candidates are selected.
         """
         return slice(None)
 
     def finish(self, rows: pa.Table, n_words: np.ndarray, problem: type[Problem]) -> Columns:
-        """Turn the measure's stored rows into its columns of the sentence table."""
+        """Convert stored results, with one row per sentence, into the per-sentence columns that users see.
+
+        By default the columns are unchanged. An override may derive more columns from `n_words`, the
+        sentences' lengths, and `problem`, the class for the kind of model.
+        """
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
     def finish_table(self, rows: pa.Table) -> Columns:
-        """Turn the stored rows of the measure's own table, such as the branches, into its final columns."""
+        """Convert the stored rows of a table with several rows per sentence into the columns that users see.
+
+        An example is the table with one row per word. By default the columns are unchanged.
+        """
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
 
 def problems_of(sentences: Sequence[Sentence], setup: Setup) -> list[Problem]:
-    """Return each sentence's `Problem`, which counts and searches its trees under the trial's settings."""
+    """Return, for each sentence, the object that finds its best tree and counts its local optima.
+
+    The settings in `setup` give the kind of model, and say which trees are allowed.
+    """
     kind, rules = setup[PROBLEM], rules_of(setup)
     return [sentence.problem(kind, rules) for sentence in sentences]
 

@@ -1,4 +1,4 @@
-"""These measures record the basic facts of each sentence, and its best tree with that tree's score."""
+"""This module records basic facts about each sentence, including its highest-scoring tree and score."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -25,10 +25,11 @@ from localopt.measures.base import (
 
 
 class Basics(Measure):
-    """The measure of three basic facts that every trial records for each sentence.
+    """The computation of three facts that are always recorded for each sentence.
 
-    They are the model's order, whether the best tree is proved to be the best, and whether some word's
-    highest-scoring arc comes from the root.
+    The first is the model's order, such as 1 for arc-factored scores. The second is whether the best tree
+    that was found is proved to be the global optimum. The third is whether some word's highest-scoring arc
+    comes from the root.
     """
 
     name = "basics"
@@ -60,11 +61,11 @@ class Basics(Measure):
 
 
 class BestScore(Measure):
-    """The measure of each sentence's best tree, its score, and an upper bound on the score of any tree.
+    """The per-sentence computation of the best tree found, its score, and an upper bound on any tree's score.
 
-    The column `best_heads` is the best tree, as a list of each word's head. The decoder that is also called
-    `best_heads`, in `decoders.py`, is something else: it gives each word its best head by the arc scores, and
-    these heads need not form a tree.
+    The tree is stored in the column `best_heads`, as a list of each word's head. Do not confuse this column
+    with the decoder named "best_heads", which picks each word's head independently and need not produce a
+    tree.
     """
 
     name = "best"

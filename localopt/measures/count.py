@@ -1,4 +1,7 @@
-"""This measure counts the local optima of each sentence, and of each top-level branch of its recursion."""
+"""This module counts the local optima of each sentence.
+
+The work is split into independent pieces (branches), whose own numbers of optima are recorded too.
+"""
 
 import functools
 import itertools
@@ -37,7 +40,7 @@ from localopt.trees.problem import Problem
 
 
 class Counting(Measure):
-    """The measure of each sentence's number of local optima, which is exact, estimated or a lower bound."""
+    """The computation of each sentence's number of local optima: exact, estimated or only a lower bound."""
 
     name = "count"
     version = 3
@@ -72,10 +75,11 @@ class Counting(Measure):
         return count_rows.variant_of(rules_of(setup).budget)
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray:
-        """Return a mask of the stored counts that a trial with these settings can reuse.
+        """Return a mask of the stored numbers of local optima that can be reused under the settings `setup`.
 
-        An exact count can be reused if it needed no more states than the trial's `count.max_states`. Any
-        other count can be reused only under the very same `max_states`, precision and seed.
+        `index` holds columns that say how each number was obtained. The setting `count.max_states` limits how
+        many subproblems an exact count may visit. An exact number is reusable if it needed no more than the
+        current limit. Any other number is reusable only with the same limit, precision and seed.
         """
         is_exact = index["variant"] == count_rows.EXACT_VARIANT
         is_within_budget = index["states"] <= setup["count.max_states"]
@@ -152,7 +156,15 @@ def _divided(
     row_of: Callable[[dict[int, BranchCount]], Columns],
     budget: Budget,
 ) -> Divided:
-    """Package a partly counted sentence, so that other tasks can count the branches that are left."""
+    """Package a sentence whose local optima are only partly counted, so that other tasks can finish it.
+
+    Args:
+        position: The sentence's index in the input.
+        branches: For each independent piece (branch) of the counting, a function that counts that piece.
+        counts: The results of the pieces that are already counted.
+        row_of: A function that combines the results of all the pieces into the row to store.
+        budget: The work limit, precision and seed of the counting.
+    """
     return Divided(
         position,
         {number: functools.partial(count_one_branch, count, budget) for number, count in branches.items()},
@@ -162,10 +174,19 @@ def _divided(
 
 
 def count_one_branch(count: Callable[[], BranchCount], budget: Budget) -> BranchResult:
-    """Count one top-level branch that an earlier task left unfinished, and return the result to store."""
+    """Call `count` to count the local optima in one branch, and return the result in the form to store.
+
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split. `budget` holds the work limit, precision and seed, which decide whether a later run can reuse the
+    result.
+    """
     return count_rows.packed_branch(count(), budget)
 
 
 def _join(row_of: Callable[[dict[int, BranchCount]], Columns], results: dict[int, str]) -> Columns:
-    """Return a sentence's stored row, given the JSON count of each of its branches by branch number."""
+    """Combine the separately counted pieces of a sentence's local optima into the row to store.
+
+    `results` maps each piece's number to its result as JSON. The results are decoded and passed to `row_of`,
+    which builds the row.
+    """
     return row_of({number: count_rows.unpacked_branch(results[number]) for number in sorted(results)})

@@ -1,4 +1,4 @@
-"""This module turns counts of optima into stored rows, and stored rows into the columns of the tables."""
+"""This module converts numbers of local optima into rows to store, and those into columns for users."""
 
 import dataclasses
 import functools
@@ -19,45 +19,64 @@ from localopt.trees.problem import Join
 
 FAILED = "failed"
 EXACT_VARIANT = 0
-"""The value in the column `variant` that marks a count as exact, and so independent of seed and precision."""
+"""The value in the stored column `variant` that marks a number of local optima as exact.
+
+Such a number can be reused under any seed and precision. For an estimate, the column holds a hash of the
+settings that produced it.
+"""
 
 _INTERVAL = ("optima_low", "optima_high")
 _NUMBERS = {"optima": REAL, "optima_exact": TEXT, **dict.fromkeys(_INTERVAL, REAL)}
-"""The stored columns that hold one count of optima: a float, its exact digits, and its interval.
+"""The names and types of the columns that store one number of local optima.
 
-The digits are stored only if an exact count is too large for the float to hold them all. The interval is
-stored only if the count is not exact.
+`optima` is the number as a float. `optima_exact` holds its decimal digits, only if it is exact and too large
+for a float to hold exactly. `optima_low` and `optima_high` hold an interval, only if it is not exact.
 """
 _BRANCH = pa.struct({"entry_word": WHOLE, **_NUMBERS})
 
 STORED = _NUMBERS | {"states": WHOLE, "variant": WHOLE, "has_ties": FLAG, "branches": pa.list_(_BRANCH)}
-"""The columns that are stored for each sentence's count of optima, with their types."""
+"""The names and types of the columns that are stored when a sentence's local optima are counted.
+
+`states` and `variant` record the work that was needed and the settings that were used, to decide on reuse.
+`has_ties` says whether two arcs into one word have equal scores. `branches` breaks the number down into
+disjoint sets of optima.
+"""
 SHOWN = {"status": TEXT, "optima": REAL, "log2_optima": REAL} | _NUMBERS
-"""The columns that describe a count of optima in the sentence table and in the branch table."""
+"""The names and types of the columns that show a number of local optima in a run's output tables.
+
+`status` says whether the number is exact, estimated or only a lower bound.
+"""
 _STATUSES = pa.array([FAILED, EXACT, ESTIMATED, AT_LEAST])
 _SCHEMA = pa.schema({"position": WHOLE, **STORED})
 
 
 @functools.lru_cache(maxsize=16_384)
 def variant_of(budget: Budget) -> int:
-    """Return a positive number that identifies a counting budget: its `max_states`, precision and seed.
+    """Return a positive hash of `budget`: the work limit, precision and seed for counting local optima.
 
-    It is stored with each count that is not exact, since such a count depends on all three.
+    The hash is stored with each result that is not exact, since such a result can be reused only if all three
+    are the same.
     """
     return int(digest([int(budget.max_states), float(budget.precision), int(budget.seed)])[:15], 16) + 1
 
 
 def _variant(count: Count, states: int, budget: Budget) -> int:
-    """Return `EXACT_VARIANT` if a count was exact within `max_states`, or else the number of its budget.
+    """Return the tag that says under which settings a stored number of local optima, `count`, can be reused.
 
-    A count may be exact only because a poor estimate earned it a second try with more states. Like that
-    estimate, it then depends on the whole budget, including the seed and the precision.
+    `states` is how many subproblems the counting needed. The tag is 0 if the number is exact and `states` is
+    within the limit in `budget`. Otherwise it is a hash of that limit, the precision and the seed.
     """
+    # A count can be exact with more than `max_states` states, if a poor estimate led to a second try with a
+    # higher limit. Like that estimate, it then depends on the seed and the precision.
     return EXACT_VARIANT if count.status == EXACT and states <= budget.max_states else variant_of(budget)
 
 
 def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
-    """Return the rows to store for sentences that were counted in one batch, without the unfinished ones."""
+    """Return the rows to store for a batch of sentences whose local optima were counted in one fast pass.
+
+    `quick` holds the results of that pass, and `positions` each sentence's index in the input. Sentences that
+    the pass could not finish are left out.
+    """
     branches = pa.StructArray.from_arrays(
         [pa.array(quick.entry_words), *_exact_columns(quick.counts)], fields=list(_BRANCH)
     )
@@ -74,7 +93,11 @@ def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
 
 
 def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
-    """Return the columns to store for exact counts that fit in a float, with null digits and intervals."""
+    """Return the four columns that store exact numbers of local optima which a float holds exactly.
+
+    The first column is `optima`. The other three are null, since they are for the digits of huge numbers and
+    for the ends of an estimate's interval.
+    """
     unused = [pa.nulls(len(optima), kind) for name, kind in _NUMBERS.items() if name != "optima"]
     return [pa.array(optima), *unused]
 
@@ -82,7 +105,15 @@ def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
 def row_of(
     position: int, has_ties: bool, join: Join, budget: Budget, branches: Mapping[int, BranchCount]
 ) -> dict[str, Any]:
-    """Return the row to store for a sentence, given the count of each of its top-level branches."""
+    """Return the row that stores a sentence's number of local optima, from separately counted pieces.
+
+    Args:
+        position: The sentence's index in the input.
+        has_ties: Whether two arcs into one word have equal scores.
+        join: A function that adds up the pieces.
+        budget: The work limit, precision and seed with which the pieces were counted.
+        branches: The result of each piece, by its number.
+    """
     whole = join(branches)
     states = max(branch.states for branch in branches.values())
     return _cells(whole) | {
@@ -95,7 +126,11 @@ def row_of(
 
 
 def _cells(count: Count) -> dict[str, Any]:
-    """Return the cells to store for a count: its value, and its interval or its digits if needed."""
+    """Return the values to store for one number of local optima, by column name.
+
+    The number is always stored as a float. An inexact number also gets its interval. An exact number that is
+    too large for a float to hold exactly also gets its decimal digits.
+    """
     cells: dict[str, Any] = {"optima": count.value}
     if count.exact is None:
         cells.update(zip(_INTERVAL, (count.low, count.high), strict=True))
@@ -109,21 +144,31 @@ def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
 
 
 def packed_branch(count: BranchCount, budget: Budget) -> BranchResult:
-    """Return a branch's count as JSON, with the two numbers that decide which budgets can reuse it."""
+    """Serialise the number of local optima in one branch as JSON, for storing.
+
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split. The result also records the work that was needed and, for an estimate, a hash of the settings in
+    `budget`. These decide whether a later run can reuse it.
+    """
     variant = _variant(count.total, count.states, budget)
     return BranchResult(json.dumps(count, default=dataclasses.astuple), count.states, variant)
 
 
 def unpacked_branch(text: str) -> BranchCount:
-    """Read a branch's count back from the JSON that `packed_branch` wrote."""
+    """Parse the stored JSON for the number of local optima in one branch.
+
+    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
+    split.
+    """
     total, rows, states = json.loads(text)
     return BranchCount(Count(*total), {int(word): Count(*count) for word, count in rows.items()}, states)
 
 
 def shown(rows: pa.Table) -> Columns:
-    """Return the count columns that users see, such as `status`, from stored rows of sentences or branches.
+    """Convert stored numbers of local optima into the columns that users see, such as `log2_optima`.
 
-    A row that holds no count gets the status "failed".
+    The column `status` says whether each number is exact, estimated or only a lower bound. It is "failed" for
+    a row that holds no number.
     """
     optima = rows["optima"].to_numpy()
     has_status = status_flags(rows)
@@ -140,10 +185,11 @@ def shown(rows: pa.Table) -> Columns:
 
 
 def status_flags(rows: pa.Table) -> dict[str, np.ndarray]:
-    """Return a mask of the stored counts for each status: exact, estimated, and only a lower bound.
+    """Return three masks over stored numbers of local optima: the exact, the estimated and the lower bounds.
 
-    The status is not stored. It follows from the top of the interval, which is null for an exact count,
-    finite for an estimate, and infinite for a lower bound.
+    The masks are keyed by the name of the status. The status itself is not stored, but follows from the
+    column `optima_high`. That is null for an exact number, finite for an estimate, and infinite for a lower
+    bound.
     """
     optima, high = rows["optima"].to_numpy(), rows["optima_high"].to_numpy()
     return {EXACT: ~np.isnan(optima) & np.isnan(high), ESTIMATED: np.isfinite(high), AT_LEAST: np.isinf(high)}

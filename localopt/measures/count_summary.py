@@ -1,4 +1,4 @@
-"""This module summarises one trial's counts of optima, for example by their percentiles."""
+"""This module summarises the numbers of local optima of many sentences, for example by percentiles."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from localopt.measures.base import FLAG, REAL, WHOLE
 PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
 
 LEAST_LENGTHS = 3
-"""The fewest distinct sentence lengths from which the count's growth per word is fitted.
+"""The fewest distinct sentence lengths needed to fit a line to log(number of local optima) by length.
 
 Fewer points cannot show whether they lie on a straight line.
 """
@@ -28,11 +28,19 @@ NEEDED = (
     *("optima", "optima_low", "optima_high", "bound"),
     *("is_estimate", "is_lower_bound", "breaks_bound", "is_above_line"),
 )
-"""The per-sentence columns from which a trial's counts of optima are summarised."""
+"""The names of the per-sentence columns that are needed for statistics on the number of local optima.
+
+`bound` is 2^(n-1) for n words. The last two columns flag a sentence with more optima than that:
+`breaks_bound` if a theorem rules this out for its kind of model, and `is_above_line` if none does.
+"""
 
 
 def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Return the summary table's cells on one trial's counts, given its sentences that did not fail."""
+    """Return statistics on the sentences' numbers of local optima, such as the median, by column name.
+
+    `sentences` maps column names to one value per sentence. It must leave out the sentences that have an
+    error in place of results.
+    """
     optima, n_words = sentences["optima"], sentences["n_words"]
     is_estimate, is_lower_bound = sentences["is_estimate"] > 0, sentences["is_lower_bound"] > 0
     row: dict[str, Any] = {
@@ -61,7 +69,11 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def _percentile_columns(
     sentences: Mapping[str, np.ndarray], is_estimate: np.ndarray, is_lower_bound: np.ndarray
 ) -> dict[str, Any]:
-    """Return each percentile of the counts, with flags for whether it is an estimate or a lower bound."""
+    """Return percentiles of the sentences' numbers of local optima, by names such as "optima_p50".
+
+    The two masks mark the sentences whose number is only an estimate or a lower bound. Each percentile gets
+    two flags that say the same about it, such as "optima_p50_estimated" and "optima_p50_at_least".
+    """
     optima, percents, columns = sentences["optima"], list(PERCENTILES.values()), dict[str, Any]()
     values = lows = highs = _percentiles(optima, *percents)
     if is_estimate.any() or is_lower_bound.any():
@@ -90,19 +102,19 @@ def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
 
 
 def shortest_lower_bound(n_words: np.ndarray, is_lower_bound: np.ndarray) -> float:
-    """Return the length of the shortest sentence whose count is only a lower bound, or infinity if none is.
+    """Return the length of the shortest sentence whose number of local optima is only a lower bound.
 
-    The growth per word is fitted only to shorter sentences. From this length on only the easy sentences have
-    a full count, and they would bias the fit.
+    Return infinity if there is no such sentence. The growth of the number with length is fitted only below
+    this length. Among longer sentences, only the easy ones were fully counted, and they would bias the fit.
     """
     return float(n_words[is_lower_bound].astype(float).min(initial=np.inf))
 
 
 def growth(n_words: np.ndarray, log2_optima: np.ndarray) -> float:
-    """Return the factor by which the number of optima grows with each added word.
+    """Return the factor by which the number of local optima grows with each added word.
 
-    It comes from a least-squares line through the counts' logarithms, and is NaN if there are too few
-    distinct lengths.
+    The factor is 2 ** slope, for the least-squares line of `log2_optima` against `n_words`. It is NaN if
+    there are fewer than three distinct lengths.
     """
     if len(np.unique(n_words)) < LEAST_LENGTHS:
         return np.nan

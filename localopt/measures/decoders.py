@@ -1,4 +1,7 @@
-"""This measure compares decoders: how often each finds the best tree, how accurate it is, and why it errs."""
+"""This module compares decoders, such as hill climbing and exact decoding, on each sentence.
+
+It records whether each finds the highest-scoring tree, its accuracy, and its search errors and model errors.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -22,11 +25,11 @@ DECODERS = (
     "best_tree",
     "oracle_of_10",
 )
-"""The names of the decoders that are compared, in the order of their rows in the decoders table.
+"""The names of the decoders that are compared, in the order in which they are reported.
 
-The decoder `best_heads` gives each word its best head by the arc scores, and these heads need not form a
-tree. The sentence table's column that is also called `best_heads`, in `basics.py`, is something else: it is
-the best tree, which is what the decoder `best_tree` returns.
+"best_heads" picks each word's highest-scoring head independently, which need not give a tree. "best_tree"
+returns the highest-scoring tree. Beware that the per-sentence output table has a column `best_heads`, which
+holds the output of "best_tree".
 """
 QUANTITIES = ("is_tree", "found_global", "uas", "las", "search_errors", "model_errors")
 """The names of the quantities that are stored for each decoder on each sentence."""
@@ -34,13 +37,16 @@ QUANTITIES = ("is_tree", "found_global", "uas", "las", "search_errors", "model_e
 _NO_SEARCH = ("best_heads", "oracle_of_10")
 """The decoders that do not look for the highest-scoring tree, and so have no search or model errors."""
 _ORACLE_SIZE = 10
-"""The number of highest-scoring optima among which the oracle decoder chooses the most accurate."""
+"""How many of the highest-scoring local optima the oracle decoder considers.
+
+The oracle picks the one that is closest to the gold tree.
+"""
 
 
 class Decoders(Measure):
-    """The measure of how well each decoder does on each sentence, such as its UAS and its search errors.
+    """The per-sentence computation of how well each decoder does, such as its UAS and its search errors.
 
-    These values are only stored. `analysis/decoders.py` averages them into the decoders table.
+    The per-sentence values are stored, but users see only their means over the sentences.
     """
 
     name = "decoders"
@@ -83,10 +89,12 @@ class Decoders(Measure):
 def _decode(
     problems: Sequence[Problem], golds: Sequence[np.ndarray | None], setup: Setup
 ) -> Iterator[tuple[dict[str, int], list[Answers]]]:
-    """Run the decoders that apply to a trial, and yield their names with their output for each sentence.
+    """Run the decoders that the settings call for, and yield pairs (decoder names, trees per sentence).
 
-    Each item is a pair. The dict says how many tries, such as climbs, each decoder takes the best of. The
-    list holds, for each sentence, the candidate trees that those decoders share.
+    `problems` holds each sentence's scores, and `golds` its gold tree. The first item of a pair maps each
+    name to the number of candidates that the decoder picks the best of, as in {"one_climb": 1,
+    "all_restarts": 300}. The second item holds, for each sentence, the candidate trees that those decoders
+    pick from.
     """
     yield {"best_heads": 1}, list(map(_best_heads, problems))
     if not problems[0].is_first_order:

@@ -1,6 +1,7 @@
-"""This module computes the keys under which results are stored, so that later runs can reuse them.
+"""This module computes the cache keys under which results are stored, so that later runs can reuse them.
 
-A key is a digest of everything that one measure's results depend on.
+Each kind of result, such as accuracy, has its own key. The key is a hash of everything that the result
+depends on, such as the parser's scores and the relevant settings.
 """
 
 import functools
@@ -15,7 +16,10 @@ from localopt.measures.registry import COUNTING, MEASURES, READING, measures_for
 from localopt.trees.problem import Problem
 
 _ANY_BEST_TREE = ("count.max_states", "search.root_moves", "seed")
-"""The settings that the best tree is assumed to depend on, for a model with no entry in `_BEST_TREE`."""
+"""The default list of the settings that can change which tree is found to be the best.
+
+It goes into the cache keys of results, for any kind of model that has no list of its own.
+"""
 _CLIMBS = ("search.restarts", "search.root_moves", "landscape.samples")
 _BEST_TREE = {
     "first_order": (),
@@ -30,24 +34,35 @@ The settings that decide which trees are allowed, such as `single_root`, are not
 """
 
 _ANY_OPTIMA = ("count.max_states",)
-"""The settings that ranked and sampled optima are assumed to depend on, for a model not in `_OPTIMA`."""
+"""The default list of the settings that can change which local optima are listed or sampled.
+
+It goes into the cache keys of results, for any kind of model that has no list of its own.
+"""
 _OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
-"""The settings that can change which local optima are ranked and sampled, for each kind of model."""
+"""For each kind of model, the settings that can change which local optima are listed or sampled.
+
+These settings go into the cache keys of results. A first-order model has none.
+"""
 
 _COUNT = {"tree_scorer": _CLIMBS}
-"""The settings other than the counting budget that can change a count of optima, for each kind of model.
+"""For each kind of model, the extra settings that go into the cache key of a number of local optima.
 
-With a user's scoring function, a lower bound on the count includes the optima that any climb has reached.
+Only "tree_scorer", a user's own scoring function, has any. There the number may be a lower bound that
+includes the optima which climbs reached, so the settings for climbs can change it.
 """
 
 
 def measure_keys(
     dataset: Dataset, problem: type[Problem], setup: Setup, function_version: int
 ) -> dict[str, str]:
-    """Return, by measure name, the digest under which each of a trial's measures stores its results.
+    """Return the cache key for each kind of result that a trial computes, by names such as "accuracy".
 
-    A setting that has its default value is left out of the digest, so that results which were stored before
-    that setting existed can still be reused.
+    A key is a hash of what the result depends on: the dataset, the kind of model (`problem`) and the relevant
+    settings in `setup`. `function_version` goes up whenever a user's own scoring function is found to have
+    changed.
+
+    A setting at its default value is left out of the hash, so that results which were stored before that
+    setting existed can still be reused.
     """
     scores = digest(dataset.scores_identity(setup["seed"]))
     if function_version:
@@ -79,6 +94,10 @@ def measure_keys(
 
 @functools.cache
 def _defaults(measures: tuple[Measure, ...]) -> dict[str, Any]:
-    """Return the default value of the seed and of each of the measures' settings, by dotted name."""
+    """Return the default values of the seed and of the settings that `measures` declare.
+
+    A measure is something that a run computes for each sentence, such as its accuracy. The keys are dotted
+    names, such as "search.restarts".
+    """
     tables = {measure.name: measure.settings().model_dump() for measure in measures if measure.settings}
     return dict(dotted({"seed": 0} | tables))

@@ -1,6 +1,6 @@
-"""This measure finds the words on whose heads a sentence's local optima agree and differ.
+"""This module finds the words on whose heads a sentence's local optima agree, and those where they differ.
 
-It looks at all of the optima, or at a uniform sample if there are too many.
+It looks at all of the optima, or at a random sample if there are too many.
 """
 
 import itertools
@@ -40,7 +40,11 @@ class LandscapeSettings(Settings):
 
 
 class LandscapeMeasure(Measure):
-    """The measure of how a sentence's local optima differ, in each word's head, in score and in accuracy."""
+    """The per-sentence computation of how much the local optima differ from the highest-scoring tree.
+
+    It records which words get other heads, the score gap to the second-best optimum, and the optima's mean
+    UAS.
+    """
 
     name = "landscape"
     settings = LandscapeSettings
@@ -82,7 +86,11 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
 
 
 def _landscape_row(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
-    """Compare a sentence's optima and climbs with its best tree, and return the row to store."""
+    """Return a dict that says how one sentence's local optima differ from its highest-scoring tree.
+
+    For each word, it has the share of optima, and the share of climbs, that agree with that tree's head. At
+    most `samples` optima are examined, and `restarts` climbs are made.
+    """
     words, best = word_rows(sentence), problem.best_tree
     if best is None:
         uas = None if sentence.gold is None else 0.0

@@ -1,9 +1,9 @@
-"""This measure records what a later run needs to tell whether a user's scoring function has changed.
+"""This module records what a later run needs to tell whether a user's scoring function has changed.
 
-Stored results are found by the digest of the function's file, which says nothing about the modules and
-weights that the function loads. So the digests of the files that it has read are stored with each sentence.
-So are its scores for a few trees, which can reveal a change in anything that it reads without Python
-noticing.
+Stored results are looked up by a hash of the function's source file. That hash misses changes in the modules
+and weights that the function loads. So two more things are stored with each sentence. One is the hashes of
+the files that the function read. The other is its scores for a few trees, which can reveal changes in files
+whose reading Python cannot observe.
 """
 
 import json
@@ -23,13 +23,17 @@ from localopt.trees.random_numbers import new_stream
 from localopt.trees.tolerance import tolerance_of
 
 _RANDOM_TREES = 7
-"""The number of random trees per sentence whose scores are stored, to tell if a user's function changes."""
+"""How many random trees per sentence are stored with the scores that a user's own function gave them.
+
+A later run scores the same trees again, to tell whether the function has changed.
+"""
 
 
 class FunctionProbe(Measure):
-    """The measure that records the files that a user's scoring function read, and its scores for a few trees.
+    """The per-sentence record by which a later run tells whether a user's scoring function has changed.
 
-    A later run uses these records to tell whether the function has changed. They appear in no table.
+    It holds the files that the function read, and the function's scores for a few trees. It appears in no
+    output table.
     """
 
     name = "probe"
@@ -73,7 +77,11 @@ def _telling_trees(problem: Problem) -> np.ndarray:
 
 
 def has_changed(sentence: Sentence, stored_row: dict[str, Any]) -> bool:
-    """Return whether a user's scoring function scores the stored trees differently, or fails on them."""
+    """Return whether a user's scoring function has changed since an earlier run scored this sentence.
+
+    `stored_row` holds a few trees with their earlier scores. The function counts as changed if it gives them
+    other scores, or cannot score them.
+    """
     if sentence.function is None or sentence.error:
         return True
     trees = np.array(stored_row["probed_trees"], np.int64)

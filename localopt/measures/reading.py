@@ -1,4 +1,8 @@
-"""This measure records each sentence's id, length, text and gold checksums, and any error in its scores."""
+"""This module records the facts about each sentence that come straight from the input.
+
+They are its id, length and text, checksums of its gold annotation, and an error message if its scores are
+invalid.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,10 +18,11 @@ A comparison uses them to tell whether two trials have the same annotation of a 
 
 
 class ReadingMeasure(Measure):
-    """The measure that records what was read for each sentence, such as its id, its length and its text.
+    """The step that records what the input says about each sentence, such as its id, length and text.
 
-    Unlike other measures, it also gets the sentences whose scores were refused, and records why. Its stored
-    rows depend only on the input and how that is read, not on the settings for counting or search.
+    Unlike the other per-sentence computations, it also runs on sentences whose scores are invalid, and
+    records the error. Its results depend only on the input and how that is read, not on the settings for
+    counting or search.
     """
 
     name = "reading"

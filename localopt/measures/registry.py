@@ -1,4 +1,8 @@
-"""This module lists the measures in the order of their columns. A new measure needs one line here."""
+"""This module lists the measures, which are the things that a run computes for each sentence.
+
+Their order here is the order of their columns in the output tables. To add a measure, add one line to the
+list.
+"""
 
 from collections.abc import Collection
 
@@ -35,7 +39,10 @@ MEASURES: list[Measure] = [
 
 
 def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
-    """Return the measures that a trial with these settings and this kind of input computes."""
+    """Return the per-sentence computations, such as accuracy, to run under the settings `setup`.
+
+    `has_gold` and `has_text` say whether the input has gold trees and word forms.
+    """
     return [
         measure
         for measure in MEASURES
@@ -44,9 +51,9 @@ def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
 
 
 def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
-    """Return the measures that have columns in a run's tables, given the names of those that were computed.
+    """Return the per-sentence computations, such as accuracy, that get columns in a run's output tables.
 
-    A run with gold trees but no words also gets the columns of the measures that need words, filled with
-    null.
+    They are those named in `computed`. If the run has gold trees, the ones that need word forms, such as UAS
+    without punctuation, are always included. Their columns are null if the input had no word forms.
     """
     return [measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)]

@@ -1,4 +1,4 @@
-"""This measure finds how often a climb from a random tree reaches the best tree, and how restarts help."""
+"""This module finds how often a climb from a random tree reaches the best tree, and how restarts help."""
 
 import bisect
 import functools
@@ -29,14 +29,18 @@ from localopt.trees.climbs import chance_to_miss, restart_steps
 SHORT_SENTENCE = 15
 """The most words that a sentence may have to count as short.
 
-Search is reported separately for short and for long sentences, at the same length as in the paper.
+Hill climbing's results are reported separately for short and long sentences. The cut-off is that of Zhang,
+Lei, Barzilay and Jaakkola (2014).
 """
 
 ENOUGH = 0.99
 """The share of sentences whose best tree must be found, for a number of restarts to count as enough."""
 
 RESTARTS_NEEDED = ("restarts_for_99", "restarts_for_99_low", "restarts_for_99_high")
-"""The summary columns for how many restarts find the best tree in 99% of sentences, and its interval."""
+"""The names of the columns for the number of restarts that finds the best tree in 99% of sentences.
+
+The first holds that number, and the other two hold the ends of its confidence interval.
+"""
 
 CURVES = {
     "found_global": "found_by_restarts",
@@ -44,14 +48,14 @@ CURVES = {
     "uas": "uas_by_restarts",
     "las": "las_by_restarts",
 }
-"""The stored column from which each column of the restarts table is averaged.
+"""A map from each reported result of hill climbing, such as UAS, to the stored column that it averages.
 
-A stored cell is a list with one sentence's value after 1, 2, 5, 10 and more restarts, as in `restart_steps`.
+Each cell of a stored column is a list with one sentence's value after 1, 2, 5, 10, 20, ... restarts.
 """
 
 
 class Search(Measure):
-    """The measure of how well climbs from random trees do on each sentence, at each number of restarts."""
+    """The per-sentence computation of how well climbs from random trees do, at each number of restarts."""
 
     name = "search"
     version = 2
@@ -123,12 +127,16 @@ class Search(Measure):
 
 
 def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> dict[str, int | None]:
-    """Return the fewest restarts that find the best tree in 99% of sentences, with an interval.
+    """Return the fewest restarts that find the best tree in 99% of sentences, with a confidence interval.
 
-    `rates` is each sentence's share of successful climbs, `found` whether any succeeded, and `climbs` how
-    many were made. The interval's ends are where the two ends of the success curve's own interval reach 99%.
-    The number and the upper end are None if the climbs that were made are too few. The result is empty if
-    some sentence's best tree is not proved, which a NaN in `found` shows.
+    The keys are "restarts_for_99", "restarts_for_99_low" and "restarts_for_99_high". The first and last
+    values are None if they exceed the number of climbs that were made.
+
+    Args:
+        rates: For each sentence, the share of its climbs that reached the best tree.
+        found: For each sentence, whether any climb reached it. NaN means that the true best tree is unknown.
+            If there is any NaN, the result is an empty dict.
+        climbs: For each sentence, the number of climbs that were made.
     """
     if not len(found) or np.isnan(found).any():
         return {}
@@ -137,28 +145,36 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
 
     @functools.cache
     def curve(restarts: int) -> dict[str, Any]:
-        """Return the share of sentences whose best tree this many restarts find, with its interval."""
+        """Return the expected share of sentences whose best tree is found within this many restarts.
+
+        The share is under the key "mean", and its confidence interval under "low" and "high".
+        """
         chances = 1 - chance_to_miss(n_climbs, successes, restarts)
         total = (times * chances).sum()
         low, high = share_interval(Sums.unweighted(len(rates), total, (times * chances**2).sum()), CURVE_TAIL)
         return {"mean": total / len(rates), "low": low, "high": high}
 
     def fewest(line: str) -> int:
-        """Return the fewest restarts at which the success curve's "mean", "low" or "high" reaches 99%.
+        """Return the fewest restarts at which the share of sentences whose best tree is found reaches 99%.
 
-        If it never does, return one more than the number of climbs that were made.
+        `line` is "mean" to use the share itself, or "low" or "high" to use an end of its confidence interval.
+        If 99% is never reached, return the number of climbs that were made, plus one.
         """
         return bisect.bisect_left(
             range(n_climbs + 1), True, lo=1, key=lambda restarts: curve(restarts)[line] >= ENOUGH - 1e-12
         )
 
+    # The top of the success rate's interval reaches 99% first, and so gives the low end for the restarts.
     estimate, low, high = fewest("mean"), fewest("high"), fewest("low")
     values = estimate if estimate <= n_climbs else None, low, high if high <= n_climbs else None
     return dict(zip(RESTARTS_NEEDED, values, strict=True))
 
 
 def _as_lists(by_step: np.ndarray) -> pa.Array:
-    """Turn an array of shape (steps, sentences) into a list for each sentence, or null where all is NaN."""
+    """Turn each column of a 2-D array, which holds one sentence's values, into one list of an Arrow array.
+
+    A column that is all NaN becomes null.
+    """
     is_null = np.isnan(by_step).all(axis=0)
     starts = np.append(0, np.cumsum(np.where(is_null, 0, len(by_step))))
     return pa.ListArray.from_arrays(starts, by_step.T[~is_null].ravel(), mask=pa.array(is_null))

@@ -12,9 +12,9 @@ TAIL = 0.025
 """The chance that a 95% interval lies wholly above the true value, and likewise wholly below it."""
 
 CURVE_TAIL = TAIL / 2
-"""The chance of missing on each side, for an interval on the curve of search success against restarts.
+"""The allowed chance of missing on each side, for a confidence interval on hill climbing's success rate.
 
-It is half of the usual chance, because the curve is read at many points.
+It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once.
 """
 
 
@@ -48,19 +48,25 @@ class Sums(NamedTuple):
 
 
 def share_interval(sums: Sums, tail: Any = TAIL) -> tuple[np.ndarray, np.ndarray]:
-    """Return the two ends of the confidence interval for a weighted mean of values between 0 and 1.
+    """Return the two ends of a confidence interval for a weighted mean of values between 0 and 1.
 
-    This is Gaffke's bound. It adds one value of average weight, at 0 for the lower end or at 1 for the upper,
-    and takes a quantile of the mean under random weights. That mean's distribution is approximated by a beta
-    distribution with the same two moments. For unweighted values that are all 0 or 1, the result is the
-    interval of Clopper and Pearson. Unlike a normal interval, it allows for rare values that a small sample
-    has not shown.
+    `sums` holds the weighted sums of the values and their squares. `tail` is the allowed chance of missing on
+    each side.
+
+    The method is Gaffke's bound. Unlike a normal interval, it allows for rare values that a small sample has
+    not shown. For unweighted values that are all 0 or 1, it equals the Clopper-Pearson interval.
     """
     return _quantile(sums, 0.0, tail), _quantile(sums, 1.0, 1 - tail)
 
 
 def _quantile(sums: Sums, added_value: float, level: Any) -> np.ndarray:
-    """Return one end of Gaffke's interval: a quantile of the randomly weighted mean, with one value added."""
+    """Return one end of Gaffke's confidence interval for a mean of values between 0 and 1.
+
+    `sums` summarises the sample. One more value of average weight, `added_value`, joins it: 0 for the lower
+    end, or 1 for the upper. The result is the `level` quantile of the mean under random weights, as in a
+    Bayesian bootstrap. That mean's distribution is approximated by a beta distribution with the same mean and
+    variance.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         added_weight = np.divide(sums.w, sums.size)
         total_weight = sums.w + added_weight

@@ -1,6 +1,7 @@
-"""This module examines one sentence in detail, for `localopt show` and the report's drawings.
+"""This module examines one sentence in detail, for the command `localopt show` and the report's drawings.
 
-It lists the best optima, and the heads that each word gets among the optima and among the ends of climbs.
+It lists the highest-scoring local optima. It also finds how often each word gets each head, both among the
+optima and among the trees at which climbs end.
 """
 
 import dataclasses
@@ -25,9 +26,9 @@ DEFAULT_TOP, DEFAULT_SAMPLES, DEFAULT_RESTARTS = 10, 1000, 1000
 MAX_TOP = 1_000_000_000
 
 RECORDED_TOP = 25
-"""The number of best optima that a run stores for each sentence that a user's own function scores.
+"""How many of the best local optima a run stores per sentence, if a user's own function scores the trees.
 
-`localopt show` must not run that function, so it can list only the stored optima.
+The command `localopt show` must not run that function, so it can list only the optima that were stored.
 """
 
 
@@ -40,9 +41,10 @@ class Effort(NamedTuple):
 
     @classmethod
     def of(cls, setup: Setup, top: int) -> "Effort":
-        """Return an effort that lists `top` optima, and uses a trial's own numbers of samples and climbs.
+        """Return how much work to spend on examining one sentence, using a trial's settings, `setup`.
 
-        The share of each head then agrees with the trial's table of words.
+        `top` is how many of the best local optima to list. The numbers of sampled optima and of climbs come
+        from `setup`, so that the results agree with those that the trial stored for each word.
         """
         samples = setup["landscape.samples"]
         is_sparing = setup.get("tree_scorer") and not setup["count.enabled"]
@@ -50,7 +52,10 @@ class Effort(NamedTuple):
         return cls(whole_number("top", top, least=1, most=MAX_TOP), samples or DEFAULT_SAMPLES, restarts)
 
     def checked(self) -> "Effort":
-        """Return these numbers as integers, or raise InputError if one is not a whole number in its range."""
+        """Return a copy with `top`, `samples` and `restarts` validated and converted to int.
+
+        Raise InputError if any is not a whole number, is below 1, or is above its limit.
+        """
         return Effort(
             whole_number("top", self.top, least=1, most=MAX_TOP),
             whole_number("samples", self.samples, least=1, most=MAX_SAMPLES),
@@ -70,15 +75,20 @@ class Survey:
     optimum_rows: list[dict[str, Any]]
     word_rows: list[dict[str, Any]]
     sampling: str
-    """How the optima behind the shares of heads were chosen: "all", "uniform", "approximate" or "found"."""
+    """Which local optima were used to find how often each word gets each head.
+
+    It is "all" (every optimum), "uniform" (a uniform random sample), "approximate" (a sample that is not
+    quite uniform), or "found" (only optima that search happened to find).
+    """
     samples: int
     restarts: int
     success_rate: float | None
     """The share of the climbs that reached the best tree's score, or None if no climb was made."""
     cycles: list[list[int]]
-    """The words of each cycle that forms when every word takes its highest-scoring head.
+    """The cycles that form when every word takes its highest-scoring head, each as a list of word indices.
 
-    The list is empty for a model in which such cycles are not what causes several optima.
+    In a non-projective first-order model, these cycles are why a sentence has several local optima. For other
+    models the list is empty.
     """
     prefer_root: list[int]
     """The words whose highest-scoring arc comes from the root."""
@@ -133,7 +143,11 @@ def survey(sentence: Sentence, problem: Problem, effort: Effort) -> Survey:
 def _optimum_row(
     problem: Problem, best: np.ndarray, tree: np.ndarray, gold: np.ndarray | None, climbs: Climbs | None
 ) -> dict[str, Any]:
-    """Describe one optimum: its score, how it differs from the best tree, its UAS and its share of climbs."""
+    """Return a dict that describes the local optimum `tree`.
+
+    It has the tree's score, how its score and heads differ from those of the tree `best`, its UAS against
+    `gold`, and the share of the climbs that ended at it.
+    """
     return {
         "score": problem.score(tree),
         "gap": problem.gap(best, tree),
@@ -145,9 +159,10 @@ def _optimum_row(
 
 
 def head_shares(trees: np.ndarray, times: np.ndarray | None = None) -> list[dict[int, float]]:
-    """Return, for each word, the share of the trees that give it each head, with the commonest head first.
+    """Return, for each word, a dict from each head to the share of `trees` in which the word has that head.
 
-    If `times` is given, each tree counts that many times.
+    `trees` has one row of heads per tree. The commonest head comes first in each dict. If `times` is given,
+    tree i counts `times[i]` times.
     """
     shares = []
     for heads in trees.T[1:]:
@@ -158,9 +173,10 @@ def head_shares(trees: np.ndarray, times: np.ndarray | None = None) -> list[dict
 
 
 class RecordedSurvey(Measure):
-    """The measure that stores what `localopt show` needs for each sentence that a user's own function scores.
+    """The step that stores a description of each sentence's local optima for the command `localopt show`.
 
-    `show` must not run that function, so the run has to describe the sentence's optima in advance.
+    It runs only if a user's own function scores the trees. The command must not run that function, so it
+    cannot compute the description itself.
     """
 
     name = "surveys"
