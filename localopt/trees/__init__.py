@@ -1,1 +1,4 @@
-"""The maths on one sentence's scores, with no knowledge of files or clusters. Start at `problem.py`."""
+"""Algorithms on one sentence's scores: climbing, finding the best tree, and counting the local optima.
+
+Nothing here knows about files or clusters. Start reading at `problem.py`.
+"""

@@ -1,8 +1,8 @@
-"""Evaluation of the trees that a decoder returns, for many sentences at once and under any model.
+"""Computing UAS and other metrics of the trees that a decoder returns, for many sentences at once.
 
-A decoder's *answers* for a sentence are the trees that it may return, such as the ends of its climbs. A model
-supplies only these trees, and how far they score below the best tree and the gold tree. One compiled function
-computes the accuracies, the restarts curve and the kinds of error from those arrays.
+A randomised decoder, such as hill climbing, may return different trees for one sentence. These trees are
+called its *answers*. The metrics need only the answers, the gold annotation, and how far each answer scores
+below the best tree and the gold tree. So the same code serves every kind of model.
 """
 
 import itertools
@@ -42,9 +42,9 @@ class Answers(NamedTuple):
     heads: np.ndarray
     """The decoder's distinct outputs, as one row of heads each, from the highest score to the lowest."""
     times: np.ndarray = _ONCE
-    """For each distinct output, how many of the decoder's tries, such as its climbs, produced it."""
+    """How often the decoder produced each distinct output, such as the number of climbs that ended there."""
     are_trees: bool = True
-    """Whether the outputs are trees. Each word's best head, for example, need not form one."""
+    """Whether the decoder's outputs are trees. Giving each word its best head may make cycles instead."""
 
 
 NOT_DECODED = Answers(np.empty((0, 0), np.int64), np.empty(0, np.int64), False)
@@ -69,7 +69,10 @@ UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
 
 
 def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
-    """Wrap a tree as a decoder's only output. If `tree` is None, the output gives no word a head."""
+    """Wrap `tree` as a decoder's only output for the sentence `problem`.
+
+    If `tree` is None, the output is a row in which no word has a head.
+    """
     if tree is None:
         return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
     return Answers(tree[None])
@@ -86,10 +89,11 @@ def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
 def gaps_below(
     trees: Sequence[np.ndarray | None], answers: Sequence[Answers], problems: Sequence[Problem]
 ) -> np.ndarray:
-    """Return how far each of a decoder's outputs scores below its sentence's reference tree.
+    """Return how far each output of a decoder scores below a reference tree, such as the gold tree.
 
-    Each argument has one entry for each sentence, and `trees` has the reference trees. The gaps of all the
-    sentences come in one flat array. A gap is NaN unless both are trees that the problem allows.
+    For sentence i, `trees[i]` is the reference tree, `answers[i]` has the outputs, and `problems[i]` scores
+    them. The result is one flat array for all sentences. A gap is NaN if the output is not a tree, or if the
+    reference tree is None or not allowed.
     """
     gaps: list[float] = []
     for tree, (heads, _, are_trees), problem in zip(trees, answers, problems, strict=True):
@@ -109,18 +113,23 @@ def judge(
     below_gold: np.ndarray | None = None,
     steps: Sequence[int] = (1,),
 ) -> dict[str, np.ndarray]:
-    """Return each sentence's expected metrics, such as UAS, for the best of k tries of a decoder.
+    """Return each sentence's expected metrics, such as UAS, if a decoder keeps the best of k tries.
 
-    The result maps each name in `VERDICTS` to an array indexed by `[step, sentence]`, where k is
-    `steps[step]`. Each value is a mean over all subsets of k of the tries that were made, and so is unbiased.
-    It is NaN where the gold annotation that it needs is missing.
+    A try is one run of the decoder, such as one climb. Each value is a mean over all subsets of k of the
+    tries that were made, and so is unbiased.
 
     Args:
         answers: The decoder's outputs for each sentence.
         golds: Each sentence's gold annotation.
-        below_best: The result of `gaps_below` for the best trees, if "found_global" or "score_gap" is wanted.
-        below_gold: The result of `gaps_below` for the gold trees, if search and model errors are wanted.
-        steps: The values of k. It is (1,), or rises from 1 to the number of tries that were made.
+        below_best: How far each output scores below its sentence's best tree, in one flat array. Without it,
+            the metrics "found_global" and "score_gap" are left out.
+        below_gold: How far each output scores below the gold tree. Without it, "search_errors" and
+            "model_errors" are left out.
+        steps: The values of k: either (1,), or a series that rises from 1 to the number of tries made.
+
+    Returns:
+        A dict from each metric's name to an array indexed by `[index in steps, sentence]`. A value is NaN if
+        it needs gold annotation that is missing.
     """
     heads, times, are_trees = zip(*answers, strict=True)
     n_answers, all_times = np.fromiter(map(len, times), np.int64), np.concatenate(times)
@@ -149,10 +158,16 @@ def judge(
 
 
 def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """Return `weights[step, output]`, in proportion to the chance that an output is the best of k tries.
+    """Return weights in proportion to the chance that each output of a decoder is the best of k tries.
 
-    Here k is `steps[step]`. `times` says how many of a decoder's tries produced each output, for all
-    sentences in turn and with the best output first. `n_answers` has each sentence's number of outputs.
+    Args:
+        times: How many tries, such as climbs, produced each distinct output. The sentences follow one
+            another, and each sentence's outputs are sorted from best to worst.
+        n_answers: The number of distinct outputs of each sentence.
+        steps: The values of k.
+
+    Returns:
+        An array indexed by `[index in steps, output]`.
     """
     weights = np.empty((len(steps), len(times)))
     weights[0] = times
@@ -167,7 +182,7 @@ def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> 
 
 
 class _Joined(NamedTuple):
-    """One array for each sentence, concatenated in `cells`. Sentence i begins at index `starts[i]`."""
+    """The arrays of many sentences, concatenated into `cells`. Sentence i begins at `cells[starts[i]]`."""
 
     cells: np.ndarray
     starts: np.ndarray
@@ -193,10 +208,11 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Fill `means[metric, step, sentence]` with the weighted mean of a metric over a decoder's outputs.
+    """Average each metric, such as UAS, over the trees that a decoder returned for each sentence.
 
-    The metrics are those of `VERDICTS`, and the weights are `weights[step, output]`. `verdicts` is scratch
-    space for the metrics of one output.
+    Each row of `weights` is one way to weight those trees, and the results are written into
+    `means[metric, row of weights, sentence]`. `below_best` and `below_gold` say how far each tree scores
+    below the best tree and the gold tree. `verdicts` is scratch space for one tree's metrics.
     """
     last = 0
     for sentence in range(len(n_answers)):
@@ -238,7 +254,8 @@ def _note_accuracies(
 ) -> None:
     """Write the UAS, the LAS and the UAS without punctuation of one decoded tree into `verdicts`.
 
-    The tree is output number `row` of the given sentence. An accuracy whose annotation is missing is NaN.
+    `heads` holds the decoded trees of all sentences, and the tree to evaluate is number `row` of sentence
+    number `sentence`. An accuracy is NaN if the gold annotation that it needs is missing.
     """
     size = _size(gold, sentence)
     has_relations, has_tags = _size(has_right_relation, sentence) > 0, _size(is_judged, sentence) > 0

@@ -25,9 +25,10 @@ class Climbs(NamedTuple):
     """The distinct local optima that a sentence's climbs reached, and how many climbs reached each."""
 
     ends: np.ndarray
-    """The distinct optima that were reached, one in each row.
+    """The distinct local optima that the climbs ended in, with one tree in each row.
 
-    They are in the order in which they were first reached, unless `ranked_climbs` has sorted them by score.
+    They are in the order in which they were first reached, or, if they come from `Problem.ranked_climbs`,
+    sorted from the highest score down.
     """
     times: np.ndarray
     """How many climbs ended in each of the optima."""
@@ -114,26 +115,31 @@ class Terrain(NamedTuple):
 
     arcs: np.ndarray
     extra_scores: TreeFunction
-    """A function that returns each tree's score minus the sum of its arcs."""
+    """A function that returns the part of each tree's score beyond its arcs, such as higher-order scores."""
     legal_heads: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    """A function that takes trees and one word of each, and flags the heads that the word could take."""
+    """A function `(trees, words)` that says which heads word `words[i]` could take in tree `trees[i]`.
+
+    It returns a boolean array indexed by `[i, head]`.
+    """
     tolerance: Tolerance
-    """How much two results of `extra_scores` may differ by rounding alone, and so still tie."""
+    """How much two trees' scores beyond their arcs may differ by rounding alone, and still count as a tie."""
 
 
 class CircleGuard:
-    """A check that stops climbs which return to trees that they have already visited.
+    """A check that raises an error if hill climbing goes round in a circle.
 
-    Scores within the tolerance count as ties, so a series of moves can lead back to where it began.
+    Scores that differ by less than the tolerance for rounding count as ties. So a series of moves can lead
+    back to the tree where it began, and the climb would never end.
     """
 
     def __init__(self) -> None:
         self._seen: set[int] = set()
 
     def check(self, trees: np.ndarray) -> None:
-        """Remember these trees, and raise BadSentence if an earlier call had exactly the same ones.
+        """Remember the array `trees`, and raise BadSentence if an earlier call was given an equal array.
 
-        Call it once in each pass over the words, with the trees that are still climbing.
+        A repeat means that the climbs are going round in a circle. Call this once in each pass over the
+        words, with the trees whose climbs have not ended.
         """
         state = hash(trees.tobytes())
         if state in self._seen:
@@ -177,8 +183,8 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
     """Give word `words[row]` of each tree `trees[row]` its best legal head, in place.
 
-    `extras` remembers each tree's score beyond its arcs from one call to the next, and is NaN at first.
-    BadSentence is raised if the scoring function contradicts a remembered score.
+    `extras[row]` is the part of that tree's score beyond its arcs, or NaN if not yet known, and is updated
+    too. BadSentence is raised if the scoring function now gives the same tree a different score.
     """
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
@@ -203,9 +209,10 @@ def _bottom_up_steps(trees: np.ndarray) -> np.ndarray:
 
 @kernel
 def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """Return copies of each tree, one for every head that `legal` allows the tree's word in `words`.
+    """Return every tree that results from giving word `words[i]` of `trees[i]` one of its legal heads.
 
-    The head that the word already has is included, so each tree is among its own copies.
+    `legal[i, head]` says which heads are legal. They include the word's present head, so the unchanged trees
+    are in the result too.
     """
     size, filled = trees.shape[1], 0
     neighbours = np.empty((np.count_nonzero(legal), size), np.int64)
@@ -232,12 +239,17 @@ def _choose_heads(
 ) -> tuple[int, float]:
     """Give word `words[row]` of each tree its best legal head, in place. A tie goes to the lower head.
 
-    `scores` has the extra score, the part beyond the arcs, of each tree with each legal head in turn. For
-    each of those scores, `margins` says how close another must be to tie with it, and `limits` says how far
-    it may be from the same tree's earlier score. `extras` holds those earlier scores, and is updated.
+    The candidates are the pairs `(row, head)` for which `legal` is True, in row-major order. A tree's *extra
+    score* is its score minus the sum of its arcs.
+
+    Args:
+        extras: The extra score of each tree, or NaN if it is not yet known. It is updated.
+        scores: The extra score of each candidate.
+        margins: For each candidate, the difference in score that still counts as a tie.
+        limits: For each candidate, how much its score may change when the same tree is scored again.
 
     Returns:
-        The row of a tree whose score contradicts its earlier one, and the new score. If none does, (-1, 0.0).
+        `(-1, 0.0)` normally. If a tree's score changed by more than its limit, the tree's row and new score.
     """
     index = -1
     for row in range(len(trees)):
@@ -261,10 +273,10 @@ def _choose_heads(
 
 @inner
 def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, tolerance: float) -> bool:
-    """Return whether `arc + extra` beats `other_arc + other_extra`, allowing for rounding in the extras.
+    """Return whether `arc + extra` beats `other_arc + other_extra`, ignoring rounding errors in the extras.
 
-    If the two extra scores are within the tolerance of each other, only the arcs are compared. Otherwise the
-    first sum must exceed the second by more than the tolerance.
+    If `extra` and `other_extra` are within `tolerance` of each other, the result is `arc > other_arc`.
+    Otherwise the first sum must exceed the second by more than `tolerance`.
     """
     if abs(extra - other_extra) <= tolerance:
         return arc > other_arc
@@ -288,9 +300,10 @@ def restart_steps(restarts: int) -> list[int]:
 
 
 def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | int) -> np.ndarray:
-    """Return the chance that a random `restarts` of `n_climbs` climbs miss `n_wanted` particular ones.
+    """Return the chance that a random subset of some climbs includes none of the wanted climbs.
 
-    The climbs are drawn without replacement.
+    There are `n_climbs` climbs, of which `n_wanted` are wanted, for example because they found the best tree.
+    The subset has `restarts` climbs, drawn without replacement.
     """
     gammaln = scipy.special.gammaln
     others = n_climbs - np.asarray(n_wanted, float)

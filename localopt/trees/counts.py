@@ -1,4 +1,4 @@
-"""Numbers of local optima, exact or estimated, and how the counts of a sentence's branches are added."""
+"""Types for a number of local optima (exact, estimated or a lower bound), and sums of such numbers."""
 
 import math
 import numbers
@@ -14,16 +14,20 @@ from localopt.trees.matrix import whole_number
 DEFAULT_MAX_STATES = 200_000
 DEFAULT_PRECISION = 0.02
 EXACT, ESTIMATED, AT_LEAST = "exact", "estimated", "at_least"
-"""The statuses of a count: exact in every digit, an estimate with an interval, or only a lower bound."""
+"""How well a number of local optima is known: exactly, as an estimate, or only as a lower bound."""
 
 
 class Budget(NamedTuple):
-    """The limit on the work of an exact count, and the settings of the estimate that replaces it."""
+    """The limit on the work of counting local optima exactly, and the settings for estimating beyond it."""
 
     max_states: int = DEFAULT_MAX_STATES
-    """The most states, such as contracted graphs, that the exact count of one branch may visit."""
+    """The most subproblems, such as graphs with contracted cycles, that counting optima exactly may visit.
+
+    A sentence's local optima are split into disjoint sets that are counted separately, and the limit applies
+    to each set.
+    """
     precision: float = DEFAULT_PRECISION
-    """The half-width of the 95% interval that an estimate aims at, relative to the estimate."""
+    """The relative half-width that the 95% interval of an estimated number of optima aims at: 0.02 is ±2%."""
     seed: int = 0
 
 
@@ -38,14 +42,14 @@ def checked_budget(max_states: int, precision: float, seed: int) -> Budget:
 class Count:
     """A number of local optima, which is exact, an estimate with an interval, or a lower bound.
 
-    Its property `status` says which of these it is: `"exact"`, `"estimated"` or `"at_least"`.
+    The property `status` says which: `"exact"`, `"estimated"` or `"at_least"`.
 
     Attributes:
-        exact: The count as an integer in which every digit is right, or None for an estimate or a lower
+        exact: The number as an integer in which every digit is right, or None for an estimate or a lower
             bound.
-        value: The exact count, the estimate or the lower bound, as a float.
-        low, high: The ends of an estimate's 95% interval. `high` includes an allowance for optima that the
-            estimate may have missed. For an exact count, both equal `value`. For a lower bound, `low` equals
+        value: The exact number, the estimate or the lower bound, as a float.
+        low, high: The ends of an estimate's 95% interval. `high` is raised to cover rare optima that the
+            estimate may have missed. For an exact number, both equal `value`. For a lower bound, `low` equals
             `value` and `high` is infinite.
     """
 
@@ -56,7 +60,7 @@ class Count:
 
     @property
     def status(self) -> str:
-        """The kind of count, as a run's tables name it: `exact`, `estimated` or `at_least`."""
+        """How well this number of optima is known: "exact", "estimated" or "at_least" (a lower bound)."""
         if self.exact is not None:
             return EXACT
         return AT_LEAST if self.high == math.inf else ESTIMATED
@@ -73,63 +77,73 @@ class Count:
 
 @dataclass(frozen=True)
 class SentenceCount(Count):
-    """The number of local optima of one sentence, as `count_optima` returns it.
+    """The number of local optima of one sentence, in total and broken down into disjoint sets of optima.
 
-    The number is exact, an estimate or a lower bound, and the property `status` is accordingly `"exact"`,
-    `"estimated"` or `"at_least"`. The class extends `Count`, which has all of this except `branches`.
+    The property `status` says how well the number is known: `"exact"`, `"estimated"` or `"at_least"`.
 
     Attributes:
-        exact: The count as an integer in which every digit is right, or None for an estimate or a lower
+        exact: The number as an integer in which every digit is right, or None for an estimate or a lower
             bound.
-        value: The exact count, the estimate or the lower bound, as a float.
-        low, high: The ends of an estimate's 95% interval. `high` includes an allowance for optima that the
-            estimate may have missed. For an exact count, both equal `value`. For a lower bound, `low` equals
+        value: The exact number, the estimate or the lower bound, as a float.
+        low, high: The ends of an estimate's 95% interval. `high` is raised to cover rare optima that the
+            estimate may have missed. For an exact number, both equal `value`. For a lower bound, `low` equals
             `value` and `high` is infinite.
-        branches: A dict with the `Count` of each top-level branch. The branches divide the optima into
-            disjoint sets, and their keys are the `entry_word` column of a run's branch table. For first-order
-            scores, take the first cycle that the words' best heads form: the key is the word of that cycle
-            whose head lies outside it. With a single root, the key is the root's child instead, and among
-            projective trees it is the root's last child. Beyond first order, it is the first word's head. A
-            sentence that does not divide has the one key 0.
+        branches: A dict with the `Count` of each disjoint set of optima, called a *branch*. The optima of a
+            branch agree on one word, which is its key (the column `entry_word` in a run's table of branches).
+            For first-order scores, take the first cycle that forms when every word takes its best head: the
+            key is the word of that cycle whose head in the optimum lies outside the cycle. With a single
+            root, the key is the root's child instead, and among projective trees it is the root's last child.
+            Beyond first order, it is the first word's head. If the optima are not divided, the only key is 0.
     """
 
     branches: dict[int, Count]
 
 
 class BranchCount(NamedTuple):
-    """The result of counting one piece of a sentence's optima. A piece is usually one top-level branch."""
+    """The number of local optima in one of the disjoint sets into which a sentence's optima are split.
+
+    The sets are counted separately, perhaps on different workers, and their numbers are then added up.
+    """
 
     total: Count
     rows: dict[int, Count]
-    """The piece's count broken down into rows of the table of branches, keyed by each row's word.
+    """The number of local optima in this set, broken down further by a word, or empty if it is not.
 
-    It is empty if the piece is itself one row. With a single root, for example, the table has a row for each
-    child of the root, and every piece contributes to all of those rows.
+    With a single root, for example, `rows[3]` is the number of these optima in which word 3 is the root's
+    child. Each key becomes a row of the sentence's breakdown in the results. If the dict is empty, the whole
+    set becomes one row.
     """
     states: int
-    """The smallest budget `max_states` with which this count is exact. It applies only to exact counts."""
+    """The smallest value of the work limit `max_states` with which these optima are counted exactly.
+
+    It is meaningful only if they were counted exactly.
+    """
 
 
 class QuickCounts(NamedTuple):
     """The exact numbers of local optima of many sentences that were counted in one call.
 
-    `has_ties`, `totals` and `states` have a value for each sentence. `entry_words` and `counts` have a value
-    for each top-level branch, which is one of the disjoint sets into which a sentence's optima are divided.
+    `has_ties`, `totals` and `states` have one value per sentence. Each sentence's optima are also split into
+    disjoint sets, for example by which word is the root's child. For each such set, `entry_words` has the
+    word that identifies it, and `counts` has its number of optima.
     """
 
     has_ties: np.ndarray
     totals: np.ndarray
-    """Each sentence's number of optima, or NaN if it exceeded the budget or the digits of a float."""
+    """Each sentence's number of local optima, or NaN if counting took too much work or reached 2^53."""
     states: np.ndarray
-    """For each sentence, the smallest budget `max_states` with which its count is exact."""
+    """For each sentence, the smallest work limit `max_states` with which its optima are counted exactly."""
     starts: np.ndarray
-    """The index in `entry_words` and `counts` at which each sentence begins, and last their length."""
+    """Offsets into the flat arrays `entry_words` and `counts`: sentence i has `starts[i]:starts[i + 1]`."""
     entry_words: np.ndarray
     counts: np.ndarray
 
 
 def at_least(number: int) -> Count:
-    """Return `number` as a count that is only a lower bound, rounded down if a float cannot hold it."""
+    """Return a `Count` which says that there are at least `number` local optima.
+
+    The number is stored as a float, and is rounded down if necessary, so that it stays a lower bound.
+    """
     value = float(number)
     value = value if value <= number else math.nextafter(value, 0)
     return Count(None, value, value, math.inf)
@@ -141,9 +155,10 @@ def exact_count(number: int) -> Count:
 
 
 def total(counts: Collection[Count]) -> Count:
-    """Return the sum of some counts, each of which is exact, a lower bound or an independent estimate.
+    """Add up numbers of local optima, each of which is exact, a lower bound or an independent estimate.
 
-    The margins of estimates add in quadrature. If any count is a lower bound, so is the sum.
+    The estimates' margins of error combine as the root of the sum of their squares. If any of the numbers is
+    a lower bound, the sum is a lower bound too.
     """
     if all(count.exact is not None for count in counts):
         return exact_count(sum(count.exact or 0 for count in counts))

@@ -14,38 +14,42 @@ from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
 _SUM_BITS = 13
-"""The spare bits in each digit of a long integer, which let digits be added without carrying.
+"""The spare bits in each digit of an arc score that is stored exactly, as several int64 digits.
 
-They leave room for the sum or difference of all the arcs of a few trees.
+They let the arc scores of a few trees be added or subtracted digit by digit, without carrying.
 """
 
 _ROUNDING = 2.0**-52
 _HUGE = 2.0**40
-"""The size of score from which gaps between trees are computed exactly, with no tolerance for rounding.
+"""The magnitude of score from which the difference between two trees' scores is computed exactly.
 
-Beside a score this large, such a tolerance would hide real differences.
+With smaller scores, a tiny relative difference is taken for a rounding error and becomes 0. With scores this
+large, that rule would hide real differences.
 """
 
 
 class ExactArcs(NamedTuple):
-    """A sentence's arc scores as long integers, so that sums of them can be compared without rounding."""
+    """A sentence's arc scores as multi-digit integers, so that sums can be compared without rounding."""
 
     digits: np.ndarray
-    """The score of each arc, as `digits[word, head]`: signed digits, the most significant first.
+    """Each arc's score as a multi-digit integer: `digits[word, head]` has its digits, highest place first.
 
-    Sums of these long integers compare in the same way as the exact sums of the scores.
+    Digits may be negative. Sums of these integers compare in the same way as exact sums of the scores.
     """
     allowed: np.ndarray
     """Whether each arc is allowed, indexed as `allowed[word, head]`."""
 
 
 def exact_arcs(matrix: np.ndarray) -> ExactArcs:
-    """Convert a score matrix that `as_matrix` has checked into long integers that add up exactly."""
+    """Convert a `[head, dependent]` score matrix into multi-digit integers, which add up without rounding.
+
+    The matrix must have been validated by `as_matrix`.
+    """
     return split_scores(matrix) if matrix.dtype == np.float64 else _split_scores(matrix)
 
 
 def _split_scores(matrix: np.ndarray) -> ExactArcs:
-    """Split each score of a matrix into integer digits, the most significant first, until none is left.
+    """Convert each score of a matrix into a multi-digit integer, with enough digits that no bit is lost.
 
     A range of bits that no score uses is skipped, so that scores of very different sizes need few digits.
     """
@@ -82,7 +86,10 @@ split_scores = kernel(_split_scores)
 
 @inner
 def exceeds(digits: np.ndarray, row: int, column: int, other_row: int, other_column: int) -> bool:
-    """Return whether the long integer `digits[row, column]` exceeds `digits[other_row, other_column]`."""
+    """Return whether `digits[row, column]` is a greater number than `digits[other_row, other_column]`.
+
+    Each number is a multi-digit integer, whose digits lie along the last axis, the most significant first.
+    """
     lead = 0
     for place in range(digits.shape[2]):
         lead = (lead << _DIGIT_BITS) + digits[row, column, place] - digits[other_row, other_column, place]
@@ -92,7 +99,7 @@ def exceeds(digits: np.ndarray, row: int, column: int, other_row: int, other_col
 
 
 def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
-    """Return an integer for a tree, such that trees compare by it exactly as they do by their scores."""
+    """Return an integer sort key for a tree, which orders trees exactly as their sums of arc scores do."""
     number = 0
     for digit in arcs.digits[np.arange(1, len(tree)), tree[1:]].sum(axis=0).tolist():
         number = (number << _DIGIT_BITS) + digit
@@ -102,9 +109,9 @@ def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
 def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float]:
     """Shift the arc scores towards 0 so that they add up well in float64, keeping the order of all trees.
 
-    The score of each word's best arc is subtracted from all arcs into that word. With a single root, every
-    tree has exactly one of the root's arcs, so the best of those is also subtracted from all of them. A large
-    penalty on the root's arcs then has no effect.
+    The score of each word's best arc is subtracted from all arcs into that word. With `single_root`, the
+    score of the root's best arc is also subtracted from all arcs out of the root, since every tree has
+    exactly one such arc. That cancels any large penalty that the root's arcs share.
 
     Returns:
         The shifted arcs, and the amount by which every tree's score has fallen.
@@ -149,9 +156,10 @@ def rounded_sum(terms: np.ndarray) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def gaps(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """Return the sum of `best` minus the sum of each row of `terms`.
+    """Return `best.sum() - row.sum()` for each row of `terms`: how far each tree scores below the best.
 
-    A difference is returned as 0 if it comes only from the rounding of scores such as 0.1.
+    `best` and each row hold the numbers that add up to one tree's score. A difference small enough to be a
+    rounding error, as between 0.1 + 0.2 and 0.3, is returned as 0.
     """
     sums = np.add.reduce(best - terms, axis=1)
     if for_type_of(terms, _clear_rounding)(best, terms, sums):
@@ -168,7 +176,8 @@ def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
     """Set to 0 each entry of `sums` that is small enough to be only a rounding error.
 
-    `sums[row]` is the sum of `best - terms[row]`. Return False if some term is too large for this test.
+    `sums[row]` must be the sum of `best - terms[row]`. Return True, or False if `best` or `terms` has a value
+    so large that real differences could be mistaken for rounding errors.
     """
     for row in range(len(terms)):
         size = 0.0

@@ -1,7 +1,4 @@
-"""Functions on trees as arrays, where `heads[m]` is the head of word m and `heads[0]` is -1.
-
-`path_between` is Lemma 1 of the proof that n words have at most 2^(n-1) local optima.
-"""
+"""Functions on trees as arrays, where `heads[m]` is the head of word m and `heads[0]` is -1."""
 
 from collections.abc import Sequence
 
@@ -38,10 +35,10 @@ def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
 
 
 def best_heads(matrix: np.ndarray) -> np.ndarray:
-    """Return each word's highest-scoring head in a `[head, dependent]` matrix. They may form cycles.
+    """Return each word's highest-scoring head in a `[head, dependent]` matrix. The heads may form cycles.
 
-    The matrix must have been checked by `as_matrix`. A tie goes to the lower head. The root, and any word
-    with no allowed arc, gets NO_HEAD.
+    The matrix must have been validated by `as_matrix`. A tie goes to the head with the lower index. The root,
+    and any word with no allowed arc, gets -1.
     """
     return for_type_of(matrix, _best_heads)(matrix)
 
@@ -129,8 +126,9 @@ def as_tree(heads: ArrayLike, n_words: int | None = None, single_root: bool = Fa
 def path_between(tree: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     """Return a series of trees that leads from `tree` to `target`, changing one head at a time.
 
-    The words of `tree` are taken bottom-up, and each step gives the next word its head in `target`. Lemma 1
-    of the proof shows that the result of every step is a tree.
+    The words of `tree` are taken bottom-up, and each step gives the next word its head in `target`. In this
+    order, no step can create a cycle. That is Lemma 1 in the proof that n words have at most 2^(n-1) local
+    optima.
     """
     path = [tree]
     for word in _bottom_up(tree):

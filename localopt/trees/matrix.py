@@ -17,9 +17,10 @@ EXACT_FLOAT_LIMIT = 2**53
 
 
 def whole_number(name: str, value: Any, least: int, most: int | None = None) -> int:
-    """Return the argument called `name` as an int, or raise InputError if it is not a whole number in range.
+    """Return `value` as an int, or raise InputError unless it is a whole number from `least` to `most`.
 
-    A float with a whole value is accepted, since people write a budget as 1e6.
+    `name` is what the error message calls the value. A whole float is accepted, since people write large
+    limits as 1e6.
     """
     is_whole_float = isinstance(value, float | np.floating) and float(value).is_integer()
     is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
@@ -31,7 +32,7 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None) -> 
 
 
 def length_fault(n_words: int) -> str | None:
-    """Return the reason why a sentence of this length cannot be counted, or None if it can."""
+    """Return an error message if a sentence of `n_words` words is empty or too long, and otherwise None."""
     if n_words > MAX_WORDS:
         return f"the sentence has {n_words:,} words, and the limit is {MAX_WORDS:,}"
     return "the sentence has no words" if n_words < 1 else None
@@ -64,9 +65,10 @@ def as_numpy(tensor: Any) -> Any:
 
 
 def would_round(floats: np.ndarray) -> bool:
-    """Return whether any of these floats may be a 64-bit integer that was too large to convert exactly.
+    """Return whether any of these floats may be the rounded value of a large 64-bit integer.
 
-    Such rounding can turn different scores into ties, so the original values then need a wider type.
+    That is possible for magnitudes from 2^53 to 2^64. Rounding can turn different scores into ties, so the
+    caller should then convert the original values to a wider type than float64.
     """
     return bool(((np.abs(floats) >= EXACT_FLOAT_LIMIT) & (np.abs(floats) <= 2.0**64)).any())
 
@@ -74,7 +76,8 @@ def would_round(floats: np.ndarray) -> bool:
 def in_float64(scores: np.ndarray, subject: str) -> np.ndarray:
     """Convert float scores to float64, and raise BadSentence if that would round any of them.
 
-    The scores come from `as_floats`, which may return a wider type. `subject` names them in the message.
+    Only a wider type, such as longdouble, can be rounded. `subject` is what the error message calls the
+    scores, such as "the arcs".
     """
     with np.errstate(over="ignore"):
         narrow = scores.astype(np.float64, copy=False)
@@ -112,7 +115,10 @@ def as_floats(values: ArrayLike) -> np.ndarray:
 
 
 def as_matrix(scores: ArrayLike) -> np.ndarray:
-    """Return a checked copy of `[head, dependent]` log scores, with -inf wherever there is no arc."""
+    """Validate a `[head, dependent]` matrix of log scores, and return a copy of it as floats.
+
+    The copy has -inf wherever there is no arc: in the root's column, on the diagonal, and in place of NaN.
+    """
     return tidied(as_floats(scores))
 
 
@@ -122,10 +128,10 @@ def forbid_non_arcs(matrix: np.ndarray) -> None:
 
 
 def tidied(matrix: np.ndarray) -> np.ndarray:
-    """Check a score matrix, set -inf in place wherever it has NaN or can have no arc, and return it.
+    """Validate a score matrix, and set its NaNs, its diagonal and the root's column to -inf, in place.
 
-    The matrix must be a C-ordered array from `as_floats`. BadSentence is raised if it is not square, has no
-    words or too many, or gives an arc the score +inf.
+    The matrix must be a C-ordered float array, and is returned. BadSentence is raised if it is not square,
+    has no words or too many, or gives an arc the score +inf.
     """
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise BadSentence(f"the matrix is not square: its shape is {matrix.shape}")

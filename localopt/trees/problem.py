@@ -1,11 +1,11 @@
-"""The base class `Problem`, which stands for one sentence's scores under one trial's rules.
+"""The base class `Problem`: one sentence's scores, with the settings that say which trees are allowed.
 
-This is the only place where a kind of model meets the rest of the package. Measures ask a problem for its
-count of local optima, its best tree and its climbs. Reports read its class attributes to describe the model.
+Each kind of model, such as first-order or second-order, is a subclass. The rest of the package knows a model
+only through this class, which counts the local optima, finds the best tree and makes climbs.
 
 A subclass has to implement only `extra_scores`, the part of a tree's score beyond the sum of its arcs. It can
-then climb, and count by listing every tree where the budget allows that. Past the budget, its count is a
-lower bound. A subclass overrides any method for which it has a better algorithm.
+then climb, and count its optima by testing every tree. If there are too many trees, the optima that climbs
+reach give a lower bound instead. A subclass overrides any method for which it has a better algorithm.
 
 A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 """
@@ -34,10 +34,10 @@ from localopt.trees.space import TreeSpace, trees_per_block
 from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
 
 ARCS = "arcs"
-"""The name of the array of arc scores, which is the one array that every sentence has."""
+"""The key of the arc scores in a sentence's dict of score arrays. Every sentence has this array."""
 
 FIRST_WORD = 1
-"""The word by whose head the optima are divided into branches, unless a problem has a better way."""
+"""The index of the first word. By default, numbers of local optima are broken down by this word's head."""
 
 MAX_SAMPLES = 100_000_000
 """The most local optima that a user may ask to have drawn from one sentence."""
@@ -45,8 +45,8 @@ MAX_SAMPLES = 100_000_000
 CLIMBS_PAST_THE_BUDGET = 1000
 """How many climbs from random trees are made when a sentence is too large to search exactly.
 
-The number of distinct optima that they reach is a lower bound on the count, and the best of those optima is
-used in place of the best tree.
+The number of distinct local optima that these climbs reach is reported as a lower bound on the true number.
+The highest-scoring one stands in for the best tree.
 """
 
 
@@ -55,16 +55,23 @@ _TREES_THAT_SHOW_ROUNDING = 32
 """How many random trees are scored repeatedly, to measure a scoring function's rounding error."""
 
 Join = Callable[[Mapping[int, BranchCount]], SentenceCount]
-"""A function that adds up the separately counted pieces of a sentence's count, given by their numbers."""
+"""A function that adds up the numbers of local optima in disjoint sets of one sentence's optima.
+
+It takes a dict from each set's id to the set's count, and returns the count for the whole sentence.
+"""
 
 
 class Axes(NamedTuple):
-    """The meaning of the axes of a score array. Each axis has an index for the root and for every word."""
+    """A description of the axes of an array of higher-order scores, such as (grandparent, head, dependent).
+
+    Each axis has length n + 1: an index for the root, and one for each word.
+    """
 
     names: tuple[str, ...]
-    """The name of each axis.
+    """The name of each axis of a score array, such as "head".
 
-    In a table with a row for each score, these are the columns between `sentence_id` and `score`.
+    If the scores come as a table with one score in each row, these names are the columns that hold the
+    indices.
     """
     rising: tuple[str, str] | None = None
     """The names of two axes whose indices must be in order, such as a left and a right sibling.
@@ -89,9 +96,9 @@ class Sample:
     Attributes:
         trees: An integer array of shape (size, n + 1), with one optimum in each row. A row holds -1, and then
             each word's head.
-        uniform: Whether every local optimum had exactly the same chance of being drawn. It is False if no
-            exact method fitted within the budget, and some optima may then be drawn too often and others too
-            rarely.
+        uniform: Whether every local optimum had exactly the same chance of being drawn. It is False if exact
+            sampling needed more work than `max_states` allows. Some optima may then be drawn too often, and
+            others too rarely.
     """
 
     trees: np.ndarray
@@ -111,41 +118,48 @@ class SeenOptima(NamedTuple):
 
 
 class Problem(ABC):
-    """One sentence's scores under one trial's rules, with methods to climb, count and find the best tree.
+    """One sentence's scores, with methods to climb, count the local optima and find the best tree.
 
-    Each kind of model is a subclass. `problems.py` lists the subclasses, and chooses among them.
+    It also holds the settings that say which trees are allowed. Each kind of model, such as first-order or
+    second-order, is a subclass, and `problems.py` chooses among the subclasses.
     """
 
     name: ClassVar[str]
-    """The name under which a run records this kind of problem."""
+    """The name of this kind of model, such as "first_order", as it is stored with a run's results."""
     version: ClassVar[int] = 1
-    """The version of this kind of problem. Raise it when a change alters any of its results."""
+    """The version of this kind of model's algorithms. Increase it when a code change alters their results."""
     order: ClassVar[int | None] = None
-    """The model's order, which is the most arcs that one part of the score involves, or None if unknown."""
+    """The model's order: 1 if it scores single arcs, 2 if it also scores pairs of arcs, None if unknown."""
     axes: ClassVar[Mapping[str, Axes]] = {}
-    """The score arrays that this model needs besides the arcs: each one's name, and its axes."""
+    """The score arrays that this model needs besides the arc scores, as a dict from name to axes.
+
+    A second-order model, for example, needs an array of sibling scores.
+    """
     max_words: ClassVar[int] = MAX_WORDS
     has_bound: ClassVar[bool] = False
-    """Whether this model's counts of local optima are compared with the bound of 2^(n-1)."""
+    """Whether results compare this model's number of local optima for n words with 2^(n-1).
+
+    That is the most optima that a first-order, non-projective model can have.
+    """
     bound_is_proved: ClassVar[bool] = False
     """Whether it is proved that this model has at most 2^(n-1) local optima for n words.
 
-    Without a proof, that number is only a reference, and a count above it is a finding and not an error.
+    If not, 2^(n-1) is only a point of comparison, and finding more optima than that does not indicate a bug.
     """
 
     def __init__(
         self, arrays: Mapping[str, np.ndarray], rules: Rules, function: ScoringFunction | None = None
     ) -> None:
-        """Set up the problem of one sentence.
+        """Store one sentence's scores, and the settings under which its trees are searched.
 
         Args:
-            arrays: The score arrays by name: the arcs, as a checked `[head, dependent]` matrix, and every
-                array that the class lists in `axes`.
-            rules: Which trees are allowed, how a climb may move, and the budgets.
+            arrays: The score arrays by name. "arcs" is a validated `[head, dependent]` matrix. Any other
+                arrays that this model needs, such as sibling scores, must be there too.
+            rules: Which trees are allowed, how a climb may move, and the limits on work.
             function: A user's function that scores whole trees, if there is one.
 
         Raises:
-            BadSentence: If this kind of problem cannot take the sentence, such as when it is too long.
+            BadSentence: If this kind of model cannot handle the sentence, such as when it is too long.
         """
         self.arrays, self.arcs, self.rules, self.function = arrays, arrays[ARCS], rules, function
         self.n_words = len(self.arcs) - 1
@@ -159,7 +173,7 @@ class Problem(ABC):
             )
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Pickle only the scores, rules and function, so that a task carries no cached results."""
+        """Pickle only the constructor's arguments, so that cached results are not sent to Dask's workers."""
         return type(self), (self.arrays, self.rules, self.function)
 
     # What the class declares.
@@ -175,7 +189,10 @@ class Problem(ABC):
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """Return log2 of the bound on the number of optima for each sentence length, or NaN if none."""
+        """Return n - 1 for each sentence length n: log2 of the bound of 2^(n-1) on the number of optima.
+
+        The result is NaN if that bound is not used for this model, or if the length is out of range.
+        """
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
     @property
@@ -184,7 +201,7 @@ class Problem(ABC):
 
     @property
     def bound(self) -> float:
-        """The bound of 2^(n-1) on this sentence's number of local optima, or NaN if the model has none."""
+        """The bound 2^(n-1) on the number of local optima of n words, or NaN if unused by this model."""
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 
     # Scores and moves.
@@ -195,9 +212,10 @@ class Problem(ABC):
 
     @functools.cached_property
     def tolerance(self) -> Tolerance:
-        """How much two results of `extra_scores` may differ by rounding alone, and so still tie.
+        """How much two trees' scores beyond their arcs may differ by rounding alone, and still tie.
 
-        The sentence must have a tree. Built-in models add their scores exactly, and have no tolerance.
+        It is 0 for the built-in models, which add their scores exactly. The sentence must have at least one
+        allowed tree.
         """
         trees = np.empty((_TREES_THAT_SHOW_ROUNDING, self.n_words + 1), np.int64)
         if not self.space.draw(new_stream("tolerance"), trees):
@@ -207,7 +225,7 @@ class Problem(ABC):
 
     @functools.cached_property
     def space(self) -> TreeSpace:
-        """The set of trees that this sentence's arcs and the trial's rules allow."""
+        """The set of trees that this sentence may have, given its forbidden arcs and settings."""
         return TreeSpace(self.arcs, self.rules)
 
     def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
@@ -242,13 +260,16 @@ class Problem(ABC):
     def gaps(self, best: np.ndarray, trees: np.ndarray) -> np.ndarray:
         """Return the score of `best` minus the score of each row of `trees`.
 
-        A difference is returned as 0 if it comes only from the rounding of scores such as 0.1.
+        A difference small enough to be a rounding error, as between 0.1 + 0.2 and 0.3, is returned as 0.
         """
         gaps = self._tolerant_gaps(self.terms(np.concatenate([best[None], trees])), exact_sums.gaps)
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
     def gaps_if_allowed(self, tree: np.ndarray, others: np.ndarray) -> list[float]:
-        """Return the score of `tree` minus that of each of `others`, or NaNs if `tree` is not allowed."""
+        """Return the score of `tree` minus the score of each row of `others`.
+
+        All results are NaN if `tree` is not allowed, for example because it has a forbidden arc.
+        """
         key = tree.tobytes(), others.tobytes()
         if key not in self._gaps:
             is_allowed = self.space.holds(tree)
@@ -258,11 +279,12 @@ class Problem(ABC):
     def _tolerant_gaps(
         self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """Return the first tree's score minus each later tree's, treating rounding errors as ties.
+        """Return how far each tree scores below the first tree, treating rounding errors as ties.
 
-        Each row of `terms` has one tree's arc scores, and last its extra score, the part beyond the arcs. If
-        two extra scores are within the tolerance of each other, only the arcs are compared. Otherwise a
-        difference of the totals that is within the tolerance becomes 0.
+        Each row of `terms` stands for a tree. It holds the tree's arc scores, and in the last column the rest
+        of the tree's score. That rest may have rounding errors, so it is ignored where two trees agree on it
+        within `self.tolerance`. Otherwise a gap within the tolerance becomes 0. `subtract(row, rows)` must
+        return the sum of `row` minus the sum of each of `rows`.
         """
         best, others = terms[0], terms[1:]
         if self.tolerance == NO_TOLERANCE:
@@ -367,18 +389,19 @@ class Problem(ABC):
 
     @functools.cached_property
     def climbed_from_the_arcs(self) -> np.ndarray:
-        """The optimum reached by climbing from the tree with the highest sum of arc scores.
+        """The local optimum reached by climbing from the tree with the highest sum of arc scores.
 
-        The sentence must have a tree.
+        The sentence must have at least one allowed tree.
         """
         trees = self.space.best_by_arcs().astype(np.int64)[None]
         self.search_from(trees, self.rules.moves_the_root)
         return np.asarray(trees[0])
 
     def _climbs_with(self, restarts: int, root_moves: bool) -> Climbs | None:
-        """Return the optima that `restarts` climbs from random trees reach, or None if none can start.
+        """Climb from `restarts` random trees, and return the local optima reached. The result is cached.
 
-        With `root_moves`, a climb may also make another word the root's only child. The result is cached.
+        With `root_moves`, a climb may also make another word the root's only child. The result is None if no
+        random tree could be drawn.
         """
 
         def fill(trees: np.ndarray) -> bool:
@@ -410,7 +433,7 @@ class Problem(ABC):
 
     @functools.cached_property
     def best(self) -> Best:
-        """The highest-scoring tree that was found, with an upper bound if it is not proved the best."""
+        """The highest-scoring tree found and, if a better one may exist, an upper bound on the score."""
         return self._find_best() if self.space.has_tree else Best(None)
 
     def _find_best(self) -> Best:
@@ -420,9 +443,9 @@ class Problem(ABC):
         return Best(self.best_of_climbs(), math.inf)
 
     def best_of_climbs(self, *others: np.ndarray) -> np.ndarray:
-        """Return the best tree among the ends of climbs from random trees and the trees in `others`.
+        """Climb from random trees, and return the highest-scoring tree among the results and `others`.
 
-        The result is used in place of the best tree when no tree can be proved the best.
+        This tree stands in for the best tree when exact search would take too long.
         """
         climbed = self.climbed_optima(), self.climbed_optima(self.rules.root_moves)
         return self.best_among(np.vstack([*climbed, *others]))
@@ -440,42 +463,45 @@ class Problem(ABC):
 
     @classmethod
     def count_quickly(cls, problems: Sequence["Problem"]) -> QuickCounts | None:
-        """Count the optima of many easy sentences in one call, or return None if this model cannot.
+        """Count the local optima of many sentences in one call, with only a little work for each.
 
-        All the problems must have equal rules. A sentence that is too costly gets a total of NaN.
+        A sentence that needs more work gets a total of NaN. All `problems` must have equal `rules`. The
+        result is None if this kind of model has no such shortcut.
         """
         return None
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """Divide the counting of the optima into pieces, and return a numbered function for each piece.
+        """Split the local optima into disjoint sets, and return a function that counts each set.
 
-        The functions can be pickled and run on other workers. By default there is only one piece.
+        The dict's keys are the sets' ids. The functions can be pickled and run on other workers. By default
+        there is one set, with all the optima.
         """
         return {0: self._count_whole}
 
     def join(self) -> Join:
-        """Return a function that adds up the results of `branches` into the sentence's count.
+        """Return a function that adds up the separately counted sets of this sentence's local optima.
 
-        The function is sent back to the process that gathers the results, so it must not hold the scores.
+        The function takes a dict from each set's id to its count. It is pickled and sent between processes,
+        so it must not hold on to the sentence's scores.
         """
         return add_branches
 
     def count(self) -> SentenceCount:
-        """Count the sentence's local optima in this process."""
+        """Count the sentence's local optima, without handing any of the work to other processes."""
         return self.join()({number: count() for number, count in self.branches().items()})
 
     @property
     def _states_for_listing(self) -> float:
-        """The value of the budget `max_states` that is needed to count by listing every tree.
+        """The smallest work limit `max_states` that allows counting the optima by testing every tree.
 
-        Each listed tree costs one unit of the budget. A sentence of n words has n branches, one for each head
-        of its first word, and they pool their budgets.
+        It is the number of trees divided by the number of words, n. That is because the limit applies to each
+        of n sets of trees, one for each head of the first word.
         """
         return self.space.n_trees / self.n_words if self.space.has_tree else 0
 
     @property
     def _can_be_listed(self) -> bool:
-        """Whether the budget is large enough to list every tree and test whether it is an optimum."""
+        """Whether there are few enough trees to test each for being an optimum, under `max_states`."""
         return self._states_for_listing <= self.rules.budget.max_states
 
     @functools.cached_property
@@ -484,9 +510,10 @@ class Problem(ABC):
         return np.concatenate([np.empty((0, self.n_words + 1), np.int64), *blocks])
 
     def _count_whole(self) -> BranchCount:
-        """Count all the optima in one piece, and break the result down by the first word's head.
+        """Count all the sentence's local optima, in total and for each head of the first word.
 
-        The count is exact if the budget allows listing every tree. Otherwise it is a lower bound from climbs.
+        The numbers are exact if there are few enough trees to test them all. Otherwise they are lower bounds:
+        the numbers of distinct optima that climbs from random trees reach.
         """
         optima = self._listed_optima if self._can_be_listed else self.climbed_optima()
         as_count = exact_count if self._can_be_listed else at_least
@@ -502,7 +529,7 @@ class Problem(ABC):
     # The optima themselves.
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """Return the local optima that can be found within the budget, and whether they are all of them."""
+        """Return the local optima found within the limit on work, and whether that list is complete."""
         return (self._listed_optima, True) if self._can_be_listed else (self.climbed_optima(), False)
 
     @functools.cached_property
@@ -511,9 +538,9 @@ class Problem(ABC):
 
     @functools.cached_property
     def _known_optima(self) -> tuple[np.ndarray, bool]:
-        """The optima found within the budget, the highest-scoring first, and whether they are all of them.
+        """The local optima that were found, the highest-scoring first, and whether that list is complete.
 
-        Among trees that tie, `best_tree` comes first.
+        If several tie for the highest score, `self.best_tree` comes first.
         """
         best = self.best_tree
         if best is None:
@@ -524,7 +551,7 @@ class Problem(ABC):
 
     @property
     def knows_every_optimum(self) -> bool:
-        """Whether `ranked_optima` yields every local optimum, and not only those that a search found."""
+        """Whether all the sentence's local optima can be listed by score, and not just those found so far."""
         return not self.space.has_tree or self._found_optima[1]
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
@@ -534,7 +561,7 @@ class Problem(ABC):
     def all_optima(self) -> Iterator[np.ndarray]:
         """Yield every local optimum once, in any order.
 
-        No budget applies, since the caller can stop iterating at any time.
+        The limit on work, `max_states`, does not apply, since the caller can stop iterating at any time.
         """
         return (tree for trees in self.space.listed() for tree in self.optima_among(trees))
 
@@ -544,9 +571,9 @@ class Problem(ABC):
         return Sample(trees[self._random_state().randint(len(trees), size=size)], are_all)
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """Return all the known optima, or a random `samples` of them if there are more than that.
+        """Return the known local optima, or a random subset of size `samples` if there are more than that.
 
-        The sentence must have a tree.
+        The sentence must have at least one allowed tree.
         """
         trees, are_all = self._known_optima
         if len(trees) <= samples:
@@ -555,7 +582,7 @@ class Problem(ABC):
         return SeenOptima(trees[chosen], "uniform" if are_all else "found")
 
     def _random_state(self) -> np.random.RandomState:
-        """Return a generator for sampling optima, seeded by the trial's seed and this sentence.
+        """Return a generator for sampling local optima, seeded by the user's seed and this sentence.
 
         Unlike NumPy's other generators, `RandomState` produces the same numbers in every version.
         """
@@ -565,7 +592,10 @@ class Problem(ABC):
     # What makes a sentence easy or hard.
 
     def has_ties(self) -> bool:
-        """Return whether two allowed arcs into the same word have equal scores."""
+        """Return whether two allowed arcs into the same word have equal scores.
+
+        With a single root, the root's arcs are left out of the comparison.
+        """
         return bool(self.space.ranking.has_ties)
 
     def prefers_root(self) -> bool:
@@ -575,7 +605,8 @@ class Problem(ABC):
     def cycles(self) -> list[list[int]]:
         """Return the cycles that form when each word takes its best head, as lists of words.
 
-        The list is empty by default, since only in some models do these cycles explain the local optima.
+        This base class returns an empty list. Only first-order, non-projective models override it, since
+        their local optima are the different ways to break such cycles.
         """
         return []
 
@@ -590,9 +621,10 @@ def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
-    """Add up the separately counted pieces of a sentence's count.
+    """Add up the numbers of local optima in disjoint sets (`pieces`) of one sentence's optima.
 
-    Each piece becomes one branch of the result, unless its `rows` divide it into several branches.
+    The result also keeps a breakdown, in its dict `branches`. A piece appears there under its key in
+    `pieces`, unless the piece has a finer breakdown in its own `rows`, which is then used instead.
     """
     rows: dict[int, Count] = {}
     for number, piece in sorted(pieces.items()):

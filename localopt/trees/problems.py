@@ -38,7 +38,7 @@ def choose_problem(arrays: Collection[str], has_function: bool, rules: Rules) ->
 
 
 def problem_named(name: str) -> type[Problem]:
-    """Return the subclass of `Problem` whose name a run has recorded."""
+    """Return the class for the kind of model with this name, such as "first_order", or raise InputError."""
     for kind in PROBLEMS:
         if kind.name == name:
             return kind
@@ -46,7 +46,7 @@ def problem_named(name: str) -> type[Problem]:
 
 
 def axes_of(array: str) -> Axes | None:
-    """Return the axes of the score array with this name, or None if no kind of model declares it."""
+    """Describe the axes of the higher-order score array named `array`, or return None if no model uses it."""
     return next((kind.axes[array] for kind in PROBLEMS if array in kind.axes), None)
 
 

@@ -13,7 +13,7 @@ from localopt.jit.decorators import inner
 
 
 def new_stream(*identity: object, content: bytes = b"") -> np.ndarray:
-    """Return a random generator's state, seeded by a hash of some plain Python values and of `content`."""
+    """Return the state of a new random generator, seeded by a hash of `repr(identity)` and `content`."""
     digest = hashlib.blake2b(repr(identity).encode() + content, digest_size=8).digest()
     return np.array([int.from_bytes(digest, "little")], np.uint64)
 

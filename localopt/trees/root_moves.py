@@ -17,11 +17,11 @@ from localopt.trees.space import TreeSpace
 from localopt.trees.tolerance import Tolerance
 
 _CELLS_PER_CALL = 2**20
-"""The most heads (trees times their length) that are built and scored at once, which limits memory."""
+"""The most entries in an array of candidate trees that is built and scored at once. It limits memory."""
 _ROUNDING = 2.0**-40
-"""The relative size below which a move's gain in score may be a rounding error.
+"""The relative size below which the gain from replacing the root's child may be a rounding error.
 
-A gain smaller than this share of the scores that it was computed from is computed again exactly.
+The size is relative to the scores that were added and subtracted. A smaller gain is recomputed exactly.
 """
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)
@@ -73,9 +73,10 @@ def climb_on_by_root_moves(
 
 
 def _is_better(tree: np.ndarray, other: np.ndarray, gap: Callable[[np.ndarray, np.ndarray], float]) -> bool:
-    """Return whether `tree` scores more than `other`, or ties with it and has a lower sum of heads.
+    """Return whether `tree` scores more than `other`, or ties with it and has a lower sum of head indices.
 
-    This tie rule matches the one for a change of one head, where the lower head wins.
+    `gap(tree, other)` must return the difference of their scores. The rule for ties agrees with that of an
+    ordinary climb, where a word prefers the head with the lower index.
     """
     gain = gap(tree, other)
     return gain > 0 or (gain == 0 and tree.sum() < other.sum())
@@ -96,10 +97,14 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 def _extras(
     trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each move's extra score after it and before it, and the margin within which the two tie.
+    """Score the moves that replace the root's only child, counting only the score beyond the arcs.
 
-    A tree's extra score is its score minus the sum of its arcs. A row of `moves` describes one way to replace
-    the root's only child, as in `TreeSpace.root_moves`.
+    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
+    head. `extra_scores` returns each tree's score minus the sum of its arcs, and is None if that is always 0.
+
+    Returns:
+        Three arrays with one value per move: that score after the move, that score before the move, and the
+        largest difference between the two that counts as a tie.
     """
     if not (extra_scores and len(moves)):
         zeros = np.zeros(len(moves))
@@ -119,11 +124,14 @@ def _make_best_moves(
     before: np.ndarray,
     margins: np.ndarray,
 ) -> np.ndarray:
-    """Apply to each tree, in place, its best move among those that replace the root's only child.
+    """Replace the root's only child in each tree, in place, by the highest-scoring of the tree's `moves`.
 
-    Return, for each tree, `_GAIN` or `_NO_GAIN`, or `_IN_DOUBT` if floats cannot tell whether its score rose.
-    `after` and `before` have each move's scores beyond the arcs. Among moves that tie within `margins`, the
-    best is the one that leaves the tree with the lowest sum of heads.
+    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
+    head. `after` and `before` have the tree's score beyond its arcs, after and before each move. Moves whose
+    gains differ by at most `margins` tie, and the one that leaves the lowest sum of head indices wins.
+
+    Returns:
+        For each tree, whether its score rose: `_GAIN`, `_NO_GAIN`, or `_IN_DOUBT` if rounding hides that.
     """
     outcomes = np.empty(len(trees), np.int64)
     gains, doubts = np.empty(len(moves), arcs.dtype), np.empty(len(moves), arcs.dtype)

@@ -1,4 +1,4 @@
-"""A trial's rules: which trees are allowed, how a climb may move, and how much effort is spent."""
+"""The settings that say which trees are allowed, how a climb may move, and how much effort is spent."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Rules(NamedTuple):
     budget: Budget = Budget()
     projective: bool = False
     root_moves: bool = True
-    """Whether a climb may also make another word the root's only child. It applies with `single_root`."""
+    """Whether a climb may make another word the root's only child. It applies only with `single_root`."""
     max_rounds: int = DEFAULT_MAX_ROUNDS
     """The most rounds of dual decomposition to spend on proving that a second-order tree is the best."""
     restarts: int = 0
@@ -25,7 +25,7 @@ class Rules(NamedTuple):
 
     @property
     def allowed_trees(self) -> dict[str, bool]:
-        """The settings that restrict which trees are allowed, as a dict from name to value."""
+        """The two settings that restrict the trees, "single_root" and "projective", as a dict."""
         return {"single_root": self.single_root, "projective": self.projective}
 
     @property
@@ -39,17 +39,18 @@ class Rules(NamedTuple):
         return self.single_root and not self.root_moves
 
     def no_tree(self) -> InputError:
-        """Return the error that says that a sentence's allowed arcs hold no tree under these rules."""
+        """Return the error for a sentence that has so many forbidden arcs that no valid tree is left."""
         kind = "projective tree" if self.projective else "tree"
         return InputError(
             f"the allowed arcs hold no {kind}{' with a single root' if self.single_root else ''}"
         )
 
     def check_penalty_on_the_root(self) -> None:
-        """Raise BadSentence unless `single_root` is set, for a sentence whose root arcs all look masked.
+        """Raise BadSentence unless `single_root` is set. Call it if all root arcs have huge negative scores.
 
-        Some decoders get a single root by subtracting a huge number from all of the root's arcs. That is
-        harmless only if every allowed tree has exactly one of those arcs.
+        Such scores normally mark forbidden arcs, which would leave no tree. But some parsers subtract a huge
+        number from all the root's arcs to get a single root. With `single_root`, that penalty is harmless,
+        since every tree pays it exactly once.
         """
         if not self.single_root:
             raise BadSentence(
@@ -60,4 +61,4 @@ class Rules(NamedTuple):
 
 
 TREEBANK_RULES = Rules(single_root=True)
-"""The rules that allow the same trees as Universal Dependencies: one root child, and crossing arcs."""
+"""The settings for trees as in Universal Dependencies: the root has one child, and arcs may cross."""

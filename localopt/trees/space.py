@@ -1,4 +1,4 @@
-"""The set of trees that a sentence's arcs and a trial's rules allow, regardless of their scores."""
+"""The set of trees that a sentence may have, given its forbidden arcs, `single_root` and `projective`."""
 
 import functools
 from collections.abc import Iterator
@@ -21,15 +21,16 @@ _CELLS_PER_BLOCK = 2**22
 
 
 def trees_per_block(n_words: int) -> int:
-    """Return how many trees of this length to process in one call of compiled code.
+    """Return how many trees of `n_words` words to process at once, so that each compiled call stays short.
 
-    The call has to stay short even if each tree is copied once for every head that one word could take.
+    The number falls with the square of the length, because a climb copies each tree once for every head that
+    a word could take.
     """
     return max(_CELLS_PER_BLOCK // (n_words + 1) ** 2, 1)
 
 
 class TreeSpace:
-    """The set of trees that a sentence's arcs and a trial's rules allow.
+    """The set of trees that a sentence may have, given its forbidden arcs, `single_root` and `projective`.
 
     Its methods test, draw and list those trees, and find the legal moves between them.
     """
@@ -103,7 +104,10 @@ class TreeSpace:
     # Many trees.
 
     def draw(self, stream: np.ndarray, trees: np.ndarray) -> bool:
-        """Fill each row of `trees` with a uniformly random tree. Return False if one takes too long."""
+        """Fill each row of `trees` with a uniformly random allowed tree, and return whether that succeeded.
+
+        It fails if drawing a tree takes too long. `stream` is the random generator's state.
+        """
         if self._projective:
             eisner.draw_trees(self._chart, stream, trees)
             return True
@@ -125,9 +129,10 @@ class TreeSpace:
                     yield trees[:n_listed]
 
     def _choices_of_the_root(self) -> Iterator[np.ndarray]:
-        """Yield, for each word that can be the root's only child, the arcs that this choice leaves allowed.
+        """Yield one boolean matrix of allowed arcs for each word that can be the root's only child.
 
-        If the root may have several children, yield the matrix of all allowed arcs just once.
+        In each matrix, that word must attach to the root and no other word may. If the root may have several
+        children, the matrix of all allowed arcs is yielded just once.
         """
         if not self._single_root:
             yield self.allowed
@@ -150,7 +155,8 @@ class TreeSpace:
     def root_moves(self, trees: np.ndarray) -> np.ndarray:
         """Return every legal way to replace the root's only child by another word, in each of the trees.
 
-        A row has the index of the tree, the root's new child, its old child, and the old child's new head.
+        Each row of the result is one move, with four columns: the index of the tree, the root's new child,
+        its old child, and the old child's new head.
         """
         return _root_moves(self.allowed, self._projective, trees)
 
@@ -207,10 +213,10 @@ def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.
 
 @kernel
 def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) -> int:
-    """Fill `trees` with the allowed trees that follow `heads` in lexicographic order. Return how many.
+    """Fill `trees` with the next allowed trees in lexicographic order, and return how many rows were filled.
 
-    `heads` is advanced in place like an odometer, so that the next call continues from there. For the first
-    call, every entry of it must be NO_HEAD.
+    `heads` is the last tree that was listed, and is advanced in place so that the next call continues from
+    there. For the first call, fill `heads` with NO_HEAD.
     """
     last, n_listed = len(heads) - 1, 0
     reaches_root = np.empty(len(heads), np.bool_)
@@ -232,9 +238,10 @@ def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) 
 
 @inner
 def _can_be_finished(allowed: np.ndarray, heads: np.ndarray, reaches_root: np.ndarray) -> bool:
-    """Return whether the words without a head in `heads` can be given allowed heads that make a tree.
+    """Return whether the partial tree `heads` can be completed to a tree, using only `allowed` arcs.
 
-    Without this test, listing the trees could meet more dead ends than trees.
+    Words without a head have NO_HEAD, and `reaches_root` is scratch space. Without this test, listing all
+    trees could spend most of its time on partial trees that lead nowhere.
     """
     for vertex in range(len(heads)):
         reaches_root[vertex] = vertex == 0

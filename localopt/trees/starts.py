@@ -8,30 +8,34 @@ from localopt.trees.heads import NO_HEAD
 from localopt.trees.random_numbers import below, uniform
 
 _MAX_STEPS = 50_000_000
-"""The most steps of random walks to spend on drawing one tree, before giving up.
+"""The most random-walk steps that Wilson's algorithm may take to draw one random tree, before giving up.
 
-Arcs that mostly lead away from the root can make a walk exponentially long.
+If the allowed arcs mostly lead away from the root, a walk can take exponentially long to get there.
 """
 
 NO_ROOT_CHILD = np.empty(0)
-"""The value to pass to `draw_trees` as `root_child_cdf` when the root may have several children."""
+"""An empty array that stands in for the distribution of the root's only child, if the root may have several.
+
+It is passed to `draw_trees`, which draws random trees, as `root_child_cdf`.
+"""
 
 
 def root_child_chances(ranking: Ranking) -> np.ndarray:
     """Return the cumulative distribution of the root's child in a uniformly random single-root tree.
 
-    The array is indexed by word. The allowed arcs must hold at least one such tree.
+    Entry m is the chance that the child is one of the words 1 to m. The allowed arcs must form at least one
+    single-root tree.
     """
     cumulative = (_trees_by_top_word(ranking) * ranking.root_allowed).cumsum()
     return (cumulative / cumulative[-1]).astype(np.float64)
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """Return a weight for each word, in proportion to the number of trees with that word at the top.
+    """Return a weight for each word, in proportion to the number of allowed trees that are rooted at it.
 
-    These trees span the words alone, without the root. By the Markov chain tree theorem, the weights are the
-    stationary distribution of a random walk from words to their allowed heads. It is found by eliminating one
-    word at a time (Grassmann, Taksar and Heyman), a method that never subtracts.
+    These trees span the words alone, without the artificial root. By the Markov chain tree theorem, the
+    weights are the stationary distribution of a random walk from words to their allowed heads. The
+    Grassmann-Taksar-Heyman algorithm computes that distribution without subtraction, and so accurately.
     """
     n_words = ranking.n_words
     is_listed = ranking.order != NO_HEAD
@@ -60,8 +64,9 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
 def draw_trees(order: np.ndarray, root_child_cdf: np.ndarray, stream: np.ndarray, trees: np.ndarray) -> bool:
     """Fill each row of `trees` with a uniformly random tree. Return False if that took too many steps.
 
-    `order[word]` lists the word's allowed heads, as in `Ranking.order`. With a single root, `root_child_cdf`
-    is the result of `root_child_chances`, and otherwise it is NO_ROOT_CHILD.
+    `order[word]` lists the word's allowed heads, padded with NO_HEAD. With a single root, `root_child_cdf` is
+    the cumulative distribution of the root's child over the words, and otherwise it is empty. `stream` is the
+    random generator's state.
     """
     n_heads, in_tree = np.empty(len(order), np.int64), np.empty(len(order), np.bool_)
     for word in range(len(order)):

@@ -22,25 +22,32 @@ _MOST_BY_BATCH = 2.0**-12
 A scoring function whose scores change by more is treated as faulty.
 """
 _MOST_BY_CHANCE = 16
-"""The most that scores may change when the same batch is scored again, in units of their precision.
+"""How much a tree's score may change when the same batch is scored twice, in assumed rounding errors.
 
-A scoring function whose scores change by more is treated as faulty.
+The assumed relative rounding error is 2^-21 for float32 scores, and 2^-46 for float64. A user's scoring
+function whose scores change by more than this multiple of it is treated as faulty.
 """
 
 _OTHER_BATCH_SIZES = (1, 3)
 """The batch sizes in which some trees are scored again, to see whether their scores depend on the batch."""
 _HEADROOM = 8
-"""The safety factor by which the largest rounding error seen on a few trees is multiplied to cover all."""
+"""The safety factor for the rounding error of a user's scoring function.
+
+The error is measured on only a few trees, and is multiplied by this factor to cover all other trees.
+"""
 
 
 class Tolerance(NamedTuple):
-    """How much the scores of a function of whole trees may differ by rounding alone, and so still tie."""
+    """How much two scores from a tree-scoring function may differ by rounding alone, and still tie."""
 
     absolute: float = 0.0
     relative: float = 0.0
     """The rounding error that a score may have, as a share of the score's magnitude."""
     relative_between_calls: float = 0.0
-    """The share by which a tree's score may change between calls before the function counts as faulty."""
+    """The largest relative change in a tree's score that is accepted when the tree is scored again.
+
+    A scoring function whose scores change by more is treated as faulty.
+    """
 
     def of(self, scores: np.ndarray) -> np.ndarray:
         """Return the largest rounding error that each of the scores may have."""
@@ -51,7 +58,7 @@ class Tolerance(NamedTuple):
         return np.asarray(np.maximum(self.of(scores), self.of(others)))
 
     def between_calls(self, scores: np.ndarray) -> np.ndarray:
-        """Return, for each score, how far from it a later score of the same tree may be."""
+        """Return how much each score may change if its tree is scored again, without that being an error."""
         return np.asarray(np.maximum(self.of(scores), self.relative_between_calls * np.abs(scores)))
 
 
@@ -59,11 +66,11 @@ NO_TOLERANCE = Tolerance()
 
 
 def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
-    """Return the tolerance that the user has stated, or else one measured from the function's rounding.
+    """Return how much a scoring function's results may differ by rounding alone, and still tie.
 
-    The given trees are scored several times, in batches of different sizes. If their scores never change, the
-    tolerance is only the relative precision of the scores' type, so that tiny scores are told apart as well
-    as large ones.
+    If the user has stated a tolerance, that is returned. Otherwise it is measured, by scoring `trees` several
+    times in batches of different sizes. If the scores never change, the tolerance is just the relative
+    precision of their float type, so that even tiny scores can be told apart.
 
     Raises:
         BadSentence: If a tree's scores differ by more than rounding explains.
@@ -95,10 +102,10 @@ def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
 
 
 def _are_single_precision(scores: np.ndarray) -> bool:
-    """Return whether the scores were computed in float32, even if they came in a wider type or a list.
+    """Guess whether the scores were computed in float32, even if they have since been converted to float64.
 
-    The evidence is that they all fit float32 exactly, and that some need its very last bit. Whole numbers are
-    no evidence, since large ones may need that bit by chance.
+    The guess is yes if float32 holds every score exactly, and some score uses the last bit of its float32
+    mantissa. Whole numbers are ignored in the second test, since large ones may use that bit by chance.
     """
     with np.errstate(over="ignore"):
         narrowed = scores.astype(np.float32)

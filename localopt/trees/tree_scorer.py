@@ -1,4 +1,4 @@
-"""The kind of problem in which a user's own function scores whole trees."""
+"""Climbing and counting local optima when a user's own function scores whole trees."""
 
 import functools
 from collections.abc import Collection
@@ -28,7 +28,8 @@ class TreeScorerProblem(Problem):
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
         """Return the rows of `trees` that are local optima.
 
-        A tree is dropped at the first word that has a better head, which saves most calls of the function.
+        Testing a tree stops at the first word that has a better head, which saves most calls of the user's
+        scoring function.
         """
         return np.asarray(trees[find_optima(self._terrain, trees)])
 
@@ -40,15 +41,15 @@ class TreeScorerProblem(Problem):
         return (self.rules.counts or not self.space.has_tree) and super()._can_be_listed
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Return the distinct optima that any of the trial's climbs reach. `root_moves` is ignored."""
+        """Return the distinct optima reached by all climbs on this sentence. `root_moves` is ignored."""
         return self._ends_of_all_climbs
 
     @functools.cached_property
     def _ends_of_all_climbs(self) -> np.ndarray:
-        """The distinct optima reached by all the climbs that the trial makes on this sentence.
+        """The distinct local optima reached by all the climbs on this sentence, whatever their purpose.
 
-        The count's lower bound and the best tree both come from these, so no other result of the trial can
-        show more optima or a better one.
+        If the trees are too many to test, both the lower bound on the number of optima and the best tree come
+        from this array. So no reported climb can contradict them by finding more optima, or a better tree.
         """
         made = [self.climbs(self.rules.restarts)] if self.rules.restarts else []
         if self.rules.counts:
