@@ -1,6 +1,6 @@
 """Algorithms for first-order models, in which a tree scores the sum of its arcs.
 
-For these models, Theorem 1 proves that n words have at most 2^(n-1) local optima. "Figure 1", the lemmas and
-the corollaries are those of Tao Lei's proof of it, which `docs/method.md` summarises. Read `figure1.py`
-first, and then `counting/`.
+Tao Lei proved that under such a model, n words have at most 2^(n-1) local optima. Wherever this package cites
+Theorem 1, Figure 1, a lemma or a corollary, it means that proof, which `docs/method.md` summarises. Read
+`figure1.py` first, and then `counting/`.
 """

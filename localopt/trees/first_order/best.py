@@ -20,14 +20,15 @@ class _Groups(NamedTuple):
     """
 
     gain: np.ndarray
-    """The score that the best arc from vertex h into word or contracted cycle g adds, as `gain[g, h]`.
+    """Chu-Liu-Edmonds' adjusted arc scores: `gain[g, h]` is that of the best arc from head h into g.
 
-    Each entry is a long integer, whose digits lie along the last axis.
+    g is a word or a contracted cycle. To avoid rounding, each score is a multi-digit integer, whose digits
+    lie along the last axis.
     """
     entered: np.ndarray
-    """The word at which the best arc from vertex h enters word or contracted cycle g, as `entered[g, h]`.
+    """Where arcs enter cycles: `entered[g, h]` is the dependent of the best arc from head h into g.
 
-    It is `_NO_ARC` if no such arc is allowed.
+    g is a word or a contracted cycle of Chu-Liu-Edmonds. The entry is `_NO_ARC` if no such arc is allowed.
     """
     group_of: np.ndarray
     """For each vertex, the outermost contracted cycle that contains it, or else the vertex itself."""
@@ -38,9 +39,10 @@ class _Groups(NamedTuple):
 
 
 def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
-    """Return a highest-scoring tree that is also a local optimum when ties go to the lower head.
+    """Return a highest-scoring tree, choosing among equally good trees one that is a local optimum.
 
-    The result is an empty array if the allowed arcs hold no tree.
+    The choice matters because a climb moves a word to an equally good head with a lower index. The result is
+    an empty array if the allowed arcs form no tree.
     """
     tree = maximum_tree(arcs, ranking.single_root)
     if len(tree):
@@ -50,10 +52,10 @@ def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
 
 @kernel
 def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Return the highest-scoring tree of a float64 `[head, dependent]` matrix, unless ties interfere.
+    """Return the highest-scoring tree of a float64 `[head, dependent]` matrix, or else an empty array.
 
-    The result is an empty array if there is no tree, or if some word's head ties with a lower head, to which
-    a climb might move the word.
+    The array is empty if there is no tree. It is also empty if some word of the tree has an equally good head
+    with a lower index. A climb prefers that head, so the tree might not be a local optimum.
     """
     tree = np.empty(len(arcs), np.int64)
     has_ties = fill_best_heads(arcs, tree)
@@ -123,7 +125,8 @@ def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
 def _contract(groups: _Groups, member: int, merged: int) -> None:
     """Contract the cycle that passes through `member` into a new vertex with the number `merged`.
 
-    As usual in Chu-Liu-Edmonds, an arc into the cycle gets its own score minus that of the arc it replaces.
+    As usual in Chu-Liu-Edmonds, the score of an arc into the cycle is reduced by the score of the cycle's arc
+    that it would replace.
     """
     gain, spare = groups.gain, len(groups.gain) - 1
     while groups.merged_into[member] != merged:

@@ -15,7 +15,11 @@ class ClimbScratch(NamedTuple):
     words: np.ndarray
     children_left: np.ndarray
     seen_below: np.ndarray
-    """For each vertex, the last word in whose subtree it was looked for, in this pass over the words."""
+    """Marks that speed up a climb's test of whether a candidate head lies in a word's own subtree.
+
+    `seen_below[vertex] == word` means that an earlier test for `word`, in this pass over the words, has
+    already visited `vertex`.
+    """
 
 
 @kernel
@@ -60,8 +64,8 @@ def _climb(
 def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
     """Return whether `vertex` is in the subtree of `word`.
 
-    Every vertex passed on the way up is marked as being in that subtree, to shorten later calls. The marks
-    are wrong only after a result of False, and the search for this word's head ends there.
+    The vertices on the way up from `vertex` are marked in `scratch`, to shorten later calls for the same
+    word. After a result of False those marks are wrong, so the caller must go on to another word.
     """
     scratch.seen_below[word] = word
     while vertex != 0 and scratch.seen_below[vertex] != word:

@@ -1,6 +1,7 @@
-"""The recursive count of local optima in Figure 1 of the proof of the bound 2^(n-1), line by line.
+"""A slow but simple recursive count of local optima, against which the faster algorithms are checked.
 
-It takes one step for each optimum, so it is slow. It is the reference for checking the faster counts.
+It follows, line by line, Figure 1 of Tao Lei's proof that n words have at most 2^(n-1) local optima. Its time
+grows with the number of optima.
 """
 
 import numpy as np
@@ -16,9 +17,10 @@ def count_by_figure1(scores: ArrayLike) -> int:
 
 
 def break_ties(scores: ArrayLike) -> np.ndarray:
-    """Return scores that rank each word's heads in the same order, with ties going to the lower head.
+    """Return scores in which no two heads of a word tie, by replacing each score with minus its rank.
 
-    A contraction renumbers the vertices, so ties have to be broken before the first one.
+    Among equal scores, the head with the lower index ranks higher. Contracting a cycle renumbers the
+    vertices, so ties have to be broken before any contraction.
     """
     matrix = as_matrix(scores)
     places = np.argsort(np.argsort(-matrix, axis=0, kind="stable"), axis=0)
@@ -26,10 +28,12 @@ def break_ties(scores: ArrayLike) -> np.ndarray:
 
 
 def _count_optima(scores: np.ndarray) -> int:
-    """Count the optima of scores without ties, by contracting a cycle of best heads in each possible way.
+    """Return the number of local optima of a score matrix that has no ties, by recursion.
 
-    The comments give the line numbers of the algorithm in Figure 1 of the proof.
+    Each word takes its best head. If that makes a tree, it is the only optimum. Otherwise a cycle is
+    contracted, once for each of its words that could take a head outside it, and the counts are added.
     """
+    # The line numbers in this module are those of the algorithm in Figure 1 of the proof.
     if np.isneginf(scores[:, 1:]).all(axis=0).any():  # Not in the paper, which forbids no arc.
         return 0
     heads = scores.argmax(axis=0)  # Line 1, read as y(i) = argmax_j e_ji.
@@ -40,11 +44,12 @@ def _count_optima(scores: np.ndarray) -> int:
 
 
 def contract(scores: np.ndarray, cycle: list[int], entry_word: int) -> np.ndarray:
-    """Return the scores of the graph in which `cycle` is merged into one vertex, the proof's G^(i).
+    """Return the score matrix of the smaller graph in which the words of `cycle` are merged into one vertex.
 
-    The arcs into the new vertex are those into `entry_word`, the word of the cycle that takes its head from
-    outside. The vertices outside the cycle keep their order, and the new vertex, w*, comes last.
+    `entry_word` is the one word of the cycle that will take a head outside it, so the new vertex gets that
+    word's incoming arcs. The other vertices keep their order, and the new vertex comes last.
     """
+    # The proof calls the contracted graph G^(i), and the new vertex w*.
     outside = [vertex for vertex in range(len(scores)) if vertex not in cycle]
     contracted = np.full((len(outside) + 1, len(outside) + 1), -np.inf)  # Line 5.
     contracted[-1, :-1] = scores[np.ix_(cycle, outside)].max(axis=0)  # Line 6.

@@ -1,4 +1,4 @@
-"""The kinds of problem for first-order models, in which a tree scores the sum of its arcs."""
+"""Climbing, decoding and counting for first-order models, in which a tree scores the sum of its arcs."""
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -49,9 +49,10 @@ class ArcScores(Problem):
         climb_all(self.space.ranking, self.rules.projective, trees)
 
     def _find_best(self) -> Best:
-        """Return a highest-scoring tree that is also a local optimum when ties go to the lower head.
+        """Return a highest-scoring tree, choosing among equally good trees one that is a local optimum.
 
-        If several trees share the highest score, a climb from any of them ends in such a tree.
+        A climb moves a word to an equally good head with a lower index, so not every best tree is an optimum.
+        Climbing from any best tree reaches one that is.
         """
         return Best(self.climb(self.space.best_by_arcs()))
 
@@ -66,7 +67,7 @@ class ArcScores(Problem):
 class FirstOrderProblem(ArcScores):
     """A sentence with first-order scores whose trees need not be projective.
 
-    This is the case for which the bound of 2^(n-1) local optima is proved.
+    For this kind of model, it is proved that n words have at most 2^(n-1) local optima.
     """
 
     name = "first_order"
@@ -125,7 +126,8 @@ class FirstOrderProblem(ArcScores):
     def optima_seen(self, samples: int) -> SeenOptima:
         """Return all the local optima, or a random sample of size `samples` if there are more than that.
 
-        The sampler always gets the default budget, so that the sample does not depend on the count's budget.
+        The sampler always uses the default limit on work, so that changing the setting `max_states` does not
+        change the sample.
         """
         sampler = Sampler(self.space.ranking, self.rules.budget.seed, DEFAULT_MAX_STATES)
         every_optimum = sampler.all_up_to(samples)

@@ -15,8 +15,8 @@ class Ranking(NamedTuple):
     order: np.ndarray
     """Each word's allowed heads: `order[word]` lists them best first, and is padded with NO_HEAD.
 
-    Ties go to the lower head. With a single root, the root is in no list. It becomes the head of the one word
-    that has no other head left to take.
+    Among equal scores, the head with the lower index comes first. If the root may have only one child, the
+    root is left out of every list, and a word attaches to it only when no other head is possible.
     """
     root_allowed: np.ndarray
     """For each word, whether the root is allowed to be its head."""
@@ -36,7 +36,7 @@ class Ranking(NamedTuple):
 
 
 def rank(matrix: np.ndarray, single_root: bool) -> Ranking:
-    """Sort each word's heads by their scores, in a matrix that `as_matrix` has checked."""
+    """Sort each word's allowed heads from best to worst, given a validated `[head, dependent]` matrix."""
     return sort_heads(comparable(matrix), bool(single_root))
 
 
@@ -79,10 +79,10 @@ def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
 
 @inner
 def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
-    """Return the best head of `word` that is not in the same group as the word, or NO_HEAD if none.
+    """Return the best head of `word` outside the contracted cycle that contains it, or NO_HEAD if none.
 
-    `order[word]` lists the word's heads, best first. Words that have been contracted into one vertex form a
-    group, and have the same value in `groups`.
+    `order[word]` lists the word's heads, best first. Words of the same contracted cycle have the same value
+    in `groups`. A word in no cycle simply gets its best head.
     """
     place = 0
     while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:

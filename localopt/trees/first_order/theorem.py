@@ -1,18 +1,21 @@
-"""Theorem 1: the bound of 2^(n-1) local optima for n words, and a graph that has exactly that many."""
+"""The theorem that n words have at most 2^(n-1) first-order local optima, and scores with that many."""
 
 import numpy as np
 
 
 def bound(n: int) -> int:
-    """Return the most local optima that first-order scores for n words can have, by Theorem 1(a).
+    """Return 2^(n-1), the most local optima that first-order scores for n words can have.
 
-    The same bound holds with a single root.
+    This is Theorem 1(a) of Tao Lei's proof. It also holds if the root may have only one child.
     """
     return 2 ** (n - 1)
 
 
 def tight_scores(n: int) -> np.ndarray:
-    """Return `[head, dependent]` scores for n words with exactly 2^(n-1) optima, as in Theorem 1(b)."""
+    """Return `[head, dependent]` scores for n words that have 2^(n-1) local optima, the most possible.
+
+    This is the construction in Theorem 1(b) of Tao Lei's proof.
+    """
     index = np.arange(n + 1, dtype=np.float64)
     scores = np.minimum.outer(index, index)
     scores[:, 0] = -np.inf

@@ -1,4 +1,4 @@
-"""Checks of every statement in the proof of the bound 2^(n-1), by exhaustive search on small graphs."""
+"""Brute-force checks, on small graphs, of the proof that n words have at most 2^(n-1) local optima."""
 
 import functools
 import itertools
@@ -23,7 +23,7 @@ Counter = Callable[..., int | None]
 It returns None if it has no exact count.
 """
 Cases = Iterator[str | None]
-"""The results of checking a statement: for each case, None if it holds, or else a counterexample."""
+"""The results of testing a lemma or theorem: for each test case, None or the text of a counterexample."""
 
 _EXHAUSTIVE_WORDS = 4
 _SEARCHED_WORDS = 6
@@ -32,7 +32,7 @@ _TIGHT_WORDS = 70
 
 
 class Check(NamedTuple):
-    """The result of checking one statement of the proof: how many cases ran, and any counterexample."""
+    """The result of testing one lemma or theorem: how many cases ran, and any counterexample."""
 
     name: str
     claim: str
@@ -45,10 +45,12 @@ def _compiled_counter(scores: np.ndarray, single_root: bool = False) -> int | No
 
 
 def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
-    """Check each statement in the proof of the bound 2^(n-1), and yield the result for each.
+    """Test each step of the proof that n words have at most 2^(n-1) local optima, on small graphs.
 
-    `counter` is the function under test. It stands for the proof's F(G), the number of optima of graph G.
+    One result is yielded for each lemma, corollary and theorem. `counter` is tested along with them: it takes
+    a score matrix, and returns its number of local optima.
     """
+    # `counter` stands for the proof's F(G), the number of optima of the graph G.
     every_ranking = f"every ranking of heads for up to {_EXHAUSTIVE_WORDS} words"
     checks = [
         ("Lemma 1", "any tree reaches any other, one head at a time", _lemma_1()),
@@ -109,8 +111,8 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
 def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
     """Yield a score matrix for every combination of ways in which the words can rank their heads.
 
-    Only the order of the heads above the root varies, since no word of an optimum takes a head that it ranks
-    below the root. With `root_last`, only the rankings in which every word puts the root last are yielded.
+    Heads that a word ranks below the root are not permuted, since no local optimum uses them. With
+    `root_last`, only the rankings in which every word puts the root last are yielded.
     """
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
@@ -131,9 +133,10 @@ def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
 
 
 def _graphs() -> Iterator[np.ndarray]:
-    """Yield the small score matrices on which the statements of the proof are checked.
+    """Yield the small score matrices on which the lemmas about local optima are tested by brute force.
 
-    They are every ranking of heads for up to 3 words, and then random graphs with ties and forbidden arcs.
+    For up to 3 words, there is a matrix for every way in which the words can rank their heads. For 4 to 6
+    words, the matrices are random, with ties and forbidden arcs.
     """
     for n_words in range(1, _EXHAUSTIVE_WORDS):
         yield from _rankings(n_words)
@@ -169,7 +172,7 @@ def _lemma_1() -> Cases:
 
 
 def _lemma_2() -> Cases:
-    """Check that every optimum keeps all but one arc of a cycle that the words' best heads form.
+    """Check that every local optimum keeps all but one arc of a cycle formed by the words' best heads.
 
     If the best heads form a tree, that tree must be the only optimum.
     """
@@ -196,7 +199,11 @@ def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: in
 
 
 def _lemma_3() -> Cases:
-    """Check that expanding the optima of a cycle's contracted graphs yields exactly the graph's optima."""
+    """Check that a graph's local optima can be recovered from the smaller graphs with a cycle contracted.
+
+    A cycle of the words' best heads is contracted once for each word that could take a head outside it.
+    Expanding the optima of those graphs must give each optimum of the original graph exactly once.
+    """
     for scores in _graphs():
         optima, ranked = sorted(_search(scores)), break_ties(scores)
         found = [
@@ -214,7 +221,12 @@ def _lemma_3() -> Cases:
 
 
 def _corollary_1(counter: Counter) -> Cases:
-    """Check that the count is the sum over the ways to contract a cycle, or 1 if best heads form a tree."""
+    """Check that the number of local optima, as `counter` computes it, obeys the recursion over cycles.
+
+    If the words' best heads form a tree, the number must be 1. If they form a cycle, the cycle is contracted
+    once for each word that could take a head outside it. The numbers for those graphs must add up to the
+    whole.
+    """
     for scores in _graphs():
         best, ranked = best_heads(scores).tolist(), break_ties(scores)
         expected = int(-1 not in best[1:])
@@ -226,7 +238,7 @@ def _corollary_1(counter: Counter) -> Cases:
 
 
 def _corollary_2(counter: Counter) -> Cases:
-    """Check that `counter`, the proof's recursive algorithm and exhaustive search find equal counts."""
+    """Check that `counter`, the slow reference recursion and brute force find equally many local optima."""
     for scores in _graphs():
         found, reference, expected = counter(scores), count_by_figure1(scores), len(_search(scores))
         finding = f"the counter gives {found}, Figure 1 gives {reference}, and search finds {expected}"
@@ -234,7 +246,7 @@ def _corollary_2(counter: Counter) -> Cases:
 
 
 def _theorem_1a(counter: Counter) -> Cases:
-    """Check that the largest count over all rankings of heads is 2^(n-1), for a few small lengths n."""
+    """Check that the most local optima that any scores for n words have is 2^(n-1), for n up to 4."""
     for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
         largest = 0.0
         for scores in _rankings(n_words):
@@ -246,7 +258,7 @@ def _theorem_1a(counter: Counter) -> Cases:
 
 
 def _theorem_1b(counter: Counter) -> Cases:
-    """Check that the graph which the proof constructs for n words has exactly 2^(n-1) optima."""
+    """Check that the worst-case scores from `tight_scores(n)` have exactly 2^(n-1) local optima."""
     for n_words in range(1, _TIGHT_WORDS + 1):
         scores = tight_scores(n_words)
         found = {counter(scores), len(_search(scores)) if n_words <= _SEARCHED_WORDS else bound(n_words)}
@@ -254,11 +266,12 @@ def _theorem_1b(counter: Counter) -> Cases:
 
 
 def _single_root(counter: Counter) -> Cases:
-    """Check that single-root counts match exhaustive search, and that 2^(n-1) is their tight bound.
+    """Check the numbers of local optima that `counter` finds when the root may have only one child.
 
-    With a single root, it does not matter where a word ranks the root. So the rankings that put the root last
-    cover all cases.
+    They must match brute force, never exceed 2^(n-1) for n words, and reach 2^(n-1) on the worst-case scores.
     """
+    # With a single root, it does not matter where a word ranks the root. So the rankings that put the root
+    # last cover all cases.
     for scores in itertools.chain(_graphs(), _rankings(_EXHAUSTIVE_WORDS, root_last=True)):
         found, expected = counter(scores, single_root=True), len(_search(scores, single_root=True))
         holds = found == expected <= bound(len(scores) - 1)

@@ -1,13 +1,13 @@
-"""Dividing a sentence's local optima into top-level branches, which can be counted separately.
+"""Splitting a sentence's local optima into disjoint sets, called *branches*, that are counted separately.
 
-When each word takes its best head, cycles may form. Every optimum keeps all but one arc of such a cycle, and
-the word whose head lies outside the cycle is its *entry word*. There is a branch for each entry word of the
-first cycle.
+When each word takes its best head, cycles may form. In every optimum, exactly one word of such a cycle takes
+a head outside it, and the others keep their best heads. That word is the cycle's *entry word*. The cycle with
+the lowest-numbered word is used for the split, with one branch for each possible entry word.
 
-A branch starts from a *state*, which is a graph with some cycles contracted. Each vertex of it is a *group*
-of one or more words. A state is stored as an array `groups`, which gives each word the entry word of its
-group, or SETTLED once the word is connected to the root. With a single root, `groups[0]` is 0 until the root
-has its child.
+Counting a branch starts from the graph in which that cycle is contracted into one vertex. A contracted graph,
+or *state*, is stored as an array `groups`. `groups[word]` is the entry word of the contracted cycle that
+contains the word, or the word itself if there is none, or SETTLED once the word is connected to the root.
+With a single root, `groups[0]` is 0 until the root has its child.
 """
 
 from typing import NamedTuple
@@ -19,26 +19,42 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 SETTLED = 0
-"""The label, in a contracted graph's array `groups`, of a word whose heads already lead to the root."""
+"""The marker for a word whose chain of heads already reaches the root, so that its head is final.
+
+It is used in the arrays `groups`, which otherwise say which contracted cycle each word belongs to.
+"""
 NO_CYCLE = 0
-"""The `entry_word` of a sentence's only branch, when the words' best heads form no cycle to divide it by."""
+"""The placeholder for the word that breaks a cycle, if giving each word its best head makes no cycle."""
 
 
 class Branch(NamedTuple):
-    """The subset of a sentence's optima in which one given word breaks the first cycle of best heads."""
+    """One of the disjoint sets into which a sentence's local optima are split, to be counted separately.
+
+    Giving each word its best head may make a cycle. In every optimum, exactly one word of that cycle takes a
+    head outside it. A branch is all the optima in which that word is `entry_word`.
+    """
 
     entry_word: int
-    """The word of the first cycle of best heads that takes a head outside it, or NO_CYCLE."""
+    """The word that breaks the cycle in every local optimum of this set, by taking a head outside the cycle.
+
+    The cycle is the first that forms when each word takes its best head. If none forms, this is NO_CYCLE.
+    """
     groups: np.ndarray
-    """The graph with the first cycle contracted, as a label for each word. The cycle's words share one."""
+    """The graph from which this set of local optima is counted, with one cycle contracted into a vertex.
+
+    `groups[word]` names the word's vertex. If words 2 and 3 of three form the cycle, and word 3 takes a head
+    outside it, the array is `[0, 1, 3, 3]`.
+    """
     bound: int
-    """The most local optima that this branch can have."""
+    """An upper bound on the number of local optima in this subset of the sentence's optima."""
 
 
 def top_level_branches(ranking: Ranking) -> list[Branch]:
-    """Divide a sentence's optima into branches, one for each way to break the first cycle of best heads.
+    """Split a sentence's local optima into disjoint sets (branches) that can be counted separately.
 
-    The branches' counts add up to the sentence's count. If there is no cycle, there is a single branch.
+    Take the first cycle that forms when each word takes its best head. In every optimum, exactly one word of
+    the cycle has a head outside it, and there is a branch for each such word. With no cycle, there is one
+    branch.
     """
     entry_words, states = start_states(ranking)
     bound = 1 if entry_words[0] == NO_CYCLE else 2 ** (ranking.n_words - len(entry_words))
@@ -47,10 +63,11 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 
 @kernel
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Return the words of the first cycle of best heads, and a contracted graph for each of those words.
+    """Find the first cycle among the words' best heads, and contract it once for each word of the cycle.
 
-    In a word's graph, that word takes a head outside the cycle. Each graph is a row in the form of
-    `Branch.groups`. If there is no cycle, the only word is NO_CYCLE, and nothing is contracted.
+    Return the cycle's words, and an array with one row for each. A row maps every word to its vertex: the
+    cycle's words all map to the one that will take a head outside the cycle, and other words to themselves.
+    If there is no cycle, the words are `[NO_CYCLE]`, and there is one row with nothing contracted.
     """
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
@@ -68,7 +85,11 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
-    """Make a word or contracted cycle the root's only child, in `groups`, if it can take no other head."""
+    """Attach a word or contracted cycle to the root, as the root's only child, if it can take no other head.
+
+    `groups` maps each word to its vertex in the contracted graph, and is changed in place. The attached words
+    are marked SETTLED, and `groups[0]` becomes the root's child.
+    """
     for word in range(1, len(groups)):
         is_free = groups[0] == 0 and groups[word] == word and ranking.root_allowed[word]
         if is_free and best_outside(ranking.order, groups, word) == NO_HEAD:
@@ -80,9 +101,10 @@ def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
 
 @kernel
 def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
-    """Return whether the allowed arcs hold a tree of the partly contracted graph `groups`.
+    """Return whether a graph with some cycles contracted still has a spanning tree of allowed arcs.
 
-    If they do, the graph also has a local optimum, since its best tree is one.
+    `groups` maps each word to its vertex in that graph. A graph with a tree also has a local optimum, since
+    its best tree is one.
     """
     if ranking.single_root and groups[0] == 0:
         found = False
@@ -96,10 +118,10 @@ def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
 
 @kernel
 def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
-    """Return, for each word, whether it is the root's only child in some tree of the graph `groups`.
+    """Return, for each word, whether some single-root tree of allowed arcs has it as the root's child.
 
-    In a contracted cycle, only the word that takes an outside head can be. No word may be SETTLED yet, that
-    is, already connected to the root.
+    Cycles may have been contracted: `groups` maps each word of a cycle to the one word that may take a head
+    outside it, and other words to themselves. No word may be attached to the root yet.
     """
     size, top = len(groups), 0
     reaches, possible = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
@@ -127,10 +149,10 @@ def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
 
 @inner
 def _all_reach(order: np.ndarray, groups: np.ndarray, reaches: np.ndarray) -> bool:
-    """Mark in `reaches` each vertex whose allowed heads can lead to a marked one. Return whether all can.
+    """Mark in `reaches` every vertex from which a chain of allowed heads leads to an already marked vertex.
 
-    The vertices are those of the partly contracted graph `groups`. `order[word]` lists a word's allowed
-    heads.
+    Return whether all vertices end up marked. A vertex is a word or a contracted cycle, and `groups` maps
+    each word to its vertex. `order[word]` lists the word's allowed heads.
     """
     progress, stranded = True, False
     while progress:

@@ -1,4 +1,7 @@
-"""Counting a sentence's local optima one top-level branch at a time, exactly or else by an estimate."""
+"""Counting a sentence's local optima exactly or, if that takes too much work, estimating their number.
+
+The optima are split into disjoint sets, called *branches*. Each is counted or estimated separately.
+"""
 
 from collections.abc import Mapping
 
@@ -25,25 +28,28 @@ from localopt.trees.first_order.ranking import Ranking
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
 _DOUBTFUL = 2.0
-"""The ratio of an interval's upper end to its estimate above which the estimate is doubtful.
+"""The threshold at which an estimated number of local optima is too uncertain to accept at once.
 
-The exact count is then tried again with a larger budget.
+If the top of its 95% interval is more than this many times the estimate, exact counting is tried again with a
+higher limit on work.
 """
 
 _LARGER_TRY, _LARGER_TRY_WORDS = 20, 120
-"""The factor by which the budget grows when an exact count is retried after a doubtful estimate.
+"""The factor by which the work limit `max_states` is raised for a second try at counting optima exactly.
 
-A sentence of more than `_LARGER_TRY_WORDS` words gets a smaller factor, since each of its steps costs more.
+The second try is made if an estimate came out too uncertain. A sentence of more than `_LARGER_TRY_WORDS`
+words gets a smaller factor, since each step takes longer.
 """
 
 _LARGER_TRY_BYTES = 2**28
-"""The limit on the table's memory when an exact count is retried with a larger budget."""
+"""The most bytes that the hash table may take in a second, longer try at counting optima exactly."""
 
 
 def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCount:
-    """Count the optima in one branch of a sentence, exactly if the budget allows and else by an estimate.
+    """Count the local optima in `branch`, one of the disjoint sets into which a sentence's optima are split.
 
-    The result depends only on the arguments, and not on the machine or on other branches.
+    If an exact count needs more work than `budget` allows, the number is estimated. The result depends only
+    on the arguments, and not on the machine.
     """
     children = np.flatnonzero(ranking.root_allowed).tolist() if ranking.single_root else []
     if not has_tree(ranking, branch.groups):
@@ -68,9 +74,10 @@ def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCoun
 
 
 def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
-    """Try the exact count again with a larger budget, after an estimate's interval came out too wide.
+    """Try again to count the local optima in the set `branch` exactly, with several times `max_states`.
 
-    The limits on work and memory are fixed, so the outcome is the same on any machine.
+    This is for when the first try ran out of work and the estimate was too uncertain. The limits on work and
+    memory are fixed numbers, so the outcome is the same on any machine.
     """
     times = min(_LARGER_TRY, _LARGER_TRY * _LARGER_TRY_WORDS / ranking.n_words)
     most_rows = _LARGER_TRY_BYTES // row_bytes(ranking.n_words + 1)
@@ -80,11 +87,10 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 
 
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
-    """Return a branch's counts as exact integers, given the counts `rounded` that were added up in floats.
+    """Turn `rounded`, numbers of local optima that were added up in floats, into exact integers.
 
-    If a count has reached 2^53, the branch is counted again under coprime moduli, and the remainders are
-    joined by the Chinese remainder theorem. Sums of two remainders stay below 2^53, so floats hold them
-    exactly, and memory does not grow with the size of the count.
+    Floats are exact below 2^53. If a number is larger, the set of optima `branch` is counted again modulo
+    several coprime numbers, and the Chinese remainder theorem gives the exact values.
     """
     largest = float(rounded.max())
     # Every number that went into a sum is at most the sum, so below the limit none was rounded.
@@ -96,13 +102,16 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
         assert totals is not None
         return list(map(int, totals.tolist()))
 
+    # Sums of two remainders stay below 2^53, so floats hold them exactly, and memory does not grow with the
+    # size of the count.
     return from_remainders(remainders, largest, EXACT_FLOAT_LIMIT // 2)
 
 
 def joined(branches: Mapping[int, BranchCount], n_words: int, single_root: bool) -> SentenceCount:
-    """Add up the counts of a sentence's branches, one for each way to break its first cycle of best heads.
+    """Add up the numbers of local optima in the disjoint sets (`branches`) of one sentence's optima.
 
-    With a single root, the result is broken down by the root's child instead of by those branches.
+    The result also keeps a breakdown of the total. It has one entry for each key of `branches` or, with
+    `single_root`, one for each word that may be the root's child.
     """
     whole = total([branch.total for branch in branches.values()])
     rows = {word: branches[word].total for word in sorted(branches)}

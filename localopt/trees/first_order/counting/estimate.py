@@ -1,8 +1,10 @@
-"""Estimating a branch's number of local optima without bias, when an exact count is too large.
+"""Estimating a number of local optima without bias, when counting them exactly is too much work.
 
-Each *repeat* runs the layered count, but keeps only a random subset of each layer's rows (see `thinning.py`).
-The *width* is how many it keeps. A short *pilot* chooses the width and the number of repeats. The *allowance*
-is added to the top of the interval, for optima that every repeat may have missed.
+The exact algorithm contracts cycles step by step, and keeps all the resulting graphs in a table. A *repeat*
+runs that algorithm, but keeps only a random subset of the table's rows at each step (see `thinning.py`). The
+*width* is how many rows it keeps. The estimate is the mean of many repeats, and a short *pilot* run chooses
+their number and width. An *allowance* is added to the top of the 95% interval, for optima that every repeat
+may have missed.
 """
 
 import math
@@ -18,60 +20,75 @@ from localopt.trees.first_order.counting.thinning import Thinning
 from localopt.trees.first_order.ranking import Ranking
 
 _REPEATS = 20
-"""The least number of independent randomised counts that are averaged into an estimate."""
+"""The least number of independent random estimates of a number of local optima that are averaged."""
 _T_QUANTILE = 2.093
 """The 97.5% quantile of Student's t for a mean of 20 values. With more values, it errs on the wide side."""
 _PILOT_REPEATS = 10
 _PILOT_WIDTH = 32
 _LEAST_WIDTH = 64
 _STEADY_SPREAD = 0.25
-"""The relative standard deviation below which a pilot estimate is steady enough to plan from.
+"""The relative standard deviation below which a pilot run is trusted for choosing a sample size.
 
-Its variance can then be trusted to fall in inverse proportion to the number of contracted graphs kept.
+The pilot run makes a few rough estimates of the number of local optima. If they vary less than this, their
+variance can be assumed to fall in inverse proportion to the sample size.
 """
 _SAFETY = 2.5
-"""The factor by which an estimate aims at a smaller variance than its precision requires.
+"""The safety factor on the sample size with which a number of local optima is estimated.
 
-The variance is predicted from a short pilot run, and so is itself uncertain.
+The size that the requested precision needs is predicted from a short pilot run, and so is uncertain.
 """
 _EFFORT_PER_BUDGET = 50
-"""About how many contracted graphs an estimate may visit in all, as a multiple of `max_states`."""
-_EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""How many contracted graphs an estimate may visit to shrink its allowance for optima that it missed.
+"""The limit on the work of estimating a number of optima, as a multiple of the limit for exact counting.
 
-Each key is a target for the allowance, relative to the estimate and as a multiple of `precision`. Its value
-is the most graphs to spend on that target. The second target costs little, and with that much effort a sparse
-graph often needs no sampling at all.
+Work is the number of subproblems (graphs with contracted cycles) visited. The limit for exact counting is
+`max_states`, or its default if that is larger.
+"""
+_EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
+"""How much work an estimate of the number of local optima may spend on not missing rare optima.
+
+The top of the estimate's interval includes a margin for optima that sampling may have missed, and more work
+shrinks that margin. An entry `k: w` means: visit up to w subproblems to bring the margin down to
+`k * precision` times the estimate. The second entry costs little, and for a sparse graph that much work often
+covers every subproblem.
 """
 _LARGE_ALLOWANCE = 0.25
-"""The allowance for missed optima, as a share of the estimate, above which the sampling changes.
+"""The threshold at which an estimate of the number of local optima starts to oversample rare subproblems.
 
-Half of the contracted graphs that are kept are then chosen to favour those that few paths reach.
+The estimate's interval includes a margin for optima that sampling may have missed. If that margin is expected
+to exceed this share of the estimate, half of the sample favours subproblems of low weight.
 """
 _LAYER_CELLS = 400_000
-"""The limit on words times the table rows that an estimate keeps at each step, which caps its memory."""
+"""The cap on the memory for estimating a number of optima, in array cells.
+
+At each step, the estimate for n words keeps at most `_LAYER_CELLS // n` rows of its table of subproblems.
+"""
 _ROUNDING = 1e-12
-"""The least relative margin of an estimate that dropped nothing, and so can err only by rounding."""
+"""The relative margin of error of an estimate that skipped nothing, and so has only rounding errors."""
 _UNSEEN = 3
-"""The rule of three: an event that none of R repeats saw has a chance below 3/R, with 95% confidence."""
+"""The rule of three: an event seen in none of R samples has a chance below 3/R, with 95% confidence."""
 
 
 class _EstimateSample(NamedTuple):
-    """The results of several randomised counts, or *repeats*, which all estimate the same number."""
+    """Several independent random estimates, called *repeats*, of the same number of local optima."""
 
     by_root_child: np.ndarray
-    """Each repeat's estimate of the optima, indexed by `[repeat, word that is the root's only child]`.
+    """Independent estimates of the number of local optima, broken down by the root's only child.
 
-    If the root may have several children, the whole estimate is in column 0.
+    The array is indexed by `[estimate, word]`. If the root may have several children, each whole estimate is
+    in column 0.
     """
     width: int
     states: int
     stake: float
-    """The most that any one contracted graph at risk of being dropped could have added to one repeat."""
+    """The most local optima that any one skippable subproblem could have added to an estimate.
+
+    Each estimate visits only a random subset of the subproblems, which are graphs with contracted cycles.
+    This number limits the error if all the estimates skipped the same subproblem.
+    """
 
     @property
     def values(self) -> np.ndarray:
-        """Each repeat's estimate of the total number of optima."""
+        """The independent estimates of the total number of local optima, as a 1-D array."""
         return self.by_root_child.sum(axis=1)
 
     @property
@@ -82,13 +99,14 @@ class _EstimateSample(NamedTuple):
 
     @property
     def allowance(self) -> float:
-        """The most optima that graphs dropped by every repeat can add to the count, with 95% confidence."""
+        """A 95% upper bound on the number of local optima that all the random estimates have missed."""
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
-        """Return the effort at which the allowance for missed optima would be this share of the estimate.
+        """Return the sample size at which the optima that sampling may miss are `share` of the estimate.
 
-        Effort is the width, or number of table rows kept at each step, times the number of repeats.
+        The sample size is a product: the number of independent estimates, times the number of subproblems
+        that each one keeps at every step.
         """
         mean = float(self.values.mean())
         return _UNSEEN * self.stake / mean / share * self.width if mean else math.inf
@@ -97,15 +115,23 @@ class _EstimateSample(NamedTuple):
 def estimate_branch(
     ranking: Ranking, branch: Branch, max_states: int, precision: float, seed: int
 ) -> tuple[Count, dict[int, Count]]:
-    """Estimate the optima in one branch, aiming at a 95% interval of relative half-width `precision`.
+    """Estimate the number of local optima in `branch`, a non-empty subset of a sentence's optima.
 
-    The branch must have a tree. Return the estimate, and a dict with an estimate for each word as the root's
-    only child. The dict is empty if the root may have several children.
+    The estimate aims at a 95% interval of relative half-width `precision`. A large `max_states`, the limit on
+    work for exact counting, allows the estimate more work too.
+
+    Returns:
+        The estimate, and a dict that breaks it down by which word is the root's only child. The dict is empty
+        if the root may have several children.
     """
     stream = ranking.stream("estimate", seed, branch.entry_word)
 
     def draw(width: int, repeats: int, tempered: bool = False) -> _EstimateSample:
-        """Run `repeats` randomised counts, each of which keeps about `width` table rows at each step."""
+        """Make `repeats` independent estimates of the number of local optima.
+
+        Each keeps about `width` random subproblems at every step. With `tempered`, subproblems of low weight
+        get a better chance of being kept.
+        """
         thinning = Thinning(width, tempered, stream, np.zeros(1))
         passes = [count_in_steps(ranking, branch.groups, thinning=thinning) for _ in range(repeats)]
         totals, states = zip(*passes, strict=True)
@@ -125,10 +151,11 @@ def estimate_branch(
 
 
 def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest: int) -> tuple[int, int]:
-    """Return an estimate's width (the table rows kept at each step) and its repeats, from a pilot run.
+    """Choose the sample size for estimating a number of local optima to `precision`, from a pilot run.
 
-    As the product of the two grows, the variance and the allowance for missed optima fall, and the cost
-    rises. `effort` limits the contracted graphs visited in all, and `widest` limits the width.
+    Return `(width, repeats)`: make `repeats` independent estimates, each of which keeps `width` random
+    subproblems at every step. A larger product narrows the interval, but takes longer. `effort` limits the
+    subproblems visited in all, and `widest` limits `width`.
     """
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
@@ -145,9 +172,10 @@ def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest
 
 
 def _whole(sample: _EstimateSample, bound: float) -> Count:
-    """Return the mean of the repeated estimates with its 95% interval, clipped to between 1 and `bound`.
+    """Return the mean of several estimates of a number of local optima, with its 95% interval.
 
-    The count is at least 1, since the best tree is a local optimum.
+    Both are clipped to the range from 1 to `bound`. There is at least one optimum, since the best tree is
+    one.
     """
     values = sample.values
     mean, alive = float(values.mean()), values[values > 0]
@@ -162,8 +190,9 @@ def _whole(sample: _EstimateSample, bound: float) -> Count:
 def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
     """Return the estimated number of optima in which `word` is the root's only child, with its interval.
 
-    `whole` is the estimate for all words together. A word that is rarely the root's child is seen in few
-    repeats, so its interval includes the full allowance for optima that the repeats may have missed.
+    `whole` is the estimated number of all the optima. The top of the interval includes the full margin for
+    optima that sampling may have missed, since a word that is rarely the root's child is easily missed
+    altogether.
     """
     shares = sample.by_root_child[:, word] / whole.value
     margin = _T_QUANTILE * float(shares.std(ddof=1)) / math.sqrt(len(shares)) + _least_margin(sample)
@@ -175,19 +204,19 @@ def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
 
 
 def _least_margin(sample: _EstimateSample) -> float:
-    """Return the smallest relative margin that an estimate may claim, even if all its repeats agree.
+    """Return the smallest relative margin of error to report for an estimated number of local optima.
 
-    Repeats that agree may still all have missed a contracted graph as important as those that they kept.
+    Even if all the independent estimates in `sample` agree, they may all have missed the same rare optima. So
+    the margin must not be 0.
     """
     return _UNSEEN / (sample.width * len(sample.by_root_child)) if sample.stake else _ROUNDING
 
 
 def _skewed_high(alive: np.ndarray, repeats: int) -> float:
-    """Return Cox's upper confidence limit for the mean of repeated estimates, taken to be log-normal.
+    """Return an upper confidence limit for the mean of skewed estimates, by Cox's method for log-normal data.
 
-    `alive` has the estimates that are above 0, out of `repeats` in all. Widely spread estimates are skewed,
-    and their average then usually falls short of the true mean by more than Student's interval allows. For
-    estimates that lie close together, the two limits agree.
+    There were `repeats` estimates, and `alive` has those above 0. Student's upper limit is often too low for
+    skewed data. For estimates that lie close together, the two limits agree.
     """
     logs = portable_math.log(alive)
     variance = float(logs.var(ddof=1))

@@ -1,19 +1,23 @@
-"""The layered count of local optima: the recursion of Figure 1 of the proof, with equal states merged.
+"""Counting first-order local optima exactly, by dynamic programming over graphs with contracted cycles.
 
-A *group* is a single word or a contracted cycle, and its *entry word* is the one word that takes a head
-outside it. Each group points to the group of its entry word's best such head. A group is *settled* once these
-pointers lead to the root. A *state* is a division of the words into groups, and a *path* is a series of
-contractions that leads to a state. A path that settles every word is a local optimum.
+Give each word its best head. If a cycle forms, every optimum has exactly one word of the cycle, the *entry
+word*, take a head outside it. So the algorithm contracts the cycle once for each entry word, and continues on
+the smaller graphs. This is the recursion in `figure1.py`, except that equal graphs are visited only once.
 
-A state's *layer* is its number of unsettled groups, which every contraction lowers. So once the higher layers
-are done, a state's number of paths is final, and one visit passes it on to the state's children.
+A vertex of a contracted graph is a word or a contracted cycle, and is called a *group*. A group is *settled*
+once its chain of best heads reaches the root. A contracted graph is called a *state*, and a series of
+contractions is a *path*. Each path that settles every word is one local optimum.
 
-The choice of the entry word, line 7 of Figure 1, is postponed. The cycle contracted last is the *open group*,
-and one row of the `StateTable` holds the paths for all its entry words. Entry words that point to the same
-group meet the same next cycle, so they move to the child row together.
+A state's *layer* is its number of unsettled groups, which every contraction lowers. The layers are processed
+from the highest down. So when a state is visited, the number of paths to it is final, and can be added to the
+states that follow from it.
+
+The choice of the entry word (line 7 of the proof's Figure 1) is postponed. The cycle contracted last is the
+*open group*, and one row of the `StateTable` holds the paths for all its possible entry words. Entry words
+whose best outside heads lie in the same group lead to the same next cycle, so they are handled together.
 
 With a single root, every word ranks the root last. An entry word that runs out of other heads becomes the
-root's child, and its group settles. `groups[0]` then names that word, so that one count finds the number of
+root's child, and its group settles. `groups[0]` then names that word, so that one pass finds the number of
 optima for every child of the root.
 """
 
@@ -36,9 +40,9 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
 
 UNLIMITED = 2**62
-"""A limit so large that no count reaches it, for arguments that must be integers."""
+"""A huge integer that means "no limit", for limits on work that must be passed as integers."""
 _EACH_LABEL = np.uint64(0x0001_0001_0001_0001)
-"""The factor that repeats a 16-bit label in all four quarters of a 64-bit integer."""
+"""The constant 0x0001_0001_0001_0001. Multiplying a 16-bit value by it packs four copies into 64 bits."""
 
 # Why `advance` returned.
 FINISHED, OVER_BUDGET, TABLE_FULL, PAUSED, MAY_BE_TOO_WIDE = range(5)
@@ -48,16 +52,17 @@ STATES, _WALKS, LAYER = range(3)
 
 
 class CountState(NamedTuple):
-    """The input, the running totals and the scratch arrays of one count of a sentence's local optima."""
+    """The working data for counting a sentence's local optima: input, running totals and scratch arrays."""
 
     order: np.ndarray
     may_top: np.ndarray
     """Whether each word may become the root's only child. All are False if the root may have several."""
     modulus: float
     open_label: int
-    """The label for the words of the cycle contracted last, in the arrays `parent` and `child`.
+    """The id that marks the words of the most recently contracted cycle, while local optima are counted.
 
-    Any other cycle is labelled by its word that takes an outside head. For this one, that is still undecided.
+    Any other contracted cycle uses as its id the one word of it that takes a head outside it. For the latest
+    cycle that word is not chosen yet, so its id is n + 1, which is no word's index.
     """
     totals: np.ndarray
     """The number of optima found so far, indexed by the word that is the root's only child.
@@ -67,41 +72,57 @@ class CountState(NamedTuple):
     counters: np.ndarray
     parent_key: np.ndarray
     parent: np.ndarray
-    """The contracted graph that is being expanded, as a label for each word. It is a view of `parent_key`.
+    """The graph whose cycles are being contracted next, as an array from each word to its vertex's id.
 
-    Words that have been contracted into one vertex have the same label.
+    Words that have been contracted into one vertex have the same id. The array is an int16 view of
+    `parent_key`, the graph's key in the hash table.
     """
     child_key: np.ndarray
     child: np.ndarray
-    """The graph being built from `parent` by a further contraction. It is a view of `child_key`."""
-    entry_paths: np.ndarray
-    """How many series of contractions lead to the graph being expanded, indexed by entry word.
+    """The graph being built by contracting one more cycle, as an array from each word to its vertex's id.
 
-    The entry word is the word of the cycle contracted last that takes a head outside that cycle.
+    It starts as a copy of `parent`. It is an int16 view of `child_key`, the graph's key in the hash table.
+    """
+    entry_paths: np.ndarray
+    """How many different sequences of cycle contractions lead to the graph that is being processed.
+
+    `entry_paths[word]` is that number if `word` is the word of the most recently contracted cycle that takes
+    a head outside the cycle.
     """
     targets: np.ndarray
-    """The distinct vertices in which the words of the cycle contracted last have their best outside heads.
+    """The distinct vertices to which the words of the most recently contracted cycle would attach.
 
-    The value `open_label` stands for words that have no head left but the root.
+    Each word would attach to its best head outside the cycle, and a vertex is a word or another contracted
+    cycle. The special value `open_label` is listed if some word can attach only to the root.
     """
     first_entry: np.ndarray
-    """For each vertex in `targets`, the first of the words whose best outside head lies there, or 0."""
-    next_entry: np.ndarray
-    """For each word of the cycle contracted last, the next word whose best head is in the same vertex.
+    """The starts of linked lists that group the words of the latest contracted cycle by where they attach.
 
-    These links form lists, which begin in `first_entry` and end with 0.
+    `first_entry[vertex]` is the first word whose best head outside the cycle is in `vertex`, or 0 if there is
+    none. The list continues in `next_entry`.
+    """
+    next_entry: np.ndarray
+    """The links of lists that group the words of the latest contracted cycle by where they attach.
+
+    Words are in the same list if their best heads outside the cycle are in the same vertex.
+    `next_entry[word]` is the next word of the list, or 0 at its end. The lists start in `first_entry`.
     """
     walk: np.ndarray
-    """The vertices passed in the latest walk along best heads, in order."""
+    """The vertices visited, in order, by the latest search for a cycle, which goes from word to best head."""
     last_walk: np.ndarray
-    """For each vertex, the serial number of the last walk along best heads that passed through it."""
+    """For each vertex, the serial number of the latest search for a cycle that visited it.
+
+    A search goes from word to best head, and has found a cycle when it meets its own number.
+    """
 
 
 @kernel
 def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTable, CountState]:
-    """Set up a count of the optima of the partly contracted graph `groups`, for `advance` to carry out.
+    """Create the hash table and working data for counting local optima. `advance` then does the counting.
 
-    The graph must have a tree. The count is taken modulo `modulus`, which may be infinite.
+    Counting starts from a graph in which some cycles may be contracted: `groups` maps each word to its
+    vertex. That graph must have a spanning tree. The optima are counted modulo `modulus`, which may be
+    infinite.
     """
     size = len(groups)
     parent_key = np.zeros(key_length(size), np.uint64)
@@ -135,12 +156,18 @@ def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTa
 
 @hot_kernel
 def advance(table: StateTable, work: CountState, max_states: int, most_rows: int, width: int) -> int:
-    """Continue a count of optima for at most `most_rows` rows of its table, and return why it stopped.
+    """Continue counting local optima, and return a code for why the counting stopped. It can be resumed.
 
-    The count can always be resumed. It stops once it has seen more than `max_states` contracted graphs, or
-    when the table is full. It also stops before a layer (the graphs with equally many vertices left) that may
-    have more than `width` rows, so that the caller can drop some of them at random. That is not done here, so
-    that only an estimate has to compile the code for it.
+    `table` holds the subproblems still to be processed, which are graphs with some cycles contracted. The
+    largest graphs are processed first.
+
+    Returns:
+        FINISHED if the result is in `work.totals`.
+        OVER_BUDGET if more than `max_states` graphs have been seen.
+        PAUSED if this call has processed `most_rows` rows of the table.
+        TABLE_FULL if the table has to be enlarged.
+        MAY_BE_TOO_WIDE if the graphs of the next size may fill more than `width` rows. The caller can then
+        drop some at random, which turns the result into an estimate.
     """
     while True:
         layer = work.counters[LAYER]
@@ -159,14 +186,16 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
             return FINISHED
         work.counters[LAYER] = layer - 1
         if len(table.hashes) - free_rows(table) > width:
+            # The caller drops the rows, so that only an estimate has to compile the code for that.
             return MAY_BE_TOO_WIDE
 
 
 @inner
 def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
-    """Remove one row of `layer` from the table, and pass its counts on to the graphs that it leads to.
+    """Do one step of counting optima: take a graph from the table, and contract its next cycle in every way.
 
-    A row holds contracted graphs that differ only in which word of the last cycle takes an outside head.
+    The graph is one with `layer` vertices not yet connected to the root. Its count, the number of ways to
+    reach it, is added to each smaller graph that results, or to `work.totals` if a whole tree results.
     """
     n_targets = _load_parent(table, work, pop_row(table, layer))
     settled_paths = 0.0
@@ -192,10 +221,11 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Copy a row of the table into `work`, and sort the words of its last cycle by their best heads.
+    """Load a contracted graph from `row` of the table into `work`, and find where its last cycle attaches.
 
-    Words whose best heads outside the cycle lie in the same vertex go into one linked list. Those vertices
-    are written into `work.targets`, and their number is returned.
+    Each word of the most recently contracted cycle has a best head outside the cycle. The distinct vertices
+    that hold those heads are written into `work.targets`, and their number is returned. The words that attach
+    to each vertex are put in a linked list, which starts at `work.first_entry[vertex]`.
     """
     for part in range(len(work.parent_key)):
         work.parent_key[part] = table.keys[row, part]
@@ -220,11 +250,11 @@ def _load_parent(table: StateTable, work: CountState, row: int) -> int:
 
 @inner
 def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, int]:
-    """Follow best heads from the vertex `group`, and return the walk's length and the vertex where it ends.
+    """Follow the chain of best heads from the vertex `group`, and return its length and where it ends.
 
-    It ends at a vertex that is connected to the root (SETTLED), at the cycle contracted last
-    (`work.open_label`), or at a vertex that it has already passed. The vertices passed are left in
-    `work.walk`.
+    A vertex is a word or a contracted cycle, and `groups` maps each word to its vertex. The chain ends at a
+    vertex connected to the root (SETTLED), at the most recently contracted cycle (`work.open_label`), or
+    where it meets itself. The vertices visited are left in `work.walk`.
     """
     work.counters[_WALKS] += 1
     length = 0
@@ -240,10 +270,11 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """Contract a new cycle that passes through the cycle contracted last, and add the result to the table.
+    """Contract a new cycle that runs through the previously contracted cycle, and store the graph in `table`.
 
-    The new cycle's other vertices are the first `length` of `work.walk`. `first_entry` begins the linked list
-    of the old cycle's words whose best heads lead into that walk.
+    The new cycle consists of the old one and the vertices `work.walk[:length]`. `first_entry` starts a linked
+    list of the old cycle's words whose best outside head is in `work.walk[0]`. `layer` is the number of
+    vertices not yet connected to the root, before this contraction.
     """
     _copy_parent(work)
     row = _contract(table, work, layer - length, 0, length, _sum_paths(work, first_entry))
@@ -257,11 +288,11 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """Contract a new cycle that is separate from the cycle contracted last, and add the results to the table.
+    """Contract a new cycle that avoids the previously contracted cycle, and store the graphs in `table`.
 
-    The new cycle is the part of `work.walk` from the vertex `end` on. A row of the table can leave undecided
-    only its last cycle's entry word, the word that takes an outside head. So each possible entry word of the
-    old cycle, in the linked list that `first_entry` begins, gets a row of its own.
+    The new cycle is the part of `work.walk[:length]` from the vertex `end` on. One graph is stored for each
+    choice of the old cycle's word that takes a head outside it. Those words form a linked list that starts at
+    `first_entry`. `layer` is the number of vertices not yet connected to the root, before this contraction.
     """
     start = _cycle_start(work, end)
     entry_word = first_entry
@@ -274,10 +305,10 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Make each word of a linked list in turn the root's only child, and continue the count from there.
+    """Attach the most recently contracted cycle to the root, as its only child, and go on counting optima.
 
-    The list begins at `entry_word`. It has the words of the cycle contracted last that have no head left but
-    the root.
+    This is done once for each word of the cycle that has no possible head left but the root. Those words form
+    a linked list that starts at `entry_word`.
     """
     while entry_word:
         _copy_parent(work)
@@ -289,10 +320,11 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 
 @inner
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
-    """Mark the vertices of the graph `work.child` whose best heads lead to the root as SETTLED, and go on.
+    """Contract the next cycle of best heads in the graph `work.child`, and store the result in `table`.
 
-    If every vertex is settled, the `paths` ways to reach this graph are added to the total as local optima.
-    Otherwise the next cycle is contracted, and the result is added to the table.
+    First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
+    work. `paths` is the number of ways to reach this graph. If no cycle is left, each of those ways is a
+    local optimum, and `paths` is added to `work.totals` instead.
     """
     layer = first_left = 0
     first_walk = work.counters[_WALKS] + 1
@@ -315,10 +347,12 @@ def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
 
 @inner
 def _contract(table: StateTable, work: CountState, layer: int, start: int, stop: int, paths: float) -> int:
-    """Merge the vertices `work.walk[start:stop]` into the last cycle of `work.child`, and return its row.
+    """Contract the vertices `work.walk[start:stop]` of the graph `work.child`, and return its row in `table`.
 
-    The graph is added to `layer` of the table if it is new. Each merged vertex may be the one that takes a
-    head outside the cycle, so the row's count for each of them rises by `paths`.
+    They become one vertex, together with any words already marked as the latest cycle (`work.open_label`).
+    Any vertex of the slice may be the one that takes a head outside the cycle. So the row's count for each
+    such vertex rises by `paths`, the number of ways to reach the graph. `layer` is the number of vertices in
+    the result that are not yet connected to the root.
     """
     for place in range(start, stop):
         _relabel_child(work, work.walk[place], work.open_label)
@@ -330,7 +364,7 @@ def _contract(table: StateTable, work: CountState, layer: int, start: int, stop:
 
 @inner
 def _cycle_start(work: CountState, end: int) -> int:
-    """Return the index in `work.walk` of the vertex `end`, at which the walk's cycle begins."""
+    """Return the index of the vertex `end` in `work.walk`, a chain of heads whose cycle begins at `end`."""
     start = 0
     while work.walk[start] != end:
         start += 1
@@ -345,9 +379,10 @@ def _copy_parent(work: CountState) -> None:
 
 @inner
 def _relabel_child(work: CountState, old: int, new: int) -> None:
-    """Replace the label `old` by `new` for every word of the contracted graph `work.child`.
+    """Replace every `old` by `new` in `work.child`, the array that maps each word to its vertex's id.
 
-    Four 16-bit labels are handled at a time. Labels are below 2^15, so no sum carries into its neighbour.
+    The ids have 16 bits, and four are handled at a time in a 64-bit integer. They are below 2^15, so no
+    addition carries from one id into the next.
     """
     old_labels, change = np.uint64(old) * _EACH_LABEL, np.uint64(old ^ new)
     for part in range(len(work.child_key)):
@@ -357,7 +392,10 @@ def _relabel_child(work: CountState, old: int, new: int) -> None:
 
 @inner
 def _sum_paths(work: CountState, entry_word: int) -> float:
-    """Return the sum of `work.entry_paths` over the linked list of words that begins at `entry_word`."""
+    """Return the sum of `work.entry_paths[word]` over a linked list of words, modulo `work.modulus`.
+
+    The list starts at `entry_word`, and continues through `work.next_entry`.
+    """
     paths = 0.0
     while entry_word:
         paths = _add(work, paths, work.entry_paths[entry_word])
@@ -367,7 +405,10 @@ def _sum_paths(work: CountState, entry_word: int) -> float:
 
 @inner
 def _add_paths(table: StateTable, work: CountState, row: int, entry_word: int, paths: float) -> None:
-    """Add `paths` to `table.paths[row, entry_word]`, and charge the budget one state if that was 0."""
+    """Add `paths` to `table.paths[row, entry_word]`, the number of ways to reach one contracted graph.
+
+    If that number was 0, the graph is new, and counts towards the limit on graphs visited (`max_states`).
+    """
     work.counters[STATES] += table.paths[row, entry_word] == 0
     table.paths[row, entry_word] = _add(work, table.paths[row, entry_word], paths)
 

@@ -1,6 +1,7 @@
-"""The first attempt to count each sentence's optima, with a small budget and many sentences in one call.
+"""A quick first try at counting local optima, with many sentences in one call and little work for each.
 
-Most sentences are finished here. Counted one at a time, they would cost more in calls than in counting.
+Most sentences need no more than this. Counted one at a time, they would spend longer in the overhead of calls
+than in counting.
 """
 
 import math
@@ -23,18 +24,23 @@ from localopt.trees.first_order.ranking import comparable, sort_heads
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
 _MOST_STATES = 30_000
-"""The most contracted graphs that the quick first count may visit in one branch of a sentence."""
-_MOST_CELLS = 1_500_000
-"""The limit on contracted graphs times vertices in one branch of the quick first count.
+"""The limit on work in the quick first try at counting a sentence's local optima.
 
-Together with `_MOST_STATES`, it keeps a branch to a few milliseconds and a few megabytes.
+It is the most subproblems (graphs with contracted cycles) to visit for each separately counted set of optima.
+"""
+_MOST_CELLS = 1_500_000
+"""The limit on array cells in the quick first try at counting a sentence's local optima.
+
+For n words, at most `_MOST_CELLS // (n + 1)` subproblems are visited for each separately counted set of
+optima. That keeps even long sentences to a few milliseconds and megabytes per set.
 """
 
 
 def count_quickly(matrices: Sequence[np.ndarray], single_root: bool, max_states: int) -> QuickCounts:
-    """Count the local optima of many score matrices at once. One that is too costly gets a total of NaN.
+    """Count the local optima of many score matrices in one call, spending only a little work on each.
 
-    The matrices must have been checked by `as_matrix`.
+    A matrix gets a total of NaN if it needs more work than `max_states` or a small built-in limit allows, or
+    has 2^53 optima or more. The matrices must have been validated by `as_matrix`.
     """
     cells = [comparable(matrix).ravel() for matrix in matrices]
     sizes = np.array([len(matrix) for matrix in matrices], np.int64)
@@ -46,11 +52,11 @@ def count_quickly(matrices: Sequence[np.ndarray], single_root: bool, max_states:
 def count_joined(
     cells: np.ndarray, sizes: np.ndarray, single_root: bool, budget: int, unlimited: int
 ) -> QuickCounts:
-    """Count the optima of square matrices that have been flattened and concatenated into `cells`.
+    """Count the local optima of square score matrices that are flattened and concatenated in `cells`.
 
-    `sizes` has each matrix's number of rows. A matrix with a branch that needs more than `budget` contracted
-    graphs gets a total of NaN. `unlimited` is always UNLIMITED. It is an argument because Numba would compile
-    the counting code again for a constant.
+    `sizes` has each matrix's number of rows. A matrix gets a total of NaN if one of the separately counted
+    sets of its optima needs more than `budget` subproblems. Always pass the constant UNLIMITED as
+    `unlimited`: if the body used a constant, Numba would compile the counting code a second time.
     """
     n_sentences, most_rows = len(sizes), 0
     for size in sizes:

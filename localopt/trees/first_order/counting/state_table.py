@@ -1,9 +1,10 @@
-"""The hash table in which a count merges equal *states*, which are graphs with some cycles contracted.
+"""The hash table of subproblems that is used in counting local optima, so that each is solved only once.
 
-A contracted cycle's *entry word* is its one word that takes a head outside it. States that differ only in the
-entry word of the cycle contracted last share one *row*. That cycle is the row's *open group*. For each of its
-entry words, the row holds the number of *paths*, or series of contractions, that lead to that state. Rows are
-also listed by *layer*, the number of vertices that are not yet connected to the root.
+A subproblem, or *state*, is the sentence's graph with some cycles contracted. In each contracted cycle, one
+word, the *entry word*, takes a head outside the cycle. States that differ only in the entry word of the most
+recently contracted cycle share a row of the table. For each entry word, the row stores the number of *paths*:
+sequences of contractions that lead to that state. Rows are also kept in lists by *layer*, which is the number
+of vertices not yet connected to the root.
 """
 
 from typing import NamedTuple
@@ -21,53 +22,57 @@ _FIRST_FREE, _NEVER_USED, _LIVE = range(3)
 
 
 class StateTable(NamedTuple):
-    """A hash table of the contracted graphs that a count has reached and has yet to expand.
+    """A hash table of the subproblems that are still to be processed while local optima are counted.
 
-    Graphs share a row if they differ only in which word of the last contracted cycle takes an outside head.
+    A subproblem is the sentence's graph with some cycles contracted. Graphs share a row if they differ only
+    in which word of the most recently contracted cycle takes a head outside that cycle.
     """
 
     keys: np.ndarray
-    """Each row's contracted graph, as a 16-bit label for each word, packed into 64-bit integers.
+    """The key of each row of the hash table: a sentence's graph in which some cycles are contracted.
 
-    Words that have been contracted into one vertex have the same label.
+    A key has a 16-bit vertex id for each word, packed into 64-bit integers. Words that have been contracted
+    into one vertex have the same id.
     """
     paths: np.ndarray
-    """How many series of contractions lead to each contracted graph, indexed as `paths[row, word]`.
+    """How many different sequences of cycle contractions lead to the graph in each row of the hash table.
 
-    `word` is the word of the cycle contracted last that takes a head outside that cycle.
+    `paths[row, word]` is that number if `word` is the word of the most recently contracted cycle that takes a
+    head outside the cycle.
     """
     hashes: np.ndarray
     buckets: np.ndarray
     next_in_bucket: np.ndarray
     first_in_layer: np.ndarray
-    """For each layer, the first row of a linked list of its rows, or NO_ROW.
+    """The starts of linked lists that group the hash table's rows by the size of their contracted graphs.
 
-    Layer k holds the contracted graphs in which k vertices are not yet connected to the root.
+    `first_in_layer[k]` is the first row whose graph has k vertices not yet connected to the root, or NO_ROW.
     """
     next_in_layer: np.ndarray
-    """For each row, the next row in a linked list of graphs with equally many vertices left, or NO_ROW.
+    """The links of lists that group the hash table's rows by the size of their contracted graphs.
 
-    For a row that has been freed, it is the next free row instead.
+    `next_in_layer[row]` is the next row of the same list, or NO_ROW at its end. For a row that has been
+    freed, it is the next free row instead.
     """
     counters: np.ndarray
 
 
 @inner
 def key_length(size: int) -> int:
-    """Return how many 64-bit integers hold a key with a 16-bit label for each of `size` vertices."""
+    """Return how many 64-bit integers are needed to pack `size` 16-bit values into a hash table's key."""
     return (size + _WORDS_PER_KEY_PART - 1) // _WORDS_PER_KEY_PART
 
 
 def row_bytes(size: int) -> int:
-    """Return the bytes that one row of a `StateTable` for `size` vertices takes, with links and buckets."""
+    """Return the bytes per row of the hash table for counting optima. `size` is n + 1 for n words."""
     return 8 * (key_length(size) + size) + 24
 
 
 @kernel
 def new_table(size: int, capacity: int) -> StateTable:
-    """Return an empty hash table with `capacity` rows, for a sentence with `size` vertices.
+    """Return an empty hash table for counting local optima, with room for `capacity` rows.
 
-    A row takes up memory only once it is used.
+    `size` is the number of words plus 1. A row takes up memory only once it is used.
     """
     n_buckets = 1
     while n_buckets < capacity:
@@ -137,9 +142,10 @@ def _holds(table: StateTable, row: int, key: np.ndarray) -> bool:
 
 @inner
 def row_of(table: StateTable, key: np.ndarray, layer: int) -> int:
-    """Return the table's row with this key, adding an empty one to the list of `layer` if there is none.
+    """Return the index of the hash table's row that has `key`, adding an empty row if there is none.
 
-    The table must have at least one free row.
+    The key encodes a contracted graph, and `layer` is its number of vertices not yet connected to the root. A
+    new row joins the linked list for that number. The table must have at least one free row.
     """
     key_hash = np.uint64(0)
     for part in range(len(key)):
@@ -176,9 +182,10 @@ def _take_free_row(table: StateTable) -> int:
 
 @inner
 def pop_row(table: StateTable, layer: int) -> int:
-    """Remove the first row in the list of `layer` from the table, and return the row's number.
+    """Take a row out of the hash table of contracted graphs, and return the row's index.
 
-    The row's contents can still be read until the next call of `row_of`.
+    The row is one whose graph has `layer` vertices not yet connected to the root. Its contents can still be
+    read until another row is added to the table.
     """
     row = table.first_in_layer[layer]
     table.first_in_layer[layer] = table.next_in_layer[row]
@@ -190,7 +197,7 @@ def pop_row(table: StateTable, layer: int) -> int:
 def free_row(table: StateTable, row: int) -> None:
     """Remove a row from its hash bucket, and make it available for reuse.
 
-    The caller must take the row out of its layer's linked list.
+    Each row is also in a linked list that starts in `table.first_in_layer`. The caller must unlink it there.
     """
     bucket = _bucket(table, table.hashes[row])
     before = table.buckets[bucket]

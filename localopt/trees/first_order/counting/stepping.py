@@ -1,4 +1,4 @@
-"""Running a long count in short steps, so that Ctrl-C can interrupt it and its table stays within memory."""
+"""Counting local optima in short steps, so that Ctrl-C works and the memory used stays within limits."""
 
 import contextvars
 import math
@@ -25,32 +25,36 @@ from localopt.trees.first_order.counting.thinning import Thinning, thin
 from localopt.trees.first_order.ranking import Ranking
 
 memory_share: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_share", default=None)
-"""The bytes of memory that one count of optima may take, where several counts share a machine.
+"""The bytes of memory that counting one sentence's optima may take, if several tasks share a machine.
 
-With the default of None, a count may take half of the free memory.
+With the default of None, the counting may take half of the free memory.
 """
 
 _CELLS_PER_STEP = 4_000_000
-"""The limit on table rows times vertices in one call of compiled code, so that Ctrl-C stays responsive."""
-_SMALL_TABLE = 2**25
-"""The size in bytes up to which a count's hash table grows without checking how much memory is free."""
-_LARGEST_COPIED = 2**28
-"""The size in bytes up to which a count's hash table grows in steps, by being copied.
+"""The most array cells that one call of the compiled code for counting optima may process.
 
-Copying a larger table would take seconds, so a table that outgrows this gets all its room at once.
+Compiled code cannot be interrupted, so short calls keep Ctrl-C responsive.
+"""
+_SMALL_TABLE = 2**25
+"""The size in bytes up to which the hash table for counting optima grows with no check of free memory."""
+_LARGEST_COPIED = 2**28
+"""The size in bytes up to which the hash table for counting optima grows in steps, by being copied.
+
+Copying a larger table would take seconds, so beyond this size it is enlarged once, as far as it may go.
 """
 _MOST_ROWS = 2**30
-"""The most rows that a count's hash table may have, since row numbers are 32-bit integers."""
+"""The most rows that the hash table for counting optima may have, since row indices are 32-bit integers."""
 _NO_THINNING = Thinning(UNLIMITED, False, np.zeros(1, np.uint64), np.zeros(1))
 
 
 class Pass(NamedTuple):
-    """The result of one run of the counting algorithm: the optima, and the contracted graphs visited."""
+    """The result of counting local optima once: their number, and how many subproblems (`states`) it took."""
 
     totals: np.ndarray | None
-    """The number of optima for each word as the root's only child, or None if the budget was too small.
+    """The number of local optima, indexed by the word that is the root's only child.
 
-    If the root may have several children, the whole number is at index 0.
+    If the root may have several children, the whole number is at index 0. The value is None if the counting
+    gave up at its limit on work or memory.
     """
     states: int
 
@@ -63,11 +67,16 @@ def count_in_steps(
     thinning: Thinning = _NO_THINNING,
     most_rows: int = UNLIMITED,
 ) -> Pass:
-    """Count the local optima of the partly contracted graph `groups`, which must have a tree.
+    """Count local optima by contracting cycles, in calls short enough that Ctrl-C can interrupt between them.
 
-    The count gives up once it has seen more than `max_states` contracted graphs, or once its table has to
-    hold more than `most_rows` rows at a time. It is taken modulo `modulus`. With `thinning`, some graphs are
-    dropped at random, and the result is an unbiased estimate.
+    Args:
+        ranking: Each word's heads, from best to worst.
+        groups: The graph to start from, which must have a spanning tree. It maps each word to its vertex, and
+            words of an already contracted cycle share a vertex.
+        max_states: Give up after visiting more than this many contracted graphs.
+        modulus: Count modulo this number.
+        thinning: Settings for dropping graphs at random, which makes the result an unbiased estimate.
+        most_rows: Give up if the hash table of graphs needs more than this many rows at a time.
     """
     table, work = begin(ranking, groups, modulus)
     while True:
@@ -81,7 +90,7 @@ def count_in_steps(
 
 
 def _larger(table: StateTable, max_states: int) -> StateTable:
-    """Return a larger copy of a count's full hash table, or raise NotEnoughMemory if none would fit."""
+    """Return a larger copy of the hash table for counting optima, or raise NotEnoughMemory if none fits."""
     capacity, size = table.paths.shape
     row = row_bytes(size)
     if 4 * capacity * row <= _SMALL_TABLE:
@@ -101,9 +110,9 @@ def _larger(table: StateTable, max_states: int) -> StateTable:
 
 
 def _room(held: int, is_large: bool) -> int:
-    """Return the bytes of memory that a count may take in all, including the `held` bytes that it has.
+    """Return how many bytes counting a sentence's optima may use, including the `held` bytes already in use.
 
-    With `is_large`, the memory limit of a batch job is also taken into account.
+    With `is_large`, the memory limit of a cluster's batch job is respected too. Looking that up is slow.
     """
     process, free = psutil.Process().memory_info(), psutil.virtual_memory().available
     if is_large:

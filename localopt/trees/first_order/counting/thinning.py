@@ -1,8 +1,8 @@
-"""Dropping some of a count's contracted graphs at random, which turns it into an unbiased estimate.
+"""Dropping subproblems at random while counting local optima, which gives a cheaper, unbiased estimate.
 
-The graphs are held in the rows of a `StateTable`. A *layer* is all the rows with equally many vertices left,
-and the *width* is how many rows of each layer are kept. A row's *weight* is its number of paths, the series
-of contractions that lead to it.
+A subproblem is a graph with some cycles contracted, and is held in a row of a `StateTable`. A *layer* is all
+the rows whose graphs have equally many vertices left, and the *width* is how many rows of each layer are
+kept. A row's *weight* is the number of sequences of contractions that lead to it.
 """
 
 from typing import NamedTuple
@@ -14,36 +14,47 @@ from localopt.trees.first_order.counting.state_table import NO_ROW, StateTable, 
 from localopt.trees.random_numbers import uniform
 
 _TEMPER = 0.3
-"""The power to which weights are raised to flatten them, so that more low-weight graphs are kept."""
+"""The exponent that flattens sampling weights, so that subproblems of low weight are kept more often.
+
+It is used when a number of local optima is estimated from a random subset of its subproblems.
+"""
 
 
 class Thinning(NamedTuple):
-    """The settings for estimating a count by keeping only a random subset of its contracted graphs."""
+    """The settings for estimating a number of local optima from a random subset of its subproblems.
+
+    A subproblem is the sentence's graph with some cycles contracted.
+    """
 
     width: int
-    """How many rows of the count's table to keep, among those whose graphs have equally many vertices."""
-    tempered: bool
-    """Whether half of the contracted graphs that are kept are chosen to favour those of low weight.
+    """How many subproblems to keep at each step of estimating a number of local optima.
 
-    A graph's weight is the number of series of contractions that lead to it. A graph of low weight may still
-    have many optima.
+    A subproblem is a graph with some cycles contracted, and a step handles all the graphs of one size. If
+    there are more than `width`, the excess is dropped at random.
+    """
+    tempered: bool
+    """Whether to flatten the weights by which subproblems are sampled, in estimating a number of optima.
+
+    If so, half of the sample is drawn by flattened weights. A subproblem's weight is the number of ways to
+    reach it, and one that is reached in few ways may still lead to many optima.
     """
     stream: np.ndarray
     stake: np.ndarray
-    """An array of one number: the most that any graph at risk of being dropped could add to an estimate.
+    """A one-element output array: the most optima that one droppable subproblem could add to an estimate.
 
-    It is the graph's weight if it were kept, times the bound on its optima. It stays 0 if none was at risk.
+    The estimate drops subproblems (graphs with contracted cycles) at random, and reweights those that it
+    keeps. The value is the largest product of such a weight and an upper bound on the subproblem's number of
+    optima. It stays 0 if every subproblem was sure to be kept.
     """
 
 
 @kernel
 def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
-    """Drop rows of one layer of the table at random until about `thinning.width` are left, without bias.
+    """Drop subproblems from `table` at random, in a way that keeps the estimated number of optima unbiased.
 
-    A layer is all the contracted graphs with equally many vertices left. A row whose priority is below a
-    threshold survives with probability priority / threshold. Its numbers of paths are then divided by that
-    probability, so their expected values do not change. One random offset decides for all rows (systematic
-    resampling).
+    Of the rows whose graphs have `layer` vertices left, about `thinning.width` are kept, by systematic
+    resampling. Rows with larger counts are more likely to survive. A survivor's counts are divided by its
+    chance of surviving, so their expected values do not change.
     """
     rows = np.empty(len(table.hashes) - free_rows(table), np.int32)
     n_rows = 0
@@ -83,10 +94,10 @@ def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
 
 @inner
 def _prioritise(weights: np.ndarray, priorities: np.ndarray, tempered: bool) -> None:
-    """Fill `priorities` with numbers in proportion to which the rows with these weights are to be kept.
+    """Fill `priorities` with the relative chances with which items of these `weights` are to be sampled.
 
-    A row's priority is normally its weight. If `tempered`, it is the row's share of all the weights plus its
-    share of the weights raised to the power `_TEMPER`, which favours rows of low weight.
+    Normally they equal the weights. If `tempered`, they are `w / sum(w) + v / sum(v)`, where `w` is `weights`
+    and `v` is `w ** _TEMPER`. That gives items of low weight a better chance.
     """
     total = tempered_total = 0.0
     for place in range(len(weights)):
@@ -100,9 +111,9 @@ def _prioritise(weights: np.ndarray, priorities: np.ndarray, tempered: bool) -> 
 
 @inner
 def _threshold(priorities: np.ndarray, width: int) -> float:
-    """Return the threshold t for which `width` rows are expected to survive a random draw.
+    """Return the threshold t at which a random draw is expected to keep `width` of the items.
 
-    Each row survives with the probability min(1, priority / t).
+    Item i is kept with the probability `min(1, priorities[i] / t)`.
     """
     threshold, counted = np.inf, -1
     while True:

@@ -1,8 +1,10 @@
-"""Following one path down the recursion of Figure 1 of the proof, contracting one cycle at a time.
+"""Building one local optimum step by step, by contracting cycles. Ranking and sampling optima use this.
 
-A *group* is a single word or a contracted cycle, and its *entry word* is the one word that takes a head
-outside it. A group is *settled* once its heads lead to the root. A path that settles every word ends in a
-local optimum. Both ranking and sampling the optima follow such paths.
+Each word takes its best head. If a cycle forms, one of its words, the *entry word*, is chosen to take a head
+outside it, and the cycle is contracted. That repeats until the heads form a tree, which is a local optimum.
+Different choices give different optima.
+
+A *group* is a single word or a contracted cycle. It is *settled* once its chain of heads reaches the root.
 """
 
 from typing import NamedTuple
@@ -15,39 +17,46 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
 
 TREE, DEAD_END = 0, -1
-"""The results of `next_cycle` when the heads form a whole tree, and when they cannot be made into one."""
+"""Codes returned when a search for a cycle finds none: the heads form a tree, or no tree is possible."""
 
 
 class Descent(NamedTuple):
-    """The current position on one path of cycle contractions that leads towards a local optimum."""
+    """A partly built local optimum: the heads chosen so far, and the cycles that have been contracted.
+
+    An optimum is built by giving each word its best head, and breaking each cycle at one chosen word.
+    """
 
     groups: np.ndarray
-    """For each word, the entry word of the contracted cycle that contains it, or the word itself if none.
+    """The contracted cycle that each word belongs to, in a partly built local optimum.
 
-    A cycle's entry word is the one that takes a head outside it. A word whose heads lead to the root has the
-    value SETTLED instead. `counting/branches.py` describes this array.
+    A cycle is named by its one word that takes a head outside it. A word in no cycle has its own index, and a
+    word whose chain of heads already reaches the root has the value SETTLED.
     """
     heads: np.ndarray
-    """Each word's head so far.
+    """Each word's head so far, in a partly built local optimum.
 
-    A head is final once the word is connected to the root, or lies in a contracted cycle and is not the one
-    word that takes a head outside that cycle.
+    A head is final once the word is connected to the root. The heads within a contracted cycle are final too,
+    except for the one word that was chosen to take a head outside the cycle.
     """
     cycle: np.ndarray
-    """The vertices of the cycle that was found last, in the first entries of the array.
+    """The vertices of the cycle of heads that was found last. Only the first entries of the array are used.
 
-    A vertex that is itself a contracted cycle is named by its word that takes a head outside it.
+    A vertex is a word or an already contracted cycle, which is named by its word that takes a head outside
+    it.
     """
     marks: np.ndarray
     """Scratch flags, one for each vertex, which are all False between calls."""
     n_settled: np.ndarray
-    """An array of one number: how many words or contracted cycles this path has connected to the root."""
+    """A one-element counter of the words and contracted cycles that have been connected to the root.
+
+    It leaves out those that were connected before the building of this local optimum began.
+    """
 
 
 def top(ranking: Ranking) -> Descent:
-    """Return the position from which every path of cycle contractions starts.
+    """Return the starting point for building a local optimum: each word has its best head, cycles and all.
 
-    Each word has its best head. The words whose best heads lead to the root are already marked SETTLED.
+    No cycle is contracted yet. Words whose chains of heads reach the root are marked as final (SETTLED).
     """
     size = ranking.n_words + 1
     heads = ranking.order[:, 0].astype(np.int64)
@@ -59,7 +68,10 @@ def top(ranking: Ranking) -> Descent:
 
 
 def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
-    """Return a position on a path of cycle contractions, with its own copies of `groups` and `heads`."""
+    """Return a partly built local optimum, made from copies of `groups` and `heads`.
+
+    `groups` says which contracted cycle each word is in, and `heads` has each word's head so far.
+    """
     size = len(groups)
     return Descent(
         groups.copy(), heads.copy(), np.zeros(size, np.int64), np.zeros(size, bool), np.zeros(1, np.int64)
@@ -70,8 +82,9 @@ def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
 def next_cycle(ranking: Ranking, descent: Descent) -> int:
     """Give words their best heads until a cycle forms, store it in `descent.cycle`, and return its length.
 
-    A contracted cycle counts as one word, and words whose heads lead to the root are marked SETTLED. The
-    result is TREE once every word is settled, and DEAD_END if some word has no head left to take.
+    `descent` is a partly built local optimum, in which an already contracted cycle acts as one word. Words
+    whose heads reach the root are marked as final (SETTLED). If there is no cycle, the result is the code
+    TREE when the heads form a tree, or DEAD_END when some word has no possible head left.
     """
     groups, walk = descent.groups, descent.cycle
     for word in range(1, len(groups)):
@@ -99,10 +112,11 @@ def next_cycle(ranking: Ranking, descent: Descent) -> int:
 
 @inner
 def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
-    """Give the word `group` its best head outside its own group, and return the group of that head.
+    """Attach a word or contracted cycle to its best head outside itself, and return that head's vertex.
 
-    A group is a single word or a contracted cycle, and is named by its word that takes a head outside it. The
-    result is SETTLED if the head leads to the root, and DEAD_END if the word has no head left to take.
+    A vertex is a word or a contracted cycle. `group` names the one to attach: a cycle is named by its word
+    that takes the outside head. The result is SETTLED if the head is already connected to the root, and
+    DEAD_END if there is no possible head.
     """
     head = best_outside(ranking.order, descent.groups, group)
     if head != NO_HEAD:
@@ -116,10 +130,10 @@ def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
 
 @inner
 def merge(descent: Descent, length: int, entry_word: int) -> None:
-    """Contract the first `length` vertices of `descent.cycle` into one, which is named `entry_word`.
+    """Contract the cycle `descent.cycle[:length]` into one vertex, choosing `entry_word` to break it.
 
-    Only the entry word will take a new head, outside the cycle. The other words keep the heads that they
-    have. If `entry_word` is SETTLED, the vertices are instead marked as connected to the root.
+    Only `entry_word` will take a new head, outside the cycle, and the other words keep theirs. If
+    `entry_word` is the marker SETTLED, the vertices are instead marked as connected to the root.
     """
     for place in range(length):
         descent.marks[descent.cycle[place]] = True
@@ -138,16 +152,16 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
 
 @inner
 def restart(descent: Descent, start: Descent) -> None:
-    """Reset `descent` to the position `start`, in place, to begin another path of cycle contractions."""
+    """Reset the partly built local optimum `descent` to `start`, in place, so as to build another optimum."""
     copy_into(descent.groups, start.groups)
     copy_into(descent.heads, start.heads)
     descent.n_settled[0] = 0
 
 
 def has_dead_ends(ranking: Ranking) -> bool:
-    """Return whether some series of cycle contractions might fail to end in a tree.
+    """Return whether building a local optimum, by breaking cycles at arbitrary words, might get stuck.
 
-    That can happen only if some arcs are forbidden.
+    It gets stuck if a word has no allowed head left, which can happen only if some arcs are forbidden.
     """
     n_heads = int(np.count_nonzero(ranking.order != NO_HEAD))
     dense = not ranking.single_root or n_heads == ranking.n_words * (ranking.n_words - 1)

@@ -1,6 +1,7 @@
-"""Listing every first-order local optimum, by contracting each cycle of best heads in every possible way.
+"""Listing every first-order local optimum, by breaking cycles in every possible way.
 
-This is the recursion of Figure 1 of the proof, with each of its leaves expanded into a tree as in Lemma 3.
+Each word takes its best head. If a cycle forms, each of its words in turn is chosen to take a head outside
+it, and the search continues with the cycle contracted. `figure1.py` counts optima by the same recursion.
 """
 
 from collections.abc import Iterator
@@ -14,10 +15,11 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Yield the partly contracted graphs, as `groups` arrays, from which the optima are listed.
+    """Yield the starting graphs of the searches that together list each local optimum exactly once.
 
-    With a single root, there is one for each word that may be the root's child. Otherwise there is one for
-    each way to break the first cycle of best heads.
+    Each graph is an array that maps every word to its vertex. With a single root, there is a graph for each
+    word that may be the root's child. Otherwise the first cycle among the words' best heads is contracted,
+    and there is a graph for each word that could break it.
     """
     if not ranking.single_root:
         yield from start_states(ranking)[1]
@@ -51,9 +53,10 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield the `groups` and `heads` that result from each way to contract `cycle` into one vertex.
+    """Contract `cycle` once for each of its words, and yield the new `(groups, heads)` each time.
 
-    Each word of the cycle in turn is the one that takes a head outside it. The others keep their heads.
+    The chosen word is the one that will take a head outside the cycle. `groups` maps each word to its vertex,
+    and the cycle's words are all mapped to the chosen word. `heads` is passed on unchanged.
     """
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True
@@ -63,10 +66,11 @@ def _contractions(
 
 @kernel
 def _point_groups(order: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Give each group its best head outside itself, in `heads`, and return the group of each such head.
+    """Give each vertex of a contracted graph its best head, and return the vertex that holds each such head.
 
-    A group is a single word or a contracted cycle. Both arrays are indexed by the group's entry word, the one
-    that takes a head outside it. The result has NO_HEAD for all other words.
+    `groups` maps each word to its vertex. A contracted cycle is named by its one word that takes an outside
+    head, and only that word's entry in `heads` is overwritten. The result has NO_HEAD for the cycle's other
+    words. `order[word]` lists the word's heads, best first.
     """
     pointers = np.full(len(groups), NO_HEAD)
     for word in range(1, len(groups)):

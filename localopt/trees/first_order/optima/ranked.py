@@ -1,8 +1,9 @@
 """Listing first-order local optima from the highest score down, by a best-first search.
 
-The search runs over the recursion of Figure 1 of the proof, in which each node is a set of fixed arcs. By
-Lemma 3, the best tree that keeps those arcs is itself a local optimum. Nodes are visited in the order of that
-tree's score, so the search meets no dead end.
+An optimum is built by giving each word its best head, and breaking each cycle at one chosen word. Each choice
+fixes the cycle's other arcs, so a node of the search is a set of fixed arcs. The best tree that keeps those
+arcs is itself a local optimum (Lemma 3 of Tao Lei's proof). Nodes are visited in the order of that tree's
+score, so every visit yields an optimum.
 """
 
 import heapq
@@ -43,9 +44,10 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return a copy of `allowed[word, head]` in which each word whose head is fixed has only that head.
+    """Return a copy of the mask `allowed[word, head]` that forces some words to keep their present `heads`.
 
-    A word's head is fixed, to `heads[word]`, if `groups[word]` is not the word itself.
+    Those are the words with `groups[word] != word`: their heads were fixed when a cycle was contracted, or
+    when they were connected to the root.
     """
     remaining = allowed.copy()
     for word in range(1, len(groups)):
@@ -57,10 +59,12 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Follow the cycle contractions from `descent` to the optimum `tree`, and return the alternatives.
+    """Rebuild the local optimum `tree` from the partial solution `descent`, and return the choices not taken.
 
-    At each cycle, `tree` gives one of the words a head outside the cycle, and every other word of the cycle
-    is an alternative. The result has the `groups` and the `heads` of each alternative, one in each row.
+    An optimum is built by breaking each cycle of best heads at one word, and `tree` makes one such choice per
+    cycle. Every other choice gives a new partial solution. The result is two arrays, with one row per new
+    partial solution. The first says which contracted cycle each word is in, and the second has each word's
+    head so far.
     """
     size, found = len(tree), 0
     groups, heads = np.empty((size, size), np.int16), np.empty((size, size), np.int64)

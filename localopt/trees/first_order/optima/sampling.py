@@ -1,8 +1,9 @@
 """Drawing first-order local optima uniformly at random.
 
-The cheapest exact method that fits the budget is used: rejection sampling of random walks, or drawing from a
-stored count. If neither fits, weighted walks are resampled, which is only approximately uniform. A *walk*
-reaches an optimum by breaking each cycle of best heads at a random word.
+A random *walk* builds an optimum by giving each word its best head, and breaking each cycle at a random word.
+Walks alone are not uniform, so one of three methods is used. Rejection sampling of walks is exact. So is
+counting all the optima, and then choosing each word by the number of optima that it leads to. If both take
+too much work, walks are resampled by importance weights, which is only approximately uniform.
 """
 
 import numpy as np
@@ -15,31 +16,43 @@ from localopt.trees.first_order.ranking import Ranking
 _PILOT_WALKS = 200
 """How many random optima are proposed in the first test of whether rejection sampling is affordable."""
 _COMMON = 4
-"""How many proposals a test of rejection sampling must accept for that method to be chosen.
+"""How many proposed optima a test run of rejection sampling must accept for that method to be chosen.
 
-If this many are accepted in the first, short test, rejection is cheaper than a large exact count.
+If a short test run accepts this many, rejection sampling is cheaper than counting all the optima and drawing
+from the counts.
 """
 _RARE_PILOT_WALKS = 20_000
-"""The most proposals in a second, longer test of rejection sampling, made if an exact count is too large."""
-_STATES_PER_BUDGET = 3
-"""How many times the budget `max_states` the exact count that is used for sampling may take.
+"""The most optima proposed in a second, longer test of whether rejection sampling is affordable.
 
-This one count covers the whole sentence, whereas `count_optima` gives each top-level branch its own budget.
+That test is made if the other exact way to sample, which first counts all the optima, is too much work.
+"""
+_STATES_PER_BUDGET = 3
+"""The factor by which the work limit `max_states` is raised when optima are counted in order to sample them.
+
+Ordinary counting splits a sentence's optima into several sets, and each set gets the full limit. The sampler
+counts them all at once, and so needs more.
 """
 _MOST_CELLS = 2**27
-"""The limit on words times contracted graphs in the count stored for sampling, which caps its memory."""
+"""The cap on the memory, in array cells, of the table of counts from which local optima are sampled.
+
+For n words, the table holds at most `_MOST_CELLS // n` subproblems.
+"""
 _WEIGHTED_WALKS_PER_TREE = 100
-"""How many weighted random optima the approximate sampler aims to draw for each tree that it returns."""
+"""How many candidate optima importance resampling aims to generate for each optimum that it returns."""
 _CELLS_PER_CALL = 10**7
-"""The limit on random walks times words squared in one compiled call, so that Ctrl-C stays responsive."""
+"""The limit on the work in one compiled call that proposes random optima, so that Ctrl-C stays responsive.
+
+For n words, a call makes at most `_CELLS_PER_CALL // n**2` proposals.
+"""
 _IN_ORDER = np.zeros(0, np.uint64)
-"""An empty generator state, which makes `draw_from_count` list the optima in order and not at random."""
+"""A dummy state for a random generator, which tells `draw_from_count` to list all optima, not sample them."""
 
 
 class Sampler:
-    """A source of random local optima for one sentence with first-order scores, which must have a tree.
+    """A source of random local optima for one sentence with first-order scores and at least one tree.
 
-    The sampling method is chosen by test runs whose trees are discarded, so the choice biases no sample.
+    It chooses among several sampling methods by test runs. Their trees are discarded, so the choice does not
+    bias the sample.
     """
 
     def __init__(self, ranking: Ranking, seed: int, max_states: int) -> None:
@@ -69,7 +82,10 @@ class Sampler:
         return self.by_resampling(size), False
 
     def count(self, max_states: int) -> StoredCount | None:
-        """Count the optima in a form that can be sampled, or return None if that exceeds `max_states`."""
+        """Count the local optima, keeping the count of every subproblem so that optima can be drawn later.
+
+        The result is None if that takes more than `max_states` subproblems, or too much memory.
+        """
         budget = min(max_states, _MOST_CELLS // self._ranking.n_words)
         stored = store_count(
             self._ranking, at(self._start.groups, self._start.heads), budget, self._dead_ends
@@ -77,7 +93,11 @@ class Sampler:
         return None if stored.top == TOO_MANY else stored
 
     def from_count(self, stored: StoredCount, size: int, stream: np.ndarray) -> np.ndarray:
-        """Return `size` optima drawn uniformly from a stored count, or in order if `stream` is empty."""
+        """Return `size` uniformly random local optima, using `stored`, the numbers of optima of subproblems.
+
+        `stream` is the random generator's state. If it is empty, the first `size` optima in a fixed order are
+        returned instead.
+        """
         trees = self._room(size)
         draw_from_count(self._ranking, stored, self._start, self._descent, stream, trees)
         return trees
@@ -92,8 +112,9 @@ class Sampler:
     def by_resampling(self, size: int) -> np.ndarray:
         """Return `size` approximately uniform optima, by importance resampling.
 
-        Each tree is chosen by weight from among many optima that were reached by breaking cycles at random
-        words. Those are generated in blocks, to save memory.
+        Many candidate optima are built by breaking the cycles among the words' best heads at random words.
+        The result is drawn from those candidates by their importance weights. They are generated in blocks,
+        to save memory.
         """
         trees, total = self._room(size), 0.0
         walks = self._room(min(self._walks_per_call, 4096))
@@ -107,11 +128,17 @@ class Sampler:
         return trees
 
     def _accepts(self, walks: int) -> bool:
-        """Return whether rejection sampling accepts enough of `walks` test proposals to be affordable."""
+        """Try rejection sampling on `walks` proposed optima, and return whether enough are accepted.
+
+        If so, rejection sampling is fast enough to use for this sentence.
+        """
         return self._accept(self._room(_COMMON), walks) == _COMMON
 
     def _accept(self, trees: np.ndarray, walks: int) -> int:
-        """Fill `trees` by rejection sampling from at most `walks` proposals. Return how many it accepted."""
+        """Fill rows of `trees` with uniform local optima by rejection sampling, and return how many.
+
+        At most `walks` optima are proposed.
+        """
         return accept_walks(self._ranking, self._start, self._descent, self._stream, trees, walks)
 
     def _room(self, size: int) -> np.ndarray:

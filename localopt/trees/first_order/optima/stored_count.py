@@ -1,6 +1,6 @@
-"""An exact count that keeps its intermediate results, so that uniform optima can be drawn from it.
+"""Counting local optima while keeping every subproblem's count, so that optima can be drawn uniformly.
 
-A *state* is a graph in which some cycles have been contracted. Each is stored with its number of optima.
+A subproblem, or *state*, is the sentence's graph with some cycles contracted.
 """
 
 from typing import NamedTuple
@@ -27,26 +27,34 @@ TOO_MANY = -1
 
 
 class StoredCount(NamedTuple):
-    """Every contracted graph, or *state*, that an exact count visited, with its number of local optima."""
+    """The number of local optima of every subproblem of a sentence, from which optima can be drawn uniformly.
+
+    A subproblem is the sentence's graph with some cycles contracted.
+    """
 
     optima: np.ndarray
-    """The number of local optima of each contracted graph, indexed by the graph's number."""
+    """The number of local optima of each subproblem (a graph with some cycles contracted), by its id."""
     first_child: np.ndarray
     children: np.ndarray
-    """The numbers of the contracted graphs that each graph leads to, one for each word of its next cycle.
+    """The ids of the smaller subproblems into which each subproblem of counting local optima splits.
 
-    The entries for graph g begin at `first_child[g]`.
+    A subproblem is a graph with a cycle, and has one child for each word at which the cycle can be broken.
+    The children of subproblem g begin at `children[first_child[g]]`.
     """
     top: np.int64
-    """The number of the graph at which the count began, or TOO_MANY if the budget was too small."""
+    """The id of the subproblem that is the whole sentence, so that `optima[top]` is its number of optima.
+
+    It is TOO_MANY if the counting gave up at its limit on work.
+    """
 
 
 @kernel
 def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: bool) -> StoredCount:
-    """Count the optima depth first from the position `descent`, and keep every contracted graph's count.
+    """Count the local optima that complete the partial solution `descent`, keeping each subproblem's count.
 
-    `descent` is overwritten. `dead_ends` says whether some contracted graphs may have no tree. If more than
-    `max_states` graphs are needed, the result's `top` is TOO_MANY.
+    A subproblem is a graph with some cycles contracted. If more than `max_states` are needed, the counting
+    gives up, and the result's `top` is TOO_MANY. `dead_ends` says whether forbidden arcs may leave some
+    subproblems without a tree. `descent` is overwritten.
     """
     size, capacity = len(descent.groups), max_states + 2
     keys, optima = np.empty((capacity, size), np.int16), np.empty(capacity)
@@ -113,9 +121,12 @@ def draw_from_count(
     stream: np.ndarray,
     trees: np.ndarray,
 ) -> None:
-    """Fill `trees` with uniformly random optima, choosing each contraction by its stored number of optima.
+    """Fill each row of `trees` with a uniformly random local optimum.
 
-    If the generator state `stream` is empty, fill `trees` with all the optima in order instead.
+    Each optimum is built from the partial solution `start`, by breaking one cycle of heads after another. The
+    word that breaks a cycle is drawn in proportion to the number of optima that it leads to, which `stored`
+    has. `descent` is scratch space. If the random generator's state `stream` is empty, the optima are listed
+    in a fixed order instead.
     """
     for index in range(len(trees)):
         restart(descent, start)

@@ -1,9 +1,8 @@
-"""Random walks to a local optimum, which break each cycle of best heads at a uniformly random word.
+"""Building random local optima: give each word its best head, and break each cycle at a random word.
 
-A walk reaches a given optimum with the chance 1 / (the product of its cycles' lengths). That product is at
-most 2^(k-1), if k words are not yet connected to the root at the start. The walk's *share* is the product
-divided by that bound. Accepting a walk with a probability equal to its share therefore gives exactly uniform
-optima.
+One such *walk* reaches a given optimum with the chance 1 / P, where P is the product of the lengths of the
+cycles that it broke. P is at most 2^(k-1), where k is the number of words not connected to the root at the
+start. So accepting a walk with the probability P / 2^(k-1), its *share*, gives exactly uniform optima.
 """
 
 import numpy as np
@@ -29,7 +28,9 @@ def accept_walks(
 ) -> int:
     """Fill `trees` with uniform optima by rejection sampling, and return how many rows were filled.
 
-    At most `most_walks` proposals are made. Each begins at `start`, and breaks every cycle at a random word.
+    At most `most_walks` optima are proposed. Each is built from the partial solution `start`, by breaking
+    every cycle of heads at a random word. `descent` is scratch space, and `stream` is the random generator's
+    state.
     """
     accepted = 0
     for _ in range(most_walks):
@@ -44,11 +45,13 @@ def accept_walks(
 
 @inner
 def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool:
-    """Propose an optimum by breaking each cycle at a random word, and return whether it is accepted.
+    """Propose one random local optimum for rejection sampling, and return whether it is accepted.
 
-    An accepted optimum is left in `descent.heads`. The chance of acceptance can only fall with each step, so
-    the proposal is abandoned as soon as that chance is below a random number drawn at the start.
+    The partial solution `descent` is completed in place, by breaking each cycle of heads at a random word. An
+    accepted optimum is left in `descent.heads`. The proposal is abandoned as soon as its rejection is
+    certain.
     """
+    # The chance of acceptance can only fall with each step, so `lot` is drawn first and tested at every step.
     lot, share = uniform(stream), 1.0
     while True:
         length = next_cycle(ranking, descent)
@@ -66,10 +69,11 @@ def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool
 def weighted_walks(
     ranking: Ranking, start: Descent, descent: Descent, stream: np.ndarray, trees: np.ndarray, dead_ends: bool
 ) -> np.ndarray:
-    """Fill `trees` with optima reached by breaking each cycle at a random word, and return their weights.
+    """Fill `trees` with random local optima, and return their importance weights for uniform sampling.
 
-    Only words that still leave some tree possible are chosen. An optimum's weight is the product of the
-    numbers of choices on the way, which is 1 over the chance of reaching it.
+    Each optimum is built from the partial solution `start`, by breaking every cycle of heads at a random
+    word. Its weight is 1 over the chance of building it. With `dead_ends`, words whose choice would leave no
+    possible tree are skipped. `descent` is scratch space.
     """
     weights = np.ones(len(trees))
     choices, before = descent.cycle.copy(), descent.groups.copy()
