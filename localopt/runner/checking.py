@@ -1,4 +1,4 @@
-"""Checking the trials' inputs before any work, by reading each file through and refusing faulty ones."""
+"""Checking a run's input files before any work is done, by reading each file and refusing faulty ones."""
 
 import contextlib
 import functools
@@ -43,27 +43,28 @@ Small inputs are checked in this process, so that their faults are reported with
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CheckedTrial(Trial):
-    """A trial whose input files have been read through and accepted, so that it can be measured."""
+    """A trial (one dataset under one choice of settings) whose input files have been read and accepted."""
 
     input: CheckedInput
 
     @functools.cached_property
     def record(self) -> TrialRecord:
-        """The description of this trial for the run's manifest."""
+        """This trial's entry in manifest.json: its name, settings, number of sentences and warnings."""
         training, n_selected = self.input.training, int(selection(self.settings, self.input.lengths).sum())
         warnings = [*self.input.warnings, *([] if n_selected else ["max_words leaves no sentence"])]
         model = digest(training.identity | {"seed": self.settings["seed"]}) if training else None
         return self.record_with(len(self.input), n_selected, warnings, model)
 
     def chunk(self, positions: np.ndarray | Sequence[int]) -> Chunk:
-        """Return the sentences at these positions as a `Chunk`, which a task can load on a worker."""
+        """Return the sentences at these positions in the input, as a batch that a Dask worker can load."""
         return self.input.chunk(np.asarray(positions), self.settings["seed"])
 
     def position_of(self, wanted: OneSentence) -> int:
-        """Return the position of the wanted sentence in the trial's input.
+        """Return the position of one sentence in the trial's input.
 
-        A position that `wanted` states is used if it exists. Failing that, the sentence is the one with
-        exactly the wanted id, or else the only one whose id contains it.
+        `wanted` holds an id, or a part of an id, and perhaps a position. That position is returned if it is
+        in range. Otherwise the ids are searched, first for an exact match and then for a unique partial
+        match.
         """
         if wanted.position is not None and wanted.position < len(self.input):
             return wanted.position
@@ -77,10 +78,10 @@ class CheckedTrial(Trial):
 
 
 class Checker:
-    """An object that reads trials' input files through, and refuses those that have a fault.
+    """A reader of a run's input files, which refuses faulty files before any results are computed.
 
-    It makes temporary copies of score files, from which the checked trials later read their sentences. So it
-    has to be kept alive for as long as those trials are in use.
+    Score files are copied to temporary files, from which sentences are read later. Keep the Checker alive
+    until then, since a temporary folder that it made is removed with it.
     """
 
     def __init__(self, executor: Executor, scratch: Path | None = None, trusts: bool = False) -> None:
@@ -88,9 +89,9 @@ class Checker:
 
         Args:
             executor: Runs the tasks that read the files.
-            scratch: The folder for the copies of score files. By default it is a temporary folder.
-            trusts: Whether a finished run has already accepted the inputs. If so, checks that only cast doubt
-                on an input are skipped.
+            scratch: The folder for temporary copies of score files. By default a temporary folder is made.
+            trusts: Whether a finished run has already accepted the inputs. If so, checks for likely mistakes,
+                such as scores that seem not to match their treebank, are skipped.
         """
         if scratch is None:
             scratch = Path(tempfile.mkdtemp(prefix="localopt-"))
@@ -100,9 +101,10 @@ class Checker:
     def check(
         self, trials: Sequence[Trial], only: OneSentence | None = None, may_start_cluster: bool = True
     ) -> list[CheckedTrial]:
-        """Read each of the trials' input files once, and return the trials, ready to be measured.
+        """Read each of the trials' input files once, and return the trials with their inputs attached.
 
-        A faulty input raises InputError. With `only`, the scores of all other sentences may be left unread.
+        A faulty input raises InputError. If `only` names a sentence, the scores of the other sentences may be
+        left unread.
         """
         files = self._read_files(trials, only, may_start_cluster)
         check_arcs = functools.cache(lambda arcs: arcs.check(files))
@@ -123,20 +125,23 @@ class Checker:
         return checked
 
     def check_for(self, trial: Trial, only: OneSentence | None) -> CheckedTrial:
-        """Check one trial's input. If `only` names a sentence, leave the others unread where that is safe.
+        """Check one trial's input files, and return the trial with its input attached.
 
-        The whole input is read if that sentence does not show how its scores are to be interpreted: a
-        sentence of one word does not show whether its score is a probability, and one with no tree does not
-        show its matrix's layout. Other sentences can settle such a doubt, but never overrule what a sentence
-        does show. The whole input is also read to see whether a treebank or further arrays match the scores,
-        unless a finished run has already accepted those files.
+        If `only` names a sentence, the other sentences are left unread where that is safe. They are read
+        after all if that sentence alone does not show how to interpret the scores, or if the scores still
+        have to be matched against another file, such as a treebank.
         """
+        # A treebank or further arrays have to be matched against all the scores, unless a finished run has
+        # already accepted those files.
         if only and (self._trusts or not (trial.dataset.arrays or trial.dataset.arcs.treebanks)):
             # After an error the whole input is checked, which either resolves it or reports it properly.
             with contextlib.suppress(InputError):
                 (checked,) = self.check([trial], only)
                 position = checked.position_of(only)
                 sentence, checks = checked.sentence(position), checked.input.checks[position : position + 1]
+                # A sentence of one word does not show whether its score is a probability, and a sentence with
+                # no tree does not show its matrix's layout. Other sentences can settle such a doubt, but they
+                # never overrule what a sentence does show.
                 if not sentence.error and checks["has_tree"].all() and (checks["n_words"] > 1).all():
                     return checked
         return self.check([trial])[0]
@@ -183,7 +188,10 @@ class Checker:
         formats: dict[ScoreFiles, set[ScoreFormat]],
         only: OneSentence | None,
     ) -> list[tuple[InputFile, Callable[[], Any]]]:
-        """List the tasks that read a treebank or some score files, each with the first file that it reads."""
+        """List the calls that will read `read`, which is a treebank or a set of score files.
+
+        Each call is paired with the first file that it reads, so that messages can name the file.
+        """
         if isinstance(read, InputFile):
             return [(read, functools.partial(read_treebank, read))]
         with writing(self._scratch):

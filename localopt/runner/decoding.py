@@ -21,11 +21,14 @@ from localopt.store.tables import Tables
 from localopt.wording import plural
 
 TreeOf = Callable[[Sentence], tuple[np.ndarray | None, bool]]
-"""A function that returns a sentence's best tree (None if it has no tree) and whether it is proved best."""
+"""A function from a sentence to its best tree (None if it has none) and whether it is proved to be best."""
 
 
 class Parses(NamedTuple):
-    """The best trees of a trial's sentences as CoNLL-U text, with the counts and warnings for the user."""
+    """The best trees of some sentences as CoNLL-U text, with what to tell the user about them.
+
+    `n_unproved` is the number of trees that are not proved to be the highest-scoring.
+    """
 
     trial: CheckedTrial
     text: str
@@ -44,16 +47,15 @@ class Parses(NamedTuple):
 
 
 def parses_of_file(trial: CheckedTrial) -> Parses:
-    """Compute the best tree of every sentence in a score file's trial, and return the trees as CoNLL-U."""
+    """Compute the best tree of every sentence in the trial's score file, and return the trees as CoNLL-U."""
     return _parses(trial, np.arange(trial.record.listed), None, _computed(trial))
 
 
 def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model | None]) -> Parses:
-    """Return the best trees of one trial of a finished run as CoNLL-U, using stored trees where possible.
+    """Return the best trees of one trial of a finished run as CoNLL-U text.
 
-    A run with neither gold trees nor search stores no trees, and nor did earlier releases. The trees are then
-    computed, and `model` is called to load the trained parser, if there is one. A user's scoring function is
-    never called: its best trees come from the run's table of surveys.
+    The trees are read from the run's `tables` if they are stored there, as they always are when a user's
+    function scored them. Otherwise they are computed, and `model` is called to load any trained parser.
     """
     if tables.partial:
         raise InputError(f"{tables.folder}: the run has not finished, so its parses would lack sentences")
@@ -70,9 +72,10 @@ def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model
 
     positions = rows.index.to_numpy()
     with naming(str(tables.folder)):
+        # A run with neither gold trees nor search has no `best_heads`, and nor do runs of earlier releases.
         if "best_heads" in rows and rows.best_score.notna().all():
             return _parses(trial, positions, None, stored)
-        if trial.dataset.function:
+        if trial.dataset.function:  # A user's scoring function is never called here.
             return _parses(trial, positions, None, _surveyed(tables, trial))
         return _parses(trial, positions, model(), _computed(trial))
 
@@ -80,8 +83,8 @@ def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model
 def _surveyed(tables: Tables, trial: CheckedTrial) -> TreeOf:
     """Return a function that looks up a sentence's best tree in a run's table `surveys`.
 
-    A run that scores trees with a user's function stores a survey, or summary of the optima, for each
-    sentence, so that the function need not be called again.
+    That table has a summary of each sentence's local optima. It is stored when a user's function scores the
+    trees, so that the function need not be called again.
     """
     rows = tables.frame("surveys", ["position", "survey"], ("trial", [trial.record.name]))
     surveys = rows.set_index("position").survey
@@ -109,7 +112,8 @@ def _computed(trial: CheckedTrial) -> TreeOf:
 def _parses(trial: CheckedTrial, positions: np.ndarray, model: Model | None, tree_of: TreeOf) -> Parses:
     """Return the CoNLL-U text of the sentences at these positions, with the trees that `tree_of` finds.
 
-    If there is a treebank, the sentences come in its order, and one that it repeats is written as many times.
+    If the trial has a treebank, the sentences are written in the treebank's order. A sentence that occurs
+    twice in the treebank is written twice.
     """
     repeats = defaultdict(list)
     for block, position in trial.input.unmatched_gold:

@@ -1,4 +1,4 @@
-"""Sampling the optima of a run's hardest sentences, which the report draws.
+"""Sampling the local optima of the few sentences that are hardest to search, for drawing in a run's report.
 
 The samples are saved in hardest.json while the inputs are at hand, so that the report needs only the run
 folder.
@@ -33,19 +33,22 @@ A longer sentence would be slow to sample, and its drawing too large to read.
 """
 
 Drawing = dict[str, Any]
-"""The data for drawing one sentence: its words, its best tree, and how often optima use each head."""
+"""The data for drawing one sentence: its words, its best tree, and each arc's share of sampled optima."""
 
 
 def sentences_to_draw(tables: Tables) -> list[tuple[str, int]]:
-    """List the trial name and position of each of a run's hardest sentences that is short enough to draw."""
+    """List the sentences that a run's report draws, each as its trial's name and its position in the input.
+
+    These are the few sentences that are hardest for hill climbing, minus any that are too long to draw.
+    """
     rows = hardest_sentences(tables).itertuples()
     return [(row.trial, int(row.position)) for row in rows if row.n_words <= _MOST_WORDS]
 
 
 def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Executor) -> None:
-    """Sample the optima of a run's hardest sentences, and save what the report draws in hardest.json.
+    """Sample the local optima of the few sentences that the report draws, and save them in hardest.json.
 
-    Each sentence is one task, which goes to the cluster if one is already running.
+    Each sentence is sampled by a task of its own, which goes to the cluster if one is already running.
     """
     sentences, by_name = sentences_to_draw(tables), {trial.record.name: trial for trial in trials}
     tasks = [_task(by_name[name], position, tables) for name, position in sentences]
@@ -59,7 +62,10 @@ def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Exe
 
 
 def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
-    """Return the task that makes the data for drawing one sentence, from a stored summary if there is one."""
+    """Return a task that gathers what the report draws for a sentence: its best tree and its optima's arcs.
+
+    If the run's `tables` hold a summary of the sentence's optima, the task uses it and samples nothing.
+    """
     record = trial.record
     about = f"the drawing of sentence {trial.input.id_at(position)} in {record.name}"
     recorded = recorded_survey(tables, record.name, position)
@@ -71,10 +77,9 @@ def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
 
 
 def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:
-    """Return the data for drawing the one sentence in `chunk`.
+    """Sample the local optima of the one sentence in `chunk`, and return the data for drawing it.
 
-    The data has the sentence's best tree and, for each word, the share of sampled optima that give it each
-    head.
+    The data has the words, the best tree, and the share of the sampled optima that contain each arc.
     """
     (sentence,) = chunk.sentences(cached_model(packed_model))
     problem = sentence.problem(kind, rules)
@@ -90,7 +95,7 @@ def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes |
 
 
 def _draw_recorded(survey: Survey) -> Drawing:
-    """Return the data for drawing a sentence, given the summary of its optima that a run has stored."""
+    """Return the data for drawing a sentence, taken from `survey`, a stored summary of its local optima."""
     words = survey.word_rows
     best, shares = [word["best_head"] for word in words], [word["optimum_heads"] for word in words]
     return _drawing(words, best, shares, survey.sampling, survey.best_is_certain)

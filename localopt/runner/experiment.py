@@ -1,4 +1,4 @@
-"""An experiment: a config that has been checked, and the trials that it makes once its inputs are opened."""
+"""Preparing an experiment: checking its config, and making a trial per dataset and choice of settings."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -39,7 +39,7 @@ class Experiment:
     config: Config
     folder: Path
     variants: Sequence[Variant] = ()
-    """One entry for each trial: its dataset's name, and the config with the sweep's values filled in."""
+    """The settings of each trial, as a dataset's name and a config with one value for each varied setting."""
     config_files: Sequence[str] = ()
     """A list that holds the config file's path, or is empty if the config was given as a dict."""
     reuse: Sequence[Path] = ()
@@ -47,9 +47,10 @@ class Experiment:
     job_description: str | None = None
 
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
-        """Make the experiment's trials, taking the digests of their input files but not parsing them.
+        """Make the experiment's trials, one per dataset and choice of settings.
 
-        Return the trials, and the columns (such as "seed") in which repeats of one experiment differ.
+        Input files are hashed but not parsed. Return the trials, and the names of the settings or tags (such
+        as "seed") in which trials may differ and still count as repeats of each other.
         """
         with naming(self.source):
             trials = with_last_function_versions(

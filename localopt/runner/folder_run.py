@@ -1,4 +1,4 @@
-"""Running an experiment into a folder: checking inputs, training, measuring, writing tables and reporting."""
+"""Running an experiment into a folder: checking inputs, training, computing results and reporting."""
 
 import contextlib
 import functools
@@ -46,7 +46,7 @@ class RunOptions(NamedTuple):
     fail_fast: bool = False
     report: bool = True
     trusts_inputs: bool = False
-    """Whether a finished run has already accepted the inputs, so that checks added since then are skipped."""
+    """Whether to skip the checks for likely mistakes in the inputs, since a finished run accepted them."""
 
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
@@ -60,10 +60,10 @@ def execute(experiment: Experiment, options: RunOptions) -> Results:
 def run_trials(
     experiment: Experiment, trials: Sequence[Trial], replicates: list[str], run_name: str, options: RunOptions
 ) -> Results:
-    """Lock an experiment's folder, compute what these trials lack there, and write the tables and report.
+    """Lock the experiment's folder, compute the trials' missing results, and write the tables and report.
 
-    `replicates` names the columns in which repeats of one experiment differ. `run_name` is a random name that
-    is new for each run, and names its folder of temporary files.
+    `replicates` names the settings or tags, such as "seed", in which trials may differ and still count as
+    repeats. `run_name` is a fresh random name for this run's folder of temporary files.
     """
     folder = experiment.folder
     with (
@@ -83,9 +83,9 @@ def run_trials(
 
 
 class _FolderRun:
-    """The steps of a run that may need a cluster: everything from checking the inputs up to the report.
+    """The steps of a run that may need a cluster: checking inputs, training, and computing the result tables.
 
-    The caller must hold the lock of the run folder, and writes the report itself.
+    The caller must hold the run folder's lock, and is left to write the report.
     """
 
     def __init__(self, experiment: Experiment, options: RunOptions, log: RunLog, run_name: str) -> None:
@@ -99,8 +99,8 @@ class _FolderRun:
         self._stored: list[TrialRecord] = []
         """The trials of the folder's last run whose results are all stored.
 
-        The list is empty if a release with other columns made that run, since its checks of the inputs may
-        have differed.
+        The list is empty if that run was made by a release of localopt whose tables have different columns.
+        Such a release may have checked the inputs differently, so they have to be checked again.
         """
         if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
             self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
@@ -132,10 +132,10 @@ class _FolderRun:
             return tables
 
     def _finished_records(self, trials: Sequence[Trial]) -> dict[str, TrialRecord]:
-        """Return, by name, the manifest records of those trials whose results are all stored already.
+        """Return the manifest entries of the trials whose results are all stored already, by trial name.
 
-        Their inputs need not be checked again. A trial with a user's scoring function is never among them,
-        since the function may have changed.
+        The inputs of these trials need not be checked again. A trial that uses a user's scoring function is
+        never included, since the function may have changed.
         """
         by_identity = {digest([record.key, record.settings]): record for record in self._stored}
         return {
@@ -203,7 +203,7 @@ class _FolderRun:
                 measuring.run(display)
 
     def _is_like_earlier(self, manifest: Manifest) -> bool:
-        """Return whether the folder's last run had the current format, and this manifest's trials."""
+        """Return whether the folder's last run had the trials in `manifest`, and the current file layout."""
         earlier = self._earlier
         if earlier is None or migrations.is_older(earlier) or earlier.replicates != manifest.replicates:
             return False
@@ -212,10 +212,11 @@ class _FolderRun:
         )
 
     def _manifest_if_finished(self, new: Manifest) -> Manifest | None:
-        """Return the last run's manifest if that run left nothing to do for the `new` one, or else None.
+        """Return the manifest of the folder's last run if that run did all the work that `new` describes.
 
-        The manifest and config.toml are first updated on the disk with the new config's names, paths and
-        report settings.
+        `new` is the manifest of the run that is starting. Its names, paths and report settings are copied
+        into the returned manifest, which is saved along with config.toml. If work is left, the result is
+        None.
         """
         earlier, has_all_rows = self._earlier, [t.key for t in new.trials] == [t.key for t in self._stored]
         if not (earlier and has_all_rows and self._work_is_sound and self._is_like_earlier(new)):
@@ -279,10 +280,9 @@ class _FolderRun:
 
 
 def _kernels_needed(experiment: Experiment, options: RunOptions) -> list[str]:
-    """List the steps, such as counting, whose Numba code this machine will probably have to run.
+    """List the steps of a run, such as "count" or "climbs", whose Numba code this machine will probably need.
 
-    The steps are named as in `warm_up`. There are none if the workers may be remote, since those compile for
-    themselves.
+    The list is empty if the workers may be on other machines, since such workers compile their own code.
     """
     if options.client is not None or experiment.config.cluster.kind != "local":
         return []
@@ -325,7 +325,7 @@ def _recording_a_stop(folder: Path, manifest: Manifest, log: RunLog) -> Iterator
 
 @contextlib.contextmanager
 def _removed_if_never_claimed(folder: Path) -> Iterator[None]:
-    """Remove a run folder that the block has made, if the block raises InputError before a manifest exists.
+    """Remove a newly made run folder if the `with` block raises InputError before writing manifest.json.
 
     A run whose input is refused before any work then leaves no folder behind.
     """

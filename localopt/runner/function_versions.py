@@ -1,7 +1,7 @@
-"""Noticing that a user's `tree_scorer` function has changed since its results were stored.
+"""Noticing that a user's function for scoring trees (`tree_scorer`) has changed since an earlier run.
 
-Each function has a version number, which is part of the digests that its results are stored under. Raising
-the number therefore makes a run compute those results afresh.
+Results are stored under a version number of the function. When a change is noticed, the number is raised, so
+that the results are computed afresh.
 """
 
 import contextlib
@@ -33,9 +33,10 @@ _PROBES_PER_TASK = 100
 
 
 def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> list[Trial]:
-    """Return the trials, each with the highest version of its `tree_scorer` that these run folders record.
+    """Return the trials, with the latest version numbers of their scoring functions filled in.
 
-    The version is a number that goes up whenever a run finds that the user's function has changed.
+    A user's scoring function (`tree_scorer`) gets a higher number whenever a run finds that it has changed.
+    The latest number is the highest that any of the run `folders` records.
     """
     versions: dict[str | None, int] = defaultdict(int)
     for folder in folders:
@@ -49,10 +50,10 @@ def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]
 def with_current_function_versions(
     trials: Sequence[CheckedTrial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
 ) -> list[CheckedTrial]:
-    """Return the trials, with a higher version number for each `tree_scorer` function that has changed.
+    """Return the trials, with a higher version number for each user's scoring function that has changed.
 
-    Results are stored by version, so the new number makes the run compute them afresh. The number is raised
-    until none of the stores has results under it that disagree with the function.
+    Results are stored by version, so a new number makes the run compute them afresh. A number is passed over
+    if any of the `stores` already holds results under it that disagree with the function.
     """
     current = {trial.name: trial for trial in trials}
     for name in dict.fromkeys(trial.settings["tree_scorer"] for trial in trials if trial.dataset.function):
@@ -68,7 +69,7 @@ def with_current_function_versions(
 
 
 def files_read_by_functions(trials: Sequence[CheckedTrial], store: ResultStore) -> list[str]:
-    """List the files that the trials' `tree_scorer` functions read, as the store records them."""
+    """List the files that the user's scoring functions opened for these trials, as recorded in `store`."""
     paths: set[str] = set()
     for trial in (trial for trial in trials if trial.dataset.function):
         rows = store.stored(trial.record, PROBE)
@@ -78,10 +79,10 @@ def files_read_by_functions(trials: Sequence[CheckedTrial], store: ResultStore) 
 
 
 def _has_changed(trials: Sequence[CheckedTrial], store: ResultStore, executor: Executor) -> bool:
-    """Return whether the trials' `tree_scorer` function has changed since the store's results were computed.
+    """Return whether the user's scoring function has changed since the results in `store` were computed.
 
-    It has changed if a file that it read is different, or if it gives other scores to the few trees that were
-    stored for each sentence. A check that fails or cannot be made also counts as a change.
+    The store holds digests of the files that the function read, and its scores for a few trees per sentence.
+    Any difference in these counts as a change. So does a check that fails or cannot be made.
     """
     for trial in {trial.keys[PROBE.name]: trial for trial in trials}.values():
         record, rows = trial.record, store.stored(trial.record, PROBE)
@@ -114,7 +115,10 @@ def _any_file_has_changed(files: set[tuple[str, str | None]]) -> bool:
 
 
 def _any_has_changed(chunk: Chunk, stored: list[dict[str, Any]], packed_model: bytes | None = None) -> bool:
-    """Return whether a user's function fails on, or gives new scores to, these sentences' stored trees."""
+    """Return whether the user's scoring function now scores any stored tree differently, or fails on one.
+
+    For each sentence in `chunk`, `stored` has a few trees and the scores that they got earlier.
+    """
     model = cached_model(packed_model)
     return any(
         has_changed(chunk[index : index + 1].sentences(model)[0], row) for index, row in enumerate(stored)

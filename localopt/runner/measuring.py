@@ -1,8 +1,8 @@
-"""The measuring phase of a run: making tasks for the results that trials lack, and storing what they return.
+"""The main phase of a run: making tasks for the results that are missing, and storing what the tasks return.
 
 Work is cut into as many tasks as there are idle threads. Work that a task returns unfinished is cut into at
-least two. So the top-level branches of a costly sentence's count spread over a quiet cluster, while a busy
-cluster gets a few long tasks.
+least two tasks. So a quiet cluster shares out even the counting of one slow sentence's local optima, while a
+busy cluster gets a few long tasks.
 """
 
 import time
@@ -40,28 +40,32 @@ _MOST_BYTES = 2**25
 
 
 _ROUTINE_MEASURES = ("decoders", "best", BASICS.name, PROBE.name, READING.name)
-"""The measures that say least about what a task did, ordered from the most informative to the least.
+"""The names of the kinds of result that say least about what a task did, the least informative last.
 
-The table of tasks gives one of these as a task's kind only if the task computed no other measure.
+A run's table of tasks describes each task by one kind of result that it computed. These kinds are chosen only
+if the task computed nothing else.
 """
 
 
 class MeasuringOptions(NamedTuple):
-    """The choices that control how a run computes the results that its trials lack."""
+    """The options for the phase of a run that computes each sentence's results."""
 
     only_reading: bool = False
-    """Whether to store only each sentence's id, length and any fault in its scores, and measure nothing."""
+    """Whether to store only each sentence's id, length and any fault in its scores, and compute nothing."""
     always_divide: bool = False
-    """Whether each top-level branch (a part of a sentence's count) gets its own task, however quick it is."""
+    """Whether to split the counting of every sentence's local optima among tasks, even where it is quick.
+
+    Each independent piece of the counting then gets a task of its own.
+    """
     fail_fast: bool = False
     untrained: Collection[str] = ()
-    """The digests that identify the models whose training failed. Sentences that need them fail too."""
+    """The ids of the parsers whose training failed. Sentences that need them get errors, not results."""
     n_sentences: int = 0
     """The number of sentences in all the run's trials, finished or not, for the display of progress."""
 
 
 class Measuring:
-    """The phase of a run that makes tasks for the results that some trials lack, and stores them."""
+    """The phase of a run that finds which sentences lack results, computes them in tasks, and stores them."""
 
     def __init__(
         self,
@@ -74,9 +78,16 @@ class Measuring:
         self._trials, self._store, self._options = trials, store, options
         self._executor, self._log = executor, log
         self._divided: dict[DividedSentence, None] = {}
-        """The unfinished sentences whose counts are divided among tasks, as dict keys, the oldest first."""
+        """The sentences whose local optima are still being counted by several tasks, the oldest first.
+
+        The dict serves as an ordered set.
+        """
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
-        """The parts of counts that earlier runs stored, by trial, sentence position and top-level branch."""
+        """The partial results that earlier runs stored while they counted local optima.
+
+        The counting for a sentence is split into independent pieces (branches). The nested dicts are keyed by
+        trial, then by sentence position, then by branch number.
+        """
         self._n_to_do: dict[CheckedTrial, int] = {}
         for trial in trials:
             state = store.state(trial.record, trial.input.lengths)
@@ -118,7 +129,7 @@ class Measuring:
     # Making tasks.
 
     def _tasks_for_missing_rows(self, trials: Sequence[CheckedTrial]) -> Iterator[ChunkTask]:
-        """Yield tasks for the results that some trials lack, asking only once for any that trials share."""
+        """Yield tasks that compute the trials' missing results. Shared results are computed once."""
         requested: dict[str, np.ndarray] = {}
         for trial in trials:
             wanted = self._missing_rows(trial, requested)
@@ -141,10 +152,11 @@ class Measuring:
                         yield from self._cut(task, 0, least=1)
 
     def _cut(self, task: ChunkTask, start: int, least: int) -> list[ChunkTask]:
-        """Divide a task's sentences from index `start` on into one task per idle thread, or `least` if more.
+        """Share a task's sentences, from index `start` on, among new tasks.
 
-        If idle threads outnumber the sentences, the new tasks do not count a costly sentence themselves. They
-        return the parts of its count (its top-level branches) at once, to be spread over the threads.
+        The aim is one task per idle thread, and at least `least` tasks. If there are more idle threads than
+        sentences, the new tasks do not count the local optima of a slow sentence themselves. They return that
+        work in pieces, for the idle threads to share.
         """
         n_idle = self._executor.n_idle_threads
         if self._options.always_divide:
@@ -161,10 +173,10 @@ class Measuring:
     def _missing_rows(
         self, trial: CheckedTrial, requested: dict[str, np.ndarray]
     ) -> dict[Measure, np.ndarray]:
-        """Return, for each measure, flags for the trial's sentences whose result has yet to be asked for.
+        """Return a boolean mask of the trial's sentences that still need a task, for each kind of result.
 
-        A result that is stored, or that an earlier trial has asked for, is left out. `requested` has the
-        flags of what has been asked for so far, and this trial's are added to it.
+        A sentence needs none if its result is stored, or was already requested for another trial. `requested`
+        holds the masks of those earlier requests, and is updated in place.
         """
         record, wanted = trial.record, {}
         state = self._store.state(record, trial.input.lengths)
@@ -178,7 +190,7 @@ class Measuring:
     # Storing results.
 
     def _store_chunk(self, task: ChunkTask, result: Result) -> None:
-        """Store the results and failures of a task over some sentences, and make tasks for any it left."""
+        """Store the results and errors that a task returned, and make tasks for its unfinished sentences."""
         if result.record is None or result.error:
             self._fail_chunk(task, str(result.error))
             return
@@ -204,10 +216,11 @@ class Measuring:
     def _begin(
         self, trial: CheckedTrial, divided: Divided, task: TaskRecord
     ) -> list[tuple[DividedSentence, int]]:
-        """Start tracking a sentence whose count a task returned unfinished, and list the uncounted parts.
+        """Start tracking a sentence whose local optima `task` did not finish counting. List the work left.
 
-        Each part is a top-level branch, given as the sentence and the branch's number. Branches that the task
-        finished are stored, and those that an earlier run stored are not counted again.
+        `divided` holds the independent pieces (branches) into which the counting was split. Branches that
+        `task` finished are stored. Branches that no run has finished are returned, as (sentence, branch
+        number) pairs.
         """
         stored = self._stored_branches[trial].get(divided.position, {})
         results = {number: stored[number] for number in divided.branches.keys() & stored}
@@ -219,7 +232,10 @@ class Measuring:
         return [(sentence, number) for number in divided.branches if number not in results]
 
     def _store_branches(self, task: BranchTask, result: Result) -> None:
-        """Store the parts of counts (top-level branches) that a task finished, and resubmit the rest."""
+        """Store the branches that a task finished, and make new tasks for its other branches.
+
+        A branch is one of the independent pieces into which counting a sentence's local optima is split.
+        """
         if result.record is None or result.error:
             ((sentence, _),) = task.branches  # A failed task of several branches is divided and retried.
             if sentence in self._divided:  # Only a sentence's first failure is reported.
@@ -242,7 +258,7 @@ class Measuring:
         sentence.results[number] = counted.result
 
     def _join_if_whole(self, sentence: DividedSentence) -> None:
-        """Combine the parts of a divided sentence's count and store the total, if every part is done."""
+        """Store a sentence's number of local optima, if all the pieces of its counting have been finished."""
         if len(sentence.results) == len(sentence.divided.branches):
             row = sentence.divided.join(sentence.results)
             self._store.rows[COUNTING.name].add_row({**row, "key": sentence.trial.record.keys[COUNTING.name]})
@@ -271,11 +287,11 @@ class Measuring:
 
 
 def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[CheckedTrial]]:
-    """Split the trials into two rounds, of which the second begins when the first has ended.
+    """Split the trials into two lists, to be run one after the other so that the second can reuse results.
 
-    Among trials that count the optima of the same scores, only the one with the largest `count.max_states` is
-    in the first round. Its exact counts are then reused by the others, which have other seeds or smaller
-    budgets.
+    Several trials may count the local optima of the same scores, with different seeds or limits on effort
+    (`count.max_states`). Only the trial with the highest limit is in the first list. The others can then
+    reuse its exact counts.
     """
     by_budget = sorted(trials, key=lambda trial: -trial.settings["count.max_states"])
     first = set({trial.keys.get(COUNTING.name, trial): trial for trial in reversed(by_budget)}.values())
@@ -283,7 +299,7 @@ def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[Ch
 
 
 def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the positions of some sentences in batches, each as large as one task's limits on size allow."""
+    """Split sentence positions into batches, each with few enough sentences and bytes for one task."""
     while len(positions):
         n_fitting = np.count_nonzero(np.cumsum(trial.input.sizes(positions[:_MOST_SENTENCES])) <= _MOST_BYTES)
         chosen, positions = np.split(positions, [max(int(n_fitting), 1)])
@@ -291,16 +307,20 @@ def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.n
 
 
 def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
-    """Return how many sentences are flagged for some measure other than the one that only reads them."""
+    """Return the number of sentences that need a result computed, ignoring any that need only be read.
+
+    `wanted` maps each kind of result to a boolean mask of the sentences that need it.
+    """
     return int(
         np.logical_or.reduce([flags for measure, flags in wanted.items() if measure is not READING]).sum()
     )
 
 
 def _summary_of(value: ChunkRows) -> dict[str, Any]:
-    """Return the columns that describe a task over some sentences in the run's table of tasks.
+    """Describe a task for the run's table of tasks, given the results that it returned.
 
-    The task's `kind` is the name of the most informative measure that it computed, with counting first.
+    The dict has entries such as `n_sentences` and `kind`. `kind` is "count" if the task counted local optima,
+    and otherwise names the most informative kind of result that it computed, such as "accuracy".
     """
     n_rows = {name: len(rows) for name, rows in value.rows.items() if len(rows)}
     n_branches = sum(len(divided.finished) for divided in value.divided)

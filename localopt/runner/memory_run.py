@@ -30,20 +30,20 @@ from localopt.store.tables import Tables
 
 
 def _measure(trials: Sequence[CheckedTrial], store: ResultStore, only_reading: bool = False) -> None:
-    """Compute in this process the results that the store lacks for some trials.
+    """Compute the results that `store` lacks for some trials, in this process and without a cluster.
 
-    Failures are not printed, since the tables will show them. With `only_reading`, the sentences are read but
-    not measured.
+    Errors are stored but not printed, since the result tables will show them. With `only_reading`, each
+    sentence is only read and checked.
     """
     log = SilentLog()
     Measuring(trials, store, Executor(log), log, MeasuringOptions(only_reading)).run()
 
 
 def dry_run(experiment: Experiment) -> pd.DataFrame:
-    """Check all of an experiment's inputs, and return a table of how much of each trial is left to do.
+    """Check all of an experiment's inputs, and return a table of each trial's sentences done and left to do.
 
-    Nothing is written to the run folder. If trials differ in their input's `path`, the table has a column for
-    it.
+    Nothing is written to the run folder. If the config varies the setting `path` between trials, the table
+    also shows each trial's path.
     """
     log, store = RunLog(), ResultStore(experiment.folder)
     checker = Checker(Executor(log))
@@ -62,19 +62,19 @@ def dry_run(experiment: Experiment) -> pd.DataFrame:
 
 
 class ScoreFileRun:
-    """A run of one trial over one score file, which needs no config file and no run folder.
+    """A run over a single file of arc scores, which needs no config file and no run folder.
 
-    The whole file is checked before any sentence is counted, since counting may take long.
+    The whole file is checked first, since counting the local optima may take long.
     """
 
     def __init__(
         self, path: str, options: Mapping[str, Any], log: RunLog, only_id: str | None = None
     ) -> None:
-        """Make a trial of a score file, and check the file. Raise InputError if it has a fault.
+        """Prepare a run over the score file at `path`, and raise InputError if the file has a fault.
 
         Args:
-            options: `seed`, and any settings of a dataset, of `[count]` or of `[search]`. A value of None
-                stands for the default.
+            options: Settings by name, such as `seed`, `max_states` or `restarts`. A value of None stands for
+                the default.
             only_id: The id, or a part of the id, of the only sentence that will be read.
         """
         given = {key: value for key, value in options.items() if value is not None}
@@ -97,7 +97,7 @@ class ScoreFileRun:
         log.warn_of_inputs([self.trial.record])
 
     def tables(self) -> Tables:
-        """Measure the score file's sentences, and return the tables that a run into a folder would have."""
+        """Compute the score file's results, and return them as tables such as "sentences" and "summary"."""
         store = ResultStore(None)
         with self._without_config_keys():
             _measure([self.trial], store)

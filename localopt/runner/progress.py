@@ -18,13 +18,13 @@ from localopt.store.folder import PROGRESS
 from localopt.wording import plural, printable
 
 _SHOW_SECONDS = 1.0
-"""The shortest time between two updates of the progress bar and of progress.json."""
+"""The shortest time between two updates of the progress bar and of the file progress.json."""
 _LINE_SECONDS = 30.0
 """The time between two lines of progress in the log, or in output that is not a terminal."""
 _RATE_SECONDS = 60.0
 """The length of the recent period over which the rate of sentences per second is measured."""
 _BRANCH_SECONDS = 2.0
-"""How long a sentence that is divided among tasks has to take before the progress display names it."""
+"""How long several tasks must have been working on one sentence before the progress bar names it."""
 
 
 class Progress(NamedTuple):
@@ -36,7 +36,7 @@ class Progress(NamedTuple):
     """The number of Dask workers, which is 0 while the tasks run in this process."""
     waiting_for: str | None = None
     slowest: DividedSentence | None = None
-    """The sentence that has been under way longest, among those whose count is divided among tasks."""
+    """Of the sentences whose local optima several tasks are now counting, the one that was begun first."""
 
 
 class ProgressDisplay:

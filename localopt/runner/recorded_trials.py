@@ -24,10 +24,10 @@ _MOST_MISSING_NAMED = 10
 
 
 class RecordedInputs(Inputs):
-    """The input files of an earlier run, found by the digests in its manifest.
+    """The input files of an earlier run, found by the digests that the run recorded, even if they have moved.
 
-    Each path or pattern in the run's config stands for the files that the run read, and never for others that
-    have appeared there since.
+    A path or glob pattern in the run's config matches only the files that the run read. Files that were added
+    later are ignored.
     """
 
     def __init__(
@@ -88,7 +88,10 @@ def recorded_trials(records: Sequence[TrialRecord], inputs: RecordedInputs) -> l
 
 
 def _variant_of(record: TrialRecord) -> Variant:
-    """Turn a trial's recorded settings into a config of one dataset, validated like any other config."""
+    """Rebuild a config from the settings that a run recorded for one trial, and validate it.
+
+    The config has only that trial's dataset, and is returned together with the dataset's name.
+    """
     dataset: dict[str, Any] = {}
     table = {"name": "run", "paths_from": ".", "datasets": {record.dataset: dataset}}
     for key, value in migrations.settings_as_they_were_meant(record).items():

@@ -1,4 +1,4 @@
-"""Opening an earlier run: its tables and, by reading its inputs again, the sentences that it measured."""
+"""Opening an earlier run: loading its result tables, and reading its sentences again from its input files."""
 
 import functools
 from collections.abc import Sequence
@@ -57,9 +57,10 @@ class RunInputs:
         return Checker(Executor(SilentLog()), trusts=True)
 
     def trial(self, record: TrialRecord, only: OneSentence | None = None) -> CheckedTrial:
-        """Return one of the run's trials with its input read and checked, or raise InputError if it is gone.
+        """Rebuild the trial that `record` describes, and read and check its input files.
 
-        With `only`, the scores of all other sentences may be left unread.
+        A missing file raises InputError. If `only` names a sentence, the scores of the other sentences may be
+        left unread.
         """
         trial = self._checked.get(record.name) or self._checker.check_for(self._open(record), only)
         if len(trial.input) != (record.listed or record.sentences):
@@ -77,10 +78,10 @@ class RunInputs:
         return _stored_model(self._folder, key) if key else None
 
     def sentence(self, record: TrialRecord, position: int, sentence_id: str) -> tuple[Trial, Sentence]:
-        """Read one sentence from the input of one of the run's trials, and return the trial and the sentence.
+        """Read one sentence of the trial that `record` describes, and return the trial and the sentence.
 
-        The first sentence that is asked of a trial is read alone. A second request suggests that many will
-        follow, so the whole input is then read and kept.
+        The first call for a trial reads only that sentence, if it can. A second call suggests that many will
+        follow, so it reads the trial's whole input and keeps it.
         """
         trial = self.trial(
             record, None if record.name in self._opened else OneSentence(sentence_id, position)
@@ -102,10 +103,10 @@ class RunInputs:
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
-    """Sample the optima of a run's hardest sentences for its report, unless hardest.json has them all.
+    """Sample the local optima of the few sentences that a run's report draws, unless that was done already.
 
-    A run that made no report has sampled none, and an earlier release may have chosen other sentences. The
-    run's inputs are read again, and if that fails there is only a warning.
+    The samples are kept in hardest.json. Some are missing if the run made no report, or if an earlier release
+    chose other sentences to draw. Sampling needs the run's inputs, and only warns if they cannot be read.
     """
     if tables.partial or migrations.is_format_1(tables.record):
         return
@@ -122,9 +123,10 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
 
 
 def _stored_model(folder: Path, key: str) -> Model:
-    """Load from a run folder the trained model that the digest `key` identifies, or raise InputError.
+    """Load the trained parser with the id `key` from a run folder, or raise InputError.
 
-    An archived run in history/ has no models of its own, and uses those of the run folder that contains it.
+    A run that was archived in another run folder's history/ has no parsers of its own. For such a run, the
+    enclosing run folder is searched.
     """
     content = migrations.stored_model(folder, key)
     if content is None and folder.resolve().parent.name == HISTORY:
@@ -139,6 +141,9 @@ def _stored_model(folder: Path, key: str) -> Model:
 
 @interruptible
 def survey_under(trial: Trial, sentence: Sentence, top: int) -> Survey:
-    """Count, rank and sample a sentence's local optima under a trial's settings, listing the best `top`."""
+    """Count and sample a sentence's local optima under a trial's settings, and return a summary of them.
+
+    The summary lists the `top` highest-scoring optima.
+    """
     problem = sentence.problem(trial.problem, rules_of(trial.settings))
     return survey(sentence, problem, Effort.of(trial.settings, top))

@@ -32,9 +32,9 @@ class Reproduction(NamedTuple):
     out: Path | None = None
     """The folder in which to keep the repeated run, or None for a temporary folder."""
     cluster: Sequence[tuple[str, Any]] = ()
-    """The `[cluster]` settings for the repeated run, as pairs of a dotted key and a value.
+    """The cluster settings for repeating the run, as (key, value) pairs such as ("cluster.workers", 4).
 
-    The `[cluster]` table of the original run's config is never used.
+    The original run's cluster settings are never used.
     """
     client: Any = None
 
@@ -64,9 +64,10 @@ def fresh_tables(stored: Tables, asked: Reproduction) -> Tables:
 
 
 def _check_is_new(out: Path, run_folder: Path) -> None:
-    """Raise InputError unless `out` is a new or empty folder outside the run that is being reproduced.
+    """Raise InputError unless `out`, where a run is to be repeated, is new or empty and outside `run_folder`.
 
-    Any other folder could hold stored results that would be reused, or would put files into the original run.
+    Results that were already in `out` would be reused and not recomputed. A folder inside `run_folder` would
+    alter the original run.
     """
     if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(run_folder)):
         raise InputError(f"{out}: reproducing changes nothing in {run_folder}, so choose a folder outside it")
@@ -76,7 +77,10 @@ def _check_is_new(out: Path, run_folder: Path) -> None:
 
 
 def _refuse_functions(stored: Tables) -> None:
-    """Raise InputError if reproducing a run would execute a `tree_scorer`, which may be a stranger's code."""
+    """Raise InputError if the run used a user's scoring function (`tree_scorer`).
+
+    Reproducing such a run would execute that function, which may be a stranger's code.
+    """
     for trial in stored.record.trials:
         if function := trial.settings.get("tree_scorer"):
             raise InputError(

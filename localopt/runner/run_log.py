@@ -59,9 +59,9 @@ class RunLog:
         self.say_once(f"Warning: {message}", "yellow")
 
     def say_activity(self, text: str) -> None:
-        """Print what a slow step, such as a training, says it is doing, at most once every few seconds.
+        """Print a progress message from a slow step such as training, unless one was printed seconds ago.
 
-        The notice that code is being compiled is printed only once.
+        The message that Numba is compiling code is printed only the first time.
         """
         if text == COMPILING:
             self.say_once(text)
@@ -79,9 +79,9 @@ class RunLog:
                 self.warn(f"{trial.dataset}: {warning}")
 
     def fail(self, message: str) -> None:
-        """Report a failure, unless it has been reported.
+        """Print and log an error message, such as why a sentence got no results, unless it is a repeat.
 
-        After the first few, failures go only to the log file.
+        After the first few errors, further ones go only to the log file.
         """
         if message in self._failures:
             return
@@ -94,7 +94,7 @@ class RunLog:
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        """Print a step's name and time so far at intervals, once the block has run for a few seconds."""
+        """Print `name` and the elapsed time at intervals, if the `with` block takes over a few seconds."""
 
         def tell() -> None:
             pause = _QUIET_SECONDS
@@ -146,5 +146,6 @@ class _QuietFileHandler(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """Ignore a failure to write a record to the log file.
 
-        A full disk is then reported only once, when the run next writes a file of its own.
+        On a full disk, `logging` would print a traceback for every record. The run reports the full disk once
+        instead, when it next fails to write a file.
         """

@@ -19,7 +19,7 @@ from localopt.store.results import ROWS_FOLDER, ResultStore
 from localopt.store.tables import Tables
 
 _STALE_SECONDS = 30
-"""The age beyond which `status` says how old a run's last note of its progress is."""
+"""How old a run's last progress update has to be for `localopt status` to print its age."""
 
 
 def trial_status(store: ResultStore, trials: Iterable[TrialRecord]) -> pd.DataFrame:
@@ -28,7 +28,7 @@ def trial_status(store: ResultStore, trials: Iterable[TrialRecord]) -> pd.DataFr
 
 
 def _table(trials: Iterable[tuple[Any, ...]]) -> pd.DataFrame:
-    """Build the table of progress from a tuple per trial: its name and its total, done and failed counts."""
+    """Build a table of progress from one tuple per trial: (name, sentences, sentences done, errors)."""
     rows = []
     for name, sentences, done, failed in trials:
         left = sentences - done - failed

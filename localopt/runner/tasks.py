@@ -1,8 +1,8 @@
-"""The tasks that measure sentences, and the functions that workers run for them.
+"""The tasks that compute results for sentences, and the functions that workers run for them.
 
-A task has either a chunk (some sentences of one input) or some top-level branches (parts of the counts of
-costly sentences). It works for about two seconds, and hands back the sentences and branches that it has not
-begun. No result depends on where a task stops.
+A task gets either a batch of sentences (a chunk), or some of the independent pieces (branches) into which the
+counting of a slow sentence's local optima is split. It works for about two seconds, and hands back whatever
+it has not begun. No result depends on where a task stops.
 """
 
 import functools
@@ -31,31 +31,32 @@ from localopt.store.rows import repeated
 from localopt.wording import plural
 
 TASK_SECONDS = 2.0
-"""How long a task works before it begins nothing new, and returns the rest for other tasks to share."""
+"""How long a task keeps starting new work. After that, it hands its remaining work back for other tasks."""
 _SLICE_SECONDS = 0.25
-"""The time that a task aims to spend on each batch of its sentences, between two looks at the clock."""
+"""How long one batch of a task's sentences should take. The task checks its time limit between batches."""
 _MOST_GROWTH = 16
-"""The largest factor by which a task's batch of sentences may exceed its previous batch in size."""
+"""The largest factor by which the batch size may grow, as a task works through its sentences in batches."""
 _PARTS_AFTER_A_FAILURE = 8
 """The number of smaller tasks into which a failed task is divided, to find the sentence at fault."""
 
 
 @dataclass(eq=False)
 class ChunkTask(Task):
-    """A task that measures some sentences of one trial."""
+    """A task that computes results, such as the number of local optima, for a batch of sentences."""
 
     trial: CheckedTrial
     chunk: Chunk
     wanted: dict[Measure, np.ndarray]
-    """For each measure to compute, a flag for each of the task's sentences: whether it needs that measure."""
+    """For each kind of result to compute, a boolean mask of the task's sentences that need it."""
     seconds_for_branches: float
-    """How long after its start the task may still begin a part (top-level branch) of a costly count.
+    """For how many seconds after its start the task may begin new branches of a slow sentence.
 
-    Parts that are not begun are returned for other tasks to count. With ALWAYS_DIVIDE, the parts of every
-    sentence's count are returned, even if it would be quick.
+    A branch is one of the independent pieces into which counting a sentence's local optima is split. Branches
+    that are not begun in time are handed back for other tasks. With the value ALWAYS_DIVIDE, even the
+    branches of quick sentences are handed back.
     """
     shared: Shared | None = None
-    """The trial's trained model, if it needs one."""
+    """The trained parser that scores the sentences, if one is needed. It is sent to the cluster only once."""
 
     def __post_init__(self) -> None:
         self.n_pieces, self.dataset = len(self.chunk), self.trial.dataset_name
@@ -80,15 +81,15 @@ class ChunkTask(Task):
         )
 
     def parts(self, n_parts: int, start: int = 0) -> list["ChunkTask"]:
-        """Divide this task's sentences from index `start` on evenly among at most `n_parts` new tasks."""
+        """Share this task's sentences, from index `start` on, evenly among at most `n_parts` new tasks."""
         slices = _even_slices(start, len(self.chunk), n_parts)
         return [replace(self, chunk=self.chunk[part], wanted=select(self.wanted, part)) for part in slices]
 
     def divided(self) -> Sequence[Task]:
-        """Return smaller tasks that do the same work, so that a failure can be narrowed down.
+        """Return smaller tasks that together do this task's work, to find which part of it caused a failure.
 
-        Several sentences are shared among the new tasks. A single sentence gets a task for each measure. With
-        one sentence and one measure, the list is empty.
+        A task with several sentences is split by sentence. A task with one sentence is split by the kind of
+        result to compute. If neither split is possible, the list is empty.
         """
         if len(self.chunk) > 1:
             return self.parts(_PARTS_AFTER_A_FAILURE)
@@ -104,22 +105,25 @@ def _even_slices(start: int, end: int, n_parts: int) -> list[slice]:
 
 
 def select(wanted: dict[Measure, np.ndarray], part: slice | np.ndarray) -> dict[Measure, np.ndarray]:
-    """Restrict each measure's array of flags to the sentences in `part`, dropping measures with none set."""
+    """Index each boolean mask in `wanted` with `part`, and drop the masks that are then all False.
+
+    `wanted` maps each kind of result to a mask of the sentences that need it.
+    """
     return {measure: flags[part] for measure, flags in wanted.items() if flags[part].any()}
 
 
 @dataclass
 class ChunkRows:
-    """The results that a worker returns after measuring some sentences, and the work that it left undone."""
+    """What a task returns for a batch of sentences: their results, any errors, and the work left undone."""
 
     n_done: int = 0
-    """How many of the task's sentences it got through, from the first on. The rest go to new tasks."""
+    """How many sentences the task processed, from the start of its batch. New tasks get the rest."""
     rows: dict[str, pa.Table] = field(default_factory=dict)
-    """The computed results, as a table with a row per sentence for each measure, by the measure's name."""
+    """One table per kind of result, by its name (such as "accuracy"), with one row per sentence."""
     divided: list[Divided] = field(default_factory=list)
-    """The sentences whose counts the task left unfinished, each split into parts for other tasks to count."""
+    """The sentences whose local optima are not fully counted yet, with the work in pieces for other tasks."""
     failed: list[tuple[str, int, str]] = field(default_factory=list)
-    """The failures, each as the name of a measure, the position of the sentence, and the reason."""
+    """The results that could not be computed, as (kind of result, sentence position, error message)."""
 
 
 @collector_paused()
@@ -131,11 +135,15 @@ def measure_chunk(
     seconds_for_branches: float,
     packed_model: bytes | None = None,
 ) -> ChunkRows:
-    """Read and measure some sentences a batch at a time, until all are done or the task's time is up.
+    """Compute results for the sentences in `chunk` on a worker, until all are done or about two seconds pass.
 
-    This is what a worker runs. `wanted` flags the sentences that need each measure, and `keys` has the digest
-    under which each measure's results are stored. After `seconds_for_branches`, the remaining parts of a
-    costly sentence's count are returned undone.
+    Args:
+        wanted: For each kind of result, such as accuracy, a boolean mask of the sentences that need it.
+        keys: For each kind of result, by name, the digest to store it under.
+        setup: The settings to compute under.
+        seconds_for_branches: A slow sentence's local optima are counted in independent pieces (branches).
+            Branches that are not begun within this many seconds are handed back for other tasks.
+        packed_model: The bytes of the trained parser's file, if a parser has to score the sentences.
     """
     model, result = cached_model(packed_model), ChunkRows()
     tables: dict[Measure, list[pa.Table]] = defaultdict(list)
@@ -164,7 +172,11 @@ def measure_chunk(
 
 
 def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
-    """Join a measure's tables of results, and add the `key` and `task` columns that stored rows have."""
+    """Concatenate the tables in `parts`, which hold one kind of result, and add two columns for storage.
+
+    The column `key` repeats the digest that the results are stored under. The column `task` names the running
+    task.
+    """
     rows = pa.concat_tables(parts).unify_dictionaries().combine_chunks()
     columns = [repeated(key, len(rows)), *rows.columns, repeated(current_task.get(), len(rows))]
     return pa.Table.from_arrays(columns, schema=schema_of(measure))
@@ -172,17 +184,17 @@ def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
 
 @dataclass(eq=False)
 class DividedSentence:
-    """A sentence whose count is shared among several tasks, each of which counts some top-level branches.
+    """A sentence whose local optima are being counted by several tasks.
 
-    The top-level branches are the terms of the outermost sum in the count of a sentence's optima.
+    The counting is split into independent pieces (branches), and each task computes some of them.
     """
 
     trial: CheckedTrial
     divided: Divided
     since: float
-    """The value of `time.monotonic()` at which the sentence's count was divided among tasks."""
+    """The `time.monotonic()` at which the counting of this sentence's local optima was split among tasks."""
     results: dict[int, str]
-    """The results of the parts of the count (top-level branches) that are done, by the branch's number."""
+    """The results so far of the pieces into which counting the local optima was split, by piece number."""
 
     @property
     def name(self) -> str:
@@ -191,10 +203,13 @@ class DividedSentence:
 
 @dataclass(eq=False)
 class BranchTask(Task):
-    """A task that counts some top-level branches, which are separate parts of costly sentences' counts."""
+    """A task that does some pieces (branches) of the work of counting slow sentences' local optima."""
 
     branches: Sequence[tuple[DividedSentence, int]]
-    """The parts of counts that the task is to compute, each as a sentence and the number of its branch."""
+    """The task's work, as (sentence, branch number) pairs.
+
+    A branch is one of the independent pieces into which counting a sentence's local optima is split.
+    """
 
     def __post_init__(self) -> None:
         sentence, number = self.branches[0]
@@ -211,15 +226,19 @@ class BranchTask(Task):
 
 
 def branch_tasks(branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) -> list[BranchTask]:
-    """Share some parts of sentences' counts (top-level branches) evenly among at most `n_tasks` tasks."""
+    """Share `branches` evenly among at most `n_tasks` tasks.
+
+    A branch is one of the independent pieces into which counting a sentence's local optima is split. Each is
+    given as a (sentence, branch number) pair.
+    """
     return [BranchTask(branches[part]) for part in _even_slices(0, len(branches), n_tasks)]
 
 
 def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchResult]:
-    """Call the functions in order until the task's time is up, and return the results of those called.
+    """Call the functions in `counts` in order for about two seconds, and return the results so far.
 
-    Each function counts one top-level branch, which is a part of a sentence's count. The first is always
-    called.
+    Each function computes one independent piece (branch) of the counting of a sentence's local optima. The
+    first function is always called.
     """
     results, deadline = [], working_clock() + TASK_SECONDS
     for count in counts:
@@ -233,9 +252,9 @@ def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchR
 
 
 def shared_model(folder: Path | None, key: str | None) -> Shared | None:
-    """Return a run folder's trained model as a task argument that is sent to the cluster only once.
+    """Return a trained parser from a run folder, wrapped so that it is sent to the cluster only once.
 
-    `key` is the digest that identifies the model. The result is None if there is no folder or no key.
+    `key` is the parser's id. The result is None if `folder` or `key` is None.
     """
     return Shared(key, functools.partial(_load_model, folder, key)) if folder and key else None
 

@@ -16,9 +16,9 @@ from localopt.store.models import packed, read_model, save_model
 def train_models(
     trials: Sequence[CheckedTrial], folder: Path, executor: Executor, log: RunLog, fail_fast: bool
 ) -> set[str]:
-    """Train each model that the trials need and the run folder lacks, and store it there.
+    """Train each parser that the trials need and the run folder lacks, and store it in that folder.
 
-    Return the keys (identifying digests) of the models whose training failed.
+    Return the ids of the parsers whose training failed.
     """
     users = {trial.record.model: trial for trial in reversed(trials)}
     tasks: dict[Task, str] = {}

@@ -1,4 +1,4 @@
-"""Making a config's trials, each of which is one dataset under one combination of the swept settings."""
+"""Making a config's trials. A trial is one dataset under one choice of settings."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -30,9 +30,11 @@ SELECTING = ("max_words", "limit")
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One dataset under one combination of settings, whose input files have digests but are not yet parsed.
+    """One dataset under one choice of settings. Its input files have been hashed, but not yet parsed.
 
-    `TrialRecord`, its entry in the manifest, describes the fields that the two classes share.
+    `swept` holds the values that set this trial apart: settings that the config varies, and user-defined tags
+    such as epoch=3. `labels` lists the names of those tags. `problem` is the kind of model, such as
+    first-order.
     """
 
     name: str
@@ -47,18 +49,24 @@ class Trial:
 
     @functools.cached_property
     def keys(self) -> dict[str, str]:
-        """For each of the trial's measures, by name, the digest under which its results are stored."""
+        """The digest under which each kind of result is stored, by the kind's name, such as "accuracy".
+
+        A digest covers the input and the settings that the result depends on.
+        """
         return measure_keys(self.dataset, self.problem, self.settings, self.function_version)
 
     @property
     def key(self) -> str:
-        """A digest of everything that the trial's results depend on."""
+        """A digest of the input and the settings that the trial's results depend on."""
         variants = [measure.variant(self.settings) for measure in MEASURES if measure.name in self.keys]
         return digest([self.keys, variants, [self.settings.get(key) for key in SELECTING]])
 
     @functools.cached_property
     def setup(self) -> Setup:
-        """The dict that is passed to each measure: the trial's settings, and its `Problem` subclass."""
+        """The trial's settings, plus the class of its model, such as first-order or second-order.
+
+        This dict is passed to the code that computes each sentence's results.
+        """
         return self.settings | {PROBLEM: self.problem}
 
     def record_with(self, listed: int, sentences: int, warnings: list[str], model: str | None) -> TrialRecord:
@@ -88,7 +96,7 @@ class Trial:
 
 
 def schema() -> Schema:
-    """Return the schema that configs are validated against, covering every kind of dataset and measure."""
+    """Return the schema that configs are validated against, with the settings of all datasets and results."""
     return _schema(tuple((measure.name, measure.settings) for measure in MEASURES if measure.settings))
 
 
@@ -102,12 +110,18 @@ def load_config(source: loading.ConfigSource, overrides: Sequence[tuple[str, Any
 
 
 def open_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Make a named trial for each variant of a config, taking its files' digests but parsing none of them."""
+    """Make one trial per entry of `variants`, each of which is a dataset with one choice of settings.
+
+    A trial is named after its dataset and the settings that vary. Input files are hashed but not parsed.
+    """
     return list(_with_names(unnamed_trials(variants, inputs)))
 
 
 def unnamed_trials(variants: Sequence[Variant], inputs: Inputs) -> list[Trial]:
-    """Make a trial with an empty name for each variant of a config, taking the digests of its input files."""
+    """Make one trial per entry of `variants`, each of which is a dataset with one choice of settings.
+
+    The trials' names are left empty. Input files are hashed but not parsed.
+    """
     taken, trials = taken_names(), []
     datasets: dict[str, Dataset] = {}
     for variant in variants:
@@ -137,10 +151,11 @@ def _unnamed_trial(variant: Variant, dataset: Dataset, taken: set[str]) -> Trial
 
 
 def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    """Return a trial's value of each swept setting, by the name of that setting's column in the tables.
+    """Return one trial's values of the settings that the config varies, by their column names in the tables.
 
-    `keys` are the swept settings' dotted keys, and `taken` has the names of the built-in columns. Labels and
-    titles are left out.
+    `keys` names those settings, as in "search.restarts", and `setup` holds their values. The column is then
+    "restarts", or "restarts_setting" if that name is in `taken`. Keys that only affect display, such as a
+    dataset's title, are skipped.
     """
     columns = {}
     for key in keys:
@@ -158,9 +173,9 @@ def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) 
 
 
 def _with_names(trials: list[Trial]) -> Iterator[Trial]:
-    """Yield the trials, each named after its dataset and its values of the swept settings and labels.
+    """Yield the trials, each named after its dataset, its varied settings and any user-defined tags.
 
-    Where the user's labels are enough to tell a dataset's trials apart, file paths are left out of the names.
+    If tags such as epoch=3 are enough to tell a dataset's trials apart, file paths are left out of the names.
     """
     by_dataset: dict[str, list[Trial]] = {}
     for trial in trials:
@@ -181,15 +196,18 @@ def _with_names(trials: list[Trial]) -> Iterator[Trial]:
 
 
 def _setting_of(trial: Trial, column: str) -> str:
-    """Return the name of the setting or label in a column, without any `_setting` added to avoid a clash."""
+    """Return the name of the setting that a table column holds, such as "sentences" for "sentences_setting".
+
+    The column of a user-defined tag, such as "epoch", keeps its name.
+    """
     return column if column in trial.labels else column.removesuffix("_setting")
 
 
 def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
-    """Return the columns that `sweep.replicates` names, in which repeats of one experiment differ.
+    """Return the table columns, such as "seed", in which trials may differ and still count as repeats.
 
-    Each entry may name a column, or the setting that makes the column. A setting that is not swept is
-    accepted and has no effect. An unknown name raises InputError.
+    The config lists them in `sweep.replicates`, by column name or by setting name. A setting that never
+    varies is accepted and has no effect. An unknown name raises InputError.
     """
     columns = {_setting_of(trial, column): column for trial in trials for column in trial.swept}
     known = {key.rpartition(".")[2]: key for trial in trials for key in trial.settings} | columns

@@ -1,7 +1,8 @@
 """Compiling Numba functions on spare cores, the first time that a run needs them.
 
-While the run compiles what it calls first, extra processes call what it will need later, on a tiny sentence.
-The run then finds their compiled code in the cache on the disk. No result depends on those processes.
+The run compiles the functions that it calls first. Meanwhile, extra processes compile the functions that it
+will need later, by calling them on a tiny sentence. The run then finds the compiled code in the cache on the
+disk. No result depends on the extra processes.
 """
 
 import contextlib
@@ -28,9 +29,10 @@ COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
 
 
 def _advance_a_count(problem: Problem) -> None:
-    """Start counting a sentence's optima, in order to make Numba compile only the counter's main loop.
+    """Count a sentence's local optima, only to make Numba compile and cache the main loop of the counting.
 
-    The set-up before the loop runs as plain Python here, since the run's own process is compiling that.
+    This is called in a background process. The set-up before the loop runs as plain Python, since the main
+    process is compiling the set-up at the same time.
     """
     ranking = uncompiled(sort_heads)(problem.arcs, False)
     table, state = uncompiled(begin)(ranking, np.arange(problem.n_words + 1, dtype=np.int16), math.inf)
@@ -49,18 +51,19 @@ _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
     CLIMBS: (draw_trees, lambda problem: problem.ranked_climbs(10)),
     SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
-"""For each step of a run that can be compiled ahead, one of its Numba functions and a call that runs it.
+"""The steps of a run whose Numba code can be compiled in advance, each with a pair of functions.
 
-The function shows whether the step is in the cache already, and the call compiles all of the step's code.
+The first is a Numba function of the step: if it is cached, the step counts as compiled. The second runs the
+step on a sentence, which compiles all of the step's code.
 """
 
 
 @contextlib.contextmanager
 def compiling_ahead(steps: Sequence[str], spare_cores: int) -> Iterator[None]:
-    """Compile the Numba code of these steps of a run in background processes, while the block runs.
+    """Compile the Numba code for some steps of a run in background processes, while the `with` block runs.
 
-    Steps that are already in the cache are skipped. At most `spare_cores` processes are started, and they are
-    killed when the block ends.
+    `steps` has names such as "count" or "climbs". Steps that are already cached are skipped. At most
+    `spare_cores` processes are started, and they are killed when the block ends.
     """
     lacking = [step for step in steps if needs_compiling(_STEPS[step][0])]
     n_helpers = min(spare_cores, len(lacking))
