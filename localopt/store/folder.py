@@ -1,6 +1,6 @@
 """The files of a run folder: recognising those that localopt made, and checking, archiving or removing them.
 
-Users keep files of their own in run folders, so localopt removes only files that have one of its own names.
+Users keep their own files in run folders. So a file is removed only if localopt writes files of that name.
 """
 
 import contextlib
@@ -47,7 +47,10 @@ _FILES_IN_SUBFOLDERS = {
 
 
 def is_kept(folder: Path, path: Path) -> bool:
-    """Return whether `path` is one at which a run in `folder` writes a file, even if none is there yet."""
+    """Return whether a run in `folder` reserves `path` for a file of its own, such as manifest.json.
+
+    The file need not exist yet.
+    """
     if path == folder or not path.is_relative_to(folder):
         return False
     name, _, rest = path.relative_to(folder).as_posix().partition("/")
@@ -102,10 +105,10 @@ def inspect_folder(folder: Path) -> Manifest | None:
 
 
 def _holds_nothing(entry: Path) -> bool:
-    """Return whether a path is a folder that contains nothing but, at most, other such empty folders.
+    """Return whether a path is a folder with no files in it, at any depth.
 
-    Workflow tools such as Snakemake make the folders of a job's outputs before it starts, and those must not
-    make a run folder look occupied.
+    Workflow tools such as Snakemake create empty output folders before a job starts. Those must not make a
+    run folder look occupied.
     """
     return entry.is_dir() and not entry.is_symlink() and all(map(_holds_nothing, entry.iterdir()))
 
@@ -113,7 +116,8 @@ def _holds_nothing(entry: Path) -> bool:
 def recorded_config(folder: Path, manifest: Manifest) -> dict[str, Any]:
     """Return the config that a run was made from, as nested dicts.
 
-    The text comes from the manifest. Folders of formats 1 and 2 have it only in config.toml.
+    It is read from `manifest`. Early releases did not record it there, so for their runs it is read from the
+    folder's config.toml.
     """
     path = folder / (MANIFEST if manifest.config else CONFIG)
     with reading(path):
@@ -181,9 +185,10 @@ def _tables(folder: Path) -> list[Path]:
 
 
 def products(folder: Path) -> list[Path]:
-    """List the paths of a run's outputs: its tables, its reports, hardest.json and its exports.
+    """List the paths of a run's outputs: its tables, its reports, the data of its drawings, and its exports.
 
-    These files must never be left beside a config that did not make them. Some of the paths may not exist.
+    Some of the paths may not exist. When the folder is reused for a different config, these files have to go,
+    or they would pass for that config's results.
     """
     pages = [folder / name for name in (HARDEST, REPORT, PARTIAL_REPORT)]
     return [*_tables(folder), *pages, *files_made_in(folder, EXPORTS)]
@@ -195,7 +200,7 @@ def digests_of_rows(folder: Path) -> dict[str, str]:
 
 
 def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
-    """Return the SHA-256 digest of each of some files, by its path relative to `folder`."""
+    """Return a dict from each file's path, relative to `folder`, to the SHA-256 digest of the file."""
     return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
 
 

@@ -28,15 +28,16 @@ from localopt.store.folder import EXPORTS, LOCK, OWNER, remove_copies
 _LOCK_SECONDS = 1.0
 """How long a run waits for its folder's lock before it gives up.
 
-`localopt status` takes the lock for a moment, and that must not turn a run away.
+The wait is needed because `localopt status` holds the lock for a moment, which must not stop a run starting.
 """
 
 _HEARTBEAT_SECONDS = 5.0
 """How often a run touches the file that marks it as its folder's owner, to show that it is alive."""
 _DEAD_SECONDS = 600.0
-"""How long a run on another machine may leave its folder's owner file untouched before it counts as dead.
+"""How long a run on another machine may give no sign of life before it counts as dead.
 
-The limit is generous because a network file system's cache can hide a touch for a minute.
+A live run updates the modification time of a file in its folder every few seconds. The limit is generous
+because a network file system's cache can hide such an update for a minute.
 """
 
 _RUNS_OF_THIS_PROCESS: set[str] = set()
@@ -101,9 +102,10 @@ def _try_flock(file: Any, kind: int, seconds: float) -> bool | None:
 
 @contextlib.contextmanager
 def _owning(folder: Path) -> Iterator[None]:
-    """Mark a run folder as this run's for the length of the block, with a file that names host and process.
+    """Mark a run folder as in use during the `with` block, with a file that names this host and process.
 
-    A thread touches the file every few seconds. It interrupts the run if another run has replaced the file.
+    A thread touches the file every few seconds, as a sign of life. If the thread finds that another run has
+    replaced the file, it interrupts this run.
     """
 
     def beat() -> None:
@@ -133,9 +135,10 @@ def _owning(folder: Path) -> Iterator[None]:
 
 
 def _refuse_if_owned(folder: Path, has_lock: bool, now: float) -> None:
-    """Raise FolderInUse if the folder's owner file names a run that is, or may be, still alive.
+    """Raise FolderInUse if another run has marked the folder as in use, and may still be alive.
 
-    If that run is over, its owner file is removed.
+    The mark is a file that names the run's host and process. If that run is over, the file is removed.
+    `has_lock` says whether the caller holds the folder's `flock`.
     """
     is_alive = _owner_is_alive(folder, has_lock, now)
     if is_alive is False:
@@ -150,17 +153,21 @@ def _refuse_if_owned(folder: Path, has_lock: bool, now: float) -> None:
 
 
 def _read_owner(folder: Path) -> dict[str, Any]:
-    """Return the host, process id and run id in a folder's owner file, or {} if the file cannot be read."""
+    """Return the host, process id and run id of the run that has marked a folder as in use.
+
+    They are read from the folder's file .localopt.owner. The result is {} if that file cannot be read.
+    """
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads(despite_stale_handles((folder / OWNER).read_bytes)))
     return {}
 
 
 def _owner_is_alive(folder: Path, has_lock: bool, now: float) -> bool | None:
-    """Return whether the run that has marked this folder as its own is still alive.
+    """Return whether the run that has marked this folder as in use is still alive.
 
-    The result is None, for unknown, if that run is on another machine and has recently touched its owner
-    file. `has_lock` says whether the caller was able to take the folder's `flock`.
+    The mark is a file, which a live run touches every few seconds. The result is None, for unknown, if the
+    run is on another machine and touched the file recently. `has_lock` says whether the caller was able to
+    take the folder's `flock`.
     """
     try:
         touched = despite_stale_handles((folder / OWNER).stat).st_mtime

@@ -14,21 +14,23 @@ from localopt.measures.registry import MEASURES
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 3
-"""The version of the run folder's layout that this release writes.
+"""The version number of the layout of files in a run folder, as this release of localopt writes it.
 
-Raise it only together with a migration in `migrations.py`, since every earlier folder must still open.
+Whoever raises it must add code to `migrations.py` that reads the old layout, since old folders must still
+open.
 """
 
 COLUMNS_VERSION = 7
-"""The version of the set of columns in a run's tables.
+"""The version number of the set of columns in a run's result tables.
 
-Raise it when the tables gain a column. A finished run that is run again then rewrites its tables.
+Raise it when the tables gain a column. Rerunning a finished experiment then rewrites its tables.
 """
 
 GROUP_INTERVALS_SINCE = 6
-"""The first COLUMNS_VERSION in which a group's confidence interval allows for the sampling of sentences.
+"""The first version of the result tables whose intervals over repeats allow for the sampling of sentences.
 
-A group is a set of trials that repeat one experiment, for example with different seeds.
+These are the confidence intervals of means over a group of trials that differ only in, say, their seed. The
+number is compared with the `columns_version` in a run's manifest.
 """
 
 CORE_TABLES = ("sentences", "branches", "summary", "tasks")
@@ -42,37 +44,46 @@ class DamagedManifest(InputError):
 
 
 class TrialRecord(BaseModel):
-    """The description of one trial in a run's manifest.
+    """The entry in manifest.json for one trial (one dataset under one choice of settings).
 
-    The fields that have defaults are missing from folders of format 1.
+    The earliest releases did not write the fields that have defaults.
     """
 
     name: str
     dataset: str
     key: str
-    """A digest of everything that the trial's results depend on."""
+    """A digest of the input and the settings that the trial's results depend on."""
     sentences: int
-    """The number of sentences that the trial measures, after `max_words` and `limit` are applied."""
+    """The number of sentences in the trial, after the settings `max_words` and `limit` leave any out."""
     settings: dict[str, Any]
     swept: dict[str, Any]
-    """The trial's values of the swept settings and of the user's labels, by their column names."""
+    """The trial's values of the settings that the config varies, and of user-defined tags such as epoch=3.
+
+    The keys are the names of their columns in the result tables.
+    """
     has_text: bool
     has_gold: bool
     warnings: list[str]
     labels: list[str] = []
-    """The names in `swept` that are labels given by the user, and not settings."""
+    """The names of the trial's user-defined tags, such as "epoch" for the tag epoch=3.
+
+    The tags' values are in the field `swept`, together with the settings that the config varies.
+    """
     listed: int = 0
-    """The number of sentences in the trial's input, before `max_words` and `limit` leave any out."""
+    """The number of sentences in the trial's input, before settings such as `max_words` leave any out."""
     keys: dict[str, str] = {}
-    """For each measure that the trial computes, by name, the digest under which its results are stored."""
+    """The digest under which each kind of result is stored, by the kind's name, such as "accuracy".
+
+    A digest covers the input and the settings that the result depends on.
+    """
     model: str | None = None
     """The digest that names the file of the trial's trained parser, or None if it needs no training."""
     title: str | None = None
     """The name that figures and tables show for the trial's dataset, if the config gives one."""
     problem: str = "first_order"
-    """The name of the kind of model that scores the trial's trees, as its `Problem` subclass states it."""
+    """The kind of model that scores the trial's trees, such as "first_order" or "second_order"."""
     function_version: int = 0
-    """How many times runs in this folder have found that the user's `tree_scorer` function has changed."""
+    """The version number of the user's scoring function, raised whenever a run finds that it has changed."""
 
     @property
     def selects(self) -> bool:
@@ -80,9 +91,10 @@ class TrialRecord(BaseModel):
         return bool(self.settings.get("max_words") or self.settings.get("limit"))
 
     def is_like(self, earlier: "TrialRecord") -> bool:
-        """Return whether a trial of an earlier run is the same trial as this record describes.
+        """Return whether this record and `earlier`, a record from an earlier run, describe the same trial.
 
-        The earlier record may lack some settings or measures, since an earlier release may have written it.
+        Settings and kinds of result that only this record has are ignored, since an earlier release of
+        localopt may have lacked them.
         """
         return (
             (self.name, self.dataset, self.swept) == (earlier.name, earlier.dataset, earlier.swept)
@@ -127,13 +139,13 @@ class Manifest(BaseModel):
     """The home folder of the user who made the run, which ~ stood for in the config's paths."""
     trials: list[TrialRecord]
     replicates: list[str] = ["seed"]
-    """The columns, such as "seed", in which trials may differ and still be repeats of one experiment."""
+    """The settings or tags, such as "seed", in which trials may differ and still count as repeats."""
     config: str | None = None
     """The text of config.toml as the run wrote it. A user may have edited that file since."""
     other_inputs: list[InputRecord] = []
-    """The config file, and the files that a user's `tree_scorer` function has read.
+    """The config file, and any files that the user's scoring function (`tree_scorer`) has read.
 
-    They are recorded so that no output file overwrites them.
+    They are recorded so that localopt can refuse to overwrite them with an output file.
     """
     tables: list[str] = []
     columns_version: int = 1
@@ -141,12 +153,13 @@ class Manifest(BaseModel):
     table_digests: dict[str, str] = {}
     """The SHA-256 digest of each of the run's tables, by its file name.
 
-    Manifests of earlier releases have these digests only in the field `work`.
+    The dict is empty in manifests of earlier releases, which kept these digests in the field `work`.
     """
     work: dict[str, str] = {}
     """The SHA-256 digest of each table and each file of stored results, by its path in the run folder.
 
-    The dict is empty until the run has finished with no failure that another run should try again.
+    The dict is filled in when the run finishes. It stays empty if some sentence hit an error that is worth
+    retrying, such as a lack of memory.
     """
     report: dict[str, str] = {}
     """The SHA-256 digest of the report and of each exported file, by its path in the run folder."""

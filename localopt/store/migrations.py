@@ -1,7 +1,7 @@
-"""Reading the run folders that earlier releases wrote in earlier formats.
+"""Reading the run folders that earlier releases of localopt wrote with a different layout of files.
 
-Their tables open as they were stored. Reports and comparisons get a copy that is brought up to date. Running
-such a folder's config again computes its results afresh.
+The tables of such a folder are loaded unchanged. Reports and comparisons work on a copy that is converted to
+the current columns. Running such a folder's config again computes its results afresh.
 """
 
 import json
@@ -26,48 +26,48 @@ from localopt.store.rows import file_name
 from localopt.store.tables import Tables
 from localopt.trees.first_order.problem import FirstOrderProblem
 
+# Run folders of release 0.4.0 have the current FORMAT_VERSION, and differ only in their columns.
 COLUMNS_VERSION_OF_0_4 = 5
 COLUMNS_ADDED_SINCE_0_4 = (HEADS_CHECKSUM, RELATIONS_CHECKSUM, "uas_gap", "uas_gap_low", "uas_gap_high")
-"""The columns that the tables of release 0.4.0 lack, although its run folders have the current format."""
+"""The columns that were added to the result tables after release 0.4.0 of localopt."""
 
 _LATER_SETTINGS = {
     **{f"count.{name}": value for name, value in CountSettings().model_dump().items()},
     **{f"search.{name}": value for name, value in SearchSettings().model_dump().items()},
-    "search.root_moves": False,
+    "search.root_moves": False,  # Before this setting existed, a climb never replaced the root's child.
     "landscape.samples": 0,
 }
-"""The values to assume for settings that a trial's record lacks because an earlier release wrote it."""
+"""The values to assume for settings that did not yet exist in the release that wrote a run folder."""
 
 
 def is_older(manifest: Manifest) -> bool:
-    """Return whether a run folder has an earlier format than the one that this release writes."""
+    """Return whether a run folder has an older layout of files than this release of localopt writes."""
     return manifest.format_version < FORMAT_VERSION
 
 
 def is_format_1(manifest: Manifest) -> bool:
-    """Return whether a run folder has the earliest format.
+    """Return whether a run folder has format 1, the layout of files that the earliest releases wrote.
 
-    Such a folder does not record the digests that identify each measure's results and each trained model, and
-    has no samples of its hardest sentences' optima.
+    Such a folder does not record the ids under which results and trained parsers are looked up. It also lacks
+    the sampled local optima that the report draws.
     """
     return manifest.format_version == 1
 
 
 def stored_model(folder: Path, key: str) -> bytes | None:
-    """Return the bytes of a trained model's file in a run folder of any format, or None if it is unusable.
+    """Return the bytes of the file of the trained parser with the id `key`, or None if it is unusable.
 
-    `key` is the digest that identifies the model. Before format 3 it was only the file's name and was not
-    stored inside the file, so a file that lacks it is accepted.
+    The id is the file's name, and is normally also stored inside the file as a check. Early releases did not
+    store it inside, so this function accepts a file without it.
     """
     return read_model(folder, key, may_lack_its_key=True)
 
 
 def unfinished_manifest(folder: Path, manifest: Manifest) -> Manifest:
-    """Return a copy of an unfinished run's manifest with which its stored results can be looked up.
+    """Return a copy of an unfinished run's manifest, adapted so that this release can find the run's results.
 
-    Settings that its release lacked are filled in. Release 0.3 could store results for an input that it then
-    refused, and it marked such trials. In the copy, they match no stored results. A folder of format 1 raises
-    InputError.
+    Settings that did not exist when the run was made are filled in. Results that release 0.3 stored for an
+    input that it later refused are hidden. A folder with the earliest layout of files raises InputError.
     """
     if is_format_1(manifest):
         raise InputError(f"{folder}: an earlier localopt left this run unfinished. Run its config again")
@@ -82,7 +82,7 @@ def unfinished_manifest(folder: Path, manifest: Manifest) -> Manifest:
 
 
 def with_later_settings(manifest: Manifest) -> Manifest:
-    """Return a copy of a manifest whose trials have defaults for the settings that its release lacked."""
+    """Return a copy of a manifest, with values filled in for settings added to localopt after its run."""
     trials = [
         trial.model_copy(update={"settings": _LATER_SETTINGS | trial.settings}) for trial in manifest.trials
     ]
@@ -90,19 +90,19 @@ def with_later_settings(manifest: Manifest) -> Manifest:
 
 
 def settings_as_they_were_meant(trial: TrialRecord) -> dict[str, Any]:
-    """Return a trial's settings, adding those that its release lacked with values that act as it did.
+    """Return a trial's recorded settings, plus any settings that were added to localopt after its run.
 
-    Before the setting `nan` existed, a score of NaN forbade its arc. Before `search.root_moves` existed, a
-    climb made no such moves.
+    An added setting gets the value that reproduces the old behaviour. For example, `nan` is "forbidden",
+    since a score of NaN used to forbid its arc.
     """
     of_scores = {"nan": "forbidden"} if trial.settings.get("kind") == "scores" else {}
     return _LATER_SETTINGS | of_scores | trial.settings
 
 
 def up_to_date(tables: Tables) -> Tables:
-    """Return a run's tables with the columns that a report reads converted to their current meanings.
+    """Return a run's tables, with their columns converted to what this release's report expects.
 
-    The tables of an earlier release may lack some of those columns, or define them differently.
+    The tables of an earlier release may lack some columns, or define them differently.
     """
     tables = _with_labels_apart(tables)
     if not is_older(tables.record):
@@ -131,9 +131,10 @@ def up_to_date(tables: Tables) -> Tables:
 
 
 def _with_labels_apart(tables: Tables) -> Tables:
-    """Return a run's tables with `_label` added to each user's label that has a built-in column's name.
+    """Return a run's tables, renaming each user-defined tag of a trial that has a built-in column's name.
 
-    The names can clash when the built-in column was added in a later release than the one that made the run.
+    A tag called "uas", for example, would become "uas_label". Such a clash arises when the built-in column
+    was added to localopt after the run was made.
     """
     later = {
         name
@@ -156,24 +157,27 @@ def _with_labels_apart(tables: Tables) -> Tables:
 
 
 def trial_folders_of_format_1(folder: Path) -> list[Path]:
-    """List the subfolders in which a run folder of format 1 stored its results, one for each trial."""
+    """List the subfolders, one per trial, in which the earliest releases (folder format 1) stored results."""
     with reading(folder):
         return sorted(folder.glob(f"{ROWS_FOLDER}/{'[0-9a-f]' * 20}"))
 
 
 def progress_in_format_1(folder: Path, trial: TrialRecord) -> tuple[int, int]:
-    """Return how many of a trial's sentences are done and how many failed, in a run folder of format 1."""
+    """Return how many of a trial's sentences are done, and how many ended in an error.
+
+    `folder` has to have format 1, the layout of files that the earliest releases wrote.
+    """
     rows, failed = (_branch_rows(folder / ROWS_FOLDER / trial.key, kind) for kind in ("rows", "failed"))
     done = set(rows.position[_is_whole(rows)])
     return len(done), len(set(failed.position) - done)
 
 
 def _branch_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
-    """Read one trial's stored rows from a run folder of format 1, which has a row per top-level branch.
+    """Read one trial's stored results from a folder that the earliest releases wrote.
 
-    A top-level branch is one term of the sum that counts a sentence's optima. `kind` is "rows" for results,
-    or "failed" for failures. Damaged files are skipped, duplicates are dropped, and the rows are sorted by
-    sentence and branch.
+    Counting a sentence's local optima is split into independent pieces (branches). The table has one row per
+    pair of sentence and branch, in sorted order. `kind` is "rows" for results, or "failed" for errors.
+    Damaged files are skipped.
     """
     with reading(trial_folder):
         contents = {path.name: path.read_bytes() for path in trial_folder.glob(f"{kind}-*.parquet")}
@@ -187,5 +191,9 @@ def _branch_rows(trial_folder: Path, kind: str = "rows") -> pd.DataFrame:
 
 
 def _is_whole(rows: pd.DataFrame) -> pd.Series:
-    """Flag the rows of the sentences that have a row for each top-level branch (part of their count)."""
+    """Return a mask of the rows that belong to sentences whose local optima are completely counted.
+
+    Each row is one finished piece of a sentence's counting. A sentence is complete once it has as many rows
+    as its column `n_branches` says.
+    """
     return rows.groupby("position").position.transform("size") == rows.n_branches

@@ -53,10 +53,10 @@ def unpacked(content: bytes) -> Model:
 
 
 def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, Any]) -> None:
-    """Write a trained model into a run folder, given the bytes of its `.npz` file.
+    """Write a trained parser into a run folder, given `content`, the bytes of its `.npz` file.
 
-    Two things are added to the file: `key`, the digest that identifies the model, and the name, worker, start
-    and duration of the `task` that trained it.
+    The parser's id, `key`, is added to the file. So are the name, worker, start time and duration of the
+    `task` that trained it.
     """
     facts = {_KEY: key} | {_RECORD_PREFIX + name: task[name] for name in _RECORD_FIELDS}
     file = io.BytesIO(content)
@@ -66,10 +66,11 @@ def save_model(run_folder: Path, key: str, content: bytes, task: Mapping[str, An
 
 
 def read_model(run_folder: Path, key: str, may_lack_its_key: bool = False) -> bytes | None:
-    """Return the bytes of the `.npz` file of the trained model that the digest `key` identifies.
+    """Return the bytes of the `.npz` file of the trained parser with the id `key`.
 
-    The result is None if the file is missing or damaged, or if the key inside it is a different one. A file
-    with no key inside is accepted only with `may_lack_its_key`.
+    The id is the file's name, and is also stored inside the file as a check. The result is None if the file
+    is missing or damaged, or holds a different id. A file with no id inside is accepted only with
+    `may_lack_its_key`.
     """
     with contextlib.suppress(*_DAMAGE):
         content = model_path(run_folder, key).read_bytes()
@@ -81,9 +82,10 @@ def read_model(run_folder: Path, key: str, may_lack_its_key: bool = False) -> by
 
 
 def training_record(path: Path) -> dict[str, Any] | None:
-    """Return where and when the model in this file was trained, as a row of the run's table of tasks.
+    """Return a dict that describes the task which trained the parser in this `.npz` file.
 
-    The result is None if the file is damaged or holds no such record.
+    It has entries such as `worker`, `started` and `seconds`, and becomes a row of the run's table of tasks.
+    The result is None if the file is damaged or does not record its training.
     """
     try:
         with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:

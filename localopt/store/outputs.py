@@ -1,4 +1,4 @@
-"""Writing the output files that a user names, as with `--out`, without replacing an input or a run's file."""
+"""Writing output files that a user names, as with `--out`, without overwriting inputs or a run's files."""
 
 import bz2
 import contextlib
@@ -61,7 +61,7 @@ def check_is_no_folder(name: str) -> None:
 
 
 def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
-    """Raise InputError if an output file's name is that of a folder, an input, or a run's own file."""
+    """Raise InputError if writing the output `name` would replace a folder, an input, or a run's own file."""
     check_is_no_folder(name)
     path = os.path.expanduser(name)
     if any(_is_same_file(path, file.place) for file in inputs) or _would_lose_an_input(path, content, inputs):
@@ -78,7 +78,7 @@ def _check(name: str, content: bytes, inputs: Collection[InputFile]) -> None:
 def _would_lose_an_input(path: str, content: bytes, inputs: Collection[InputFile]) -> bool:
     """Return whether writing `content` to `path` would destroy a file that has the same bytes as an input.
 
-    Digests are compared, and not paths, since an input may have been moved there after its run.
+    Files are compared by digest and not by path, since an input may have been moved since the run read it.
     """
     if not os.path.isfile(path) or os.path.getsize(path) not in {file.size for file in inputs}:
         return False
@@ -104,8 +104,8 @@ def _is_same_file(first: str | Path, second: str | Path) -> bool:
 def _is_standard_output(path: Path) -> bool:
     """Return whether a path under /dev, such as /dev/stdout, leads to standard output.
 
-    Such a path has to be printed to. If the shell has redirected the output to a regular file, replacing that
-    file would cut off the shell's stream.
+    Output for such a path has to be printed, and not written as a new file. If the shell has redirected
+    standard output to a file, replacing that file would lose whatever is printed afterwards.
     """
     return path.is_relative_to("/dev") and _is_same_file(path, "/dev/stdout")
 

@@ -1,4 +1,4 @@
-"""The results that a run has stored for each sentence, and how far they show each trial to be."""
+"""The per-sentence results that a run has stored, and look-ups of which sentences are done or missing."""
 
 import functools
 import time
@@ -22,10 +22,10 @@ ABSENT = np.int32(-1)
 _FLUSH_SECONDS = 1.0
 """How often new results are written to the disk, which limits the work that a killed run loses."""
 BRANCHES_PER_POSITION = 1024
-"""The multiplier that packs a sentence's position and the number of one of its branches into one integer.
+"""The multiplier in the storage index `position * BRANCHES_PER_POSITION + branch`.
 
-A top-level branch is a part of a sentence's count that can be computed separately. Its result is stored at
-`position * BRANCHES_PER_POSITION + branch`.
+`position` is a sentence's position in its input. `branch` is the number of one of the independent pieces into
+which counting that sentence's local optima is split.
 """
 
 TASK_RECORD = {
@@ -43,7 +43,11 @@ _FAILURES = row_schema({"sentence_id": TEXT, "error": TEXT})
 
 
 class TrialState(NamedTuple):
-    """The progress of one trial, as three boolean arrays with a flag for each sentence of its input."""
+    """The progress of one trial, as three boolean masks over the sentences of its input.
+
+    `selected` marks the sentences that the trial includes. Among these, `done` marks the ones with all their
+    results stored, and `failed` the ones that got an error.
+    """
 
     selected: np.ndarray
     done: np.ndarray
@@ -52,7 +56,7 @@ class TrialState(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def schema_of(measure: Measure) -> pa.Schema:
-    """Return the Arrow schema of the rows in which a measure stores its result for each sentence."""
+    """Return the Arrow schema for storing one kind of per-sentence result (a measure), such as accuracy."""
     return row_schema(measure.stored)
 
 
@@ -61,15 +65,19 @@ def measures_of(trial: TrialRecord) -> list[Measure]:
 
 
 def request_key(trial: TrialRecord, measure: Measure) -> str:
-    """Return a digest that two trials share if the measure would compute identical results for both."""
+    """Return a digest of the input and all the settings that determine one kind of result for a trial.
+
+    `measure` is the kind of result, such as accuracy. Trials with equal digests would get identical results.
+    """
     key, variant = trial.keys[measure.name], measure.variant(trial.settings)
     return digest([key, variant]) if variant else key
 
 
 def selection(settings: Mapping[str, Any], lengths: np.ndarray) -> np.ndarray:
-    """Return a flag for each sentence: whether the settings `max_words` and `limit` keep it.
+    """Return a boolean mask of the sentences that the settings `max_words` and `limit` keep.
 
-    A sentence whose length is not known has 0 in `lengths`, so `max_words` does not leave it out.
+    `lengths` has each sentence's number of words, or 0 if that is unknown, which `max_words` always allows.
+    A `limit` of 100 keeps the first 100 sentences that are short enough.
     """
     max_words, limit = settings.get("max_words"), settings.get("limit")
     selected = (lengths <= max_words).ravel() if max_words else np.ones(lengths.size, bool)
@@ -79,10 +87,10 @@ def selection(settings: Mapping[str, Any], lengths: np.ndarray) -> np.ndarray:
 
 
 class ResultStore:
-    """All the work that is stored in a run folder: each measure's results, the failures and the task records.
+    """The work that is stored in a run folder: per-sentence results, errors, and a record of each task.
 
-    A store that is not writable needs no lock and changes nothing on the disk. A store with no folder starts
-    empty.
+    Unless it is opened as writable, the store changes nothing on the disk, and so needs no lock on the
+    folder. If the folder is None, the store starts empty and lives in memory.
     """
 
     def __init__(self, folder: Path | None, writable: bool = False) -> None:
@@ -95,23 +103,23 @@ class ResultStore:
             for measure in MEASURES
         }
         self.branches = row_store("pieces", _BRANCHES, COUNTING.index_columns)
-        """The results of top-level branches, the parts into which a costly sentence's count is divided.
+        """The results of the independent pieces (branches) in which slow sentences' local optima are counted.
 
-        They are stored so that an interrupted count resumes where it stopped.
+        They are stored so that an interrupted run can resume in the middle of a sentence.
         """
+        # A failure is stored under the digest from `request_key`.
         self.failures = row_store("failures", _FAILURES)
-        """The sentences on which a measure failed for a reason that may not recur, such as a lack of memory.
+        """The errors that may not recur, such as a lack of memory: one row per sentence and kind of result.
 
-        They are stored under the digest from `request_key`. A sentence whose score matrix was refused is not
-        among them, since it would fail in every run.
+        Errors for invalid score matrices are not kept here, since those would recur in every run.
         """
         self.tasks = row_store("tasks", _TASKS)
 
     @property
     def row_stores(self) -> list[RowStore]:
-        """The stores of every kind of row, in the order in which they are written to the disk.
+        """The store's parts (task records, results and errors), in the order of writing them to disk.
 
-        The records of tasks come first, so that they reach the disk before the results of those tasks.
+        Task records come first, so that a result never reaches the disk before the record of its task.
         """
         return [self.tasks, *self.rows.values(), self.branches, self.failures]
 
@@ -132,7 +140,7 @@ class ResultStore:
             rows.refresh()
 
     def add_task(self, record: Mapping[str, Any]) -> None:
-        """Store a finished task's record, which has its name under "task" and the columns of TASK_RECORD."""
+        """Store a finished task's record: its name under "task", and facts such as "worker" and "seconds"."""
         self.tasks.add_row({"key": "", "position": 0, **record})
 
     def add_branch(self, key: str, position: int, branch: int, result: BranchResult, task: str) -> None:
@@ -140,9 +148,10 @@ class ResultStore:
         self.branches.add_row({"key": key, "position": stored_at, **result._asdict(), "task": task})
 
     def stored(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
-        """Return, for each sentence of a trial's input, the number of the stored row with a measure's result.
+        """Return, for each sentence of a trial's input, the number of the stored row that holds its result.
 
-        The number is ABSENT (-1) where no stored row is valid under the trial's settings.
+        `measure` is the kind of result, such as accuracy. The number is -1 (ABSENT) if no result is stored
+        that is valid under the trial's settings.
         """
         stored = np.full(trial.listed, ABSENT)
         for found in self.rows[measure.name].find_by_file(trial.keys[measure.name]):
@@ -151,9 +160,11 @@ class ResultStore:
         return stored
 
     def stored_branches(self, trial: TrialRecord) -> dict[int, int]:
-        """Find the stored results of top-level branches (parts of a sentence's count) that a trial can use.
+        """Find the stored partial results that a trial can reuse when it counts local optima.
 
-        The dict maps `position * BRANCHES_PER_POSITION + branch` to the number of a row in `self.branches`.
+        The counting for a sentence is split into independent pieces (branches). Each key of the dict encodes
+        a sentence and a branch, as `position * BRANCHES_PER_POSITION + branch`. Each value is the number of
+        the row in `self.branches` that holds that branch's result.
         """
         found = self.branches.find(trial.keys.get(COUNTING.name, ""))
         if not len(found.rows):
@@ -164,9 +175,10 @@ class ResultStore:
         )
 
     def branch_results(self, trial: TrialRecord) -> dict[int, dict[int, str]]:
-        """Return a trial's stored results of top-level branches, which are the parts of a sentence's count.
+        """Return the stored partial results that a trial can reuse when it counts local optima.
 
-        The outer dict is keyed by the sentence's position, and the inner one by the branch's number.
+        The counting for a sentence is split into independent pieces (branches). The outer dict is keyed by
+        the sentence's position, and the inner dict by the branch's number.
         """
         rows, results = self.stored_branches(trial), dict[int, dict[int, str]]()
         texts = self.branches.fetch(np.array(list(rows.values())))["result"].to_pylist() if rows else []
@@ -176,9 +188,10 @@ class ResultStore:
         return results
 
     def failed(self, trial: TrialRecord, measure: Measure) -> np.ndarray:
-        """Return, for each sentence of a trial's input, the row number of its failure under one measure.
+        """Return, for each sentence of a trial's input, the row of `self.failures` that holds its error.
 
-        The rows are those of `self.failures`. The number is ABSENT (-1) where the measure has not failed.
+        Only errors in computing `measure` (one kind of result, such as accuracy) are considered. The row
+        number is -1 (ABSENT) for a sentence with no such error.
         """
         found = self.failures.find(request_key(trial, measure) if len(self.failures) else "")
         failed = np.full(trial.listed, ABSENT)
@@ -186,10 +199,10 @@ class ResultStore:
         return failed
 
     def state(self, trial: TrialRecord, lengths: np.ndarray | None = None) -> TrialState:
-        """Return flags that say which of a trial's sentences are selected, which are done and which failed.
+        """Return boolean masks of the input sentences that a trial includes, has finished, and failed on.
 
-        `lengths` has each sentence's number of words, for `max_words`. By default the stored lengths are
-        used.
+        `lengths` has each sentence's number of words, which decides whether the setting `max_words` includes
+        it. By default the stored lengths are used.
         """
         failed, stored_lengths = np.zeros(trial.listed, bool), np.zeros(trial.listed, np.int32)
         for _, read in self.rows[READING.name].find_by_file(trial.keys[READING.name]):
@@ -205,10 +218,11 @@ class ResultStore:
         return TrialState(selected, done & ~failed, selected & failed)
 
     def missing(self, trial: TrialRecord, state: TrialState) -> dict[Measure, np.ndarray]:
-        """Return, for each measure with work left in a trial, flags for the sentences that lack its result.
+        """Return a boolean mask of the trial's sentences that still need computing, for each kind of result.
 
-        With `max_words`, every sentence has to be read to learn its length. So the measure that only reads
-        sentences is then also wanted for those that are not selected.
+        `state` says which sentences the trial includes and which got errors. Kinds with nothing missing are
+        left out. If the trial sets `max_words`, even excluded sentences need the kind "reading", which
+        records their lengths.
         """
         missing = {}
         for measure in measures_of(trial):

@@ -1,4 +1,4 @@
-"""Copying the stored results that a run needs from other folders, and removing the unneeded ones."""
+"""Copying reusable results from other run folders, and removing stored results that a run does not need."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -41,12 +41,12 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
 
 
 def finished_trials(folder: Path, manifest: Manifest, work_is_sound: bool) -> list[TrialRecord]:
-    """List the trials of a folder's last run that have all their results stored, and any trained model too.
+    """List the trials of a folder's last run that have all their results stored, and any trained parser too.
 
     Args:
         manifest: The folder's manifest, which this version of localopt must have written.
-        work_is_sound: Whether the files in `manifest.work` are unchanged, which shows that no result is
-            missing.
+        work_is_sound: Whether the caller has checked that the run finished and its result files are
+            unchanged. If so, the results are not searched for missing sentences.
     """
     lost = {key for key in {trial.model for trial in manifest.trials} if key and not read_model(folder, key)}
     trials = [trial for trial in manifest.trials if trial.model not in lost]
@@ -81,7 +81,7 @@ def clean(folder: Path, dry_run: bool) -> tuple[int, int]:
 
 
 def _clean(folder: Path, writable: bool) -> tuple[int, int]:
-    """Remove a run folder's unused results and models, and return the stored bytes before and after.
+    """Remove a run folder's unused results and models, and return the bytes stored before and after.
 
     If `writable` is false, the sizes are worked out but nothing is removed.
     """
@@ -110,7 +110,7 @@ def _clean(folder: Path, writable: bool) -> tuple[int, int]:
 
 
 def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
-    """Remove from a store the results that none of these trials uses, and the records of their tasks."""
+    """Remove the results that none of these trials uses, and the records of tasks with no results left."""
     used: dict[str, list[np.ndarray]] = {name: [] for name in store.rows}
     for trial in trials:
         for measure in measures_of(trial):
@@ -123,14 +123,17 @@ def _keep_used(store: ResultStore, trials: Sequence[TrialRecord]) -> None:
 
 
 def _task_records_of(store: ResultStore, rows: Iterable[pa.Table]) -> np.ndarray:
-    """Return the numbers of the store's records of the tasks that are named in some tables' `task` column."""
+    """Return the row numbers, in `store.tasks`, of the records of the tasks that computed some results.
+
+    `rows` are tables of results, whose column `task` names the task that computed each row.
+    """
     tasks = pc.unique(pa.concat_tables(rows)["task"]).cast(pa.string())
     known = store.tasks.fetch(np.arange(len(store.tasks)), ["task"])["task"].cast(pa.string())
     return np.flatnonzero(pc.is_in(known, tasks).to_numpy())
 
 
 def _union(rows: Iterable[np.ndarray | list[int]]) -> np.ndarray:
-    """Return the distinct row numbers in some arrays, sorted, and without the placeholder ABSENT."""
+    """Return the distinct row numbers in some arrays, sorted, leaving out -1, which stands for "no row"."""
     union = np.unique(np.concatenate([[ABSENT], *rows]).astype(np.int64))
     return union[1:]
 

@@ -1,9 +1,9 @@
-"""Storage for rows of one kind, such as one measure's results, shared by all the trials of a run.
+"""Storage for one kind of result, such as each sentence's accuracy, shared by all the trials of a run.
 
-The rows are in Parquet files that are named by the digests of their bytes, so damage can be detected. Each
-row has a `key`, which is a digest of everything that it depends on, and the `position` of its sentence. A
-file is never edited: files are only added, or replaced by others that hold their rows. The process that
-directs the run keeps an index of the rows in memory, and reads the other columns from the disk on demand.
+Each row has the `position` of its sentence, and a `key`: a digest of the input and settings behind the
+result. The rows are kept in Parquet files. A file is named by the digest of its bytes, so that damage can be
+detected, and is never edited, only added or replaced. The run's main process keeps an index of the rows in
+memory, and reads the other columns from the disk on demand.
 """
 
 import contextlib
@@ -26,22 +26,25 @@ from localopt.files.parquet import open_parquet
 REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 _MOST_SMALL_FILES = 8
-"""The number of small files of rows at which they are merged, so that frequent writes leave few files."""
+"""How many small files of results may pile up before they are merged into one."""
 _SMALL_FILE_ROWS = 2000
 """A file with fewer rows than this counts as small: it is kept in memory, and later merged with others."""
 _GROUP_ROWS = 25_000
 
 
 class Found(NamedTuple):
-    """The stored rows that a look-up found for one key, which is a digest of what the rows depend on.
+    """The stored rows of results that match one key (a digest of the input and settings behind a result).
 
     Several of the rows may be for the same sentence.
     """
 
     rows: np.ndarray
-    """The numbers of the found rows, to pass to `RowStore.fetch` before the store's next `refresh`."""
+    """The row numbers of the matching results in their store.
+
+    They stay valid only until the store is next refreshed, which may renumber its rows.
+    """
     columns: Mapping[str, np.ndarray]
-    """The found rows' values, by column name, for `position` and the other columns that the store indexes."""
+    """The matching rows' values, by column name, for the few columns kept in memory, such as `position`."""
 
 
 @dataclass(eq=False)
@@ -60,7 +63,11 @@ class _File:
 
 
 def row_schema(types: Mapping[str, pa.DataType]) -> pa.Schema:
-    """Return the schema of stored rows that have these columns, plus `key`, `position` and `task`."""
+    """Return the Arrow schema for stored results with the columns in `types`, plus three standard columns.
+
+    `key` is a digest of the input and settings behind a result, `position` is the sentence's position in the
+    input, and `task` names the task that computed the result.
+    """
     return pa.schema({"key": REPEATED_TEXT, "position": pa.int64(), **types, "task": REPEATED_TEXT})
 
 
@@ -84,13 +91,13 @@ def repeated(text: str | None, times: int) -> pa.Array:
 
 
 class RowStore:
-    """Stored rows of one kind, such as one measure's results, kept in a folder of Parquet files."""
+    """An indexed folder of Parquet files with rows of one kind, such as each sentence's accuracy."""
 
     def __init__(self, folder: Path | None, schema: pa.Schema, index: Sequence[str], writable: bool) -> None:
         """Open the rows that are stored in a folder, or start empty if `folder` is None.
 
-        `index` names the columns, besides `position`, that are kept in memory for look-ups. Rows that are
-        added to a store that is not writable stay in memory.
+        `index` names the columns to keep in memory for look-ups, besides the sentence's `position`. If
+        `writable` is false, rows that are added stay in memory and never reach the disk.
         """
         self.schema = schema
         self.damaged: list[Path] = []
@@ -99,9 +106,10 @@ class RowStore:
         self._waiting: list[pa.Table] = []
         self._waiting_rows: list[Mapping[str, Any]] = []
         self._findable: list[_File] = []
-        """The files that look-ups can see, as of the last `refresh`, in the order of their rows' numbers.
+        """The Parquet files that look-ups search, as of the last call of `refresh`.
 
-        A file that has since been merged and deleted is still in this list, with its content in memory.
+        Rows are numbered consecutively through these files, in this order. A file that has since been merged
+        and deleted stays in the list, with its content in memory.
         """
         self._starts = np.zeros(1, np.int64)
         self._by_key: dict[str, list[tuple[int, Found]]] = {}
@@ -111,10 +119,10 @@ class RowStore:
             self.refresh()
 
     def _load(self, folder: Path) -> None:
-        """Read and index a folder's files of rows, and list in `self.damaged` those with a wrong digest.
+        """Read and index the Parquet files in a folder, and list the corrupted ones in `self.damaged`.
 
-        This is safe while a run writes to the folder. If that run merges files meanwhile, so that one
-        disappears, the folder is listed again.
+        This is safe while a run writes to the folder. If that run merges files meanwhile, so that a file
+        disappears, the loading starts again.
         """
         while True:
             self._files, self.damaged = {}, []
@@ -143,15 +151,19 @@ class RowStore:
                 self._by_key[key].append((start, index))
 
     def find_by_file(self, key: str) -> Iterator[Found]:
-        """Yield the numbers and indexed columns of the rows whose `key` column has this value, file by file.
+        """Yield the rows whose `key` column equals `key`, one stored file at a time.
 
-        One key may have millions of rows, and this avoids joining them into one array.
+        Each item has the rows' numbers, and their values in the few columns that are kept in memory. A key
+        may have millions of rows, and going file by file avoids joining them into one array.
         """
         for start, index in self._by_key.get(key, ()):
             yield Found(start + index.rows, index.columns)
 
     def find(self, key: str) -> Found:
-        """Return the numbers and indexed columns of all the rows whose `key` column has this value."""
+        """Find all the rows whose `key` column equals `key`.
+
+        The result has the rows' numbers, and their values in the few columns that are kept in memory.
+        """
         shares = list(self.find_by_file(key))
         if not shares:
             return Found(np.empty(0, np.int64), dict.fromkeys(self._index_columns, np.empty(0, np.uint8)))
@@ -182,9 +194,9 @@ class RowStore:
         return table if (np.diff(order) > 0).all() else table.take(np.argsort(order))
 
     def _read(self, file: _File, columns: list[str]) -> pa.Table:
-        """Return some columns of one file of rows, from a cache if the last call asked for the same.
+        """Return some columns of one stored Parquet file, from a cache if the last call read the same.
 
-        One fetch tends to begin in the file where the previous fetch ended.
+        This cache of one entry helps because consecutive reads of rows tend to fall in the same file.
         """
         if self._last_read is None or self._last_read[:2] != (file, columns):
             self._last_read = None  # The next file can then use its memory.
@@ -221,10 +233,10 @@ class RowStore:
     # Adding and removing rows.
 
     def add(self, rows: pa.Table, **constants: str | None) -> None:
-        """Add a table of rows, which the next `flush` will store.
+        """Add a table of rows, which the next call of `flush` will write.
 
-        Each keyword argument supplies a column that the table lacks, `key` or `task`, with one value for all
-        rows.
+        Each keyword argument adds a column with the same string in every row. For example, `task="abc"`
+        records which task computed the rows.
         """
         for name, text in constants.items():
             rows = rows.append_column(name, repeated(text, len(rows)))
@@ -304,9 +316,9 @@ class RowStore:
 
 
 def _index_by_key(rows: pa.Table, names: Sequence[str]) -> dict[str, Found]:
-    """Group one file's rows by their `key` column, and return each key's row numbers and named columns.
+    """Group the rows of a table by their `key` column.
 
-    The rows are numbered from 0 within the file.
+    For each key, return the numbers of its rows within the table, and their values in the columns `names`.
     """
     keys = rows["key"].unify_dictionaries().combine_chunks()
     codes, columns = keys.indices.to_numpy(), {name: rows[name].to_numpy() for name in names}

@@ -27,8 +27,8 @@ class Tables:
     def __init__(self, folder: Path, manifest: Manifest, contents: Mapping[str, bytes] | None = None) -> None:
         """Load a finished run's tables from its folder, or take them from `contents` if that is given.
 
-        `contents` has the Parquet bytes of tables that were made in memory, by name. Only in this way can an
-        unfinished run have tables.
+        `contents` maps each table's name to its Parquet bytes. An unfinished run has no tables in its folder,
+        so it raises InputError unless `contents` is given.
         """
         self.folder, self.record, self.partial = folder, manifest, manifest.state != "complete"
         self._contents = dict(contents or {})
@@ -50,13 +50,16 @@ class Tables:
         return cls(path, read_manifest(path))
 
     def with_tables(self, record: Manifest, frames: Mapping[str, pd.DataFrame]) -> "Tables":
-        """Return a copy that has `record` as its manifest, and `frames` in place of the tables so named."""
+        """Return a copy with `record` as its manifest, and with some tables replaced.
+
+        `frames` maps the name of each table to replace to its new content.
+        """
         contents = {name: _as_parquet(frame) for name, frame in frames.items()}
         return Tables(self.folder, record, self._contents | contents)
 
     @property
     def input_files(self) -> list[InputFile]:
-        """The files that the run was made from, with the paths that they had then."""
+        """The run's input files, with the paths that they had when the run was made."""
         return [record.file for record in (*self.record.inputs, *self.record.other_inputs)]
 
     @property
@@ -64,7 +67,7 @@ class Tables:
         return list(self._contents)
 
     def is_stored_like(self, other: "Tables", name: str) -> bool:
-        """Return whether two runs' files of one table have the very same bytes."""
+        """Return whether the table called `name` is byte for byte the same in this run and in `other`."""
         return self._contents.get(name) == other._contents.get(name)
 
     def n_rows(self, name: str) -> int:
@@ -135,8 +138,8 @@ def _matching_rows(
 ) -> Iterator[pa.Table]:
     """Yield the rows of one Parquet row group that match `where`, as one table, or nothing if none match.
 
-    `where` is a column's name and the values to keep, with None for any value but null. If `where` itself is
-    None, all rows match. The other columns are read only if some row matches.
+    `where=("trial", ["a", "b"])` keeps the rows whose trial is "a" or "b". `where=("error", None)` keeps the
+    rows whose error is not null. `where=None` keeps all rows. `columns` are read only if some row matches.
     """
     if where is None:
         yield file.read_row_group(group, columns, use_threads=False)
