@@ -1,6 +1,6 @@
 """This module checks score matrices, and infers which axis is the head and if they hold probabilities.
 
-A setting that the user has stated is never overridden. Any other is inferred by the rules in docs/inputs.md,
+A setting that the user has stated is never overridden. Any other is inferred by the rules in this module,
 or else an error asks the user for it. An ambiguous matrix may be read in the way that the input's other
 matrices indicate. An unambiguous matrix is never reinterpreted because of the others.
 """

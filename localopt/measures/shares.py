@@ -14,7 +14,8 @@ TAIL = 0.025
 CURVE_TAIL = TAIL / 2
 """The allowed chance of missing on each side, for a confidence interval on hill climbing's success rate.
 
-It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once.
+It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once. As a
+result, it takes 437 sentences to show a rate of 99%, since 0.99 ** 437 is just below 0.0125.
 """
 
 

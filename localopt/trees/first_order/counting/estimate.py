@@ -175,7 +175,7 @@ def _whole(sample: _EstimateSample, bound: float) -> Count:
     """Return the mean of several estimates of a number of local optima, with its 95% interval.
 
     Both are clipped to the range from 1 to `bound`. There is at least one optimum, since the best tree is
-    one.
+    one. This clipping is the estimate's only bias, and it affects only counts very near either end.
     """
     values = sample.values
     mean, alive = float(values.mean()), values[values > 0]
