@@ -44,11 +44,11 @@ class Answers(NamedTuple):
     times: np.ndarray = _ONCE
     """How often the decoder produced each distinct output, such as the number of climbs that ended there."""
     are_trees: bool = True
-    """Whether the decoder's outputs are trees. Giving each word its best head may make cycles instead."""
+    """Whether a decoder's outputs are valid trees. Greedily chosen heads, for example, may form a cycle."""
 
 
 NOT_DECODED = Answers(np.empty((0, 0), np.int64), np.empty(0, np.int64), False)
-"""The placeholder for a sentence to which a decoder does not apply. All its metrics are NaN."""
+"""The empty list of outputs for a sentence that a decoder could not be run on. Its metrics are NaN."""
 
 
 class Gold(NamedTuple):
@@ -69,9 +69,10 @@ UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
 
 
 def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
-    """Wrap `tree` as a decoder's only output for the sentence `problem`.
+    """Return an `Answers` record which says that a decoder produced just `tree` for a sentence.
 
-    If `tree` is None, the output is a row in which no word has a head.
+    `problem` holds the sentence's scores. If `tree` is None, the record has one output in which no word has a
+    head.
     """
     if tree is None:
         return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
@@ -79,7 +80,7 @@ def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
 
 
 def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
-    """Climb from `restarts` random trees, and return the optima reached as a decoder's outputs."""
+    """Climb from `restarts` random trees, and return the optima reached and how often, the best first."""
     if problem.best_tree is None:
         return one_answer(problem, None)
     climbs = problem.ranked_climbs(restarts)
@@ -208,12 +209,13 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Average each metric, such as UAS, over the trees that a decoder returned for each sentence.
+    """Compute each sentence's weighted means of metrics, such as UAS, over the trees that a decoder returned.
 
-    Each row of `weights` is one way to weight those trees, and the results are written into
-    `means[metric, row of weights, sentence]`. `below_best` and `below_gold` say how far each tree scores
-    below the best tree and the gold tree. `verdicts` is scratch space for one tree's metrics.
+    Several weightings are handled at once: `weights[k, t]` is the weight of tree t in weighting k. The
+    results are written to `means[metric, k, sentence]`.
     """
+    # `below_best` and `below_gold` say how far each tree scores below the best tree and the gold tree.
+    # `verdicts` is scratch space for one tree's metrics.
     last = 0
     for sentence in range(len(n_answers)):
         first, last = last, last + n_answers[sentence]

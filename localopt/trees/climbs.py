@@ -31,7 +31,7 @@ class Climbs(NamedTuple):
     sorted from the highest score down.
     """
     times: np.ndarray
-    """How many climbs ended in each of the optima."""
+    """For each distinct local optimum that was reached, the number of climbs that ended there."""
 
     @property
     def shares(self) -> np.ndarray:
@@ -122,7 +122,7 @@ class Terrain(NamedTuple):
     It returns a boolean array indexed by `[i, head]`.
     """
     tolerance: Tolerance
-    """How much two trees' scores beyond their arcs may differ by rounding alone, and still count as a tie."""
+    """The rounding error allowed in a tree's higher-order score. Scores that differ by less count as tied."""
 
 
 class CircleGuard:
@@ -183,8 +183,8 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
     """Give word `words[row]` of each tree `trees[row]` its best legal head, in place.
 
-    `extras[row]` is the part of that tree's score beyond its arcs, or NaN if not yet known, and is updated
-    too. BadSentence is raised if the scoring function now gives the same tree a different score.
+    `extras[row]` caches the tree's higher-order score, which is its total minus its arc scores. The entry is
+    NaN if not yet known, and is updated too. Raise BadSentence if scoring a tree again contradicts the cache.
     """
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
@@ -239,18 +239,13 @@ def _choose_heads(
 ) -> tuple[int, float]:
     """Give word `words[row]` of each tree its best legal head, in place. A tie goes to the lower head.
 
-    The candidates are the pairs `(row, head)` for which `legal` is True, in row-major order. A tree's *extra
-    score* is its score minus the sum of its arcs.
-
-    Args:
-        extras: The extra score of each tree, or NaN if it is not yet known. It is updated.
-        scores: The extra score of each candidate.
-        margins: For each candidate, the difference in score that still counts as a tie.
-        limits: For each candidate, how much its score may change when the same tree is scored again.
-
-    Returns:
-        `(-1, 0.0)` normally. If a tree's score changed by more than its limit, the tree's row and new score.
+    A head is legal if `legal[row, head]` is True. Normally, return `(-1, 0.0)`. If a tree's new score
+    contradicts its earlier score, stop and return the tree's row and the new score.
     """
+    # A tree's extra score is its score minus the sum of its arcs. `extras` has it for each tree, or NaN if it
+    # is not yet known, and is updated. The candidates are the legal pairs (row, head), in row-major order.
+    # For each candidate, `scores` has the extra score, `margins` the difference that still counts as a tie,
+    # and `limits` how much the score may change when the same tree is scored again.
     index = -1
     for row in range(len(trees)):
         word, best_head, best_extra, best_margin = words[row], -1, 0.0, 0.0
@@ -300,10 +295,10 @@ def restart_steps(restarts: int) -> list[int]:
 
 
 def chance_to_miss(n_climbs: int, n_wanted: np.ndarray, restarts: np.ndarray | int) -> np.ndarray:
-    """Return the chance that a random subset of some climbs includes none of the wanted climbs.
+    """Return the chance that `restarts` climbs, picked at random from `n_climbs`, include no success.
 
-    There are `n_climbs` climbs, of which `n_wanted` are wanted, for example because they found the best tree.
-    The subset has `restarts` climbs, drawn without replacement.
+    `n_wanted` of the `n_climbs` climbs are successes, for example because they found the best tree. The
+    climbs are picked without replacement.
     """
     gammaln = scipy.special.gammaln
     others = n_climbs - np.asarray(n_wanted, float)

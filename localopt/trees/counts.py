@@ -18,16 +18,16 @@ EXACT, ESTIMATED, AT_LEAST = "exact", "estimated", "at_least"
 
 
 class Budget(NamedTuple):
-    """The limit on the work of counting local optima exactly, and the settings for estimating beyond it."""
+    """The settings for counting local optima: a limit on exact work, and how to estimate past that limit."""
 
     max_states: int = DEFAULT_MAX_STATES
-    """The most subproblems, such as graphs with contracted cycles, that counting optima exactly may visit.
+    """The limit on the work of counting local optima exactly, as a number of subproblems visited.
 
-    A sentence's local optima are split into disjoint sets that are counted separately, and the limit applies
-    to each set.
+    A subproblem is, for example, a graph with some cycles contracted. A sentence's optima are split into
+    disjoint sets, and the limit applies to each set separately.
     """
     precision: float = DEFAULT_PRECISION
-    """The relative half-width that the 95% interval of an estimated number of optima aims at: 0.02 is ±2%."""
+    """The target precision when the number of optima is estimated: 0.02 asks for a 95% interval of ±2%."""
     seed: int = 0
 
 
@@ -88,12 +88,13 @@ class SentenceCount(Count):
         low, high: The ends of an estimate's 95% interval. `high` is raised to cover rare optima that the
             estimate may have missed. For an exact number, both equal `value`. For a lower bound, `low` equals
             `value` and `high` is infinite.
-        branches: A dict with the `Count` of each disjoint set of optima, called a *branch*. The optima of a
-            branch agree on one word, which is its key (the column `entry_word` in a run's table of branches).
-            For first-order scores, take the first cycle that forms when every word takes its best head: the
-            key is the word of that cycle whose head in the optimum lies outside the cycle. With a single
-            root, the key is the root's child instead, and among projective trees it is the root's last child.
-            Beyond first order, it is the first word's head. If the optima are not divided, the only key is 0.
+        branches: A dict from a word's index to the `Count` of one disjoint set of optima, called a *branch*.
+            For first-order scores with a single root, `branches[3]` counts the optima in which word 3 is the
+            root's child. For first-order projective trees, the key is the root's last child. In other
+            first-order models, giving every word its best head may form cycles. The key is then the word of
+            the first cycle that takes a head outside it. Beyond first order, the key is the first word's
+            head. If the optima are not divided, the only key is 0. A run's table of branches has the key in
+            the column `entry_word`.
     """
 
     branches: dict[int, Count]
@@ -107,16 +108,16 @@ class BranchCount(NamedTuple):
 
     total: Count
     rows: dict[int, Count]
-    """The number of local optima in this set, broken down further by a word, or empty if it is not.
+    """An optional breakdown of some local optima: a dict from a word's index to a number of optima.
 
-    With a single root, for example, `rows[3]` is the number of these optima in which word 3 is the root's
-    child. Each key becomes a row of the sentence's breakdown in the results. If the dict is empty, the whole
-    set becomes one row.
+    With a single root, for example, `rows[3]` counts the optima in which word 3 is the root's child. Each key
+    gets its own row in the table of results. An empty dict means that these optima share one row.
     """
     states: int
-    """The smallest value of the work limit `max_states` with which these optima are counted exactly.
+    """The work needed to count one subset of a sentence's local optima exactly, in subproblems visited.
 
-    It is meaningful only if they were counted exactly.
+    It is the lowest value of the setting `max_states` that suffices. It is meaningless if the subset was not
+    counted exactly.
     """
 
 
@@ -132,9 +133,16 @@ class QuickCounts(NamedTuple):
     totals: np.ndarray
     """Each sentence's number of local optima, or NaN if counting took too much work or reached 2^53."""
     states: np.ndarray
-    """For each sentence, the smallest work limit `max_states` with which its optima are counted exactly."""
+    """For each sentence, the work needed to count its local optima exactly, in subproblems visited.
+
+    It is the lowest value of the setting `max_states` that suffices.
+    """
     starts: np.ndarray
-    """Offsets into the flat arrays `entry_words` and `counts`: sentence i has `starts[i]:starts[i + 1]`."""
+    """Where each sentence's data begins in the flat arrays that break down its number of local optima.
+
+    Those arrays are the fields `entry_words` and `counts`. Sentence i has the slice
+    `starts[i]:starts[i + 1]`.
+    """
     entry_words: np.ndarray
     counts: np.ndarray
 

@@ -14,17 +14,17 @@ from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
 _SUM_BITS = 13
-"""The spare bits in each digit of an arc score that is stored exactly, as several int64 digits.
+"""The number of bits left unused in each int64 digit, when a score is stored as a multi-digit integer.
 
-They let the arc scores of a few trees be added or subtracted digit by digit, without carrying.
+This headroom lets the scores of a few trees be added or subtracted digit by digit, without carrying.
 """
 
 _ROUNDING = 2.0**-52
 _HUGE = 2.0**40
-"""The magnitude of score from which the difference between two trees' scores is computed exactly.
+"""The magnitude above which a score is so large that differences between trees need exact arithmetic.
 
-With smaller scores, a tiny relative difference is taken for a rounding error and becomes 0. With scores this
-large, that rule would hide real differences.
+Normally, a difference that is tiny relative to the scores is taken for a rounding error and set to 0. With
+scores this large, that rule would hide real differences.
 """
 
 
@@ -174,10 +174,10 @@ def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @kernel
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
-    """Set to 0 each entry of `sums` that is small enough to be only a rounding error.
+    """Set to 0 each score difference in `sums` that is small enough to be only a rounding error.
 
-    `sums[row]` must be the sum of `best - terms[row]`. Return True, or False if `best` or `terms` has a value
-    so large that real differences could be mistaken for rounding errors.
+    `sums[row]` must equal `(best - terms[row]).sum()`. Return whether the cleaned `sums` can be trusted. They
+    cannot if some input is so large that real differences would look like rounding errors.
     """
     for row in range(len(terms)):
         size = 0.0

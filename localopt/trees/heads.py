@@ -127,9 +127,9 @@ def path_between(tree: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
     """Return a series of trees that leads from `tree` to `target`, changing one head at a time.
 
     The words of `tree` are taken bottom-up, and each step gives the next word its head in `target`. In this
-    order, no step can create a cycle. That is Lemma 1 in the proof that n words have at most 2^(n-1) local
-    optima.
+    order, no step can create a cycle.
     """
+    # This is Lemma 1 in the proof that n words have at most 2^(n-1) local optima.
     path = [tree]
     for word in _bottom_up(tree):
         path.append(path[-1].copy())

@@ -37,10 +37,13 @@ ARCS = "arcs"
 """The key of the arc scores in a sentence's dict of score arrays. Every sentence has this array."""
 
 FIRST_WORD = 1
-"""The index of the first word. By default, numbers of local optima are broken down by this word's head."""
+"""The index of a sentence's first word, since index 0 is the root.
+
+By default, the local optima are grouped by this word's head, and the size of each group is reported.
+"""
 
 MAX_SAMPLES = 100_000_000
-"""The most local optima that a user may ask to have drawn from one sentence."""
+"""The largest sample size that a user may ask for when sampling a sentence's local optima."""
 
 CLIMBS_PAST_THE_BUDGET = 1000
 """How many climbs from random trees are made when a sentence is too large to search exactly.
@@ -55,9 +58,10 @@ _TREES_THAT_SHOW_ROUNDING = 32
 """How many random trees are scored repeatedly, to measure a scoring function's rounding error."""
 
 Join = Callable[[Mapping[int, BranchCount]], SentenceCount]
-"""A function that adds up the numbers of local optima in disjoint sets of one sentence's optima.
+"""The type of a function that adds up partial counts to get a sentence's number of local optima.
 
-It takes a dict from each set's id to the set's count, and returns the count for the whole sentence.
+The optima are split into disjoint sets, which are counted separately. The function takes a dict from each
+set's id to its number of optima.
 """
 
 
@@ -74,9 +78,9 @@ class Axes(NamedTuple):
     indices.
     """
     rising: tuple[str, str] | None = None
-    """The names of two axes whose indices must be in order, such as a left and a right sibling.
+    """The names of two axes of a score array whose indices must increase, or None if there are none.
 
-    In every entry that a tree can use, the index on the first axis is lower than the index on the second.
+    For example, ("left", "right") says that `siblings[head, left, right]` is used only if left < right.
     """
 
 
@@ -84,7 +88,7 @@ class Best(NamedTuple):
     """The highest-scoring tree that was found for a sentence, and whether it is proved to be the best."""
 
     tree: np.ndarray | None
-    """The best tree found, which is a local optimum, or None if the allowed arcs hold no tree."""
+    """The best tree found, which is a local optimum, or None if the allowed arcs form no tree."""
     upper_bound: float | None = None
     """A score that no tree exceeds, or None if the tree that was found is proved to be the best."""
 
@@ -131,15 +135,16 @@ class Problem(ABC):
     order: ClassVar[int | None] = None
     """The model's order: 1 if it scores single arcs, 2 if it also scores pairs of arcs, None if unknown."""
     axes: ClassVar[Mapping[str, Axes]] = {}
-    """The score arrays that this model needs besides the arc scores, as a dict from name to axes.
+    """A dict that describes the axes of each higher-order score array of this model, keyed by array name.
 
-    A second-order model, for example, needs an array of sibling scores.
+    In a second-order model, for example, the array "siblings" has the axes (head, left, right).
     """
     max_words: ClassVar[int] = MAX_WORDS
     has_bound: ClassVar[bool] = False
-    """Whether results compare this model's number of local optima for n words with 2^(n-1).
+    """Whether reports should show 2^(n-1) beside the number of local optima of an n-word sentence.
 
-    That is the most optima that a first-order, non-projective model can have.
+    2^(n-1) is the most optima that a first-order, non-projective model can have. For other kinds of model, it
+    is only a point of comparison.
     """
     bound_is_proved: ClassVar[bool] = False
     """Whether it is proved that this model has at most 2^(n-1) local optima for n words.
@@ -180,18 +185,19 @@ class Problem(ABC):
 
     @classmethod
     def takes(cls, arrays: Collection[str], has_function: bool, rules: Rules) -> bool:
-        """Return whether this class handles sentences with these inputs, under these rules.
+        """Return whether this class implements the kind of model that the arguments describe.
 
-        `arrays` has the names of the score arrays other than the arcs. `has_function` says whether the user
-        gave a function that scores whole trees.
+        `arrays` names the model's higher-order score arrays, such as "siblings". `has_function` says whether
+        the user gave a function that scores whole trees. `rules` has settings such as `projective`.
         """
         return not has_function and set(arrays) == set(cls.axes)
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """Return n - 1 for each sentence length n: log2 of the bound of 2^(n-1) on the number of optima.
+        """Return n - 1 for each sentence length n. This is log2 of 2^(n-1), the most optima at first order.
 
-        The result is NaN if that bound is not used for this model, or if the length is out of range.
+        The result is NaN for an unsupported length. It is also NaN if this kind of model does not compare its
+        number of local optima with 2^(n-1).
         """
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
@@ -201,7 +207,10 @@ class Problem(ABC):
 
     @property
     def bound(self) -> float:
-        """The bound 2^(n-1) on the number of local optima of n words, or NaN if unused by this model."""
+        """2^(n-1), the most local optima that n words can have under first-order, non-projective scores.
+
+        It is NaN if this kind of model does not compare its number of optima with that bound.
+        """
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 
     # Scores and moves.
@@ -212,7 +221,7 @@ class Problem(ABC):
 
     @functools.cached_property
     def tolerance(self) -> Tolerance:
-        """How much two trees' scores beyond their arcs may differ by rounding alone, and still tie.
+        """The rounding error allowed in a tree's higher-order score. A smaller difference counts as a tie.
 
         It is 0 for the built-in models, which add their scores exactly. The sentence must have at least one
         allowed tree.
@@ -279,13 +288,14 @@ class Problem(ABC):
     def _tolerant_gaps(
         self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """Return how far each tree scores below the first tree, treating rounding errors as ties.
+        """Return how far each later tree scores below the first tree, treating rounding errors as ties.
 
-        Each row of `terms` stands for a tree. It holds the tree's arc scores, and in the last column the rest
-        of the tree's score. That rest may have rounding errors, so it is ignored where two trees agree on it
-        within `self.tolerance`. Otherwise a gap within the tolerance becomes 0. `subtract(row, rows)` must
+        Each row of `terms` holds the numbers that add up to one tree's score. `subtract(row, rows)` must
         return the sum of `row` minus the sum of each of `rows`.
         """
+        # A row has the tree's arc scores, and in the last column the rest of its score. That rest may have
+        # rounding errors, so it is ignored where two trees agree on it within the tolerance. Otherwise a gap
+        # within the tolerance becomes 0.
         best, others = terms[0], terms[1:]
         if self.tolerance == NO_TOLERANCE:
             return subtract(best, others)
@@ -346,7 +356,7 @@ class Problem(ABC):
         return np.asarray(trees[(ends == trees).all(axis=1)])
 
     def climb(self, start: np.ndarray) -> np.ndarray:
-        """Return the local optimum that changes of one head at a time lead to from the tree `start`."""
+        """Hill-climb from the tree `start`, changing one head at a time, and return the optimum reached."""
         trees = start.astype(np.int64)[None]
         self.climb_all(trees)
         return np.asarray(trees[0])
@@ -421,11 +431,12 @@ class Problem(ABC):
         return int(climbs.times[self.gaps(best, climbs.ends) <= 0].sum()) / int(climbs.times.sum())
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Return the distinct optima that a fixed number of climbs from random trees reach.
+        """Climb from a fixed number of random trees, and return the distinct local optima reached.
 
-        The sentence must have a tree. If no random tree can be drawn, there is just one climb, from the tree
-        with the highest sum of arc scores. With `root_moves`, a climb may also replace the root's only child.
+        With `root_moves`, a climb may also replace the root's only child by another word. The sentence must
+        have at least one allowed tree.
         """
+        # If no random tree can be sampled, make just one climb, from the tree with the best sum of arcs.
         climbs = self._climbs_with(CLIMBS_PAST_THE_BUDGET, root_moves and self.rules.single_root)
         return climbs.ends if climbs else self.climb(self.space.best_by_arcs())[None]
 
@@ -463,26 +474,26 @@ class Problem(ABC):
 
     @classmethod
     def count_quickly(cls, problems: Sequence["Problem"]) -> QuickCounts | None:
-        """Count the local optima of many sentences in one call, with only a little work for each.
+        """Count the local optima of many sentences in one call, giving up on any that needs much work.
 
-        A sentence that needs more work gets a total of NaN. All `problems` must have equal `rules`. The
-        result is None if this kind of model has no such shortcut.
+        Such a sentence gets NaN as its number of optima. All `problems` must have the same settings. Return
+        None if this kind of model cannot count in bulk.
         """
         return None
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """Split the local optima into disjoint sets, and return a function that counts each set.
+        """Split the job of counting the sentence's local optima into tasks that can run on separate workers.
 
-        The dict's keys are the sets' ids. The functions can be pickled and run on other workers. By default
-        there is one set, with all the optima.
+        Return a dict from task id to a picklable function. Each function counts a disjoint subset of the
+        optima. By default there is one task, which counts them all.
         """
         return {0: self._count_whole}
 
     def join(self) -> Join:
-        """Return a function that adds up the separately counted sets of this sentence's local optima.
+        """Return a function that adds up partial counts to get this sentence's number of local optima.
 
-        The function takes a dict from each set's id to its count. It is pickled and sent between processes,
-        so it must not hold on to the sentence's scores.
+        The optima are split into disjoint sets, and the function takes a dict from each set's id to its
+        count. The function is sent between processes, so it must not hold on to the sentence's scores.
         """
         return add_branches
 
@@ -492,16 +503,16 @@ class Problem(ABC):
 
     @property
     def _states_for_listing(self) -> float:
-        """The smallest work limit `max_states` that allows counting the optima by testing every tree.
+        """The cost of finding the local optima by testing every tree: the number of trees per word.
 
-        It is the number of trees divided by the number of words, n. That is because the limit applies to each
-        of n sets of trees, one for each head of the first word.
+        This cost is compared with `max_states`, the user's limit on work.
         """
+        # The limit applies separately to each of n sets of trees, one for each head of the first word.
         return self.space.n_trees / self.n_words if self.space.has_tree else 0
 
     @property
     def _can_be_listed(self) -> bool:
-        """Whether there are few enough trees to test each for being an optimum, under `max_states`."""
+        """Whether testing every tree for being a local optimum fits within the user's limit on work."""
         return self._states_for_listing <= self.rules.budget.max_states
 
     @functools.cached_property
@@ -551,7 +562,7 @@ class Problem(ABC):
 
     @property
     def knows_every_optimum(self) -> bool:
-        """Whether all the sentence's local optima can be listed by score, and not just those found so far."""
+        """Whether a list of this sentence's local optima, ranked by score, would be sure to miss none."""
         return not self.space.has_tree or self._found_optima[1]
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
@@ -571,7 +582,7 @@ class Problem(ABC):
         return Sample(trees[self._random_state().randint(len(trees), size=size)], are_all)
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """Return the known local optima, or a random subset of size `samples` if there are more than that.
+        """Return the local optima that were found, or just `samples` of them at random if there are more.
 
         The sentence must have at least one allowed tree.
         """
@@ -621,10 +632,11 @@ def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
-    """Add up the numbers of local optima in disjoint sets (`pieces`) of one sentence's optima.
+    """Add up partial counts to get a sentence's number of local optima, and keep the breakdown.
 
-    The result also keeps a breakdown, in its dict `branches`. A piece appears there under its key in
-    `pieces`, unless the piece has a finer breakdown in its own `rows`, which is then used instead.
+    Each value of `pieces` counts a disjoint subset of the optima. The result's dict `branches` lists these
+    counts under the same keys. A piece that has a finer breakdown of its own contributes those entries
+    instead.
     """
     rows: dict[int, Count] = {}
     for number, piece in sorted(pieces.items()):

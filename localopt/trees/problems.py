@@ -23,10 +23,10 @@ PROBLEMS: list[type[Problem]] = [
 
 
 def choose_problem(arrays: Collection[str], has_function: bool, rules: Rules) -> type[Problem]:
-    """Return the subclass of `Problem` that handles sentences with these inputs, under these rules.
+    """Return the subclass of `Problem` that implements the kind of model that the arguments describe.
 
-    `arrays` has the names of the score arrays other than the arcs. `has_function` says whether the user gave
-    a function that scores whole trees.
+    `arrays` names the model's higher-order score arrays, such as "siblings". `has_function` says whether the
+    user gave a function that scores whole trees. `rules` has settings such as `projective`.
     """
     for kind in PROBLEMS:
         if kind.takes(arrays, has_function, rules):

@@ -19,9 +19,9 @@ from localopt.trees.tolerance import Tolerance
 _CELLS_PER_CALL = 2**20
 """The most entries in an array of candidate trees that is built and scored at once. It limits memory."""
 _ROUNDING = 2.0**-40
-"""The relative size below which the gain from replacing the root's child may be a rounding error.
+"""The threshold below which the score gained by replacing the root's child is recomputed exactly.
 
-The size is relative to the scores that were added and subtracted. A smaller gain is recomputed exactly.
+It is a fraction of the size of the scores involved. A smaller gain may be only a rounding error.
 """
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)
@@ -83,10 +83,10 @@ def _is_better(tree: np.ndarray, other: np.ndarray, gap: Callable[[np.ndarray, n
 
 
 def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    """Return the tree that results from each move that replaces the root's only child.
+    """Apply each of `moves` to a copy of its tree, and return the new trees, one per move.
 
-    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
-    head.
+    A move replaces the root's only child by another word. It is a row of four numbers: (index into `trees`,
+    root's new child, root's old child, old child's new head).
     """
     rows, new_child, old_child, head = moves.T
     moved, places = trees[rows], np.arange(len(moves))
@@ -97,15 +97,13 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 def _extras(
     trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Score the moves that replace the root's only child, counting only the score beyond the arcs.
+    """Return the higher-order scores of trees after and before moves that replace the root's only child.
 
-    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
-    head. `extra_scores` returns each tree's score minus the sum of its arcs, and is None if that is always 0.
-
-    Returns:
-        Three arrays with one value per move: that score after the move, that score before the move, and the
-        largest difference between the two that counts as a tie.
+    The result is three arrays with one value per move: the score after, the score before, and the largest
+    difference that counts as a tie. `extra_scores` computes the higher-order scores, and is None if they are
+    always 0.
     """
+    # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
     if not (extra_scores and len(moves)):
         zeros = np.zeros(len(moves))
         return zeros, zeros, zeros
@@ -124,15 +122,14 @@ def _make_best_moves(
     before: np.ndarray,
     margins: np.ndarray,
 ) -> np.ndarray:
-    """Replace the root's only child in each tree, in place, by the highest-scoring of the tree's `moves`.
+    """Apply to each tree, in place, the best of its `moves`, which replace the root's only child.
 
-    A row of `moves` has the index of a tree, the root's new child, its old child, and the old child's new
-    head. `after` and `before` have the tree's score beyond its arcs, after and before each move. Moves whose
-    gains differ by at most `margins` tie, and the one that leaves the lowest sum of head indices wins.
-
-    Returns:
-        For each tree, whether its score rose: `_GAIN`, `_NO_GAIN`, or `_IN_DOUBT` if rounding hides that.
+    Return a code for each tree: `_GAIN` if its score rose, `_NO_GAIN` if not, and `_IN_DOUBT` if the change
+    is too small to tell from a rounding error.
     """
+    # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
+    # `after` and `before` have the tree's score minus its arcs, after and before each move. Moves whose gains
+    # differ by at most `margins` tie, and the one that leaves the lowest sum of head indices wins.
     outcomes = np.empty(len(trees), np.int64)
     gains, doubts = np.empty(len(moves), arcs.dtype), np.empty(len(moves), arcs.dtype)
     last = 0

@@ -18,10 +18,10 @@ class ScoringFunction(NamedTuple):
     """A user's function that scores whole trees, with its batch size and its tolerance for rounding."""
 
     score: Callable[[np.ndarray, int], np.ndarray]
-    """A function `(trees, batch_size)` that returns the score of each tree, by calling the user's function.
+    """A wrapper around the user's tree-scoring function: `score(trees, batch_size)` scores each tree.
 
-    It gets all the trees and splits them into batches itself. So if the user's function runs in another
-    process, one message can carry all the trees.
+    The wrapper splits the trees into batches itself. So if the user's function runs in another process, one
+    message can carry all the trees.
     """
     batch_size: int = DEFAULT_BATCH_SIZE
     """The most trees that the user's function gets in one call."""
@@ -32,7 +32,7 @@ class ScoringFunction(NamedTuple):
         return self.in_own_precision(trees).astype(np.float64, copy=False)
 
     def in_own_precision(self, trees: np.ndarray) -> np.ndarray:
-        """Return the trees' scores: as float32 if the user's function is no more precise, else as float64."""
+        """Return the trees' scores in float64, or in float32 if the user's function uses 32 or 16 bits."""
         return self.score(trees, self.batch_size) if len(trees) else np.empty(0)
 
 

@@ -104,9 +104,9 @@ class TreeSpace:
     # Many trees.
 
     def draw(self, stream: np.ndarray, trees: np.ndarray) -> bool:
-        """Fill each row of `trees` with a uniformly random allowed tree, and return whether that succeeded.
+        """Fill each row of `trees` with a tree sampled uniformly from the allowed trees.
 
-        It fails if drawing a tree takes too long. `stream` is the random generator's state.
+        Return True, or False if sampling took too long. `stream` is the random generator's state.
         """
         if self._projective:
             eisner.draw_trees(self._chart, stream, trees)

@@ -14,29 +14,30 @@ If the allowed arcs mostly lead away from the root, a walk can take exponentiall
 """
 
 NO_ROOT_CHILD = np.empty(0)
-"""An empty array that stands in for the distribution of the root's only child, if the root may have several.
+"""An empty array that tells the sampler of random trees that the root may have several children.
 
-It is passed to `draw_trees`, which draws random trees, as `root_child_cdf`.
+With a single root, the sampler gets the probability distribution of the root's child in its place.
 """
 
 
 def root_child_chances(ranking: Ranking) -> np.ndarray:
-    """Return the cumulative distribution of the root's child in a uniformly random single-root tree.
+    """Return the cumulative distribution of which word is the root's child, in a random single-root tree.
 
-    Entry m is the chance that the child is one of the words 1 to m. The allowed arcs must form at least one
-    single-root tree.
+    Entry m is the chance that the child is one of the words 1 to m, if all allowed trees are equally likely.
+    `ranking` lists each word's allowed heads, which must permit at least one such tree.
     """
     cumulative = (_trees_by_top_word(ranking) * ranking.root_allowed).cumsum()
     return (cumulative / cumulative[-1]).astype(np.float64)
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """Return a weight for each word, in proportion to the number of allowed trees that are rooted at it.
+    """Return, for each word, a weight proportional to the number of allowed trees with that word at the top.
 
-    These trees span the words alone, without the artificial root. By the Markov chain tree theorem, the
-    weights are the stationary distribution of a random walk from words to their allowed heads. The
-    Grassmann-Taksar-Heyman algorithm computes that distribution without subtraction, and so accurately.
+    These trees span the words alone, without the artificial root. `ranking` lists each word's allowed heads.
     """
+    # By the Markov chain tree theorem, the weights are the stationary distribution of a random walk from
+    # words to their allowed heads. The Grassmann-Taksar-Heyman algorithm computes that distribution without
+    # subtraction, and so accurately.
     n_words = ranking.n_words
     is_listed = ranking.order != NO_HEAD
     if np.count_nonzero(is_listed) == n_words * (n_words - 1):

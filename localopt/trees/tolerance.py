@@ -22,14 +22,14 @@ _MOST_BY_BATCH = 2.0**-12
 A scoring function whose scores change by more is treated as faulty.
 """
 _MOST_BY_CHANCE = 16
-"""How much a tree's score may change when the same batch is scored twice, in assumed rounding errors.
+"""The limit on how much a user's scoring function may vary when it scores the same trees twice.
 
-The assumed relative rounding error is 2^-21 for float32 scores, and 2^-46 for float64. A user's scoring
-function whose scores change by more than this multiple of it is treated as faulty.
+The limit is this many times the usual relative rounding error, which is taken to be 2^-21 in float32 and
+2^-46 in float64. A function that varies by more is treated as faulty.
 """
 
 _OTHER_BATCH_SIZES = (1, 3)
-"""The batch sizes in which some trees are scored again, to see whether their scores depend on the batch."""
+"""The batch sizes that are tried on a user's scoring function, to see if batching changes its scores."""
 _HEADROOM = 8
 """The safety factor for the rounding error of a user's scoring function.
 

@@ -11,7 +11,7 @@ from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
-    """A sentence in which a tree scores the sum of its arcs plus the result of a user's function."""
+    """A sentence whose trees are scored by a user's function, whose result is added to the arc scores."""
 
     name = "tree_scorer"
     version = 3
@@ -46,10 +46,10 @@ class TreeScorerProblem(Problem):
 
     @functools.cached_property
     def _ends_of_all_climbs(self) -> np.ndarray:
-        """The distinct local optima reached by all the climbs on this sentence, whatever their purpose.
+        """The distinct local optima reached by any of the hill climbs on this sentence, one tree per row.
 
-        If the trees are too many to test, both the lower bound on the number of optima and the best tree come
-        from this array. So no reported climb can contradict them by finding more optima, or a better tree.
+        When there are too many trees to test, this array supplies both the best tree and a lower bound on the
+        number of optima. Pooling all climbs keeps these two results consistent with every climb reported.
         """
         made = [self.climbs(self.rules.restarts)] if self.rules.restarts else []
         if self.rules.counts:

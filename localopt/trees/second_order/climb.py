@@ -177,9 +177,10 @@ def _link(climber: Climber, head: int, left: int, child: int) -> None:
 
 @hot_kernel
 def _exact_gain(scores: Scores, climber: Climber, word: int, old_head: int, new_head: int) -> float:
-    """Return a number with exactly the sign of the change in score when a word moves between two heads.
+    """Compare `new_head` with `old_head` as the head of `word`, without any rounding error.
 
-    The number is positive if `new_head` is better than `old_head`, and 0 only if they tie exactly.
+    Return a positive number if the tree scores higher with `new_head`, a negative number if it scores lower,
+    and 0 for an exact tie.
     """
     sums, n_sums = climber.partial_sums, 0
     for head, sign in ((new_head, 1.0), (old_head, -1.0)):

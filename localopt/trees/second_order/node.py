@@ -40,23 +40,26 @@ class Node(NamedTuple):
     heads: np.ndarray
     """For each word, the bit set of the heads that it may still take."""
     possible_children: np.ndarray
-    """For each head, the bit set of the words that may still take it."""
+    """For each head, the bit set of the words that may still become its children in the search for optima."""
     sure_children: np.ndarray
-    """For each head, the bit set of the words for which it is the only candidate head left."""
+    """For each head, the bit set of the words that must be its children, having no other candidate head."""
     above: np.ndarray
     """For each position (a word or the root), the bit set of the positions known to be its ancestors."""
     below: np.ndarray
     """For the root and each word, the bit set of the words that are known to be its descendants."""
     rivals: np.ndarray
-    """For each word, the bit set of the heads that it could move to in some tree."""
+    """For each word, the bit set of all heads that a hill-climbing move could give it, before any pruning."""
     stale_heads: np.ndarray
-    """A one-element array with a bit set: the heads whose score bounds must be recomputed after pruning.
+    """The bit set of the heads whose cached score bounds are out of date, held in a one-element array.
 
-    The bounds, `least_worth` and `most_worth`, are on what attaching a word to the head adds to a tree's
-    score.
+    The search for local optima caches bounds on the score of attaching each word to each head. Ruling out
+    candidate heads can tighten those bounds, so they are then recomputed.
     """
     has_changed: np.ndarray
-    """A one-element flag: nonzero if the current pruning pass has dropped a head or found an ancestor."""
+    """A one-element array that is nonzero if constraint propagation made progress in its current pass.
+
+    Progress means ruling out a candidate head, or learning that one word is an ancestor of another.
+    """
     beaten_by: np.ndarray
     """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
 
@@ -234,9 +237,9 @@ def _right_neighbours(node: Node, word: int, head: int) -> int:
 def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, ancestors: int) -> bool:
     """Return whether `word` is sure to raise the tree's score by moving from `head` to another head, `rival`.
 
-    The gain must hold in every tree that the search node still allows, except trees in which `rival` is a
-    descendant of `word`. `ancestors` is the bit set of the word's known ancestors if it takes `head`. These
-    cannot be its children.
+    `node` holds each word's remaining candidate heads. The gain must hold in every tree built from them,
+    unless the move would make a cycle. `ancestors` is the bit set of the words known to be above `word` when
+    its head is `head`.
     """
     lead = node.least_worth[word, rival] - node.most_worth[word, head]
     # The word has the same children under both heads, so their grandparent scores are compared child by
@@ -289,12 +292,13 @@ def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
 
 @inner
 def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: int) -> bool:
-    """Return whether `word` might still have `head` in a local optimum that the search node allows.
+    """Return False if `word` cannot have `head` in any local optimum, and True if it still might.
 
-    Any head that the word surely prefers to `head` must be a descendant of the word, or the word would move
-    there. So the result is False if such a head is outside `may_be_below`, the bit set of the word's possible
-    descendants. The preferred heads are recorded in `node.beaten_by`.
+    `node` holds each word's remaining candidate heads. `may_be_below` is the bit set of the word's possible
+    descendants.
     """
+    # Any head that the word surely prefers to `head` must be a descendant of the word, or the word would move
+    # there. The preferred heads are recorded in `node.beaten_by`.
     if node.above[word] & node.below[head] or node.most_worth[word, head] == -math.inf:
         return False
     ancestors = node.above[word] | node.above[head] | only(head)
@@ -328,7 +332,7 @@ def _reachable(node: Node, start: int, avoided: int) -> int:
 
 @inner
 def _keep_heads(node: Node, word: int, heads: int) -> bool:
-    """Drop all the word's heads that are not in the bit set `heads`, and return whether any is left."""
+    """Restrict the candidate heads of `word` to the bit set `heads`, and return whether any is left."""
     dropped = node.heads[word] & ~heads
     if dropped:
         node.heads[word] &= heads
@@ -361,9 +365,9 @@ def _put_under(node: Node, uppers: int, lowers: int) -> bool:
 
 @inner
 def _closure(relatives: np.ndarray, vertices: int) -> int:
-    """Return the bit set `vertices` of words, extended by all their known ancestors or all their descendants.
+    """Return the union of the bit set `vertices` and of `relatives[v]` for each of its members v.
 
-    `relatives[v]` is the bit set of the ancestors of word v, or of its descendants, whichever are wanted.
+    `relatives[v]` is a bit set too, such as the known ancestors of word v.
     """
     closure = vertices
     while vertices:

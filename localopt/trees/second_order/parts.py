@@ -30,10 +30,10 @@ For n words, the sibling and the grandparent scores each take 8 (n + 1)^3 bytes,
 length.
 """
 _GIANT = 1e4
-"""The threshold above which a sibling or grandparent score is suspected of being a filler value.
+"""The threshold above which a sibling or grandparent score is suspected of being padding, not a real score.
 
-Such a score is set to 0 if no tree can contain it. Left in place, it would inflate the allowance for rounding
-errors in the search for the best tree, which grows with the highest score.
+Such a score is set to 0 if no tree can use it. The search for the best tree scales its rounding tolerance by
+the highest score, so huge padding would make that search imprecise.
 """
 _LARGEST_SCORE = 1e300
 """The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""
@@ -47,12 +47,11 @@ def length_fault(n_words: int) -> str | None:
 
 
 def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
-    """Return the order of axes of the sibling scores: `stated`, the user's choice, or else the default.
+    """Return the order of the axes of the sibling score array, such as "head-left-right".
 
-    The default is "head-left-right". It applies only if `arcs_layout`, the order of axes of the arc scores,
-    is localopt's own "head-dependent". With any other arc layout the user must state the order, since it
-    cannot be inferred from the scores. Raise InputError if `stated` is then None, or if it is an unknown
-    layout.
+    `stated` is the user's choice, or None. `arcs_layout` is the order of the axes of the arc scores. If that
+    is "head-dependent", None means "head-left-right". Otherwise None raises InputError, since the order
+    cannot be inferred from the scores. An unknown choice also raises InputError.
     """
     choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
     if stated is None and arcs_layout != "head-dependent":
@@ -130,10 +129,10 @@ def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
 
 
 def _is_possible(kind: str, allowed: np.ndarray) -> np.ndarray:
-    """Return a 3-D mask of the sibling or grandparent triples (as `kind` says) that a tree might contain.
+    """Return a 3-D mask of the entries in an array of second-order scores that a tree might use.
 
-    Both arcs of a triple must be in `allowed[head, word]`. Siblings must be in left-to-right order, and a
-    word cannot be its own grandparent.
+    `kind` is "siblings" or "grandparents". Each entry scores a pair of arcs, and `allowed[head, word]` must
+    be True for both. Siblings must be in left-to-right order, and a word cannot be its own grandparent.
     """
     first, second, third = np.ix_(*[np.arange(len(allowed))] * 3)
     if kind == SIBLINGS:
@@ -149,12 +148,12 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
 
 
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
-    """Set to 0 the huge scores in `cube`, an array of sibling or grandparent scores, that no tree can use.
+    """Set to 0 the huge scores that no tree can use, in the array `cube` of sibling or grandparent scores.
 
-    Scores are cleared from the highest down, stopping at the first that some tree contains. The search for
-    the best tree allows for rounding errors in proportion to the highest score, so an unused huge score would
-    make that search needlessly imprecise.
+    The search for the best tree scales its rounding tolerance by the highest score. An unused huge score
+    would make that search needlessly imprecise.
     """
+    # Only the highest score matters, so go from the highest down, and stop at the first that a tree can use.
     giants = np.argwhere(cube > _GIANT)
     for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT], kind="stable")].tolist()):
         if _is_used(kind, entry, allowed, single_root):

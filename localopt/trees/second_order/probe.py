@@ -22,29 +22,32 @@ from localopt.trees.second_order.scores import Scores
 from localopt.trees.second_order.search import copy_memory, descend
 
 _ALWAYS_SEARCHED_WORDS = 11
-"""Up to this many words, the exhaustive search for local optima starts without an estimate of its size.
+"""The longest sentence, in words, that is searched for all local optima without first estimating the cost.
 
 For such short sentences, the estimate would cost about as much as the search itself.
 """
+# There is one search for each head of the first word, each limited to `max_states` nodes. If any of them is
+# predicted to be too large, all are skipped.
 _STAGES = ((8, 50.0), (200, 2.0))
-"""The stages of estimating the size of the search for local optima, as pairs (sample size, factor).
+"""The settings for predicting whether an exhaustive search for local optima is too large to attempt.
 
-A stage samples that many nodes at each level of the search tree. There is one search for each head of the
-first word, limited to `max_states` nodes. If any of them is estimated at more than factor * `max_states`
-nodes, none is started. The first stage is rough, and rejects long sentences at little cost.
+Each pair (sample size, factor) is one prediction, which samples that many nodes per level of the search tree.
+The search is skipped if its predicted size exceeds its limit on nodes by more than the factor. The first
+prediction is rough, and rejects long sentences at little cost.
 """
 
 
 class Probe(NamedTuple):
-    """An estimate of the size of the search for a sentence's second-order optima, made before it starts."""
+    """A prediction of how large the exhaustive search for a sentence's second-order optima would be."""
 
     least_budget: float
-    """The smallest limit on search nodes (`max_states`) at which the search for all optima is worth starting.
+    """The lowest limit on search nodes under which the exhaustive search for optima would be attempted.
 
-    It is inf if the sentence is too long to search at all.
+    If the user's limit, `max_states`, is lower, the search is skipped as hopeless. The value is inf if the
+    sentence is too long to search at all.
     """
     nodes: float
-    """The estimated number of nodes in the whole search tree, or 0 if no estimate was made."""
+    """The predicted number of nodes in the exhaustive search for optima, or 0 if no prediction was made."""
 
 
 def probe(scores: Scores, max_states: int) -> Probe:
@@ -111,13 +114,13 @@ def _descend_all(
     heads: np.ndarray,
     head_sets: np.ndarray,
 ) -> None:
-    """Advance each of a sample of search nodes by one level, by attaching `words[i]` to `heads[i]` in node i.
+    """Take one step down the search for local optima from each of several saved search nodes, in place.
 
-    The arrays are updated in place. `memories[i]`, the saved contents of node i, becomes the new node.
-    `words[i]` becomes the next word to attach, and `head_sets[i]` the bit set of that word's candidate heads.
-    If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
-    `words[i]` changes, to 0. `node` is scratch space.
+    `memories[i]` holds node i, and the step attaches `words[i]` to `heads[i]`. Afterwards, `words[i]` is the
+    next word to attach, and `head_sets[i]` is the bit set of its candidate heads.
     """
+    # If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
+    # `words[i]` changes, to 0. `node` is scratch space.
     for row in range(len(memories)):
         words[row] = descend(scores, node, memories[row], words[row], heads[row])
         if words[row] > 0:

@@ -27,11 +27,11 @@ _CELLS_PER_CALL = 10**8
 It is in rough units of work: one climb in a sentence of n words counts as n^3 units.
 """
 _CLIMBS_BEFORE_A_PROOF = 10
-"""The number of climbs from random trees that give the exact search for the best tree a good start."""
+"""How many climbs from random trees are made to find a good initial tree for dual decomposition."""
 
 
 _UNLIMITED = 2**62
-"""A limit on the nodes visited in the search for optima that is never reached, but fits in an int64."""
+"""A stand-in for "no limit" on the number of search nodes to visit. Unlike inf, it fits in an int64."""
 
 
 class PartScores(Problem):
@@ -111,7 +111,7 @@ class SecondOrderProblem(PartScores):
 
     @property
     def _is_hopeless(self) -> bool:
-        """Whether the search for all optima is expected to far exceed its node limit, and is skipped."""
+        """Whether to skip the exhaustive search for optima, because it is predicted to be far too large."""
         return self._probe.least_budget > self.rules.budget.max_states
 
     def _search(self, head: int, max_nodes: int) -> BranchSearch:
@@ -119,11 +119,10 @@ class SecondOrderProblem(PartScores):
         return BranchSearch(self.scores, head, min(max_nodes, _UNLIMITED))
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """Split the counting of local optima into independent pieces (branches), by the first word's head.
+        """Return a dict from each possible head of the first word to a function that counts local optima.
 
-        Return a dict from each such head to a function that counts the optima in which the first word has
-        that head. If the exhaustive search is expected to far exceed its limit on nodes, each function
-        returns only a lower bound: the number of such optima that hill climbs found.
+        Each function counts the optima in which the first word has that head. If exhaustive search is
+        predicted to be far too large, the function returns a lower bound: the number that hill climbs found.
         """
         heads = self.heads_of_the_first_word()
         if not self.space.has_tree:
@@ -137,10 +136,11 @@ class SecondOrderProblem(PartScores):
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
         """Count the local optima in which the first word has this head, by an exhaustive search.
 
-        If the search hits its limit on nodes, the result is a lower bound: the number of distinct optima
-        found by the search or by hill climbs. The result also reports how many nodes were needed. That figure
-        is at least `least_budget`, because under a lower limit the search would not have been started.
+        If the search hits its limit on nodes, return a lower bound: the number of distinct optima found by
+        the search or by hill climbs. The result also has the number of nodes needed, which is reported as at
+        least `least_budget`.
         """
+        # Under a limit below `least_budget`, the search would have been skipped as too large.
         search = self._search(head, self.rules.budget.max_states)
         seen = [optima.astype(np.uint8) for optima in search.steps()]
         states = max(search.nodes, least_budget)

@@ -31,17 +31,17 @@ from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
 
 _TOLERANCE = 1e-8
-"""The tolerance for accepting a tree as the best, as a fraction of a typical sibling or grandparent score.
+"""How close a tree's score must be to dual decomposition's upper bound, for the tree to count as optimal.
 
-Dual decomposition gives an upper bound on all trees' scores. A tree is accepted if that bound exceeds its
-score by no more than this tolerance plus the bound's rounding error.
+The unit is the size of a typical sibling or grandparent score. The bound's rounding error is allowed on top
+of this.
 """
 
 _MOST_ROUNDING = 1e-4
-"""The largest rounding error that is ignored in the upper bound from dual decomposition.
+"""The largest rounding error that dual decomposition forgives when it certifies a tree as optimal.
 
-It is a fraction of a typical sibling or grandparent score. If the error may be larger, a tree is accepted as
-the best only if its score is at least the bound plus the possible error.
+The unit is the size of a typical sibling or grandparent score. If the error may be larger, the tree's score
+must reach the upper bound plus the possible error.
 """
 
 _MOMENTUM = 0.7
@@ -55,16 +55,17 @@ Most Lagrange multipliers then stay unchanged in an iteration, so most subproble
 _ROUNDS_PER_LOOK = 100
 """The number of iterations of dual decomposition between checks that its upper bound is still falling."""
 _STALLED = 0.7
-"""The threshold at which dual decomposition counts as stalled, so that branch and bound splits on an arc.
+"""The factor by which dual decomposition must shrink its duality gap between two periodic checks.
 
-The gap is the upper bound minus the score of the best tree found. Progress has stalled if the gap is still at
-least this fraction of what it was at the previous periodic check.
+The gap is the upper bound minus the best score found. If it shrinks more slowly, the iterations stop, and
+branch and bound splits the problem on an arc.
 """
 
 _FULL_ROUNDS_UP_TO = 60
-"""The most words for which dual decomposition gets its full allowance of `max_rounds` iterations.
+"""The sentence length, in words, above which dual decomposition is allowed fewer iterations.
 
-Iterations cost more in a longer sentence, so one of n words gets `max_rounds` * (this length / n)^4.
+Iterations cost more in a longer sentence. So for n words, the user's limit on iterations is multiplied by
+(this length / n)^4.
 """
 
 _CELLS_PER_CALL = 2 * 10**9
@@ -101,25 +102,28 @@ class _ProofNode(NamedTuple):
     `as_own_head[head, word]` is the share of the arc's score that `word` earns by picking `head`.
     """
     child_step: np.ndarray
-    """For each arc, the latest subgradient step, kept for momentum in dual decomposition.
+    """The previous subgradient step for each arc's Lagrange multiplier, kept for momentum.
 
-    The step is for the Lagrange multiplier that a head earns by picking the word as its child.
+    In dual decomposition, an arc has two multipliers. This array is for the one in the subproblem where a
+    head picks its children.
     """
     own_head_step: np.ndarray
-    """For each arc, the latest subgradient step, kept for momentum in dual decomposition.
+    """The previous subgradient step for each arc's Lagrange multiplier, kept for momentum.
 
-    The step is for the Lagrange multiplier that a word earns by picking its head.
+    In dual decomposition, an arc has two multipliers. This array is for the one in the subproblem where a
+    word picks its head.
     """
     votes: np.ndarray
-    """For each arc, the fraction of the three subproblems that chose it, averaged over recent rounds.
+    """For each arc, the fraction of dual decomposition's subproblems that chose it in recent iterations.
 
-    The subproblems of dual decomposition are the spanning tree, the head's choice of children, and the word's
+    Three subproblems can choose an arc: the spanning tree, the head's choice of children, and the word's
     choice of a head. A value near one half marks an arc on which they disagree.
     """
     row_bound: np.ndarray
-    """`row_bound[g, h]` is an upper bound on the score of the best sequence of children for h, under head g.
+    """Cached upper bounds for the subproblems of dual decomposition in which a word picks its children.
 
-    In dual decomposition, a sequence scores its Lagrange multipliers plus its sibling and grandparent scores.
+    `row_bound[g, h]` bounds the best score that word h can get from its children if its own head is g. That
+    score sums the children's Lagrange multipliers, sibling scores and grandparent scores.
     """
     bound: np.ndarray
     """An array of one number: an upper bound on the score of every tree made of the node's allowed arcs."""
@@ -131,20 +135,22 @@ class _ProofSearch(NamedTuple):
     arcs: np.ndarray
     """The arc scores, shifted so that none is above 0. Every tree's score shifts by the same constant."""
     pair_promise: np.ndarray
-    """`pair_promise[head, word]` bounds the rise in sibling scores when `word` is attached to `head`."""
+    """An upper bound on how much a tree's sibling scores rise when an arc is added, as `[head, word]`."""
     best_tree: np.ndarray
+    # The offset arises because the tree is scored with the shifted scores in `arcs`.
     best_score: np.ndarray
-    """An array of one number: the score of the best tree found so far, using the shifted scores in `arcs`."""
+    """The score of the best tree found so far, up to a constant offset, held in a one-element array."""
     typical_part: float
     """The size of a typical sibling or grandparent score, capped at the size of a typical arc score.
 
     It sets the scale of the numerical tolerances for accepting a tree as the best.
     """
+    # Very negative scores do not affect this scale of rounding errors, which is safe because the
+    # maximizations never pick them.
     most_gain: float
     """An upper bound on the sum of the sibling and grandparent scores of any tree.
 
-    It also serves as a scale for rounding errors. Very negative scores do not affect it, which is safe
-    because the maximizations never pick them.
+    It is also used to estimate the size of rounding errors.
     """
 
 
@@ -263,25 +269,25 @@ def _divided(node: _ProofNode) -> list[_ProofNode]:
 
 
 class _Choices(NamedTuple):
-    """The children and the head that each word's subproblem chose in the latest dual decomposition step.
+    """The latest solutions of dual decomposition's subproblems, in which each word picks a head and children.
 
-    `candidates`, `worth_up_to` and `previous` are scratch space for the Viterbi search over one head's
-    children.
+    It also holds scratch arrays for the Viterbi search that picks the children.
     """
 
     children: np.ndarray
-    """`children[head, word]` is True if the dual decomposition subproblem of `head` picked that child."""
+    """`children[head, word]` is True if `head` picked that child in the latest dual decomposition step."""
     own_head: np.ndarray
     """For each word, the head that its dual decomposition subproblem picked, or -1 if none is picked yet."""
     is_exact: np.ndarray
-    """`is_exact[g, h]` says whether the cached score of the best children for h, under head g, is up to date.
+    """Whether each cached score of a dual decomposition subproblem is exact, and not just an upper bound.
 
-    The cache is `_ProofNode.row_bound`. An entry that is out of date is only an upper bound on that score.
+    Entry `[g, h]` is for the subproblem in which word h picks its best children, given that its own head is
+    g. The scores themselves are in `_ProofNode.row_bound`.
     """
     candidates: np.ndarray
     """The candidate children, from left to right, in the Viterbi search for one head's best children."""
     worth_up_to: np.ndarray
-    """For each candidate child, the score of the best sequence of children that ends with it."""
+    """The Viterbi scores for picking a head's children: entry i is the best score if candidate i is last."""
     previous: np.ndarray
     """The Viterbi backpointers: for each candidate child, the index of its best preceding sibling, or -1."""
 
@@ -347,10 +353,10 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 @inner
 def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) -> float:
-    """Write the arc weights of the spanning tree subproblem to `in_tree`, scaled and rounded to integers.
+    """Fill `in_tree` with integer arc weights for the spanning tree subproblem of dual decomposition.
 
-    An arc's weight is its score minus its two Lagrange multipliers. Return an upper bound on the absolute
-    value of any weight or multiplier.
+    An arc's weight is its score minus its Lagrange multipliers, scaled and rounded. Return an upper bound on
+    the magnitude of any unscaled weight or multiplier.
     """
     size, largest = len(search.arcs), search.typical_part
     for head in range(size):
@@ -386,10 +392,11 @@ def _choose_row(
 ) -> float:
     """Solve the dual decomposition subproblem of the word `head`: pick its parent and its children.
 
-    Write the solution to `choices`, and return its score. Each possible parent has a cached upper bound on
-    the score. Only the parent with the highest bound is evaluated exactly, and this repeats until the highest
-    bound is exact. So most parents are never evaluated in an iteration.
+    Write the solution to `choices`, and return its score.
     """
+    # Each possible parent has a cached upper bound on the score. Only the parent with the highest bound is
+    # evaluated exactly, and this repeats until the highest bound is exact. So most parents are never
+    # evaluated in an iteration.
     searched = choices.own_head[head] if choices.is_exact[max(choices.own_head[head], 0), head] else -1
     while True:
         own_head, top = 0, node.row_bound[0, 0] if head == 0 else -np.inf

@@ -18,9 +18,9 @@ _UNIT_ROUNDING = 2.0**-51
 class Scores(NamedTuple):
     """A sentence's arc, sibling and grandparent scores, with precomputed bounds that speed up searches.
 
-    Index 0 is the root. In the place of a sibling, it means "no sibling", and such entries are 0. For
-    example, `siblings[h, 0, w]` is 0, for a first child w. So is `grandparents[0, 0, w]`, for a child w of
-    the root.
+    Index 0 is the root, and also stands for a missing sibling or grandparent, which scores 0. So
+    `siblings[h, 0, w]` is 0, and is used if w is the first child of h. Likewise `grandparents[0, 0, w]` is 0,
+    and is used if w is a child of the root.
     """
 
     arcs: np.ndarray
@@ -28,32 +28,34 @@ class Scores(NamedTuple):
     grandparents: np.ndarray
     single_root: bool
     projective: bool
+    # A computed sum s is off by less than `rounding * (abs(s) + magnitude)`.
     rounding: float
-    """A bound on the relative rounding error in summing the scores that depend on one word's choice of head.
+    """A bound on the relative rounding error in the computed score of attaching one word to a head.
 
-    A computed sum s is off by less than `rounding * (abs(s) + magnitude)`, where the field `magnitude` bounds
-    the absolute values of the sibling and grandparent terms.
+    That score is a float sum of arc, sibling and grandparent terms.
     """
     magnitude: float
-    """A loose upper bound on the summed absolute sibling and grandparent scores that involve any one arc.
+    """A loose upper bound on the total size of the second-order scores that involve any one arc.
 
-    It is used to bound rounding errors, and is 0 only if all sibling and grandparent scores are 0.
+    The total size is the sum of their absolute values, and is used to bound rounding errors. The bound is 0
+    only if all sibling and grandparent scores are 0.
     """
     rivals: np.ndarray
     """`rivals[word]` lists the heads that the word may move to, padded at the end with NO_HEAD.
 
     The heads are sorted by an upper bound on what each can add to the tree's score, highest first.
     """
+    # The i-th most promising head is `rivals[word, i]`.
     promise: np.ndarray
-    """`promise[word, i]` is an upper bound on the score gained by attaching `word` to its i-th possible head.
+    """`promise[word, i]` is an upper bound on the score of attaching `word` to its i-th most promising head.
 
-    That head is `rivals[word, i]`. The bound covers the arc, its grandparent score and the change in sibling
-    scores. It leaves out the scores in which the head is the grandparent of the word's children.
+    The bound covers the arc, its grandparent score and the change in sibling scores. It leaves out the
+    grandparent scores of the word's children.
     """
     child_promise: np.ndarray
-    """`child_promise[word, child]` is the highest `grandparents[g, word, child]` over g, and at least 0."""
+    """The highest grandparent score that each arc can get, or 0 if that is higher, as `[head, dependent]`."""
     pair_promise: np.ndarray
-    """`pair_promise[head, word]` bounds the rise in sibling scores when `word` is attached to `head`."""
+    """An upper bound on how much a tree's sibling scores rise when an arc is added, as `[head, word]`."""
 
 
 @kernel

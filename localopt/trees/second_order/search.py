@@ -19,7 +19,10 @@ from localopt.trees.second_order.node import Node, first_node, narrow, next_word
 from localopt.trees.second_order.scores import Scores
 
 DEAD_END = -1
-"""The value that the search returns in place of the next word to attach, if no local optimum is left."""
+"""The code that a step of the backtracking search returns if no local optimum fits the heads chosen so far.
+
+A step normally returns the index of the next word to attach.
+"""
 
 _NODES_PER_STEP = 2000
 """The compiled search returns to Python after this many nodes, so that Ctrl-C gets through."""
@@ -34,11 +37,11 @@ class _SearchPath(NamedTuple):
     """
 
     memories: np.ndarray
-    """For each depth of the search stack, a flat copy of the search node, to restore on backtracking."""
+    """A snapshot of the search's state at each depth, one per row, to be restored on backtracking."""
     words: np.ndarray
     """For each depth of the stack, the word whose head is being chosen there."""
     heads_left: np.ndarray
-    """For each depth of the stack, the bit set of the heads not yet tried for the word being fixed there."""
+    """For each depth of the search, a bit set: the heads still to be tried for that depth's word."""
     counters: np.ndarray
 
 
@@ -136,12 +139,12 @@ def copy_memory(source: np.ndarray, target: np.ndarray) -> None:
 
 @inner
 def _is_optimum(scores: Scores, node: Node, climber: Climber, tree: np.ndarray) -> bool:
-    """Return whether the tree at a leaf of the search is a local optimum, and write that tree to `tree`.
+    """Return whether the tree at a leaf of the backtracking search is a local optimum.
 
-    At a leaf, `node` has one head left for each word. The search prunes by bounds, which cannot decide near
-    ties, so the tree is checked exactly by climbing from it. If it is not an optimum, `tree` ends up holding
-    the result of that climb.
+    `node` is the leaf, and has one candidate head left for each word. If the result is True, the optimum has
+    been written to `tree`. Otherwise `tree` is overwritten with some other tree.
     """
+    # The search prunes by bounds, which cannot decide near ties. So the tree is checked exactly, by climbing.
     tree[0] = -1
     for word in range(1, len(tree)):
         tree[word] = lowest(node.heads[word])
