@@ -20,7 +20,7 @@ class _Groups(NamedTuple):
     """
 
     gain: np.ndarray
-    """Chu-Liu-Edmonds' adjusted arc scores: `gain[g, h]` is that of the best arc from head h into g.
+    """The adjusted arc scores of Chu-Liu-Edmonds: `gain[g, h]` scores the best arc from head h into g.
 
     g is a word or a contracted cycle. To avoid rounding, each score is a multi-digit integer, whose digits
     lie along the last axis.
@@ -152,9 +152,12 @@ def _uncontract(
 ) -> np.ndarray:
     """Expand the cycles that Chu-Liu-Edmonds has contracted, and return the heads of the final tree.
 
-    The outermost cycle is expanded first. The arc chosen for a cycle enters it at some word, and replaces the
-    arcs chosen for that word and for every inner cycle that contains the word.
+    Words and contracted cycles have ids below `n_groups`. For an id g, `chosen[g]` is its head, and
+    `merged_into[g]` is the cycle that absorbed it. `entered[g, h]` is the word at which the arc from h enters
+    g.
     """
+    # The outermost cycle is expanded first. Its arc replaces the arcs chosen for the word that it enters, and
+    # for every inner cycle that contains that word.
     heads = np.full(entered.shape[1], -1)
     displaced = np.zeros(n_groups, np.bool_)
     for group in range(n_groups - 1, 0, -1):

@@ -15,10 +15,10 @@ class ClimbScratch(NamedTuple):
     words: np.ndarray
     children_left: np.ndarray
     seen_below: np.ndarray
-    """Marks that speed up a climb's test of whether a candidate head lies in a word's own subtree.
+    """A cache for a climb's test of whether a candidate head lies in a word's own subtree.
 
-    `seen_below[vertex] == word` means that an earlier test for `word`, in this pass over the words, has
-    already visited `vertex`.
+    `seen_below[v] == word` means that v was already visited while testing heads for `word`. The cache is
+    cleared before each pass over the words.
     """
 
 
@@ -62,10 +62,10 @@ def _climb(
 
 @inner
 def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
-    """Return whether `vertex` is in the subtree of `word`.
+    """Return whether `vertex` is in the subtree of `word`, in the tree `heads`.
 
-    The vertices on the way up from `vertex` are marked in `scratch`, to shorten later calls for the same
-    word. After a result of False those marks are wrong, so the caller must go on to another word.
+    `scratch` caches work between calls for the same word. Once a call returns False, the cache is invalid for
+    that word, so the caller must go on to another word.
     """
     scratch.seen_below[word] = word
     while vertex != 0 and scratch.seen_below[vertex] != word:

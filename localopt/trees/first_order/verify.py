@@ -109,10 +109,10 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
 
 
 def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
-    """Yield a score matrix for every combination of ways in which the words can rank their heads.
+    """Yield one score matrix for each way in which `n_words` words can rank their possible heads.
 
-    Heads that a word ranks below the root are not permuted, since no local optimum uses them. With
-    `root_last`, only the rankings in which every word puts the root last are yielded.
+    Rankings that differ only below the root count as one, since no local optimum uses those heads. With
+    `root_last`, every word ranks the root last.
     """
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
@@ -187,9 +187,10 @@ def _lemma_2() -> Cases:
 
 
 def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: int) -> Tree:
-    """Expand a tree of the graph in which `cycle` was contracted into a tree of the original graph.
+    """Convert `tree`, in which the words of `cycle` are merged into one vertex, to a tree over all words.
 
-    `entry_word` is the word of the cycle that takes its head from outside. The others keep their best heads.
+    The word `entry_word` gets the merged vertex's head. The cycle's other words get their best heads under
+    `scores`.
     """
     vertices = [vertex for vertex in range(len(scores)) if vertex not in cycle] + [entry_word]
     heads = best_heads(scores).tolist()
@@ -199,10 +200,10 @@ def _uncontract(tree: Tree, scores: np.ndarray, cycle: list[int], entry_word: in
 
 
 def _lemma_3() -> Cases:
-    """Check that a graph's local optima can be recovered from the smaller graphs with a cycle contracted.
+    """Check that contracting a cycle, as in Chu-Liu-Edmonds, neither loses nor duplicates a local optimum.
 
-    A cycle of the words' best heads is contracted once for each word that could take a head outside it.
-    Expanding the optima of those graphs must give each optimum of the original graph exactly once.
+    When each word takes its best head, a cycle may form. Each choice of a word at which to break the cycle
+    gives a smaller graph. The optima of these graphs must match the original optima one to one.
     """
     for scores in _graphs():
         optima, ranked = sorted(_search(scores)), break_ties(scores)
@@ -221,11 +222,11 @@ def _lemma_3() -> Cases:
 
 
 def _corollary_1(counter: Counter) -> Cases:
-    """Check that the number of local optima, as `counter` computes it, obeys the recursion over cycles.
+    """Check that `counter`, a function that counts local optima, obeys the recursion over cycles.
 
-    If the words' best heads form a tree, the number must be 1. If they form a cycle, the cycle is contracted
-    once for each word that could take a head outside it. The numbers for those graphs must add up to the
-    whole.
+    If the words' best heads form a tree, there must be 1 optimum. If they form a cycle, each choice of a word
+    at which to break it gives a smaller graph. The counts for the smaller graphs must add up to the count for
+    the original graph.
     """
     for scores in _graphs():
         best, ranked = best_heads(scores).tolist(), break_ties(scores)
@@ -238,7 +239,7 @@ def _corollary_1(counter: Counter) -> Cases:
 
 
 def _corollary_2(counter: Counter) -> Cases:
-    """Check that `counter`, the slow reference recursion and brute force find equally many local optima."""
+    """Check that three ways to count local optima agree: `counter`, a simple recursion, and brute force."""
     for scores in _graphs():
         found, reference, expected = counter(scores), count_by_figure1(scores), len(_search(scores))
         finding = f"the counter gives {found}, Figure 1 gives {reference}, and search finds {expected}"
@@ -246,7 +247,7 @@ def _corollary_2(counter: Counter) -> Cases:
 
 
 def _theorem_1a(counter: Counter) -> Cases:
-    """Check that the most local optima that any scores for n words have is 2^(n-1), for n up to 4."""
+    """Check, for n up to 4, that the largest possible number of local optima for n words is 2^(n-1)."""
     for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
         largest = 0.0
         for scores in _rankings(n_words):

@@ -24,7 +24,7 @@ SETTLED = 0
 It is used in the arrays `groups`, which otherwise say which contracted cycle each word belongs to.
 """
 NO_CYCLE = 0
-"""The placeholder for the word that breaks a cycle, if giving each word its best head makes no cycle."""
+"""The value that means "the words' best heads form no cycle", in place of the index of a cycle's word."""
 
 
 class Branch(NamedTuple):
@@ -63,11 +63,11 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 
 @kernel
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Find the first cycle among the words' best heads, and contract it once for each word of the cycle.
+    """Find the first cycle among the words' best heads, and return its words and the ways to contract it.
 
-    Return the cycle's words, and an array with one row for each. A row maps every word to its vertex: the
-    cycle's words all map to the one that will take a head outside the cycle, and other words to themselves.
-    If there is no cycle, the words are `[NO_CYCLE]`, and there is one row with nothing contracted.
+    The second array has one row for each word at which the cycle can be broken. A row lists each word's
+    vertex id. For three words with the cycle `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`. With
+    no cycle, the words are `[NO_CYCLE]`, and the only row has nothing contracted.
     """
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
@@ -85,11 +85,12 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
-    """Attach a word or contracted cycle to the root, as the root's only child, if it can take no other head.
+    """Make a word the root's only child if it has no other possible head.
 
-    `groups` maps each word to its vertex in the contracted graph, and is changed in place. The attached words
-    are marked SETTLED, and `groups[0]` becomes the root's child.
+    `groups` has each word's vertex id in a graph with contracted cycles, and is updated in place. A cycle is
+    attached as a whole.
     """
+    # The attached words are marked SETTLED, and `groups[0]` becomes the root's child.
     for word in range(1, len(groups)):
         is_free = groups[0] == 0 and groups[word] == word and ranking.root_allowed[word]
         if is_free and best_outside(ranking.order, groups, word) == NO_HEAD:
@@ -118,10 +119,10 @@ def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
 
 @kernel
 def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
-    """Return, for each word, whether some single-root tree of allowed arcs has it as the root's child.
+    """Return a mask of the words that can be the root's only child in some tree of allowed arcs.
 
-    Cycles may have been contracted: `groups` maps each word of a cycle to the one word that may take a head
-    outside it, and other words to themselves. No word may be attached to the root yet.
+    `groups` has each word's vertex id in a graph with contracted cycles. For example, `[0, 1, 3, 3]` merges
+    words 2 and 3, and lets only word 3 take a new head. No word may be attached to the root yet.
     """
     size, top = len(groups), 0
     reaches, possible = np.zeros(size, np.bool_), np.zeros(size, np.bool_)

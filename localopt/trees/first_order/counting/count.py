@@ -35,10 +35,10 @@ higher limit on work.
 """
 
 _LARGER_TRY, _LARGER_TRY_WORDS = 20, 120
-"""The factor by which the work limit `max_states` is raised for a second try at counting optima exactly.
+"""The factor on the work limit in a second try at counting optima exactly, and a sentence length in words.
 
-The second try is made if an estimate came out too uncertain. A sentence of more than `_LARGER_TRY_WORDS`
-words gets a smaller factor, since each step takes longer.
+The second try is made if an estimate came out too uncertain. Sentences up to that length get the whole
+factor. Longer ones get a smaller factor, since each step takes longer.
 """
 
 _LARGER_TRY_BYTES = 2**28
@@ -74,10 +74,10 @@ def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCoun
 
 
 def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
-    """Try again to count the local optima in the set `branch` exactly, with several times `max_states`.
+    """Try again to count some local optima exactly, with several times the work limit `max_states`.
 
-    This is for when the first try ran out of work and the estimate was too uncertain. The limits on work and
-    memory are fixed numbers, so the outcome is the same on any machine.
+    `branch` is the subset of the sentence's optima to count. The limits on work and memory do not depend on
+    the machine, so neither does the result.
     """
     times = min(_LARGER_TRY, _LARGER_TRY * _LARGER_TRY_WORDS / ranking.n_words)
     most_rows = _LARGER_TRY_BYTES // row_bytes(ranking.n_words + 1)
@@ -87,11 +87,12 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 
 
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
-    """Turn `rounded`, numbers of local optima that were added up in floats, into exact integers.
+    """Return exact integers for the counts in the float array `rounded`, which may have lost digits.
 
-    Floats are exact below 2^53. If a number is larger, the set of optima `branch` is counted again modulo
-    several coprime numbers, and the Chinese remainder theorem gives the exact values.
+    These are counts of the local optima in `branch`, a subset of a sentence's optima. If any count is 2^53 or
+    more, the optima are counted again in exact arithmetic.
     """
+    # The recount is done modulo several coprime numbers, and combined by the Chinese remainder theorem.
     largest = float(rounded.max())
     # Every number that went into a sum is at most the sum, so below the limit none was rounded.
     if largest < EXACT_FLOAT_LIMIT:
@@ -108,10 +109,10 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
 
 
 def joined(branches: Mapping[int, BranchCount], n_words: int, single_root: bool) -> SentenceCount:
-    """Add up the numbers of local optima in the disjoint sets (`branches`) of one sentence's optima.
+    """Return a sentence's total number of local optima, given the counts for disjoint subsets of the optima.
 
-    The result also keeps a breakdown of the total. It has one entry for each key of `branches` or, with
-    `single_root`, one for each word that may be the root's child.
+    `branches` maps each subset's id to its count. The result also has a subtotal for each subset. With
+    `single_root`, it instead has a subtotal for each word that may be the root's child.
     """
     whole = total([branch.total for branch in branches.values()])
     rows = {word: branches[word].total for word in sorted(branches)}

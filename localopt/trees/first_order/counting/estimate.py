@@ -20,7 +20,7 @@ from localopt.trees.first_order.counting.thinning import Thinning
 from localopt.trees.first_order.ranking import Ranking
 
 _REPEATS = 20
-"""The least number of independent random estimates of a number of local optima that are averaged."""
+"""The minimum number of independent random estimates to average when estimating a number of local optima."""
 _T_QUANTILE = 2.093
 """The 97.5% quantile of Student's t for a mean of 20 values. With more values, it errs on the wide side."""
 _PILOT_REPEATS = 10
@@ -43,19 +43,18 @@ _EFFORT_PER_BUDGET = 50
 Work is the number of subproblems (graphs with contracted cycles) visited. The limit for exact counting is
 `max_states`, or its default if that is larger.
 """
+# The second entry costs little, and for a sparse graph that much work often covers every subproblem.
 _EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""How much work an estimate of the number of local optima may spend on not missing rare optima.
+"""Limits on the extra work spent on narrowing the confidence interval of an estimated number of optima.
 
-The top of the estimate's interval includes a margin for optima that sampling may have missed, and more work
-shrinks that margin. An entry `k: w` means: visit up to w subproblems to bring the margin down to
-`k * precision` times the estimate. The second entry costs little, and for a sparse graph that much work often
-covers every subproblem.
+The interval is widened to allow for rare optima that sampling may have missed. Each key is a target for that
+widening, as a multiple of the requested precision. Its value is the most subproblems to visit in pursuit of
+the target.
 """
 _LARGE_ALLOWANCE = 0.25
-"""The threshold at which an estimate of the number of local optima starts to oversample rare subproblems.
+"""The share of local optima that sampling may miss before the estimator flattens its sampling weights.
 
-The estimate's interval includes a margin for optima that sampling may have missed. If that margin is expected
-to exceed this share of the estimate, half of the sample favours subproblems of low weight.
+The share is predicted from a pilot run. With flatter weights, rare optima are less likely to be missed.
 """
 _LAYER_CELLS = 400_000
 """The cap on the memory for estimating a number of optima, in array cells.
@@ -63,7 +62,10 @@ _LAYER_CELLS = 400_000
 At each step, the estimate for n words keeps at most `_LAYER_CELLS // n` rows of its table of subproblems.
 """
 _ROUNDING = 1e-12
-"""The relative margin of error of an estimate that skipped nothing, and so has only rounding errors."""
+"""The relative error to report for an estimated number of optima if the sample covered every case.
+
+Such an estimate is exact, apart from floating-point rounding.
+"""
 _UNSEEN = 3
 """The rule of three: an event seen in none of R samples has a chance below 3/R, with 95% confidence."""
 
@@ -80,10 +82,10 @@ class _EstimateSample(NamedTuple):
     width: int
     states: int
     stake: float
-    """The most local optima that any one skippable subproblem could have added to an estimate.
+    """An upper bound on how much a single sampled subproblem could add to an estimated number of optima.
 
-    Each estimate visits only a random subset of the subproblems, which are graphs with contracted cycles.
-    This number limits the error if all the estimates skipped the same subproblem.
+    Each estimate visits only a random sample of the subproblems. This bound limits the error if all the
+    estimates missed the same subproblem.
     """
 
     @property
@@ -103,10 +105,10 @@ class _EstimateSample(NamedTuple):
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
-        """Return the sample size at which the optima that sampling may miss are `share` of the estimate.
+        """Return the sample size needed so that sampling misses at most the fraction `share` of the optima.
 
-        The sample size is a product: the number of independent estimates, times the number of subproblems
-        that each one keeps at every step.
+        The size is a product: (number of independent estimates) x (subproblems kept at each step of an
+        estimate).
         """
         mean = float(self.values.mean())
         return _UNSEEN * self.stake / mean / share * self.width if mean else math.inf
@@ -151,11 +153,11 @@ def estimate_branch(
 
 
 def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest: int) -> tuple[int, int]:
-    """Choose the sample size for estimating a number of local optima to `precision`, from a pilot run.
+    """Return the sample sizes `(width, repeats)` needed to estimate a number of local optima to `precision`.
 
-    Return `(width, repeats)`: make `repeats` independent estimates, each of which keeps `width` random
-    subproblems at every step. A larger product narrows the interval, but takes longer. `effort` limits the
-    subproblems visited in all, and `widest` limits `width`.
+    `repeats` independent estimates will be averaged. Each is like a random beam search with the beam width
+    `width`. The sizes are extrapolated from `pilot`, a small test run. `effort` caps the total work, and
+    `widest` caps the width.
     """
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
@@ -172,11 +174,12 @@ def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest
 
 
 def _whole(sample: _EstimateSample, bound: float) -> Count:
-    """Return the mean of several estimates of a number of local optima, with its 95% interval.
+    """Return the mean of the estimates in `sample` of a number of local optima, with its 95% interval.
 
-    Both are clipped to the range from 1 to `bound`. There is at least one optimum, since the best tree is
-    one. This clipping is the estimate's only bias, and it affects only counts very near either end.
+    The mean and the interval are clipped to the range from 1 to `bound`.
     """
+    # There is at least one optimum, since the best tree is one. The clipping is the estimate's only bias, and
+    # it affects only counts very near either end.
     values = sample.values
     mean, alive = float(values.mean()), values[values > 0]
     if 2 * len(alive) < len(values):  # Most repeats met only dead ends, so their spread says little.
@@ -188,12 +191,13 @@ def _whole(sample: _EstimateSample, bound: float) -> Count:
 
 
 def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
-    """Return the estimated number of optima in which `word` is the root's only child, with its interval.
+    """Estimate how many local optima have `word` as the root's only child, with a 95% interval.
 
-    `whole` is the estimated number of all the optima. The top of the interval includes the full margin for
-    optima that sampling may have missed, since a word that is rarely the root's child is easily missed
-    altogether.
+    `sample` holds several independent estimates of that number. `whole` is the estimated number of all the
+    optima, whichever word is the root's child.
     """
+    # A word that is rarely the root's child is easily missed altogether. So the top of each word's interval
+    # gets all of `sample.allowance`, and not just a part of it.
     shares = sample.by_root_child[:, word] / whole.value
     margin = _T_QUANTILE * float(shares.std(ddof=1)) / math.sqrt(len(shares)) + _least_margin(sample)
     mean = float(shares.mean())
@@ -215,9 +219,10 @@ def _least_margin(sample: _EstimateSample) -> float:
 def _skewed_high(alive: np.ndarray, repeats: int) -> float:
     """Return an upper confidence limit for the mean of skewed estimates, by Cox's method for log-normal data.
 
-    There were `repeats` estimates, and `alive` has those above 0. Student's upper limit is often too low for
-    skewed data. For estimates that lie close together, the two limits agree.
+    `repeats` is the number of estimates. `alive` holds the positive estimates, and the rest were 0.
     """
+    # Student's upper limit is often too low for skewed data. For estimates that lie close together, the two
+    # limits agree.
     logs = portable_math.log(alive)
     variance = float(logs.var(ddof=1))
     error = math.sqrt(variance / len(alive) + variance**2 / (2 * len(alive) - 2))

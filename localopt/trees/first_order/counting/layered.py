@@ -58,11 +58,12 @@ class CountState(NamedTuple):
     may_top: np.ndarray
     """Whether each word may become the root's only child. All are False if the root may have several."""
     modulus: float
+    # Any other contracted cycle has as its id the word that breaks it. For the latest cycle, that word is not
+    # chosen yet.
     open_label: int
-    """The id that marks the words of the most recently contracted cycle, while local optima are counted.
+    """The vertex id reserved for the most recently contracted cycle, while local optima are counted.
 
-    Any other contracted cycle uses as its id the one word of it that takes a head outside it. For the latest
-    cycle that word is not chosen yet, so its id is n + 1, which is no word's index.
+    It is n + 1 for n words, so that it differs from every word's index.
     """
     totals: np.ndarray
     """The number of optima found so far, indexed by the word that is the root's only child.
@@ -71,41 +72,41 @@ class CountState(NamedTuple):
     """
     counters: np.ndarray
     parent_key: np.ndarray
+    # An int16 view of `parent_key`, the graph's key in the hash table.
     parent: np.ndarray
-    """The graph whose cycles are being contracted next, as an array from each word to its vertex's id.
+    """The graph that the counting of local optima is now processing, as an array of each word's vertex id.
 
-    Words that have been contracted into one vertex have the same id. The array is an int16 view of
-    `parent_key`, the graph's key in the hash table.
+    Words that have been contracted into one vertex have the same id.
     """
     child_key: np.ndarray
+    # It starts as a copy of `parent`. It is an int16 view of `child_key`, the graph's key in the hash table.
     child: np.ndarray
-    """The graph being built by contracting one more cycle, as an array from each word to its vertex's id.
+    """The graph being built by contracting one more cycle, as an array of each word's vertex id.
 
-    It starts as a copy of `parent`. It is an int16 view of `child_key`, the graph's key in the hash table.
+    Words that have been contracted into one vertex have the same id.
     """
     entry_paths: np.ndarray
-    """How many different sequences of cycle contractions lead to the graph that is being processed.
+    """The number of ways to reach the current graph by contracting cycles, while local optima are counted.
 
-    `entry_paths[word]` is that number if `word` is the word of the most recently contracted cycle that takes
-    a head outside the cycle.
+    There is a separate number for each word at which the graph's latest cycle may be broken, indexed by that
+    word.
     """
+    # The special value `open_label` is listed if some word can attach only to the root.
     targets: np.ndarray
-    """The distinct vertices to which the words of the most recently contracted cycle would attach.
+    """The vertices to which the most recently contracted cycle could attach, without duplicates.
 
-    Each word would attach to its best head outside the cycle, and a vertex is a word or another contracted
-    cycle. The special value `open_label` is listed if some word can attach only to the root.
+    Each word of the cycle contributes the vertex that holds its best head outside the cycle.
     """
     first_entry: np.ndarray
-    """The starts of linked lists that group the words of the latest contracted cycle by where they attach.
+    """For each vertex, the start of a linked list of the words that would attach to it, or 0 if none would.
 
-    `first_entry[vertex]` is the first word whose best head outside the cycle is in `vertex`, or 0 if there is
-    none. The list continues in `next_entry`.
+    Only words of the most recently contracted cycle are listed. Each would attach to its best head outside
+    that cycle.
     """
     next_entry: np.ndarray
-    """The links of lists that group the words of the latest contracted cycle by where they attach.
+    """The "next" pointers of linked lists of words: `next_entry[word]` is the next word, or 0 at the end.
 
-    Words are in the same list if their best heads outside the cycle are in the same vertex.
-    `next_entry[word]` is the next word of the list, or 0 at its end. The lists start in `first_entry`.
+    Each list holds those words of a cycle that would attach to the same vertex outside the cycle.
     """
     walk: np.ndarray
     """The vertices visited, in order, by the latest search for a cycle, which goes from word to best head."""
@@ -192,11 +193,12 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
 
 @inner
 def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
-    """Do one step of counting optima: take a graph from the table, and contract its next cycle in every way.
+    """Do one step of counting local optima: replace one graph in `table` by the smaller graphs it leads to.
 
-    The graph is one with `layer` vertices not yet connected to the root. Its count, the number of ways to
-    reach it, is added to each smaller graph that results, or to `work.totals` if a whole tree results.
+    The graph is one with `layer` vertices not yet connected to the root. Any optima that this step completes
+    are added to `work.totals`.
     """
+    # The number of ways to reach the graph is added to each smaller graph that results.
     n_targets = _load_parent(table, work, pop_row(table, layer))
     settled_paths = 0.0
     for place in range(n_targets):
@@ -221,12 +223,13 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Load a contracted graph from `row` of the table into `work`, and find where its last cycle attaches.
+    """Copy the graph in `row` of `table` into the scratch space `work`, for the next step of counting optima.
 
-    Each word of the most recently contracted cycle has a best head outside the cycle. The distinct vertices
-    that hold those heads are written into `work.targets`, and their number is returned. The words that attach
-    to each vertex are put in a linked list, which starts at `work.first_entry[vertex]`.
+    The graph has a newly contracted cycle, which still needs a head. Return the number of different vertices
+    to which that cycle could attach.
     """
+    # Each word of the cycle has a best head outside it. The distinct vertices that hold those heads go into
+    # `work.targets`. The words that attach to a vertex form a linked list from `work.first_entry[vertex]`.
     for part in range(len(work.parent_key)):
         work.parent_key[part] = table.keys[row, part]
     n_entries = 0
@@ -250,11 +253,10 @@ def _load_parent(table: StateTable, work: CountState, row: int) -> int:
 
 @inner
 def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, int]:
-    """Follow the chain of best heads from the vertex `group`, and return its length and where it ends.
+    """Follow best heads from the vertex `group`, and return (number of vertices visited, vertex at the end).
 
-    A vertex is a word or a contracted cycle, and `groups` maps each word to its vertex. The chain ends at a
-    vertex connected to the root (SETTLED), at the most recently contracted cycle (`work.open_label`), or
-    where it meets itself. The vertices visited are left in `work.walk`.
+    The walk stops when it runs into itself, the most recently contracted cycle, or a word connected to the
+    root. The vertices visited are written to `work.walk`. `groups` has each word's vertex id.
     """
     work.counters[_WALKS] += 1
     length = 0
@@ -270,11 +272,11 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """Contract a new cycle that runs through the previously contracted cycle, and store the graph in `table`.
+    """Enlarge the most recently contracted cycle, and store the resulting graph in `table`.
 
-    The new cycle consists of the old one and the vertices `work.walk[:length]`. `first_entry` starts a linked
-    list of the old cycle's words whose best outside head is in `work.walk[0]`. `layer` is the number of
-    vertices not yet connected to the root, before this contraction.
+    The cycle absorbs the vertices `work.walk[:length]`, a chain of best heads that leaves the cycle and
+    returns to it. `first_entry` starts a linked list of the cycle's words that lead into this chain. `layer`
+    is the graph's size beforehand.
     """
     _copy_parent(work)
     row = _contract(table, work, layer - length, 0, length, _sum_paths(work, first_entry))
@@ -288,11 +290,11 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """Contract a new cycle that avoids the previously contracted cycle, and store the graphs in `table`.
+    """Contract a new cycle that is disjoint from the previous one, and store the resulting graphs in `table`.
 
-    The new cycle is the part of `work.walk[:length]` from the vertex `end` on. One graph is stored for each
-    choice of the old cycle's word that takes a head outside it. Those words form a linked list that starts at
-    `first_entry`. `layer` is the number of vertices not yet connected to the root, before this contraction.
+    The chain of best heads `work.walk[:length]` loops back to the vertex `end`, and that loop is the new
+    cycle. `first_entry` starts a linked list of words at which to break the previous cycle. One graph is
+    stored per word. `layer` is the graph's size beforehand.
     """
     start = _cycle_start(work, end)
     entry_word = first_entry
@@ -305,10 +307,10 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Attach the most recently contracted cycle to the root, as its only child, and go on counting optima.
+    """Attach the most recently contracted cycle to the root, and store the resulting graphs in `table`.
 
-    This is done once for each word of the cycle that has no possible head left but the root. Those words form
-    a linked list that starts at `entry_word`.
+    `entry_word` starts a linked list of the cycle's words that have no possible head left but the root. Each
+    of these words in turn is made the root's only child.
     """
     while entry_word:
         _copy_parent(work)
@@ -322,10 +324,11 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
     """Contract the next cycle of best heads in the graph `work.child`, and store the result in `table`.
 
-    First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
-    work. `paths` is the number of ways to reach this graph. If no cycle is left, each of those ways is a
-    local optimum, and `paths` is added to `work.totals` instead.
+    `paths` is the number of ways to reach this graph. If the graph has no cycle left, each way is a finished
+    local optimum, so `paths` is added to the running count `work.totals` instead.
     """
+    # First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
+    # work.
     layer = first_left = 0
     first_walk = work.counters[_WALKS] + 1
     for word in range(1, len(work.order)):
@@ -347,13 +350,13 @@ def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
 
 @inner
 def _contract(table: StateTable, work: CountState, layer: int, start: int, stop: int, paths: float) -> int:
-    """Contract the vertices `work.walk[start:stop]` of the graph `work.child`, and return its row in `table`.
+    """Merge the vertices `work.walk[start:stop]` into one, store the graph in `table`, and return its row.
 
-    They become one vertex, together with any words already marked as the latest cycle (`work.open_label`).
-    Any vertex of the slice may be the one that takes a head outside the cycle. So the row's count for each
-    such vertex rises by `paths`, the number of ways to reach the graph. `layer` is the number of vertices in
-    the result that are not yet connected to the root.
+    The graph `work.child` is changed in place, and `layer` is its size afterwards. `paths` is the number of
+    ways to reach the graph, and is added to the row's counts.
     """
+    # Words that already have the id `work.open_label` join the new vertex too. Any vertex of the slice may be
+    # the one that breaks the cycle, so the row's count for each of them rises by `paths`.
     for place in range(start, stop):
         _relabel_child(work, work.walk[place], work.open_label)
     row = row_of(table, work.child_key, layer)
@@ -379,11 +382,9 @@ def _copy_parent(work: CountState) -> None:
 
 @inner
 def _relabel_child(work: CountState, old: int, new: int) -> None:
-    """Replace every `old` by `new` in `work.child`, the array that maps each word to its vertex's id.
-
-    The ids have 16 bits, and four are handled at a time in a 64-bit integer. They are below 2^15, so no
-    addition carries from one id into the next.
-    """
+    """Replace every `old` by `new` in `work.child`, the array that maps each word to its vertex's id."""
+    # The ids have 16 bits, and four are handled at a time in a 64-bit integer. They are below 2^15, so no
+    # addition carries from one id into the next.
     old_labels, change = np.uint64(old) * _EACH_LABEL, np.uint64(old ^ new)
     for part in range(len(work.child_key)):
         differs = ((work.child_key[part] ^ old_labels) + np.uint64(0x7FFF) * _EACH_LABEL) >> np.uint64(15)

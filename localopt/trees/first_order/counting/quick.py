@@ -24,15 +24,15 @@ from localopt.trees.first_order.ranking import comparable, sort_heads
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
 _MOST_STATES = 30_000
-"""The limit on work in the quick first try at counting a sentence's local optima.
+"""The most subproblems to visit in the quick first try at counting a sentence's local optima.
 
-It is the most subproblems (graphs with contracted cycles) to visit for each separately counted set of optima.
+The optima are split into disjoint subsets, and the limit applies to each subset separately.
 """
+# This keeps even long sentences to a few milliseconds and megabytes per branch.
 _MOST_CELLS = 1_500_000
-"""The limit on array cells in the quick first try at counting a sentence's local optima.
+"""The limit on memory, in array cells, for the quick first try at counting a sentence's local optima.
 
-For n words, at most `_MOST_CELLS // (n + 1)` subproblems are visited for each separately counted set of
-optima. That keeps even long sentences to a few milliseconds and megabytes per set.
+Each subproblem takes n + 1 cells for n words, so longer sentences get fewer subproblems.
 """
 
 
@@ -54,10 +54,11 @@ def count_joined(
 ) -> QuickCounts:
     """Count the local optima of square score matrices that are flattened and concatenated in `cells`.
 
-    `sizes` has each matrix's number of rows. A matrix gets a total of NaN if one of the separately counted
-    sets of its optima needs more than `budget` subproblems. Always pass the constant UNLIMITED as
-    `unlimited`: if the body used a constant, Numba would compile the counting code a second time.
+    `sizes` has each matrix's number of rows. `budget` limits the work, and a matrix that needs more gets a
+    count of NaN. Always pass the constant UNLIMITED as `unlimited`.
     """
+    # `budget` is a number of subproblems for each branch. `unlimited` is an argument because a constant in
+    # the body would make Numba compile the counting code a second time.
     n_sentences, most_rows = len(sizes), 0
     for size in sizes:
         most_rows += size

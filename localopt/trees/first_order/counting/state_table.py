@@ -24,9 +24,10 @@ _FIRST_FREE, _NEVER_USED, _LIVE = range(3)
 class StateTable(NamedTuple):
     """A hash table of the subproblems that are still to be processed while local optima are counted.
 
-    A subproblem is the sentence's graph with some cycles contracted. Graphs share a row if they differ only
-    in which word of the most recently contracted cycle takes a head outside that cycle.
+    A subproblem is the sentence's graph with some cycles contracted, as in Chu-Liu-Edmonds.
     """
+
+    # Graphs share a row if they differ only in the word at which the latest cycle is broken.
 
     keys: np.ndarray
     """The key of each row of the hash table: a sentence's graph in which some cycles are contracted.
@@ -35,10 +36,9 @@ class StateTable(NamedTuple):
     into one vertex have the same id.
     """
     paths: np.ndarray
-    """How many different sequences of cycle contractions lead to the graph in each row of the hash table.
+    """The number of ways to reach each graph in the hash table by contracting cycles, as `paths[row, word]`.
 
-    `paths[row, word]` is that number if `word` is the word of the most recently contracted cycle that takes a
-    head outside the cycle.
+    `row` picks a graph, and `word` is the word at which that graph's latest cycle is broken.
     """
     hashes: np.ndarray
     buckets: np.ndarray
@@ -49,10 +49,9 @@ class StateTable(NamedTuple):
     `first_in_layer[k]` is the first row whose graph has k vertices not yet connected to the root, or NO_ROW.
     """
     next_in_layer: np.ndarray
-    """The links of lists that group the hash table's rows by the size of their contracted graphs.
+    """The "next" pointers of linked lists of the hash table's rows. NO_ROW ends a list.
 
-    `next_in_layer[row]` is the next row of the same list, or NO_ROW at its end. For a row that has been
-    freed, it is the next free row instead.
+    Each row in use holds a graph, and graphs of the same size form one list. The free rows form another list.
     """
     counters: np.ndarray
 
@@ -144,8 +143,8 @@ def _holds(table: StateTable, row: int, key: np.ndarray) -> bool:
 def row_of(table: StateTable, key: np.ndarray, layer: int) -> int:
     """Return the index of the hash table's row that has `key`, adding an empty row if there is none.
 
-    The key encodes a contracted graph, and `layer` is its number of vertices not yet connected to the root. A
-    new row joins the linked list for that number. The table must have at least one free row.
+    The key encodes a graph, and `layer` is the graph's size, under which a new row is filed. The table must
+    have at least one free row.
     """
     key_hash = np.uint64(0)
     for part in range(len(key)):

@@ -27,35 +27,32 @@ class Thinning(NamedTuple):
     """
 
     width: int
-    """How many subproblems to keep at each step of estimating a number of local optima.
+    """The beam width for estimating a number of local optima: about how many subproblems each step keeps.
 
-    A subproblem is a graph with some cycles contracted, and a step handles all the graphs of one size. If
-    there are more than `width`, the excess is dropped at random.
+    Unlike in beam search, the subproblems to keep are sampled at random.
     """
     tempered: bool
-    """Whether to flatten the weights by which subproblems are sampled, in estimating a number of optima.
+    """Whether to flatten the sampling weights when local optima are estimated from a sample of subproblems.
 
-    If so, half of the sample is drawn by flattened weights. A subproblem's weight is the number of ways to
-    reach it, and one that is reached in few ways may still lead to many optima.
+    Flattening helps because a subproblem of low weight may still lead to many optima.
     """
     stream: np.ndarray
     stake: np.ndarray
-    """A one-element output array: the most optima that one droppable subproblem could add to an estimate.
+    """An upper bound on how much a single sampled subproblem could add to the estimated number of optima.
 
-    The estimate drops subproblems (graphs with contracted cycles) at random, and reweights those that it
-    keeps. The value is the largest product of such a weight and an upper bound on the subproblem's number of
-    optima. It stays 0 if every subproblem was sure to be kept.
+    It is a one-element array, which the sampling code updates in place. It stays 0 if no subproblem was at
+    risk of being left out of the sample.
     """
 
 
 @kernel
 def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
-    """Drop subproblems from `table` at random, in a way that keeps the estimated number of optima unbiased.
+    """Prune the subproblems in `table` at random, keeping the estimated number of local optima unbiased.
 
-    Of the rows whose graphs have `layer` vertices left, about `thinning.width` are kept, by systematic
-    resampling. Rows with larger counts are more likely to survive. A survivor's counts are divided by its
-    chance of surviving, so their expected values do not change.
+    Each subproblem is a graph with a weight. Only graphs with `layer` vertices left are pruned, and about
+    `thinning.width` of them survive. A survivor's weight is divided by its probability of surviving.
     """
+    # This is systematic resampling, in which heavier rows are more likely to survive.
     rows = np.empty(len(table.hashes) - free_rows(table), np.int32)
     n_rows = 0
     row = table.first_in_layer[layer]

@@ -27,29 +27,27 @@ class Descent(NamedTuple):
     """
 
     groups: np.ndarray
-    """The contracted cycle that each word belongs to, in a partly built local optimum.
+    """For each word, the id of the contracted cycle that contains it, in a partly built local optimum.
 
-    A cycle is named by its one word that takes a head outside it. A word in no cycle has its own index, and a
-    word whose chain of heads already reaches the root has the value SETTLED.
+    For example, `[0, 1, 3, 3]` means that words 2 and 3 are contracted, and that word 3 will take a head
+    outside the cycle. Word 1 is in no cycle. A word that is already connected to the root has the id 0
+    (SETTLED).
     """
+    # A head is final once its word is connected to the root. The heads within a contracted cycle are final
+    # too, except for that of the word chosen to take a head outside the cycle.
     heads: np.ndarray
-    """Each word's head so far, in a partly built local optimum.
-
-    A head is final once the word is connected to the root. The heads within a contracted cycle are final too,
-    except for the one word that was chosen to take a head outside the cycle.
-    """
+    """Each word's head so far, in a partly built local optimum. The heads may still form cycles."""
     cycle: np.ndarray
-    """The vertices of the cycle of heads that was found last. Only the first entries of the array are used.
+    """A buffer whose first entries are the words of the latest cycle found while building a local optimum.
 
-    A vertex is a word or an already contracted cycle, which is named by its word that takes a head outside
-    it.
+    If the cycle passes through an earlier, contracted cycle, a single word stands for that earlier cycle.
     """
     marks: np.ndarray
     """Scratch flags, one for each vertex, which are all False between calls."""
     n_settled: np.ndarray
-    """A one-element counter of the words and contracted cycles that have been connected to the root.
+    """How many vertices have been connected to the root while building this local optimum, as `[count]`.
 
-    It leaves out those that were connected before the building of this local optimum began.
+    A contracted cycle counts as one vertex. Words that were connected from the start are not counted.
     """
 
 
@@ -80,12 +78,12 @@ def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
 
 @inner
 def next_cycle(ranking: Ranking, descent: Descent) -> int:
-    """Give words their best heads until a cycle forms, store it in `descent.cycle`, and return its length.
+    """Give the words of the unfinished tree `descent` their best heads, and return the length of a cycle.
 
-    `descent` is a partly built local optimum, in which an already contracted cycle acts as one word. Words
-    whose heads reach the root are marked as final (SETTLED). If there is no cycle, the result is the code
-    TREE when the heads form a tree, or DEAD_END when some word has no possible head left.
+    The search stops at the first cycle, which it writes to `descent.cycle`. If no cycle forms, the result is
+    0 (TREE) for a finished tree, or -1 (DEAD_END) if some word has no possible head.
     """
+    # An already contracted cycle acts as one word. Words whose heads reach the root are marked SETTLED.
     groups, walk = descent.groups, descent.cycle
     for word in range(1, len(groups)):
         group, length = int(groups[word]), 0
@@ -112,12 +110,13 @@ def next_cycle(ranking: Ranking, descent: Descent) -> int:
 
 @inner
 def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
-    """Attach a word or contracted cycle to its best head outside itself, and return that head's vertex.
+    """Give the word `group` its best available head in the unfinished tree `descent`, and return that head.
 
-    A vertex is a word or a contracted cycle. `group` names the one to attach: a cycle is named by its word
-    that takes the outside head. The result is SETTLED if the head is already connected to the root, and
-    DEAD_END if there is no possible head.
+    If the head lies in a contracted cycle, the cycle's id is returned instead. The result is 0 (SETTLED) if
+    the head is connected to the root, and -1 (DEAD_END) if no head is available.
     """
+    # `group` may stand for a contracted cycle. It is then the word that breaks the cycle, and only heads
+    # outside the cycle are available.
     head = best_outside(ranking.order, descent.groups, group)
     if head != NO_HEAD:
         descent.heads[group] = head

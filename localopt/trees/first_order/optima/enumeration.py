@@ -15,12 +15,13 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Yield the starting graphs of the searches that together list each local optimum exactly once.
+    """Split the search for all local optima into disjoint cases, and yield the starting graph for each case.
 
-    Each graph is an array that maps every word to its vertex. With a single root, there is a graph for each
-    word that may be the root's child. Otherwise the first cycle among the words' best heads is contracted,
-    and there is a graph for each word that could break it.
+    A graph is an array of vertex ids, one per word. For example, `[0, 1, 3, 3]` has words 2 and 3 merged into
+    one vertex.
     """
+    # With a single root, there is a case for each word that may be the root's child. Otherwise there is a
+    # case for each word that could break the first cycle among the best heads.
     if not ranking.single_root:
         yield from start_states(ranking)[1]
         return
@@ -53,10 +54,11 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Contract `cycle` once for each of its words, and yield the new `(groups, heads)` each time.
+    """Yield a pair `(new_groups, heads)` for each word at which `cycle` could be broken.
 
-    The chosen word is the one that will take a head outside the cycle. `groups` maps each word to its vertex,
-    and the cycle's words are all mapped to the chosen word. `heads` is passed on unchanged.
+    `groups` has each word's vertex id. In `new_groups`, all the cycle's words have the chosen word as their
+    id. For example, the cycle `[2, 3]` turns `[0, 1, 2, 3]` into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`. `heads`
+    is unchanged.
     """
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True
@@ -66,12 +68,13 @@ def _contractions(
 
 @kernel
 def _point_groups(order: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Give each vertex of a contracted graph its best head, and return the vertex that holds each such head.
+    """Return the best head of each vertex in a graph with contracted cycles, as an array of vertex ids.
 
-    `groups` maps each word to its vertex. A contracted cycle is named by its one word that takes an outside
-    head, and only that word's entry in `heads` is overwritten. The result has NO_HEAD for the cycle's other
-    words. `order[word]` lists the word's heads, best first.
+    `groups[word]` is the id of the word's vertex, and `order[word]` lists the word's heads, best first. The
+    chosen arcs are also written into `heads`, as arcs between words.
     """
+    # A contracted cycle's id is the word that takes a head outside it. The cycle's other words keep their
+    # entries in `heads`, and get NO_HEAD in the result.
     pointers = np.full(len(groups), NO_HEAD)
     for word in range(1, len(groups)):
         if groups[word] == word:

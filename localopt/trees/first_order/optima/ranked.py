@@ -44,11 +44,11 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return a copy of the mask `allowed[word, head]` that forces some words to keep their present `heads`.
+    """Return a copy of the mask `allowed[word, head]` in which some words are allowed only one head.
 
-    Those are the words with `groups[word] != word`: their heads were fixed when a cycle was contracted, or
-    when they were connected to the root.
+    A word is restricted to `heads[word]` if `groups[word] != word`, which marks its head as final.
     """
+    # A head becomes final when a cycle is contracted, or when its word is connected to the root.
     remaining = allowed.copy()
     for word in range(1, len(groups)):
         if groups[word] != word:
@@ -59,13 +59,14 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rebuild the local optimum `tree` from the partial solution `descent`, and return the choices not taken.
+    """Split the remaining local optima into disjoint sets, once `tree` has been listed.
 
-    An optimum is built by breaking each cycle of best heads at one word, and `tree` makes one such choice per
-    cycle. Every other choice gives a new partial solution. The result is two arrays, with one row per new
-    partial solution. The first says which contracted cycle each word is in, and the second has each word's
-    head so far.
+    The optima in question are the completions of the unfinished tree `descent`, other than `tree`. Each set
+    is described by another unfinished tree. The result is two arrays with one row per set: the id of each
+    word's contracted cycle, and each word's head so far.
     """
+    # An optimum is built by breaking each cycle of best heads at one word. Rebuild `tree` in that way, and
+    # record every choice that it did not make.
     size, found = len(tree), 0
     groups, heads = np.empty((size, size), np.int16), np.empty((size, size), np.int64)
     before = descent.groups.copy()

@@ -15,22 +15,19 @@ from localopt.trees.first_order.ranking import Ranking
 
 _PILOT_WALKS = 200
 """How many random optima are proposed in the first test of whether rejection sampling is affordable."""
+# If a short test run accepts this many, rejection sampling is cheaper than first counting all the optima.
 _COMMON = 4
-"""How many proposed optima a test run of rejection sampling must accept for that method to be chosen.
-
-If a short test run accepts this many, rejection sampling is cheaper than counting all the optima and drawing
-from the counts.
-"""
+"""How many samples must be accepted in a test run for rejection sampling of local optima to be used."""
 _RARE_PILOT_WALKS = 20_000
-"""The most optima proposed in a second, longer test of whether rejection sampling is affordable.
+"""The most local optima to propose in a second, longer test of whether rejection sampling is affordable.
 
-That test is made if the other exact way to sample, which first counts all the optima, is too much work.
+This test is the last try at exactly uniform sampling, before an approximate method is used.
 """
 _STATES_PER_BUDGET = 3
-"""The factor by which the work limit `max_states` is raised when optima are counted in order to sample them.
+"""The factor by which the sampler of local optima multiplies the user's limit on work, `max_states`.
 
-Ordinary counting splits a sentence's optima into several sets, and each set gets the full limit. The sampler
-counts them all at once, and so needs more.
+The limit is meant for counting one subset of a sentence's optima. The sampler has to count all the subsets at
+once, and so needs more.
 """
 _MOST_CELLS = 2**27
 """The cap on the memory, in array cells, of the table of counts from which local optima are sampled.
@@ -45,7 +42,7 @@ _CELLS_PER_CALL = 10**7
 For n words, a call makes at most `_CELLS_PER_CALL // n**2` proposals.
 """
 _IN_ORDER = np.zeros(0, np.uint64)
-"""A dummy state for a random generator, which tells `draw_from_count` to list all optima, not sample them."""
+"""An empty array, passed in place of a random generator's state to list local optima, not sample them."""
 
 
 class Sampler:
@@ -93,10 +90,10 @@ class Sampler:
         return None if stored.top == TOO_MANY else stored
 
     def from_count(self, stored: StoredCount, size: int, stream: np.ndarray) -> np.ndarray:
-        """Return `size` uniformly random local optima, using `stored`, the numbers of optima of subproblems.
+        """Return `size` local optima, sampled uniformly with the help of the precomputed counts in `stored`.
 
-        `stream` is the random generator's state. If it is empty, the first `size` optima in a fixed order are
-        returned instead.
+        `stream` is the random generator's state. If it is an empty array, nothing is random: the first `size`
+        optima in a fixed order are returned.
         """
         trees = self._room(size)
         draw_from_count(self._ranking, stored, self._start, self._descent, stream, trees)
@@ -110,12 +107,9 @@ class Sampler:
         return trees
 
     def by_resampling(self, size: int) -> np.ndarray:
-        """Return `size` approximately uniform optima, by importance resampling.
-
-        Many candidate optima are built by breaking the cycles among the words' best heads at random words.
-        The result is drawn from those candidates by their importance weights. They are generated in blocks,
-        to save memory.
-        """
+        """Return `size` local optima, sampled approximately uniformly by importance resampling."""
+        # Candidates are built by breaking the cycles among the words' best heads at random words. They are
+        # generated in blocks, to save memory.
         trees, total = self._room(size), 0.0
         walks = self._room(min(self._walks_per_call, 4096))
         for _ in range(min(-(-size * _WEIGHTED_WALKS_PER_TREE // len(walks)), max(size, 10))):
@@ -128,10 +122,7 @@ class Sampler:
         return trees
 
     def _accepts(self, walks: int) -> bool:
-        """Try rejection sampling on `walks` proposed optima, and return whether enough are accepted.
-
-        If so, rejection sampling is fast enough to use for this sentence.
-        """
+        """Return whether rejection sampling of local optima is fast enough, after `walks` proposals."""
         return self._accept(self._room(_COMMON), walks) == _COMMON
 
     def _accept(self, trees: np.ndarray, walks: int) -> int:

@@ -36,15 +36,15 @@ class StoredCount(NamedTuple):
     """The number of local optima of each subproblem (a graph with some cycles contracted), by its id."""
     first_child: np.ndarray
     children: np.ndarray
-    """The ids of the smaller subproblems into which each subproblem of counting local optima splits.
+    """The child lists of all nodes in the recursion that counts local optima, concatenated into one array.
 
-    A subproblem is a graph with a cycle, and has one child for each word at which the cycle can be broken.
-    The children of subproblem g begin at `children[first_child[g]]`.
+    A node is a graph with a cycle. It has one child for each word at which the cycle can be broken. The
+    children of node g begin at `children[first_child[g]]`.
     """
     top: np.int64
-    """The id of the subproblem that is the whole sentence, so that `optima[top]` is its number of optima.
+    """The index of the whole sentence in this table, which holds the number of optima of each subproblem.
 
-    It is TOO_MANY if the counting gave up at its limit on work.
+    It is -1 (TOO_MANY) if the counting gave up at its limit on work.
     """
 
 
@@ -121,13 +121,12 @@ def draw_from_count(
     stream: np.ndarray,
     trees: np.ndarray,
 ) -> None:
-    """Fill each row of `trees` with a uniformly random local optimum.
+    """Fill each row of `trees` with a uniformly random local optimum, using the precomputed counts `stored`.
 
-    Each optimum is built from the partial solution `start`, by breaking one cycle of heads after another. The
-    word that breaks a cycle is drawn in proportion to the number of optima that it leads to, which `stored`
-    has. `descent` is scratch space. If the random generator's state `stream` is empty, the optima are listed
-    in a fixed order instead.
+    Each optimum is a completion of the unfinished tree `start`, and `descent` is scratch space. `stream` is
+    the random generator's state. If it is an empty array, the optima are listed in a fixed order instead.
     """
+    # Each cycle is broken at a word that is sampled in proportion to the number of optima that it leads to.
     for index in range(len(trees)):
         restart(descent, start)
         state, number = int(stored.top), float(index)

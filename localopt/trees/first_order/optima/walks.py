@@ -71,9 +71,9 @@ def weighted_walks(
 ) -> np.ndarray:
     """Fill `trees` with random local optima, and return their importance weights for uniform sampling.
 
-    Each optimum is built from the partial solution `start`, by breaking every cycle of heads at a random
-    word. Its weight is 1 over the chance of building it. With `dead_ends`, words whose choice would leave no
-    possible tree are skipped. `descent` is scratch space.
+    Each optimum is a random completion of the unfinished tree `start`. Its weight is 1 over its probability.
+    Set `dead_ends` if forbidden arcs could make a completion get stuck, so that such choices are avoided.
+    `descent` is scratch space.
     """
     weights = np.ones(len(trees))
     choices, before = descent.cycle.copy(), descent.groups.copy()
