@@ -187,11 +187,11 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 
 @inner
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
-    """Choose a split point for a span of Eisner's chart, and return its index and the rest of `number`.
+    """Choose a split point for a span of Eisner's chart, and return (split, derivation within that split).
 
-    In a chart of scores, the best split is chosen. In a chart of counts, `number` picks one of the span's
-    derivations, which are numbered from 0 in the order of their splits. For example, if splits 0 and 1 have 3
-    and 5 derivations, then `number` = 4 returns (1, 1): derivation 1 of split 1.
+    In a chart of scores, the best split is chosen. In a chart of counts, the split is the one that contains
+    the span's derivation with the index `number`. For example, if splits 0 and 1 have 3 and 5 derivations,
+    then `number` = 4 gives (1, 1).
     """
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):

@@ -25,7 +25,7 @@ subproblems. Projective optima are counted in a single piece, which therefore ge
 """
 
 _UNLIMITED = 2**62
-"""A limit on the subproblems visited in counting optima that is never reached, but fits in an int64."""
+"""A huge integer that means "no limit" on the work of counting optima, and still fits in an int64."""
 
 
 class ProjectiveProblem(ArcScores):
@@ -51,8 +51,8 @@ class ProjectiveProblem(ArcScores):
     def _count_whole(self) -> BranchCount:
         """Count the local optima, in total and for each choice of the root's rightmost child.
 
-        If counting hits its limit on work, the numbers are lower bounds. Each child then gets the larger of
-        two numbers: the optima counted so far, and the distinct optima that hill climbs found.
+        If counting hits its limit on work, the numbers are only lower bounds. They are then raised wherever
+        hill climbing finds more distinct optima than were counted.
         """
         graph, counts = self._graph, optima.counts_by_branch(self._graph)
         is_exact = graph.is_complete or not self.space.has_tree

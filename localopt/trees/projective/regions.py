@@ -56,12 +56,10 @@ _BITS = 63
 A sentence with more positions than this needs several integers for each set.
 """
 
+# A region's left chain is a path of rightward arcs from its left end. Its right chain is a path of leftward
+# arcs from its right end.
 _LEFT, _RIGHT = range(2)
-"""The array indices for the left and the right chain of arcs directly under a covering arc.
-
-The left chain is a path of rightward arcs from the covering arc's left end. The right chain is a path of
-leftward arcs from its right end.
-"""
+"""The array indices for the left and the right end of a span of words, or for arcs built from that end."""
 
 _PUSHED = -2
 """The value that a lookup returns in place of a subproblem's index if the subproblem is not yet solved.
@@ -72,7 +70,7 @@ _STEPS_PER_CALL = 200_000
 """The compiled search returns to Python after this many iterations, so that Ctrl-C gets through."""
 
 _DEPTH, _N_BEGUN = range(2)
-"""The positions of two counters in `_RegionPath.counters`: the stack's depth, and the subproblems begun."""
+"""Indices into the counters of a depth-first search: the stack's depth, and the subproblems seen so far."""
 
 
 class Graph(NamedTuple):
@@ -95,7 +93,10 @@ class Graph(NamedTuple):
     for the remaining words.
     """
     n_states: int
-    """The number of subproblems (states) that were begun in building this graph, at most `max_states`."""
+    """How many subproblems the search visited in building this packed forest of local optima.
+
+    The number never exceeds the search's limit on work.
+    """
     is_complete: bool
     """Whether the graph holds every local optimum.
 
@@ -124,46 +125,46 @@ class _RankedSentence(NamedTuple):
 class _RegionPath(NamedTuple):
     """The stack of the depth-first search that counts the local optima among projective trees.
 
-    Each entry is a subproblem, called a *state*: a span of words that still need heads. The span lies under
-    an arc, and shrinks as a chain of arcs grows inward from each end of that arc. Every array but `reached`,
-    `under` and `counters` has one row per stack entry.
+    Each entry of the stack is a subproblem: a span of words that still need heads.
     """
+
+    # The span lies under an arc, and shrinks as a chain of arcs grows inward from each end of that arc. Every
+    # array but `reached`, `under` and `counters` has one row per stack entry.
 
     ends: np.ndarray
-    """For each subproblem on the search stack, the two positions between which the words still need heads.
-
-    These positions are the tips of two chains of arcs, which grow inward from the left and from the right.
-    """
+    """The span of each subproblem on the search stack, as (left, right). The words in between need heads."""
     open_heads: np.ndarray
     """`open_heads[depth, side, word]` is the bit set of the heads that an unattached word may still take.
 
     `depth` picks a subproblem on the search stack, which is a span of unattached words. A chain of arcs grows
     into the span from each end, and `side` (_LEFT or _RIGHT) says which chain the word would join.
     """
+    # The first two bytes are the positions of the two chains' tips, swapped if the left chain can grow no
+    # further. Each word of the span then has two bytes: its numbers of possible heads on the left chain and
+    # on the right chain.
     keys: np.ndarray
-    """For each subproblem on the search stack, the bytes under which its solution is memoized.
+    """The memoization key of each subproblem on the search stack, as a row of bytes.
 
-    A subproblem is a span of unattached words, into which a chain of arcs grows from each end. The first two
-    bytes are the positions of the chains' tips, swapped if the left chain can grow no further. Each word of
-    the span then has two bytes: its number of possible heads on the left chain, and on the right chain.
+    A key encodes a span of unattached words, and the heads that each of those words may still take.
     """
     hashes: np.ndarray
     next_word: np.ndarray
     """For each subproblem on the search stack, the next word to try as the dependent of a new arc."""
     covering_arc: np.ndarray
-    """For each subproblem on the search stack, the arc under which it has to attach all the words.
+    """For each span of unattached words on the search stack, the arc whose ends enclose exactly that span.
 
-    The entry is NO_ARC if the subproblem is the whole sentence, or only the remainder of a larger subproblem.
+    The entry is NO_ARC if the span is the whole sentence, or is what remains of a partly attached span.
     """
     following: np.ndarray
-    """For each subproblem on the search stack, the index of the subproblem left after the arc being tried.
+    """For each span of words on the search stack, the subproblem that remains once its next arc is added.
 
-    The index refers to the table of solved subproblems. It is UNSEEN until the smaller subproblem is solved.
+    The value is an index into the memo table of solved subproblems, or UNSEEN if it is not solved yet.
     """
     steps: np.ndarray
-    """For each subproblem on the search stack, the ways found so far to reduce it to two smaller ones.
+    """For each span of words on the search stack, its hyperedges found so far in the forest of optima.
 
-    Each way is a row: the arc that is added, the subproblem under that arc, and the subproblem that remains.
+    A hyperedge is a row of three numbers: an arc, the node for the words under that arc, and the node for the
+    remaining words.
     """
     n_steps: np.ndarray
     reached: np.ndarray
@@ -184,18 +185,18 @@ class _Chain(NamedTuple):
     """
 
     open_heads: np.ndarray
-    """For each word, the bit set of the heads that it could take on this chain (path of arcs) until now.
+    """For each word, the bit set of its candidate heads on a growing path of arcs, such as 2 -> 4 -> 5.
 
-    The constraints that follow from the newest arc are not yet applied to these sets.
+    The sets date from before the path's newest arc was added, so they may still have to be narrowed.
     """
     better: np.ndarray
-    """For each word, the bit set of the heads that it prefers to a rival head that has just come in reach.
+    """For each word, the bit set of the heads that it prefers to one particular rival head.
 
-    A word that joins this chain (path of arcs) must take one of these heads. Otherwise the word would gain by
-    moving to the rival, and the tree would not be a local optimum.
+    The rival is a head that the word could move to without crossing an arc. So in a local optimum, the word
+    must have a head from this set.
     """
     barred: np.ndarray
-    """The bit set of the words that may not join this chain (path of arcs), whatever head they would take."""
+    """The bit set of the words that may not extend a path of arcs, since no local optimum would result."""
 
 
 _Parts = tuple[int, ...]
@@ -270,12 +271,12 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
 
 @inner
 def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
-    """Fill in `sentence.better[head, word]`, the bit set of the heads that `word` prefers to each head.
+    """Record, for every head h, the bit set of the heads that `word` prefers to h, in `sentence.better`.
 
-    `order` lists the heads that the word may move to, best first, and the bit set of them all is returned.
-    Any head that is not listed ranks below all of these. A bit set may span several integers, and one call
-    handles only the integer at index `part`.
+    `order` lists the word's possible heads, best first. Return the bit set of all these heads. A bit set may
+    take several integers, and this call computes only the integer at index `part`.
     """
+    # Any head that `order` does not list ranks below all the listed ones.
     n_heads = heads = better = 0
     while order[n_heads] != NO_HEAD:
         heads |= sentence.only[order[n_heads], part]
@@ -355,11 +356,11 @@ def _advance(
 
 @inner
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
-    """Return the next arc to try, as (head, dependent), for the subproblem at `depth` of the search stack.
+    """Return the next arc to try, as (head, dependent), in the depth-first search for projective optima.
 
-    A subproblem is a span of unattached words, into which a chain of arcs grows from each end. The left chain
-    is built first, and then the right one. A result with head == dependent means "end the left chain here".
-    The dependent is -1 if nothing is left to try.
+    The arc is for the span of unattached words at `depth` of the stack `path`. Arcs are added from the span's
+    left end first, and then from its right end. A result with head == dependent means "switch to the right
+    end". The dependent is -1 if nothing is left to try.
     """
     left, right = _ends(path, depth)
     left_has_ended = path.keys[depth, 0] > path.keys[depth, 1]
@@ -398,13 +399,12 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Add the arc from `head` to `dependent` to a subproblem, and write the smaller subproblem that remains.
+    """Add the arc from `head` to `dependent` in the search for projective optima, and set up what remains.
 
-    The subproblem is at `depth` of the search stack `path`, and the result goes at `depth` + 1. A subproblem
-    is a span of unattached words, into which a chain of arcs grows from each end. If `head` equals
-    `dependent`, no arc is added, and the left chain ends. Return False if it is already clear that the result
-    leads to no local optimum.
+    The arc shrinks the span of unattached words at `depth` of the stack `path`. The remaining span is written
+    at `depth + 1`. Return False if that span clearly leads to no local optimum.
     """
+    # If `head` equals `dependent`, no arc is added, and the left chain ends.
     left, right = _ends(path, depth)
     path.ends[depth + 1, _LEFT] = dependent if head == left else left
     path.ends[depth + 1, _RIGHT] = right if head == left else dependent
@@ -432,13 +432,13 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Compute the possible heads of each word in a new subproblem, and the subproblem's key for memoization.
+    """Work out which heads each word of a span may still take, in the search for projective local optima.
 
-    The subproblem is a span of unattached words, at `depth` of the search stack `path`. A chain of arcs grows
-    into the span from each end, under the constraints `on_the_left` and `on_the_right`. If `left_has_ended`,
-    only the right chain may grow. Return False if the two chains cannot meet at adjacent words, in which case
-    the subproblem has no solution.
+    The span is at `depth` of the stack `path`, where the result and its memoization key are written.
+    `on_the_left` and `on_the_right` constrain the arcs built from the span's two ends. `left_has_ended`
+    forbids more arcs from the left. Return False if the words clearly cannot all be attached.
     """
+    # The span has no solution unless its two chains of arcs can meet at adjacent words.
     left, right = _ends(path, depth)
     # The key holds only the number of heads that each word has on each chain. That is enough, because those
     # heads are always the word's best few among the words that the chain can reach.
@@ -474,10 +474,10 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Write to `heads[word]` the heads with which `word` can extend a path of arcs, and return their number.
+    """Find the heads through which `word` can join a growing path of arcs, and return how many there are.
 
-    A head must satisfy the constraints in `chain`. It must also be in `reached`, the bit set of the words
-    that the path can reach. If `word` has such a head, `word` is added to `reached`.
+    `reached` is the bit set of the words that the path can reach, and `chain` holds further constraints on
+    heads. The heads found are written to `heads[word]`. If there are any, `word` is added to `reached`.
     """
     n_heads = barred = 0
     for part in range(len(parts)):
@@ -497,9 +497,9 @@ def _find_or_push(
 ) -> int:
     """Look up the subproblem at `depth` of the search stack in the memo `table`, and return its index there.
 
-    If the subproblem is new, push it to be solved next, and return _PUSHED. Return DEAD if it has no
-    solution, or if it is new and `max_states` subproblems have already been begun. If the subproblem is to
-    attach all the words under one arc, `covering_arc` is that arc, and otherwise it is NO_ARC.
+    A subproblem is a span of unattached words, and `covering_arc` is the arc that encloses exactly that span,
+    or NO_ARC. A new subproblem is scheduled to be solved next, and the code _PUSHED is returned. The code
+    DEAD means that there is no solution, or that the work limit `max_states` is used up.
     """
     left, right = _ends(path, depth)
     length = 2 * (right - left)

@@ -43,14 +43,15 @@ class RegionTable(NamedTuple):
     ways: np.ndarray
     """For each stored subproblem (a span of words that need heads), its number of solutions, as a float."""
     first_step: np.ndarray
-    """Offsets into `steps`, whose rows are the choices for a subproblem's next arc.
+    """Row offsets, as in a CSR matrix, into the table's array `steps` of choices for a subproblem's next arc.
 
-    Stored subproblem s has the rows `steps[first_step[s] : first_step[s + 1]]`.
+    The choices for subproblem s are `steps[first_step[s] : first_step[s + 1]]`.
     """
     steps: np.ndarray
-    """One row for each way to reduce a stored subproblem to two smaller ones by adding at most one arc.
+    """The hyperedges of a packed forest of local optima, one to a row.
 
-    The columns are the arc, the subproblem for the words under that arc, and the subproblem for the rest.
+    Each splits a span of words that need heads into two smaller spans, and adds at most one arc. The columns
+    are the arc, the node for the words under that arc, and the node for the remaining words.
     """
     first_key_byte: np.ndarray
     """Offsets into `keys`: the key of entry s is `keys[first_key_byte[s] : first_key_byte[s + 1]]`."""

@@ -25,12 +25,11 @@ At this length, the chart of the dynamic program takes about 300 MB.
 
 
 class _SubtreeChart(NamedTuple):
-    """The scores and the tables of the dynamic program that finds the best second-order projective tree.
+    """The scores and the tables of the dynamic program that finds the best second-order projective tree."""
 
-    The score of a subtree headed by h depends on h's head, which is the grandparent of h's children. The last
-    axis of the arrays `grandparents`, `subtrees` and `left_sides` indexes that grandparent. The axis has
-    length 1 if all grandparent scores are 0.
-    """
+    # The score of a subtree headed by h depends on h's head, which is the grandparent of h's children. The
+    # last axis of `grandparents`, `subtrees` and `left_sides` indexes that grandparent. The axis has length 1
+    # if all grandparent scores are 0.
 
     arcs: np.ndarray
     siblings: np.ndarray
@@ -43,12 +42,13 @@ class _SubtreeChart(NamedTuple):
     head of h. `first_subtree` is a table of row offsets.
     """
     first_subtree: np.ndarray
+    # `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1,
+    # when g is the head of h. b is h's nearest right child, or h if there is none.
     left_sides: np.ndarray
-    """The best score of all of a head's left children, together with their subtrees.
+    """The chart of best scores for the left half of a subtree: a word's left children and their descendants.
 
-    `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1, when
-    g is the head of h. `first_left_side` is a table of row offsets. The index b is h's nearest right child,
-    or h if there is none. It matters because b and the nearest left child are scored as siblings.
+    Rows are indexed by the top word, the span's start, and the nearest right child. That child matters
+    because it is scored as a sibling of the nearest left child. Columns are for the top word's head.
     """
     first_left_side: np.ndarray
 
@@ -113,10 +113,12 @@ def _fill_span(
 ) -> None:
     """Compute the best score of a subtree over the words `first` to `last`, for each possible top word.
 
-    The results go into `chart`. Calls must come in order of increasing `last`, and for each `last` in order
-    of decreasing `first`. `rows` is scratch space. `right_sides[h, b]` carries over between calls: it holds
-    the best score of h's right children over the words up to `last`, where b is the child nearest to h.
+    The results go into `chart`. `rows` is scratch space, and `right_sides` keeps partial results between
+    calls. So calls must come in order of increasing `last`, and for each `last` in order of decreasing
+    `first`.
     """
+    # `right_sides[h, b]` is the best score of h's right children over the words up to `last`, where b is the
+    # child nearest to h.
     size = len(chart.arcs)
     _fill_rows(chart, first, last, rows)
     for child in range(first, last + 1):
@@ -231,12 +233,13 @@ def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: 
 def _children_on_one_side(
     chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
 ) -> list[Child]:
-    """Trace back the best sequence of children on one side of `head`, and return each child with its span.
+    """Return the children on one side of `head` in its best subtree, each with the span of its own subtree.
 
-    The trace runs outward from `child`, the child nearest to the head, to `edge`, the outermost word of the
-    head's subtree. `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c
-    is the innermost of those children.
+    `child` is the child nearest to `head`, and `edge` is the outermost word on that side. The other children
+    are recovered by backtracking through `rows`, a table of best partial scores.
     """
+    # `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c is the
+    # innermost of those children.
     step = 1 if edge < head else -1
     children, end = [], head - step
     while child != head:
