@@ -1,4 +1,4 @@
-"""Carrying out a run: checking its inputs, training, measuring and showing progress.
+"""Carrying out a run: checking its inputs, training parsers, computing results and showing progress.
 
 Start at `folder_run.py`.
 """

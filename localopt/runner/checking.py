@@ -35,7 +35,7 @@ from localopt.store.results import selection
 
 MAX_SENTENCES_IN_A_RUN = 1_000_000_000
 _SMALL_INPUT_BYTES = 2**23
-"""The total size of input files up to which no cluster is started to check them.
+"""Input files are checked without starting a cluster if they total at most this many bytes.
 
 Small inputs are checked in this process, so that their faults are reported without waiting for workers.
 """
@@ -60,11 +60,10 @@ class CheckedTrial(Trial):
         return self.input.chunk(np.asarray(positions), self.settings["seed"])
 
     def position_of(self, wanted: OneSentence) -> int:
-        """Return the position of one sentence in the trial's input.
+        """Return the index, among the trial's input sentences, of the sentence that `wanted` identifies.
 
-        `wanted` holds an id, or a part of an id, and perhaps a position. That position is returned if it is
-        in range. Otherwise the ids are searched, first for an exact match and then for a unique partial
-        match.
+        `wanted.position` is used if it is given and in range. Otherwise the sentence is looked up by its id.
+        A part of an id is enough if only one sentence matches it.
         """
         if wanted.position is not None and wanted.position < len(self.input):
             return wanted.position
@@ -80,8 +79,8 @@ class CheckedTrial(Trial):
 class Checker:
     """A reader of a run's input files, which refuses faulty files before any results are computed.
 
-    Score files are copied to temporary files, from which sentences are read later. Keep the Checker alive
-    until then, since a temporary folder that it made is removed with it.
+    It makes temporary copies of the score files. Keep the Checker alive for as long as sentences are being
+    read, since the copies may be deleted along with it.
     """
 
     def __init__(self, executor: Executor, scratch: Path | None = None, trusts: bool = False) -> None:
@@ -127,10 +126,9 @@ class Checker:
     def check_for(self, trial: Trial, only: OneSentence | None) -> CheckedTrial:
         """Check one trial's input files, and return the trial with its input attached.
 
-        If `only` names a sentence, the other sentences are left unread where that is safe. They are read
-        after all if that sentence alone does not show how to interpret the scores, or if the scores still
-        have to be matched against another file, such as a treebank.
+        If `only` names a sentence, the other sentences are skipped where possible, to save time.
         """
+        # The other sentences are read after all if `only` alone does not show how to interpret the scores.
         # A treebank or further arrays have to be matched against all the scores, unless a finished run has
         # already accepted those files.
         if only and (self._trusts or not (trial.dataset.arrays or trial.dataset.arcs.treebanks)):
@@ -188,9 +186,9 @@ class Checker:
         formats: dict[ScoreFiles, set[ScoreFormat]],
         only: OneSentence | None,
     ) -> list[tuple[InputFile, Callable[[], Any]]]:
-        """List the calls that will read `read`, which is a treebank or a set of score files.
+        """Return functions that together read the input `read`: a treebank or a set of score files.
 
-        Each call is paired with the first file that it reads, so that messages can name the file.
+        Each function comes in a pair (file, function), where the file is the one to name in error messages.
         """
         if isinstance(read, InputFile):
             return [(read, functools.partial(read_treebank, read))]

@@ -21,7 +21,10 @@ from localopt.store.tables import Tables
 from localopt.wording import plural
 
 TreeOf = Callable[[Sentence], tuple[np.ndarray | None, bool]]
-"""A function from a sentence to its best tree (None if it has none) and whether it is proved to be best."""
+"""The type of a function that takes a sentence and returns (best tree, whether it is proved to be best).
+
+The tree is None if the sentence's allowed arcs form no tree.
+"""
 
 
 class Parses(NamedTuple):
@@ -35,7 +38,7 @@ class Parses(NamedTuple):
     n_sentences: int
     n_unproved: int
     objections: list[str]
-    """A warning for each feature of the CoNLL-U text that the official scorer or validator will object to."""
+    """Warnings about anything in the CoNLL-U output that the official scorer or validator would reject."""
 
     @property
     def needs_a_warning(self) -> bool:
@@ -54,8 +57,8 @@ def parses_of_file(trial: CheckedTrial) -> Parses:
 def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model | None]) -> Parses:
     """Return the best trees of one trial of a finished run as CoNLL-U text.
 
-    The trees are read from the run's `tables` if they are stored there, as they always are when a user's
-    function scored them. Otherwise they are computed, and `model` is called to load any trained parser.
+    The trees are taken from the run's result `tables` where possible. Otherwise they are computed again. In
+    that case `model()` is called to load the trained parser, if there is one.
     """
     if tables.partial:
         raise InputError(f"{tables.folder}: the run has not finished, so its parses would lack sentences")
@@ -81,11 +84,11 @@ def parses_of_run(tables: Tables, trial: CheckedTrial, model: Callable[[], Model
 
 
 def _surveyed(tables: Tables, trial: CheckedTrial) -> TreeOf:
-    """Return a function that looks up a sentence's best tree in a run's table `surveys`.
+    """Return a function that looks up a sentence's best tree in a finished run's stored results.
 
-    That table has a summary of each sentence's local optima. It is stored when a user's function scores the
-    trees, so that the function need not be called again.
+    This is for runs whose trees were scored by a user's Python function, which then need not be called again.
     """
+    # The table `surveys` has a summary of each sentence's local optima, the best first.
     rows = tables.frame("surveys", ["position", "survey"], ("trial", [trial.record.name]))
     surveys = rows.set_index("position").survey
 

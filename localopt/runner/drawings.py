@@ -1,7 +1,7 @@
-"""Sampling the local optima of the few sentences that are hardest to search, for drawing in a run's report.
+"""Preparing the data for the arc diagrams in a run's report.
 
-The samples are saved in hardest.json while the inputs are at hand, so that the report needs only the run
-folder.
+The report shows the few sentences on which hill climbing most often misses the best tree. Their local optima
+are sampled during the run and saved in hardest.json, so that the report does not need the inputs.
 """
 
 import functools
@@ -25,30 +25,32 @@ from localopt.trees.problem import Problem
 from localopt.trees.rules import Rules
 
 _SAMPLES = 200
-"""The most local optima that are sampled from a sentence in order to draw it in the report."""
+"""The most local optima that are sampled for one sentence's arc diagram in the report."""
 _MOST_WORDS = 150
-"""The length of the longest sentence whose arcs the report draws.
+"""The most words that a sentence may have for the report to show an arc diagram of it.
 
-A longer sentence would be slow to sample, and its drawing too large to read.
+A longer sentence's local optima would be slow to sample, and its diagram would be too large to read.
 """
 
 Drawing = dict[str, Any]
-"""The data for drawing one sentence: its words, its best tree, and each arc's share of sampled optima."""
+"""The data for a sentence's arc diagram: its words, best tree, and the arcs of sampled local optima."""
 
 
 def sentences_to_draw(tables: Tables) -> list[tuple[str, int]]:
-    """List the sentences that a run's report draws, each as its trial's name and its position in the input.
+    """List the sentences that get an arc diagram in a run's report, as (trial name, sentence index) pairs.
 
-    These are the few sentences that are hardest for hill climbing, minus any that are too long to draw.
+    These are the few sentences on which hill climbing most often misses the best tree. Very long sentences
+    are left out.
     """
     rows = hardest_sentences(tables).itertuples()
     return [(row.trial, int(row.position)) for row in rows if row.n_words <= _MOST_WORDS]
 
 
 def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Executor) -> None:
-    """Sample the local optima of the few sentences that the report draws, and save them in hardest.json.
+    """Compute the data for the arc diagrams in a run's report, and save it in the file hardest.json.
 
-    Each sentence is sampled by a task of its own, which goes to the cluster if one is already running.
+    A diagram shows a sample of one sentence's local optima. The sampling uses the cluster only if one is
+    already running.
     """
     sentences, by_name = sentences_to_draw(tables), {trial.record.name: trial for trial in trials}
     tasks = [_task(by_name[name], position, tables) for name, position in sentences]
@@ -62,9 +64,9 @@ def write_drawings(tables: Tables, trials: Sequence[CheckedTrial], executor: Exe
 
 
 def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
-    """Return a task that gathers what the report draws for a sentence: its best tree and its optima's arcs.
+    """Return a task that computes the data for one sentence's arc diagram in the report.
 
-    If the run's `tables` hold a summary of the sentence's optima, the task uses it and samples nothing.
+    The task samples the sentence's local optima, unless the run's result `tables` already describe them.
     """
     record = trial.record
     about = f"the drawing of sentence {trial.input.id_at(position)} in {record.name}"
@@ -77,7 +79,7 @@ def _task(trial: CheckedTrial, position: int, tables: Tables) -> Call:
 
 
 def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes | None = None) -> Drawing:
-    """Sample the local optima of the one sentence in `chunk`, and return the data for drawing it.
+    """Sample the local optima of the one sentence in `chunk`, and return the data for its arc diagram.
 
     The data has the words, the best tree, and the share of the sampled optima that contain each arc.
     """
@@ -95,7 +97,7 @@ def _draw(chunk: Chunk, kind: type[Problem], rules: Rules, packed_model: bytes |
 
 
 def _draw_recorded(survey: Survey) -> Drawing:
-    """Return the data for drawing a sentence, taken from `survey`, a stored summary of its local optima."""
+    """Return the data for a sentence's arc diagram, given `survey`, a stored summary of its local optima."""
     words = survey.word_rows
     best, shares = [word["best_head"] for word in words], [word["optimum_heads"] for word in words]
     return _drawing(words, best, shares, survey.sampling, survey.best_is_certain)

@@ -39,18 +39,18 @@ class Experiment:
     config: Config
     folder: Path
     variants: Sequence[Variant] = ()
-    """The settings of each trial, as a dataset's name and a config with one value for each varied setting."""
+    """One entry per trial to run, holding a dataset's name and the settings to use with that dataset."""
     config_files: Sequence[str] = ()
     """A list that holds the config file's path, or is empty if the config was given as a dict."""
     reuse: Sequence[Path] = ()
-    """Other run folders whose stored results are copied where they match, to save computing them again."""
+    """The folders of other runs, from which this run copies any results that it would otherwise compute."""
     job_description: str | None = None
 
     def open(self, inputs: Inputs) -> tuple[list[Trial], list[str]]:
-        """Make the experiment's trials, one per dataset and choice of settings.
+        """Make one trial per dataset and choice of settings, and return (trials, replicate names).
 
-        Input files are hashed but not parsed. Return the trials, and the names of the settings or tags (such
-        as "seed") in which trials may differ and still count as repeats of each other.
+        A replicate name is a setting or tag such as "seed". Trials that differ only in these are treated as
+        repetitions of one experiment. Input files are hashed but not parsed.
         """
         with naming(self.source):
             trials = with_last_function_versions(
@@ -62,7 +62,7 @@ class Experiment:
         return trials, replicates
 
     def gather(self, trials: Sequence[TrialRecord], store: ResultStore) -> None:
-        """Copy into `store` these trials' results from the run folders that the user asked to reuse."""
+        """Copy the results of `trials` into `store`, from earlier runs that the user asked to reuse."""
         for folder in self.reuse:
             take_work(trials, ResultStore(folder), store)
 

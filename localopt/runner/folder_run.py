@@ -46,7 +46,7 @@ class RunOptions(NamedTuple):
     fail_fast: bool = False
     report: bool = True
     trusts_inputs: bool = False
-    """Whether to skip the checks for likely mistakes in the inputs, since a finished run accepted them."""
+    """Whether to skip the checks for likely mistakes in the inputs, as when reproducing a finished run."""
 
 
 def execute(experiment: Experiment, options: RunOptions) -> Results:
@@ -62,8 +62,8 @@ def run_trials(
 ) -> Results:
     """Lock the experiment's folder, compute the trials' missing results, and write the tables and report.
 
-    `replicates` names the settings or tags, such as "seed", in which trials may differ and still count as
-    repeats. `run_name` is a fresh random name for this run's folder of temporary files.
+    `replicates` names settings or tags, such as "seed". Trials that differ only in these are treated as
+    repetitions. `run_name` is a fresh random name for this run's folder of temporary files.
     """
     folder = experiment.folder
     with (
@@ -97,10 +97,10 @@ class _FolderRun:
         self._earlier = run_folder.inspect_folder(self._folder)
         self._work_is_sound = bool(self._earlier and run_folder.are_sound(self._folder, self._earlier.work))
         self._stored: list[TrialRecord] = []
-        """The trials of the folder's last run whose results are all stored.
+        """The trials that the previous run in this folder completed, whose inputs need no second check.
 
-        The list is empty if that run was made by a release of localopt whose tables have different columns.
-        Such a release may have checked the inputs differently, so they have to be checked again.
+        The list is empty if that run's tables have different columns from this release's. It was then made by
+        another release of localopt, which may have checked the inputs differently.
         """
         if self._earlier and self._earlier.columns_version == COLUMNS_VERSION:
             self._stored = finished_trials(self._folder, self._earlier, self._work_is_sound)
@@ -132,7 +132,7 @@ class _FolderRun:
             return tables
 
     def _finished_records(self, trials: Sequence[Trial]) -> dict[str, TrialRecord]:
-        """Return the manifest entries of the trials whose results are all stored already, by trial name.
+        """Find which `trials` an earlier run completed, and return their manifest entries, keyed by name.
 
         The inputs of these trials need not be checked again. A trial that uses a user's scoring function is
         never included, since the function may have changed.
@@ -145,9 +145,10 @@ class _FolderRun:
         }
 
     def _check(self, trials: Sequence[Trial]) -> list[CheckedTrial]:
-        """Check the trials' inputs, and whether a user's scoring function has changed since it was last run.
+        """Read and validate the trials' input files, and return the trials with their inputs attached.
 
-        This has to happen before any stored result of such a function is trusted.
+        This also detects whether a user's scoring function has changed since an earlier run. So call it
+        before using any stored result of such a function.
         """
         with self._log.phase("Checking the inputs"), naming(self._experiment.source):
             checked = self._checker.check(trials)
@@ -186,7 +187,7 @@ class _FolderRun:
         return manifest
 
     def _measure(self, manifest: Manifest, trials: Sequence[CheckedTrial], store: ResultStore) -> None:
-        """Train the models that some trials lack, then compute their missing results, showing progress."""
+        """Train any parsers that `trials` lack, then compute their missing results, showing progress."""
         fail_fast, always_divide = self._options.fail_fast, self._experiment.config.cluster.split == "always"
         # `status` and partial reports know which sentences `max_words` leaves only from the stored lengths.
         by_length = [trial for trial in trials if trial.settings.get("max_words")]
@@ -203,7 +204,10 @@ class _FolderRun:
                 measuring.run(display)
 
     def _is_like_earlier(self, manifest: Manifest) -> bool:
-        """Return whether the folder's last run had the trials in `manifest`, and the current file layout."""
+        """Return whether this folder's previous run had the same trials as the new run's `manifest` lists.
+
+        The result is False if the previous run stored its files in an older format.
+        """
         earlier = self._earlier
         if earlier is None or migrations.is_older(earlier) or earlier.replicates != manifest.replicates:
             return False
@@ -212,11 +216,10 @@ class _FolderRun:
         )
 
     def _manifest_if_finished(self, new: Manifest) -> Manifest | None:
-        """Return the manifest of the folder's last run if that run did all the work that `new` describes.
+        """Return an updated manifest if this folder's previous run left nothing to compute, or else None.
 
-        `new` is the manifest of the run that is starting. Its names, paths and report settings are copied
-        into the returned manifest, which is saved along with config.toml. If work is left, the result is
-        None.
+        `new` is the manifest of the run that is starting. If nothing is left, the old manifest gets the
+        names, paths and report settings of `new`. It is then saved, and so is config.toml.
         """
         earlier, has_all_rows = self._earlier, [t.key for t in new.trials] == [t.key for t in self._stored]
         if not (earlier and has_all_rows and self._work_is_sound and self._is_like_earlier(new)):
@@ -236,7 +239,7 @@ class _FolderRun:
         return manifest
 
     def _open_store(self, manifest: Manifest) -> ResultStore:
-        """Open the run folder's stored results for writing, and add those that other folders can supply.
+        """Open the run folder's store of results for writing, and copy in reusable results from other runs.
 
         Damaged files and recorded failures are removed, so that their sentences are computed again.
         """

@@ -33,10 +33,10 @@ _PROBES_PER_TASK = 100
 
 
 def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]) -> list[Trial]:
-    """Return the trials, with the latest version numbers of their scoring functions filled in.
+    """Return the trials, each with the latest version number of its user-written scoring function.
 
-    A user's scoring function (`tree_scorer`) gets a higher number whenever a run finds that it has changed.
-    The latest number is the highest that any of the run `folders` records.
+    The number goes up whenever a run finds that the function has changed. The latest is the highest number
+    recorded in `folders`, which are the folders of earlier runs.
     """
     versions: dict[str | None, int] = defaultdict(int)
     for folder in folders:
@@ -50,11 +50,12 @@ def with_last_function_versions(trials: Sequence[Trial], folders: Sequence[Path]
 def with_current_function_versions(
     trials: Sequence[CheckedTrial], stores: Sequence[ResultStore], executor: Executor, log: RunLog
 ) -> list[CheckedTrial]:
-    """Return the trials, with a higher version number for each user's scoring function that has changed.
+    """Return the trials, after raising the version number of any user's scoring function that has changed.
 
-    Results are stored by version, so a new number makes the run compute them afresh. A number is passed over
-    if any of the `stores` already holds results under it that disagree with the function.
+    Results are stored by version, so a new number makes the run compute them afresh. Changes are detected by
+    comparing the function's scores with the earlier results in `stores`.
     """
+    # The number keeps rising until no store holds results under it that disagree with the function.
     current = {trial.name: trial for trial in trials}
     for name in dict.fromkeys(trial.settings["tree_scorer"] for trial in trials if trial.dataset.function):
         users = [trial for trial in trials if trial.settings.get("tree_scorer") == name]

@@ -1,8 +1,8 @@
 """The main phase of a run: making tasks for the results that are missing, and storing what the tasks return.
 
-Work is cut into as many tasks as there are idle threads. Work that a task returns unfinished is cut into at
-least two tasks. So a quiet cluster shares out even the counting of one slow sentence's local optima, while a
-busy cluster gets a few long tasks.
+Work is split into one task per idle thread. If a task runs out of time, its remaining work is split into at
+least two new tasks. So an idle cluster can share the work on a single slow sentence, while a busy cluster
+gets a few long tasks.
 """
 
 import time
@@ -40,10 +40,10 @@ _MOST_BYTES = 2**25
 
 
 _ROUTINE_MEASURES = ("decoders", "best", BASICS.name, PROBE.name, READING.name)
-"""The names of the kinds of result that say least about what a task did, the least informative last.
+"""Routine kinds of result, which are the last choice for describing a task in the run's table of tasks.
 
-A run's table of tasks describes each task by one kind of result that it computed. These kinds are chosen only
-if the task computed nothing else.
+For example, a task that found best trees and also computed accuracy is listed as "accuracy". Among the
+routine kinds, earlier ones are preferred.
 """
 
 
@@ -53,10 +53,7 @@ class MeasuringOptions(NamedTuple):
     only_reading: bool = False
     """Whether to store only each sentence's id, length and any fault in its scores, and compute nothing."""
     always_divide: bool = False
-    """Whether to split the counting of every sentence's local optima among tasks, even where it is quick.
-
-    Each independent piece of the counting then gets a task of its own.
-    """
+    """Whether to count every sentence's local optima in several tasks, even if one task would be quick."""
     fail_fast: bool = False
     untrained: Collection[str] = ()
     """The ids of the parsers whose training failed. Sentences that need them get errors, not results."""
@@ -83,10 +80,10 @@ class Measuring:
         The dict serves as an ordered set.
         """
         self._stored_branches: dict[CheckedTrial, dict[int, dict[int, str]]] = {}
-        """The partial results that earlier runs stored while they counted local optima.
+        """Partial counts of local optima that earlier runs saved, so that this run can resume from them.
 
-        The counting for a sentence is split into independent pieces (branches). The nested dicts are keyed by
-        trial, then by sentence position, then by branch number.
+        A sentence's local optima are counted in numbered pieces (branches). The lookup is
+        `[trial][sentence position][branch number]`.
         """
         self._n_to_do: dict[CheckedTrial, int] = {}
         for trial in trials:
@@ -129,7 +126,10 @@ class Measuring:
     # Making tasks.
 
     def _tasks_for_missing_rows(self, trials: Sequence[CheckedTrial]) -> Iterator[ChunkTask]:
-        """Yield tasks that compute the trials' missing results. Shared results are computed once."""
+        """Yield tasks that compute the trials' missing results.
+
+        A result that several trials need is computed only once.
+        """
         requested: dict[str, np.ndarray] = {}
         for trial in trials:
             wanted = self._missing_rows(trial, requested)
@@ -152,12 +152,12 @@ class Measuring:
                         yield from self._cut(task, 0, least=1)
 
     def _cut(self, task: ChunkTask, start: int, least: int) -> list[ChunkTask]:
-        """Share a task's sentences, from index `start` on, among new tasks.
+        """Split a task's sentences, from index `start` on, into new tasks.
 
-        The aim is one task per idle thread, and at least `least` tasks. If there are more idle threads than
-        sentences, the new tasks do not count the local optima of a slow sentence themselves. They return that
-        work in pieces, for the idle threads to share.
+        The aim is one task per idle thread, and at least `least` tasks.
         """
+        # If there are more idle threads than sentences, the new tasks do not count the local optima of a slow
+        # sentence themselves. They return that work in pieces, for the idle threads to share.
         n_idle = self._executor.n_idle_threads
         if self._options.always_divide:
             task = replace(task, seconds_for_branches=ALWAYS_DIVIDE)
@@ -173,10 +173,10 @@ class Measuring:
     def _missing_rows(
         self, trial: CheckedTrial, requested: dict[str, np.ndarray]
     ) -> dict[Measure, np.ndarray]:
-        """Return a boolean mask of the trial's sentences that still need a task, for each kind of result.
+        """For each kind of result, such as accuracy, return a boolean mask of the sentences that lack it.
 
-        A sentence needs none if its result is stored, or was already requested for another trial. `requested`
-        holds the masks of those earlier requests, and is updated in place.
+        Results that another trial has already requested do not count as lacking. `requested` holds masks of
+        the requests so far, and this trial's requests are added to it.
         """
         record, wanted = trial.record, {}
         state = self._store.state(record, trial.input.lengths)
@@ -216,11 +216,10 @@ class Measuring:
     def _begin(
         self, trial: CheckedTrial, divided: Divided, task: TaskRecord
     ) -> list[tuple[DividedSentence, int]]:
-        """Start tracking a sentence whose local optima `task` did not finish counting. List the work left.
+        """Take over a sentence whose local optima `task` only partly counted, and return the remaining work.
 
-        `divided` holds the independent pieces (branches) into which the counting was split. Branches that
-        `task` finished are stored. Branches that no run has finished are returned, as (sentence, branch
-        number) pairs.
+        The counting is split into numbered pieces, which `divided` holds. This call saves the results of the
+        finished pieces. It returns a (sentence, piece number) pair for each unfinished piece.
         """
         stored = self._stored_branches[trial].get(divided.position, {})
         results = {number: stored[number] for number in divided.branches.keys() & stored}
@@ -232,10 +231,7 @@ class Measuring:
         return [(sentence, number) for number in divided.branches if number not in results]
 
     def _store_branches(self, task: BranchTask, result: Result) -> None:
-        """Store the branches that a task finished, and make new tasks for its other branches.
-
-        A branch is one of the independent pieces into which counting a sentence's local optima is split.
-        """
+        """Save the partial counts of local optima that a task returned, and requeue its unfinished work."""
         if result.record is None or result.error:
             ((sentence, _),) = task.branches  # A failed task of several branches is divided and retried.
             if sentence in self._divided:  # Only a sentence's first failure is reported.
@@ -258,7 +254,7 @@ class Measuring:
         sentence.results[number] = counted.result
 
     def _join_if_whole(self, sentence: DividedSentence) -> None:
-        """Store a sentence's number of local optima, if all the pieces of its counting have been finished."""
+        """Combine a sentence's partial counts of local optima and save the total, if none is missing."""
         if len(sentence.results) == len(sentence.divided.branches):
             row = sentence.divided.join(sentence.results)
             self._store.rows[COUNTING.name].add_row({**row, "key": sentence.trial.record.keys[COUNTING.name]})
@@ -289,9 +285,8 @@ class Measuring:
 def _rounds(trials: Sequence[CheckedTrial]) -> tuple[list[CheckedTrial], list[CheckedTrial]]:
     """Split the trials into two lists, to be run one after the other so that the second can reuse results.
 
-    Several trials may count the local optima of the same scores, with different seeds or limits on effort
-    (`count.max_states`). Only the trial with the highest limit is in the first list. The others can then
-    reuse its exact counts.
+    Several trials may need the number of local optima for the same scores. The trial that is allowed the most
+    work (`count.max_states`) goes in the first list. The others go in the second, and reuse its exact counts.
     """
     by_budget = sorted(trials, key=lambda trial: -trial.settings["count.max_states"])
     first = set({trial.keys.get(COUNTING.name, trial): trial for trial in reversed(by_budget)}.values())
@@ -307,7 +302,7 @@ def chunk_positions(trial: CheckedTrial, positions: np.ndarray) -> Iterator[np.n
 
 
 def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
-    """Return the number of sentences that need a result computed, ignoring any that need only be read.
+    """Count the sentences that need at least one result, other than a mere check of their input.
 
     `wanted` maps each kind of result to a boolean mask of the sentences that need it.
     """
@@ -317,10 +312,10 @@ def _n_measured(wanted: dict[Measure, np.ndarray]) -> int:
 
 
 def _summary_of(value: ChunkRows) -> dict[str, Any]:
-    """Describe a task for the run's table of tasks, given the results that it returned.
+    """Return a dict that says what a task did, for the run's table of tasks. `value` is the task's output.
 
-    The dict has entries such as `n_sentences` and `kind`. `kind` is "count" if the task counted local optima,
-    and otherwise names the most informative kind of result that it computed, such as "accuracy".
+    The entry `kind` names the main thing that the task computed, such as "count" (of local optima) or
+    "accuracy". The entry `n_sentences` says for how many sentences.
     """
     n_rows = {name: len(rows) for name, rows in value.rows.items() if len(rows)}
     n_branches = sum(len(divided.finished) for divided in value.divided)

@@ -40,10 +40,10 @@ def _measure(trials: Sequence[CheckedTrial], store: ResultStore, only_reading: b
 
 
 def dry_run(experiment: Experiment) -> pd.DataFrame:
-    """Check all of an experiment's inputs, and return a table of each trial's sentences done and left to do.
+    """Check an experiment's inputs without running it, and return a table of the work that is left.
 
-    Nothing is written to the run folder. If the config varies the setting `path` between trials, the table
-    also shows each trial's path.
+    The table has one row per trial, with the numbers of sentences done and still to do. It also shows each
+    trial's input path, if the config varies that. Nothing is written to the run folder.
     """
     log, store = RunLog(), ResultStore(experiment.folder)
     checker = Checker(Executor(log))
@@ -107,9 +107,10 @@ class ScoreFileRun:
 
     @contextlib.contextmanager
     def _without_config_keys(self) -> Iterator[None]:
-        """Remove the config's name and keys from the message of any InputError that the block raises.
+        """Strip any mention of a config from the start of an InputError that the `with` block raises.
 
-        The user gave only a score file, so there is no config for a message to refer to.
+        For example, a prefix such as "datasets.dev: " is removed. It would confuse a user who gave only a
+        score file.
         """
         try:
             yield

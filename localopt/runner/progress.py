@@ -36,7 +36,11 @@ class Progress(NamedTuple):
     """The number of Dask workers, which is 0 while the tasks run in this process."""
     waiting_for: str | None = None
     slowest: DividedSentence | None = None
-    """Of the sentences whose local optima several tasks are now counting, the one that was begun first."""
+    """The slow sentence to name beside the progress bar, or None if there is none.
+
+    A sentence is slow if several tasks are needed to count its local optima. The one that has been in
+    progress for the longest is chosen.
+    """
 
 
 class ProgressDisplay:

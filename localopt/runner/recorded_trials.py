@@ -24,7 +24,7 @@ _MOST_MISSING_NAMED = 10
 
 
 class RecordedInputs(Inputs):
-    """The input files of an earlier run, found by the digests that the run recorded, even if they have moved.
+    """The input files of an earlier run, which are recognised by their content hashes even if they moved.
 
     A path or glob pattern in the run's config matches only the files that the run read. Files that were added
     later are ignored.

@@ -80,8 +80,8 @@ class RunInputs:
     def sentence(self, record: TrialRecord, position: int, sentence_id: str) -> tuple[Trial, Sentence]:
         """Read one sentence of the trial that `record` describes, and return the trial and the sentence.
 
-        The first call for a trial reads only that sentence, if it can. A second call suggests that many will
-        follow, so it reads the trial's whole input and keeps it.
+        The first call for a trial reads only that sentence, if it can. The second call loads and caches the
+        trial's whole input, so that further calls are fast.
         """
         trial = self.trial(
             record, None if record.name in self._opened else OneSentence(sentence_id, position)
@@ -103,11 +103,13 @@ class RunInputs:
 
 
 def add_missing_drawings(tables: Tables, log: RunLog) -> None:
-    """Sample the local optima of the few sentences that a run's report draws, unless that was done already.
+    """Compute the data for the arc diagrams in a run's report, if the run's folder lacks any of it.
 
-    The samples are kept in hardest.json. Some are missing if the run made no report, or if an earlier release
-    chose other sentences to draw. Sampling needs the run's inputs, and only warns if they cannot be read.
+    This samples the local optima of a few sentences, and so needs the run's input files. If those cannot be
+    read, a warning is logged and no error is raised.
     """
+    # The data is kept in hardest.json. Some is missing if the run made no report, or if an earlier release
+    # chose other sentences for the diagrams.
     if tables.partial or migrations.is_format_1(tables.record):
         return
     wanted = sentences_to_draw(tables)
@@ -125,8 +127,7 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
 def _stored_model(folder: Path, key: str) -> Model:
     """Load the trained parser with the id `key` from a run folder, or raise InputError.
 
-    A run that was archived in another run folder's history/ has no parsers of its own. For such a run, the
-    enclosing run folder is searched.
+    An archived run, in RUN/history/, has no parsers of its own. Its parser is loaded from RUN instead.
     """
     content = migrations.stored_model(folder, key)
     if content is None and folder.resolve().parent.name == HISTORY:

@@ -59,7 +59,7 @@ class RunLog:
         self.say_once(f"Warning: {message}", "yellow")
 
     def say_activity(self, text: str) -> None:
-        """Print a progress message from a slow step such as training, unless one was printed seconds ago.
+        """Print a progress message from a slow step such as training, at most once every few seconds.
 
         The message that Numba is compiling code is printed only the first time.
         """
@@ -94,7 +94,10 @@ class RunLog:
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        """Print `name` and the elapsed time at intervals, if the `with` block takes over a few seconds."""
+        """Show that a slow `with` block is still running, by printing `name` and the elapsed time regularly.
+
+        Nothing is printed if the block ends within a few seconds.
+        """
 
         def tell() -> None:
             pause = _QUIET_SECONDS

@@ -1,8 +1,8 @@
 """The tasks that compute results for sentences, and the functions that workers run for them.
 
-A task gets either a batch of sentences (a chunk), or some of the independent pieces (branches) into which the
-counting of a slow sentence's local optima is split. It works for about two seconds, and hands back whatever
-it has not begun. No result depends on where a task stops.
+Most tasks process a batch of sentences (a chunk). If a sentence's local optima are slow to count, the
+counting is split into independent pieces (branches), which other tasks compute. Every task works for about
+two seconds, and hands back the work that it has not begun. No result depends on where a task stops.
 """
 
 import functools
@@ -33,9 +33,12 @@ from localopt.wording import plural
 TASK_SECONDS = 2.0
 """How long a task keeps starting new work. After that, it hands its remaining work back for other tasks."""
 _SLICE_SECONDS = 0.25
-"""How long one batch of a task's sentences should take. The task checks its time limit between batches."""
+"""A task processes its sentences in batches, each of which should take about this many seconds.
+
+The task checks its time limit between batches.
+"""
 _MOST_GROWTH = 16
-"""The largest factor by which the batch size may grow, as a task works through its sentences in batches."""
+"""A task processes its sentences in batches. Each may be at most this many times as large as the last."""
 _PARTS_AFTER_A_FAILURE = 8
 """The number of smaller tasks into which a failed task is divided, to find the sentence at fault."""
 
@@ -49,11 +52,10 @@ class ChunkTask(Task):
     wanted: dict[Measure, np.ndarray]
     """For each kind of result to compute, a boolean mask of the task's sentences that need it."""
     seconds_for_branches: float
-    """For how many seconds after its start the task may begin new branches of a slow sentence.
+    """The task's time limit, in seconds, for counting the local optima of slow sentences.
 
-    A branch is one of the independent pieces into which counting a sentence's local optima is split. Branches
-    that are not begun in time are handed back for other tasks. With the value ALWAYS_DIVIDE, even the
-    branches of quick sentences are handed back.
+    A slow sentence's optima are counted in independent pieces (branches). Pieces that have not begun by this
+    time are left to other tasks. The special value ALWAYS_DIVIDE leaves even quick sentences to other tasks.
     """
     shared: Shared | None = None
     """The trained parser that scores the sentences, if one is needed. It is sent to the cluster only once."""
@@ -119,9 +121,9 @@ class ChunkRows:
     n_done: int = 0
     """How many sentences the task processed, from the start of its batch. New tasks get the rest."""
     rows: dict[str, pa.Table] = field(default_factory=dict)
-    """One table per kind of result, by its name (such as "accuracy"), with one row per sentence."""
+    """The computed results, as tables with one row per sentence, keyed by a name such as "accuracy"."""
     divided: list[Divided] = field(default_factory=list)
-    """The sentences whose local optima are not fully counted yet, with the work in pieces for other tasks."""
+    """The sentences whose local optima this task did not finish counting. Other tasks will finish them."""
     failed: list[tuple[str, int, str]] = field(default_factory=list)
     """The results that could not be computed, as (kind of result, sentence position, error message)."""
 
@@ -172,10 +174,10 @@ def measure_chunk(
 
 
 def _as_stored(measure: Measure, key: str, parts: list[pa.Table]) -> pa.Table:
-    """Concatenate the tables in `parts`, which hold one kind of result, and add two columns for storage.
+    """Concatenate the result tables in `parts`, and add the two columns that are needed to store them.
 
-    The column `key` repeats the digest that the results are stored under. The column `task` names the running
-    task.
+    The column `key` holds the argument `key`, a hash by which the results are looked up later. The column
+    `task` names the task that computed them.
     """
     rows = pa.concat_tables(parts).unify_dictionaries().combine_chunks()
     columns = [repeated(key, len(rows)), *rows.columns, repeated(current_task.get(), len(rows))]
@@ -192,9 +194,12 @@ class DividedSentence:
     trial: CheckedTrial
     divided: Divided
     since: float
-    """The `time.monotonic()` at which the counting of this sentence's local optima was split among tasks."""
+    """The time at which several tasks began to share the work on this sentence, from `time.monotonic()`."""
     results: dict[int, str]
-    """The results so far of the pieces into which counting the local optima was split, by piece number."""
+    """The sentence's partial counts of local optima that are finished so far, each encoded as text.
+
+    The counting is split into numbered pieces, and the keys are those numbers.
+    """
 
     @property
     def name(self) -> str:
@@ -203,12 +208,16 @@ class DividedSentence:
 
 @dataclass(eq=False)
 class BranchTask(Task):
-    """A task that does some pieces (branches) of the work of counting slow sentences' local optima."""
+    """A task that does part of the work of counting local optima.
+
+    If a sentence's optima are slow to count, the counting is split into independent pieces, called branches.
+    This task computes some of those pieces, for one or more sentences.
+    """
 
     branches: Sequence[tuple[DividedSentence, int]]
-    """The task's work, as (sentence, branch number) pairs.
+    """The pieces of work that this task does, as (sentence, piece number) pairs.
 
-    A branch is one of the independent pieces into which counting a sentence's local optima is split.
+    A sentence's local optima are counted in independent, numbered pieces, called branches.
     """
 
     def __post_init__(self) -> None:
@@ -226,10 +235,9 @@ class BranchTask(Task):
 
 
 def branch_tasks(branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) -> list[BranchTask]:
-    """Share `branches` evenly among at most `n_tasks` tasks.
+    """Share out pieces of the work of counting local optima evenly among at most `n_tasks` tasks.
 
-    A branch is one of the independent pieces into which counting a sentence's local optima is split. Each is
-    given as a (sentence, branch number) pair.
+    `branches` lists the pieces, as (sentence, piece number) pairs.
     """
     return [BranchTask(branches[part]) for part in _even_slices(0, len(branches), n_tasks)]
 
@@ -237,8 +245,7 @@ def branch_tasks(branches: Sequence[tuple[DividedSentence, int]], n_tasks: int) 
 def count_branches(counts: Sequence[Callable[[], BranchResult]]) -> list[BranchResult]:
     """Call the functions in `counts` in order for about two seconds, and return the results so far.
 
-    Each function computes one independent piece (branch) of the counting of a sentence's local optima. The
-    first function is always called.
+    Each function counts one part of a sentence's local optima. The first function is always called.
     """
     results, deadline = [], working_clock() + TASK_SECONDS
     for count in counts:

@@ -32,9 +32,9 @@ SELECTING = ("max_words", "limit")
 class Trial:
     """One dataset under one choice of settings. Its input files have been hashed, but not yet parsed.
 
-    `swept` holds the values that set this trial apart: settings that the config varies, and user-defined tags
-    such as epoch=3. `labels` lists the names of those tags. `problem` is the kind of model, such as
-    first-order.
+    `swept` holds what distinguishes this trial from the run's other trials, such as {"seed": 1, "epoch": 3}.
+    Each key is a setting that the config varies, or a user-defined tag. `labels` lists the keys that are
+    tags. `problem` is the kind of parsing model, such as first-order.
     """
 
     name: str
@@ -49,9 +49,9 @@ class Trial:
 
     @functools.cached_property
     def keys(self) -> dict[str, str]:
-        """The digest under which each kind of result is stored, by the kind's name, such as "accuracy".
+        """The cache keys of this trial's results, as a dict from a name such as "accuracy" to a hash.
 
-        A digest covers the input and the settings that the result depends on.
+        Each hash covers the input and the settings that affect that kind of result.
         """
         return measure_keys(self.dataset, self.problem, self.settings, self.function_version)
 
@@ -63,9 +63,9 @@ class Trial:
 
     @functools.cached_property
     def setup(self) -> Setup:
-        """The trial's settings, plus the class of its model, such as first-order or second-order.
+        """The dict of settings that is passed to the code that computes each sentence's results.
 
-        This dict is passed to the code that computes each sentence's results.
+        Besides the trial's own settings, it holds the kind of parsing model, such as first-order.
         """
         return self.settings | {PROBLEM: self.problem}
 
@@ -96,7 +96,7 @@ class Trial:
 
 
 def schema() -> Schema:
-    """Return the schema that configs are validated against, with the settings of all datasets and results."""
+    """Return the schema for validating a config, which covers every setting that a config may contain."""
     return _schema(tuple((measure.name, measure.settings) for measure in MEASURES if measure.settings))
 
 
@@ -151,12 +151,12 @@ def _unnamed_trial(variant: Variant, dataset: Dataset, taken: set[str]) -> Trial
 
 
 def _swept_columns(keys: Sequence[str], setup: dict[str, Any], taken: set[str]) -> dict[str, Any]:
-    """Return one trial's values of the settings that the config varies, by their column names in the tables.
+    """Return one trial's values of the settings that the config varies, such as {"restarts": 10}.
 
-    `keys` names those settings, as in "search.restarts", and `setup` holds their values. The column is then
-    "restarts", or "restarts_setting" if that name is in `taken`. Keys that only affect display, such as a
-    dataset's title, are skipped.
+    `keys` names the varied settings, such as "search.restarts", and `setup` holds their values. The result is
+    keyed by table column name. A name that is already in `taken` gets the suffix "_setting".
     """
+    # Keys that only affect display, such as a dataset's title, are skipped.
     columns = {}
     for key in keys:
         parts = loading.key_parts(key)
@@ -204,10 +204,10 @@ def _setting_of(trial: Trial, column: str) -> str:
 
 
 def replicate_columns(config: Config, trials: Sequence[Trial]) -> list[str]:
-    """Return the table columns, such as "seed", in which trials may differ and still count as repeats.
+    """Return the names of the table columns that tell repetitions of an experiment apart, such as "seed".
 
-    The config lists them in `sweep.replicates`, by column name or by setting name. A setting that never
-    varies is accepted and has no effect. An unknown name raises InputError.
+    The user lists these in the config's `sweep.replicates`, by column name or by setting name. A setting that
+    never varies is accepted and has no effect. An unknown name raises InputError.
     """
     columns = {_setting_of(trial, column): column for trial in trials for column in trial.swept}
     known = {key.rpartition(".")[2]: key for trial in trials for key in trial.settings} | columns

@@ -29,11 +29,9 @@ COUNT, BEST_TREE, CLIMBS, SAMPLE = "count", "best_tree", "climbs", "sample"
 
 
 def _advance_a_count(problem: Problem) -> None:
-    """Count a sentence's local optima, only to make Numba compile and cache the main loop of the counting.
-
-    This is called in a background process. The set-up before the loop runs as plain Python, since the main
-    process is compiling the set-up at the same time.
-    """
+    """Count a sentence's local optima, only to make Numba compile and cache the main loop of the counting."""
+    # This is called in a background process. The set-up before the loop runs as plain Python, since the main
+    # process is compiling the set-up at the same time.
     ranking = uncompiled(sort_heads)(problem.arcs, False)
     table, state = uncompiled(begin)(ranking, np.arange(problem.n_words + 1, dtype=np.int16), math.inf)
     advance(table, state, UNLIMITED, UNLIMITED, UNLIMITED)
@@ -51,10 +49,11 @@ _STEPS: dict[str, tuple[Callable[..., object], Callable[[Problem], object]]] = {
     CLIMBS: (draw_trees, lambda problem: problem.ranked_climbs(10)),
     SAMPLE: (draw_from_count, lambda problem: [problem.optima_seen(samples) for samples in (1, 100)]),
 }
-"""The steps of a run whose Numba code can be compiled in advance, each with a pair of functions.
+"""The steps of a run, such as "count", whose Numba code can be compiled in advance.
 
-The first is a Numba function of the step: if it is cached, the step counts as compiled. The second runs the
-step on a sentence, which compiles all of the step's code.
+Each step's name maps to two functions. The first is one of the step's Numba functions, whose presence in the
+disk cache shows that the step is already compiled. The second runs the step on a sentence, to make Numba
+compile it.
 """
 
 
