@@ -40,15 +40,15 @@ class InputFile:
     """
     size: int
     found_at: Path | None = None
-    """Where the file is now, if it is an earlier run's input that had to be searched for. Otherwise None.
+    """The path at which an earlier run's input file was found again, or None if no search was made.
 
-    If this is set, the file is read from here. The field `path` then keeps the path that the run recorded,
-    and is used only as the file's name.
+    The file may have moved since that run, so it is read from this path. Its original path then serves only
+    as its name.
     """
 
     @property
     def place(self) -> Path:
-        """The path to read the file from: its new location if it has moved, and otherwise `path`."""
+        """The path to read the file from: its new location if it has moved, or else its original path."""
         return self.found_at or self.path
 
     @contextlib.contextmanager
@@ -64,12 +64,12 @@ class InputFile:
 
 @contextlib.contextmanager
 def unchanged(files: Sequence[InputFile]) -> Iterator[None]:
-    """Check, at the end of a `with` block that reads `files`, that their content has not changed.
+    """Raise UnseenInput at the end of a `with` block if any of `files` has changed or become unreadable.
 
-    Each file is hashed again, since its size and modification time are not trusted. If one differs or cannot
-    be read, raise UnseenInput. That error also replaces any InputError from the block, which the changed
-    content may have caused.
+    Each file is hashed again and compared with its earlier hash. The check also runs if the block raises
+    InputError, since a changed file may be the real cause of that error.
     """
+    # A file's size and modification time are not trusted to show a change.
 
     def check() -> None:
         for file in (file for file in files if file.sha256):
@@ -176,7 +176,7 @@ class Found(NamedTuple):
     """The score files found for one path in the config, which may name a file, a folder or a glob."""
 
     place: Path
-    """The file, folder or glob that the config names, joined to the config's base folder if relative."""
+    """The path or glob that the user wrote in the config, with the base folder in front if relative."""
     start: tuple[str, ...]
     """The components of the config's path before any wildcard, such as ("data",) for "data/*.npz"."""
     files: list[Path]

@@ -20,14 +20,14 @@ Parts = tuple[str, ...]
 
 
 class RecordedPaths:
-    """The paths of the input files that a finished run read.
+    """A list of the input files that a finished run read, which can be searched with a path or a glob.
 
-    They show which files a path in the run's config, such as "data/*.npz", matched at the time of the run.
-    The disk is not consulted, since the files may have moved.
+    For example, it can tell which files "data/*.npz" matched when the run was made. It never looks at the
+    disk, since the files may have moved.
     """
 
     def __init__(self, paths: Collection[Path], folder: Path, home: str | None) -> None:
-        """Index a run's recorded input paths by each of the folders above them.
+        """Index the paths of the files that a finished run read, so that globs can be matched against them.
 
         Args:
             paths: The paths that the run has recorded for its inputs.
@@ -35,15 +35,16 @@ class RecordedPaths:
             home: The folder that "~" meant during the run, or None if an older localopt did not record it.
         """
         self._starts = {"": folder} | ({"~": Path(home)} if home else {})
-        """The folders at which the paths in a run's config started.
+        """The base folders for the paths in a config, such as {"": /project, "~": /home/me}.
 
-        The key "" has the base of relative paths. The key "~" has the home folder, if the run recorded it.
+        Relative paths are joined to the folder under "". A leading "~" is replaced by the folder under "~",
+        if that is known.
         """
         self._below: dict[Parts, list[Parts]] = defaultdict(list)
-        """An index of a run's input paths, which maps each prefix to the rest of every path with that prefix.
+        """An index from each folder to the run's input files below it, given relative to that folder.
 
-        Paths are tuples of components. For example, a/b is indexed as {(): [("a", "b")], ("a",): [("b",)],
-        ("a", "b"): [()]}.
+        Paths are tuples of components. For the file a/b/c, the key ("a",) lists ("b", "c"). A file's whole
+        path is a key too, and lists the empty tuple.
         """
         for parts in (path.parts for path in paths):
             for end in range(len(parts) + 1):
@@ -71,10 +72,10 @@ class RecordedPaths:
         return tries[fitting[0]]
 
     def _find_at(self, place: Path, written: Parts, suffixes: Collection[str]) -> Found:
-        """Return the recorded input paths that match `place`, which is a file, a folder or a glob.
+        """Return the files that a finished run read and that match `place`: a file, a folder or a glob.
 
-        `written` has the components of the config's path as the user wrote it, before it was resolved to
-        `place`.
+        For example, `place` may be /project/data/*.npz. `written` is the same path as the user typed it,
+        split into components: ("data", "*.npz"). For a folder, only files with these `suffixes` match.
         """
         n_literal = max(
             end for end in range(len(place.parts) + 1) if not end or place.parts[:end] in self._below
@@ -90,7 +91,10 @@ class RecordedPaths:
 
 
 def _fits_glob(parts: Parts, glob: Parts) -> bool:
-    """Return whether a path matches a glob, both given as components. No wildcard matches a hidden name."""
+    """Return whether a path matches a glob. Both are tuples of components, such as ("data", "*.npz").
+
+    Wildcards do not match the dot that starts a hidden name.
+    """
     if not glob or not parts:
         return not parts and set(glob) <= {"**"}
     is_hidden = parts[0].startswith(".") and not glob[0].startswith(".")
@@ -112,13 +116,13 @@ def _is_read_with_its_folder(parts: Parts, suffixes: Collection[str]) -> bool:
 
 
 class InputFinder:
-    """A search for a finished run's input files, which may have moved, by the digests of their content.
+    """A tool that finds a finished run's input files again after they have moved, by their content hashes.
 
     It hashes only files of the right size, and each of them only once.
     """
 
     def __init__(self, run_folder: Path, search: Sequence[Path]) -> None:
-        """Prepare to look around the run's folder, and in the folders and files named in `search`."""
+        """Prepare to look for a run's input files, near `run_folder` and in the places listed in `search`."""
         self._search = [place.absolute() for place in search]
         spellings = Path(os.path.abspath(run_folder)), Path(os.path.realpath(run_folder))
         above_the_run = [above for run in spellings for above in (run, *run.parents)]
