@@ -8,16 +8,17 @@ class InputError(ValueError):
     """An error in a config, file, matrix, tree or run folder. The message names the place and the cause."""
 
     dataset: str | None = None
-    """The name of the dataset whose input is at fault, once that is known."""
+    """The name of the dataset that caused the error, or None if no dataset has been identified."""
     cause: str | None = None
-    """The error's message without the config's file name and keys in front, or None if it has no such form.
+    """A shorter message, such as "no such file" for the error "run.toml: datasets.dev: no such file".
 
-    Commands that the user calls without a config print this shorter message.
+    It omits the prefix that points into the config, and is shown to users who gave no config. It is None if
+    no shorter message was recorded.
     """
 
 
 class BadSentence(InputError):
-    """An error in one sentence's scores. In a run only that sentence fails, and the others go on."""
+    """An error in one sentence's scores. A run records it for that sentence, and goes on with the others."""
 
 
 class UnseenInput(InputError):
@@ -32,11 +33,14 @@ class RunError(RuntimeError):
 
 
 class NotEnoughMemory(RunError, MemoryError):
-    """An error raised when an exact count runs out of memory. The message names a `max_states` that fits."""
+    """An error raised when counting a sentence's local optima exactly runs out of memory.
+
+    The message suggests a lower value for `max_states`, the setting that limits the work of counting.
+    """
 
 
 class TaskFailed(Exception):
-    """An error that affects only one task of a run. The task's sentences fail, and the run goes on."""
+    """An error in one task of a run. The task's sentences get no results, but the run goes on."""
 
 
 class FailedFast(Exception):
@@ -45,10 +49,10 @@ class FailedFast(Exception):
 
 @contextlib.contextmanager
 def naming(place: str, is_in_the_config: bool = False) -> Iterator[None]:
-    """Put `place` in front of the message of any InputError that the block raises, keeping the error's type.
+    """Prefix the message of any InputError that the `with` block raises, as in "PLACE: MESSAGE".
 
-    Set `is_in_the_config` if the place is a config file or one of its keys. The error's `cause` then keeps
-    the message without that place.
+    The error keeps its type. Set `is_in_the_config` if `place` names a config file or a key in it. The
+    unprefixed message is then saved as `error.cause`, to be shown to users who gave no config.
     """
     try:
         yield

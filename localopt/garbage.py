@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector during a block that makes many small objects, but no reference cycles.
+    """Turn off Python's garbage collector during a `with` block, to make the block run faster.
 
-    Each sentence has a few dozen objects while it is measured. So many new objects would trigger the
-    collector again and again, and it would walk through all the objects of the loaded libraries each time.
+    Use this for code that creates many small objects but no reference cycles.
     """
+    # Computing one sentence's results creates a few dozen objects. A batch of sentences would trigger the
+    # collector again and again, and each time it would walk through all the objects of the loaded libraries.
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""Exponentials and logarithms for the numbers in tables, which must not depend on a worker's processor.
+"""Exponentials and logarithms whose results do not depend on which processor computes them.
 
 NumPy's functions round differently on a processor with AVX-512 than on one without. The functions here call
 the C library for each value. Like NumPy's, they return an infinity or NaN where there is no finite result.

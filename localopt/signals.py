@@ -44,12 +44,14 @@ _USUAL_HANDLERS = {
 
 
 class _Stop(KeyboardInterrupt):
-    """The exception that a stop signal, such as Ctrl-C, raises inside a run or a command.
+    """The KeyboardInterrupt that Ctrl-C or a request to terminate raises while localopt is running.
 
-    Python marks a plain KeyboardInterrupt as unhandled once it has left the `exec` of a string, which can
-    happen while an import defines a dataclass. `python -m localopt` would then die of SIGINT instead of
-    exiting with its own status. Python does not mark a subclass in this way.
+    Using a subclass lets the program exit with a status of its own choice.
     """
+
+    # Python marks a plain KeyboardInterrupt as unhandled once it has left the `exec` of a string, which can
+    # happen while an import defines a dataclass. `python -m localopt` would then die of SIGINT instead of
+    # exiting with its own status. Python does not mark a subclass in this way.
 
 
 def _interrupt(number: int, frame: FrameType | None, kind: type[BaseException] = KeyboardInterrupt) -> None:
@@ -94,9 +96,10 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
 def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
     """Yield the items of an iterator that calls compiled code, making each step safe to stop with Ctrl-C.
 
-    The iterator must never yield None. Discarding this generator must run no Python code, such as the end of
-    a `with` block, since an interrupt raised there is ignored.
+    The iterator must never yield None, which is taken to mean its end.
     """
+    # Discarding this generator must run no Python code, such as the end of a `with` block, since an interrupt
+    # raised there is ignored.
     step: Callable[[Iterator[Result], None], Result | None] = interruptible(next)
     while True:
         item = step(items, None)
@@ -106,7 +109,7 @@ def interruptibly(items: Iterator[Result]) -> Iterator[Result]:
 
 
 class _StopRequest:
-    """A signal handler that raises an interrupt, and remembers the request so that it can raise it again."""
+    """A signal handler that raises KeyboardInterrupt, and can raise it again if a library swallows it."""
 
     def __init__(self) -> None:
         self.is_made = self.is_deferred = False
@@ -121,7 +124,11 @@ class _StopRequest:
             _interrupt(number, frame, _Stop)
 
     def keep_reminding(self) -> None:
-        """Once a stop is requested, keep signalling the main thread until the run or command is over."""
+        """Run a background loop that interrupts the main thread repeatedly once Ctrl-C or the like arrives.
+
+        The repeats are needed because a library may swallow the first KeyboardInterrupt. The loop ends when
+        the run or command is over.
+        """
         while not self.is_over.wait(_REMINDER_SECONDS):
             if self.is_made:
                 _signal_main_thread(_REMINDER)

@@ -30,7 +30,7 @@ def one_line(text: str) -> str:
 def shortened(text: str, limit: int) -> str:
     """Return the text on one line of at most `limit` characters, with "…" for what is cut from its middle.
 
-    Both ends are kept, since that is where the names of trials differ.
+    Both ends are kept, since similar names tend to differ at the start or the end.
     """
     text = one_line(text)
     return text if len(text) <= limit else f"{text[: limit // 3]}…{text[-(limit - limit // 3 - 1) :]}"
