@@ -57,10 +57,11 @@ def count_optima(
             index 0, "dependent-head" for its transpose, or "root-diagonal" for an n x n matrix with the
             root's arcs on its diagonal. "auto" infers the layout from the masked entries or the shape, and
             raises InputError, asking you to state it, if they do not show it.
-        values: "log" for log scores, or "probability" for probabilities, among which 0 forbids an arc. "auto"
-            takes the scores as probabilities if they sum to 1 for each word. If the sums are smaller, it
-            raises InputError, asking you to state which they are, unless the result would be the same either
-            way. For first-order scores, the number of optima is the same unless some arc scores exactly 0.
+        values: "log" for log scores, or "probability" for probabilities. A probability of 0 forbids an arc.
+            "auto" takes the scores as probabilities if each word's scores sum to 1. Smaller sums are
+            ambiguous, so "auto" then raises InputError and asks you to choose "log" or "probability". No
+            error is raised if the choice cannot affect the result. For first-order scores, both choices give
+            the same number of optima unless some arc scores exactly 0.
         forbidden_below: Arcs that score less than this are forbidden. If it is -inf, no finite score is taken
             for a masking value.
         nan: What NaN as an arc's score means. With "error", it makes the scores invalid. With "forbidden", it

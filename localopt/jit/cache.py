@@ -56,11 +56,12 @@ class KernelCache(FunctionCache):
         return not Path(self.cache_path, f"{self.stem}.nbi").exists()
 
     def taking_turns(self, compile_for: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        """Wrap Numba's `compile`, so that a process waits while another one is compiling the same function.
+        """Wrap Numba's `compile`, so that two processes do not compile the same function at once.
 
-        The waiting process then finds the result in the cache. In this way, processes that start on different
-        functions share the work of compiling.
+        The second process waits, and then loads the first one's result from the disk cache.
         """
+        # Different functions can still be compiled at once. So processes that need the same functions, but in
+        # a different order, each compile some of them and load the rest.
 
         def compile_in_turn(signature: Any) -> Any:
             with global_compiler_lock, contextlib.ExitStack() as stack:

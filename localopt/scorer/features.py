@@ -259,12 +259,13 @@ def list_features(sentence: Encoded, head: int, word: int, features: FeatureList
 def _add_feature(
     features: FeatureList, listed: int, feature: np.uint64, direction: int, distance: int
 ) -> int:
-    """Append the positions of two weights of one hashed `feature` of an arc to `features.indices`.
+    """Add one feature of an arc to the list `features`, and return the list's new length.
 
-    The feature has a block of adjacent weights. `direction` and `distance` are the offsets in that block for
-    the arc's direction and for its binned length. `listed` is the number of positions already in the list,
-    and the new number is returned.
+    `feature` is the feature's hash, and `listed` is the list's length so far. Two indices into the weight
+    vector are appended: one for the feature combined with the arc's `direction`, and one for the feature
+    combined with its binned `distance`.
     """
+    # The hash selects a block of adjacent weights. `direction` and `distance` are offsets in that block.
     first = np.int64(feature >> np.uint64(64 - FEATURE_BITS))
     features.indices[listed] = first + direction
     features.indices[listed + 1] = first + distance

@@ -41,7 +41,10 @@ def take_work(trials: Sequence[TrialRecord], other: ResultStore, store: ResultSt
 
 
 def finished_trials(folder: Path, manifest: Manifest, work_is_sound: bool) -> list[TrialRecord]:
-    """List the trials of a folder's last run that have all their results stored, and any trained parser too.
+    """List the trials that the last run in `folder` completed.
+
+    A trial is complete if all its results are stored. If it uses a trained parser, the parser's file must be
+    in the folder too.
 
     Args:
         manifest: The folder's manifest, which this version of localopt must have written.

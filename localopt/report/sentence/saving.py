@@ -81,7 +81,10 @@ class View(ABC):
 
     @abstractmethod
     def tables(self) -> dict[str, TextTable]:
-        """Return the tables about the sentence by their titles. Each table's note explains its columns."""
+        """Return tables that describe the sentence's local optima, as a dict from each title to its table.
+
+        Every table comes with a note that explains its columns.
+        """
 
     @abstractmethod
     def drawings(self) -> list[Disputes]:
