@@ -44,21 +44,21 @@ Sink = Callable[[str], contextlib.AbstractContextManager[IO[bytes]]]
 
 
 class _Slab(NamedTuple):
-    """A batch of sentences whose results are read from storage and written to a run's tables together.
+    """A batch of sentences, with the row numbers at which their results can be found in storage.
 
-    Each array has a value for each sentence, such as the row at which its results are stored. The sentences
-    may come from several trials, if those trials have the same kind of model and compute the same quantities.
+    A run's output tables are written one batch at a time. A batch may span several trials, provided that they
+    have the same kind of model and compute the same quantities, such as accuracy.
     """
 
     problem: str
     trials: np.ndarray
     positions: np.ndarray
     failures: np.ndarray
-    """For each sentence, the number of the stored row that records its error, or ABSENT if none does."""
+    """For each sentence, the row number of its error message in storage, or ABSENT if it had no error."""
     rows: dict[Measure, np.ndarray]
-    """For each computed quantity (measure), the row number of every sentence's stored result.
+    """A map from each computed quantity, such as accuracy, to an array of row numbers in storage.
 
-    The number is ABSENT for a sentence that has no result.
+    The array says which row holds each sentence's result. It has ABSENT for a sentence with no result.
     """
 
     def is_like(self, other: "_Slab") -> bool:
@@ -80,9 +80,10 @@ class _Shape:
         self.first_columns = trial_columns(trials)
 
     def table(self, name: str, trials: np.ndarray, columns: Columns) -> pa.Table:
-        """Build rows of the output table `name` from `columns`, with columns in front that name the trial.
+        """Return the results in `columns` as an Arrow table, laid out like the run's output table `name`.
 
-        `trials` holds the index of each row's trial. A trial is one input under one choice of settings.
+        `trials` holds the index of each row's trial (one input under one choice of settings). The trial's
+        name and settings are put at the start of the row.
         """
         return as_table(self.first_columns, trials, columns, self.types[name])
 
@@ -167,11 +168,12 @@ def tables_in_memory(store: ResultStore, manifest: Manifest, source: Path) -> Ta
 
 
 def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> Iterator[_Slab]:
-    """Yield the places of a run's stored results, in batches of sentences (slabs) of limited size.
+    """Yield a run's sentences in batches, with the row numbers of their results in `store`.
 
-    Consecutive small trials share a batch if they have the same kind of model and compute the same
-    quantities. If `partial` is true, sentences that have not been computed yet are left out.
+    If `partial` is true, sentences that have not been computed yet are left out.
     """
+    # Consecutive small trials share a batch if they have the same kind of model and compute the same
+    # quantities.
     waiting: list[_Slab] = []
     n_waiting = 0
     for number, trial in enumerate(trials):
@@ -187,10 +189,10 @@ def _slabs(store: ResultStore, trials: Sequence[TrialRecord], partial: bool) -> 
 
 
 def _slabs_of_trial(store: ResultStore, number: int, trial: TrialRecord, partial: bool) -> Iterator[_Slab]:
-    """Yield the places of one trial's stored results and errors, in batches of sentences (slabs).
+    """Yield one trial's sentences in batches, with the row numbers of their results or errors in `store`.
 
-    `number` is the trial's index in the run. A sentence that has not been computed yet raises RunError,
-    unless `partial` is true, in which case it is left out.
+    `number` is the trial's index in the run. A sentence that has not been computed yet is left out if
+    `partial` is true, and otherwise raises RunError.
     """
     selected, done, failed = store.state(trial)
     # A table that lacked sentences would give wrong numbers that look right.
@@ -224,12 +226,13 @@ def _joined(slabs: list[_Slab]) -> _Slab:
 
 
 def _fetch(store: ResultStore, slab: _Slab, tasks: TaskTableBuilder) -> dict[Measure, pa.Table]:
-    """Read the stored results of `slab`, a batch of sentences, and return one table per computed quantity.
+    """Read the stored results of a batch of sentences, `slab`.
 
-    Every table has one row per sentence. If a sentence has an error in place of results, its id and that
-    error go into the table that describes the input (`READING`). The Dask tasks that computed the results are
-    noted in `tasks`.
+    Return one table per computed quantity, such as accuracy, with one row per sentence. Also add the Dask
+    tasks that computed these results to the collector `tasks`.
     """
+    # If a sentence has an error in place of results, its id and that error go into the table that describes
+    # the input (`READING`).
     rows = {}
     for measure, numbers in slab.rows.items():
         is_present = numbers != ABSENT
@@ -266,11 +269,14 @@ def _sentence_columns(slab: _Slab, rows: Mapping[Measure, pa.Table]) -> dict[str
 def _extra_tables(
     rows: Mapping[Measure, pa.Table], sentences: Columns
 ) -> Iterator[tuple[str, np.ndarray, Columns]]:
-    """Yield the rows that a batch of sentences adds to tables with several rows per sentence.
+    """Yield a batch's rows for each output table that has several rows per sentence, such as one per word.
 
-    An example is the table with one row per word. `rows` holds the batch's stored results, and `sentences`
-    its per-sentence columns. Each item is (table name, the index in the batch of each new row's sentence,
-    columns).
+    Each item is (table name, sentence indices, columns). The indices say which sentence of the batch each row
+    belongs to.
+
+    Args:
+        rows: The batch's stored results, with one table per computed quantity.
+        sentences: The batch's per-sentence columns, such as `sentence_id`.
     """
     for measure, measure_rows in rows.items():
         if measure.table:

@@ -37,7 +37,10 @@ mismatch comes first.
 
 
 class GoldSource(NamedTuple):
-    """The origin of a trial's gold trees. Two trials with equal origins have the same annotation."""
+    """An identifier of where a trial's gold trees come from, such as the hash of a treebank file.
+
+    Two trials with equal identifiers have the same gold annotation.
+    """
 
     is_generated: bool
     identity: object

@@ -17,30 +17,31 @@ _POINT = [*_CURVE, "bin"]
 def even_bins(rows: pd.DataFrame, n_bins: int) -> pd.Series:
     """Split the rows into `n_bins` bins of about equal size by their column `x`, and return each row's bin.
 
-    Rows with equal `x` share a bin. Each pair of values in the columns `group` and `part` is one curve of a
-    plot, and is binned separately.
+    Rows with equal `x` share a bin. `rows` may hold the data for several curves of a plot, and each curve is
+    binned separately. The columns `group` and `part` together say which curve a row belongs to.
     """
     curves = rows.groupby(_CURVE, observed=True).x
     return (curves.rank(method="min") - 1) * n_bins // curves.transform("size")
 
 
 def binned_shares(rows: pd.DataFrame, group_of: np.ndarray) -> pd.DataFrame:
-    """Average a value between 0 and 1, such as UAS, within bins, and return the points of curves to plot.
+    """Return the mean of a proportion in each bin, with a 95% interval, for plotting.
 
-    Trials that repeat one experiment (replicates) form a group, and are averaged together. A bin is left out
-    if it is empty for any trial of the group. The 95% intervals allow for variation among both the rows and
-    the replicates.
+    An example is the mean UAS of sentences that are binned by their number of local optima. Trials that
+    repeat one experiment, such as with different seeds, form a group and are averaged together.
 
     Args:
-        rows: One row per sentence or word. `share` is the value to average, with its `weight`. `x` is the
-            quantity that was binned, and `bin` the row's bin. `trial_index` and `group` say where the row
-            comes from, and `part` names its curve within the group.
+        rows: One row per sentence or word. The column `share` holds the proportion, and `weight` its weight.
+            `x` is the row's x coordinate in the plot, and `bin` is its bin number. `trial_index` and `group`
+            number its trial and its group. `part` names the curve to plot it in, such as "11-20" words.
         group_of: The group number of each trial.
 
     Returns:
-        One row per combination of `group`, `part` and `bin`. Its columns include the mean `x`, the `mean` of
-        the values, and the interval from `low` to `high`.
+        One row per plotted point, identified by `group`, `part` and `bin`. The point's coordinates are in `x`
+        and `mean`, and its interval is in `low` and `high`.
     """
+    # The intervals allow for variation both among the rows and among the trials of a group. A bin is left out
+    # if it is empty for any trial of the group.
     by_trial = rows.groupby([*_POINT, "trial_index"], observed=True)
     numbers = by_trial.ngroup().to_numpy()
     order = np.argsort(numbers, kind="stable")

@@ -26,18 +26,18 @@ from localopt.trees.counts import AT_LEAST, EXACT
 _EXAMPLES = 10
 """The most sentences that are listed as examples of where two trials' numbers of local optima differ."""
 _DIFFERENCES = {"uas": "uas_difference", "las": "las_difference", "climb_success_rate": "success_difference"}
-"""The per-sentence columns on which two trials are compared by subtraction: second trial minus first.
+"""A map from each metric on which two trials are compared to the output column for its mean difference.
 
-Each maps to the name of the output column that holds the mean difference.
+A difference is the second trial's value for a sentence minus the first trial's.
 """
 
 
 class Contrast(NamedTuple):
-    """Two trials to compare, or two groups of trials, with the sentences on which to compare them.
+    """The data for one comparison between two experiments, such as two parsers on one treebank.
 
-    A trial is one input under one choice of settings. A group holds trials that repeat one experiment, for
-    example with different seeds. The field `replicates` has one DataFrame of shared sentences per pair of
-    compared trials.
+    `names` holds the two experiments' names, and `sides` their trials. An experiment has several trials if it
+    was repeated, for example with different seeds. `replicates` has one DataFrame per repetition, with both
+    experiments' results on the sentences that they share.
     """
 
     names: Pair
@@ -67,10 +67,10 @@ class Comparison:
 
     @functools.cached_property
     def by_length(self) -> pd.DataFrame:
-        """A table of how compared trials differ, such as in UAS, broken down by sentence length.
+        """A table of the differences between compared trials, such as in UAS, broken down by sentence length.
 
-        Each row is for one pair of trials (or of groups of trials) and one range of lengths, such as 11-20
-        words. The index is the pair's number, counting from 0.
+        Each comparison has one row per range of lengths, such as 11-20 words. The index says which comparison
+        a row belongs to, counting from 0.
         """
         rows, indices = [], []
         for index, contrast in enumerate(self._chosen):
@@ -86,13 +86,14 @@ class Comparison:
 def contrasts(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> tuple[list[Contrast], list[Contrast]]:
-    """Pair the trials of run `a` with those of run `b`, or with each other if `b` is None.
+    """Return the comparisons to make between the trials of runs `a` and `b`, or within `a` if `b` is None.
 
-    Return two lists of comparisons to make. The first has one item per pair of trials. The second merges the
-    pairs that repeat one comparison, for example with different seeds, into one item.
+    The result is two lists. The first has one comparison per pair of trials. In the second, comparisons that
+    repeat one another, for example with different seeds, are merged.
 
-    `chosen`, if given, holds two lists with the names of the trials to compare. `match` says how the
-    sentences of two trials are matched up, for example by position.
+    Args:
+        chosen: Two lists with the names of the trials to compare, or None to pair the trials automatically.
+        match: How to match up the sentences of two trials, for example by position.
     """
     a, b = up_to_date(a), b and up_to_date(b)
     (single_a, group_a), (single_b, group_b) = (
@@ -115,11 +116,13 @@ def contrasts(
 
 
 def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group], dict[str, Group]]:
-    """Return two dicts that map a trial's name to the `Group` of trials that stands for it in a comparison.
+    """Return two dicts, each of which maps a trial's name to a group of trials.
 
-    In the first dict, the group holds that trial alone. In the second, it also holds the trial's replicates,
-    which repeat the same experiment, for example with other seeds. `chosen` holds the trial names that the
-    user asked for. If it has just one name, the second dict equals the first.
+    In the first dict, the group holds only that trial. In the second, the group also holds the trial's
+    repetitions, such as those with other seeds.
+
+    `chosen` names the trials that the user asked to compare. If it names just one, the repetitions are left
+    out of the second dict too.
     """
     singles, groups, manifest = {}, {}, run.record
     for group in groups_of(manifest):
@@ -130,10 +133,10 @@ def _sides(run: Tables, chosen: Sequence[str] | None) -> tuple[dict[str, Group],
 
 
 def as_a_group(index: int, group: Group, manifest: Manifest) -> Group:
-    """Return a copy of `group` that holds only the trial with this index in the run.
+    """Return a copy of `group` that holds only one trial: the run's trial number `index`.
 
-    `group` holds trials that repeat one experiment. The settings that tell them apart are added to the copy's
-    name, so "en (epochs=5)" may become "en (epochs=5, seed=1)".
+    `group` holds trials that repeat one experiment, for example with different seeds. The copy's name also
+    shows which repetition it is, so "en (epochs=5)" may become "en (epochs=5, seed=1)".
     """
     swept = manifest.trials[index].swept
     replicate = {name: value for name, value in swept.items() if name in manifest.replicates}
@@ -205,13 +208,13 @@ def _log2_ratio(a: pd.Series, b: pd.Series) -> pd.Series:
 
 
 def _statistics(replicates: list[pd.DataFrame], seed: int) -> dict[str, Any]:
-    """Return statistics on how one trial differs from another, such as the mean change in UAS.
+    """Return statistics on how a trial b differs from a trial a, such as the mean change in UAS.
 
-    `replicates` has one DataFrame per repetition of the comparison, for example per seed. Each holds the
-    shared sentences, with the two trials' columns suffixed _a and _b. Differences are b minus a, and come
-    with 95% intervals. Tallies, such as how many sentences have fewer local optima in b, are averaged over
-    the repetitions.
+    `replicates` has one DataFrame per repetition of the comparison. Each has one row per sentence, with the
+    two trials' columns suffixed _a and _b. Differences are b minus a, and come with 95% bootstrap intervals,
+    for which `seed` is the random seed.
     """
+    # Tallies, such as how many sentences have fewer local optima in b, are averaged over the repetitions.
     both = pd.concat(replicates, keys=range(len(replicates)), names=["replicate", None]).reset_index(level=0)
     n_failed, both = both.identity[both.failed].nunique(), both[~both.failed].reset_index(drop=True)
     order, sentence_numbers = _order(both), pd.factorize(both.identity)[0]

@@ -27,10 +27,10 @@ class DecodersBuilder:
         self._with_unproved_trees: set[int] = set()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add the decoders' results on a batch of sentences to the running means.
+        """Add the decoders' results on a batch of sentences, such as UAS, to each trial's running means.
 
-        `trials` holds the index of each sentence's trial. A sentence that has an error in place of results is
-        ignored.
+        `sentences` holds the results as columns, and `trials` holds the index of each sentence's trial. A
+        sentence that has an error in place of results is ignored.
         """
         n_words, best_uas = (column_as_floats(sentences[name]) for name in ("n_words", "best_tree_uas"))
         for decoder in DECODERS:

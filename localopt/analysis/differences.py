@@ -18,9 +18,9 @@ COLUMNS = ["table", "trial", "sentence_id", "column", "stored", "fresh"]
 """The columns of the table that lists each cell in which a stored run and its reproduction differ."""
 
 TABLES_UNDER_A_LIMIT = ("sentences", "branches")
-"""The names of the tables that are checked when a stored run is repeated on only its first sentences.
+"""The names of the output tables that can be checked by rerunning only the first sentences of a run.
 
-Each row of these tables is about a single sentence. Most other tables summarise all the sentences, so a
+Each row of these tables depends on a single sentence. Most other tables summarise all the sentences, so a
 partial rerun cannot confirm them.
 """
 
@@ -37,9 +37,9 @@ For example, the table "words" has several rows per sentence, and its column "wo
 """
 
 _ROUNDING_OF_SUMS = 1e-12
-"""The relative and absolute tolerance for comparing floats with those that an earlier release stored.
+"""The relative and absolute tolerance for checking a rerun's floats against an older release's results.
 
-That release added numbers in another order, so its last digits may differ.
+Older releases of localopt added numbers in another order, so their last digits may differ.
 """
 
 _NO_ROW = -1
@@ -69,10 +69,10 @@ class Differences(NamedTuple):
         return pd.DataFrame({"table": self.table, **names, "column": self.column, **values})
 
     def place_of(self, cell: int) -> str:
-        """Return, for a message, the location of a table cell that differs between two runs.
+        """Return the location of a table cell that differs between two runs, as text for a message.
 
-        `cell` is an index into this object's differing cells. An example is "en, sentence s1, word 3", where
-        "en" is the trial's name.
+        An example is "en, sentence s1, word 3", where "en" is the trial's name. `cell` says which of the
+        differing cells to describe, counting from 0.
         """
         row = self.rows.iloc[cell]
         sentence = [f"sentence {row.sentence_id}"] if "sentence_id" in row else []
@@ -129,10 +129,10 @@ class CellComparison:
                     yield Differences(table, column, rows.iloc[numbers], then, now)
 
     def _to_compare(self, stored: Sequence[str], fresh: Sequence[str]) -> list[str]:
-        """Return which tables, or which columns, to compare between a stored run and its fresh rerun.
+        """Return the names of the tables or columns to compare between a stored run and its fresh rerun.
 
-        `stored` and `fresh` are the names that each run has. A name is left out if it is missing from one run
-        only because different releases of localopt wrote the two runs.
+        `stored` and `fresh` list the names in each run. The two runs may come from different releases of
+        localopt. A name that one run lacks for that reason alone is left out.
         """
         if self._is_before_0_4:
             return [name for name in stored if name in fresh]
@@ -181,7 +181,7 @@ class CellComparison:
 
 
 def _is_null(value: Any) -> bool:
-    """Return whether a cell is empty. A table that pandas has read and written may have NaN for null."""
+    """Return whether a table cell is null or NaN. NaN counts because pandas may write it in place of null."""
     return value is None or value != value
 
 

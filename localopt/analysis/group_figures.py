@@ -26,12 +26,9 @@ from localopt.store.tables import Tables, as_frame
 def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
     """Average statistics over replicate trials, and return each mean with its 95% interval.
 
-    Replicates are trials that repeat one experiment, for example with different seeds. The mean is NaN if any
-    replicate lacks a value.
-
-    The interval combines two margins, as the root of the sum of their squares. The first is Student's t
-    margin over the replicates. The second is the mean margin of the replicates' own intervals. The second
-    does not shrink with more replicates, since they may all use the same sentences.
+    Replicates are trials that repeat one experiment, for example with different seeds. The interval allows
+    for variation both among the replicates and among the sentences. The mean is NaN if any replicate lacks a
+    value.
 
     Args:
         figures: One row per pair of trial and statistic. It has a `value`, an interval from `low` to `high`,
@@ -40,9 +37,12 @@ def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
         by: The columns to group by. Rows that agree in them are averaged together.
 
     Returns:
-        The columns in `by`, the number of `replicates` with a value, `mean`, `sd`, `low`, `high`, and the two
-        flags.
+        One row per mean. Its columns are those in `by`, `mean`, `sd`, `low`, `high`, `estimated` and
+        `at_least`. One more column, `replicates`, says how many trials had a value.
     """
+    # The interval combines two margins, as the root of the sum of their squares. The first is Student's t
+    # margin over the replicates. The second is the mean margin of the replicates' own intervals. It does not
+    # shrink with more replicates, since they may all use the same sentences.
     rows = figures.reindex(columns=[*by, "value", *INTERVAL]).assign(
         estimated=figures.get("estimated", False), at_least=figures.get("at_least", False)
     )
@@ -77,16 +77,17 @@ def over_replicates(figures: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
 def groups_table(
     manifest: Manifest, summary: pd.DataFrame, intervals: pd.DataFrame, others: Sequence[pd.DataFrame]
 ) -> pa.Table:
-    """Return the table of each statistic's mean and 95% interval over each group of replicate trials.
+    """Return each statistic's mean over the repetitions of each experiment, with a 95% interval.
 
-    Replicates are trials that repeat one experiment, for example with different seeds.
+    Repetitions are trials that differ only in, say, their seed.
 
     Args:
         manifest: The description of the run and its trials.
         summary: One row per trial, with a column for each statistic, such as `uas`.
-        intervals: The intervals of those statistics, from `low` to `high`. A row is identified by the trial's
-            index, `number`, and the statistic's name, `metric`.
-        others: Further statistics, such as each decoder's UAS, with the same columns and a `value`.
+        intervals: Each trial's intervals for those statistics. The columns are `number` (the trial's index),
+            `metric` (the statistic's name), `low` and `high`.
+        others: Tables of further statistics, such as each decoder's UAS. Their columns include `number`,
+            `metric`, `value`, `low` and `high`.
     """
     numbers, n_names = group_numbers(manifest), trial_columns(manifest.trials).num_columns
     of_summary = summary_figures(manifest.trials, summary.iloc[:, n_names:], intervals)
@@ -102,13 +103,13 @@ def groups_table(
 
 
 def _repeat_the_ends_of_restarts_needed(figures: pd.DataFrame) -> None:
-    """Copy the ends of the interval for "restarts_for_99" into two rows of their own, in place.
+    """Make the rows "restarts_for_99_low" and "restarts_for_99_high" match the interval of "restarts_for_99".
 
-    That statistic is the number of restarts that finds the best tree in 99% of sentences. `figures` has one
-    row per pair of statistic and group of repeated trials. Its rows "restarts_for_99_low" and
-    "restarts_for_99_high" start as means of the single trials' interval ends, which would disagree with the
-    group's own interval.
+    "restarts_for_99" is the number of restarts that finds the best tree in 99% of sentences. `figures` has
+    one row per statistic for each experiment, and is changed in place.
     """
+    # The two rows arrive as means of the single trials' interval ends. Those would disagree with the interval
+    # that was computed for the whole group of trials.
     needed, *names = RESTARTS_NEEDED
     by_group = figures[figures.metric == needed].set_index("group")
     for name, end in zip(names, ("low", "high"), strict=True):
@@ -133,11 +134,10 @@ def _with_every_replicate(
 
 
 def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
-    """Return one record that stands for `trials`, which repeat one experiment, such as with several seeds.
+    """Return one trial record that holds what `trials`, the repetitions of one experiment, have in common.
 
-    It is a copy of the first trial, except in `swept`, the dict of the settings that the run varies. There,
-    the settings named in `replicates`, such as the seed, are dropped. Any other value that differs among the
-    trials becomes None.
+    `replicates` names the settings that mark a repetition, such as "seed". They are dropped from the record's
+    list of varied settings. Any other varied setting that differs among the trials is set to None.
     """
     swept = {
         name: value if all(other.swept[name] == value for other in trials) else None
@@ -148,10 +148,10 @@ def _shared_by(trials: list[TrialRecord], replicates: list[str]) -> TrialRecord:
 
 
 def groups_of_run(tables: Tables) -> pd.DataFrame:
-    """Return a run's table of means and 95% intervals over trials that repeat one experiment.
+    """Return a run's table of statistics, such as UAS, averaged over the repetitions of each experiment.
 
-    The table is normally read as it was stored. For a run of an earlier release, it is recomputed from the
-    run's other tables.
+    Each mean has a 95% interval. The table is normally read from the run's folder. If an older release of
+    localopt wrote the run, it is recomputed from the run's other tables.
     """
     if tables.record.columns_version >= GROUP_INTERVALS_SINCE:
         return tables.frame("groups")
@@ -164,10 +164,10 @@ def groups_of_run(tables: Tables) -> pd.DataFrame:
 
 
 def groups_of_rows(metrics: np.ndarray) -> np.ndarray:
-    """Number the consecutive groups of rows in a table of statistics, and return each row's group number.
+    """Split a column of statistic names into consecutive blocks, and return each row's block number.
 
-    `metrics` is the column that names each row's statistic. Every group must begin with the same name. For
-    example, ["uas", "las", "uas", "las"] gives [0, 0, 1, 1].
+    A new block begins wherever the first name in `metrics` occurs again. For example, ["uas", "las", "uas",
+    "las"] gives [0, 0, 1, 1].
     """
     return np.asarray(np.cumsum(metrics == metrics[:1]) - 1)
 

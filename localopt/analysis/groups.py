@@ -15,11 +15,11 @@ from localopt.wording import setting_text
 
 
 def axes_of(manifest: Manifest) -> list[dict[str, Any]]:
-    """Return, for each trial, the values that say which experiment it belongs to, such as {"epochs": 5}.
+    """Return, for each trial, a dict that says which experiment it belongs to, such as {"epochs": 5}.
 
-    They are the settings that the run varies, and any user-defined tags. Settings that only mark repetitions
-    of an experiment, such as the seed, are left out. File paths are kept only if they are needed to tell a
-    dataset's trials apart.
+    The dict holds the settings that the run varies, and any tags that the user gave the trial. It leaves out
+    settings that only mark repetitions of an experiment, such as the seed. It also leaves out file paths,
+    unless they are needed to tell a dataset's trials apart.
     """
     needs_paths = {
         dataset: not told_apart([t for t in manifest.trials if t.dataset == dataset])
@@ -50,10 +50,10 @@ class Swept(Protocol):
 
 
 def is_path(trial: Swept, name: str) -> bool:
-    """Return whether `name` is one of the trial's settings that hold a file path, such as "gold".
+    """Return whether `name` is a setting that holds a file path, such as "gold", the gold treebank's path.
 
-    The answer is False if `name` is a user-defined tag of the trial that is merely spelled like such a
-    setting.
+    Users can also attach their own tags to a trial, such as epoch=3. If `name` is such a tag of `trial`, the
+    answer is always False.
     """
     return name in PATH_KEYS and name not in trial.labels
 

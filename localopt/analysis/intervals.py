@@ -15,15 +15,15 @@ import scipy
 from localopt.measures.shares import TAIL
 
 LEAST_SENTENCES = 10
-"""The fewest sentences for which a mean difference gets an interval.
+"""The fewest sentences needed to give a confidence interval for the mean difference between two trials.
 
-Fewer sentences cannot show how skewed the differences are.
+A smaller sample cannot show how skewed the per-sentence differences are.
 """
 LEAST_DIFFERING = 6
-"""The fewest per-sentence differences that must be unequal to the commonest, for a confidence interval.
+"""The fewest sentences that must depart from the commonest value, for a mean to get a confidence interval.
 
-For example, if two parsers' difference in UAS is 0 on all but 5 sentences, the mean difference gets no
-interval. So few sentences say too little about the spread.
+For example, suppose that two parsers' difference in UAS is 0 on all but 5 sentences. The mean difference then
+gets no interval, because 5 sentences say too little about the spread.
 """
 
 _RESAMPLES = 2000
@@ -41,15 +41,16 @@ _SMALL_SAMPLE_ALLOWANCE = 0.15
 Without it, an interval from a few skewed values would cover the true mean in fewer than 95% of samples.
 """
 _SKEW_ALLOWANCE = 1.2
-"""How much a bootstrap confidence interval is widened, since small samples understate their skew.
+"""A factor for widening a bootstrap confidence interval, because small samples understate their skew.
 
-Where the interval reaches a distance d beyond Student's t interval, it is extended by at most a further 1.2 *
-d. The extension shrinks as the sample grows.
+Suppose that one end of the bootstrap interval lies a distance d outside Student's t interval. That end is
+then moved further out, by at most 1.2 * d. Larger samples are widened less.
 """
 _MANY_SENTENCES = 100
-"""The sample size, in sentences, at which a bootstrap interval's extra width for skew is halved.
+"""A sample size, in sentences, that sets how fast a small-sample correction fades.
 
-With n sentences, the extra width is scaled by 100 / (100 + n).
+Bootstrap confidence intervals are widened, because small samples understate their skew. With n sentences, the
+added width is multiplied by 100 / (100 + n).
 """
 
 
@@ -64,13 +65,13 @@ class Interval(NamedTuple):
 
 
 def paired_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
-    """Return the weighted mean of some per-sentence differences, with its 95% interval.
+    """Return the weighted mean of some per-sentence differences, with its 95% confidence interval.
 
-    The interval covers both Student's interval and the studentised bootstrap's, which reaches further on the
-    side of a long tail.
+    The interval contains both Student's t interval and the studentised bootstrap interval. The bootstrap
+    makes it wider on the side where the differences have a long tail.
 
     Args:
-        differences: A difference for each sentence, with no NaN.
+        differences: A difference for each sentence, such as in two parsers' UAS. None may be NaN.
         weights: A weight for each sentence, such as its number of words.
         seed: The seed of the bootstrap.
     """
@@ -130,17 +131,18 @@ def _kept_resamples(size: int, seed: int) -> list[np.ndarray]:
 
 
 def pooled_interval(differences: np.ndarray, weights: np.ndarray, seed: int) -> Interval:
-    """Return the weighted mean of per-sentence differences from repeated comparisons, with a 95% interval.
+    """Return the weighted mean of per-sentence differences between two parsers, with a 95% interval.
 
-    A repetition, such as one with another seed, is a replicate. The interval combines a margin over sentences
-    with Student's t margin over replicates, as the root of the sum of their squares. Both margins include the
-    noise of single values, so the interval errs on the wide side.
+    The comparison may have been repeated, for example with several training seeds. The interval allows for
+    variation both among the sentences and among the repetitions, and errs on the wide side.
 
     Args:
-        differences: An array of shape (replicates, sentences), with NaN where a replicate lacks a sentence.
+        differences: An array of shape (repetitions, sentences), with NaN where a repetition lacks a sentence.
         weights: A weight for each sentence.
         seed: The seed of the bootstrap over sentences.
     """
+    # A margin over sentences is combined with Student's t margin over repetitions (replicates), as the root
+    # of the sum of their squares. Both include the noise of single values, which is thus counted twice.
     is_known = ~np.isnan(differences)
     replicates, sentences = is_known.any(axis=1), is_known.any(axis=0)
     differences, weights = differences[replicates][:, sentences], weights[sentences]
@@ -164,7 +166,10 @@ def student_quantile(size: Any, level: float = LEVEL) -> Any:
 
 
 def obstacle_to_interval(differences: np.ndarray) -> str | None:
-    """Return why these per-sentence differences are too few or too alike for an interval, or else None."""
+    """Return the reason why the mean of `differences` can have no confidence interval, or None if it can.
+
+    The reason is a message which says that there are too few values, or that nearly all of them are equal.
+    """
     if len(differences) < LEAST_SENTENCES:
         return f"fewer than {LEAST_SENTENCES} sentences"
     _, times = np.unique(differences.round(12), return_counts=True)

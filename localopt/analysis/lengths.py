@@ -5,7 +5,7 @@ import pandas as pd
 import scipy
 
 BANDS = {"1-10": 10, "11-20": 20, "21-30": 30, "31-40": 40, "41+": np.inf}
-"""The ranges of sentence length by which results are broken down, as a map from name to most words."""
+"""The ranges of sentence length by which results are broken down. Each name maps to its greatest length."""
 
 _FALSE_LINKS = 0.03
 """The significance level for testing whether the number of local optima correlates with, say, UAS.
@@ -42,13 +42,14 @@ def correlations(sentences: pd.DataFrame, column: str = "uas") -> pd.DataFrame:
 
 
 def _rank_sums(judged: pd.DataFrame, column: str, strata: list[str]) -> pd.DataFrame:
-    """Return, for each trial, the sums `xy`, `xx` and `yy` from which a rank correlation is computed.
+    """Return, for each trial, the sums that are needed to rank-correlate `column` with the number of optima.
 
-    `judged` has one row per sentence. x is a sentence's centred rank by number of local optima, and y is its
-    centred rank by `column`. Ranks are taken within sets of sentences that agree in the columns `strata`. The
-    result's column `variance` is the variance that `xy` would have if the ranks were shuffled within each
-    set.
+    `judged` has one row per sentence. A sentence is ranked only among those that agree with it in the columns
+    `strata`, such as its length. With x and y as the two centred ranks, the result's columns `xy`, `xx` and
+    `yy` hold the sums of x * y, x * x and y * y.
     """
+    # The result's column `variance` is the variance that `xy` would have if the ranks were shuffled within
+    # each stratum.
     groups = judged.groupby(strata, observed=True)
     # Ranks run from -1/2 to 1/2 in every stratum, so their mean is 0.
     x, y = (

@@ -1,4 +1,7 @@
-"""This module finds sentences in a run's tables: by an id, by part of an id, or as the hardest to search."""
+"""This module finds a sentence in a run's tables by its id, or by part of its id.
+
+It also finds the hardest sentences, which are those where hill climbing most often misses the best tree.
+"""
 
 import contextlib
 import difflib
@@ -18,19 +21,19 @@ from localopt.store.tables import Tables
 from localopt.wording import listing
 
 HARDNESS = {"climb_success_rate": True, "optima": False, "optima_found": False}
-"""The columns that rank sentences by how hard they are to search, in order of priority.
+"""The columns by which sentences are sorted to put the hardest for hill climbing first.
 
-True means that a lower value is harder, and False that a higher value is harder.
+Later columns break ties. True means ascending order, and False means descending order.
 """
 
 READABLE_WORDS = 20
-"""The most words that a sentence may have for its drawing in the report to count as easy to read."""
+"""The most words that a sentence may have for a diagram of its trees to be easy to read in the report."""
 _MOST_DRAWN = 3
-"""The most sentences that the report draws as examples of the hardest ones."""
+"""The most sentences that the report shows in diagrams, as examples of where hill climbing does worst."""
 _CANDIDATES = 10
-"""The number of each dataset's hardest sentences that are shortlisted for drawing in the report.
+"""How many sentences per dataset are shortlisted as the report's examples of where climbs do worst.
 
-More are shortlisted than are drawn, since several datasets may hold the same sentences.
+The report shows fewer. The spare ones are needed because several datasets may hold the same sentences.
 """
 
 _MOST_IDS_COMPARED = 20_000
@@ -93,18 +96,19 @@ def _quoted(ids: Sequence[str]) -> str:
 
 
 def hardest_first(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return the sentences sorted by how often climbs fail, and then by their number of optima, worst first.
+    """Return the sentences sorted so that those where climbs most often miss the best tree come first.
 
-    Ties keep their order. A sentence that was not searched comes after those that were.
+    Ties go to the sentence with more local optima, and any remaining ties keep their order. Sentences on
+    which no climb was run come last.
     """
     columns = [name for name in HARDNESS if name in sentences]
     return sentences.sort_values(columns, ascending=[HARDNESS[name] for name in columns], kind="stable")
 
 
 def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
-    """Return the row of the sentence that is hardest to search, among those of at most `max_words` words.
+    """Return the row of the sentence on which climbs most often miss the best tree.
 
-    The hardest is the one where climbs fail most often, and then the one with the most optima.
+    Ties go to the sentence with the most local optima. Sentences of more than `max_words` words are skipped.
     """
     measured = _counted_or_searched(sentences)
     eligible = measured[measured.n_words <= max_words] if max_words else measured
@@ -116,11 +120,16 @@ def hardest_row(sentences: pd.DataFrame, max_words: int | None) -> pd.Series:
 
 
 def hardest_in_run(tables: Tables, trials: Sequence[str], max_words: int | None) -> tuple[str, str]:
-    """Return the id of a run's hardest sentence to search, and the name of the trial in which it is hardest.
+    """Find the sentence on which climbs most often miss the best tree, and return (sentence id, trial name).
 
-    The hardest sentence is the one where climbs miss the best tree most often. Ties go to the sentence with
-    the most local optima. If `trials` names any trials, only the sentences that all of them hold are
-    considered. Sentences longer than `max_words` are skipped.
+    A trial is one input under one choice of settings. A sentence can thus have results in several trials, and
+    the trial with its worst result is returned. Ties go to the result with the most local optima.
+
+    Args:
+        tables: The run's result tables.
+        trials: The names of the trials to look in, or an empty list for the whole run. A sentence must occur
+            in every named trial.
+        max_words: The greatest sentence length to consider, or None for no limit.
     """
     columns = ["trial", "sentence_id", "n_words", *HARDNESS]
     rows = _counted_or_searched(tables.frame("sentences", columns, ("trial", trials) if trials else None))
@@ -146,12 +155,12 @@ def _counted_or_searched(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def hardest_sentences(tables: Tables) -> pd.DataFrame:
-    """Return the table rows of the few sentences that the report draws as the hardest to search.
+    """Return the table rows of up to three sentences, for the report to show as hard for hill climbing.
 
-    The hardest comes first, which is the one where climbs miss the best tree most often. A sentence that is
-    in several trials appears once, with its hardest result. Each dataset supplies at most an equal share of
-    the sentences, rounded up.
+    Sentences are ranked by how often climbs miss the best tree, worst first. A sentence that was run under
+    several settings appears once, with its worst result. The sentences are spread over the run's datasets.
     """
+    # Each dataset supplies at most an equal share of the sentences, rounded up.
     hardness = [name for name in HARDNESS if name in tables.columns("sentences")]
     slabs = tables.slabs("sentences", ["dataset", "position", "n_words", *hardness])
     candidates = [_candidates(slab) for slab in slabs if len(slab)]
@@ -169,20 +178,22 @@ def hardest_sentences(tables: Tables) -> pd.DataFrame:
 
 
 def _candidates(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return up to ten sentences per dataset that are the hardest to search, as candidates for drawing.
+    """Shortlist the sentences where climbs most often miss the best tree, as examples for the report.
 
-    If a sentence has rows from several trials, only the row with its hardest result is kept.
+    At most ten sentences are kept per dataset. `sentences` may have several rows for one sentence, one per
+    choice of settings. Only the row in which the climbs did worst is kept.
     """
     distinct = _worth_drawing(sentences).drop_duplicates(["dataset", "position"])
     return distinct.groupby("dataset", observed=True).head(_CANDIDATES)
 
 
 def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
-    """Return the sentences that would make good drawings in the report, with the hardest to search first.
+    """Return the sentences that would make good examples of hard search in the report.
 
-    They must have at least two local optima. Two more filters follow, and each is skipped if it would leave
-    nothing. First, some climbs must miss the best tree. Second, the sentence must have at most 20 words.
+    A sentence must have at least two local optima. If possible, it must also have a climb that missed the
+    best tree, and then at most 20 words. The sentences where climbs miss most often come first.
     """
+    # Each of the two optional conditions is skipped if it would leave no sentence.
     known = sentences.reindex(columns=["n_words", *HARDNESS]).astype(float)
     is_kept = (known.optima >= 2) | (known.optima_found >= 2)
     for is_preferred in (known.climb_success_rate < 1, known.n_words <= READABLE_WORDS):
@@ -192,12 +203,13 @@ def _worth_drawing(sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def stored_drawings(tables: Tables) -> dict[tuple[str, int], dict[str, Any]]:
-    """Read the data for drawing a run's hardest-to-search sentences from the run's file hardest.json.
+    """Read the data for the report's diagrams of example sentences, from the run's file hardest.json.
 
-    The keys are (trial name, sentence's position in the input). The result is empty if the run is unfinished,
-    or the file is unreadable or missing, as in the oldest run folders. An earlier release may have chosen
-    other sentences than the current release would.
+    The result is keyed by (trial name, sentence's position in the input). It is empty if the run is
+    unfinished, or if the file is missing or unreadable.
     """
+    # The oldest run folders have no such file. An earlier release may also have chosen other sentences than
+    # the current release would.
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         stored = [] if tables.partial else json.loads((tables.folder / HARDEST).read_bytes())
         return {(drawing["trial"], drawing["position"]): drawing for drawing in stored}

@@ -9,32 +9,33 @@ from localopt.measures.base import Average
 from localopt.measures.shares import Sums, share_interval
 
 _LEAST_APART = 10
-"""The fewest nonzero values that a sample needs before a metric's range is estimated from the sample.
+"""The fewest nonzero values that a sample needs, for a metric's range to be estimated from that sample.
 
-With fewer, the confidence interval of the mean assumes that the metric's whole possible range can occur. If
-the metric's lowest possible value is positive, that value takes the place of zero.
+The confidence interval of a mean needs a range for the values. With fewer nonzero values, it uses the whole
+range that is possible in theory. (For a metric with a positive minimum, such as 1, read "nonzero" as "above
+that minimum".)
 """
 
 _UNSEEN_REACH = 20
-"""The allowance that a mean's confidence interval makes for values more extreme than any in the sample.
+"""A constant that sets how far unseen values are assumed to reach, in the confidence interval of a mean.
 
-Suppose that k sampled values are nonzero, and the largest magnitude is m. Unseen values are then assumed to
-reach at most m * (1 + 20 / k). For a metric whose lowest possible value is positive, distances are measured
-from that value instead of 0.
+Suppose that a sample has k nonzero values, and their largest magnitude is m. Values outside the sample are
+then assumed to be at most m * (1 + 20 / k) in magnitude. If the metric has a positive minimum, such as 1,
+that minimum is first subtracted from the values.
 """
 
 Renumbering = Callable[[np.ndarray], np.ndarray]
-"""A function that maps integer ids of sets of sentences to the ids of larger sets that contain them.
+"""A function that takes the integer ids of some sets of sentences, and returns the id of a superset of each.
 
-For example, it may map the id for a dataset's short sentences to the id for all its sentences.
+For example, it may map the id of "this dataset's short sentences" to the id of "all its sentences".
 """
 
 
 class Means:
-    """An accumulator of per-sentence values, which yields their means with 95% confidence intervals.
+    """An accumulator that computes means of per-sentence values, with 95% confidence intervals.
 
-    Sentences are added in batches, each with an integer id that says which set it is averaged in, such as the
-    index of its trial. Only running sums are kept.
+    Sentences are added in batches, and only running sums are kept. Each sentence comes with an integer id,
+    such as the index of its trial. A separate mean is computed for each id.
     """
 
     def __init__(self) -> None:
@@ -44,14 +45,14 @@ class Means:
     def add(
         self, numbers: np.ndarray, averages: Mapping[str, Average], whole_of: Renumbering | None = None
     ) -> None:
-        """Add a batch of per-sentence values to the running means, which are kept for each set of sentences.
+        """Add a batch of per-sentence values to the running means.
 
         Args:
-            numbers: For each sentence, the integer id of its set, such as the index of its trial. Equal ids
-                must be adjacent.
-            averages: The sentences' values and weights for each metric, by name, such as "uas".
-            whole_of: A function that maps each set's id to the id of a larger set. If it is given, the
-                sentences are averaged in the larger sets too.
+            numbers: An integer id for each sentence, such as the index of its trial. Sentences with the same
+                id are averaged together, and must be adjacent.
+            averages: The sentences' values and weights, keyed by the name of the metric, such as "uas".
+            whole_of: An optional function that maps each id to a second id, under which the sentence is
+                averaged too. For example, a short sentence can also count towards the mean over all lengths.
         """
         for name, average in averages.items():
             is_known = ~np.isnan(average.values)
@@ -63,11 +64,11 @@ class Means:
                     self._slabs.append(np.vstack([whole_of(sums[0].astype(int)), sums[1:]]))
 
     def frame(self) -> pd.DataFrame:
-        """Return the accumulated means, in one row per pair of metric and set of sentences that has values.
+        """Return the means of the per-sentence values that have been added, with one row per mean.
 
-        The columns are `number` (the set's id, such as a trial's index), `metric` (a name such as "uas"),
-        `value` (the mean), `size` (how many values), `low` and `high` (the 95% interval), and `least` and
-        `most` (the metric's possible range).
+        `metric` is the name of what was averaged, such as "uas". `number` is the id that its sentences were
+        added under, such as a trial's index. `value` is the mean, and `size` the number of values. `low` and
+        `high` give the 95% interval, and `least` and `most` the metric's possible range.
         """
         rows = np.hstack([np.empty((13, 0)), *self._slabs])
         rows = rows[:, np.lexsort(rows[1::-1])]
@@ -86,13 +87,15 @@ class Means:
 
 
 def _sums_by_number(code: int, numbers: np.ndarray, average: Average, is_known: np.ndarray) -> np.ndarray:
-    """Return the sums that one metric's mean and confidence interval need, for each set of sentences.
+    """Reduce one metric's per-sentence values to the sums that are needed for means and confidence intervals.
 
-    `average` holds the metric's per-sentence values, and `is_known` masks those that are not NaN. `numbers`
-    holds the id of the set that each known value belongs to. `code` is the metric's integer id.
+    The result is a 2-D array. It has one column of sums for each set of sentences that is averaged together.
 
-    The result has one column per set, and 13 rows: five that identify and describe the set and the metric,
-    and eight that summarise the values.
+    Args:
+        code: An integer that identifies the metric. It is copied into the result.
+        numbers: For each value that is not NaN, the id of its set, such as the index of its trial.
+        average: The values, with their weights and their possible range.
+        is_known: A mask of the values that are not NaN.
     """
     values = average.values[is_known]
     weights = np.ones(len(values)) if average.weights is None else average.weights[is_known]
@@ -120,11 +123,10 @@ def _interval(
     most: np.ndarray,
     tail: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower and upper ends of the confidence intervals of some means, given their `sums`.
+    """Return the lower and upper ends of the confidence intervals of several means.
 
-    The method needs a finite range for the values. A proportion has the range 0 to 1. For other metrics, the
-    range is estimated from the sample if enough values are away from the baseline, which is usually 0.
-    Otherwise the whole possible range is used. If that range is infinite, it is returned as the interval.
+    Each argument has one entry per mean. A value's "baseline" is 0, or the metric's minimum if that is
+    positive.
 
     Args:
         sums: The weighted sums of the values and of their squares.
@@ -133,6 +135,9 @@ def _interval(
         least, most: The metric's possible range.
         tail: The allowed chance of missing the true mean on each side, such as 0.025.
     """
+    # The method needs a finite range for the values. A proportion has the range 0 to 1. For other metrics,
+    # the range is estimated from the sample if enough values differ from the baseline. Otherwise the whole
+    # possible range is used. If that range is infinite, it is returned as the interval.
     is_shown = (n_apart >= _LEAST_APART) & ~((least == 0) & (most == 1))
     reach = np.where(is_shown, furthest * (1 + _UNSEEN_REACH / np.maximum(n_apart, 1)), np.inf)
     origin = np.maximum(least, 0)

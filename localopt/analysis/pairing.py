@@ -31,16 +31,16 @@ _COUNTS = ["status", "optima", "optima_exact", "optima_low", "optima_high"]
 _READ = ["trial", "sentence_id", "position", "n_words", "text", "error", *_COUNTS]
 _READ += ["uas", "las", "climb_success_rate", "best_score", HEADS_CHECKSUM, RELATIONS_CHECKSUM]
 _MOST_PAIRS = 100
-"""The limit on the number of pairs for an all-against-all comparison of a run's trials.
+"""The most pairs of trials that are compared when a run's trials are compared all against all.
 
-Above the limit, each set of comparable trials uses its first trial as a baseline, and the others are compared
-only with that baseline.
+If there would be more pairs, each trial is compared only with a baseline. The baseline is the first of the
+trials that it would otherwise be paired with.
 """
 _MISMATCHES = 0.1
-"""The largest share of sentence pairs that may differ in length or text, when two inputs are aligned.
+"""The largest share of sentences that may differ in length or text, when two corpora are matched up.
 
-If more pairs differ, the inputs are not compared. They are taken to be different corpora, whose other pairs
-agree only by chance.
+If a larger share differs, they are taken to be different corpora, and their results are not compared. Any
+sentences that do agree are assumed to agree by chance.
 """
 
 
@@ -60,10 +60,11 @@ def listed(names: Sequence[str]) -> str:
 def pairs_across(a: Manifest, b: Manifest) -> list[Pair]:
     """Return the pairs of trial names to compare between runs `a` and `b`.
 
-    Two trials are paired if they have the same dataset, and agree on the varied settings and user-defined
-    tags that both have, such as epochs=5. File paths are used only to choose among several matches. If each
-    run has a single dataset, the two datasets' names need not agree.
+    Two trials are paired if they have the same dataset and the same values, such as epochs=5. Only the varied
+    settings and user-defined tags that both trials have are checked. If each run has a single dataset, the
+    two datasets' names need not agree.
     """
+    # Settings that hold file paths are used only to choose among several matches.
     if len(a.trials) == len(b.trials) == 1:
         return [(a.trials[0].name, b.trials[0].name)]
     is_renamed = all(len({trial.dataset for trial in run.trials}) == 1 for run in (a, b))
@@ -147,8 +148,8 @@ def pairs_within(manifest: Manifest) -> list[Pair]:
     """Return the pairs of trial names to compare within one run.
 
     Two trials are paired if they differ in exactly one thing: the dataset, a setting, or a user-defined tag
-    such as epoch=3. Settings that only mark repetitions, such as the seed, cannot be that one thing. If this
-    gives no pairs, all the trials are treated as comparable with each other.
+    such as epoch=3. Repetitions of one experiment, such as with different seeds, are not paired with each
+    other. If these rules give no pairs at all, any two trials may be paired.
     """
     varying = _varying(manifest.trials)
     points = [
@@ -181,7 +182,7 @@ class _Side(NamedTuple):
     trial: TrialRecord
     sentences: pd.DataFrame
     source: object
-    """A value that is equal for two trials only if they read the same sentences in the same order."""
+    """An id of a trial's input files. Trials with equal ids read the same sentences in the same order."""
     gold: GoldSource
     ids_are_positions: bool
 
@@ -196,12 +197,13 @@ def _ids_are_positions(sentences: pd.DataFrame) -> bool:
 
 
 def _identified(trial: TrialRecord, sentences: pd.DataFrame) -> pd.DataFrame:
-    """Add a column `identity` to a trial's sentences, by which the same sentence is found in other trials.
+    """Return a trial's sentences with a new column `identity`, a key for joining them across trials.
 
-    The identity is usually the sentence's id. A randomly generated sentence is instead identified as, say,
-    the third sentence of 10 words. Its id would not do, since that is only a position, which shifts when more
-    or fewer sentences are generated.
+    The key is usually the sentence's id. For a randomly generated sentence, the key instead means something
+    like "the third sentence of length 10".
     """
+    # A generated sentence's id would not do. It is only a position, which shifts when more or fewer sentences
+    # are generated.
     if "lengths" not in trial.settings:
         return sentences.assign(identity=sentences.sentence_id)
     numbers = sentences.position % trial.settings.get("sentences", 1)
@@ -295,9 +297,10 @@ def _have_texts(both: pd.DataFrame) -> bool:
 def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
     """Return a mask of the rows of `both` whose sentence texts, `text_a` and `text_b`, differ.
 
-    Whitespace is ignored. For a treebank with no `# text` lines, the text is made by joining the words with
-    spaces, even before punctuation.
+    Whitespace is ignored, so "Hello, world" equals "Hello , world".
     """
+    # For a treebank with no `# text` lines, the text is made by joining the words with spaces, even before
+    # punctuation.
     first, second = (both[name].str.replace(r"\s", "", regex=True) for name in ("text_a", "text_b"))
     return np.asarray(first != second, bool)
 
@@ -305,12 +308,15 @@ def _differ_in_text(both: pd.DataFrame) -> np.ndarray:
 def paired_sentences(
     a: Tables, b: Tables | None, chosen: Chosen | None, match: MatchBy = "auto"
 ) -> dict[Pair, pd.DataFrame]:
-    """Pair the trials of run `a` with those of run `b`, or with each other, and join their sentences.
+    """Pair up trials for comparison, and return a table of the sentences that each pair shares.
 
-    Return a map from each pair of trial names to a table of their shared sentences, with columns suffixed _a
-    and _b. `chosen`, if given, holds two lists with the names of the trials to pair. `match` says how to
-    match up sentences, for example by position. A pair that shares no sentence is left out. Raise InputError
-    if no pair is left.
+    The result is keyed by the pair of trial names. Each table has both trials' columns, suffixed _a and _b. A
+    pair that shares no sentence is left out. Raise InputError if no pair is left.
+
+    Args:
+        a, b: The two runs. If `b` is None, the trials of `a` are paired with each other.
+        chosen: Two lists with the names of the trials to pair, or None to pair the trials automatically.
+        match: How to match up the sentences of two trials, for example by position.
     """
     if chosen:
         pairs = _pairs_of_chosen(a.record, (b or a).record, chosen)

@@ -44,9 +44,10 @@ class RestartsBuilder:
         self._means = Means()
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add a batch of sentences' hill-climbing results to the means that are kept per number of restarts.
+        """Add a batch of sentences' hill-climbing results to the running means for each number of restarts.
 
-        `trials` holds the index of each sentence's trial, and must be in ascending order.
+        `sentences` holds the results as columns. `trials` holds the index of each sentence's trial, and must
+        be in ascending order.
         """
         n_words, is_certain = (column_as_floats(sentences[name]) for name in ("n_words", "best_is_certain"))
         n_steps = self._n_steps[trials]
@@ -69,10 +70,10 @@ class RestartsBuilder:
             self._means.add(points, averages, self._for_all_lengths)
 
     def _for_all_lengths(self, points: np.ndarray) -> np.ndarray:
-        """Map ids of curve points for short or long sentences to the ids of the same points for all lengths.
+        """Replace the sentence-length part of each index in `points`, "short" or "long", with "all lengths".
 
-        An id in `points` is a flat index into an array whose axes are the trial, the range of sentence
-        lengths, and the number of restarts.
+        Each index is a flat index into a 3-D array of mean hill-climbing results. That array's axes are the
+        trial, the range of sentence lengths, and the number of restarts.
         """
         trials, _, steps = np.unravel_index(points, self._shape)
         return np.asarray(np.ravel_multi_index((trials, _BANDS.index(ALL), steps), self._shape))
@@ -122,8 +123,8 @@ def _by_step(curves: pa.ChunkedArray, n_steps: np.ndarray) -> np.ndarray:
 def score_gap_figures(curves: pd.DataFrame) -> pd.DataFrame:
     """Return two rows per trial that say how far hill climbing scores below the best tree, on average.
 
-    One row is for a single climb, and the other for all the restarts. Both are selected from `curves`, which
-    has this gap in its column `value` for every number of restarts.
+    One row is for a single climb, and the other is for the best of all the restarts. `curves` is the table to
+    select them from. Its column `value` has the mean gap in score at each number of restarts.
     """
     by_trial = curves[curves.length == ALL].groupby("number")
     return pd.concat(

@@ -61,7 +61,8 @@ def measured_columns(
 def taken_names() -> set[str]:
     """Return the column names that a run's tables reserve for themselves, such as "trial" and "uas".
 
-    Varied settings and user-defined tags become columns too, so they must not have these names.
+    Users can tag trials, as in epoch=3, and each tag or varied setting becomes a column too. So no tag or
+    varied setting may have one of these names.
     """
     return {"dataset", "trial", *GROUP}.union(*measured_columns(MEASURES, True, True).values())
 
@@ -100,11 +101,11 @@ def trial_columns(trials: Sequence[TrialRecord]) -> pa.Table:
 
 
 def table_by_trial(name: str, trials: pa.Table, which: np.ndarray, columns: Columns) -> pa.Table:
-    """Build the output table `name`, which is "restarts" or "decoders", from the results in `columns`.
+    """Build the output table `name` from the results in `columns`, with each row's trial described in front.
 
-    `trials` has one row per trial, with its name and settings. Output row i begins with row `which[i]` of
-    `trials`. If a setting has the same name as a result column, such as `restarts`, the setting's column gets
-    the suffix `_setting`.
+    `name` is "restarts" or "decoders". `trials` has one row per trial, with its name and settings. Output row
+    i begins with row `which[i]` of `trials`. If a setting has the same name as a result column, the setting's
+    column gets the suffix `_setting`.
     """
     types = _BY_TRIAL[name]
     names = [f"{column}_setting" if column in types else column for column in trials.column_names]

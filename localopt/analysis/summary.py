@@ -35,10 +35,10 @@ class SummaryBuilder:
         self._percentiles: list[dict[str, Any]] = []
 
     def add(self, trials: np.ndarray, sentences: Columns) -> None:
-        """Add a batch of per-sentence results, which are to be summarised in one row per trial.
+        """Add a batch of per-sentence results, which will later be summarised in one row per trial.
 
-        `trials` holds the index of each sentence's trial. All the trials in one batch must have computed the
-        same quantities.
+        `sentences` holds the results as columns, and `trials` holds the index of each sentence's trial. All
+        the trials in one batch must have computed the same quantities, such as accuracy.
         """
         needed = {"n_words", *(name for measure in MEASURES for name in measure.summarised)}
         numbers = {name: column_as_floats(sentences[name]) for name in needed.intersection(sentences)}
@@ -75,7 +75,7 @@ class SummaryBuilder:
         return pd.concat([self._means.frame(), pd.DataFrame(self._percentiles)])
 
     def _close_trial(self) -> None:
-        """Compute the current trial's row of statistics from its buffered sentences, and empty the buffer."""
+        """Summarise one trial's buffered sentences in a row of statistics, and then empty the buffer."""
         sentences = _CountedSentences(self._held)
         row = {"sentences": len(sentences.is_counted), "failed": int((~sentences.is_counted).sum())}
         for measure in measures_of(self._trials[self._number]):

@@ -25,10 +25,10 @@ class TaskTableBuilder:
         self._first_trial: dict[str, int] = {}
 
     def add(self, trials: np.ndarray, tasks: pa.ChunkedArray) -> None:
-        """Record the first trial that uses the results of each Dask task.
+        """Record, for each Dask task, the first trial that uses a result which the task computed.
 
-        The two arguments are parallel, with one entry per stored result. `trials` holds the index of the
-        trial that uses the result, in ascending order. `tasks` holds the name of the task that computed it.
+        Both arguments have one entry per result. `tasks` holds the name of the task that computed the result.
+        `trials` holds the index of the trial that uses it, and must be in ascending order.
         """
         if not len(trials):
             return
@@ -70,9 +70,9 @@ class TaskTableBuilder:
         self.add(np.array(numbers), self._store.branches.fetch(np.array(rows, np.int64), ["task"])["task"])
 
     def _trainings(self) -> list[dict[str, Any]]:
-        """Return a dict for each Dask task that trained a parser, with details such as its worker and start.
+        """Return a dict for each Dask task that trained a parser, with its worker, start time and so on.
 
-        As a side effect, each such task is assigned to the first trial that uses its parser.
+        Also record the first trial that uses each parser, so that the task can be listed under that trial.
         """
         records: dict[str, dict[str, Any]] = {}
         for number, trial in enumerate(self._trials):

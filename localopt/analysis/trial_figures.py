@@ -31,14 +31,17 @@ INTERVAL = ["low", "high", "least", "most"]
 def percentile_intervals(
     number: int, trial: TrialRecord, sentences: Mapping[str, np.ndarray]
 ) -> list[dict[str, Any]]:
-    """Return 95% intervals for the percentiles of log2(number of local optima) over one trial's sentences.
+    """Return 95% intervals for percentiles, such as the median, of log2(a sentence's number of local optima).
 
-    There is one dict per percentile. A last dict is for the median of (number of local optima) / 2^(n-1), for
-    sentences of n words. Where a sentence's number is only estimated, the intervals include that uncertainty.
+    The result has one dict per percentile, with the interval under "low" and "high". One more dict is for the
+    median of (number of local optima) / 2^(n-1), where n is the sentence's length.
 
-    `number` is the trial's index, and is copied into each dict. `sentences` holds per-sentence columns, and
-    must leave out the sentences that have an error in place of results.
+    Args:
+        number: The trial's index, which is copied into each dict.
+        trial: The trial whose sentences are summarised.
+        sentences: Its per-sentence results as columns, without the sentences that had an error.
     """
+    # Where a sentence's number of optima is only estimated, the intervals include that uncertainty.
     lows, highs, bounds = sentences["optima_low"], sentences["optima_high"], sentences["bound"]
     if not len(lows):
         return []
