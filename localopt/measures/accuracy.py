@@ -111,9 +111,9 @@ class AccuracyWithoutPunctuation(Measure):
 
 
 def _verdicts_on_best_trees(sentences: Sequence[Sentence], setup: Setup) -> dict[str, Any]:
-    """Compare each sentence's best tree with its gold tree, and return an array for each accuracy.
+    """Compare each sentence's highest-scoring tree with its gold tree, and return the accuracies.
 
-    The keys are column names such as "uas" and "las", and each array has a value for each sentence.
+    The result maps names such as "uas" and "las" to arrays with one value per sentence.
     """
     answers = [one_answer(problem, problem.best_tree) for problem in problems_of(sentences, setup)]
     verdicts = judge(answers, [sentence.annotation for sentence in sentences])

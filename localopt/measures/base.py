@@ -21,16 +21,16 @@ from localopt.trees.problem import Problem
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 Setup = Mapping[str, Any]
-"""A trial's settings by dotted name, such as "seed" and "search.restarts".
+"""A mapping from the dotted names of settings, such as "search.restarts", to their values in one trial.
 
-One extra key, "problem", holds the class that counts and searches trees for the trial's kind of model, such
-as first-order.
+It also has the key "problem". Its value is the class that implements decoding and the counting of local
+optima for the trial's kind of model, such as first-order.
 """
 
 PROBLEM = "problem"
-"""The key, in a dict of settings, of the class that counts and searches a sentence's trees.
+"""The key under which a dict of settings holds the class for the kind of model, such as first-order.
 
-There is one such class for each kind of model, such as first-order or projective.
+That class implements decoding and the counting of local optima.
 """
 Columns = Mapping[str, Any]
 """A table's columns by name, each a list or an array with a value for each row. None and NaN mean null."""
@@ -41,8 +41,8 @@ Types = Mapping[str, pa.DataType]
 class ExtraTable(NamedTuple):
     """The name and column types of an output table with several rows per sentence, such as one per word.
 
-    To fill the table, `Measure.compute` returns a column that is named after it. Each cell of that column
-    holds one sentence's rows, as a list of dicts.
+    To fill a table named "words", a per-sentence computation returns a column that is also named "words".
+    Each cell of that column holds one sentence's rows, as a list of dicts.
     """
 
     name: str
@@ -50,9 +50,9 @@ class ExtraTable(NamedTuple):
 
 
 class Average(NamedTuple):
-    """The values whose mean over a trial's sentences is to be reported with a 95% interval.
+    """Per-sentence values, with optional weights, whose mean is to be reported with a confidence interval.
 
-    The interval is kept between `least` and `most`, the lowest and the highest value that the mean can have.
+    `least` and `most` are the lowest and highest possible values. The interval never extends beyond them.
     """
 
     values: np.ndarray
@@ -65,25 +65,26 @@ class Average(NamedTuple):
 
 
 def share(values: np.ndarray, weights: np.ndarray | None = None, tail: float = TAIL) -> Average:
-    """Wrap per-sentence values between 0 and 1, such as accuracies, for averaging later.
+    """Return an `Average` that holds per-sentence values between 0 and 1, such as UAS, and their weights.
 
-    `tail` is the allowed chance that the mean's confidence interval misses on each side.
+    Their mean is computed later, with a confidence interval. `tail` is the allowed chance that the interval
+    misses the true mean on each side.
     """
     return Average(values, weights, 0.0, 1.0, tail)
 
 
 class BranchResult(NamedTuple):
-    """The number of local optima in one branch of a sentence, in the form that is stored.
+    """A partial count of a sentence's local optima, in the form in which it is stored.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split.
+    The counting for one sentence is split into independent pieces, called branches. This is one piece's
+    result.
 
     Attributes:
-        result: The number of optima, as JSON.
-        states: How many subproblems an exact count needed. A later run can reuse an exact count only if it
-            allows that many.
-        variant: 0 for a plain exact count. Otherwise it is a hash of the work limit, precision and seed,
-            which a later run must share to reuse the result.
+        result: The piece's number of optima, as JSON.
+        states: How many subproblems an exact count had to solve. A later run reuses the result only if its
+            own limit on subproblems is at least this high.
+        variant: 0 for an ordinary exact count. An estimate instead has a hash of its work limit, precision
+            and seed here. A later run reuses it only if the hash matches.
     """
 
     result: str
@@ -99,29 +100,27 @@ class Divided(NamedTuple):
 
     position: int
     branches: dict[int, Callable[[], BranchResult]]
-    """A map from each branch's number to a function that counts the local optima in that branch.
+    """The functions that each do one independent piece of counting a sentence's local optima.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split.
+    The pieces are called branches, and the dict is keyed by their numbers.
     """
     join: Callable[[dict[int, str]], Columns]
-    """A function that combines the separately counted pieces of a sentence's local optima into one row.
+    """A function that combines partial counts of a sentence's local optima, and returns the row to store.
 
-    It takes a map from each piece's number to its result as JSON, and returns the row to store.
+    The counting is done in numbered pieces. The argument maps each piece's number to its result as JSON.
     """
     finished: dict[int, BranchResult]
-    """The results that were ready before the task's deadline, by the number of their branch.
+    """The partial counts of a sentence's local optima that a Dask task finished before it ran out of time.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split.
+    The counting is split into independent pieces, called branches. The dict is keyed by their numbers.
     """
 
 
 ALWAYS_DIVIDE = -math.inf
-"""A deadline that has always passed, which stops a Dask task from counting any local optima itself.
+"""A deadline that has always passed already.
 
-The task instead splits the counting of every sentence into independent pieces, and returns them for other
-tasks to do.
+A Dask task with this deadline counts no local optima itself. It only splits each sentence's counting into
+independent pieces, which other tasks then do.
 """
 
 
@@ -170,9 +169,10 @@ class Measure:
     tree.
     """
     uses_optima = False
-    """Whether this computation lists the highest-scoring local optima, or samples local optima.
+    """Whether this computation lists or samples a sentence's local optima.
 
-    If so, its stored results are not reused after a change in a setting that limits which optima are found.
+    If so, its cached results are recomputed whenever a setting changes that can affect which optima are
+    found.
     """
     uses_gold = False
     """Whether this computation's results depend on the gold trees or word forms, and not only on scores."""
@@ -214,11 +214,11 @@ class Measure:
         raise NotImplementedError(f"the measure {self.name!r} needs `compute`, or a `run` of its own")
 
     def averages(self, sentences: Mapping[str, np.ndarray]) -> dict[str, Average]:
-        """Return the per-sentence values and weights to average, by the name of the statistic, such as "uas".
+        """Return the per-sentence values whose means are to be reported, keyed by a name such as "uas".
 
-        Each mean is reported with a 95% interval. `sentences` maps column names to one value per sentence. It
-        has `n_words` and the columns that the property `summarised` asks for. The sentences may arrive in
-        several batches, so one sentence's values must not depend on the others.
+        `sentences` maps column names to arrays with one value per sentence. It has `n_words`, and the columns
+        that the subclass lists in its property `summarised`. The method may be called once per batch of
+        sentences, so one sentence's values must not depend on the others.
         """
         return {}
 
@@ -233,9 +233,10 @@ class Measure:
     # The members below have defaults that suit most measures.
 
     index_columns: tuple[str, ...] = ()
-    """The names of the stored columns that are read to decide whether a stored result can be reused.
+    """The names of the columns of cached results that are read to decide whether a result can be reused.
 
-    An example is the column that says how much work an exact count of local optima needed.
+    For example, a cached number of local optima has a column for how much work it took. It is not reused by a
+    run that allows less work.
     """
     blank: ClassVar[Columns] = {}
     """The values, by column name, that stand in for the results of a sentence that got an error.
@@ -260,21 +261,24 @@ class Measure:
     def run(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
         """Compute the results for some sentences, and return the rows to store.
 
-        By default this calls `compute`, and ignores `deadline`. A subclass overrides it if it can split one
-        sentence's work into pieces. It then starts no piece after `deadline`, and returns the rest for other
-        Dask tasks. `deadline` is in seconds on `working_clock`, a clock that pauses during JIT compilation.
+        By default this calls `compute`, and ignores `deadline`. A subclass that can split a sentence's work
+        into pieces should override it. The override must begin no piece after `deadline`, and must return the
+        remaining pieces for other Dask tasks to do.
+
+        `deadline` is a time in seconds on `working_clock`, a clock that pauses during JIT compilation.
         """
         return Measured(
             self.rows([sentence.position for sentence in sentences], self.compute(sentences, setup))
         )
 
     def run_on_each(self, sentences: Sequence[Sentence], setup: Setup, deadline: float) -> Measured:
-        """Call `run` on a batch of sentences, without letting one sentence's error spoil the others' results.
+        """Compute the results for a batch of sentences, so that one sentence's error does not spoil the rest.
 
-        If the batch raises `BadSentence`, each sentence is tried again alone, and a bad one is returned with
-        its error message. This repeats little work, since each sentence caches what was already computed for
-        it.
+        If the batch raises `BadSentence`, each sentence is tried again alone. A sentence that still raises it
+        is returned with its error message. `deadline` is passed on to the method `run`, which does the
+        computing.
         """
+        # Trying again repeats little work, since each sentence caches what was already computed for it.
         try:
             return self.run(sentences, setup, deadline)
         except BadSentence as error:
@@ -318,11 +322,11 @@ class Measure:
         return 0
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:
-        """Return a mask or a slice of the stored results that can be reused under the settings `setup`.
+        """Return a mask or a slice of the cached results that can be reused under the settings `setup`.
 
-        The candidates were computed from the same parser scores and the same main settings. `index` holds the
-        columns that are needed for any further check, with one value per candidate. By default, all the
-        candidates are selected.
+        The cache key of each result already matches, so by default all are selected. A subclass can override
+        this to check more, such as whether a result needed more work than `setup` allows. `index` holds the
+        columns for such a check, with one value per cached result.
         """
         return slice(None)
 
@@ -335,9 +339,9 @@ class Measure:
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
     def finish_table(self, rows: pa.Table) -> Columns:
-        """Convert the stored rows of a table with several rows per sentence into the columns that users see.
+        """Convert stored `rows` into the columns of an output table that has, say, one row per word.
 
-        An example is the table with one row per word. By default the columns are unchanged.
+        This is used only for tables with several rows per sentence. By default the columns are unchanged.
         """
         return dict(zip(rows.column_names, rows.columns, strict=True))
 

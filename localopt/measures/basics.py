@@ -63,10 +63,11 @@ class Basics(Measure):
 class BestScore(Measure):
     """The per-sentence computation of the best tree found, its score, and an upper bound on any tree's score.
 
-    The tree is stored in the column `best_heads`, as a list of each word's head. Do not confuse this column
-    with the decoder named "best_heads", which picks each word's head independently and need not produce a
-    tree.
+    The tree is stored in the column `best_heads`, as a list of each word's head.
     """
+
+    # Do not confuse `best_heads` with the decoder named "best_heads", which picks each word's head
+    # independently and need not produce a tree.
 
     name = "best"
     version = 2

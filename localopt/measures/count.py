@@ -1,6 +1,6 @@
 """This module counts the local optima of each sentence.
 
-The work is split into independent pieces (branches), whose own numbers of optima are recorded too.
+The counting is split into independent pieces, called branches. Each piece's result is recorded too.
 """
 
 import functools
@@ -75,11 +75,11 @@ class Counting(Measure):
         return count_rows.variant_of(rules_of(setup).budget)
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray:
-        """Return a mask of the stored numbers of local optima that can be reused under the settings `setup`.
+        """Return a mask of the cached numbers of local optima that can be reused under the settings `setup`.
 
-        `index` holds columns that say how each number was obtained. The setting `count.max_states` limits how
-        many subproblems an exact count may visit. An exact number is reusable if it needed no more than the
-        current limit. Any other number is reusable only with the same limit, precision and seed.
+        The setting `count.max_states` limits the work of counting. An exact number can be reused if its work
+        was within the current limit. An estimate or a lower bound can be reused only if it was made with the
+        same limit, precision and seed. `index` holds these facts about each cached number, as columns.
         """
         is_exact = index["variant"] == count_rows.EXACT_VARIANT
         is_within_budget = index["states"] <= setup["count.max_states"]
@@ -156,11 +156,13 @@ def _divided(
     row_of: Callable[[dict[int, BranchCount]], Columns],
     budget: Budget,
 ) -> Divided:
-    """Package a sentence whose local optima are only partly counted, so that other tasks can finish it.
+    """Package a sentence whose local optima are only partly counted, so that other Dask tasks can finish it.
+
+    The counting is split into independent, numbered pieces, called branches.
 
     Args:
         position: The sentence's index in the input.
-        branches: For each independent piece (branch) of the counting, a function that counts that piece.
+        branches: For each piece, a function that counts its optima.
         counts: The results of the pieces that are already counted.
         row_of: A function that combines the results of all the pieces into the row to store.
         budget: The work limit, precision and seed of the counting.
@@ -174,19 +176,18 @@ def _divided(
 
 
 def count_one_branch(count: Callable[[], BranchCount], budget: Budget) -> BranchResult:
-    """Call `count` to count the local optima in one branch, and return the result in the form to store.
+    """Do one independent piece of counting a sentence's local optima, and return the result ready to store.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split. `budget` holds the work limit, precision and seed, which decide whether a later run can reuse the
-    result.
+    The function `count` does the work. `budget` holds the work limit, precision and seed that it uses. These
+    decide whether a later run can reuse the result.
     """
     return count_rows.packed_branch(count(), budget)
 
 
 def _join(row_of: Callable[[dict[int, BranchCount]], Columns], results: dict[int, str]) -> Columns:
-    """Combine the separately counted pieces of a sentence's local optima into the row to store.
+    """Combine partial counts of a sentence's local optima, and return the row to store for the sentence.
 
-    `results` maps each piece's number to its result as JSON. The results are decoded and passed to `row_of`,
-    which builds the row.
+    The counting was done in numbered pieces. `results` maps each piece's number to its result as JSON. The
+    results are parsed and passed to `row_of`, which builds the row.
     """
     return row_of({number: count_rows.unpacked_branch(results[number]) for number in sorted(results)})

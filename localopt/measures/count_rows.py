@@ -19,10 +19,9 @@ from localopt.trees.problem import Join
 
 FAILED = "failed"
 EXACT_VARIANT = 0
-"""The value in the stored column `variant` that marks a number of local optima as exact.
+"""The tag that marks a cached number of local optima as exact, and so reusable with any seed or precision.
 
-Such a number can be reused under any seed and precision. For an estimate, the column holds a hash of the
-settings that produced it.
+The tag is kept in the column `variant`. An estimate is instead tagged with a hash of its settings.
 """
 
 _INTERVAL = ("optima_low", "optima_high")
@@ -37,9 +36,9 @@ _BRANCH = pa.struct({"entry_word": WHOLE, **_NUMBERS})
 STORED = _NUMBERS | {"states": WHOLE, "variant": WHOLE, "has_ties": FLAG, "branches": pa.list_(_BRANCH)}
 """The names and types of the columns that are stored when a sentence's local optima are counted.
 
-`states` and `variant` record the work that was needed and the settings that were used, to decide on reuse.
-`has_ties` says whether two arcs into one word have equal scores. `branches` breaks the number down into
-disjoint sets of optima.
+Besides the number itself, `states` says how much work it took, and `variant` is a hash of an estimate's
+settings. A later run uses these two to decide whether it can reuse the number. `has_ties` says whether two
+arcs into one word have equal scores. `branches` lists subtotals for disjoint subsets of the optima.
 """
 SHOWN = {"status": TEXT, "optima": REAL, "log2_optima": REAL} | _NUMBERS
 """The names and types of the columns that show a number of local optima in a run's output tables.
@@ -61,10 +60,11 @@ def variant_of(budget: Budget) -> int:
 
 
 def _variant(count: Count, states: int, budget: Budget) -> int:
-    """Return the tag that says under which settings a stored number of local optima, `count`, can be reused.
+    """Return the tag by which a later run decides whether it can reuse `count`, a number of local optima.
 
-    `states` is how many subproblems the counting needed. The tag is 0 if the number is exact and `states` is
-    within the limit in `budget`. Otherwise it is a hash of that limit, the precision and the seed.
+    `states` is how many subproblems the counting solved. `budget` holds the limit on subproblems, the
+    precision and the seed. The tag is 0 for an exact number that kept within the limit. Otherwise the tag is
+    a hash of `budget`.
     """
     # A count can be exact with more than `max_states` states, if a poor estimate led to a second try with a
     # higher limit. Like that estimate, it then depends on the seed and the precision.
@@ -72,10 +72,10 @@ def _variant(count: Count, states: int, budget: Budget) -> int:
 
 
 def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
-    """Return the rows to store for a batch of sentences whose local optima were counted in one fast pass.
+    """Convert `quick`, the numbers of local optima of a batch of sentences, into table rows to store.
 
-    `quick` holds the results of that pass, and `positions` each sentence's index in the input. Sentences that
-    the pass could not finish are left out.
+    The numbers come from a fast method that gives up on hard sentences. Those sentences get no row.
+    `positions` holds each sentence's index in the input.
     """
     branches = pa.StructArray.from_arrays(
         [pa.array(quick.entry_words), *_exact_columns(quick.counts)], fields=list(_BRANCH)
@@ -93,10 +93,10 @@ def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
 
 
 def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
-    """Return the four columns that store exact numbers of local optima which a float holds exactly.
+    """Return the four Arrow columns in which exact numbers of local optima, `optima`, are stored.
 
-    The first column is `optima`. The other three are null, since they are for the digits of huge numbers and
-    for the ends of an estimate's interval.
+    The first column holds the numbers, which must be small enough for a float to hold exactly. The other
+    three columns are all null, since only huge or estimated numbers use them.
     """
     unused = [pa.nulls(len(optima), kind) for name, kind in _NUMBERS.items() if name != "optima"]
     return [pa.array(optima), *unused]
@@ -105,14 +105,16 @@ def _exact_columns(optima: np.ndarray) -> list[pa.Array]:
 def row_of(
     position: int, has_ties: bool, join: Join, budget: Budget, branches: Mapping[int, BranchCount]
 ) -> dict[str, Any]:
-    """Return the row that stores a sentence's number of local optima, from separately counted pieces.
+    """Combine partial counts of a sentence's local optima, and return the row to store for the sentence.
+
+    The counting was split into independent pieces, called branches.
 
     Args:
         position: The sentence's index in the input.
         has_ties: Whether two arcs into one word have equal scores.
-        join: A function that adds up the pieces.
+        join: A function that combines the pieces' results into the total.
         budget: The work limit, precision and seed with which the pieces were counted.
-        branches: The result of each piece, by its number.
+        branches: The result of each piece, keyed by the piece's number.
     """
     whole = join(branches)
     states = max(branch.states for branch in branches.values())
@@ -144,21 +146,20 @@ def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
 
 
 def packed_branch(count: BranchCount, budget: Budget) -> BranchResult:
-    """Serialise the number of local optima in one branch as JSON, for storing.
+    """Serialise `count`, a partial count of a sentence's local optima, as JSON for storing.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split. The result also records the work that was needed and, for an estimate, a hash of the settings in
-    `budget`. These decide whether a later run can reuse it.
+    The result also says how much work the counting took. For an estimate, it includes a hash of `budget`,
+    which holds the work limit, precision and seed. A later run uses these to decide whether it can reuse the
+    result.
     """
     variant = _variant(count.total, count.states, budget)
     return BranchResult(json.dumps(count, default=dataclasses.astuple), count.states, variant)
 
 
 def unpacked_branch(text: str) -> BranchCount:
-    """Parse the stored JSON for the number of local optima in one branch.
+    """Parse a partial count of a sentence's local optima from the JSON in which it was stored.
 
-    A branch is one of the independent pieces into which the work of counting a sentence's local optima is
-    split.
+    It is the result of one of the independent pieces, called branches, into which the counting is split.
     """
     total, rows, states = json.loads(text)
     return BranchCount(Count(*total), {int(word): Count(*count) for word, count in rows.items()}, states)
@@ -185,11 +186,11 @@ def shown(rows: pa.Table) -> Columns:
 
 
 def status_flags(rows: pa.Table) -> dict[str, np.ndarray]:
-    """Return three masks over stored numbers of local optima: the exact, the estimated and the lower bounds.
+    """Return masks of the rows whose number of local optima is exact, is estimated, or is a lower bound.
 
-    The masks are keyed by the name of the status. The status itself is not stored, but follows from the
-    column `optima_high`. That is null for an exact number, finite for an estimate, and infinite for a lower
-    bound.
+    The masks are keyed by the names of these three statuses.
     """
+    # The status itself is not stored, but follows from the column `optima_high`. That is null for an exact
+    # number, finite for an estimate, and infinite for a lower bound.
     optima, high = rows["optima"].to_numpy(), rows["optima_high"].to_numpy()
     return {EXACT: ~np.isnan(optima) & np.isnan(high), ESTIMATED: np.isfinite(high), AT_LEAST: np.isinf(high)}

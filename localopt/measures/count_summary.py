@@ -11,9 +11,10 @@ from localopt.measures.base import FLAG, REAL, WHOLE
 PERCENTILES = {"optima_p50": 50, "optima_p70": 70, "optima_p90": 90, "optima_p99": 99, "optima_max": 100}
 
 LEAST_LENGTHS = 3
-"""The fewest distinct sentence lengths needed to fit a line to log(number of local optima) by length.
+"""The fewest distinct sentence lengths needed to estimate how fast the number of local optima grows.
 
-Fewer points cannot show whether they lie on a straight line.
+The estimate fits a line to log(number of local optima) against length. Fewer than three points cannot show
+whether a line fits.
 """
 
 COLUMNS = (
@@ -30,8 +31,9 @@ NEEDED = (
 )
 """The names of the per-sentence columns that are needed for statistics on the number of local optima.
 
-`bound` is 2^(n-1) for n words. The last two columns flag a sentence with more optima than that:
-`breaks_bound` if a theorem rules this out for its kind of model, and `is_above_line` if none does.
+`bound` is 2^(n-1) for a sentence of n words. For some kinds of model, a theorem says that no sentence has
+more optima than that. A sentence that does have more is flagged by `breaks_bound` if the theorem applies, and
+by `is_above_line` if it does not.
 """
 
 
@@ -69,10 +71,11 @@ def summarise(sentences: Mapping[str, np.ndarray]) -> dict[str, Any]:
 def _percentile_columns(
     sentences: Mapping[str, np.ndarray], is_estimate: np.ndarray, is_lower_bound: np.ndarray
 ) -> dict[str, Any]:
-    """Return percentiles of the sentences' numbers of local optima, by names such as "optima_p50".
+    """Return percentiles of the sentences' numbers of local optima, keyed by names such as "optima_p50".
 
-    The two masks mark the sentences whose number is only an estimate or a lower bound. Each percentile gets
-    two flags that say the same about it, such as "optima_p50_estimated" and "optima_p50_at_least".
+    The two masks mark the sentences whose number is only an estimate or a lower bound. A percentile can then
+    be an estimate or a lower bound too. The result flags this under keys such as "optima_p50_estimated" and
+    "optima_p50_at_least".
     """
     optima, percents, columns = sentences["optima"], list(PERCENTILES.values()), dict[str, Any]()
     values = lows = highs = _percentiles(optima, *percents)
@@ -104,8 +107,9 @@ def _percentiles(values: np.ndarray, *percents: int) -> list[float]:
 def shortest_lower_bound(n_words: np.ndarray, is_lower_bound: np.ndarray) -> float:
     """Return the length of the shortest sentence whose number of local optima is only a lower bound.
 
-    Return infinity if there is no such sentence. The growth of the number with length is fitted only below
-    this length. Among longer sentences, only the easy ones were fully counted, and they would bias the fit.
+    Return infinity if there is no such sentence. Callers use only shorter sentences to estimate how the
+    number of optima grows with length. From this length on, only the easy sentences were fully counted, which
+    would bias the estimate.
     """
     return float(n_words[is_lower_bound].astype(float).min(initial=np.inf))
 

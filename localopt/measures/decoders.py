@@ -16,6 +16,7 @@ from localopt.trees.answers import NOT_DECODED, Answers, answers_of_climbs, gaps
 from localopt.trees.heads import best_heads
 from localopt.trees.problem import Problem
 
+# Beware that the per-sentence output table has a column `best_heads`, which holds the output of "best_tree".
 DECODERS = (
     "best_heads",
     "arcs_only",
@@ -27,9 +28,8 @@ DECODERS = (
 )
 """The names of the decoders that are compared, in the order in which they are reported.
 
-"best_heads" picks each word's highest-scoring head independently, which need not give a tree. "best_tree"
-returns the highest-scoring tree. Beware that the per-sentence output table has a column `best_heads`, which
-holds the output of "best_tree".
+For example, "best_tree" returns the highest-scoring tree. "best_heads" picks each word's highest-scoring head
+independently, which need not give a tree.
 """
 QUANTITIES = ("is_tree", "found_global", "uas", "las", "search_errors", "model_errors")
 """The names of the quantities that are stored for each decoder on each sentence."""
@@ -89,12 +89,12 @@ class Decoders(Measure):
 def _decode(
     problems: Sequence[Problem], golds: Sequence[np.ndarray | None], setup: Setup
 ) -> Iterator[tuple[dict[str, int], list[Answers]]]:
-    """Run the decoders that the settings call for, and yield pairs (decoder names, trees per sentence).
+    """Run each decoder that the settings `setup` call for, and yield its candidate trees for every sentence.
 
-    `problems` holds each sentence's scores, and `golds` its gold tree. The first item of a pair maps each
-    name to the number of candidates that the decoder picks the best of, as in {"one_climb": 1,
-    "all_restarts": 300}. The second item holds, for each sentence, the candidate trees that those decoders
-    pick from.
+    `problems` holds each sentence's scores, and `golds` its gold tree. Each item is a pair (decoders,
+    candidates), where `candidates` has one entry per sentence. `decoders` maps a decoder's name to how many
+    candidates it may try. For example, {"one_climb": 1, "all_restarts": 300} names two decoders that share
+    the same 300 climbs.
     """
     yield {"best_heads": 1}, list(map(_best_heads, problems))
     if not problems[0].is_first_order:

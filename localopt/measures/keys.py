@@ -16,9 +16,10 @@ from localopt.measures.registry import COUNTING, MEASURES, READING, measures_for
 from localopt.trees.problem import Problem
 
 _ANY_BEST_TREE = ("count.max_states", "search.root_moves", "seed")
-"""The default list of the settings that can change which tree is found to be the best.
+"""The settings that are assumed to affect which tree is found to be a sentence's best.
 
-It goes into the cache keys of results, for any kind of model that has no list of its own.
+Cached results that use the best tree are recomputed when one of these settings changes. This is the fallback
+list, for any kind of model that has no list of its own.
 """
 _CLIMBS = ("search.restarts", "search.root_moves", "landscape.samples")
 _BEST_TREE = {
@@ -34,9 +35,10 @@ The settings that decide which trees are allowed, such as `single_root`, are not
 """
 
 _ANY_OPTIMA = ("count.max_states",)
-"""The default list of the settings that can change which local optima are listed or sampled.
+"""The settings that are assumed to affect which of a sentence's local optima are listed or sampled.
 
-It goes into the cache keys of results, for any kind of model that has no list of its own.
+Cached results that use those optima are recomputed when one of these settings changes. This is the fallback
+list, for any kind of model that has no list of its own.
 """
 _OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
 """For each kind of model, the settings that can change which local optima are listed or sampled.
@@ -45,25 +47,25 @@ These settings go into the cache keys of results. A first-order model has none.
 """
 
 _COUNT = {"tree_scorer": _CLIMBS}
-"""For each kind of model, the extra settings that go into the cache key of a number of local optima.
+"""For each kind of model, the extra settings that can change a sentence's reported number of local optima.
 
-Only "tree_scorer", a user's own scoring function, has any. There the number may be a lower bound that
-includes the optima which climbs reached, so the settings for climbs can change it.
+They go into that number's cache key. The only entry is "tree_scorer", where a user's own function scores the
+trees. Such a model may get only a lower bound, which includes the optima that climbs happened to find. So the
+settings for hill climbing matter.
 """
 
 
 def measure_keys(
     dataset: Dataset, problem: type[Problem], setup: Setup, function_version: int
 ) -> dict[str, str]:
-    """Return the cache key for each kind of result that a trial computes, by names such as "accuracy".
+    """Return a dict from each kind of result that a trial computes, such as "accuracy", to its cache key.
 
     A key is a hash of what the result depends on: the dataset, the kind of model (`problem`) and the relevant
-    settings in `setup`. `function_version` goes up whenever a user's own scoring function is found to have
-    changed.
-
-    A setting at its default value is left out of the hash, so that results which were stored before that
-    setting existed can still be reused.
+    settings in `setup`. If a user's own function scores the trees, `function_version` counts the changes to
+    that function, and is hashed too.
     """
+    # A setting at its default value is left out of the hash. Results that were stored before the setting
+    # existed can thus still be reused.
     scores = digest(dataset.scores_identity(setup["seed"]))
     if function_version:
         scores += f", version {function_version}"

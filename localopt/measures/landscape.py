@@ -1,4 +1,4 @@
-"""This module finds the words on whose heads a sentence's local optima agree, and those where they differ.
+"""This module finds, for each word of a sentence, how far the local optima agree on its head.
 
 It looks at all of the optima, or at a random sample if there are too many.
 """
@@ -42,8 +42,8 @@ class LandscapeSettings(Settings):
 class LandscapeMeasure(Measure):
     """The per-sentence computation of how much the local optima differ from the highest-scoring tree.
 
-    It records which words get other heads, the score gap to the second-best optimum, and the optima's mean
-    UAS.
+    It records which words have a different head in some optimum. It also records the score gap between the
+    two best optima, and the optima's mean UAS.
     """
 
     name = "landscape"
@@ -88,8 +88,9 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
 def _landscape_row(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
     """Return a dict that says how one sentence's local optima differ from its highest-scoring tree.
 
-    For each word, it has the share of optima, and the share of climbs, that agree with that tree's head. At
-    most `samples` optima are examined, and `restarts` climbs are made.
+    For each word, it has the share of optima that give the word the same head as that tree. It has the same
+    share for the trees at which climbs end. At most `samples` optima are examined, and `restarts` climbs are
+    made.
     """
     words, best = word_rows(sentence), problem.best_tree
     if best is None:

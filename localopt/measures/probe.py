@@ -1,9 +1,9 @@
 """This module records what a later run needs to tell whether a user's scoring function has changed.
 
-Stored results are looked up by a hash of the function's source file. That hash misses changes in the modules
-and weights that the function loads. So two more things are stored with each sentence. One is the hashes of
-the files that the function read. The other is its scores for a few trees, which can reveal changes in files
-whose reading Python cannot observe.
+Cached results are looked up by a hash of the function's source file. That hash misses changes in the modules
+and weights that the function loads. So each sentence's results also include hashes of the files that the
+function read. Python cannot see every such read, so they also include the function's scores for a few trees,
+which a later run scores again.
 """
 
 import json
@@ -66,10 +66,11 @@ class FunctionProbe(Measure):
 
 
 def _telling_trees(problem: Problem) -> np.ndarray:
-    """Return the trees on which a user's scoring function is checked for changes: the best, and random ones.
+    """Return a few trees that a later run can rescore, to tell if a user's scoring function has changed.
 
-    The best tree is included because, on a random tree, a large penalty may hide the rest of the score.
+    They are the sentence's best tree and some random trees.
     """
+    # The best tree is included because, on a random tree, a large penalty may hide the rest of the score.
     if problem.best_tree is None:
         return np.empty((0, problem.n_words + 1), np.int64)
     trees = np.tile(problem.best_tree, (1 + _RANDOM_TREES, 1))

@@ -53,7 +53,8 @@ def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
 def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
     """Return the per-sentence computations, such as accuracy, that get columns in a run's output tables.
 
-    They are those named in `computed`. If the run has gold trees, the ones that need word forms, such as UAS
-    without punctuation, are always included. Their columns are null if the input had no word forms.
+    `computed` names the computations that the run did, and all of these are returned. If the run has gold
+    trees (`has_gold`), computations that need word forms are returned too, even if they were skipped. An
+    example is UAS without punctuation, whose column is null for an input with no word forms.
     """
     return [measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)]

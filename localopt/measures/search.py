@@ -48,9 +48,9 @@ CURVES = {
     "uas": "uas_by_restarts",
     "las": "las_by_restarts",
 }
-"""A map from each reported result of hill climbing, such as UAS, to the stored column that it averages.
+"""A map from each metric of hill climbing, such as "uas", to the column that stores it for each sentence.
 
-Each cell of a stored column is a list with one sentence's value after 1, 2, 5, 10, 20, ... restarts.
+Each cell of such a column is a list, with the metric's value after 1, 2, 5, 10, 20, ... restarts.
 """
 
 
@@ -129,8 +129,9 @@ class Search(Measure):
 def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) -> dict[str, int | None]:
     """Return the fewest restarts that find the best tree in 99% of sentences, with a confidence interval.
 
-    The keys are "restarts_for_99", "restarts_for_99_low" and "restarts_for_99_high". The first and last
-    values are None if they exceed the number of climbs that were made.
+    The number is under the key "restarts_for_99". The interval's ends are under "restarts_for_99_low" and
+    "restarts_for_99_high". The number or the upper end is None if it exceeds the number of climbs that were
+    made.
 
     Args:
         rates: For each sentence, the share of its climbs that reached the best tree.
@@ -155,10 +156,11 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
         return {"mean": total / len(rates), "low": low, "high": high}
 
     def fewest(line: str) -> int:
-        """Return the fewest restarts at which the share of sentences whose best tree is found reaches 99%.
+        """Return the fewest restarts with which hill climbing finds the best tree in 99% of sentences.
 
-        `line` is "mean" to use the share itself, or "low" or "high" to use an end of its confidence interval.
-        If 99% is never reached, return the number of climbs that were made, plus one.
+        `line` says which success rate must reach 99%. It is "mean" for the estimated rate, or "low" or "high"
+        for an end of that rate's confidence interval. If 99% is never reached, return one more than the
+        number of climbs that were made.
         """
         return bisect.bisect_left(
             range(n_climbs + 1), True, lo=1, key=lambda restarts: curve(restarts)[line] >= ENOUGH - 1e-12
@@ -171,7 +173,7 @@ def restarts_needed(rates: np.ndarray, found: np.ndarray, climbs: np.ndarray) ->
 
 
 def _as_lists(by_step: np.ndarray) -> pa.Array:
-    """Turn each column of a 2-D array, which holds one sentence's values, into one list of an Arrow array.
+    """Convert a 2-D array with one column per sentence into an Arrow array with one list per sentence.
 
     A column that is all NaN becomes null.
     """

@@ -1,6 +1,6 @@
-"""This module computes a 95% interval for the mean of values between 0 and 1.
+"""This module computes a 95% confidence interval for the mean of values between 0 and 1.
 
-The interval holds the true mean in about 95% of samples or more.
+The interval is conservative: it may contain the true mean in more than 95% of samples.
 """
 
 from typing import Any, NamedTuple
@@ -12,18 +12,19 @@ TAIL = 0.025
 """The chance that a 95% interval lies wholly above the true value, and likewise wholly below it."""
 
 CURVE_TAIL = TAIL / 2
-"""The allowed chance of missing on each side, for a confidence interval on hill climbing's success rate.
+"""The allowed chance, on each side, that a confidence interval misses hill climbing's true success rate.
 
-It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once. As a
-result, it takes 437 sentences to show a rate of 99%, since 0.99 ** 437 is just below 0.0125.
+It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once. As a result,
+the interval's lower end reaches 99% only if search succeeds on at least 437 sentences (0.99 ** 437 is just
+below 0.0125).
 """
 
 
 class Sums(NamedTuple):
-    """The sums over some values x with weights w, from which their mean and its interval are computed.
+    """The sufficient statistics for a weighted mean and its confidence interval, for values x with weights w.
 
-    `size` is the number of values. Every other name spells the product that is summed, so `wwx` is the sum of
-    w * w * x. Each field may be an array, with an entry for each of several means.
+    `size` is the number of values. Each other field is a sum over the values, and its name spells the term:
+    `wwx` is the sum of w * w * x. A field may be an array, with one entry for each of several means.
     """
 
     size: Any
@@ -35,11 +36,15 @@ class Sums(NamedTuple):
 
     @classmethod
     def unweighted(cls, size: Any, total: Any, squares: Any) -> "Sums":
-        """Return the sums for values that all have weight 1, from their number, sum and sum of squares."""
+        """Build the sufficient statistics for a mean and its confidence interval, from an unweighted sample.
+
+        `size` is the number of values in the sample, `total` is their sum, and `squares` is the sum of their
+        squares.
+        """
         return cls(size, size, total, size, total, squares)
 
     def rescaled(self, zero: Any, one: Any) -> "Sums":
-        """Return the sums of the values after a linear rescaling that maps `zero` to 0 and `one` to 1."""
+        """Return a sample's sums as they would be if each value x became (x - zero) / (one - zero)."""
         span = one - zero
         return self._replace(
             wx=(self.wx - zero * self.w) / span,
@@ -61,13 +66,14 @@ def share_interval(sums: Sums, tail: Any = TAIL) -> tuple[np.ndarray, np.ndarray
 
 
 def _quantile(sums: Sums, added_value: float, level: Any) -> np.ndarray:
-    """Return one end of Gaffke's confidence interval for a mean of values between 0 and 1.
+    """Return one end of a confidence interval for a mean of values between 0 and 1, by Gaffke's method.
 
-    `sums` summarises the sample. One more value of average weight, `added_value`, joins it: 0 for the lower
-    end, or 1 for the upper. The result is the `level` quantile of the mean under random weights, as in a
-    Bayesian bootstrap. That mean's distribution is approximated by a beta distribution with the same mean and
-    variance.
+    `sums` holds the weighted sums of the values and their squares. For the lower end of a 95% interval, pass
+    `added_value` 0 and `level` 0.025. For the upper end, pass 1 and 0.975.
     """
+    # `added_value` joins the sample, with an average weight. The result is the `level` quantile of the mean
+    # under random weights, as in a Bayesian bootstrap. That mean's distribution is approximated by a beta
+    # distribution with the same mean and variance.
     with np.errstate(divide="ignore", invalid="ignore"):
         added_weight = np.divide(sums.w, sums.size)
         total_weight = sums.w + added_weight

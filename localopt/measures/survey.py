@@ -1,4 +1,4 @@
-"""This module examines one sentence in detail, for the command `localopt show` and the report's drawings.
+"""This module examines one sentence in detail, for the command `localopt show` and the report's diagrams.
 
 It lists the highest-scoring local optima. It also finds how often each word gets each head, both among the
 optima and among the trees at which climbs end.
@@ -33,7 +33,11 @@ The command `localopt show` must not run that function, so it can list only the 
 
 
 class Effort(NamedTuple):
-    """The work to spend on examining a sentence: how many optima to list and sample, and how many climbs."""
+    """Three numbers that set how thoroughly one sentence's local optima are examined.
+
+    `top` is how many of the best optima to list. `samples` is how many optima to sample at random. `restarts`
+    is how many climbs to run.
+    """
 
     top: int = DEFAULT_TOP
     samples: int = DEFAULT_SAMPLES
@@ -41,20 +45,21 @@ class Effort(NamedTuple):
 
     @classmethod
     def of(cls, setup: Setup, top: int) -> "Effort":
-        """Return how much work to spend on examining one sentence, using a trial's settings, `setup`.
+        """Return how many of a sentence's optima to list, how many to sample, and how many climbs to run.
 
-        `top` is how many of the best local optima to list. The numbers of sampled optima and of climbs come
-        from `setup`, so that the results agree with those that the trial stored for each word.
+        `top` is the number of optima to list. The other two numbers are read from `setup`, a mapping of
+        settings such as "search.restarts". Defaults are used for those that are not set.
         """
+        # Using a trial's own settings makes the results agree with those that the trial stored for each word.
         samples = setup["landscape.samples"]
         is_sparing = setup.get("tree_scorer") and not setup["count.enabled"]
         restarts = setup["search.restarts"] or samples or (0 if is_sparing else DEFAULT_RESTARTS)
         return cls(whole_number("top", top, least=1, most=MAX_TOP), samples or DEFAULT_SAMPLES, restarts)
 
     def checked(self) -> "Effort":
-        """Return a copy with `top`, `samples` and `restarts` validated and converted to int.
+        """Return a copy of this tuple with its fields `top`, `samples` and `restarts` converted to int.
 
-        Raise InputError if any is not a whole number, is below 1, or is above its limit.
+        Raise InputError if a field is not a whole number, is below 1, or is too large.
         """
         return Effort(
             whole_number("top", self.top, least=1, most=MAX_TOP),
@@ -145,8 +150,8 @@ def _optimum_row(
 ) -> dict[str, Any]:
     """Return a dict that describes the local optimum `tree`.
 
-    It has the tree's score, how its score and heads differ from those of the tree `best`, its UAS against
-    `gold`, and the share of the climbs that ended at it.
+    The dict has the tree's score and its UAS against `gold`. It also says how the tree differs from the
+    highest-scoring tree, `best`, and what share of `climbs` ended at it.
     """
     return {
         "score": problem.score(tree),
