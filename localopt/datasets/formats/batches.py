@@ -12,9 +12,9 @@ from localopt.errors import InputError
 from localopt.trees.problem import ARCS
 
 MAX_PADDED_CELLS = 2**27
-"""The most entries that one sentence of a padded batch may have, padding included.
+"""The most entries that one sentence's array may have in a padded batch, padding included.
 
-That is 512 places on each axis in three dimensions, or over 11,000 in two.
+That allows an array of 512 x 512 x 512, or a matrix of over 11,000 x 11,000.
 """
 
 MAX_BATCH = 10_000_000
@@ -42,9 +42,10 @@ class NamedArrays(Protocol):
 
 
 def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
-    """Return the name of the array that holds the wanted scores as a padded batch, given all arrays' shapes.
+    """Return the name of the array in a file that holds a padded batch of scores, or None if there is none.
 
-    Return None if the file has no such batch, and so holds one array per sentence.
+    `shapes` has the shapes of the file's arrays, keyed by name. `spec` says which scores are wanted, such as
+    arc or sibling scores. A file with no padded batch holds one array per sentence.
     """
     keys = {key.lower(): key for key in shapes}
     named = [keys[name] for name in spec.names if name in keys]
@@ -64,8 +65,8 @@ def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
 def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches: list[str]) -> None:
     """Raise InputError if a file seems meant as a padded batch of arc scores, but cannot be read as one.
 
-    `named` lists the file's arrays that have an accepted name, such as `scores`. `batches` lists those that
-    have three dimensions.
+    `shapes` has the shapes of the file's arrays, keyed by name. `named` lists the arrays with a usual name
+    for arc scores, such as "scores". `batches` lists the three-dimensional arrays.
     """
     has_sizes = any(key.lower() in ("mask", "lengths") for key in shapes)
     has_matrices = any(len(shape) == 2 for key, shape in shapes.items() if key.lower() not in COMPANIONS)
@@ -86,7 +87,8 @@ def _refuse_broken_batch(shapes: Mapping[str, Shape], named: list[str], batches:
 def read_batch(arrays: NamedArrays, key: str, spec: ArraySpec) -> Items:
     """Yield each sentence of the padded batch in the array named `key`, with its id and its mask or length.
 
-    Before the sentences, it yields a notice with the name of each unrelated array in the file.
+    It first yields the names of the file's unrelated arrays, each wrapped in an `OtherArray`, so that the
+    user can be warned that they are ignored.
     """
     shapes, (n_sentences, *shape) = arrays.shapes, arrays.shapes[key]
     if n_sentences > MAX_BATCH or np.prod(shape, dtype=float) > MAX_PADDED_CELLS:

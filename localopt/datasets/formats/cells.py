@@ -53,12 +53,12 @@ def split_rows(path: Path, lines: Iterable[str], first_line: int, separator: str
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
-    """Return whether a quoted CSV cell that spans several lines seems to have swallowed other rows.
+    """Return whether a parsed CSV row seems to be several rows, merged by a stray quotation mark.
 
-    That happens if a word in the table is a bare quotation mark. To test for it, the row's `cells` are joined
-    again and split into lines. The result is True if the first and the last line are each as wide as a full
-    row.
+    That happens if a word in the table is a bare quotation mark, which the CSV parser takes to open a cell.
     """
+    # Split the row back into its lines. It was merged if the first and last line are each as wide as a full
+    # row.
     lines = separator.join(cells).split("\n")
     return all(line.count(separator) >= len(cells) - 1 for line in (lines[0], lines[-1]))
 
@@ -126,7 +126,8 @@ class Numerals:
     def check_not_grouped(self) -> None:
         """Raise InputError if a comma or point in the scores parsed so far may be a thousands separator.
 
-        That is so if the file has scores like 1,234 and scores like 999, but no clear decimal such as 1,5.
+        For example, 1,234 is ambiguous in a file that also has the score 999. A score such as 1,5 would show
+        that the comma is a decimal comma.
         """
         if self._first_grouped and self._has_bare and not self._has_decimals:
             raise InputError(f"{self._path}, {self._first_grouped} may group thousands. {_ADVICE}")

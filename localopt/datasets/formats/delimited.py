@@ -27,11 +27,15 @@ BATCH_ROWS = 2**15
 _LINES_TO_HEADER = 1000
 """The number of lines at the top of a text file that are searched for a table's header."""
 _ROWS_TO_TELL_NAMES = 8
-"""The number of rows that are examined to tell whether a table's rows start with R's row names."""
+"""How many rows of a text table are examined to see if the first column holds row names, as R writes them."""
 
 
 def read_delimited(file: InputFile, spec: ArraySpec) -> Items | TableFile:
-    """Open a text file as a table with a row per score if a line names the columns, or else as one matrix."""
+    """Open a CSV, TSV or plain text file of scores.
+
+    If a header line names columns such as head, dependent and score, the result is a handle on that table.
+    Otherwise the file holds one sentence's matrix, and the result is an iterator that yields it.
+    """
     known = columns_of(spec)
     top = [line for line in itertools.islice(read_lines(file), _LINES_TO_HEADER) if line[1].strip()]
     headers = [line for line in top if _columns_named(line[1], known)]
@@ -80,10 +84,15 @@ def _columns_named(line: str, wanted: Sequence[str]) -> int:
 def _batches(
     file: InputFile, wanted: Sequence[str], partitions: Sequence[str], start: int, header: str
 ) -> Iterator[Batch]:
-    """Yield a text table's rows in batches, as pairs of sentence ids and a function that parses the numbers.
+    """Read a text table with one row per score, and yield its rows in batches.
 
-    `wanted` names the columns to read. `partitions` names parent folders such as `head=0`, which may supply a
-    missing column. `header` is the text of the header line, and `start` is that line's number.
+    Each batch is a pair: the rows' sentence ids, and a function that parses the rows' numbers.
+
+    Args:
+        wanted: The names of the columns to read.
+        partitions: Names of parent folders, such as `head=0`, which may supply a column that the file lacks.
+        start: The line number of the header.
+        header: The text of the header line.
     """
     path, separator = file.path, separator_of(header)
     below = (line for _, line in itertools.islice(read_lines(file), start, None))

@@ -17,10 +17,9 @@ _MOST_TITLES = 20
 """The number of rows at the top of a text matrix that are searched for its row of column labels."""
 _CELL = re.compile(CELL, re.IGNORECASE)
 _COMMENT = re.compile(r"\s*#(?![^\sa-z\d][^\sa-z]*?[\t;,| ]+([-+−.,\d#]|(?i:inf|na|nu|none)|$))")
-"""A regular expression for a line that starts with "#" and is a comment.
+"""A regular expression for a comment line, starting with "#", in a text file of scores.
 
-A spreadsheet's error value in any language, such as #DIV/0! or #NV, does not start a comment if a score
-follows it.
+It does not match a row of scores whose first cell is a spreadsheet error, such as #DIV/0! or the German #NV.
 """
 
 
@@ -93,11 +92,9 @@ def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
 
 
 def _without_labels(rows: list[Row]) -> list[Row]:
-    """Return the rows of a matrix in a text file without any titles, column headings or row headings.
-
-    The first column is taken for row headings only if there are column headings too. It must also hold text,
-    or else count 1, 2, 3 or 0, 1, 2 under an empty or missing corner cell.
-    """
+    """Return the rows of a matrix in a text file without any titles, column headings or row headings."""
+    # The first column is taken for row headings only if there are column headings too. It must also hold
+    # text, or else count 1, 2, 3 or 0, 1, 2 under an empty or missing corner cell.
 
     def is_text(cell: str) -> bool:
         return not _CELL.fullmatch(cell) and not cell.lstrip().startswith("#")
@@ -135,12 +132,13 @@ def _counts_up(cells: Sequence[str]) -> bool:
 
 
 def _without_spare_cells(path: Path, values: np.ndarray, ends_in_empty_cells: bool) -> np.ndarray:
-    """Drop the empty last column that a matrix read from text has if every line ends with a separator.
+    """Return a matrix read from a text file, without the empty last column that trailing separators create.
 
-    With a spurious column, a square matrix could be mistaken for a valid n x (n+1) one. So InputError is
-    raised if the first column looks like row numbers, or if the empty column could stand for real forbidden
-    arcs.
+    `ends_in_empty_cells` says that every line ends with a separator. Raises InputError if that last column
+    might be real data, or if the first column seems to hold row numbers.
     """
+    # With a spurious column, a square matrix could be mistaken for a valid n x (n+1) one. But an empty column
+    # may also stand for real forbidden arcs.
     rows, columns = values.shape
     if rows != columns and rows > 2 and _counts_up([f"{cell:g}" for cell in values[:, 0]]):
         raise InputError(

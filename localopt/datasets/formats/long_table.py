@@ -34,9 +34,9 @@ class Rows(NamedTuple):
 
     @property
     def cells(self) -> np.ndarray:
-        """One value per table row that encodes its word positions, such as (head, dependent).
+        """A key for each table row, made from its word positions, such as (head, dependent).
 
-        Two rows have equal values if they give a score for the same cell of the array.
+        Two rows have equal keys if they have the same positions, as when both score the same arc.
         """
         by_row = np.ascontiguousarray(self.indices.T, np.float64)
         return by_row.view(f"V{8 * len(self.indices)}").ravel()
@@ -71,8 +71,9 @@ def plain_name(name: str) -> str:
 def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
     """Return the names of the columns to read from a table with one row per score.
 
-    For arc scores they are sentence_id, head, dependent and score. The middle ones are the axes of the array
-    that `spec` describes. If `spec` names no axes, all other columns in the header `names` serve as axes.
+    For arc scores they are sentence_id, head, dependent and score. For another array, the axes that `spec`
+    names replace head and dependent. If `spec` names no axes, the remaining columns of the header `names` are
+    used.
     """
     others = [name for name in map(plain_name, names) if name not in ("", ID, SCORE)]
     return [ID, *(spec.axes.names if spec.axes else others), SCORE]
@@ -81,11 +82,13 @@ def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
 def find_columns(
     place: str, columns: Sequence[str], names: Sequence[str], partitions: Sequence[str]
 ) -> tuple[list[int], list[str]]:
-    """Find each of `columns` in a table's header `names`, and return their indices and a list of extra cells.
+    """Return the index of each of `columns` in a table's header `names`, and cells to append to every row.
 
-    A column that the header lacks may come from a parent folder named like `head=0`, listed in `partitions`.
-    Such folders' values are the extra cells. The caller must append them to every row, since the indices
-    assume that. Raises InputError, starting with `place`, if a column is missing or repeated.
+    The cells are for columns that the file lacks, but that a parent folder's name in `partitions` supplies.
+    For example, the folder `head=0` supplies the cell "0". The indices refer to rows with those cells
+    appended.
+
+    Raises InputError if a column is missing or repeated. `place` names the file in the message.
     """
     lacking = set(columns).difference(map(plain_name, names))
     keys = {folder.partition("=")[0] for folder in partitions}
@@ -131,9 +134,11 @@ def read_table(files: Sequence[TableFile], spec: ArraySpec) -> Items:
 
 
 def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
-    """Scan a table's files, and map each (file number, sentence id) to the last batch of rows that has it.
+    """Find where each sentence's rows end in each file of a table of scores.
 
-    The result is in the order of first appearance. Raise InputError if a sentence has too many rows.
+    The files are read in numbered batches of rows. The result maps (file number, sentence id) to the number
+    of the last batch with that id. Its keys are in order of first appearance. Raises InputError if a sentence
+    has too many rows.
     """
     last_batch: dict[Group, int] = {}
     for number, file in enumerate(files):
@@ -153,10 +158,10 @@ def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
 def _row_groups(files: Sequence[TableFile], last_batch: dict[Group, int]) -> Iterator[tuple[Group, Rows]]:
     """Read the files of a table of scores, and yield ((file number, sentence id), rows) for each sentence.
 
-    The files are read in batches of rows. `last_batch` maps each wanted (file number, sentence id) to the
-    last batch that contains it. A sentence is yielded right after that batch, so only unfinished sentences
-    stay in memory.
+    The files are read in numbered batches of rows. The keys of `last_batch` are the (file number, sentence
+    id) pairs to read. Its values say in which batch each sentence ends.
     """
+    # A sentence is yielded right after its last batch, so only unfinished sentences stay in memory.
     for number in sorted({number for number, _ in last_batch}):
         under_way: dict[str, list[Rows]] = {}
         for batch, (ids, decode) in enumerate(files[number].batches()):
@@ -196,13 +201,14 @@ def _spelling(key: str) -> str:
 
 
 def _sentences(files: Sequence[TableFile], last_batch: dict[Group, int]) -> list[list[Group]]:
-    """Group the keys of `last_batch`, which are (file number, sentence id) pairs, into one list per sentence.
+    """Work out which rows belong to the same sentence, in a table of scores that spans several files.
 
-    The files form one table with a row per score. Rows with the same id in several files normally belong to
-    one sentence. But if a file scores an arc that the sentence already has, that file starts a new sentence.
-    Raises InputError if rows seem to have been copied between files, or if an id seems to be spelt in two
-    ways.
+    The keys of `last_batch` are the table's (file number, sentence id) pairs. The result groups those pairs
+    into one list per sentence. Raises InputError if rows seem to have been copied between files, or if an id
+    seems to be spelt in two ways.
     """
+    # Rows with the same id in several files normally belong to one sentence. But if a file scores an arc that
+    # the sentence already has, that file starts a new sentence.
     times = Counter(_spelling(key) for _, key in last_batch)
     repeated = {group: batch for group, batch in last_batch.items() if times[_spelling(group[1])] > 1}
     first_of = {group: group for group in last_batch}
@@ -248,11 +254,11 @@ def _looks_whole(rows: Rows) -> bool:
 
 
 def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) -> Entries:
-    """Join and check the rows that the files of a table of scores have for the sentence with the id `key`.
+    """Concatenate and validate the table rows that hold the scores of the sentence with the id `key`.
 
-    `groups` pairs each file with its rows for the sentence. Raises InputError if two rows score the same
-    cell, such as the same arc. It does so too if a pair of siblings is listed only as (right, left), since
-    trees use only the order (left, right).
+    `groups` pairs each file of the table with its rows for the sentence. Raises InputError if two rows score
+    the same thing, such as one arc. It also does if a row lists two siblings right to left, and no row lists
+    them left to right.
     """
     rows, names = _joined([group_rows for _, group_rows in groups]), groups[0][0].columns[1:-1]
 

@@ -38,9 +38,10 @@ class _NoNumber(Exception):
 def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items:
     """Yield the sentence that one JSON object or Parquet row holds, converting its nested lists to an array.
 
-    Before the sentence, it yields a notice for each other field that looks like n x n x n second-order
-    scores. The names in `fields` must be in lower case. `place` identifies the object or row in error
-    messages.
+    The names in `fields` must be in lower case. `place` identifies the object or row in error messages.
+
+    If other fields look like second-order scores, their names are yielded first, each wrapped in an
+    `OtherArray`. The caller can then tell the user that those scores are unused.
     """
     name = next((name for name in spec.names if name in fields), None)
     if name is None:
@@ -69,7 +70,7 @@ def _scalar(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _is_cube(value: Any) -> bool:
-    """Return whether nested lists have exactly three levels of equal length, judging by their first items."""
+    """Return whether nested lists have the shape n x n x n, judging by the first item at each level."""
     sizes = []
     while isinstance(value, list) and value:
         sizes.append(len(value))

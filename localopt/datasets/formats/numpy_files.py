@@ -33,16 +33,17 @@ from localopt.files.inputs import InputFile
 from localopt.trees.problem import ARCS
 
 _MAX_WHOLE_BYTES = 2**30
-"""The most bytes that an array in an .npz file may have if it cannot be read one sentence at a time.
+"""The size limit in bytes for an array that has to be loaded all at once from an .npz file.
 
-That applies to a padded batch's mask, lengths and ids, and to a batch that is stored in Fortran order.
+Most scores are loaded one sentence at a time. The exceptions are a padded batch in Fortran order, and a
+batch's mask, lengths and ids.
 """
 
 _USUAL_HEADER_BYTES = 128
 """The length of the header that NumPy writes before an ordinary array in the .npy format."""
 
 _FEW_ARRAYS = 16
-"""The number of arrays in an .npz file up to which every array's shape is read, to look for a padded batch.
+"""If an .npz file has at most this many arrays, all are examined to see if one is a padded batch.
 
 In a file with more arrays, only those with names such as `scores` or `mask` are examined. If there are none,
 the file is taken to hold one array per sentence.

@@ -91,7 +91,11 @@ def _check_expansion(path: Path, table: pq.ParquetFile) -> None:
 
 
 def _batches(file: InputFile, columns: Sequence[str], partitions: Sequence[str]) -> Iterator[Batch]:
-    """Yield a Parquet table's rows in batches, each as its sentence ids and a function to decode the rest."""
+    """Read a Parquet table with one row per score, and yield its rows in batches.
+
+    Each batch is a pair: the rows' sentence ids, and a function that decodes the other columns. `partitions`
+    lists parent folders named like `head=0`, which may supply a column that the file lacks.
+    """
     path, first_row = file.path, 1
     with _opened(file) as table:
         if not table.metadata.num_rows:  # A file with no rows may not even have the right column types.

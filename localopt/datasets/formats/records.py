@@ -26,12 +26,19 @@ class OneSentence(NamedTuple):
     """A request for only one sentence of an input, so that a reader may skip the other sentences' arrays."""
 
     part_of_id: str
-    """The id of the wanted sentence, or a substring of that id."""
+    """The id of the one sentence to read from a dataset, or a substring of that id.
+
+    It must be the whole id if the sentence's position is given too.
+    """
     position: int | None = None
-    """The wanted sentence's position in the input, if known. In that case `part_of_id` is its whole id."""
+    """The index from 0 of the one sentence to read from a dataset, or None to search for it by id alone."""
 
     def among(self, keys: Sequence[str | None]) -> set[int]:
-        """Return the positions of the sentences that may be the wanted one, given a file's sentence ids."""
+        """Return the indices of those sentence ids in `keys` that may belong to the one requested sentence.
+
+        An exact match of the id comes first, then the requested position, and then ids that contain the
+        requested text.
+        """
         if self.part_of_id in keys:
             return {keys.index(self.part_of_id)}
         if self.position is not None:
@@ -45,19 +52,25 @@ class ArraySpec(NamedTuple):
 
     name: str = ARCS
     axes: Axes | None = Axes(("head", "dependent"))
-    """The meaning of the array's axes, or None if only a user's own scoring function interprets the array."""
+    """What each axis of the array to be read stands for, such as head and dependent.
+
+    It is None for an array that localopt merely passes on to a user's scoring function.
+    """
     declared: Sequence[str] = ()
     """The array names that have a fixed meaning in localopt, such as "siblings".
 
     They prevent mix-ups: an array stored as "siblings" is never read when "grandparents" is wanted.
     """
     partitions: Sequence[str] = ()
-    """The folders above the file that are named like `head=0`, and so may supply a column of its table."""
-    arcs_layout: Layout | None = None
-    """The user's setting for which axis of the arc scores is the head, and where the root's arcs are.
+    """The names of a score file's parent folders that have the form `key=value` (Hive partitions).
 
-    It is set only for an array whose first two axes are arranged like the arc scores, such as predicted
-    relations.
+    For example, the folder `head=0` supplies a column `head` with the value 0 to the table in the file.
+    """
+    arcs_layout: Layout | None = None
+    """The order of axes of the arc scores, such as "head-dependent", if this array must follow that order.
+
+    For example, an array of predicted relations has an entry per arc, arranged like the arc scores. For
+    arrays that are not arranged by arc, this is None.
     """
     only: OneSentence | None = None
     """The only sentence that has to be read, or None to read them all."""
@@ -71,7 +84,7 @@ class ArraySpec(NamedTuple):
 
     @property
     def names(self) -> tuple[str, str]:
-        """The two names under which a file may store the wanted array, with the likelier name first."""
+        """The two names to look for in a file of named arrays, best first, such as ("siblings", "scores")."""
         return ("scores", ARCS) if self.name == ARCS else (self.name.lower(), "scores")
 
 
@@ -86,7 +99,7 @@ class Padded(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """One sentence's scores as they come from a table that has a row, with word numbers, for each score."""
+    """One sentence's scores in sparse form, as read from table rows such as (head, dependent, score)."""
 
     indices: np.ndarray
     """The table's columns of word positions, such as head and dependent, in the shape (columns, rows).
@@ -97,11 +110,14 @@ class Entries(NamedTuple):
 
     @classmethod
     def none(cls, spec: ArraySpec) -> "Entries":
-        """Return the empty list of entries for a sentence that has no row in the table."""
+        """Return an instance with no scores, for a sentence that is absent from a table of scores."""
         return cls(np.empty((len(spec.axes.names) if spec.axes else 0, 0)), np.empty(0))
 
     def as_array(self, size: int, absent: float) -> np.ndarray:
-        """Return the scores as a dense array of `size` on each axis, with `absent` where there is no row."""
+        """Convert rows such as (head, dependent, score) to a dense array with every axis of length `size`.
+
+        Cells for which there is no row get the value `absent`.
+        """
         values = np.full((size,) * len(self.indices), absent, self.scores.dtype)
         values[tuple(self.indices.astype(np.int64))] = self.scores
         return values
@@ -123,7 +139,7 @@ class Unusable(NamedTuple):
 
 
 UNREAD = Unusable("it was not read")
-"""The placeholder for a sentence's array that a reader skipped, because only another sentence was wanted."""
+"""The placeholder for a sentence's array that was skipped, because only one other sentence was requested."""
 
 Record = np.ndarray | Padded | Entries | TooLarge | Unusable
 """One sentence's array in the form in which a reader found it, or a placeholder if it was not read."""
@@ -243,9 +259,10 @@ def extra_array(spec: ArraySpec, record: Any, n_words: int) -> np.ndarray:
 
 
 def cut_to(values: np.ndarray, size: int) -> np.ndarray:
-    """Remove an array's padding by cutting to `size` every axis that is as long as the first axis.
+    """Remove the padding from a sentence's array, by cutting the axes that run over words to length `size`.
 
-    Those axes are assumed to run over the words. With `size` 5, the shape (9, 9, 40) becomes (5, 5, 40).
+    For example, with `size` 5 the shape (9, 9, 40) becomes (5, 5, 40). An axis is assumed to run over words
+    if it is as long as the first axis.
     """
     return values[tuple(slice(size if length == len(values) else None) for length in values.shape)]
 

@@ -103,11 +103,11 @@ class _Tensors:
 
 
 def _in_order(types: dict[str, str]) -> list[str]:
-    """Return the tensors' names in a .safetensors file with one tensor per sentence, in the sentences' order.
+    """Return the tensors' names in sentence order, for a .safetensors file with one tensor per sentence.
 
-    `types` maps each name to its dtype, in the file's order. That order is kept unless it is alphabetical
-    within each dtype, which is how the safetensors library sorts them. In that case the names are sorted
-    naturally, so that s2 comes before s10.
+    `types` maps each name to its dtype, in the file's order. If that order is merely alphabetical, the names
+    are sorted so that s2 comes before s10. Any other order is kept.
     """
+    # The safetensors library sorts the names alphabetically within each dtype, which loses the user's order.
     by_type = ([key for key in types if types[key] == kind] for kind in set(types.values()))
     return sorted(types, key=natural_order) if all(keys == sorted(keys) for keys in by_type) else list(types)
