@@ -21,9 +21,9 @@ Nan = Literal["error", "forbidden"]
 
 LAYOUTS = get_args(Layout)
 AUTO, HEAD_DEPENDENT, DEPENDENT_HEAD, ROOT_DIAGONAL = range(4)
-"""The integer codes of the layouts of a score matrix, for compiled code. Each is an index into `LAYOUTS`.
+"""Integer codes that tell compiled code which axis of a score matrix is the head, and where the root is.
 
-A layout says which axis is the head, and where the root's arcs are.
+Each code is the index of the corresponding name, such as "head-dependent", in `LAYOUTS`.
 """
 
 LAYOUT_CHOICES = """
@@ -45,9 +45,10 @@ allowed, and padding was not cut off.
 
 
 class ScoreFormat(NamedTuple):
-    """The settings that say how to read a score matrix: its axes, its kind of values, and its forbidden arcs.
+    """The settings for reading a parser's score matrix, such as which axis is the head.
 
-    A user may leave `layout` and `values` as "auto". `checks.settle` then decides them from the data.
+    They also say whether the values are log scores or probabilities, and which values forbid an arc. Any
+    setting that is "auto" is later inferred from the data.
     """
 
     layout: Layout = "auto"
@@ -85,9 +86,9 @@ def _as_limit(given: Any) -> float:
 
 
 def check_log_scores(score_format: ScoreFormat) -> None:
-    """Raise InputError if the arc scores are probabilities.
+    """Raise InputError if `score_format` says that the arc scores are probabilities.
 
-    Call this when other scores will be added to the arcs', which makes sense only for log scores.
+    Call this before adding other scores, such as sibling scores, to arc scores. Only log scores can be added.
     """
     if score_format.values == "probability":
         raise InputError(
@@ -166,7 +167,10 @@ def _fault_in(arcs: np.ndarray, found: int) -> str:
 
 
 def _logarithms(probabilities: np.ndarray) -> np.ndarray:
-    """Return the logarithms of probabilities, in a wider type if float64 would make distinct ones tie."""
+    """Return the logarithms of the probabilities, as float64 if possible.
+
+    Long doubles are used if two different probabilities would get the same logarithm in float64.
+    """
     negative = probabilities[(probabilities < 0) & (probabilities > -np.inf)]
     if len(negative):
         raise BadSentence(
@@ -202,10 +206,10 @@ def _logs_of(probabilities: np.ndarray) -> np.ndarray:
 
 @inner
 def fits(n_rows: int, n_columns: int, layout: int) -> bool:
-    """Return whether a score matrix of this shape is possible in the layout (order of axes) with this code.
+    """Return whether a score matrix may have this shape. `layout` is a code for which axis is the head.
 
-    A square matrix is always possible. The layout "dependent-head" also allows n x (n+1), which leaves out
-    the root's row.
+    A square matrix always fits. If the rows are the dependents, n x (n+1) fits too, since the root needs no
+    row.
     """
     return n_rows == n_columns or (layout == DEPENDENT_HEAD and n_columns == n_rows + 1)
 
@@ -266,11 +270,12 @@ def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> 
 
 @inner
 def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool) -> int:
-    """Forbid the arcs that `is_mask` flags as having a very low score, such as -1e9, by setting them to -inf.
+    """Set the arcs that `is_mask` flags to -inf in place, and return a status code.
 
-    Some parsers force a single root by putting such a score on all the root's arcs and on no others. If
-    `may_be_a_penalty` is true, those arcs stay allowed, and the result is ROOT_PENALTY. Otherwise the result
-    is SOUND, or _NO_ARC if no arc is left.
+    The flagged arcs have very low scores, such as -1e9. The code is SOUND, or _NO_ARC if no arc is left.
+
+    There is one exception, if `may_be_a_penalty` is true. A parser may force a single root by giving a very
+    low score to just the root's arcs. Those arcs then stay allowed, and the code is ROOT_PENALTY.
     """
     best_from_root, is_penalty = -np.inf, may_be_a_penalty
     for word in range(1, len(arcs)):
@@ -293,11 +298,9 @@ def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool
 
 @inner
 def _ends_in_padding(arcs: np.ndarray) -> bool:
-    """Return whether the last word of a matrix looks like padding: all its arcs, in and out, have one score.
-
-    Integer or constant scores can look like that by chance. So the result is False if the arc from the root
-    to word 1 has that same score, or has an integer score.
-    """
+    """Return whether a score matrix's last word seems to be padding, because all its arcs score the same."""
+    # In a matrix of integer or constant scores, a real word can look like padding by chance. The arc from the
+    # root to word 1 serves as a sample to rule out such matrices.
     last = len(arcs) - 1
     if last < 3 or arcs[0, last] == -np.inf:
         return False

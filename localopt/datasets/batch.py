@@ -27,13 +27,11 @@ from localopt.trees.second_order.parts import GRANDPARENTS, SIBLINGS, in_our_con
 
 
 class Batch:
-    """The sentences of a batch of scores in memory, checked and with their padding cut off.
-
-    It is built from a model's scores, their lengths or mask, and any gold heads and sentence ids.
+    """A batch of sentences built from a model's scores in memory, validated and with the padding cut off.
 
     Attributes:
-        gold_faults: Maps the position of each sentence whose gold heads do not form a tree to the error that
-            says why. Such a sentence has no gold tree.
+        gold_faults: The errors for sentences whose gold heads do not form a tree, keyed by position in the
+            batch. Such a sentence is kept, but without a gold tree.
     """
 
     def __init__(
@@ -86,7 +84,7 @@ class Batch:
     def fail_for_gold_faults(self) -> None:
         """Mark as unusable each sentence whose gold heads do not form a tree, so that it gets no results.
 
-        If most of the sentences with gold heads have that fault, raise InputError instead.
+        Raises InputError instead if most of the batch's gold trees are invalid.
         """
         if len(self.gold_faults) > self.checks["has_gold"].sum():
             position, fault = next(iter(self.gold_faults.items()))
@@ -166,7 +164,10 @@ def is_a_list(arrays: Any) -> bool:
 
 
 def _for_each_sentence(name: str, given: Any) -> Any:
-    """Convert an argument that has an entry for each sentence to a list of arrays, or to one padded array."""
+    """Convert `given`, such as a batch of scores, to a list of NumPy arrays or to one padded array.
+
+    `name` is what error messages call the argument.
+    """
     with naming(name):
         if is_a_list(given):
             return list(map(as_numpy, given))
@@ -236,8 +237,9 @@ def _as_one_array(name: str, given: Any) -> np.ndarray:
 def _shapes_without_padding(matrices: Any, lengths: Any, mask: Any, stated: ScoreFormat) -> list[Shape]:
     """Return the shape that each matrix of a padded batch has once its padding is cut off.
 
-    Sentences with the same mask and length have the same shape, so it is usually worked out only once.
+    `stated` is the user's settings for reading the matrices, such as which axis is the head.
     """
+    # Sentences with the same mask and length have the same shape, which is usually worked out only once.
     if lengths is not None and lengths.dtype.kind not in "iuf":
         raise InputError(f"`lengths` must hold numbers of words, not {lengths.dtype}")
     padding = Padding(are_arcs=True, root_diagonal=stated.layout == "root-diagonal")
@@ -268,14 +270,13 @@ def names_of(ids: Any, size: int) -> list[str]:
 
 
 def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, np.ndarray | InputError]:
-    """Convert each array of gold heads in `given` to a tree, or to an error that says why it is not a tree.
+    """Convert each sentence's gold heads in `given` to a tree, or to an error that says why they are invalid.
 
-    `lengths` maps a sentence's position to its number of words, and the result has the same keys.
-
-    The arrays may or may not begin with an entry for the root. An unpadded array's length shows which. For
-    padded arrays both readings are tried, and the one that yields more valid trees is used. InputError is
-    raised if the readings yield equally many trees, but different ones.
+    `lengths` maps a sentence's position to its number of words, and the result has the same keys. The heads
+    may or may not begin with an entry for the root. Raises InputError if it is unclear whether they do.
     """
+    # An unpadded array's length shows whether it has an entry for the root. For padded arrays both readings
+    # are tried, and the one with more valid trees is used.
     is_padded = len({np.shape(heads) for heads in given if heads is not None}) == 1
     if not is_padded:
         starts = {position: np.size(given[position]) - n_words for position, n_words in lengths.items()}

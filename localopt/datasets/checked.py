@@ -20,24 +20,24 @@ UNKNOWN_LENGTH = -1
 
 
 class Source(ABC):
-    """An object that supplies one kind of data to some sentences, such as their gold trees or arc scores."""
+    """An object that loads or generates one kind of data for sentences, such as gold trees or arc scores."""
 
     def take(self, indices: np.ndarray) -> "Source":
-        """Return a source that holds only the data of the sentences at `indices`, to be sent to a worker.
+        """Return a copy that holds only the data of the sentences at `indices`, to be sent to a Dask worker.
 
-        A source that stores nothing for individual sentences returns itself.
+        An object that holds no per-sentence data, such as a generator of random scores, returns itself.
         """
         return self
 
     @abstractmethod
     def fill(self, sentences: Sequence[Sentence], seed: int, model: Model | None) -> None:
-        """Store this object's data, such as gold trees or arc scores, on each of `sentences`.
+        """Load or generate one kind of data, such as gold trees or arc scores, and set it on each sentence.
 
         A sentence whose data is unusable is marked with an error instead. `seed` is for generating random
         scores, and `model` is the weights of the built-in parser.
 
         Raises:
-            UnseenInput: If this process does not see the files that are needed.
+            UnseenInput: If this process cannot access the input files.
         """
 
 
@@ -94,7 +94,7 @@ class Training(NamedTuple):
     """The description of a parser that must be trained before a dataset's sentences can be scored."""
 
     identity: dict[str, Any]
-    """Everything that the trained model depends on, except the random seed."""
+    """A cache key for the trained parser. It covers all that its weights depend on, except the seed."""
     fit: Callable[[int], Model]
     """A function that takes a random seed, trains the model, and returns its weights.
 
@@ -104,9 +104,9 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CheckedInput:
-    """An input that has been read and validated: its sentences' ids and lengths, and where their data is.
+    """A validated dataset: its sentences' ids and lengths, and where to load their scores and gold trees.
 
-    Dask tasks get their sentences only through this class, so they never see an unchecked input.
+    Dask tasks load sentences only through this class, so they never see data that has not been validated.
     """
 
     lengths: np.ndarray
@@ -128,15 +128,21 @@ class CheckedInput:
     warnings: Sequence[str] = ()
     training: Training | None = None
     unmatched_gold: Sequence[tuple[Block, int | None]] = ()
-    """The treebank's sentences for which the score files have no scores, as (CoNLL lines, position) pairs.
+    """The gold treebank's sentences that were not paired with a score matrix.
 
-    The position is normally None. If the sentence is a duplicate of a sentence that does have scores, it is
-    the position of that scored sentence in this input.
+    Each entry is a pair of the sentence's CoNLL lines and, normally, None. If an identical sentence was
+    paired with a matrix, that sentence's position in the dataset replaces the None.
     """
     n_cubes: int = 0
-    """How many (n+1)^3 arrays of second-order scores are computed, not read from files, for each sentence."""
+    """The number of second-order score arrays that localopt itself computes for each sentence.
+
+    Each has (n+1)^3 entries for n words, so this number is needed to estimate memory use.
+    """
     extra_bytes: np.ndarray | None = None
-    """The size in bytes of each sentence's extra arrays from files, such as sibling scores, or None."""
+    """For each sentence, the bytes taken by its arrays other than the arc scores, such as sibling scores.
+
+    Only arrays that are read from files count. The field is None if there are no such arrays.
+    """
 
     def __len__(self) -> int:
         return self.lengths.size
@@ -157,6 +163,6 @@ class CheckedInput:
         return np.asarray(8 * size**2 * (1 + self.n_cubes * size) + from_files)
 
     def chunk(self, positions: np.ndarray, seed: int) -> Chunk:
-        """Return the description from which a task can read the sentences at `positions`."""
+        """Return a small object with which a Dask task can read or generate the sentences at `positions`."""
         sources = tuple(source.take(positions) for source in self.sources)
         return Chunk(positions, self.ids_at(positions), sources, seed)

@@ -1,8 +1,10 @@
-"""This module checks score matrices, and infers which axis is the head and if they hold probabilities.
+"""This module validates score matrices, and infers how to read them.
 
-A setting that the user has stated is never overridden. Any other is inferred by the rules in this module,
-or else an error asks the user for it. An ambiguous matrix may be read in the way that the input's other
-matrices indicate. An unambiguous matrix is never reinterpreted because of the others.
+It infers which axis is the head, and whether the values are probabilities. A setting that the user has stated
+is never overridden. If the data is unclear, an error asks the user for the setting.
+
+An ambiguous matrix may be read like the other matrices of its dataset. An unambiguous matrix is never
+reinterpreted because of the others.
 """
 
 from collections.abc import Sequence
@@ -53,10 +55,10 @@ The record is all zeros if the sentence's scores are not a matrix.
 """
 
 _SUM_TOLERANCE = 0.02
-"""How far from 1 a word's head probabilities may add up, to allow for rounding to types like bfloat16."""
+"""How far the sum of a word's head probabilities may be from 1, to allow for rounding as in bfloat16."""
 
 _FEW_WORDS = 7
-"""The length in words up to which a sentence is ignored by the checks for tied or transposed scores.
+"""Sentences of at most this many words are ignored when looking for tied scores or transposed matrices.
 
 In such short sentences, arcs may tie and an untrained model may fit the gold tree by chance.
 """
@@ -191,11 +193,10 @@ def note_signs(
 
 @inner
 def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
-    """Mark a sentence in `checks[index]` as having usable log scores, if any allowed arc's score is negative.
+    """Record in `checks[index]` that a sentence's scores are valid log scores, to spare it a full validation.
 
-    This is a shortcut past the full check of a matrix. Use it only if the sentence's best tree has been
-    found, and the user has stated which axis is the head. If no score is negative, the scores may be
-    probabilities, so the record is left empty for the full check.
+    Call this only if the best tree of `arcs` has been found, and the user has stated which axis is the head.
+    Nothing is recorded if no allowed arc has a negative score, since the scores may then be probabilities.
     """
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
@@ -210,10 +211,11 @@ def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
 def _layout_sign(matrix: np.ndarray, forbidden_below: float, are_logs: bool) -> int:
     """Return a code for which part of a score matrix is masked, such as its first row or its first column.
 
-    That shows which axis is the head, since no arc enters the root. At first only -inf and NaN count as
-    masked. If that shows nothing, very low scores such as -1e9 count too, as do zeros among probabilities.
-    They come second because a parser may put very low scores on the root's arcs to force a single root.
+    That shows which axis is the head, since no arc enters the root.
     """
+    # At first only -inf and NaN count as masked. If that shows nothing, very low scores such as -1e9 count
+    # too, as do zeros among probabilities. They come second because a parser may put very low scores on the
+    # root's arcs to force a single root.
     n_rows, n_columns = matrix.shape
     is_masked = np.empty(matrix.shape, np.bool_)
     for row in range(n_rows):
@@ -289,11 +291,12 @@ def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_trans
 
 @inner
 def _sign_of_sums(matrix: np.ndarray, layout: int, size: int) -> int:
-    """Return the code for whether each word's head scores add up to 1, as probabilities do.
+    """Sum each word's scores over its possible heads, and return a code for whether they are probabilities.
 
-    It is _LOG_SCORES if some sum exceeds 1, _PROBABILITIES if all are 1, and otherwise _MAYBE_PROBABILITIES.
-    A sum may reach 1 with or without the word's arc to itself, since a softmax may have included that.
+    The code is _LOG_SCORES if some sum exceeds 1, _PROBABILITIES if all sums are 1, and otherwise
+    _MAYBE_PROBABILITIES.
     """
+    # A sum may reach 1 with or without the word's arc to itself, since a softmax may have included that arc.
     sign = _PROBABILITIES
     for word in range(1, size):
         total = to_itself = 0.0
@@ -422,12 +425,19 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
 
 
 def _example(signs: np.ndarray, sign: int, ids: Sequence[str] | None) -> str:
-    """Return "in sentence X, " for a message, where X is the first id whose entry in `signs` is `sign`."""
+    """Return the text "in sentence X, ", to name an example in an error message.
+
+    `signs` has a code for each sentence. X is the id of the first sentence whose code equals `sign`.
+    """
     return f"in sentence {str(ids[int(np.argmax(signs == sign))])!r}, " if ids else ""
 
 
 def _refuse_layout_without_trees(layout: Layout, checks: np.ndarray) -> None:
-    """Raise InputError if no sentence has a tree in the stated layout, but one has in another layout."""
+    """Raise InputError if `layout`, the user's setting for which axis is the head, is evidently wrong.
+
+    It is wrong if it leaves no sentence with a possible tree, while another layout would allow some trees.
+    `checks` holds those findings, with one record per score matrix.
+    """
     other = checks["other_layout"]
     if other.any() and not checks["has_tree"].any():
         raise InputError(
@@ -485,10 +495,11 @@ def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
 def refuse_root_penalty(checks: np.ndarray, rules: Rules, place: str) -> None:
     """Raise an error if the parser's scores force a single root, but `rules` allow the root several children.
 
-    Some parsers force a single root with a huge penalty on all the root's arcs. The error is raised only if
-    `checks` shows that penalty in every sentence that has a tree. If only some have it, those sentences get
-    errors of their own later. `place` names the input in the message.
+    Some parsers force a single root with a huge penalty on all the root's arcs. `checks` records which
+    sentences have that penalty. `place` names the dataset in the message.
     """
+    # The whole dataset is refused only if every sentence with a tree has the penalty. If only some have it,
+    # those sentences get errors of their own later.
     has_penalty = checks["has_root_penalty"]
     if has_penalty.any() and not (checks["has_tree"] & ~has_penalty).any():
         with naming(place):

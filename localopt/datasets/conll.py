@@ -116,7 +116,7 @@ class Treebank(NamedTuple):
     def take(self, numbers: np.ndarray) -> "Treebank":
         """Return a treebank of only the sentences at the indices `numbers`.
 
-        The result does not record which sentences are duplicates: its list `originals` is empty.
+        The information on which sentences are duplicates of each other is dropped.
         """
         sizes = self.starts[numbers + 1] - self.starts[numbers]
         starts = np.append(0, np.cumsum(sizes))
@@ -279,10 +279,8 @@ def parse_block(block: Block, need_heads: bool = False) -> Annotated:
 
 
 def cells_in(line: str, columns: Sequence[str]) -> list[str]:
-    """Split a CoNLL line at its tabs. Raise ValueError if it has the wrong number of cells.
-
-    The `conllu` library would also split at two spaces, and would not check the number.
-    """
+    """Split a CoNLL line at its tabs. Raise ValueError if it has the wrong number of cells."""
+    # The `conllu` library is not used, since it also splits at two spaces, and does not count the cells.
     cells = line.split("\t")
     if len(cells) != len(columns) and (len(cells) < len(columns) or "".join(cells[len(columns) :]).strip()):
         raise ValueError(f"wrong number of tab-separated columns ({len(cells)}, not {len(columns)})")
@@ -291,10 +289,10 @@ def cells_in(line: str, columns: Sequence[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def _standard_cells(columns: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
-    """Return a function that extracts the cells ID to DEPREL from a CoNLL line, in standard CoNLL-U order.
+    """Return a function that picks the standard CoNLL-U fields ID to DEPREL from the cells of a line.
 
-    `columns` names the file's own columns. The caller must append "_" to each line's cells, since the
-    function uses the last cell for any column that the file lacks.
+    `columns` names the file's own columns. Append an extra cell "_" to each line before passing it in. That
+    cell stands in for any field that the file lacks.
     """
     place_of = {column: place for place, column in enumerate(columns)}
     return operator.itemgetter(*(place_of.get(column, -1) for column in STANDARD_COLUMNS[:8]))

@@ -48,10 +48,10 @@ _BATCH_ITEMS, _BATCH_CELLS = 256, 2**19
 """The limits, in sentences and in array cells, on how much of a score file is buffered while it is copied."""
 
 ARRAY, PADDED, ENTRIES, TOO_LARGE, UNUSABLE = range(5)
-"""The codes for what is stored for a sentence in the Arrow copy of a score file.
+"""The codes for the form in which a sentence's scores are stored in a temporary Arrow file.
 
-In order: a plain array, an array that still has its padding, rows of a table of scores, the shape of an array
-that is too large to read, and the reason why the sentence's data is unusable.
+ARRAY is a plain array, and PADDED is one that still has its padding. ENTRIES is a list of rows such as (head,
+dependent, score). TOO_LARGE is just the shape of an oversized array. UNUSABLE is an error message.
 """
 _SCHEMA = pa.schema({"form": pa.string(), "data": pa.large_binary()})
 """The columns of the Arrow file into which a user's score file is copied, with one row per sentence.
@@ -72,14 +72,15 @@ ROW = np.dtype(
         ("longest_axis", np.int32),
     ]
 )
-"""The dtype that says where a sentence's array lies in the Arrow copy of a score file, and its shape.
+"""The dtype of an index record for one sentence's array: its shape, and its place in an Arrow file.
 
-With this, the main process can check shapes and plan tasks without reading the arrays.
+A run copies the user's score files into such Arrow files. With these records, it can check shapes and plan
+tasks without loading the arrays.
 """
 
 
 class ConvertedFile(NamedTuple):
-    """What is known of a score file after it has been checked and copied into an Arrow file.
+    """A summary of a user's score file, made while it was validated and copied into an Arrow file.
 
     A table of scores that is spread over several files counts as one file.
     """
@@ -93,10 +94,11 @@ class ConvertedFile(NamedTuple):
     rows: np.ndarray
     """One record per sentence: its array's shape, and its batch and row in the Arrow copy of the file."""
     checks: dict[ScoreFormat, np.ndarray]
-    """Facts about each sentence's score matrix, such as whether it allows a tree, as an array of records.
+    """The results of validating this file's score matrices, such as whether each one allows a tree.
 
-    There is one array for each way of reading the matrices that the config asks for. The dict is empty if the
-    file was read for something other than arc scores.
+    A config may read one file with several settings, such as different thresholds for forbidden arcs. Each
+    key is one choice of settings, and its value has one record per sentence. The dict is empty if the file
+    was not read for its arc scores.
     """
     is_table: bool
     """Whether the file is a long table, which has a row for each score instead of an array per sentence."""
@@ -116,10 +118,10 @@ class Conversion:
 
     files: tuple[tuple[InputFile, ArraySpec], ...]
     formats: tuple[ScoreFormat, ...]
-    """The ways of reading the arc scores, such as which axis is the head, that the config asks for.
+    """The different settings, such as which axis is the head, with which the config reads these files.
 
-    Every matrix is checked in each of these ways. The tuple is empty if the files are read for something
-    other than arc scores.
+    Every score matrix is validated once under each entry. The tuple is empty if the files are not read for
+    their arc scores.
     """
     scratch: Path
 
@@ -168,12 +170,12 @@ class Conversion:
         )
 
     def _checks_of(self, key: str | None, record: Record, is_table: bool) -> bytes:
-        """Check the score matrix `record` of the sentence named `key`, and return the findings as bytes.
+        """Validate `record`, the score matrix of the sentence with the id `key`, and return the findings.
 
-        The bytes are one NumPy record, with fields such as `has_tree`, for each way of reading the matrix in
-        `self.formats`. They are all zeros if the data is not a matrix. That fault is reported later, by the
-        task that reads the sentence.
+        The findings, such as whether the matrix allows a tree, are the raw bytes of a NumPy structured array.
         """
+        # There is one NumPy record for each entry of `self.formats`. All are zeros if the data is not a
+        # matrix. That fault is reported later, by the task that reads the sentence.
         if not self.formats or record is UNREAD:
             return bytes(len(self.formats) * CHECK.itemsize)
         _refuse_parts_among_arcs(key, record)
@@ -281,7 +283,7 @@ def _decoded(form: str, data: bytes) -> Record:
 
 
 class StoredRecords(NamedTuple):
-    """The places from which some sentences' arrays can be read, in the Arrow copies of score files."""
+    """A handle for loading some sentences' score arrays from the temporary Arrow files that hold them."""
 
     places: np.ndarray
     """Where each sentence's array is stored, as a row of (file number, Arrow record batch, row in the batch).
@@ -289,7 +291,10 @@ class StoredRecords(NamedTuple):
     The file number is -1 for a sentence that is in no file.
     """
     files: Mapping[int, tuple[str, str]]
-    """For each score file's number, the path of its Arrow copy and the name of the user's original file."""
+    """The files that hold the sentences' arrays, keyed by file number.
+
+    Each value is a pair: the path of a temporary Arrow copy, and the name of the user's original file.
+    """
 
     def take(self, indices: np.ndarray) -> "StoredRecords":
         places = self.places[indices]
@@ -300,9 +305,10 @@ class StoredRecords(NamedTuple):
         return self.files.get(self.places[index, 0], (None, None))[1]
 
     def read(self) -> Iterator[Record | None]:
-        """Yield each sentence's scores from the Arrow copies of the score files, or None if they lack it.
+        """Load and yield each sentence's scores, or None for a sentence that is in no score file.
 
-        Raises UnseenInput if this process cannot see the copies.
+        The scores come from temporary Arrow files. Raises UnseenInput if this process cannot access those
+        files.
         """
         copies = {number: copy for number, (copy, _) in self.files.items()}
         for copy, in_copy in itertools.groupby(self.places.tolist(), lambda place: copies.get(place[0])):

@@ -36,9 +36,9 @@ class ReadFiles(NamedTuple):
     catalogs: Mapping[ScoreFiles, Catalog]
     treebanks: Mapping[InputFile, Treebank]
     are_trusted: bool
-    """Whether the checks for likely mistakes are skipped, because a finished run has used these files.
+    """Whether to skip the checks for likely user mistakes, because a finished run has already used the files.
 
-    This way, a check that a later release of localopt adds cannot reject the inputs of an earlier run.
+    Otherwise, a check added in a later release of localopt could reject the inputs of an earlier run.
     """
 
 
@@ -56,9 +56,9 @@ class Arcs(ABC):
     """What error messages call this dataset."""
     has_text = has_gold = False
     gold_identity: object = None
-    """A cache key that changes whenever the dataset's gold trees or words change.
+    """A cache key for the dataset's gold trees and words, which decides if stored results can be reused.
 
-    It may leave out whatever the cache key of the arc scores already covers.
+    The arc scores have a separate cache key. Anything covered by that key need not be repeated in this one.
     """
     part_names: tuple[str, ...] = ()
     """The names of the second-order arrays, such as "siblings", that this dataset computes itself."""
@@ -68,7 +68,7 @@ class Arcs(ABC):
 
     @abstractmethod
     def reading_identity(self) -> object:
-        """Return a value that changes whenever the sentences' ids, lengths, text or error messages do."""
+        """Return a cache key for the sentences' ids, lengths and text, and for any errors in reading them."""
 
     @abstractmethod
     def scores_identity(self, seed: int, root_bias: float) -> object:
@@ -76,16 +76,20 @@ class Arcs(ABC):
 
     @abstractmethod
     def check(self, files: ReadFiles) -> CheckedInput:
-        """Validate the parsed files, and return the input in the form from which tasks read their sentences.
+        """Validate the parsed files, and return an object from which Dask tasks can load the sentences.
 
-        Raises InputError if the input is faulty, or if it is ambiguous and only the user can say what is
+        Raises InputError if the data is faulty, or if it is ambiguous and only the user can say what is
         meant.
         """
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """An input's arc scores, with what is added to them: a root bias, extra arrays and a scoring function."""
+    """A set of sentences to analyse, with everything that is needed to score their trees.
+
+    It always has arc scores. It may also have a constant that is added to the root's arcs, other arrays such
+    as sibling scores, and a user's function that scores whole trees.
+    """
 
     arcs: Arcs
     root_bias: float = 0.0
@@ -111,7 +115,7 @@ class Dataset:
         return (self.arcs.gold_identity, relations) if relations else self.arcs.gold_identity
 
     def reading_identity(self) -> object:
-        """Return a value that changes whenever the sentences' ids, lengths, text or error messages do."""
+        """Return a cache key for the sentences' ids, lengths and text, and for any errors in reading them."""
         if not self.arrays and not self.function:
             return self.arcs.reading_identity()
         return self.arcs.reading_identity(), self._arrays_identity(True), self._arrays_identity(False)
@@ -136,11 +140,11 @@ class Dataset:
         )
 
     def check(self, arcs: CheckedInput, files: ReadFiles) -> CheckedInput:
-        """Return a copy of the validated arc scores `arcs` with everything that this dataset adds to them.
+        """Validate what this dataset has besides arc scores, and return a copy of `arcs` that includes it.
 
-        The additions are a constant on the root's arcs, extra arrays such as sibling scores, and a user's
-        function that scores trees. `files` holds the parsed files of the extra arrays. Raises InputError if
-        an addition does not fit the arc scores.
+        `arcs` describes the sentences and their arc scores, which are already validated. The additions may be
+        a constant on the root's arcs, arrays such as sibling scores, and a user's function that scores trees.
+        `files` holds the parsed input files. Raises InputError if an addition does not fit the arc scores.
         """
         part_names = [*self.arcs.part_names, *(array.name for array in self.arrays if array.is_a_model_part)]
         if part_names or self.function:
@@ -189,7 +193,11 @@ class Kind(DatasetSettings, ABC):
 
 
 class ExtensibleKind(Kind):
-    """The settings shared by the kinds of dataset that accept extra arrays and a user's `tree_scorer`."""
+    """The base class for the config settings of datasets in which users can plug in their own scoring model.
+
+    The setting `tree_scorer` names a user's Python function that scores whole trees. The setting `arrays`
+    names files of per-sentence arrays that are passed to that function.
+    """
 
     tree_scorer: FilePath | None = None
     batch_size: Positive = DEFAULT_BATCH_SIZE
@@ -217,19 +225,19 @@ class ExtensibleKind(Kind):
 
     @property
     def has_parts(self) -> bool:
-        """Whether the dataset is second-order, that is, whether it has sibling or grandparent scores.
+        """Whether the dataset has sibling or grandparent scores for localopt's built-in second-order model.
 
-        Arrays that the config's `arrays` key supplies for a user's own scoring function do not count.
+        Arrays that are only passed on to a user's own scoring function do not count.
         """
         return False
 
     def dataset(
         self, inputs: Inputs, arcs: Arcs, root_bias: float = 0.0, own_arrays: Sequence[ExtraArray] = ()
     ) -> Dataset:
-        """Build a Dataset from the arc scores `arcs`, and the config's extra arrays and scoring function.
+        """Build a Dataset from the arc scores `arcs`, plus any arrays and scoring function in the config.
 
-        `root_bias` is added to every arc from the root. The extra arrays are those under the config key
-        `arrays`, plus `own_arrays`, which come from dedicated keys such as `siblings`.
+        `inputs` finds the files that the config names. `root_bias` is added to every arc from the root.
+        `own_arrays` lists further arrays to include, such as sibling scores.
         """
         arrays = [*own_arrays, *(ExtraArray(inputs, name, pattern) for name, pattern in self.arrays.items())]
         function = None

@@ -40,9 +40,9 @@ class ExtraArray:
     """
 
     is_a_model_part = False
-    """Whether the array holds second-order scores that localopt itself adds to a tree's score.
+    """Whether this array holds sibling or grandparent scores, which localopt adds to each tree's score.
 
-    They are added even if the dataset also has a user's scoring function.
+    If a user's function scores the trees, these scores are added to that function's result.
     """
     affects_scores = True
     identity: object = None
@@ -55,26 +55,29 @@ class ExtraArray:
         self.input_files = list(self.files.files)
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
-        """Return a function of (sentence, raw array) that converts the array and stores it on the sentence.
+        """Return a function that converts the raw data read for one sentence, and stores it on that sentence.
 
-        `catalog` is the index of the array's files, and `arcs` says how the arc scores are read. Raises
-        InputError if the settings do not say how to interpret the array.
+        The data is an array other than the arc scores, such as sibling scores. `catalog` lists the sentences
+        in its files. `arcs` is the settings for reading the arc scores. Raises InputError if the settings do
+        not say how to interpret the data.
         """
         return functools.partial(attach, self.spec, np.asarray)
 
     def check(self, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
         """Raise InputError if this extra array, such as predicted relations, does not fit the arc scores.
 
-        The base class checks nothing. `catalog` is the index of the array's files, and `numbers[i]` is the
-        entry in it for sentence i.
+        The base class checks nothing. `catalog` lists the sentences in the array's files. Sentence i of
+        `arcs` is entry `numbers[i]` of `catalog`.
         """
 
     def match(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog, by: MatchBy) -> Match:
-        """Find each sentence of the input `arcs` in `catalog`, the index of this extra array's files.
+        """Pair each sentence of the dataset `arcs` with its extra array, such as its sibling scores.
 
-        Sentences are found by id or by position. Raises InputError unless both inputs hold the same
-        sentences, except that a table with one row per score may leave sentences out. `arcs_name` is for
-        messages.
+        `catalog` lists the sentences in the files of those arrays. `by` says whether to try ids or to go by
+        position. `arcs_name` names the dataset in error messages.
+
+        Raises InputError unless the dataset and the files hold the same sentences. As an exception, a table
+        with one row per score may leave sentences out.
         """
         others, in_tables = IdList(self.pattern, catalog.keys.to_pylist()), arcs.all_ids()
         known = set(others.ids)
@@ -98,10 +101,11 @@ class ExtraArray:
         return found
 
     def check_order(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog) -> None:
-        """Raise InputError unless it is safe to pair this array's files with the arc scores by position.
+        """Raise InputError if this array's files might list the sentences in another order than `arcs` does.
 
-        It is safe if a different order of sentences would have shown up as a mismatch in length. That
-        requires varied sentence lengths, and unpadded arrays whose shapes reveal those lengths.
+        This is for files that are paired with the arc scores by position. The order is trusted only if the
+        sentences' lengths vary enough to reveal a shuffle. The arrays must also be unpadded, so that their
+        shapes show those lengths.
         """
         has_lengths = (self.spec.axes or self.spec.arcs_layout) and not (catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(arcs.lengths.ravel() if has_lengths else np.zeros(len(arcs))):
@@ -118,8 +122,8 @@ def attach(
 def check_array(array: ExtraArray, arcs: CheckedInput, catalog: Catalog, numbers: np.ndarray) -> None:
     """Raise InputError if a sentence's extra array, such as sibling scores, is missing or of a wrong size.
 
-    `catalog` is the index of the array's files. `numbers[i]` is the entry in it for sentence i, or -1 if
-    there is none.
+    `catalog` lists the sentences in the array's files. Sentence i of the dataset `arcs` is entry `numbers[i]`
+    of `catalog`. The number is -1 if the files lack the sentence.
     """
     lengths = arcs.lengths.ravel()
     is_missing = (numbers == ABSENT) & ((lengths > 1) | (array.spec.axes is None))
@@ -149,10 +153,10 @@ def read_each(
     positions: np.ndarray,
     n_kept: int = 0,
 ) -> dict[int, np.ndarray]:
-    """Call `read(array, n_words)` on the stored array of each sentence at `positions` in the input `arcs`.
+    """Load an array for each sentence at `positions` in the dataset `arcs`, and call `read(array, n_words)`.
 
-    `catalog` is the index of the stored arrays, and `numbers[i]` is the entry in it for sentence i. If `read`
-    raises InputError, the names of the file and the sentence are added to the message.
+    The arrays come from the files that `catalog` indexes, in which sentence i is entry `numbers[i]`. If
+    `read` raises InputError, the names of the file and the sentence are added to the message.
 
     Returns:
         The first `n_kept` results of `read`, keyed by the sentence's position.
@@ -174,10 +178,10 @@ def read_each(
 def with_array(
     checked: CheckedInput, array: ExtraArray, catalog: Catalog, numbers: np.ndarray
 ) -> CheckedInput:
-    """Return a copy of the input `checked` whose sentences also load an extra array, such as sibling scores.
+    """Return a copy of the dataset `checked` whose sentences also get `array`, such as sibling scores.
 
-    `catalog` is the index of the files of `array`. `numbers[i]` is the entry in it for sentence i, or -1 if
-    there is none.
+    `catalog` lists the sentences in the array's files. Sentence i of the dataset is entry `numbers[i]` of
+    `catalog`. The number is -1 if the files lack the sentence.
     """
     with naming(array.pattern):
         prepare = array.preparation(catalog, checked.score_format)
@@ -193,7 +197,7 @@ def with_array(
 
 @dataclass(frozen=True)
 class StoredArrays(Source):
-    """Supplies one array to each sentence, such as its arc scores, from the Arrow copies of score files."""
+    """A loader that gives each sentence one array, such as its arc scores, from a temporary Arrow file."""
 
     records: StoredRecords
     prepare: Preparation

@@ -7,21 +7,22 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 
 _NEAR = 0.05
-"""The relative tolerance within which a score counts as a value that forbids an arc, such as -1e9.
+"""The relative tolerance for recognising a masking value such as -1e9, with which a parser forbids an arc.
 
 A parser may apply a log-softmax or add a score after masking, which changes the value by less than this
 fraction.
 """
 
 _FAR = 1000.0
-"""The margin by which a score such as -1.02e9 must stand out from ordinary scores to forbid its arc.
+"""The factor by which a score such as -1.02e9 must exceed normal scores in size to count as a masked arc.
 
-This applies to scores that are near a common masking value, such as -1e9, but not equal to it. Such a score s
-forbids its arc only if every ordinary score has a magnitude of at most max(_FAR, |s| / _FAR).
+Parsers mask (forbid) arcs with values such as -1e9. A score that is only near such a value may be a real
+score. It is taken as masked only if every normal score is this many times smaller, or has a magnitude of at
+most this number.
 """
 
 HIGHEST_MASK = -1e4 * (1 - _NEAR)
-"""The highest score that can be taken for a mask, that is, for a very low number that forbids an arc."""
+"""The highest score that is automatically recognised as masking (forbidding) an arc, as -1e9 does."""
 
 
 def _usual_masks() -> np.ndarray:

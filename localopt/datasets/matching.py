@@ -29,14 +29,15 @@ SORTING_HINT = (
 )
 
 _LEAST_ORDERS = 1000
-"""The threshold for trusting that two inputs with the same sequence of sentence lengths are in one order.
+"""The odds against a coincidence that are required before two files' sentences are paired by position.
 
-If some lengths repeat, a shuffled input may have the same sequence of lengths by chance. That chance must be
-less than one in this many.
+Two files with the same sequence of sentence lengths probably list their sentences in the same order. But if
+some lengths repeat, a shuffle may leave the sequence unchanged. Its chance of doing so must be less than one
+in this many.
 """
 
 _HALF_PRECISION = 2**-7
-"""The relative difference within which two scores count as equal, when a sentence may be a duplicate.
+"""The relative tolerance for comparing two sentences' scores, to decide whether one duplicates the other.
 
 It is the largest relative step between numbers in bfloat16, the coarser of the half-precision types.
 """
@@ -101,10 +102,10 @@ def match(sentences: IdList, others: IdList, by: MatchBy = "auto", may_lack: boo
 
 
 def lengths_show_the_order(lengths: Sequence[int] | np.ndarray) -> bool:
-    """Return whether this sequence of sentence lengths is distinctive enough to identify their order.
+    """Return whether shuffling the sentences would almost surely change this sequence of their lengths.
 
-    If so, two inputs that both have these lengths can be paired by position. For example, [5, 9, 7] is
-    distinctive, and [5, 5, 5] is not.
+    For example, that is true of [5, 9, 7], but not of [5, 5, 5]. If it is true, two files that both have
+    these lengths can safely be paired by position.
     """
     times = Counter(np.asarray(lengths).tolist()).values()
     if all(number == 1 for number in times):
@@ -117,7 +118,7 @@ def lengths_show_the_order(lengths: Sequence[int] | np.ndarray) -> bool:
 
 
 def unsure_order(first: str, second: str) -> InputError:
-    """Return the error for two inputs whose ids and lengths do not confirm that they are in one order."""
+    """Return an error saying that the inputs `first` and `second` may order their sentences differently."""
     return InputError(
         f"{first} and {second} do not have the same ids, and the sentences' lengths cannot show whether they "
         'are in the same order. Give both the same ids or, if the order is the same, set match = "position" '

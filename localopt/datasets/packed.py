@@ -75,11 +75,10 @@ def matrix_at(packed: PackedMatrices, index: int) -> np.ndarray:
 
 
 def check_the_rest(packed: PackedMatrices, stated: ScoreFormat, checks: np.ndarray) -> None:
-    """Examine the score matrices in `packed` that were not already validated while they were decoded.
+    """Validate those score matrices in `packed` that are not yet marked as valid in `checks`.
 
-    `checks` has one record per matrix, and those marked as usable are skipped. The others are filled in with
-    findings such as whether the matrix allows a tree. `stated` is the user's settings for reading the
-    matrices.
+    `checks` has one record per matrix. Findings, such as whether the matrix allows a tree, are written to it.
+    `stated` is the user's settings for reading the matrices.
     """
     _note_all_signs(
         packed, *stated.for_kernels(), stated.values == "log", stated.values == "probability", checks
@@ -125,10 +124,11 @@ def decode_packed(
     heads: np.ndarray,
     checks: np.ndarray,
 ) -> None:
-    """Write each sentence's best tree into its row of `heads`, reading `packed` as matrices of log scores.
+    """Find the best tree of each matrix of log scores in `packed`, and write it into that row of `heads`.
 
-    A sentence with invalid or tied scores is skipped, and its row is left unchanged. `checks` has one record
-    per sentence. Most decoded sentences are marked there as usable, so that they need no separate validation.
+    A sentence with invalid or tied scores is skipped, and its row is left unchanged. `checks` has a
+    validation record for each sentence. Decoding usually shows that the scores are valid, which is then noted
+    in that record.
     """
     for index in range(len(heads)):
         matrix = matrix_at(packed, index)

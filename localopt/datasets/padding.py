@@ -53,10 +53,10 @@ class Padding:
 
     @property
     def needs_every_sentence(self) -> bool:
-        """Whether more sentences are needed to tell if a padded batch's lengths count the root as a word.
+        """Whether it is still unclear if a padded batch's `lengths` wrongly count the root as a word.
 
-        While this is true, the caller must pass every sentence to the method `cut`, since any sentence's
-        padding may give the answer.
+        Any sentence's padding may settle the question. So while this is true, the caller must not skip any
+        sentence when it cuts off the padding.
         """
         return self._has_lengths and not (
             self._lengths_are_confirmed and self._last_words_are_padding is False
@@ -114,12 +114,13 @@ class Padding:
         return int(n_words)
 
     def _note_length(self, values: np.ndarray, n_words: int, room: int) -> None:
-        """Note what one padded matrix shows about whether the batch's lengths count the root as a word.
+        """Collect evidence from one padded matrix on whether the batch's lengths wrongly count the root.
 
-        `n_words` is the sentence's given length, and `room` is the most words that the matrix `values` can
-        hold. The lengths exclude the root if the two are equal, or if the padding begins right after word
-        `n_words`.
+        `values` is the matrix, and `room` is the most words that it can hold. `n_words` is the length that
+        the user gave for the sentence.
         """
+        # The lengths exclude the root if a sentence fills its matrix, or if the padding begins right after
+        # word `n_words`.
         self._has_lengths = self._are_arcs
         self._lengths_are_confirmed |= n_words == room
         if not self.needs_every_sentence:
@@ -149,11 +150,9 @@ def _checked_length(length: Any, room: int, place: str) -> int:
 
 
 def _ends_in_padding(array: np.ndarray) -> bool:
-    """Return whether a matrix's last word looks like padding: its row and column hold a single value.
-
-    NaN is treated as -inf. The arc from the last word to the root may be masked, so of the two cells between
-    that word and the root, only the higher is compared.
-    """
+    """Return whether a matrix's last word looks like padding: its row and column hold a single value."""
+    # NaN is treated as -inf. The arc from the last word to the root may be masked. So of the two cells
+    # between that word and the root, only the higher is compared.
     values = as_floats(array)
     values[np.isnan(values)] = -np.inf
     with_the_root = max(values[-1, 0], values[0, -1])

@@ -53,18 +53,16 @@ class RandomSettings(ExtensibleKind):
 def _stack(settings: RandomSettings, seed: int, positions: np.ndarray, n_words: int) -> Stack:
     """Return random score matrices and gold trees for the sentences at `positions`, all of `n_words` words.
 
-    A sentence gets the same random numbers whatever `settings` adds to the root's arcs or the gold arcs, and
-    whatever other sentence lengths the dataset has.
+    A sentence's random noise stays the same if the dataset's other sentence lengths change. It also stays the
+    same if `settings` adds a different bonus to the root's arcs or the gold arcs.
     """
     start, indices = new_stream("random", seed, n_words)[0], positions % settings.sentences
     return noisy_scores(n_words, settings.root_bias, settings.signal, start, indices)
 
 
 def _add_parts(settings: RandomSettings, seed: int, sentence: Sentence) -> None:
-    """Give a generated sentence random sibling and grandparent scores, times `settings.second_order_weight`.
-
-    These scores use a separate random generator, so the weight changes none of the underlying random numbers.
-    """
+    """Give a sentence random sibling and grandparent scores, times `settings.second_order_weight`."""
+    # These scores have their own random generator, so that the weight changes none of the random numbers.
     size = len(sentence.arcs)
     stream = new_stream("random parts", seed, size - 1, sentence.position % settings.sentences)
     cubes = _normal_numbers(2 * size**3, stream).reshape(2, size, size, size)

@@ -25,17 +25,21 @@ from localopt.trees.rules import TREEBANK_RULES
 
 _NO_RELATION = -1
 _SENTENCES_TO_FIT = 500
-"""How many sentences are examined to detect relation arrays that are transposed or have the wrong names."""
-_LEAST_GAIN = 4
-"""The fewest additional correct words that count as evidence that predicted relations are being misread.
+"""The number of sentences on which a parser's predicted dependency relations are sanity-checked.
 
-The predictions are compared with the expected relations as given, transposed, and with their numbers shifted.
-So many variants are tried that one may gain a few words by chance.
+The check detects arrays with swapped head and dependent axes, and a wrong list of relation names.
+"""
+_LEAST_GAIN = 4
+"""A threshold, in words, for reporting that a file of predicted dependency relations is being misread.
+
+localopt tries other readings of the file, such as swapping the head and dependent axes. To be reported, a
+reading must give at least this many more words their correct relation. A smaller gain may be chance, since
+many readings are tried.
 """
 _MANY_NAMES = 1 / 3
-"""The fraction of all relation names that a parser's predictions must use for it to be considered trained.
+"""A parser is assumed to be trained if it predicts at least this fraction of all dependency relation types.
 
-A trained parser uses this fraction of the names within about ten sentences.
+A trained parser reaches this fraction within about ten sentences.
 """
 _UNSPECIFIED = ("_", "dep")
 """The DEPREL values with which a treebank leaves a word's relation unspecified."""
@@ -98,9 +102,10 @@ def _attach(
 def _best_relations(
     spec: ArraySpec, record: Record, n_words: int, layout: Layout, n_names: int
 ) -> np.ndarray:
-    """Return a matrix with the number of each arc's best relation, in the same layout as the file's array.
+    """Return a matrix with the index of each arc's highest-scoring dependency relation, for one sentence.
 
-    A tie goes to the lower number. Raises InputError if the array's shape or numbers do not fit.
+    `record` is the sentence's array as read from a file, and the result keeps its order of axes. A tie goes
+    to the lower index. Raises InputError if the array does not fit `n_words` words and `n_names` relations.
     """
     if isinstance(record, Padded):
         room = n_words_in(record.values.shape[:2], layout) or 0
@@ -139,7 +144,10 @@ def _head_first(best: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _on_arcs(best: np.ndarray, layout: Layout, n_names: int) -> np.ndarray:
-    """Return a matrix of relation numbers as `[head, dependent]`, with _NO_RELATION for any out of range."""
+    """Rearrange `best`, a matrix of each arc's predicted relation number, to be indexed `[head, dependent]`.
+
+    A number outside `range(n_names)` is replaced by -1, which means "no relation".
+    """
     numbers = _head_first(best, layout)
     return np.where((numbers >= 0) & (numbers < n_names), numbers, _NO_RELATION).astype(np.int32)
 
@@ -218,11 +226,13 @@ def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
 
 
 def _fits(numbers: np.ndarray, names: Sequence[str], expected: list[str]) -> Iterator[tuple[int, float, int]]:
-    """Yield (shift, accuracy, number of correct words) for each constant shift of the predicted relations.
+    """Yield the accuracy of predicted relations under each possible offset into the list of relation names.
 
-    Word i is correct if `names[numbers[i] + shift]` is `expected[i]`. A word whose expected relation is "_"
-    (unknown) is left out of the accuracy, unless it is predicted as "root", which counts as wrong.
+    This detects a list that is shifted, as by an entry for padding. Word i is correct if `names[numbers[i] +
+    offset]` is `expected[i]`. Each item is (offset, accuracy, number of correct words).
     """
+    # A word whose expected relation is "_" (unknown) is left out of the accuracy. But if it is predicted as
+    # "root", it counts as wrong.
     names = [name.lower() for name in names]
     expected = [name if name in names else without_subtype(name) for name in expected]
     codes = np.unique(["root", "_", *names, *expected], return_inverse=True)[1]

@@ -33,9 +33,10 @@ class ScoreFiles:
     """The entries of the named folder that are not score files, and so are not read."""
     is_a_folder_or_glob: bool
     identity: str
-    """A cache key for the score files: a hash of their contents, and of any names that carry data.
+    """A cache key for the score files: a hash of their contents, and of file and folder names that matter.
 
-    A file's name may be a sentence's id, and a folder named like `head=0` may supply a table's column.
+    For example, a file's name may serve as its sentence's id. A folder named `head=0` may supply a column to
+    the table inside it.
     """
 
     @classmethod
@@ -59,7 +60,11 @@ class ScoreFiles:
     def conversions(
         self, formats: tuple[ScoreFormat, ...], scratch: Path, only: OneSentence | None
     ) -> list[Conversion]:
-        """Return the tasks that check these files and copy them into Arrow files in the folder `scratch`."""
+        """Return the tasks that validate these files and copy them into Arrow files in the folder `scratch`.
+
+        `formats` lists the settings under which to validate the matrices, such as which axis is the head. If
+        `only` requests a single sentence, the others may be skipped.
+        """
         return [
             Conversion(
                 tuple((file, self.files[file]._replace(only=only)) for file in group), formats, scratch
@@ -76,11 +81,10 @@ class ScoreFiles:
 
 
 def _partitions(path: Path, depth: int, columns_above: list[str]) -> tuple[str, ...]:
-    """Return the Hive partitions of a score file: the names of its parent folders that look like `key=value`.
+    """Return the names of a score file's parent folders that have the form `key=value` (Hive partitions).
 
-    Only the parts of `path` from index `depth` on count, since the earlier ones merely locate the dataset.
-    `columns_above` lists those earlier folders that are named after a table's column, such as `head=0`. They
-    are included if the file may be a table.
+    The first `depth` parts of `path` merely locate the dataset, and are not searched. `columns_above` lists
+    folders among them, such as `head=0`, to include anyway if the file may be a table.
     """
     above = columns_above if suffix_of(path) in TABLE_SUFFIXES else []
     return tuple(part for part in (*above, *path.parts[depth:-1]) if "=" in part and part != path.name)
@@ -107,10 +111,10 @@ def _groups(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 
 
 def _named_after_itself(file: ConvertedFile) -> ConvertedFile:
-    """Use a score file's name as its sentence's id, if the file is a bare matrix: "s12.npy" gives "s12".
+    """Use a score file's name as the id of its only sentence: for example, "s12.npy" gives the id "s12".
 
-    Returns a copy of `file` with that id, or `file` itself if it is of any other kind. This is meant for
-    files that were found through a folder or a glob.
+    Returns an updated copy of `file`. A file that holds anything but a single unnamed array is returned
+    unchanged. This is meant for files that were found through a folder or a glob.
     """
     suffix = suffix_of(file.path)
     if file.is_table or len(file.keys) != 1 or suffix not in WHOLE_FILE_SUFFIXES:
@@ -155,9 +159,10 @@ class Catalog:
             self.rows, self.file_numbers = self.rows[self._is_kept], self.file_numbers[self._is_kept]
 
     def checks(self, stated: ScoreFormat) -> np.ndarray:
-        """Return a new array of records about each sentence's matrix, such as whether it allows a tree.
+        """Return the results of validating each sentence's score matrix, such as whether it allows a tree.
 
-        `stated` is the user's settings for reading the matrices, under which they were examined.
+        The result is a new array with one record per sentence. The matrices may have been validated under
+        several settings, such as which axis is the head. `stated` selects the settings.
         """
         return np.concatenate([file.checks[stated] for file in self.files])[self._is_kept]
 
@@ -192,19 +197,18 @@ class Catalog:
         return ""
 
     def place_of(self, number: int) -> str:
-        """Return "position P of FILE" for the sentence with this number, for use in a message.
+        """Return the text "position P of FILE", which tells a user where the sentence `number` is.
 
-        The position is that in the user's file, so it includes duplicates that were left out.
+        P counts all sentences in the user's file, including duplicates that localopt has dropped.
         """
         n_in_earlier_files = sum(len(file.keys) for file in self.files[: self.file_numbers[number]])
         position = np.flatnonzero(self._is_kept)[number] - n_in_earlier_files
         return f"position {position} of {self.path_of(number)}"
 
     def stored(self, numbers: np.ndarray) -> StoredRecords:
-        """Return an object that can load the arrays of the sentences whose indices are `numbers`.
+        """Return a small object with which a worker can load the arrays of the sentences at `numbers`.
 
-        It holds only their locations, in the run's Arrow copies of the score files. An index may be -1, for a
-        sentence that the files lack.
+        `numbers` holds indices. An index of -1 stands for a sentence that is in none of the score files.
         """
         places, is_present = np.full((len(numbers), 3), ABSENT, np.int32), numbers != ABSENT
         for column, of_all in enumerate((self.file_numbers, self.rows["batch"], self.rows["row"])):

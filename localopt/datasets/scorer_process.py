@@ -22,16 +22,16 @@ from localopt.errors import InputError
 from localopt.trees.scoring_function import checked_scores
 
 LOADED_AGAIN = signal.SIGVTALRM
-"""The signal that kills the processes of a user's scoring function if its file is imported recursively.
+"""The signal with which localopt kills a user's scoring script that would start processes without end.
 
-That happens if the file starts a process while it is being imported, and that process imports the file again.
+That happens if importing the script starts a process, which then imports the script again.
 """
 
 _LOADING = "LOCALOPT_LOADING_MODULE"
-"""The environment variable that holds the module name of a user's scoring function during its import.
+"""The name of an environment variable that is set while a user's scoring script is being imported.
 
-Any process that the module starts during the import inherits the variable, and so can detect a recursive
-import.
+Its value is the script's module name. Any process that the script starts inherits it, and so can detect a
+recursive import of the script.
 """
 
 
@@ -111,12 +111,13 @@ def _load(path: Path, text: bytes, name: str) -> Callable[..., Any]:
 
 
 def _refuse_to_load_again(event: str, arguments: tuple[Any, ...]) -> None:
-    """Kill this process group if the audit event is a recursive import of a user's scoring module.
+    """Kill this process group if a child process of a user's scoring script imports that script again.
 
-    This audit hook runs in any process that the user's file starts while it is being imported. Importing the
-    file there would start more processes without end. Raising an exception would not do, since a
-    `multiprocessing` pool waits for ever if its workers die at startup.
+    This is a hook for `sys.addaudithook`. It stops a script that starts processes on import from doing so
+    without end.
     """
+    # Raising an exception would not do, since a `multiprocessing` pool waits for ever if its workers die at
+    # startup.
     if event == "import" and arguments[0] == os.environ.get(_LOADING):
         os.killpg(0, LOADED_AGAIN)
 

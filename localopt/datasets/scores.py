@@ -42,9 +42,9 @@ from localopt.trees.problems import declared_arrays
 from localopt.wording import plural
 
 _READING_VERSION = 4
-"""The version of the way in which score files are read. Stored results of other versions are not reused.
+"""The version number of the logic that reads score files. It is part of the cache key of stored results.
 
-Raise it when a change makes the same file and settings yield different sentences or matrices.
+Increase it when a code change makes the same file and settings yield different sentences or matrices.
 """
 
 
@@ -204,7 +204,10 @@ class _ExportedArcs(Arcs):
     def _what_was_left_out(
         self, catalog: Catalog, gold: GoldTrees | None, unmatched: list[tuple[Block, int | None]]
     ) -> Iterator[str]:
-        """Yield warnings about ignored arrays, skipped files, and gold sentences with no scores or heads."""
+        """Yield warnings about input that goes unused, such as ignored arrays and skipped files.
+
+        It also warns of treebank sentences that have no scores, or that lack gold heads.
+        """
         others = (array.name for file in catalog.files for array in file.other_arrays)
         ignored = [
             name for name in dict.fromkeys(others) if name.lower() not in {*declared_arrays(), *self.named}
@@ -278,10 +281,10 @@ def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, ch
 
 
 def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
-    """Return the treebank's sentences for which there are no scores, as (CoNLL lines, position) pairs.
+    """Return the gold treebank's sentences that were not paired with a score matrix.
 
-    The position is normally None. If the sentence is a duplicate of a sentence that does have scores, it is
-    the position of that scored sentence in the dataset.
+    Each entry is a pair of the sentence's CoNLL lines and, normally, None. If an identical sentence was
+    paired with a matrix, that sentence's position in the dataset replaces the None.
     """
     originals = gold.treebank.originals
     position_of = {originals[number]: position for position, number in enumerate(gold.numbers.tolist())}

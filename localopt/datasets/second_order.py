@@ -53,8 +53,8 @@ def unused_parts(others: Sequence[OtherArray], named: Collection[str], is_read_a
 
     Args:
         others: All the file's arrays other than the arc scores.
-        named: The names of the dataset's extra arrays, in lower case.
-        is_read_again: Whether the dataset also reads one of its extra arrays from this file.
+        named: The names, in lower case, of the arrays that the config asks for, such as "siblings".
+        is_read_again: Whether the config also gives this same file as the source of one of those arrays.
     """
     for name, is_cube in others:
         is_a_part = name.lower() in KINDS

@@ -20,7 +20,10 @@ class BestRelations(NamedTuple):
     """The relation that the parser scores highest on each possible arc of one sentence."""
 
     numbers: np.ndarray
-    """A `[head, dependent]` matrix of each arc's best relation, as an index into `names`, or -1 for none."""
+    """A `[head, dependent]` matrix of each arc's best relation, as an index into the list of relation names.
+
+    An arc with no relation has -1.
+    """
     names: Sequence[str]
 
     def on(self, tree: np.ndarray) -> list[str]:
@@ -63,9 +66,9 @@ class Sentence:
     gold_relations: np.ndarray = field(default_factory=lambda: UNKNOWN.heads)
     """A 0 for the root, followed by a hash of each word's gold relation. It is empty if those are unknown."""
     is_judged: np.ndarray | None = None
-    """A flag for the root and each word: whether it counts in the accuracy that excludes punctuation.
+    """A boolean array that is true for the words that the treebank shows not to be punctuation.
 
-    The flag is true for the words that the treebank shows not to be punctuation.
+    Index 0 is the root. The array is used to compute accuracy without punctuation.
     """
     block: Block | None = None
     """The sentence's unparsed CoNLL lines, or None if it has no treebank."""
@@ -82,9 +85,10 @@ class Sentence:
     function: ScoringFunction | None = None
     """The user's function that scores whole trees of this sentence, or None if there is none."""
     function_error: str | None = None
-    """The error with which the user's scoring function has failed on this sentence, if it has.
+    """The error message from a failed call of the user's tree-scoring function on this sentence, or None.
 
-    The function is then not called for the sentence again, since it may take long to crash.
+    After a failure, the function is not called for this sentence again, since each crash may take a long
+    time.
     """
     _problems: dict[Rules, Problem] = field(default_factory=dict)
 
@@ -99,9 +103,10 @@ class Sentence:
 
     @functools.cached_property
     def annotation(self) -> Gold:
-        """The gold heads, with flags for which words are not punctuation and which got the right relation.
+        """The per-word arrays that are needed to compute the accuracy of a tree for this sentence.
 
-        Accuracy is computed from these arrays. They are all empty if the sentence has no gold tree.
+        They are the gold heads, flags for the words that are not punctuation, and flags for correctly
+        predicted relations. All are empty if the sentence has no gold tree.
         """
         if self.gold is None:
             return UNKNOWN
@@ -119,10 +124,10 @@ class Sentence:
         self.arrays, self.error = {}, reason
 
     def problem(self, kind: type[Problem], rules: Rules) -> Problem:
-        """Return an instance of `kind`, a class that counts this sentence's local optima and decodes it.
+        """Return the object that counts this sentence's local optima and finds its best tree.
 
-        `rules` are settings such as whether the root may have only one child. One instance is cached for each
-        value of `rules`, so that its intermediate results are reused.
+        `kind` is the object's class. `rules` says which trees are allowed, such as only those with a single
+        root. One object is cached for each value of `rules`, so that its intermediate results are reused.
         """
         if self.function_error:
             raise BadSentence(self.function_error)

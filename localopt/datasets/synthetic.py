@@ -29,7 +29,10 @@ AddParts = Callable[[int, Sentence], None]
 
 @dataclass(eq=False)
 class GeneratedArcs(Arcs, Source):
-    """Arc scores that the function `recipe` generates, for `per_length` sentences of each given length."""
+    """The arc scores of a synthetic dataset, which a function generates instead of reading them from files.
+
+    The dataset has the same number of sentences for each of the requested lengths.
+    """
 
     settings: Kind
     distinct_lengths: list[int]
@@ -43,11 +46,9 @@ class GeneratedArcs(Arcs, Source):
         self.part_names = parts.KINDS if self.add_parts else ()
 
     def reading_identity(self) -> object:
-        """Return a cache key that changes if the sentences' ids, lengths or error messages change.
-
-        It covers whether there are second-order scores, since a sentence may be too long for those and get an
-        error.
-        """
+        """Return a cache key for the sentences' ids and lengths, and for any errors in generating them."""
+        # A sentence may be too long for second-order scores and get an error, so the key covers whether there
+        # are any.
         return self.distinct_lengths, self.per_length, self.part_names
 
     def scores_identity(self, seed: int, root_bias: float) -> object:
@@ -96,8 +97,9 @@ class TightSettings(Kind):
 
 
 def _stack(seed: int, positions: np.ndarray, n_words: int) -> Stack:
-    """Return one copy per position of a score matrix with 2^(n_words-1) local optima, the most possible.
+    """Build a score matrix with 2^(n_words-1) local optima, the most possible, and repeat it for a batch.
 
-    The result is a pair of the stacked matrices and None, since there are no gold trees. `seed` is unused.
+    Returns an array of `len(positions)` copies of the matrix, and None in place of gold trees. `seed` is
+    unused.
     """
     return np.array([tight_scores(n_words) for _ in positions]), None

@@ -27,9 +27,9 @@ from localopt.trees.problem import ARCS
 from localopt.trees.second_order import parts
 
 _GOLD_VERSION = 2
-"""The version of the way in which gold trees are read. Stored results of other versions are not reused.
+"""The version number of the logic that reads gold trees. It is part of the cache key of stored results.
 
-Raise it when a change makes the same treebank file yield different gold trees.
+Increase it when a code change makes the same treebank file yield different gold trees.
 """
 
 _MOSTLY = 0.5
@@ -90,11 +90,9 @@ class _TrainedArcs(Arcs):
         return parts.KINDS if self.weight_of_parts else ()
 
     def reading_identity(self) -> object:
-        """Return a cache key that changes if the sentences' ids, lengths, text or error messages change.
-
-        It covers whether the parser is second-order, since a sentence may be too long for such a parser and
-        get an error.
-        """
+        """Return a cache key for the sentences' ids, lengths and text, and for any errors in reading them."""
+        # A sentence may be too long for a second-order parser and get an error, so the key covers the
+        # parser's order.
         return "treebank", self.treebanks[1].sha256, bool(self.weight_of_parts)
 
     def scores_identity(self, seed: int, root_bias: float) -> object:

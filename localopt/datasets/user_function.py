@@ -45,18 +45,18 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; from {} import serve; serve(in
 """The Python command that starts the child process in which a user's scoring function runs."""
 
 _GUARD = "read line; kill -s KILL 0"
-"""A shell command that kills its own process group as soon as its standard input closes.
+"""A shell command that makes sure that a user's scoring function is killed if localopt dies.
 
-A user's scoring function runs in that group, and the input is a pipe from localopt. So the function is killed
-if localopt dies.
+The command waits on a pipe from localopt. When that pipe closes, it kills its own process group, in which the
+function runs.
 """
 
 _MOST_SHARED_FILES = 200
-"""The approximate limit on how many files are assumed to affect all later calls of a user's scoring function.
+"""The approximate limit on the length of a list of the files that a user's scoring function has read.
 
-localopt records the files that the function reads, to know when stored results are stale. The function may
-cache a file, so the first files that it reads are also recorded for every later sentence. The limit keeps
-those records short if each sentence has a file of its own.
+The function may keep a file, such as its weights, in memory. So every later sentence's results are taken to
+depend on the listed files, and are recomputed if one changes. The limit keeps the list short if each sentence
+has a file of its own.
 """
 
 _LOADS_ITSELF = (
@@ -124,7 +124,8 @@ class UserFunction:
     def of(self, sentence: Sentence, part_names: Sequence[str]) -> ScoringFunction:
         """Return the user's function bound to one sentence, ready to score that sentence's trees.
 
-        If `part_names` names second-order arrays of the sentence, their scores are added to the function's.
+        `part_names` lists second-order arrays of the sentence, such as "siblings". A tree's score under those
+        arrays is added to the score that the user's function returns.
         """
         words = [word.form for word in sentence.annotated.words] if sentence.annotated else None
         tags = [word.upos for word in sentence.annotated.words] if sentence.annotated else []
@@ -215,10 +216,10 @@ class _ScorerProcess:
     def score(
         self, trees: np.ndarray, batch_size: int, sentence: SentenceToScore
     ) -> tuple[np.ndarray, Digests]:
-        """Score `trees` with the user's function, and return the scores and the files they may depend on.
+        """Score `trees` with the user's function. Return the scores, and the files that it has read.
 
-        The files are a dict from path to hash. Raises BadSentence if the function raises an error or crashes
-        its process.
+        The files come as a dict from path to hash, so that stale results can be detected. Raises BadSentence
+        if the function raises an error or crashes its process.
         """
         is_new, self._sentence = sentence is not self._sentence, sentence
         if is_new:
@@ -298,7 +299,10 @@ def _process_for(function: UserFunction) -> _ScorerProcess:
 
 
 def stop_functions(run: str) -> None:
-    """Stop the `tree_scorer` processes that were started here for the run with this id, to free memory."""
+    """Stop the child processes that this process started to run users' scoring functions, to free memory.
+
+    Only the processes of the run with the id `run` are stopped.
+    """
     for thread, process in list(_PROCESSES.items()):
         if process.function.run == run:
             del _PROCESSES[thread]
