@@ -50,7 +50,7 @@ def test_the_resamples_are_those_of_a_plain_bootstrap(size):
 
 @pytest.mark.parametrize(
     ("differences", "reason"),
-    [(np.arange(9.0), "fewer than 10"), (np.arange(50.0).clip(44), "the same in all")],
+    [(np.arange(9.0), "fewer than 10"), (np.arange(50.0).clip(44), "fewer than 6")],
 )
 def test_differences_that_cannot_carry_an_interval_get_the_reason(differences, reason):
     interval = paired_interval(differences, np.ones(len(differences)), seed=0)

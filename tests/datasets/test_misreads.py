@@ -69,7 +69,7 @@ def test_a_samplers_repeat_counts_once_and_another_sentence_under_its_id_does_to
     scores = [MATRICES["s0"], MATRICES["s0"] * 2, MATRICES["s0"], MATRICES["s0"] * 3]
     np.savez(tmp_path / "x.npz", scores=scores, lengths=[3] * 4, ids=["s1", "s2", "s1", "s2"])
     assert [sentence.sentence_id for sentence in read(tmp_path / "x.npz")] == ["s1", "s2", "s2#2"]
-    assert "such as 's2'" in warnings_of(tmp_path / "x.npz")
+    assert "the repeat of 's2' is called 's2#2'" in warnings_of(tmp_path / "x.npz")
 
 
 def test_several_arrays_in_one_npy_file_are_refused(tmp_path):
