@@ -37,10 +37,10 @@ REDUCE_THE_LABELS = (
 )
 
 SOUND, ROOT_PENALTY, _NAN, _INFINITY, _NO_ARC, _PADDING = range(6)
-"""The possible results of checking one sentence's score matrix. Only the first two mean that it is usable.
+"""The status codes that result from checking one sentence's score matrix.
 
-In order: all is well, the root's arcs all carry a huge penalty, a score is NaN, a score is +inf, no arc is
-allowed, and padding was not cut off.
+A usable matrix gets SOUND, or ROOT_PENALTY if all arcs from the root carry a huge penalty. The other four
+codes are faults: a score is NaN, a score is +inf, no arc is allowed, or padding was not cut off.
 """
 
 
@@ -146,9 +146,9 @@ def as_arcs(matrix: np.ndarray, score_format: ScoreFormat) -> tuple[np.ndarray, 
 
 
 def _fault_in(arcs: np.ndarray, found: int) -> str:
-    """Return a message that says why the scores `arcs` are unusable, such as which arc is NaN.
+    """Return an error message that says why the score matrix `arcs` is unusable, such as which arc is NaN.
 
-    `found` is the code of the fault that checking the scores revealed.
+    `found` is an integer code for the kind of fault, such as "a score is NaN" or "no arc is allowed".
     """
     if found == _NO_ARC:
         return "no arc has a finite score that is not a mask. If they are NaN, the model may have overflowed"
@@ -270,12 +270,13 @@ def forbid_arcs(arcs: np.ndarray, forbidden_below: float, nan_forbids: bool) -> 
 
 @inner
 def _forbid_masked(arcs: np.ndarray, is_mask: np.ndarray, may_be_a_penalty: bool) -> int:
-    """Set the arcs that `is_mask` flags to -inf in place, and return a status code.
+    """Forbid the arcs that a parser masked with a very low score, such as -1e9, by setting them to -inf.
 
-    The flagged arcs have very low scores, such as -1e9. The code is SOUND, or _NO_ARC if no arc is left.
+    `is_mask` flags those arcs, and `arcs` is changed in place. Returns the status code SOUND, or _NO_ARC if
+    every arc ends up forbidden.
 
-    There is one exception, if `may_be_a_penalty` is true. A parser may force a single root by giving a very
-    low score to just the root's arcs. Those arcs then stay allowed, and the code is ROOT_PENALTY.
+    Some parsers give the very low score to just the root's arcs, to force a single root. If that is the case
+    and `may_be_a_penalty` is true, the root's arcs stay allowed, and the code is ROOT_PENALTY.
     """
     best_from_root, is_penalty = -np.inf, may_be_a_penalty
     for word in range(1, len(arcs)):

@@ -62,7 +62,10 @@ class Batch:
                 sentence.fail(str(error))
 
     def _attach_gold(self, gold: Any, matrices: Mapping[int, np.ndarray], stated: ScoreFormat) -> None:
-        """Give each sentence its gold tree, or note in `gold_faults` why its heads do not form a tree."""
+        """Store each sentence's gold heads from `gold` on that sentence, provided that they form a tree.
+
+        If they do not, the error is saved in `self.gold_faults` under the sentence's position.
+        """
         given = list(_for_each_sentence("gold", gold))
         if len(given) != len(self.sentences):
             raise InputError(
@@ -270,10 +273,13 @@ def names_of(ids: Any, size: int) -> list[str]:
 
 
 def _gold_trees(given: list[np.ndarray], lengths: dict[int, int]) -> dict[int, np.ndarray | InputError]:
-    """Convert each sentence's gold heads in `given` to a tree, or to an error that says why they are invalid.
+    """Validate the gold heads of a batch's sentences, and return a dict from sentence position to tree.
 
-    `lengths` maps a sentence's position to its number of words, and the result has the same keys. The heads
-    may or may not begin with an entry for the root. Raises InputError if it is unclear whether they do.
+    A sentence with invalid heads gets an error object in place of a tree. `given` has an array of heads for
+    each sentence, and `lengths` maps a sentence's position to its number of words.
+
+    The arrays may begin with an extra entry for the root. Raises InputError if the heads are equally valid
+    with and without such an entry.
     """
     # An unpadded array's length shows whether it has an entry for the root. For padded arrays both readings
     # are tried, and the one with more valid trees is used.

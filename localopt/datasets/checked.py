@@ -94,11 +94,12 @@ class Training(NamedTuple):
     """The description of a parser that must be trained before a dataset's sentences can be scored."""
 
     identity: dict[str, Any]
-    """A cache key for the trained parser. It covers all that its weights depend on, except the seed."""
+    """A cache key for the trained parser: everything that determines its weights, except the random seed."""
     fit: Callable[[int], Model]
-    """A function that takes a random seed, trains the model, and returns its weights.
+    """A function that takes a random seed, trains the parser, and returns its weights.
 
-    It carries the training data with it to a worker, and reports its progress.
+    The function contains its own training data, so it can be sent to a Dask worker. It reports its progress
+    as it trains.
     """
 
 
@@ -121,17 +122,18 @@ class CheckedInput:
     """The sentences' ids as they stand in the score files, with null for a sentence that has none."""
     score_format: ScoreFormat = field(default=ScoreFormat("head-dependent", "log"))
     checks: np.ndarray = field(default_factory=lambda: np.zeros(0, CHECK))
-    """One record per sentence of facts about its score matrix, such as whether the matrix allows a tree.
+    """The results of validating the score matrices, as a structured array with one record per sentence.
 
-    The array is empty if the scores do not come from files.
+    A record says, for example, whether the matrix allows a tree. The array is empty if the scores do not come
+    from files.
     """
     warnings: Sequence[str] = ()
     training: Training | None = None
     unmatched_gold: Sequence[tuple[Block, int | None]] = ()
-    """The gold treebank's sentences that were not paired with a score matrix.
+    """The sentences of the gold treebank for which the parser's files have no scores.
 
-    Each entry is a pair of the sentence's CoNLL lines and, normally, None. If an identical sentence was
-    paired with a matrix, that sentence's position in the dataset replaces the None.
+    Each entry is (CoNLL lines, position). The position is normally None. But if the treebank has the sentence
+    twice and the other copy has scores, it is that copy's position in the dataset.
     """
     n_cubes: int = 0
     """The number of second-order score arrays that localopt itself computes for each sentence.

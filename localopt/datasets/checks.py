@@ -3,8 +3,8 @@
 It infers which axis is the head, and whether the values are probabilities. A setting that the user has stated
 is never overridden. If the data is unclear, an error asks the user for the setting.
 
-An ambiguous matrix may be read like the other matrices of its dataset. An unambiguous matrix is never
-reinterpreted because of the others.
+A matrix that could be read either way may follow the other matrices of its dataset. A matrix that can be read
+only one way is never overruled by the others.
 """
 
 from collections.abc import Sequence
@@ -112,11 +112,11 @@ def check_matrix(
 def check_gold_tree(
     matrix: np.ndarray, stated: ScoreFormat, gold: np.ndarray, checks: np.ndarray, index: int
 ) -> None:
-    """Count the words whose highest-scoring head is their gold head, in `matrix` and in its transpose.
+    """Record how well a score matrix and its transpose predict the gold heads, to help detect swapped axes.
 
-    Both numbers are written to `checks[index]`, so that swapped axes can be detected later. Nothing is
-    counted unless the user's settings `stated` say which axis is the head, and the matrix is square and of
-    the gold tree's size.
+    For each of the two, the number of words whose top-scoring head is correct is written to `checks[index]`.
+    Nothing is recorded unless the user's settings, `stated`, say which axis is the head. The matrix must also
+    be square, and of the same size as the tree `gold`.
     """
     layout = LAYOUTS.index(stated.layout)
     size = len(matrix) + (layout == ROOT_DIAGONAL)
@@ -193,10 +193,11 @@ def note_signs(
 
 @inner
 def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
-    """Record in `checks[index]` that a sentence's scores are valid log scores, to spare it a full validation.
+    """Mark a score matrix as valid after its best tree has been found, so that it need not be checked again.
 
-    Call this only if the best tree of `arcs` has been found, and the user has stated which axis is the head.
-    Nothing is recorded if no allowed arc has a negative score, since the scores may then be probabilities.
+    The mark is written to `checks[index]`, and also says that `arcs` holds log scores. If no allowed arc has
+    a negative score, the values might be probabilities, so nothing is marked. Call this only if the user has
+    stated which axis is the head.
     """
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):
@@ -291,10 +292,10 @@ def _values_sign(matrix: np.ndarray, layout: int, arcs: np.ndarray, may_be_trans
 
 @inner
 def _sign_of_sums(matrix: np.ndarray, layout: int, size: int) -> int:
-    """Sum each word's scores over its possible heads, and return a code for whether they are probabilities.
+    """Return a code for whether a matrix holds probabilities, judging by each word's sum over its heads.
 
-    The code is _LOG_SCORES if some sum exceeds 1, _PROBABILITIES if all sums are 1, and otherwise
-    _MAYBE_PROBABILITIES.
+    The code is _PROBABILITIES if every word's scores sum to 1, and _LOG_SCORES if some word's sum exceeds 1.
+    Otherwise it is _MAYBE_PROBABILITIES.
     """
     # A sum may reach 1 with or without the word's arc to itself, since a softmax may have included that arc.
     sign = _PROBABILITIES
@@ -425,9 +426,10 @@ def _layout_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Layout:
 
 
 def _example(signs: np.ndarray, sign: int, ids: Sequence[str] | None) -> str:
-    """Return the text "in sentence X, ", to name an example in an error message.
+    """Return text such as "in sentence 's12', ", with which an error message points to an example.
 
-    `signs` has a code for each sentence. X is the id of the first sentence whose code equals `sign`.
+    `signs` has an integer code per sentence, for what its scores look like (probabilities, say). The example
+    is the first sentence whose code is `sign`. The text is empty if there are no sentence `ids`.
     """
     return f"in sentence {str(ids[int(np.argmax(signs == sign))])!r}, " if ids else ""
 
@@ -464,10 +466,11 @@ def refuse_layout_against_gold(layout: Layout, checks: np.ndarray) -> None:
 
 
 def _values_shown(checks: np.ndarray, ids: Sequence[str] | None) -> Values:
-    """Infer whether an input's scores are "log" or "probability". Raise InputError if that is unclear.
+    """Infer whether a dataset's scores are "log" or "probability". Raise InputError if that is unclear.
 
-    `checks` has the evidence from each sentence. Ambiguous sentences are read like the unambiguous ones,
-    provided that the unambiguous ones agree and contain more words.
+    `checks` says for each sentence whether its scores are clearly log scores, clearly probabilities, or
+    unclear. The clear sentences decide for the whole dataset. They must all agree, and must have more words
+    in total than the unclear ones.
     """
     signs = checks["values_sign"]
     seen = set(signs.tolist())

@@ -52,7 +52,7 @@ If a tag is neither here nor in `_PUNCTUATION_TAGS`, the token's characters deci
 
 
 class Block(NamedTuple):
-    """The unparsed lines of one sentence of a CoNLL file, with their place in it and the column names."""
+    """One sentence of a CoNLL file as unparsed text, with the file's path, line number and column names."""
 
     path: str
     line: int
@@ -289,10 +289,10 @@ def cells_in(line: str, columns: Sequence[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def _standard_cells(columns: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
-    """Return a function that picks the standard CoNLL-U fields ID to DEPREL from the cells of a line.
+    """Return a function that picks the eight CoNLL-U fields ID to DEPREL from a line's list of cells.
 
-    `columns` names the file's own columns. Append an extra cell "_" to each line before passing it in. That
-    cell stands in for any field that the file lacks.
+    `columns` names the file's columns, which may be in any order. The caller must append a cell "_" to the
+    list. The function returns that last cell for any field that the file lacks.
     """
     place_of = {column: place for place, column in enumerate(columns)}
     return operator.itemgetter(*(place_of.get(column, -1) for column in STANDARD_COLUMNS[:8]))

@@ -72,17 +72,18 @@ ROW = np.dtype(
         ("longest_axis", np.int32),
     ]
 )
-"""The dtype of an index record for one sentence's array: its shape, and its place in an Arrow file.
+"""The dtype of a record that gives the shape of one sentence's score array, and where it is stored.
 
-A run copies the user's score files into such Arrow files. With these records, it can check shapes and plan
-tasks without loading the arrays.
+A run copies the user's score files into temporary Arrow files, and the record points into such a copy. With
+these records, the run can check shapes and plan tasks without loading the arrays.
 """
 
 
 class ConvertedFile(NamedTuple):
-    """A summary of a user's score file, made while it was validated and copied into an Arrow file.
+    """What was learned from reading one of the user's score files, such as its sentence ids and array shapes.
 
-    A table of scores that is spread over several files counts as one file.
+    The scores themselves are not held here. They were copied into a temporary Arrow file, whose path is in
+    `copy`. A table of scores that is spread over several files counts as one file.
     """
 
     path: Path
@@ -92,7 +93,11 @@ class ConvertedFile(NamedTuple):
     keys: pa.Array
     """Each sentence's id, or null where the score file has none for it."""
     rows: np.ndarray
-    """One record per sentence: its array's shape, and its batch and row in the Arrow copy of the file."""
+    """A structured array that says, for each sentence of a score file, where its scores are and their shape.
+
+    The scores were copied into a temporary Arrow file. A location is a record batch of that file, and a row
+    in that batch.
+    """
     checks: dict[ScoreFormat, np.ndarray]
     """The results of validating this file's score matrices, such as whether each one allows a tree.
 
@@ -105,10 +110,10 @@ class ConvertedFile(NamedTuple):
     is_empty_file: bool
     other_arrays: Sequence[OtherArray]
     lengths_are_sure: bool
-    """Whether the sentences' lengths can be trusted not to count the root as a word.
+    """False if the sentence lengths in this score file might be one too high, because they count the root.
 
-    It is False for a padded batch whose `lengths` array might count the root. Only a comparison with gold
-    trees can then tell.
+    That doubt arises only for a padded batch with a `lengths` array. A comparison with the gold trees'
+    lengths is then the only way to tell.
     """
 
 
@@ -118,10 +123,11 @@ class Conversion:
 
     files: tuple[tuple[InputFile, ArraySpec], ...]
     formats: tuple[ScoreFormat, ...]
-    """The different settings, such as which axis is the head, with which the config reads these files.
+    """Each way in which the config asks for these score files to be read, such as which axis is the head.
 
-    Every score matrix is validated once under each entry. The tuple is empty if the files are not read for
-    their arc scores.
+    There may be several, as when an experiment tries two thresholds for forbidden arcs. Every score matrix is
+    validated once for each way. The tuple is empty if the files are read only for other arrays, such as
+    sibling scores.
     """
     scratch: Path
 

@@ -43,22 +43,22 @@ class ReadFiles(NamedTuple):
 
 
 class Arcs(ABC):
-    """The origin of a dataset's sentences and arc scores, such as score files or a random generator.
+    """The base class for the origin of a dataset's arc scores, such as score files or a random generator.
 
     Each kind of dataset has its own subclass. Instances that compare equal are validated only once per run.
 
-    The members whose names end in `_identity` are cache keys, which decide whether stored results can be
-    reused. They depend on file contents and settings, never on the dataset's name or location. They leave out
-    settings that have their default values.
+    Members named `..._identity` are cache keys, which decide whether an earlier run's results can be reused.
+    A key depends on file contents and non-default settings, never on the dataset's name or location.
     """
 
     name = "the dataset"
     """What error messages call this dataset."""
     has_text = has_gold = False
     gold_identity: object = None
-    """A cache key for the dataset's gold trees and words, which decides if stored results can be reused.
+    """A cache key that identifies the dataset's gold trees and words.
 
-    The arc scores have a separate cache key. Anything covered by that key need not be repeated in this one.
+    Cached results that use them, such as UAS, are recomputed when this key changes. They are also recomputed
+    when the arc scores change, so this key may omit whatever determines those scores.
     """
     part_names: tuple[str, ...] = ()
     """The names of the second-order arrays, such as "siblings", that this dataset computes itself."""
@@ -140,11 +140,13 @@ class Dataset:
         )
 
     def check(self, arcs: CheckedInput, files: ReadFiles) -> CheckedInput:
-        """Validate what this dataset has besides arc scores, and return a copy of `arcs` that includes it.
+        """Validate this dataset's additions to the arc scores, such as sibling scores, and attach them.
 
-        `arcs` describes the sentences and their arc scores, which are already validated. The additions may be
-        a constant on the root's arcs, arrays such as sibling scores, and a user's function that scores trees.
-        `files` holds the parsed input files. Raises InputError if an addition does not fit the arc scores.
+        The other possible additions are a constant on the root's arcs, and a user's function that scores
+        trees. `arcs` is the already validated dataset with arc scores only, and `files` holds the parsed
+        input files.
+
+        Returns a copy of `arcs` with the additions. Raises InputError if one does not fit the arc scores.
         """
         part_names = [*self.arcs.part_names, *(array.name for array in self.arrays if array.is_a_model_part)]
         if part_names or self.function:

@@ -55,11 +55,11 @@ class ExtraArray:
         self.input_files = list(self.files.files)
 
     def preparation(self, catalog: Catalog, arcs: ScoreFormat) -> Preparation:
-        """Return a function that converts the raw data read for one sentence, and stores it on that sentence.
+        """Return a function that converts one sentence's extra array, such as its sibling scores, for use.
 
-        The data is an array other than the arc scores, such as sibling scores. `catalog` lists the sentences
-        in its files. `arcs` is the settings for reading the arc scores. Raises InputError if the settings do
-        not say how to interpret the data.
+        That function takes a sentence and the array as read from a file, and stores the converted array on
+        the sentence. `catalog` lists the sentences in the array's files. `arcs` is the settings for reading
+        the arc scores. Raises InputError if the settings do not say how to interpret the array.
         """
         return functools.partial(attach, self.spec, np.asarray)
 
@@ -101,11 +101,11 @@ class ExtraArray:
         return found
 
     def check_order(self, arcs: CheckedInput, arcs_name: str, catalog: Catalog) -> None:
-        """Raise InputError if this array's files might list the sentences in another order than `arcs` does.
+        """Raise InputError unless this array's files can safely be paired with the arc scores by position.
 
-        This is for files that are paired with the arc scores by position. The order is trusted only if the
-        sentences' lengths vary enough to reveal a shuffle. The arrays must also be unpadded, so that their
-        shapes show those lengths.
+        Pairing is safe if files in a different order would be noticed, because the sentence lengths would not
+        match. So the lengths must vary enough, and the arrays must be unpadded so that their shapes show the
+        lengths.
         """
         has_lengths = (self.spec.axes or self.spec.arcs_layout) and not (catalog.rows["kind"] == PADDED).any()
         if not lengths_show_the_order(arcs.lengths.ravel() if has_lengths else np.zeros(len(arcs))):
@@ -153,10 +153,15 @@ def read_each(
     positions: np.ndarray,
     n_kept: int = 0,
 ) -> dict[int, np.ndarray]:
-    """Load an array for each sentence at `positions` in the dataset `arcs`, and call `read(array, n_words)`.
+    """Load some sentences' extra arrays, such as sibling scores, and call `read(array, n_words)` on each.
 
-    The arrays come from the files that `catalog` indexes, in which sentence i is entry `numbers[i]`. If
-    `read` raises InputError, the names of the file and the sentence are added to the message.
+    If `read` raises InputError, the names of the file and the sentence are added to the message.
+
+    Args:
+        arcs: The dataset that the sentences belong to.
+        catalog: An index of the sentences in the files that hold the arrays.
+        numbers: For each sentence of the dataset, its entry in `catalog`.
+        positions: The positions in the dataset of the sentences to load.
 
     Returns:
         The first `n_kept` results of `read`, keyed by the sentence's position.

@@ -17,11 +17,12 @@ class Inputs:
     """
 
     def __init__(self, folder: Path, may_run_functions: bool = True, for_one_sentence: bool = False) -> None:
-        """Begin with an empty cache of opened files.
+        """Set up the finding and hashing of one run's input files. No file is opened yet.
 
         Args:
             folder: The folder that the config's relative paths start from.
-            may_run_functions: False if a run folder is only being opened again, which runs no user's code.
+            may_run_functions: Whether a user's own scoring function may be executed. It is False when a
+                finished run's results are only being viewed.
             for_one_sentence: Whether only one sentence will be shown, and nothing will be stored.
         """
         self.folder, self.may_run_functions = folder, may_run_functions

@@ -14,11 +14,11 @@ fraction.
 """
 
 _FAR = 1000.0
-"""The factor by which a score such as -1.02e9 must exceed normal scores in size to count as a masked arc.
+"""How many times larger than a matrix's real scores a value such as -1.02e9 must be to count as a mask.
 
-Parsers mask (forbid) arcs with values such as -1e9. A score that is only near such a value may be a real
-score. It is taken as masked only if every normal score is this many times smaller, or has a magnitude of at
-most this number.
+Parsers mask (forbid) arcs with round values such as -1e9. A value that is only nearly round could be a real
+score, so it must also dwarf the matrix's other scores. That test is waived if those scores all lie between
+-1000 and 1000.
 """
 
 HIGHEST_MASK = -1e4 * (1 - _NEAR)

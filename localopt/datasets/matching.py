@@ -29,11 +29,10 @@ SORTING_HINT = (
 )
 
 _LEAST_ORDERS = 1000
-"""The odds against a coincidence that are required before two files' sentences are paired by position.
+"""A threshold for trusting that two files list their sentences in the same order, judging by length alone.
 
-Two files with the same sequence of sentence lengths probably list their sentences in the same order. But if
-some lengths repeat, a shuffle may leave the sequence unchanged. Its chance of doing so must be less than one
-in this many.
+The files must have the same sequence of sentence lengths. If some lengths repeat, that could happen by
+chance. So the chance that a random shuffle leaves the sequence unchanged must be below 1 in this number.
 """
 
 _HALF_PRECISION = 2**-7
@@ -63,7 +62,10 @@ class Match(NamedTuple):
     """The result of pairing a dataset's sentences with the items of another input, such as a treebank."""
 
     indices: np.ndarray
-    """For each sentence, the index of its item in the other input, or ABSENT if it has none there."""
+    """For each sentence of a dataset, its index in the input that it was paired with, such as a treebank.
+
+    The index is -1 if that input lacks the sentence.
+    """
     by_position: bool
 
 
@@ -155,7 +157,10 @@ def _by_id(sentences: IdList, others: IdList) -> np.ndarray:
 
 
 def _refuse_moved_ids(sentences: IdList, others: IdList) -> None:
-    """Raise InputError if an id has different positions in two inputs, so that their orders must differ."""
+    """Raise InputError if some sentence id is at one position in `sentences` and at another in `others`.
+
+    The two inputs are then in different orders, and must not be paired by position.
+    """
     index_of = {name: index for index, name in enumerate(others.ids) if name is not None}
     moved = [name for index, name in enumerate(sentences.ids) if name and index_of.get(name, index) != index]
     if moved:
@@ -194,7 +199,10 @@ class Repeats:
         self._first_seen: dict[tuple[Hashable, tuple[int, ...], bytes], np.ndarray] = {}
 
     def is_repeat(self, sentence_id: Hashable, record: Record) -> bool:
-        """Note a sentence, and return whether its id came before with the same scores, up to rounding."""
+        """Return whether an earlier call had the same sentence id and, up to rounding, the same scores.
+
+        `record` holds the scores. They are remembered for later calls.
+        """
         values, cells = record.values if isinstance(record, Padded) else record, b""
         if isinstance(record, Entries):
             order = np.lexsort(record.indices)

@@ -1,6 +1,7 @@
-"""This module records the files that a user's `tree_scorer` function reads.
+"""This module records which files are read by a user's own function for scoring trees (`tree_scorer`).
 
-Its scores depend on the weights, tables and modules that it loads, just as on its own source.
+The function may load weights, tables or modules. If one of those files changes, cached results must be
+recomputed, just as if the function's source had changed.
 """
 
 import contextlib
@@ -34,9 +35,9 @@ class OpenedFiles:
         self._opened: set[str] = set()
 
     def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Handle a Python audit event: if it opens a file for reading, record that file.
+        """Handle a Python audit event: if it opens a file for reading, record that file's path and hash.
 
-        The digest is taken when the file is first opened, before the user's function has read it.
+        Each file is hashed only once, at the moment when it is first opened.
         """
         if event not in ("open", "sqlite3.connect") or isinstance(arguments[0], int):
             return

@@ -22,7 +22,8 @@ UNCONFIRMED_LENGTHS = (
 class Padding:
     """Cuts the padding off the score arrays of one file or batch, and checks their masks and lengths.
 
-    It also looks for signs that the given lengths count the root as a word, which they must not.
+    A sentence's length must count only its words. This class also looks for signs that the user's lengths are
+    one too high, because they count the root as well.
     """
 
     def __init__(self, are_arcs: bool, root_diagonal: bool = False, are_relations: bool = False) -> None:
@@ -33,9 +34,9 @@ class Padding:
         self._last_words_are_padding: bool | None = None
 
     def cut(self, padded: Padded) -> np.ndarray | Padded:
-        """Return one sentence's array without its padding, which its mask or its length marks.
+        """Cut the padding off one sentence's array, using the mask or the length that `padded` holds with it.
 
-        An array with neither is returned as it is, to be cut once its sentence's length is known.
+        If `padded` has no mask and no length, it is returned unchanged, to be cut once the length is known.
         """
         values, mask, length, place = padded
         if mask is None and length is None:
@@ -53,20 +54,22 @@ class Padding:
 
     @property
     def needs_every_sentence(self) -> bool:
-        """Whether it is still unclear if a padded batch's `lengths` wrongly count the root as a word.
+        """Whether more of a padded batch's sentences must be examined to validate the user's `lengths`.
 
-        Any sentence's padding may settle the question. So while this is true, the caller must not skip any
-        sentence when it cuts off the padding.
+        The lengths might be one too high, because they count the root. Any sentence's padding may show
+        whether they do. So while this is true, the caller must pass every sentence to `cut`, and skip none.
         """
         return self._has_lengths and not (
             self._lengths_are_confirmed and self._last_words_are_padding is False
         )
 
     def lengths_are_sure(self) -> bool:
-        """Return whether a padded batch's sentence lengths are known not to count the root as a word.
+        """Return False if the user's sentence lengths for a padded batch might be one too high, else True.
 
-        The result is also True if no lengths were used, as with a mask. Call this after the padding has been
-        cut off every array. Raises InputError if the padding shows that the lengths do count the root.
+        A length should count only the words, but many parsers count the root too. If the padding shows that
+        this mistake was made, InputError is raised. A batch with a mask needs no lengths, and gives True.
+
+        Call this only after every array of the batch has been passed to `cut`, which gathers the evidence.
         """
         if self._last_words_are_padding:
             raise InputError(f"every sentence's last word looks like padding. {_MASK_HINT}")

@@ -30,16 +30,16 @@ _SENTENCES_TO_FIT = 500
 The check detects arrays with swapped head and dependent axes, and a wrong list of relation names.
 """
 _LEAST_GAIN = 4
-"""A threshold, in words, for reporting that a file of predicted dependency relations is being misread.
+"""How many more words must get the right relation before localopt reports a misread file of relations.
 
-localopt tries other readings of the file, such as swapping the head and dependent axes. To be reported, a
-reading must give at least this many more words their correct relation. A smaller gain may be chance, since
-many readings are tried.
+localopt checks a parser's predicted dependency relations by also reading them in other ways, such as with the
+head and dependent axes swapped. It tries many ways, so one of them may gain a few words by chance.
 """
 _MANY_NAMES = 1 / 3
-"""A parser is assumed to be trained if it predicts at least this fraction of all dependency relation types.
+"""The fraction of all relation types that a parser's predictions must use for it to be taken as trained.
 
-A trained parser reaches this fraction within about ten sentences.
+A trained parser uses this fraction within about ten sentences. An untrained parser's predictions could
+wrongly suggest that the list of relation names is shifted.
 """
 _UNSPECIFIED = ("_", "dep")
 """The DEPREL values with which a treebank leaves a word's relation unspecified."""
@@ -226,10 +226,11 @@ def _expected_relations(sentence: Sentence, tree: np.ndarray) -> list[str]:
 
 
 def _fits(numbers: np.ndarray, names: Sequence[str], expected: list[str]) -> Iterator[tuple[int, float, int]]:
-    """Yield the accuracy of predicted relations under each possible offset into the list of relation names.
+    """Yield the accuracy of a parser's predicted relations when each possible offset is added to their ids.
 
-    This detects a list that is shifted, as by an entry for padding. Word i is correct if `names[numbers[i] +
-    offset]` is `expected[i]`. Each item is (offset, accuracy, number of correct words).
+    If an offset other than 0 does best, the list `names` is probably shifted: it may lack an entry for
+    padding, say. `numbers` has each word's predicted index into `names`, and `expected` has its correct
+    relation. Each item is (offset, accuracy, number of correct words).
     """
     # A word whose expected relation is "_" (unknown) is left out of the accuracy. But if it is predicted as
     # "root", it counts as wrong.

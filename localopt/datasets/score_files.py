@@ -30,13 +30,13 @@ class ScoreFiles:
     files: dict[InputFile, ArraySpec]
     """Each score file, with a description of the array to read from it."""
     skipped: list[Path]
-    """The entries of the named folder that are not score files, and so are not read."""
+    """The paths in the user's folder of scores that are ignored, because they are not score files."""
     is_a_folder_or_glob: bool
     identity: str
-    """A cache key for the score files: a hash of their contents, and of file and folder names that matter.
+    """A cache key for the score files: a hash of their contents, and of any names that carry data.
 
-    For example, a file's name may serve as its sentence's id. A folder named `head=0` may supply a column to
-    the table inside it.
+    A file's name carries data if it may serve as a sentence's id. A folder's name does if it is like
+    `head=0`, which may supply a column to the table inside the folder.
     """
 
     @classmethod
@@ -75,7 +75,7 @@ class ScoreFiles:
     def catalog(self, converted: Sequence[ConvertedFile]) -> "Catalog":
         """Return an index of the sentences in these score files, with their ids and their arrays' shapes.
 
-        `converted` has a summary of each file, made when the file was checked and copied into Arrow format.
+        `converted` has the ids and shapes of each single file, which were collected when that file was read.
         """
         return Catalog(list(map(_named_after_itself, converted)) if self.is_a_folder_or_glob else converted)
 
@@ -83,8 +83,9 @@ class ScoreFiles:
 def _partitions(path: Path, depth: int, columns_above: list[str]) -> tuple[str, ...]:
     """Return the names of a score file's parent folders that have the form `key=value` (Hive partitions).
 
-    The first `depth` parts of `path` merely locate the dataset, and are not searched. `columns_above` lists
-    folders among them, such as `head=0`, to include anyway if the file may be a table.
+    The first `depth` parts of `path` are skipped. For example, "lr=1/head=0/a.csv" with `depth` 1 gives
+    ("head=0",). If the file may be a table, such as a CSV file, the folder names in `columns_above` are added
+    to the result.
     """
     above = columns_above if suffix_of(path) in TABLE_SUFFIXES else []
     return tuple(part for part in (*above, *path.parts[depth:-1]) if "=" in part and part != path.name)

@@ -1,7 +1,7 @@
-"""This module is the program of the child process in which a user's `tree_scorer` function runs.
+"""This module is the main program of the child process that runs a user's function for scoring trees.
 
-`user_function.py` starts the process. It loads the user's file as Python would load a script, and then
-answers requests until its pipe closes.
+The process loads the user's file as Python would load a script. It then scores the trees that its parent
+sends through a pipe, until the pipe closes. `user_function.py` starts the process.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from localopt.errors import InputError
 from localopt.trees.scoring_function import checked_scores
 
 LOADED_AGAIN = signal.SIGVTALRM
-"""The signal with which localopt kills a user's scoring script that would start processes without end.
+"""The signal with which localopt kills a user's scoring script that keeps spawning copies of itself.
 
 That happens if importing the script starts a process, which then imports the script again.
 """
@@ -37,7 +37,7 @@ recursive import of the script.
 
 @dataclass(frozen=True)
 class SentenceToScore:
-    """The sentence that a user's `tree_scorer` function receives along with the trees to score."""
+    """The data about one sentence that a user's own scoring function receives, with the trees to score."""
 
     id: str
     n_words: int

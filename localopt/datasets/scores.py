@@ -230,9 +230,10 @@ class _ExportedArcs(Arcs):
 
 
 def _ids_in_tables(catalog: Catalog, gold: GoldTrees | None) -> tuple[pa.Array, list[str]]:
-    """Return a unique id for each sentence in the result tables, and a warning if any had to be renamed.
+    """Return the unique ids that the sentences get in the result tables, and a list of warnings.
 
-    The id is the treebank's `sent_id`, or else the score file's id, or else the sentence's position.
+    A sentence's id is the treebank's `sent_id`, or else its id in the score file, or else its position. A
+    repeated id gets a suffix such as "#2", which causes a warning.
     """
     keys = catalog.keys
     if gold:
@@ -281,10 +282,10 @@ def _note_right_heads(catalog: Catalog, gold: GoldTrees, stated: ScoreFormat, ch
 
 
 def _unmatched_gold(gold: GoldTrees) -> list[tuple[Block, int | None]]:
-    """Return the gold treebank's sentences that were not paired with a score matrix.
+    """Return the sentences of the gold treebank for which the parser's files have no scores.
 
-    Each entry is a pair of the sentence's CoNLL lines and, normally, None. If an identical sentence was
-    paired with a matrix, that sentence's position in the dataset replaces the None.
+    Each entry is (CoNLL lines, position). The position is normally None. But if the treebank has the sentence
+    twice and the other copy has scores, it is that copy's position in the dataset.
     """
     originals = gold.treebank.originals
     position_of = {originals[number]: position for position, number in enumerate(gold.numbers.tolist())}

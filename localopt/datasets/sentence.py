@@ -85,7 +85,7 @@ class Sentence:
     function: ScoringFunction | None = None
     """The user's function that scores whole trees of this sentence, or None if there is none."""
     function_error: str | None = None
-    """The error message from a failed call of the user's tree-scoring function on this sentence, or None.
+    """The error message if a user's own scoring function has failed on this sentence, and otherwise None.
 
     After a failure, the function is not called for this sentence again, since each crash may take a long
     time.

@@ -33,9 +33,10 @@ Increase it when a code change makes the same treebank file yield different gold
 """
 
 _MOSTLY = 0.5
-"""The largest share of the test sentences that may also be in the training file.
+"""The largest share of the test sentences that are allowed to occur in the training treebank too.
 
-Treebanks share some short sentences by chance, but never this many.
+Two treebanks have some short sentences in common by chance. A share above this limit means that the parser
+would be tested on its training data.
 """
 
 

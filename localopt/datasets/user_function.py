@@ -52,18 +52,21 @@ function runs.
 """
 
 _MOST_SHARED_FILES = 200
-"""The approximate limit on the length of a list of the files that a user's scoring function has read.
+"""Roughly how many files, of those that a user's scoring function reads, are assumed to affect all sentences.
 
-The function may keep a file, such as its weights, in memory. So every later sentence's results are taken to
-depend on the listed files, and are recomputed if one changes. The limit keeps the list short if each sentence
-has a file of its own.
+The function may read a file once, such as its weights, and use it for every later sentence. So if such a file
+changes, the results of all those sentences are recomputed. Without a limit, a function that reads one file
+per sentence would make each sentence depend on a huge list of files.
 """
 
 _LOADS_ITSELF = (
     "started processes at the file's top that import the file again, and so would start more without end. "
     'Start them inside the function, or by multiprocessing.get_context("fork")'
 )
-"""The end of the error message for a `tree_scorer` file whose child processes import the file again."""
+"""The end of the error message for a user's scoring script that keeps spawning copies of itself.
+
+That happens if importing the script starts a process, which then imports the script again.
+"""
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -78,7 +81,10 @@ def split_reference(reference: str) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A config's `tree_scorer`: the source of the user's file, the function's name, and its settings."""
+    """A user's own Python function for scoring whole trees, held as its file's source code and its name.
+
+    A config names the function in the setting `tree_scorer`. Its batch size and tolerance are held here too.
+    """
 
     file: InputFile
     text: bytes | None
@@ -142,7 +148,7 @@ class UserFunction:
 
 @dataclass(frozen=True)
 class FunctionSource(Source):
-    """A step in reading sentences that attaches the user's `tree_scorer` to each one that has arc scores."""
+    """A step in reading sentences that gives each usable sentence the user's own tree-scoring function."""
 
     function: UserFunction
     part_names: Sequence[str]
@@ -173,14 +179,18 @@ class _SentenceScorer:
 
 
 def files_read_by(function: ScoringFunction | None) -> Digests:
-    """Return the paths and digests of the files that a `tree_scorer` has read so far for one sentence."""
+    """Return the files that a user's own tree-scoring function has read so far, as a dict from path to hash.
+
+    `function` is a wrapper that calls the user's code for one particular sentence. It keeps a record of the
+    files, such as model weights, on which that sentence's scores may depend.
+    """
     assert function
     assert isinstance(function.score, _SentenceScorer)
     return function.score.files
 
 
 class _ScorerProcess:
-    """A handle on the child process that has loaded a user's `tree_scorer` and scores trees on request."""
+    """A handle on the child process that runs a user's own function for scoring trees."""
 
     def __init__(self, function: UserFunction) -> None:
         self.function = function

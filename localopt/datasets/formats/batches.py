@@ -42,7 +42,7 @@ class NamedArrays(Protocol):
 
 
 def batch_key(shapes: Mapping[str, Shape], spec: ArraySpec) -> str | None:
-    """Return the name of the array in a file that holds a padded batch of scores, or None if there is none.
+    """Return the name under which a file stores its padded batch of scores, or None if it has no such batch.
 
     `shapes` has the shapes of the file's arrays, keyed by name. `spec` says which scores are wanted, such as
     arc or sibling scores. A file with no padded batch holds one array per sentence.

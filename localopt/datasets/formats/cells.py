@@ -126,8 +126,9 @@ class Numerals:
     def check_not_grouped(self) -> None:
         """Raise InputError if a comma or point in the scores parsed so far may be a thousands separator.
 
-        For example, 1,234 is ambiguous in a file that also has the score 999. A score such as 1,5 would show
-        that the comma is a decimal comma.
+        For example, a file with the scores "999" and "1,234" is refused, since the second could mean 1234 or
+        1.234. The file is accepted if it also has a score such as "1,5", where the comma must be a decimal
+        comma.
         """
         if self._first_grouped and self._has_bare and not self._has_decimals:
             raise InputError(f"{self._path}, {self._first_grouped} may group thousands. {_ADVICE}")

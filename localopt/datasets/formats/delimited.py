@@ -27,7 +27,10 @@ BATCH_ROWS = 2**15
 _LINES_TO_HEADER = 1000
 """The number of lines at the top of a text file that are searched for a table's header."""
 _ROWS_TO_TELL_NAMES = 8
-"""How many rows of a text table are examined to see if the first column holds row names, as R writes them."""
+"""How many rows of a text table are examined to decide whether its first column holds row names.
+
+R's `write.table` adds such a column, without a heading.
+"""
 
 
 def read_delimited(file: InputFile, spec: ArraySpec) -> Items | TableFile:

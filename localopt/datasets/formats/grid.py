@@ -52,9 +52,10 @@ def read_grid(path: Path, lines: list[str]) -> Record:
 
 
 def _without_comments(lines: list[str]) -> list[str]:
-    """Return a text matrix's lines with each "#" comment blanked out, so that the line numbers stay the same.
+    """Return the lines of a text file of scores, with each "#" comment line replaced by an empty line.
 
-    A row of scores that begins with a word such as #nlp, as its heading, is not a comment.
+    The line numbers thus stay the same. A row of scores is kept even if its heading is a word that starts
+    with "#", such as the hashtag #nlp.
     """
 
     def is_labelled_row(line: str) -> bool:
@@ -66,10 +67,11 @@ def _without_comments(lines: list[str]) -> list[str]:
 
 
 def _under_mirrored_labels(path: Path, rows: list[Row]) -> list[Row] | None:
-    """Strip the row and column headings from a matrix in a text file, if both are the same list of words.
+    """Remove the headings from a text matrix whose rows and columns are both headed by the sentence's words.
 
-    Returns the remaining rows, or None if the headings do not match. Comparing the two lists finds the
-    headings even if some look like numbers. Raises InputError if the headings are out of order.
+    Returns the rows of scores, or None if the top row and the first column do not hold the same words. This
+    test works even if some words look like numbers. Raises InputError if the words are the same but their
+    order differs.
     """
     filled = [row for row in rows if "".join(row[1]).strip()]
     for index, (line, header) in enumerate(filled[:_MOST_TITLES]):

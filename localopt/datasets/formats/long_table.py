@@ -26,7 +26,10 @@ class Rows(NamedTuple):
     numbers: np.ndarray
     """The line or row number of each row in its file, for error messages."""
     indices: np.ndarray
-    """The table's columns of word positions, such as head and dependent, in the shape (columns, rows)."""
+    """The word positions, such as head and dependent, in some rows of a table of scores.
+
+    For example, with one row per arc, `indices[0]` holds every row's head, and `indices[1]` its dependent.
+    """
     scores: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
@@ -46,7 +49,7 @@ Batch = tuple[pa.Array, Callable[[], Rows]]
 """Some consecutive rows of a table: their sentence ids, and a function that decodes their other columns."""
 
 Group = tuple[int, str]
-"""A file's number and a sentence id, which together identify the rows that the file has under that id."""
+"""A pair (file number, sentence id), which identifies a sentence's rows in one file of a score table."""
 
 
 class TableFile(NamedTuple):
@@ -71,9 +74,9 @@ def plain_name(name: str) -> str:
 def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
     """Return the names of the columns to read from a table with one row per score.
 
-    For arc scores they are sentence_id, head, dependent and score. For another array, the axes that `spec`
-    names replace head and dependent. If `spec` names no axes, the remaining columns of the header `names` are
-    used.
+    The list is "sentence_id", one column per axis of the array that `spec` describes, and "score". For arc
+    scores, the axes are "head" and "dependent". If `spec` does not name its axes, every other column in the
+    table's header, `names`, is taken to be an axis.
     """
     others = [name for name in map(plain_name, names) if name not in ("", ID, SCORE)]
     return [ID, *(spec.axes.names if spec.axes else others), SCORE]
@@ -82,11 +85,11 @@ def columns_of(spec: ArraySpec, names: Sequence[str] = ()) -> list[str]:
 def find_columns(
     place: str, columns: Sequence[str], names: Sequence[str], partitions: Sequence[str]
 ) -> tuple[list[int], list[str]]:
-    """Return the index of each of `columns` in a table's header `names`, and cells to append to every row.
+    """Find the wanted `columns` in a table's header `names`, and return (indices, extra cells).
 
-    The cells are for columns that the file lacks, but that a parent folder's name in `partitions` supplies.
-    For example, the folder `head=0` supplies the cell "0". The indices refer to rows with those cells
-    appended.
+    A column that the header lacks may come from the name of a parent folder, listed in `partitions`. For
+    example, the folder `head=0` supplies the column "head", with the extra cell "0". The caller must append
+    the extra cells to every row before it uses the indices.
 
     Raises InputError if a column is missing or repeated. `place` names the file in the message.
     """
@@ -106,7 +109,10 @@ def find_columns(
 
 
 def _partition_values(partitions: Sequence[str], keys: set[str]) -> dict[str, str | None]:
-    """Return the values that folders named like `key=value` (Hive partitions) give to these keys."""
+    """Parse the folder names in `partitions`, such as "head=0", into a dict such as {"head": "0"}.
+
+    Only the keys that are listed in `keys` are included.
+    """
     if not keys:
         return {}
     import pyarrow.dataset as ds  # It is slow to load, and few tables are partitioned.
@@ -156,10 +162,10 @@ def _last_batches(files: Sequence[TableFile]) -> dict[Group, int]:
 
 
 def _row_groups(files: Sequence[TableFile], last_batch: dict[Group, int]) -> Iterator[tuple[Group, Rows]]:
-    """Read the files of a table of scores, and yield ((file number, sentence id), rows) for each sentence.
+    """Read a table of scores, and yield the rows that each of its files has for each sentence.
 
-    The files are read in numbered batches of rows. The keys of `last_batch` are the (file number, sentence
-    id) pairs to read. Its values say in which batch each sentence ends.
+    Each item is ((file number, sentence id), rows). Files are read in numbered batches of rows. `last_batch`
+    maps each wanted (file number, sentence id) to the number of the batch in which those rows end.
     """
     # A sentence is yielded right after its last batch, so only unfinished sentences stay in memory.
     for number in sorted({number for number, _ in last_batch}):
@@ -256,9 +262,9 @@ def _looks_whole(rows: Rows) -> bool:
 def _entries(key: str, groups: list[tuple[TableFile, Rows]], spec: ArraySpec) -> Entries:
     """Concatenate and validate the table rows that hold the scores of the sentence with the id `key`.
 
-    `groups` pairs each file of the table with its rows for the sentence. Raises InputError if two rows score
-    the same thing, such as one arc. It also does if a row lists two siblings right to left, and no row lists
-    them left to right.
+    `groups` has a pair (file, the sentence's rows in that file) for each file. Raises InputError if two rows
+    score the same thing, such as one arc. For sibling scores, it is also an error if a pair of siblings is
+    listed only in right-to-left order, since trees use the left-to-right order.
     """
     rows, names = _joined([group_rows for _, group_rows in groups]), groups[0][0].columns[1:-1]
 

@@ -61,9 +61,9 @@ def read_nested(fields: Mapping[str, Any], spec: ArraySpec, place: str) -> Items
 
 
 def _scalar(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
-    """Return the value of the first of these names that is a field, or None.
+    """Look up each of `names` in `fields`, and return the first value found, or None if there is none.
 
-    A list of one value is unwrapped.
+    A value that is a one-item list, such as [3], is returned as its item.
     """
     value = next((fields[name] for name in names if name in fields), None)
     return value[0] if isinstance(value, list) and len(value) == 1 else value  # R writes 3 as [3].

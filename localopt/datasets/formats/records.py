@@ -34,10 +34,11 @@ class OneSentence(NamedTuple):
     """The index from 0 of the one sentence to read from a dataset, or None to search for it by id alone."""
 
     def among(self, keys: Sequence[str | None]) -> set[int]:
-        """Return the indices of those sentence ids in `keys` that may belong to the one requested sentence.
+        """Return the indices in `keys`, a file's sentence ids, at which the requested sentence may be.
 
-        An exact match of the id comes first, then the requested position, and then ids that contain the
-        requested text.
+        If the requested id is in `keys`, only its index is returned. Failing that, the requested position is
+        returned, if there is one. Otherwise the result covers every id that contains the requested id as a
+        substring.
         """
         if self.part_of_id in keys:
             return {keys.index(self.part_of_id)}
@@ -67,24 +68,27 @@ class ArraySpec(NamedTuple):
     For example, the folder `head=0` supplies a column `head` with the value 0 to the table in the file.
     """
     arcs_layout: Layout | None = None
-    """The order of axes of the arc scores, such as "head-dependent", if this array must follow that order.
+    """For an array with an entry per arc, the order of its axes, such as "head-dependent". Otherwise None.
 
-    For example, an array of predicted relations has an entry per arc, arranged like the arc scores. For
-    arrays that are not arranged by arc, this is None.
+    An example is an array of predicted relations. Its axes must be in the same order as those of the arc
+    scores.
     """
     only: OneSentence | None = None
     """The only sentence that has to be read, or None to read them all."""
 
     def wanted_of(self, keys: Sequence[str | None]) -> Container[int]:
-        """Return the positions of the sentences to read, given a file's sentence ids.
+        """Return the positions of the sentences that must be read from a file whose sentence ids are `keys`.
 
-        The others may be skipped.
+        That is every position, unless the user has asked for just one sentence.
         """
         return self.only.among(keys) if self.only else range(len(keys))
 
     @property
     def names(self) -> tuple[str, str]:
-        """The two names to look for in a file of named arrays, best first, such as ("siblings", "scores")."""
+        """The two names under which a file may store the wanted array, in the order in which to try them.
+
+        For example, sibling scores are looked for under "siblings", and then under "scores".
+        """
         return ("scores", ARCS) if self.name == ARCS else (self.name.lower(), "scores")
 
 
@@ -95,15 +99,19 @@ class Padded(NamedTuple):
     mask: Any = None
     length: Any = None
     where: str = ""
-    """The text that identifies this sentence in error messages about its mask or length, such as "[3]"."""
+    """The text that follows "mask" or "lengths" in an error message, to say which sentence is meant.
+
+    For example, "[3]" gives the message "lengths[3] and mask[3] disagree".
+    """
 
 
 class Entries(NamedTuple):
     """One sentence's scores in sparse form, as read from table rows such as (head, dependent, score)."""
 
     indices: np.ndarray
-    """The table's columns of word positions, such as head and dependent, in the shape (columns, rows).
+    """The word positions, such as head and dependent, in one sentence's rows of a table of scores.
 
+    For example, with one row per arc, `indices[0]` holds every row's head, and `indices[1]` its dependent.
     They are floats, so that a number too large for an integer type can still be read and then refused.
     """
     scores: np.ndarray
@@ -142,11 +150,17 @@ UNREAD = Unusable("it was not read")
 """The placeholder for a sentence's array that was skipped, because only one other sentence was requested."""
 
 Record = np.ndarray | Padded | Entries | TooLarge | Unusable
-"""One sentence's array in the form in which a reader found it, or a placeholder if it was not read."""
+"""One sentence's data as read from a score file: a plain array, a padded array, or rows of a table.
+
+It may instead be a placeholder that says why the array was not read, such as that it is too large.
+"""
 
 
 class Item(NamedTuple):
-    """One sentence as a reader of score files yields it: its id, and its array or a placeholder for that."""
+    """A pair of a sentence's id and its scores, as yielded by a reader of score files.
+
+    If the scores were not read, a placeholder that says why takes their place.
+    """
 
     key: str | None
     """The sentence's id, if the file gives one."""
@@ -268,5 +282,5 @@ def cut_to(values: np.ndarray, size: int) -> np.ndarray:
 
 
 def without_last_words(values: np.ndarray, n_words: int) -> np.ndarray:
-    """Return an array without the last `n_words` places on its first two axes (head and dependent)."""
+    """Drop a sentence's last `n_words` words from an array whose first two axes are head and dependent."""
     return values[: values.shape[0] - n_words, : values.shape[1] - n_words]

@@ -105,8 +105,9 @@ class _Tensors:
 def _in_order(types: dict[str, str]) -> list[str]:
     """Return the tensors' names in sentence order, for a .safetensors file with one tensor per sentence.
 
-    `types` maps each name to its dtype, in the file's order. If that order is merely alphabetical, the names
-    are sorted so that s2 comes before s10. Any other order is kept.
+    `types` maps each name to its dtype, in the file's order. That order is kept unless it is alphabetical,
+    which suggests that the user's order was lost on saving. The names are then sorted by their numbers, so
+    that s2 comes before s10.
     """
     # The safetensors library sorts the names alphabetically within each dtype, which loses the user's order.
     by_type = ([key for key in types if types[key] == kind] for kind in set(types.values()))
