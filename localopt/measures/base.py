@@ -28,9 +28,9 @@ optima for the trial's kind of model, such as first-order.
 """
 
 PROBLEM = "problem"
-"""The key under which a dict of settings holds the class for the kind of model, such as first-order.
+"""The dict key under which a trial's settings hold the class that decodes and counts local optima.
 
-That class implements decoding and the counting of local optima.
+There is one such class for each kind of model, such as first-order or second-order.
 """
 Columns = Mapping[str, Any]
 """A table's columns by name, each a list or an array with a value for each row. None and NaN mean null."""
@@ -74,17 +74,16 @@ def share(values: np.ndarray, weights: np.ndarray | None = None, tail: float = T
 
 
 class BranchResult(NamedTuple):
-    """A partial count of a sentence's local optima, in the form in which it is stored.
+    """The result of one piece of the work of counting a sentence's local optima, serialised for the cache.
 
-    The counting for one sentence is split into independent pieces, called branches. This is one piece's
-    result.
+    The pieces are independent of each other, and are called branches.
 
     Attributes:
         result: The piece's number of optima, as JSON.
         states: How many subproblems an exact count had to solve. A later run reuses the result only if its
             own limit on subproblems is at least this high.
-        variant: 0 for an ordinary exact count. An estimate instead has a hash of its work limit, precision
-            and seed here. A later run reuses it only if the hash matches.
+        variant: 0 for an ordinary exact count. For an estimate, a hash of the work limit, precision and seed.
+            A later run reuses the estimate only if its own settings give the same hash.
     """
 
     result: str
@@ -117,10 +116,10 @@ class Divided(NamedTuple):
 
 
 ALWAYS_DIVIDE = -math.inf
-"""A deadline that has always passed already.
+"""A deadline in the infinite past, which makes a Dask task hand all counting of local optima to other tasks.
 
-A Dask task with this deadline counts no local optima itself. It only splits each sentence's counting into
-independent pieces, which other tasks then do.
+A task that misses its deadline splits the remaining counting into independent pieces for other tasks. With
+this deadline, it does so at once.
 """
 
 
@@ -233,10 +232,10 @@ class Measure:
     # The members below have defaults that suit most measures.
 
     index_columns: tuple[str, ...] = ()
-    """The names of the columns of cached results that are read to decide whether a result can be reused.
+    """The names of the stored columns that a later run reads to decide whether it can reuse a cached result.
 
-    For example, a cached number of local optima has a column for how much work it took. It is not reused by a
-    run that allows less work.
+    An example is the column that says how much work it took to count a sentence's local optima. A run with a
+    lower limit on work does not reuse that count.
     """
     blank: ClassVar[Columns] = {}
     """The values, by column name, that stand in for the results of a sentence that got an error.
@@ -254,7 +253,7 @@ class Measure:
 
     @property
     def stored(self) -> Types:
-        """The names and types of the columns that `compute` returns and that are stored for each sentence."""
+        """The names and types of the columns that this computation saves to the cache for each sentence."""
         extra = {self.table.name: pa.list_(pa.struct(self.table.columns))} if self.table else {}
         return {**self.columns, **self.gold_columns, **extra}
 
@@ -292,9 +291,10 @@ class Measure:
         return Measured(pa.concat_tables(measured.rows for measured in each), divided, failed)
 
     def rows(self, positions: Sequence[int] | np.ndarray, columns: Columns) -> pa.Table:
-        """Build the Arrow table to store from some sentences' computed `columns`.
+        """Return an Arrow table of some sentences' results, with one row per sentence, ready to be saved.
 
-        `positions` holds each sentence's index in the input, and becomes the first column.
+        `columns` maps each column's name to its values. `positions` holds each sentence's index in the
+        dataset, and becomes the table's first column.
         """
         arrays = {name: as_array(columns[name], kind) for name, kind in self.stored.items()}
         return pa.table({"position": as_array(positions, WHOLE), **arrays})
@@ -303,10 +303,9 @@ class Measure:
         return self.rows([], {name: [] for name in self.stored})
 
     def aligned(self, rows: pa.Table, is_present: np.ndarray) -> pa.Table:
-        """Spread `rows` out to one row per sentence, with a placeholder row wherever `is_present` is false.
+        """Return a table with one row per sentence, by adding placeholders for sentences with no results.
 
-        `is_present` has one flag per sentence. `rows` holds, in order, the results of the sentences whose
-        flag is true.
+        `is_present` says for each sentence whether it has results. `rows` holds just those results, in order.
         """
         if is_present.all():
             return rows
@@ -314,19 +313,19 @@ class Measure:
         return padded.take(np.where(is_present, np.cumsum(is_present) - 1, len(rows)))
 
     def variant(self, setup: Setup) -> int:
-        """Return a hash of the settings that affect only some of this computation's results, or 0 if none do.
+        """Return a hash of the settings that matter only for approximate results, or 0 if there are none.
 
-        For example, the seed affects an estimated number of local optima, but not an exact one. An affected
-        result is reused only under the same hash.
+        For example, the seed affects an estimated number of local optima, but not an exact one. So a cached
+        estimate is reused only if this hash is unchanged, while an exact number does not depend on it.
         """
         return 0
 
     def serves(self, index: Mapping[str, np.ndarray], setup: Setup) -> np.ndarray | slice:
-        """Return a mask or a slice of the cached results that can be reused under the settings `setup`.
+        """Select the cached results that can be reused under the settings `setup`, as a mask or a slice.
 
-        The cache key of each result already matches, so by default all are selected. A subclass can override
-        this to check more, such as whether a result needed more work than `setup` allows. `index` holds the
-        columns for such a check, with one value per cached result.
+        Only results with the right cache key are offered, so by default all are selected. A subclass may be
+        stricter: for example, it may reject a result that took more work than `setup` allows. `index` maps
+        column names to arrays of such facts, with one value per cached result.
         """
         return slice(None)
 
@@ -339,9 +338,10 @@ class Measure:
         return dict(zip(rows.column_names, rows.columns, strict=True))
 
     def finish_table(self, rows: pa.Table) -> Columns:
-        """Convert stored `rows` into the columns of an output table that has, say, one row per word.
+        """Convert cached `rows` into the columns that users see in an extra output table.
 
-        This is used only for tables with several rows per sentence. By default the columns are unchanged.
+        An extra table has several rows per sentence, such as one per word. By default the columns are
+        unchanged.
         """
         return dict(zip(rows.column_names, rows.columns, strict=True))
 

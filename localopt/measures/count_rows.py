@@ -1,4 +1,7 @@
-"""This module converts numbers of local optima into rows to store, and those into columns for users."""
+"""This module builds the table rows in which each sentence's number of local optima is cached.
+
+It also converts cached rows into the columns that users see, such as `log2_optima`.
+"""
 
 import dataclasses
 import functools
@@ -72,10 +75,10 @@ def _variant(count: Count, states: int, budget: Budget) -> int:
 
 
 def of_quick_counts(positions: np.ndarray, quick: QuickCounts) -> pa.Table:
-    """Convert `quick`, the numbers of local optima of a batch of sentences, into table rows to store.
+    """Return an Arrow table of the numbers of local optima in `quick`, with one row per counted sentence.
 
-    The numbers come from a fast method that gives up on hard sentences. Those sentences get no row.
-    `positions` holds each sentence's index in the input.
+    `quick` is the result of a fast counting method on a batch of sentences. That method gives up on hard
+    sentences, which get no row. `positions` holds each sentence's index in the dataset.
     """
     branches = pa.StructArray.from_arrays(
         [pa.array(quick.entry_words), *_exact_columns(quick.counts)], fields=list(_BRANCH)

@@ -31,9 +31,9 @@ NEEDED = (
 )
 """The names of the per-sentence columns that are needed for statistics on the number of local optima.
 
-`bound` is 2^(n-1) for a sentence of n words. For some kinds of model, a theorem says that no sentence has
-more optima than that. A sentence that does have more is flagged by `breaks_bound` if the theorem applies, and
-by `is_above_line` if it does not.
+`bound` is 2^(n-1) for a sentence of n words. Two columns flag a sentence with more optima than that.
+`breaks_bound` is used for kinds of model where a theorem says that this is impossible. `is_above_line` is
+used for all other models.
 """
 
 

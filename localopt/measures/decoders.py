@@ -89,12 +89,15 @@ class Decoders(Measure):
 def _decode(
     problems: Sequence[Problem], golds: Sequence[np.ndarray | None], setup: Setup
 ) -> Iterator[tuple[dict[str, int], list[Answers]]]:
-    """Run each decoder that the settings `setup` call for, and yield its candidate trees for every sentence.
+    """Run several decoders on each sentence, and yield the trees that they find.
 
-    `problems` holds each sentence's scores, and `golds` its gold tree. Each item is a pair (decoders,
-    candidates), where `candidates` has one entry per sentence. `decoders` maps a decoder's name to how many
-    candidates it may try. For example, {"one_climb": 1, "all_restarts": 300} names two decoders that share
-    the same 300 climbs.
+    `problems` holds each sentence's scores, and `golds` its gold tree. The settings `setup` say which
+    decoders to run.
+
+    Yields:
+        Pairs (limits, trees). `trees` has each sentence's candidate trees. `limits` maps a decoder's name to
+        how many of the candidates it may use. For example, with {"one_climb": 1, "all_restarts": 300},
+        the candidates come from 300 climbs. One decoder uses a single climb, and the other uses them all.
     """
     yield {"best_heads": 1}, list(map(_best_heads, problems))
     if not problems[0].is_first_order:

@@ -47,11 +47,11 @@ These settings go into the cache keys of results. A first-order model has none.
 """
 
 _COUNT = {"tree_scorer": _CLIMBS}
-"""For each kind of model, the extra settings that can change a sentence's reported number of local optima.
+"""For each kind of model, the extra settings that go into the cache key of a number of local optima.
 
-They go into that number's cache key. The only entry is "tree_scorer", where a user's own function scores the
-trees. Such a model may get only a lower bound, which includes the optima that climbs happened to find. So the
-settings for hill climbing matter.
+The only entry is for models in which a user's own function scores the trees. Their optima cannot always be
+counted, so the result may be a lower bound that includes the optima found by hill climbing. It then depends
+on the settings for hill climbing.
 """
 
 

@@ -88,9 +88,9 @@ def word_rows(sentence: Sentence) -> list[dict[str, Any]]:
 def _landscape_row(sentence: Sentence, problem: Problem, samples: int, restarts: int) -> dict[str, Any]:
     """Return a dict that says how one sentence's local optima differ from its highest-scoring tree.
 
-    For each word, it has the share of optima that give the word the same head as that tree. It has the same
-    share for the trees at which climbs end. At most `samples` optima are examined, and `restarts` climbs are
-    made.
+    For each word, the dict gives the share of optima that agree with the best tree on that word's head. It
+    also gives the share of climbs whose final tree agrees. At most `samples` optima are examined, and
+    `restarts` climbs are made.
     """
     words, best = word_rows(sentence), problem.best_tree
     if best is None:

@@ -1,9 +1,9 @@
 """This module records what a later run needs to tell whether a user's scoring function has changed.
 
-Cached results are looked up by a hash of the function's source file. That hash misses changes in the modules
-and weights that the function loads. So each sentence's results also include hashes of the files that the
-function read. Python cannot see every such read, so they also include the function's scores for a few trees,
-which a later run scores again.
+A hash of the function's source file is not enough, since the function may load other modules and weights. So
+two more things are stored for each sentence. One is the hashes of the files that the function was seen to
+read. The other, in case a read went unnoticed, is the function's scores for a few trees, which a later run
+recomputes and compares.
 """
 
 import json

@@ -53,8 +53,11 @@ def measures_for(setup: Setup, has_gold: bool, has_text: bool) -> list[Measure]:
 def measures_shown(computed: Collection[str], has_gold: bool) -> list[Measure]:
     """Return the per-sentence computations, such as accuracy, that get columns in a run's output tables.
 
-    `computed` names the computations that the run did, and all of these are returned. If the run has gold
-    trees (`has_gold`), computations that need word forms are returned too, even if they were skipped. An
-    example is UAS without punctuation, whose column is null for an input with no word forms.
+    All computations that the run did are returned. `computed` holds their names.
+
+    If the run has gold trees (`has_gold`), UAS without punctuation is returned too, even if it was skipped.
+    It is skipped if the gold trees come without word forms, since punctuation cannot then be recognised. Its
+    column is then null.
     """
+    # UAS without punctuation is the only measure that sets `needs_text`.
     return [measure for measure in MEASURES if measure.name in computed or (measure.needs_text and has_gold)]

@@ -12,11 +12,12 @@ TAIL = 0.025
 """The chance that a 95% interval lies wholly above the true value, and likewise wholly below it."""
 
 CURVE_TAIL = TAIL / 2
-"""The allowed chance, on each side, that a confidence interval misses hill climbing's true success rate.
+"""The chance that a confidence interval for hill climbing's success rate is allowed to miss on each side.
 
-It is half of the usual 0.025, because the rate is reported at many numbers of restarts at once. As a result,
-the interval's lower end reaches 99% only if search succeeds on at least 437 sentences (0.99 ** 437 is just
-below 0.0125).
+It is 0.0125, half of the usual 0.025, because the rate is reported for many numbers of restarts at once.
+
+With this value, showing a success rate of at least 99% takes 437 sentences or more, since 0.99 ** 437 is just
+below 0.0125.
 """
 
 
@@ -44,7 +45,10 @@ class Sums(NamedTuple):
         return cls(size, size, total, size, total, squares)
 
     def rescaled(self, zero: Any, one: Any) -> "Sums":
-        """Return a sample's sums as they would be if each value x became (x - zero) / (one - zero)."""
+        """Return these sufficient statistics for a mean as they would be after rescaling the sample's values.
+
+        The rescaling is linear. It maps the value `zero` to 0, and the value `one` to 1.
+        """
         span = one - zero
         return self._replace(
             wx=(self.wx - zero * self.w) / span,

@@ -80,7 +80,7 @@ class Survey:
     optimum_rows: list[dict[str, Any]]
     word_rows: list[dict[str, Any]]
     sampling: str
-    """Which local optima were used to find how often each word gets each head.
+    """How the local optima were chosen for this sentence's statistics on how often each word gets each head.
 
     It is "all" (every optimum), "uniform" (a uniform random sample), "approximate" (a sample that is not
     quite uniform), or "found" (only optima that search happened to find).
