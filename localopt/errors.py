@@ -10,10 +10,11 @@ class InputError(ValueError):
     dataset: str | None = None
     """The name of the dataset that caused the error, or None if no dataset has been identified."""
     cause: str | None = None
-    """A shorter message, such as "no such file" for the error "run.toml: datasets.dev: no such file".
+    """The error's message without its prefix that points into the config, or None if none was recorded.
 
-    It omits the prefix that points into the config, and is shown to users who gave no config. It is None if
-    no shorter message was recorded.
+    For example, it is "no such file" for the error "run.toml: datasets.dev: no such file". Commands such as
+    `localopt count` build a config internally. Their users never see that config, so they are shown this
+    shorter message.
     """
 
 

@@ -64,11 +64,12 @@ class Means:
                     self._slabs.append(np.vstack([whole_of(sums[0].astype(int)), sums[1:]]))
 
     def frame(self) -> pd.DataFrame:
-        """Return the means of the per-sentence values that have been added, with one row per mean.
+        """Return a DataFrame of means, with one row per pair of a metric and a group of sentences.
 
-        `metric` is the name of what was averaged, such as "uas". `number` is the id that its sentences were
-        added under, such as a trial's index. `value` is the mean, and `size` the number of values. `low` and
-        `high` give the 95% interval, and `least` and `most` the metric's possible range.
+        `metric` names what was averaged, such as "uas". `number` identifies the group: for example, group 3
+        may be the sentences of trial 3. `value` is the mean, and `size` is how many values were averaged.
+        `low` and `high` are the ends of the confidence interval. `least` and `most` are the metric's lowest
+        and highest possible values.
         """
         rows = np.hstack([np.empty((13, 0)), *self._slabs])
         rows = rows[:, np.lexsort(rows[1::-1])]

@@ -65,9 +65,9 @@ class _Streams(io.RawIOBase):
         return len(expanded)
 
     def _start_of_the_next_stream(self) -> bytes:
-        """Return the first bytes of the next compressed stream, or no bytes at the end of the file.
+        """Return the first bytes of the file's next compressed stream, or b"" at the end of the file.
 
-        Zero bytes are skipped, since xz allows them as padding between streams.
+        Any null bytes (0x00) before the stream are dropped, since xz allows them as padding between streams.
         """
         start = bytes(self._decompressor.unused_data).lstrip(b"\0")
         while not start and (block := self._stored.read(_READ_BYTES)):

@@ -42,8 +42,9 @@ def _measure(trials: Sequence[CheckedTrial], store: ResultStore, only_reading: b
 def dry_run(experiment: Experiment) -> pd.DataFrame:
     """Check an experiment's inputs without running it, and return a table of the work that is left.
 
-    The table has one row per trial, with the numbers of sentences done and still to do. It also shows each
-    trial's input path, if the config varies that. Nothing is written to the run folder.
+    The table has one row per trial, with the numbers of sentences done and still to do. If the config runs
+    one dataset on several files, such as one per epoch, the table also shows each trial's file path. Nothing
+    is written to the run folder.
     """
     log, store = RunLog(), ResultStore(experiment.folder)
     checker = Checker(Executor(log))
