@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from localopt.cli.common import MOST_ROWS, PATH
+from localopt.cli.common import MOST_ROWS, PATH, inputs_option
 
 
 @click.command()
@@ -31,11 +31,13 @@ def status(folder: Path) -> None:
     is_flag=True,
     help="Report on an unfinished run, using the sentences that are finished so far.",
 )
-def report(folders: tuple[Path, ...], partial: bool) -> None:
+@inputs_option
+def report(folders: tuple[Path, ...], partial: bool, inputs: tuple[Path, ...]) -> None:
     """Rebuild a run's HTML report from its result tables.
 
     Given several runs, print their results side by side instead.
     """
+    from localopt.api.runs import folders_to_search
     from localopt.report.overview import PARTIAL, facts, overview_table
     from localopt.report.provenance import Provenance
     from localopt.report.results import Results
@@ -52,7 +54,7 @@ def report(folders: tuple[Path, ...], partial: bool) -> None:
     if len(runs) > 1:
         items = list(side_by_side(runs))
     else:
-        add_missing_drawings(runs[0], RunLog())
+        add_missing_drawings(runs[0], RunLog(), folders_to_search(inputs))
         results = Results(runs[0])
         table = overview_table(results).cut_to(MOST_ROWS, "summary.parquet")
         items = [table, " ".join(facts(results)), f"Report: {write_report(results)[0]}"]

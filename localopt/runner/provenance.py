@@ -43,6 +43,7 @@ def new_manifest(
     config: Config, trials: Sequence[Trial], records: list[TrialRecord], replicates: list[str]
 ) -> Manifest:
     """Return the manifest of a run that starts now, with its config, inputs, trials and software versions."""
+    config_text = as_toml(config).decode()
     return Manifest(
         name=config.name,
         state="running",
@@ -56,9 +57,9 @@ def new_manifest(
         localopt_commit=_own_commit(),
         platform=platform.platform(),
         inputs=input_records(trials),
-        home=os.path.expanduser("~"),
+        home=os.path.expanduser("~") if "~" in config_text else None,  # It may give away the user's name.
         replicates=replicates,
-        config=as_toml(config).decode(),
+        config=config_text,
         trials=records,
     )
 

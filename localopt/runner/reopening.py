@@ -102,11 +102,11 @@ class RunInputs:
         return self._opened[record.name]
 
 
-def add_missing_drawings(tables: Tables, log: RunLog) -> None:
+def add_missing_drawings(tables: Tables, log: RunLog, search: Sequence[Path]) -> None:
     """Compute the data for the arc diagrams in a run's report, if the run's folder lacks any of it.
 
-    This samples the local optima of a few sentences, and so needs the run's input files. If those cannot be
-    read, a warning is logged and no error is raised.
+    This samples the local optima of a few sentences, and so needs the run's input files. `search` has
+    further folders in which to look for those. If they cannot be read, only a warning is logged.
     """
     # The data is kept in hardest.json. Some is missing if the run made no report, or if an earlier release
     # chose other sentences for the diagrams.
@@ -115,7 +115,7 @@ def add_missing_drawings(tables: Tables, log: RunLog) -> None:
     wanted = sentences_to_draw(tables)
     if stored_drawings(tables).keys() >= set(wanted):
         return
-    inputs, names = RunInputs(tables.folder, tables.record), {name for name, _ in wanted}
+    inputs, names = RunInputs(tables.folder, tables.record, search), {name for name, _ in wanted}
     try:
         trials = [inputs.trial(record) for record in tables.record.trials if record.name in names]
         with log.telling_activity():

@@ -136,7 +136,7 @@ class Manifest(BaseModel):
     """The operating system and the kind of processor of the machine from which the run was started."""
     inputs: list[InputRecord]
     home: str | None = None
-    """The home folder of the user who made the run, which ~ stood for in the config's paths."""
+    """The home folder that ~ stood for in the config's paths, or None if the config has no ~."""
     trials: list[TrialRecord]
     replicates: list[str] = ["seed"]
     """The settings or tags, such as "seed", in which trials may differ and still count as repeats."""

@@ -70,6 +70,15 @@ def test_a_moved_run_reproduces_from_renamed_inputs(study, executor_flags):
         assert "tr7" in cli(*command, "--trial", TRIAL, *inputs).stdout
 
 
+@pytest.mark.usefixtures("unrendered")
+def test_a_report_draws_its_sentences_from_inputs_that_have_moved(study):
+    scattered(Path("project/ckpt"), Path("data"))
+    assert "--inputs" in cli("report", RUN).stderr
+    assert "not drawn" not in cli("report", RUN, "--inputs", "data").stderr
+    assert (RUN / "exports/sentence_1.tex").exists()
+    assert localopt.load_run(RUN).manifest["home"] is None
+
+
 def test_a_project_that_moved_whole_needs_no_option(study):
     shutil.move("project", "elsewhere")
     write_scores(Path("elsewhere/ckpt/en/run1/epoch3.npz"), STUDY_LENGTHS, seed=3)
