@@ -52,7 +52,7 @@ def test_the_demo_runs_twice_in_an_empty_folder(tmp_path):
         assert expected in done.stderr
         assert "results/demo" in done.stdout
         spread = re.search(
-            r"tasks ran on \d+ workers?, and \d{3} of them counted only top-level", done.stdout
+            r"tasks ran on \d+ workers?, and \d{3} of those tasks counted only top-level", done.stdout
         )
         assert spread
     sentences = localopt.load_run(tmp_path / "results/demo").sentences

@@ -32,8 +32,8 @@ def compare(
     Args:
         a, b: Two runs, each as a `Run` or as the path of its folder, or two score files. A trial of `a` is
             paired with the trial of `b` that has the same dataset, the same values of the settings that the
-            runs vary, and the same user-defined tags, such as epoch=3. If `b` is left out, two trials of `a`
-            are paired if they differ in just one respect.
+            runs vary, and the same labels, which are tags such as epoch=3. If `b` is left out, two trials of
+            `a` are paired if they differ in just one respect.
         trials: The names of two trials, or of two groups of replicates, to compare only these. The first
             belongs to `a`, and the second to `b`. Any name that a table prints is accepted.
         seed: The seed for the bootstrap behind the intervals.

@@ -31,7 +31,7 @@ _BEST_TREE = {
 }
 """The settings that can change which tree is found to be the best, for each kind of model.
 
-The settings that decide which trees are allowed, such as `single_root`, are not repeated here.
+The settings that decide which trees are allowed are not repeated here.
 """
 
 _ANY_OPTIMA = ("count.max_states",)

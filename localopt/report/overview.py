@@ -87,7 +87,7 @@ def where_tasks_ran(results: Results) -> str:
     at_least = "at least " if tasks.only_branches.isna().any() else ""
     return (
         f"For these results, {plural(len(tasks), 'task')} ran {places}, and {at_least}"
-        f"{int(tasks.only_branches.sum()):,} of them counted only top-level branches."
+        f"{int(tasks.only_branches.sum()):,} of those tasks counted only top-level branches."
     )
 
 
@@ -207,7 +207,7 @@ def _notes(results: Results, cells: Iterable[str]) -> list[str]:
     if results.has_replicates:
         replicates = f"{min(sizes):,}" if len(sizes) == 1 else f"{min(sizes):,} to {max(sizes):,}"
         notes.append(
-            f"Each value is the mean of {replicates} replicates. Counts of optima use the geometric mean."
+            f"Each value is the mean of {replicates} replicates. For any number of optima, it is the geometric mean."
         )
     if any("[" in cell for cell in cells):
         over = "the sentences and the replicates" if results.has_replicates else "the sentences"

@@ -66,7 +66,7 @@ class RecordedInputs(Inputs):
         lines = [self._finder.why_missing(file) for file in missing[:_MOST_MISSING_NAMED]]
         if len(missing) > len(lines):
             lines.append(f"{len(missing) - len(lines):,} more are missing, and manifest.json lists them all")
-        advice = "Name a folder that holds the run's inputs, under any names, with --inputs or inputs=[...]"
+        advice = "Pass --inputs, or `inputs` in Python, with a folder that holds these files under any names"
         return InputError("\n".join([*lines, advice]))
 
 

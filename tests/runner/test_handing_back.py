@@ -95,7 +95,7 @@ def test_a_run_resumes_with_the_branches_that_it_lacks(tmp_path, run_here, clock
     clock.stop_after = None
     resumed = cli(*command)
     assert clock.n_branches == N_BRANCHES
-    assert "4 tasks ran in this process, and 3 of them counted only top-level branches." in resumed.stdout
+    assert "4 tasks ran in this process, and 3 of those tasks counted only top-level" in resumed.stdout
     assert_same_tables(tmp_path / "out", run_here("fresh", datasets=SCORES).folder)
 
 
