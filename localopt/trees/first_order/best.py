@@ -26,9 +26,10 @@ class _Groups(NamedTuple):
     lie along the last axis.
     """
     entered: np.ndarray
-    """Where arcs enter cycles: `entered[g, h]` is the dependent of the best arc from head h into g.
+    """The bookkeeping that lets Chu-Liu-Edmonds expand its contracted cycles again.
 
-    g is a word or a contracted cycle of Chu-Liu-Edmonds. The entry is `_NO_ARC` if no such arc is allowed.
+    `entered[g, h]` is the word at which the best arc from head h enters g, a contracted cycle or a single
+    word. It is `_NO_ARC` if no arc from h into g is allowed.
     """
     group_of: np.ndarray
     """For each vertex, the outermost contracted cycle that contains it, or else the vertex itself."""
@@ -52,10 +53,10 @@ def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
 
 @kernel
 def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Return the highest-scoring tree of a float64 `[head, dependent]` matrix, or else an empty array.
+    """Return the highest-scoring tree if it is sure to be a local optimum, and otherwise an empty array.
 
-    The array is empty if there is no tree. It is also empty if some word of the tree has an equally good head
-    with a lower index. A climb prefers that head, so the tree might not be a local optimum.
+    `arcs` is a float64 `[head, dependent]` matrix. Only a tie causes doubt, since a climb moves a word to an
+    equally good head with a lower index. The array is also empty if the arcs allow no tree.
     """
     tree = np.empty(len(arcs), np.int64)
     has_ties = fill_best_heads(arcs, tree)
@@ -106,10 +107,10 @@ def maximum_tree(arcs: ExactArcs, single_root: bool) -> np.ndarray:
 
 @inner
 def _best_head(groups: _Groups, group: int, single_root: bool) -> int:
-    """Return the best head outside `group`, which is a word or a contracted cycle, or -1 if it has none.
+    """Choose the best head for `group`, a word or a contracted cycle, as a step of Chu-Liu-Edmonds.
 
-    With a single root, the root is chosen only if no other head is allowed. That gives the root as few
-    children as possible.
+    Return the head, or -1 if no head outside `group` is allowed. With `single_root`, the root is chosen only
+    as a last resort, so that it gets as few children as possible.
     """
     best = -1
     for head in range(1, len(groups.group_of)):
@@ -150,12 +151,10 @@ def _contract(groups: _Groups, member: int, merged: int) -> None:
 def _uncontract(
     entered: np.ndarray, merged_into: np.ndarray, chosen: np.ndarray, n_groups: int
 ) -> np.ndarray:
-    """Expand the cycles that Chu-Liu-Edmonds has contracted, and return the heads of the final tree.
-
-    Words and contracted cycles have ids below `n_groups`. For an id g, `chosen[g]` is its head, and
-    `merged_into[g]` is the cycle that absorbed it. `entered[g, h]` is the word at which the arc from h enters
-    g.
-    """
+    """Finish Chu-Liu-Edmonds: expand the contracted cycles, and return the heads of the final tree."""
+    # Words and contracted cycles have ids below `n_groups`. For an id g, `chosen[g]` is its head, and
+    # `merged_into[g]` is the cycle that absorbed it. `entered[g, h]` is the word at which the arc from h
+    # enters g.
     # The outermost cycle is expanded first. Its arc replaces the arcs chosen for the word that it enters, and
     # for every inner cycle that contains that word.
     heads = np.full(entered.shape[1], -1)

@@ -79,10 +79,10 @@ def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
 
 @inner
 def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
-    """Return the best head of `word` outside the contracted cycle that contains it, or NO_HEAD if none.
+    """Return the best head of `word` among those not in its own group of words, or NO_HEAD if there is none.
 
-    `order[word]` lists the word's heads, best first. Words of the same contracted cycle have the same value
-    in `groups`. A word in no cycle simply gets its best head.
+    `groups` has each word's group id, where a group is a contracted cycle or a single word. `order[word]`
+    lists the word's heads, best first.
     """
     place = 0
     while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:

@@ -111,8 +111,8 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
 def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
     """Yield one score matrix for each way in which `n_words` words can rank their possible heads.
 
-    Rankings that differ only below the root count as one, since no local optimum uses those heads. With
-    `root_last`, every word ranks the root last.
+    The order of the heads that a word ranks lower than the root is ignored, since no local optimum uses those
+    heads. With `root_last`, every word ranks the root last.
     """
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
@@ -222,7 +222,7 @@ def _lemma_3() -> Cases:
 
 
 def _corollary_1(counter: Counter) -> Cases:
-    """Check that `counter`, a function that counts local optima, obeys the recursion over cycles.
+    """Check that `counter`, a function that counts local optima, is consistent when a cycle is contracted.
 
     If the words' best heads form a tree, there must be 1 optimum. If they form a cycle, each choice of a word
     at which to break it gives a smaller graph. The counts for the smaller graphs must add up to the count for

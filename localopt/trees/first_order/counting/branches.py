@@ -18,13 +18,14 @@ from localopt.jit.decorators import inner, kernel
 from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD, lowest_cycle
 
+# The marker is used in the arrays `groups`, which otherwise say which contracted cycle each word belongs to.
 SETTLED = 0
-"""The marker for a word whose chain of heads already reaches the root, so that its head is final.
+"""The marker for a word whose head is final, while a local optimum is being built.
 
-It is used in the arrays `groups`, which otherwise say which contracted cycle each word belongs to.
+A head is final once the chain of heads from its word reaches the root.
 """
 NO_CYCLE = 0
-"""The value that means "the words' best heads form no cycle", in place of the index of a cycle's word."""
+"""A placeholder for a word's index, which means that giving each word its best head makes no cycle."""
 
 
 class Branch(NamedTuple):
@@ -34,16 +35,18 @@ class Branch(NamedTuple):
     head outside it. A branch is all the optima in which that word is `entry_word`.
     """
 
+    # If there are several cycles, the one with the lowest-numbered word is used.
     entry_word: int
-    """The word that breaks the cycle in every local optimum of this set, by taking a head outside the cycle.
+    """The word that identifies this subset of a sentence's local optima.
 
-    The cycle is the first that forms when each word takes its best head. If none forms, this is NO_CYCLE.
+    Giving each word its best head may make a cycle. Every optimum breaks that cycle at exactly one word, and
+    the optima of this subset break it at `entry_word`. If there is no cycle, the value is NO_CYCLE.
     """
     groups: np.ndarray
-    """The graph from which this set of local optima is counted, with one cycle contracted into a vertex.
+    """The starting point for counting this subset of the local optima: a graph with one cycle contracted.
 
-    `groups[word]` names the word's vertex. If words 2 and 3 of three form the cycle, and word 3 takes a head
-    outside it, the array is `[0, 1, 3, 3]`.
+    The array has a vertex id for each word, and contracted words share an id. For example, `[0, 1, 3, 3]`
+    means that words 2 and 3 are contracted, and that word 3 will take a head outside their cycle.
     """
     bound: int
     """An upper bound on the number of local optima in this subset of the sentence's optima."""
@@ -63,12 +66,13 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 
 @kernel
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Find the first cycle among the words' best heads, and return its words and the ways to contract it.
+    """Split the counting of local optima into cases, one for each word at which a cycle can be broken.
 
-    The second array has one row for each word at which the cycle can be broken. A row lists each word's
-    vertex id. For three words with the cycle `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`. With
-    no cycle, the words are `[NO_CYCLE]`, and the only row has nothing contracted.
+    The cycle is the first that forms when each word takes its best head. Return its words, and one row per
+    case in which the cycle's words all have the breaking word's index. For three words and the cycle
+    `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     """
+    # With no cycle, the words are `[NO_CYCLE]`, and the only row has nothing contracted.
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
     entry_words = np.zeros(max(len(cycle), 1), np.int64)
@@ -85,11 +89,12 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
-    """Make a word the root's only child if it has no other possible head.
+    """Prepare to count single-root local optima: attach to the root a word that has no other possible head.
 
-    `groups` has each word's vertex id in a graph with contracted cycles, and is updated in place. A cycle is
-    attached as a whole.
+    The attachment is recorded in `groups`, which maps each word to its vertex in the graph to be searched. If
+    there is no such word, nothing changes.
     """
+    # A contracted cycle is attached as a whole.
     # The attached words are marked SETTLED, and `groups[0]` becomes the root's child.
     for word in range(1, len(groups)):
         is_free = groups[0] == 0 and groups[word] == word and ranking.root_allowed[word]
@@ -121,9 +126,11 @@ def has_tree(ranking: Ranking, groups: np.ndarray) -> bool:
 def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
     """Return a mask of the words that can be the root's only child in some tree of allowed arcs.
 
-    `groups` has each word's vertex id in a graph with contracted cycles. For example, `[0, 1, 3, 3]` merges
-    words 2 and 3, and lets only word 3 take a new head. No word may be attached to the root yet.
+    `ranking` lists each word's allowed heads. `groups` gives the same id to words that are contracted into
+    one vertex, as in Chu-Liu-Edmonds. With nothing contracted, it is `[0, 1, ..., n]`.
     """
+    # In a contracted cycle, only the word that names it may take a new head. No word may be attached to the
+    # root yet.
     size, top = len(groups), 0
     reaches, possible = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     for word in range(1, size):  # If all groups can reach some group, they can reach the last one found here.
@@ -150,10 +157,10 @@ def possible_root_children(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
 
 @inner
 def _all_reach(order: np.ndarray, groups: np.ndarray, reaches: np.ndarray) -> bool:
-    """Mark in `reaches` every vertex from which a chain of allowed heads leads to an already marked vertex.
+    """Return whether every vertex can reach a marked vertex, by following a chain of allowed heads.
 
-    Return whether all vertices end up marked. A vertex is a word or a contracted cycle, and `groups` maps
-    each word to its vertex. `order[word]` lists the word's allowed heads.
+    `reaches` holds the marks, and each vertex that succeeds is marked too. `order[word]` lists the word's
+    allowed heads. `groups` maps each word to its vertex, since a vertex may be a contracted cycle.
     """
     progress, stranded = True, False
     while progress:

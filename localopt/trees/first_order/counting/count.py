@@ -35,14 +35,14 @@ higher limit on work.
 """
 
 _LARGER_TRY, _LARGER_TRY_WORDS = 20, 120
-"""The factor on the work limit in a second try at counting optima exactly, and a sentence length in words.
+"""The limits for a second try at counting local optima exactly, made if an estimate is too uncertain.
 
-The second try is made if an estimate came out too uncertain. Sentences up to that length get the whole
-factor. Longer ones get a smaller factor, since each step takes longer.
+The second try may do `_LARGER_TRY` times as much work as the first. That factor is reduced for a sentence of
+more than `_LARGER_TRY_WORDS` words, where each step takes longer.
 """
 
 _LARGER_TRY_BYTES = 2**28
-"""The most bytes that the hash table may take in a second, longer try at counting optima exactly."""
+"""The memory limit, in bytes, for retrying an exact count of local optima with a higher limit on work."""
 
 
 def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCount:
@@ -87,10 +87,10 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 
 
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
-    """Return exact integers for the counts in the float array `rounded`, which may have lost digits.
+    """Return numbers of local optima as exact integers, given the same numbers as the floats `rounded`.
 
-    These are counts of the local optima in `branch`, a subset of a sentence's optima. If any count is 2^53 or
-    more, the optima are counted again in exact arithmetic.
+    A float of 2^53 or more may have lost digits. In that case the optima are counted again, in exact
+    arithmetic. `branch` says which subset of the sentence's optima to count.
     """
     # The recount is done modulo several coprime numbers, and combined by the Chinese remainder theorem.
     largest = float(rounded.max())

@@ -26,11 +26,12 @@ _T_QUANTILE = 2.093
 _PILOT_REPEATS = 10
 _PILOT_WIDTH = 32
 _LEAST_WIDTH = 64
+# Below this spread, the variance can be assumed to fall in inverse proportion to the sample size.
 _STEADY_SPREAD = 0.25
-"""The relative standard deviation below which a pilot run is trusted for choosing a sample size.
+"""How closely the pilot estimates of a number of local optima must agree, as std / mean.
 
-The pilot run makes a few rough estimates of the number of local optima. If they vary less than this, their
-variance can be assumed to fall in inverse proportion to the sample size.
+A few cheap pilot estimates are made first, to choose the sample size for the real estimate. If they vary by
+more than this, the pilot is repeated with larger samples, as far as the limits allow.
 """
 _SAFETY = 2.5
 """The safety factor on the sample size with which a number of local optima is estimated.
@@ -45,21 +46,22 @@ Work is the number of subproblems (graphs with contracted cycles) visited. The l
 """
 # The second entry costs little, and for a sparse graph that much work often covers every subproblem.
 _EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""Limits on the extra work spent on narrowing the confidence interval of an estimated number of optima.
+"""How much extra work an estimate of the number of local optima may spend on not missing rare optima.
 
-The interval is widened to allow for rare optima that sampling may have missed. Each key is a target for that
-widening, as a multiple of the requested precision. Its value is the most subproblems to visit in pursuit of
-the target.
+The entry `0.1: 100_000` means: visit up to 100,000 subproblems, to bring the possible error from missed
+optima down to 0.1 times the requested margin of error.
 """
 _LARGE_ALLOWANCE = 0.25
-"""The share of local optima that sampling may miss before the estimator flattens its sampling weights.
+"""The share of the local optima that a sampling estimate of their number may risk overlooking.
 
-The share is predicted from a pilot run. With flatter weights, rare optima are less likely to be missed.
+If a pilot run predicts a greater risk, the estimate samples more evenly, so that rare optima are less likely
+to be missed.
 """
 _LAYER_CELLS = 400_000
-"""The cap on the memory for estimating a number of optima, in array cells.
+"""The cap on the memory for estimating a number of local optima, in array cells.
 
-At each step, the estimate for n words keeps at most `_LAYER_CELLS // n` rows of its table of subproblems.
+The estimate works on a random sample of subproblems. For n words, that sample has at most `_LAYER_CELLS // n`
+members at each step.
 """
 _ROUNDING = 1e-12
 """The relative error to report for an estimated number of optima if the sample covered every case.
@@ -82,10 +84,10 @@ class _EstimateSample(NamedTuple):
     width: int
     states: int
     stake: float
-    """An upper bound on how much a single sampled subproblem could add to an estimated number of optima.
+    """A bound on how many local optima an estimate of their number can miss by skipping one subproblem.
 
-    Each estimate visits only a random sample of the subproblems. This bound limits the error if all the
-    estimates missed the same subproblem.
+    Each estimate solves only a random sample of the subproblems. The bound is used to widen the confidence
+    interval, in case all the estimates skipped the same one.
     """
 
     @property
@@ -105,10 +107,10 @@ class _EstimateSample(NamedTuple):
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
-        """Return the sample size needed so that sampling misses at most the fraction `share` of the optima.
+        """Return how large a sample is needed to estimate the number of local optima without missing many.
 
-        The size is a product: (number of independent estimates) x (subproblems kept at each step of an
-        estimate).
+        `share` is the fraction of the optima that may be missed. The result is the number of independent
+        estimates, multiplied by the sample size of each.
         """
         mean = float(self.values.mean())
         return _UNSEEN * self.stake / mean / share * self.width if mean else math.inf
@@ -131,8 +133,8 @@ def estimate_branch(
     def draw(width: int, repeats: int, tempered: bool = False) -> _EstimateSample:
         """Make `repeats` independent estimates of the number of local optima.
 
-        Each keeps about `width` random subproblems at every step. With `tempered`, subproblems of low weight
-        get a better chance of being kept.
+        Each estimate is like a beam search that keeps about `width` subproblems, chosen at random. With
+        `tempered`, they are chosen more evenly, so that rare optima are less likely to be missed.
         """
         thinning = Thinning(width, tempered, stream, np.zeros(1))
         passes = [count_in_steps(ranking, branch.groups, thinning=thinning) for _ in range(repeats)]

@@ -42,7 +42,10 @@ from localopt.trees.heads import NO_HEAD
 UNLIMITED = 2**62
 """A huge integer that means "no limit", for limits on work that must be passed as integers."""
 _EACH_LABEL = np.uint64(0x0001_0001_0001_0001)
-"""The constant 0x0001_0001_0001_0001. Multiplying a 16-bit value by it packs four copies into 64 bits."""
+"""A multiplier that packs four copies of a 16-bit value into one 64-bit integer.
+
+In hexadecimal, it is 0x0001_0001_0001_0001.
+"""
 
 # Why `advance` returned.
 FINISHED, OVER_BUDGET, TABLE_FULL, PAUSED, MAY_BE_TOO_WIDE = range(5)
@@ -61,9 +64,10 @@ class CountState(NamedTuple):
     # Any other contracted cycle has as its id the word that breaks it. For the latest cycle, that word is not
     # chosen yet.
     open_label: int
-    """The vertex id reserved for the most recently contracted cycle, while local optima are counted.
+    """A spare vertex id, n + 1 for n words, for the algorithm that counts local optima.
 
-    It is n + 1 for n words, so that it differs from every word's index.
+    That algorithm contracts cycles into single vertices, as Chu-Liu-Edmonds does. The newest such vertex gets
+    this id, which no word has.
     """
     totals: np.ndarray
     """The number of optima found so far, indexed by the word that is the root's only child.
@@ -86,45 +90,50 @@ class CountState(NamedTuple):
     Words that have been contracted into one vertex have the same id.
     """
     entry_paths: np.ndarray
-    """The number of ways to reach the current graph by contracting cycles, while local optima are counted.
+    """Partial counts of local optima, one for each word of a cycle that is about to be broken.
 
-    There is a separate number for each word at which the graph's latest cycle may be broken, indexed by that
-    word.
+    Optima are counted by contracting cycles, as in Chu-Liu-Edmonds, and breaking each cycle at every possible
+    word. `entry_paths[word]` is the number of ways to get this far and then break the cycle at `word`.
     """
     # The special value `open_label` is listed if some word can attach only to the root.
     targets: np.ndarray
-    """The vertices to which the most recently contracted cycle could attach, without duplicates.
+    """Scratch space for counting local optima: the distinct vertices to which a cycle could be attached.
 
-    Each word of the cycle contributes the vertex that holds its best head outside the cycle.
+    A cycle forms when words choose each other as heads. It is broken by attaching one of its words to that
+    word's best head outside the cycle.
     """
+    # Only words of the most recently contracted cycle are listed.
     first_entry: np.ndarray
-    """For each vertex, the start of a linked list of the words that would attach to it, or 0 if none would.
+    """Scratch space for counting local optima: linked lists that group a cycle's words by their next head.
 
-    Only words of the most recently contracted cycle are listed. Each would attach to its best head outside
-    that cycle.
+    A cycle of heads is broken by moving one of its words to that word's best head outside the cycle.
+    `first_entry[v]` is the first of the words that would move to vertex v, or 0 if none would.
     """
+    # Each list holds those words of a cycle that would attach to the same vertex outside the cycle.
     next_entry: np.ndarray
-    """The "next" pointers of linked lists of words: `next_entry[word]` is the next word, or 0 at the end.
+    """Scratch space for counting local optima: the "next" pointers of linked lists of words.
 
-    Each list holds those words of a cycle that would attach to the same vertex outside the cycle.
+    `next_entry[word]` is the next word in the same list, or 0 at the end.
     """
     walk: np.ndarray
-    """The vertices visited, in order, by the latest search for a cycle, which goes from word to best head."""
+    """Scratch space for finding a cycle: a chain of vertices, each of which is followed by its best head."""
     last_walk: np.ndarray
-    """For each vertex, the serial number of the latest search for a cycle that visited it.
+    """The "visited" marks for finding cycles among the words' best heads.
 
-    A search goes from word to best head, and has found a cycle when it meets its own number.
+    The searches for a cycle are numbered, and `last_walk[v]` is the number of the last one that visited
+    vertex v. A search that meets its own number has found a cycle.
     """
 
 
 @kernel
 def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTable, CountState]:
-    """Create the hash table and working data for counting local optima. `advance` then does the counting.
+    """Prepare to count a sentence's local optima, and return a table of subproblems and the working data.
 
-    Counting starts from a graph in which some cycles may be contracted: `groups` maps each word to its
-    vertex. That graph must have a spanning tree. The optima are counted modulo `modulus`, which may be
-    infinite.
+    `ranking` lists each word's heads, best first. `groups` gives the same id to words that are already
+    contracted into one vertex, as in Chu-Liu-Edmonds. The optima will be counted modulo `modulus`, which may
+    be infinite.
     """
+    # The graph that `groups` describes must have a spanning tree. `advance` then does the counting.
     size = len(groups)
     parent_key = np.zeros(key_length(size), np.uint64)
     child_key = np.zeros(key_length(size), np.uint64)
@@ -157,19 +166,21 @@ def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTa
 
 @hot_kernel
 def advance(table: StateTable, work: CountState, max_states: int, most_rows: int, width: int) -> int:
-    """Continue counting local optima, and return a code for why the counting stopped. It can be resumed.
+    """Count a sentence's local optima until done or a limit is reached, and return a code that says which.
 
-    `table` holds the subproblems still to be processed, which are graphs with some cycles contracted. The
-    largest graphs are processed first.
+    `table` holds the subproblems that are still unsolved, and `work` the running totals. Call again to
+    resume.
 
     Returns:
-        FINISHED if the result is in `work.totals`.
-        OVER_BUDGET if more than `max_states` graphs have been seen.
+        FINISHED if the number of optima is in `work.totals`.
+        OVER_BUDGET if more than `max_states` subproblems have been seen in all.
         PAUSED if this call has processed `most_rows` rows of the table.
         TABLE_FULL if the table has to be enlarged.
-        MAY_BE_TOO_WIDE if the graphs of the next size may fill more than `width` rows. The caller can then
-        drop some at random, which turns the result into an estimate.
+        MAY_BE_TOO_WIDE if the table has more than `width` rows in use, so that the caller can prune it.
     """
+    # A subproblem is a graph with some cycles contracted, and the largest graphs are processed first. `width`
+    # is checked only on moving down to the next size of graph. The caller can then drop graphs of that size
+    # at random, which turns the result into an estimate.
     while True:
         layer = work.counters[LAYER]
         while layer < len(work.order) and table.first_in_layer[layer] != NO_ROW:
@@ -193,11 +204,12 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
 
 @inner
 def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
-    """Do one step of counting local optima: replace one graph in `table` by the smaller graphs it leads to.
+    """Do one step of counting local optima: replace one subproblem in `table` by smaller subproblems.
 
-    The graph is one with `layer` vertices not yet connected to the root. Any optima that this step completes
-    are added to `work.totals`.
+    The subproblem is one of size `layer`. Any optima that this step completes are added to `work.totals`.
     """
+    # A subproblem is a graph with contracted cycles. Its size is the number of vertices not yet connected to
+    # the root.
     # The number of ways to reach the graph is added to each smaller graph that results.
     n_targets = _load_parent(table, work, pop_row(table, layer))
     settled_paths = 0.0
@@ -223,10 +235,10 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Copy the graph in `row` of `table` into the scratch space `work`, for the next step of counting optima.
+    """Prepare a step of counting local optima, by loading the subproblem in `row` of `table` into `work`.
 
-    The graph has a newly contracted cycle, which still needs a head. Return the number of different vertices
-    to which that cycle could attach.
+    The subproblem is a graph with a cycle, which has to be broken by giving one of its words a head outside
+    it. Return the number of different vertices that could become that head.
     """
     # Each word of the cycle has a best head outside it. The distinct vertices that hold those heads go into
     # `work.targets`. The words that attach to a vertex form a linked list from `work.first_entry[vertex]`.
@@ -253,11 +265,13 @@ def _load_parent(table: StateTable, work: CountState, row: int) -> int:
 
 @inner
 def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, int]:
-    """Follow best heads from the vertex `group`, and return (number of vertices visited, vertex at the end).
+    """Look for a cycle, by going from the vertex `group` to its best head, then to that head's, and so on.
 
-    The walk stops when it runs into itself, the most recently contracted cycle, or a word connected to the
-    root. The vertices visited are written to `work.walk`. `groups` has each word's vertex id.
+    Write the vertices visited to `work.walk`. Return their number, and the vertex at which the walk stopped.
+    `groups` maps each word to its vertex, since a vertex may be several words contracted into one.
     """
+    # The walk stops when it runs into itself, the most recently contracted cycle, or a word connected to the
+    # root.
     work.counters[_WALKS] += 1
     length = 0
     while group != SETTLED and group != work.open_label and work.last_walk[group] != work.counters[_WALKS]:
@@ -272,12 +286,14 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """Enlarge the most recently contracted cycle, and store the resulting graph in `table`.
+    """Handle one case in counting local optima: breaking a cycle has created a larger cycle around it.
 
-    The cycle absorbs the vertices `work.walk[:length]`, a chain of best heads that leaves the cycle and
-    returns to it. `first_entry` starts a linked list of the cycle's words that lead into this chain. `layer`
-    is the graph's size beforehand.
+    The larger cycle is contracted into one vertex, as in Chu-Liu-Edmonds. The resulting graph is added to
+    `table`, which holds the subproblems that are still to be solved.
     """
+    # The most recently contracted cycle absorbs the vertices `work.walk[:length]`, a chain of best heads that
+    # leaves the cycle and returns to it. `first_entry` starts a linked list of the cycle's words that lead
+    # into this chain. `layer` is the graph's size beforehand.
     _copy_parent(work)
     row = _contract(table, work, layer - length, 0, length, _sum_paths(work, first_entry))
     entry_word = first_entry
@@ -290,12 +306,14 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """Contract a new cycle that is disjoint from the previous one, and store the resulting graphs in `table`.
+    """Handle one case in counting local optima: after one cycle is broken, a separate cycle is found.
 
-    The chain of best heads `work.walk[:length]` loops back to the vertex `end`, and that loop is the new
-    cycle. `first_entry` starts a linked list of words at which to break the previous cycle. One graph is
-    stored per word. `layer` is the graph's size beforehand.
+    The second cycle is contracted into one vertex, as in Chu-Liu-Edmonds. The resulting graphs are added to
+    `table`, which holds the subproblems that are still to be solved.
     """
+    # The chain of best heads `work.walk[:length]` loops back to the vertex `end`, and that loop is the new
+    # cycle. `first_entry` starts a linked list of words at which to break the previous cycle. One graph is
+    # stored per word. `layer` is the graph's size beforehand.
     start = _cycle_start(work, end)
     entry_word = first_entry
     while entry_word:
@@ -307,11 +325,13 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Attach the most recently contracted cycle to the root, and store the resulting graphs in `table`.
+    """Handle one case in counting local optima: break a cycle by making one of its words the root's child.
 
-    `entry_word` starts a linked list of the cycle's words that have no possible head left but the root. Each
-    of these words in turn is made the root's only child.
+    `entry_word` starts a linked list of the words to try. Any subproblem that then remains is added to
+    `table`, to be solved later.
     """
+    # The cycle is the most recently contracted one. The listed words have no possible head left but the root,
+    # which may have only one child.
     while entry_word:
         _copy_parent(work)
         _relabel_child(work, work.open_label, SETTLED)
@@ -322,10 +342,11 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 
 @inner
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
-    """Contract the next cycle of best heads in the graph `work.child`, and store the result in `table`.
+    """Do one step of counting local optima: find a cycle among the words' best heads, and contract it.
 
-    `paths` is the number of ways to reach this graph. If the graph has no cycle left, each way is a finished
-    local optimum, so `paths` is added to the running count `work.totals` instead.
+    The graph `work.child` is searched, and then stored in `table` as a subproblem. `paths` is the number of
+    ways in which that graph can arise. If the graph has no cycle, each way is a local optimum, and `paths` is
+    added to `work.totals` instead.
     """
     # First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
     # work.
@@ -350,11 +371,12 @@ def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
 
 @inner
 def _contract(table: StateTable, work: CountState, layer: int, start: int, stop: int, paths: float) -> int:
-    """Merge the vertices `work.walk[start:stop]` into one, store the graph in `table`, and return its row.
+    """Create a smaller subproblem in counting local optima, by contracting a cycle into one vertex.
 
-    The graph `work.child` is changed in place, and `layer` is its size afterwards. `paths` is the number of
-    ways to reach the graph, and is added to the row's counts.
+    The cycle is `work.walk[start:stop]`. Store the subproblem in `table`, and return the index of its row.
     """
+    # The graph `work.child` is changed in place, and `layer` is its size afterwards. `paths` is the number of
+    # ways to reach the graph.
     # Words that already have the id `work.open_label` join the new vertex too. Any vertex of the slice may be
     # the one that breaks the cycle, so the row's count for each of them rises by `paths`.
     for place in range(start, stop):
@@ -367,7 +389,8 @@ def _contract(table: StateTable, work: CountState, layer: int, start: int, stop:
 
 @inner
 def _cycle_start(work: CountState, end: int) -> int:
-    """Return the index of the vertex `end` in `work.walk`, a chain of heads whose cycle begins at `end`."""
+    """Return the index of the vertex `end` in the array `work.walk`, which must contain it."""
+    # `work.walk` is a chain of heads that loops back to `end`, so its cycle begins at this index.
     start = 0
     while work.walk[start] != end:
         start += 1
@@ -393,9 +416,9 @@ def _relabel_child(work: CountState, old: int, new: int) -> None:
 
 @inner
 def _sum_paths(work: CountState, entry_word: int) -> float:
-    """Return the sum of `work.entry_paths[word]` over a linked list of words, modulo `work.modulus`.
+    """Add up the partial counts of local optima for the words of a linked list, modulo `work.modulus`.
 
-    The list starts at `entry_word`, and continues through `work.next_entry`.
+    The list starts at `entry_word`, and each word's count is `work.entry_paths[word]`.
     """
     paths = 0.0
     while entry_word:
@@ -406,9 +429,10 @@ def _sum_paths(work: CountState, entry_word: int) -> float:
 
 @inner
 def _add_paths(table: StateTable, work: CountState, row: int, entry_word: int, paths: float) -> None:
-    """Add `paths` to `table.paths[row, entry_word]`, the number of ways to reach one contracted graph.
+    """Record, while counting local optima, that there are `paths` more ways to reach one subproblem.
 
-    If that number was 0, the graph is new, and counts towards the limit on graphs visited (`max_states`).
+    The subproblem's counter is `table.paths[row, entry_word]`. A subproblem that is reached for the first
+    time also counts towards the limit on work.
     """
     work.counters[STATES] += table.paths[row, entry_word] == 0
     table.paths[row, entry_word] = _add(work, table.paths[row, entry_word], paths)

@@ -36,22 +36,24 @@ class StateTable(NamedTuple):
     into one vertex have the same id.
     """
     paths: np.ndarray
-    """The number of ways to reach each graph in the hash table by contracting cycles, as `paths[row, word]`.
+    """The partial counts of local optima: `paths[row, word]` is the number of ways to reach one subproblem.
 
-    `row` picks a graph, and `word` is the word at which that graph's latest cycle is broken.
+    A subproblem is the sentence's graph with some cycles contracted, as in Chu-Liu-Edmonds. `row` picks the
+    graph, and `word` is the word of its newest cycle that will take a head outside that cycle.
     """
     hashes: np.ndarray
     buckets: np.ndarray
     next_in_bucket: np.ndarray
+    # A subproblem's size is the number of its graph's vertices that are not yet connected to the root.
     first_in_layer: np.ndarray
-    """The starts of linked lists that group the hash table's rows by the size of their contracted graphs.
+    """An index of this hash table by size: `first_in_layer[k]` is the first row with a subproblem of size k.
 
-    `first_in_layer[k]` is the first row whose graph has k vertices not yet connected to the root, or NO_ROW.
+    The other rows of that size follow in a linked list. The entry is NO_ROW if there is no such row.
     """
     next_in_layer: np.ndarray
-    """The "next" pointers of linked lists of the hash table's rows. NO_ROW ends a list.
+    """The "next" pointers that link the hash table's rows into lists, one list for each size of subproblem.
 
-    Each row in use holds a graph, and graphs of the same size form one list. The free rows form another list.
+    The unused rows form another list. NO_ROW ends a list.
     """
     counters: np.ndarray
 
@@ -143,8 +145,8 @@ def _holds(table: StateTable, row: int, key: np.ndarray) -> bool:
 def row_of(table: StateTable, key: np.ndarray, layer: int) -> int:
     """Return the index of the hash table's row that has `key`, adding an empty row if there is none.
 
-    The key encodes a graph, and `layer` is the graph's size, under which a new row is filed. The table must
-    have at least one free row.
+    The table also lists its rows by the size of the subproblem that they hold, and a new row is listed under
+    the size `layer`. The table must have at least one free row.
     """
     key_hash = np.uint64(0)
     for part in range(len(key)):
@@ -181,11 +183,11 @@ def _take_free_row(table: StateTable) -> int:
 
 @inner
 def pop_row(table: StateTable, layer: int) -> int:
-    """Take a row out of the hash table of contracted graphs, and return the row's index.
+    """Take a subproblem of size `layer` out of the table for counting optima, and return its row's index.
 
-    The row is one whose graph has `layer` vertices not yet connected to the root. Its contents can still be
-    read until another row is added to the table.
+    The row's contents can still be read until another row is added to the table.
     """
+    # A subproblem's size is the number of its graph's vertices that are not yet connected to the root.
     row = table.first_in_layer[layer]
     table.first_in_layer[layer] = table.next_in_layer[row]
     free_row(table, row)
@@ -194,9 +196,10 @@ def pop_row(table: StateTable, layer: int) -> int:
 
 @inner
 def free_row(table: StateTable, row: int) -> None:
-    """Remove a row from its hash bucket, and make it available for reuse.
+    """Delete a row from the hash table, so that its space can be reused.
 
-    Each row is also in a linked list that starts in `table.first_in_layer`. The caller must unlink it there.
+    The table also keeps its rows in linked lists by size (`table.first_in_layer`). The caller must remove the
+    row from its list.
     """
     bucket = _bucket(table, table.hashes[row])
     before = table.buckets[bucket]

@@ -38,9 +38,10 @@ Compiled code cannot be interrupted, so short calls keep Ctrl-C responsive.
 _SMALL_TABLE = 2**25
 """The size in bytes up to which the hash table for counting optima grows with no check of free memory."""
 _LARGEST_COPIED = 2**28
-"""The size in bytes up to which the hash table for counting optima grows in steps, by being copied.
+"""The size in bytes up to which the hash table for counting local optima is enlarged gradually.
 
-Copying a larger table would take seconds, so beyond this size it is enlarged once, as far as it may go.
+Each enlargement copies the table, which would take seconds for a larger one. So past this size, the table
+goes straight to the largest size allowed.
 """
 _MOST_ROWS = 2**30
 """The most rows that the hash table for counting optima may have, since row indices are 32-bit integers."""
@@ -67,16 +68,17 @@ def count_in_steps(
     thinning: Thinning = _NO_THINNING,
     most_rows: int = UNLIMITED,
 ) -> Pass:
-    """Count local optima by contracting cycles, in calls short enough that Ctrl-C can interrupt between them.
+    """Count a sentence's first-order local optima, in steps short enough for Ctrl-C to get through.
+
+    Each subproblem of the count is the sentence's graph with some cycles contracted, as in Chu-Liu-Edmonds.
 
     Args:
         ranking: Each word's heads, from best to worst.
-        groups: The graph to start from, which must have a spanning tree. It maps each word to its vertex, and
-            words of an already contracted cycle share a vertex.
-        max_states: Give up after visiting more than this many contracted graphs.
+        groups: The graph to start from, as a vertex id for each word. It must have a spanning tree.
+        max_states: Give up after visiting more than this many subproblems.
         modulus: Count modulo this number.
-        thinning: Settings for dropping graphs at random, which makes the result an unbiased estimate.
-        most_rows: Give up if the hash table of graphs needs more than this many rows at a time.
+        thinning: Settings for dropping subproblems at random, which makes the result an unbiased estimate.
+        most_rows: Give up if the table of subproblems needs more than this many rows at a time.
     """
     table, work = begin(ranking, groups, modulus)
     while True:

@@ -14,9 +14,9 @@ from localopt.trees.first_order.counting.state_table import NO_ROW, StateTable, 
 from localopt.trees.random_numbers import uniform
 
 _TEMPER = 0.3
-"""The exponent that flattens sampling weights, so that subproblems of low weight are kept more often.
+"""The exponent that flattens the sampling weights when a number of local optima is estimated.
 
-It is used when a number of local optima is estimated from a random subset of its subproblems.
+Sampling partly by `weight ** _TEMPER` makes it less likely that rare optima are missed.
 """
 
 
@@ -32,26 +32,28 @@ class Thinning(NamedTuple):
     Unlike in beam search, the subproblems to keep are sampled at random.
     """
     tempered: bool
-    """Whether to flatten the sampling weights when local optima are estimated from a sample of subproblems.
+    """Whether to sample more evenly when estimating a number of local optima, so as not to miss rare ones.
 
-    Flattening helps because a subproblem of low weight may still lead to many optima.
+    The estimate solves only a weighted random sample of its subproblems. Flatter weights help because a
+    subproblem of low weight may still lead to many optima.
     """
     stream: np.ndarray
     stake: np.ndarray
-    """An upper bound on how much a single sampled subproblem could add to the estimated number of optima.
+    """A bound on how many local optima an estimate of their number can miss by skipping one subproblem.
 
-    It is a one-element array, which the sampling code updates in place. It stays 0 if no subproblem was at
-    risk of being left out of the sample.
+    The estimate solves only a random sample of its subproblems. The bound is held in a one-element array,
+    which is updated during sampling. It stays 0 if nothing had to be skipped.
     """
 
 
 @kernel
 def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
-    """Prune the subproblems in `table` at random, keeping the estimated number of local optima unbiased.
+    """Make the counting of local optima cheaper, by dropping some of the subproblems in `table` at random.
 
-    Each subproblem is a graph with a weight. Only graphs with `layer` vertices left are pruned, and about
-    `thinning.width` of them survive. A survivor's weight is divided by its probability of surviving.
+    Of the subproblems of size `layer`, about `thinning.width` survive. Each survivor's count is divided by
+    its chance of surviving, so the final total is an unbiased estimate.
     """
+    # A subproblem is a graph, and its size is the number of vertices not yet connected to the root.
     # This is systematic resampling, in which heavier rows are more likely to survive.
     rows = np.empty(len(table.hashes) - free_rows(table), np.int32)
     n_rows = 0
@@ -91,11 +93,12 @@ def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
 
 @inner
 def _prioritise(weights: np.ndarray, priorities: np.ndarray, tempered: bool) -> None:
-    """Fill `priorities` with the relative chances with which items of these `weights` are to be sampled.
+    """Turn the `weights` of some items into relative chances of being sampled, written to `priorities`.
 
-    Normally they equal the weights. If `tempered`, they are `w / sum(w) + v / sum(v)`, where `w` is `weights`
-    and `v` is `w ** _TEMPER`. That gives items of low weight a better chance.
+    Normally the chances equal the weights. If `tempered`, they are flattened, so that items of low weight are
+    sampled more often.
     """
+    # The flattened chances are `w / sum(w) + v / sum(v)`, where `w` is `weights` and `v` is `w ** _TEMPER`.
     total = tempered_total = 0.0
     for place in range(len(weights)):
         priorities[place] = weights[place] ** _TEMPER if tempered else weights[place]

@@ -37,25 +37,28 @@ class Descent(NamedTuple):
     # too, except for that of the word chosen to take a head outside the cycle.
     heads: np.ndarray
     """Each word's head so far, in a partly built local optimum. The heads may still form cycles."""
+    # If the cycle passes through an earlier, contracted cycle, a single word stands for that earlier cycle.
     cycle: np.ndarray
-    """A buffer whose first entries are the words of the latest cycle found while building a local optimum.
+    """Scratch space for building a local optimum: it starts with the words of the cycle to be broken next.
 
-    If the cycle passes through an earlier, contracted cycle, a single word stands for that earlier cycle.
+    Such cycles form when each word takes its best head.
     """
     marks: np.ndarray
     """Scratch flags, one for each vertex, which are all False between calls."""
+    # Words that were connected from the start are not counted.
     n_settled: np.ndarray
-    """How many vertices have been connected to the root while building this local optimum, as `[count]`.
+    """A one-element array that counts the vertices connected to the root while this local optimum is built.
 
-    A contracted cycle counts as one vertex. Words that were connected from the start are not counted.
+    A vertex is a word, or a cycle of words that has been contracted into one.
     """
 
 
 def top(ranking: Ranking) -> Descent:
-    """Return the starting point for building a local optimum: each word has its best head, cycles and all.
+    """Return the starting point for building a local optimum, in which each word has its best head.
 
-    No cycle is contracted yet. Words whose chains of heads reach the root are marked as final (SETTLED).
+    These heads may form cycles, which later steps have to break.
     """
+    # Words whose chains of heads reach the root are marked as final (SETTLED).
     size = ranking.n_words + 1
     heads = ranking.order[:, 0].astype(np.int64)
     ancestors = np.where(heads == NO_HEAD, np.arange(size), heads)
@@ -78,10 +81,11 @@ def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
 
 @inner
 def next_cycle(ranking: Ranking, descent: Descent) -> int:
-    """Give the words of the unfinished tree `descent` their best heads, and return the length of a cycle.
+    """Find the next cycle that must be broken to build a local optimum, and return the cycle's length.
 
-    The search stops at the first cycle, which it writes to `descent.cycle`. If no cycle forms, the result is
-    0 (TREE) for a finished tree, or -1 (DEAD_END) if some word has no possible head.
+    The words of the unfinished tree `descent` take their best heads until a cycle forms, which is written to
+    `descent.cycle`. The result is 0 (TREE) if they form a tree instead, and -1 (DEAD_END) if some word has no
+    possible head.
     """
     # An already contracted cycle acts as one word. Words whose heads reach the root are marked SETTLED.
     groups, walk = descent.groups, descent.cycle
@@ -110,13 +114,14 @@ def next_cycle(ranking: Ranking, descent: Descent) -> int:
 
 @inner
 def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
-    """Give the word `group` its best available head in the unfinished tree `descent`, and return that head.
+    """Do one step of building a local optimum: give the word `group` its best available head.
 
-    If the head lies in a contracted cycle, the cycle's id is returned instead. The result is 0 (SETTLED) if
-    the head is connected to the root, and -1 (DEAD_END) if no head is available.
+    The arc is recorded in the unfinished tree `descent`. Return the head's vertex, so that the caller can
+    follow the heads in search of a cycle. The result is 0 (SETTLED) if the head is already connected to the
+    root, and -1 (DEAD_END) if no head is available.
     """
     # `group` may stand for a contracted cycle. It is then the word that breaks the cycle, and only heads
-    # outside the cycle are available.
+    # outside the cycle are available. If the head lies in a contracted cycle, that cycle's id is returned.
     head = best_outside(ranking.order, descent.groups, group)
     if head != NO_HEAD:
         descent.heads[group] = head
@@ -129,11 +134,12 @@ def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
 
 @inner
 def merge(descent: Descent, length: int, entry_word: int) -> None:
-    """Contract the cycle `descent.cycle[:length]` into one vertex, choosing `entry_word` to break it.
+    """Do one step of building a local optimum: contract a cycle into one vertex, as in Chu-Liu-Edmonds.
 
-    Only `entry_word` will take a new head, outside the cycle, and the other words keep theirs. If
-    `entry_word` is the marker SETTLED, the vertices are instead marked as connected to the root.
+    The cycle is `descent.cycle[:length]`. Its word `entry_word` will take a new head outside the cycle, and
+    the other words keep their heads.
     """
+    # If `entry_word` is the marker SETTLED, the vertices are instead marked as connected to the root.
     for place in range(length):
         descent.marks[descent.cycle[place]] = True
     for word in range(1, len(descent.groups)):
@@ -158,9 +164,10 @@ def restart(descent: Descent, start: Descent) -> None:
 
 
 def has_dead_ends(ranking: Ranking) -> bool:
-    """Return whether building a local optimum, by breaking cycles at arbitrary words, might get stuck.
+    """Return whether some arcs are forbidden, so that an attempt to build a local optimum might get stuck.
 
-    It gets stuck if a word has no allowed head left, which can happen only if some arcs are forbidden.
+    An optimum is built by giving each word its best head, and then moving one word of each cycle to a head
+    outside that cycle. The attempt is stuck if that word has no such head.
     """
     n_heads = int(np.count_nonzero(ranking.order != NO_HEAD))
     dense = not ranking.single_root or n_heads == ranking.n_words * (ranking.n_words - 1)

@@ -15,10 +15,10 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Split the search for all local optima into disjoint cases, and yield the starting graph for each case.
+    """Split the job of listing all local optima into disjoint cases, and yield a starting point for each.
 
-    A graph is an array of vertex ids, one per word. For example, `[0, 1, 3, 3]` has words 2 and 3 merged into
-    one vertex.
+    A starting point is an array with a vertex id for each word. For example, `[0, 1, 3, 3]` means that words
+    2 and 3 are contracted into one vertex, as in Chu-Liu-Edmonds.
     """
     # With a single root, there is a case for each word that may be the root's child. Otherwise there is a
     # case for each word that could break the first cycle among the best heads.
@@ -54,11 +54,11 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield a pair `(new_groups, heads)` for each word at which `cycle` could be broken.
+    """Yield every way to break `cycle`, as one step of listing all local optima.
 
-    `groups` has each word's vertex id. In `new_groups`, all the cycle's words have the chosen word as their
-    id. For example, the cycle `[2, 3]` turns `[0, 1, 2, 3]` into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`. `heads`
-    is unchanged.
+    Each way is a pair `(new_groups, heads)`, with `heads` unchanged. `new_groups` is a copy of `groups`, the
+    words' vertex ids, in which the whole cycle has the id of the word that breaks it. For example, the cycle
+    `[2, 3]` turns `[0, 1, 2, 3]` into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     """
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True

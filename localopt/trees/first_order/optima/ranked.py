@@ -44,9 +44,9 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return a copy of the mask `allowed[word, head]` in which some words are allowed only one head.
+    """Return a copy of the mask `allowed[word, head]` that forces some words to keep their present `heads`.
 
-    A word is restricted to `heads[word]` if `groups[word] != word`, which marks its head as final.
+    A word is forced if `groups[word] != word`. Decoding under this mask gives the best tree with those arcs.
     """
     # A head becomes final when a cycle is contracted, or when its word is connected to the root.
     remaining = allowed.copy()
@@ -59,12 +59,13 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split the remaining local optima into disjoint sets, once `tree` has been listed.
+    """Split up the local optima that are still to be listed, as in Lawler's method for the k best solutions.
 
-    The optima in question are the completions of the unfinished tree `descent`, other than `tree`. Each set
-    is described by another unfinished tree. The result is two arrays with one row per set: the id of each
-    word's contracted cycle, and each word's head so far.
+    `tree` has just been listed, as the best optimum that completes the partial tree `descent`. Return new
+    partial trees, whose completions are all the other optima that complete `descent`, each exactly once.
     """
+    # The result is two arrays with one row per partial tree: the id of each word's contracted cycle, and each
+    # word's head so far.
     # An optimum is built by breaking each cycle of best heads at one word. Rebuild `tree` in that way, and
     # record every choice that it did not make.
     size, found = len(tree), 0

@@ -14,21 +14,19 @@ from localopt.trees.first_order.optima.walks import accept_walks, uniforms, weig
 from localopt.trees.first_order.ranking import Ranking
 
 _PILOT_WALKS = 200
-"""How many random optima are proposed in the first test of whether rejection sampling is affordable."""
+"""The number of proposals in a quick test of whether rejection sampling of local optima is fast enough."""
 # If a short test run accepts this many, rejection sampling is cheaper than first counting all the optima.
 _COMMON = 4
 """How many samples must be accepted in a test run for rejection sampling of local optima to be used."""
 _RARE_PILOT_WALKS = 20_000
-"""The most local optima to propose in a second, longer test of whether rejection sampling is affordable.
+"""The most proposals in a second, longer test of whether rejection sampling of local optima is fast enough.
 
-This test is the last try at exactly uniform sampling, before an approximate method is used.
+If this test fails too, the sampler falls back on a method that gives the optima only roughly equal chances.
 """
+# `max_states` is meant for counting one subset of a sentence's optima. The sampler has to count all the
+# subsets at once, and so needs more.
 _STATES_PER_BUDGET = 3
-"""The factor by which the sampler of local optima multiplies the user's limit on work, `max_states`.
-
-The limit is meant for counting one subset of a sentence's optima. The sampler has to count all the subsets at
-once, and so needs more.
-"""
+"""How much work sampling local optima may take, as a multiple of `max_states`, the user's limit on work."""
 _MOST_CELLS = 2**27
 """The cap on the memory, in array cells, of the table of counts from which local optima are sampled.
 
@@ -42,14 +40,14 @@ _CELLS_PER_CALL = 10**7
 For n words, a call makes at most `_CELLS_PER_CALL // n**2` proposals.
 """
 _IN_ORDER = np.zeros(0, np.uint64)
-"""An empty array, passed in place of a random generator's state to list local optima, not sample them."""
+"""A dummy random state, which tells the sampler of local optima to list them in a fixed order instead."""
 
 
 class Sampler:
     """A source of random local optima for one sentence with first-order scores and at least one tree.
 
-    It chooses among several sampling methods by test runs. Their trees are discarded, so the choice does not
-    bias the sample.
+    It has several sampling methods, and makes short test runs to choose one. The trees from the test runs are
+    discarded, so the choice does not bias the sample.
     """
 
     def __init__(self, ranking: Ranking, seed: int, max_states: int) -> None:
@@ -68,7 +66,7 @@ class Sampler:
         return self.from_count(stored, int(stored.optima[stored.top]), _IN_ORDER)
 
     def draw(self, size: int) -> tuple[np.ndarray, bool]:
-        """Return `size` random local optima, and whether they were drawn exactly uniformly."""
+        """Return `size` random local optima, and whether all optima had exactly equal chances."""
         if self._accepts(_PILOT_WALKS):
             return self.by_rejection(size), True
         stored = self.count(self._budget // 100) or self.count(self._budget)
@@ -100,14 +98,14 @@ class Sampler:
         return trees
 
     def by_rejection(self, size: int) -> np.ndarray:
-        """Return `size` exactly uniform optima, by rejection sampling."""
+        """Draw `size` local optima by rejection sampling, which gives all optima exactly equal chances."""
         trees, found = self._room(size), 0
         while found < size:
             found += self._accept(trees[found:], self._walks_per_call)
         return trees
 
     def by_resampling(self, size: int) -> np.ndarray:
-        """Return `size` local optima, sampled approximately uniformly by importance resampling."""
+        """Draw `size` local optima by importance resampling, which gives all optima roughly equal chances."""
         # Candidates are built by breaking the cycles among the words' best heads at random words. They are
         # generated in blocks, to save memory.
         trees, total = self._room(size), 0.0
@@ -122,13 +120,16 @@ class Sampler:
         return trees
 
     def _accepts(self, walks: int) -> bool:
-        """Return whether rejection sampling of local optima is fast enough, after `walks` proposals."""
+        """Test whether rejection sampling of local optima is fast enough to use.
+
+        Make up to `walks` proposals, and return whether enough of them were accepted.
+        """
         return self._accept(self._room(_COMMON), walks) == _COMMON
 
     def _accept(self, trees: np.ndarray, walks: int) -> int:
-        """Fill rows of `trees` with uniform local optima by rejection sampling, and return how many.
+        """Draw local optima by rejection sampling into the rows of `trees`, and return how many were drawn.
 
-        At most `walks` optima are proposed.
+        Every optimum has the same chance. Sampling stops when `trees` is full, or after `walks` proposals.
         """
         return accept_walks(self._ranking, self._start, self._descent, self._stream, trees, walks)
 

@@ -35,14 +35,15 @@ class StoredCount(NamedTuple):
     optima: np.ndarray
     """The number of local optima of each subproblem (a graph with some cycles contracted), by its id."""
     first_child: np.ndarray
+    # A subproblem is a graph with a cycle. It has one child for each word at which the cycle can be broken.
     children: np.ndarray
-    """The child lists of all nodes in the recursion that counts local optima, concatenated into one array.
+    """The links from each subproblem to its smaller subproblems, in the recursion that counts local optima.
 
-    A node is a graph with a cycle. It has one child for each word at which the cycle can be broken. The
-    children of node g begin at `children[first_child[g]]`.
+    The ids of the smaller subproblems are concatenated in this one array. Those of subproblem g begin at
+    `children[first_child[g]]`.
     """
     top: np.int64
-    """The index of the whole sentence in this table, which holds the number of optima of each subproblem.
+    """The id of the subproblem that is the whole sentence, so `optima[top]` is its number of local optima.
 
     It is -1 (TOO_MANY) if the counting gave up at its limit on work.
     """
@@ -50,11 +51,11 @@ class StoredCount(NamedTuple):
 
 @kernel
 def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: bool) -> StoredCount:
-    """Count the local optima that complete the partial solution `descent`, keeping each subproblem's count.
+    """Count local optima by a memoized recursion, and return the whole memo table, for use in sampling.
 
-    A subproblem is a graph with some cycles contracted. If more than `max_states` are needed, the counting
-    gives up, and the result's `top` is TOO_MANY. `dead_ends` says whether forbidden arcs may leave some
-    subproblems without a tree. `descent` is overwritten.
+    The optima counted are those that complete the unfinished tree `descent`, which is overwritten. If more
+    than `max_states` subproblems are needed, counting gives up, and the result's field `top` is TOO_MANY. Set
+    `dead_ends` if some arcs are forbidden, so that subproblems with no tree are skipped.
     """
     size, capacity = len(descent.groups), max_states + 2
     keys, optima = np.empty((capacity, size), np.int16), np.empty(capacity)

@@ -26,11 +26,10 @@ from localopt.trees.random_numbers import below, uniform
 def accept_walks(
     ranking: Ranking, start: Descent, descent: Descent, stream: np.ndarray, trees: np.ndarray, most_walks: int
 ) -> int:
-    """Fill `trees` with uniform optima by rejection sampling, and return how many rows were filled.
+    """Draw local optima by rejection sampling into the rows of `trees`, and return how many were drawn.
 
-    At most `most_walks` optima are proposed. Each is built from the partial solution `start`, by breaking
-    every cycle of heads at a random word. `descent` is scratch space, and `stream` is the random generator's
-    state.
+    Every optimum has the same chance. At most `most_walks` proposals are made, each a random completion of
+    the unfinished tree `start`. `descent` is scratch space, and `stream` is the random generator's state.
     """
     accepted = 0
     for _ in range(most_walks):
