@@ -130,10 +130,10 @@ def _n_splits(chart: Chart, head: int, end: int, is_complete: bool) -> int:
 def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) -> tuple[int, float, float]:
     """Split a span of Eisner's chart in two, and return the word at the split and both halves' cell values.
 
-    `split` numbers the span's split points from 0, going from `head` towards `end`. For a complete span, the
-    returned word is the head's outermost child. For an incomplete span, it is the last word of the head's
-    half.
+    The span runs from `head` to `end`. `split` says which split point to use, counting from 0 at `head`.
     """
+    # For a complete span, the returned word is the head's outermost child. For an incomplete span, it is the
+    # last word of the head's half.
     step = 1 if end > head else -1
     if is_complete:
         child = head + step * (split + 1)
@@ -187,11 +187,11 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 
 @inner
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
-    """Choose a split point for a span of Eisner's chart, and return (split, derivation within that split).
+    """Choose where to split a span, as one step of reading a tree off Eisner's chart.
 
-    In a chart of scores, the best split is chosen. In a chart of counts, the split is the one that contains
-    the span's derivation with the index `number`. For example, if splits 0 and 1 have 3 and 5 derivations,
-    then `number` = 4 gives (1, 1).
+    In a chart of scores, take the best split. In a chart of counts, take the split that holds the span's
+    derivation with the index `number`. Return the split, and that derivation's index within the split. For
+    example, if splits 0 and 1 have 3 and 5 derivations, then `number` = 4 gives (1, 1).
     """
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):

@@ -51,8 +51,8 @@ class ProjectiveProblem(ArcScores):
     def _count_whole(self) -> BranchCount:
         """Count the local optima, in total and for each choice of the root's rightmost child.
 
-        If counting hits its limit on work, the numbers are only lower bounds. They are then raised wherever
-        hill climbing finds more distinct optima than were counted.
+        If counting hits its limit on work, each number is only a lower bound. It is then the larger of the
+        unfinished count and the number of distinct optima that hill climbs find.
         """
         graph, counts = self._graph, optima.counts_by_branch(self._graph)
         is_exact = graph.is_complete or not self.space.has_tree
@@ -66,9 +66,10 @@ class ProjectiveProblem(ArcScores):
         return BranchCount(as_count(sum(counts.values())), rows, math.ceil(graph.n_states / _POOLED_BUDGETS))
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """Return the local optima that hill climbs find, and False to say that there may be others.
+        """Return the local optima that hill climbs find, as the pair `(trees, False)`.
 
-        This is a fallback for when exact counting hit its limit on work, and so cannot list every optimum.
+        False means that the list may be incomplete. This is the fallback for a sentence whose optima are too
+        much work to list exactly.
         """
         return self.climbed_optima(), False
 

@@ -59,18 +59,19 @@ A sentence with more positions than this needs several integers for each set.
 # A region's left chain is a path of rightward arcs from its left end. Its right chain is a path of leftward
 # arcs from its right end.
 _LEFT, _RIGHT = range(2)
-"""The array indices for the left and the right end of a span of words, or for arcs built from that end."""
+"""The indices of the two sides of a span of words, in arrays that have one entry for each side."""
 
+# `_find_or_push` returns this when it has pushed the subproblem on the stack, to be solved first.
 _PUSHED = -2
-"""The value that a lookup returns in place of a subproblem's index if the subproblem is not yet solved.
-
-It tells the depth-first search that the subproblem has been pushed on the stack, and must be solved first.
-"""
+"""The code for "not solved yet" that is returned on looking up a subproblem of counting projective optima."""
 _STEPS_PER_CALL = 200_000
-"""The compiled search returns to Python after this many iterations, so that Ctrl-C gets through."""
+"""How many iterations of counting projective optima run in one compiled call, so that Ctrl-C gets through."""
 
 _DEPTH, _N_BEGUN = range(2)
-"""Indices into the counters of a depth-first search: the stack's depth, and the subproblems seen so far."""
+"""The positions of two counters in an array, for the depth-first search that counts projective optima.
+
+One counter is the current depth of the search. The other is the number of subproblems begun so far.
+"""
 
 
 class Graph(NamedTuple):
@@ -85,7 +86,10 @@ class Graph(NamedTuple):
     ways: np.ndarray
     """The number of derivations of each node (state) in the packed forest of local optima, as a float."""
     first_step: np.ndarray
-    """Row offsets: node s of the forest has the hyperedges `steps[first_step[s] : first_step[s + 1]]`."""
+    """Where each node's hyperedges begin, in this packed forest of a sentence's local optima.
+
+    Node s has the hyperedges `steps[first_step[s] : first_step[s + 1]]`.
+    """
     steps: np.ndarray
     """The hyperedges (steps) of the packed forest of local optima, one to a row.
 
@@ -132,71 +136,84 @@ class _RegionPath(NamedTuple):
     # array but `reached`, `under` and `counters` has one row per stack entry.
 
     ends: np.ndarray
-    """The span of each subproblem on the search stack, as (left, right). The words in between need heads."""
-    open_heads: np.ndarray
-    """`open_heads[depth, side, word]` is the bit set of the heads that an unattached word may still take.
+    """The spans of words that the depth-first search for projective local optima is working on.
 
-    `depth` picks a subproblem on the search stack, which is a span of unattached words. A chain of arcs grows
-    into the span from each end, and `side` (_LEFT or _RIGHT) says which chain the word would join.
+    Each depth of the search has a row (left, right). The words strictly between the two still need heads.
+    """
+    # A chain of arcs grows into the span from each end, and `side` says which chain the word would join.
+    open_heads: np.ndarray
+    """The heads that each word may still take, at each depth of the search for projective local optima.
+
+    `open_heads[depth, side, word]` is a bit set. It holds heads to the word's left if `side` is _LEFT, and
+    heads to its right if `side` is _RIGHT.
     """
     # The first two bytes are the positions of the two chains' tips, swapped if the left chain can grow no
     # further. Each word of the span then has two bytes: its numbers of possible heads on the left chain and
     # on the right chain.
     keys: np.ndarray
-    """The memoization key of each subproblem on the search stack, as a row of bytes.
+    """The memoization keys of the subproblems that the search for projective local optima is working on.
 
-    A key encodes a span of unattached words, and the heads that each of those words may still take.
+    Each key is a row of bytes. It encodes a span of words, and the heads that those words may still take.
     """
     hashes: np.ndarray
     next_word: np.ndarray
-    """For each subproblem on the search stack, the next word to try as the dependent of a new arc."""
+    """For each depth of the search for projective local optima, the next word to try giving a head."""
+    # The whole sentence has no covering arc, and nor has the remainder of a partly attached span.
     covering_arc: np.ndarray
-    """For each span of unattached words on the search stack, the arc whose ends enclose exactly that span.
+    """For each depth of the search for projective local optima, the arc under which words are being attached.
 
-    The entry is NO_ARC if the span is the whole sentence, or is what remains of a partly attached span.
+    The entry is set only at the depth where work under that arc begins, and is NO_ARC at other depths.
     """
     following: np.ndarray
-    """For each span of words on the search stack, the subproblem that remains once its next arc is added.
+    """For each depth of the search for projective local optima, what remains to do after the current arc.
 
-    The value is an index into the memo table of solved subproblems, or UNSEEN if it is not solved yet.
+    What remains is a subproblem: a span of words that still need heads. The entry is its index in the table
+    of solved subproblems, or UNSEEN if it is not solved yet.
     """
     steps: np.ndarray
-    """For each span of words on the search stack, its hyperedges found so far in the forest of optima.
+    """The hyperedges found so far at each depth of the search that builds a packed forest of local optima.
 
-    A hyperedge is a row of three numbers: an arc, the node for the words under that arc, and the node for the
-    remaining words.
+    A hyperedge is a row of three numbers: an arc, the forest's node for the words under that arc, and its
+    node for the remaining words.
     """
     n_steps: np.ndarray
     reached: np.ndarray
-    """Scratch space for one bit set: the words that a path of arcs can reach from one end of a span."""
+    """Scratch space for counting projective optima: a bit set of one word's possible descendants."""
     under: np.ndarray
-    """For each arc, the index of the subproblem of attaching all the words between the arc's two ends.
+    """A cache for counting projective optima, so that the words under each arc are dealt with only once.
 
-    The index refers to the table of solved subproblems. It is UNSEEN until this subproblem is solved.
+    Attaching the words between an arc's two ends is a subproblem. `under[arc]` is its index in the table of
+    solved subproblems, or UNSEEN if it is not solved yet.
     """
     counters: np.ndarray
 
 
 class _Chain(NamedTuple):
-    """The constraints on which words may extend a chain of arcs, and with which heads, in a local optimum.
+    """The constraints on how a path of arcs, such as 2 -> 4 -> 5, may continue in a local optimum.
 
-    A chain is a path of arcs in one direction, such as 2 -> 4 -> 5, that starts at one end of a longer arc
-    and runs directly under it.
+    Projective optima are counted by growing such paths, one arc at a time.
     """
 
+    # The path runs in one direction. It starts at one end of a longer arc, and lies directly under that arc.
+
+    # Only heads on this chain are included.
     open_heads: np.ndarray
-    """For each word, the bit set of its candidate heads on a growing path of arcs, such as 2 -> 4 -> 5.
+    """For each word, the bit set of its candidate heads, while a projective local optimum is being built.
 
-    The sets date from before the path's newest arc was added, so they may still have to be narrowed.
+    The sets may still include heads that the newest arc of the tree rules out.
     """
+    # A rival is a head that the word could move to without crossing an arc.
     better: np.ndarray
-    """For each word, the bit set of the heads that it prefers to one particular rival head.
+    """For each word, the bit set of the heads that are good enough for it in a projective local optimum.
 
-    The rival is a head that the word could move to without crossing an arc. So in a local optimum, the word
-    must have a head from this set.
+    These are the heads that the word prefers to one particular rival head. With any other head, the word
+    would move to the rival.
     """
     barred: np.ndarray
-    """The bit set of the words that may not extend a path of arcs, since no local optimum would result."""
+    """The bit set of the words that may not join a growing path of arcs, such as 2 -> 4 -> 5.
+
+    If one of them joined, another word would move to it, so the tree would not be a local optimum.
+    """
 
 
 _Parts = tuple[int, ...]
@@ -226,10 +243,10 @@ def explore(ranking: Ranking, max_states: int) -> Graph:
 
 @kernel
 def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath]:
-    """Set up the depth-first search that counts projective optima.
+    """Set up the depth-first search that counts the local optima among projective trees.
 
-    Return each word's ranking of its heads as bit sets of `n_parts` integers each, and a search stack whose
-    only entry is the whole sentence.
+    Return the words' rankings of their heads as bit sets, and the stack with which the search starts.
+    `n_parts` is the number of integers that one bit set takes.
     """
     size = len(ranking.order)
     depth = 2 * size + 3
@@ -292,7 +309,10 @@ def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, p
 
 @inner
 def _ends(path: _RegionPath, depth: int) -> tuple[Any, Any]:
-    """Return the two positions around the unattached words of the subproblem at `depth` of the stack."""
+    """Return the span of words that the depth-first search for projective optima is working on at `depth`.
+
+    The span is a pair of positions (left, right). The words strictly between the two still need heads.
+    """
     # The ends are stored as unsigned bytes, so the compiler knows that no index between them is negative.
     return np.int64(path.ends[depth, _LEFT]), np.int64(path.ends[depth, _RIGHT])
 
@@ -306,12 +326,13 @@ def _advance(
     max_states: int,
     most_steps: int,
 ) -> bool:
-    """Continue the depth-first search that counts projective optima, for at most `most_steps` iterations.
+    """Continue counting the local optima among projective trees, for at most `most_steps` iterations.
 
-    `path` is the stack of unsolved subproblems, and `table` memoizes the solved ones. At most `max_states`
-    subproblems are begun in all. Return False if the table is full, and must be enlarged before the search
-    can go on. The limit on iterations lets Ctrl-C through.
+    The count is a depth-first search. `path` holds its unsolved subproblems, and `table` memoizes the solved
+    ones. At most `max_states` subproblems are begun in all. Return False if the table is full, and must be
+    enlarged before the next call.
     """
+    # The limit on iterations lets Ctrl-C through.
     size = sentence.better.shape[1]
     for _ in range(most_steps):
         depth = path.counters[_DEPTH]
@@ -358,10 +379,10 @@ def _advance(
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
     """Return the next arc to try, as (head, dependent), in the depth-first search for projective optima.
 
-    The arc is for the span of unattached words at `depth` of the stack `path`. Arcs are added from the span's
-    left end first, and then from its right end. A result with head == dependent means "switch to the right
-    end". The dependent is -1 if nothing is left to try.
+    `path` holds the search's progress at each `depth`. The dependent is -1 if nothing is left to try. A
+    result with head == dependent means "add no more rightward arcs, and go on with leftward ones".
     """
+    # Arcs are added from the span's left end first, and then from its right end.
     left, right = _ends(path, depth)
     left_has_ended = path.keys[depth, 0] > path.keys[depth, 1]
     side, head = (_RIGHT, right) if left_has_ended else (_LEFT, left)
@@ -380,10 +401,10 @@ def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, dept
 def _open_region(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Set up the subproblem of attaching all the words under the arc from `head` to `dependent`.
+    """Set up a subproblem of counting projective optima: attaching the words between `head` and `dependent`.
 
-    The subproblem is written at `depth` of the search stack `path`. Return False if it is already clear that
-    no local optimum contains the arc.
+    `path` is the stack of unsolved subproblems, and the new one is written at index `depth`. Return False if
+    it is already clear that no local optimum has the arc from `head` to `dependent`.
     """
     left, right = min(head, dependent), max(head, dependent)
     path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = left, right
@@ -399,10 +420,11 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Add the arc from `head` to `dependent` in the search for projective optima, and set up what remains.
+    """Try the arc from `head` to `dependent`, as one step of the depth-first search for projective optima.
 
-    The arc shrinks the span of unattached words at `depth` of the stack `path`. The remaining span is written
-    at `depth + 1`. Return False if that span clearly leads to no local optimum.
+    `path` is the stack of unsolved subproblems, each a span of words that need heads. The arc shortens the
+    span at index `depth`, and the rest of that span is written at `depth + 1`. Return False if the rest
+    clearly leads to no local optimum.
     """
     # If `head` equals `dependent`, no arc is added, and the left chain ends.
     left, right = _ends(path, depth)
@@ -432,12 +454,13 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Work out which heads each word of a span may still take, in the search for projective local optima.
+    """Prepare a subproblem of counting projective optima: work out which heads a span's words may still take.
 
-    The span is at `depth` of the stack `path`, where the result and its memoization key are written.
-    `on_the_left` and `on_the_right` constrain the arcs built from the span's two ends. `left_has_ended`
-    forbids more arcs from the left. Return False if the words clearly cannot all be attached.
+    `path` is the stack of unsolved subproblems. The span is its entry number `depth`, and the result is
+    written there too. Return False if the words clearly cannot all be attached.
     """
+    # The span's memoization key is written as well. `on_the_left` and `on_the_right` constrain the arcs built
+    # from the span's two ends. `left_has_ended` forbids more arcs from the left.
     # The span has no solution unless its two chains of arcs can meet at adjacent words.
     left, right = _ends(path, depth)
     # The key holds only the number of heads that each word has on each chain. That is enough, because those
@@ -474,10 +497,10 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Find the heads through which `word` can join a growing path of arcs, and return how many there are.
+    """Work out which heads `word` may take in a partly built projective local optimum, and return how many.
 
-    `reached` is the bit set of the words that the path can reach, and `chain` holds further constraints on
-    heads. The heads found are written to `heads[word]`. If there are any, `word` is added to `reached`.
+    A head must be in the bit set `reached`, and meet the constraints in `chain`. The heads are written to
+    `heads[word]`. If there are any, `word` is added to `reached`, so that it can be the head of later words.
     """
     n_heads = barred = 0
     for part in range(len(parts)):
@@ -495,12 +518,13 @@ def _reach(
 def _find_or_push(
     table: RegionTable, path: _RegionPath, depth: int, covering_arc: int, max_states: int
 ) -> int:
-    """Look up the subproblem at `depth` of the search stack in the memo `table`, and return its index there.
+    """Look up a subproblem of counting projective optima in the memo `table`, or schedule it if it is new.
 
-    A subproblem is a span of unattached words, and `covering_arc` is the arc that encloses exactly that span,
-    or NO_ARC. A new subproblem is scheduled to be solved next, and the code _PUSHED is returned. The code
-    DEAD means that there is no solution, or that the work limit `max_states` is used up.
+    The subproblem is entry number `depth` of the stack `path`. Return its index in the table, or _PUSHED if
+    it is new. Return DEAD if it has no solution, or if the limit of `max_states` subproblems is used up.
     """
+    # A subproblem is a span of unattached words. `covering_arc` is the arc that encloses exactly that span,
+    # or NO_ARC.
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     if length == 2:
@@ -521,10 +545,11 @@ def _find_or_push(
 
 @inner
 def _finish(table: RegionTable, path: _RegionPath, depth: int) -> None:
-    """Pop the solved subproblem at `depth` off the search stack `path`, and store it in the memo `table`.
+    """Store a solved subproblem of counting projective optima in the memo `table`, so that it can be reused.
 
-    Its index in the table is recorded in `path`, for the larger subproblem that is waiting for the result.
+    The subproblem is entry number `depth` of the stack `path`, and is removed from that stack.
     """
+    # Its index in the table is recorded in `path`, for the larger subproblem that is waiting for the result.
     left, right = _ends(path, depth)
     length = 2 * (right - left)
     state = add(table, path.keys[depth], length, path.hashes[depth], path.steps[depth], path.n_steps[depth])

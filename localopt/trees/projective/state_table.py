@@ -21,16 +21,16 @@ and so has exactly one solution.
 """
 
 UNSEEN = -1
-"""The placeholder for a subproblem's index in the memo table, while that subproblem is not yet solved."""
+"""The code for "not solved yet", in place of a subproblem's index, while projective optima are counted."""
 
 _FIRST_CAPACITY = 1024
 _HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
 """A fixed random multiplier for each byte position, used to hash keys. No key has as many as 512 bytes."""
 
 _N_STATES, _N_STEPS, _N_KEY_BYTES = range(3)
-"""The positions in `RegionTable.counters` that say how full the table's arrays are.
+"""The positions of three counters in an array, which say how full the memo table for projective optima is.
 
-They count the subproblems (states) stored, the rows in use in `steps`, and the bytes in use in `keys`.
+They count the subproblems stored, the choices of an arc stored for them, and the bytes of their keys.
 """
 
 
@@ -41,11 +41,14 @@ class RegionTable(NamedTuple):
     """
 
     ways: np.ndarray
-    """For each stored subproblem (a span of words that need heads), its number of solutions, as a float."""
-    first_step: np.ndarray
-    """Row offsets, as in a CSR matrix, into the table's array `steps` of choices for a subproblem's next arc.
+    """The partial counts of projective local optima: the number of solutions of each subproblem, as a float.
 
-    The choices for subproblem s are `steps[first_step[s] : first_step[s + 1]]`.
+    A subproblem is a span of words that still need heads.
+    """
+    first_step: np.ndarray
+    """Where each node's hyperedges begin, in the packed forest of local optima that this table stores.
+
+    Node s has the hyperedges `steps[first_step[s] : first_step[s + 1]]`.
     """
     steps: np.ndarray
     """The hyperedges of a packed forest of local optima, one to a row.
@@ -79,9 +82,10 @@ def new_table() -> RegionTable:
 
 @kernel
 def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable:
-    """Allocate an empty memo table for `n_states` subproblems.
+    """Allocate an empty memo table for counting projective optima, with room for `n_states` subproblems.
 
-    Together they may have `n_steps` choices of a next arc, and `n_key_bytes` bytes of keys.
+    There is also room for `n_key_bytes` bytes of hash keys, and for `n_steps` links from a subproblem to the
+    smaller ones that it splits into.
     """
     return RegionTable(
         np.empty(n_states),
@@ -187,11 +191,10 @@ def has_room(table: RegionTable, size: int) -> bool:
 def add(
     table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64, steps: np.ndarray, n_steps: int
 ) -> int:
-    """Store a solved subproblem in the memo table, and return its index, or DEAD if it has no solution.
+    """Store a solved subproblem of counting projective optima in the memo table, and return its index.
 
-    Its key is `key[:length]`, with the hash `key_hash`. `steps[:n_steps]` lists the choices for its next arc.
-    Each row holds the arc and the indices of the two smaller subproblems that remain, which must be stored
-    already.
+    The result is DEAD instead if the subproblem has no solution. Its key is `key[:length]`. `steps[:n_steps]`
+    lists the ways to split it into an arc and two smaller subproblems, which must be in the table already.
     """
     state, ways = table.counters[_N_STATES], 0.0
     for step in range(n_steps):

@@ -45,10 +45,10 @@ class _SubtreeChart(NamedTuple):
     # `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1,
     # when g is the head of h. b is h's nearest right child, or h if there is none.
     left_sides: np.ndarray
-    """The chart of best scores for the left half of a subtree: a word's left children and their descendants.
+    """The best scores of left half-subtrees, in the chart for second-order projective parsing.
 
-    Rows are indexed by the top word, the span's start, and the nearest right child. That child matters
-    because it is scored as a sibling of the nearest left child. Columns are for the top word's head.
+    A left half-subtree is a word's left children with all their descendants. Its score also depends on the
+    word's own head and its nearest right child, so there is a cell for each choice of those two.
     """
     first_left_side: np.ndarray
 
@@ -111,12 +111,12 @@ def _new_chart(scores: Scores) -> _SubtreeChart:
 def _fill_span(
     chart: _SubtreeChart, first: int, last: int, rows: np.ndarray, right_sides: np.ndarray
 ) -> None:
-    """Compute the best score of a subtree over the words `first` to `last`, for each possible top word.
+    """Fill one span of the chart for second-order projective parsing: the words `first` to `last`.
 
-    The results go into `chart`. `rows` is scratch space, and `right_sides` keeps partial results between
-    calls. So calls must come in order of increasing `last`, and for each `last` in order of decreasing
-    `first`.
+    Each word of the span gets the best score of a subtree that it heads and that covers the span. Calls must
+    come in order of increasing `last`, and for each `last` in order of decreasing `first`.
     """
+    # The order matters because `right_sides` keeps partial results between calls. `rows` is scratch space.
     # `right_sides[h, b]` is the best score of h's right children over the words up to `last`, where b is the
     # child nearest to h.
     size = len(chart.arcs)
@@ -146,11 +146,12 @@ def _fill_span(
 
 @kernel
 def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
-    """Score the best sequences of children on one side of `head`, working inward from the word `edge`.
+    """Score the best sequences of children on one side of `head`, for second-order projective parsing.
 
-    `rows[k, c, g]` gets the best score of a sequence of children whose subtrees cover the words from `edge`
-    to k. Here c is the child nearest to `head`, and g is the head of `head`.
+    `edge` is the outermost word that the children's subtrees cover. The scores are written to `rows`.
     """
+    # `rows[k, c, g]` gets the best score of a sequence of children whose subtrees cover the words from `edge`
+    # to k. Here c is the child nearest to `head`, and g is the head of `head`.
     step, entry = 1 if edge < head else -1, np.empty(rows.shape[2])
     for end in range(edge, head, step):
         for child in range(edge, end + step, step):
@@ -233,10 +234,10 @@ def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: 
 def _children_on_one_side(
     chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
 ) -> list[Child]:
-    """Return the children on one side of `head` in its best subtree, each with the span of its own subtree.
+    """Recover the children on one side of `head`, as a step of reading the best tree off a filled chart.
 
-    `child` is the child nearest to `head`, and `edge` is the outermost word on that side. The other children
-    are recovered by backtracking through `rows`, a table of best partial scores.
+    Each child is returned with the span of its subtree. `child` is the child nearest to `head`, and `edge` is
+    the outermost word on that side. `rows` holds the best partial scores, to backtrack through.
     """
     # `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c is the
     # innermost of those children.
