@@ -42,7 +42,10 @@ class Node(NamedTuple):
     possible_children: np.ndarray
     """For each head, the bit set of the words that may still become its children in the search for optima."""
     sure_children: np.ndarray
-    """For each head, the bit set of the words that must be its children, having no other candidate head."""
+    """For each head, the bit set of the words that are sure to be its children, in the search for optima.
+
+    These are the words that have no other candidate head left.
+    """
     above: np.ndarray
     """For each position (a word or the root), the bit set of the positions known to be its ancestors."""
     below: np.ndarray
@@ -50,15 +53,16 @@ class Node(NamedTuple):
     rivals: np.ndarray
     """For each word, the bit set of all heads that a hill-climbing move could give it, before any pruning."""
     stale_heads: np.ndarray
-    """The bit set of the heads whose cached score bounds are out of date, held in a one-element array.
+    """A to-do list for the search for local optima: the heads whose cached score bounds must be recomputed.
 
-    The search for local optima caches bounds on the score of attaching each word to each head. Ruling out
-    candidate heads can tighten those bounds, so they are then recomputed.
+    The search caches bounds on the score of attaching each word to each head, and can tighten them as it
+    rules out arcs. The list is a bit set, held in a one-element array.
     """
     has_changed: np.ndarray
-    """A one-element array that is nonzero if constraint propagation made progress in its current pass.
+    """A flag that tells the search for local optima to make another pass of pruning, as a one-element array.
 
-    Progress means ruling out a candidate head, or learning that one word is an ancestor of another.
+    It is nonzero if the current pass has ruled out a candidate head, or has learned that one word must be an
+    ancestor of another.
     """
     beaten_by: np.ndarray
     """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
@@ -113,11 +117,10 @@ def first_node(scores: Scores) -> Node:
 
 @hot_kernel
 def narrow(scores: Scores, node: Node, word: int, heads: int) -> bool:
-    """Restrict the candidate heads of `word` to the bit set `heads`, and propagate the consequences.
+    """Prune the search for local optima, given that `word` must take one of the heads in the bit set `heads`.
 
-    `node` is a node of the search for local optima, and holds every word's candidate heads. Candidates that
-    cannot occur in a local optimum are dropped, repeatedly, until nothing changes. Return False if this shows
-    that no local optimum is left.
+    `node` holds every word's candidate heads, and is updated in place. Candidates that cannot occur in a
+    local optimum are dropped, repeatedly, until nothing changes. Return False if no local optimum is left.
     """
     size = len(node.heads)
     if not _keep_heads(node, word, heads):
@@ -138,9 +141,10 @@ def narrow(scores: Scores, node: Node, word: int, heads: int) -> bool:
 
 @inner
 def next_word(node: Node) -> int:
-    """Return the word whose head the search should fix next, or 0 if every word has only one head left.
+    """Return the word that the backtracking search for local optima should attach next, or 0 if none is left.
 
-    The choice favours a word with few heads left and many known descendants.
+    `node` holds each word's candidate heads. The choice is among the words that still have several, and
+    favours a word with few candidates and many known descendants.
     """
     chosen, least = 0, math.inf
     for word in range(1, len(node.heads)):
@@ -156,10 +160,10 @@ def next_word(node: Node) -> int:
 
 @inner
 def _bound_worth(scores: Scores, node: Node, head: int) -> None:
-    """Recompute, for every word, the lower and upper bound on what attaching it to `head` adds to the score.
+    """Update the score bounds that prune the search for local optima, for all arcs out of `head`.
 
-    The bounds are written to `node.least_worth` and `node.most_worth`, and are widened to cover rounding
-    errors.
+    Each arc gets a lower and an upper bound on what it adds to a tree's score, in `node.least_worth` and
+    `node.most_worth`. The bounds are widened to cover rounding errors.
     """
     for word in range(1, len(node.heads)):
         if scores.arcs[head, word] == -math.inf or has(node.above[head], word):
@@ -177,11 +181,12 @@ def _bound_worth(scores: Scores, node: Node, head: int) -> None:
 
 @inner
 def _grandparent_range(scores: Scores, node: Node, word: int, head: int) -> tuple[float, float]:
-    """Return the lowest and the highest grandparent score that the arc from `head` to `word` can get.
+    """Return the lowest and the highest grandparent score that the arc from `head` to `word` can still get.
 
-    The grandparent ranges over the heads that the search node still allows for `head`, except `word` and its
-    descendants. If no such grandparent is left, the result is (inf, -inf).
+    This helps to prune the search for local optima. `node` holds each word's remaining candidate heads, and
+    so the possible grandparents. If there is none, the result is (inf, -inf).
     """
+    # Neither `word` nor any of its descendants can be the grandparent.
     if head == 0:
         return 0.0, 0.0
     least, most = math.inf, -math.inf
@@ -195,9 +200,10 @@ def _grandparent_range(scores: Scores, node: Node, word: int, head: int) -> tupl
 
 @inner
 def _sibling_range(scores: Scores, node: Node, word: int, head: int) -> tuple[float, float]:
-    """Return the lowest and the highest change in sibling scores if the word joins the head's children.
+    """Return the lowest and the highest change in a tree's sibling scores if `word` is attached to `head`.
 
-    The range covers all the neighbouring siblings that the search node still allows.
+    This helps to prune the search for local optima. The change depends on the head's other children, and
+    `node` says which words those may still be.
     """
     least, most = math.inf, -math.inf
     lefts, all_rights = _left_neighbours(node, word, head), _right_neighbours(node, word, head)
@@ -237,10 +243,10 @@ def _right_neighbours(node: Node, word: int, head: int) -> int:
 def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, ancestors: int) -> bool:
     """Return whether `word` is sure to raise the tree's score by moving from `head` to another head, `rival`.
 
-    `node` holds each word's remaining candidate heads. The gain must hold in every tree built from them,
-    unless the move would make a cycle. `ancestors` is the bit set of the words known to be above `word` when
-    its head is `head`.
+    This helps to prune the search for local optima. The gain must hold whichever of their candidate heads in
+    `node` the other words take. `ancestors` is the bit set of the word's known ancestors before the move.
     """
+    # Trees in which the move would make a cycle are disregarded.
     lead = node.least_worth[word, rival] - node.most_worth[word, head]
     # The word has the same children under both heads, so their grandparent scores are compared child by
     # child, which is tighter than bounding them for each head separately.
@@ -260,10 +266,10 @@ def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, 
 
 @inner
 def _narrow_word(scores: Scores, node: Node, word: int) -> bool:
-    """Drop from the search node the candidate heads that `word` cannot have in any local optimum.
+    """Prune the search for local optima, by dropping the heads that `word` cannot have in any optimum.
 
-    Also record the ancestors and descendants that the word must have, whichever remaining head it takes.
-    Return False if the node turns out to allow no local optimum.
+    `node` holds each word's candidate heads, and is updated in place. It also records any ancestors and
+    descendants that `word` is found to need. Return False if no local optimum is left.
     """
     may_be_below = _reachable(node, word, node.above[word])
     kept, always_below, always_above = 0, -1, -1
@@ -318,9 +324,10 @@ def _may_take(scores: Scores, node: Node, word: int, head: int, may_be_below: in
 
 @inner
 def _reachable(node: Node, start: int, avoided: int) -> int:
-    """Return the bit set of `start` and its possible descendants, by the arcs that the search node allows.
+    """Return the bit set of `start` and of all the words that could still become its descendants.
 
-    Paths through a word in the bit set `avoided` are not followed, and those words are left out.
+    `node` holds each word's remaining candidate heads. The words in the bit set `avoided` are treated as if
+    they were absent.
     """
     seen = waiting = only(start)
     while waiting:
@@ -378,10 +385,10 @@ def _closure(relatives: np.ndarray, vertices: int) -> int:
 
 @inner
 def _relate(node: Node, relatives: np.ndarray, vertices: int, others: int) -> None:
-    """Add the bit set `others` to `relatives[v]` for each member v of the bit set `vertices`.
+    """Record new ancestors or descendants of some words, as the search for local optima learns of them.
 
-    `relatives` holds either the known ancestors or the known descendants of each word. If anything is new,
-    the search node is marked as changed.
+    The bit set `others` is added to `relatives[v]` for each word v in the bit set `vertices`. If anything is
+    new, `node.has_changed` is set.
     """
     while vertices:
         vertex, vertices = pop(vertices)

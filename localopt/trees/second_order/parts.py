@@ -47,12 +47,13 @@ def length_fault(n_words: int) -> str | None:
 
 
 def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
-    """Return the order of the axes of the sibling score array, such as "head-left-right".
+    """Return the order of the axes in a user's array of sibling scores, such as "head-left-right".
 
-    `stated` is the user's choice, or None. `arcs_layout` is the order of the axes of the arc scores. If that
-    is "head-dependent", None means "head-left-right". Otherwise None raises InputError, since the order
-    cannot be inferred from the scores. An unknown choice also raises InputError.
+    `stated` is the order that the user gave, or None. The default is "head-left-right", but it applies only
+    if `arcs_layout`, the order of the arc scores' axes, is "head-dependent". Raise InputError if `stated` is
+    unknown, or is None and has no default.
     """
+    # The order cannot be inferred from the scores themselves.
     choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
     if stated is None and arcs_layout != "head-dependent":
         raise InputError(
@@ -150,8 +151,8 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
     """Set to 0 the huge scores that no tree can use, in the array `cube` of sibling or grandparent scores.
 
-    The search for the best tree scales its rounding tolerance by the highest score. An unused huge score
-    would make that search needlessly imprecise.
+    Such scores are probably padding. They would make the search for the best tree imprecise, since it allows
+    for rounding errors in proportion to the highest score.
     """
     # Only the highest score matters, so go from the highest down, and stop at the first that a tree can use.
     giants = np.argwhere(cube > _GIANT)

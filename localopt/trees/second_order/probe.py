@@ -31,9 +31,9 @@ For such short sentences, the estimate would cost about as much as the search it
 _STAGES = ((8, 50.0), (200, 2.0))
 """The settings for predicting whether an exhaustive search for local optima is too large to attempt.
 
-Each pair (sample size, factor) is one prediction, which samples that many nodes per level of the search tree.
-The search is skipped if its predicted size exceeds its limit on nodes by more than the factor. The first
-prediction is rough, and rejects long sentences at little cost.
+Each pair is one prediction. For example, (8, 50.0) samples 8 nodes per level of the search tree, and calls
+the search off if it seems to need over 50 times the work allowed. That first prediction is rough, but rejects
+long sentences at little cost.
 """
 
 
@@ -41,9 +41,9 @@ class Probe(NamedTuple):
     """A prediction of how large the exhaustive search for a sentence's second-order optima would be."""
 
     least_budget: float
-    """The lowest limit on search nodes under which the exhaustive search for optima would be attempted.
+    """The lowest `max_states` (the user's limit on work) at which an exhaustive search for optima is tried.
 
-    If the user's limit, `max_states`, is lower, the search is skipped as hopeless. The value is inf if the
+    Under a lower limit, the search is predicted to be far too large, and is skipped. The value is inf if the
     sentence is too long to search at all.
     """
     nodes: float
@@ -53,9 +53,10 @@ class Probe(NamedTuple):
 def probe(scores: Scores, max_states: int) -> Probe:
     """Estimate how many nodes the exhaustive search for a sentence's second-order local optima would visit.
 
-    `max_states` is the search's limit on nodes for each head of the first word. Once the estimate is clearly
-    over that limit, estimation stops early, and the numbers returned are too low.
+    `max_states` is the user's limit on nodes. Once the search is clearly too large for that limit, estimation
+    stops early, so the estimate returned is then too low.
     """
+    # The limit applies separately to each head of the first word.
     n_words = len(scores.arcs) - 1
     if n_words <= _ALWAYS_SEARCHED_WORDS:
         return Probe(0, 0)
@@ -114,10 +115,10 @@ def _descend_all(
     heads: np.ndarray,
     head_sets: np.ndarray,
 ) -> None:
-    """Take one step down the search for local optima from each of several saved search nodes, in place.
+    """Extend each of several partial trees by one arc, to help estimate the size of the search for optima.
 
-    `memories[i]` holds node i, and the step attaches `words[i]` to `heads[i]`. Afterwards, `words[i]` is the
-    next word to attach, and `head_sets[i]` is the bit set of its candidate heads.
+    Partial tree i is stored in `memories[i]`, and gets the arc from `heads[i]` to `words[i]`. Then `words[i]`
+    is overwritten with the next word to attach, and `head_sets[i]` with the bit set of its candidate heads.
     """
     # If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
     # `words[i]` changes, to 0. `node` is scratch space.

@@ -22,9 +22,9 @@ from localopt.trees.second_order.search import BranchSearch
 from localopt.trees.tolerance import NO_TOLERANCE
 
 _CELLS_PER_CALL = 10**8
-"""The amount of hill climbing after which compiled code returns to Python, so that Ctrl-C gets through.
+"""The most hill climbing that one compiled call may do, so that Ctrl-C gets through.
 
-It is in rough units of work: one climb in a sentence of n words counts as n^3 units.
+The units are rough: one climb in a sentence of n words counts as n^3 units.
 """
 _CLIMBS_BEFORE_A_PROOF = 10
 """How many climbs from random trees are made to find a good initial tree for dual decomposition."""
@@ -136,9 +136,9 @@ class SecondOrderProblem(PartScores):
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
         """Count the local optima in which the first word has this head, by an exhaustive search.
 
-        If the search hits its limit on nodes, return a lower bound: the number of distinct optima found by
-        the search or by hill climbs. The result also has the number of nodes needed, which is reported as at
-        least `least_budget`.
+        If the search hits its limit on work, return a lower bound: the number of distinct optima found by the
+        search or by hill climbs. The result also reports the work needed, as the number of nodes visited or
+        `least_budget`, whichever is greater.
         """
         # Under a limit below `least_budget`, the search would have been skipped as too large.
         search = self._search(head, self.rules.budget.max_states)

@@ -31,34 +31,35 @@ from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
 
 _TOLERANCE = 1e-8
-"""How close a tree's score must be to dual decomposition's upper bound, for the tree to count as optimal.
+"""How close a tree's score must be to an upper bound on all scores, for the tree to count as the best.
 
-The unit is the size of a typical sibling or grandparent score. The bound's rounding error is allowed on top
-of this.
+The value is a fraction of a typical sibling or grandparent score. The bound's rounding error is allowed on
+top of this.
 """
 
+# If the rounding error may exceed this, the tree's score must reach the upper bound plus the possible error.
 _MOST_ROUNDING = 1e-4
-"""The largest rounding error that dual decomposition forgives when it certifies a tree as optimal.
+"""The largest rounding error that is ignored in proving that a second-order tree is the best.
 
-The unit is the size of a typical sibling or grandparent score. If the error may be larger, the tree's score
-must reach the upper bound plus the possible error.
+The value is a fraction of a typical sibling or grandparent score.
 """
 
 _MOMENTUM = 0.7
 """The fraction of the previous subgradient step that dual decomposition carries over into the next."""
 _LEAST_STEP = 1e-3
-"""The size below which an arc's subgradient step is set to 0 in dual decomposition.
+"""The smallest subgradient step that is taken in finding the best tree by dual decomposition.
 
-Most Lagrange multipliers then stay unchanged in an iteration, so most subproblems need not be solved again.
+Smaller steps are set to 0. Most Lagrange multipliers then stay unchanged, so that results from the previous
+iteration can be reused.
 """
 
 _ROUNDS_PER_LOOK = 100
 """The number of iterations of dual decomposition between checks that its upper bound is still falling."""
 _STALLED = 0.7
-"""The factor by which dual decomposition must shrink its duality gap between two periodic checks.
+"""The threshold for deciding that dual decomposition has stalled in its search for the best tree.
 
-The gap is the upper bound minus the best score found. If it shrinks more slowly, the iterations stop, and
-branch and bound splits the problem on an arc.
+Its duality gap is checked at regular intervals, and must fall below this fraction of its previous value.
+Otherwise the search splits the trees into two sets, by branch and bound.
 """
 
 _FULL_ROUNDS_UP_TO = 60
@@ -69,12 +70,12 @@ Iterations cost more in a longer sentence. So for n words, the user's limit on i
 """
 
 _CELLS_PER_CALL = 2 * 10**9
-"""The work after which compiled dual decomposition returns to Python, so that Ctrl-C gets through.
+"""The most work that one compiled call of dual decomposition may do, so that Ctrl-C gets through.
 
-It is in rough units: one iteration in a sentence of n words counts as (n + 1)^4 units.
+The units are rough: one iteration in a sentence of n words counts as (n + 1)^4 units.
 """
 _TREE_BITS = 46
-"""The bits of precision that arc weights keep when they become integers for the spanning tree algorithm."""
+"""The precision, in bits, to which dual decomposition rounds arc weights before it runs Chu-Liu-Edmonds."""
 _EPSILON = 2.0**-52
 
 _OPEN, _CLOSED = range(2)
@@ -82,55 +83,62 @@ _OPEN, _CLOSED = range(2)
 
 
 class _ProofNode(NamedTuple):
-    """A node of branch and bound: all trees over the `allowed` arcs, with an upper bound on their scores.
+    """A set of trees that is searched for the best second-order tree: one node of branch and bound.
 
-    The bound comes from dual decomposition, which divides each arc's score among three subproblems: the
-    maximum spanning tree, the head's choice of children, and the dependent's choice of a head. The shares of
-    the last two, `as_child` and `as_own_head`, are the Lagrange multipliers. The matrices with an entry per
-    arc are indexed by `[head, word]`.
+    The set is all trees made of the arcs in `allowed[head, word]`. The node also holds an upper bound on
+    their scores, and the state of the dual decomposition that computes this bound.
     """
+
+    # Dual decomposition divides each arc's score among three subproblems: the maximum spanning tree, the
+    # head's choice of children, and the dependent's choice of a head. The shares of the last two, `as_child`
+    # and `as_own_head`, are the Lagrange multipliers. The matrices with an entry per arc are indexed by
+    # `[head, word]`.
 
     allowed: np.ndarray
     as_child: np.ndarray
-    """The Lagrange multipliers for the subproblems of dual decomposition in which a head picks its children.
+    """Lagrange multipliers for finding the best tree by dual decomposition, one for each arc.
 
-    `as_child[head, word]` is the share of the arc's score that `head` earns by picking `word`.
+    In the decomposition, each head picks its children independently of the other heads.
+    `as_child[head, word]` is the reward that `head` gets for picking `word`.
     """
     as_own_head: np.ndarray
-    """The Lagrange multipliers for the subproblems of dual decomposition in which a word picks its head.
+    """Lagrange multipliers for finding the best tree by dual decomposition, one for each arc.
 
-    `as_own_head[head, word]` is the share of the arc's score that `word` earns by picking `head`.
+    In the decomposition, each word picks its head independently of the other words. `as_own_head[head, word]`
+    is the reward that `word` gets for picking `head`.
     """
     child_step: np.ndarray
-    """The previous subgradient step for each arc's Lagrange multiplier, kept for momentum.
+    """The momentum of the subgradient method, in finding the best tree by dual decomposition.
 
-    In dual decomposition, an arc has two multipliers. This array is for the one in the subproblem where a
-    head picks its children.
+    `child_step[head, word]` is the last step for one Lagrange multiplier: the one that rewards `head` for
+    picking `word` as a child.
     """
     own_head_step: np.ndarray
-    """The previous subgradient step for each arc's Lagrange multiplier, kept for momentum.
+    """The momentum of the subgradient method, in finding the best tree by dual decomposition.
 
-    In dual decomposition, an arc has two multipliers. This array is for the one in the subproblem where a
-    word picks its head.
+    `own_head_step[head, word]` is the last step for one Lagrange multiplier: the one that rewards `word` for
+    picking `head` as its head.
     """
+    # Three subproblems can choose an arc: the spanning tree, the head's choice of children, and the word's
+    # choice of a head. The value is the fraction of them that did, averaged over recent iterations.
     votes: np.ndarray
-    """For each arc, the fraction of dual decomposition's subproblems that chose it in recent iterations.
+    """How often each arc was chosen lately, from 0 to 1, while dual decomposition looks for the best tree.
 
-    Three subproblems can choose an arc: the spanning tree, the head's choice of children, and the word's
-    choice of a head. A value near one half marks an arc on which they disagree.
+    An arc with a value near one half is in doubt, so it is a good arc for branch and bound to branch on.
     """
+    # A set's score sums the children's Lagrange multipliers, sibling scores and grandparent scores.
     row_bound: np.ndarray
-    """Cached upper bounds for the subproblems of dual decomposition in which a word picks its children.
+    """Cached upper bounds that save work in finding the best tree by dual decomposition.
 
-    `row_bound[g, h]` bounds the best score that word h can get from its children if its own head is g. That
-    score sums the children's Lagrange multipliers, sibling scores and grandparent scores.
+    In the decomposition, each word picks its best set of children. `row_bound[g, h]` is at least the score of
+    that set for word h, if the head of h is g.
     """
     bound: np.ndarray
     """An array of one number: an upper bound on the score of every tree made of the node's allowed arcs."""
 
 
 class _ProofSearch(NamedTuple):
-    """The data that all nodes of the branch and bound share, including the best tree found so far."""
+    """The shared data of a branch-and-bound search for the best tree, such as the best tree found so far."""
 
     arcs: np.ndarray
     """The arc scores, shifted so that none is above 0. Every tree's score shifts by the same constant."""
@@ -141,9 +149,10 @@ class _ProofSearch(NamedTuple):
     best_score: np.ndarray
     """The score of the best tree found so far, up to a constant offset, held in a one-element array."""
     typical_part: float
-    """The size of a typical sibling or grandparent score, capped at the size of a typical arc score.
+    """The size of a typical sibling or grandparent score, which sets the scale of numerical tolerances.
 
-    It sets the scale of the numerical tolerances for accepting a tree as the best.
+    The tolerances are used in proving that a tree is the best. The value is capped at the size of a typical
+    arc score.
     """
     # Very negative scores do not affect this scale of rounding errors, which is safe because the
     # maximizations never pick them.
@@ -157,11 +166,11 @@ class _ProofSearch(NamedTuple):
 def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.ndarray, float | None]:
     """Search for the tree with the highest second-order score, and try to prove that none is better.
 
-    `start` must be a local optimum. Its score must be at least that of the maximum spanning tree of the arc
-    scores. `max_rounds` limits the iterations of dual decomposition.
+    `start` is the tree to begin from. It must be a local optimum, and score at least as much as the tree that
+    is best by arc scores alone. `max_rounds` limits the iterations of dual decomposition.
 
-    Return a pair, whose first value is the best local optimum found. The second is None if that tree is
-    proved to be the best. If the iterations ran out first, it is an upper bound on every tree's score.
+    Return `(tree, None)` if the tree found is proved to be the best. If the iterations run out first, return
+    `(tree, bound)`, where no tree scores more than `bound`. Either way, `tree` is a local optimum.
     """
     n_words = len(start) - 1
     if not scores.magnitude:  # All parts are 0, and `start` is at least as good as the arcs' best tree.
@@ -182,10 +191,10 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
 
 
 def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]:
-    """Set up the data that all nodes of branch and bound share, with `start` as the best tree so far.
+    """Set up the search for the best second-order tree, with `start` as the best tree so far.
 
-    The data holds arc scores that are shifted so that none is above 0. The second result is the offset to add
-    to a tree's shifted score to get its true score.
+    Return the search's data and an offset. The search lowers all trees' scores by this offset, so that no arc
+    scores more than 0.
     """
     arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
     words = np.arange(1, len(start))
@@ -205,21 +214,22 @@ def _typical(values: np.ndarray) -> float:
 
 
 def _first_node(search: _ProofSearch) -> _ProofNode:
-    """Return the top node of the branch and bound, which holds every tree that could be the best.
+    """Start the branch-and-bound search for the best second-order tree, and return its first node.
 
-    Each arc's score starts out divided equally among the three subproblems of dual decomposition. An arc is
-    left out if it scores so low that no tree with that arc could beat the best tree found so far.
+    The node stands for all the trees that could be the best. It excludes only arcs that score so low that no
+    tree with one of them could beat the best tree found so far.
     """
+    # Each arc's score starts out divided equally among the three subproblems of dual decomposition.
     allowed = search.arcs >= 2 * min(search.best_score[0] - search.most_gain, 0)
     third = np.where(allowed, search.arcs / 3, 0.0)
     return _new_node(allowed, third, third, math.inf)
 
 
 def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _ProofNode:
-    """Return a node of branch and bound for the trees over the `allowed` arcs.
+    """Return a new node for the branch-and-bound search for the best tree: all trees of `allowed` arcs.
 
-    `as_child` and `as_own_head` are the initial Lagrange multipliers for dual decomposition, and are copied.
-    `bound` is the initial upper bound on the scores of those trees.
+    `bound` is a known upper bound on those trees' scores. Dual decomposition will lower it, starting from
+    copies of the Lagrange multipliers `as_child` and `as_own_head`.
     """
     child_step, own_head_step, votes = np.zeros((3, *allowed.shape))
     row_bound = np.full(allowed.shape, np.inf)
@@ -230,11 +240,11 @@ def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray
 def _lower_the_bound(
     scores: Scores, search: _ProofSearch, node: _ProofNode, most_rounds: int
 ) -> tuple[bool, int]:
-    """Run dual decomposition on a node of branch and bound, to lower the upper bound on its trees' scores.
+    """Try to prove that the set of trees `node` holds no tree better than the best one found so far.
 
-    Stop when the node is shown to hold no tree better than the best so far, when the bound stops falling, or
-    after `most_rounds` iterations. Return whether the node can be discarded, and the number of iterations
-    run.
+    Dual decomposition lowers an upper bound on the set's scores, for at most `most_rounds` iterations. It
+    gives up sooner if the bound stops falling. Return whether the proof succeeded, and the number of
+    iterations run.
     """
     per_call = max(_CELLS_PER_CALL // len(node.allowed) ** 4, 1)  # So that Ctrl-C gets through.
     rounds, earlier_gap = 0, math.inf
@@ -253,11 +263,13 @@ def _lower_the_bound(
 
 
 def _divided(node: _ProofNode) -> list[_ProofNode]:
-    """Split a node of branch and bound on one arc, and return [the node without the arc, the node with it].
+    """Split the set of trees `node` in two, as the branching step of the search for the best tree.
 
-    The arc is the one on which the subproblems of dual decomposition disagree most. The caller searches the
-    last node first. If no word has a choice of heads left, return `[node]`.
+    Pick the arc that is most in doubt, and return [the trees without it, the trees with it]. If no word has a
+    choice of heads left, return `[node]`.
     """
+    # The arc is the one on which the subproblems of dual decomposition disagree most. The caller searches the
+    # last node first.
     is_open = node.allowed & (node.allowed.sum(axis=0) > 1)
     if not is_open.any():
         return [node]
@@ -269,25 +281,36 @@ def _divided(node: _ProofNode) -> list[_ProofNode]:
 
 
 class _Choices(NamedTuple):
-    """The latest solutions of dual decomposition's subproblems, in which each word picks a head and children.
+    """The head and the children that each word picked, in the search for the best tree by dual decomposition.
 
-    It also holds scratch arrays for the Viterbi search that picks the children.
+    Each word picks independently, so the picks need not form a tree. There are also scratch arrays for
+    picking children by Viterbi's algorithm.
     """
 
     children: np.ndarray
-    """`children[head, word]` is True if `head` picked that child in the latest dual decomposition step."""
-    own_head: np.ndarray
-    """For each word, the head that its dual decomposition subproblem picked, or -1 if none is picked yet."""
-    is_exact: np.ndarray
-    """Whether each cached score of a dual decomposition subproblem is exact, and not just an upper bound.
+    """The children that each head picked for itself, in the search for the best tree by dual decomposition.
 
-    Entry `[g, h]` is for the subproblem in which word h picks its best children, given that its own head is
-    g. The scores themselves are in `_ProofNode.row_bound`.
+    `children[head, word]` is True if `head` picked `word` in the latest iteration.
+    """
+    own_head: np.ndarray
+    """The head that each word picked for itself, in the search for the best tree by dual decomposition.
+
+    The entry is -1 if the word has not picked yet.
+    """
+    # The cached scores are in `_ProofNode.row_bound`.
+    is_exact: np.ndarray
+    """Flags that say which cached scores are up to date, in finding the best tree by dual decomposition.
+
+    Entry `[g, h]` is for the score of word h's best set of children, if the head of h is g. Where the flag is
+    False, the cached score is only an upper bound.
     """
     candidates: np.ndarray
     """The candidate children, from left to right, in the Viterbi search for one head's best children."""
     worth_up_to: np.ndarray
-    """The Viterbi scores for picking a head's children: entry i is the best score if candidate i is last."""
+    """The Viterbi table for picking one head's best sequence of children, from left to right.
+
+    Entry i is the best score of a sequence that ends with the i-th candidate child.
+    """
     previous: np.ndarray
     """The Viterbi backpointers: for each candidate child, the index of its best preceding sibling, or -1."""
 
@@ -296,15 +319,14 @@ class _Choices(NamedTuple):
 def _make_rounds(
     scores: Scores, search: _ProofSearch, node: _ProofNode, rounds: int, until: int
 ) -> tuple[int, int]:
-    """Run iterations of dual decomposition on a node of branch and bound.
+    """Search the set of trees `node` for a better tree than the best so far, by dual decomposition.
 
-    `rounds` iterations are already done, and this call stops when the total reaches `until`. Each iteration
-    solves the subproblems, tightens the node's upper bound, hill-climbs in search of a better tree, and
-    updates the Lagrange multipliers.
-
-    Return a status and the new total. The status is _CLOSED if the node was shown to hold no tree better than
-    the best so far, which ends the call at once. Otherwise it is _OPEN.
+    `rounds` iterations are already done, and this call stops when the total reaches `until`. Return a status
+    and the new total. The status is _CLOSED as soon as the set is proved to hold no tree better than the best
+    found, and otherwise _OPEN.
     """
+    # Each iteration solves the subproblems, tightens the node's upper bound, hill-climbs in search of a
+    # better tree, and updates the Lagrange multipliers.
     size = len(search.arcs)
     choices = _Choices(
         np.zeros((size, size), np.bool_),
@@ -353,10 +375,10 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 @inner
 def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) -> float:
-    """Fill `in_tree` with integer arc weights for the spanning tree subproblem of dual decomposition.
+    """Compute the arc weights for the maximum spanning tree that each iteration of dual decomposition finds.
 
-    An arc's weight is its score minus its Lagrange multipliers, scaled and rounded. Return an upper bound on
-    the magnitude of any unscaled weight or multiplier.
+    An arc's weight is its score minus its Lagrange multipliers. The weights are scaled to integers, and
+    written to `in_tree`. Return a bound on the size of the unscaled numbers, for estimating rounding errors.
     """
     size, largest = len(search.arcs), search.typical_part
     for head in range(size):
@@ -390,9 +412,10 @@ def _offer(scores: Scores, search: _ProofSearch, tree: np.ndarray) -> None:
 def _choose_row(
     scores: Scores, search: _ProofSearch, node: _ProofNode, choices: _Choices, head: int
 ) -> float:
-    """Solve the dual decomposition subproblem of the word `head`: pick its parent and its children.
+    """Let the word `head` pick its own best parent and children, without regard to what other words pick.
 
-    Write the solution to `choices`, and return its score.
+    This is one step of finding the best tree by dual decomposition. Write the picks to `choices`, and return
+    their score.
     """
     # Each possible parent has a cached upper bound on the score. Only the parent with the highest bound is
     # evaluated exactly, and this repeats until the highest bound is exact. So most parents are never
@@ -417,10 +440,11 @@ def _search_row(
 ) -> float:
     """Find the best sequence of children for `head`, whose parent is `own_head`, by Viterbi's algorithm.
 
-    This is a subproblem of dual decomposition. A sequence's score is the sum of its children's Lagrange
-    multipliers, sibling scores and grandparent scores. Write the children to `choices`, and return that
-    score.
+    This is one step of finding the best tree by dual decomposition. Write the children to `choices`, and
+    return their score.
     """
+    # A sequence's score is the sum of its children's Lagrange multipliers, sibling scores and grandparent
+    # scores.
     has_one_child = scores.single_root and head == 0
     n_candidates, last, top = 0, -1, -np.inf if has_one_child else 0.0
     for word in range(1, len(search.arcs)):
@@ -447,12 +471,14 @@ def _search_row(
 
 @inner
 def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
-    """Update the Lagrange multipliers of dual decomposition by one subgradient step, with momentum.
+    """Take one subgradient step in the search for the best tree by dual decomposition.
 
-    `tree` and `choices` hold the subproblems' solutions, and `rounds` is the number of iterations so far. The
-    step has Polyak's length, which is in proportion to `gap`, the upper bound minus the best score so far.
-    This also updates `node.votes`, the running average of how often each arc is chosen.
+    The step moves the Lagrange multipliers in `node` so that two solutions come closer to agreeing. These are
+    the spanning tree `tree`, and the arcs that each word picked for itself in `choices`. `gap` is the duality
+    gap, and `rounds` is the number of iterations so far.
     """
+    # The step has momentum, and Polyak's length, which is in proportion to `gap`. This also updates
+    # `node.votes`, the running average of how often each arc is chosen.
     size, squared_length, memory = len(tree), 0.0, 1 / min(rounds, 50)
     for head in range(size):
         for word in range(1, size):

@@ -35,9 +35,9 @@ class Scores(NamedTuple):
     That score is a float sum of arc, sibling and grandparent terms.
     """
     magnitude: float
-    """A loose upper bound on the total size of the second-order scores that involve any one arc.
+    """The scale of this sentence's sibling and grandparent scores, which is used to bound rounding errors.
 
-    The total size is the sum of their absolute values, and is used to bound rounding errors. The bound is 0
+    It is at least the sum of the absolute values of all such scores that involve one arc of a tree. It is 0
     only if all sibling and grandparent scores are 0.
     """
     rivals: np.ndarray
@@ -53,7 +53,10 @@ class Scores(NamedTuple):
     grandparent scores of the word's children.
     """
     child_promise: np.ndarray
-    """The highest grandparent score that each arc can get, or 0 if that is higher, as `[head, dependent]`."""
+    """An upper bound on the grandparent score of each arc, whatever the grandparent, as `[head, dependent]`.
+
+    The bound is never below 0.
+    """
     pair_promise: np.ndarray
     """An upper bound on how much a tree's sibling scores rise when an arc is added, as `[head, word]`."""
 

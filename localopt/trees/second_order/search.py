@@ -25,9 +25,12 @@ A step normally returns the index of the next word to attach.
 """
 
 _NODES_PER_STEP = 2000
-"""The compiled search returns to Python after this many nodes, so that Ctrl-C gets through."""
+"""How many nodes the search for local optima visits in one compiled call, so that Ctrl-C gets through."""
 _DEPTH, _NODES = range(2)
-"""The indices in `_SearchPath.counters` of the stack's current depth and of the number of nodes visited."""
+"""The positions of two counters in an array, for the depth-first search for second-order optima.
+
+One counter is the current depth of the search. The other is the number of nodes visited so far.
+"""
 
 
 class _SearchPath(NamedTuple):
@@ -37,11 +40,14 @@ class _SearchPath(NamedTuple):
     """
 
     memories: np.ndarray
-    """A snapshot of the search's state at each depth, one per row, to be restored on backtracking."""
+    """The saved states of the depth-first search for local optima, one row per depth, for backtracking."""
     words: np.ndarray
-    """For each depth of the stack, the word whose head is being chosen there."""
+    """The word whose head is being chosen at each depth of the depth-first search for local optima."""
     heads_left: np.ndarray
-    """For each depth of the search, a bit set: the heads still to be tried for that depth's word."""
+    """The heads still to be tried at each depth of the depth-first search for local optima, as bit sets.
+
+    Each depth chooses the head of one word.
+    """
     counters: np.ndarray
 
 
@@ -95,8 +101,8 @@ def _advance(
 ) -> int:
     """Continue the depth-first search for local optima until it ends or has visited `until` nodes in all.
 
-    Write the optima that this call finds to the rows of `found`, and return their number. `path` is the
-    search's stack, and `node` and `climber` are scratch space.
+    Write the optima that this call finds to the rows of `found`, and return their number. `path` records how
+    far the search has got, and `node` and `climber` are scratch space.
     """
     depth, nodes, n_found = path.counters[_DEPTH], path.counters[_NODES], 0
     while depth >= 0:
@@ -122,10 +128,11 @@ def _advance(
 
 @inner
 def descend(scores: Scores, node: Node, parent: np.ndarray, word: int, head: int) -> int:
-    """Take one step down the search for local optima: attach `word` to `head`, and prune the candidate heads.
+    """Attach `word` to `head`, as one step of the backtracking search for local optima.
 
-    The step starts from the saved search node `parent`, and writes its result to `node`. Return the next word
-    to attach, 0 if every word has only one head left, or DEAD_END if no local optimum is left.
+    `parent` holds every word's candidate heads before the step, and `node` receives those that remain
+    possible. Return the next word to attach, 0 if every word has only one head left, or DEAD_END if no local
+    optimum is left.
     """
     copy_memory(parent, node.memory)
     return next_word(node) if narrow(scores, node, word, only(head)) else DEAD_END
