@@ -159,11 +159,13 @@ def judge(
 
 
 def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """Return weights in proportion to the chance that each output of a decoder is the best of k tries.
+    """Weight each output of a decoder by its chance of being the best of k random tries, such as climbs.
+
+    The weights are used to compute expected metrics, such as UAS. They are only proportional to the chances.
 
     Args:
-        times: How many tries, such as climbs, produced each distinct output. The sentences follow one
-            another, and each sentence's outputs are sorted from best to worst.
+        times: How many tries produced each distinct output, as one flat array for all sentences. Each
+            sentence's outputs are sorted from best to worst.
         n_answers: The number of distinct outputs of each sentence.
         steps: The values of k.
 
@@ -209,10 +211,10 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Compute each sentence's weighted means of metrics, such as UAS, over the trees that a decoder returned.
+    """Average metrics, such as UAS, over the trees that a decoder returned for each sentence.
 
-    Several weightings are handled at once: `weights[k, t]` is the weight of tree t in weighting k. The
-    results are written to `means[metric, k, sentence]`.
+    Several weighted averages are computed at once. Average number k gives tree t the weight `weights[k, t]`,
+    and is written to `means[metric, k, sentence]`.
     """
     # `below_best` and `below_gold` say how far each tree scores below the best tree and the gold tree.
     # `verdicts` is scratch space for one tree's metrics.

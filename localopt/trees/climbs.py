@@ -181,10 +181,10 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 
 
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
-    """Give word `words[row]` of each tree `trees[row]` its best legal head, in place.
+    """Make one hill-climbing move in each tree, in place: give word `words[i]` of `trees[i]` its best head.
 
-    `extras[row]` caches the tree's higher-order score, which is its total minus its arc scores. The entry is
-    NaN if not yet known, and is updated too. Raise BadSentence if scoring a tree again contradicts the cache.
+    `extras[i]` caches that tree's score beyond its arc scores, or is NaN if unknown, and is updated too.
+    Raise BadSentence if the scoring function gives a tree a different score from the cached one.
     """
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
@@ -237,11 +237,13 @@ def _choose_heads(
     margins: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[int, float]:
-    """Give word `words[row]` of each tree its best legal head, in place. A tie goes to the lower head.
+    """Make one hill-climbing move in each tree, in place, given the `scores` of all the candidate moves.
 
-    A head is legal if `legal[row, head]` is True. Normally, return `(-1, 0.0)`. If a tree's new score
-    contradicts its earlier score, stop and return the tree's row and the new score.
+    Word `words[i]` of `trees[i]` gets its best head among those that `legal[i]` allows. Normally, return
+    `(-1, 0.0)`. If the scoring function has given one tree two different scores, stop, and return that tree's
+    index and its second score.
     """
+    # A tie goes to the lower head.
     # A tree's extra score is its score minus the sum of its arcs. `extras` has it for each tree, or NaN if it
     # is not yet known, and is updated. The candidates are the legal pairs (row, head), in row-major order.
     # For each candidate, `scores` has the extra score, `margins` the difference that still counts as a tie,
@@ -268,10 +270,11 @@ def _choose_heads(
 
 @inner
 def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, tolerance: float) -> bool:
-    """Return whether `arc + extra` beats `other_arc + other_extra`, ignoring rounding errors in the extras.
+    """Return whether one head beats another, where each head's score is an arc score plus an extra score.
 
-    If `extra` and `other_extra` are within `tolerance` of each other, the result is `arc > other_arc`.
-    Otherwise the first sum must exceed the second by more than `tolerance`.
+    The extra scores may have rounding errors. So if they are within `tolerance` of each other, only the arc
+    scores are compared. Otherwise `arc + extra` must exceed `other_arc + other_extra` by more than
+    `tolerance`.
     """
     if abs(extra - other_extra) <= tolerance:
         return arc > other_arc

@@ -107,11 +107,11 @@ class BranchCount(NamedTuple):
     """
 
     total: Count
+    # Each key gets its own row in the table of results. With an empty dict, these optima share one row.
     rows: dict[int, Count]
-    """An optional breakdown of some local optima: a dict from a word's index to a number of optima.
+    """Subtotals of this number of local optima, keyed by a word's index, or an empty dict if there are none.
 
-    With a single root, for example, `rows[3]` counts the optima in which word 3 is the root's child. Each key
-    gets its own row in the table of results. An empty dict means that these optima share one row.
+    With a single root, for example, `rows[3]` counts the optima in which word 3 is the root's child.
     """
     states: int
     """The work needed to count one subset of a sentence's local optima exactly, in subproblems visited.
@@ -138,10 +138,10 @@ class QuickCounts(NamedTuple):
     It is the lowest value of the setting `max_states` that suffices.
     """
     starts: np.ndarray
-    """Where each sentence's data begins in the flat arrays that break down its number of local optima.
+    """Where each sentence's subtotals of local optima begin, in one flat array for all sentences.
 
-    Those arrays are the fields `entry_words` and `counts`. Sentence i has the slice
-    `starts[i]:starts[i + 1]`.
+    Sentence i has the subtotals `counts[starts[i]:starts[i + 1]]`. The array `entry_words`, which names a
+    word for each subtotal, is sliced in the same way.
     """
     entry_words: np.ndarray
     counts: np.ndarray

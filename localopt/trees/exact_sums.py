@@ -21,7 +21,7 @@ This headroom lets the scores of a few trees be added or subtracted digit by dig
 
 _ROUNDING = 2.0**-52
 _HUGE = 2.0**40
-"""The magnitude above which a score is so large that differences between trees need exact arithmetic.
+"""The size above which a score is so large that trees' scores must be compared in exact arithmetic.
 
 Normally, a difference that is tiny relative to the scores is taken for a rounding error and set to 0. With
 scores this large, that rule would hide real differences.
@@ -174,10 +174,10 @@ def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @kernel
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
-    """Set to 0 each score difference in `sums` that is small enough to be only a rounding error.
+    """Set to 0 each difference between two trees' scores that is small enough to be only a rounding error.
 
-    `sums[row]` must equal `(best - terms[row]).sum()`. Return whether the cleaned `sums` can be trusted. They
-    cannot if some input is so large that real differences would look like rounding errors.
+    The differences are in `sums`, where `sums[i]` must equal `(best - terms[i]).sum()`. Return False if some
+    score is so large that real differences would look like rounding errors, and otherwise True.
     """
     for row in range(len(terms)):
         size = 0.0

@@ -194,10 +194,10 @@ class Problem(ABC):
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """Return n - 1 for each sentence length n. This is log2 of 2^(n-1), the most optima at first order.
+        """Return n - 1 for each sentence length n, which is log2 of the most optima that n words can have.
 
-        The result is NaN for an unsupported length. It is also NaN if this kind of model does not compare its
-        number of local optima with 2^(n-1).
+        That limit, 2^(n-1), is proved for first-order, non-projective scores. The result is NaN for an
+        unsupported length, and for a kind of model whose reports do not show the limit.
         """
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
@@ -503,9 +503,9 @@ class Problem(ABC):
 
     @property
     def _states_for_listing(self) -> float:
-        """The cost of finding the local optima by testing every tree: the number of trees per word.
+        """The cost of finding the local optima by testing every tree, to be compared with the limit on work.
 
-        This cost is compared with `max_states`, the user's limit on work.
+        The cost is the number of allowed trees divided by the number of words. The limit is `max_states`.
         """
         # The limit applies separately to each of n sets of trees, one for each head of the first word.
         return self.space.n_trees / self.n_words if self.space.has_tree else 0
@@ -632,11 +632,10 @@ def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
-    """Add up partial counts to get a sentence's number of local optima, and keep the breakdown.
+    """Add up the numbers of local optima in disjoint subsets, and return the sentence's total with subtotals.
 
-    Each value of `pieces` counts a disjoint subset of the optima. The result's dict `branches` lists these
-    counts under the same keys. A piece that has a finer breakdown of its own contributes those entries
-    instead.
+    `pieces` maps each subset's id to its count, and each count becomes one subtotal. If a count has subtotals
+    of its own, those are used in its place.
     """
     rows: dict[int, Count] = {}
     for number, piece in sorted(pieces.items()):

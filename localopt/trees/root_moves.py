@@ -18,10 +18,11 @@ from localopt.trees.tolerance import Tolerance
 
 _CELLS_PER_CALL = 2**20
 """The most entries in an array of candidate trees that is built and scored at once. It limits memory."""
+# The gain is relative to the size of the scores involved.
 _ROUNDING = 2.0**-40
-"""The threshold below which the score gained by replacing the root's child is recomputed exactly.
+"""The relative gain in score below which a climb's move might only seem to gain, through rounding.
 
-It is a fraction of the size of the scores involved. A smaller gain may be only a rounding error.
+It applies to moves that replace the root's only child. A smaller gain is recomputed exactly.
 """
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)
@@ -97,11 +98,11 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 def _extras(
     trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the higher-order scores of trees after and before moves that replace the root's only child.
+    """Help a climb to judge `moves` that replace the root's only child, by computing higher-order scores.
 
-    The result is three arrays with one value per move: the score after, the score before, and the largest
-    difference that counts as a tie. `extra_scores` computes the higher-order scores, and is None if they are
-    always 0.
+    Return three arrays with one value per move: the tree's higher-order score after the move, the score
+    before it, and the largest difference that counts as a tie. `extra_scores` computes these scores, and is
+    None if they are always 0.
     """
     # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
     if not (extra_scores and len(moves)):

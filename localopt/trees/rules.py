@@ -46,11 +46,11 @@ class Rules(NamedTuple):
         )
 
     def check_penalty_on_the_root(self) -> None:
-        """Accept huge negative scores on all the root's arcs if `single_root` is set, or raise BadSentence.
+        """Handle a sentence in which all the root's arcs score extremely low, by rejecting or accepting it.
 
-        Call this only for a sentence that has such scores. They normally mark forbidden arcs, which would
-        leave no tree. But some parsers use them as a penalty, to get a single root. With `single_root`, that
-        penalty is harmless, since every tree pays it exactly once.
+        Raise BadSentence unless `single_root` is set. Such low scores normally mark forbidden arcs, which
+        here would leave no tree. But some parsers use them as a penalty, to get a single root. With
+        `single_root`, that penalty is harmless, since every tree pays it exactly once.
         """
         if not self.single_root:
             raise BadSentence(

@@ -187,9 +187,11 @@ def _legal_heads(
 def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.ndarray:
     """Return every legal way to replace the root's only child by another word, in each of the trees.
 
-    A row has the index of the tree, the root's new child, its old child, and the old child's new head. That
-    head must be in the new child's subtree, since every other word is still a descendant of the old child.
+    Each row of the result has the index of the tree, the root's new child, the root's old child, and the new
+    head of that old child.
     """
+    # That head must be in the new child's subtree, since every other word is still a descendant of the old
+    # child.
     size, n_moves = trees.shape[1], 0
     moves = np.empty((len(trees) * size * size // 2, 4), np.int64)
     for row in range(len(trees)):

@@ -31,9 +31,9 @@ def root_child_chances(ranking: Ranking) -> np.ndarray:
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """Return, for each word, a weight proportional to the number of allowed trees with that word at the top.
+    """Return how likely each word is, up to a constant factor, to be the top word of a uniformly random tree.
 
-    These trees span the words alone, without the artificial root. `ranking` lists each word's allowed heads.
+    The trees span the words alone, without the artificial root. `ranking` lists each word's allowed heads.
     """
     # By the Markov chain tree theorem, the weights are the stationary distribution of a random walk from
     # words to their allowed heads. The Grassmann-Taksar-Heyman algorithm computes that distribution without
