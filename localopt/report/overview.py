@@ -207,7 +207,8 @@ def _notes(results: Results, cells: Iterable[str]) -> list[str]:
     if results.has_replicates:
         replicates = f"{min(sizes):,}" if len(sizes) == 1 else f"{min(sizes):,} to {max(sizes):,}"
         notes.append(
-            f"Each value is the mean of {replicates} replicates. For any number of optima, it is the geometric mean."
+            f"Each value is the mean of {replicates} replicates. For a number of optima, that mean is "
+            "geometric."
         )
     if any("[" in cell for cell in cells):
         over = "the sentences and the replicates" if results.has_replicates else "the sentences"
