@@ -14,7 +14,7 @@ from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
 _SUM_BITS = 13
-"""The number of bits left unused in each int64 digit, when a score is stored as a multi-digit integer.
+"""How many bits an int64 digit may grow by in a sum, when scores are stored as multi-digit integers.
 
 This headroom lets the scores of a few trees be added or subtracted digit by digit, without carrying.
 """

@@ -68,7 +68,8 @@ class Node(NamedTuple):
     """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
 
     If the word has `head` in a local optimum, all these better heads must be descendants of the word.
-    Otherwise the word would move to one of them.
+    Otherwise the word would move to one of them. With a single root, `beaten_by[word, 0]` holds all the other
+    words, since they all descend from the root's only child.
     """
     least_worth: np.ndarray
     """`least_worth[word, head]` is a lower bound on what attaching `word` to `head` adds to a tree's score.
@@ -79,8 +80,9 @@ class Node(NamedTuple):
     most_worth: np.ndarray
     """`most_worth[word, head]` is an upper bound on what attaching `word` to `head` adds to a tree's score.
 
-    It leaves out the scores in which `head` is the grandparent of the word's children. It is -inf if `head`
-    is sure to be a descendant of `word`.
+    It leaves out the scores in which `head` is the grandparent of the word's children. It is set to -inf if
+    `head` can attach only to `word` or to a descendant of `word`. Once `head` is itself recorded as a
+    descendant of `word`, the bound is no longer updated.
     """
     memory: np.ndarray
 

@@ -161,6 +161,8 @@ def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest
     `width`. The sizes are extrapolated from `pilot`, a small test run. `effort` caps the total work, and
     `widest` caps the width.
     """
+    # Only the product of width and repeats matters at first. As it grows, the variance and the allowance for
+    # missed optima fall, and the cost rises.
     ratio = _T_QUANTILE * pilot.spread / precision
     per_state = pilot.width * _PILOT_REPEATS / pilot.states
     for_interval = _SAFETY * pilot.width * ratio * ratio

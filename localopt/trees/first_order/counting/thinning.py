@@ -87,6 +87,7 @@ def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
                 table.paths[row, word] *= scale
         table.next_in_layer[row] = table.first_in_layer[layer]
         table.first_in_layer[layer] = row
+    # The stake is the most optima that a row could stand for if it survived, so it uses the scaled weight.
     # By Theorem 1, a state with k groups has at most 2^(k-1) optima.
     thinning.stake[0] = max(thinning.stake[0], heaviest * 2.0 ** (layer - 1))
 

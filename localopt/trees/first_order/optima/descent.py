@@ -164,7 +164,7 @@ def restart(descent: Descent, start: Descent) -> None:
 
 
 def has_dead_ends(ranking: Ranking) -> bool:
-    """Return whether some arcs are forbidden, so that an attempt to build a local optimum might get stuck.
+    """Return whether forbidden arcs might make an attempt to build a local optimum get stuck.
 
     An optimum is built by giving each word its best head, and then moving one word of each cycle to a head
     outside that cycle. The attempt is stuck if that word has no such head.
