@@ -43,7 +43,7 @@ list, for any kind of model that has no list of its own.
 _OPTIMA: dict[str, tuple[str, ...]] = {"first_order": ()}
 """For each kind of model, the settings that can change which local optima are listed or sampled.
 
-These settings go into the cache keys of results. A first-order model has none.
+These settings go into the cache keys of results. A first-order, non-projective model has none.
 """
 
 _COUNT = {"tree_scorer": _CLIMBS}

@@ -48,7 +48,8 @@ class Effort(NamedTuple):
         """Return how many of a sentence's optima to list, how many to sample, and how many climbs to run.
 
         `top` is the number of optima to list. The other two numbers are read from `setup`, a mapping of
-        settings such as "search.restarts". Defaults are used for those that are not set.
+        settings such as "search.restarts". Defaults are used for those that are not set. The exception is a
+        user's scoring function with counting turned off: by default it gets no climbs.
         """
         # Using a trial's own settings makes the results agree with those that the trial stored for each word.
         samples = setup["landscape.samples"]
