@@ -22,7 +22,8 @@ from localopt.trees.problems import problem_named
 SHARE_OF_BOUND = "median_fraction_of_bound"
 """The name of the statistic that is the median, over sentences, of (number of local optima) / 2^(n-1).
 
-Here n is the sentence's number of words. For arc-factored scores, 2^(n-1) is the most optima it can have.
+Here n is the sentence's number of words. For arc-factored scores and non-projective trees, 2^(n-1) is the
+most optima it can have.
 """
 INTERVAL = ["low", "high", "least", "most"]
 """The columns that hold the two ends of a statistic's 95% interval, and of its possible range."""
