@@ -92,8 +92,8 @@ def count_batch(
         A DataFrame with one row per sentence, and the same columns as `Run.sentences`. They include
         `sentence_id`, `n_words`, `optima` (the number of local optima) and `status` (such as "exact" or
         "estimated"). A sentence whose matrix is invalid has the status "failed". With `gold` or `restarts`,
-        the column `best_heads` holds the highest-scoring tree. Despite its name, that is not simply each
-        word's best head.
+        the column `best_heads` holds the best tree that was found. Despite its name, that is not simply each
+        word's best head. With second-order scores, that tree may not be proved to be the best.
     """
     budget = checked_budget(max_states, precision, seed)
     max_rounds = whole_number("max_rounds", max_rounds, least=1)

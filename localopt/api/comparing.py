@@ -47,7 +47,7 @@ def compare(
 
         - `trial_a` and `trial_b` name the pair, and `sentences` is the number of sentences that they share.
         - `fewer`, `equal` and `more` count the sentences in which b has fewer optima than a, as many, or
-          more. `undecided` counts those in which the intervals of the two counts overlap.
+          more. `undecided` counts the others, in which the intervals of the two counts overlap.
         - `log2_ratio` is the mean of log2(b's number of optima / a's). It leaves out the sentences for which
           either number is only a lower bound. `lower_bounds` says how many were left out.
         - `uas_difference`, `las_difference` and `success_difference` are b minus a in UAS, in LAS and in the

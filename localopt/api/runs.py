@@ -45,7 +45,7 @@ class Run:
         sentences, branches, summary, groups, restarts, decoders, words, tasks: The run's tables. For example,
             `summary` has one row per trial (one dataset under one choice of settings), and `sentences` has
             one row per sentence of each trial. A table that the run did not write is empty. The name
-            `best_heads` has two meanings. As a column of `sentences`, it is the highest-scoring tree. In
+            `best_heads` has two meanings. As a column of `sentences`, it is the best tree found. In
             `decoders`, it is the decoder that gives each word its best head, which need not make a tree.
         folder, manifest: The path of the run folder, and the contents of its manifest.json.
         partial: Whether the run was opened before it had finished, in which case sentences are missing.

@@ -45,7 +45,7 @@ def count_optima(
         max_states: The limit on the work of counting exactly. The optima are split into disjoint sets
             (branches), and counting one set may visit at most this many subproblems (states). If a sentence
             needs more, the result is an estimate. With `projective`, or with scores that are not first-order,
-            it is a lower bound instead.
+            the work is measured in other ways, and the result is then a lower bound instead.
         single_root: Whether the root may have only one child.
         seed: The seed for the random numbers behind an estimate or a lower bound. Exact counts do not depend
             on it.
@@ -174,9 +174,9 @@ def sample_optima(
             trees are allowed, and how to read the matrix, as for `count_optima`.
         size: How many optima to draw.
         seed: The seed for the random draws. The same seed gives the same sample.
-        max_states: The limit on the work of counting the optima exactly, as for `count_optima`. If n words
-            have far fewer than 2^(n-1) optima, the sample is exactly uniform only if they can be counted
-            within this limit.
+        max_states: Limits the work of counting the optima exactly, as for `count_optima`. An exactly uniform
+            sample needs that count if n words have far fewer than 2^(n-1) optima. It also needs it with
+            `projective`, or with scores that are not first-order.
 
     Returns:
         A `Sample`. Its `trees` have the shape (size, n + 1), and its `uniform` is False if the sample is only

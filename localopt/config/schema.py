@@ -47,7 +47,7 @@ class Timeouts(Settings):
     restart: float = Field(default=10.0, gt=0)
     """How many seconds a job in a queue, such as Slurm, may be without workers before it is cancelled.
 
-    This gives the job time to restart Dask workers that have died.
+    This applies only once the job has had a worker. It gives the job time to restart workers that have died.
     """
     idle: float = Field(default=10.0, gt=0)
     """The seconds after which a job in a queue, such as Slurm, is cancelled if the run no longer needs it."""

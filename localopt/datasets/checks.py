@@ -4,7 +4,7 @@ It infers which axis is the head, and whether the values are probabilities. A se
 is never overridden. If the data is unclear, an error asks the user for the setting.
 
 A matrix that could be read either way may follow the other matrices of its dataset. A matrix that can be read
-only one way is never overruled by the others.
+only one way is never overruled by the others. docs/inputs.md gives the rules.
 """
 
 from collections.abc import Sequence
@@ -196,8 +196,8 @@ def note_decoded(arcs: np.ndarray, checks: np.ndarray, index: int) -> None:
     """Mark a score matrix as valid after its best tree has been found, so that it need not be checked again.
 
     The mark is written to `checks[index]`, and also says that `arcs` holds log scores. If no allowed arc has
-    a negative score, the values might be probabilities, so nothing is marked. Call this only if the user has
-    stated which axis is the head.
+    a negative score, the values might be probabilities, so nothing is marked. Call this only once it is
+    known which axis is the head.
     """
     for head in range(len(arcs)):
         for word in range(1, len(arcs)):

@@ -83,9 +83,9 @@ class ScoreFiles:
 def _partitions(path: Path, depth: int, columns_above: list[str]) -> tuple[str, ...]:
     """Return the names of a score file's parent folders that have the form `key=value` (Hive partitions).
 
-    The first `depth` parts of `path` are skipped. For example, "lr=1/head=0/a.csv" with `depth` 1 gives
-    ("head=0",). If the file may be a table, such as a CSV file, the folder names in `columns_above` are added
-    to the result.
+    The first `depth` parts of `path` are skipped, since they say only where the dataset lies and are not part
+    of its data. For example, "lr=1/head=0/a.csv" with `depth` 1 gives ("head=0",). `columns_above` lists the
+    skipped folders that are named after a column. They are kept if the file may be a table, such as a CSV.
     """
     above = columns_above if suffix_of(path) in TABLE_SUFFIXES else []
     return tuple(part for part in (*above, *path.parts[depth:-1]) if "=" in part and part != path.name)

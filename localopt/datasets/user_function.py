@@ -170,7 +170,10 @@ class _SentenceScorer:
     sentence: SentenceToScore
     parts: TreeFunction | None
     files: Digests = field(default_factory=dict)
-    """The paths and digests of the files that the user's function has read so far to score this sentence."""
+    """The paths and digests of the files that this sentence's scores may depend on so far.
+
+    They include files that the user's function read while it loaded, or for earlier sentences.
+    """
 
     def __call__(self, trees: np.ndarray, batch_size: int) -> np.ndarray:
         scores, files = _process_for(self.function).score(trees, batch_size, self.sentence)

@@ -32,7 +32,7 @@ class RecordedPaths:
         Args:
             paths: The paths that the run has recorded for its inputs.
             folder: The folder at which the relative paths in the run's config start.
-            home: The folder that "~" meant during the run, or None if an older localopt did not record it.
+            home: The folder that "~" meant during the run, or None if the run did not record it.
         """
         self._starts = {"": folder} | ({"~": Path(home)} if home else {})
         """The base folders for the paths in a config, such as {"": /project, "~": /home/me}.

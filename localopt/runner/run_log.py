@@ -81,7 +81,7 @@ class RunLog:
     def fail(self, message: str) -> None:
         """Print and log an error message, such as why a sentence got no results, unless it is a repeat.
 
-        After the first few errors, further ones go only to the log file.
+        After the first few errors, further ones go only to the log file, if there is one.
         """
         if message in self._failures:
             return

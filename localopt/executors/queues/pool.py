@@ -178,7 +178,8 @@ class JobPool:
     def _cancel(self, name: str) -> Ticket:
         """Cancel the named batch job, stop tracking it, and return the id that the queue had given it.
 
-        Even a job that has ended is cancelled, since the queue might otherwise start it again.
+        This is the only way in which a job stops being tracked. Even a job that has ended is cancelled, since
+        the queue might otherwise start it again.
         """
         ticket = self._jobs.pop(name).ticket
         self._commands.cancel(ticket)
