@@ -43,10 +43,10 @@ class Branch(NamedTuple):
     the optima of this subset break it at `entry_word`. If there is no cycle, the value is NO_CYCLE.
     """
     groups: np.ndarray
-    """The starting point for counting this subset of the local optima: a graph with one cycle contracted.
+    """The sentence's graph with one cycle of heads contracted, as an array of each word's vertex id.
 
-    The array has a vertex id for each word, and contracted words share an id. For example, `[0, 1, 3, 3]`
-    means that words 2 and 3 are contracted, and that word 3 will take a head outside their cycle.
+    In `[0, 1, 3, 3]`, position 0 is the root, and words 2 and 3 form the cycle. Their shared id, 3, is the
+    word that will take a head outside the cycle.
     """
     bound: int
     """An upper bound on the number of local optima in this subset of the sentence's optima."""
@@ -66,12 +66,12 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 
 @kernel
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """Split the counting of local optima into cases, one for each word at which a cycle can be broken.
+    """Find a cycle among the words' best heads, and list the ways to break it.
 
-    The cycle is the first that forms when each word takes its best head. Return its words, and one row per
-    case in which the cycle's words all have the breaking word's index. For three words and the cycle
-    `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
+    Return the cycle's words, and a matrix with a row for each of them. A row maps every word to a vertex id.
+    The cycle's words share one id: the index of the word chosen to take a head outside the cycle.
     """
+    # For three words and the cycle `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     # With no cycle, the words are `[NO_CYCLE]`, and the only row has nothing contracted.
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
@@ -89,10 +89,9 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 
 @inner
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
-    """Prepare to count single-root local optima: attach to the root a word that has no other possible head.
+    """Make a word the root's only child, if the root is the only head that the word can take.
 
-    The attachment is recorded in `groups`, which maps each word to its vertex in the graph to be searched. If
-    there is no such word, nothing changes.
+    The choice is recorded in the array `groups`, in place. If there is no such word, nothing changes.
     """
     # A contracted cycle is attached as a whole.
     # The attached words are marked SETTLED, and `groups[0]` becomes the root's child.

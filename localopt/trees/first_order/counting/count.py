@@ -74,11 +74,11 @@ def count_branch(ranking: Ranking, branch: Branch, budget: Budget) -> BranchCoun
 
 
 def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
-    """Try again to count some local optima exactly, with several times the work limit `max_states`.
+    """Retry an exact count of local optima that gave up at the work limit `max_states`, allowing more work.
 
-    `branch` is the subset of the sentence's optima to count. The limits on work and memory do not depend on
-    the machine, so neither does the result.
+    `branch` is the subset of the sentence's optima to count. The retry may give up too.
     """
+    # The limits on work and memory do not depend on the machine, so neither does the result.
     times = min(_LARGER_TRY, _LARGER_TRY * _LARGER_TRY_WORDS / ranking.n_words)
     most_rows = _LARGER_TRY_BYTES // row_bytes(ranking.n_words + 1)
     return count_in_steps(
@@ -87,10 +87,10 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 
 
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
-    """Return numbers of local optima as exact integers, given the same numbers as the floats `rounded`.
+    """Convert the counts of local optima in `rounded` from floats to exact integers.
 
-    A float of 2^53 or more may have lost digits. In that case the optima are counted again, in exact
-    arithmetic. `branch` says which subset of the sentence's optima to count.
+    A float of 2^53 or more may have lost digits. If there is one, the optima are counted again in exact
+    arithmetic. `ranking` and `branch` say which optima those are.
     """
     # The recount is done modulo several coprime numbers, and combined by the Chinese remainder theorem.
     largest = float(rounded.max())
@@ -109,10 +109,10 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
 
 
 def joined(branches: Mapping[int, BranchCount], n_words: int, single_root: bool) -> SentenceCount:
-    """Return a sentence's total number of local optima, given the counts for disjoint subsets of the optima.
+    """Add up the counts for disjoint subsets of a sentence's local optima, and return the sentence's total.
 
-    `branches` maps each subset's id to its count. The result also has a subtotal for each subset. With
-    `single_root`, it instead has a subtotal for each word that may be the root's child.
+    `branches` maps each subset's id to its count. The result includes a breakdown of the total. That is by
+    the root's only child if `single_root` is set, and by subset otherwise.
     """
     whole = total([branch.total for branch in branches.values()])
     rows = {word: branches[word].total for word in sorted(branches)}

@@ -34,39 +34,36 @@ A few cheap pilot estimates are made first, to choose the sample size for the re
 more than this, the pilot is repeated with larger samples, as far as the limits allow.
 """
 _SAFETY = 2.5
-"""The safety factor on the sample size with which a number of local optima is estimated.
+"""The factor by which to enlarge the predicted sample size for estimating a number of local optima.
 
-The size that the requested precision needs is predicted from a short pilot run, and so is uncertain.
+The prediction comes from a short test run, so it may be too low.
 """
+# Work is the number of subproblems (graphs with contracted cycles) visited. The ratio multiplies
+# `max_states`, or its default if that is larger.
 _EFFORT_PER_BUDGET = 50
-"""The limit on the work of estimating a number of optima, as a multiple of the limit for exact counting.
-
-Work is the number of subproblems (graphs with contracted cycles) visited. The limit for exact counting is
-`max_states`, or its default if that is larger.
-"""
+"""The ratio of the work allowed for estimating a number of local optima to that for counting exactly."""
 # The second entry costs little, and for a sparse graph that much work often covers every subproblem.
 _EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""How much extra work an estimate of the number of local optima may spend on not missing rare optima.
+"""Limits on the work spent looking for rare local optima, when the number of optima is estimated.
 
-The entry `0.1: 100_000` means: visit up to 100,000 subproblems, to bring the possible error from missed
-optima down to 0.1 times the requested margin of error.
+Each key is a goal for the error that overlooked optima may cause, as a fraction of the requested margin of
+error. Its value is the most graphs to examine for that goal.
 """
 _LARGE_ALLOWANCE = 0.25
-"""The share of the local optima that a sampling estimate of their number may risk overlooking.
+"""The fraction of the local optima that random sampling may overlook before its method is changed.
 
-If a pilot run predicts a greater risk, the estimate samples more evenly, so that rare optima are less likely
-to be missed.
+If a test run predicts that more could be overlooked, rare optima get a higher chance of being sampled.
 """
+# The width is at most `_LAYER_CELLS // n`.
 _LAYER_CELLS = 400_000
-"""The cap on the memory for estimating a number of local optima, in array cells.
+"""The memory limit for estimating a number of local optima, in array elements.
 
-The estimate works on a random sample of subproblems. For n words, that sample has at most `_LAYER_CELLS // n`
-members at each step.
+The estimate works on a random sample of graphs. Each takes about n elements for a sentence of n words.
 """
 _ROUNDING = 1e-12
-"""The relative error to report for an estimated number of optima if the sample covered every case.
+"""The relative error to report for floating-point rounding in an estimated number of local optima.
 
-Such an estimate is exact, apart from floating-point rounding.
+It applies when the random sample turns out to include everything, so that there is no sampling error.
 """
 _UNSEEN = 3
 """The rule of three: an event seen in none of R samples has a chance below 3/R, with 95% confidence."""
@@ -83,35 +80,40 @@ class _EstimateSample(NamedTuple):
     """
     width: int
     states: int
+    # This widens the confidence interval, in case every repeat skipped the same graph.
     stake: float
-    """A bound on how many local optima an estimate of their number can miss by skipping one subproblem.
+    """The most local optima that could have been lost with any one graph that was skipped.
 
-    Each estimate solves only a random sample of the subproblems. The bound is used to widen the confidence
-    interval, in case all the estimates skipped the same one.
+    Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
+    some of those graphs are skipped at random.
     """
 
     @property
     def values(self) -> np.ndarray:
-        """The independent estimates of the total number of local optima, as a 1-D array."""
+        """A 1-D array of estimates of the number of local optima, one from each independent random run."""
         return self.by_root_child.sum(axis=1)
 
     @property
     def spread(self) -> float:
-        """The standard deviation of the repeated estimates divided by their mean, or inf if the mean is 0."""
+        """The relative spread (std / mean) of several estimates of one number, or inf if the mean is 0."""
         mean = self.values.mean()
         return float((self.values / mean).std(ddof=1)) if mean else math.inf
 
     @property
     def allowance(self) -> float:
-        """A 95% upper bound on the number of local optima that all the random estimates have missed."""
+        """The amount to add to the top of the 95% interval for an estimated number of local optima.
+
+        The estimate comes from random sampling. This amount covers rare optima that were never sampled.
+        """
         return _UNSEEN * self.stake / len(self.by_root_child)
 
     def product_for(self, share: float) -> float:
-        """Return how large a sample is needed to estimate the number of local optima without missing many.
+        """Predict the sample size at which random sampling overlooks at most `share` of the local optima.
 
-        `share` is the fraction of the optima that may be missed. The result is the number of independent
-        estimates, multiplied by the sample size of each.
+        `share` is a fraction, such as 0.25. The prediction is inf if sampling has found no optimum yet.
         """
+        # The sample size is width * repeats. `allowance` is taken to fall in inverse proportion to it, and
+        # the result is the size at which `allowance` equals `share` times the mean.
         mean = float(self.values.mean())
         return _UNSEEN * self.stake / mean / share * self.width if mean else math.inf
 
@@ -131,11 +133,12 @@ def estimate_branch(
     stream = ranking.stream("estimate", seed, branch.entry_word)
 
     def draw(width: int, repeats: int, tempered: bool = False) -> _EstimateSample:
-        """Make `repeats` independent estimates of the number of local optima.
+        """Estimate the number of local optima `repeats` times, by independent random sampling.
 
-        Each estimate is like a beam search that keeps about `width` subproblems, chosen at random. With
-        `tempered`, they are chosen more evenly, so that rare optima are less likely to be missed.
+        `width` is the sample size of each estimate. With `tempered`, rare optima get a higher chance of being
+        sampled.
         """
+        # Each estimate is like a beam search that keeps about `width` subproblems, chosen at random.
         thinning = Thinning(width, tempered, stream, np.zeros(1))
         passes = [count_in_steps(ranking, branch.groups, thinning=thinning) for _ in range(repeats)]
         totals, states = zip(*passes, strict=True)
@@ -155,11 +158,10 @@ def estimate_branch(
 
 
 def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest: int) -> tuple[int, int]:
-    """Return the sample sizes `(width, repeats)` needed to estimate a number of local optima to `precision`.
+    """Choose how many random estimates of a number of local optima to average, and the sample size of each.
 
-    `repeats` independent estimates will be averaged. Each is like a random beam search with the beam width
-    `width`. The sizes are extrapolated from `pilot`, a small test run. `effort` caps the total work, and
-    `widest` caps the width.
+    Return `(sample size, number of estimates)`. The goal is a relative margin of error of `precision`,
+    judging by the small test run `pilot`. `effort` caps the total work, and `widest` caps the sample size.
     """
     # Only the product of width and repeats matters at first. As it grows, the variance and the allowance for
     # missed optima fall, and the cost rises.
@@ -178,9 +180,9 @@ def _choose_effort(pilot: _EstimateSample, precision: float, effort: int, widest
 
 
 def _whole(sample: _EstimateSample, bound: float) -> Count:
-    """Return the mean of the estimates in `sample` of a number of local optima, with its 95% interval.
+    """Average the estimates in `sample`, and return a number of local optima with its 95% interval.
 
-    The mean and the interval are clipped to the range from 1 to `bound`.
+    The number and the interval are clipped to the range from 1 to `bound`.
     """
     # There is at least one optimum, since the best tree is one. The clipping is the estimate's only bias, and
     # it affects only counts very near either end.
@@ -214,8 +216,7 @@ def _share(sample: _EstimateSample, word: int, whole: Count) -> Count:
 def _least_margin(sample: _EstimateSample) -> float:
     """Return the smallest relative margin of error to report for an estimated number of local optima.
 
-    Even if all the independent estimates in `sample` agree, they may all have missed the same rare optima. So
-    the margin must not be 0.
+    A random sample can look perfectly consistent and still have missed rare optima. So the margin is never 0.
     """
     return _UNSEEN / (sample.width * len(sample.by_root_child)) if sample.stake else _ROUNDING
 

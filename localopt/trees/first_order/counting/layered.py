@@ -64,10 +64,9 @@ class CountState(NamedTuple):
     # Any other contracted cycle has as its id the word that breaks it. For the latest cycle, that word is not
     # chosen yet.
     open_label: int
-    """A spare vertex id, n + 1 for n words, for the algorithm that counts local optima.
+    """The vertex id given to the most recently contracted cycle of a sentence's graph.
 
-    That algorithm contracts cycles into single vertices, as Chu-Liu-Edmonds does. The newest such vertex gets
-    this id, which no word has.
+    It is n + 1 for n words, so that it differs from every word's index.
     """
     totals: np.ndarray
     """The number of optima found so far, indexed by the word that is the root's only child.
@@ -90,24 +89,22 @@ class CountState(NamedTuple):
     Words that have been contracted into one vertex have the same id.
     """
     entry_paths: np.ndarray
-    """Partial counts of local optima, one for each word of a cycle that is about to be broken.
+    """Scratch space for counting local optima: a running count for each word of a cycle of heads.
 
-    Optima are counted by contracting cycles, as in Chu-Liu-Edmonds, and breaking each cycle at every possible
-    word. `entry_paths[word]` is the number of ways to get this far and then break the cycle at `word`.
+    `entry_paths[word]` is the number of partly built trees in which `word` is the one to take a head outside
+    the cycle.
     """
     # The special value `open_label` is listed if some word can attach only to the root.
     targets: np.ndarray
-    """Scratch space for counting local optima: the distinct vertices to which a cycle could be attached.
+    """Scratch space that lists, for one cycle of heads, the vertices to which the cycle could be attached.
 
-    A cycle forms when words choose each other as heads. It is broken by attaching one of its words to that
-    word's best head outside the cycle.
+    A vertex is listed once if, for some word of the cycle, it holds the best head outside the cycle.
     """
     # Only words of the most recently contracted cycle are listed.
     first_entry: np.ndarray
-    """Scratch space for counting local optima: linked lists that group a cycle's words by their next head.
+    """The starts of linked lists that group the words of a cycle by their best head outside the cycle.
 
-    A cycle of heads is broken by moving one of its words to that word's best head outside the cycle.
-    `first_entry[v]` is the first of the words that would move to vertex v, or 0 if none would.
+    `first_entry[v]` is the first word whose best outside head is in vertex v, or 0 if there is none.
     """
     # Each list holds those words of a cycle that would attach to the same vertex outside the cycle.
     next_entry: np.ndarray
@@ -127,11 +124,11 @@ class CountState(NamedTuple):
 
 @kernel
 def begin(ranking: Ranking, groups: np.ndarray, modulus: float) -> tuple[StateTable, CountState]:
-    """Prepare to count a sentence's local optima, and return a table of subproblems and the working data.
+    """Set up the counting of a sentence's local optima, and return a table of pending work and scratch data.
 
-    `ranking` lists each word's heads, best first. `groups` gives the same id to words that are already
-    contracted into one vertex, as in Chu-Liu-Edmonds. The optima will be counted modulo `modulus`, which may
-    be infinite.
+    `ranking` lists each word's heads, best first. `groups[word]` is the word's vertex in the starting graph,
+    where a cycle may already be contracted into one vertex. Counts are taken modulo `modulus`, which may be
+    inf.
     """
     # The graph that `groups` describes must have a spanning tree. `advance` then does the counting.
     size = len(groups)
@@ -204,9 +201,11 @@ def advance(table: StateTable, work: CountState, max_states: int, most_rows: int
 
 @inner
 def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
-    """Do one step of counting local optima: replace one subproblem in `table` by smaller subproblems.
+    """Take one graph out of `table`, and break its newest cycle of heads in every possible way.
 
-    The subproblem is one of size `layer`. Any optima that this step completes are added to `work.totals`.
+    `table` holds the graphs still to be explored in counting local optima. The graph taken has `layer`
+    vertices left to attach. Results that still have a cycle go back into `table`. The others are local
+    optima, and are counted in `work.totals`.
     """
     # A subproblem is a graph with contracted cycles. Its size is the number of vertices not yet connected to
     # the root.
@@ -235,10 +234,10 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Prepare a step of counting local optima, by loading the subproblem in `row` of `table` into `work`.
+    """Copy the graph in `row` of `table` into `work`, and find where its newest cycle could be attached.
 
-    The subproblem is a graph with a cycle, which has to be broken by giving one of its words a head outside
-    it. Return the number of different vertices that could become that head.
+    A word of the cycle can be attached to its best head outside the cycle. Return how many different vertices
+    those heads belong to.
     """
     # Each word of the cycle has a best head outside it. The distinct vertices that hold those heads go into
     # `work.targets`. The words that attach to a vertex form a linked list from `work.first_entry[vertex]`.
@@ -265,10 +264,10 @@ def _load_parent(table: StateTable, work: CountState, row: int) -> int:
 
 @inner
 def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, int]:
-    """Look for a cycle, by going from the vertex `group` to its best head, then to that head's, and so on.
+    """Follow best heads from the vertex `group`, until the chain meets a cycle or is known to reach the root.
 
-    Write the vertices visited to `work.walk`. Return their number, and the vertex at which the walk stopped.
-    `groups` maps each word to its vertex, since a vertex may be several words contracted into one.
+    Write the chain to `work.walk`. Return its length, and the vertex at which it stopped. `groups[word]` is
+    the vertex that contains the word.
     """
     # The walk stops when it runs into itself, the most recently contracted cycle, or a word connected to the
     # root.
@@ -286,10 +285,10 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """Handle one case in counting local optima: breaking a cycle has created a larger cycle around it.
+    """Merge a contracted cycle with a chain of heads that leaves the cycle and comes back to it.
 
-    The larger cycle is contracted into one vertex, as in Chu-Liu-Edmonds. The resulting graph is added to
-    `table`, which holds the subproblems that are still to be solved.
+    The two become one vertex, as in Chu-Liu-Edmonds. The chain is `work.walk[:length]`. The resulting graph
+    is stored in `table`, so that its local optima are counted later.
     """
     # The most recently contracted cycle absorbs the vertices `work.walk[:length]`, a chain of best heads that
     # leaves the cycle and returns to it. `first_entry` starts a linked list of the cycle's words that lead
@@ -306,10 +305,10 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """Handle one case in counting local optima: after one cycle is broken, a separate cycle is found.
+    """Attach one cycle of heads to a chain that ends in a second cycle, and contract the second cycle.
 
-    The second cycle is contracted into one vertex, as in Chu-Liu-Edmonds. The resulting graphs are added to
-    `table`, which holds the subproblems that are still to be solved.
+    The chain is `work.walk[:length]`. Each word that can attach the first cycle to it gives one new graph.
+    Those graphs are stored in `table`, so that their local optima are counted later.
     """
     # The chain of best heads `work.walk[:length]` loops back to the vertex `end`, and that loop is the new
     # cycle. `first_entry` starts a linked list of words at which to break the previous cycle. One graph is
@@ -325,10 +324,10 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Handle one case in counting local optima: break a cycle by making one of its words the root's child.
+    """Break a cycle of heads by attaching one of its words to the root, and count the optima that follow.
 
-    `entry_word` starts a linked list of the words to try. Any subproblem that then remains is added to
-    `table`, to be solved later.
+    Each word in the linked list that starts at `entry_word` is tried in turn. A resulting graph that still
+    has a cycle is stored in `table`, to be counted later.
     """
     # The cycle is the most recently contracted one. The listed words have no possible head left but the root,
     # which may have only one child.
@@ -342,11 +341,10 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 
 @inner
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
-    """Do one step of counting local optima: find a cycle among the words' best heads, and contract it.
+    """Contract one cycle of best heads in the graph `work.child`, and store the result in `table`.
 
-    The graph `work.child` is searched, and then stored in `table` as a subproblem. `paths` is the number of
-    ways in which that graph can arise. If the graph has no cycle, each way is a local optimum, and `paths` is
-    added to `work.totals` instead.
+    `paths` is the number of partly built trees that this graph stands for. If there is no cycle, those trees
+    are finished local optima, so `paths` is added to `work.totals` instead.
     """
     # First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
     # work.
@@ -371,9 +369,9 @@ def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
 
 @inner
 def _contract(table: StateTable, work: CountState, layer: int, start: int, stop: int, paths: float) -> int:
-    """Create a smaller subproblem in counting local optima, by contracting a cycle into one vertex.
+    """Contract the cycle `work.walk[start:stop]` of the graph `work.child` into one vertex.
 
-    The cycle is `work.walk[start:stop]`. Store the subproblem in `table`, and return the index of its row.
+    Store the new graph in the hash table `table`, and return the index of its row.
     """
     # The graph `work.child` is changed in place, and `layer` is its size afterwards. `paths` is the number of
     # ways to reach the graph.
@@ -416,9 +414,9 @@ def _relabel_child(work: CountState, old: int, new: int) -> None:
 
 @inner
 def _sum_paths(work: CountState, entry_word: int) -> float:
-    """Add up the partial counts of local optima for the words of a linked list, modulo `work.modulus`.
+    """Return the sum of `work.entry_paths[word]` over a linked list of words, modulo `work.modulus`.
 
-    The list starts at `entry_word`, and each word's count is `work.entry_paths[word]`.
+    The list starts at `entry_word`.
     """
     paths = 0.0
     while entry_word:
@@ -429,11 +427,12 @@ def _sum_paths(work: CountState, entry_word: int) -> float:
 
 @inner
 def _add_paths(table: StateTable, work: CountState, row: int, entry_word: int, paths: float) -> None:
-    """Record, while counting local optima, that there are `paths` more ways to reach one subproblem.
+    """Add `paths` to the counter `table.paths[row, entry_word]`, modulo `work.modulus`.
 
-    The subproblem's counter is `table.paths[row, entry_word]`. A subproblem that is reached for the first
-    time also counts towards the limit on work.
+    If the counter was 0, also add 1 to the tally of work done, which is kept in `work`.
     """
+    # The counter is the number of ways to reach one subproblem. Each subproblem counts once towards the limit
+    # on work.
     work.counters[STATES] += table.paths[row, entry_word] == 0
     table.paths[row, entry_word] = _add(work, table.paths[row, entry_word], paths)
 

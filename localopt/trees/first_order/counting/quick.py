@@ -23,17 +23,16 @@ from localopt.trees.first_order.counting.state_table import grown
 from localopt.trees.first_order.ranking import comparable, sort_heads
 from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 
+# The limit applies separately to each branch, which is one of the disjoint subsets of a sentence's optima.
 _MOST_STATES = 30_000
-"""The most subproblems to visit in the quick first try at counting a sentence's local optima.
+"""The work limit for a quick attempt to count local optima, as a number of graphs examined.
 
-The optima are split into disjoint subsets, and the limit applies to each subset separately.
+A sentence that exceeds it is left for a slower, full count.
 """
 # This keeps even long sentences to a few milliseconds and megabytes per branch.
+# Each subproblem takes n + 1 cells for n words, so longer sentences get fewer subproblems.
 _MOST_CELLS = 1_500_000
-"""The limit on memory, in array cells, for the quick first try at counting a sentence's local optima.
-
-Each subproblem takes n + 1 cells for n words, so longer sentences get fewer subproblems.
-"""
+"""The memory limit for a quick attempt to count a sentence's local optima, in array elements."""
 
 
 def count_quickly(matrices: Sequence[np.ndarray], single_root: bool, max_states: int) -> QuickCounts:
@@ -54,8 +53,8 @@ def count_joined(
 ) -> QuickCounts:
     """Count the local optima of square score matrices that are flattened and concatenated in `cells`.
 
-    `sizes` has each matrix's number of rows. `budget` limits the work, and a matrix that needs more gets a
-    count of NaN. Always pass the constant UNLIMITED as `unlimited`.
+    `sizes` has each matrix's number of rows. A matrix that needs more work than `budget` gets a count of NaN.
+    `unlimited` must be the huge integer UNLIMITED, which is passed in only to save Numba compile time.
     """
     # `budget` is a number of subproblems for each branch. `unlimited` is an argument because a constant in
     # the body would make Numba compile the counting code a second time.

@@ -35,25 +35,28 @@ class StateTable(NamedTuple):
     A key has a 16-bit vertex id for each word, packed into 64-bit integers. Words that have been contracted
     into one vertex have the same id.
     """
+    # The cycle is the graph's most recently contracted one.
     paths: np.ndarray
-    """The partial counts of local optima: `paths[row, word]` is the number of ways to reach one subproblem.
+    """The running counts from which a sentence's number of local optima is added up.
 
-    A subproblem is the sentence's graph with some cycles contracted, as in Chu-Liu-Edmonds. `row` picks the
-    graph, and `word` is the word of its newest cycle that will take a head outside that cycle.
+    Each row belongs to one graph with a cycle of heads. `paths[row, word]` is the number of partly built
+    trees that have that graph, and in which `word` will take a head outside the cycle.
     """
     hashes: np.ndarray
     buckets: np.ndarray
     next_in_bucket: np.ndarray
     # A subproblem's size is the number of its graph's vertices that are not yet connected to the root.
     first_in_layer: np.ndarray
-    """An index of this hash table by size: `first_in_layer[k]` is the first row with a subproblem of size k.
+    """The starts of linked lists that group the graphs in this hash table by size.
 
-    The other rows of that size follow in a linked list. The entry is NO_ROW if there is no such row.
+    `first_in_layer[k]` is the row of the first graph with k vertices left to attach to the tree. It is -1
+    (NO_ROW) if there is none.
     """
+    # The freed rows are linked through this array too, in a list of their own.
     next_in_layer: np.ndarray
-    """The "next" pointers that link the hash table's rows into lists, one list for each size of subproblem.
+    """For each row of this hash table of graphs, the next row whose graph has the same size.
 
-    The unused rows form another list. NO_ROW ends a list.
+    The value -1 (NO_ROW) means that there is no next row.
     """
     counters: np.ndarray
 
@@ -127,7 +130,7 @@ def _bucket(table: StateTable, key_hash: np.uint64) -> np.uint64:
 
 @inner
 def _link(table: StateTable, row: int, key_hash: np.uint64) -> None:
-    """Store a row's hash, and put the row at the front of its bucket."""
+    """Make `row` findable in the hash table, by putting it in the bucket for `key_hash`."""
     table.hashes[row] = key_hash
     table.next_in_bucket[row] = table.buckets[_bucket(table, key_hash)]
     table.buckets[_bucket(table, key_hash)] = row
@@ -145,9 +148,10 @@ def _holds(table: StateTable, row: int, key: np.ndarray) -> bool:
 def row_of(table: StateTable, key: np.ndarray, layer: int) -> int:
     """Return the index of the hash table's row that has `key`, adding an empty row if there is none.
 
-    The table also lists its rows by the size of the subproblem that they hold, and a new row is listed under
-    the size `layer`. The table must have at least one free row.
+    `key` encodes a graph, and `layer` is how many of its vertices are not yet connected to the root. The
+    table must have room for one more row.
     """
+    # A new row joins the linked list of rows with the same `layer`.
     key_hash = np.uint64(0)
     for part in range(len(key)):
         key_hash = (key_hash ^ (key_hash >> np.uint64(29)) ^ key[part]) * np.uint64(0x9E3779B97F4A7C15)
@@ -183,7 +187,7 @@ def _take_free_row(table: StateTable) -> int:
 
 @inner
 def pop_row(table: StateTable, layer: int) -> int:
-    """Take a subproblem of size `layer` out of the table for counting optima, and return its row's index.
+    """Remove from `table` one graph that has `layer` vertices left to attach, and return its row's index.
 
     The row's contents can still be read until another row is added to the table.
     """
@@ -198,8 +202,8 @@ def pop_row(table: StateTable, layer: int) -> int:
 def free_row(table: StateTable, row: int) -> None:
     """Delete a row from the hash table, so that its space can be reused.
 
-    The table also keeps its rows in linked lists by size (`table.first_in_layer`). The caller must remove the
-    row from its list.
+    This does not remove the row from the linked lists that start in `table.first_in_layer`. The caller must
+    do that.
     """
     bucket = _bucket(table, table.hashes[row])
     before = table.buckets[bucket]

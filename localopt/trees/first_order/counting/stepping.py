@@ -38,10 +38,9 @@ Compiled code cannot be interrupted, so short calls keep Ctrl-C responsive.
 _SMALL_TABLE = 2**25
 """The size in bytes up to which the hash table for counting optima grows with no check of free memory."""
 _LARGEST_COPIED = 2**28
-"""The size in bytes up to which the hash table for counting local optima is enlarged gradually.
+"""The size in bytes past which the hash table for counting local optima jumps to its maximum size.
 
-Each enlargement copies the table, which would take seconds for a larger one. So past this size, the table
-goes straight to the largest size allowed.
+A smaller table grows in steps. Each step copies the table, which would take seconds for a large one.
 """
 _MOST_ROWS = 2**30
 """The most rows that the hash table for counting optima may have, since row indices are 32-bit integers."""
@@ -49,7 +48,7 @@ _NO_THINNING = Thinning(UNLIMITED, False, np.zeros(1, np.uint64), np.zeros(1))
 
 
 class Pass(NamedTuple):
-    """The result of counting local optima once: their number, and how many subproblems (`states`) it took."""
+    """A number of local optima (`totals`), and how many graphs were examined to count them (`states`)."""
 
     totals: np.ndarray | None
     """The number of local optima, indexed by the word that is the root's only child.
@@ -112,9 +111,10 @@ def _larger(table: StateTable, max_states: int) -> StateTable:
 
 
 def _room(held: int, is_large: bool) -> int:
-    """Return how many bytes counting a sentence's optima may use, including the `held` bytes already in use.
+    """Return the memory limit for counting a sentence's local optima, in bytes.
 
-    With `is_large`, the memory limit of a cluster's batch job is respected too. Looking that up is slow.
+    The limit includes the `held` bytes that the counting already uses. Set `is_large` before a large
+    allocation, to also check the limit of a cluster's batch job. That check is slow.
     """
     process, free = psutil.Process().memory_info(), psutil.virtual_memory().available
     if is_large:

@@ -14,9 +14,9 @@ from localopt.trees.first_order.counting.state_table import NO_ROW, StateTable, 
 from localopt.trees.random_numbers import uniform
 
 _TEMPER = 0.3
-"""The exponent that flattens the sampling weights when a number of local optima is estimated.
+"""An exponent that brings sampling weights closer together, so that items of low weight are drawn more.
 
-Sampling partly by `weight ** _TEMPER` makes it less likely that rare optima are missed.
+It is used in estimating a number of local optima, to lower the risk of overlooking rare ones.
 """
 
 
@@ -27,32 +27,33 @@ class Thinning(NamedTuple):
     """
 
     width: int
-    """The beam width for estimating a number of local optima: about how many subproblems each step keeps.
+    """The sample size for estimating a number of local optima.
 
-    Unlike in beam search, the subproblems to keep are sampled at random.
+    Optima are counted by contracting the cycles of a sentence's graph step by step, in every possible way. An
+    estimate keeps only about this many of the resulting graphs at each step, chosen at random.
     """
+    # This flattens the sampling weights. That helps because a subproblem of low weight may still lead to many
+    # optima.
     tempered: bool
-    """Whether to sample more evenly when estimating a number of local optima, so as not to miss rare ones.
-
-    The estimate solves only a weighted random sample of its subproblems. Flatter weights help because a
-    subproblem of low weight may still lead to many optima.
-    """
+    """Whether to give rare local optima a higher chance of being sampled, when their number is estimated."""
     stream: np.ndarray
+    # This is a one-element array, so that `thin` can update it. It stays 0 if nothing had to be skipped.
     stake: np.ndarray
-    """A bound on how many local optima an estimate of their number can miss by skipping one subproblem.
+    """The most local optima that could have been lost with any one graph that was skipped.
 
-    The estimate solves only a random sample of its subproblems. The bound is held in a one-element array,
-    which is updated during sampling. It stays 0 if nothing had to be skipped.
+    Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
+    some of those graphs are skipped at random.
     """
 
 
 @kernel
 def thin(table: StateTable, layer: int, thinning: Thinning) -> None:
-    """Make the counting of local optima cheaper, by dropping some of the subproblems in `table` at random.
+    """Drop graphs from `table` at random, so that local optima are estimated quickly instead of counted.
 
-    Of the subproblems of size `layer`, about `thinning.width` survive. Each survivor's count is divided by
-    its chance of surviving, so the final total is an unbiased estimate.
+    `table` holds the graphs that are still to be explored. Of those with `layer` vertices left to attach,
+    about `thinning.width` are kept. They are reweighted, so that the estimate is unbiased.
     """
+    # Each survivor's count is divided by its chance of surviving.
     # A subproblem is a graph, and its size is the number of vertices not yet connected to the root.
     # This is systematic resampling, in which heavier rows are more likely to survive.
     rows = np.empty(len(table.hashes) - free_rows(table), np.int32)
