@@ -20,7 +20,10 @@ from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.random_numbers import uniform
 
 MAX_WORDS = 250
-"""The length limit for projective trees, chosen so that the number of trees still fits in a float."""
+"""The most words that a sentence may have if its trees must be projective.
+
+The limit ensures that the number of possible trees fits in a float.
+"""
 
 _BEST, _AT_RANDOM, _BY_NUMBER = range(3)
 """The three ways to read a tree off Eisner's chart.
@@ -118,19 +121,18 @@ def _times(chart: Chart, first: float, second: float) -> float:
 
 @inner
 def _n_splits(chart: Chart, head: int, end: int, is_complete: bool) -> int:
-    """Return the number of split points of the span from `head` to `end` in Eisner's chart.
-
-    If the root may have only one child, an incomplete span headed by the root has just one split point. Any
-    other split would give the root a second child.
-    """
+    """Return the number of split points of the span from `head` to `end` in Eisner's chart."""
+    # If the root may have only one child, an incomplete span headed by the root has just one split point. Any
+    # other split would give the root a second child.
     return 1 if chart.single_root and head == 0 and not is_complete else abs(end - head)
 
 
 @inner
 def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) -> tuple[int, float, float]:
-    """Split a span of Eisner's chart in two, and return the word at the split and both halves' cell values.
+    """Split the span from `head` to `end` in two, as Eisner's algorithm does.
 
-    The span runs from `head` to `end`. `split` says which split point to use, counting from 0 at `head`.
+    `split` is the index of the split point, where 0 is nearest to `head`. Return the word at that point, and
+    the chart's values for the two halves.
     """
     # For a complete span, the returned word is the head's outermost child. For an incomplete span, it is the
     # last word of the head's half.
@@ -144,9 +146,10 @@ def _halves(chart: Chart, head: int, end: int, is_complete: bool, split: int) ->
 
 @inner
 def _total(chart: Chart, head: int, end: int, is_complete: bool) -> float:
-    """Return a span's best score, or the number of ways to build it, over all its splits into two halves.
+    """Compute the value of the span from `head` to `end` in Eisner's chart, from its smaller spans.
 
-    For an incomplete span, the result leaves out the arc from `head` to `end` itself.
+    The value is a best score or a number of derivations, depending on the chart. For an incomplete span, it
+    leaves out the arc from `head` to `end` itself.
     """
     total = 0.0 if chart.counts else -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):
@@ -157,10 +160,10 @@ def _total(chart: Chart, head: int, end: int, is_complete: bool) -> float:
 
 @kernel
 def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, trees: np.ndarray) -> None:
-    """Fill each row of `trees` with a tree that is read off Eisner's chart, from the longest span down.
+    """Fill each row of `trees` with a projective tree, by backtracking through Eisner's chart.
 
-    `how` is _BEST for the best tree, _AT_RANDOM for random trees drawn with the generator `stream`, or
-    _BY_NUMBER for consecutive trees from the list of all trees, starting at index `first_number`.
+    `how` selects the best tree, random trees, or consecutive trees from the list of all trees. Random trees
+    use the generator state `stream`. Consecutive trees start at the index `first_number`.
     """
     size = trees.shape[1]
     waiting = [(0, size - 1, True, 0.0)]
@@ -187,12 +190,13 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 
 @inner
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
-    """Choose where to split a span, as one step of reading a tree off Eisner's chart.
+    """Choose where to split the span from `head` to `end`, while backtracking through Eisner's chart.
 
-    In a chart of scores, take the best split. In a chart of counts, take the split that holds the span's
-    derivation with the index `number`. Return the split, and that derivation's index within the split. For
-    example, if splits 0 and 1 have 3 and 5 derivations, then `number` = 4 gives (1, 1).
+    If the chart holds scores, the best split is chosen. If it holds counts, `number` is the index of the
+    wanted derivation of the span. Return the split, and that derivation's index among those that use the
+    split.
     """
+    # For example, if splits 0 and 1 have 3 and 5 derivations, then `number` = 4 gives (1, 1).
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):
         _, first, second = _halves(chart, head, end, is_complete, split)

@@ -23,7 +23,7 @@ from localopt.trees.projective.state_table import CLOSED
 from localopt.trees.random_numbers import uniform
 
 _LARGEST_MODULUS = 2**31
-"""The largest modulus for computing a huge number of optima exactly, by the Chinese remainder theorem.
+"""The largest modulus to use when a huge count is computed by the Chinese remainder theorem.
 
 Up to this size, the product of two remainders fits in an int64.
 """
@@ -39,11 +39,12 @@ def _steps_of(graph: Graph, state: int) -> np.ndarray:
 
 
 def counts_by_branch(graph: Graph) -> dict[int, int]:
-    """Return a dict from each word to the number of local optima in which it is the root's rightmost child.
+    """Count the local optima separately for each word that can be the root's rightmost child.
 
-    `graph` is the packed forest of a sentence's projective optima. The numbers are exact integers: any that
-    are too large for a float are recomputed by the Chinese remainder theorem.
+    `graph` is a packed forest of the sentence's projective local optima. The result maps each such word to
+    its count, as an exact integer.
     """
+    # Counts that are too large for a float to hold exactly are recomputed by the Chinese remainder theorem.
     # Each step out of the top state adds the arc from the root to its last child. An arc from the root has
     # the same number as its dependent, so the column of arcs is also the column of children.
     children, under, following = _steps_of(graph, len(graph.ways) - 1).T
@@ -104,9 +105,10 @@ def draw_optima(graph: Graph, stream: np.ndarray, trees: np.ndarray) -> None:
 def by_falling_score(graph: Graph, arcs: np.ndarray, single_root: bool) -> Iterator[np.ndarray]:
     """Yield every local optimum in the packed forest `graph` once, from the highest score to the lowest.
 
-    A tree's score is the sum of its entries in `arcs`, added in float64. This is an A* search over partial
-    trees. Its heuristic is exact, so finding the next optimum takes only the work of building that one tree.
+    A tree's score is the sum of its arcs' scores, which are in the matrix `arcs`.
     """
+    # Scores are added in float64. This is an A* search over partial trees. Its heuristic is exact, so finding
+    # the next optimum takes only the work of building that one tree.
     size = len(arcs)
     scores = reduced_arcs(arcs, single_root)[0].ravel()
     scores[NO_ARC] = 0.0

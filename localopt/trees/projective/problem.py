@@ -17,11 +17,12 @@ from localopt.trees.projective import optima, regions, subtrees
 from localopt.trees.rules import Rules
 from localopt.trees.second_order.problem import PartScores
 
+# The limit is the setting `max_states`.
 _POOLED_BUDGETS = 4
-"""The factor by which the limit on work, `max_states`, is raised when projective optima are counted.
+"""The factor by which the user's limit on search nodes is multiplied, for counting projective optima.
 
-For non-projective trees, the counting is split into independent pieces, and each piece may visit `max_states`
-subproblems. Projective optima are counted in a single piece, which therefore gets a higher limit.
+A non-projective count runs many searches, and each gets the full limit. A projective count runs only one
+search, so it is allowed more.
 """
 
 _UNLIMITED = 2**62
@@ -29,11 +30,10 @@ _UNLIMITED = 2**62
 
 
 class ProjectiveProblem(ArcScores):
-    """One sentence with first-order scores, whose trees must be projective.
+    """A sentence with first-order scores, with methods to count, list and sample its projective optima."""
 
-    The number of local optima is also reported separately for each choice of the root's rightmost child.
-    These subtotals share nearly all their work, so one task computes them all.
-    """
+    # The number of local optima is also reported separately for each choice of the root's rightmost child.
+    # These subtotals share nearly all their work, so one task computes them all.
 
     name = "projective"
     version = 2
@@ -44,16 +44,20 @@ class ProjectiveProblem(ArcScores):
 
     @functools.cached_property
     def _graph(self) -> regions.Graph:
-        """The packed forest of the sentence's local optima, which is partial if the limit on work was hit."""
+        """The packed forest of the sentence's local optima.
+
+        It may lack some optima, if the search that builds it needs more nodes than it is allowed.
+        """
         budget = self.rules.budget.max_states * _POOLED_BUDGETS
         return regions.explore(self.space.ranking, min(budget, _UNLIMITED))
 
     def _count_whole(self) -> BranchCount:
         """Count the local optima, in total and for each choice of the root's rightmost child.
 
-        If counting hits its limit on work, each number is only a lower bound. It is then the larger of the
-        unfinished count and the number of distinct optima that hill climbs find.
+        If an exact count would take too much work, the numbers are lower bounds.
         """
+        # The bound for each child is the larger of the unfinished count and the number of distinct optima
+        # that hill climbs find.
         graph, counts = self._graph, optima.counts_by_branch(self._graph)
         is_exact = graph.is_complete or not self.space.has_tree
         if not is_exact:

@@ -63,25 +63,29 @@ _LEFT, _RIGHT = range(2)
 
 # `_find_or_push` returns this when it has pushed the subproblem on the stack, to be solved first.
 _PUSHED = -2
-"""The code for "not solved yet" that is returned on looking up a subproblem of counting projective optima."""
+"""The result of a memo-table lookup that found nothing, and so pushed the work onto the search's stack."""
 _STEPS_PER_CALL = 200_000
-"""How many iterations of counting projective optima run in one compiled call, so that Ctrl-C gets through."""
+"""The most loop iterations that one call of compiled code runs, while it counts projective optima.
+
+Ctrl-C is only noticed between calls, so each call must be short.
+"""
 
 _DEPTH, _N_BEGUN = range(2)
-"""The positions of two counters in an array, for the depth-first search that counts projective optima.
+"""The indices of two counters that a depth-first search keeps in an array.
 
-One counter is the current depth of the search. The other is the number of subproblems begun so far.
+The first is the current depth. The second is the number of search nodes visited so far.
 """
 
 
 class Graph(NamedTuple):
-    """A packed forest (hypergraph) of all the local optima of a sentence among projective trees.
+    """A packed forest (hypergraph) of a sentence's local optima among projective trees.
 
-    Its nodes are called *states*. Each is a subproblem: a span of words that still need heads. Its hyperedges
-    are called *steps*. Each adds at most one arc, and leads to two smaller states. States are stored
-    bottom-up. The last one, the *top state*, is the whole sentence, and each of its derivations is one local
-    optimum.
+    Each node is a span of words that still need heads. The last node is the whole sentence. Each derivation
+    of that node is one local optimum.
     """
+
+    # The code calls the nodes *states*, the last node the *top state*, and the hyperedges *steps*. A step
+    # adds at most one arc, and leads to two smaller states. States are stored bottom-up.
 
     ways: np.ndarray
     """The number of derivations of each node (state) in the packed forest of local optima, as a float."""
@@ -96,15 +100,13 @@ class Graph(NamedTuple):
     The three columns are the arc that the hyperedge adds, the node for the words under that arc, and the node
     for the remaining words.
     """
+    # The number never exceeds the `max_states` that was passed to `explore`.
     n_states: int
-    """How many subproblems the search visited in building this packed forest of local optima.
-
-    The number never exceeds the search's limit on work.
-    """
+    """The number of search nodes that were visited to build this packed forest of local optima."""
     is_complete: bool
-    """Whether the graph holds every local optimum.
+    """Whether this packed forest is sure to hold every local optimum of the sentence.
 
-    It is False if building the graph hit the limit on work. Numbers read from it are then lower bounds.
+    It is False if the search that built the forest was cut short. Counts of optima are then lower bounds.
     """
 
 
@@ -115,11 +117,9 @@ class _RankedSentence(NamedTuple):
     integers.
     """
 
+    # An extra last row, `better[-1]`, holds sets with every bit on, for use as masks that exclude nothing.
     better: np.ndarray
-    """`better[head, word]` is the bit set of the heads that the word prefers to `head`.
-
-    An extra last row, `better[-1]`, holds sets with every bit on, for use as masks that exclude nothing.
-    """
+    """`better[head, word]` is the bit set of the heads that `word` ranks above `head`."""
     only: np.ndarray
     """`only[word]` is the bit set that holds just that word, or just the root for index 0."""
     left_of: np.ndarray
@@ -144,8 +144,8 @@ class _RegionPath(NamedTuple):
     open_heads: np.ndarray
     """The heads that each word may still take, at each depth of the search for projective local optima.
 
-    `open_heads[depth, side, word]` is a bit set. It holds heads to the word's left if `side` is _LEFT, and
-    heads to its right if `side` is _RIGHT.
+    `open_heads[depth, side, word]` is a bit set. Side 0 holds heads to the word's left, and side 1 holds
+    heads to its right.
     """
     # The first two bytes are the positions of the two chains' tips, swapped if the left chain can grow no
     # further. Each word of the span then has two bytes: its numbers of possible heads on the left chain and
@@ -157,18 +157,18 @@ class _RegionPath(NamedTuple):
     """
     hashes: np.ndarray
     next_word: np.ndarray
-    """For each depth of the search for projective local optima, the next word to try giving a head."""
+    """For each depth of the search for projective local optima, the dependent of the next arc to try."""
     # The whole sentence has no covering arc, and nor has the remainder of a partly attached span.
     covering_arc: np.ndarray
-    """For each depth of the search for projective local optima, the arc under which words are being attached.
+    """For each span of words on the search's stack, the arc that joins the span's two ends.
 
-    The entry is set only at the depth where work under that arc begins, and is NO_ARC at other depths.
+    Each arc is encoded as one integer. The value is 0 if no arc joins the two ends.
     """
     following: np.ndarray
-    """For each depth of the search for projective local optima, what remains to do after the current arc.
+    """For each span of words on the search's stack, a link to the result for the span's remaining words.
 
-    What remains is a subproblem: a span of words that still need heads. The entry is its index in the table
-    of solved subproblems, or UNSEEN if it is not solved yet.
+    The search tries one arc at a time in each span. The remaining words are those outside that arc. The link
+    is an index into the table of memoized results, or -1 if the result is not known yet.
     """
     steps: np.ndarray
     """The hyperedges found so far at each depth of the search that builds a packed forest of local optima.
@@ -177,42 +177,42 @@ class _RegionPath(NamedTuple):
     node for the remaining words.
     """
     n_steps: np.ndarray
+    # The set includes that word itself.
     reached: np.ndarray
-    """Scratch space for counting projective optima: a bit set of one word's possible descendants."""
+    """A temporary bit set of the words that could be descendants of the word at one end of a span."""
     under: np.ndarray
-    """A cache for counting projective optima, so that the words under each arc are dealt with only once.
+    """For each arc, where to find the memoized ways to attach the words between its two ends.
 
-    Attaching the words between an arc's two ends is a subproblem. `under[arc]` is its index in the table of
-    solved subproblems, or UNSEEN if it is not solved yet.
+    `under[arc]` is an index into the table of memoized results, or -1 if the result is not known yet.
     """
     counters: np.ndarray
 
 
 class _Chain(NamedTuple):
-    """The constraints on how a path of arcs, such as 2 -> 4 -> 5, may continue in a local optimum.
+    """The limits on which arcs may extend a path of arcs, if the tree is to be a local optimum.
 
-    Projective optima are counted by growing such paths, one arc at a time.
+    The path leads from head to dependent, always in one direction, as in word 2 -> word 4 -> word 5.
     """
+
+    # Projective optima are counted by growing such paths, one arc at a time.
 
     # The path runs in one direction. It starts at one end of a longer arc, and lies directly under that arc.
 
     # Only heads on this chain are included.
     open_heads: np.ndarray
-    """For each word, the bit set of its candidate heads, while a projective local optimum is being built.
-
-    The sets may still include heads that the newest arc of the tree rules out.
-    """
+    """For each word, the bit set of the heads that it could take before the latest arc joined the tree."""
     # A rival is a head that the word could move to without crossing an arc.
     better: np.ndarray
-    """For each word, the bit set of the heads that are good enough for it in a projective local optimum.
+    """For each word, the bit set of the heads that it ranks above one particular rival head.
 
-    These are the heads that the word prefers to one particular rival head. With any other head, the word
-    would move to the rival.
+    The word could switch to that rival without crossing an arc. So in a local optimum, its head must come
+    from this set.
     """
     barred: np.ndarray
-    """The bit set of the words that may not join a growing path of arcs, such as 2 -> 4 -> 5.
+    """The bit set of the words that must stay off the path of arcs that is being added to a tree.
 
-    If one of them joined, another word would move to it, so the tree would not be a local optimum.
+    If such a word were on the path, another word could raise the score by taking it as its head. The tree
+    would then not be a local optimum.
     """
 
 
@@ -224,12 +224,12 @@ It is passed in place of k because Numba knows a tuple's length at compile time,
 
 
 def explore(ranking: Ranking, max_states: int) -> Graph:
-    """Build the packed forest of a sentence's local optima among projective trees, by a memoized search.
+    """Build the packed forest of a sentence's local optima among projective trees.
 
-    `ranking` lists each word's heads, best first. At most `max_states` subproblems are explored, and any
-    further one is treated as having no solution. The forest then holds only some of the optima, and its
-    `is_complete` is False.
+    `ranking` lists each word's heads, best first. The search visits at most `max_states` nodes. If it needs
+    more, the forest may lack some optima, and its `is_complete` is False.
     """
+    # Any state beyond the limit is treated as having no solution.
     size = len(ranking.order)
     parts = tuple(range(1 if size <= _BITS else 2 if size <= 2 * _BITS else 4))
     sentence, path = _begin(ranking, len(parts))
@@ -288,10 +288,10 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
 
 @inner
 def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
-    """Record, for every head h, the bit set of the heads that `word` prefers to h, in `sentence.better`.
+    """Store the ranking of `word`'s heads as bit sets, and return the bit set of all its possible heads.
 
-    `order` lists the word's possible heads, best first. Return the bit set of all these heads. A bit set may
-    take several integers, and this call computes only the integer at index `part`.
+    `order` lists those heads, best first. For each head h, `sentence.better[h, word]` gets the heads ranked
+    above h. A bit set may take several integers. This call computes only the one at index `part`.
     """
     # Any head that `order` does not list ranks below all the listed ones.
     n_heads = heads = better = 0
@@ -326,11 +326,10 @@ def _advance(
     max_states: int,
     most_steps: int,
 ) -> bool:
-    """Continue counting the local optima among projective trees, for at most `most_steps` iterations.
+    """Run the depth-first search for projective local optima, for at most `most_steps` more iterations.
 
-    The count is a depth-first search. `path` holds its unsolved subproblems, and `table` memoizes the solved
-    ones. At most `max_states` subproblems are begun in all. Return False if the table is full, and must be
-    enlarged before the next call.
+    `path` is the search's stack, and `table` memoizes its results. The whole search visits at most
+    `max_states` nodes. Return False if the table is full and must be enlarged.
     """
     # The limit on iterations lets Ctrl-C through.
     size = sentence.better.shape[1]
@@ -379,8 +378,8 @@ def _advance(
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
     """Return the next arc to try, as (head, dependent), in the depth-first search for projective optima.
 
-    `path` holds the search's progress at each `depth`. The dependent is -1 if nothing is left to try. A
-    result with head == dependent means "add no more rightward arcs, and go on with leftward ones".
+    `path` is the search's stack, and `depth` is an index into it. The dependent is -1 if nothing is left to
+    try. Rightward arcs are tried first. The switch to leftward arcs is signalled by head == dependent.
     """
     # Arcs are added from the span's left end first, and then from its right end.
     left, right = _ends(path, depth)
@@ -401,10 +400,10 @@ def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, dept
 def _open_region(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Set up a subproblem of counting projective optima: attaching the words between `head` and `dependent`.
+    """Prepare the search for projective local optima to attach the words between `head` and `dependent`.
 
-    `path` is the stack of unsolved subproblems, and the new one is written at index `depth`. Return False if
-    it is already clear that no local optimum has the arc from `head` to `dependent`.
+    That span of words is written to the search's stack, `path`, at index `depth`. Return False if it is
+    already clear that no local optimum has the arc from `head` to `dependent`.
     """
     left, right = min(head, dependent), max(head, dependent)
     path.ends[depth, _LEFT], path.ends[depth, _RIGHT] = left, right
@@ -420,11 +419,10 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Try the arc from `head` to `dependent`, as one step of the depth-first search for projective optima.
+    """Try adding the arc from `head` to `dependent`, in the search for projective local optima.
 
-    `path` is the stack of unsolved subproblems, each a span of words that need heads. The arc shortens the
-    span at index `depth`, and the rest of that span is written at `depth + 1`. Return False if the rest
-    clearly leads to no local optimum.
+    `path` is a stack of spans of words that need heads. The arc is added to the span at index `depth`. The
+    words outside the arc become the span at `depth + 1`. Return False if they clearly cannot all get heads.
     """
     # If `head` equals `dependent`, no arc is added, and the left chain ends.
     left, right = _ends(path, depth)
@@ -454,10 +452,10 @@ def _write_state(
     on_the_right: _Chain,
     left_has_ended: bool,
 ) -> bool:
-    """Prepare a subproblem of counting projective optima: work out which heads a span's words may still take.
+    """Work out which heads each word of a span may still take, in a projective local optimum.
 
-    `path` is the stack of unsolved subproblems. The span is its entry number `depth`, and the result is
-    written there too. Return False if the words clearly cannot all be attached.
+    The span is at index `depth` of the search's stack, `path`. The heads are stored there too. Return False
+    if the words clearly cannot all get heads.
     """
     # The span's memoization key is written as well. `on_the_left` and `on_the_right` constrain the arcs built
     # from the span's two ends. `left_has_ended` forbids more arcs from the left.
@@ -497,11 +495,12 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Work out which heads `word` may take in a partly built projective local optimum, and return how many.
+    """Store in `heads[word]` the bit set of the heads that `word` may still take, and return their number.
 
-    A head must be in the bit set `reached`, and meet the constraints in `chain`. The heads are written to
-    `heads[word]`. If there are any, `word` is added to `reached`, so that it can be the head of later words.
+    A head must be in the bit set `reached`. It must also pass the masks in `chain`, which keep the tree a
+    local optimum. If any head is left, `word` is added to `reached`.
     """
+    # Adding `word` to `reached` lets it be the head of later words.
     n_heads = barred = 0
     for part in range(len(parts)):
         barred |= chain.barred[part] & sentence.only[word, part]
@@ -518,11 +517,13 @@ def _reach(
 def _find_or_push(
     table: RegionTable, path: _RegionPath, depth: int, covering_arc: int, max_states: int
 ) -> int:
-    """Look up a subproblem of counting projective optima in the memo `table`, or schedule it if it is new.
+    """Look up a span of words in the `table` of memoized counts of local optima, and return its index.
 
-    The subproblem is entry number `depth` of the stack `path`. Return its index in the table, or _PUSHED if
-    it is new. Return DEAD if it has no solution, or if the limit of `max_states` subproblems is used up.
+    The span is at index `depth` of the search's stack, `path`. A span that is not in the table is made the
+    top of the stack, and the constant _PUSHED is returned. The constant DEAD means that the span's count is
+    0.
     """
+    # DEAD is also returned for a new span once `max_states` spans have been begun.
     # A subproblem is a span of unattached words. `covering_arc` is the arc that encloses exactly that span,
     # or NO_ARC.
     left, right = _ends(path, depth)
@@ -545,9 +546,9 @@ def _find_or_push(
 
 @inner
 def _finish(table: RegionTable, path: _RegionPath, depth: int) -> None:
-    """Store a solved subproblem of counting projective optima in the memo `table`, so that it can be reused.
+    """Pop a finished span of words off the search's stack, and memoize the ways to give its words heads.
 
-    The subproblem is entry number `depth` of the stack `path`, and is removed from that stack.
+    `path` is the stack, and `depth` is the index of its top. The result is stored in `table`.
     """
     # Its index in the table is recorded in `path`, for the larger subproblem that is waiting for the result.
     left, right = _ends(path, depth)

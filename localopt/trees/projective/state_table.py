@@ -14,50 +14,52 @@ from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.random_numbers import mix
 
 DEAD, CLOSED = range(2)
-"""The indices of two special subproblems, which come first in the memo table for counting projective optima.
+"""Two reserved indices in the table that memoizes counts of local optima for spans of words.
 
-DEAD stands for any subproblem that has no solution. CLOSED stands for any that has no word left to attach,
-and so has exactly one solution.
+DEAD stands for a span whose words cannot all get heads, so its count is 0. CLOSED stands for a span with no
+words left, so its count is 1.
 """
 
 UNSEEN = -1
-"""The code for "not solved yet", in place of a subproblem's index, while projective optima are counted."""
+"""The index that means "not in the table yet", when a memoized result is looked up."""
 
 _FIRST_CAPACITY = 1024
 _HASH_FACTORS = np.random.RandomState(0).randint(2**32, size=512, dtype=np.uint32)
 """A fixed random multiplier for each byte position, used to hash keys. No key has as many as 512 bytes."""
 
+# The counters are in `RegionTable.counters`. They hold the number of entries (states), the number of rows
+# used in `steps`, and the number of bytes used in `keys`.
 _N_STATES, _N_STEPS, _N_KEY_BYTES = range(3)
-"""The positions of three counters in an array, which say how full the memo table for projective optima is.
-
-They count the subproblems stored, the choices of an arc stored for them, and the bytes of their keys.
-"""
+"""The indices of three counters that say how full a hash table's arrays are."""
 
 
 class RegionTable(NamedTuple):
-    """A hash table that memoizes the solved subproblems (states) while projective optima are counted.
+    """A hash table that memoizes partial results while projective local optima are counted.
 
-    Its arrays are preallocated, so their ends are unused.
+    Each entry is for a span of words. It records the ways to give those words heads in a local optimum.
     """
+
+    # The arrays are preallocated, so their ends are unused.
 
     ways: np.ndarray
-    """The partial counts of projective local optima: the number of solutions of each subproblem, as a float.
+    """For each span of words in the table, the number of ways to give them heads in a local optimum.
 
-    A subproblem is a span of words that still need heads.
+    The numbers are floats.
     """
     first_step: np.ndarray
-    """Where each node's hyperedges begin, in the packed forest of local optima that this table stores.
+    """Offsets into the array `steps`: table entry s owns its rows `first_step[s] : first_step[s + 1]`.
 
-    Node s has the hyperedges `steps[first_step[s] : first_step[s + 1]]`.
+    An entry is a span of words that need heads. Each of its rows is one way to split that span in two.
     """
     steps: np.ndarray
-    """The hyperedges of a packed forest of local optima, one to a row.
+    """The ways to split each stored span of words into two smaller spans, by adding an arc.
 
-    Each splits a span of words that need heads into two smaller spans, and adds at most one arc. The columns
-    are the arc, the node for the words under that arc, and the node for the remaining words.
+    Each row has three integers. The first encodes the arc, or is 0 if none is added. The second is the table
+    index of the span under the arc. The third is the table index of the remaining span.
     """
+    # The key of entry s is `keys[first_key_byte[s] : first_key_byte[s + 1]]`.
     first_key_byte: np.ndarray
-    """Offsets into `keys`: the key of entry s is `keys[first_key_byte[s] : first_key_byte[s + 1]]`."""
+    """Where each hash-table entry's key begins, in the byte array that holds all the keys end to end."""
     keys: np.ndarray
     hashes: np.ndarray
     buckets: np.ndarray
@@ -70,10 +72,9 @@ class RegionTable(NamedTuple):
 
 @kernel
 def new_table() -> RegionTable:
-    """Return a new hash table for memoizing subproblems while projective optima are counted.
-
-    It starts with two special entries: DEAD, which has no solution, and CLOSED, which has exactly one.
-    """
+    """Return a new hash table for memoizing partial counts of projective local optima."""
+    # The table starts with two reserved entries: DEAD, which has no solution, and CLOSED, which has exactly
+    # one.
     table = _with_room_for(_FIRST_CAPACITY, 4 * _FIRST_CAPACITY, 32 * _FIRST_CAPACITY)
     table.ways[DEAD], table.ways[CLOSED] = 0.0, 1.0
     table.counters[_N_STATES] = 2
@@ -82,10 +83,10 @@ def new_table() -> RegionTable:
 
 @kernel
 def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable:
-    """Allocate an empty memo table for counting projective optima, with room for `n_states` subproblems.
+    """Allocate an empty hash table for memoizing partial counts of projective local optima.
 
-    There is also room for `n_key_bytes` bytes of hash keys, and for `n_steps` links from a subproblem to the
-    smaller ones that it splits into.
+    The arguments are the sizes of its arrays. It has room for `n_states` entries, and for `n_key_bytes` bytes
+    of keys. `n_steps` is the number of rows in the array that links entries to one another.
     """
     return RegionTable(
         np.empty(n_states),
@@ -100,10 +101,10 @@ def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable
 
 
 def contents(table: RegionTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the filled portions of the memo table's arrays, which form a packed forest of local optima.
+    """Return the hash table's arrays `ways`, `first_step` and `steps`, without their unused ends.
 
-    The arrays are `ways` (each node's number of derivations), `first_step` (the offset of each node's
-    hyperedges) and `steps` (the hyperedges).
+    Together they form a packed forest of a sentence's local optima. `ways` counts each node's derivations.
+    `steps` lists the hyperedges, and `first_step` says where each node's hyperedges begin.
     """
     n_states, n_steps, _ = table.counters.tolist()
     return table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]
@@ -150,9 +151,10 @@ def hash_of(key: np.ndarray, length: int) -> np.uint64:
 
 @inner
 def find(table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64) -> int:
-    """Return the index of the memoized subproblem whose key is `key[:length]`, with the hash `key_hash`.
+    """Look up `key[:length]` in the hash table of memoized counts, and return the index of its entry.
 
-    Return DEAD instead if the subproblem is stored but has no solution, and UNSEEN if it is not stored.
+    `key_hash` is the hash of that key. Return the constant UNSEEN if the key is absent. Return the constant
+    DEAD if the count stored for it is 0.
     """
     bucket = np.int64(key_hash & np.uint64(len(table.buckets) - 1))
     while table.buckets[bucket]:
@@ -176,9 +178,9 @@ def _has_key(table: RegionTable, state: int, key: np.ndarray, length: int) -> bo
 
 @inner
 def has_room(table: RegionTable, size: int) -> bool:
-    """Return whether the memo table has room for one more entry of the largest possible size.
+    """Return whether the hash table is sure to have room for one more entry.
 
-    `size` is the number of words in the sentence, plus 1 for the root.
+    `size` is the number of words in the sentence, plus 1 for the root. It limits how large an entry can be.
     """
     return bool(
         table.counters[_N_STATES] < len(table.ways)
@@ -191,11 +193,12 @@ def has_room(table: RegionTable, size: int) -> bool:
 def add(
     table: RegionTable, key: np.ndarray, length: int, key_hash: np.uint64, steps: np.ndarray, n_steps: int
 ) -> int:
-    """Store a solved subproblem of counting projective optima in the memo table, and return its index.
+    """Add a node to the packed forest of local optima that the hash table stores, and return its index.
 
-    The result is DEAD instead if the subproblem has no solution. Its key is `key[:length]`. `steps[:n_steps]`
-    lists the ways to split it into an arc and two smaller subproblems, which must be in the table already.
+    The node is stored under `key[:length]`. Its hyperedges are `steps[:n_steps]`. If the node has no
+    derivation, return the constant DEAD in place of its index.
     """
+    # Each hyperedge is a row of an arc and two child nodes, which must be in the table already.
     state, ways = table.counters[_N_STATES], 0.0
     for step in range(n_steps):
         ways += table.ways[steps[step, 1]] * table.ways[steps[step, 2]]

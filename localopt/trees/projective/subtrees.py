@@ -18,7 +18,7 @@ from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.second_order.scores import Scores
 
 MAX_WORDS_WITH_GRANDPARENTS = 100
-"""The most words for which the best projective tree is computed exactly, if there are grandparent scores.
+"""The longest sentence, in words, for exact projective parsing with grandparent scores.
 
 At this length, the chart of the dynamic program takes about 300 MB.
 """
@@ -35,20 +35,21 @@ class _SubtreeChart(NamedTuple):
     siblings: np.ndarray
     grandparents: np.ndarray
     """The grandparent scores, with their axes in the order `[head, child, grandparent]`."""
+    # `subtrees[first_subtree[i, j] + h, g]` is for the subtree of h that covers the words i to j, when g is
+    # the head of h. `first_subtree` is a table of row offsets.
     subtrees: np.ndarray
-    """The best score of each subtree, by its span, its top word and the head of that word.
+    """The chart cells that hold the best score of each subtree, in second-order projective parsing.
 
-    `subtrees[first_subtree[i, j] + h, g]` is for the subtree of h that covers the words i to j, when g is the
-    head of h. `first_subtree` is a table of row offsets.
+    There is one cell for each span of words, each choice of the subtree's top word, and each head of that
+    word.
     """
     first_subtree: np.ndarray
     # `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1,
     # when g is the head of h. b is h's nearest right child, or h if there is none.
     left_sides: np.ndarray
-    """The best scores of left half-subtrees, in the chart for second-order projective parsing.
+    """The chart cells that hold the best score of a word's left children and all their descendants.
 
-    A left half-subtree is a word's left children with all their descendants. Its score also depends on the
-    word's own head and its nearest right child, so there is a cell for each choice of those two.
+    The scores are second-order. So they also depend on the word's own head, and on its nearest right child.
     """
     first_left_side: np.ndarray
 
@@ -146,9 +147,9 @@ def _fill_span(
 
 @kernel
 def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
-    """Score the best sequences of children on one side of `head`, for second-order projective parsing.
+    """Compute the best second-order scores for the children on one side of `head`, with their subtrees.
 
-    `edge` is the outermost word that the children's subtrees cover. The scores are written to `rows`.
+    The subtrees reach outward as far as the word `edge`. The array `rows` receives the scores.
     """
     # `rows[k, c, g]` gets the best score of a sequence of children whose subtrees cover the words from `edge`
     # to k. Here c is the child nearest to `head`, and g is the head of `head`.
@@ -186,7 +187,7 @@ def _child_score(chart: _SubtreeChart, head: int, child: int, one_end: int, othe
 def _pair(chart: _SubtreeChart, head: int, one: int, other: int) -> float:
     """Return the sibling score of `one` and `other`, two consecutive children of `head`, in either order.
 
-    To say that a child has no sibling, pass `head` in the sibling's place. The score is then 0.
+    If either of them is `head` itself, it stands for "no sibling", and the score is 0.
     """
     return float(chart.siblings[head, min(one, other), max(one, other)])
 
@@ -200,7 +201,7 @@ def _reset(scores: np.ndarray, score: float) -> None:
 
 @inner
 def _raise(best: np.ndarray, scores: np.ndarray, added: float) -> None:
-    """Raise each entry of `best` to the matching entry of `scores` plus `added`, where that is higher."""
+    """Set `best` to the elementwise maximum of `best` and `scores + added`, in place."""
     for own_head in range(len(best)):
         score = scores[own_head] + added
         best[own_head] = score if score > best[own_head] else best[own_head]
@@ -211,9 +212,10 @@ Child = tuple[int, int, int, int]
 
 
 def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: int) -> list[Child]:
-    """Return the children of `head` in its best subtree over the words `first` to `last`, each with its span.
+    """Return the children of `head` in the best subtree that covers the words `first` to `last`.
 
-    `own_head` is the head of `head`, or 0 if the chart has no grandparent scores.
+    Each child comes with the span of its own subtree. `own_head` is the parent of `head`. Pass 0 for it if
+    there are no grandparent scores.
     """
     size = len(chart.arcs)
     left, right = np.empty((2, size, size, chart.subtrees.shape[1]))
@@ -234,10 +236,10 @@ def _children(chart: _SubtreeChart, own_head: int, head: int, first: int, last: 
 def _children_on_one_side(
     chart: _SubtreeChart, rows: np.ndarray, head: int, edge: int, child: int
 ) -> list[Child]:
-    """Recover the children on one side of `head`, as a step of reading the best tree off a filled chart.
+    """Return the children on one side of `head` in the best tree, by backtracking through the chart.
 
-    Each child is returned with the span of its subtree. `child` is the child nearest to `head`, and `edge` is
-    the outermost word on that side. `rows` holds the best partial scores, to backtrack through.
+    Each child comes with the span of its subtree. `child` is the child nearest to `head`. `edge` is the
+    farthest descendant on that side. `rows` holds the best scores of partial sequences of children.
     """
     # `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c is the
     # innermost of those children.
