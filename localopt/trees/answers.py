@@ -47,8 +47,9 @@ class Answers(NamedTuple):
     """Whether a decoder's outputs are valid trees. Greedily chosen heads, for example, may form a cycle."""
 
 
+# The sentence's metrics, such as UAS, are NaN.
 NOT_DECODED = Answers(np.empty((0, 0), np.int64), np.empty(0, np.int64), False)
-"""The empty list of outputs for a sentence that a decoder could not be run on. Its metrics are NaN."""
+"""The placeholder result for a sentence that a decoder could not be run on. It holds no trees."""
 
 
 class Gold(NamedTuple):
@@ -59,9 +60,9 @@ class Gold(NamedTuple):
 
     heads: np.ndarray
     has_right_relation: np.ndarray
-    """For each word, whether the parser labels the word's gold arc with the gold relation."""
+    """For each word, whether the relation label that the parser predicts for its gold arc is correct."""
     is_judged: np.ndarray
-    """For each word, whether it is known not to be punctuation, and so counts in UAS without punctuation."""
+    """For each word, True if it is known not to be punctuation. UAS without punctuation uses these words."""
 
 
 UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
@@ -69,10 +70,9 @@ UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
 
 
 def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
-    """Return an `Answers` record which says that a decoder produced just `tree` for a sentence.
+    """Wrap a single decoded `tree` as a decoder's list of outputs for the sentence `problem`.
 
-    `problem` holds the sentence's scores. If `tree` is None, the record has one output in which no word has a
-    head.
+    If `tree` is None, the single output gives no word a head.
     """
     if tree is None:
         return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
@@ -80,7 +80,7 @@ def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
 
 
 def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
-    """Climb from `restarts` random trees, and return the optima reached and how often, the best first."""
+    """Hill-climb from `restarts` random trees. Return the optima, best first, with their frequencies."""
     if problem.best_tree is None:
         return one_answer(problem, None)
     climbs = problem.ranked_climbs(restarts)
@@ -93,8 +93,8 @@ def gaps_below(
     """Return how far each output of a decoder scores below a reference tree, such as the gold tree.
 
     For sentence i, `trees[i]` is the reference tree, `answers[i]` has the outputs, and `problems[i]` scores
-    them. The result is one flat array for all sentences. A gap is NaN if the output is not a tree, or if the
-    reference tree is None or not allowed.
+    them. The result is one flat array for all sentences. A gap is NaN if the output is not a tree. It is also
+    NaN if the reference tree is None or impossible, as when it has an arc scored -inf.
     """
     gaps: list[float] = []
     for tree, (heads, _, are_trees), problem in zip(trees, answers, problems, strict=True):
@@ -211,10 +211,9 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Average metrics, such as UAS, over the trees that a decoder returned for each sentence.
+    """Write weighted averages of metrics, such as UAS, over each sentence's decoded trees into `means`.
 
-    Several weighted averages are computed at once. Average number k gives tree t the weight `weights[k, t]`,
-    and is written to `means[metric, k, sentence]`.
+    Row k of `weights` has one weight per tree. Its averages go to `means[metric, k, sentence]`.
     """
     # `below_best` and `below_gold` say how far each tree scores below the best tree and the gold tree.
     # `verdicts` is scratch space for one tree's metrics.

@@ -24,12 +24,9 @@ MAX_RESTARTS = 1_000_000_000
 class Climbs(NamedTuple):
     """The distinct local optima that a sentence's climbs reached, and how many climbs reached each."""
 
+    # They are in the order first reached. `Problem.ranked_climbs` sorts them from the highest score down.
     ends: np.ndarray
-    """The distinct local optima that the climbs ended in, with one tree in each row.
-
-    They are in the order in which they were first reached, or, if they come from `Problem.ranked_climbs`,
-    sorted from the highest score down.
-    """
+    """The distinct local optima that the climbs ended in, with one tree in each row."""
     times: np.ndarray
     """For each distinct local optimum that was reached, the number of climbs that ended there."""
 
@@ -111,7 +108,7 @@ def trees_from_bytes(rows: Collection[bytes]) -> np.ndarray:
 
 
 class Terrain(NamedTuple):
-    """Everything that a climb needs to know about one sentence: its scores, and which moves are legal."""
+    """What hill climbing needs for one sentence: how to score its trees, and which heads a word can take."""
 
     arcs: np.ndarray
     extra_scores: TreeFunction
@@ -122,7 +119,7 @@ class Terrain(NamedTuple):
     It returns a boolean array indexed by `[i, head]`.
     """
     tolerance: Tolerance
-    """The rounding error allowed in a tree's higher-order score. Scores that differ by less count as tied."""
+    """How much two trees' higher-order scores may differ by rounding alone, and still count as equal."""
 
 
 class CircleGuard:
@@ -152,10 +149,8 @@ class CircleGuard:
 
 
 def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
-    """Replace each row of `trees` by the local optimum that a climb from it reaches.
-
-    Each pass visits a tree's words bottom-up, and gives each word its best legal head.
-    """
+    """Replace each row of `trees` by the local optimum that hill climbing from it reaches."""
+    # Each pass visits a tree's words bottom-up, and gives each word its best legal head.
     climbing, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
     guard = CircleGuard()
     while len(climbing):
@@ -169,7 +164,7 @@ def climb_together(terrain: Terrain, trees: np.ndarray) -> None:
 
 
 def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
-    """Return the indices of the rows of `trees` that are local optima, where no word would change head."""
+    """Return the indices of the rows of `trees` that are local optima: no word can take a better head."""
     unmoved, extras = np.arange(len(trees)), np.full(len(trees), np.nan)
     for word in range(1, trees.shape[1]):
         if len(unmoved):
@@ -181,10 +176,10 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 
 
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
-    """Make one hill-climbing move in each tree, in place: give word `words[i]` of `trees[i]` its best head.
+    """Give word `words[i]` of `trees[i]` its highest-scoring possible head, in place, for every i.
 
-    `extras[i]` caches that tree's score beyond its arc scores, or is NaN if unknown, and is updated too.
-    Raise BadSentence if the scoring function gives a tree a different score from the cached one.
+    `extras[i]` caches the tree's higher-order score, or is NaN, and is updated too. Raise BadSentence if
+    scoring a tree again contradicts that cache.
     """
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
@@ -209,11 +204,8 @@ def _bottom_up_steps(trees: np.ndarray) -> np.ndarray:
 
 @kernel
 def _neighbours(trees: np.ndarray, words: np.ndarray, legal: np.ndarray) -> np.ndarray:
-    """Return every tree that results from giving word `words[i]` of `trees[i]` one of its legal heads.
-
-    `legal[i, head]` says which heads are legal. They include the word's present head, so the unchanged trees
-    are in the result too.
-    """
+    """Return a copy of `trees[i]` for each True `legal[i, h]`, with h as the head of word `words[i]`."""
+    # The legal heads include the word's present head, so the unchanged trees are in the result too.
     size, filled = trees.shape[1], 0
     neighbours = np.empty((np.count_nonzero(legal), size), np.int64)
     for row in range(len(trees)):
@@ -237,11 +229,10 @@ def _choose_heads(
     margins: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[int, float]:
-    """Make one hill-climbing move in each tree, in place, given the `scores` of all the candidate moves.
+    """Give word `words[i]` of `trees[i]` its best head h among those where `legal[i, h]` is True, in place.
 
-    Word `words[i]` of `trees[i]` gets its best head among those that `legal[i]` allows. Normally, return
-    `(-1, 0.0)`. If the scoring function has given one tree two different scores, stop, and return that tree's
-    index and its second score.
+    Return `(-1, 0.0)` on success. If a tree's score in `scores` contradicts its cached score in `extras`,
+    stop, and return the tree's index and the new score.
     """
     # A tie goes to the lower head.
     # A tree's extra score is its score minus the sum of its arcs. `extras` has it for each tree, or NaN if it
@@ -270,12 +261,13 @@ def _choose_heads(
 
 @inner
 def _is_better(arc: float, extra: float, other_arc: float, other_extra: float, tolerance: float) -> bool:
-    """Return whether one head beats another, where each head's score is an arc score plus an extra score.
+    """Return whether `arc + extra` beats `other_arc + other_extra`, allowing for rounding errors.
 
-    The extra scores may have rounding errors. So if they are within `tolerance` of each other, only the arc
-    scores are compared. Otherwise `arc + extra` must exceed `other_arc + other_extra` by more than
-    `tolerance`.
+    Each sum is an arc's score plus a tree's higher-order score. Only the higher-order scores may be inexact,
+    by up to `tolerance`.
     """
+    # If the higher-order scores are within `tolerance` of each other, only the arcs are compared. Otherwise
+    # the first sum must win by more than `tolerance`.
     if abs(extra - other_extra) <= tolerance:
         return arc > other_arc
     total, rest = _sum_and_rest(arc, extra)

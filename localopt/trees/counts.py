@@ -18,13 +18,13 @@ EXACT, ESTIMATED, AT_LEAST = "exact", "estimated", "at_least"
 
 
 class Budget(NamedTuple):
-    """The settings for counting local optima: a limit on exact work, and how to estimate past that limit."""
+    """The settings for counting local optima: when to give up on an exact count, and how to estimate."""
 
     max_states: int = DEFAULT_MAX_STATES
-    """The limit on the work of counting local optima exactly, as a number of subproblems visited.
+    """The most subproblems that an exact count of local optima may visit before it gives up.
 
-    A subproblem is, for example, a graph with some cycles contracted. A sentence's optima are split into
-    disjoint sets, and the limit applies to each set separately.
+    A subproblem is, for example, the sentence's graph with some cycles contracted. If the count is split into
+    separate tasks, each task may visit this many.
     """
     precision: float = DEFAULT_PRECISION
     """The target precision when the number of optima is estimated: 0.02 asks for a 95% interval of ±2%."""
@@ -91,12 +91,12 @@ class SentenceCount(Count):
         branches: A dict from a word's index to the `Count` of one disjoint set of optima, called a *branch*.
             For first-order scores with a single root, `branches[3]` counts the optima in which word 3 is the
             root's child. For first-order projective trees, the key is the root's last child. In other
-            first-order models, giving every word its best head may form cycles. The key is then the word of
-            the first cycle that takes a head outside it. Beyond first order, the key is the first word's
-            head. If the optima are not divided, the only key is 0. A run's table of branches has the key in
-            the column `entry_word`.
+            first-order models, giving every word its best head may form cycles. One word of the first cycle
+            must then take a head outside it, and that word is the key. For higher-order models, the key is
+            the head of word 1. If the optima are not divided, the only key is 0.
     """
 
+    # A run's table of branches has the key in the column `entry_word`.
     branches: dict[int, Count]
 
 
@@ -113,35 +113,37 @@ class BranchCount(NamedTuple):
 
     With a single root, for example, `rows[3]` counts the optima in which word 3 is the root's child.
     """
+    # It is the lowest value of the setting `max_states` that suffices.
     states: int
-    """The work needed to count one subset of a sentence's local optima exactly, in subproblems visited.
+    """How many subproblems, such as contracted graphs, were visited to count these local optima exactly.
 
-    It is the lowest value of the setting `max_states` that suffices. It is meaningless if the subset was not
-    counted exactly.
+    The value is meaningless if the count is not exact.
     """
 
 
 class QuickCounts(NamedTuple):
-    """The exact numbers of local optima of many sentences that were counted in one call.
+    """The exact numbers of local optima of a batch of sentences, held in flat arrays.
 
-    `has_ties`, `totals` and `states` have one value per sentence. Each sentence's optima are also split into
-    disjoint sets, for example by which word is the root's child. For each such set, `entry_words` has the
-    word that identifies it, and `counts` has its number of optima.
+    Each sentence has a total and some subtotals, such as one for each word that can be the root's child.
     """
+
+    # `has_ties`, `totals` and `states` have one value per sentence. For each subtotal, `entry_words` has the
+    # word that identifies it, and `counts` has its number of optima.
 
     has_ties: np.ndarray
     totals: np.ndarray
-    """Each sentence's number of local optima, or NaN if counting took too much work or reached 2^53."""
+    """Each sentence's number of local optima, or NaN if it was too costly to count or is at least 2^53."""
+    # It is the lowest value of the setting `max_states` that suffices.
     states: np.ndarray
-    """For each sentence, the work needed to count its local optima exactly, in subproblems visited.
+    """For each sentence, how many subproblems an exact count of its local optima needs to visit.
 
-    It is the lowest value of the setting `max_states` that suffices.
+    A subproblem is, for example, the sentence's graph with some cycles contracted.
     """
+    # The offsets apply to both `entry_words` and `counts`.
     starts: np.ndarray
-    """Where each sentence's subtotals of local optima begin, in one flat array for all sentences.
+    """Offsets into a flat array that holds the subtotals of local optima of many sentences.
 
-    Sentence i has the subtotals `counts[starts[i]:starts[i + 1]]`. The array `entry_words`, which names a
-    word for each subtotal, is sliced in the same way.
+    Sentence i's subtotals run from `starts[i]` up to, but not including, `starts[i + 1]`.
     """
     entry_words: np.ndarray
     counts: np.ndarray

@@ -13,19 +13,17 @@ import numpy as np
 from localopt.jit.decorators import for_type_of, inner, kernel
 
 _DIGIT_BITS = 48
+# The scores of a few trees can be added or subtracted without carrying.
 _SUM_BITS = 13
-"""How many bits an int64 digit may grow by in a sum, when scores are stored as multi-digit integers.
+"""The number of spare bits in each int64 digit, when a score is stored as a multi-digit integer.
 
-This headroom lets the scores of a few trees be added or subtracted digit by digit, without carrying.
+They let scores be added digit by digit without overflow.
 """
 
 _ROUNDING = 2.0**-52
+# Normally, a difference that is tiny relative to the scores is taken for a rounding error and set to 0.
 _HUGE = 2.0**40
-"""The size above which a score is so large that trees' scores must be compared in exact arithmetic.
-
-Normally, a difference that is tiny relative to the scores is taken for a rounding error and set to 0. With
-scores this large, that rule would hide real differences.
-"""
+"""The magnitude from which scores are subtracted in exact arithmetic, since floats would hide real gaps."""
 
 
 class ExactArcs(NamedTuple):
@@ -37,13 +35,13 @@ class ExactArcs(NamedTuple):
     Digits may be negative. Sums of these integers compare in the same way as exact sums of the scores.
     """
     allowed: np.ndarray
-    """Whether each arc is allowed, indexed as `allowed[word, head]`."""
+    """A boolean `[dependent, head]` matrix that is True where the arc's score is above -inf."""
 
 
 def exact_arcs(matrix: np.ndarray) -> ExactArcs:
     """Convert a `[head, dependent]` score matrix into multi-digit integers, which add up without rounding.
 
-    The matrix must have been validated by `as_matrix`.
+    The matrix must be a square float array, with -inf for each missing arc and no NaN or +inf.
     """
     return split_scores(matrix) if matrix.dtype == np.float64 else _split_scores(matrix)
 
@@ -107,15 +105,13 @@ def merit(arcs: ExactArcs, tree: np.ndarray) -> int:
 
 
 def reduced_arcs(arcs: np.ndarray, single_root: bool) -> tuple[np.ndarray, float]:
-    """Shift the arc scores towards 0 so that they add up well in float64, keeping the order of all trees.
+    """Shift the arc scores towards 0, so that their sums lose less precision in float64.
 
-    The score of each word's best arc is subtracted from all arcs into that word. With `single_root`, the
-    score of the root's best arc is also subtracted from all arcs out of the root, since every tree has
-    exactly one such arc. That cancels any large penalty that the root's arcs share.
-
-    Returns:
-        The shifted arcs, and the amount by which every tree's score has fallen.
+    Every tree's score falls by the same amount. Return the shifted scores and that amount.
     """
+    # The score of each word's best arc is subtracted from all arcs into that word. With `single_root`, the
+    # score of the root's best arc is also subtracted from all arcs out of the root, since every tree has
+    # exactly one such arc. That cancels any large penalty that the root's arcs share.
     reduced, taken_off = arcs.copy(), []
 
     def level_the_root() -> None:
@@ -174,10 +170,10 @@ def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @kernel
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
-    """Set to 0 each difference between two trees' scores that is small enough to be only a rounding error.
+    """Set to 0, in place, each score difference in `sums` that is small enough to be a rounding error.
 
-    The differences are in `sums`, where `sums[i]` must equal `(best - terms[i]).sum()`. Return False if some
-    score is so large that real differences would look like rounding errors, and otherwise True.
+    `sums[i]` must equal `(best - terms[i]).sum()`. Return True, or False if the scores are too large to tell
+    rounding errors from real differences.
     """
     for row in range(len(terms)):
         size = 0.0

@@ -37,8 +37,8 @@ def lowest_cycle(heads: Sequence[int] | np.ndarray) -> list[int]:
 def best_heads(matrix: np.ndarray) -> np.ndarray:
     """Return each word's highest-scoring head in a `[head, dependent]` matrix. The heads may form cycles.
 
-    The matrix must have been validated by `as_matrix`. A tie goes to the head with the lower index. The root,
-    and any word with no allowed arc, gets -1.
+    Missing arcs must score -inf, including the diagonal and the root's column. A tie goes to the head with
+    the lower index. The root gets -1, and so does a word whose arcs all score -inf.
     """
     return for_type_of(matrix, _best_heads)(matrix)
 

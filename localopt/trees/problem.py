@@ -1,11 +1,11 @@
-"""The base class `Problem`: one sentence's scores, with the settings that say which trees are allowed.
+"""The base class `Problem`, which holds one sentence's scores and searches its trees.
 
-Each kind of model, such as first-order or second-order, is a subclass. The rest of the package knows a model
-only through this class, which counts the local optima, finds the best tree and makes climbs.
+Each kind of model, such as first-order or second-order, is a subclass. The rest of the package uses a model
+only through this class, to count local optima, find the best tree and hill-climb.
 
-A subclass has to implement only `extra_scores`, the part of a tree's score beyond the sum of its arcs. It can
-then climb, and count its optima by testing every tree. If there are too many trees, the optima that climbs
-reach give a lower bound instead. A subclass overrides any method for which it has a better algorithm.
+A subclass has to implement only `extra_scores`, a tree's score minus the sum of its arcs. The base class then
+counts the optima by testing every tree. If there are too many trees, it gets a lower bound by climbing from
+random trees. A subclass overrides any method for which it has a better algorithm.
 
 A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 """
@@ -36,11 +36,9 @@ from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
 ARCS = "arcs"
 """The key of the arc scores in a sentence's dict of score arrays. Every sentence has this array."""
 
+# By default, a count of local optima has one subtotal for each head of this word.
 FIRST_WORD = 1
-"""The index of a sentence's first word, since index 0 is the root.
-
-By default, the local optima are grouped by this word's head, and the size of each group is reported.
-"""
+"""The index of a sentence's first word. Index 0 is the root."""
 
 MAX_SAMPLES = 100_000_000
 """The largest sample size that a user may ask for when sampling a sentence's local optima."""
@@ -88,7 +86,10 @@ class Best(NamedTuple):
     """The highest-scoring tree that was found for a sentence, and whether it is proved to be the best."""
 
     tree: np.ndarray | None
-    """The best tree found, which is a local optimum, or None if the allowed arcs form no tree."""
+    """The highest-scoring tree found, or None if every tree would need an arc scored -inf.
+
+    The tree is always a local optimum.
+    """
     upper_bound: float | None = None
     """A score that no tree exceeds, or None if the tree that was found is proved to be the best."""
 
@@ -101,8 +102,7 @@ class Sample:
         trees: An integer array of shape (size, n + 1), with one optimum in each row. A row holds -1, and then
             each word's head.
         uniform: Whether every local optimum had exactly the same chance of being drawn. It is False if exact
-            sampling needed more work than `max_states` allows. Some optima may then be drawn too often, and
-            others too rarely.
+            sampling was too costly. Some optima may then be drawn too often, and others too rarely.
     """
 
     trees: np.ndarray
@@ -114,24 +114,24 @@ class SeenOptima(NamedTuple):
 
     trees: np.ndarray
     sampling: str
-    """How the optima were chosen.
+    """Which of a sentence's local optima this record holds, as one of four labels.
 
-    It is "all" for every optimum, "uniform" for an exactly uniform sample, "approximate" for an approximately
-    uniform one, and "found" if they come from a search that may have missed some.
+    "all" means every optimum. "uniform" means a uniform random sample, and "approximate" a nearly uniform
+    one. "found" means that they come from a search that may have missed some.
     """
 
 
 class Problem(ABC):
     """One sentence's scores, with methods to climb, count the local optima and find the best tree.
 
-    It also holds the settings that say which trees are allowed. Each kind of model, such as first-order or
-    second-order, is a subclass, and `problems.py` chooses among the subclasses.
+    It also holds settings, such as whether trees must be projective or have a single root. Each kind of
+    model, such as first-order or second-order, is a subclass.
     """
 
     name: ClassVar[str]
     """The name of this kind of model, such as "first_order", as it is stored with a run's results."""
     version: ClassVar[int] = 1
-    """The version of this kind of model's algorithms. Increase it when a code change alters their results."""
+    """The version number of this class's algorithms. Increase it when a code change alters their results."""
     order: ClassVar[int | None] = None
     """The model's order: 1 if it scores single arcs, 2 if it also scores pairs of arcs, None if unknown."""
     axes: ClassVar[Mapping[str, Axes]] = {}
@@ -160,7 +160,7 @@ class Problem(ABC):
         Args:
             arrays: The score arrays by name. "arcs" is a validated `[head, dependent]` matrix. Any other
                 arrays that this model needs, such as sibling scores, must be there too.
-            rules: Which trees are allowed, how a climb may move, and the limits on work.
+            rules: Settings such as projectivity, a single root, and when to give up on exact counting.
             function: A user's function that scores whole trees, if there is one.
 
         Raises:
@@ -194,10 +194,10 @@ class Problem(ABC):
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """Return n - 1 for each sentence length n, which is log2 of the most optima that n words can have.
+        """Return n - 1 for each sentence length n. This is log2 of the bound 2^(n-1) on local optima.
 
-        That limit, 2^(n-1), is proved for first-order, non-projective scores. The result is NaN for an
-        unsupported length, and for a kind of model whose reports do not show the limit.
+        The bound is proved for first-order, non-projective scores. The result is NaN if the sentence is empty
+        or too long, or if this class does not report the bound.
         """
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
@@ -207,9 +207,9 @@ class Problem(ABC):
 
     @property
     def bound(self) -> float:
-        """2^(n-1), the most local optima that n words can have under first-order, non-projective scores.
+        """The number 2^(n-1) for this n-word sentence, or NaN if this class does not report it.
 
-        It is NaN if this kind of model does not compare its number of optima with that bound.
+        A first-order, non-projective model has at most that many local optima.
         """
         return float(np.exp2(self.log2_bounds(np.array(self.n_words))))
 
@@ -221,10 +221,10 @@ class Problem(ABC):
 
     @functools.cached_property
     def tolerance(self) -> Tolerance:
-        """The rounding error allowed in a tree's higher-order score. A smaller difference counts as a tie.
+        """How much two trees' higher-order scores may differ by rounding alone, and still count as equal.
 
         It is 0 for the built-in models, which add their scores exactly. The sentence must have at least one
-        allowed tree.
+        possible tree.
         """
         trees = np.empty((_TREES_THAT_SHOW_ROUNDING, self.n_words + 1), np.int64)
         if not self.space.draw(new_stream("tolerance"), trees):
@@ -234,13 +234,17 @@ class Problem(ABC):
 
     @functools.cached_property
     def space(self) -> TreeSpace:
-        """The set of trees that this sentence may have, given its forbidden arcs and settings."""
+        """The set of this sentence's possible trees.
+
+        They use no arc scored -inf. They are projective or have a single root, if that is required.
+        """
         return TreeSpace(self.arcs, self.rules)
 
     def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """Return `legal[row, head]`: whether word `words[row]` of `trees[row]` could take that head.
+        """Return a boolean array whose entry `[i, h]` says if word `words[i]` of `trees[i]` can take head h.
 
-        All other words keep their heads. The word's present head counts as legal.
+        The new arc must not score -inf or make a cycle. It must also keep the tree projective or
+        single-rooted, if that is required. The word's present head is always marked True.
         """
         return self.space.legal_heads(trees, words)
 
@@ -256,11 +260,16 @@ class Problem(ABC):
         return exact_sums.rounded_sum(self.terms(tree[None])[0])
 
     def score_if_allowed(self, tree: np.ndarray) -> float:
-        """Return a tree's score, or -inf if the rules or the forbidden arcs exclude the tree."""
+        """Return a tree's score, or -inf if the tree is invalid.
+
+        A tree is invalid if it has a cycle or an arc scored -inf. It is also invalid if it lacks projectivity
+        or a single root when that is required.
+        """
         return self.score(tree) if self.space.holds(tree) else -math.inf
 
     def gap(self, best: np.ndarray, tree: np.ndarray) -> float:
-        """Return the score of `best` minus the score of `tree`, rounded only once."""
+        """Return the score of the tree `best` minus the score of `tree`."""
+        # The difference is computed exactly and rounded once. Within the tolerance for rounding, it is 0.
         if np.array_equal(best, tree):
             return 0.0
         terms = self.terms(np.array([best, tree]))
@@ -275,9 +284,10 @@ class Problem(ABC):
         return np.where((trees == best).all(axis=1), 0.0, gaps)
 
     def gaps_if_allowed(self, tree: np.ndarray, others: np.ndarray) -> list[float]:
-        """Return the score of `tree` minus the score of each row of `others`.
+        """Return the score of `tree` minus the score of each tree in `others`.
 
-        All results are NaN if `tree` is not allowed, for example because it has a forbidden arc.
+        All results are NaN if `tree` has a cycle or an arc scored -inf. They are also NaN if it lacks
+        projectivity or a single root when that is required.
         """
         key = tree.tobytes(), others.tobytes()
         if key not in self._gaps:
@@ -288,7 +298,7 @@ class Problem(ABC):
     def _tolerant_gaps(
         self, terms: np.ndarray, subtract: Callable[[np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """Return how far each later tree scores below the first tree, treating rounding errors as ties.
+        """Return the first tree's score minus each other tree's score, with 0 for a mere rounding error.
 
         Each row of `terms` holds the numbers that add up to one tree's score. `subtract(row, rows)` must
         return the sum of `row` minus the sum of each of `rows`.
@@ -308,7 +318,7 @@ class Problem(ABC):
     def by_falling_score(self, trees: np.ndarray) -> np.ndarray:
         """Return the row indices that sort `trees` from the highest score to the lowest.
 
-        If two trees tie, the one with the lower head at the first word where they differ comes first.
+        Trees with equal scores are put in lexicographic order of their heads.
         """
         # With the high byte first, the order of two rows' bytes is that of their heads.
         by_heads = trees.astype(">u2").view(f"S{2 * trees.shape[1]}").ravel().argsort(kind="stable")
@@ -350,7 +360,11 @@ class Problem(ABC):
         climb_together(self._terrain, trees)
 
     def optima_among(self, trees: np.ndarray) -> np.ndarray:
-        """Return the rows of `trees` that are local optima. Every row must be an allowed tree."""
+        """Return the rows of `trees` that are local optima.
+
+        The caller must pass only valid trees: no arc scored -inf, and projective or single-rooted if that is
+        required.
+        """
         ends = trees.copy()
         self.climb_all(ends)
         return np.asarray(trees[(ends == trees).all(axis=1)])
@@ -362,13 +376,17 @@ class Problem(ABC):
         return np.asarray(trees[0])
 
     def is_optimum(self, tree: np.ndarray) -> bool:
-        """Return whether the tree is a local optimum that the rules and the forbidden arcs allow."""
+        """Return whether `tree` is a local optimum: hill climbing would change none of its heads.
+
+        The result is False if it has a cycle or an arc scored -inf. It is also False if the tree lacks
+        projectivity or a single root when that is required.
+        """
         return self.space.holds(tree) and len(self.optima_among(tree[None])) == 1
 
     def climbs(self, restarts: int) -> Climbs | None:
-        """Climb from `restarts` uniformly random trees, and return the optima reached and how often.
+        """Hill-climb from `restarts` uniformly random trees. Return each optimum reached and its frequency.
 
-        The result is None if the sentence has no tree, or if drawing a random tree took too long.
+        Return None if the sentence has no possible tree, or if drawing a random tree took too long.
         """
         return self._climbs_with(restarts, self.rules.moves_the_root)
 
@@ -401,7 +419,7 @@ class Problem(ABC):
     def climbed_from_the_arcs(self) -> np.ndarray:
         """The local optimum reached by climbing from the tree with the highest sum of arc scores.
 
-        The sentence must have at least one allowed tree.
+        The sentence must have at least one possible tree.
         """
         trees = self.space.best_by_arcs().astype(np.int64)[None]
         self.search_from(trees, self.rules.moves_the_root)
@@ -431,10 +449,10 @@ class Problem(ABC):
         return int(climbs.times[self.gaps(best, climbs.ends) <= 0].sum()) / int(climbs.times.sum())
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Climb from a fixed number of random trees, and return the distinct local optima reached.
+        """Hill-climb from 1,000 random trees, and return the distinct local optima reached.
 
         With `root_moves`, a climb may also replace the root's only child by another word. The sentence must
-        have at least one allowed tree.
+        have at least one possible tree.
         """
         # If no random tree can be sampled, make just one climb, from the tree with the best sum of arcs.
         climbs = self._climbs_with(CLIMBS_PAST_THE_BUDGET, root_moves and self.rules.single_root)
@@ -448,22 +466,22 @@ class Problem(ABC):
         return self._find_best() if self.space.has_tree else Best(None)
 
     def _find_best(self) -> Best:
-        """Search for the highest-scoring tree, in a sentence that has at least one allowed tree."""
+        """Search for the highest-scoring tree. The sentence must have at least one possible tree."""
         if self._can_be_listed:
             return Best(self.best_among(self._listed_optima))
         return Best(self.best_of_climbs(), math.inf)
 
     def best_of_climbs(self, *others: np.ndarray) -> np.ndarray:
-        """Climb from random trees, and return the highest-scoring tree among the results and `others`.
+        """Hill-climb from random trees, and return the highest-scoring tree reached.
 
-        This tree stands in for the best tree when exact search would take too long.
+        Any trees passed as `others` compete too. This is the fallback when exact search would take too long.
         """
         climbed = self.climbed_optima(), self.climbed_optima(self.rules.root_moves)
         return self.best_among(np.vstack([*climbed, *others]))
 
     @property
     def best_tree(self) -> np.ndarray | None:
-        """The highest-scoring local optimum that is known, or None if the allowed arcs hold no tree."""
+        """The highest-scoring tree found, or None if every tree would need an arc scored -inf."""
         return self.best.tree
 
     @property
@@ -474,10 +492,10 @@ class Problem(ABC):
 
     @classmethod
     def count_quickly(cls, problems: Sequence["Problem"]) -> QuickCounts | None:
-        """Count the local optima of many sentences in one call, giving up on any that needs much work.
+        """Count the local optima of many sentences in one call. Return None if this class cannot do that.
 
-        Such a sentence gets NaN as its number of optima. All `problems` must have the same settings. Return
-        None if this kind of model cannot count in bulk.
+        A sentence that would be slow to count is skipped, and gets NaN. All `problems` must have the same
+        settings, such as `projective` and `single_root`.
         """
         return None
 
@@ -490,11 +508,11 @@ class Problem(ABC):
         return {0: self._count_whole}
 
     def join(self) -> Join:
-        """Return a function that adds up partial counts to get this sentence's number of local optima.
+        """Return a function that adds up partial counts of this sentence's local optima.
 
-        The optima are split into disjoint sets, and the function takes a dict from each set's id to its
-        count. The function is sent between processes, so it must not hold on to the sentence's scores.
+        The function takes a dict from each counting task's id to its result, and returns the total.
         """
+        # The function is sent between processes, so it must not hold on to the sentence's scores.
         return add_branches
 
     def count(self) -> SentenceCount:
@@ -503,16 +521,18 @@ class Problem(ABC):
 
     @property
     def _states_for_listing(self) -> float:
-        """The cost of finding the local optima by testing every tree, to be compared with the limit on work.
+        """The number of possible trees divided by the number of words.
 
-        The cost is the number of allowed trees divided by the number of words. The limit is `max_states`.
+        This is the cost of finding the local optima by brute force. Brute force is used only if the cost is
+        at most the user's setting `max_states`.
         """
         # The limit applies separately to each of n sets of trees, one for each head of the first word.
         return self.space.n_trees / self.n_words if self.space.has_tree else 0
 
     @property
     def _can_be_listed(self) -> bool:
-        """Whether testing every tree for being a local optimum fits within the user's limit on work."""
+        """Whether the sentence has few enough trees to find its local optima by testing every tree."""
+        # The limit is `max_states` times the number of words.
         return self._states_for_listing <= self.rules.budget.max_states
 
     @functools.cached_property
@@ -534,13 +554,16 @@ class Problem(ABC):
         return BranchCount(as_count(len(optima)), rows, states)
 
     def heads_of_the_first_word(self) -> list[int]:
-        """Return the heads that the first word is allowed to have, or [0] if it has none."""
+        """Return every head whose arc to word 1 scores above -inf, or [0] if there is no such head."""
         return np.flatnonzero(self.space.allowed[:, FIRST_WORD]).tolist() or [0]
 
     # The optima themselves.
 
     def _find_optima(self) -> tuple[np.ndarray, bool]:
-        """Return the local optima found within the limit on work, and whether that list is complete."""
+        """Return an array of local optima, and whether it is sure to hold all of them.
+
+        Every tree is tested if there are few enough. Otherwise the optima come from climbs from random trees.
+        """
         return (self._listed_optima, True) if self._can_be_listed else (self.climbed_optima(), False)
 
     @functools.cached_property
@@ -549,10 +572,8 @@ class Problem(ABC):
 
     @functools.cached_property
     def _known_optima(self) -> tuple[np.ndarray, bool]:
-        """The local optima that were found, the highest-scoring first, and whether that list is complete.
-
-        If several tie for the highest score, `self.best_tree` comes first.
-        """
+        """A pair: the local optima found, sorted best first, and whether they are sure to be all of them."""
+        # If several tie for the highest score, `self.best_tree` comes first.
         best = self.best_tree
         if best is None:
             return np.empty((0, self.n_words + 1), np.int64), True
@@ -562,18 +583,19 @@ class Problem(ABC):
 
     @property
     def knows_every_optimum(self) -> bool:
-        """Whether a list of this sentence's local optima, ranked by score, would be sure to miss none."""
+        """Whether the search for this sentence's local optima is sure to have found all of them."""
         return not self.space.has_tree or self._found_optima[1]
 
     def ranked_optima(self) -> Iterator[np.ndarray]:
-        """Yield the local optima that are known, from the highest score to the lowest."""
+        """Yield the sentence's local optima, from the highest score to the lowest.
+
+        Some may be missing if the sentence is too large to search exhaustively.
+        """
         return (tree.copy() for tree in self._known_optima[0])
 
     def all_optima(self) -> Iterator[np.ndarray]:
-        """Yield every local optimum once, in any order.
-
-        The limit on work, `max_states`, does not apply, since the caller can stop iterating at any time.
-        """
+        """Yield every local optimum once, in any order. This can take very long for a long sentence."""
+        # `max_states` does not limit the work, since the caller can stop iterating at any time.
         return (tree for trees in self.space.listed() for tree in self.optima_among(trees))
 
     def sample(self, size: int) -> Sample:
@@ -582,9 +604,10 @@ class Problem(ABC):
         return Sample(trees[self._random_state().randint(len(trees), size=size)], are_all)
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """Return the local optima that were found, or just `samples` of them at random if there are more.
+        """Return the sentence's local optima, or a random `samples` of them if there are more than that.
 
-        The sentence must have at least one allowed tree.
+        The result also says whether the search may have missed some. The sentence must have at least one
+        possible tree.
         """
         trees, are_all = self._known_optima
         if len(trees) <= samples:
@@ -603,22 +626,22 @@ class Problem(ABC):
     # What makes a sentence easy or hard.
 
     def has_ties(self) -> bool:
-        """Return whether two allowed arcs into the same word have equal scores.
+        """Return whether two arcs into the same word have the same finite score.
 
-        With a single root, the root's arcs are left out of the comparison.
+        If trees must have a single root, arcs from the root are ignored.
         """
         return bool(self.space.ranking.has_ties)
 
     def prefers_root(self) -> bool:
-        """Return whether some word's best arc comes from the root. A tie goes to the root."""
+        """Return whether the root is the highest-scoring head of some word, alone or in a tie."""
         return bool(((self.arcs.argmax(axis=0) == 0) & (self.arcs[0] > -np.inf)).any())
 
     def cycles(self) -> list[list[int]]:
-        """Return the cycles that form when each word takes its best head, as lists of words.
+        """Return the cycles that form when each word takes its highest-scoring head, as lists of words.
 
-        This base class returns an empty list. Only first-order, non-projective models override it, since
-        their local optima are the different ways to break such cycles.
+        Only first-order, non-projective models report cycles. All others return an empty list.
         """
+        # In those models, the local optima are the different ways to break such cycles.
         return []
 
 
@@ -632,11 +655,11 @@ def _arc_terms(arcs: np.ndarray, trees: np.ndarray) -> np.ndarray:
 
 
 def add_branches(pieces: Mapping[int, BranchCount]) -> SentenceCount:
-    """Add up the numbers of local optima in disjoint subsets, and return the sentence's total with subtotals.
+    """Add up counts of disjoint subsets of a sentence's local optima. Return the total with subtotals.
 
-    `pieces` maps each subset's id to its count, and each count becomes one subtotal. If a count has subtotals
-    of its own, those are used in its place.
+    `pieces` maps each subset's id to its count.
     """
+    # Each count becomes one subtotal. If a count has subtotals of its own, those are used in its place.
     rows: dict[int, Count] = {}
     for number, piece in sorted(pieces.items()):
         rows |= piece.rows or {number: piece.total}

@@ -19,10 +19,11 @@ from localopt.trees.tolerance import Tolerance
 _CELLS_PER_CALL = 2**20
 """The most entries in an array of candidate trees that is built and scored at once. It limits memory."""
 # The gain is relative to the size of the scores involved.
+# It applies to moves that replace the root's only child.
 _ROUNDING = 2.0**-40
-"""The relative gain in score below which a climb's move might only seem to gain, through rounding.
+"""The relative change in a tree's score below which the change is computed again in exact arithmetic.
 
-It applies to moves that replace the root's only child. A smaller gain is recomputed exactly.
+A change this small may be only a rounding error.
 """
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)
@@ -44,7 +45,7 @@ def climb_on_by_root_moves(
 
     Args:
         trees: Local optima, one in each row.
-        space: The allowed trees.
+        space: The set of the sentence's possible trees.
         arcs: The `[head, dependent]` arc scores.
         extra_scores: Returns each tree's score minus the sum of its arcs. None if that is always 0.
         tolerance: How much two results of `extra_scores` may differ by rounding alone.
@@ -76,9 +77,9 @@ def climb_on_by_root_moves(
 def _is_better(tree: np.ndarray, other: np.ndarray, gap: Callable[[np.ndarray, np.ndarray], float]) -> bool:
     """Return whether `tree` scores more than `other`, or ties with it and has a lower sum of head indices.
 
-    `gap(tree, other)` must return the difference of their scores. The rule for ties agrees with that of an
-    ordinary climb, where a word prefers the head with the lower index.
+    `gap(tree, other)` must return the first score minus the second.
     """
+    # This agrees with an ordinary climb, where a tie goes to the head with the lower index.
     gain = gap(tree, other)
     return gain > 0 or (gain == 0 and tree.sum() < other.sum())
 
@@ -98,11 +99,10 @@ def _after(trees: np.ndarray, moves: np.ndarray) -> np.ndarray:
 def _extras(
     trees: np.ndarray, moves: np.ndarray, extra_scores: TreeFunction | None, tolerance: Tolerance
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Help a climb to judge `moves` that replace the root's only child, by computing higher-order scores.
+    """Return the trees' higher-order scores after and before each move that replaces the root's child.
 
-    Return three arrays with one value per move: the tree's higher-order score after the move, the score
-    before it, and the largest difference that counts as a tie. `extra_scores` computes these scores, and is
-    None if they are always 0.
+    The result is three arrays with one value per move: the score after, the score before, and the largest
+    difference that counts as a tie. All are 0 if the scoring function `extra_scores` is None.
     """
     # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
     if not (extra_scores and len(moves)):
@@ -123,10 +123,10 @@ def _make_best_moves(
     before: np.ndarray,
     margins: np.ndarray,
 ) -> np.ndarray:
-    """Apply to each tree, in place, the best of its `moves`, which replace the root's only child.
+    """Replace the root's only child in each tree, in place, using the highest-scoring of its `moves`.
 
-    Return a code for each tree: `_GAIN` if its score rose, `_NO_GAIN` if not, and `_IN_DOUBT` if the change
-    is too small to tell from a rounding error.
+    The move is made even if it lowers the score. Return a code for each tree: `_GAIN` if its score rose,
+    `_NO_GAIN` if not, and `_IN_DOUBT` if the change may be only a rounding error.
     """
     # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
     # `after` and `before` have the tree's score minus its arcs, after and before each move. Moves whose gains

@@ -1,4 +1,4 @@
-"""The settings that say which trees are allowed, how a climb may move, and how much effort is spent."""
+"""The settings for searching trees, such as projectivity, a single root and limits on work."""
 
 from typing import NamedTuple
 
@@ -9,13 +9,16 @@ DEFAULT_MAX_ROUNDS = 20_000
 
 
 class Rules(NamedTuple):
-    """The settings that say which trees are allowed, how a climb may move, and how much effort is spent."""
+    """The settings for searching trees, such as projectivity, a single root and limits on work."""
 
     single_root: bool = False
     budget: Budget = Budget()
     projective: bool = False
     root_moves: bool = True
-    """Whether a climb may make another word the root's only child. It applies only with `single_root`."""
+    """Whether hill climbing may replace the root's only child by another word.
+
+    This is ignored unless trees must have a single root.
+    """
     max_rounds: int = DEFAULT_MAX_ROUNDS
     """The most rounds of dual decomposition to spend on proving that a second-order tree is the best."""
     restarts: int = 0
@@ -39,19 +42,20 @@ class Rules(NamedTuple):
         return self.single_root and not self.root_moves
 
     def no_tree(self) -> InputError:
-        """Return the error for a sentence that has so many forbidden arcs that no valid tree is left."""
+        """Return the error to raise when every tree of a sentence would need an arc scored -inf."""
         kind = "projective tree" if self.projective else "tree"
         return InputError(
             f"the allowed arcs hold no {kind}{' with a single root' if self.single_root else ''}"
         )
 
     def check_penalty_on_the_root(self) -> None:
-        """Handle a sentence in which all the root's arcs score extremely low, by rejecting or accepting it.
+        """Raise BadSentence unless trees must have a single root.
 
-        Raise BadSentence unless `single_root` is set. Such low scores normally mark forbidden arcs, which
-        here would leave no tree. But some parsers use them as a penalty, to get a single root. With
-        `single_root`, that penalty is harmless, since every tree pays it exactly once.
+        Call this when all arcs from the root have extremely low scores. Such a penalty is harmless with a
+        single root, since every tree pays it exactly once.
         """
+        # Such low scores normally mark forbidden arcs, which here would leave no tree. But some parsers use
+        # them as a penalty, to get a single root.
         if not self.single_root:
             raise BadSentence(
                 "all the root's arcs lie as low as a mask, which would leave no tree. If that is a "

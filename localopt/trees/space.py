@@ -1,4 +1,7 @@
-"""The set of trees that a sentence may have, given its forbidden arcs, `single_root` and `projective`."""
+"""The set of a sentence's possible trees.
+
+They use no arc scored -inf. They are projective or have a single root, if that is required.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -21,18 +24,16 @@ _CELLS_PER_BLOCK = 2**22
 
 
 def trees_per_block(n_words: int) -> int:
-    """Return how many trees of `n_words` words to process at once, so that each compiled call stays short.
-
-    The number falls with the square of the length, because a climb copies each tree once for every head that
-    a word could take.
-    """
+    """Return how many trees of `n_words` words to process in one batch. Longer sentences get fewer."""
+    # This keeps each compiled call short. The number falls with the square of the length, because a climb
+    # copies each tree once for every head that a word could take.
     return max(_CELLS_PER_BLOCK // (n_words + 1) ** 2, 1)
 
 
 class TreeSpace:
-    """The set of trees that a sentence may have, given its forbidden arcs, `single_root` and `projective`.
+    """The set of a sentence's possible trees, with methods to test, sample and list them.
 
-    Its methods test, draw and list those trees, and find the legal moves between them.
+    The trees use no arc scored -inf. They are projective or have a single root, if that is required.
     """
 
     def __init__(self, arcs: np.ndarray, rules: Rules) -> None:
@@ -41,7 +42,7 @@ class TreeSpace:
 
     @functools.cached_property
     def allowed(self) -> np.ndarray:
-        """Whether each arc is allowed, indexed as `allowed[head, word]`."""
+        """A boolean `[head, dependent]` matrix that is True where the arc's score is above -inf."""
         return np.asarray(self._arcs > -np.inf)
 
     @functools.cached_property
@@ -65,10 +66,8 @@ class TreeSpace:
 
     @functools.cached_property
     def n_trees(self) -> float:
-        """The number of allowed trees, as a float that may be rounded.
-
-        It comes from the matrix-tree theorem, or for projective trees from Eisner's chart.
-        """
+        """The number of possible trees for this sentence, as a float that may be rounded."""
+        # It comes from the matrix-tree theorem, or for projective trees from Eisner's chart.
         if self._projective:
             return self._chart.total
         from_root, between_words = self.allowed[0, 1:], self.allowed[1:, 1:]
@@ -83,7 +82,10 @@ class TreeSpace:
     # Single trees.
 
     def checked(self, heads: Any) -> np.ndarray:
-        """Return a copy of a user's tree, or raise InputError if it is not a tree that the rules allow."""
+        """Return a user's `heads` as a new array, or raise InputError if they are not a valid tree.
+
+        Projectivity and a single root are checked too, if they are required. Arc scores are not checked.
+        """
         tree = as_tree(heads, self.n_words, self._single_root)
         word = first_crossing(tree) if self._projective else 0
         if word:
@@ -91,12 +93,18 @@ class TreeSpace:
         return tree
 
     def holds(self, heads: np.ndarray) -> bool:
-        """Return whether these heads form a tree that the rules and the forbidden arcs allow."""
+        """Return whether `heads` is a tree with no arc scored -inf.
+
+        The tree must also be projective or have a single root, if that is required.
+        """
         is_tree = for_type_of(self._arcs, _is_tree_of_allowed_arcs)(self._arcs, self._single_root, heads)
         return bool(is_tree) and not (self._projective and first_crossing(heads))
 
     def best_by_arcs(self) -> np.ndarray:
-        """Return an allowed tree with the highest sum of arc scores. At least one tree must be allowed."""
+        """Return the tree with the highest sum of arc scores.
+
+        It is projective or has a single root, if that is required. Some such tree must have a finite score.
+        """
         if self._projective:
             return eisner.best_tree(self._arcs, self._single_root)
         return maximum_tree(exact_arcs(self._arcs), self._single_root)
@@ -104,7 +112,7 @@ class TreeSpace:
     # Many trees.
 
     def draw(self, stream: np.ndarray, trees: np.ndarray) -> bool:
-        """Fill each row of `trees` with a tree sampled uniformly from the allowed trees.
+        """Fill each row of `trees` with a uniformly random tree of this sentence.
 
         Return True, or False if sampling took too long. `stream` is the random generator's state.
         """
@@ -115,7 +123,7 @@ class TreeSpace:
         return draw_trees(self.ranking.order, root_child_cdf, stream, trees)
 
     def listed(self) -> Iterator[np.ndarray]:
-        """Yield every allowed tree once, in arrays that have one tree in each row."""
+        """Yield each of the sentence's possible trees once, in batches: arrays with one tree in each row."""
         size = trees_per_block(self.n_words)
         if self._projective:
             yield from eisner.listed_trees(self._chart, size)
@@ -129,10 +137,10 @@ class TreeSpace:
                     yield trees[:n_listed]
 
     def _choices_of_the_root(self) -> Iterator[np.ndarray]:
-        """Yield one boolean matrix of allowed arcs for each word that can be the root's only child.
+        """Yield boolean `[head, dependent]` masks of usable arcs, one per choice of the root's child.
 
-        In each matrix, that word must attach to the root and no other word may. If the root may have several
-        children, the matrix of all allowed arcs is yielded just once.
+        In each mask, that word must attach to the root and no other word may. If the root may have several
+        children, yield just one mask, of all arcs scored above -inf.
         """
         if not self._single_root:
             yield self.allowed
@@ -146,17 +154,18 @@ class TreeSpace:
     # Moves.
 
     def legal_heads(self, trees: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """Return `legal[row, head]`: whether word `words[row]` of `trees[row]` could take that head.
+        """Return a boolean array whose entry `[i, h]` says if word `words[i]` of `trees[i]` can take head h.
 
-        All other words keep their heads. The word's present head counts as legal.
+        The new arc must not score -inf or make a cycle. It must also keep the tree projective or
+        single-rooted, if that is required. The word's present head is always marked True.
         """
         return _legal_heads(self.allowed, self._single_root, self._projective, trees, words)
 
     def root_moves(self, trees: np.ndarray) -> np.ndarray:
-        """Return every legal way to replace the root's only child by another word, in each of the trees.
+        """List the ways to replace the root's only child by another word, in each of the trees.
 
-        Each row of the result is one move, with four columns: the index of the tree, the root's new child,
-        its old child, and the old child's new head.
+        Each row of the result is (index of the tree, root's new child, root's old child, old child's new
+        head). No move adds an arc scored -inf, or breaks projectivity if that is required.
         """
         return _root_moves(self.allowed, self._projective, trees)
 
@@ -185,10 +194,10 @@ def _legal_heads(
 
 @kernel
 def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.ndarray:
-    """Return every legal way to replace the root's only child by another word, in each of the trees.
+    """List the ways to replace the root's only child by another word, in each of the trees.
 
-    Each row of the result has the index of the tree, the root's new child, the root's old child, and the new
-    head of that old child.
+    Each row of the result is (index of the tree, root's new child, root's old child, old child's new head). A
+    new arc must be True in `allowed[head, word]`. With `projective`, it must cross no other arc.
     """
     # That head must be in the new child's subtree, since every other word is still a descendant of the old
     # child.
@@ -215,10 +224,10 @@ def _root_moves(allowed: np.ndarray, projective: bool, trees: np.ndarray) -> np.
 
 @kernel
 def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) -> int:
-    """Fill `trees` with the next allowed trees in lexicographic order, and return how many rows were filled.
+    """Fill `trees` with the next batch of trees in lexicographic order. Return how many rows were filled.
 
-    `heads` is the last tree that was listed, and is advanced in place so that the next call continues from
-    there. For the first call, fill `heads` with NO_HEAD.
+    Only arcs that are True in `allowed[head, word]` are used. `heads` is the last tree listed so far, and is
+    updated in place. For the first call, fill it with -1.
     """
     last, n_listed = len(heads) - 1, 0
     reaches_root = np.empty(len(heads), np.bool_)
@@ -240,11 +249,11 @@ def _list_next_trees(allowed: np.ndarray, heads: np.ndarray, trees: np.ndarray) 
 
 @inner
 def _can_be_finished(allowed: np.ndarray, heads: np.ndarray, reaches_root: np.ndarray) -> bool:
-    """Return whether the partial tree `heads` can be completed to a tree, using only `allowed` arcs.
+    """Return whether the partial tree `heads` can be completed with arcs that are True in `allowed`.
 
-    Words without a head have NO_HEAD, and `reaches_root` is scratch space. Without this test, listing all
-    trees could spend most of its time on partial trees that lead nowhere.
+    A word without a head has -1 in `heads`. `reaches_root` is scratch space.
     """
+    # Without this test, listing all trees could spend most of its time on partial trees that lead nowhere.
     for vertex in range(len(heads)):
         reaches_root[vertex] = vertex == 0
     n_reaching, n_before = 1, 0

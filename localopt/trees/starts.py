@@ -7,33 +7,31 @@ from localopt.trees.first_order.ranking import Ranking
 from localopt.trees.heads import NO_HEAD
 from localopt.trees.random_numbers import below, uniform
 
+# If the arcs scored above -inf mostly lead away from the root, a walk can take exponentially long.
 _MAX_STEPS = 50_000_000
-"""The most random-walk steps that Wilson's algorithm may take to draw one random tree, before giving up.
-
-If the allowed arcs mostly lead away from the root, a walk can take exponentially long to get there.
-"""
+"""The most random-walk steps that Wilson's algorithm may take to draw one random tree, before giving up."""
 
 NO_ROOT_CHILD = np.empty(0)
-"""An empty array that tells the sampler of random trees that the root may have several children.
+"""An empty array, passed as the distribution of the root's only child when drawing random trees.
 
-With a single root, the sampler gets the probability distribution of the root's child in its place.
+It means that the root may have several children.
 """
 
 
 def root_child_chances(ranking: Ranking) -> np.ndarray:
-    """Return the cumulative distribution of which word is the root's child, in a random single-root tree.
+    """Return the cumulative distribution of the root's child in a uniformly random single-root tree.
 
-    Entry m is the chance that the child is one of the words 1 to m, if all allowed trees are equally likely.
-    `ranking` lists each word's allowed heads, which must permit at least one such tree.
+    Entry m is the chance that the child is one of the words 1 to m. `ranking` lists each word's candidate
+    heads, which must permit at least one such tree.
     """
     cumulative = (_trees_by_top_word(ranking) * ranking.root_allowed).cumsum()
     return (cumulative / cumulative[-1]).astype(np.float64)
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """Return how likely each word is, up to a constant factor, to be the top word of a uniformly random tree.
+    """Return, for each word, a weight proportional to the number of spanning trees rooted at that word.
 
-    The trees span the words alone, without the artificial root. `ranking` lists each word's allowed heads.
+    The trees span the words alone, without the artificial root. `ranking` lists each word's candidate heads.
     """
     # By the Markov chain tree theorem, the weights are the stationary distribution of a random walk from
     # words to their allowed heads. The Grassmann-Taksar-Heyman algorithm computes that distribution without
@@ -63,11 +61,11 @@ def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
 
 @kernel
 def draw_trees(order: np.ndarray, root_child_cdf: np.ndarray, stream: np.ndarray, trees: np.ndarray) -> bool:
-    """Fill each row of `trees` with a uniformly random tree. Return False if that took too many steps.
+    """Fill each row of `trees` with a uniformly random tree. Return False if sampling took too long.
 
-    `order[word]` lists the word's allowed heads, padded with NO_HEAD. With a single root, `root_child_cdf` is
-    the cumulative distribution of the root's child over the words, and otherwise it is empty. `stream` is the
-    random generator's state.
+    `order[word]` lists the word's candidate heads, padded with -1. `root_child_cdf` is the cumulative
+    distribution of the root's only child, or is empty if the root may have several. `stream` is the random
+    generator's state.
     """
     n_heads, in_tree = np.empty(len(order), np.int64), np.empty(len(order), np.bool_)
     for word in range(len(order)):

@@ -1,7 +1,6 @@
-"""The tolerance of a function that scores whole trees: how far its scores may differ by rounding alone.
+"""Measuring the rounding error of a function that scores whole trees, so that near-equal scores can tie.
 
-Unless the user states a tolerance, every threshold here is relative to the scores. So multiplying the scores
-by a positive constant multiplies the tolerance by that constant too.
+The measured error scales with the scores: doubling them doubles it. A user may state a fixed error instead.
 """
 
 from typing import NamedTuple
@@ -21,11 +20,11 @@ _MOST_BY_BATCH = 2.0**-12
 
 A scoring function whose scores change by more is treated as faulty.
 """
+# The normal relative error is taken to be 2^-21 in float32 and 2^-46 in float64.
 _MOST_BY_CHANCE = 16
-"""The limit on how much a user's scoring function may vary when it scores the same trees twice.
+"""How far a scoring function may vary between two identical calls, in multiples of normal rounding error.
 
-The limit is this many times the usual relative rounding error, which is taken to be 2^-21 in float32 and
-2^-46 in float64. A function that varies by more is treated as faulty.
+A function that varies by more is treated as faulty.
 """
 
 _OTHER_BATCH_SIZES = (1, 3)
@@ -58,7 +57,7 @@ class Tolerance(NamedTuple):
         return np.asarray(np.maximum(self.of(scores), self.of(others)))
 
     def between_calls(self, scores: np.ndarray) -> np.ndarray:
-        """Return how much each score may change if its tree is scored again, without that being an error."""
+        """Return the largest change to accept in each score when the same tree is scored a second time."""
         return np.asarray(np.maximum(self.of(scores), self.relative_between_calls * np.abs(scores)))
 
 
@@ -68,13 +67,11 @@ NO_TOLERANCE = Tolerance()
 def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
     """Return how much a scoring function's results may differ by rounding alone, and still tie.
 
-    If the user has stated a tolerance, that is returned. Otherwise it is measured, by scoring `trees` several
-    times in batches of different sizes. If the scores never change, the tolerance is just the relative
-    precision of their float type, so that even tiny scores can be told apart.
-
-    Raises:
-        BadSentence: If a tree's scores differ by more than rounding explains.
+    A tolerance stated by the user is returned as it is. Otherwise it is measured by scoring `trees` several
+    times. Raise BadSentence if a tree's scores vary by more than rounding explains.
     """
+    # The trees are scored in batches of different sizes. If the scores never change, the tolerance is just
+    # the relative precision of their float type, so that even tiny scores can be told apart.
     if function.tolerance is not None:
         return Tolerance(absolute=function.tolerance)
     scores = function.in_own_precision(trees)
@@ -102,11 +99,9 @@ def tolerance_of(function: ScoringFunction, trees: np.ndarray) -> Tolerance:
 
 
 def _are_single_precision(scores: np.ndarray) -> bool:
-    """Guess whether the scores were computed in float32, even if they have since been converted to float64.
-
-    The guess is yes if float32 holds every score exactly, and some score uses the last bit of its float32
-    mantissa. Whole numbers are ignored in the second test, since large ones may use that bit by chance.
-    """
+    """Guess whether the scores were computed in float32, even if they were later converted to float64."""
+    # The guess is yes if float32 holds every score exactly, and some score uses the last bit of its float32
+    # mantissa. Whole numbers are ignored in the second test, since large ones may use that bit by chance.
     with np.errstate(over="ignore"):
         narrowed = scores.astype(np.float32)
     need_the_last_bit = (narrowed.view(np.uint32) & 1).astype(bool) & (scores != np.floor(scores))

@@ -11,7 +11,7 @@ from localopt.trees.rules import Rules
 
 
 class TreeScorerProblem(Problem):
-    """A sentence whose trees are scored by a user's function, whose result is added to the arc scores."""
+    """A sentence in which a tree's score is the sum of its arcs plus the result of a user's function."""
 
     name = "tree_scorer"
     version = 3
@@ -41,16 +41,18 @@ class TreeScorerProblem(Problem):
         return (self.rules.counts or not self.space.has_tree) and super()._can_be_listed
 
     def climbed_optima(self, root_moves: bool = False) -> np.ndarray:
-        """Return the distinct optima reached by all climbs on this sentence. `root_moves` is ignored."""
+        """Hill-climb from several starting trees, and return the distinct local optima reached.
+
+        The argument `root_moves` is ignored.
+        """
         return self._ends_of_all_climbs
 
     @functools.cached_property
     def _ends_of_all_climbs(self) -> np.ndarray:
-        """The distinct local optima reached by any of the hill climbs on this sentence, one tree per row.
-
-        When there are too many trees to test, this array supplies both the best tree and a lower bound on the
-        number of optima. Pooling all climbs keeps these two results consistent with every climb reported.
-        """
+        """The distinct local optima reached by any of the hill climbs on this sentence, one tree per row."""
+        # When there are too many trees to test, this array supplies both the best tree and a lower bound on
+        # the number of optima. Pooling all climbs keeps these two results consistent with every climb
+        # reported.
         made = [self.climbs(self.rules.restarts)] if self.rules.restarts else []
         if self.rules.counts:
             made += [self._climbs_with(CLIMBS_PAST_THE_BUDGET, False), self.climbs(CLIMBS_PAST_THE_BUDGET)]
