@@ -19,32 +19,36 @@ class _Groups(NamedTuple):
     Groups 1 to n are the words, and each contracted cycle takes the next number.
     """
 
+    # For a contracted cycle, the score is that of the best arc from h, minus that of the arc it would
+    # replace.
     gain: np.ndarray
-    """The adjusted arc scores of Chu-Liu-Edmonds: `gain[g, h]` scores the best arc from head h into g.
+    """The arc scores during Chu-Liu-Edmonds: `gain[g, h]` is the score of attaching g to the head h.
 
-    g is a word or a contracted cycle. To avoid rounding, each score is a multi-digit integer, whose digits
-    lie along the last axis.
+    g is a word or a contracted cycle. Each score is stored exactly, as an array of integer digits.
     """
     entered: np.ndarray
-    """The bookkeeping that lets Chu-Liu-Edmonds expand its contracted cycles again.
+    """For a contracted cycle g, `entered[g, h]` is the word of g that gets the head h if g attaches to h.
 
-    `entered[g, h]` is the word at which the best arc from head h enters g, a contracted cycle or a single
-    word. It is `_NO_ARC` if no arc from h into g is allowed.
+    If g is a single word, the entry is g itself. It is 0 if g may not attach to h.
     """
     group_of: np.ndarray
-    """For each vertex, the outermost contracted cycle that contains it, or else the vertex itself."""
+    """For each word, the id of the largest contracted cycle that contains it, during Chu-Liu-Edmonds.
+
+    A word that is in no contracted cycle has its own index as its id.
+    """
     merged_into: np.ndarray
-    """For each word or contracted cycle, the cycle that it was contracted into, or 0 if none."""
+    """`merged_into[v]` is the id of the new vertex that replaced v when Chu-Liu-Edmonds contracted a cycle.
+
+    It is 0 if v has not been part of a contracted cycle.
+    """
     chosen: np.ndarray
     """For each word or contracted cycle, the vertex chosen as its head, or -1 if there is none yet."""
 
 
 def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
-    """Return a highest-scoring tree, choosing among equally good trees one that is a local optimum.
-
-    The choice matters because a climb moves a word to an equally good head with a lower index. The result is
-    an empty array if the allowed arcs form no tree.
-    """
+    """Return a highest-scoring tree that is also a local optimum, or an empty array if no tree is allowed."""
+    # Not every best tree is a local optimum, since a climb moves a word to an equally good head with a lower
+    # index.
     tree = maximum_tree(arcs, ranking.single_root)
     if len(tree):
         climb_all(ranking, False, tree[None])
@@ -53,10 +57,10 @@ def best_optimum(arcs: ExactArcs, ranking: Ranking) -> np.ndarray:
 
 @kernel
 def best_tree_without_ties(arcs: np.ndarray, single_root: bool) -> np.ndarray:
-    """Return the highest-scoring tree if it is sure to be a local optimum, and otherwise an empty array.
+    """Return the highest-scoring tree for `arcs`, a float64 `[head, dependent]` matrix of scores.
 
-    `arcs` is a float64 `[head, dependent]` matrix. Only a tie causes doubt, since a climb moves a word to an
-    equally good head with a lower index. The array is also empty if the arcs allow no tree.
+    Return an empty array if no tree is allowed. Also return one if a word's head in the best tree ties with a
+    head of lower index. Hill climbing prefers the lower index, so that tree might not be a local optimum.
     """
     tree = np.empty(len(arcs), np.int64)
     has_ties = fill_best_heads(arcs, tree)

@@ -14,11 +14,12 @@ class ClimbScratch(NamedTuple):
 
     words: np.ndarray
     children_left: np.ndarray
+    # The cache is cleared before each pass over the words.
     seen_below: np.ndarray
-    """A cache for a climb's test of whether a candidate head lies in a word's own subtree.
+    """A cache that speeds up testing whether a vertex is a descendant of a word.
 
-    `seen_below[v] == word` means that v was already visited while testing heads for `word`. The cache is
-    cleared before each pass over the words.
+    The test follows heads upward from the vertex. It sets `seen_below[v] = word` for each vertex v on the
+    way, so that later tests for that word can stop at v.
     """
 
 
@@ -64,8 +65,8 @@ def _climb(
 def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
     """Return whether `vertex` is in the subtree of `word`, in the tree `heads`.
 
-    `scratch` caches work between calls for the same word. Once a call returns False, the cache is invalid for
-    that word, so the caller must go on to another word.
+    `scratch` holds a cache. After a result of False, do not ask about the same word again until the cache is
+    cleared, or the answer may be wrong.
     """
     scratch.seen_below[word] = word
     while vertex != 0 and scratch.seen_below[vertex] != word:

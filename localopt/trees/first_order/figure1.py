@@ -12,16 +12,20 @@ from localopt.trees.matrix import as_matrix
 
 
 def count_by_figure1(scores: ArrayLike) -> int:
-    """Return the number of local optima of `[head, dependent]` scores, by the slow reference recursion."""
+    """Count the local optima of a `[head, dependent]` score matrix, by a slow but simple recursion.
+
+    The result serves to check the faster counting algorithms.
+    """
     return _count_optima(break_ties(scores))
 
 
 def break_ties(scores: ArrayLike) -> np.ndarray:
-    """Return scores in which no two heads of a word tie, by replacing each score with minus its rank.
+    """Return a score matrix with the same order of heads for each word, but with no ties.
 
-    Among equal scores, the head with the lower index ranks higher. Contracting a cycle renumbers the
-    vertices, so ties have to be broken before any contraction.
+    A word's best head scores 0, the next -1, and so on. Among equal scores, the head with the lower index
+    wins. Forbidden arcs stay at -inf.
     """
+    # Contracting a cycle renumbers the vertices, so ties have to be broken before any contraction.
     matrix = as_matrix(scores)
     places = np.argsort(np.argsort(-matrix, axis=0, kind="stable"), axis=0)
     return np.where(matrix > -np.inf, -places, -np.inf)

@@ -49,11 +49,9 @@ class ArcScores(Problem):
         climb_all(self.space.ranking, self.rules.projective, trees)
 
     def _find_best(self) -> Best:
-        """Return a highest-scoring tree, choosing among equally good trees one that is a local optimum.
-
-        A climb moves a word to an equally good head with a lower index, so not every best tree is an optimum.
-        Climbing from any best tree reaches one that is.
-        """
+        """Return a highest-scoring tree that is also a local optimum."""
+        # A climb moves a word to an equally good head with a lower index, so not every best tree is an
+        # optimum. Climbing from any best tree reaches one that is.
         return Best(self.climb(self.space.best_by_arcs()))
 
     @property
@@ -124,11 +122,9 @@ class FirstOrderProblem(ArcScores):
         return Sample(*Sampler(self.space.ranking, budget.seed, budget.max_states).draw(size))
 
     def optima_seen(self, samples: int) -> SeenOptima:
-        """Return all the local optima, or a random sample of size `samples` if there are more than that.
-
-        The sampler always uses the default limit on work, so that changing the setting `max_states` does not
-        change the sample.
-        """
+        """Return all the local optima if there are at most `samples`, and otherwise that many random ones."""
+        # The sampler always uses the default limit on work, so that changing the setting `max_states` does
+        # not change the sample.
         sampler = Sampler(self.space.ranking, self.rules.budget.seed, DEFAULT_MAX_STATES)
         every_optimum = sampler.all_up_to(samples)
         if every_optimum is not None:

@@ -12,11 +12,13 @@ from localopt.trees.random_numbers import new_stream
 class Ranking(NamedTuple):
     """The allowed heads of each word of a sentence, sorted from the best arc score to the worst."""
 
+    # The padding is NO_HEAD. With a single root, a word attaches to the root only when no other head is
+    # possible.
     order: np.ndarray
-    """Each word's allowed heads: `order[word]` lists them best first, and is padded with NO_HEAD.
+    """Each word's allowed heads, best first. `order[word]` is padded at the end with -1.
 
     Among equal scores, the head with the lower index comes first. If the root may have only one child, the
-    root is left out of every list, and a word attaches to it only when no other head is possible.
+    lists leave out the root.
     """
     root_allowed: np.ndarray
     """For each word, whether the root is allowed to be its head."""
@@ -28,9 +30,10 @@ class Ranking(NamedTuple):
         return len(self.order) - 1
 
     def stream(self, *purpose: object) -> np.ndarray:
-        """Return a random generator's state, seeded by this ranking of heads and by `purpose`.
+        """Return the initial state of a random generator, seeded by a hash of this sentence's ranked heads.
 
-        A sentence therefore gets the same random numbers on any worker and in any batch.
+        `purpose` is any extra values to hash, such as a name and a seed. The same sentence and `purpose`
+        always get the same random numbers.
         """
         return new_stream(*purpose, content=self.order.astype("<i2").tobytes())
 
@@ -53,7 +56,7 @@ def comparable(matrix: np.ndarray) -> np.ndarray:
 
 @kernel
 def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
-    """Sort each word's allowed heads by a float64 `[head, dependent]` matrix, the best first."""
+    """Sort each word's allowed heads from best to worst, by the float64 scores `matrix[head, dependent]`."""
     size, first_head = len(matrix), int(single_root)
     root_allowed = np.empty(size, np.bool_)
     for word in range(size):
@@ -79,10 +82,10 @@ def sort_heads(matrix: np.ndarray, single_root: bool) -> Ranking:
 
 @inner
 def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
-    """Return the best head of `word` among those not in its own group of words, or NO_HEAD if there is none.
+    """Return the best head for `word` outside the contracted cycle that contains it, or -1 if there is none.
 
-    `groups` has each word's group id, where a group is a contracted cycle or a single word. `order[word]`
-    lists the word's heads, best first.
+    `order[word]` lists the word's heads, best first. A head is skipped if `groups[head] == groups[word]`,
+    which means that the two were contracted into one vertex.
     """
     place = 0
     while order[word, place] != NO_HEAD and groups[order[word, place]] == groups[word]:
@@ -92,7 +95,7 @@ def best_outside(order: np.ndarray, groups: np.ndarray, word: int) -> int:
 
 @kernel
 def prefers_root(matrix: np.ndarray) -> bool:
-    """Return whether some word ranks the root first. A tie goes to the root, as the lowest head."""
+    """Return whether the root is the highest-scoring head of at least one word. A tie for highest counts."""
     for word in range(1, len(matrix)):
         head = 1
         while head < len(matrix) and matrix[head, word] <= matrix[0, word]:

@@ -77,9 +77,9 @@ def verify(counter: Counter = _compiled_counter) -> Iterator[Check]:
 
 @functools.cache
 def _all_trees(n_words: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return every tree over `n_words` words, and the array `below[tree, vertex, word]`.
+    """Return all dependency trees over `n_words` words, and a table of their subtrees.
 
-    `below` says whether the vertex is in the word's subtree in that tree.
+    The trees are rows of heads. In the table, `[t, v, w]` is True if v is in the subtree of w in tree t.
     """
     vertices = np.arange(n_words + 1)
     heads = np.array(list(itertools.product([0], *[vertices] * n_words)))
@@ -111,9 +111,10 @@ def _search(scores: np.ndarray, single_root: bool = False) -> set[Tree]:
 def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
     """Yield one score matrix for each way in which `n_words` words can rank their possible heads.
 
-    The order of the heads that a word ranks lower than the root is ignored, since no local optimum uses those
-    heads. With `root_last`, every word ranks the root last.
+    Two rankings count as the same if they differ only among heads that score worse than the root. With
+    `root_last`, yield only the rankings in which the root is every word's worst head.
     """
+    # No local optimum gives a word a head that scores worse than the root.
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
         scores = np.full(n_words + 1, -float(n_words))
@@ -152,12 +153,15 @@ def _graphs() -> Iterator[np.ndarray]:
 
 
 def _unless(holds: bool, scores: np.ndarray, finding: str) -> str | None:
-    """Return None if `holds`, and otherwise a counterexample's text, made of `finding` and the scores."""
+    """Return a message that reports a failed check, or None if the check passed (`holds` is True).
+
+    The message is the text `finding`, followed by the matrix `scores` on which the check failed.
+    """
     return None if holds else f"{finding}, for the [head, dependent] scores\n{scores}"
 
 
 def _lemma_1() -> Cases:
-    """Check that any tree reaches any other through valid trees, by changing one head at a time."""
+    """Check that any tree can be turned into any other, one head at a time, without creating a cycle."""
     for n_words in range(1, _EXHAUSTIVE_WORDS + 1):
         trees = list(map(tuple, _all_trees(n_words)[0].tolist()))
         for start, goal in itertools.product(trees, repeat=2):
@@ -259,7 +263,10 @@ def _theorem_1a(counter: Counter) -> Cases:
 
 
 def _theorem_1b(counter: Counter) -> Cases:
-    """Check that the worst-case scores from `tight_scores(n)` have exactly 2^(n-1) local optima."""
+    """Check that the bound of 2^(n-1) local optima for n words is reached by scores designed to reach it.
+
+    `counter` is the function that counts the local optima of a score matrix.
+    """
     for n_words in range(1, _TIGHT_WORDS + 1):
         scores = tight_scores(n_words)
         found = {counter(scores), len(_search(scores)) if n_words <= _SEARCHED_WORDS else bound(n_words)}
@@ -267,9 +274,10 @@ def _theorem_1b(counter: Counter) -> Cases:
 
 
 def _single_root(counter: Counter) -> Cases:
-    """Check the numbers of local optima that `counter` finds when the root may have only one child.
+    """Check `counter`, a function that counts local optima, on trees in which the root has only one child.
 
-    They must match brute force, never exceed 2^(n-1) for n words, and reach 2^(n-1) on the worst-case scores.
+    Its counts must match brute force and be at most 2^(n-1) for n words. They must equal 2^(n-1) on scores
+    designed to have the most optima.
     """
     # With a single root, it does not matter where a word ranks the root. So the rankings that put the root
     # last cover all cases.

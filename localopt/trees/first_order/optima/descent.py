@@ -17,7 +17,10 @@ from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
 
 TREE, DEAD_END = 0, -1
-"""Codes returned when a search for a cycle finds none: the heads form a tree, or no tree is possible."""
+"""Return codes for a search that finds no cycle among the words' chosen heads.
+
+TREE means that the heads form a tree. DEAD_END means that some word has no allowed head left.
+"""
 
 
 class Descent(NamedTuple):
@@ -26,12 +29,12 @@ class Descent(NamedTuple):
     An optimum is built by giving each word its best head, and breaking each cycle at one chosen word.
     """
 
+    # For example, `[0, 1, 3, 3]` means that words 2 and 3 are contracted, and that word 3 will take a head
+    # outside the cycle. Word 1 is in no cycle. The label 0 is SETTLED.
     groups: np.ndarray
-    """For each word, the id of the contracted cycle that contains it, in a partly built local optimum.
+    """A label for each word. Words that were contracted together, as in Chu-Liu-Edmonds, share a label.
 
-    For example, `[0, 1, 3, 3]` means that words 2 and 3 are contracted, and that word 3 will take a head
-    outside the cycle. Word 1 is in no cycle. A word that is already connected to the root has the id 0
-    (SETTLED).
+    The label is 0 if the word is known to be connected to the root.
     """
     # A head is final once its word is connected to the root. The heads within a contracted cycle are final
     # too, except for that of the word chosen to take a head outside the cycle.
@@ -39,17 +42,21 @@ class Descent(NamedTuple):
     """Each word's head so far, in a partly built local optimum. The heads may still form cycles."""
     # If the cycle passes through an earlier, contracted cycle, a single word stands for that earlier cycle.
     cycle: np.ndarray
-    """Scratch space for building a local optimum: it starts with the words of the cycle to be broken next.
+    """A buffer for the most recently found cycle among the words' heads.
 
-    Such cycles form when each word takes its best head.
+    The words of the cycle fill the front of the buffer. The remaining entries are meaningless.
     """
     marks: np.ndarray
-    """Scratch flags, one for each vertex, which are all False between calls."""
+    """One temporary flag per word, used to mark words while finding or contracting a cycle of heads.
+
+    A function that sets flags must clear them before it returns.
+    """
     # Words that were connected from the start are not counted.
     n_settled: np.ndarray
-    """A one-element array that counts the vertices connected to the root while this local optimum is built.
+    """How many words have been connected to the root since the building of this tree began.
 
-    A vertex is a word, or a cycle of words that has been contracted into one.
+    A contracted cycle counts as one word. The number is kept in a one-element array so that it can be
+    updated.
     """
 
 
@@ -69,9 +76,10 @@ def top(ranking: Ranking) -> Descent:
 
 
 def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
-    """Return a partly built local optimum, made from copies of `groups` and `heads`.
+    """Return a new `Descent`, the record of a partly built tree, with copies of `groups` and `heads`.
 
-    `groups` says which contracted cycle each word is in, and `heads` has each word's head so far.
+    `heads` has each word's head so far. `groups` has a label for each word. Words share a label if they
+    belong to the same contracted cycle, as in Chu-Liu-Edmonds.
     """
     size = len(groups)
     return Descent(
@@ -81,11 +89,11 @@ def at(groups: np.ndarray, heads: np.ndarray) -> Descent:
 
 @inner
 def next_cycle(ranking: Ranking, descent: Descent) -> int:
-    """Find the next cycle that must be broken to build a local optimum, and return the cycle's length.
+    """Give words their best available heads until a cycle forms, and return the cycle's length.
 
-    The words of the unfinished tree `descent` take their best heads until a cycle forms, which is written to
-    `descent.cycle`. The result is 0 (TREE) if they form a tree instead, and -1 (DEAD_END) if some word has no
-    possible head.
+    `descent` is the partly built tree, and is updated in place. The cycle's words are written to
+    `descent.cycle`. Return 0 if the tree is finished with no cycle, and -1 if some word has no available
+    head.
     """
     # An already contracted cycle acts as one word. Words whose heads reach the root are marked SETTLED.
     groups, walk = descent.groups, descent.cycle
@@ -114,11 +122,10 @@ def next_cycle(ranking: Ranking, descent: Descent) -> int:
 
 @inner
 def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
-    """Do one step of building a local optimum: give the word `group` its best available head.
+    """Give one word its best available head in the partly built tree `descent`, and return that head.
 
-    The arc is recorded in the unfinished tree `descent`. Return the head's vertex, so that the caller can
-    follow the heads in search of a cycle. The result is 0 (SETTLED) if the head is already connected to the
-    root, and -1 (DEAD_END) if no head is available.
+    `group` is the index of the word. Return 0 if the head is already connected to the root, and -1 if no head
+    is available. For a head inside a contracted cycle, return the word that represents the cycle.
     """
     # `group` may stand for a contracted cycle. It is then the word that breaks the cycle, and only heads
     # outside the cycle are available. If the head lies in a contracted cycle, that cycle's id is returned.
@@ -134,10 +141,10 @@ def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
 
 @inner
 def merge(descent: Descent, length: int, entry_word: int) -> None:
-    """Do one step of building a local optimum: contract a cycle into one vertex, as in Chu-Liu-Edmonds.
+    """Contract a cycle of the partly built tree `descent` into one vertex, as in Chu-Liu-Edmonds.
 
-    The cycle is `descent.cycle[:length]`. Its word `entry_word` will take a new head outside the cycle, and
-    the other words keep their heads.
+    The cycle's words are `descent.cycle[:length]`. One of them, `entry_word`, will later take a head outside
+    the cycle. The others keep their heads.
     """
     # If `entry_word` is the marker SETTLED, the vertices are instead marked as connected to the root.
     for place in range(length):

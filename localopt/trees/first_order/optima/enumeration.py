@@ -15,10 +15,10 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Split the job of listing all local optima into disjoint cases, and yield a starting point for each.
+    """Split the search for all local optima into cases that share no optimum, and yield each case.
 
-    A starting point is an array with a vertex id for each word. For example, `[0, 1, 3, 3]` means that words
-    2 and 3 are contracted into one vertex, as in Chu-Liu-Edmonds.
+    A case is an array with a label for each word. Words that share a label start out contracted into one
+    vertex, as in Chu-Liu-Edmonds.
     """
     # With a single root, there is a case for each word that may be the root's child. Otherwise there is a
     # case for each word that could break the first cycle among the best heads.
@@ -54,12 +54,13 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield every way to break `cycle`, as one step of listing all local optima.
+    """Contract `cycle` once for each of its words, letting that word be the one to take a head outside it.
 
-    Each way is a pair `(new_groups, heads)`, with `heads` unchanged. `new_groups` is a copy of `groups`, the
-    words' vertex ids, in which the whole cycle has the id of the word that breaks it. For example, the cycle
-    `[2, 3]` turns `[0, 1, 2, 3]` into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
+    `groups` has a label for each word, and words that are contracted together share a label. Each result is a
+    pair: the labels after the contraction, and `heads` unchanged.
     """
+    # The whole cycle gets the label of the chosen word. For example, the cycle `[2, 3]` turns `[0, 1, 2, 3]`
+    # into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True
     for entry_word in cycle:
@@ -68,10 +69,10 @@ def _contractions(
 
 @kernel
 def _point_groups(order: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return the best head of each vertex in a graph with contracted cycles, as an array of vertex ids.
+    """Return the best head of each vertex, in a graph where some cycles are contracted into one vertex.
 
-    `groups[word]` is the id of the word's vertex, and `order[word]` lists the word's heads, best first. The
-    chosen arcs are also written into `heads`, as arcs between words.
+    `groups[word]` is the vertex that contains the word. `order[word]` lists the word's heads, best first. The
+    sentence's head array, `heads`, is also updated with the chosen arcs.
     """
     # A contracted cycle's id is the word that takes a head outside it. The cycle's other words keep their
     # entries in `heads`, and get NO_HEAD in the result.

@@ -1,10 +1,12 @@
-"""Listing first-order local optima from the highest score down, by a best-first search.
+"""Listing the local optima of a first-order model in order of score, the highest first.
 
-An optimum is built by giving each word its best head, and breaking each cycle at one chosen word. Each choice
-fixes the cycle's other arcs, so a node of the search is a set of fixed arcs. The best tree that keeps those
-arcs is itself a local optimum (Lemma 3 of Tao Lei's proof). Nodes are visited in the order of that tree's
-score, so every visit yields an optimum.
+The method is like Lawler's for the k best solutions. The optima not yet listed are divided into subsets.
+Chu-Liu-Edmonds finds the best tree of each subset, and the best of those trees is listed next.
 """
+
+# An optimum is built by giving each word its best head, and breaking each cycle at one chosen word. Each
+# choice fixes the cycle's other arcs, so a subset is defined by its fixed arcs. The best tree that keeps
+# those arcs is itself a local optimum (Lemma 3 of Tao Lei's proof).
 
 import heapq
 import itertools
@@ -44,9 +46,10 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return a copy of the mask `allowed[word, head]` that forces some words to keep their present `heads`.
+    """Return a copy of the arc mask `allowed[word, head]` in which some words have only one allowed head.
 
-    A word is forced if `groups[word] != word`. Decoding under this mask gives the best tree with those arcs.
+    A word is restricted if `groups[word] != word`, which signals that its head is final. Its one allowed head
+    is then `heads[word]`.
     """
     # A head becomes final when a cycle is contracted, or when its word is connected to the root.
     remaining = allowed.copy()
@@ -59,10 +62,10 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split up the local optima that are still to be listed, as in Lawler's method for the k best solutions.
+    """Divide a set of local optima into disjoint subsets, leaving out its best member, `tree`.
 
-    `tree` has just been listed, as the best optimum that completes the partial tree `descent`. Return new
-    partial trees, whose completions are all the other optima that complete `descent`, each exactly once.
+    This is the partition step of Lawler's k-best method. The set consists of the optima that extend the
+    partial tree `descent`. Each subset is returned as a partial tree too.
     """
     # The result is two arrays with one row per partial tree: the id of each word's contracted cycle, and each
     # word's head so far.

@@ -1,9 +1,7 @@
-"""Drawing first-order local optima uniformly at random.
+"""Drawing the local optima of a first-order model uniformly at random.
 
-A random *walk* builds an optimum by giving each word its best head, and breaking each cycle at a random word.
-Walks alone are not uniform, so one of three methods is used. Rejection sampling of walks is exact. So is
-counting all the optima, and then choosing each word by the number of optima that it leads to. If both take
-too much work, walks are resampled by importance weights, which is only approximately uniform.
+Two methods are exactly uniform: rejection sampling, and sampling from a table of exact counts of optima. If
+both would take too long, importance resampling is used, which is only approximately uniform.
 """
 
 import numpy as np
@@ -17,30 +15,36 @@ _PILOT_WALKS = 200
 """The number of proposals in a quick test of whether rejection sampling of local optima is fast enough."""
 # If a short test run accepts this many, rejection sampling is cheaper than first counting all the optima.
 _COMMON = 4
-"""How many samples must be accepted in a test run for rejection sampling of local optima to be used."""
+"""Rejection sampling of local optima is used only if a short test accepts this many proposals."""
 _RARE_PILOT_WALKS = 20_000
-"""The most proposals in a second, longer test of whether rejection sampling of local optima is fast enough.
+"""The maximum number of proposals in a last test of whether rejection sampling is fast enough.
 
-If this test fails too, the sampler falls back on a method that gives the optima only roughly equal chances.
+If too few are accepted, local optima are sampled by a method that is only approximately uniform.
 """
 # `max_states` is meant for counting one subset of a sentence's optima. The sampler has to count all the
 # subsets at once, and so needs more.
 _STATES_PER_BUDGET = 3
-"""How much work sampling local optima may take, as a multiple of `max_states`, the user's limit on work."""
-_MOST_CELLS = 2**27
-"""The cap on the memory, in array cells, of the table of counts from which local optima are sampled.
+"""The sampler of local optima may memoize at most `max_states` times this many subproblems.
 
-For n words, the table holds at most `_MOST_CELLS // n` subproblems.
+`max_states` is the user's setting that limits the work of counting optima exactly.
+"""
+_MOST_CELLS = 2**27
+"""A memory limit for sampling local optima: the most array elements that the memo table's keys may use.
+
+A key has about one element per word, so a longer sentence gets a table with fewer entries.
 """
 _WEIGHTED_WALKS_PER_TREE = 100
 """How many candidate optima importance resampling aims to generate for each optimum that it returns."""
 _CELLS_PER_CALL = 10**7
-"""The limit on the work in one compiled call that proposes random optima, so that Ctrl-C stays responsive.
+"""A limit that keeps each call to the compiled sampling code short, so that Ctrl-C is noticed quickly.
 
-For n words, a call makes at most `_CELLS_PER_CALL // n**2` proposals.
+For a sentence of n words, one call proposes at most `_CELLS_PER_CALL // n**2` trees.
 """
 _IN_ORDER = np.zeros(0, np.uint64)
-"""A dummy random state, which tells the sampler of local optima to list them in a fixed order instead."""
+"""An empty array, passed in place of a random generator's state to turn randomness off.
+
+The sampler then lists the local optima in a fixed order.
+"""
 
 
 class Sampler:
@@ -66,7 +70,7 @@ class Sampler:
         return self.from_count(stored, int(stored.optima[stored.top]), _IN_ORDER)
 
     def draw(self, size: int) -> tuple[np.ndarray, bool]:
-        """Return `size` random local optima, and whether all optima had exactly equal chances."""
+        """Return `size` random local optima, and a flag that is True if the sampling was exactly uniform."""
         if self._accepts(_PILOT_WALKS):
             return self.by_rejection(size), True
         stored = self.count(self._budget // 100) or self.count(self._budget)
@@ -77,9 +81,9 @@ class Sampler:
         return self.by_resampling(size), False
 
     def count(self, max_states: int) -> StoredCount | None:
-        """Count the local optima, keeping the count of every subproblem so that optima can be drawn later.
+        """Count the local optima by a memoized recursion, and return the memo table, for use in sampling.
 
-        The result is None if that takes more than `max_states` subproblems, or too much memory.
+        Return None if the table would need more than `max_states` entries, or too much memory.
         """
         budget = min(max_states, _MOST_CELLS // self._ranking.n_words)
         stored = store_count(

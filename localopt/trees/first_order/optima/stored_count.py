@@ -27,35 +27,37 @@ TOO_MANY = -1
 
 
 class StoredCount(NamedTuple):
-    """The number of local optima of every subproblem of a sentence, from which optima can be drawn uniformly.
+    """The memo table of a recursive count of local optima, kept so that optima can be sampled uniformly.
 
-    A subproblem is the sentence's graph with some cycles contracted.
+    Each entry is for one subproblem: the sentence's graph with some cycles contracted.
     """
 
     optima: np.ndarray
-    """The number of local optima of each subproblem (a graph with some cycles contracted), by its id."""
+    """The counts in the memo table: `optima[i]` is the number of local optima of subproblem i.
+
+    A subproblem is the sentence's graph with some cycles contracted.
+    """
     first_child: np.ndarray
     # A subproblem is a graph with a cycle. It has one child for each word at which the cycle can be broken.
     children: np.ndarray
-    """The links from each subproblem to its smaller subproblems, in the recursion that counts local optima.
+    """The ids of the subproblems that each subproblem splits into, when local optima are counted recursively.
 
-    The ids of the smaller subproblems are concatenated in this one array. Those of subproblem g begin at
-    `children[first_child[g]]`.
+    All the lists of ids are concatenated. The list for subproblem i starts at index `first_child[i]`.
     """
     top: np.int64
-    """The id of the subproblem that is the whole sentence, so `optima[top]` is its number of local optima.
+    """The index at which the array `optima` holds the whole sentence's number of local optima.
 
-    It is -1 (TOO_MANY) if the counting gave up at its limit on work.
+    It is -1 if the count took too much work and was abandoned.
     """
 
 
 @kernel
 def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: bool) -> StoredCount:
-    """Count local optima by a memoized recursion, and return the whole memo table, for use in sampling.
+    """Count the local optima that extend the partial tree `descent`, and return the recursion's memo table.
 
-    The optima counted are those that complete the unfinished tree `descent`, which is overwritten. If more
-    than `max_states` subproblems are needed, counting gives up, and the result's field `top` is TOO_MANY. Set
-    `dead_ends` if some arcs are forbidden, so that subproblems with no tree are skipped.
+    If the table needs more than `max_states` entries, the count is abandoned and the result has `top == -1`.
+    Pass `dead_ends=True` if forbidden arcs could make a partial tree impossible to finish. `descent` is
+    overwritten.
     """
     size, capacity = len(descent.groups), max_states + 2
     keys, optima = np.empty((capacity, size), np.int16), np.empty(capacity)
@@ -98,7 +100,11 @@ def store_count(ranking: Ranking, descent: Descent, max_states: int, dead_ends: 
 
 @inner
 def _bucket_of(keys: np.ndarray, buckets: np.ndarray, groups: np.ndarray) -> int:
-    """Return the hash table's bucket that holds the key `groups`, or else the empty one where it belongs."""
+    """Look up the array `groups` in a hash table, and return the index of its bucket.
+
+    If the array is not in the table, return the index of the empty bucket where it should go.
+    """
+    # A bucket holds the index of a row of `keys`, or 0 if it is empty. Collisions use linear probing.
     key_hash = np.uint64(0)
     for group in groups:
         key_hash = key_hash * np.uint64(0x1_0000_01B3) + np.uint64(group)

@@ -1,9 +1,13 @@
-"""Building random local optima: give each word its best head, and break each cycle at a random word.
+"""Building random local optima, as proposals for rejection sampling and importance sampling.
 
-One such *walk* reaches a given optimum with the chance 1 / P, where P is the product of the lengths of the
-cycles that it broke. P is at most 2^(k-1), where k is the number of words not connected to the root at the
-start. So accepting a walk with the probability P / 2^(k-1), its *share*, gives exactly uniform optima.
+Each word takes its best head. Whenever a cycle forms, a random word of the cycle moves to its best head
+outside the cycle. One such construction is called a *walk*. Walks reach some optima more often than others,
+so a uniform sample requires rejecting or weighting them.
 """
+
+# A walk reaches a given optimum with the chance 1 / P, where P is the product of the lengths of the cycles
+# that it broke. P is at most 2^(k-1), where k is the number of words not connected to the root at the start.
+# So accepting a walk with the probability P / 2^(k-1), its `share`, gives exactly uniform optima.
 
 import numpy as np
 
@@ -46,10 +50,11 @@ def accept_walks(
 def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool:
     """Propose one random local optimum for rejection sampling, and return whether it is accepted.
 
-    The partial solution `descent` is completed in place, by breaking each cycle of heads at a random word. An
-    accepted optimum is left in `descent.heads`. The proposal is abandoned as soon as its rejection is
-    certain.
+    The proposal is built in place from the partial tree `descent`. If it is accepted, `descent.heads` holds
+    the finished tree. `stream` is the random generator's state.
     """
+    # Each cycle of heads is broken at a random word. The proposal is abandoned as soon as its rejection is
+    # certain.
     # The chance of acceptance can only fall with each step, so `lot` is drawn first and tested at every step.
     lot, share = uniform(stream), 1.0
     while True:
@@ -68,11 +73,11 @@ def _is_accepted(ranking: Ranking, descent: Descent, stream: np.ndarray) -> bool
 def weighted_walks(
     ranking: Ranking, start: Descent, descent: Descent, stream: np.ndarray, trees: np.ndarray, dead_ends: bool
 ) -> np.ndarray:
-    """Fill `trees` with random local optima, and return their importance weights for uniform sampling.
+    """Fill the rows of `trees` with random local optima, and return an importance weight for each.
 
-    Each optimum is a random completion of the unfinished tree `start`. Its weight is 1 over its probability.
-    Set `dead_ends` if forbidden arcs could make a completion get stuck, so that such choices are avoided.
-    `descent` is scratch space.
+    A tree's weight is 1 divided by its probability of being drawn. Every tree extends the partial tree
+    `start`. Pass `dead_ends=True` if forbidden arcs could make a partial tree impossible to finish. `descent`
+    is scratch space, and `stream` is the random generator's state.
     """
     weights = np.ones(len(trees))
     choices, before = descent.cycle.copy(), descent.groups.copy()
