@@ -1,18 +1,21 @@
 """Hill climbing on second-order scores: each word in turn moves to its best head, until none moves.
 
-While all other words keep their heads, the *worth* of a head to a word is the sum of the scores that depend
-on that choice:
-
-- the arc from the head to the word;
-- the grandparent score of the head's own head, the head and the word;
-- the grandparent scores of the head, the word and each of the word's children;
-- the change in sibling scores when the word joins the head's other children.
-
-The gain of a move is the difference between the worths of two heads, so no tree is ever scored as a whole.
-The word's *rivals*, the other heads that it could move to, are tried in decreasing order of an upper bound on
-their worth, so most are never scored. Worths that are too close for floats to tell apart are compared
-exactly.
+A move is judged only by the scores that it changes, so no tree is scored as a whole. Near ties are decided
+without rounding error.
 """
+
+# While all other words keep their heads, the *worth* of a head to a word is the sum of the scores that depend
+# on that choice:
+#
+# - the arc from the head to the word;
+# - the grandparent score of the head's own head, the head and the word;
+# - the grandparent scores of the head, the word and each of the word's children;
+# - the change in sibling scores when the word joins the head's other children.
+#
+# The gain of a move is the difference between the worths of two heads, so no tree is ever scored as a whole.
+# The word's *rivals*, the other heads that it could move to, are tried in decreasing order of an upper bound
+# on their worth, so most are never scored. Worths that are too close for floats to tell apart are compared
+# exactly.
 
 from typing import NamedTuple
 
@@ -148,7 +151,7 @@ def _worth(scores: Scores, climber: Climber, word: int, head: int) -> float:
 
 @inner
 def _neighbours(climber: Climber, word: int, head: int) -> tuple[int, int]:
-    """Return the head's nearest children to the left and to the right of the word, with 0 for none."""
+    """Return the left and right siblings that `word` would have as a child of `head`, with 0 for none."""
     left, right = 0, climber.first_child[head]
     while 0 < right < word:
         left, right = right, climber.next_sibling[right]
@@ -168,7 +171,10 @@ def _move(climber: Climber, word: int, head: int) -> None:
 
 @inner
 def _link(climber: Climber, head: int, left: int, child: int) -> None:
-    """Make `child` follow `left` in the head's linked list of children, or come first if `left` is 0."""
+    """Set one pointer in the linked list of the children of `head`, so that `child` comes after `left`.
+
+    If `left` is 0, `child` becomes the first in the list.
+    """
     if left:
         climber.next_sibling[left] = child
     else:

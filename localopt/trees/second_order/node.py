@@ -1,17 +1,20 @@
 """Pruning for the backtracking search that counts second-order local optima.
 
-The search fixes one word's head after another. A *node* of the search holds the heads that each word may
-still take, and the ancestors and descendants that each word is known to have.
-
-The *worth* of a head to a word is the sum of the scores that depend on that choice. The word's *rivals* are
-the other heads that it could move to. In a local optimum, every rival that is worth more than the word's head
-lies in the word's subtree, or else the word would move there. Pruning computes lower and upper bounds on each
-worth, and so finds the rivals that surely beat a candidate head. The candidate is dropped if those rivals
-cannot all be descendants of the word. Each dropped head may tighten other bounds, so this repeats until
-nothing changes.
-
-A *vertex* is a word or the root. A set of vertices is stored as the bits of one integer.
+The search keeps a set of candidate heads for each word. This module drops the candidates that no local
+optimum can have. For example, it drops a head if the word could always move to a better one.
 """
+
+# The search fixes one word's head after another. A *node* of the search holds the heads that each word may
+# still take, and the ancestors and descendants that each word is known to have.
+#
+# The *worth* of a head to a word is the sum of the scores that depend on that choice. The word's *rivals* are
+# the other heads that it could move to. In a local optimum, every rival that is worth more than the word's
+# head lies in the word's subtree, or else the word would move there. Pruning computes lower and upper bounds
+# on each worth, and so finds the rivals that surely beat a candidate head. The candidate is dropped if those
+# rivals cannot all be descendants of the word. Each dropped head may tighten other bounds, so this repeats
+# until nothing changes.
+#
+# A *vertex* is a word or the root. A set of vertices is stored as the bits of one integer.
 
 import math
 from typing import NamedTuple
@@ -30,12 +33,14 @@ The search stores each set of words in the bits of one 64-bit integer.
 
 
 class Node(NamedTuple):
-    """A node of the backtracking search for second-order local optima.
+    """One state of the backtracking search for second-order local optima.
 
-    It holds the heads that each word may still take, and what those imply about ancestors and scores. Sets of
-    words are the bits of integers, and bit 0 is the root. All other fields are views of the one array
-    `memory`, so copying that array saves or restores the node.
+    It holds each word's remaining candidate heads, its known ancestors and descendants, and bounds on its
+    scores.
     """
+
+    # Sets of words are the bits of integers, and bit 0 is the root. All other fields are views of the one
+    # array `memory`, so copying that array saves or restores the node.
 
     heads: np.ndarray
     """For each word, the bit set of the heads that it may still take."""
@@ -52,37 +57,34 @@ class Node(NamedTuple):
     """For the root and each word, the bit set of the words that are known to be its descendants."""
     rivals: np.ndarray
     """For each word, the bit set of all heads that a hill-climbing move could give it, before any pruning."""
+    # The bounds are `least_worth` and `most_worth`. The search can tighten them as it rules out arcs.
     stale_heads: np.ndarray
-    """A to-do list for the search for local optima: the heads whose cached score bounds must be recomputed.
-
-    The search caches bounds on the score of attaching each word to each head, and can tighten them as it
-    rules out arcs. The list is a bit set, held in a one-element array.
-    """
+    """The heads whose arcs need their score bounds recomputed, as a bit set in a one-element array."""
     has_changed: np.ndarray
     """A flag that tells the search for local optima to make another pass of pruning, as a one-element array.
 
     It is nonzero if the current pass has ruled out a candidate head, or has learned that one word must be an
     ancestor of another.
     """
+    # With a single root, `beaten_by[word, 0]` instead holds all the other words, since they all descend from
+    # the root's only child.
     beaten_by: np.ndarray
-    """`beaten_by[word, head]` is the bit set of the heads that the word surely prefers to `head`.
+    """`beaten_by[word, head]` is a bit set of words that must descend from `word` if it attaches to `head`.
 
-    If the word has `head` in a local optimum, all these better heads must be descendants of the word.
-    Otherwise the word would move to one of them. With a single root, `beaten_by[word, 0]` holds all the other
-    words, since they all descend from the root's only child.
+    They would be better heads for `word`. In a local optimum, only a cycle can stop it from moving to them.
     """
+    # The bound covers the arc, its grandparent score and the change in sibling scores.
     least_worth: np.ndarray
     """`least_worth[word, head]` is a lower bound on what attaching `word` to `head` adds to a tree's score.
 
-    It covers the arc, its grandparent score and the change in sibling scores. It leaves out the scores in
-    which `head` is the grandparent of the word's children.
+    The grandparent scores of the word's children are not counted.
     """
+    # The bound is set to -inf if `head` can attach only to `word` or to a descendant of `word`. Once `head`
+    # is itself recorded as a descendant of `word`, the bound is no longer updated.
     most_worth: np.ndarray
     """`most_worth[word, head]` is an upper bound on what attaching `word` to `head` adds to a tree's score.
 
-    It leaves out the scores in which `head` is the grandparent of the word's children. It is set to -inf if
-    `head` can attach only to `word` or to a descendant of `word`. Once `head` is itself recorded as a
-    descendant of `word`, the bound is no longer updated.
+    The grandparent scores of the word's children are not counted.
     """
     memory: np.ndarray
 
@@ -243,10 +245,10 @@ def _right_neighbours(node: Node, word: int, head: int) -> int:
 
 @inner
 def _surely_beats(scores: Scores, node: Node, word: int, rival: int, head: int, ancestors: int) -> bool:
-    """Return whether `word` is sure to raise the tree's score by moving from `head` to another head, `rival`.
+    """Return whether `rival` is certain to be a higher-scoring head for `word` than `head` is.
 
-    This helps to prune the search for local optima. The gain must hold whichever of their candidate heads in
-    `node` the other words take. `ancestors` is the bit set of the word's known ancestors before the move.
+    The other words' heads may still be undecided: `node` holds their candidates. `ancestors` is the bit set
+    of the known ancestors of `word` when it is attached to `head`.
     """
     # Trees in which the move would make a cycle are disregarded.
     lead = node.least_worth[word, rival] - node.most_worth[word, head]
@@ -387,10 +389,10 @@ def _closure(relatives: np.ndarray, vertices: int) -> int:
 
 @inner
 def _relate(node: Node, relatives: np.ndarray, vertices: int, others: int) -> None:
-    """Record new ancestors or descendants of some words, as the search for local optima learns of them.
+    """Add the bit set `others` to `relatives[v]`, for each word v in the bit set `vertices`.
 
-    The bit set `others` is added to `relatives[v]` for each word v in the bit set `vertices`. If anything is
-    new, `node.has_changed` is set.
+    `relatives` holds the known ancestors, or the known descendants, of each word. If it grows, set the flag
+    `node.has_changed`.
     """
     while vertices:
         vertex, vertices = pop(vertices)

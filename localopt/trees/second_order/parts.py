@@ -29,12 +29,10 @@ MAX_WORDS = 200
 For n words, the sibling and the grandparent scores each take 8 (n + 1)^3 bytes, which is 65 MB at this
 length.
 """
+# A higher score is set to 0 if no tree can use it or any score above it. The search for the best tree scales
+# its rounding tolerance by the highest score, so huge padding would make that search imprecise.
 _GIANT = 1e4
-"""The threshold above which a sibling or grandparent score is suspected of being padding, not a real score.
-
-Such a score is set to 0 if no tree can use it. The search for the best tree scales its rounding tolerance by
-the highest score, so huge padding would make that search imprecise.
-"""
+"""The value above which a sibling or grandparent score is checked for being mere padding."""
 _LARGEST_SCORE = 1e300
 """The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""
 
@@ -47,11 +45,10 @@ def length_fault(n_words: int) -> str | None:
 
 
 def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
-    """Return the order of the axes in a user's array of sibling scores, such as "head-left-right".
+    """Validate and return `stated`, the axis order that the user gave for the sibling scores.
 
-    `stated` is the order that the user gave, or None. The default is "head-left-right", but it applies only
-    if `arcs_layout`, the order of the arc scores' axes, is "head-dependent". Raise InputError if `stated` is
-    unknown, or is None and has no default.
+    If `stated` is None, return the default, "head-left-right". Raise InputError if the order is unknown. Also
+    raise it if `stated` is None and the arc scores' axis order, `arcs_layout`, is not "head-dependent".
     """
     # The order cannot be inferred from the scores themselves.
     choices = '"head-left-right", or "dependent-head-inner" for the scores of SuPar\'s CRF2o'
@@ -68,11 +65,10 @@ def settle_sibling_layout(stated: object, arcs_layout: str) -> str:
 def in_our_convention(
     parts: Mapping[str, Any], sibling_layout: str, weight: float = 1.0
 ) -> dict[str, np.ndarray]:
-    """Convert a sentence's sibling and grandparent scores to float64, and multiply them by `weight`.
+    """Return sibling and grandparent scores as float64 arrays, multiplied by `weight`.
 
-    `parts` and the result are dicts of 3-D arrays, with the key "siblings", "grandparents" or both. The
-    sibling scores come with their axes in the order `sibling_layout`, and are returned as `[head, left,
-    right]`.
+    `parts` maps "siblings", "grandparents" or both to a 3-D array, and so does the result. The sibling axes
+    are reordered from `sibling_layout` to `[head, left child, right child]`.
     """
     cubes = {}
     for kind, values in parts.items():
@@ -87,12 +83,13 @@ def in_our_convention(
 def usable_parts(
     arcs: np.ndarray, arrays: Mapping[str, np.ndarray], single_root: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return cleaned copies of `arrays["siblings"]` and `arrays["grandparents"]`, with every entry finite.
+    """Return copies of the sibling and the grandparent scores in `arrays`, with every entry finite.
 
-    A missing array is returned as zeros. An entry is set to 0 if its two arcs are forbidden or cannot occur
-    together. An entry that is NaN, infinite or large enough to overflow a sum is also set to 0, provided that
-    no tree contains it. If some tree does contain it, raise BadSentence.
+    Raise BadSentence if some tree would use a score that is NaN, infinite or too large to add up. If no tree
+    uses such a score, it becomes 0. So do the scores of impossible triples of words.
     """
+    # A missing array is returned as zeros. A triple is impossible if one of its two arcs is forbidden, or if
+    # they cannot occur together.
     allowed, cubes = arcs > -np.inf, []
     _check_arcs(arcs, allowed)
     for kind in KINDS:
@@ -119,10 +116,10 @@ def _check_arcs(arcs: np.ndarray, allowed: np.ndarray) -> None:
 
 
 def _from_inner_siblings(by_dependent: np.ndarray) -> np.ndarray:
-    """Convert sibling scores from SuPar's `[dependent, head, sibling]` to `[head, left, right]`.
+    """Convert sibling scores from the SuPar parser's layout to `[head, left child, right child]`.
 
-    In SuPar, the sibling is the next child inward on the same side of the head. Two children on opposite
-    sides of their head are not a pair there, so they score 0.
+    SuPar's layout is `[dependent, head, sibling]`, where the sibling lies between the dependent and the head.
+    SuPar has no score for two children on opposite sides of their head, so such pairs get 0.
     """
     head, left, right = np.ix_(*[np.arange(len(by_dependent))] * 3)
     right_of_head, left_of_head = by_dependent[right, head, left], by_dependent[left, head, right]
@@ -149,11 +146,13 @@ def _bad_entries(cube: np.ndarray) -> Iterator[tuple[int, ...]]:
 
 
 def _clear_unused_giants(kind: str, cube: np.ndarray, allowed: np.ndarray, single_root: bool) -> None:
-    """Set to 0 the huge scores that no tree can use, in the array `cube` of sibling or grandparent scores.
+    """Replace huge padding values by 0 in `cube`, an array of sibling or grandparent scores.
 
-    Such scores are probably padding. They would make the search for the best tree imprecise, since it allows
-    for rounding errors in proportion to the highest score.
+    A huge score counts as padding if no tree can use it, and it is higher than every score that a tree can
+    use.
     """
+    # The search for the best tree allows for rounding errors in proportion to the highest score, so padding
+    # would make it imprecise.
     # Only the highest score matters, so go from the highest down, and stop at the first that a tree can use.
     giants = np.argwhere(cube > _GIANT)
     for entry in map(tuple, giants[np.argsort(-cube[cube > _GIANT], kind="stable")].tolist()):

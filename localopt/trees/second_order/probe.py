@@ -1,13 +1,16 @@
-"""Estimating the size of the search for second-order optima, so that a hopeless search is never begun.
+"""Predicting the cost of an exhaustive search for second-order local optima.
 
-The search fixes one word's head after another, and each partial choice of heads is a *node* of its search
-tree. The estimate, or *probe*, goes down that tree one level at a time. It keeps only a sample of each
-level's nodes, and weights a sampled node by the number of nodes that it stands for (Knuth, 1975, with many
-descents at once). Each choice of head for the first word, called a *branch*, gets its own estimate.
-
-The sampling is seeded by the arc scores alone. So whether a sentence's optima are counted exactly depends on
-its scores and on the limit on nodes, `max_states`, but not on a run's seed.
+The prediction samples a few nodes at each level of the search tree (Knuth, 1975). A search that would cost
+far too much can then be skipped.
 """
+
+# The search fixes one word's head after another, and each partial choice of heads is a *node* of its search
+# tree. The estimate, or *probe*, goes down that tree one level at a time. It keeps only a sample of each
+# level's nodes, and weights a sampled node by the number of nodes that it stands for (Knuth, 1975, with many
+# descents at once). Each choice of head for the first word, called a *branch*, gets its own estimate.
+#
+# The sampling is seeded by the arc scores alone. So whether a sentence's optima are counted exactly depends
+# on its scores and on the limit on nodes, `max_states`, but not on a run's seed.
 
 import math
 from typing import NamedTuple
@@ -28,34 +31,36 @@ For such short sentences, the estimate would cost about as much as the search it
 """
 # There is one search for each head of the first word, each limited to `max_states` nodes. If any of them is
 # predicted to be too large, all are skipped.
+# The first trial run is rough, but rejects long sentences at little cost.
 _STAGES = ((8, 50.0), (200, 2.0))
-"""The settings for predicting whether an exhaustive search for local optima is too large to attempt.
+"""The settings of two trial runs, which predict whether counting all local optima would cost too much.
 
-Each pair is one prediction. For example, (8, 50.0) samples 8 nodes per level of the search tree, and calls
-the search off if it seems to need over 50 times the work allowed. That first prediction is rough, but rejects
-long sentences at little cost.
+Each pair is (sample size, factor). A trial run samples that many nodes at each level of the search tree. The
+count is skipped if its predicted cost exceeds the user's limit by more than that factor.
 """
 
 
 class Probe(NamedTuple):
     """A prediction of how large the exhaustive search for a sentence's second-order optima would be."""
 
+    # The limit is `max_states`. Under a lower one, the search is predicted to be far too large, and is
+    # skipped.
     least_budget: float
-    """The lowest `max_states` (the user's limit on work) at which an exhaustive search for optima is tried.
+    """The smallest limit on search nodes that the user must allow for an exact count of optima to be tried.
 
-    Under a lower limit, the search is predicted to be far too large, and is skipped. The value is inf if the
-    sentence is too long to search at all.
+    The value is inf if the sentence is too long for an exact count under any limit.
     """
     nodes: float
     """The predicted number of nodes in the exhaustive search for optima, or 0 if no prediction was made."""
 
 
 def probe(scores: Scores, max_states: int) -> Probe:
-    """Estimate how many nodes the exhaustive search for a sentence's second-order local optima would visit.
+    """Predict the cost, in search nodes, of finding all of a sentence's second-order local optima.
 
-    `max_states` is the user's limit on nodes. Once the search is clearly too large for that limit, estimation
-    stops early, so the estimate returned is then too low.
+    `max_states` is the user's limit on search nodes. If the cost is far above that limit, the result may be
+    an underestimate.
     """
+    # Estimation stops early once the search is clearly too large.
     # The limit applies separately to each head of the first word.
     n_words = len(scores.arcs) - 1
     if n_words <= _ALWAYS_SEARCHED_WORDS:
@@ -115,10 +120,12 @@ def _descend_all(
     heads: np.ndarray,
     head_sets: np.ndarray,
 ) -> None:
-    """Extend each of several partial trees by one arc, to help estimate the size of the search for optima.
+    """Add one arc to each of several partial trees, in place.
 
-    Partial tree i is stored in `memories[i]`, and gets the arc from `heads[i]` to `words[i]`. Then `words[i]`
-    is overwritten with the next word to attach, and `head_sets[i]` with the bit set of its candidate heads.
+    Partial tree i is `memories[i]`. Its new arc attaches the word `words[i]` to the head `heads[i]`.
+
+    On return, `words[i]` is the next word to attach, and `head_sets[i]` is the bit set of its candidate
+    heads.
     """
     # If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
     # `words[i]` changes, to 0. `node` is scratch space.

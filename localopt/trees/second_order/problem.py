@@ -22,9 +22,9 @@ from localopt.trees.second_order.search import BranchSearch
 from localopt.trees.tolerance import NO_TOLERANCE
 
 _CELLS_PER_CALL = 10**8
-"""The most hill climbing that one compiled call may do, so that Ctrl-C gets through.
+"""The size of one batch of hill climbs, in rough operations: n^3 per climb for a sentence of n words.
 
-The units are rough: one climb in a sentence of n words counts as n^3 units.
+Climbs run in batches because Ctrl-C cannot interrupt compiled code.
 """
 _CLIMBS_BEFORE_A_PROOF = 10
 """How many climbs from random trees are made to find a good initial tree for dual decomposition."""
@@ -88,12 +88,13 @@ class SecondOrderProblem(PartScores):
         return super().takes(arrays, has_function, rules) and not rules.projective
 
     def _find_best(self) -> Best:
-        """Find the highest-scoring tree by dual decomposition, starting from the best of a few hill climbs.
+        """Find the highest-scoring tree by dual decomposition.
 
-        If the limit on iterations is hit before a tree is proved to be the best, return the best tree found,
-        with an upper bound on every tree's score. The starting climbs use a fixed seed, so a tree that is
-        proved to be the best does not depend on the run's seed.
+        If the iterations run out first, return the best tree found, with an upper bound on every tree's
+        score.
         """
+        # The search starts from the best of a few hill climbs. They use a fixed seed, so a tree that is
+        # proved to be the best does not depend on the run's seed.
         starts = np.tile(self.space.best_by_arcs(), (1 + _CLIMBS_BEFORE_A_PROOF, 1))
         if not self.space.draw(new_stream("proof"), starts[1:]):
             starts = starts[:1]
@@ -119,11 +120,13 @@ class SecondOrderProblem(PartScores):
         return BranchSearch(self.scores, head, min(max_nodes, _UNLIMITED))
 
     def branches(self) -> dict[int, Callable[[], BranchCount]]:
-        """Return a dict from each possible head of the first word to a function that counts local optima.
+        """Split the counting of local optima into tasks, one for each possible head of the first word.
 
-        Each function counts the optima in which the first word has that head. If exhaustive search is
-        predicted to be far too large, the function returns a lower bound: the number that hill climbs found.
+        Return a dict from the head to its task, a function that returns the count. If an exact count would
+        cost too much, the task returns a lower bound.
         """
+        # If exhaustive search is predicted to be far too large, the bound is the number of optima that hill
+        # climbs found.
         heads = self.heads_of_the_first_word()
         if not self.space.has_tree:
             return {head: functools.partial(BranchCount, exact_count(0), {}, 0) for head in heads}
@@ -136,10 +139,10 @@ class SecondOrderProblem(PartScores):
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
         """Count the local optima in which the first word has this head, by an exhaustive search.
 
-        If the search hits its limit on work, return a lower bound: the number of distinct optima found by the
-        search or by hill climbs. The result also reports the work needed, as the number of nodes visited or
-        `least_budget`, whichever is greater.
+        If the search reaches the user's limit on nodes, the count is only a lower bound. The result includes
+        the number of nodes visited, or `least_budget` if that is greater.
         """
+        # The lower bound is the number of distinct optima found by the search or by hill climbs.
         # Under a limit below `least_budget`, the search would have been skipped as too large.
         search = self._search(head, self.rules.budget.max_states)
         seen = [optima.astype(np.uint8) for optima in search.steps()]

@@ -1,23 +1,26 @@
-"""Finding and proving the best second-order tree, by dual decomposition inside branch and bound.
+"""Finding the best second-order tree, by dual decomposition inside branch and bound.
 
-The best tree is NP-hard to find, so the problem is split into easy ones that may disagree. Each arc has three
-*copies*, and its score is divided among them. A copy's share is its *price*. The prices of the second and
-third copies are the Lagrange multipliers, and the first copy has the rest of the score.
-
-- The whole sentence picks the maximum spanning tree of the first copies.
-- Each head picks a sequence of children, its *row*, among the second copies, and its *own head* among the
-  third. It earns their prices, and the sibling and grandparent scores (the *parts*) of that choice.
-
-Whatever the prices, these separate maxima add up to an upper bound on every tree's score. A *round* computes
-that bound, and then moves the prices so that the three copies of each arc tend to agree. It also climbs from
-the spanning tree, in case that leads to a better tree.
-
-A *node* of the branch and bound is the set of all trees over some of the arcs. It is *closed* once its bound
-is no higher than the score of the best tree found. If its bound stops falling before then, it is divided into
-the trees with one arc and those without it. The best tree is proved when every node is closed.
-
-The decomposition is that of Koo, Rush, Collins, Jaakkola and Sontag (2010).
+Dual decomposition finds good trees, and an upper bound on every tree's score. A tree that reaches the bound
+is proved to be the best. If the bound stops falling, the search branches on whether some arc is in the tree.
 """
+
+# The best tree is NP-hard to find, so the problem is split into easy ones that may disagree. Each arc has
+# three *copies*, and its score is divided among them. A copy's share is its *price*. The prices of the second
+# and third copies are the Lagrange multipliers, and the first copy has the rest of the score.
+#
+# - The whole sentence picks the maximum spanning tree of the first copies.
+# - Each head picks a sequence of children, its *row*, among the second copies, and its *own head* among the
+#   third. It earns their prices, and the sibling and grandparent scores (the *parts*) of that choice.
+#
+# Whatever the prices, these separate maxima add up to an upper bound on every tree's score. A *round*
+# computes that bound, and then moves the prices so that the three copies of each arc tend to agree. It also
+# climbs from the spanning tree, in case that leads to a better tree.
+#
+# A *node* of the branch and bound is the set of all trees over some of the arcs. It is *closed* once its
+# bound is no higher than the score of the best tree found. If its bound stops falling before then, it is
+# divided into the trees with one arc and those without it. The best tree is proved when every node is closed.
+#
+# The decomposition is that of Koo, Rush, Collins, Jaakkola and Sontag (2010).
 
 import math
 from typing import NamedTuple
@@ -30,49 +33,47 @@ from localopt.trees.first_order.best import maximum_tree
 from localopt.trees.second_order.climb import climb, new_climber
 from localopt.trees.second_order.scores import Scores, terms_of
 
+# The upper bound's rounding error is allowed on top of this.
 _TOLERANCE = 1e-8
-"""How close a tree's score must be to an upper bound on all scores, for the tree to count as the best.
+"""The duality gap at which dual decomposition accepts a tree as the best.
 
-The value is a fraction of a typical sibling or grandparent score. The bound's rounding error is allowed on
-top of this.
+The gap is measured relative to a typical sibling or grandparent score.
 """
 
 # If the rounding error may exceed this, the tree's score must reach the upper bound plus the possible error.
 _MOST_ROUNDING = 1e-4
-"""The largest rounding error that is ignored in proving that a second-order tree is the best.
+"""The largest rounding error that dual decomposition may ignore when it certifies a tree as the best.
 
-The value is a fraction of a typical sibling or grandparent score.
+The error is measured relative to a typical sibling or grandparent score.
 """
 
 _MOMENTUM = 0.7
 """The fraction of the previous subgradient step that dual decomposition carries over into the next."""
+# Most multipliers then stay unchanged, so that results from the previous iteration can be reused.
 _LEAST_STEP = 1e-3
-"""The smallest subgradient step that is taken in finding the best tree by dual decomposition.
-
-Smaller steps are set to 0. Most Lagrange multipliers then stay unchanged, so that results from the previous
-iteration can be reused.
-"""
+"""The threshold below which dual decomposition skips an update to an arc's Lagrange multipliers."""
 
 _ROUNDS_PER_LOOK = 100
 """The number of iterations of dual decomposition between checks that its upper bound is still falling."""
+# After a stall, the search splits the trees into two sets, by branch and bound.
 _STALLED = 0.7
-"""The threshold for deciding that dual decomposition has stalled in its search for the best tree.
+"""The threshold for deciding that dual decomposition has stalled.
 
-Its duality gap is checked at regular intervals, and must fall below this fraction of its previous value.
-Otherwise the search splits the trees into two sets, by branch and bound.
+It has stalled unless the duality gap falls below this fraction of its value at the previous periodic check.
 """
 
+# For n words, the user's limit on iterations is multiplied by (this length / n)^4.
 _FULL_ROUNDS_UP_TO = 60
-"""The sentence length, in words, above which dual decomposition is allowed fewer iterations.
+"""The longest sentence, in words, for which dual decomposition gets the user's full number of iterations.
 
-Iterations cost more in a longer sentence. So for n words, the user's limit on iterations is multiplied by
-(this length / n)^4.
+Longer sentences get fewer iterations, because each iteration costs more.
 """
 
 _CELLS_PER_CALL = 2 * 10**9
-"""The most work that one compiled call of dual decomposition may do, so that Ctrl-C gets through.
+"""The most operations in one batch of iterations of dual decomposition.
 
-The units are rough: one iteration in a sentence of n words counts as (n + 1)^4 units.
+An iteration on n words counts as (n + 1)^4 operations. Iterations run in batches because Ctrl-C cannot
+interrupt compiled code.
 """
 _TREE_BITS = 46
 """The precision, in bits, to which dual decomposition rounds arc weights before it runs Chu-Liu-Edmonds."""
@@ -108,33 +109,30 @@ class _ProofNode(NamedTuple):
     is the reward that `word` gets for picking `head`.
     """
     child_step: np.ndarray
-    """The momentum of the subgradient method, in finding the best tree by dual decomposition.
+    """The previous subgradient direction in dual decomposition, kept to give the next update momentum.
 
-    `child_step[head, word]` is the last step for one Lagrange multiplier: the one that rewards `head` for
-    picking `word` as a child.
+    Entry `[head, word]` is for the Lagrange multiplier that rewards `head` for picking `word` as a child.
     """
     own_head_step: np.ndarray
-    """The momentum of the subgradient method, in finding the best tree by dual decomposition.
+    """The previous subgradient direction in dual decomposition, kept to give the next update momentum.
 
-    `own_head_step[head, word]` is the last step for one Lagrange multiplier: the one that rewards `word` for
-    picking `head` as its head.
+    Entry `[head, word]` is for the Lagrange multiplier that rewards `word` for picking `head` as its head.
     """
     # Three subproblems can choose an arc: the spanning tree, the head's choice of children, and the word's
     # choice of a head. The value is the fraction of them that did, averaged over recent iterations.
     votes: np.ndarray
-    """How often each arc was chosen lately, from 0 to 1, while dual decomposition looks for the best tree.
+    """For each arc, the fraction of dual decomposition's subproblems that chose it in recent iterations.
 
-    An arc with a value near one half is in doubt, so it is a good arc for branch and bound to branch on.
+    A value near 0.5 means that the subproblems disagree about the arc.
     """
     # A set's score sums the children's Lagrange multipliers, sibling scores and grandparent scores.
     row_bound: np.ndarray
-    """Cached upper bounds that save work in finding the best tree by dual decomposition.
+    """`row_bound[g, h]` is an upper bound on the score of any set of children of word h, when h has head g.
 
-    In the decomposition, each word picks its best set of children. `row_bound[g, h]` is at least the score of
-    that set for word h, if the head of h is g.
+    Dual decomposition caches these bounds, so that it can skip heads g that cannot be the best for h.
     """
     bound: np.ndarray
-    """An array of one number: an upper bound on the score of every tree made of the node's allowed arcs."""
+    """An upper bound on the score of every tree in this node of branch and bound, as a one-element array."""
 
 
 class _ProofSearch(NamedTuple):
@@ -148,12 +146,10 @@ class _ProofSearch(NamedTuple):
     # The offset arises because the tree is scored with the shifted scores in `arcs`.
     best_score: np.ndarray
     """The score of the best tree found so far, up to a constant offset, held in a one-element array."""
+    # The tolerances are used in proving that a tree is the best. The value is capped at the size of a typical
+    # arc score.
     typical_part: float
-    """The size of a typical sibling or grandparent score, which sets the scale of numerical tolerances.
-
-    The tolerances are used in proving that a tree is the best. The value is capped at the size of a typical
-    arc score.
-    """
+    """The size of a typical sibling or grandparent score, which sets the scale of numerical tolerances."""
     # Very negative scores do not affect this scale of rounding errors, which is safe because the
     # maximizations never pick them.
     most_gain: float
@@ -193,9 +189,9 @@ def prove_best(scores: Scores, start: np.ndarray, max_rounds: int) -> tuple[np.n
 def _new_search(scores: Scores, start: np.ndarray) -> tuple[_ProofSearch, float]:
     """Set up the search for the best second-order tree, with `start` as the best tree so far.
 
-    Return the search's data and an offset. The search lowers all trees' scores by this offset, so that no arc
-    scores more than 0.
+    Return (search state, offset). Add the offset to a tree's score in the search to get its true score.
     """
+    # The scores are shifted so that no arc scores more than 0.
     arcs, offset = reduced_arcs(scores.arcs, scores.single_root)
     words = np.arange(1, len(start))
     parts = terms_of(scores, start[None])[0, len(words) :]
@@ -226,10 +222,10 @@ def _first_node(search: _ProofSearch) -> _ProofNode:
 
 
 def _new_node(allowed: np.ndarray, as_child: np.ndarray, as_own_head: np.ndarray, bound: float) -> _ProofNode:
-    """Return a new node for the branch-and-bound search for the best tree: all trees of `allowed` arcs.
+    """Return a branch-and-bound node that stands for all trees made of `allowed` arcs.
 
-    `bound` is a known upper bound on those trees' scores. Dual decomposition will lower it, starting from
-    copies of the Lagrange multipliers `as_child` and `as_own_head`.
+    `bound` is a known upper bound on those trees' scores. `as_child` and `as_own_head` are the initial
+    Lagrange multipliers for dual decomposition, and are copied.
     """
     child_step, own_head_step, votes = np.zeros((3, *allowed.shape))
     row_bound = np.full(allowed.shape, np.inf)
@@ -263,10 +259,9 @@ def _lower_the_bound(
 
 
 def _divided(node: _ProofNode) -> list[_ProofNode]:
-    """Split the set of trees `node` in two, as the branching step of the search for the best tree.
+    """Split the set of trees `node` in two, by branching on one arc.
 
-    Pick the arc that is most in doubt, and return [the trees without it, the trees with it]. If no word has a
-    choice of heads left, return `[node]`.
+    Return [the trees without that arc, the trees with it]. If no word has a choice of heads, return `[node]`.
     """
     # The arc is the one on which the subproblems of dual decomposition disagree most. The caller searches the
     # last node first.
@@ -299,10 +294,9 @@ class _Choices(NamedTuple):
     """
     # The cached scores are in `_ProofNode.row_bound`.
     is_exact: np.ndarray
-    """Flags that say which cached scores are up to date, in finding the best tree by dual decomposition.
+    """`is_exact[g, h]` says whether the cached score of word h's best children, given head g, is up to date.
 
-    Entry `[g, h]` is for the score of word h's best set of children, if the head of h is g. Where the flag is
-    False, the cached score is only an upper bound.
+    If it is False, the cached score is only an upper bound.
     """
     candidates: np.ndarray
     """The candidate children, from left to right, in the Viterbi search for one head's best children."""
@@ -319,11 +313,10 @@ class _Choices(NamedTuple):
 def _make_rounds(
     scores: Scores, search: _ProofSearch, node: _ProofNode, rounds: int, until: int
 ) -> tuple[int, int]:
-    """Search the set of trees `node` for a better tree than the best so far, by dual decomposition.
+    """Run iterations of dual decomposition, to look for a better tree in the set of trees `node`.
 
-    `rounds` iterations are already done, and this call stops when the total reaches `until`. Return a status
-    and the new total. The status is _CLOSED as soon as the set is proved to hold no tree better than the best
-    found, and otherwise _OPEN.
+    The iteration count starts at `rounds`, and goes up to at most `until`. Return (status, final count). The
+    status is _CLOSED if no tree in the set can beat the best one found, and _OPEN if one still might.
     """
     # Each iteration solves the subproblems, tightens the node's upper bound, hill-climbs in search of a
     # better tree, and updates the Lagrange multipliers.
@@ -375,11 +368,12 @@ def _differ(first: np.ndarray, second: np.ndarray) -> bool:
 
 @inner
 def _price_the_tree(search: _ProofSearch, node: _ProofNode, in_tree: ExactArcs) -> float:
-    """Compute the arc weights for the maximum spanning tree that each iteration of dual decomposition finds.
+    """Write to `in_tree` the arc weights for the spanning-tree subproblem of dual decomposition.
 
-    An arc's weight is its score minus its Lagrange multipliers. The weights are scaled to integers, and
-    written to `in_tree`. Return a bound on the size of the unscaled numbers, for estimating rounding errors.
+    An arc's weight is its score minus its Lagrange multipliers, scaled to an integer. Return an upper bound
+    on the absolute value of any weight before scaling.
     """
+    # The caller uses the bound to estimate rounding errors.
     size, largest = len(search.arcs), search.typical_part
     for head in range(size):
         for word in range(1, size):
@@ -471,11 +465,10 @@ def _search_row(
 
 @inner
 def _move_prices(node: _ProofNode, choices: _Choices, tree: np.ndarray, gap: float, rounds: int) -> None:
-    """Take one subgradient step in the search for the best tree by dual decomposition.
+    """Update the Lagrange multipliers in `node`, by one subgradient step of dual decomposition.
 
-    The step moves the Lagrange multipliers in `node` so that two solutions come closer to agreeing. These are
-    the spanning tree `tree`, and the arcs that each word picked for itself in `choices`. `gap` is the duality
-    gap, and `rounds` is the number of iterations so far.
+    `tree` and `choices` are the subproblems' solutions, which the step brings closer to agreement. `gap` is
+    the duality gap, and `rounds` is the number of iterations so far.
     """
     # The step has momentum, and Polyak's length, which is in proportion to `gap`. This also updates
     # `node.votes`, the running average of how often each arc is chosen.

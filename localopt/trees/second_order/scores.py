@@ -18,10 +18,13 @@ _UNIT_ROUNDING = 2.0**-51
 class Scores(NamedTuple):
     """A sentence's arc, sibling and grandparent scores, with precomputed bounds that speed up searches.
 
-    Index 0 is the root, and also stands for a missing sibling or grandparent, which scores 0. So
-    `siblings[h, 0, w]` is 0, and is used if w is the first child of h. Likewise `grandparents[0, 0, w]` is 0,
-    and is used if w is a child of the root.
+    The scores are indexed as `arcs[head, word]`, `siblings[head, left child, right child]` and
+    `grandparents[grandparent, head, word]`. Index 0 is the root.
     """
+
+    # Index 0 also stands for a missing sibling or grandparent, which scores 0. So `siblings[h, 0, w]` is 0,
+    # and is used if w is the first child of h. Likewise `grandparents[0, 0, w]` is 0, and is used if w is a
+    # child of the root.
 
     arcs: np.ndarray
     siblings: np.ndarray
@@ -34,29 +37,24 @@ class Scores(NamedTuple):
 
     That score is a float sum of arc, sibling and grandparent terms.
     """
+    # This is at least the sum of the absolute values of all such scores that involve one arc of a tree. It is
+    # 0 only if all sibling and grandparent scores are 0.
     magnitude: float
-    """The scale of this sentence's sibling and grandparent scores, which is used to bound rounding errors.
-
-    It is at least the sum of the absolute values of all such scores that involve one arc of a tree. It is 0
-    only if all sibling and grandparent scores are 0.
-    """
+    """A multiple of the largest absolute sibling or grandparent score, used to bound rounding errors."""
     rivals: np.ndarray
     """`rivals[word]` lists the heads that the word may move to, padded at the end with NO_HEAD.
 
     The heads are sorted by an upper bound on what each can add to the tree's score, highest first.
     """
     # The i-th most promising head is `rivals[word, i]`.
+    # A bound covers the arc, its grandparent score and the change in sibling scores.
     promise: np.ndarray
-    """`promise[word, i]` is an upper bound on the score of attaching `word` to its i-th most promising head.
+    """Upper bounds on the score of attaching a word to each head, which let a hill climb skip poor heads.
 
-    The bound covers the arc, its grandparent score and the change in sibling scores. It leaves out the
-    grandparent scores of the word's children.
+    Row w holds the bounds for word w, highest first. They ignore the grandparent scores of w's children.
     """
     child_promise: np.ndarray
-    """An upper bound on the grandparent score of each arc, whatever the grandparent, as `[head, dependent]`.
-
-    The bound is never below 0.
-    """
+    """`child_promise[head, word]` is a nonnegative upper bound on that arc's grandparent score."""
     pair_promise: np.ndarray
     """An upper bound on how much a tree's sibling scores rise when an arc is added, as `[head, word]`."""
 

@@ -25,19 +25,16 @@ A step normally returns the index of the next word to attach.
 """
 
 _NODES_PER_STEP = 2000
-"""How many nodes the search for local optima visits in one compiled call, so that Ctrl-C gets through."""
-_DEPTH, _NODES = range(2)
-"""The positions of two counters in an array, for the depth-first search for second-order optima.
+"""The number of nodes that the backtracking search for local optima visits in one batch.
 
-One counter is the current depth of the search. The other is the number of nodes visited so far.
+The search runs in batches because Ctrl-C cannot interrupt compiled code.
 """
+_DEPTH, _NODES = range(2)
+"""The indices of a depth-first search's two counters: its current depth, and the number of nodes visited."""
 
 
 class _SearchPath(NamedTuple):
-    """The stack of the depth-first search for second-order optima.
-
-    Every array but `counters` has a row for each depth, from the top of the search to the current node.
-    """
+    """The stack of the depth-first search for local optima, which chooses the head of one word per level."""
 
     memories: np.ndarray
     """The saved states of the depth-first search for local optima, one row per depth, for backtracking."""
@@ -130,9 +127,10 @@ def _advance(
 def descend(scores: Scores, node: Node, parent: np.ndarray, word: int, head: int) -> int:
     """Attach `word` to `head`, as one step of the backtracking search for local optima.
 
-    `parent` holds every word's candidate heads before the step, and `node` receives those that remain
-    possible. Return the next word to attach, 0 if every word has only one head left, or DEAD_END if no local
-    optimum is left.
+    `parent` is the saved state of the search before the step. The new state is written to `node`.
+
+    Return the next word to attach, or 0 if the tree is complete. Return DEAD_END if no local optimum has the
+    heads chosen so far.
     """
     copy_memory(parent, node.memory)
     return next_word(node) if narrow(scores, node, word, only(head)) else DEAD_END
@@ -146,10 +144,9 @@ def copy_memory(source: np.ndarray, target: np.ndarray) -> None:
 
 @inner
 def _is_optimum(scores: Scores, node: Node, climber: Climber, tree: np.ndarray) -> bool:
-    """Return whether the tree at a leaf of the backtracking search is a local optimum.
+    """Return whether `node`, a search state with one head left for each word, is a local optimum.
 
-    `node` is the leaf, and has one candidate head left for each word. If the result is True, the optimum has
-    been written to `tree`. Otherwise `tree` is overwritten with some other tree.
+    `tree` is an output array, and is always overwritten. It holds the optimum if the result is True.
     """
     # The search prunes by bounds, which cannot decide near ties. So the tree is checked exactly, by climbing.
     tree[0] = -1
