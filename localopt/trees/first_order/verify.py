@@ -114,7 +114,7 @@ def _rankings(n_words: int, root_last: bool = False) -> Iterator[np.ndarray]:
     Two rankings count as the same if they differ only among heads that score worse than the root. With
     `root_last`, yield only the rankings in which the root is every word's worst head.
     """
-    # No local optimum gives a word a head that scores worse than the root.
+    # If the root may have several children, no local optimum gives a word a head that scores below the root.
 
     def column(word: int, heads_above_root: tuple[int, ...]) -> np.ndarray:
         scores = np.full(n_words + 1, -float(n_words))

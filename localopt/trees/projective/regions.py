@@ -162,7 +162,8 @@ class _RegionPath(NamedTuple):
     covering_arc: np.ndarray
     """For each span of words on the search's stack, the arc that joins the span's two ends.
 
-    Each arc is encoded as one integer. The value is 0 if no arc joins the two ends.
+    Each arc is encoded as one integer. It is recorded only at the depth where the search under that arc
+    begins. At every other depth, the value is 0.
     """
     following: np.ndarray
     """For each span of words on the search's stack, a link to the result for the span's remaining words.

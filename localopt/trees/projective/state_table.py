@@ -16,8 +16,8 @@ from localopt.trees.random_numbers import mix
 DEAD, CLOSED = range(2)
 """Two reserved indices in the table that memoizes counts of local optima for spans of words.
 
-DEAD stands for a span whose words cannot all get heads, so its count is 0. CLOSED stands for a span with no
-words left, so its count is 1.
+DEAD stands for a span whose words cannot all get heads in a local optimum, so its count is 0. CLOSED stands
+for a span with no words left, so its count is 1.
 """
 
 UNSEEN = -1

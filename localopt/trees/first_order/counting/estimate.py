@@ -82,7 +82,7 @@ class _EstimateSample(NamedTuple):
     states: int
     # This widens the confidence interval, in case every repeat skipped the same graph.
     stake: float
-    """The most local optima that could have been lost with any one graph that was skipped.
+    """An upper bound on the number of local optima lost with any one graph that was skipped.
 
     Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
     some of those graphs are skipped at random.

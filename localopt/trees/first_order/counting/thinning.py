@@ -39,7 +39,7 @@ class Thinning(NamedTuple):
     stream: np.ndarray
     # This is a one-element array, so that `thin` can update it. It stays 0 if nothing had to be skipped.
     stake: np.ndarray
-    """The most local optima that could have been lost with any one graph that was skipped.
+    """An upper bound on the number of local optima lost with any one graph that was skipped.
 
     Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
     some of those graphs are skipped at random.

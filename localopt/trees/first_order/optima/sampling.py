@@ -15,7 +15,7 @@ _PILOT_WALKS = 200
 """The number of proposals in a quick test of whether rejection sampling of local optima is fast enough."""
 # If a short test run accepts this many, rejection sampling is cheaper than first counting all the optima.
 _COMMON = 4
-"""Rejection sampling of local optima is used only if a short test accepts this many proposals."""
+"""Rejection sampling of local optima is used only if a test run accepts at least this many proposals."""
 _RARE_PILOT_WALKS = 20_000
 """The maximum number of proposals in a last test of whether rejection sampling is fast enough.
 
