@@ -1,7 +1,7 @@
 """Brute-force versions of the first-order definitions, and graphs to test localopt on.
 
-This module shares no code with localopt. `scores[h, m]` scores the arc from head `h` to word `m`, and a tree
-is a tuple of -1 and then each word's head.
+This module shares no code with localopt. A matrix of scores is indexed `[head, dependent]`, and a tree is
+a tuple of -1 and then each word's head.
 """
 
 import functools

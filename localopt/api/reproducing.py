@@ -44,9 +44,10 @@ def reproduce(
         client: A Dask client to compute on. It is left open.
 
     Returns:
-        A DataFrame with a row for each cell that differs, so it is empty if the run reproduces. The columns
-        `table`, `trial`, `sentence_id` and `column` say which cell it is, and `stored` and `fresh` hold its
-        two values. In the table `groups`, which averages over repeated trials, `trial` names the group.
+        A DataFrame that lists the differing cells, one per row. It is empty if the run reproduces. The
+        columns `table`, `trial`, `sentence_id` and `column` say which cell it is, and `stored` and `fresh`
+        hold its two values. In the table `groups`, which averages over repeated trials, `trial` names the
+        group.
 
     Raises:
         InputError: If the run is unfinished, if an input file is not found, or if the run has a `tree_scorer`
