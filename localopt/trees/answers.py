@@ -1,8 +1,8 @@
 """Computing UAS and other metrics of the trees that a decoder returns, for many sentences at once.
 
-A randomised decoder, such as hill climbing, may return different trees for one sentence. These trees are
-called its *answers*. The metrics need only the answers, the gold annotation, and how far each answer scores
-below the best tree and the gold tree. So the same code serves every kind of model.
+A randomised decoder, such as hill climbing, may return several different trees for one sentence. The metrics
+need only those trees, the gold annotation, and how far each tree scores below the best tree and the gold
+tree. So the same code serves every kind of model.
 """
 
 import itertools
@@ -16,6 +16,8 @@ from localopt.jit.decorators import hot_kernel, inner
 from localopt.trees.climbs import chance_to_miss
 from localopt.trees.heads import NO_HEAD
 from localopt.trees.problem import Problem
+
+# The different trees that a decoder returns for one sentence are called its *answers*.
 
 VERDICTS = (
     "is_tree",

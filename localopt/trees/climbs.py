@@ -1,7 +1,7 @@
 """Hill climbing that needs only the scores of whole trees, and statistics of climbs from random starts.
 
-A tree's score is the sum of its arcs plus an *extra* score, which comes from a function that scores many
-trees in one call. All the climbs of a sentence therefore advance together, one word at a time.
+This works for any model that can score a tree. Scoring many trees in one call is cheapest, so all the climbs
+of a sentence advance together, one word at a time.
 """
 
 import functools
@@ -17,6 +17,9 @@ from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.heads import fill_bottom_up
 from localopt.trees.scoring_function import TreeFunction
 from localopt.trees.tolerance import Tolerance, two_scores
+
+# A tree's score is the sum of its arcs plus an *extra* score, which comes from a function that scores many
+# trees in one call.
 
 MAX_RESTARTS = 1_000_000_000
 

@@ -23,7 +23,11 @@ They let scores be added digit by digit without overflow.
 _ROUNDING = 2.0**-52
 # Normally, a difference that is tiny relative to the scores is taken for a rounding error and set to 0.
 _HUGE = 2.0**40
-"""The magnitude from which scores are subtracted in exact arithmetic, since floats would hide real gaps."""
+"""The threshold for deciding whether to subtract trees' scores in floats or in exact arithmetic.
+
+Exact arithmetic is used if any term is at least this large in absolute value, since floats could then round a
+real difference away.
+"""
 
 
 class ExactArcs(NamedTuple):

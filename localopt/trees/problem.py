@@ -2,12 +2,6 @@
 
 Each kind of model, such as first-order or second-order, is a subclass. The rest of the package uses a model
 only through this class, to count local optima, find the best tree and hill-climb.
-
-A subclass has to implement only `extra_scores`, a tree's score minus the sum of its arcs. The base class then
-counts the optima by testing every tree. If there are too many trees, it gets a lower bound by climbing from
-random trees. A subclass overrides any method for which it has a better algorithm.
-
-A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 """
 
 import functools
@@ -32,6 +26,12 @@ from localopt.trees.rules import Rules
 from localopt.trees.scoring_function import ScoringFunction, in_batches
 from localopt.trees.space import TreeSpace, trees_per_block
 from localopt.trees.tolerance import NO_TOLERANCE, Tolerance, tolerance_of
+
+# A subclass has to implement only `extra_scores`, a tree's score minus the sum of its arcs. The base class
+# then counts the optima by testing every tree. If there are too many trees, it gets a lower bound by climbing
+# from random trees. A subclass overrides any method for which it has a better algorithm.
+#
+# A tree is always an integer array of shape (n + 1,): -1, and then each word's head.
 
 ARCS = "arcs"
 """The key of the arc scores in a sentence's dict of score arrays. Every sentence has this array."""

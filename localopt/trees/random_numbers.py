@@ -1,8 +1,7 @@
 """Random numbers for compiled code, from the generator SplitMix64.
 
-A *stream* is the generator's state, held in an array of one element. The generator is implemented here
-because stored results must not change with NumPy's or Numba's version, and because a run starts millions of
-streams.
+The generator is implemented here so that stored results do not change with NumPy's or Numba's version. It is
+also cheap to seed, which matters because a run seeds it millions of times.
 """
 
 import hashlib
@@ -10,6 +9,8 @@ import hashlib
 import numpy as np
 
 from localopt.jit.decorators import inner
+
+# A *stream* is the generator's state, held in an array of one element.
 
 
 def new_stream(*identity: object, content: bytes = b"") -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Root moves, which let a climb replace the root's only child.
+"""An extra hill-climbing move that replaces the root's only child by another word.
 
-In a root move, another word becomes the root's child, and the former child takes a head in that word's
-subtree. With a single root, no change of one head can do this. A climb tries the best root move at each
-optimum that it reaches and then climbs on, so it still ends in a local optimum.
+If the root may have only one child, no change of a single head can replace that child. A *root move* changes
+two heads at once: another word becomes the root's child, and the former child attaches somewhere below it. A
+climb tries the best such move at each local optimum and then climbs on, so it still ends in a local optimum.
 """
 
 import itertools
@@ -21,9 +21,9 @@ _CELLS_PER_CALL = 2**20
 # The gain is relative to the size of the scores involved.
 # It applies to moves that replace the root's only child.
 _ROUNDING = 2.0**-40
-"""The relative change in a tree's score below which the change is computed again in exact arithmetic.
+"""The threshold for deciding whether to recompute a change in a tree's score in exact arithmetic.
 
-A change this small may be only a rounding error.
+A change that is smaller than this, relative to the scores, may be only a rounding error.
 """
 
 _NO_GAIN, _GAIN, _IN_DOUBT = range(3)

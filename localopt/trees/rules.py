@@ -33,7 +33,11 @@ class Rules(NamedTuple):
 
     @property
     def moves_the_root(self) -> bool:
-        """Whether the root has only one child, and a climb may replace that child by another word."""
+        """Whether hill climbing gets an extra move, which makes a different word the root's only child.
+
+        This is True if the settings `single_root` and `root_moves` are both on. With a single root, changing
+        one head at a time can never replace the root's child.
+        """
         return self.root_moves and self.single_root
 
     @property

@@ -1,6 +1,7 @@
-"""The set of a sentence's possible trees.
+"""Testing, sampling and listing the possible trees of one sentence.
 
-They use no arc scored -inf. They are projective or have a single root, if that is required.
+A possible tree uses no arc scored -inf. The user's settings may also demand that it be projective, or that
+the root have exactly one child.
 """
 
 import functools
@@ -33,7 +34,7 @@ def trees_per_block(n_words: int) -> int:
 class TreeSpace:
     """The set of a sentence's possible trees, with methods to test, sample and list them.
 
-    The trees use no arc scored -inf. They are projective or have a single root, if that is required.
+    The trees use no arc scored -inf. The `rules` may also demand projectivity or a single root.
     """
 
     def __init__(self, arcs: np.ndarray, rules: Rules) -> None:
@@ -93,9 +94,10 @@ class TreeSpace:
         return tree
 
     def holds(self, heads: np.ndarray) -> bool:
-        """Return whether `heads` is a tree with no arc scored -inf.
+        """Return whether `heads`, an array of each word's head, is one of this sentence's possible trees.
 
-        The tree must also be projective or have a single root, if that is required.
+        It must be a tree, and use no arc scored -inf. If this object was created with the setting
+        `projective`, no arcs may cross. With the setting `single_root`, the root must have exactly one child.
         """
         is_tree = for_type_of(self._arcs, _is_tree_of_allowed_arcs)(self._arcs, self._single_root, heads)
         return bool(is_tree) and not (self._projective and first_crossing(heads))
@@ -103,7 +105,8 @@ class TreeSpace:
     def best_by_arcs(self) -> np.ndarray:
         """Return the tree with the highest sum of arc scores.
 
-        It is projective or has a single root, if that is required. Some such tree must have a finite score.
+        The tree obeys this object's settings `projective` and `single_root`. At least one such tree must have
+        a finite score.
         """
         if self._projective:
             return eisner.best_tree(self._arcs, self._single_root)

@@ -1,6 +1,7 @@
-"""Measuring the rounding error of a function that scores whole trees, so that near-equal scores can tie.
+"""Measuring the rounding error of a user's function that scores whole trees.
 
-The measured error scales with the scores: doubling them doubles it. A user may state a fixed error instead.
+Two scores that differ by no more than this error are treated as equal. The error is measured by scoring a few
+trees repeatedly, and is proportional to the size of the scores. A user may state a fixed error instead.
 """
 
 from typing import NamedTuple

@@ -1,13 +1,7 @@
 """Eisner's algorithm, which finds the best projective tree, and also counts, draws and lists all of them.
 
-The algorithm fills a chart with a cell for each span of words, from short spans to long ones. Each span is
-built from two halves, and the place where they meet is its *split*. There are two kinds of span:
-
-- `complete[h, e]` stands for a head h with all its descendants on one side, which reach as far as the word e.
-- `incomplete[h, m]` stands for the arc from h to m, with all the words between the two attached under it.
-
-Taking maxima of sums gives each span's best score. Taking sums of products gives the number of ways to build
-it. A tree is read off the filled chart by choosing a split for each span, starting with the whole sentence.
+The algorithm fills a chart with a cell for each span of words, from short spans to long ones. A cell holds
+either the span's best score or the number of ways to build it. Trees are then read off the filled chart.
 """
 
 from collections.abc import Iterator
@@ -18,6 +12,18 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.random_numbers import uniform
+
+# Each span is built from two halves, and the place where they meet is its *split*.
+#
+# There are two kinds of span:
+#
+# - `complete[h, e]` stands for a head h with all its descendants on one side, which reach as far as the word
+#   e.
+# - `incomplete[h, m]` stands for the arc from h to m, with all the words between the two attached under it.
+#
+# Taking maxima of sums gives each span's best score. Taking sums of products gives the number of ways to
+# build it. A tree is read off the filled chart by choosing a split for each span, starting with the whole
+# sentence.
 
 MAX_WORDS = 250
 """The most words that a sentence may have if its trees must be projective.

@@ -1,10 +1,7 @@
 """Exact counts, random samples and ranked lists of the local optima among projective trees.
 
-All three are read from a packed forest of the optima, the `Graph` that `regions.py` builds. A *state* of that
-graph is a subproblem: a span of words that still need heads. Each *step* out of a state adds at most one arc,
-and leaves two smaller states: the words under that arc, and the rest. Every solution of the *top state*, the
-whole sentence, is one local optimum. States are stored bottom-up, so one pass over them yields counts or best
-scores.
+All three are read from a packed forest, which stores every local optimum compactly by sharing their common
+parts. One bottom-up pass over the forest yields counts or best scores, without listing the trees.
 """
 
 import heapq
@@ -21,6 +18,12 @@ from localopt.trees.matrix import EXACT_FLOAT_LIMIT
 from localopt.trees.projective.regions import NO_ARC, Graph
 from localopt.trees.projective.state_table import CLOSED
 from localopt.trees.random_numbers import uniform
+
+# The packed forest is the `Graph` that `regions.py` builds. Its terms are:
+# - A *state* is a subproblem: a span of words that still need heads. States are stored bottom-up.
+# - A *step* out of a state adds at most one arc. It leaves two smaller states: the words under that arc, and
+#   the rest.
+# - The *top state* is the whole sentence. Each of its solutions is one local optimum.
 
 _LARGEST_MODULUS = 2**31
 """The largest modulus to use when a huge count is computed by the Chinese remainder theorem.

@@ -19,10 +19,10 @@ from localopt.trees.second_order.problem import PartScores
 
 # The limit is the setting `max_states`.
 _POOLED_BUDGETS = 4
-"""The factor by which the user's limit on search nodes is multiplied, for counting projective optima.
+"""The work limit for counting projective local optima, as a multiple of the limit that the user set.
 
-A non-projective count runs many searches, and each gets the full limit. A projective count runs only one
-search, so it is allowed more.
+The user's limit is meant for each of the many tasks into which a non-projective count is split. A projective
+count is a single task, so it is allowed more.
 """
 
 _UNLIMITED = 2**62

@@ -1,25 +1,8 @@
-"""Counting the first-order local optima among projective trees, by dynamic programming over regions.
+"""Counting the first-order local optima among projective trees, by dynamic programming.
 
-Draw a projective tree with its arcs above the words. The arcs cut that space into *regions*: one directly
-under each arc, and an outer one. The region under the arc between the words a < b is bounded from below by
-two *chains*. The left chain is a path of rightward arcs from a, the right chain is a path of leftward arcs
-from b, and the two end at neighbouring words. Without crossing an arc, a word can only move to a head on the
-boundary of the region above its arc or of the region under it. So a tree is a local optimum exactly when, in
-every region:
-
-- no word of a chain prefers an earlier word of its own chain, or any word of the other chain, to its head;
-- the dependent of the arc that covers the region prefers no word of its head's chain to its head.
-
-Each region can thus be filled without regard to the others, and their counts multiply.
-
-The count builds a region's left chain one arc at a time, and then its right chain. A *state* is a partly
-built region. It holds the words that the two chains have reached, and the heads that each word between them
-may still take. Nothing else about the chains matters to what follows, so equal states merge, even if they
-come from different regions. A *step* adds one arc to a chain, or ends the left chain. It leaves two states to
-finish: the region under the new arc, and the rest of the present region.
-
-The result is a graph of states and steps, in which each local optimum is one way to finish the *top state*,
-the empty outer region. A *vertex* is a word or the root.
+When a projective tree is drawn with its arcs above the words, the arcs cut the drawing into regions. A word
+can change its head only within the two regions that border its arc, since arcs may not cross. So local
+optimality can be checked one region at a time, and the counts for separate regions multiply.
 """
 
 from typing import Any, NamedTuple
@@ -44,6 +27,31 @@ from localopt.trees.projective.state_table import (
     new_table,
 )
 
+# The shape of a tree:
+# - A *vertex* is a word or the root.
+# - A *region* is the space directly under an arc. There is also one outer region.
+# - Two *chains* bound the region under the arc between the words a < b from below. The left chain is a path
+#   of rightward arcs from a, and the right chain is a path of leftward arcs from b. The two end at
+#   neighbouring words.
+#
+# Without crossing an arc, a word can only move to a head on the boundary of the region above its arc or of
+# the region under it. So a tree is a local optimum exactly when, in every region:
+#
+# - no word of a chain prefers an earlier word of its own chain, or any word of the other chain, to its head;
+# - the dependent of the arc that covers the region prefers no word of its head's chain to its head.
+#
+# Each region can thus be filled without regard to the others, and their counts multiply.
+#
+# The count builds a region's left chain one arc at a time, and then its right chain:
+# - A *state* is a partly built region. It holds the words that the two chains have reached, and the heads
+#   that each word between them may still take. Nothing else about the chains matters to what follows, so
+#   equal states merge, even if they come from different regions.
+# - A *step* adds one arc to a chain, or ends the left chain. It leaves two states to finish: the region under
+#   the new arc, and the rest of the present region.
+# - The *top state* is the empty outer region.
+#
+# The result is a graph of states and steps, in which each local optimum is one way to finish the top state.
+
 NO_ARC = 0
 """The value that means "no arc" where an arc is encoded as one integer.
 
@@ -63,7 +71,10 @@ _LEFT, _RIGHT = range(2)
 
 # `_find_or_push` returns this when it has pushed the subproblem on the stack, to be solved first.
 _PUSHED = -2
-"""The result of a memo-table lookup that found nothing, and so pushed the work onto the search's stack."""
+"""The return code that means "this subproblem is not solved yet, and has been pushed onto the stack".
+
+It is returned in place of the index of the subproblem's memoized result.
+"""
 _STEPS_PER_CALL = 200_000
 """The most loop iterations that one call of compiled code runs, while it counts projective optima.
 
@@ -166,10 +177,10 @@ class _RegionPath(NamedTuple):
     begins. At every other depth, the value is 0.
     """
     following: np.ndarray
-    """For each span of words on the search's stack, a link to the result for the span's remaining words.
+    """For each depth of a search, the memo-table index of the subproblem that remains after adding an arc.
 
-    The search tries one arc at a time in each span. The remaining words are those outside that arc. The link
-    is an index into the table of memoized results, or -1 if the result is not known yet.
+    Adding an arc splits a span into the words under the arc and the remaining words. This index is for the
+    remaining words. It is -1 if their result is not known yet.
     """
     steps: np.ndarray
     """The hyperedges found so far at each depth of the search that builds a packed forest of local optima.

@@ -1,9 +1,7 @@
 """The hash table that memoizes subproblems while the local optima among projective trees are counted.
 
-A subproblem, called a *state*, is a span of words that still need heads. Its *steps* are the choices for its
-next arc. The same state is met many times, so it is stored once, with its steps and its number of solutions.
-It is found again by its *key*, a string of bytes of varying length. `regions.py` says what those bytes stand
-for.
+Each subproblem is to choose heads for one span of words. The same subproblem comes up many times, so its
+number of solutions is computed once and stored here.
 """
 
 from typing import NamedTuple
@@ -12,6 +10,12 @@ import numpy as np
 
 from localopt.jit.decorators import hot_kernel, inner, kernel
 from localopt.trees.random_numbers import mix
+
+# Terms used in this module:
+# - A *state* is a subproblem: a span of words that still need heads.
+# - A state's *steps* are the choices for its next arc. They are stored with its number of solutions.
+# - A state's *key* is the string of bytes, of varying length, by which it is found again. `regions.py` says
+#   what those bytes stand for.
 
 DEAD, CLOSED = range(2)
 """Two reserved indices in the table that memoizes counts of local optima for spans of words.

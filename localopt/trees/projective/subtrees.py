@@ -1,12 +1,8 @@
-"""The best projective tree under second-order scores, by dynamic programming over whole subtrees.
+"""Finding the best projective tree under second-order scores, by dynamic programming over subtrees.
 
-Eisner's chart keeps the two sides of a head apart. That does not work here, because a head's nearest left
-child and nearest right child are also scored as siblings. So a cell here holds the best score of a word's
-whole subtree over a span. Grandparent scores depend on that word's head (`own_head` in the code), so there is
-one cell per choice of that head. A subtree is built from a sequence of children on each side, each child with
-a smaller subtree.
-
-For n words this takes about n^6 / 90 steps, or n^5 / 30 if all grandparent scores are 0.
+Eisner's algorithm builds a head's left and right sides separately. That does not work here, because the
+nearest left child and the nearest right child are also scored as siblings. So each cell of this chart holds
+the best score of a word's whole subtree over a span.
 """
 
 from typing import NamedTuple
@@ -16,6 +12,13 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.exact_sums import reduced_arcs
 from localopt.trees.second_order.scores import Scores
+
+# Grandparent scores depend on the head of a subtree's top word (`own_head` in the code), so there is one cell
+# for each choice of that head.
+#
+# A subtree is built from a sequence of children on each side, each child with a smaller subtree.
+#
+# For n words this takes about n^6 / 90 steps, or n^5 / 30 if all grandparent scores are 0.
 
 MAX_WORDS_WITH_GRANDPARENTS = 100
 """The longest sentence, in words, for exact projective parsing with grandparent scores.

@@ -69,9 +69,10 @@ class Node(NamedTuple):
     # With a single root, `beaten_by[word, 0]` instead holds all the other words, since they all descend from
     # the root's only child.
     beaten_by: np.ndarray
-    """`beaten_by[word, head]` is a bit set of words that must descend from `word` if it attaches to `head`.
+    """For each arc, a bit set of heads that its dependent is known to prefer, as `beaten_by[word, head]`.
 
-    They would be better heads for `word`. In a local optimum, only a cycle can stop it from moving to them.
+    If a local optimum has that arc, all those heads must be descendants of `word`. Otherwise `word` could
+    move to one of them without making a cycle, and raise the score.
     """
     # The bound covers the arc, its grandparent score and the change in sibling scores.
     least_worth: np.ndarray

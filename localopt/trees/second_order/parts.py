@@ -1,13 +1,7 @@
 """Checking and converting the arrays of sibling and grandparent scores.
 
-A *part* is a pair of arcs that has a score of its own, which is added to the score of every tree that
-contains it. There are two kinds:
-
-    siblings[h, a, b]      a < b are children of h, and no other child of h lies between them.
-    grandparents[g, h, m]  g is the head of h, and h is the head of m.
-
-Index 0 is the root. This is the convention of RBGParser. An entry that no tree can use may hold anything,
-even NaN, so such entries are cleared before the scores are used.
+A second-order model gives scores to pairs of arcs, which a user supplies as two three-dimensional arrays. An
+entry that no tree can use may hold anything, even NaN, so such entries are cleared before use.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,6 +13,14 @@ from localopt.errors import BadSentence, InputError, naming
 from localopt.trees.first_order.counting.branches import has_tree
 from localopt.trees.first_order.ranking import rank
 from localopt.trees.matrix import as_floats, in_float64
+
+# A *part* is a pair of arcs that has a score of its own, which is added to the score of every tree that
+# contains it. There are two kinds:
+#
+#     siblings[h, a, b]      a < b are children of h, and no other child of h lies between them.
+#     grandparents[g, h, m]  g is the head of h, and h is the head of m.
+#
+# Index 0 is the root. This is the convention of RBGParser.
 
 SiblingLayout = Literal["head-left-right", "dependent-head-inner"]
 SIBLINGS, GRANDPARENTS = KINDS = "siblings", "grandparents"
@@ -32,7 +34,10 @@ length.
 # A higher score is set to 0 if no tree can use it or any score above it. The search for the best tree scales
 # its rounding tolerance by the highest score, so huge padding would make that search imprecise.
 _GIANT = 1e4
-"""The value above which a sibling or grandparent score is checked for being mere padding."""
+"""The threshold for suspecting that a sibling or grandparent score is a filler value, not a real score.
+
+Scores above it are set to 0, from the highest down, until one is found that some tree can use.
+"""
 _LARGEST_SCORE = 1e300
 """The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""
 

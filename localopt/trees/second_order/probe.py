@@ -33,10 +33,11 @@ For such short sentences, the estimate would cost about as much as the search it
 # predicted to be too large, all are skipped.
 # The first trial run is rough, but rejects long sentences at little cost.
 _STAGES = ((8, 50.0), (200, 2.0))
-"""The settings of two trial runs, which predict whether counting all local optima would cost too much.
+"""The thresholds for deciding that an exhaustive search for local optima is too costly to start.
 
-Each pair is (sample size, factor). A trial run samples that many nodes at each level of the search tree. The
-count is skipped if its predicted cost exceeds the user's limit by more than that factor.
+The cost is predicted by random sampling, first roughly and then more carefully. Each pair is (search nodes to
+sample at each depth, factor). The search is skipped if a prediction exceeds the factor times the user's
+limit.
 """
 
 

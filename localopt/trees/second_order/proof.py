@@ -57,9 +57,10 @@ _ROUNDS_PER_LOOK = 100
 """The number of iterations of dual decomposition between checks that its upper bound is still falling."""
 # After a stall, the search splits the trees into two sets, by branch and bound.
 _STALLED = 0.7
-"""The threshold for deciding that dual decomposition has stalled.
+"""The threshold for deciding that dual decomposition has stopped making progress.
 
-It has stalled unless the duality gap falls below this fraction of its value at the previous periodic check.
+The duality gap is checked at regular intervals. To count as progress, it must fall below this fraction of its
+value at the previous check.
 """
 
 # For n words, the user's limit on iterations is multiplied by (this length / n)^4.

@@ -1,7 +1,7 @@
-"""A sentence's second-order scores, packed for compiled code, and the terms that make up a tree's score.
+"""Storing a sentence's second-order scores for compiled code, and listing the terms of a tree's score.
 
-The scores are packed with upper bounds, called *promises*, on what attaching a word to each head can add to a
-tree's score. With these, hill climbing and the search for the best tree can skip heads that cannot win.
+Upper bounds on what each arc can add to a tree's score are stored with the scores. They let hill climbing and
+the search for the best tree skip heads that cannot win.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,8 @@ import numpy as np
 
 from localopt.jit.decorators import kernel
 from localopt.trees.heads import NO_HEAD
+
+# A *promise* is an upper bound on what attaching a word to a given head can add to a tree's score.
 
 _UNIT_ROUNDING = 2.0**-51
 """Four times the largest relative rounding error of one addition in float64."""

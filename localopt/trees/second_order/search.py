@@ -1,9 +1,8 @@
 """The exhaustive search for the local optima of second-order scores.
 
-The search goes depth first, and fixes one word's head after another. A *node* holds the heads that each word
-may still take. After each choice, `node.py` drops the heads that no local optimum can have. When every word
-has one head left, that tree is checked exactly. Each choice of head for the first word gets a separate
-search, called a *branch*, with its own limit on the number of nodes.
+The search goes depth first, and fixes one word's head after another. After each choice, it drops the
+candidate heads that no local optimum can have. When every word has one head left, that tree is checked
+exactly.
 """
 
 from collections.abc import Iterator
@@ -17,6 +16,11 @@ from localopt.trees.problem import FIRST_WORD
 from localopt.trees.second_order.climb import Climber, climb, new_climber
 from localopt.trees.second_order.node import Node, first_node, narrow, next_word
 from localopt.trees.second_order.scores import Scores
+
+# Terms used in this module:
+# - A *node* of the search holds the heads that each word may still take. `node.py` prunes them.
+# - A *branch* is the separate search for one choice of head for the first word. Each branch has its own limit
+#   on the number of nodes.
 
 DEAD_END = -1
 """The code that a step of the backtracking search returns if no local optimum fits the heads chosen so far.

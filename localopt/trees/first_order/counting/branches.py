@@ -1,13 +1,7 @@
-"""Splitting a sentence's local optima into disjoint sets, called *branches*, that are counted separately.
+"""Splitting a sentence's local optima into disjoint sets that can be counted separately.
 
-When each word takes its best head, cycles may form. In every optimum, exactly one word of such a cycle takes
-a head outside it, and the others keep their best heads. That word is the cycle's *entry word*. The cycle with
-the lowest-numbered word is used for the split, with one branch for each possible entry word.
-
-Counting a branch starts from the graph in which that cycle is contracted into one vertex. A contracted graph,
-or *state*, is stored as an array `groups`. `groups[word]` is the entry word of the contracted cycle that
-contains the word, or the word itself if there is none, or SETTLED once the word is connected to the root.
-With a single root, `groups[0]` is 0 until the root has its child.
+Giving each word its best head may make a cycle. Every local optimum breaks that cycle at exactly one word, so
+the optima can be divided by which word that is.
 """
 
 from typing import NamedTuple
@@ -17,6 +11,19 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD, lowest_cycle
+
+# Terms used in this module:
+# - The *entry word* of a cycle is the one word of it that takes a head outside the cycle. Every optimum has
+#   exactly one, and the cycle's other words keep their best heads.
+# - A *branch* is the set of optima that have one particular entry word. The split uses the cycle with the
+#   lowest-numbered word, and has one branch for each possible entry word.
+# - A *state* is the sentence's graph with some cycles contracted. Counting a branch starts from the state in
+#   which the cycle used for the split is one vertex.
+#
+# A state is stored as an array `groups`:
+# - `groups[word]` is the entry word of the contracted cycle that contains the word, or the word itself if
+#   there is none, or SETTLED once the word is connected to the root.
+# - With a single root, `groups[0]` is 0 until the root has its child.
 
 # The marker is used in the arrays `groups`, which otherwise say which contracted cycle each word belongs to.
 SETTLED = 0

@@ -1,10 +1,7 @@
 """Estimating a number of local optima without bias, when counting them exactly is too much work.
 
-The exact algorithm contracts cycles step by step, and keeps all the resulting graphs in a table. A *repeat*
-runs that algorithm, but keeps only a random subset of the table's rows at each step (see `thinning.py`). The
-*width* is how many rows it keeps. The estimate is the mean of many repeats, and a short *pilot* run chooses
-their number and width. An *allowance* is added to the top of the 95% interval, for optima that every repeat
-may have missed.
+The exact count solves a large number of subproblems. The estimate solves only a random sample of them, and
+scales up the result. Many such estimates are averaged, and their spread gives a 95% confidence interval.
 """
 
 import math
@@ -19,6 +16,15 @@ from localopt.trees.first_order.counting.stepping import count_in_steps
 from localopt.trees.first_order.counting.thinning import Thinning
 from localopt.trees.first_order.ranking import Ranking
 
+# The exact algorithm contracts cycles step by step, and keeps each resulting graph in a row of a table.
+#
+# Terms used in this module:
+# - A *repeat* is one run of that algorithm that keeps only a random subset of the rows at each step (see
+#   `thinning.py`). The estimate is the mean of many repeats.
+# - The *width* is how many rows a repeat keeps at each step.
+# - The *pilot* is a short first run, which chooses the number of repeats and their width.
+# - The *allowance* is added to the top of the 95% interval, for optima that every repeat may have missed.
+
 _REPEATS = 20
 """The minimum number of independent random estimates to average when estimating a number of local optima."""
 _T_QUANTILE = 2.093
@@ -28,37 +34,39 @@ _PILOT_WIDTH = 32
 _LEAST_WIDTH = 64
 # Below this spread, the variance can be assumed to fall in inverse proportion to the sample size.
 _STEADY_SPREAD = 0.25
-"""How closely the pilot estimates of a number of local optima must agree, as std / mean.
+"""The threshold for deciding that trial estimates of a number of local optima agree well enough.
 
-A few cheap pilot estimates are made first, to choose the sample size for the real estimate. If they vary by
-more than this, the pilot is repeated with larger samples, as far as the limits allow.
+It is compared with their standard deviation divided by their mean. If they vary more, they are made again
+with larger samples, as far as the limits on work allow.
 """
 _SAFETY = 2.5
-"""The factor by which to enlarge the predicted sample size for estimating a number of local optima.
+"""The safety factor on the sample size for estimating a number of local optima.
 
-The prediction comes from a short test run, so it may be too low.
+The size needed for the requested precision is predicted from a small sample, and may come out too low. So it
+is multiplied by this factor.
 """
 # Work is the number of subproblems (graphs with contracted cycles) visited. The ratio multiplies
 # `max_states`, or its default if that is larger.
 _EFFORT_PER_BUDGET = 50
-"""The ratio of the work allowed for estimating a number of local optima to that for counting exactly."""
+"""The work limit for estimating a number of local optima, as a multiple of the limit for an exact count."""
 # The second entry costs little, and for a sparse graph that much work often covers every subproblem.
 _EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""Limits on the work spent looking for rare local optima, when the number of optima is estimated.
+"""Limits on how far a sample is enlarged so that an estimated count misses fewer local optima.
 
-Each key is a goal for the error that overlooked optima may cause, as a fraction of the requested margin of
-error. Its value is the most graphs to examine for that goal.
+Each item is `goal: work limit`. For example, `0.1: 100_000` allows solving up to 100,000 subproblems to bring
+the possible undercount down to 0.1 times the requested margin of error.
 """
 _LARGE_ALLOWANCE = 0.25
-"""The fraction of the local optima that random sampling may overlook before its method is changed.
+"""The threshold for deciding which of two sampling methods to use in estimating a number of local optima.
 
-If a test run predicts that more could be overlooked, rare optima get a higher chance of being sampled.
+The default method can miss optima that it has little chance of drawing. If it is predicted to miss more than
+this fraction of all optima, a method that spreads the chances more evenly is used.
 """
 # The width is at most `_LAYER_CELLS // n`.
 _LAYER_CELLS = 400_000
 """The memory limit for estimating a number of local optima, in array elements.
 
-The estimate works on a random sample of graphs. Each takes about n elements for a sentence of n words.
+It caps how many subproblems are kept at each step. Each takes about n elements for a sentence of n words.
 """
 _ROUNDING = 1e-12
 """The relative error to report for floating-point rounding in an estimated number of local optima.
@@ -82,10 +90,10 @@ class _EstimateSample(NamedTuple):
     states: int
     # This widens the confidence interval, in case every repeat skipped the same graph.
     stake: float
-    """An upper bound on the number of local optima lost with any one graph that was skipped.
+    """An upper bound on how much any one skipped subproblem could have added to an estimated count.
 
-    Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
-    some of those graphs are skipped at random.
+    The number of local optima is estimated by solving only a random sample of subproblems. This bound is used
+    to widen the confidence interval, in case an important one was skipped.
     """
 
     @property

@@ -1,24 +1,8 @@
 """Counting first-order local optima exactly, by dynamic programming over graphs with contracted cycles.
 
-Give each word its best head. If a cycle forms, every optimum has exactly one word of the cycle, the *entry
-word*, take a head outside it. So the algorithm contracts the cycle once for each entry word, and continues on
-the smaller graphs. This is the recursion in `figure1.py`, except that equal graphs are visited only once.
-
-A vertex of a contracted graph is a word or a contracted cycle, and is called a *group*. A group is *settled*
-once its chain of best heads reaches the root. A contracted graph is called a *state*, and a series of
-contractions is a *path*. Each path that settles every word is one local optimum.
-
-A state's *layer* is its number of unsettled groups, which every contraction lowers. The layers are processed
-from the highest down. So when a state is visited, the number of paths to it is final, and can be added to the
-states that follow from it.
-
-The choice of the entry word (line 7 of the proof's Figure 1) is postponed. The cycle contracted last is the
-*open group*, and one row of the `StateTable` holds the paths for all its possible entry words. Entry words
-whose best outside heads lie in the same group lead to the same next cycle, so they are handled together.
-
-With a single root, every word ranks the root last. An entry word that runs out of other heads becomes the
-root's child, and its group settles. `groups[0]` then names that word, so that one pass finds the number of
-optima for every child of the root.
+Giving each word its best head may make a cycle, which every local optimum breaks at exactly one word. The
+algorithm tries each such word, contracts the cycle as Chu-Liu-Edmonds does, and continues on the smaller
+graph. Different choices often lead to the same graph, which is then processed only once.
 """
 
 from typing import NamedTuple
@@ -38,6 +22,29 @@ from localopt.trees.first_order.counting.state_table import (
 )
 from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
+
+# This is the recursion in `figure1.py`, except that equal graphs are visited only once.
+#
+# Terms used in this module:
+# - The *entry word* of a cycle is the one word of it that takes a head outside the cycle. The cycle is
+#   contracted once for each possible entry word.
+# - A *state* is a subproblem: the sentence's graph with some cycles contracted.
+# - A *group* is a vertex of a state: a word or a contracted cycle.
+# - A group is *settled* once its chain of best heads reaches the root.
+# - A *path* is a series of contractions. Each path that settles every word is one local optimum.
+# - A state's *layer* is its number of unsettled groups, which every contraction lowers.
+# - The *open group* is the cycle that was contracted last.
+#
+# The layers are processed from the highest down. So when a state is visited, the number of paths to it is
+# final, and can be added to the states that follow from it.
+#
+# The choice of the open group's entry word (line 7 of the proof's Figure 1) is postponed: one row of the
+# `StateTable` holds the paths for all its possible entry words. Entry words whose best outside heads lie in
+# the same group lead to the same next cycle, so they are handled together.
+#
+# With a single root, every word ranks the root last. An entry word that runs out of other heads becomes the
+# root's child, and its group settles. `groups[0]` then names that word, so that one pass finds the number of
+# optima for every child of the root.
 
 UNLIMITED = 2**62
 """A huge integer that means "no limit", for limits on work that must be passed as integers."""
@@ -387,8 +394,11 @@ def _contract(table: StateTable, work: CountState, layer: int, start: int, stop:
 
 @inner
 def _cycle_start(work: CountState, end: int) -> int:
-    """Return the index of the vertex `end` in the array `work.walk`, which must contain it."""
-    # `work.walk` is a chain of heads that loops back to `end`, so its cycle begins at this index.
+    """Return the index at which the cycle begins, in a chain of heads that runs into a cycle.
+
+    The chain is the array `work.walk`, in which each vertex is followed by its head. `end` is the head of the
+    chain's last vertex. It also occurs earlier in the chain, and the result is its index there.
+    """
     start = 0
     while work.walk[start] != end:
         start += 1

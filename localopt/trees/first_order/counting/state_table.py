@@ -1,10 +1,7 @@
 """The hash table of subproblems that is used in counting local optima, so that each is solved only once.
 
-A subproblem, or *state*, is the sentence's graph with some cycles contracted. In each contracted cycle, one
-word, the *entry word*, takes a head outside the cycle. States that differ only in the entry word of the most
-recently contracted cycle share a row of the table. For each entry word, the row stores the number of *paths*:
-sequences of contractions that lead to that state. Rows are also kept in lists by *layer*, which is the number
-of vertices not yet connected to the root.
+Local optima are counted by contracting cycles in the sentence's graph, in every possible way. The same
+smaller graph is often reached many times. This table stores it once, with the number of ways to reach it.
 """
 
 from typing import NamedTuple
@@ -13,6 +10,17 @@ import numpy as np
 
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.random_numbers import mix
+
+# Terms used in this module:
+# - A *state* is a subproblem: the sentence's graph with some cycles contracted.
+# - The *entry word* of a cycle is the one word of it that takes a head outside the cycle.
+# - A *path* is a sequence of contractions that leads to a state.
+# - A state's *layer* is its number of vertices that are not yet connected to the root.
+#
+# Layout of the table:
+# - States share a row if they differ only in the entry word of the cycle that was contracted last.
+# - For each possible entry word of that cycle, the row stores the number of paths to that state.
+# - The rows of each layer are also kept in a linked list.
 
 NO_ROW = -1
 _WORDS_PER_KEY_PART = 4
@@ -37,10 +45,10 @@ class StateTable(NamedTuple):
     """
     # The cycle is the graph's most recently contracted one.
     paths: np.ndarray
-    """The running counts from which a sentence's number of local optima is added up.
+    """The counts that this hash table stores, from which the number of local optima is added up.
 
-    Each row belongs to one graph with a cycle of heads. `paths[row, word]` is the number of partly built
-    trees that have that graph, and in which `word` will take a head outside the cycle.
+    A row stands for the sentence's graph just after a cycle of heads was contracted. `paths[row, word]` is
+    the number of ways to reach that graph with `word` as the word that will take a head outside the cycle.
     """
     hashes: np.ndarray
     buckets: np.ndarray

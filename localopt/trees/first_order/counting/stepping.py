@@ -38,9 +38,10 @@ Compiled code cannot be interrupted, so short calls keep Ctrl-C responsive.
 _SMALL_TABLE = 2**25
 """The size in bytes up to which the hash table for counting optima grows with no check of free memory."""
 _LARGEST_COPIED = 2**28
-"""The size in bytes past which the hash table for counting local optima jumps to its maximum size.
+"""The threshold, in bytes, for deciding how much to enlarge the hash table for counting local optima.
 
-A smaller table grows in steps. Each step copies the table, which would take seconds for a large one.
+Up to this size, a full table is made four times as large. Beyond it, the table gets its maximum size at once,
+because every enlargement copies the table, which is slow for a large one.
 """
 _MOST_ROWS = 2**30
 """The most rows that the hash table for counting optima may have, since row indices are 32-bit integers."""

@@ -1,8 +1,7 @@
 """Dropping subproblems at random while counting local optima, which gives a cheaper, unbiased estimate.
 
-A subproblem is a graph with some cycles contracted, and is held in a row of a `StateTable`. A *layer* is all
-the rows whose graphs have equally many vertices left, and the *width* is how many rows of each layer are
-kept. A row's *weight* is the number of sequences of contractions that lead to it.
+At each step of the count, only a random sample of the subproblems is kept. Each one that is kept has its
+count divided by its chance of being kept, so the expected total is unchanged.
 """
 
 from typing import NamedTuple
@@ -12,6 +11,12 @@ import numpy as np
 from localopt.jit.decorators import inner, kernel
 from localopt.trees.first_order.counting.state_table import NO_ROW, StateTable, free_row, free_rows
 from localopt.trees.random_numbers import uniform
+
+# Terms used in this module:
+# - A *row* of the `StateTable` holds a subproblem: the sentence's graph with some cycles contracted.
+# - A *layer* is all the rows whose graphs have equally many vertices left.
+# - The *width* is about how many rows of each layer are kept.
+# - A row's *weight* is the number of sequences of contractions that lead to it.
 
 _TEMPER = 0.3
 """An exponent that brings sampling weights closer together, so that items of low weight are drawn more.
@@ -27,22 +32,24 @@ class Thinning(NamedTuple):
     """
 
     width: int
-    """The sample size for estimating a number of local optima.
+    """The sample size for estimating a number of local optima: about how many subproblems each step keeps.
 
-    Optima are counted by contracting the cycles of a sentence's graph step by step, in every possible way. An
-    estimate keeps only about this many of the resulting graphs at each step, chosen at random.
+    It is like the width of a beam search, except that the subproblems to keep are chosen at random.
     """
     # This flattens the sampling weights. That helps because a subproblem of low weight may still lead to many
     # optima.
     tempered: bool
-    """Whether to give rare local optima a higher chance of being sampled, when their number is estimated."""
+    """Whether to sample subproblems with more even probabilities, in estimating a number of local optima.
+
+    If False, a subproblem is kept with a probability in proportion to the number of ways to reach it.
+    """
     stream: np.ndarray
     # This is a one-element array, so that `thin` can update it. It stays 0 if nothing had to be skipped.
     stake: np.ndarray
-    """An upper bound on the number of local optima lost with any one graph that was skipped.
+    """An upper bound on how much any one skipped subproblem could have added to an estimated count.
 
-    Optima are counted by exploring many contracted versions of a sentence's graph. To get a quick estimate,
-    some of those graphs are skipped at random.
+    The number of local optima is estimated by solving only a random sample of subproblems. This bound is used
+    to widen the confidence interval, in case an important one was skipped.
     """
 
 

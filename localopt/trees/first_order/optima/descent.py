@@ -1,10 +1,8 @@
 """Building one local optimum step by step, by contracting cycles. Ranking and sampling optima use this.
 
-Each word takes its best head. If a cycle forms, one of its words, the *entry word*, is chosen to take a head
-outside it, and the cycle is contracted. That repeats until the heads form a tree, which is a local optimum.
-Different choices give different optima.
-
-A *group* is a single word or a contracted cycle. It is *settled* once its chain of heads reaches the root.
+Each word takes its best head. If a cycle forms, one of its words is chosen to take a head outside it, and the
+cycle is contracted. That repeats until the heads form a tree, which is a local optimum. Different choices
+give different optima.
 """
 
 from typing import NamedTuple
@@ -15,6 +13,11 @@ from localopt.jit.decorators import inner
 from localopt.trees.first_order.counting.branches import SETTLED
 from localopt.trees.first_order.ranking import Ranking, best_outside
 from localopt.trees.heads import NO_HEAD
+
+# Terms used in this module:
+# - The *entry word* of a cycle is the one word of it that takes a head outside the cycle.
+# - A *group* is a single word or a contracted cycle.
+# - A group is *settled* once its chain of heads reaches the root.
 
 TREE, DEAD_END = 0, -1
 """Return codes for a search that finds no cycle among the words' chosen heads.

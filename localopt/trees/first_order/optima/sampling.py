@@ -15,18 +15,21 @@ _PILOT_WALKS = 200
 """The number of proposals in a quick test of whether rejection sampling of local optima is fast enough."""
 # If a short test run accepts this many, rejection sampling is cheaper than first counting all the optima.
 _COMMON = 4
-"""Rejection sampling of local optima is used only if a test run accepts at least this many proposals."""
-_RARE_PILOT_WALKS = 20_000
-"""The maximum number of proposals in a last test of whether rejection sampling is fast enough.
+"""The threshold for deciding whether rejection sampling is fast enough for drawing local optima.
 
-If too few are accepted, local optima are sampled by a method that is only approximately uniform.
+The method is tried on a batch of random proposals, and is used only if it accepts at least this many.
+"""
+_RARE_PILOT_WALKS = 20_000
+"""The most proposals to try before deciding that rejection sampling of local optima is too slow.
+
+If too few of them are accepted, the optima are drawn by a method that is only approximately uniform.
 """
 # `max_states` is meant for counting one subset of a sentence's optima. The sampler has to count all the
 # subsets at once, and so needs more.
 _STATES_PER_BUDGET = 3
-"""The sampler of local optima may memoize at most `max_states` times this many subproblems.
+"""The work limit for sampling local optima, as a multiple of the user's limit for counting them.
 
-`max_states` is the user's setting that limits the work of counting optima exactly.
+Work is measured in subproblems stored, and the user's limit is the setting `max_states`.
 """
 _MOST_CELLS = 2**27
 """A memory limit for sampling local optima: the most array elements that the memo table's keys may use.

@@ -1,6 +1,7 @@
 """Counting local optima while keeping every subproblem's count, so that optima can be drawn uniformly.
 
-A subproblem, or *state*, is the sentence's graph with some cycles contracted.
+The count is recursive: each subproblem is the sentence's graph with some cycles contracted. Choosing among
+subproblems in proportion to their stored counts makes every optimum equally likely.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,8 @@ from localopt.trees.first_order.optima.descent import (
 )
 from localopt.trees.first_order.ranking import Ranking
 from localopt.trees.random_numbers import mix, uniform
+
+# In this module, a subproblem is also called a *state*.
 
 # The first two states stand for every dead end and for every finished tree.
 _DEAD, _LEAF = range(2)
