@@ -27,9 +27,10 @@ class _Groups(NamedTuple):
     g is a word or a contracted cycle. Each score is stored exactly, as an array of integer digits.
     """
     entered: np.ndarray
-    """For a contracted cycle g, `entered[g, h]` is the word of g that gets the head h if g attaches to h.
+    """The dependent of each arc into a contracted cycle, during Chu-Liu-Edmonds, as `[cycle, head]`.
 
-    If g is a single word, the entry is g itself. It is 0 if g may not attach to h.
+    For example, `entered[9, 4] == 2` means that attaching cycle 9 to head 4 gives word 2 that head. A single
+    word counts as a cycle of its own. The entry is 0 if no such arc is allowed.
     """
     group_of: np.ndarray
     """For each word, the id of the largest contracted cycle that contains it, during Chu-Liu-Edmonds.

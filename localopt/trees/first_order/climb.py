@@ -65,8 +65,8 @@ def _climb(
 def _is_below(heads: np.ndarray, vertex: int, word: int, scratch: ClimbScratch) -> bool:
     """Return whether `vertex` is in the subtree of `word`, in the tree `heads`.
 
-    `scratch` holds a cache. After a result of False, do not ask about the same word again until the cache is
-    cleared, or the answer may be wrong.
+    The vertices visited are cached in `scratch` as descendants of `word`. A result of False makes those
+    entries wrong. So clear the cache before asking about that word again.
     """
     scratch.seen_below[word] = word
     while vertex != 0 and scratch.seen_below[vertex] != word:

@@ -75,10 +75,10 @@ def top_level_branches(ranking: Ranking) -> list[Branch]:
 def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
     """Find a cycle among the words' best heads, and list the ways to break it.
 
-    Return the cycle's words, and a matrix with a row for each of them. A row maps every word to a vertex id.
-    The cycle's words share one id: the index of the word chosen to take a head outside the cycle.
+    Return the cycle's words, and a matrix with one row per way. For three words and the cycle `[2, 3]`, the
+    rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`. A row is `0..n`, with the cycle's words replaced by the one
+    that takes a head outside the cycle.
     """
-    # For three words and the cycle `[2, 3]`, the rows are `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     # With no cycle, the words are `[NO_CYCLE]`, and the only row has nothing contracted.
     size = len(ranking.order)
     cycle = lowest_cycle(ranking.order[:, 0])
@@ -98,7 +98,8 @@ def start_states(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
 def _settle_headless_group(ranking: Ranking, groups: np.ndarray) -> None:
     """Make a word the root's only child, if the root is the only head that the word can take.
 
-    The choice is recorded in the array `groups`, in place. If there is no such word, nothing changes.
+    `groups` is updated in place. Position 0 gets the word's index, and the word's own position gets 0, for
+    "attached". For word 2, `[0, 1, 2, 3]` becomes `[2, 1, 0, 3]`. With no such word, nothing changes.
     """
     # A contracted cycle is attached as a whole.
     # The attached words are marked SETTLED, and `groups[0]` becomes the root's child.

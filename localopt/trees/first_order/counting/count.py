@@ -111,8 +111,8 @@ def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[i
 def joined(branches: Mapping[int, BranchCount], n_words: int, single_root: bool) -> SentenceCount:
     """Add up the counts for disjoint subsets of a sentence's local optima, and return the sentence's total.
 
-    `branches` maps each subset's id to its count. The result includes a breakdown of the total. That is by
-    the root's only child if `single_root` is set, and by subset otherwise.
+    `branches` maps each subset's id to its count. The result also lists subtotals. With `single_root`, there
+    is one for each word that can be the root's only child. Otherwise there is one for each subset.
     """
     whole = total([branch.total for branch in branches.values()])
     rows = {word: branches[word].total for word in sorted(branches)}

@@ -51,10 +51,11 @@ _EFFORT_PER_BUDGET = 50
 """The work limit for estimating a number of local optima, as a multiple of the limit for an exact count."""
 # The second entry costs little, and for a sparse graph that much work often covers every subproblem.
 _EFFORT_FOR_RARE_ROWS = {1.0: 1_500_000, 0.1: 100_000}
-"""Limits on how far a sample is enlarged so that an estimated count misses fewer local optima.
+"""How much work an estimate of the number of local optima may spend on looking for rare optima.
 
-Each item is `goal: work limit`. For example, `0.1: 100_000` allows solving up to 100,000 subproblems to bring
-the possible undercount down to 0.1 times the requested margin of error.
+Each key is a goal for the share of optima missed, as a multiple of the requested margin of error. Its value
+is the most subproblems to solve for that goal. With a 5% margin, `0.1: 100_000` means "solve up to 100,000
+subproblems to miss at most 0.5% of the optima".
 """
 _LARGE_ALLOWANCE = 0.25
 """The threshold for deciding which of two sampling methods to use in estimating a number of local optima.

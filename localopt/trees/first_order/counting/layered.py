@@ -103,15 +103,17 @@ class CountState(NamedTuple):
     """
     # The special value `open_label` is listed if some word can attach only to the root.
     targets: np.ndarray
-    """Scratch space that lists, for one cycle of heads, the vertices to which the cycle could be attached.
+    """A buffer that lists, without repeats, the vertices to which a cycle of heads could be attached.
 
-    A vertex is listed once if, for some word of the cycle, it holds the best head outside the cycle.
+    Each word of the cycle proposes its best head outside the cycle. If three words propose the vertices 4, 4
+    and 7, the buffer starts with `[4, 7]`.
     """
     # Only words of the most recently contracted cycle are listed.
     first_entry: np.ndarray
-    """The starts of linked lists that group the words of a cycle by their best head outside the cycle.
+    """For each vertex v, the first word of a cycle that would attach to v if it left the cycle, or 0.
 
-    `first_entry[v]` is the first word whose best outside head is in vertex v, or 0 if there is none.
+    Suppose that words 2 and 3 form a cycle, and that 5 is the best outside head of both. Then
+    `first_entry[5]` is 3, which starts the linked list 3 -> 2.
     """
     # Each list holds those words of a cycle that would attach to the same vertex outside the cycle.
     next_entry: np.ndarray
@@ -241,10 +243,10 @@ def _expand_row(table: StateTable, work: CountState, layer: int) -> None:
 
 @inner
 def _load_parent(table: StateTable, work: CountState, row: int) -> int:
-    """Copy the graph in `row` of `table` into `work`, and find where its newest cycle could be attached.
+    """Load a graph from `table` into `work`, and return how many vertices its cycle could attach to.
 
-    A word of the cycle can be attached to its best head outside the cycle. Return how many different vertices
-    those heads belong to.
+    `row` selects the graph, in which a cycle of heads has just been contracted. Each word of the cycle
+    proposes its best head outside the cycle. If three words propose the vertices 4, 4 and 7, the result is 2.
     """
     # Each word of the cycle has a best head outside it. The distinct vertices that hold those heads go into
     # `work.targets`. The words that attach to a vertex form a linked list from `work.first_entry[vertex]`.
@@ -292,10 +294,10 @@ def _walk_from(work: CountState, groups: np.ndarray, group: int) -> tuple[int, i
 def _extend_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int
 ) -> None:
-    """Merge a contracted cycle with a chain of heads that leaves the cycle and comes back to it.
+    """Contract a new cycle that passes through an already contracted one, as in Chu-Liu-Edmonds.
 
-    The two become one vertex, as in Chu-Liu-Edmonds. The chain is `work.walk[:length]`. The resulting graph
-    is stored in `table`, so that its local optima are counted later.
+    For example, let C be the contracted cycle, and let an arrow point to a head. Then C -> 4 -> 5 -> C
+    becomes one vertex. The smaller graph is stored in `table`, so that its local optima are counted later.
     """
     # The most recently contracted cycle absorbs the vertices `work.walk[:length]`, a chain of best heads that
     # leaves the cycle and returns to it. `first_entry` starts a linked list of the cycle's words that lead
@@ -312,10 +314,11 @@ def _extend_open_group(
 def _close_open_group(
     table: StateTable, work: CountState, layer: int, first_entry: int, length: int, end: int
 ) -> None:
-    """Attach one cycle of heads to a chain that ends in a second cycle, and contract the second cycle.
+    """Give a contracted cycle a head, and contract the separate cycle to which that head leads.
 
-    The chain is `work.walk[:length]`. Each word that can attach the first cycle to it gives one new graph.
-    Those graphs are stored in `table`, so that their local optima are counted later.
+    For example, let C be the contracted cycle, and let an arrow point to a head. In C -> 4 -> 5 -> 6 -> 5,
+    words 5 and 6 become one vertex. One graph is stored in `table` for each word of C whose best head outside
+    C is 4. The local optima of these graphs are counted later.
     """
     # The chain of best heads `work.walk[:length]` loops back to the vertex `end`, and that loop is the new
     # cycle. `first_entry` starts a linked list of words at which to break the previous cycle. One graph is
@@ -331,11 +334,12 @@ def _close_open_group(
 
 @inner
 def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> None:
-    """Break a cycle of heads by attaching one of its words to the root, and count the optima that follow.
+    """Break a cycle of heads by making one of its words the root's only child, while counting local optima.
 
-    Each word in the linked list that starts at `entry_word` is tried in turn. A resulting graph that still
-    has a cycle is stored in `table`, to be counted later.
+    Several words may be tried, starting with `entry_word`. If the result is a tree, it is counted. If it has
+    another cycle, it is stored in `table` to be finished later.
     """
+    # The words to try are linked by `work.next_entry`.
     # The cycle is the most recently contracted one. The listed words have no possible head left but the root,
     # which may have only one child.
     while entry_word:
@@ -348,10 +352,10 @@ def _hang_from_root(table: StateTable, work: CountState, entry_word: int) -> Non
 
 @inner
 def _settle_child(table: StateTable, work: CountState, paths: float) -> None:
-    """Contract one cycle of best heads in the graph `work.child`, and store the result in `table`.
+    """Count a graph if its best heads form a tree, and otherwise contract a cycle and save it for later.
 
-    `paths` is the number of partly built trees that this graph stands for. If there is no cycle, those trees
-    are finished local optima, so `paths` is added to `work.totals` instead.
+    The graph is `work.child`, and `paths` is the number of ways in which it was reached. A tree adds `paths`
+    to the running total of local optima. A contracted graph is saved in `table`.
     """
     # First, the vertices whose chains of best heads reach the root are marked SETTLED, as they need no more
     # work.
@@ -424,9 +428,10 @@ def _relabel_child(work: CountState, old: int, new: int) -> None:
 
 @inner
 def _sum_paths(work: CountState, entry_word: int) -> float:
-    """Return the sum of `work.entry_paths[word]` over a linked list of words, modulo `work.modulus`.
+    """Return how many partly built trees break a cycle of heads at any of several words.
 
-    The list starts at `entry_word`.
+    The words form a linked list that starts at `entry_word`. `work` holds the links and each word's number of
+    trees. The sum is taken modulo `work.modulus`.
     """
     paths = 0.0
     while entry_word:
@@ -437,10 +442,12 @@ def _sum_paths(work: CountState, entry_word: int) -> float:
 
 @inner
 def _add_paths(table: StateTable, work: CountState, row: int, entry_word: int, paths: float) -> None:
-    """Add `paths` to the counter `table.paths[row, entry_word]`, modulo `work.modulus`.
+    """Record that `paths` more sequences of choices lead to one subproblem of counting local optima.
 
-    If the counter was 0, also add 1 to the tally of work done, which is kept in `work`.
+    A subproblem is a graph with a contracted cycle, plus the word at which to break that cycle. The graph is
+    in `row` of `table`, and the word is `entry_word`.
     """
+    # The sum is taken modulo `work.modulus`.
     # The counter is the number of ways to reach one subproblem. Each subproblem counts once towards the limit
     # on work.
     work.counters[STATES] += table.paths[row, entry_word] == 0

@@ -45,10 +45,10 @@ class StateTable(NamedTuple):
     """
     # The cycle is the graph's most recently contracted one.
     paths: np.ndarray
-    """The counts that this hash table stores, from which the number of local optima is added up.
+    """How many sequences of choices lead to each subproblem of counting local optima, as `[row, word]`.
 
-    A row stands for the sentence's graph just after a cycle of heads was contracted. `paths[row, word]` is
-    the number of ways to reach that graph with `word` as the word that will take a head outside the cycle.
+    Each row of this hash table is a graph in which a cycle of heads has just been contracted. For example,
+    `paths[7, 3] == 2` means that two sequences lead to graph 7 with its cycle to be broken at word 3.
     """
     hashes: np.ndarray
     buckets: np.ndarray
@@ -195,9 +195,10 @@ def _take_free_row(table: StateTable) -> int:
 
 @inner
 def pop_row(table: StateTable, layer: int) -> int:
-    """Remove from `table` one graph that has `layer` vertices left to attach, and return its row's index.
+    """Remove one graph of size `layer` from the hash table, and return the index of the row that held it.
 
-    The row's contents can still be read until another row is added to the table.
+    A graph's size is its number of vertices that are not yet connected to the root. The row can still be read
+    until another row is added.
     """
     # A subproblem's size is the number of its graph's vertices that are not yet connected to the root.
     row = table.first_in_layer[layer]

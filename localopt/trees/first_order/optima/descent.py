@@ -125,10 +125,10 @@ def next_cycle(ranking: Ranking, descent: Descent) -> int:
 
 @inner
 def _follow(ranking: Ranking, descent: Descent, group: int) -> int:
-    """Give one word its best available head in the partly built tree `descent`, and return that head.
+    """Give the word with index `group` its best available head, in the partly built tree `descent`.
 
-    `group` is the index of the word. Return 0 if the head is already connected to the root, and -1 if no head
-    is available. For a head inside a contracted cycle, return the word that represents the cycle.
+    Return the next vertex to visit in the search for a cycle. That is the head, or the id of the contracted
+    cycle that contains it. Return 0 if the head is connected to the root, and -1 if no head is available.
     """
     # `group` may stand for a contracted cycle. It is then the word that breaks the cycle, and only heads
     # outside the cycle are available. If the head lies in a contracted cycle, that cycle's id is returned.

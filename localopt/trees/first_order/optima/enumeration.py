@@ -15,10 +15,11 @@ from localopt.trees.heads import NO_HEAD, lowest_cycle
 
 
 def _starts(ranking: Ranking) -> Iterator[np.ndarray]:
-    """Split the search for all local optima into cases that share no optimum, and yield each case.
+    """Yield starting points for listing all local optima. Each optimum follows from exactly one of them.
 
-    A case is an array with a label for each word. Words that share a label start out contracted into one
-    vertex, as in Chu-Liu-Edmonds.
+    A starting point fixes one choice: the root's only child, or else the word at which to break a cycle of
+    best heads. It is an array indexed by word. For example, `[0, 1, 3, 3]` means that words 2 and 3 form a
+    cycle, to be broken at word 3.
     """
     # With a single root, there is a case for each word that may be the root's child. Otherwise there is a
     # case for each word that could break the first cycle among the best heads.
@@ -54,13 +55,12 @@ def all_optima(ranking: Ranking) -> Iterator[np.ndarray]:
 def _contractions(
     groups: np.ndarray, heads: np.ndarray, cycle: list[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Contract `cycle` once for each of its words, letting that word be the one to take a head outside it.
+    """Yield a pair `(new_groups, heads)` for each word at which the cycle of heads `cycle` can be broken.
 
-    `groups` has a label for each word, and words that are contracted together share a label. Each result is a
-    pair: the labels after the contraction, and `heads` unchanged.
+    `groups` maps each word to its vertex. In `new_groups`, the whole cycle is one vertex, named after the
+    chosen word. For example, the cycle `[2, 3]` turns `[0, 1, 2, 3]` into `[0, 1, 2, 2]` and then into `[0,
+    1, 3, 3]`. `heads` is passed on unchanged.
     """
-    # The whole cycle gets the label of the chosen word. For example, the cycle `[2, 3]` turns `[0, 1, 2, 3]`
-    # into `[0, 1, 2, 2]` and `[0, 1, 3, 3]`.
     on_cycle = np.zeros(len(groups), bool)
     on_cycle[cycle] = True
     for entry_word in cycle:

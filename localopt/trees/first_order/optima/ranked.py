@@ -46,10 +46,10 @@ def by_falling_score(arcs: ExactArcs, ranking: Ranking) -> Iterator[np.ndarray]:
 
 @kernel
 def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.ndarray:
-    """Return a copy of the arc mask `allowed[word, head]` in which some words have only one allowed head.
+    """Return a copy of the arc mask `allowed[word, head]` that forces some words to keep their `heads`.
 
-    A word is restricted if `groups[word] != word`, which signals that its head is final. Its one allowed head
-    is then `heads[word]`.
+    A word stays free if `groups[word] == word`. For example, with `groups = [0, 1, 3, 3]`, words 1 and 3 stay
+    free, and word 2 may take only the head `heads[2]`.
     """
     # A head becomes final when a cycle is contracted, or when its word is connected to the root.
     remaining = allowed.copy()
@@ -62,13 +62,12 @@ def _keeping(allowed: np.ndarray, groups: np.ndarray, heads: np.ndarray) -> np.n
 
 @kernel
 def _siblings(ranking: Ranking, descent: Descent, tree: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Divide a set of local optima into disjoint subsets, leaving out its best member, `tree`.
+    """Split the local optima that complete a partial tree into disjoint subsets, leaving out `tree`.
 
-    This is the partition step of Lawler's k-best method. The set consists of the optima that extend the
-    partial tree `descent`. Each subset is returned as a partial tree too.
+    This is the partition step of Lawler's k-best method. `descent` is the partial tree, and `tree` is its
+    best completion. Return two matrices with a row per subset and a column per word. The first says which
+    contracted cycle each word is in. The second has each word's head so far.
     """
-    # The result is two arrays with one row per partial tree: the id of each word's contracted cycle, and each
-    # word's head so far.
     # An optimum is built by breaking each cycle of best heads at one word. Rebuild `tree` in that way, and
     # record every choice that it did not make.
     size, found = len(tree), 0
