@@ -198,11 +198,10 @@ def _read_trees(chart: Chart, how: int, stream: np.ndarray, first_number: int, t
 def _chosen_split(chart: Chart, head: int, end: int, is_complete: bool, number: float) -> tuple[int, float]:
     """Choose where to split the span from `head` to `end`, while backtracking through Eisner's chart.
 
-    If the chart holds scores, the best split is chosen. If it holds counts, `number` is the index of the
-    wanted derivation of the span. Return the split, and that derivation's index among those that use the
-    split.
+    Return (index of the split, new `number`). In a chart of scores, the best split is chosen. In a chart of
+    counts, `number` says which derivation is wanted, counting from 0. Say that splits 0 and 1 have 3 and 5
+    derivations. Then `number` = 3 returns (1, 0): the first derivation of split 1.
     """
-    # For example, if splits 0 and 1 have 3 and 5 derivations, then `number` = 4 gives (1, 1).
     chosen, top = 0, -np.inf
     for split in range(_n_splits(chart, head, end, is_complete)):
         _, first, second = _halves(chart, head, end, is_complete, split)

@@ -122,11 +122,14 @@ class Graph(NamedTuple):
 
 
 class _RankedSentence(NamedTuple):
-    """Each word's ranking of its candidate heads, stored as bit sets of positions (0 is the root).
+    """Lookup tables that say which heads each word prefers, for counting projective local optima.
 
-    A long sentence needs several integers for one bit set. The last axis of each array indexes those
-    integers.
+    The main table is `better`. If word 2 ranks its heads in the order 3, 0, 1, then `better[1, 2]` is {3, 0}:
+    the heads that it prefers to head 1. Each such set is stored as a bit mask.
     """
+
+    # Position 0 is the root. A long sentence needs several integers for one bit mask. The last axis of each
+    # array indexes those integers.
 
     # An extra last row, `better[-1]`, holds sets with every bit on, for use as masks that exclude nothing.
     better: np.ndarray
@@ -162,25 +165,25 @@ class _RegionPath(NamedTuple):
     # further. Each word of the span then has two bytes: its numbers of possible heads on the left chain and
     # on the right chain.
     keys: np.ndarray
-    """The memoization keys of the subproblems that the search for projective local optima is working on.
+    """For each depth of the search for projective optima, the bytes that identify its subproblem.
 
-    Each key is a row of bytes. It encodes a span of words, and the heads that those words may still take.
+    A subproblem is a span of words that need heads. Row `keys[depth]` is its key in a cache of results.
     """
     hashes: np.ndarray
     next_word: np.ndarray
     """For each depth of the search for projective local optima, the dependent of the next arc to try."""
     # The whole sentence has no covering arc, and nor has the remainder of a partly attached span.
     covering_arc: np.ndarray
-    """For each span of words on the search's stack, the arc that joins the span's two ends.
+    """For each depth of the search for optima, the arc under which it starts to attach words, or 0.
 
-    Each arc is encoded as one integer. It is recorded only at the depth where the search under that arc
-    begins. At every other depth, the value is 0.
+    For example, if a depth starts on the words under the arc 2 -> 6, it holds that arc, encoded as one
+    integer. Deeper levels that go on with the rest of those words hold 0.
     """
     following: np.ndarray
-    """For each depth of a search, the memo-table index of the subproblem that remains after adding an arc.
+    """For each depth of the search, the cache index of the result for the words outside the arc being tried.
 
-    Adding an arc splits a span into the words under the arc and the remaining words. This index is for the
-    remaining words. It is -1 if their result is not known yet.
+    Say that words 2 to 6 need heads, and the arc 1 -> 4 is tried. The index is then that of the cached ways
+    to attach words 5 and 6. It is -1 if they are not known yet.
     """
     steps: np.ndarray
     """The hyperedges found so far at each depth of the search that builds a packed forest of local optima.
@@ -201,9 +204,10 @@ class _RegionPath(NamedTuple):
 
 
 class _Chain(NamedTuple):
-    """The limits on which arcs may extend a path of arcs, if the tree is to be a local optimum.
+    """Three bit masks that rule out heads while a projective local optimum is built, arc by arc.
 
-    The path leads from head to dependent, always in one direction, as in word 2 -> word 4 -> word 5.
+    They apply to one path of arcs, such as 2 -> 4 -> 5. A word may join the path only under a head that is in
+    both `open_heads[word]` and `better[word]`. The words in `barred` may not join it at all.
     """
 
     # Projective optima are counted by growing such paths, one arc at a time.
@@ -215,16 +219,16 @@ class _Chain(NamedTuple):
     """For each word, the bit set of the heads that it could take before the latest arc joined the tree."""
     # A rival is a head that the word could move to without crossing an arc.
     better: np.ndarray
-    """For each word, the bit set of the heads that it ranks above one particular rival head.
+    """For each word, the bit set of the heads that it prefers to one given alternative head.
 
-    The word could switch to that rival without crossing an arc. So in a local optimum, its head must come
-    from this set.
+    Say that word 3 could move to head 5 without crossing an arc. Then `better[3]` holds the heads that it
+    prefers to 5. In a local optimum, word 3 must have one of them.
     """
     barred: np.ndarray
-    """The bit set of the words that must stay off the path of arcs that is being added to a tree.
+    """The bit set of the words that may not join a path of arcs, such as 2 -> 4 -> 5, in a local optimum.
 
-    If such a word were on the path, another word could raise the score by taking it as its head. The tree
-    would then not be a local optimum.
+    For example, say that the tree has the arc 2 -> 7, but word 7 prefers head 4. Then 4 may not join a path
+    from 2. If it did, word 7 could move to it without crossing an arc, and raise the score.
     """
 
 
@@ -300,10 +304,10 @@ def _begin(ranking: Ranking, n_parts: int) -> tuple[_RankedSentence, _RegionPath
 
 @inner
 def _note_preferences(sentence: _RankedSentence, order: np.ndarray, word: int, part: int) -> int:
-    """Store the ranking of `word`'s heads as bit sets, and return the bit set of all its possible heads.
+    """Record which heads `word` prefers to which, and return all its possible heads as a bit set.
 
-    `order` lists those heads, best first. For each head h, `sentence.better[h, word]` gets the heads ranked
-    above h. A bit set may take several integers. This call computes only the one at index `part`.
+    `order` lists the heads, best first. For the order 3, 0, 1, `sentence.better[1, word]` becomes {3, 0}. A
+    call handles only 63 positions: 0 to 62 if `part` is 0, 63 to 125 if it is 1, and so on.
     """
     # Any head that `order` does not list ranks below all the listed ones.
     n_heads = heads = better = 0
@@ -390,8 +394,9 @@ def _advance(
 def _next_step(sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int) -> tuple[int, int]:
     """Return the next arc to try, as (head, dependent), in the depth-first search for projective optima.
 
-    `path` is the search's stack, and `depth` is an index into it. The dependent is -1 if nothing is left to
-    try. Rightward arcs are tried first. The switch to leftward arcs is signalled by head == dependent.
+    `path` is the search's stack, and `depth` is an index into it. There are two special results. A dependent
+    of -1 means that nothing is left to try. A dependent equal to the head means "add no more rightward arcs
+    here, and go on with leftward ones".
     """
     # Arcs are added from the span's left end first, and then from its right end.
     left, right = _ends(path, depth)
@@ -431,11 +436,13 @@ def _open_region(
 def _take_step(
     sentence: _RankedSentence, parts: _Parts, path: _RegionPath, depth: int, head: int, dependent: int
 ) -> bool:
-    """Try adding the arc from `head` to `dependent`, in the search for projective local optima.
+    """Set up the subproblem that is left after adding an arc, in the search for projective local optima.
 
-    `path` is a stack of spans of words that need heads. The arc is added to the span at index `depth`. The
-    words outside the arc become the span at `depth + 1`. Return False if they clearly cannot all get heads.
+    Say that words 2 to 6 need heads, and the arc from `head` 1 to `dependent` 4 is added. The subproblem is
+    then to attach words 5 and 6. It is written to the search's stack, `path`, at index `depth + 1`. Return
+    False if it clearly has no solution.
     """
+    # The words under the new arc are a separate subproblem, which `_open_region` sets up.
     # If `head` equals `dependent`, no arc is added, and the left chain ends.
     left, right = _ends(path, depth)
     path.ends[depth + 1, _LEFT] = dependent if head == left else left
@@ -507,10 +514,10 @@ def _write_state(
 def _reach(
     sentence: _RankedSentence, parts: _Parts, reached: np.ndarray, chain: _Chain, heads: np.ndarray, word: Any
 ) -> int:
-    """Store in `heads[word]` the bit set of the heads that `word` may still take, and return their number.
+    """Work out which heads `word` may still take in a projective local optimum, and return how many.
 
-    A head must be in the bit set `reached`. It must also pass the masks in `chain`, which keep the tree a
-    local optimum. If any head is left, `word` is added to `reached`.
+    The candidates are the words in the bit set `reached`. `chain` holds bit masks that rule some of them out.
+    The rest are stored in `heads[word]`. If there are any, `word` itself is added to `reached`.
     """
     # Adding `word` to `reached` lets it be the head of later words.
     n_heads = barred = 0

@@ -89,8 +89,8 @@ def new_table() -> RegionTable:
 def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable:
     """Allocate an empty hash table for memoizing partial counts of projective local optima.
 
-    The arguments are the sizes of its arrays. It has room for `n_states` entries, and for `n_key_bytes` bytes
-    of keys. `n_steps` is the number of rows in the array that links entries to one another.
+    It has room for `n_states` entries, each for a span of words. Together the entries can hold `n_key_bytes`
+    bytes of keys, and `n_steps` ways to split a span in two.
     """
     return RegionTable(
         np.empty(n_states),
@@ -105,10 +105,10 @@ def _with_room_for(n_states: int, n_steps: int, n_key_bytes: int) -> RegionTable
 
 
 def contents(table: RegionTable) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the hash table's arrays `ways`, `first_step` and `steps`, without their unused ends.
+    """Return the packed forest of local optima that `table` has stored, as `(ways, first_step, steps)`.
 
-    Together they form a packed forest of a sentence's local optima. `ways` counts each node's derivations.
-    `steps` lists the hyperedges, and `first_step` says where each node's hyperedges begin.
+    `ways[s]` is the number of derivations of node s. Its hyperedges are the rows `steps[first_step[s] :
+    first_step[s + 1]]`. Each row holds an arc and two child nodes.
     """
     n_states, n_steps, _ = table.counters.tolist()
     return table.ways[:n_states], table.first_step[: n_states + 1], table.steps[:n_steps]

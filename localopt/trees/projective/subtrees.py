@@ -50,9 +50,10 @@ class _SubtreeChart(NamedTuple):
     # `left_sides[first_left_side[h, i] + b, g]` is for the children of h that cover the words i to h - 1,
     # when g is the head of h. b is h's nearest right child, or h if there is none.
     left_sides: np.ndarray
-    """The chart cells that hold the best score of a word's left children and all their descendants.
+    """The chart cells that hold the best score of the left half of a word's subtree.
 
-    The scores are second-order. So they also depend on the word's own head, and on its nearest right child.
+    There is one cell for each word, each start of the half, each parent of the word, and each nearest right
+    child. That child matters because it is scored as a sibling of the nearest left child.
     """
     first_left_side: np.ndarray
 
@@ -150,12 +151,12 @@ def _fill_span(
 
 @kernel
 def _fill_rows(chart: _SubtreeChart, head: int, edge: int, rows: np.ndarray) -> None:
-    """Compute the best second-order scores for the children on one side of `head`, with their subtrees.
+    """Score the best ways to attach the words on one side of `head`, for second-order projective parsing.
 
-    The subtrees reach outward as far as the word `edge`. The array `rows` receives the scores.
+    `edge` is the farthest word on that side. `rows[k, c, g]` receives the best score for making the words
+    from `edge` to k descendants of `head`. Here c is the child nearest to `head`, and g is the parent of
+    `head`.
     """
-    # `rows[k, c, g]` gets the best score of a sequence of children whose subtrees cover the words from `edge`
-    # to k. Here c is the child nearest to `head`, and g is the head of `head`.
     step, entry = 1 if edge < head else -1, np.empty(rows.shape[2])
     for end in range(edge, head, step):
         for child in range(edge, end + step, step):
@@ -241,8 +242,8 @@ def _children_on_one_side(
 ) -> list[Child]:
     """Return the children on one side of `head` in the best tree, by backtracking through the chart.
 
-    Each child comes with the span of its subtree. `child` is the child nearest to `head`. `edge` is the
-    farthest descendant on that side. `rows` holds the best scores of partial sequences of children.
+    Each is a tuple (head, child, first word of its subtree, last word of its subtree). The list starts with
+    `child`, the child nearest to `head`. It goes outward until the subtrees reach the word `edge`.
     """
     # `rows[k, c]` is the best score of children that cover the words from `edge` to k, where c is the
     # innermost of those children.

@@ -34,9 +34,9 @@ length.
 # A higher score is set to 0 if no tree can use it or any score above it. The search for the best tree scales
 # its rounding tolerance by the highest score, so huge padding would make that search imprecise.
 _GIANT = 1e4
-"""The threshold for suspecting that a sibling or grandparent score is a filler value, not a real score.
+"""The value above which a sibling or grandparent score is suspected to be padding, such as 1e9.
 
-Scores above it are set to 0, from the highest down, until one is found that some tree can use.
+Such a score is replaced by 0 if it is also higher than every score that a tree can use.
 """
 _LARGEST_SCORE = 1e300
 """The largest absolute value that a score may have at second order. Sums of larger ones could overflow."""

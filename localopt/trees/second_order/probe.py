@@ -33,11 +33,10 @@ For such short sentences, the estimate would cost about as much as the search it
 # predicted to be too large, all are skipped.
 # The first trial run is rough, but rejects long sentences at little cost.
 _STAGES = ((8, 50.0), (200, 2.0))
-"""The thresholds for deciding that an exhaustive search for local optima is too costly to start.
+"""Two checks that skip the exhaustive search for local optima if it is predicted to be too large.
 
-The cost is predicted by random sampling, first roughly and then more carefully. Each pair is (search nodes to
-sample at each depth, factor). The search is skipped if a prediction exceeds the factor times the user's
-limit.
+The first samples 8 search nodes per depth, and skips the search if it predicts over 50 times the user's limit
+on nodes. The second samples 200 per depth, and skips it if it predicts over twice the limit.
 """
 
 
@@ -121,12 +120,10 @@ def _descend_all(
     heads: np.ndarray,
     head_sets: np.ndarray,
 ) -> None:
-    """Add one arc to each of several partial trees, in place.
+    """Advance several backtracking searches for local optima by one step each, in place.
 
-    Partial tree i is `memories[i]`. Its new arc attaches the word `words[i]` to the head `heads[i]`.
-
-    On return, `words[i]` is the next word to attach, and `head_sets[i]` is the bit set of its candidate
-    heads.
+    Search i attaches `words[i]` to `heads[i]`. Its saved state, `memories[i]`, is updated. Then `words[i]`
+    becomes the next word to attach, and `head_sets[i]` the bit set of that word's candidate heads.
     """
     # If no local optimum is left, only `words[i]` changes, to DEAD_END. If every word has its head, only
     # `words[i]` changes, to 0. `node` is scratch space.

@@ -139,8 +139,8 @@ class SecondOrderProblem(PartScores):
     def _count_branch(self, head: int, least_budget: int) -> BranchCount:
         """Count the local optima in which the first word has this head, by an exhaustive search.
 
-        If the search reaches the user's limit on nodes, the count is only a lower bound. The result includes
-        the number of nodes visited, or `least_budget` if that is greater.
+        If the search reaches the user's limit on nodes, the count is only a lower bound. `least_budget` does
+        not affect the count. It is the smallest number of visited nodes that the result will report.
         """
         # The lower bound is the number of distinct optima found by the search or by hill climbs.
         # Under a limit below `least_budget`, the search would have been skipped as too large.

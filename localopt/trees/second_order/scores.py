@@ -50,10 +50,12 @@ class Scores(NamedTuple):
     """
     # The i-th most promising head is `rivals[word, i]`.
     # A bound covers the arc, its grandparent score and the change in sibling scores.
+    # The bounds ignore the grandparent scores of the word's children.
     promise: np.ndarray
-    """Upper bounds on the score of attaching a word to each head, which let a hill climb skip poor heads.
+    """Upper bounds on the score of attaching each word to a head, sorted so that a climb can stop early.
 
-    Row w holds the bounds for word w, highest first. They ignore the grandparent scores of w's children.
+    `promise[word, 0]` is the highest bound among the word's possible heads, `promise[word, 1]` is the next
+    highest, and so on.
     """
     child_promise: np.ndarray
     """`child_promise[head, word]` is a nonnegative upper bound on that arc's grandparent score."""

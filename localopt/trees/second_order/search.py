@@ -41,7 +41,10 @@ class _SearchPath(NamedTuple):
     """The stack of the depth-first search for local optima, which chooses the head of one word per level."""
 
     memories: np.ndarray
-    """The saved states of the depth-first search for local optima, one row per depth, for backtracking."""
+    """The saved states of the depth-first search for local optima, so that it can backtrack.
+
+    `memories[depth]` is a flat copy of all that was known at that depth, such as each word's candidate heads.
+    """
     words: np.ndarray
     """The word whose head is being chosen at each depth of the depth-first search for local optima."""
     heads_left: np.ndarray
