@@ -31,7 +31,8 @@ VERDICTS = (
 )
 """The names of the metrics that are computed for each tree that a decoder returns.
 
-"found_global" is whether the tree scores as much as the best tree that is known.
+"score_gap" is how far the tree scores below the best known tree, and "found_global" is whether that gap is 0.
+A search error means that the gold tree outscores the tree. Any other wrong tree is a model error.
 """
 _IS_TREE, _UAS, _LAS, _UAS_WITHOUT_PUNCTUATION, _FOUND_GLOBAL, _GAP, _SEARCH_ERROR, _MODEL_ERROR = range(8)
 
@@ -72,9 +73,10 @@ UNKNOWN = Gold(np.empty(0, np.int64), np.empty(0, bool), np.empty(0, bool))
 
 
 def one_answer(problem: Problem, tree: np.ndarray | None) -> Answers:
-    """Wrap a single decoded `tree` as a decoder's list of outputs for the sentence `problem`.
+    """Return a record which says that a decoder produced just one output, `tree`, for a sentence.
 
-    If `tree` is None, the single output gives no word a head.
+    If `tree` is None, the record holds a row of -1s instead, meaning that no word got a head. `problem` is
+    used only for the sentence's length.
     """
     if tree is None:
         return Answers(np.full((1, problem.n_words + 1), NO_HEAD), are_trees=False)
@@ -92,11 +94,16 @@ def answers_of_climbs(problem: Problem, restarts: int) -> Answers:
 def gaps_below(
     trees: Sequence[np.ndarray | None], answers: Sequence[Answers], problems: Sequence[Problem]
 ) -> np.ndarray:
-    """Return how far each output of a decoder scores below a reference tree, such as the gold tree.
+    """Return the score of a reference tree, such as the gold tree, minus that of each decoded tree.
 
-    For sentence i, `trees[i]` is the reference tree, `answers[i]` has the outputs, and `problems[i]` scores
-    them. The result is one flat array for all sentences. A gap is NaN if the output is not a tree. It is also
-    NaN if the reference tree is None or impossible, as when it has an arc scored -inf.
+    Args:
+        trees: Each sentence's reference tree, or None if it has none.
+        answers: Each sentence's decoded trees.
+        problems: For each sentence, the object that scores its trees.
+
+    Returns:
+        One difference per decoded tree, sentence after sentence, in a flat array. It is NaN if the decoder's
+        output is not a tree, or if the reference tree is None or invalid (say, it has an arc scored -inf).
     """
     gaps: list[float] = []
     for tree, (heads, _, are_trees), problem in zip(trees, answers, problems, strict=True):
@@ -161,18 +168,19 @@ def judge(
 
 
 def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """Weight each output of a decoder by its chance of being the best of k random tries, such as climbs.
+    """Return weights proportional to each decoded tree's chance of being the best of k random restarts.
 
-    The weights are used to compute expected metrics, such as UAS. They are only proportional to the chances.
+    The k restarts are picked at random from those that were made. With k = 1, a tree that was reached 7 times
+    gets the weight 7.
 
     Args:
-        times: How many tries produced each distinct output, as one flat array for all sentences. Each
-            sentence's outputs are sorted from best to worst.
-        n_answers: The number of distinct outputs of each sentence.
-        steps: The values of k.
+        times: How many restarts reached each tree. The first sentence's trees come first, from best to worst,
+            then the second sentence's, and so on.
+        n_answers: How many distinct trees each sentence has.
+        steps: The values of k, rising from 1 to the number of restarts made.
 
     Returns:
-        An array indexed by `[index in steps, output]`.
+        An array with a row for each k and a column for each tree.
     """
     weights = np.empty((len(steps), len(times)))
     weights[0] = times
@@ -187,7 +195,11 @@ def _weights(times: np.ndarray, n_answers: np.ndarray, steps: Sequence[int]) -> 
 
 
 class _Joined(NamedTuple):
-    """The arrays of many sentences, concatenated into `cells`. Sentence i begins at `cells[starts[i]]`."""
+    """Several sentences' arrays, joined end to end, with the position where each begins.
+
+    For example, [7, 8] and [9] become `cells = [7, 8, 9]` and `starts = [0, 2, 3]`. The last entry of
+    `starts` is the total length.
+    """
 
     cells: np.ndarray
     starts: np.ndarray
@@ -213,10 +225,12 @@ def _take_means(
     verdicts: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    """Write weighted averages of metrics, such as UAS, over each sentence's decoded trees into `means`.
+    """Average each metric, such as UAS, over the trees that a decoder returned for each sentence.
 
-    Row k of `weights` has one weight per tree. Its averages go to `means[metric, k, sentence]`.
+    The averages are weighted, and are written into `means`, which must start as zeros.
     """
+    # Each row of `weights` is one way to weight the trees, and has one weight per tree. The averages for row
+    # k go to `means[metric, k, sentence]`.
     # `below_best` and `below_gold` say how far each tree scores below the best tree and the gold tree.
     # `verdicts` is scratch space for one tree's metrics.
     last = 0
@@ -257,11 +271,13 @@ def _note_accuracies(
     sentence: int,
     verdicts: np.ndarray,
 ) -> None:
-    """Write the UAS, the LAS and the UAS without punctuation of one decoded tree into `verdicts`.
+    """Compute one decoded tree's UAS, LAS and UAS without punctuation.
 
-    `heads` holds the decoded trees of all sentences, and the tree to evaluate is number `row` of sentence
-    number `sentence`. An accuracy is NaN if the gold annotation that it needs is missing.
+    The three numbers are written into the array `verdicts`. A number is NaN if the gold annotation that it
+    needs is missing.
     """
+    # `heads` holds the decoded trees of all sentences. `sentence` picks a sentence, and `row` one of its
+    # trees.
     size = _size(gold, sentence)
     has_relations, has_tags = _size(has_right_relation, sentence) > 0, _size(is_judged, sentence) > 0
     n_right = n_right_with_relation = n_judged = n_judged_right = 0

@@ -179,11 +179,12 @@ def find_optima(terrain: Terrain, trees: np.ndarray) -> np.ndarray:
 
 
 def _give_best_heads(terrain: Terrain, trees: np.ndarray, extras: np.ndarray, words: np.ndarray) -> None:
-    """Give word `words[i]` of `trees[i]` its highest-scoring possible head, in place, for every i.
+    """Make one hill-climbing step in each tree, in place: word `words[i]` of `trees[i]` gets its best head.
 
-    `extras[i]` caches the tree's higher-order score, or is NaN, and is updated too. Raise BadSentence if
-    scoring a tree again contradicts that cache.
+    Raise BadSentence if the scoring function turns out to score the same tree inconsistently.
     """
+    # `extras[i]` remembers the score of tree i minus the sum of its arcs, or is NaN if that is not yet known.
+    # It is compared with the new score of the same tree, and then updated.
     legal = terrain.legal_heads(trees, words)
     scores = terrain.extra_scores(_neighbours(trees, words, legal))
     margins, limits = terrain.tolerance.of(scores), terrain.tolerance.between_calls(scores)
@@ -232,10 +233,12 @@ def _choose_heads(
     margins: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[int, float]:
-    """Give word `words[i]` of `trees[i]` its best head h among those where `legal[i, h]` is True, in place.
+    """Attach one word of each tree to its highest-scoring legal head, in place.
 
-    Return `(-1, 0.0)` on success. If a tree's score in `scores` contradicts its cached score in `extras`,
-    stop, and return the tree's index and the new score.
+    In `trees[i]`, the word is `words[i]`, and head h is legal if `legal[i, h]` is True.
+
+    Normally return `(-1, 0.0)`. If tree i turns out to have been scored differently before, stop early and
+    return `(i, its new higher-order score)`.
     """
     # A tie goes to the lower head.
     # A tree's extra score is its score minus the sum of its arcs. `extras` has it for each tree, or NaN if it

@@ -77,23 +77,24 @@ class Count:
 
 @dataclass(frozen=True)
 class SentenceCount(Count):
-    """The number of local optima of one sentence, in total and broken down into disjoint sets of optima.
+    """The number of local optima of one sentence, with subtotals.
 
     The property `status` says how well the number is known: `"exact"`, `"estimated"` or `"at_least"`.
 
     Attributes:
-        exact: The number as an integer in which every digit is right, or None for an estimate or a lower
-            bound.
+        exact: The number as an integer, or None for an estimate or a lower bound.
         value: The exact number, the estimate or the lower bound, as a float.
         low, high: The ends of an estimate's 95% interval. `high` is raised to cover rare optima that the
             estimate may have missed. For an exact number, both equal `value`. For a lower bound, `low` equals
             `value` and `high` is infinite.
-        branches: A dict from a word's index to the `Count` of one disjoint set of optima, called a *branch*.
-            For first-order scores with a single root, `branches[3]` counts the optima in which word 3 is the
-            root's child. For first-order projective trees, the key is the root's last child. In other
-            first-order models, giving every word its best head may form cycles. One word of the first cycle
-            must then take a head outside it, and that word is the key. For higher-order models, the key is
-            the head of word 1. If the optima are not divided, the only key is 0.
+        branches: A dict of subtotals. Each optimum is counted in exactly one. If there is no breakdown, the
+            only key is 0. Otherwise `branches[3]`, for example, counts the optima in which:
+
+            - word 3 is the root's only child (first-order, single root);
+            - word 3 is the root's last child (first-order, projective);
+            - word 3 breaks the first cycle that greedily chosen heads form, by taking a head outside that
+              cycle (other first-order models);
+            - word 3 is the head of word 1 (higher-order models).
     """
 
     # A run's table of branches has the key in the column `entry_word`.
@@ -141,9 +142,10 @@ class QuickCounts(NamedTuple):
     """
     # The offsets apply to both `entry_words` and `counts`.
     starts: np.ndarray
-    """Offsets into a flat array that holds the subtotals of local optima of many sentences.
+    """Where each sentence's entries begin in `counts`, a flat array of subtotals of local optima.
 
-    Sentence i's subtotals run from `starts[i]` up to, but not including, `starts[i + 1]`.
+    A subtotal counts, say, the optima in which one given word is the root's child. With `starts = [0, 2, 5]`,
+    the first sentence has `counts[0:2]` and the second has `counts[2:5]`.
     """
     entry_words: np.ndarray
     counts: np.ndarray
@@ -184,12 +186,14 @@ def total(counts: Collection[Count]) -> Count:
 
 
 def from_remainders(remainders: Callable[[int], list[int]], largest: float, modulus: int) -> list[int]:
-    """Return some large counts exactly, from their remainders, by the Chinese remainder theorem.
+    """Return the exact values of large integers that can only be computed modulo smaller numbers.
+
+    The results for several moduli are combined by the Chinese remainder theorem.
 
     Args:
-        remainders: Takes a modulus, and returns the counts modulo that number.
-        largest: The largest of the counts, which may be rounded.
-        modulus: The largest modulus that `remainders` can take.
+        remainders: A function that takes a modulus m, and returns each wanted integer modulo m.
+        largest: The approximate value of the largest wanted integer.
+        modulus: The largest m that `remainders` accepts.
     """
     counts: list[int] = []
     product = 1

@@ -15,9 +15,9 @@ from localopt.jit.decorators import for_type_of, inner, kernel
 _DIGIT_BITS = 48
 # The scores of a few trees can be added or subtracted without carrying.
 _SUM_BITS = 13
-"""The number of spare bits in each int64 digit, when a score is stored as a multi-digit integer.
+"""How many bits of an int64 are left unused, so that thousands of values can be added without overflow.
 
-They let scores be added digit by digit without overflow.
+This matters for exact sums, where each score is cut into 48-bit pieces and each piece is stored in an int64.
 """
 
 _ROUNDING = 2.0**-52
@@ -34,9 +34,10 @@ class ExactArcs(NamedTuple):
     """A sentence's arc scores as multi-digit integers, so that sums can be compared without rounding."""
 
     digits: np.ndarray
-    """Each arc's score as a multi-digit integer: `digits[word, head]` has its digits, highest place first.
+    """The arc scores, rescaled to integers and written in base 2^48, so that they add up without rounding.
 
-    Digits may be negative. Sums of these integers compare in the same way as exact sums of the scores.
+    For example, `digits[word, head] == [3, 5]` means that the arc from `head` to `word` has the integer score
+    3 * 2^48 + 5. A negative score has negative digits.
     """
     allowed: np.ndarray
     """A boolean `[dependent, head]` matrix that is True where the arc's score is above -inf."""
@@ -174,10 +175,11 @@ def gaps_rounded_once(best: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 @kernel
 def _clear_rounding(best: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> bool:
-    """Set to 0, in place, each score difference in `sums` that is small enough to be a rounding error.
+    """Replace score differences that are mere rounding errors by 0, in place in `sums`.
 
-    `sums[i]` must equal `(best - terms[i]).sum()`. Return True, or False if the scores are too large to tell
-    rounding errors from real differences.
+    `sums[i]` is one tree's score minus another's. The first score is the sum of `best`, and the second is the
+    sum of `terms[i]`. Return True on success, or False if the numbers are too large to tell rounding from a
+    real difference.
     """
     for row in range(len(terms)):
         size = 0.0

@@ -194,10 +194,10 @@ class Problem(ABC):
 
     @classmethod
     def log2_bounds(cls, n_words: np.ndarray) -> np.ndarray:
-        """Return n - 1 for each sentence length n. This is log2 of the bound 2^(n-1) on local optima.
+        """Return n - 1 for each sentence length n: the log2 of 2^(n-1).
 
-        The bound is proved for first-order, non-projective scores. The result is NaN if the sentence is empty
-        or too long, or if this class does not report the bound.
+        A first-order, non-projective model has at most 2^(n-1) local optima. The result is NaN for an empty
+        or overlong sentence, and for kinds of model whose counts are not compared with that bound.
         """
         return np.where(cls.has_bound & (n_words >= 1) & (n_words <= MAX_WORDS), n_words - 1, np.nan)
 
@@ -521,10 +521,10 @@ class Problem(ABC):
 
     @property
     def _states_for_listing(self) -> float:
-        """The number of possible trees divided by the number of words.
+        """The cost of testing every tree for being a local optimum, measured as the number of trees per word.
 
-        This is the cost of finding the local optima by brute force. Brute force is used only if the cost is
-        at most the user's setting `max_states`.
+        For example, 64 possible trees of 4 words cost 16. Every tree is tested only if this cost is within
+        the user's limit on work, `max_states`.
         """
         # The limit applies separately to each of n sets of trees, one for each head of the first word.
         return self.space.n_trees / self.n_words if self.space.has_tree else 0

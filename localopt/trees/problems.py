@@ -1,6 +1,7 @@
-"""The list of the subclasses of `Problem`, one for each kind of model, and the choice among them.
+"""Choosing the class that searches a sentence's trees for a given kind of parsing model.
 
-To add a kind of model, write its module and add one line here.
+Each kind of model, such as first-order or second-order, has its own class. To add a kind, write its class and
+add it to the list in this module.
 """
 
 from collections.abc import Collection
@@ -23,10 +24,12 @@ PROBLEMS: list[type[Problem]] = [
 
 
 def choose_problem(arrays: Collection[str], has_function: bool, rules: Rules) -> type[Problem]:
-    """Return the subclass of `Problem` that implements the kind of model that the arguments describe.
+    """Return the class that climbs and counts local optima for a model, or raise InputError if none fits.
 
-    `arrays` names the model's higher-order score arrays, such as "siblings". `has_function` says whether the
-    user gave a function that scores whole trees. `rules` has settings such as `projective`.
+    Args:
+        arrays: The names of the model's higher-order score arrays, such as "siblings".
+        has_function: Whether the user supplied a function that scores whole trees.
+        rules: The search settings, such as whether trees must be projective.
     """
     for kind in PROBLEMS:
         if kind.takes(arrays, has_function, rules):

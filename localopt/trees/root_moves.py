@@ -123,10 +123,11 @@ def _make_best_moves(
     before: np.ndarray,
     margins: np.ndarray,
 ) -> np.ndarray:
-    """Replace the root's only child in each tree, in place, using the highest-scoring of its `moves`.
+    """Make the best other word the root's only child in each tree, in place, even if the score falls.
 
-    The move is made even if it lowers the score. Return a code for each tree: `_GAIN` if its score rose,
-    `_NO_GAIN` if not, and `_IN_DOUBT` if the change may be only a rounding error.
+    `moves` lists the changes to choose from. A tree with no such change is left alone. Return one code per
+    tree: `_GAIN` if its score rose, `_IN_DOUBT` if the difference may be only rounding, and otherwise
+    `_NO_GAIN`.
     """
     # A row of `moves` is (index into `trees`, root's new child, root's old child, old child's new head).
     # `after` and `before` have the tree's score minus its arcs, after and before each move. Moves whose gains

@@ -12,9 +12,10 @@ _MAX_STEPS = 50_000_000
 """The most random-walk steps that Wilson's algorithm may take to draw one random tree, before giving up."""
 
 NO_ROOT_CHILD = np.empty(0)
-"""An empty array, passed as the distribution of the root's only child when drawing random trees.
+"""An empty array that tells the random-tree sampler to let the root have any number of children.
 
-It means that the root may have several children.
+For single-root trees, the sampler instead gets the cumulative probabilities of each word being the root's
+child.
 """
 
 
@@ -29,9 +30,10 @@ def root_child_chances(ranking: Ranking) -> np.ndarray:
 
 
 def _trees_by_top_word(ranking: Ranking) -> np.ndarray:
-    """Return, for each word, a weight proportional to the number of spanning trees rooted at that word.
+    """Return an array whose entry m is proportional to the number of trees with word m at the top.
 
-    The trees span the words alone, without the artificial root. `ranking` lists each word's candidate heads.
+    The top word is the one that all other words descend from. Arcs from the artificial root are ignored, and
+    so is entry 0. `ranking` says which heads each word may take.
     """
     # By the Markov chain tree theorem, the weights are the stationary distribution of a random walk from
     # words to their allowed heads. The Grassmann-Taksar-Heyman algorithm computes that distribution without

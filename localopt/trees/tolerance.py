@@ -23,9 +23,10 @@ A scoring function whose scores change by more is treated as faulty.
 """
 # The normal relative error is taken to be 2^-21 in float32 and 2^-46 in float64.
 _MOST_BY_CHANCE = 16
-"""How far a scoring function may vary between two identical calls, in multiples of normal rounding error.
+"""The limit on how much a user's scoring function may disagree with itself on identical calls.
 
-A function that varies by more is treated as faulty.
+Two results may differ by up to 16 times the usual rounding error of their float type. Beyond that, the
+function is treated as faulty.
 """
 
 _OTHER_BATCH_SIZES = (1, 3)
