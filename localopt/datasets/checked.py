@@ -113,7 +113,8 @@ class CheckedInput:
     lengths: np.ndarray
     """The number of words in each sentence, or UNKNOWN_LENGTH if the sentence's scores are not a matrix.
 
-    The array may have two dimensions, so index it through `flat`.
+    For generated sentences, the array has a row for each distinct length, which saves memory. So look up a
+    sentence as `lengths.flat[position]`.
     """
     sources: tuple[Source, ...]
     ids: pa.Array | None = None

@@ -151,9 +151,8 @@ def as_table(rows: Sequence[dict[str, Any]]) -> pa.Table:
 def packed_branch(count: BranchCount, budget: Budget) -> BranchResult:
     """Serialise `count`, a partial count of a sentence's local optima, as JSON for storing.
 
-    The result also says how much work the counting took. For an estimate, it includes a hash of `budget`,
-    which holds the work limit, precision and seed. A later run uses these to decide whether it can reuse the
-    result.
+    The JSON is returned together with what a later run needs to decide whether it can reuse the count. That
+    is the work that the counting took and, if the count is not exact, a hash of the settings in `budget`.
     """
     variant = _variant(count.total, count.states, budget)
     return BranchResult(json.dumps(count, default=dataclasses.astuple), count.states, variant)

@@ -89,8 +89,9 @@ def _larger_try(ranking: Ranking, branch: Branch, max_states: int) -> Pass:
 def _all_digits(ranking: Ranking, branch: Branch, rounded: np.ndarray) -> list[int]:
     """Convert the counts of local optima in `rounded` from floats to exact integers.
 
-    A float of 2^53 or more may have lost digits. If there is one, the optima are counted again in exact
-    arithmetic. `ranking` and `branch` say which optima those are.
+    A float of 2^53 or more may have lost digits. If any count is that large, all are computed again in exact
+    arithmetic, from each word's `ranking` of its heads. `branch` is the subset of the sentence's optima that
+    was counted.
     """
     # The recount is done modulo several coprime numbers, and combined by the Chinese remainder theorem.
     largest = float(rounded.max())
