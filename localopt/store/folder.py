@@ -4,7 +4,6 @@ Users keep their own files in run folders. So a file is removed only if localopt
 """
 
 import contextlib
-import hashlib
 import os
 import re
 import shutil
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from localopt.errors import InputError
-from localopt.files.inputs import digest_of_file, reading
+from localopt.files.inputs import digest_of_file, fingerprint, reading
 from localopt.files.outputs import UNFINISHED, write_file, writing
 from localopt.store.manifest import (
     CORE_TABLES,
@@ -201,12 +200,7 @@ def digests_of_rows(folder: Path) -> dict[str, str]:
 
 def digests(folder: Path, paths: Iterable[Path]) -> dict[str, str]:
     """Return a dict from each file's path, relative to `folder`, to the SHA-256 digest of the file."""
-    return {path.relative_to(folder).as_posix(): _sha256(path) for path in sorted(paths)}
-
-
-def _sha256(path: Path) -> str:
-    with reading(path), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return {path.relative_to(folder).as_posix(): fingerprint(path).sha256 for path in sorted(paths)}
 
 
 def changed_tables(folder: Path, manifest: Manifest) -> list[str]:
